@@ -1,0 +1,100 @@
+//! Generates the gRPC services, and extracts the Envoy descriptors that `render` decodes with.
+
+use std::{
+    collections::BTreeSet,
+    env,
+    error::Error,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use prost::Message;
+use prost_types::FileDescriptorSet;
+use tonic_prost_build::manual::{Builder, Method, Service};
+
+const ENVOY_TYPES: &str = "envoy-types";
+const ENVOY_TYPES_VERSION: &str = "0.7.7";
+const DESCRIPTORS_IN_CRATE: &str = "src/generated/types.bin";
+const DESCRIPTORS_OVERRIDE: &str = "FLEETGATE_ENVOY_DESCRIPTORS";
+
+/// Every file whose messages we send is under one of these, or is imported by one that is.
+const DESCRIBED: [&str; 8] = [
+    "envoy/config/cluster/v3/",
+    "envoy/config/endpoint/v3/",
+    "envoy/config/listener/v3/",
+    "envoy/config/route/v3/",
+    "envoy/extensions/access_loggers/stream/",
+    "envoy/extensions/filters/http/cors/",
+    "envoy/extensions/filters/http/router/",
+    "envoy/extensions/filters/network/http_connection_manager/",
+];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    println!("cargo::rerun-if-env-changed={DESCRIPTORS_OVERRIDE}");
+    let out_dir = PathBuf::from(env::var("OUT_DIR")?);
+
+    tonic_prost_build::configure()
+        .type_attribute(".fleetgate.admin.v1", "#[derive(serde::Serialize)] #[serde(rename_all = \"camelCase\")]")
+        .compile_fds(protox::compile(["fleetgate/admin/v1/admin.proto"], ["proto"])?)?;
+    Builder::new().build_client(false).compile(&[discovery_service()]);
+
+    let all = FileDescriptorSet::decode(&*fs::read(find_envoy_descriptors()?)?)?;
+    fs::write(out_dir.join("envoy_descriptors.bin"), described(all).encode_to_vec())?;
+    Ok(())
+}
+
+/// Envoy's ADS, but answering with our own types, which share a resource's bytes instead of copying them.
+fn discovery_service() -> Service {
+    let method = |name, route, request: &str, response: &str| {
+        Method::builder()
+            .name(name)
+            .route_name(route)
+            .input_type(format!("envoy_types::pb::envoy::service::discovery::v3::{request}"))
+            .output_type(format!("crate::xds::wire::{response}"))
+            .codec_path("tonic_prost::ProstCodec")
+            .client_streaming()
+            .server_streaming()
+            .build()
+    };
+    Service::builder()
+        .package("envoy.service.discovery.v3")
+        .name("AggregatedDiscoveryService")
+        .method(method("state_of_the_world", "StreamAggregatedResources", "DiscoveryRequest", "WorldResponse"))
+        .method(method("delta", "DeltaAggregatedResources", "DeltaDiscoveryRequest", "DeltaResponse"))
+        .build()
+}
+
+/// envoy-types ships its descriptors but does not export them, so we look where Cargo unpacked it.
+fn find_envoy_descriptors() -> Result<PathBuf, String> {
+    if let Some(path) = env::var_os(DESCRIPTORS_OVERRIDE) {
+        return Ok(path.into());
+    }
+    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let registries = cargo_home.and_then(|home| fs::read_dir(home.join("registry/src")).ok()).into_iter().flatten();
+    registries
+        .flatten()
+        .map(|registry| registry.path().join(format!("{ENVOY_TYPES}-{ENVOY_TYPES_VERSION}")))
+        .chain([Path::new("vendor").join(ENVOY_TYPES)])
+        .map(|unpacked| unpacked.join(DESCRIPTORS_IN_CRATE))
+        .find(|path| path.is_file())
+        .ok_or_else(|| {
+            format!("cannot find {DESCRIPTORS_IN_CRATE} of {ENVOY_TYPES}; set {DESCRIPTORS_OVERRIDE} to its path")
+        })
+}
+
+fn described(mut all: FileDescriptorSet) -> FileDescriptorSet {
+    // A file stands after its imports, so one pass from the end finds them all.
+    let mut imported = BTreeSet::new();
+    all.file.reverse();
+    all.file.retain_mut(|file| {
+        let is_needed = imported.contains(file.name()) || DESCRIBED.iter().any(|root| file.name().starts_with(root));
+        if is_needed {
+            imported.extend(file.dependency.iter().cloned());
+            file.source_code_info = None;
+        }
+        is_needed
+    });
+    all.file.reverse();
+    all
+}

@@ -1,0 +1,98 @@
+//! Prometheus metrics, read off the live state at each scrape. No label value comes from a client.
+
+use std::{collections::HashSet, fmt};
+
+use prometheus_client::{
+    encoding::text,
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::{Metric, Registry},
+};
+
+use crate::{control::Control, snapshot::ResourceType};
+
+type Labels = Vec<(&'static str, String)>;
+
+struct Scrape(Registry);
+
+impl Scrape {
+    fn add<M: Metric + Clone + Default>(&mut self, name: &str, help: &str) -> M {
+        let metric = M::default();
+        self.0.register(name, help, metric.clone());
+        metric
+    }
+
+    fn gauge(&mut self, name: &str, help: &str, value: usize) {
+        self.add::<Gauge>(name, help).set(value.try_into().unwrap_or(i64::MAX));
+    }
+
+    fn counter(&mut self, name: &str, help: &str, value: u64) {
+        self.add::<Counter>(name, help).inc_by(value);
+    }
+
+    /// A gauge of how often each set of labels occurs.
+    fn tally(&mut self, name: &str, help: &str, occurrences: impl Iterator<Item = Labels>) {
+        let family: Family<Labels, Gauge> = self.add(name, help);
+        occurrences.for_each(|labels| _ = family.get_or_create(&labels).inc());
+    }
+
+    fn counters<'a>(
+        &mut self,
+        name: &str,
+        help: &str,
+        label: &'static str,
+        values: impl IntoIterator<Item = (&'a str, u64)>,
+    ) {
+        let family: Family<Labels, Counter> = self.add(name, help);
+        values
+            .into_iter()
+            .for_each(|(key, value)| _ = family.get_or_create(&vec![(label, key.to_owned())]).inc_by(value));
+    }
+}
+
+pub fn encode(control: &Control) -> Result<String, fmt::Error> {
+    let mut scrape = Scrape(Registry::with_prefix("fleetgate"));
+    add_engine(&mut scrape, control);
+    add_xds(&mut scrape, control);
+    scrape.gauge("unreadable_files", "Files that cannot be read now", control.unreadable_files().len());
+    scrape.counter("file_reads", "Files read", control.files_read());
+    let mut text = String::new();
+    text::encode(&mut text, &scrape.0)?;
+    Ok(text)
+}
+
+fn add_engine(scrape: &mut Scrape, control: &Control) {
+    let engine = control.engine();
+    scrape.gauge("fleets", "Fleets that are served", engine.fleets().count());
+    let kinds = engine.verdicts().map(|verdict| vec![("kind", verdict.key.kind.as_str().to_owned())]);
+    scrape.tally("resources", "Resources known, accepted or not", kinds);
+    let refusals = engine.verdicts().filter_map(|verdict| {
+        Some(vec![("reason", verdict.reason()?.as_str().to_owned()), ("kind", verdict.key.kind.as_str().to_owned())])
+    });
+    scrape.tally("refused_resources", "Resources refused wholly or in part", refusals);
+    let held = engine.verdicts().filter(|verdict| verdict.serves_older_form).count();
+    scrape.gauge("resources_serving_older_form", "Refused edits whose last accepted form goes on serving", held);
+
+    let work = engine.work();
+    let steps = [
+        ("compile", work.compiled),
+        ("place", work.placed),
+        ("render_path", work.rendered_paths),
+        ("render_table", work.rendered_tables),
+        ("render_backend", work.rendered_backends),
+    ];
+    scrape.counters("engine_steps", "Units of work that the engine has done", "step", steps);
+}
+
+fn add_xds(scrape: &mut Scrape, control: &Control) {
+    let registry = &control.registry;
+    let known: HashSet<_> = control.engine().fleets().map(|view| view.id.to_string()).collect();
+    let streams = registry.connections().into_iter().map(|connection| {
+        let fleet = Some(connection.fleet).filter(|fleet| known.contains(fleet)).unwrap_or_default();
+        vec![("fleet", fleet), ("state", connection.report.state.as_str().to_owned())]
+    });
+    scrape.tally("xds_streams", "Connected Envoys", streams);
+    let responses = ResourceType::ALL.map(|kind| (kind.service(), registry.responses(kind)));
+    scrape.counters("xds_responses", "Responses sent to Envoys", "type", responses);
+    let nacks = ResourceType::ALL.map(|kind| (kind.service(), registry.nacks(kind)));
+    scrape.counters("xds_nacks", "Responses that an Envoy rejected", "type", nacks);
+}

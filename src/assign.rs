@@ -1,0 +1,160 @@
+//! The fleet rule: which fleet serves a route. docs/fleet-assignment.md states it for users.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    model::{DnsName, Exclusion, FleetId, Host, Labels, Name, Scope},
+    resources::{Reason, Refusal},
+    text::{closest, listed, quoted},
+};
+
+const FIELD: &str = "spec.fleet";
+
+/// The operators' namespaces. `None` trusts all.
+#[derive(Clone, Debug, Default)]
+pub struct Trust(pub Option<BTreeSet<String>>);
+
+impl Trust {
+    pub fn includes(&self, namespace: &str) -> bool {
+        self.0.as_ref().is_none_or(|trusted| trusted.contains(namespace))
+    }
+
+    /// Whether a fleet or a domain of `owner` may take routes of `namespace` that did not ask for it.
+    pub fn reaches(&self, owner: &str, namespace: &str) -> bool {
+        owner == namespace || self.includes(owner)
+    }
+}
+
+/// A route, as far as the rule looks at it.
+pub struct Applicant<'a> {
+    pub namespace: &'a str,
+    pub labels: &'a Labels,
+    pub namespace_labels: &'a Labels,
+    pub hosts: Vec<&'a Host>,
+    pub named_fleet: Option<&'a FleetId>,
+}
+
+/// A CustomDomain that is in force.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DomainClaim {
+    pub owner: Name,
+    pub domain: DnsName,
+    pub fleet: Option<FleetId>,
+}
+
+/// All that routes can be assigned to.
+#[derive(Clone, Debug, Default)]
+pub struct Directory {
+    pub fleets: BTreeMap<FleetId, Scope>,
+    pub domains: Vec<DomainClaim>,
+    pub trust: Trust,
+}
+
+pub fn assign(route: &Applicant, directory: &Directory) -> Result<FleetId, Refusal> {
+    let (id, scope) = match route.named_fleet {
+        Some(id) => (id, admit(route, id, directory)?),
+        None => choose(route, directory)?,
+    };
+    if !scope.is_served {
+        return refuse(Reason::FleetNotFound, format!("fleet `{id}` is itself refused; correct that EnvoyFleet"));
+    }
+    Ok(id.clone())
+}
+
+fn refuse<T>(reason: Reason, message: String) -> Result<T, Refusal> {
+    Err(Refusal::new(reason, FIELD, message))
+}
+
+impl Applicant<'_> {
+    fn exclusion_from<'a>(&'a self, scope: &'a Scope) -> Option<Exclusion<'a>> {
+        scope.exclusion(self.labels, self.namespace_labels, self.hosts.iter().copied())
+    }
+
+    /// The cause and the remedy.
+    fn explain(&self, exclusion: &Exclusion, scope: &Scope) -> (String, &'static str) {
+        let needs = |unmet: Option<String>| quoted(&unmet.unwrap_or_default());
+        match exclusion {
+            Exclusion::RouteLabels(selector) => {
+                (format!("its routeSelector needs {}", needs(selector.first_unmet(self.labels))), "label the route")
+            }
+            Exclusion::NamespaceLabels(selector) => (
+                format!("its namespaceSelector needs {}", needs(selector.first_unmet(self.namespace_labels))),
+                "label the namespace",
+            ),
+            Exclusion::Host(host) => {
+                (format!("host `{host}` is not under {}", listed(&scope.domains, "or")), "change `hosts`")
+            }
+        }
+    }
+}
+
+impl Directory {
+    fn fleets_reaching<'a>(&'a self, namespace: &str) -> impl Iterator<Item = (&'a FleetId, &'a Scope)> {
+        self.fleets.iter().filter(move |(id, _)| self.trust.reaches(&id.0.namespace, namespace))
+    }
+
+    pub fn domains_reaching<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a DomainClaim> {
+        self.domains.iter().filter(move |claim| self.trust.reaches(&claim.owner.namespace, namespace))
+    }
+}
+
+fn admit<'a>(route: &Applicant, id: &FleetId, directory: &'a Directory) -> Result<&'a Scope, Refusal> {
+    let Some(scope) = directory.fleets.get(id) else {
+        let known: Vec<_> = directory.fleets_reaching(route.namespace).map(|(id, _)| id.to_string()).collect();
+        let namesake = known.iter().map(String::as_str).find(|other| other.starts_with(&format!("{}.", id.0.name)));
+        let remedy = match namesake.or_else(|| closest(&id.to_string(), known.iter().map(String::as_str))) {
+            Some(meant) => format!("create it, or did you mean `{meant}`?"),
+            None if known.is_empty() => "create it".to_owned(),
+            None => format!("create it, or name {}", listed(&known, "or")),
+        };
+        return refuse(Reason::FleetNotFound, format!("fleet `{id}` does not exist; {remedy}"));
+    };
+    let Some(exclusion) = route.exclusion_from(scope) else { return Ok(scope) };
+    let (cause, remedy) = route.explain(&exclusion, scope);
+    let message = format!("fleet `{id}` does not admit this route: {cause}; {remedy}, or name another fleet");
+    refuse(Reason::NotAllowedByFleet, message)
+}
+
+fn choose<'a>(route: &Applicant, directory: &'a Directory) -> Result<(&'a FleetId, &'a Scope), Refusal> {
+    let fleet_of_domain = directory
+        .domains_reaching(route.namespace)
+        .filter(|claim| !route.hosts.is_empty() && route.hosts.iter().all(|host| host.is_within(&claim.domain)))
+        .max_by_key(|claim| claim.domain.as_str().len())
+        .and_then(|claim| claim.fleet.as_ref());
+    let admitting =
+        directory.fleets_reaching(route.namespace).filter(|(_, scope)| route.exclusion_from(scope).is_none());
+    let (selecting, others): (Vec<_>, Vec<_>) =
+        admitting.partition(|(id, scope)| scope.is_selective() || fleet_of_domain == Some(id));
+    let candidates = if selecting.is_empty() { others } else { selecting };
+    let defaults: Vec<_> = candidates.iter().copied().filter(|(_, scope)| scope.is_default).collect();
+
+    match (&candidates[..], &defaults[..]) {
+        ([only], _) | (_, [only]) => Ok(*only),
+        ([], _) => refuse(Reason::NoFleet, no_fleet_message(route, directory)),
+        ([(example, _), ..], _) => refuse(
+            Reason::AmbiguousFleet,
+            format!(
+                "this route names no fleet, and {} could serve it; set spec.fleet, as in `fleet: {}`, or give exactly \
+                 one of them `default: true`",
+                listed(candidates.iter().map(|(id, _)| id), "or"),
+                example.as_reference(),
+            ),
+        ),
+    }
+}
+
+fn no_fleet_message(route: &Applicant, directory: &Directory) -> String {
+    const MAX_EXPLAINED: usize = 5;
+    let causes: Vec<_> = directory
+        .fleets_reaching(route.namespace)
+        .filter_map(|(id, scope)| Some(format!("`{id}`: {}", route.explain(&route.exclusion_from(scope)?, scope).0)))
+        .take(MAX_EXPLAINED)
+        .collect();
+    if causes.is_empty() {
+        return "there is no fleet to serve this route; create an EnvoyFleet, or name one in spec.fleet".to_owned();
+    }
+    format!(
+        "no fleet admits this route ({}); change the route or a fleet, then set spec.fleet if several admit it",
+        causes.join("; ")
+    )
+}

@@ -1,0 +1,89 @@
+//! `fleetgate check`.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::{
+    Outcome,
+    offline::{self, TrustArgs},
+    output::{self, ReportFormat},
+};
+use crate::{
+    engine::Verdict,
+    files::FileError,
+    resources::{Findings, Kind, Place},
+    text::counted,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files, or directories to search for .yaml, .yml and .json files
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    #[arg(short, long, env = "FLEETGATE_OUTPUT", value_enum, default_value_t = ReportFormat::Text)]
+    output: ReportFormat,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    let (engine, errors) = offline::load(&args.paths, &args.trust);
+    let is_notable = |verdict: &&Verdict| verdict.key.kind.is_ours() || verdict.findings != Findings::default();
+    let verdicts: Vec<_> = engine.verdicts().filter(is_notable).collect();
+    match args.output {
+        ReportFormat::Text => output::print(&as_text(&verdicts, &errors))?,
+        ReportFormat::Json => output::print_json(&as_json(&verdicts, &errors))?,
+    }
+    Ok(Outcome::fine_if(errors.is_empty() && verdicts.iter().all(|verdict| verdict.is_accepted())))
+}
+
+fn as_text(verdicts: &[&Verdict], errors: &[FileError]) -> String {
+    let mut lines = Vec::new();
+    for verdict in verdicts {
+        let fleet = verdict.fleet.as_ref().filter(|_| verdict.key.kind != Kind::EnvoyFleet);
+        let resource = fleet.map_or(verdict.key.to_string(), |fleet| format!("{} -> {fleet}", verdict.key));
+        lines.push(match verdict.reason() {
+            Some(reason) => format!("REFUSED   {resource} ({})", reason.as_str()),
+            None => format!("accepted  {resource}"),
+        });
+        let Findings { refusals, warnings } = &verdict.findings;
+        lines.extend(refusals.iter().map(|it| format!("          {}", verdict.locate(&it.field, &it.message))));
+        lines
+            .extend(warnings.iter().map(|it| format!("          warning: {}", verdict.locate(&it.field, &it.message))));
+    }
+    lines.extend(errors.iter().map(|error| format!("ERROR     {error}")));
+
+    let accepted = verdicts.iter().filter(|verdict| verdict.is_accepted()).count();
+    let mut summary = format!("{accepted} accepted, {} refused", verdicts.len() - accepted);
+    if !errors.is_empty() {
+        summary += &format!(", {}", counted(errors.len(), "unreadable file"));
+    } else if verdicts.is_empty() {
+        summary += "; no EnvoyFleet or route was found in these paths";
+    }
+    lines.push(summary);
+    lines.join("\n") + "\n"
+}
+
+fn as_json(verdicts: &[&Verdict], errors: &[FileError]) -> Value {
+    let file = |place: &Place| place.file.to_string_lossy().into_owned();
+    let resources = verdicts.iter().map(|verdict| {
+        let first_fault = verdict.findings.refusals.first().map(|refusal| refusal.field.clone());
+        let place = verdict.origin.place_of(&first_fault.unwrap_or_default());
+        let warnings = verdict.findings.warnings.iter().map(|it| verdict.locate(&it.field, &it.message));
+        json!({
+            "kind": verdict.key.kind.as_str(),
+            "namespace": &*verdict.key.name.namespace,
+            "name": &*verdict.key.name.name,
+            "fleet": verdict.fleet.as_ref().map(ToString::to_string),
+            "accepted": verdict.is_accepted(),
+            "reason": verdict.reason().map_or("Accepted", |reason| reason.as_str()),
+            "message": verdict.message(),
+            "file": place.as_ref().map(file),
+            "line": place.and_then(|place| place.line),
+            "warnings": warnings.collect::<Vec<_>>(),
+        })
+    });
+    let errors = errors.iter().map(|it| json!({"file": file(&it.place), "line": it.place.line, "message": it.message}));
+    json!({"resources": resources.collect::<Vec<_>>(), "unreadableFiles": errors.collect::<Vec<_>>()})
+}

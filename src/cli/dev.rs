@@ -1,0 +1,199 @@
+//! `fleetgate dev`: a server, and an Envoy for each of its fleets.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env, fs, io,
+    net::{Ipv4Addr, SocketAddr, TcpListener},
+    path::{Path, PathBuf},
+    process::Stdio,
+    sync::Arc,
+};
+
+use anyhow::{Context, anyhow, bail};
+use parking_lot::Mutex;
+use tokio::{process::Command, task::JoinSet};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{
+    Outcome,
+    offline::TrustArgs,
+    output::{self, ConfigFormat},
+    serve::{SocketArgs, follow_directory},
+};
+use crate::{
+    control::Control,
+    engine::Options,
+    model::{FleetId, Port, ServerAddress},
+    render::bootstrap::Bootstrap,
+    xds::SyncState,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The directory of manifests
+    dir: PathBuf,
+    /// The Envoy binary [default: $ENVOY, else `envoy` on the PATH]
+    #[arg(long, env = "FLEETGATE_ENVOY", value_name = "PATH")]
+    envoy: Option<PathBuf>,
+    #[command(flatten)]
+    sockets: SocketArgs,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Outcome> {
+    let binary = args.envoy.or_else(|| env::var_os("ENVOY").filter(|it| !it.is_empty()).map(Into::into));
+    let binary = binary.unwrap_or_else(|| "envoy".into());
+    Command::new(&binary).arg("--version").output().await.map_err(|error| {
+        anyhow!(
+            "cannot run {}: {error}; install Envoy 1.36 or later, and put it on the PATH or in $ENVOY",
+            binary.display()
+        )
+    })?;
+
+    let ports = Arc::new(Ports::default());
+    let binder = ports.clone();
+    let options =
+        Options { binder: Some(Arc::new(move |fleet, port| binder.address(fleet, port))), ..args.trust.options() };
+    let control = Arc::new(Control::new(options));
+    let mut server = args.sockets.start(&control).await?;
+    follow_directory(&mut server, control.clone(), args.dir);
+
+    let mut xds = server.xds_address;
+    if xds.ip().is_unspecified() {
+        xds.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    let envoys = Envoys {
+        binary,
+        xds: xds.to_string().parse()?,
+        ports,
+        control,
+        running: BTreeMap::new(),
+        processes: JoinSet::new(),
+    };
+    server.spawn(envoys.supervise(server.shutdown.clone()));
+    server.run().await.map(|()| Outcome::Fine)
+}
+
+/// Gives each fleet its declared ports where they are free. Two Envoys would share a port without
+/// complaint, and each would get half of the other's requests.
+#[derive(Default)]
+struct Ports(Mutex<BTreeMap<(FleetId, Port), SocketAddr>>);
+
+impl Ports {
+    fn address(&self, fleet: &FleetId, port: Port) -> SocketAddr {
+        let mut given = self.0.lock();
+        let declared = SocketAddr::from((Ipv4Addr::LOCALHOST, port.get()));
+        let is_given = given.values().any(|address| *address == declared);
+        *given.entry((fleet.clone(), port)).or_insert_with(|| match !is_given && TcpListener::bind(declared).is_ok() {
+            true => declared,
+            false => free_address().unwrap_or(declared),
+        })
+    }
+}
+
+fn free_address() -> io::Result<SocketAddr> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()
+}
+
+struct Running {
+    admin: SocketAddr,
+    announced: BTreeSet<Port>,
+    _stop: DropGuard,
+}
+
+struct Envoys {
+    binary: PathBuf,
+    xds: ServerAddress,
+    ports: Arc<Ports>,
+    control: Arc<Control>,
+    running: BTreeMap<FleetId, Running>,
+    processes: JoinSet<anyhow::Result<()>>,
+}
+
+impl Envoys {
+    async fn supervise(mut self, shutdown: CancellationToken) -> anyhow::Result<()> {
+        let scratch = tempfile::tempdir().context("cannot make a temporary directory")?;
+        let (mut batches, mut streams) = (self.control.batches(), self.control.registry.changes());
+        let outcome = loop {
+            if let Err(error) = self.reconcile(scratch.path()) {
+                break Err(error);
+            }
+            tokio::select! {
+                biased;
+                () = shutdown.cancelled() => break Ok(()),
+                Some(ended) = self.processes.join_next() => if let Err(error) = ended? { break Err(error) },
+                _ = batches.changed() => {}
+                _ = streams.changed() => {}
+            }
+        };
+        self.running.clear();
+        self.processes.join_all().await;
+        outcome
+    }
+
+    fn reconcile(&mut self, scratch: &Path) -> anyhow::Result<()> {
+        let fleets: BTreeMap<_, _> =
+            self.control.engine().fleets().map(|view| (view.id.clone(), view.fleet.settings.ports.clone())).collect();
+        let connections = self.control.registry.connections();
+        self.running.retain(|id, _| fleets.contains_key(id));
+        for (id, ports) in fleets {
+            let Some(running) = self.running.get_mut(&id) else {
+                let running = self.start(&id, scratch)?;
+                self.running.insert(id, running);
+                continue;
+            };
+            let is_synced =
+                connections.iter().any(|it| it.fleet == id.to_string() && it.report.state == SyncState::Synced);
+            if is_synced && running.announced != ports {
+                let urls: Vec<_> =
+                    ports.iter().map(|port| format!("http://{}", self.ports.address(&id, *port))).collect();
+                output::print(&format!(
+                    "{id} listens on {} (Envoy admin: http://{})\n",
+                    urls.join(" "),
+                    running.admin
+                ))?;
+                running.announced = ports;
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, id: &FleetId, scratch: &Path) -> anyhow::Result<Running> {
+        let admin = free_address()?;
+        let bootstrap = Bootstrap {
+            fleet: id.clone(),
+            server: self.xds.clone(),
+            ip_family: Default::default(),
+            admin_port: admin.port(),
+        };
+        let file = scratch.join(format!("{}.yaml", admin.port()));
+        fs::write(&file, ConfigFormat::Yaml.write(&bootstrap.to_json())?)?;
+        let mut child = Command::new(&self.binary)
+            .args([
+                "--disable-hot-restart",
+                "--concurrency",
+                "1",
+                "--log-level",
+                "error",
+                "--file-flush-interval-msec",
+                "200",
+                "-c",
+            ])
+            .arg(file)
+            .stdin(Stdio::null())
+            .kill_on_drop(true)
+            .spawn()
+            .with_context(|| format!("cannot start {}", self.binary.display()))?;
+
+        let (stop, id) = (CancellationToken::new(), id.clone());
+        let running = Running { admin, announced: BTreeSet::new(), _stop: stop.clone().drop_guard() };
+        self.processes.spawn(async move {
+            match stop.run_until_cancelled(child.wait()).await {
+                Some(status) => bail!("the Envoy of fleet `{id}` ended ({}); its log above tells why", status?),
+                None => Ok(child.kill().await?),
+            }
+        });
+        Ok(running)
+    }
+}

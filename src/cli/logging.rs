@@ -1,0 +1,47 @@
+//! Logs, on stderr.
+
+use std::io::{IsTerminal, Write, stderr};
+
+use clap::ValueEnum;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+#[derive(clap::Args)]
+#[group(id = "logging")]
+#[command(next_help_heading = "Logging")]
+pub struct Args {
+    /// How log lines are written
+    #[arg(long, global = true, env = "FLEETGATE_LOG_FORMAT", value_enum, default_value_t = Format::Text)]
+    log_format: Format,
+    /// The least severe level to log: error, warn, info or debug
+    #[arg(long, global = true, env = "FLEETGATE_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
+    log_level: LevelFilter,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Args {
+    pub fn init(&self) {
+        // Our libraries' debug output can hold request bodies, and so secrets.
+        let filter =
+            Targets::new().with_target("fleetgate", self.log_level).with_default(self.log_level.min(LevelFilter::WARN));
+        let layer = fmt::layer().with_writer(stderr).with_target(false).log_internal_errors(false);
+        let layer = match self.log_format {
+            Format::Text => layer.with_ansi(stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).boxed(),
+            Format::Json => layer.json().flatten_event(true).with_span_list(false).boxed(),
+        };
+        _ = tracing_subscriber::registry().with(layer).with(filter).try_init();
+    }
+
+    /// Tells why a command failed.
+    pub fn report(&self, error: &anyhow::Error) {
+        match self.log_format {
+            Format::Text => _ = writeln!(stderr(), "error: {error:#}"),
+            Format::Json => tracing::error!("{error:#}"),
+        }
+    }
+}

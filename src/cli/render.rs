@@ -1,0 +1,35 @@
+//! `fleetgate render`.
+
+use std::path::PathBuf;
+
+use super::{
+    Outcome,
+    offline::{self, TrustArgs},
+    output::{self, ConfigFormat},
+};
+use crate::{control::log_verdict, model::FleetId, render::static_config::static_config};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files, or directories to search for .yaml, .yml and .json files
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The fleet, as `<name>.<namespace>`
+    #[arg(long, env = "FLEETGATE_FLEET", value_name = "ID")]
+    fleet: FleetId,
+    #[arg(short, long, value_enum, default_value_t = ConfigFormat::Yaml)]
+    output: ConfigFormat,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    let engine = offline::load_all(&args.paths, &args.trust)?;
+    let config = static_config(offline::find_fleet(&engine, &args.fleet)?.snapshot)?;
+    output::print(&args.output.write(&config)?)?;
+    // A resource with no fleet may have been meant for this one.
+    let concerned =
+        || engine.verdicts().filter(|verdict| verdict.fleet.as_ref().is_none_or(|fleet| *fleet == args.fleet));
+    concerned().for_each(|verdict| log_verdict(verdict, false));
+    Ok(Outcome::fine_if(concerned().all(|verdict| verdict.is_accepted())))
+}

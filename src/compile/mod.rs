@@ -1,0 +1,100 @@
+//! One resource to the model, with all that is wrong in it. No other resource is consulted.
+
+mod access_log;
+mod action;
+mod api;
+mod custom_domain;
+mod fleet;
+mod route;
+mod service;
+mod static_route;
+
+pub use custom_domain::CustomDomain;
+pub use fleet::Fleet;
+pub use route::{Claims, FleetChoice, PathRules, Route};
+pub use service::{Service, Slice};
+
+use crate::{
+    model::{FleetId, Labels, Name, is_dns_label},
+    resources::{FieldPath, Findings, Object, Spec, route::ObjectRef},
+    text::quoted,
+};
+
+pub enum Compiled {
+    Fleet(Fleet),
+    CustomDomain(CustomDomain),
+    Route(Route),
+    Namespace(Supporting<Labels>),
+    Service(Supporting<Service>),
+    Slice(Supporting<Slice>),
+}
+
+/// One of Kubernetes' own kinds, which is used whole or not at all.
+pub struct Supporting<T> {
+    pub value: Option<T>,
+    pub findings: Findings,
+}
+
+impl<T> Supporting<T> {
+    fn new(object: &Object, build: impl FnOnce(&mut Findings) -> Option<T>) -> Self {
+        let mut findings = object.findings.clone();
+        let value = if findings.is_refused() { None } else { build(&mut findings) };
+        Self { value: value.filter(|_| !findings.is_refused()), findings }
+    }
+}
+
+/// Where resources come from, which decides what some of their fields mean.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Platform {
+    #[default]
+    Files,
+    Kubernetes,
+}
+
+pub fn compile(object: &Object, platform: Platform) -> Compiled {
+    match &object.spec {
+        Spec::EnvoyFleet(spec) => Compiled::Fleet(fleet::compile(object, spec, platform)),
+        Spec::CustomDomain(spec) => Compiled::CustomDomain(custom_domain::compile(object, spec)),
+        Spec::Api(spec) => Compiled::Route(with_rivals(api::compile(object, spec), object, platform)),
+        Spec::StaticRoute(spec) => Compiled::Route(with_rivals(static_route::compile(object, spec), object, platform)),
+        Spec::Namespace => Compiled::Namespace(Supporting::new(object, |_| Some(object.labels.clone()))),
+        Spec::Service(service) => {
+            Compiled::Service(Supporting::new(object, |findings| service::service(service, findings)))
+        }
+        Spec::EndpointSlice(slice) => {
+            Compiled::Slice(Supporting::new(object, |findings| service::slice(object, slice, findings)))
+        }
+    }
+}
+
+fn with_rivals(mut route: Route, object: &Object, platform: Platform) -> Route {
+    for rival in &object.rivals {
+        if let Compiled::Route(rival) = compile(rival, platform) {
+            route.close_with(&rival);
+        }
+    }
+    route
+}
+
+/// A name that Kubernetes would allow for a Service or a namespace.
+fn label<'a>(text: &'a str, at: FieldPath, findings: &mut Findings) -> Option<&'a str> {
+    if text.len() <= 63 && is_dns_label(text) {
+        return Some(text);
+    }
+    findings
+        .invalid(at, format!("{} is not a valid name; use up to 63 lower-case letters, digits and `-`", quoted(text)))
+}
+
+fn fleet_reference(reference: &ObjectRef, at: &FieldPath, findings: &mut Findings) -> Option<FleetId> {
+    let namespace = label(&reference.namespace, at.key("namespace"), findings)?;
+    if reference.name.len() > 253 || !reference.name.split('.').all(is_dns_label) {
+        let message = format!("{} is not a fleet's name; copy the EnvoyFleet's metadata.name", quoted(&reference.name));
+        return findings.invalid(at.key("name"), message);
+    }
+    Some(FleetId(Name::new(namespace, &reference.name)))
+}
+
+/// Every item, if none is missing. Unlike `collect`, it runs to the end, so each fault is found.
+fn all<T>(items: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
+    items.collect::<Vec<_>>().into_iter().collect()
+}

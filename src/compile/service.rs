@@ -1,0 +1,94 @@
+//! What we need of a Service and of its EndpointSlices.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use k8s_openapi::api::{core::v1 as core, discovery::v1 as discovery};
+
+use crate::{
+    model::{DnsName, Name, Port},
+    resources::{FieldPath, Findings, Object},
+    text::quoted,
+};
+
+const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Service {
+    /// Each TCP port with its name, which may be empty. Slices know ports only by name.
+    Ports(Vec<(Port, String)>),
+    ExternalName(DnsName),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Slice {
+    pub service: Name,
+    pub ports: Vec<(String, Port)>,
+    pub ready: Vec<IpAddr>,
+    /// Terminating, but still able to answer.
+    pub draining: Vec<IpAddr>,
+}
+
+fn is_tcp(protocol: &Option<String>) -> bool {
+    protocol.as_deref().is_none_or(|protocol| protocol == "TCP")
+}
+
+pub fn service(service: &core::Service, findings: &mut Findings) -> Option<Service> {
+    let Some(spec) = &service.spec else { return Some(Service::Ports(Vec::new())) };
+    if spec.type_.as_deref() == Some("ExternalName") {
+        let name = spec.external_name.as_deref().unwrap_or_default();
+        return findings.check("spec.externalName", name.parse()).map(Service::ExternalName);
+    }
+    let mut ports = BTreeMap::new();
+    for (index, port) in spec.ports.iter().flatten().enumerate().filter(|(_, port)| is_tcp(&port.protocol)) {
+        let at = FieldPath::from("spec.ports").index(index);
+        let Some(number) = findings.check(at.key("port"), Port::new(port.port)) else { continue };
+        if ports.insert(port.name.clone().unwrap_or_default(), number).is_some() {
+            findings
+                .invalid::<()>(at.key("name"), "slices could not tell this port from another; give each its own name");
+        }
+    }
+    Some(Service::Ports(ports.into_iter().map(|(name, number)| (number, name)).collect()))
+}
+
+pub fn slice(object: &Object, slice: &discovery::EndpointSlice, findings: &mut Findings) -> Option<Slice> {
+    let Some(service) = object.labels.get(SERVICE_NAME_LABEL) else {
+        findings
+            .warn("metadata.labels", format!("this slice belongs to no Service; add the label `{SERVICE_NAME_LABEL}`"));
+        return None;
+    };
+    if slice.address_type == "FQDN" {
+        findings.warn("addressType", "FQDN slices are not used; list IP addresses, or use `upstream.host`");
+        return None;
+    }
+    let service = Name::new(&object.key().name.namespace, service);
+    let mut compiled = Slice { service, ports: Vec::new(), ready: Vec::new(), draining: Vec::new() };
+    for (index, port) in slice.ports.iter().flatten().enumerate().filter(|(_, port)| is_tcp(&port.protocol)) {
+        let at = FieldPath::from("ports").index(index).key("port");
+        let number = port.port.and_then(|number| findings.check(at, Port::new(number)));
+        compiled.ports.extend(number.map(|number| (port.name.clone().unwrap_or_default(), number)));
+    }
+    for (index, endpoint) in endpoints(slice).enumerate() {
+        let at = || FieldPath::from("endpoints").index(index).key("addresses");
+        // Kubernetes gives the further addresses of an endpoint no meaning.
+        let Some((first, further)) = endpoint.addresses.split_first() else { continue };
+        if !further.is_empty() {
+            findings.warn(at(), "only the first address of an endpoint is used; give each its own entry");
+        }
+        let Ok(address) = first.parse::<IpAddr>() else {
+            findings.invalid::<()>(at(), format!("{} is not an IP address; write one, without a port", quoted(first)));
+            continue;
+        };
+        let conditions = endpoint.conditions.clone().unwrap_or_default();
+        let terminating = conditions.terminating == Some(true);
+        if conditions.ready.unwrap_or(!terminating) {
+            compiled.ready.push(address.to_canonical());
+        } else if terminating && conditions.serving != Some(false) {
+            compiled.draining.push(address.to_canonical());
+        }
+    }
+    Some(compiled)
+}
+
+fn endpoints(slice: &discovery::EndpointSlice) -> impl Iterator<Item = &discovery::Endpoint> {
+    slice.endpoints.iter().flatten()
+}

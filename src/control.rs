@@ -1,0 +1,110 @@
+//! A running control plane: the engine, and the streams that follow it.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use tokio::sync::watch;
+use tracing::{error, info, warn};
+
+use crate::{
+    engine::{Changes, Engine, Options, Verdict},
+    files::{FileError, Update},
+    resources::Event,
+    xds::{Hub, Registry},
+};
+
+pub struct Control {
+    engine: RwLock<Engine>,
+    pub hub: Arc<Hub>,
+    pub registry: Arc<Registry>,
+    unreadable_files: Mutex<Vec<FileError>>,
+    files_read: AtomicU64,
+    /// Counts the batches applied. The first is the complete load.
+    batches: watch::Sender<u64>,
+}
+
+impl Control {
+    pub fn new(options: Options) -> Self {
+        Self {
+            engine: RwLock::new(Engine::new(options)),
+            hub: Arc::default(),
+            registry: Arc::default(),
+            unreadable_files: Mutex::default(),
+            files_read: AtomicU64::default(),
+            batches: watch::Sender::default(),
+        }
+    }
+
+    pub fn engine(&self) -> RwLockReadGuard<'_, Engine> {
+        self.engine.read()
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        *self.batches.borrow() > 0
+    }
+
+    pub fn batches(&self) -> watch::Receiver<u64> {
+        self.batches.subscribe()
+    }
+
+    pub fn unreadable_files(&self) -> Vec<FileError> {
+        self.unreadable_files.lock().clone()
+    }
+
+    pub fn files_read(&self) -> u64 {
+        self.files_read.load(Relaxed)
+    }
+
+    pub fn apply(&self, events: Vec<Event>) {
+        let mut engine = self.engine.write();
+        let changes = engine.apply(events);
+        for (fleet, snapshot) in &changes.snapshots {
+            self.hub.publish(&fleet.to_string(), snapshot.clone());
+        }
+        log(&changes, &parking_lot::RwLockWriteGuard::downgrade(engine));
+        self.batches.send_modify(|count| *count += 1);
+    }
+
+    pub fn apply_files(&self, update: Update) {
+        self.apply(update.events);
+        let before = std::mem::replace(&mut *self.unreadable_files.lock(), update.unreadable.clone());
+        for fault in update.unreadable.iter().filter(|fault| !before.contains(fault)) {
+            error!("{fault}. What was last read from it goes on serving, but a restart would fail");
+        }
+        for mended in before.iter().filter(|old| !update.unreadable.iter().any(|it| it.place.file == old.place.file)) {
+            info!(file = ?mended.place.file, "no longer unreadable");
+        }
+        self.files_read.fetch_add(update.files_read, Relaxed);
+    }
+}
+
+fn log(changes: &Changes, engine: &Engine) {
+    for verdict in changes.verdicts.iter().filter_map(|key| engine.verdict(key)) {
+        log_verdict(verdict, changes.formerly_refused.contains(&verdict.key));
+    }
+    for (fleet, snapshot) in &changes.snapshots {
+        match snapshot {
+            Some(snapshot) => info!(%fleet, version = %snapshot.version(), "configuration changed"),
+            None => warn!(%fleet, "this fleet is gone, so its Envoys stop listening"),
+        }
+    }
+}
+
+pub fn log_verdict(verdict: &Verdict, was_refused: bool) {
+    let resource = &verdict.key;
+    match verdict.reason().map(|reason| reason.as_str()) {
+        Some(reason) if verdict.serves_older_form => error!(
+            %resource, reason,
+            "edit refused; the last accepted form goes on serving, but a restart would forget it: {}", verdict.message()
+        ),
+        Some(reason) => error!(%resource, reason, "refused: {}", verdict.message()),
+        None if was_refused => info!(%resource, "accepted"),
+        None => {}
+    }
+    for warning in &verdict.findings.warnings {
+        warn!(%resource, "{}", verdict.locate(&warning.field, &warning.message));
+    }
+}

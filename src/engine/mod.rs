@@ -1,0 +1,213 @@
+//! Turns events into snapshots and verdicts, recomputing only what each event touched.
+//! It does no I/O, and its result does not depend on the order of its input.
+
+mod claims;
+mod fleets;
+mod output;
+mod plan;
+mod routes;
+mod services;
+mod table;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    net::SocketAddr,
+    sync::Arc,
+};
+
+pub use output::Work;
+pub use verdict::Verdict;
+
+use self::{
+    fleets::Fleets,
+    plan::{Dependency, Planner},
+    routes::Routes,
+    services::Services,
+    table::Tables,
+    verdict::Ledger,
+};
+use crate::{
+    assign::Trust,
+    compile::{Compiled, Fleet, Platform, Supporting, compile},
+    model::{FleetId, Labels, Port},
+    resources::{Event, Key, Kind, Object},
+    snapshot::Snapshot,
+};
+
+/// Picks the address that a fleet's Envoys bind for a declared port.
+pub type Binder = Arc<dyn Fn(&FleetId, Port) -> SocketAddr + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub platform: Platform,
+    pub trust: Trust,
+    /// `None` binds each declared port on every address.
+    pub binder: Option<Binder>,
+}
+
+impl Options {
+    /// In a cluster, admission refuses a bad edit, and replicas must agree whatever they have seen.
+    fn keeps_last_accepted(&self) -> bool {
+        self.platform == Platform::Files
+    }
+}
+
+/// What a batch of events changed.
+#[derive(Default)]
+pub struct Changes {
+    /// `None` for a fleet that is gone.
+    pub snapshots: BTreeMap<FleetId, Option<Arc<Snapshot>>>,
+    pub verdicts: BTreeSet<Key>,
+    /// Of `verdicts`, those that were refusals before.
+    pub formerly_refused: BTreeSet<Key>,
+}
+
+pub struct FleetView<'a> {
+    pub id: &'a FleetId,
+    pub fleet: &'a Fleet,
+    pub snapshot: &'a Arc<Snapshot>,
+    pub routes: usize,
+}
+
+pub struct Engine {
+    options: Options,
+    ledger: Ledger,
+    fleets: Fleets,
+    routes: Routes,
+    services: Services,
+    namespaces: HashMap<Arc<str>, Labels>,
+    tables: Tables,
+    work: Work,
+}
+
+impl Engine {
+    pub fn new(options: Options) -> Self {
+        Self {
+            ledger: Ledger::default(),
+            fleets: Fleets::new(&options),
+            routes: Routes::default(),
+            services: Services::new(options.platform),
+            namespaces: HashMap::new(),
+            tables: Tables::default(),
+            work: Work::default(),
+            options,
+        }
+    }
+
+    /// The events count as one change: no state between them is ever published.
+    pub fn apply(&mut self, events: impl IntoIterator<Item = Event>) -> Changes {
+        for event in events {
+            match event {
+                Event::Put(object) => self.put(&object),
+                Event::Delete(key) => self.delete(&key),
+            }
+        }
+        for update in self.fleets.settle(&mut self.ledger) {
+            if update.affects_routes {
+                self.routes.wake(&Dependency::Fleet(update.id.clone()));
+                self.routes.wake(&Dependency::EveryFleet);
+            }
+            self.tables.configure(&update.id, self.fleets.served(&update.id), &self.options);
+        }
+        if self.fleets.take_domains_changed() {
+            self.routes.wake_all();
+        }
+        let planner = Planner { fleets: &self.fleets, services: &self.services, namespaces: &self.namespaces };
+        self.routes.settle(&planner, &mut self.tables, &mut self.ledger, &self.options, &mut self.work);
+        let snapshots = self.tables.flush(&mut self.services, &mut self.work);
+        let (verdicts, formerly_refused) = self.ledger.take_changed();
+        Changes { snapshots, verdicts, formerly_refused }
+    }
+
+    fn put(&mut self, object: &Object) {
+        if !self.ledger.note(object) {
+            return;
+        }
+        self.work.compiled += 1;
+        let key = object.key();
+        match compile(object, self.options.platform) {
+            Compiled::Fleet(fleet) => self.fleets.put(fleet),
+            Compiled::CustomDomain(domain) => self.fleets.put_domain(domain),
+            Compiled::Route(route) => self.routes.put(route),
+            Compiled::Namespace(labels) => self.support(key, labels, Self::set_namespace),
+            Compiled::Service(service) => self.support(key, service, |engine, key, service| {
+                engine.services.put_service(&key.name, service);
+                engine.service_changed(key);
+            }),
+            Compiled::Slice(slice) => self.support(key, slice, Self::set_slice),
+        }
+    }
+
+    fn delete(&mut self, key: &Key) {
+        if !self.ledger.remove(key) {
+            return;
+        }
+        match key.kind {
+            Kind::EnvoyFleet => self.fleets.remove(&FleetId(key.name.clone())),
+            Kind::CustomDomain => self.fleets.remove_domain(&key.name),
+            Kind::Api | Kind::StaticRoute => self.routes.remove(key, &mut self.tables),
+            Kind::Namespace => self.set_namespace(key, None),
+            Kind::Service => {
+                self.services.remove_service(&key.name);
+                self.service_changed(key);
+            }
+            Kind::EndpointSlice => self.set_slice(key, None),
+        }
+    }
+
+    /// Hands a supporting resource to `set`, unless it is a refused edit of an accepted one.
+    fn support<T>(&mut self, key: &Key, compiled: Supporting<T>, set: impl FnOnce(&mut Self, &Key, Option<T>)) {
+        let holds =
+            compiled.findings.is_refused() && self.options.keeps_last_accepted() && self.ledger.has_accepted_form(key);
+        self.ledger.decide(key, None, compiled.findings, holds);
+        if !holds {
+            set(self, key, compiled.value);
+        }
+    }
+
+    fn set_namespace(&mut self, key: &Key, labels: Option<Labels>) {
+        let name = key.name.name.clone();
+        match labels {
+            Some(labels) => self.namespaces.insert(name.clone(), labels),
+            None => self.namespaces.remove(&name),
+        };
+        self.routes.wake(&Dependency::Namespace(name));
+    }
+
+    fn service_changed(&mut self, key: &Key) {
+        self.routes.wake(&Dependency::Service(key.name.clone()));
+        self.tables.refresh_service(&key.name, &self.services);
+    }
+
+    fn set_slice(&mut self, key: &Key, slice: Option<crate::compile::Slice>) {
+        for service in self.services.set_slice(&key.name, slice) {
+            self.tables.refresh_service(&service, &self.services);
+        }
+    }
+
+    /// Ordered by kind, namespace and name.
+    pub fn verdicts(&self) -> impl Iterator<Item = &Verdict> {
+        self.ledger.verdicts()
+    }
+
+    pub fn verdict(&self, key: &Key) -> Option<&Verdict> {
+        self.ledger.verdict(key)
+    }
+
+    pub fn fleet(&self, id: &FleetId) -> Option<FleetView<'_>> {
+        let (id, table) = self.tables.get(id)?;
+        Some(FleetView { id, fleet: self.fleets.served(id)?, snapshot: table.snapshot(), routes: table.route_count() })
+    }
+
+    /// The fleets that are served.
+    pub fn fleets(&self) -> impl Iterator<Item = FleetView<'_>> {
+        self.tables.ids().filter_map(|id| self.fleet(id))
+    }
+
+    pub fn work(&self) -> Work {
+        self.work
+    }
+}

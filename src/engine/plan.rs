@@ -1,0 +1,152 @@
+//! Where a route would go, and what of it would serve, given everything else. Nothing is changed here.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use super::{claims::Loss, fleets::Fleets, services::Services, table::Tables};
+use crate::{
+    assign::{Applicant, assign},
+    compile::{Claims, FleetChoice, Route},
+    model::{Backend, FleetId, Host, Labels, Name, Rule},
+    resources::{Findings, Rank, Reason, Refusal},
+    text::{counted, quoted},
+};
+
+/// Kubernetes puts this on every namespace, and selectors rely on it.
+const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// Something whose change may change a route's plan.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Dependency {
+    Fleet(FleetId),
+    EveryFleet,
+    Namespace(Arc<str>),
+    Service(Name),
+}
+
+/// What a route puts into a fleet's table.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Placement {
+    pub fleet: FleetId,
+    pub rank: Rank,
+    pub claims: Claims,
+}
+
+pub struct Plan {
+    pub placement: Option<Placement>,
+    /// The route's own, and those that come from other resources.
+    pub findings: Findings,
+    pub dependencies: BTreeSet<Dependency>,
+}
+
+pub struct Planner<'a> {
+    pub fleets: &'a Fleets,
+    pub services: &'a Services,
+    pub namespaces: &'a HashMap<Arc<str>, Labels>,
+}
+
+impl Planner<'_> {
+    pub fn plan(&self, route: &Route, tables: &Tables) -> Plan {
+        let mut plan = Plan { placement: None, findings: route.findings.clone(), dependencies: BTreeSet::new() };
+        let Some(fleet) = self.fleet_for(route, &mut plan) else { return plan };
+        let claims = self.close_what_cannot_serve(route, &fleet, &mut plan);
+        if let Some((_, table)) = tables.get(&fleet) {
+            report_losses(route, &fleet, table.claims().losses(&route.rank, &claims), &mut plan.findings);
+        }
+        plan.placement = Some(Placement { fleet, rank: route.rank.clone(), claims });
+        plan
+    }
+
+    fn fleet_for(&self, route: &Route, plan: &mut Plan) -> Option<FleetId> {
+        let named_fleet = match &route.fleet {
+            FleetChoice::Named(id) => Some(id),
+            FleetChoice::Unnamed => None,
+            FleetChoice::Unreadable => return None,
+        };
+        let namespace = &route.rank.key.name.namespace;
+        let mut namespace_labels = self.namespaces.get(namespace).cloned().unwrap_or_default();
+        namespace_labels.insert(NAMESPACE_NAME_LABEL.to_owned(), namespace.to_string());
+        let hosts = route.claims.hosts().collect();
+        let applicant =
+            Applicant { namespace, labels: &route.labels, namespace_labels: &namespace_labels, hosts, named_fleet };
+        let assigned = assign(&applicant, self.fleets.directory());
+
+        // A refusal's message may mention any fleet.
+        let only_fleet = named_fleet.filter(|_| assigned.is_ok()).cloned();
+        plan.dependencies.insert(only_fleet.map_or(Dependency::EveryFleet, Dependency::Fleet));
+        plan.dependencies.insert(Dependency::Namespace(namespace.clone()));
+        assigned.map_err(|refusal| plan.findings.refusals.push(refusal)).ok()
+    }
+
+    fn close_what_cannot_serve(&self, route: &Route, fleet: &FleetId, plan: &mut Plan) -> Claims {
+        let mut closed_hosts = BTreeSet::new();
+        for host in route.claims.hosts() {
+            if let Some(cause) = self.tls_needed_for(host, route, fleet) {
+                let message = format!(
+                    "host `{host}` answers 500: {cause} needs TLS, which this release lacks; change that resource"
+                );
+                plan.findings.refuse(Reason::Unsupported, "spec.hosts", message);
+                closed_hosts.insert(host);
+            }
+        }
+        let mut problems = BTreeMap::new();
+        for rule in route.claims.rules() {
+            let Some(backend @ Backend::Service(service, port)) = rule.forward().map(|it| &it.backend) else {
+                continue;
+            };
+            problems.entry(backend).or_insert_with(|| {
+                plan.dependencies.insert(Dependency::Service(service.clone()));
+                let problem = self.services.problem(service, *port)?;
+                Some(Refusal::new(Reason::BackendNotFound, route.field_of(&rule.path, &rule.method), problem))
+            });
+        }
+        problems.retain(|_, problem| problem.is_some());
+        if closed_hosts.is_empty() && problems.is_empty() {
+            return route.claims.clone();
+        }
+        let lacks_backend = |rule: &Rule| rule.forward().is_some_and(|it| problems.contains_key(&it.backend));
+        let claims = route.claims.closed_where(|host, rule| closed_hosts.contains(host) || lacks_backend(rule));
+        plan.findings.refusals.extend(problems.into_values().flatten());
+        claims
+    }
+
+    /// The resource that wants this host served only over TLS.
+    fn tls_needed_for(&self, host: &Host, route: &Route, fleet: &FleetId) -> Option<String> {
+        if self.fleets.served(fleet).is_some_and(|fleet| fleet.closed_hosts.contains(host)) {
+            return Some(format!("fleet `{fleet}`"));
+        }
+        let applies =
+            |named: Option<&FleetId>| named.map_or(route.fleet == FleetChoice::Unnamed, |named| named == fleet);
+        let mut domains = self.fleets.directory().domains_reaching(&route.rank.key.name.namespace);
+        let claim = domains.find(|claim| host.is_within(&claim.domain) && applies(claim.fleet.as_ref()))?;
+        Some(format!("CustomDomain {}", claim.owner))
+    }
+}
+
+/// One refusal for each winner, however many matches it takes.
+fn report_losses(route: &Route, fleet: &FleetId, losses: Vec<Loss>, findings: &mut Findings) {
+    let mut by_winner = BTreeMap::new();
+    for loss in losses {
+        by_winner.entry((loss.winner, loss.whole_host)).or_insert((loss, 0)).1 += 1;
+    }
+    for (Loss { host, rule, winner, whole_host }, count) in by_winner.into_values() {
+        if whole_host {
+            let message = format!(
+                "host `{host}` of fleet `{fleet}` belongs to namespace `{}`, through {winner}; use another host",
+                winner.name.namespace
+            );
+            findings.refuse(Reason::RouteConflict, "spec.hosts", message);
+            continue;
+        }
+        let more = if count > 1 { format!(" (and {})", counted(count - 1, "more route")) } else { String::new() };
+        let message = format!(
+            "{} {} on host `{host}` of fleet `{fleet}`{more} is already served by {winner}; change the host, path or \
+             method in one of the two",
+            rule.method,
+            quoted(rule.path.as_str()),
+        );
+        findings.refuse(Reason::RouteConflict, route.field_of(&rule.path, &rule.method), message);
+    }
+}

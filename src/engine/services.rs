@@ -1,0 +1,141 @@
+//! The known Services and EndpointSlices, and which fleets have a cluster for each.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    net::{IpAddr, SocketAddr},
+};
+
+use crate::{
+    compile::{Platform, Service, Slice},
+    model::{Backend, Discovery, FleetId, IpFamily, Name, Port},
+    text::listed,
+};
+
+#[derive(Default, PartialEq)]
+enum Definition {
+    #[default]
+    Absent,
+    Refused,
+    Known(Service),
+}
+
+#[derive(Default)]
+struct Entry {
+    definition: Definition,
+    slices: Vec<(Name, Slice)>,
+    clusters: Vec<(FleetId, Port)>,
+}
+
+pub struct Services {
+    platform: Platform,
+    entries: HashMap<Name, Entry>,
+    service_of_slice: HashMap<Name, Name>,
+}
+
+impl Services {
+    pub fn new(platform: Platform) -> Self {
+        Self { platform, entries: HashMap::new(), service_of_slice: HashMap::new() }
+    }
+
+    /// Edits a Service's entry, and drops it once nothing is left in it.
+    fn edit(&mut self, service: &Name, edit: impl FnOnce(&mut Entry)) {
+        let entry = self.entries.entry(service.clone()).or_default();
+        edit(entry);
+        entry.slices.shrink_to_fit();
+        entry.clusters.shrink_to_fit();
+        if entry.definition == Definition::Absent && entry.slices.is_empty() && entry.clusters.is_empty() {
+            self.entries.remove(service);
+        }
+    }
+
+    /// `None` for a Service that exists but is refused.
+    pub fn put_service(&mut self, name: &Name, service: Option<Service>) {
+        self.edit(name, |entry| entry.definition = service.map_or(Definition::Refused, Definition::Known));
+    }
+
+    pub fn remove_service(&mut self, name: &Name) {
+        self.edit(name, |entry| entry.definition = Definition::Absent);
+    }
+
+    /// Gives the Services that the slice belonged to and belongs to.
+    pub fn set_slice(&mut self, name: &Name, slice: Option<Slice>) -> Vec<Name> {
+        let mut touched = Vec::from_iter(self.service_of_slice.remove(name));
+        if let Some(service) = touched.first() {
+            self.edit(service, |entry| entry.slices.retain(|(other, _)| other != name));
+        }
+        if let Some(slice) = slice {
+            let service = slice.service.clone();
+            self.edit(&service, |entry| entry.slices.push((name.clone(), slice)));
+            self.service_of_slice.insert(name.clone(), service.clone());
+            touched.push(service);
+        }
+        touched
+    }
+
+    pub fn set_in_use(&mut self, backend: &Backend, fleet: &FleetId, in_use: bool) {
+        let Backend::Service(service, port) = backend else { return };
+        let cluster = (fleet.clone(), *port);
+        self.edit(service, |entry| {
+            entry.clusters.retain(|other| *other != cluster);
+            entry.clusters.extend(in_use.then_some(cluster));
+        });
+    }
+
+    pub fn clusters_of(&self, service: &Name) -> &[(FleetId, Port)] {
+        self.entries.get(service).map_or(&[], |entry| &entry.clusters)
+    }
+
+    /// Why requests cannot be sent to this port of this Service.
+    pub fn problem(&self, service: &Name, port: Port) -> Option<String> {
+        match self.entries.get(service).map_or(&Definition::Absent, |entry| &entry.definition) {
+            Definition::Absent if self.platform == Platform::Files => None,
+            Definition::Absent => Some(format!("Service {service} does not exist; create it, or correct its name")),
+            Definition::Refused => Some(format!("Service {service} is itself refused; correct that Service")),
+            Definition::Known(Service::Ports(ports)) if !ports.iter().any(|(number, _)| *number == port) => {
+                let known = listed(ports.iter().map(|(number, _)| number), "and");
+                Some(format!("Service {service} has no TCP port {port}; name one of its ports ({known}), or add it"))
+            }
+            Definition::Known(_) => None,
+        }
+    }
+
+    pub fn discovery(&self, backend: &Backend, family: IpFamily) -> Discovery {
+        let (service, port) = match backend {
+            Backend::Ip(address, port) => return Discovery::Fixed(SocketAddr::new(*address, port.get())),
+            Backend::Dns(name, port) => return Discovery::Dns(name.to_string(), *port),
+            Backend::Service(service, port) => (service, *port),
+        };
+        match self.entries.get(service) {
+            Some(Entry { definition: Definition::Known(Service::ExternalName(name)), .. }) => {
+                Discovery::Dns(name.to_string(), port)
+            }
+            // Files often hold a Service whose slices only a cluster would make.
+            Some(Entry { definition: Definition::Known(Service::Ports(ports)), slices, .. })
+                if self.platform == Platform::Kubernetes || !slices.is_empty() =>
+            {
+                let name = ports.iter().find(|(number, _)| *number == port).map(|(_, name)| name);
+                Discovery::Endpoints(name.map(|name| endpoints(slices, name, family)).unwrap_or_default())
+            }
+            _ => Discovery::Dns(Backend::service_dns_name(service), port),
+        }
+    }
+}
+
+fn endpoints(slices: &[(Name, Slice)], port_name: &str, family: IpFamily) -> Vec<SocketAddr> {
+    let gather = |addresses: fn(&Slice) -> &[IpAddr], ipv4: bool| -> BTreeSet<SocketAddr> {
+        let with_port = slices.iter().filter_map(|(_, slice)| {
+            slice.ports.iter().find(|(name, _)| name == port_name).map(|(_, port)| (slice, port.get()))
+        });
+        let all = with_port.flat_map(|(slice, port)| addresses(slice).iter().map(move |ip| SocketAddr::new(*ip, port)));
+        all.filter(|address| address.is_ipv4() == ipv4).collect()
+    };
+    // A dual-stack pod is in two slices, and taking both would double its share.
+    let families: &[bool] = match family {
+        IpFamily::V4 => &[true],
+        IpFamily::V6 => &[false],
+        IpFamily::Dual => &[true, false],
+    };
+    let preferences: [fn(&Slice) -> &[IpAddr]; 2] = [|slice| &slice.ready, |slice| &slice.draining];
+    let mut choices = preferences.into_iter().flat_map(|pick| families.iter().map(move |ipv4| gather(pick, *ipv4)));
+    choices.find(|addresses| !addresses.is_empty()).into_iter().flatten().collect()
+}

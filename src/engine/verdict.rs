@@ -1,0 +1,119 @@
+//! What became of each resource.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+};
+
+use crate::{
+    model::FleetId,
+    resources::{FieldPath, Findings, Key, Object, Origin, Reason},
+};
+
+/// Of refusals, and of warnings. More help nobody, and a status must fit in its object.
+const MAX_FINDINGS: usize = 50;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub key: Key,
+    /// The fleet that serves it, or that it is.
+    pub fleet: Option<FleetId>,
+    /// Sorted, the weightiest refusal first.
+    pub findings: Findings,
+    /// The resource as now written is refused, and its last accepted form goes on serving.
+    pub serves_older_form: bool,
+    pub origin: Origin,
+}
+
+impl Verdict {
+    pub fn is_accepted(&self) -> bool {
+        !self.findings.is_refused()
+    }
+
+    pub fn reason(&self) -> Option<Reason> {
+        self.findings.refusals.first().map(|refusal| refusal.reason)
+    }
+
+    /// Every refusal on one line. Empty for an accepted resource.
+    pub fn message(&self) -> String {
+        let lines = self.findings.refusals.iter().map(|refusal| self.locate(&refusal.field, &refusal.message));
+        lines.collect::<Vec<_>>().join(". ")
+    }
+
+    /// `file:line: field: message`, with the parts that are known.
+    pub fn locate(&self, field: &FieldPath, message: &str) -> String {
+        let place = self.origin.place_of(field).map(|place| format!("{place}: ")).unwrap_or_default();
+        if field.is_root() { format!("{place}{message}") } else { format!("{place}{field}: {message}") }
+    }
+}
+
+struct Record {
+    fingerprint: u128,
+    /// `None` until the batch that brought the resource is settled.
+    verdict: Option<Verdict>,
+    origin: Origin,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    records: BTreeMap<Key, Record>,
+    changed: BTreeSet<Key>,
+    formerly_refused: BTreeSet<Key>,
+}
+
+impl Ledger {
+    /// False if the object says nothing new, as when it only moved to another file.
+    pub fn note(&mut self, object: &Object) -> bool {
+        let fresh = Record { fingerprint: object.fingerprint, verdict: None, origin: object.origin.clone() };
+        let Some(record) = self.records.get_mut(object.key()) else {
+            self.records.insert(object.key().clone(), fresh);
+            return true;
+        };
+        if let Some(verdict) = &mut record.verdict {
+            verdict.origin = fresh.origin.clone();
+        }
+        record.origin = fresh.origin;
+        let is_new = mem::replace(&mut record.fingerprint, fresh.fingerprint) != fresh.fingerprint;
+        if is_new {
+            self.changed.insert(object.key().clone());
+        }
+        is_new
+    }
+
+    /// False if the resource is unknown.
+    pub fn remove(&mut self, key: &Key) -> bool {
+        self.records.remove(key).is_some_and(|_| {
+            self.changed.insert(key.clone());
+            true
+        })
+    }
+
+    pub fn decide(&mut self, key: &Key, fleet: Option<FleetId>, mut findings: Findings, serves_older_form: bool) {
+        let Some(record) = self.records.get_mut(key) else { return };
+        findings.tidy(MAX_FINDINGS);
+        let verdict = Verdict { key: key.clone(), fleet, findings, serves_older_form, origin: record.origin.clone() };
+        if record.verdict.as_ref() != Some(&verdict) {
+            self.changed.insert(key.clone());
+            if record.verdict.replace(verdict).is_some_and(|old| !old.is_accepted()) {
+                self.formerly_refused.insert(key.clone());
+            }
+        }
+    }
+
+    pub fn has_accepted_form(&self, key: &Key) -> bool {
+        self.verdict(key).is_some_and(|verdict| verdict.is_accepted() || verdict.serves_older_form)
+    }
+
+    pub fn verdict(&self, key: &Key) -> Option<&Verdict> {
+        self.records.get(key)?.verdict.as_ref()
+    }
+
+    pub fn verdicts(&self) -> impl Iterator<Item = &Verdict> {
+        self.records.values().filter_map(|record| record.verdict.as_ref())
+    }
+
+    /// The resources that changed or whose verdict did, and those of them that had been refused.
+    pub fn take_changed(&mut self) -> (BTreeSet<Key>, BTreeSet<Key>) {
+        (mem::take(&mut self.changed), mem::take(&mut self.formerly_refused))
+    }
+}

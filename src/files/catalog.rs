@@ -1,0 +1,94 @@
+//! Which files define which resources. A resource is known by its name, not by its file.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    mem,
+    path::Path,
+    sync::Arc,
+};
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::resources::{Event, Key, Object, Reason};
+
+const MAX_NAMED_PLACES: usize = 5;
+
+#[derive(Default)]
+pub struct Catalog {
+    keys_by_file: HashMap<Arc<Path>, Box<[Key]>>,
+    definitions: BTreeMap<Key, Vec<Arc<Object>>>,
+    edited: BTreeSet<Key>,
+    vanished: BTreeSet<Key>,
+}
+
+impl Catalog {
+    pub fn set_file(&mut self, file: &Arc<Path>, objects: Vec<Arc<Object>>) {
+        for key in self.keys_by_file.remove(file).unwrap_or_default() {
+            if let Some(definitions) = self.definitions.get_mut(&key) {
+                definitions.retain(|object| object.origin.file.as_ref() != Some(file));
+            }
+            self.edited.insert(key);
+        }
+        if !objects.is_empty() {
+            self.keys_by_file.insert(file.clone(), objects.iter().map(|object| object.key().clone()).collect());
+        }
+        for object in objects {
+            self.edited.insert(object.key().clone());
+            self.definitions.entry(object.key().clone()).or_insert_with(|| Vec::with_capacity(1)).push(object);
+        }
+    }
+
+    /// The resources that were written since the last call.
+    pub fn take_edits(&mut self) -> Vec<Event> {
+        let mut events = Vec::new();
+        for key in mem::take(&mut self.edited) {
+            match self.definitions.get(&key).and_then(|definitions| merge(definitions)) {
+                Some(object) => {
+                    self.vanished.remove(&key);
+                    events.push(Event::Put(object));
+                }
+                None => {
+                    self.definitions.remove(&key);
+                    self.vanished.insert(key);
+                }
+            }
+        }
+        events
+    }
+
+    /// The resources that no file defines any more.
+    pub fn vanished(&self) -> &BTreeSet<Key> {
+        &self.vanished
+    }
+
+    pub fn delete(&mut self, key: &Key) -> Option<Event> {
+        self.vanished.take(key).map(Event::Delete)
+    }
+}
+
+/// One object for all the definitions of a resource, whatever their order.
+fn merge(definitions: &[Arc<Object>]) -> Option<Arc<Object>> {
+    if let [only] = definitions {
+        return Some(only.clone());
+    }
+    let mut sorted = definitions.to_vec();
+    sorted.sort_by_key(|object| (object.fingerprint, object.origin.start()));
+    let places: Vec<_> =
+        sorted.iter().skip(1).filter_map(|object| object.origin.start()).take(MAX_NAMED_PLACES).collect();
+    sorted.dedup_by_key(|object| object.fingerprint);
+    let (first, rivals) = sorted.split_first()?;
+    // Several apps' manifests often repeat one Namespace or Service, and kubectl does not mind.
+    if rivals.is_empty() && !first.key().kind.is_ours() {
+        return Some(first.clone());
+    }
+    let places = places.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    let how = if rivals.is_empty() { "" } else { ", differently," };
+    let message = format!("this resource is also defined{how} at {places}; keep one, or give each its own name");
+    let fingerprints: Vec<_> = sorted.iter().map(|object| object.fingerprint).collect();
+
+    let mut merged = Object::clone(first);
+    merged.fingerprint = xxh3_128(format!("{fingerprints:?}{message}").as_bytes());
+    merged.findings.refuse(Reason::DuplicateResource, "metadata.name", message);
+    merged.rivals = rivals.to_vec();
+    Some(Arc::new(merged))
+}

@@ -1,0 +1,82 @@
+//! One file's resources.
+
+use std::{fs::File, io::Read, path::Path, sync::Arc};
+
+use serde_json::Value;
+
+use super::FileError;
+use crate::resources::{
+    FieldPath, Lines, Object, Origin, Place, read_document,
+    yaml::{self, Dialect, Document},
+};
+
+const MAX_FILE_BYTES: u64 = 32 << 20;
+
+pub fn read(path: &Arc<Path>) -> Result<Vec<Arc<Object>>, FileError> {
+    let fault = |line, message| FileError { place: Place { file: path.clone(), line }, message };
+    let mut bytes = Vec::new();
+    let file = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    if file.map_err(|error| FileError::of_io(path, &error))? as u64 > MAX_FILE_BYTES {
+        return Err(fault(
+            None,
+            format!("the file is larger than the limit of {} MiB; split it", MAX_FILE_BYTES >> 20),
+        ));
+    }
+    let text = decode(&bytes)
+        .map_err(|line| fault(Some(line), "this is not UTF-8 or UTF-16 text; save the file as UTF-8".to_owned()))?;
+    let documents: Vec<Found> =
+        yaml::parse(&text, Dialect::Kubectl).map_err(|error| fault(error.line, error.message))?;
+
+    let mut objects = Vec::new();
+    for found in documents.into_iter().flat_map(|found| found.0) {
+        let mut object = found.map_err(|(line, message)| fault(line, message))?;
+        object.origin.file = Some(path.clone());
+        objects.push(Arc::new(object));
+    }
+    Ok(objects)
+}
+
+/// The text, or the line at which it stops being text.
+fn decode(bytes: &[u8]) -> Result<String, u32> {
+    // Without a byte order mark, UTF-16 shows by the zero half of its first, ASCII, character.
+    let encoding = match bytes {
+        [0, 1..=0x7f, ..] => encoding_rs::UTF_16BE,
+        [1..=0x7f, 0, ..] => encoding_rs::UTF_16LE,
+        _ => encoding_rs::UTF_8,
+    };
+    let (text, _, is_malformed) = encoding.decode(bytes);
+    if is_malformed {
+        let readable = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+        return Err(u32::try_from(readable.matches('\n').count() + 1).unwrap_or(u32::MAX));
+    }
+    // Joining files leaves their marks at the start of lines.
+    Ok(text.replace("\n\u{feff}", "\n"))
+}
+
+/// The resources of one document, or the line and the message of what is none.
+struct Found(Vec<Result<Object, (Option<u32>, String)>>);
+
+impl From<Document> for Found {
+    fn from(document: Document) -> Self {
+        let mut found = Self(Vec::new());
+        found.add(&document.value, document.lines);
+        found
+    }
+}
+
+impl Found {
+    fn add(&mut self, value: &Value, lines: Lines) {
+        let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+        let (items, at) = match (value, &value["items"]) {
+            (Value::Array(items), _) => (items, FieldPath::default()),
+            (_, Value::Array(items)) if is_list => (items, "items".into()),
+            _ => {
+                let object = read_document(value, Origin { file: None, lines: lines.clone() });
+                let located =
+                    object.map_err(|error| (lines.of(&error.field), format!("{}: {}", error.field, error.message)));
+                return self.0.extend(located.transpose());
+            }
+        };
+        items.iter().enumerate().for_each(|(index, item)| self.add(item, lines.within(&at.index(index))));
+    }
+}

@@ -1,0 +1,89 @@
+//! Finds the manifests under a directory.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs::{self, Metadata},
+    io,
+    os::unix::fs::MetadataExt,
+    path::Path,
+    sync::Arc,
+};
+
+use super::FileError;
+
+/// Differs whenever a file's content may.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub len: u64,
+    identity: (u64, u64),
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    /// `None` for anything but a regular file. Reading a pipe could block for ever.
+    pub fn of(metadata: &Metadata) -> Option<Self> {
+        let changed = (metadata.ctime(), metadata.ctime_nsec());
+        metadata.is_file().then(|| Self { len: metadata.len(), identity: identity(metadata), changed })
+    }
+
+    pub fn is_other_file_than(&self, other: &Self) -> bool {
+        self.identity != other.identity
+    }
+}
+
+fn identity(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
+/// Hidden names cover editors' scratch files, `.git`, and the inner copies of a mounted ConfigMap.
+pub fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+pub fn is_manifest(path: &Path) -> bool {
+    let has_extension = |wanted| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
+    !is_hidden(path) && ["yaml", "yml", "json"].into_iter().any(has_extension)
+}
+
+#[derive(Default)]
+pub struct Listing {
+    pub files: BTreeMap<Arc<Path>, Stamp>,
+    /// What lies under these is unknown, not absent.
+    pub errors: Vec<FileError>,
+    /// Links to manifests that do not exist.
+    pub dangling: Vec<FileError>,
+}
+
+/// Follows links. `entering` is told of each directory before it is read.
+pub fn list(root: &Path, mut entering: impl FnMut(&Path)) -> Listing {
+    let mut listing = Listing::default();
+    let mut seen = HashSet::new();
+    let mut directories = vec![root.to_path_buf()];
+    while let Some(directory) = directories.pop() {
+        let entries = fs::metadata(&directory).and_then(|metadata| {
+            if !seen.insert(identity(&metadata)) {
+                return Ok(Vec::new());
+            }
+            entering(&directory);
+            fs::read_dir(&directory)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()
+        });
+        let mut entries = entries.unwrap_or_else(|error| {
+            listing.errors.push(FileError::of_io(&directory, &error));
+            Vec::new()
+        });
+        entries.sort_by(|a, b| b.cmp(a));
+        for path in entries.into_iter().filter(|path| !is_hidden(path)) {
+            match fs::metadata(&path) {
+                Ok(metadata) if metadata.is_dir() => directories.push(path),
+                _ if !is_manifest(&path) => {}
+                Ok(metadata) => listing.files.extend(Stamp::of(&metadata).map(|stamp| (path.into(), stamp))),
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    listing.errors.push(FileError::of_io(&path, &error))
+                }
+                Err(error) if path.is_symlink() => listing.dangling.push(FileError::of_io(&path, &error)),
+                Err(_) => {}
+            }
+        }
+    }
+    listing
+}

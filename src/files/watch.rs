@@ -1,0 +1,299 @@
+//! Follows a directory, and decides when a changed file is whole enough to read.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    fs, io,
+    path::{Path, PathBuf},
+    sync::{Arc, mpsc},
+    time::{Duration, Instant},
+};
+
+use notify::{
+    EventKind, RecursiveMode, Watcher as _,
+    event::{AccessKind, AccessMode, ModifyKind, RenameMode},
+};
+use tracing::warn;
+
+use super::{
+    FileError,
+    catalog::Catalog,
+    read::read,
+    walk::{self, Stamp},
+};
+use crate::resources::{Event, Key};
+
+/// A file written in place is read when it has been left alone this long.
+const QUIET: Duration = Duration::from_millis(100);
+/// One that came out shorter may be the first part of several writes.
+const QUIET_AFTER_SHRINKING: Duration = Duration::from_millis(500);
+/// Linux tells us when the writer closes the file, so there we can wait for that.
+const QUIET_WHILE_OPEN: Duration = if cfg!(target_os = "linux") { Duration::from_secs(30) } else { QUIET };
+/// Files written together, as by a checkout, are applied together, unless the writing goes on this long.
+const MAX_BATCH_WAIT: Duration = Duration::from_secs(2);
+/// A resource that vanishes may be on its way to another file.
+const DELETION_DELAY: Duration = Duration::from_secs(1);
+const MAX_DELETION_DELAY: Duration = Duration::from_secs(5);
+/// For changes that raise no event: on network filesystems, or behind links that leave the directory.
+const MIN_RESCAN_PERIOD: Duration = Duration::from_secs(2);
+const RESCAN_PERIOD_PER_SCAN_TIME: u32 = 500;
+
+#[derive(Default)]
+pub struct Update {
+    pub events: Vec<Event>,
+    /// Every file that cannot be read now.
+    pub unreadable: Vec<FileError>,
+    pub files_read: u64,
+}
+
+/// What is known of the way in which a file was last changed.
+#[derive(Clone, Copy, PartialEq)]
+enum Writing {
+    /// Put in place whole.
+    Renamed,
+    Open,
+    InPlace,
+}
+
+struct Pending {
+    writing: Writing,
+    stamp: Option<Stamp>,
+    since: Instant,
+    quiet_at: Instant,
+}
+
+pub struct Watcher {
+    root: PathBuf,
+    /// The root as events spell it.
+    absolute_root: PathBuf,
+    notifier: Option<notify::RecommendedWatcher>,
+    notices: mpsc::Receiver<notify::Result<notify::Event>>,
+    _keeps_channel_open: mpsc::Sender<notify::Result<notify::Event>>,
+    directories: BTreeSet<PathBuf>,
+    catalog: Catalog,
+    stamps: HashMap<Arc<Path>, Stamp>,
+    pending: BTreeMap<Arc<Path>, Pending>,
+    unreadable: BTreeMap<Arc<Path>, FileError>,
+    unlistable: Vec<FileError>,
+    vanished_at: BTreeMap<Key, Instant>,
+    /// Set when a rescan is due now, to the way in which its changes came about.
+    rescan: Option<Writing>,
+    next_rescan: Instant,
+}
+
+impl Watcher {
+    /// Starts to watch, and reads everything.
+    pub fn start(root: &Path) -> io::Result<(Self, Update)> {
+        let (sender, notices) = mpsc::channel();
+        let notifier = notify::recommended_watcher(sender.clone())
+            .inspect_err(|error| warn!("cannot watch for changes ({error}), so they are found only by rescanning"));
+        let now = Instant::now();
+        let mut watcher = Self {
+            root: root.to_owned(),
+            absolute_root: std::path::absolute(root)?,
+            notifier: notifier.ok(),
+            notices,
+            _keeps_channel_open: sender,
+            directories: BTreeSet::new(),
+            catalog: Catalog::default(),
+            stamps: HashMap::new(),
+            pending: BTreeMap::new(),
+            unreadable: BTreeMap::new(),
+            unlistable: Vec::new(),
+            vanished_at: BTreeMap::new(),
+            rescan: None,
+            next_rescan: now,
+        };
+        let dangling = watcher.scan(Writing::Renamed, now);
+        let mut update = watcher.apply_due(now);
+        update.unreadable.extend(dangling);
+        Ok((watcher, update))
+    }
+
+    /// Blocks until something has changed.
+    pub fn next_update(&mut self) -> Update {
+        let unreadable = self.unreadable_files();
+        loop {
+            let timeout = self.next_deadline().saturating_duration_since(Instant::now());
+            let mut notice = self.notices.recv_timeout(timeout).ok();
+            let now = Instant::now();
+            while let Some(next) = notice {
+                self.note(next, now);
+                notice = (now.elapsed() < QUIET).then(|| self.notices.try_recv().ok()).flatten();
+            }
+            if let Some(writing) = self.rescan.take().or((self.next_rescan <= now).then_some(Writing::InPlace)) {
+                self.scan(writing, now);
+            }
+            let update = self.apply_due(now);
+            if update.files_read > 0 || !update.events.is_empty() || update.unreadable != unreadable {
+                return update;
+            }
+        }
+    }
+
+    fn note(&mut self, notice: notify::Result<notify::Event>, now: Instant) {
+        let Some(notice) = notice.ok().filter(|notice| !notice.need_rescan()) else {
+            self.rescan = Some(Writing::InPlace);
+            return;
+        };
+        let writing = match notice.kind {
+            EventKind::Modify(ModifyKind::Name(RenameMode::To | RenameMode::Any)) => Writing::Renamed,
+            // Repeats the two halves of a rename.
+            EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => return,
+            EventKind::Modify(ModifyKind::Data(_)) => Writing::Open,
+            EventKind::Access(AccessKind::Close(AccessMode::Write)) => Writing::InPlace,
+            EventKind::Access(_) => return,
+            _ => Writing::InPlace,
+        };
+        let is_attribute_change = matches!(notice.kind, EventKind::Modify(ModifyKind::Metadata(_)));
+        for absolute in &notice.paths {
+            let Ok(relative) = absolute.strip_prefix(&self.absolute_root) else { continue };
+            let path = self.root.join(relative);
+            // A link may lead to any number of manifests, as `..data` of a ConfigMap does.
+            let is_link = path.is_symlink() && !walk::is_manifest(&path);
+            if is_link || self.directories.contains(&path) || (path.is_dir() && !walk::is_hidden(&path)) {
+                self.rescan = Some(if writing == Writing::Renamed { writing } else { self.rescan.unwrap_or(writing) });
+            } else if walk::is_manifest(&path) && !(is_attribute_change && self.pending.contains_key(&*path)) {
+                self.mark(path.into(), writing, now);
+            }
+        }
+    }
+
+    fn mark(&mut self, path: Arc<Path>, writing: Writing, now: Instant) {
+        let stamp = stamp_of(&path);
+        let has_shrunk = stamp.zip(self.stamps.get(&path)).is_some_and(|(new, old)| new.len < old.len);
+        let quiet = match writing {
+            Writing::Renamed => Duration::ZERO,
+            Writing::Open => QUIET_WHILE_OPEN,
+            Writing::InPlace if has_shrunk => QUIET_AFTER_SHRINKING,
+            Writing::InPlace => QUIET,
+        };
+        let since = self.pending.get(&path).map_or(now, |pending| pending.since);
+        self.pending.insert(path, Pending { writing, stamp, since, quiet_at: now + quiet });
+    }
+
+    /// Compares every file with what was read of it. Gives the dangling links, which count as absent.
+    fn scan(&mut self, writing: Writing, now: Instant) -> Vec<FileError> {
+        let mut directories = BTreeSet::new();
+        let listing = walk::list(&self.root, |directory| {
+            // Watched again each time, as it may be another directory under the same name. A failure
+            // leaves the directory to the rescans.
+            if let (Some(notifier), Ok(absolute)) = (&mut self.notifier, std::path::absolute(directory)) {
+                _ = notifier.watch(&absolute, RecursiveMode::NonRecursive);
+            }
+            directories.insert(directory.to_owned());
+        });
+        for gone in self.directories.difference(&directories) {
+            if let (Some(notifier), Ok(absolute)) = (&mut self.notifier, std::path::absolute(gone)) {
+                _ = notifier.unwatch(&absolute);
+            }
+        }
+        self.directories = directories;
+
+        let is_unknown = |path: &Path| listing.errors.iter().any(|error| path.starts_with(&error.place.file));
+        let gone = self.stamps.keys().filter(|path| !listing.files.contains_key(*path) && !is_unknown(path));
+        let changed = listing.files.iter().filter(|(path, stamp)| self.stamps.get(*path) != Some(stamp));
+        let differing: Vec<_> = gone.chain(changed.map(|(path, _)| path)).cloned().collect();
+        for path in differing {
+            if !self.pending.contains_key(&path) {
+                self.mark(path, writing, now);
+            }
+        }
+        self.unlistable = listing.errors;
+        self.next_rescan = now + MIN_RESCAN_PERIOD.max(now.elapsed() * RESCAN_PERIOD_PER_SCAN_TIME);
+        listing.dangling
+    }
+
+    /// When the files that were written in place have all been quiet for long enough.
+    fn batch_quiet_at(&self) -> Option<Instant> {
+        self.pending.values().filter(|pending| pending.writing != Writing::Renamed).map(|it| it.quiet_at).max()
+    }
+
+    fn deletion_due_at(&self, vanished_at: Instant) -> Instant {
+        vanished_at + if self.pending.is_empty() { DELETION_DELAY } else { MAX_DELETION_DELAY }
+    }
+
+    fn next_deadline(&self) -> Instant {
+        let batch_quiet_at = self.batch_quiet_at();
+        let reads = self.pending.values().map(|pending| pending.due_at(batch_quiet_at));
+        let deletions = self.vanished_at.values().map(|at| self.deletion_due_at(*at));
+        reads.chain(deletions).fold(self.next_rescan, Instant::min)
+    }
+
+    fn apply_due(&mut self, now: Instant) -> Update {
+        let batch_quiet_at = self.batch_quiet_at();
+        let due: Vec<_> = self.pending.extract_if(.., |_, pending| pending.due_at(batch_quiet_at) <= now).collect();
+        let files_read = due.into_iter().map(|(path, pending)| u64::from(self.reload(path, &pending, now))).sum();
+
+        let mut events = self.catalog.take_edits();
+        let vanished = self.catalog.vanished();
+        self.vanished_at.retain(|key, _| vanished.contains(key));
+        vanished.iter().for_each(|key| _ = self.vanished_at.entry(key.clone()).or_insert(now));
+        let deleted = self.vanished_at.iter().filter(|(_, at)| self.deletion_due_at(**at) <= now);
+        for key in deleted.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.vanished_at.remove(&key);
+            events.extend(self.catalog.delete(&key));
+        }
+        Update { events, unreadable: self.unreadable_files(), files_read }
+    }
+
+    /// True if the file was read.
+    fn reload(&mut self, path: Arc<Path>, pending: &Pending, now: Instant) -> bool {
+        let Some(stamp) = stamp_of(&path) else {
+            // With the whole directory gone, as when a volume is lost, nobody meant to delete anything.
+            if self.root.is_dir() && !is_unreachable(&path) {
+                self.stamps.remove(&path);
+                self.unreadable.remove(&path);
+                self.catalog.set_file(&path, Vec::new());
+            }
+            return false;
+        };
+        if self.stamps.get(&path) == Some(&stamp) && pending.writing == Writing::Renamed {
+            return false;
+        }
+        let is_steady = pending.writing == Writing::Renamed || pending.stamp == Some(stamp);
+        // A file that changed under us may have been read half-written.
+        let Some(outcome) = is_steady.then(|| read(&path)).filter(|_| stamp_of(&path) == Some(stamp)) else {
+            let writing = if stamp_of(&path).is_some_and(|new| new.is_other_file_than(&stamp)) {
+                pending.writing
+            } else {
+                Writing::InPlace
+            };
+            self.mark(path, writing, now);
+            return false;
+        };
+        self.stamps.insert(path.clone(), stamp);
+        match outcome {
+            Ok(objects) => {
+                self.unreadable.remove(&path);
+                self.catalog.set_file(&path, objects);
+            }
+            Err(error) => _ = self.unreadable.insert(path, error),
+        }
+        true
+    }
+
+    fn unreadable_files(&self) -> Vec<FileError> {
+        self.unlistable.iter().chain(self.unreadable.values()).cloned().collect()
+    }
+}
+
+impl Pending {
+    fn due_at(&self, batch_quiet_at: Option<Instant>) -> Instant {
+        match batch_quiet_at {
+            Some(batch) if self.writing != Writing::Renamed => {
+                self.quiet_at.max(batch.min(self.since + MAX_BATCH_WAIT))
+            }
+            _ => self.quiet_at,
+        }
+    }
+}
+
+fn stamp_of(path: &Path) -> Option<Stamp> {
+    Stamp::of(&fs::metadata(path).ok()?)
+}
+
+/// Whether a file cannot be looked at, which says nothing of whether it exists.
+fn is_unreachable(path: &Path) -> bool {
+    fs::metadata(path)
+        .is_err_and(|error| !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
+}

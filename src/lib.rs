@@ -1,0 +1,23 @@
+//! fleetgate, an Envoy xDS control plane that gives every route to exactly one fleet.
+//!
+//! The product is the `fleetgate` command. The library offers only [`run`], so that its inner
+//! parts are free to change. docs/architecture.md is their map.
+
+mod admin;
+mod assign;
+mod cli;
+mod compile;
+mod control;
+mod engine;
+mod files;
+mod model;
+mod render;
+mod resources;
+mod server;
+mod snapshot;
+#[cfg(test)]
+mod testing;
+mod text;
+mod xds;
+
+pub use cli::run;

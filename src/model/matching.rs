@@ -1,0 +1,153 @@
+//! What a rule matches: a path and a method.
+
+use std::{cmp::Ordering, fmt, str::FromStr, sync::Arc};
+
+use super::{Invalid, Regex, invalid};
+use crate::text::quoted;
+
+const MAX_PATH_LEN: usize = 4096;
+const MAX_TOKEN_LEN: usize = 256;
+
+/// Orders as requests are matched: exact paths, then regexes, then prefixes, each longest first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PathMatch {
+    Exact(Arc<str>),
+    Regex(Regex),
+    Prefix(Arc<str>),
+}
+
+impl PathMatch {
+    pub fn everything() -> Self {
+        Self::Prefix("/".into())
+    }
+
+    /// A prefix if `text` ends in a slash, otherwise an exact path.
+    pub fn literal(text: &str) -> Result<Self, Invalid> {
+        let problem = if !text.starts_with('/') {
+            "does not start with `/`; add it"
+        } else if text.contains(['?', '#']) {
+            "holds `?` or `#`, but only the path of a request is matched; remove the query or fragment"
+        } else if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+            "holds a space, a control character or a non-ASCII one; percent-encode it, as clients do"
+        } else if text.len() > MAX_PATH_LEN {
+            "is too long; keep it within 4096 characters"
+        } else if text.ends_with('/') {
+            return Ok(Self::Prefix(text.into()));
+        } else {
+            return Ok(Self::Exact(text.into()));
+        };
+        invalid!("path {} {problem}", quoted(text))
+    }
+
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Exact(path) | Self::Prefix(path) => path,
+            Self::Regex(regex) => regex.as_str(),
+        }
+    }
+
+    fn class(&self) -> u8 {
+        match self {
+            Self::Exact(_) => 0,
+            Self::Regex(_) => 1,
+            Self::Prefix(_) => 2,
+        }
+    }
+}
+
+impl Ord for PathMatch {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let (ours, theirs) = (self.as_str(), other.as_str());
+        (self.class(), theirs.len(), ours).cmp(&(other.class(), ours.len(), theirs))
+    }
+}
+
+impl PartialOrd for PathMatch {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// An HTTP token (RFC 9110): the syntax of a method and of a header name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Token(Arc<str>);
+
+impl Token {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Token {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+        if text.is_empty() || text.len() > MAX_TOKEN_LEN || !text.bytes().all(is_allowed) {
+            return invalid!(
+                "{} is not a method or header name; write one name, without spaces or separators",
+                quoted(text)
+            );
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+/// `Any` orders last, so that a rule for one method comes before it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Method {
+    Only(Token),
+    Any,
+}
+
+impl Method {
+    pub const STANDARD: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE"];
+
+    pub fn standard() -> impl Iterator<Item = Self> {
+        Self::STANDARD.into_iter().map(|name| Self::Only(Token(name.into())))
+    }
+
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Only(name) => name.as_str(),
+            Self::Any => "ANY",
+        }
+    }
+
+    /// Whether every request that `other` matches is matched by this too.
+    pub fn covers(&self, other: &Self) -> bool {
+        *self == Self::Any || self == other
+    }
+}
+
+impl FromStr for Method {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.to_ascii_uppercase().as_str() {
+            "ANY" => Ok(Self::Any),
+            "*" => invalid!("`*` is not a method; write `any`"),
+            name => name.parse().map(Self::Only),
+        }
+    }
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_order_exact_then_regex_then_longest_prefix() {
+        let mut paths = ["/", "/a/b/", "/a", "/a/"].map(|path| PathMatch::literal(path).unwrap()).to_vec();
+        paths.push(PathMatch::Regex("/a/[0-9]{2}".parse().unwrap()));
+        paths.sort();
+        let order: Vec<_> = paths.iter().map(PathMatch::as_str).collect();
+        assert_eq!(order, ["/a", "/a/[0-9]{2}", "/a/b/", "/a/", "/"]);
+    }
+}

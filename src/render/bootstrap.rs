@@ -1,0 +1,96 @@
+//! The file that an Envoy starts from.
+
+use std::net::IpAddr;
+
+use serde_json::{Value, json};
+
+use crate::model::{FleetId, IpFamily, ServerAddress};
+
+/// In RE2 instructions. Envoy's own limit, 100, refuses quite ordinary patterns. What we send is
+/// bounded far below this when it is parsed.
+pub const REGEX_SIZE_LIMIT: u32 = 100_000;
+
+const XDS_CLUSTER: &str = "xds_cluster";
+
+/// Stats of each cluster would make every flush, and so the worst request, grow with the fleet.
+const KEPT_STAT_PREFIXES: [&str; 8] = [
+    "server.",
+    "control_plane.",
+    "cluster_manager.",
+    "listener_manager.",
+    "listener.",
+    "http.",
+    "runtime.",
+    "cluster.xds_cluster.",
+];
+const KEPT_STAT_SUFFIXES: [&str; 2] = [".update_success", ".update_rejected"];
+
+pub struct Bootstrap {
+    pub fleet: FleetId,
+    pub server: ServerAddress,
+    pub ip_family: IpFamily,
+    pub admin_port: u16,
+}
+
+impl Bootstrap {
+    pub fn to_json(&self) -> Value {
+        // No timeout: an Envoy that started without its configuration would report itself ready.
+        let source = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
+        let prefixes = KEPT_STAT_PREFIXES.map(|prefix| json!({"prefix": prefix}));
+        let suffixes = KEPT_STAT_SUFFIXES.map(|suffix| json!({"suffix": suffix}));
+        let loopback = if self.ip_family == IpFamily::V6 { "::1" } else { "127.0.0.1" };
+        json!({
+            "node": {"cluster": self.fleet.to_string(), "id": self.fleet.to_string()},
+            "admin": {"address": {"socket_address": {"address": loopback, "port_value": self.admin_port}}},
+            "dynamic_resources": {
+                "ads_config": {
+                    "api_type": "DELTA_GRPC",
+                    "transport_api_version": "V3",
+                    "set_node_on_first_message_only": true,
+                    "grpc_services": [{"envoy_grpc": {
+                        "cluster_name": XDS_CLUSTER,
+                        // By default Envoy may wait 30 s to reconnect after an outage.
+                        "retry_policy": {"retry_back_off": {"base_interval": "0.200s", "max_interval": "3s"}},
+                    }}],
+                },
+                "cds_config": source,
+                "lds_config": source,
+            },
+            "static_resources": {"clusters": [self.xds_cluster()]},
+            "cluster_manager": {"enable_deferred_cluster_creation": true},
+            "deferred_stat_options": {"enable_deferred_creation_stats": true},
+            "stats_config": {"stats_matcher": {"inclusion_list": {"patterns": ([&prefixes[..], &suffixes[..]].concat())}}},
+            "layered_runtime": runtime(),
+        })
+    }
+
+    fn xds_cluster(&self) -> Value {
+        let host = self.server.host.as_str().trim_matches(['[', ']']);
+        let socket = json!({"address": host, "port_value": self.server.port.get()});
+        let mut cluster = json!({
+            "name": XDS_CLUSTER,
+            "type": "STATIC",
+            "connect_timeout": "5s",
+            "load_assignment": {
+                "cluster_name": XDS_CLUSTER,
+                "endpoints": [{"lb_endpoints": [{"endpoint": {"address": {"socket_address": socket}}}]}],
+            },
+            "typed_extension_protocol_options": {"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": {
+                "@type": "type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions",
+                "explicit_http_config": {"http2_protocol_options": {
+                    // Finds a server that vanished without closing the connection.
+                    "connection_keepalive": {"interval": "30s", "timeout": "20s"},
+                }},
+            }},
+        });
+        if host.parse::<IpAddr>().is_err() {
+            cluster["type"] = "STRICT_DNS".into();
+            cluster["dns_lookup_family"] = if self.ip_family == IpFamily::V6 { "AUTO" } else { "V4_PREFERRED" }.into();
+        }
+        cluster
+    }
+}
+
+pub(super) fn runtime() -> Value {
+    json!({"layers": [{"name": "fleetgate", "static_layer": {"re2.max_program_size.error_level": REGEX_SIZE_LIMIT}}]})
+}

@@ -1,0 +1,93 @@
+//! Listeners. They are made from a fleet's settings alone, since changing one drains its connections.
+
+use std::time::Duration;
+
+use envoy_types::pb::envoy::{
+    config::{
+        core::v3::{ConfigSource, SocketAddress},
+        listener::v3::{Filter, FilterChain, Listener, filter},
+    },
+    extensions::filters::{
+        http::{cors::v3::Cors, router::v3::Router},
+        network::http_connection_manager::v3::{
+            HttpConnectionManager, HttpFilter, Rds,
+            http_connection_manager::{PathWithEscapedSlashesAction, RouteSpecifier, UpgradeConfig},
+            http_filter,
+        },
+    },
+};
+use prost::Message;
+
+use super::{SHARED_TABLE, access_log::access_log, address, ads, any, cors, duration, flag, socket_address};
+use crate::model::{EscapedSlashes, FleetSettings, IpFamily, Listening, Port};
+
+/// Kusk had one listener, and dashboards know it by that name.
+pub fn listener_name(port: Port) -> String {
+    format!("listener_{}", if port == Port::DEFAULT_LISTENER { 0 } else { port.get() })
+}
+
+pub fn listener(settings: &FleetSettings, listening: Listening) -> Vec<u8> {
+    let manager = any(
+        "envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
+        &connection_manager(settings),
+    );
+    let filter = Filter {
+        name: "envoy.filters.network.http_connection_manager".to_owned(),
+        config_type: Some(filter::ConfigType::TypedConfig(manager)),
+    };
+    let socket = SocketAddress {
+        ipv4_compat: settings.ip_family == IpFamily::Dual && listening.address.is_ipv6(),
+        ..socket_address(listening.address.ip(), listening.address.port())
+    };
+    Listener {
+        name: listener_name(listening.port),
+        address: address(socket),
+        filter_chains: vec![FilterChain { filters: vec![filter], ..Default::default() }],
+        ..Default::default()
+    }
+    .encode_to_vec()
+}
+
+fn connection_manager(settings: &FleetSettings) -> HttpConnectionManager {
+    // With a timeout, a listener whose routes are late would go live and answer 404.
+    let source = ConfigSource { initial_fetch_timeout: Some(duration(Duration::ZERO)), ..ads() };
+    let escaped_slashes = match settings.escaped_slashes {
+        EscapedSlashes::Keep => PathWithEscapedSlashesAction::KeepUnchanged,
+        EscapedSlashes::Reject => PathWithEscapedSlashesAction::RejectRequest,
+        EscapedSlashes::Unescape => PathWithEscapedSlashesAction::UnescapeAndForward,
+    };
+    HttpConnectionManager {
+        stat_prefix: "http".to_owned(),
+        route_specifier: Some(RouteSpecifier::Rds(Rds {
+            config_source: Some(source),
+            route_config_name: SHARED_TABLE.to_owned(),
+        })),
+        http_filters: vec![
+            http_filter(cors::FILTER, "envoy.extensions.filters.http.cors.v3.Cors", &Cors::default()),
+            http_filter(
+                "envoy.filters.http.router",
+                "envoy.extensions.filters.http.router.v3.Router",
+                &Router::default(),
+            ),
+        ],
+        access_log: settings.access_log.iter().map(access_log).collect(),
+        // Clients must not be able to pass for internal ones, whose `x-envoy-*` headers are obeyed.
+        use_remote_address: flag(true),
+        normalize_path: flag(true),
+        merge_slashes: settings.merge_slashes,
+        path_with_escaped_slashes_action: escaped_slashes.into(),
+        // Otherwise `a.test.` would get past the routes of `a.test` to those of a wildcard.
+        strip_trailing_host_dot: true,
+        upgrade_configs: vec![UpgradeConfig {
+            upgrade_type: "websocket".to_owned(),
+            enabled: flag(false),
+            ..Default::default()
+        }],
+        ..Default::default()
+    }
+}
+
+fn http_filter(name: &str, type_name: &str, config: &impl Message) -> HttpFilter {
+    let config_type = Some(http_filter::ConfigType::TypedConfig(any(type_name, config)));
+    HttpFilter { name: name.to_owned(), config_type, ..Default::default() }
+}

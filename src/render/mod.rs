@@ -1,0 +1,64 @@
+//! The model as Envoy's resources. Equal input gives equal bytes, and nothing here can fail.
+//!
+//! Protobuf reads two encodings laid end to end as one merged message. That lets us encode a part
+//! once and reuse it, and write a map in a fixed order although prost holds it in a `HashMap`.
+
+mod access_log;
+pub mod bootstrap;
+mod cluster;
+mod cors;
+mod listener;
+mod route;
+mod route_table;
+pub mod static_config;
+
+use envoy_types::pb::{
+    envoy::config::core::v3::{
+        Address, AggregatedConfigSource, ApiVersion, ConfigSource, SocketAddress, address,
+        config_source::ConfigSourceSpecifier, socket_address::PortSpecifier,
+    },
+    google::protobuf::{Any, BoolValue, Duration},
+};
+use prost::Message;
+
+pub use cluster::{cluster, endpoints};
+pub use listener::{listener, listener_name};
+pub use route::path_routes;
+pub use route_table::{SHARED_TABLE, VirtualHost, route_table};
+
+fn any(type_name: &str, message: &impl Message) -> Any {
+    any_of_bytes(type_name, message.encode_to_vec())
+}
+
+fn any_of_bytes(type_name: &str, value: Vec<u8>) -> Any {
+    Any { type_url: format!("type.googleapis.com/{type_name}"), value }
+}
+
+fn flag(value: bool) -> Option<BoolValue> {
+    Some(BoolValue { value })
+}
+
+fn duration(span: std::time::Duration) -> Duration {
+    Duration { seconds: span.as_secs().try_into().unwrap_or(i64::MAX), nanos: span.subsec_nanos().cast_signed() }
+}
+
+/// The stream that the Envoy already has open.
+fn ads() -> ConfigSource {
+    ConfigSource {
+        resource_api_version: ApiVersion::V3.into(),
+        config_source_specifier: Some(ConfigSourceSpecifier::Ads(AggregatedConfigSource {})),
+        ..Default::default()
+    }
+}
+
+fn socket_address(host: impl ToString, port: u16) -> SocketAddress {
+    SocketAddress {
+        address: host.to_string(),
+        port_specifier: Some(PortSpecifier::PortValue(port.into())),
+        ..Default::default()
+    }
+}
+
+fn address(socket: SocketAddress) -> Option<Address> {
+    Some(Address { address: Some(address::Address::SocketAddress(socket)) })
+}

@@ -1,0 +1,57 @@
+//! A snapshot as a configuration that needs no control plane. It is decoded from the very bytes
+//! that are served, so it cannot differ from them.
+
+use anyhow::Context;
+use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
+use serde_json::{Value, json};
+
+use super::bootstrap;
+use crate::snapshot::{Resource, ResourceType, Snapshot};
+
+const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/envoy_descriptors.bin"));
+
+pub fn static_config(snapshot: &Snapshot) -> anyhow::Result<Value> {
+    let decoder = Decoder { pool: DescriptorPool::decode(DESCRIPTORS)?, snapshot };
+    let mut listeners = decoder.all(ResourceType::Listener)?;
+    let chains = listeners.iter_mut().filter_map(|listener| listener["filter_chains"].as_array_mut()).flatten();
+    for manager in chains.filter_map(|chain| chain["filters"][0]["typed_config"].as_object_mut()) {
+        if let Some(rds) = manager.remove("rds") {
+            manager.insert("route_config".to_owned(), decoder.named(ResourceType::Routes, &rds["route_config_name"])?);
+        }
+    }
+    let mut clusters = decoder.all(ResourceType::Cluster)?;
+    for cluster in &mut clusters {
+        if cluster.as_object_mut().and_then(|fields| fields.remove("eds_cluster_config")).is_some() {
+            cluster["type"] = "STATIC".into();
+            cluster["load_assignment"] = decoder.named(ResourceType::Endpoints, &cluster["name"])?;
+        }
+    }
+    Ok(json!({
+        "static_resources": {"listeners": listeners, "clusters": clusters},
+        "layered_runtime": bootstrap::runtime(),
+    }))
+}
+
+struct Decoder<'a> {
+    pool: DescriptorPool,
+    snapshot: &'a Snapshot,
+}
+
+impl Decoder<'_> {
+    fn all(&self, kind: ResourceType) -> anyhow::Result<Vec<Value>> {
+        self.snapshot[kind].iter().map(|(_, resource)| self.decode(kind, resource)).collect()
+    }
+
+    fn named(&self, kind: ResourceType, name: &Value) -> anyhow::Result<Value> {
+        let found = name.as_str().and_then(|name| self.snapshot[kind].get(name));
+        self.decode(kind, found.with_context(|| format!("the snapshot lacks {name}"))?.1)
+    }
+
+    fn decode(&self, kind: ResourceType, resource: &Resource) -> anyhow::Result<Value> {
+        let type_name = kind.url().trim_start_matches("type.googleapis.com/");
+        let descriptor = self.pool.get_message_by_name(type_name).with_context(|| format!("{type_name} is unknown"))?;
+        let message = DynamicMessage::decode(descriptor, resource.bytes.clone())?;
+        let options = SerializeOptions::new().use_proto_field_name(true);
+        Ok(message.serialize_with_options(serde_json::value::Serializer, &options)?)
+    }
+}

@@ -1,0 +1,177 @@
+//! Recognises a manifest and decodes it into an [`Object`].
+
+use jiff::Timestamp;
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{
+    FieldPath, Findings, Key, Kind, Lenient, Object, Origin, Rank, Reason, Spec,
+    decode::{Strangers, decode},
+};
+use crate::{
+    model::{Labels, Name, is_dns_label},
+    text::{closest, listed, printable, quoted},
+};
+
+const OUR_GROUP: &str = "gateway.kusk.io";
+const MAX_NAME_LEN: usize = 253;
+const MAX_NAMESPACE_LEN: usize = 63;
+
+/// A document that cannot be identified, so that no single resource can be refused for it.
+#[derive(Debug, PartialEq)]
+pub struct DocumentError {
+    pub field: FieldPath,
+    pub message: String,
+}
+
+fn unidentified<T>(field: &str, message: impl Into<String>) -> Result<T, DocumentError> {
+    Err(DocumentError { field: field.into(), message: message.into() })
+}
+
+/// `None` for a document that is none of our business.
+pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>, DocumentError> {
+    let Some(kind) = recognise(document)? else { return Ok(None) };
+    let mut findings = Findings::default();
+    let name = read_name(kind, &document["metadata"], &mut findings)?;
+    let metadata: Metadata =
+        decode(&document["metadata"], "metadata".into(), Strangers::Warn, &mut findings).unwrap_or_default();
+    let created = metadata.creation_timestamp.get().and_then(|text| {
+        let remedy = "this is not a time; write it like 2026-01-31T12:00:00Z, or remove it";
+        text.parse::<Timestamp>().ok().or_else(|| findings.invalid("metadata.creationTimestamp", remedy))
+    });
+    if kind.is_ours() {
+        decode::<Envelope>(document, FieldPath::default(), Strangers::Refuse, &mut findings);
+    }
+    let spec = read_spec(kind, document, &mut findings);
+    let labels = metadata.labels.0.unwrap_or_default();
+    Ok(Some(Object {
+        fingerprint: fingerprint(document, &labels, created, &findings),
+        rank: Rank::new(Key { kind, name }, created),
+        labels,
+        spec,
+        findings,
+        origin,
+        rivals: Vec::new(),
+    }))
+}
+
+fn recognise(document: &Value) -> Result<Option<Kind>, DocumentError> {
+    let (api_version, written) = (document["apiVersion"].as_str(), document["kind"].as_str());
+    let kind = Kind::ALL.into_iter().find(|kind| written == Some(kind.as_str()));
+    let group = api_version.map(|version| version.split_once('/').map_or(version, |(group, _)| group));
+    let in_our_group = group.is_some_and(|group| closest(group, [OUR_GROUP]).is_some());
+    match (kind, written) {
+        (Some(kind), _) if api_version == Some(kind.api_version()) => Ok(Some(kind)),
+        // Other projects have kinds of the same names, under groups of their own.
+        (Some(kind), _)
+            if in_our_group || !group.is_some_and(|group| group.contains('.') && group != "discovery.k8s.io") =>
+        {
+            let expected = kind.api_version();
+            unidentified("apiVersion", format!("this is missing or wrong for {}; write `{expected}`", kind.as_str()))
+        }
+        (None, Some(written)) if in_our_group => {
+            let ours = Kind::ALL.into_iter().filter(|kind| kind.is_ours()).map(Kind::as_str);
+            let remedy = match closest(written, ours.clone()) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => format!("use {}", listed(ours, "or")),
+            };
+            unidentified("kind", format!("{OUR_GROUP} has no kind {}; {remedy}", quoted(written)))
+        }
+        (None, None) if in_our_group || (document.get("metadata").is_some() && document.get("spec").is_some()) => {
+            unidentified("kind", "this manifest has no kind; add one, such as `kind: StaticRoute`")
+        }
+        _ => Ok(None),
+    }
+}
+
+fn read_name(kind: Kind, metadata: &Value, findings: &mut Findings) -> Result<Name, DocumentError> {
+    let Some(name) = metadata["name"].as_str().filter(|name| !name.is_empty()) else {
+        let message = format!("this {} has no name, or one that is not text; add one, in quotes", kind.as_str());
+        return unidentified("metadata.name", message);
+    };
+    let namespace = match (kind, &metadata["namespace"]) {
+        (Kind::Namespace, _) => "",
+        (_, Value::String(namespace)) if !namespace.is_empty() => namespace,
+        (_, Value::Null | Value::String(_)) => "default",
+        _ => return unidentified("metadata.namespace", "this is not text; put it in quotes"),
+    };
+    if name.len() > MAX_NAME_LEN || !name.split('.').all(is_dns_label) {
+        let message =
+            format!("{} is not a valid name; use up to 253 lower-case letters, digits, `-` and `.`", quoted(name));
+        findings.refuse(Reason::Invalid, "metadata.name", message);
+    }
+    if kind != Kind::Namespace && (namespace.len() > MAX_NAMESPACE_LEN || !is_dns_label(namespace)) {
+        let message =
+            format!("{} is not a valid namespace; use up to 63 lower-case letters, digits and `-`", quoted(namespace));
+        findings.refuse(Reason::Invalid, "metadata.namespace", message);
+    }
+    Ok(Name::new(&printable(namespace, MAX_NAME_LEN), &printable(name, MAX_NAME_LEN)))
+}
+
+fn read_spec(kind: Kind, document: &Value, findings: &mut Findings) -> Spec {
+    fn ours<T: DeserializeOwned + Default>(document: &Value, findings: &mut Findings) -> T {
+        decode(&document["spec"], "spec".into(), Strangers::Refuse, findings).unwrap_or_default()
+    }
+    fn native<T: DeserializeOwned + Default>(document: &Value, findings: &mut Findings) -> T {
+        let content = content(document).map(|(key, value)| (key.clone(), value.clone())).collect();
+        decode(&Value::Object(content), FieldPath::default(), Strangers::Warn, findings).unwrap_or_default()
+    }
+    match kind {
+        Kind::EnvoyFleet => Spec::EnvoyFleet(ours(document, findings)),
+        Kind::CustomDomain => Spec::CustomDomain(ours(document, findings)),
+        Kind::Api => Spec::Api(ours(document, findings)),
+        Kind::StaticRoute => Spec::StaticRoute(ours(document, findings)),
+        Kind::Namespace => Spec::Namespace,
+        Kind::Service => Spec::Service(native(document, findings)),
+        Kind::EndpointSlice => Spec::EndpointSlice(native(document, findings)),
+    }
+}
+
+/// The top-level fields that describe the resource rather than identify it or report on it.
+fn content(document: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    let fields = document.as_object().into_iter().flatten();
+    fields.filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "status"))
+}
+
+fn fingerprint(document: &Value, labels: &Labels, created: Option<Timestamp>, findings: &Findings) -> u128 {
+    let content: Vec<_> = content(document).collect();
+    let relevant = (content, labels, created.map(Timestamp::as_nanosecond), format!("{findings:?}"));
+    xxh3_128(&serde_json::to_vec(&relevant).unwrap_or_default())
+}
+
+/// Read only to find stray top-level fields, which usually belong under `spec`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Envelope {
+    api_version: IgnoredAny,
+    kind: IgnoredAny,
+    metadata: IgnoredAny,
+    spec: IgnoredAny,
+    status: IgnoredAny,
+}
+
+/// The fields that Kubernetes adds are known, and ignored.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    labels: Lenient<Labels>,
+    creation_timestamp: Lenient<String>,
+    name: IgnoredAny,
+    namespace: IgnoredAny,
+    annotations: IgnoredAny,
+    cluster_name: IgnoredAny,
+    deletion_grace_period_seconds: IgnoredAny,
+    deletion_timestamp: IgnoredAny,
+    finalizers: IgnoredAny,
+    generate_name: IgnoredAny,
+    generation: IgnoredAny,
+    managed_fields: IgnoredAny,
+    owner_references: IgnoredAny,
+    resource_version: IgnoredAny,
+    self_link: IgnoredAny,
+    uid: IgnoredAny,
+}

@@ -1,0 +1,182 @@
+//! What is wrong with a resource, and where in it.
+
+use std::fmt;
+
+use crate::{model::Invalid, text::printable};
+
+const MAX_SHOWN_KEY_CHARS: usize = 120;
+
+/// A place in a resource, such as `spec.paths["/a"].get`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FieldPath(Vec<Segment>);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Segment {
+    Key(String),
+    Index(usize),
+}
+
+impl FieldPath {
+    pub fn key(&self, key: &str) -> Self {
+        self.with(Segment::Key(key.to_owned()))
+    }
+
+    pub fn index(&self, index: usize) -> Self {
+        self.with(Segment::Index(index))
+    }
+
+    fn with(&self, segment: Segment) -> Self {
+        Self(self.0.iter().cloned().chain([segment]).collect())
+    }
+
+    pub fn starts_with(&self, ancestor: &Self) -> bool {
+        self.0.starts_with(&ancestor.0)
+    }
+
+    /// The ancestor with `len` segments, if this path is that long.
+    pub fn ancestor(&self, len: usize) -> Option<Self> {
+        self.0.get(..len).map(|segments| Self(segments.to_vec()))
+    }
+
+    pub fn has_key(&self, keys: &[&str]) -> bool {
+        self.0.iter().any(|segment| matches!(segment, Segment::Key(key) if keys.contains(&key.as_str())))
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn segments(&self) -> &[Segment] {
+        &self.0
+    }
+}
+
+impl From<&str> for FieldPath {
+    /// From keys joined by dots.
+    fn from(dotted: &str) -> Self {
+        Self(dotted.split('.').map(|key| Segment::Key(key.to_owned())).collect())
+    }
+}
+
+impl fmt::Display for FieldPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_word = |key: &str| {
+            (1..MAX_SHOWN_KEY_CHARS).contains(&key.len())
+                && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        };
+        for (position, segment) in self.0.iter().enumerate() {
+            match segment {
+                Segment::Key(key) if is_word(key) => write!(f, "{}{key}", if position == 0 { "" } else { "." })?,
+                Segment::Key(key) => write!(f, "[\"{}\"]", printable(key, MAX_SHOWN_KEY_CHARS))?,
+                Segment::Index(index) => write!(f, "[{index}]")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Ordered by weight: a resource refused for several reasons reports the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    DuplicateResource,
+    NoFleet,
+    AmbiguousFleet,
+    FleetNotFound,
+    NotAllowedByFleet,
+    Invalid,
+    DomainConflict,
+    Unsupported,
+    BackendNotFound,
+    RouteConflict,
+    DuplicateDefault,
+}
+
+impl Reason {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::DuplicateResource => "DuplicateResource",
+            Self::NoFleet => "NoFleet",
+            Self::AmbiguousFleet => "AmbiguousFleet",
+            Self::FleetNotFound => "FleetNotFound",
+            Self::NotAllowedByFleet => "NotAllowedByFleet",
+            Self::Invalid => "Invalid",
+            Self::DomainConflict => "DomainConflict",
+            Self::Unsupported => "Unsupported",
+            Self::BackendNotFound => "BackendNotFound",
+            Self::RouteConflict => "RouteConflict",
+            Self::DuplicateDefault => "DuplicateDefault",
+        }
+    }
+}
+
+/// Why a resource, or a part of it, is not served. The message gives the cause, then the remedy.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Refusal {
+    pub reason: Reason,
+    pub field: FieldPath,
+    pub message: String,
+    /// For a misspelt field, the one that was probably meant. It counts as unreadable too.
+    pub meant: Option<FieldPath>,
+}
+
+impl Refusal {
+    pub fn new(reason: Reason, field: impl Into<FieldPath>, message: impl Into<String>) -> Self {
+        Self { reason, field: field.into(), message: message.into(), meant: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Warning {
+    pub field: FieldPath,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Findings {
+    pub refusals: Vec<Refusal>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Findings {
+    pub fn refuse(&mut self, reason: Reason, field: impl Into<FieldPath>, message: impl Into<String>) {
+        self.refusals.push(Refusal::new(reason, field, message));
+    }
+
+    /// Records a refusal and gives `None`, for the value that could not be built.
+    pub fn invalid<T>(&mut self, field: impl Into<FieldPath>, message: impl Into<String>) -> Option<T> {
+        self.refuse(Reason::Invalid, field, message);
+        None
+    }
+
+    /// The parsed value, or a refusal of `field`.
+    pub fn check<T>(&mut self, field: impl Into<FieldPath>, parsed: Result<T, Invalid>) -> Option<T> {
+        parsed.map_or_else(|error| self.invalid(field, error.0), Some)
+    }
+
+    pub fn warn(&mut self, field: impl Into<FieldPath>, message: impl Into<String>) {
+        self.warnings.push(Warning { field: field.into(), message: message.into() });
+    }
+
+    pub fn is_refused(&self) -> bool {
+        !self.refusals.is_empty()
+    }
+
+    /// Whether `field`, something in it or something around it is refused or misspelt.
+    pub fn touch(&self, field: impl Into<FieldPath>) -> bool {
+        let field = field.into();
+        let mut places = self.refusals.iter().flat_map(|refusal| refusal.meant.iter().chain([&refusal.field]));
+        places.any(|place| place.starts_with(&field) || (!place.is_root() && field.starts_with(place)))
+    }
+
+    /// Sorts, drops repeats, and keeps at most `limit` of each sort.
+    pub fn tidy(&mut self, limit: usize) {
+        fn tidy<T: Ord>(items: &mut Vec<T>, limit: usize) {
+            items.sort();
+            items.dedup();
+            items.truncate(limit);
+            items.shrink_to_fit();
+        }
+        tidy(&mut self.refusals, limit);
+        tidy(&mut self.warnings, limit);
+    }
+}

@@ -1,0 +1,139 @@
+//! What users write: the kinds that we read, and their decoding from a JSON value.
+
+mod decode;
+mod document;
+mod finding;
+pub mod fleet;
+mod origin;
+pub mod route;
+pub mod yaml;
+
+use std::{fmt, sync::Arc};
+
+use jiff::Timestamp;
+use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
+
+pub use decode::Lenient;
+pub use document::read_document;
+pub use finding::{FieldPath, Findings, Reason, Refusal};
+pub use origin::{LineKey, Lines, Origin, Place};
+
+use crate::model::{Labels, Name};
+
+/// `Api` orders before `StaticRoute`, as the conflict rule requires.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    EnvoyFleet,
+    CustomDomain,
+    Api,
+    StaticRoute,
+    Namespace,
+    Service,
+    EndpointSlice,
+}
+
+impl Kind {
+    pub const ALL: [Self; 7] = [
+        Self::EnvoyFleet,
+        Self::CustomDomain,
+        Self::Api,
+        Self::StaticRoute,
+        Self::Namespace,
+        Self::Service,
+        Self::EndpointSlice,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::EnvoyFleet => "EnvoyFleet",
+            Self::CustomDomain => "CustomDomain",
+            Self::Api => "API",
+            Self::StaticRoute => "StaticRoute",
+            Self::Namespace => "Namespace",
+            Self::Service => "Service",
+            Self::EndpointSlice => "EndpointSlice",
+        }
+    }
+
+    pub fn api_version(self) -> &'static str {
+        match self {
+            Self::Namespace | Self::Service => "v1",
+            Self::EndpointSlice => "discovery.k8s.io/v1",
+            _ => "gateway.kusk.io/v1alpha1",
+        }
+    }
+
+    /// False for Kubernetes' own kinds, which only support ours.
+    pub fn is_ours(self) -> bool {
+        self < Self::Namespace
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub kind: Kind,
+    /// A Namespace has an empty namespace.
+    pub name: Name,
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            Kind::Namespace => write!(f, "Namespace {}", self.name.name),
+            kind => write!(f, "{} {}", kind.as_str(), self.name),
+        }
+    }
+}
+
+/// Who wins a conflict: the smaller. That is the older, then by kind, namespace and name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    created: Timestamp,
+    pub key: Key,
+}
+
+impl Rank {
+    /// A resource without a creation time counts as the newest.
+    pub fn new(key: Key, created: Option<Timestamp>) -> Self {
+        Self { created: created.unwrap_or(Timestamp::MAX), key }
+    }
+}
+
+/// A resource as far as it could be decoded.
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub rank: Rank,
+    pub labels: Labels,
+    pub spec: Spec,
+    /// What could not be decoded. A field named here is absent from `spec`.
+    pub findings: Findings,
+    /// A hash of all that affects the result, so that a move or a reformat is no change.
+    pub fingerprint: u128,
+    pub origin: Origin,
+    /// Other, differing definitions of the same resource.
+    pub rivals: Vec<Arc<Object>>,
+}
+
+impl Object {
+    pub fn key(&self) -> &Key {
+        &self.rank.key
+    }
+}
+
+/// What a source tells the engine.
+#[derive(Clone, Debug)]
+pub enum Event {
+    Put(Arc<Object>),
+    Delete(Key),
+}
+
+#[derive(Clone, Debug)]
+pub enum Spec {
+    EnvoyFleet(Box<fleet::EnvoyFleetSpec>),
+    CustomDomain(Box<fleet::CustomDomainSpec>),
+    Api(Box<route::ApiSpec>),
+    StaticRoute(Box<route::StaticRouteSpec>),
+    Namespace,
+    Service(Box<Service>),
+    EndpointSlice(Box<EndpointSlice>),
+}

@@ -1,0 +1,111 @@
+//! The process's listening sockets, and its end.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    task::JoinSet,
+};
+use tokio_util::sync::CancellationToken;
+use tonic::transport::server::TcpIncoming;
+use tracing::info;
+
+use crate::{
+    admin,
+    control::Control,
+    render::{self, SHARED_TABLE},
+    snapshot::{ResourceType, Snapshot},
+    xds::Discovery,
+};
+
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(30);
+/// Long, since Envoy answers pings on the thread that applies large updates.
+const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(30);
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Server {
+    pub xds_address: SocketAddr,
+    pub shutdown: CancellationToken,
+    tasks: JoinSet<anyhow::Result<()>>,
+}
+
+impl Server {
+    /// Probes are answered at once. Envoys wait in the socket's backlog until the first load is complete.
+    pub async fn start(control: &Arc<Control>, xds: SocketAddr, admin: SocketAddr) -> anyhow::Result<Self> {
+        let xds = bind(xds, "--xds-addr").await?;
+        let admin = bind(admin, "--admin-addr").await?;
+        let mut server =
+            Self { xds_address: xds.local_addr()?, shutdown: CancellationToken::new(), tasks: JoinSet::new() };
+        server.stop_on_signals()?;
+        info!(xds = %server.xds_address, admin = %admin.local_addr()?, "listening");
+
+        let stopped = server.shutdown.clone().cancelled_owned();
+        let serving = axum::serve(admin, admin::router(control.clone())).with_graceful_shutdown(stopped);
+        server.spawn(async { serving.await.context("the admin server failed") });
+        server.spawn(serve_xds(xds, control.clone(), server.shutdown.clone()));
+        Ok(server)
+    }
+
+    fn stop_on_signals(&self) -> anyhow::Result<()> {
+        for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
+            let (mut signal, shutdown) = (signal(kind)?, self.shutdown.clone());
+            tokio::spawn(async move {
+                signal.recv().await;
+                shutdown.cancel();
+            });
+        }
+        Ok(())
+    }
+
+    /// The task must end soon after `shutdown`. If it ends before, the process does.
+    pub fn spawn(&mut self, task: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
+        self.tasks.spawn(task);
+    }
+
+    /// Runs until a signal or a failure. Envoys keep what they have either way.
+    pub async fn run(mut self) -> anyhow::Result<()> {
+        let first = tokio::select! {
+            () = self.shutdown.cancelled() => Ok(()),
+            Some(ended) = self.tasks.join_next() => ended.context("a task stopped unexpectedly").flatten(),
+        };
+        info!("shutting down");
+        self.shutdown.cancel();
+        _ = tokio::time::timeout(SHUTDOWN_PATIENCE, async { while self.tasks.join_next().await.is_some() {} }).await;
+        first
+    }
+}
+
+pub async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
+    let bound = TcpListener::bind(address).await;
+    bound
+        .map_err(|error| anyhow::anyhow!("cannot listen on {address}: {error}; free it, or choose another with {flag}"))
+}
+
+async fn serve_xds(listener: TcpListener, control: Arc<Control>, shutdown: CancellationToken) -> anyhow::Result<()> {
+    let mut batches = control.batches();
+    if shutdown.run_until_cancelled(batches.wait_for(|count| *count > 0)).await.is_none() {
+        return Ok(());
+    }
+    info!("ready");
+    let (hub, registry) = (control.hub.clone(), control.registry.clone());
+    let discovery = Discovery { hub, registry, farewell: Arc::new(farewell()), shutdown: shutdown.clone() };
+    tonic::transport::Server::builder()
+        .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
+        .http2_keepalive_timeout(Some(KEEPALIVE_TIMEOUT))
+        .serve_with_incoming_shutdown(
+            discovery.into_service(),
+            TcpIncoming::from(listener).with_nodelay(Some(true)),
+            shutdown.cancelled_owned(),
+        )
+        .await
+        .context("the xDS server failed")
+}
+
+/// No listeners, and an empty table for the connections that are still draining.
+fn farewell() -> Snapshot {
+    let mut snapshot = Snapshot::default();
+    snapshot.set_mut(ResourceType::Routes).put(SHARED_TABLE, render::route_table(SHARED_TABLE, [].iter()).into());
+    snapshot
+}

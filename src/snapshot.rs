@@ -1,0 +1,176 @@
+//! All that one fleet's Envoys should hold. Immutable, encoded once and shared by every stream.
+
+use std::{fmt, ops::Index, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use imbl::{OrdMap, ordmap::DiffItem};
+use xxhash_rust::xxh3::xxh3_128;
+
+pub type ResourceName = Arc<str>;
+
+/// In the order in which a change is sent: what is referred to comes before what refers to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ResourceType {
+    Cluster,
+    Endpoints,
+    Listener,
+    Routes,
+}
+
+impl ResourceType {
+    pub const ALL: [Self; 4] = [Self::Cluster, Self::Endpoints, Self::Listener, Self::Routes];
+
+    pub fn url(self) -> &'static str {
+        match self {
+            Self::Cluster => "type.googleapis.com/envoy.config.cluster.v3.Cluster",
+            Self::Endpoints => "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
+            Self::Listener => "type.googleapis.com/envoy.config.listener.v3.Listener",
+            Self::Routes => "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
+        }
+    }
+
+    pub fn from_url(url: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.url() == url)
+    }
+
+    pub fn service(self) -> &'static str {
+        match self {
+            Self::Cluster => "CDS",
+            Self::Endpoints => "EDS",
+            Self::Listener => "LDS",
+            Self::Routes => "RDS",
+        }
+    }
+}
+
+/// A hash of content, so equal on every replica and after every restart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Version(u128);
+
+impl Version {
+    pub fn parse(text: &str) -> Option<Self> {
+        u128::from_str_radix(text, 16).ok().map(Self)
+    }
+
+    /// The version of a set. A sum ignores order, and a member is taken out as cheaply as put in.
+    pub fn with(self, member: Self) -> Self {
+        Self(self.0.wrapping_add(member.0))
+    }
+
+    fn without(self, member: Self) -> Self {
+        Self(self.0.wrapping_sub(member.0))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+/// One encoded Envoy resource.
+#[derive(Clone, Debug)]
+pub struct Resource {
+    pub version: Version,
+    pub bytes: Bytes,
+}
+
+impl From<Vec<u8>> for Resource {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { version: Version(xxh3_128(&bytes)), bytes: bytes.into_boxed_slice().into() }
+    }
+}
+
+impl PartialEq for Resource {
+    fn eq(&self, other: &Self) -> bool {
+        self.version == other.version
+    }
+}
+
+/// The resources of one type. A copy shares all that it does not change.
+#[derive(Clone, Debug, Default)]
+pub struct ResourceSet {
+    members: OrdMap<ResourceName, Resource>,
+    version: Version,
+}
+
+pub enum Change<'a> {
+    Added(&'a ResourceName, &'a Resource),
+    Updated(&'a ResourceName),
+    Removed(&'a ResourceName, &'a Resource),
+}
+
+impl ResourceSet {
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    pub fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    pub fn get(&self, name: &str) -> Option<(&ResourceName, &Resource)> {
+        self.members.get_key_value(name)
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.members.contains_key(name)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&ResourceName, &Resource)> {
+        self.members.iter()
+    }
+
+    pub fn put(&mut self, name: &str, resource: Resource) {
+        let (name, old_version) = match self.get(name) {
+            Some((_, old)) if *old == resource => return,
+            Some((name, old)) => (name.clone(), old.version),
+            None => (name.into(), Version::default()),
+        };
+        self.version = self.version.without(old_version).with(resource.version);
+        self.members.insert(name, resource);
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        if let Some((_, old)) = self.get(name) {
+            self.version = self.version.without(old.version);
+            self.members.remove(name);
+        }
+    }
+
+    /// Costs what changed, not the size of the set, if `newer` descends from this one.
+    pub fn changes_to<'a>(&'a self, newer: &'a Self) -> impl Iterator<Item = Change<'a>> {
+        self.members.diff(&newer.members).map(|item| match item {
+            DiffItem::Add(name, resource) => Change::Added(name, resource),
+            DiffItem::Update { new: (name, _), .. } => Change::Updated(name),
+            DiffItem::Remove(name, resource) => Change::Removed(name, resource),
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    sets: [ResourceSet; ResourceType::ALL.len()],
+    /// How long a request routed by this snapshot may go on retrying, and so need its cluster.
+    pub retry_window: Duration,
+    /// Grows with each change. It has a meaning only within this process.
+    pub revision: u64,
+}
+
+impl Snapshot {
+    pub fn set_mut(&mut self, kind: ResourceType) -> &mut ResourceSet {
+        &mut self.sets[kind as usize]
+    }
+
+    pub fn version(&self) -> Version {
+        self.sets.iter().fold(Version::default(), |sum, set| sum.with(set.version))
+    }
+}
+
+impl Index<ResourceType> for Snapshot {
+    type Output = ResourceSet;
+
+    fn index(&self, kind: ResourceType) -> &ResourceSet {
+        &self.sets[kind as usize]
+    }
+}

@@ -1,0 +1,80 @@
+//! Helpers for messages that people read.
+
+const MAX_QUOTED_CHARS: usize = 80;
+
+/// A user's text in backticks, cut short and with control characters escaped, so that it cannot
+/// forge a log line or drive a terminal.
+pub fn quoted(text: &str) -> String {
+    format!("`{}`", printable(text, MAX_QUOTED_CHARS))
+}
+
+pub fn printable(text: &str, max_chars: usize) -> String {
+    let mut shown = String::new();
+    let mut chars = text.chars();
+    for c in chars.by_ref().take(max_chars) {
+        // Escaping makes invisible characters, such as a no-break space, visible too.
+        if c.is_ascii_graphic() { shown.push(c) } else { shown.extend(c.escape_debug()) }
+    }
+    if chars.next().is_some() {
+        shown.push('…');
+    }
+    shown
+}
+
+/// The known word that `written` is most likely a misspelling of.
+pub fn closest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // Letter case and word separators are the commonest slips, so they cost nothing.
+    let fold = |word: &str| word.replace(['_', '-'], "").to_lowercase();
+    if written.len() > MAX_QUOTED_CHARS {
+        return None;
+    }
+    let written = fold(written);
+    let allowed_edits = (written.len() / 4).clamp(1, 3);
+    known
+        .into_iter()
+        .map(|word| (strsim::osa_distance(&written, &fold(word)), word))
+        .filter(|(edits, _)| *edits <= allowed_edits)
+        .min()
+        .map(|(_, word)| word)
+}
+
+/// `` `a`, `b` or `c` ``, cut short after a screenful.
+pub fn listed<T: ToString>(items: impl IntoIterator<Item = T>, conjunction: &str) -> String {
+    const MAX_ITEMS: usize = 24;
+    let mut items = items.into_iter();
+    let mut shown: Vec<_> = items.by_ref().take(MAX_ITEMS).map(|item| quoted(&item.to_string())).collect();
+    match items.count() {
+        0 => {}
+        more => shown.push(format!("{more} more")),
+    }
+    match shown.split_last() {
+        Some((last, [])) => last.clone(),
+        Some((last, others)) => format!("{} {conjunction} {last}", others.join(", ")),
+        None => "none".to_owned(),
+    }
+}
+
+/// `1 route`, `2 routes`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quoting_defuses_control_characters_and_keeps_the_rest() {
+        assert_eq!(quoted("a\n\u{1b}[31m\u{a0}é \\d\""), "`a\\n\\u{1b}[31m\\u{a0}é \\d\"`");
+        assert!(quoted(&"x".repeat(500)).ends_with("x…`"));
+    }
+
+    #[test]
+    fn only_a_near_miss_is_suggested() {
+        let known = ["hosts", "auth", "request_timeout"];
+        assert_eq!(closest("host", known), Some("hosts"));
+        assert_eq!(closest("auht", known), Some("auth"));
+        assert_eq!(closest("requestTimeout", known), Some("request_timeout"));
+        assert_eq!(closest("colour", known), None);
+    }
+}

@@ -1,0 +1,17 @@
+//! The xDS protocol: ADS streams, the order of pushes, and what each Envoy has acknowledged.
+//! It knows snapshots, and nothing of routes.
+
+mod channel;
+mod hub;
+mod registry;
+mod service;
+mod session;
+mod subscription;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+pub use hub::Hub;
+pub use registry::{Connection, Registry, SyncState};
+pub use service::Discovery;
+pub use wire::Protocol;

@@ -1,0 +1,143 @@
+//! Who is connected, and what each has accepted or rejected.
+
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use dashmap::DashMap;
+use envoy_types::pb::envoy::config::core::v3::{Node, node::UserAgentVersionType};
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use super::{Protocol, session::Report};
+use crate::{snapshot::ResourceType, text::printable};
+
+const MAX_NODE_CHARS: usize = 320;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SyncState {
+    #[default]
+    Syncing,
+    Synced,
+    Rejected,
+    UnknownFleet,
+}
+
+impl SyncState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Syncing => "Syncing",
+            Self::Synced => "Synced",
+            Self::Rejected => "Rejected",
+            Self::UnknownFleet => "UnknownFleet",
+        }
+    }
+}
+
+/// The texts are the client's own claims, made safe to print.
+#[derive(Clone, Debug)]
+pub struct Connection {
+    pub node: String,
+    pub fleet: String,
+    pub envoy_version: String,
+    pub address: Option<SocketAddr>,
+    pub protocol: Protocol,
+    pub since: Timestamp,
+    pub report: Report,
+}
+
+impl Connection {
+    pub(super) fn new(node: &Node, address: Option<SocketAddr>, protocol: Protocol) -> Self {
+        let envoy_version = match &node.user_agent_version_type {
+            Some(UserAgentVersionType::UserAgentVersion(version)) => printable(version, MAX_NODE_CHARS),
+            Some(UserAgentVersionType::UserAgentBuildVersion(build)) => build
+                .version
+                .map(|it| format!("{}.{}.{}", it.major_number, it.minor_number, it.patch))
+                .unwrap_or_default(),
+            None => String::new(),
+        };
+        Self {
+            node: printable(&node.id, MAX_NODE_CHARS),
+            fleet: printable(&node.cluster, MAX_NODE_CHARS),
+            envoy_version,
+            address,
+            protocol,
+            since: Timestamp::now(),
+            report: Report::default(),
+        }
+    }
+}
+
+type PerType = [AtomicU64; ResourceType::ALL.len()];
+
+#[derive(Default)]
+pub struct Registry {
+    connections: DashMap<u64, Connection>,
+    changes: watch::Sender<()>,
+    streams_opened: AtomicU64,
+    responses: PerType,
+    nacks: PerType,
+}
+
+impl Registry {
+    pub(super) fn register(self: &Arc<Self>, connection: Connection) -> Registration {
+        let id = self.streams_opened.fetch_add(1, Relaxed);
+        self.connections.insert(id, connection);
+        self.changes.send_replace(());
+        Registration { registry: self.clone(), id }
+    }
+
+    /// Marked as changed whenever an Envoy comes, goes or makes progress.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Ordered by fleet, node and age.
+    pub fn connections(&self) -> Vec<Connection> {
+        let mut all: Vec<_> = self.connections.iter().map(|entry| entry.value().clone()).collect();
+        all.sort_by(|a, b| (&a.fleet, &a.node, a.since).cmp(&(&b.fleet, &b.node, b.since)));
+        all
+    }
+
+    pub fn responses(&self, kind: ResourceType) -> u64 {
+        self.responses[kind as usize].load(Relaxed)
+    }
+
+    pub fn nacks(&self, kind: ResourceType) -> u64 {
+        self.nacks[kind as usize].load(Relaxed)
+    }
+}
+
+/// A stream's entry, which goes when this is dropped.
+pub(super) struct Registration {
+    registry: Arc<Registry>,
+    id: u64,
+}
+
+impl Registration {
+    pub fn update(&self, report: Report) {
+        if let Some(mut connection) = self.registry.connections.get_mut(&self.id) {
+            connection.report = report;
+        }
+        self.registry.changes.send_replace(());
+    }
+
+    pub fn count_response(&self, kind: ResourceType) {
+        self.registry.responses[kind as usize].fetch_add(1, Relaxed);
+    }
+
+    pub fn count_nack(&self, kind: ResourceType) {
+        self.registry.nacks[kind as usize].fetch_add(1, Relaxed);
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.registry.connections.remove(&self.id);
+        self.registry.changes.send_replace(());
+    }
+}

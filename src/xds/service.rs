@@ -1,0 +1,193 @@
+//! The gRPC service: a task for each stream, which feeds its [`Session`] and sends what that gives.
+
+use std::{
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DiscoveryRequest};
+use tokio::{sync::mpsc, time};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
+use tonic::{Status, Streaming};
+use tracing::{Instrument, debug, info, info_span, warn};
+
+use self::generated::aggregated_discovery_service_server::{
+    AggregatedDiscoveryService, AggregatedDiscoveryServiceServer,
+};
+use super::{
+    Connection, Hub, Registry,
+    hub::Follower,
+    registry::Registration,
+    session::{Report, Session},
+    wire::{DeltaResponse, WireRequest, WorldResponse},
+};
+use crate::snapshot::{ResourceType, Snapshot};
+
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/envoy.service.discovery.v3.AggregatedDiscoveryService.rs"));
+}
+
+const MAX_REQUEST_BYTES: usize = 32 << 20;
+const MAX_SUBSCRIBED_NAMES: usize = 500_000;
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Enough for one response of each type to leave in one write. A stalled client holds no more.
+const QUEUED_RESPONSES: usize = 4;
+
+#[derive(Clone)]
+pub struct Discovery {
+    pub hub: Arc<Hub>,
+    pub registry: Arc<Registry>,
+    /// What the Envoys of a deleted fleet are left with.
+    pub farewell: Arc<Snapshot>,
+    pub shutdown: CancellationToken,
+}
+
+type Responses<T> = ReceiverStream<Result<T, Status>>;
+type Reply<T> = Result<tonic::Response<Responses<T>>, Status>;
+
+#[tonic::async_trait]
+impl AggregatedDiscoveryService for Discovery {
+    type StreamAggregatedResourcesStream = Responses<WorldResponse>;
+    type DeltaAggregatedResourcesStream = Responses<DeltaResponse>;
+
+    async fn state_of_the_world(&self, request: tonic::Request<Streaming<DiscoveryRequest>>) -> Reply<WorldResponse> {
+        self.open(request)
+    }
+
+    async fn delta(&self, request: tonic::Request<Streaming<DeltaDiscoveryRequest>>) -> Reply<DeltaResponse> {
+        self.open(request)
+    }
+}
+
+impl Discovery {
+    pub fn into_service(self) -> AggregatedDiscoveryServiceServer<Self> {
+        AggregatedDiscoveryServiceServer::new(self).max_decoding_message_size(MAX_REQUEST_BYTES)
+    }
+
+    fn open<R: WireRequest>(&self, request: tonic::Request<Streaming<R>>) -> Reply<R::Response> {
+        let (responses, receiver) = mpsc::channel(QUEUED_RESPONSES);
+        let discovery = self.clone();
+        tokio::spawn(async move {
+            let peer = request.remote_addr();
+            let outcome = tokio::select! {
+                outcome = discovery.serve(peer, request.into_inner(), &responses) => outcome,
+                () = responses.closed() => Ok(()),
+                () = discovery.shutdown.cancelled() => Err(Status::unavailable("fleetgate is shutting down")),
+            };
+            if let Err(status) = outcome {
+                // A client that has stopped reading would not see it.
+                _ = responses.try_send(Err(status));
+            }
+        });
+        Ok(tonic::Response::new(ReceiverStream::new(receiver)))
+    }
+
+    async fn serve<R: WireRequest>(
+        &self,
+        peer: Option<SocketAddr>,
+        mut requests: Streaming<R>,
+        responses: &mpsc::Sender<Result<R::Response, Status>>,
+    ) -> Result<(), Status> {
+        let first = time::timeout(FIRST_REQUEST_TIMEOUT, requests.message()).await;
+        let Some(first) = first.map_err(|_| Status::deadline_exceeded("no request came"))?? else { return Ok(()) };
+        let Some(node) = first.node().filter(|node| !node.cluster.is_empty()) else {
+            return Err(Status::invalid_argument(
+                "node.cluster is empty; set it to the fleet's id, `<name>.<namespace>`",
+            ));
+        };
+        let connection = Connection::new(node, peer, R::PROTOCOL);
+        let span = info_span!("envoy", fleet = %connection.fleet, node = %connection.node);
+        span.in_scope(|| info!(protocol = R::PROTOCOL.as_str(), version = %connection.envoy_version, "connected"));
+        let mut stream = Stream {
+            follower: self.hub.follow(&connection.fleet),
+            registration: self.registry.register(connection),
+            session: Session::new(R::PROTOCOL),
+            farewell: &self.farewell,
+            report: Report::default(),
+        };
+        let outcome = stream.run(first, requests, responses).instrument(span.clone()).await;
+        span.in_scope(|| info!("disconnected"));
+        outcome
+    }
+}
+
+struct Stream<'a> {
+    follower: Follower,
+    registration: Registration,
+    session: Session,
+    farewell: &'a Arc<Snapshot>,
+    report: Report,
+}
+
+impl Stream<'_> {
+    async fn run<R: WireRequest>(
+        &mut self,
+        first: R,
+        mut requests: Streaming<R>,
+        responses: &mpsc::Sender<Result<R::Response, Status>>,
+    ) -> Result<(), Status> {
+        self.take_snapshot();
+        self.receive(first)?;
+        loop {
+            while let Some(response) = self.session.next_response(Instant::now()) {
+                debug!(r#type = response.kind.service(), version = %response.version, resources = response.resources.len(), "sending");
+                self.registration.count_response(response.kind);
+                self.publish_report();
+                if responses.send(Ok(response.into())).await.is_err() {
+                    return Ok(());
+                }
+            }
+            self.publish_report();
+            let deadline = self.session.deadline(Instant::now());
+            tokio::select! {
+                request = requests.message() => match request? {
+                    Some(request) => self.receive(request)?,
+                    None => return Ok(()),
+                },
+                Ok(()) = self.follower.receiver.changed() => self.take_snapshot(),
+                () = async { time::sleep_until(deadline.unwrap_or_else(Instant::now).into()).await }, if deadline.is_some() => {}
+            }
+        }
+    }
+
+    fn take_snapshot(&mut self) {
+        let snapshot = self.follower.receiver.borrow_and_update().clone();
+        if snapshot.is_none() {
+            warn!(
+                "this Envoy's fleet does not exist; it is served when an EnvoyFleet with the id in its node.cluster appears"
+            );
+        }
+        self.session.set_snapshot(snapshot, self.farewell);
+    }
+
+    fn receive(&mut self, request: impl WireRequest) -> Result<(), Status> {
+        let Some(request) = request.into_request() else { return Ok(()) };
+        if request.error.is_some() {
+            self.registration.count_nack(request.kind);
+        }
+        self.session.receive(request);
+        if self.session.subscribed_names() > MAX_SUBSCRIBED_NAMES {
+            return Err(Status::resource_exhausted(format!(
+                "a stream may subscribe to {MAX_SUBSCRIBED_NAMES} names at most"
+            )));
+        }
+        Ok(())
+    }
+
+    fn publish_report(&mut self) {
+        let report = self.session.report();
+        if report == self.report {
+            return;
+        }
+        for (kind, (old, new)) in ResourceType::ALL.into_iter().zip(self.report.progress.iter().zip(&report.progress)) {
+            let [old, new] = [old, new].map(|progress| progress.as_ref().and_then(|it| it.rejected.as_ref()));
+            if let Some((version, error)) = new.filter(|_| old != new) {
+                warn!(r#type = kind.service(), %version, "Envoy rejected an update: {error}");
+            }
+        }
+        self.registration.update(report.clone());
+        self.report = report;
+    }
+}

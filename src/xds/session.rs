@@ -1,0 +1,296 @@
+//! One stream's way from snapshot to snapshot: make before break. It does no I/O.
+//!
+//! Clusters and their endpoints go first. Listeners and routes follow when those are acknowledged.
+//! Clusters that are no longer needed go last, once no request can still be on its way to them.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::{
+    channel::{Channel, Progress},
+    registry::SyncState,
+    wire::{Protocol, Request, Response},
+};
+use crate::snapshot::{
+    ResourceName,
+    ResourceType::{self, Cluster, Endpoints, Listener, Routes},
+    Snapshot,
+};
+
+/// One slow cluster holds back every CDS ACK, and must not hold back every route for long.
+pub const WARMING_PATIENCE: Duration = Duration::from_secs(5);
+/// Changes that come while Envoy is busy with the last one are sent as one, but no later than this.
+const ROUTES_PATIENCE: Duration = Duration::from_secs(1);
+/// How long a returning client gets to ask for clusters, before we take it that it wants none.
+const RESUMING_PATIENCE: Duration = Duration::from_millis(500);
+/// An RDS ACK comes from Envoy's main thread. Its workers, and requests already routed, lag behind.
+pub const REMOVAL_GRACE: Duration = Duration::from_secs(2);
+const MAX_REMOVAL_GRACE: Duration = Duration::from_secs(600);
+/// Removals that fall due this close together are sent as one.
+const REMOVAL_BATCH: Duration = Duration::from_millis(250);
+
+const ROUTING_TYPES: [ResourceType; 2] = [Listener, Routes];
+
+/// A snapshot, numbered in the order in which this stream saw them.
+#[derive(Clone)]
+struct Step {
+    snapshot: Arc<Snapshot>,
+    number: u64,
+}
+
+/// Clusters have been offered, and the routes that use them wait.
+struct Warming {
+    step: Step,
+    since: Instant,
+    awaited: HashSet<(ResourceType, ResourceName)>,
+}
+
+/// What the registry shows of a stream.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    pub state: SyncState,
+    pub progress: [Option<Progress>; ResourceType::ALL.len()],
+}
+
+pub struct Session {
+    channels: [Channel; ResourceType::ALL.len()],
+    nonce: u64,
+    latest: Option<Step>,
+    fleet_exists: bool,
+    endpoints_step: u64,
+    clusters_step: u64,
+    warming: Option<Warming>,
+    /// Whose listeners and routes are offered, and since when.
+    released: Option<(Step, Instant)>,
+    /// The client came with routes, which must not change until their new clusters are warm.
+    holds_first_routes: bool,
+    removal_is_unscheduled: bool,
+    retry_window: Duration,
+    removals: VecDeque<(Instant, u64)>,
+}
+
+impl Session {
+    pub fn new(protocol: Protocol) -> Self {
+        Self {
+            channels: ResourceType::ALL.map(|kind| Channel::new(kind, protocol)),
+            nonce: 0,
+            latest: None,
+            fleet_exists: false,
+            endpoints_step: 0,
+            clusters_step: 0,
+            warming: None,
+            released: None,
+            holds_first_routes: false,
+            removal_is_unscheduled: false,
+            retry_window: Duration::ZERO,
+            removals: VecDeque::new(),
+        }
+    }
+
+    fn channel(&self, kind: ResourceType) -> &Channel {
+        &self.channels[kind as usize]
+    }
+
+    fn channel_mut(&mut self, kind: ResourceType) -> &mut Channel {
+        &mut self.channels[kind as usize]
+    }
+
+    /// `None` while the fleet does not exist. A client that was never served then gets nothing; one
+    /// that was gets `farewell`, so that it stops serving the fleet's routes.
+    pub fn set_snapshot(&mut self, snapshot: Option<Arc<Snapshot>>, farewell: &Arc<Snapshot>) {
+        self.fleet_exists = snapshot.is_some();
+        let number = self.latest.as_ref().map_or(1, |latest| latest.number + 1);
+        let snapshot = snapshot.or_else(|| self.latest.as_ref().map(|_| farewell.clone()));
+        self.latest = snapshot.map(|snapshot| Step { snapshot, number });
+    }
+
+    pub fn receive(&mut self, request: Request) {
+        let kind = request.kind;
+        let clusters_were_requested = self.channel(Cluster).is_subscribed();
+        let answered = self.channel_mut(kind).receive(request, clusters_were_requested);
+        if let Some(warming) = &mut self.warming {
+            answered.into_iter().for_each(|name| _ = warming.awaited.remove(&(kind, name)));
+        }
+        if self.channel(kind).is_resuming() {
+            self.holds_first_routes |= self.released.is_none();
+            self.removal_is_unscheduled = true;
+        }
+    }
+
+    pub fn subscribed_names(&self) -> usize {
+        self.channels.iter().map(Channel::subscribed_names).sum()
+    }
+
+    /// Call it until it gives `None`, after every request, snapshot and deadline.
+    pub fn next_response(&mut self, now: Instant) -> Option<Response> {
+        let latest = self.latest.clone()?;
+        loop {
+            if self.endpoints_step != latest.number && self.channel(Endpoints).has_room() {
+                self.channel_mut(Endpoints).follow(&latest.snapshot[Endpoints], latest.number);
+                self.endpoints_step = latest.number;
+            }
+            if let Some(response) = ResourceType::ALL.into_iter().find_map(|kind| self.respond(kind)) {
+                return Some(response);
+            }
+            if !(self.release(now) || self.remove_clusters(now) || self.begin(&latest, now)) {
+                return None;
+            }
+        }
+    }
+
+    fn respond(&mut self, kind: ResourceType) -> Option<Response> {
+        let is_held = self.holds_first_routes && ROUTING_TYPES.contains(&kind);
+        if self.clusters_step == 0 || is_held {
+            return None;
+        }
+        let (response, names) = self.channels[kind as usize].respond(self.nonce + 1)?;
+        self.nonce += 1;
+        if kind == Cluster {
+            let names = names.to_vec();
+            self.await_clusters(names);
+        }
+        Some(response)
+    }
+
+    fn await_clusters(&mut self, mut names: Vec<ResourceName>) {
+        names.retain(|name| self.channel(Cluster).offers(name));
+        for name in names {
+            let has_endpoints = self.channel(Endpoints).offers(&name);
+            if has_endpoints {
+                // A changed cluster warms until it gets its endpoints again, and Envoy does not ask.
+                self.channel_mut(Endpoints).resend(&name);
+            }
+            if let Some(warming) = &mut self.warming {
+                warming.awaited.extend(has_endpoints.then(|| (Endpoints, name.clone())));
+                warming.awaited.insert((Cluster, name));
+            }
+        }
+    }
+
+    /// When the next change may start, if one may.
+    fn free_at(&self, now: Instant) -> Option<Instant> {
+        if !self.channels.iter().all(Channel::has_room) {
+            return None;
+        }
+        match (&self.warming, &self.released) {
+            (Some(_), _) => self.is_blocked().then_some(now),
+            (None, Some((_, since))) if !self.routing().all(Channel::is_quiet) => Some(*since + ROUTES_PATIENCE),
+            _ => Some(now),
+        }
+    }
+
+    fn routing(&self) -> impl Iterator<Item = &Channel> {
+        ROUTING_TYPES.into_iter().map(|kind| self.channel(kind))
+    }
+
+    fn begin(&mut self, latest: &Step, now: Instant) -> bool {
+        if self.clusters_step == latest.number || self.free_at(now).is_none_or(|at| at > now) {
+            return false;
+        }
+        self.channel_mut(Cluster).follow(&latest.snapshot[Cluster], latest.number);
+        if self.clusters_step == 0 {
+            // A new Envoy waits for its clusters by itself, and has no requests to lose.
+            self.offer_routes(latest);
+        }
+        self.clusters_step = latest.number;
+        let awaited = self.warming.take().map(|blocked| blocked.awaited).unwrap_or_default();
+        self.warming = Some(Warming { step: latest.clone(), since: now, awaited });
+        true
+    }
+
+    fn offer_routes(&mut self, step: &Step) {
+        ROUTING_TYPES.into_iter().for_each(|kind| self.channel_mut(kind).follow(&step.snapshot[kind], step.number));
+    }
+
+    /// Whether the new routes would leave a working cluster for one that the client rejected.
+    fn is_blocked(&self) -> bool {
+        let is_new = |name: &ResourceName| match &self.released {
+            Some((released, _)) => !released.snapshot[Cluster].contains(name),
+            None => self.holds_first_routes,
+        };
+        self.channel(Cluster).rejected_names().any(is_new)
+    }
+
+    /// When the waiting routes may go, if nothing more is heard from the client.
+    fn release_at(&self) -> Option<Instant> {
+        let warming = self.warming.as_ref().filter(|_| !self.is_blocked())?;
+        let patience = if !warming.awaited.is_empty() || self.channel(Cluster).has_debts() {
+            WARMING_PATIENCE
+        } else if self.holds_first_routes && !self.channel(Cluster).is_subscribed() {
+            // An Envoy that asks for endpoints but not for clusters is still warming one.
+            if self.channel(Endpoints).is_subscribed() { WARMING_PATIENCE } else { RESUMING_PATIENCE }
+        } else {
+            Duration::ZERO
+        };
+        Some(warming.since + patience)
+    }
+
+    fn release(&mut self, now: Instant) -> bool {
+        let is_due = self.release_at().is_some_and(|at| at <= now);
+        let Some(Warming { step, .. }) = self.warming.take_if(|_| is_due) else { return false };
+        self.offer_routes(&step);
+        let outgoing = self.released.as_ref().map_or(&step, |(released, _)| released);
+        self.retry_window = self.retry_window.max(outgoing.snapshot.retry_window);
+        self.released = Some((step, now));
+        self.holds_first_routes = false;
+        self.removal_is_unscheduled = true;
+        true
+    }
+
+    fn remove_clusters(&mut self, now: Instant) -> bool {
+        let Some(step) = self.released.as_ref().map(|(released, _)| released.number) else { return false };
+        let is_rejected = self.routing().any(Channel::is_rejected);
+        if self.removal_is_unscheduled && !is_rejected && self.routing().all(Channel::is_quiet) {
+            self.removal_is_unscheduled = false;
+            self.schedule_removal(step, now);
+        }
+        let Some((_, step)) = self.removals.pop_front_if(|(at, _)| *at <= now) else { return false };
+        if is_rejected {
+            self.removal_is_unscheduled = true;
+        } else {
+            [Cluster, Endpoints].into_iter().for_each(|kind| self.channel_mut(kind).retire(step));
+        }
+        true
+    }
+
+    fn schedule_removal(&mut self, step: u64, now: Instant) {
+        let window = std::mem::take(&mut self.retry_window);
+        if window.is_zero() && !self.channels.iter().any(Channel::has_kept) {
+            return;
+        }
+        // An entry with nothing to remove still delays later ones until the retries are over.
+        let at = now + (REMOVAL_GRACE + window).min(MAX_REMOVAL_GRACE);
+        match self.removals.back_mut() {
+            Some(last) if last.0 >= at => last.1 = step,
+            _ => self.removals.push_back((at + REMOVAL_BATCH, step)),
+        }
+    }
+
+    /// When [`Self::next_response`] has more to do even if nothing happens.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let has_next = self.latest.as_ref().is_some_and(|latest| latest.number != self.clusters_step);
+        let next_change = self.free_at(now).filter(|_| has_next);
+        [self.release_at(), next_change, self.removals.front().map(|(at, _)| *at)].into_iter().flatten().min()
+    }
+
+    pub fn report(&self) -> Report {
+        let is_current =
+            self.latest.as_ref().map(|latest| latest.number) == self.released.as_ref().map(|it| it.0.number);
+        let state = if !self.fleet_exists {
+            SyncState::UnknownFleet
+        } else if self.channels.iter().any(Channel::is_rejected) {
+            SyncState::Rejected
+        } else if is_current
+            && self.channels.iter().all(Channel::is_quiet)
+            && self.routing().all(Channel::is_subscribed)
+        {
+            SyncState::Synced
+        } else {
+            SyncState::Syncing
+        };
+        Report { state, progress: self.channels.each_ref().map(|channel| channel.progress().cloned()) }
+    }
+}

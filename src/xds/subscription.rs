@@ -1,0 +1,83 @@
+//! Which resources of one type a client wants.
+//! See <https://www.envoyproxy.io/docs/envoy/latest/api-docs/xds_protocol#how-the-client-specifies-what-resources-to-return>.
+
+use std::collections::HashSet;
+
+use crate::snapshot::{ResourceName, ResourceSet, ResourceType};
+
+const WILDCARD: &str = "*";
+
+pub struct Subscription {
+    names: HashSet<ResourceName>,
+    wildcard: bool,
+    /// For some types, naming nothing means everything, until the client first names something.
+    implied_wildcard: bool,
+}
+
+/// What a request adds to a subscription, and so must be sent.
+#[derive(Default)]
+pub struct Added {
+    pub names: Vec<ResourceName>,
+    pub everything: bool,
+}
+
+impl Subscription {
+    pub fn new(kind: ResourceType, names_nothing: bool) -> Self {
+        let implied = names_nothing && matches!(kind, ResourceType::Cluster | ResourceType::Listener);
+        Self { names: HashSet::new(), wildcard: implied, implied_wildcard: implied }
+    }
+
+    pub fn is_wildcard(&self) -> bool {
+        self.wildcard
+    }
+
+    pub fn wants(&self, name: &str) -> bool {
+        self.wildcard || self.names.contains(name)
+    }
+
+    pub fn names(&self) -> &HashSet<ResourceName> {
+        &self.names
+    }
+
+    /// State of the world: `names` is all that the client wants now.
+    pub fn replace(&mut self, names: &[String], known: &ResourceSet) -> Added {
+        self.implied_wildcard &= names.is_empty();
+        let wanted: HashSet<&str> = names.iter().map(String::as_str).collect();
+        let wildcard = self.implied_wildcard || wanted.contains(WILDCARD);
+        let mut added = Added { names: Vec::new(), everything: wildcard && !self.wildcard };
+        self.wildcard = wildcard;
+        self.names.retain(|name| wanted.contains(&**name));
+        for name in wanted {
+            if name != WILDCARD && !self.names.contains(name) {
+                added.names.push(self.insert(name, known));
+            }
+        }
+        added
+    }
+
+    /// Delta. A name counts as added even if it was wanted before, since the client may have lost it.
+    pub fn update(&mut self, subscribe: &[String], unsubscribe: &[String], known: &ResourceSet) -> Added {
+        let mut added = Added::default();
+        if unsubscribe.iter().any(|name| name == WILDCARD) {
+            self.wildcard = false;
+        }
+        for name in unsubscribe {
+            // The client cannot tell whether the wildcard still covers it, so it must be told.
+            added.names.extend(self.names.take(name.as_str()).filter(|_| self.wildcard));
+        }
+        for name in subscribe {
+            match name.as_str() {
+                WILDCARD => (self.wildcard, added.everything) = (true, true),
+                name => added.names.push(self.insert(name, known)),
+            }
+        }
+        added
+    }
+
+    fn insert(&mut self, name: &str, known: &ResourceSet) -> ResourceName {
+        // Every stream of a fleet wants the same names, so they share the snapshot's copy.
+        let name = known.get(name).map_or_else(|| name.into(), |(name, _)| name.clone());
+        self.names.insert(name.clone());
+        name
+    }
+}

@@ -1,0 +1,187 @@
+//! The two variants of the protocol, as one request and one response.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use envoy_types::pb::envoy::{
+    config::core::v3::Node,
+    service::discovery::v3::{DeltaDiscoveryRequest, DiscoveryRequest},
+};
+
+use crate::snapshot::{Resource, ResourceName, ResourceType, Version};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Delta,
+    StateOfTheWorld,
+}
+
+impl Protocol {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Delta => "delta",
+            Self::StateOfTheWorld => "sotw",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub kind: ResourceType,
+    /// The response that this answers. `None` if it answers none of this stream's.
+    pub nonce: Option<u64>,
+    /// Only this marks a NACK. An old version does not.
+    pub error: Option<String>,
+    pub interest: Interest,
+}
+
+#[derive(Clone, Debug)]
+pub enum Interest {
+    /// `held` is the version that the client last accepted, from whichever server.
+    World { names: Vec<String>, held: String },
+    /// `held` has the version of each resource, in the first request of a stream only.
+    Delta { subscribe: Vec<String>, unsubscribe: Vec<String>, held: HashMap<String, String> },
+}
+
+#[derive(Clone, Debug)]
+pub struct Response {
+    pub kind: ResourceType,
+    pub nonce: u64,
+    pub version: Version,
+    pub resources: Vec<(ResourceName, Resource)>,
+    /// Delta only.
+    pub removed: Vec<ResourceName>,
+}
+
+/// A request as it arrives.
+pub trait WireRequest: Send + 'static {
+    type Response: From<Response> + Send + 'static;
+    const PROTOCOL: Protocol;
+
+    fn node(&self) -> Option<&Node>;
+
+    /// `None` for a type that we do not serve.
+    fn into_request(self) -> Option<Request>;
+}
+
+impl WireRequest for DiscoveryRequest {
+    type Response = WorldResponse;
+    const PROTOCOL: Protocol = Protocol::StateOfTheWorld;
+
+    fn node(&self) -> Option<&Node> {
+        self.node.as_ref()
+    }
+
+    fn into_request(self) -> Option<Request> {
+        Some(Request {
+            kind: ResourceType::from_url(&self.type_url)?,
+            // A nonce that is not ours is stale, which differs from having none.
+            nonce: (!self.response_nonce.is_empty()).then(|| self.response_nonce.parse().unwrap_or(0)),
+            error: self.error_detail.map(|status| status.message),
+            interest: Interest::World { names: self.resource_names, held: self.version_info },
+        })
+    }
+}
+
+impl WireRequest for DeltaDiscoveryRequest {
+    type Response = DeltaResponse;
+    const PROTOCOL: Protocol = Protocol::Delta;
+
+    fn node(&self) -> Option<&Node> {
+        self.node.as_ref()
+    }
+
+    fn into_request(self) -> Option<Request> {
+        Some(Request {
+            kind: ResourceType::from_url(&self.type_url)?,
+            nonce: self.response_nonce.parse().ok(),
+            error: self.error_detail.map(|status| status.message),
+            interest: Interest::Delta {
+                subscribe: self.resource_names_subscribe,
+                unsubscribe: self.resource_names_unsubscribe,
+                held: self.initial_resource_versions,
+            },
+        })
+    }
+}
+
+/// `envoy.service.discovery.v3.DiscoveryResponse`.
+#[derive(prost::Message)]
+pub struct WorldResponse {
+    #[prost(string, tag = "1")]
+    version_info: String,
+    #[prost(message, repeated, tag = "2")]
+    resources: Vec<SharedAny>,
+    #[prost(string, tag = "4")]
+    type_url: String,
+    #[prost(string, tag = "5")]
+    nonce: String,
+}
+
+/// `envoy.service.discovery.v3.DeltaDiscoveryResponse`.
+#[derive(prost::Message)]
+pub struct DeltaResponse {
+    #[prost(string, tag = "1")]
+    system_version_info: String,
+    #[prost(message, repeated, tag = "2")]
+    resources: Vec<DeltaResource>,
+    #[prost(string, tag = "4")]
+    type_url: String,
+    #[prost(string, tag = "5")]
+    nonce: String,
+    #[prost(string, repeated, tag = "6")]
+    removed_resources: Vec<String>,
+}
+
+#[derive(prost::Message)]
+struct DeltaResource {
+    #[prost(string, tag = "1")]
+    version: String,
+    #[prost(message, optional, tag = "2")]
+    resource: Option<SharedAny>,
+    #[prost(string, tag = "3")]
+    name: String,
+}
+
+/// `google.protobuf.Any`, pointing at the snapshot's bytes.
+#[derive(prost::Message)]
+struct SharedAny {
+    #[prost(bytes = "bytes", tag = "1")]
+    type_url: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    value: Bytes,
+}
+
+impl SharedAny {
+    fn new(kind: ResourceType, resource: Resource) -> Self {
+        Self { type_url: Bytes::from_static(kind.url().as_bytes()), value: resource.bytes }
+    }
+}
+
+impl From<Response> for WorldResponse {
+    fn from(Response { kind, nonce, version, resources, .. }: Response) -> Self {
+        Self {
+            version_info: version.to_string(),
+            resources: resources.into_iter().map(|(_, resource)| SharedAny::new(kind, resource)).collect(),
+            type_url: kind.url().to_owned(),
+            nonce: nonce.to_string(),
+        }
+    }
+}
+
+impl From<Response> for DeltaResponse {
+    fn from(Response { kind, nonce, version, resources, removed }: Response) -> Self {
+        let wrap = |(name, resource): (ResourceName, Resource)| DeltaResource {
+            version: resource.version.to_string(),
+            resource: Some(SharedAny::new(kind, resource)),
+            name: name.to_string(),
+        };
+        Self {
+            system_version_info: version.to_string(),
+            resources: resources.into_iter().map(wrap).collect(),
+            type_url: kind.url().to_owned(),
+            nonce: nonce.to_string(),
+            removed_resources: removed.iter().map(ToString::to_string).collect(),
+        }
+    }
+}
