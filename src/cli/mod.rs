@@ -14,6 +14,8 @@ use std::{ffi::OsString, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
+use crate::resources::yaml;
+
 /// An Envoy xDS control plane that gives every route to exactly one fleet.
 #[derive(Parser)]
 #[command(name = "fleetgate", version, after_help = EXIT_CODES)]
@@ -91,7 +93,8 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(yaml::STACK_BYTES).build()?;
     let outcome = runtime.block_on(command);
     // The thread that follows the files never ends by itself.
     runtime.shutdown_background();

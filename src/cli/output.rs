@@ -22,7 +22,12 @@ pub enum ConfigFormat {
 impl ConfigFormat {
     pub fn write(self, value: &impl Serialize) -> anyhow::Result<String> {
         Ok(match self {
-            Self::Yaml => serde_saphyr::to_string(value)?,
+            Self::Yaml => {
+                let mut options = serde_saphyr::SerializerOptions::default();
+                // It would fold every long name onto a line of its own.
+                options.folded_wrap_chars = usize::MAX;
+                serde_saphyr::to_string_with_options(value, options)?
+            }
             Self::Json => serde_json::to_string_pretty(value)? + "\n",
         })
     }

@@ -1,1 +1,294 @@
+use proptest::{prelude::*, sample::select};
 
+use super::*;
+use crate::{
+    resources::Reason::{self, *},
+    testing::{fleet, object, route, seeded, to_port},
+};
+
+fn options(platform: Platform) -> Options {
+    Options { platform, trust: Trust(Some(["default".to_owned(), "ops".to_owned()].into())), binder: None }
+}
+
+fn put(engine: &mut Engine, objects: &[Arc<Object>]) -> Changes {
+    engine.apply(objects.iter().cloned().map(Event::Put))
+}
+
+fn engine_of(objects: &[Arc<Object>]) -> Engine {
+    let mut engine = Engine::new(options(Platform::Files));
+    put(&mut engine, objects);
+    engine
+}
+
+fn outcome(engine: &Engine, object: &Object) -> (Option<String>, Option<Reason>) {
+    let verdict = engine.verdict(object.key()).unwrap();
+    (verdict.fleet.as_ref().map(|fleet| fleet.0.name.to_string()), verdict.reason())
+}
+
+fn site(name: &str, metadata: &str, spec: &str) -> Arc<Object> {
+    object("StaticRoute", name, metadata, &format!("spec: {{paths: {{/: {{get: {}}}}}, {spec}}}", to_port(1)))
+}
+
+#[track_caller]
+fn assert_assigned(others: &[Arc<Object>], route: &Arc<Object>, expected: Result<&str, Reason>) {
+    let (fleet, reason) = outcome(&engine_of(&[others, std::slice::from_ref(route)].concat()), route);
+    assert_eq!(fleet.as_deref().ok_or_else(|| reason.unwrap()), expected);
+}
+
+#[test]
+fn a_route_that_names_no_fleet_gets_the_only_candidate_or_the_only_default() {
+    let unnamed = site("r", "labels: {tier: web}", "hosts: [a.test]");
+    let (plain, other, default) = (fleet("plain", ""), fleet("other", ""), fleet("main", "default: true"));
+    let selecting = fleet("web", "routeSelector: {matchLabels: {tier: web}}");
+    let by_domain = fleet("domain", "domains: [test]");
+    let excluding =
+        fleet("db", "default: true, routeSelector: {matchExpressions: [{key: tier, operator: NotIn, values: [web]}]}");
+    for (fleets, expected) in [
+        (vec![], Err(NoFleet)),
+        (vec![&excluding], Err(NoFleet)),
+        (vec![&plain, &excluding], Ok("plain")),
+        (vec![&plain, &other], Err(AmbiguousFleet)),
+        (vec![&plain, &default], Ok("main")),
+        (vec![&default, &fleet("second", "default: true")], Err(AmbiguousFleet)),
+        (vec![&default, &selecting], Ok("web")),
+        (vec![&default, &selecting, &by_domain], Err(AmbiguousFleet)),
+        (vec![&selecting, &fleet("both", "default: true, domains: [a.test]")], Ok("both")),
+        (
+            vec![&plain, &fleet("ns", "namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}}")],
+            Ok("ns"),
+        ),
+        (vec![&default, &fleet("typo", "routeSelecter: {}")], Err(FleetNotFound)),
+    ] {
+        assert_assigned(&fleets.into_iter().cloned().collect::<Vec<_>>(), &unnamed, expected);
+    }
+}
+
+#[test]
+fn a_named_fleet_must_exist_and_admit_every_host() {
+    let fleets = [fleet("main", "default: true"), fleet("corp", "domains: [corp.test]")];
+    let naming = |name, hosts| site("r", "", &format!("fleet: {{name: {name}, namespace: default}}, hosts: [{hosts}]"));
+    assert_assigned(&fleets, &naming("corp", "corp.test, '*.a.corp.test'"), Ok("corp"));
+    assert_assigned(&fleets, &naming("corp", "corp.test, xcorp.test"), Err(NotAllowedByFleet));
+    assert_assigned(&fleets, &naming("corp", ""), Err(NotAllowedByFleet));
+    assert_assigned(&fleets, &naming("absent", ""), Err(FleetNotFound));
+    assert_assigned(&fleets, &site("r", "", "fleet: corp"), Err(Invalid));
+    assert_assigned(&fleets, &site("r", "", "flete: {name: corp, namespace: default}"), Err(Invalid));
+}
+
+#[test]
+fn a_tenants_fleet_is_a_candidate_only_at_home_but_may_be_named() {
+    let fleets = [fleet("ops/main", ""), fleet("team/own", "default: true")];
+    assert_assigned(&fleets, &site("team/r", "", ""), Ok("own"));
+    assert_assigned(&fleets, &site("other/r", "", ""), Ok("main"));
+    assert_assigned(&fleets, &site("other/r", "", "fleet: {name: own, namespace: team}"), Ok("own"));
+}
+
+#[test]
+fn the_longest_custom_domain_selects_its_fleet_and_a_tenants_may_not_overlap() {
+    let domain = |name, domain, fleet| {
+        object(
+            "CustomDomain",
+            name,
+            "",
+            &format!("spec: {{domain: {domain}, fleet: {{name: {fleet}, namespace: default}}}}"),
+        )
+    };
+    let tenants = domain("team/d", "x.a.test", "short");
+    let others = [
+        fleet("short", ""),
+        fleet("long", ""),
+        domain("d1", "test", "short"),
+        domain("d2", "a.test", "long"),
+        tenants.clone(),
+    ];
+    assert_assigned(&others, &site("team/r", "", "hosts: [x.a.test]"), Ok("long"));
+    assert_assigned(&others, &site("r", "", "hosts: [x.a.test, b.test]"), Ok("short"));
+    assert_assigned(&others, &site("r", "", "hosts: [example]"), Err(AmbiguousFleet));
+    assert_eq!(outcome(&engine_of(&others), &tenants).1, Some(DomainConflict));
+}
+
+#[test]
+fn a_conflict_goes_to_the_older_then_the_api_then_the_first_by_name() {
+    let api = |name| object("API", name, "", r#"spec: {spec: '{"paths": {"/": {"get": {}}}}'}"#);
+    let dated = |name, year| site(name, &format!("creationTimestamp: '{year}-01-01T00:00:00Z'"), "");
+    for (winner, loser) in [
+        (dated("z", 2020), dated("a", 2021)),
+        (dated("z", 2020), site("a", "", "")),
+        (api("z"), site("a", "", "")),
+        (site("a/z", "", ""), site("b/a", "", "")),
+    ] {
+        let engine = engine_of(&[fleet("edge", ""), loser.clone(), winner.clone()]);
+        assert_ne!(outcome(&engine, &winner).1, Some(RouteConflict));
+        assert!(
+            engine.verdict(loser.key()).unwrap().message().contains(&format!("already served by {}", winner.key()))
+        );
+    }
+}
+
+#[test]
+fn with_host_ownership_a_host_belongs_to_the_namespace_of_its_oldest_route() {
+    let on_path = |name, path| route(name, &format!("hosts: [a.test], paths: {{{path}: {{get: {}}}}}", to_port(1)));
+    let routes = [on_path("a/first", "/1"), on_path("a/second", "/2"), on_path("b/stranger", "/3")];
+    let mut engine = engine_of(&[&routes[..], &[fleet("edge", "hostOwnership: Namespace")]].concat());
+    assert_eq!(routes.each_ref().map(|route| outcome(&engine, route).1), [None, None, Some(RouteConflict)]);
+    engine.apply(routes[..2].iter().map(|route| Event::Delete(route.key().clone())));
+    assert_eq!(outcome(&engine, &routes[2]).1, None);
+}
+
+#[test]
+fn an_edit_that_makes_a_second_default_is_held_and_moves_no_route() {
+    let unnamed = site("r", "", "");
+    let mut engine = engine_of(&[fleet("a", ""), fleet("z", "default: true"), unnamed.clone()]);
+    let edit = fleet("a", "default: true");
+    assert!(put(&mut engine, std::slice::from_ref(&edit)).snapshots.is_empty());
+    assert_eq!(outcome(&engine, &edit).1, Some(DuplicateDefault));
+    put(&mut engine, &[fleet("z", "")]);
+    assert_eq!(outcome(&engine, &unnamed), (Some("a".to_owned()), None));
+}
+
+#[test]
+fn a_held_edit_takes_effect_when_its_conflict_ends() {
+    let (winner, edit) = (site("a", "", "hosts: [a.test]"), site("b", "", "hosts: [a.test]"));
+    let mut engine = engine_of(&[fleet("edge", ""), winner.clone(), site("b", "", "hosts: [b.test]")]);
+    assert!(put(&mut engine, std::slice::from_ref(&edit)).snapshots.is_empty());
+    assert!(engine.verdict(edit.key()).unwrap().serves_older_form);
+    engine.apply([Event::Delete(winner.key().clone())]);
+    assert_eq!(state(&engine), state(&engine_of(&[fleet("edge", ""), edit])));
+}
+
+fn slice(name: &str, service: &str, port: u16, endpoints: &str) -> Arc<Object> {
+    let body = format!("addressType: IPv4, ports: [{{port: {port}}}], endpoints: [{endpoints}]");
+    object("EndpointSlice", name, &format!("labels: {{kubernetes.io/service-name: {service}}}"), &body)
+}
+
+fn to_service(name: &str) -> String {
+    format!("{{route: {{upstream: {{service: {{name: {name}, namespace: default, port: 80}}}}}}}}")
+}
+
+#[test]
+fn a_change_costs_what_it_touches() {
+    let on = |n: usize, path: &str| {
+        let fleet = format!("fleet: {{name: f{}, namespace: default}}", n % 2);
+        route(
+            &format!("r{n}"),
+            &format!("{fleet}, hosts: [h{n}], paths: {{{path}: {{get: {}}}}}", to_service(&format!("s{}", n % 2))),
+        )
+    };
+    let mut objects: Vec<_> = (0..100).map(|n| on(n, "/")).collect();
+    objects.extend([
+        fleet("f0", ""),
+        fleet("f1", ""),
+        object("Service", "s0", "", "spec: {ports: [{port: 80}]}"),
+        slice("s0", "s0", 1, ""),
+    ]);
+    let mut engine = engine_of(&objects);
+    let mut cost = |object| {
+        let before = engine.work();
+        let fleets = put(&mut engine, &[object]).snapshots.len();
+        let counts = |it: Work| [it.compiled, it.placed, it.rendered_paths, it.rendered_tables, it.rendered_backends];
+        (fleets, std::array::from_fn(|index| counts(engine.work())[index] - counts(before)[index]))
+    };
+    assert_eq!(cost(slice("s0", "s0", 1, "{addresses: [10.0.0.1]}")), (1, [1, 0, 0, 0, 1]));
+    assert_eq!(cost(on(4, "/moved")), (1, [1, 1, 2, 1, 0]));
+    assert_eq!(cost(on(4, "/moved")), (0, [0; 5]));
+    assert_eq!(cost(fleet("f1", "accesslog: {format: text}")), (1, [1, 0, 0, 0, 0]));
+}
+
+/// Every verdict, and each fleet's version and number of routes.
+fn state(engine: &Engine) -> (Vec<Verdict>, Vec<String>) {
+    let fleets = engine.fleets().map(|view| format!("{} {} {}", view.id, view.snapshot.version(), view.routes));
+    (engine.verdicts().cloned().collect(), fleets.collect())
+}
+
+/// Few names and values, so that resources collide often.
+fn any_object() -> impl Strategy<Value = Arc<Object>> {
+    let created =
+        || select(&["", "creationTimestamp: '2020-01-01T00:00:00Z',", "creationTimestamp: '2021-01-01T00:00:00Z',"]);
+    let fleet_specs = [
+        "",
+        "default: true",
+        "hostOwnership: Namespace",
+        "domains: [a.test]",
+        "routeSelector: {matchLabels: {x: 'y'}}",
+        "namespaceSelector: {matchLabels: {x: 'y'}}",
+        "ipFamily: IPv6",
+        "domains: 5",
+        "tls: {https_redirect_hosts: [b.test]}",
+    ];
+    let fleets =
+        (select(&["f", "g", "team/f"]), created(), select(fleet_specs.to_vec())).prop_map(|(name, metadata, spec)| {
+            object("EnvoyFleet", name, metadata, &format!("spec: {{managed: false, {spec}}}"))
+        });
+    let actions = vec![to_port(1), to_port(2), to_service("s"), to_service("t"), "{}".to_owned()];
+    let operation = (select(&["get", "put", "any"]), select(actions))
+        .prop_map(|(method, action)| format!("{{{method}: {action}}}"));
+    let paths = prop::collection::btree_map(select(&["/", "/a"]), operation, 1..3);
+    let placing = (select(&["", "fleet: {name: f, namespace: default},"]), select(&["", "a.test", "a.test, b.test"]));
+    let routes =
+        (select(&["p", "q", "team/p", "team/q"]), created(), select(&["", "labels: {x: 'y'}"]), placing, paths)
+            .prop_map(|(name, created, labels, (fleet, hosts), paths)| {
+                let paths: Vec<_> = paths.iter().map(|(path, operations)| format!("{path}: {operations}")).collect();
+                let spec = format!("spec: {{{fleet} hosts: [{hosts}], paths: {{{}}}}}", paths.join(", "));
+                object("StaticRoute", name, &format!("{created} {labels}"), &spec)
+            });
+    let services = (select(&["s", "t"]), select(&[80, 81, 0]))
+        .prop_map(|(name, port)| object("Service", name, "", &format!("spec: {{ports: [{{port: {port}}}]}}")));
+    let slices = (select(&["e", "f"]), select(&["s", "t"]), 1..3u16)
+        .prop_map(|(name, service, port)| slice(name, service, port, "{addresses: [10.0.0.1]}"));
+    let namespaces = select(&["", "labels: {x: 'y'}"]).prop_map(|labels| object("Namespace", "team", labels, ""));
+    let domains = select(&["d", "team/d"]).prop_map(|name| {
+        object("CustomDomain", name, "", "spec: {domain: a.test, fleet: {name: g, namespace: default}}")
+    });
+    prop_oneof![4 => fleets, 10 => routes, 2 => services, 2 => slices, 1 => namespaces, 1 => domains]
+}
+
+fn any_batches() -> impl Strategy<Value = Vec<Vec<Event>>> {
+    let event = prop_oneof![
+        4 => any_object().prop_map(Event::Put),
+        1 => any_object().prop_map(|object| Event::Delete(object.key().clone())),
+    ];
+    prop::collection::vec(prop::collection::vec(event, 1..4), 1..20)
+}
+
+fn record(objects: &mut BTreeMap<Key, Arc<Object>>, batch: &[Event]) {
+    for event in batch {
+        match event {
+            Event::Put(object) => objects.insert(object.key().clone(), object.clone()),
+            Event::Delete(key) => objects.remove(key),
+        };
+    }
+}
+
+fn from_scratch(platform: Platform, objects: &BTreeMap<Key, Arc<Object>>) -> Engine {
+    let mut engine = Engine::new(options(platform));
+    engine.apply(objects.values().rev().cloned().map(Event::Put));
+    engine
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn the_incremental_engine_equals_a_build_from_scratch(batches in any_batches()) {
+        let (mut engine, mut objects, mut published) = (Engine::new(options(Platform::Kubernetes)), BTreeMap::new(), BTreeMap::new());
+        for batch in batches {
+            record(&mut objects, &batch);
+            published.extend(engine.apply(batch).snapshots.into_iter().map(|(id, it)| (id, it.map(|it| it.version()))));
+            published.retain(|_, version| version.is_some());
+            prop_assert_eq!(state(&engine), state(&from_scratch(Platform::Kubernetes, &objects)));
+            prop_assert_eq!(&published, &engine.fleets().map(|it| (it.id.clone(), Some(it.snapshot.version()))).collect());
+        }
+    }
+
+    #[test]
+    fn with_files_the_past_shows_only_where_a_refused_edit_is_held(batches in any_batches()) {
+        let (mut engine, mut objects) = (Engine::new(options(Platform::Files)), BTreeMap::new());
+        for batch in batches {
+            record(&mut objects, &batch);
+            engine.apply(batch);
+            if !engine.verdicts().any(|verdict| verdict.serves_older_form) {
+                prop_assert_eq!(state(&engine), state(&from_scratch(Platform::Files, &objects)));
+            }
+        }
+    }
+}

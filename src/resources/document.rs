@@ -121,6 +121,7 @@ fn read_spec(kind: Kind, document: &Value, findings: &mut Findings) -> Spec {
         decode(&Value::Object(content), FieldPath::default(), Strangers::Warn, findings).unwrap_or_default()
     }
     match kind {
+        Kind::EnvoyFleet if document["spec"].is_null() && !findings.is_refused() => Spec::EnvoyFleet(Box::default()),
         Kind::EnvoyFleet => Spec::EnvoyFleet(ours(document, findings)),
         Kind::CustomDomain => Spec::CustomDomain(ours(document, findings)),
         Kind::Api => Spec::Api(ours(document, findings)),

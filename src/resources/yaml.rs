@@ -21,6 +21,9 @@ const MAX_NODES: usize = 4_000_000;
 const MAX_ALIASED_EVENTS: usize = 1_000_000;
 const MAX_SCALAR_BYTES: usize = 64 << 20;
 
+/// The stack that a thread needs to parse text nested to the limit, in an unoptimised build too.
+pub const STACK_BYTES: usize = 8 << 20;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
     /// Mostly YAML 1.1: `yes` is true and `010` is 8.
@@ -285,7 +288,8 @@ mod tests {
         let long_aliases = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(1000));
         let deep = format!("{}{}", "[".repeat(100_000), "]".repeat(100_000));
         for text in [many_aliases, long_aliases, deep, "- ".repeat(100)] {
-            let error = error(&text);
+            let parsing = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || error(&text));
+            let error = parsing.unwrap().join().unwrap();
             assert!(error.message.contains("limit"), "{error:?}");
         }
     }

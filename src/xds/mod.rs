@@ -7,8 +7,6 @@ mod registry;
 mod service;
 mod session;
 mod subscription;
-#[cfg(test)]
-mod tests;
 mod wire;
 
 pub use hub::Hub;

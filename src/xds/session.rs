@@ -176,6 +176,7 @@ impl Session {
             return None;
         }
         match (&self.warming, &self.released) {
+            (Some(_), None) if !self.holds_first_routes => Some(now),
             (Some(_), _) => self.is_blocked().then_some(now),
             (None, Some((_, since))) if !self.routing().all(Channel::is_quiet) => Some(*since + ROUTES_PATIENCE),
             _ => Some(now),

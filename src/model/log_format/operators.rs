@@ -1,5 +1,7 @@
 //! The access log operators of Envoy 1.36 whose arguments can be checked here.
 
+use crate::model::Token;
+
 pub struct Syntax {
     /// Separated by white space.
     names: &'static str,
@@ -17,7 +19,7 @@ const SYNTAXES: &[Syntax] = &[
     },
     Syntax {
         names: "REQ RESP TRAILER",
-        accepts: |argument| !argument.is_empty() && argument.matches('?').count() < 2,
+        accepts: |argument| argument.splitn(2, '?').all(is_header_name),
         expects: "a header name, or two joined by `?`",
         takes_length: true,
     },
@@ -93,4 +95,8 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 fn is_time_format(argument: &str) -> bool {
     let is_modifier = |c: char| c.is_ascii_digit() || "-_^#EO".contains(c);
     !argument.split('%').skip(1).any(|specifier| specifier.trim_start_matches(is_modifier).starts_with('n'))
+}
+
+fn is_header_name(text: &str) -> bool {
+    text.strip_prefix(':').unwrap_or(text).parse::<Token>().is_ok()
 }

@@ -4,7 +4,7 @@ mod subset;
 
 use std::{str::FromStr, sync::Arc};
 
-use regex_syntax::ast::parse::ParserBuilder;
+use regex_syntax::ast::{Ast, parse::ParserBuilder};
 
 use super::{Invalid, invalid};
 use crate::text::quoted;
@@ -21,6 +21,7 @@ pub struct Regex {
     text: Arc<str>,
     groups: u32,
     program_size: u64,
+    is_anchored: bool,
 }
 
 impl Regex {
@@ -51,7 +52,8 @@ impl FromStr for Regex {
         if shape.program_size > MAX_PROGRAM_SIZE {
             return Err(refuse("it compiles to more than 20000 instructions; use `+` or `*` for long counted repeats"));
         }
-        Ok(Self { text: text.into(), groups: shape.groups, program_size: shape.program_size })
+        let is_anchored = matches!(&ast, Ast::Concat(parts) if text.starts_with('^') && matches!(parts.asts[..], [Ast::Assertion(_), ..]));
+        Ok(Self { text: text.into(), groups: shape.groups, program_size: shape.program_size, is_anchored })
     }
 }
 
@@ -147,7 +149,12 @@ impl Rewrite {
                 _ => {}
             }
         }
-        Ok(Self { pattern, substitution: substitution.to_owned() })
+        // Stripping a prefix can leave nothing, or no leading slash, and neither is a path.
+        let strips_prefix = substitution.is_empty() && pattern.is_anchored;
+        Ok(match strips_prefix.then(|| format!("(?:{})/?", pattern.text).parse()) {
+            Some(Ok(pattern)) => Self { pattern, substitution: "/".to_owned() },
+            _ => Self { pattern, substitution: substitution.to_owned() },
+        })
     }
 
     pub fn pattern(&self) -> &Regex {
