@@ -1,0 +1,12 @@
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY Cargo.toml Cargo.lock build.rs ./
+COPY proto proto
+COPY src src
+RUN cargo build --release --locked
+
+FROM debian:bookworm-slim
+COPY --from=build /src/target/release/fleetgate /usr/local/bin/fleetgate
+USER 65532:65532
+EXPOSE 18000 18001
+ENTRYPOINT ["fleetgate"]

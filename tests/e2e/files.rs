@@ -1,0 +1,202 @@
+//! Following a directory while people and tools write to it.
+
+use std::{fs, io::Write, os::unix::fs::symlink, process::Command};
+
+use crate::harness::{manifest::*, *};
+
+/// Two backends, and a route to the first that is under load.
+fn under_load() -> ([Backend; 2], Gate, Envoy, Load) {
+    let backends = ["old", "new"].map(Backend::start);
+    let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &site("site", "a.test", &backends[0]));
+    let load = Load::start(&envoy, "a.test/");
+    (backends, gate, envoy, load)
+}
+
+/// Returns once a deletion made now has taken effect, and so any that an earlier mishap would cause.
+fn outwait_deletions(gate: &Gate) {
+    gate.apply("marker.yaml", route("marker", ""));
+    gate.await_refusal("marker", "Invalid");
+    gate.remove("marker.yaml");
+    gate.await_status("the marker to go", |status| !status["refusals"].to_string().contains("marker"));
+}
+
+#[test]
+fn an_editor_that_saves_by_renaming_loses_no_request() {
+    let ([_old, new], gate, envoy, load) = under_load();
+    fs::write(gate.path(".routes.yaml.swp"), "\0\0").unwrap();
+    symlink("someone@somewhere", gate.path(".#routes.yaml")).unwrap();
+    fs::rename(gate.path("routes.yaml"), gate.path("routes.yaml~")).unwrap();
+    fs::write(gate.path("routes.yaml"), site("site", "a.test", &new)).unwrap();
+    envoy.expect("a.test/", "new");
+    outwait_deletions(&gate);
+    load.assert_only(&["old", "new"]);
+    assert_eq!(gate.status()["unreadableFiles"], serde_json::json!([]));
+}
+
+#[test]
+fn a_half_written_file_is_not_read_until_its_writer_closes_it() {
+    let ([_old, new], gate, envoy, load) = under_load();
+    let mut file = fs::File::create(gate.path("routes.yaml")).unwrap();
+    // Valid as far as it goes, but without the path that is under load.
+    let head = document("StaticRoute", "site", "", "spec:\n  hosts: [a.test]\n  paths:");
+    writeln!(file, "{head}    /first: {{get: {}}}", new.operation()).unwrap();
+    outwait_deletions(&gate);
+    envoy.assert(&[("a.test/first", "old")]);
+
+    writeln!(file, "    /: {{get: {}}}", new.operation()).unwrap();
+    drop(file);
+    envoy.expect("a.test/", "new");
+    load.assert_only(&["old", "new"]);
+}
+
+#[test]
+fn moving_a_resource_between_files_is_no_change() {
+    let ([old, _new], gate, _envoy, load) = under_load();
+    gate.await_synced(1);
+    let responses = gate.metric("fleetgate_xds_responses_total");
+    let text = site("site", "a.test", &old);
+
+    gate.apply("routes.yaml", "");
+    gate.apply("second.yml", &text);
+    gate.apply("third.yaml", &text);
+    gate.apply("second.yml", "");
+    fs::create_dir_all(gate.path("a/b")).unwrap();
+    fs::rename(gate.path("third.yaml"), gate.path("a/b/third.yaml")).unwrap();
+    fs::rename(gate.path("a"), gate.path("c")).unwrap();
+    outwait_deletions(&gate);
+
+    load.assert_only(&["old"]);
+    assert_eq!(gate.metric("fleetgate_xds_responses_total"), responses);
+    assert_eq!(gate.status()["refusals"], serde_json::json!([]));
+}
+
+#[test]
+fn a_git_checkout_loses_no_request() {
+    let ([_old, new], gate, envoy, load) = under_load();
+    let git = |args: &str| {
+        let identity = ["-c", "user.name=test", "-c", "user.email=test@a.test", "-c", "commit.gpgsign=false"];
+        run(Command::new("git").current_dir(gate.path("")).args(identity).args(args.split(' '))).expect(0);
+    };
+    ["init --initial-branch old", "add .", "commit -m old", "checkout -b new"].into_iter().for_each(git);
+    fs::create_dir(gate.path("team")).unwrap();
+    gate.remove("routes.yaml");
+    fs::write(gate.path("team/site.yaml"), site("site", "a.test", &new)).unwrap();
+    ["add --all", "commit -m new"].into_iter().for_each(git);
+
+    for branch in ["new", "old", "new", "old"] {
+        git(&format!("checkout {branch}"));
+        envoy.expect("a.test/", branch);
+    }
+    outwait_deletions(&gate);
+    load.assert_only(&["old", "new"]);
+}
+
+#[test]
+fn the_symlink_swap_of_a_config_map_loses_no_request() {
+    let ([old, new], gate, envoy, load) = under_load();
+    let mount = |version: &str, backend| {
+        fs::create_dir(gate.path(version)).unwrap();
+        fs::write(gate.path(version).join("routes.yaml"), site("site", "a.test", backend)).unwrap();
+        symlink(version, gate.path("..data_tmp")).unwrap();
+        fs::rename(gate.path("..data_tmp"), gate.path("..data")).unwrap();
+    };
+    mount("..v0", &old);
+    symlink("..data/routes.yaml", gate.path(".link")).unwrap();
+    fs::rename(gate.path(".link"), gate.path("routes.yaml")).unwrap();
+    for (version, (name, backend)) in [("new", &new), ("old", &old), ("new", &new)].into_iter().enumerate() {
+        mount(&format!("..v{}", version + 1), backend);
+        fs::remove_dir_all(gate.path(&format!("..v{version}"))).unwrap();
+        envoy.expect("a.test/", name);
+    }
+    outwait_deletions(&gate);
+    load.assert_only(&["old", "new"]);
+    assert_eq!(gate.status()["refusals"], serde_json::json!([]));
+}
+
+#[test]
+fn a_directory_that_vanishes_goes_on_serving_until_it_is_back() {
+    let ([_old, new], gate, envoy, load) = under_load();
+    let away = gate.path("").with_file_name("away");
+    fs::rename(gate.path(""), &away).unwrap();
+    gate.await_status("the fault", |status| status["unreadableFiles"][0].is_object());
+    fs::write(away.join("routes.yaml"), site("site", "a.test", &new)).unwrap();
+    fs::rename(away, gate.path("")).unwrap();
+    envoy.expect("a.test/", "new");
+    load.assert_only(&["old", "new"]);
+}
+
+#[test]
+fn only_the_changed_file_is_read_and_only_the_changed_resource_compiled() {
+    let backend = Backend::start("site");
+    let many = |changed: &str| {
+        (0..50)
+            .map(|n| site(&format!("r{n}"), &format!("{}{n}.test", if n == 7 { changed } else { "h" }), &backend))
+            .collect::<String>()
+    };
+    let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &many("h"));
+    let work = || {
+        ["file_reads_total", r#"engine_steps_total{step="compile"}"#, r#"engine_steps_total{step="render_path"}"#]
+            .map(|name| gate.metric(&format!("fleetgate_{name}")))
+    };
+    let before = work();
+    gate.apply("routes.yaml", many("moved"));
+    envoy.expect("moved7.test/", "site");
+    assert_eq!(work(), [before[0] + 1, before[1] + 1, before[2] + 2]);
+}
+
+#[test]
+fn an_unreadable_file_keeps_serving_and_is_reported() {
+    let ([_old, new], gate, envoy, load) = under_load();
+    gate.apply("routes.yaml", "- ".repeat(1000));
+    gate.apply("routes.yaml", "kind: StaticRoute\nspec:\n\thosts: []\n");
+    gate.write("other.yaml", site("other", "b.test", &new));
+    envoy.expect("b.test/", "new");
+    outwait_deletions(&gate);
+    assert_eq!(gate.metric("fleetgate_unreadable_files"), 1);
+    assert_contains(&gate.process.await_line("routes.yaml:3"), &["ERROR", "not tabs", "goes on serving"]);
+    assert_contains(
+        &run(&mut fleetgate(&["status", "--admin-addr", &gate.admin])).expect(1).stdout,
+        &["UNREADABLE", "routes.yaml:3"],
+    );
+
+    gate.apply("routes.yaml", site("site", "a.test", &new));
+    envoy.expect("a.test/", "new");
+    assert_eq!(gate.metric("fleetgate_unreadable_files"), 0);
+    load.assert_only(&["old", "new"]);
+}
+
+#[test]
+fn a_refused_edit_keeps_the_last_accepted_form_unless_it_asks_for_auth() {
+    let ([_old, new], gate, envoy, load) = under_load();
+    let upstream = format!("hosts: [a.test], upstream: {}", new.upstream());
+    for (edit, reason) in [
+        (route("site", &upstream.replace("upstream", "upstraem")), "Invalid"),
+        (route("site", &format!("fleet: {{name: egde, namespace: default}}, {upstream}")), "FleetNotFound"),
+        ([route("site", &upstream), site("site", "b.test", &new)].concat(), "DuplicateResource"),
+    ] {
+        gate.apply("routes.yaml", edit);
+        assert_eq!(gate.await_refusal("site", reason)["servesOlderForm"], true);
+        assert_eq!(gate.metric("fleetgate_resources_serving_older_form"), 1);
+    }
+    gate.apply("fleet.yaml", fleet("edge", 70, "routeSelecter: {}"));
+    assert_eq!(gate.await_refusal("edge", "Invalid")["servesOlderForm"], true);
+    gate.process.await_line("the last accepted form goes on serving");
+    load.assert_only(&["old"]);
+
+    gate.write("routes.yaml", route("site", &format!("auth: {{jwt: {{}}}}, {upstream}")));
+    envoy.expect("a.test/", "500");
+    gate.apply("routes.yaml", route("site", "hosts: [a.test], upstream: {}"));
+    gate.await_synced(1);
+    envoy.assert(&[("a.test/", "500")]);
+}
+
+#[test]
+fn an_unreadable_file_at_start_means_exit_1_and_envoy_keeps_its_routes() {
+    let (_backends, mut gate, _envoy, load) = under_load();
+    gate.process.kill();
+    gate.write("routes.yaml", "a: [");
+    let directory = gate.path("");
+    let args = ["serve", "--xds-addr", &gate.xds, "--admin-addr", &gate.admin, "--dir", directory.to_str().unwrap()];
+    assert_contains(&run(&mut fleetgate(&args)).expect(1).stderr, &["routes.yaml:"]);
+    load.assert_only(&["old"]);
+}

@@ -1,0 +1,139 @@
+//! Which fleet gets a route, as its Envoys show it.
+
+use crate::harness::{manifest::*, *};
+
+under_each_protocol!(
+    each_fleet_serves_only_its_own_routes_and_an_ambiguous_one_goes_nowhere,
+    selectors_and_domains_place_routes_and_tenants_capture_none,
+    a_losing_route_keeps_its_other_paths_and_takes_over_when_the_winner_goes,
+    an_envoy_waits_for_its_fleet_and_stops_when_it_is_deleted,
+    a_fleet_listens_on_each_target_port,
+);
+
+fn each_fleet_serves_only_its_own_routes_and_an_ambiguous_one_goes_nowhere(protocol: Protocol) {
+    let [shop, billing, reports] = ["shop", "billing", "reports"].map(Backend::start);
+    let on = |name: &str, fleet: &str, backend: &Backend| {
+        route(
+            name,
+            &format!(
+                "hosts: [{name}.test], fleet: {{name: {fleet}, namespace: default}}, upstream: {}",
+                backend.upstream()
+            ),
+        )
+    };
+    let ports = [free_port(), free_port()];
+    let gate = Gate::start(&[
+        ("fleets.yaml", &[fleet("public", ports[0], ""), fleet("internal", ports[1], "")].concat()),
+        ("routes.yaml", &[on("shop", "public", &shop), on("billing", "internal", &billing)].concat()),
+        ("reports.yaml", &site("reports", "reports.test", &reports)),
+    ]);
+    let (public, internal) =
+        (gate.envoy("public.default", ports[0], protocol), gate.envoy("internal.default", ports[1], protocol));
+    public.assert(&[("shop.test/", "shop"), ("billing.test/", "404"), ("reports.test/", "404")]);
+    internal.assert(&[("shop.test/", "404"), ("billing.test/", "billing"), ("reports.test/", "404")]);
+    assert!(!public.config_dump().to_string().contains(&format!("127.0.0.1-{}", billing.port())));
+    let refusal = gate.await_refusal("reports", "AmbiguousFleet");
+    assert_contains(
+        refusal["message"].as_str().unwrap(),
+        &["reports.yaml:5", "`internal.default` or `public.default`", "set spec.fleet"],
+    );
+
+    let updates_of_public = public.stat("update_attempt");
+    gate.write("reports.yaml", on("reports", "internal", &reports));
+    internal.expect("reports.test/", "reports");
+    gate.await_synced(2);
+    assert_eq!(public.stat("update_attempt"), updates_of_public);
+
+    gate.write("reports.yaml", on("reports", "public", &reports));
+    public.expect("reports.test/", "reports");
+    internal.expect("reports.test/", "404");
+}
+
+fn selectors_and_domains_place_routes_and_tenants_capture_none(protocol: Protocol) {
+    let backend = Backend::start("site");
+    let ports = [free_port(), free_port(), free_port()];
+    let documents = [
+        fleet("ops/main", ports[0], "default: true"),
+        fleet("ops/inner", ports[1], "domains: [corp.test], namespaceSelector: {matchLabels: {tier: inner}}"),
+        fleet("tenant/greedy", ports[2], "default: true, routeSelector: {}"),
+        document("Namespace", "staff", "labels: {tier: inner}", ""),
+        site("staff/wiki", "wiki.corp.test", &backend),
+        site("staff/blog", "blog.test", &backend),
+        site("tenant/own", "own.test", &backend),
+    ];
+    let gate = Gate::start_with(&[("all.yaml", &documents.concat())], &["--operator-namespaces", "ops"]);
+    let served = [("main.ops", "blog.test/"), ("inner.ops", "wiki.corp.test/"), ("greedy.tenant", "own.test/")];
+    for ((id, own), port) in served.into_iter().zip(ports) {
+        gate.envoy(id, port, protocol)
+            .assert(&served.map(|(_, target)| (target, if target == own { "site" } else { "404" })));
+    }
+
+    gate.write(
+        "more.yaml",
+        route("tenant/sly", &format!("fleet: {{name: inner, namespace: ops}}, upstream: {}", backend.upstream())),
+    );
+    assert_contains(gate.await_refusal("sly", "NotAllowedByFleet")["message"].as_str().unwrap(), &["tier=inner"]);
+}
+
+fn a_losing_route_keeps_its_other_paths_and_takes_over_when_the_winner_goes(protocol: Protocol) {
+    let [older, newer] = ["older", "newer"].map(Backend::start);
+    let (gate, envoy) = Gate::with_envoy(
+        protocol,
+        &route("a-newer", &format!("paths: {{/x: {{any: {0}}}, /y: {{get: {0}}}}}", newer.operation())),
+    );
+    let spec = format!("spec: {{paths: {{/x: {{get: {}}}}}}}", older.operation());
+    gate.write("older.yaml", document("StaticRoute", "z-older", "creationTimestamp: '2020-01-01T00:00:00Z'", &spec));
+    envoy.expect("h/x", "older");
+    envoy.assert(&[("POST h/x", "newer"), ("h/y", "newer")]);
+    assert_contains(
+        gate.await_refusal("a-newer", "RouteConflict")["message"].as_str().unwrap(),
+        &["StaticRoute default/z-older"],
+    );
+
+    let load = Load::start(&envoy, "h/x");
+    gate.remove("older.yaml");
+    envoy.expect("h/x", "newer");
+    load.assert_only(&["older", "newer"]);
+    assert_eq!(gate.status()["refusals"], serde_json::json!([]));
+}
+
+fn an_envoy_waits_for_its_fleet_and_stops_when_it_is_deleted(protocol: Protocol) {
+    let backend = Backend::start("site");
+    let spec = format!("fleet: {{name: late, namespace: default}}, upstream: {}", backend.upstream());
+    let gate = Gate::start(&[("other.yaml", &fleet("other", free_port(), "")), ("site.yaml", &route("site", &spec))]);
+    gate.await_refusal("site", "FleetNotFound");
+    let envoy = Envoy::connect(&gate.xds, "late.default", free_port(), protocol, 1);
+    gate.await_status("the Envoy to show", |status| status["envoys"][0]["state"] == "UnknownFleet");
+    gate.apply("other.yaml", fleet("other", free_port(), ""));
+    assert_eq!(gate.metric("fleetgate_xds_responses_total"), 0);
+    assert_eq!(gate.metric(r#"fleetgate_xds_streams{fleet="",state="UnknownFleet"}"#), 1);
+
+    gate.write("late.yaml", fleet("late", envoy.port, ""));
+    envoy.expect("h/", "site");
+    assert_eq!(gate.process.output().matches("fleet does not exist").count(), 1);
+
+    gate.remove("late.yaml");
+    eventually("the listener to go", || envoy.stat("listener_manager.listener_removed"), |removed| *removed == 1);
+    eventually("the route to go", || envoy.get("h/").status, |status| *status != 200);
+}
+
+fn a_fleet_listens_on_each_target_port(protocol: Protocol) {
+    let backend = Backend::start("site");
+    let (gate, envoy) = Gate::with_envoy(protocol, &site("site", "*", &backend));
+    let load = Load::start(&envoy, "h/");
+    let (first, second) = (envoy.port, free_port());
+    let ports = format!(
+        "[{{port: 80, targetPort: {first}}}, {{port: 443, targetPort: {first}}}, {{port: 81, targetPort: {second}}}]"
+    );
+    gate.write("fleet.yaml", document("EnvoyFleet", "edge", "", &format!("spec: {{service: {{ports: {ports}}}}}")));
+    eventually(
+        "the second port",
+        || request("GET", &format!("http://127.0.0.1:{second}/"), &[]).outcome(),
+        |it| it == "site",
+    );
+    load.assert_only(&["site"]);
+    assert_eq!(
+        (envoy.stat("listener_manager.listener_added"), envoy.stat("listener_manager.listener_modified")),
+        (2, 0)
+    );
+}

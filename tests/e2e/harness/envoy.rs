@@ -1,0 +1,148 @@
+//! A real Envoy. When it is dropped, it asserts that it rejected nothing.
+
+use std::{env, fs, net::TcpStream, path::Path, process::Command, thread};
+
+use serde_json::Value;
+use tempfile::TempDir;
+use tungstenite::{WebSocket, client::IntoClientRequest};
+
+use super::{DEADLINE, Process, Reply, eventually, fleetgate, free_port, in_repository, request, run};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Protocol {
+    /// With the bootstrap that `fleetgate bootstrap` prints.
+    Delta,
+    /// With the minimal, hand-written bootstrap of the examples.
+    StateOfTheWorld,
+}
+
+pub fn envoy_binary() -> Command {
+    Command::new(env::var_os("ENVOY").unwrap_or_else(|| "envoy".into()))
+}
+
+pub struct Envoy {
+    pub process: Process,
+    pub port: u16,
+    admin_port: u16,
+    pub may_reject: bool,
+    _home: Option<TempDir>,
+}
+
+impl Envoy {
+    /// `port` is where its fleet listens.
+    pub fn connect(xds: &str, fleet: &str, port: u16, protocol: Protocol, workers: u8) -> Self {
+        let admin_port = free_port();
+        let bootstrap = match protocol {
+            Protocol::Delta => {
+                let args = ["bootstrap", "--fleet", fleet, "--xds", xds, "--admin-port", &admin_port.to_string()];
+                run(&mut fleetgate(&args)).expect(0).stdout
+            }
+            Protocol::StateOfTheWorld => fs::read_to_string(in_repository("examples/bootstraps/internal-minimal.yaml"))
+                .unwrap()
+                .replace("internal.default", fleet)
+                .replace("19001", &admin_port.to_string())
+                .replace("18000", xds.rsplit(':').next().unwrap()),
+        };
+        Self::from_text(&bootstrap, port, admin_port, workers)
+    }
+
+    pub fn from_text(config: &str, port: u16, admin_port: u16, workers: u8) -> Self {
+        let home = TempDir::new().unwrap();
+        let file = home.path().join("envoy.yaml");
+        fs::write(&file, config).unwrap();
+        let mut envoy = Self::from_file(&file, port, admin_port, workers);
+        envoy._home = Some(home);
+        envoy
+    }
+
+    pub fn from_file(config: &Path, port: u16, admin_port: u16, workers: u8) -> Self {
+        let mut command = envoy_binary();
+        command.args(["--disable-hot-restart", "--log-level", "warn", "--file-flush-interval-msec", "20"]);
+        Self::from_command(command.args(["--concurrency", &workers.to_string(), "-c"]).arg(config), port, admin_port)
+    }
+
+    pub fn from_command(command: &mut Command, port: u16, admin_port: u16) -> Self {
+        Self { process: Process::start(command), port, admin_port, may_reject: false, _home: None }
+    }
+
+    #[track_caller]
+    pub fn await_ready(&self) {
+        eventually("Envoy to be ready", || self.admin("/ready"), |reply| reply.status == 200);
+    }
+
+    pub fn admin(&self, path: &str) -> Reply {
+        request("GET", &format!("http://127.0.0.1:{}{path}", self.admin_port), &[])
+    }
+
+    /// The sum of the counters and gauges whose names match the regex.
+    pub fn stat(&self, pattern: &str) -> u64 {
+        let reply = self.admin(&format!("/stats?format=json&filter={pattern}")).json();
+        reply["stats"].as_array().into_iter().flatten().filter_map(|stat| stat["value"].as_u64()).sum()
+    }
+
+    pub fn config_dump(&self) -> Value {
+        self.admin("/config_dump").json()
+    }
+
+    /// `target` is a host and a path, as in `a.test/x`.
+    pub fn send(&self, method: &str, target: &str, headers: &[(&str, &str)]) -> Reply {
+        let (host, path) = split(target);
+        request(method, &format!("http://127.0.0.1:{}{path}", self.port), &[&[("host", host)], headers].concat())
+    }
+
+    pub fn get(&self, target: &str) -> Reply {
+        self.send("GET", target, &[])
+    }
+
+    /// Waits until a backend of this name answers, or Envoy answers with this status.
+    #[track_caller]
+    pub fn expect(&self, target: &str, outcome: &str) -> Reply {
+        eventually(&format!("{outcome} for {target}"), || self.get(target), |reply| reply.outcome() == outcome)
+    }
+
+    /// Asserts each outcome now. A request is `METHOD target`, or a target alone for GET.
+    #[track_caller]
+    pub fn assert(&self, expectations: &[(&str, &str)]) {
+        for (request, outcome) in expectations {
+            let (method, target) = request.split_once(' ').unwrap_or(("GET", request));
+            let reply = self.send(method, target, &[]);
+            assert_eq!(reply.outcome(), *outcome, "{request}: {reply:?}");
+        }
+    }
+
+    /// The socket, or the status with which the upgrade was refused.
+    pub fn websocket(&self, target: &str) -> Result<WebSocket<TcpStream>, u16> {
+        let stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        stream.set_read_timeout(Some(DEADLINE)).unwrap();
+        match tungstenite::client(format!("ws://{target}").into_client_request().unwrap(), stream) {
+            Ok((socket, _)) => Ok(socket),
+            Err(tungstenite::HandshakeError::Failure(tungstenite::Error::Http(response))) => {
+                Err(response.status().as_u16())
+            }
+            Err(error) => panic!("{error}"),
+        }
+    }
+}
+
+pub(super) fn split(target: &str) -> (&str, &str) {
+    target.split_at(target.find('/').expect("a target has a path"))
+}
+
+impl Drop for Envoy {
+    fn drop(&mut self) {
+        if self.may_reject || thread::panicking() {
+            return;
+        }
+        let rejections = self.admin("/stats?filter=update_rejected");
+        assert!(
+            rejections.body.contains("cds.update_rejected") || !self.config_dump().to_string().contains("ads_config")
+        );
+        assert_eq!(rejections.status, 200, "Envoy is gone");
+        assert!(
+            rejections.body.lines().all(|line| line.ends_with(": 0")),
+            "Envoy rejected an update:\n{}",
+            rejections.body
+        );
+        assert!(!self.process.output().contains("rejected:"), "Envoy rejected an update");
+    }
+}

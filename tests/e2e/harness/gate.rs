@@ -1,0 +1,150 @@
+//! A `fleetgate serve` process, and the directory that it follows.
+
+use std::{fs, path::PathBuf, process::Command, sync::Arc};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Envoy, Process, Protocol, eventually, free_port, manifest, request, run};
+
+pub fn fleetgate(args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_fleetgate"));
+    command.args(args);
+    command
+}
+
+pub struct Gate {
+    pub process: Process,
+    pub xds: String,
+    pub admin: String,
+    args: Vec<String>,
+    home: Arc<TempDir>,
+}
+
+impl Gate {
+    /// Serves these files, given by name and content.
+    pub fn start(files: &[(&str, &str)]) -> Self {
+        Self::start_with(files, &[])
+    }
+
+    pub fn start_with(files: &[(&str, &str)], flags: &[&str]) -> Self {
+        let home = Arc::new(TempDir::new().unwrap());
+        let directory = home.path().join("manifests");
+        fs::create_dir(&directory).unwrap();
+        files.iter().for_each(|(name, text)| fs::write(directory.join(name), text).unwrap());
+        let args = ["--dir", directory.to_str().unwrap()].into_iter().chain(flags.iter().copied());
+        Self::launch(args.map(String::from).collect(), home)
+    }
+
+    /// Fleet `edge.default` with these routes, in `routes.yaml`, and an Envoy that serves them.
+    pub fn with_envoy(protocol: Protocol, routes: &str) -> (Self, Envoy) {
+        Self::with_fleet(protocol, "", routes)
+    }
+
+    /// The same, with more fields in the fleet's spec.
+    pub fn with_fleet(protocol: Protocol, spec: &str, routes: &str) -> (Self, Envoy) {
+        let port = free_port();
+        let gate = Self::start(&[("fleet.yaml", &manifest::fleet("edge", port, spec)), ("routes.yaml", routes)]);
+        let envoy = gate.envoy("edge.default", port, protocol);
+        (gate, envoy)
+    }
+
+    fn launch(args: Vec<String>, home: Arc<TempDir>) -> Self {
+        let (xds, admin) = (format!("127.0.0.1:{}", free_port()), format!("127.0.0.1:{}", free_port()));
+        let gate = Self { process: Self::spawn(&args, &xds, &admin), xds, admin, args, home };
+        gate.await_ready();
+        gate
+    }
+
+    fn spawn(args: &[String], xds: &str, admin: &str) -> Process {
+        Process::start(fleetgate(&["serve", "--xds-addr", xds, "--admin-addr", admin]).args(args))
+    }
+
+    fn await_ready(&self) {
+        eventually("fleetgate to be ready", || self.get("/readyz").status, |status| *status == 200);
+    }
+
+    /// Another process on the same source.
+    pub fn replica(&self) -> Self {
+        Self::launch(self.args.clone(), self.home.clone())
+    }
+
+    /// Kills the process if it runs, and starts a new one at the same addresses.
+    pub fn restart(&mut self) {
+        self.process.kill();
+        self.process = Self::spawn(&self.args, &self.xds, &self.admin);
+        self.await_ready();
+    }
+
+    /// An Envoy that has its configuration and listens on `port`.
+    pub fn envoy(&self, fleet: &str, port: u16, protocol: Protocol) -> Envoy {
+        let envoy = Envoy::connect(&self.xds, fleet, port, protocol, 1);
+        envoy.await_ready();
+        envoy
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join("manifests").join(name)
+    }
+
+    /// Renames the file into place.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        let scratch = self.home.path().join("scratch");
+        fs::write(&scratch, content).unwrap();
+        fs::rename(scratch, self.path(name)).unwrap();
+    }
+
+    /// Makes a change to one file, and waits until it has been read and applied.
+    #[track_caller]
+    pub fn apply(&self, name: &str, content: impl AsRef<[u8]>) {
+        let before = self.metric("fleetgate_file_reads_total");
+        self.write(name, content);
+        eventually("the file to be read", || self.metric("fleetgate_file_reads_total"), |reads| *reads > before);
+    }
+
+    pub fn remove(&self, name: &str) {
+        fs::remove_file(self.path(name)).unwrap();
+    }
+
+    pub fn get(&self, path: &str) -> super::Reply {
+        request("GET", &format!("http://{}{path}", self.admin), &[])
+    }
+
+    /// The sum of the samples that start with `prefix`.
+    pub fn metric(&self, prefix: &str) -> u64 {
+        let text = self.get("/metrics").body;
+        let samples = text.lines().filter(|line| line.starts_with(prefix));
+        samples.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    }
+
+    pub fn status(&self) -> Value {
+        run(&mut fleetgate(&["status", "--admin-addr", &self.admin, "-o", "json"])).json()
+    }
+
+    #[track_caller]
+    pub fn await_status(&self, what: &str, is_done: impl Fn(&Value) -> bool) -> Value {
+        eventually(what, || self.status(), is_done)
+    }
+
+    /// The refusal of the resource with this name, once it has this reason.
+    #[track_caller]
+    pub fn await_refusal(&self, name: &str, reason: &str) -> Value {
+        let find = |status: &Value| {
+            status["refusals"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|it| it["name"] == name && it["reason"] == reason)
+                .cloned()
+        };
+        find(&self.await_status(&format!("{name} to be refused as {reason}"), |status| find(status).is_some())).unwrap()
+    }
+
+    #[track_caller]
+    pub fn await_synced(&self, envoys: usize) -> Value {
+        self.await_status("every Envoy to be in sync", |status| {
+            let connected = status["envoys"].as_array().unwrap();
+            connected.len() == envoys && connected.iter().all(|envoy| envoy["state"] == "Synced")
+        })
+    }
+}

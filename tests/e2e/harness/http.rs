@@ -1,0 +1,53 @@
+//! An HTTP client that sends what it is given and follows nothing.
+
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use ureq::{Agent, http};
+
+use super::DEADLINE;
+
+/// A failure to connect or to read is status 0, with the error as its body.
+#[derive(Debug, Default)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: http::HeaderMap,
+    pub body: String,
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name).map(|value| value.to_str().unwrap())
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap_or_default()
+    }
+
+    /// The name of the backend that answered, or else the status.
+    pub fn outcome(&self) -> String {
+        self.header("x-backend").filter(|_| self.status == 200).map_or(self.status.to_string(), String::from)
+    }
+}
+
+pub fn agent(idle_connections: usize) -> Agent {
+    let config = Agent::config_builder().http_status_as_error(false).max_redirects(0).allow_non_standard_methods(true);
+    config.proxy(None).max_idle_connections(idle_connections).timeout_global(Some(DEADLINE)).build().into()
+}
+
+/// On a new connection.
+pub fn request(method: &str, url: &str, headers: &[(&str, &str)]) -> Reply {
+    static AGENT: LazyLock<Agent> = LazyLock::new(|| agent(0));
+    request_with(&AGENT, method, url, headers)
+}
+
+pub fn request_with(agent: &Agent, method: &str, url: &str, headers: &[(&str, &str)]) -> Reply {
+    let builder = http::Request::builder().method(method).uri(url);
+    let request = headers.iter().fold(builder, |builder, (name, value)| builder.header(*name, *value));
+    let reply = agent.run(request.body(()).unwrap()).and_then(|response| {
+        let (head, mut body) = response.into_parts();
+        let body = body.with_config().limit(u64::MAX).read_to_string()?;
+        Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })
+    });
+    reply.unwrap_or_else(|error| Reply { body: error.to_string(), ..Reply::default() })
+}

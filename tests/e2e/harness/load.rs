@@ -1,0 +1,73 @@
+//! Continuous requests, to show that none fails while something changes.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use super::{
+    Envoy,
+    envoy::split,
+    eventually,
+    http::{agent, request_with},
+};
+
+const CONNECTIONS: usize = 2;
+const MAX_DURATION: Duration = Duration::from_secs(120);
+
+type Outcomes = BTreeMap<String, usize>;
+
+pub struct Load {
+    outcomes: Arc<Mutex<Outcomes>>,
+    stop: Arc<AtomicBool>,
+    clients: Vec<JoinHandle<()>>,
+}
+
+impl Load {
+    pub fn start(envoy: &Envoy, target: &str) -> Self {
+        let (outcomes, stop) = (Arc::<Mutex<Outcomes>>::default(), Arc::<AtomicBool>::default());
+        let (host, path) = split(target);
+        let client = |_| {
+            let (host, url) = (host.to_owned(), format!("http://127.0.0.1:{}{path}", envoy.port));
+            let (outcomes, stop) = (outcomes.clone(), stop.clone());
+            thread::spawn(move || {
+                let (agent, start) = (agent(1), Instant::now());
+                while !stop.load(Relaxed) && start.elapsed() < MAX_DURATION {
+                    let outcome = request_with(&agent, "GET", &url, &[("host", &host)]).outcome();
+                    *outcomes.lock().unwrap().entry(outcome).or_default() += 1;
+                }
+            })
+        };
+        let load = Self { clients: (0..CONNECTIONS).map(client).collect(), outcomes, stop };
+        load.await_more();
+        load
+    }
+
+    fn await_more(&self) {
+        let total = || self.outcomes.lock().unwrap().values().sum::<usize>();
+        let before = total();
+        eventually("more requests", total, |now| *now >= before + 20);
+    }
+
+    /// Stops, and asserts that every request had one of these outcomes.
+    #[track_caller]
+    pub fn assert_only(self, allowed: &[&str]) {
+        self.await_more();
+        let outcomes = self.outcomes.clone();
+        drop(self);
+        let outcomes = outcomes.lock().unwrap();
+        assert!(outcomes.keys().all(|outcome| allowed.contains(&outcome.as_str())), "{outcomes:?}");
+    }
+}
+
+impl Drop for Load {
+    fn drop(&mut self) {
+        self.stop.store(true, Relaxed);
+        self.clients.drain(..).for_each(|client| _ = client.join());
+    }
+}

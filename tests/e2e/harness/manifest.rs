@@ -1,0 +1,48 @@
+//! Manifests in few words. A name is `name` or `namespace/name`; the rest are entries of flow mappings.
+
+pub fn document(kind: &str, name: &str, metadata: &str, body: &str) -> String {
+    let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
+    let api_version = match kind {
+        "Service" | "Namespace" | "Secret" | "ConfigMap" => "v1",
+        "EndpointSlice" => "discovery.k8s.io/v1",
+        _ => "gateway.kusk.io/v1alpha1",
+    };
+    format!(
+        "---\napiVersion: {api_version}\nkind: {kind}\nmetadata: {{name: {name}, namespace: {namespace}, {metadata}}}\n{body}\n"
+    )
+}
+
+pub fn fleet(name: &str, port: u16, spec: &str) -> String {
+    let service = format!("service: {{type: ClusterIP, ports: [{{name: http, port: 80, targetPort: {port}}}]}}");
+    document("EnvoyFleet", name, "", &format!("spec: {{managed: false, {service}, {spec}}}"))
+}
+
+pub fn route(name: &str, spec: &str) -> String {
+    document("StaticRoute", name, "", &format!("spec: {{{spec}}}"))
+}
+
+/// A route that sends all of one host to a backend.
+pub fn site(name: &str, host: &str, backend: &super::Backend) -> String {
+    route(name, &format!("hosts: ['{host}'], upstream: {}", backend.upstream()))
+}
+
+/// A route that sends all of one host to port 80 of a Service.
+pub fn site_of_service(name: &str, host: &str, service: &str) -> String {
+    route(name, &format!("hosts: ['{host}'], upstream: {{service: {{name: {service}, namespace: default, port: 80}}}}"))
+}
+
+/// Port 80, named `http`.
+pub fn service(name: &str) -> String {
+    document("Service", name, "", "spec: {ports: [{name: http, port: 80}]}")
+}
+
+/// A slice with one endpoint, on its port `http`.
+pub fn slice(name: &str, service: &str, at: std::net::SocketAddr, conditions: &str) -> String {
+    let family = if at.is_ipv4() { "IPv4" } else { "IPv6" };
+    let body = format!(
+        "addressType: {family}\nports: [{{name: http, port: {}}}]\nendpoints: [{{addresses: ['{}'], conditions: {{{conditions}}}}}]",
+        at.port(),
+        at.ip()
+    );
+    document("EndpointSlice", name, &format!("labels: {{kubernetes.io/service-name: {service}}}"), &body)
+}

@@ -1,0 +1,84 @@
+//! Starts the processes of a test, and hides their ports and the waiting.
+
+mod backend;
+mod envoy;
+mod gate;
+mod http;
+mod load;
+pub mod manifest;
+mod network;
+mod process;
+mod scripted;
+
+use std::{
+    fmt::Debug,
+    net::TcpListener,
+    path::{Path, PathBuf},
+    sync::{
+        LazyLock,
+        atomic::{AtomicU16, Ordering::Relaxed},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+pub use backend::Backend;
+pub use envoy::{Envoy, Protocol, envoy_binary};
+pub use gate::{Gate, fleetgate};
+pub use http::{Reply, request};
+pub use load::Load;
+pub use network::in_private_network;
+pub use process::{Finished, Process, run};
+pub use scripted::{CDS, Client, EDS, LDS, RDS};
+
+/// Generous, since it is only ever waited out by a test that fails.
+pub const DEADLINE: Duration = Duration::from_secs(30);
+
+static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+
+/// Looks until `is_done` holds of what it sees, and gives that.
+#[track_caller]
+pub fn eventually<T: Debug>(what: &str, mut look: impl FnMut() -> T, is_done: impl Fn(&T) -> bool) -> T {
+    let start = Instant::now();
+    loop {
+        let seen = look();
+        if is_done(&seen) {
+            return seen;
+        }
+        assert!(start.elapsed() < DEADLINE, "timed out waiting for {what}; last saw {seen:#?}");
+        thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(100)));
+    }
+}
+
+/// Below the range that the system hands out, so that no client socket takes it before it is bound.
+pub fn free_port() -> u16 {
+    static NEXT: LazyLock<AtomicU16> =
+        LazyLock::new(|| AtomicU16::new(20_000 + (std::process::id() % 10) as u16 * 1000));
+    std::iter::repeat_with(|| NEXT.fetch_add(1, Relaxed))
+        .find(|port| TcpListener::bind(("0.0.0.0", *port)).is_ok())
+        .unwrap()
+}
+
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+/// Makes one test of each function for each way in which an Envoy can be served.
+macro_rules! under_each_protocol {
+    ($($test:ident),* $(,)?) => {
+        mod delta {
+            $(#[test] fn $test() { super::$test($crate::harness::Protocol::Delta) })*
+        }
+        mod sotw {
+            $(#[test] fn $test() { super::$test($crate::harness::Protocol::StateOfTheWorld) })*
+        }
+    };
+}
+pub(crate) use under_each_protocol;

@@ -1,0 +1,23 @@
+//! Runs a test in a network of its own, where it may use fixed ports and any name or address.
+
+use std::{env, fs, process::Command, thread};
+
+use super::run;
+
+const INSIDE: &str = "FLEETGATE_TEST_IN_PRIVATE_NETWORK";
+
+/// There, `names` resolve to loopback, every address of 192.0.2.0/24 is local, and no packet can leave.
+pub fn in_private_network(names: &[&str], test: impl FnOnce()) {
+    if env::var_os(INSIDE).is_some() {
+        return test();
+    }
+    let hosts = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&hosts, format!("127.0.0.1 localhost {}\n", names.join(" "))).unwrap();
+    let set_up =
+        r#"ip link set lo up && ip address add 192.0.2.1/24 dev lo && mount --bind "$0" /etc/hosts && exec "$@""#;
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--net", "--mount", "sh", "-c", set_up]).arg(hosts.path());
+    command.arg(env::current_exe().unwrap()).args(["--exact", thread::current().name().unwrap()]).env(INSIDE, "1");
+    let inner = run(&mut command).expect(0);
+    assert!(inner.stdout.contains(" 1 passed"), "the test did not run:\n{}", inner.stdout);
+}

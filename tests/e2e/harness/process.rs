@@ -1,0 +1,102 @@
+//! Child processes that end with the test, and whose output shows if it fails.
+
+use std::{
+    fs::{self, File},
+    process::{Child, Command, Stdio},
+    thread,
+};
+
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use super::eventually;
+
+const SHOWN_LINES: usize = 60;
+
+pub struct Process {
+    name: String,
+    child: Child,
+    output: NamedTempFile,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let output = NamedTempFile::new().unwrap();
+        let sink = || File::options().append(true).open(output.path()).unwrap();
+        let name = command.get_program().to_string_lossy().into_owned();
+        let child = command.stdin(Stdio::null()).stdout(sink()).stderr(sink()).spawn();
+        Self {
+            child: child.unwrap_or_else(|error| panic!("cannot start {name} ({error}); run scripts/test")),
+            name,
+            output,
+        }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Its stdout and stderr so far.
+    pub fn output(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.output.path()).unwrap()).into_owned()
+    }
+
+    /// The first complete line that holds `text`.
+    #[track_caller]
+    pub fn await_line(&self, text: &str) -> String {
+        let find =
+            || self.output().split_inclusive('\n').find(|it| it.contains(text) && it.ends_with('\n')).map(String::from);
+        eventually(&format!("{text:?} from {}", self.name), find, Option::is_some).unwrap()
+    }
+
+    pub fn signal(&self, name: &str) {
+        assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())]).status().unwrap().success());
+    }
+
+    #[track_caller]
+    pub fn await_exit(&mut self) -> Option<i32> {
+        eventually("the process to end", || self.child.try_wait().unwrap(), Option::is_some).unwrap().code()
+    }
+
+    pub fn kill(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        if thread::panicking() {
+            let output = self.output();
+            let lines: Vec<_> = output.lines().collect();
+            eprintln!("--- {} ---\n{}", self.name, lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n"));
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn expect(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:#?}"))
+    }
+}
+
+pub fn run(command: &mut Command) -> Finished {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?} ({error}); run scripts/test"));
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Finished { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}

@@ -1,0 +1,108 @@
+//! Input that Envoy would reject, or that is built to exhaust us, hurts only its own resource.
+
+use std::process::Command;
+
+use proptest::{prelude::*, strategy::ValueTree, test_runner::TestRunner};
+use serde_json::json;
+
+use crate::{
+    commands::check,
+    harness::{manifest::*, *},
+};
+
+under_each_protocol!(what_envoy_would_reject_is_refused_alone, whatever_we_accept_envoy_accepts);
+
+fn with_rewrite(name: &str, pattern: &str, substitution: &str) -> String {
+    let upstream = json!({"host": {"hostname": "127.0.0.1", "port": 1}, "rewrite": {"pattern": pattern, "substitution": substitution}});
+    route(name, &format!("hosts: [{name}.test], upstream: {upstream}"))
+}
+
+fn what_envoy_would_reject_is_refused_alone(protocol: Protocol) {
+    let backend = Backend::start("site");
+    let patterns = r"*a (?x)a \u0041 a{1001} (a{40}){40} a** \p{Letter} (?P<n.x>a) [a[bc]] \pL{1000}";
+    let operations = [
+        r#"{redirect: {path_redirect: "/a\nb"}}"#,
+        r#"{redirect: {host_redirect: "a\0b"}}"#,
+        r#"{route: {upstream: {host: {hostname: "a b", port: 1}}}}"#,
+        r#"{route: {upstream: {host: {hostname: a, port: 65536}}}}"#,
+        r#"{route: {upstream: {host: {hostname: a, port: 1}}, cors: {origins: [""]}}}"#,
+        r#"{route: {upstream: {host: {hostname: a, port: 1}}, cors: {headers: ["a\r\nb: c"]}}}"#,
+        r#"{route: {upstream: {host: {hostname: a, port: 1}}, qos: {retries: -1}}}"#,
+    ];
+    let mut bad: Vec<_> =
+        patterns.split(' ').enumerate().map(|(n, it)| with_rewrite(&format!("regex{n}"), it, "x")).collect();
+    bad.extend(
+        operations
+            .iter()
+            .enumerate()
+            .map(|(n, it)| route(&format!("op{n}"), &format!("paths: {{/op{n}: {{get: {it}}}}}"))),
+    );
+    bad.push(with_rewrite("group", "a", r"\1"));
+    bad.push(route("newline", &format!(r#"hosts: ["a\n.test", "**"], upstream: {}"#, backend.upstream())));
+    let repeated = route("repeated", &format!("hosts: [a.test, A.TEST, '*', '*'], upstream: {}", backend.upstream()));
+
+    let (gate, envoy) = Gate::with_fleet(
+        protocol,
+        "accesslog: {format: text, text_template: '%NO_SUCH% 100%'}",
+        &(bad.concat() + &repeated),
+    );
+    envoy.assert(&[("a.test/", "site"), ("regex0.test/", "500"), ("h/op0", "500")]);
+    assert_eq!(gate.metric(r#"fleetgate_refused_resources{reason="Invalid""#), bad.len() as u64 + 1);
+}
+
+fn whatever_we_accept_envoy_accepts(protocol: Protocol) {
+    let pieces = |words: &'static str, count| {
+        prop::collection::vec(prop::sample::select(words.split(' ').collect::<Vec<_>>()), 1..count)
+            .prop_map(|parts| parts.concat())
+    };
+    let regex = pieces(
+        r"a / é . * + ? | ( ) ) (?: (?i) (?P<n> (?<m> [ [^ ] ] - ^ $ { } {2} {2,} {0,30} {999} \d \W \b \pL \p{Greek} \Q \E \x41 \. \- \< \z \A \C \0 \1 [:alpha:] & ~ #",
+        7,
+    );
+    let log = pieces(
+        "% %% ( ) : 5 ? x %REQ( %RESP( %START_TIME( %PATH %DURATION %UPSTREAM_HOST %FILTER_STATE( %GRPC_STATUS )% %E n",
+        6,
+    );
+    let mut runner = TestRunner::deterministic();
+    let routes: String = (0..1500)
+        .map(|n| with_rewrite(&format!("r{n}"), &regex.new_tree(&mut runner).unwrap().current(), "x"))
+        .collect();
+    let (gate, envoy) = Gate::with_envoy(protocol, &routes);
+    let refused = gate.metric("fleetgate_refused_resources");
+    assert!((300..1200).contains(&refused), "{refused} refusals leave one side untested");
+
+    // One bad entry refuses the whole template, so first find out which are accepted.
+    let formats: Vec<_> = (0..3000).map(|_| log.new_tree(&mut runner).unwrap().current()).collect();
+    let logging = |name: &str, template| {
+        fleet(name, envoy.port, &format!("accesslog: {{format: json, json_template: {template}}}"))
+    };
+    let fleets = formats.iter().enumerate().map(|(n, format)| logging(&format!("f{n}"), json!({"k": format})));
+    let verdicts = check(&fleets.collect::<String>()).stdout;
+    let accepted = verdicts.lines().filter_map(|line| line.strip_prefix("accepted  EnvoyFleet default/f"));
+    let template: serde_json::Map<_, _> =
+        accepted.map(|n| (format!("k{n}"), formats[n.parse::<usize>().unwrap()].clone().into())).collect();
+    assert!(template.len() > 100);
+    gate.apply("fleet.yaml", logging("edge", template.into()));
+    eventually("Envoy's answer", || envoy.stat("listener_modified|lds.update_rejected"), |count| *count > 0);
+}
+
+#[test]
+fn input_past_the_limits_is_refused_in_bounded_memory() {
+    let levels: String = (1..40).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect();
+    let hosts: Vec<_> = (0..20_000).map(|n| format!("h{n}")).collect();
+    let inputs = [
+        format!("a0: &a0 x\n{levels}"),
+        "[".repeat(1 << 20),
+        "#".repeat(33 << 20),
+        route("wide", &format!("hosts: [{}], upstream: {{host: {{hostname: h, port: 1}}}}", hosts.join(","))),
+    ];
+    for input in inputs {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, input).unwrap();
+        let mut limited = Command::new("sh");
+        limited
+            .args(["-c", r#"ulimit -v 600000 && exec "$0" check "$1""#, env!("CARGO_BIN_EXE_fleetgate")])
+            .arg(file.path());
+        assert_contains(&run(&mut limited).expect(1).stdout, &["limit"]);
+    }
+}

@@ -1,0 +1,255 @@
+//! The xDS protocol, message by message, and then with Envoy as the client.
+
+use std::net::{SocketAddr, TcpListener};
+
+use crate::harness::{manifest::*, *};
+
+under_each_protocol!(
+    a_change_sends_clusters_then_endpoints_then_routes_and_removes_last,
+    only_what_changed_is_sent,
+    a_nack_is_recorded_and_not_answered_until_the_content_changes,
+    routes_wait_while_their_new_cluster_is_rejected,
+    a_changed_cluster_gets_its_endpoints_again,
+    endpoints_are_answered_first_even_for_an_unknown_cluster,
+    a_wildcard_can_be_left_and_taken_up_again,
+    replicas_send_equal_bytes_and_versions,
+    a_stream_without_a_fleet_id_is_told_so,
+    no_request_fails_while_a_route_hops_between_new_clusters,
+    a_restart_changes_nothing_in_envoy,
+    a_listener_that_envoy_rejects_shows_in_status,
+);
+
+const TABLE: &str = "local_route";
+
+fn cluster(service: &str) -> String {
+    format!("{service}.default.svc.cluster.local.-80")
+}
+
+fn backed_service(name: &str, port: u16) -> String {
+    [service(name), slice(name, name, SocketAddr::from(([127, 0, 0, 1], port)), "")].concat()
+}
+
+/// Services `a` and `b`, and a route to `a`.
+fn start() -> Gate {
+    Gate::start(&[
+        ("fleet.yaml", &fleet("edge", 8080, "accesslog: {format: json}")),
+        ("a.yaml", &backed_service("a", 1)),
+        ("b.yaml", &backed_service("b", 2)),
+        ("site.yaml", &site_of_service("site", "*", "a")),
+    ])
+}
+
+fn start_synced(protocol: Protocol) -> (Gate, Client) {
+    let gate = start();
+    let mut client = Client::connect(&gate.xds, "edge.default", protocol);
+    assert_eq!(client.fetch(CDS, &[]).names(), [cluster("a")]);
+    client.fetch(EDS, &[&cluster("a")]);
+    assert_eq!(client.fetch(LDS, &[]).names(), ["listener_0"]);
+    client.fetch(RDS, &[TABLE]);
+    gate.await_synced(1);
+    (gate, client)
+}
+
+fn a_change_sends_clusters_then_endpoints_then_routes_and_removes_last(protocol: Protocol) {
+    let (gate, mut client) = start_synced(protocol);
+    gate.write("site.yaml", site_of_service("site", "*", "b"));
+    let clusters = client.next(CDS);
+    let expected = if protocol == Protocol::Delta { vec![cluster("b")] } else { vec![cluster("a"), cluster("b")] };
+    assert_eq!(clusters.names(), expected);
+    assert_eq!(client.fetch(EDS, &[&cluster("b")]).names(), [cluster("b")]);
+    client.assert_nothing_pending();
+    client.ack(&clusters);
+    client.accept(RDS);
+
+    let removal = client.next(CDS);
+    match protocol {
+        Protocol::Delta => assert_eq!((removal.resources.len(), removal.removed), (0, vec![cluster("a")])),
+        Protocol::StateOfTheWorld => assert_eq!(removal.names(), [cluster("b")]),
+    }
+}
+
+fn only_what_changed_is_sent(protocol: Protocol) {
+    let (gate, mut client) = start_synced(protocol);
+    gate.apply("b.yaml", backed_service("b", 3));
+    gate.apply("site.yaml", format!("# a comment\n{}", site_of_service("site", "*", "a")));
+    client.assert_nothing_pending();
+    gate.apply("a.yaml", backed_service("a", 4));
+    assert_eq!(client.accept(EDS).names(), [cluster("a")]);
+    gate.apply("site.yaml", site_of_service("site", "a.test", "a"));
+    client.accept(RDS);
+    client.assert_nothing_pending();
+
+    client.unsubscribe(EDS, &[&cluster("a")]);
+    client.assert_nothing_pending();
+    gate.apply("a.yaml", backed_service("a", 5));
+    client.assert_nothing_pending();
+    assert_eq!(client.fetch(EDS, &[&cluster("a")]).names(), [cluster("a")]);
+}
+
+fn a_nack_is_recorded_and_not_answered_until_the_content_changes(protocol: Protocol) {
+    let (gate, mut client) = start_synced(protocol);
+    gate.write("site.yaml", site_of_service("site", "a.test", "a"));
+    let rejected = client.next(RDS);
+    client.nack(&rejected, "no such\nthing");
+    client.assert_nothing_pending();
+    let envoy = &gate.status()["envoys"][0];
+    let routes = envoy["subscriptions"].as_array().unwrap().iter().find(|it| it["type"] == "RDS").unwrap();
+    assert_eq!((&envoy["state"], &routes["error"]), (&"Rejected".into(), &"no such\\nthing".into()));
+    assert_eq!(routes["rejectedVersion"], rejected.version);
+    assert_ne!(routes["ackedVersion"], rejected.version);
+    assert_eq!(gate.metric(r#"fleetgate_xds_nacks_total{type="RDS"}"#), 1);
+
+    gate.write("site.yaml", site_of_service("site", "b.test", "a"));
+    client.accept(RDS);
+    gate.await_synced(1);
+}
+
+fn routes_wait_while_their_new_cluster_is_rejected(protocol: Protocol) {
+    let (gate, mut client) = start_synced(protocol);
+    gate.write("site.yaml", route("site", "upstream: {host: {hostname: 127.0.0.1, port: 1}}"));
+    let rejected = client.next(CDS);
+    client.nack(&rejected, "bad cluster");
+    client.assert_nothing_pending();
+
+    gate.write("site.yaml", route("site", "upstream: {host: {hostname: 127.0.0.1, port: 2}}"));
+    assert!(client.accept(CDS).names().contains(&"127.0.0.1-2"));
+    client.accept(RDS);
+}
+
+fn a_changed_cluster_gets_its_endpoints_again(protocol: Protocol) {
+    let (gate, mut client) = start_synced(protocol);
+    gate.write("a.yaml", document("Service", "a", "", "spec: {type: ExternalName, externalName: localhost}"));
+    client.accept(CDS);
+    client.accept(EDS);
+    gate.write("a.yaml", backed_service("a", 1));
+    client.accept(CDS);
+    assert_eq!(client.accept(EDS).names(), [cluster("a")]);
+}
+
+fn endpoints_are_answered_first_even_for_an_unknown_cluster(protocol: Protocol) {
+    let gate = start();
+    let held = Client::connect(&gate.xds, "edge.default", protocol).fetch(EDS, &[&cluster("a")]);
+    let mut client = Client::connect(&gate.xds, "edge.default", protocol);
+    client.resume(&[&cluster("a"), "gone"], &held);
+    assert_eq!(client.next(EDS).names(), [&cluster("a"), "gone"]);
+}
+
+fn a_wildcard_can_be_left_and_taken_up_again(protocol: Protocol) {
+    let gate = start();
+    let mut client = Client::connect(&gate.xds, "edge.default", protocol);
+    assert_eq!(client.fetch(CDS, &["*"]).names(), [cluster("a")]);
+    client.unsubscribe(CDS, &["*"]);
+    client.assert_nothing_pending();
+    gate.apply("more.yaml", site_of_service("more", "b.test", "b"));
+    client.assert_nothing_pending();
+    assert_eq!(client.fetch(CDS, &[&cluster("b")]).names(), [cluster("b")]);
+    assert_eq!(client.fetch(CDS, &["*"]).names(), [cluster("a"), cluster("b")]);
+}
+
+fn replicas_send_equal_bytes_and_versions(protocol: Protocol) {
+    let gate = start();
+    gate.apply("site.yaml", site_of_service("site", "*", "b"));
+    gate.apply("more.yaml", site_of_service("more", "a.test", "a"));
+    let everything = |gate: &Gate| {
+        let mut client = Client::connect(&gate.xds, "edge.default", protocol);
+        [CDS, EDS, LDS, RDS].map(|type_url| client.fetch(type_url, &["*"])).map(|push| (push.version, push.resources))
+    };
+    assert_eq!(everything(&gate), everything(&gate.replica()));
+}
+
+fn a_stream_without_a_fleet_id_is_told_so(protocol: Protocol) {
+    let gate = start();
+    let mut client = Client::connect(&gate.xds, "", protocol);
+    client.subscribe(CDS, &[]);
+    assert_contains(client.try_next().unwrap_err().message(), &["node.cluster", "<name>.<namespace>"]);
+}
+
+#[test]
+fn a_request_with_a_stale_nonce_is_ignored() {
+    let (gate, mut client) = start_synced(Protocol::StateOfTheWorld);
+    gate.write("site.yaml", site_of_service("site", "a.test", "a"));
+    let stale = client.accept(RDS);
+    gate.write("site.yaml", site_of_service("site", "b.test", "a"));
+    let fresh = client.next(RDS);
+    client.ack_and_subscribe(&stale, &["*"]);
+    client.assert_nothing_pending();
+    client.ack(&fresh);
+    assert_eq!(client.next(RDS).names(), [TABLE]);
+}
+
+#[test]
+fn a_delta_client_that_subscribes_again_is_answered_again() {
+    let (_gate, mut client) = start_synced(Protocol::Delta);
+    assert_eq!(client.fetch(RDS, &[TABLE]).names(), [TABLE]);
+    assert_eq!(client.fetch(RDS, &["absent"]).removed, ["absent"]);
+}
+
+#[test]
+fn a_returning_delta_client_gets_only_what_it_lacks_and_in_order() {
+    let gate = start();
+    let mut first = Client::connect(&gate.xds, "edge.default", Protocol::Delta);
+    let [clusters, listeners, routes] =
+        [(CDS, "*"), (LDS, "*"), (RDS, TABLE)].map(|(url, name)| first.fetch(url, &[name]));
+    gate.apply("site.yaml", route("site", "upstream: {host: {hostname: 127.0.0.1, port: 1}}"));
+
+    let mut client = Client::connect(&gate.xds, "edge.default", Protocol::Delta);
+    client.resume(&[], &clusters);
+    client.resume(&[], &listeners);
+    client.resume(&[TABLE], &routes);
+    let added = client.next(CDS);
+    assert_eq!((added.names(), added.removed.len()), (vec!["127.0.0.1-1"], 0));
+    client.assert_nothing_pending();
+    client.ack(&added);
+    assert_eq!(client.accept(LDS).names(), [""; 0]);
+    assert_eq!(client.accept(RDS).names(), [TABLE]);
+    assert_eq!(client.next(CDS).removed, [cluster("a")]);
+}
+
+fn no_request_fails_while_a_route_hops_between_new_clusters(protocol: Protocol) {
+    let backends = ["even", "odd"].map(Backend::start);
+    let hop = |n: usize| {
+        [site_of_service("site", "*", &format!("s{n}")), backed_service(&format!("s{n}"), backends[n % 2].port())]
+            .concat()
+    };
+    let (gate, envoy) = Gate::with_envoy(protocol, &hop(0));
+    let load = Load::start(&envoy, "h/");
+    for n in 1..=20 {
+        gate.write("routes.yaml", hop(n));
+        envoy.expect("h/", ["even", "odd"][n % 2]);
+    }
+    // The one that serves, and the one that leads to us.
+    eventually("the old clusters to go", || envoy.stat("cluster_manager.active_clusters"), |count| *count == 2);
+    load.assert_only(&["even", "odd"]);
+}
+
+fn a_restart_changes_nothing_in_envoy(protocol: Protocol) {
+    let backend = Backend::start("site");
+    let (mut gate, envoy) =
+        Gate::with_envoy(protocol, &[site_of_service("site", "*", "a"), backed_service("a", backend.port())].concat());
+    let applied = || envoy.stat("cluster_(added|modified|removed)|listener_(added|modified|removed)|config_reload$");
+    let (before, load) = (applied(), Load::start(&envoy, "h/"));
+    gate.restart();
+    gate.await_synced(1);
+    load.assert_only(&["site"]);
+    assert_eq!(applied(), before);
+}
+
+fn a_listener_that_envoy_rejects_shows_in_status(protocol: Protocol) {
+    let (gate, mut envoy) = Gate::with_envoy(protocol, "");
+    envoy.may_reject = true;
+    let taken = TcpListener::bind(("0.0.0.0", free_port())).unwrap();
+    let ports = format!(
+        "[{{port: 80, targetPort: {}}}, {{port: 81, targetPort: {}}}]",
+        envoy.port,
+        taken.local_addr().unwrap().port()
+    );
+    gate.write("fleet.yaml", document("EnvoyFleet", "edge", "", &format!("spec: {{service: {{ports: {ports}}}}}")));
+    gate.await_status("the rejection", |status| status["envoys"][0]["state"] == "Rejected");
+    let status = run(&mut fleetgate(&["status", "--admin-addr", &gate.admin])).expect(1);
+    assert_contains(&status.stdout, &["REJECTED LDS", "Address already in use"]);
+    gate.process.await_line("Envoy rejected an update");
+
+    gate.write("fleet.yaml", fleet("edge", envoy.port, ""));
+    gate.await_synced(1);
+    assert_eq!(envoy.stat("lds.update_rejected"), 1);
+}
