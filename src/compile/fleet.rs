@@ -77,7 +77,13 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
     let (control_plane_host, control_plane_port) = control_plane(spec, &mut findings);
     check_workload(spec, platform, &mut findings);
     report_unbuilt_fields(spec, &mut findings);
-    scope.is_served = object.rivals.is_empty() && !ESSENTIAL_FIELDS.into_iter().any(|field| findings.touch(field));
+    // A stray field at the top may have been meant to restrict the fleet.
+    let has_stray = findings.refusals.iter().any(|refusal| refusal.is_stray && refusal.field.ancestor(3).is_none());
+    if has_stray {
+        scope.routes.get_or_insert_default();
+    }
+    scope.is_served =
+        !has_stray && object.rivals.is_empty() && !ESSENTIAL_FIELDS.into_iter().any(|field| findings.touch(field));
     Fleet {
         rank: object.rank.clone(),
         scope,

@@ -1,6 +1,9 @@
 //! `StaticRoute`, in both of its shapes.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{
     action,
@@ -18,6 +21,9 @@ use crate::{
 /// The segments of `spec.paths.<path>.<method>`.
 const OPERATION_DEPTH: usize = 4;
 
+/// A fault at one of these, wherever it stands, shows that the author wants the route protected.
+const AUTH_KEYS: [&str; 6] = ["auth", "authentication", "oauth2", "jwt", "custom", "cloudentity"];
+
 pub fn compile(object: &Object, spec: &StaticRouteSpec) -> Route {
     let mut findings = object.findings.clone();
     let fleet = FleetChoice::read(&spec.fleet, &mut findings);
@@ -27,9 +33,10 @@ pub fn compile(object: &Object, spec: &StaticRouteSpec) -> Route {
                        before you remove this field";
         findings.refuse(Reason::Unsupported, "spec.auth", message);
     }
-    let lacks_auth = findings.refusals.iter().any(|refusal| {
-        refusal.meant.iter().chain([&refusal.field]).any(|field| field.has_key(&["auth", "authentication"]))
-    });
+    let lacks_auth = findings
+        .refusals
+        .iter()
+        .any(|refusal| refusal.meant.iter().chain([&refusal.field]).any(|field| field.has_key(&AUTH_KEYS)));
 
     let has_paths = spec.paths.get().is_some() || findings.touch("spec.paths");
     let has_upstream = spec.upstream.get().is_some() || findings.touch("spec.upstream");
@@ -123,9 +130,15 @@ fn operation_rules(
     if operations.is_empty() {
         findings.warn(path_at.clone(), "this path has no method, so nothing is served; add `get`, `any` or another");
     }
-    let mut rules = std::collections::BTreeMap::new();
+    let mut rules = BTreeMap::new();
     for (written, operation) in operations {
         let at = path_at.key(written);
+        if matches!(written.as_str(), "route" | "redirect") {
+            findings.refusals.retain(|refusal| !refusal.field.starts_with(&at));
+            findings.invalid::<()>(at, "a method must come first; put this under `get`, `any` or another");
+            rules.insert(Method::Any, Action::Closed);
+            continue;
+        }
         let Some(method) = method(written, &at, findings) else { continue };
         let readable = operation.get().filter(|_| !undecodable.contains(&at));
         let mut action = readable.and_then(|operation| action::of_operation(operation, &at, findings));

@@ -58,6 +58,7 @@ fn a_route_that_names_no_fleet_gets_the_only_candidate_or_the_only_default() {
             Ok("ns"),
         ),
         (vec![&default, &fleet("typo", "routeSelecter: {}")], Err(FleetNotFound)),
+        (vec![&default, &fleet("stray", "selector: {}")], Err(FleetNotFound)),
     ] {
         assert_assigned(&fleets.into_iter().cloned().collect::<Vec<_>>(), &unnamed, expected);
     }
@@ -72,6 +73,7 @@ fn a_named_fleet_must_exist_and_admit_every_host() {
     assert_assigned(&fleets, &naming("corp", ""), Err(NotAllowedByFleet));
     assert_assigned(&fleets, &naming("absent", ""), Err(FleetNotFound));
     assert_assigned(&fleets, &site("r", "", "fleet: corp"), Err(Invalid));
+    assert_assigned(&fleets, &site("r", "fleet: {name: corp, namespace: default}", ""), Err(Invalid));
     assert_assigned(&fleets, &site("r", "", "flete: {name: corp, namespace: default}"), Err(Invalid));
 }
 

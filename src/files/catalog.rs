@@ -71,7 +71,17 @@ fn merge(definitions: &[Arc<Object>]) -> Option<Arc<Object>> {
     if let [only] = definitions {
         return Some(only.clone());
     }
-    let mut sorted = definitions.to_vec();
+    // A file that links lead to counts once, as it was last read.
+    let mut readings = HashMap::new();
+    let mut sorted: Vec<_> = definitions.iter().rev().cloned().collect();
+    sorted.retain(|object| {
+        let file = object.origin.file.as_ref();
+        *readings.entry(file.and_then(|file| file.canonicalize().ok()).ok_or(file.cloned())).or_insert(file.cloned())
+            == file.cloned()
+    });
+    if let [only] = &sorted[..] {
+        return Some(only.clone());
+    }
     sorted.sort_by_key(|object| (object.fingerprint, object.origin.start()));
     let places: Vec<_> =
         sorted.iter().skip(1).filter_map(|object| object.origin.start()).take(MAX_NAMED_PLACES).collect();

@@ -1,6 +1,6 @@
 //! One file's resources.
 
-use std::{fs::File, io::Read, path::Path, sync::Arc};
+use std::{collections::HashSet, fs::File, io::Read, path::Path, sync::Arc};
 
 use serde_json::Value;
 
@@ -34,6 +34,18 @@ pub fn read(path: &Arc<Path>) -> Result<Vec<Arc<Object>>, FileError> {
         objects.push(Arc::new(object));
     }
     Ok(objects)
+}
+
+/// What follows each `name` in a file that cannot be parsed: the resources that it may hold.
+pub fn names_in(path: &Path) -> HashSet<String> {
+    let mut bytes = Vec::new();
+    _ = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
+    // Without its zeros, UTF-16 reads as ASCII.
+    bytes.retain(|byte| *byte != 0);
+    let words =
+        || bytes.split(|byte| !byte.is_ascii_alphanumeric() && !b"-.".contains(byte)).filter(|word| !word.is_empty());
+    let names = words().zip(words().skip(1)).filter(|(key, _)| *key == b"name");
+    names.map(|(_, name)| String::from_utf8_lossy(name).into_owned()).collect()
 }
 
 /// The text, or the line at which it stops being text.

@@ -1,7 +1,7 @@
 //! Follows a directory, and decides when a changed file is whole enough to read.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     fs, io,
     path::{Path, PathBuf},
     sync::{Arc, mpsc},
@@ -17,7 +17,7 @@ use tracing::warn;
 use super::{
     FileError,
     catalog::Catalog,
-    read::read,
+    read::{names_in, read},
     walk::{self, Stamp},
 };
 use crate::resources::{Event, Key};
@@ -72,7 +72,8 @@ pub struct Watcher {
     catalog: Catalog,
     stamps: HashMap<Arc<Path>, Stamp>,
     pending: BTreeMap<Arc<Path>, Pending>,
-    unreadable: BTreeMap<Arc<Path>, FileError>,
+    /// With the names that each such file seems to define.
+    unreadable: BTreeMap<Arc<Path>, (FileError, HashSet<String>)>,
     unlistable: Vec<FileError>,
     vanished_at: BTreeMap<Key, Instant>,
     /// Set when a rescan is due now, to the way in which its changes came about.
@@ -208,14 +209,17 @@ impl Watcher {
         self.pending.values().filter(|pending| pending.writing != Writing::Renamed).map(|it| it.quiet_at).max()
     }
 
-    fn deletion_due_at(&self, vanished_at: Instant) -> Instant {
-        vanished_at + if self.pending.is_empty() { DELETION_DELAY } else { MAX_DELETION_DELAY }
+    /// When each vanished resource is deleted. One that may have moved into an unreadable file is not.
+    fn deletions(&self) -> impl Iterator<Item = (&Key, Instant)> {
+        let delay = if self.pending.is_empty() { DELETION_DELAY } else { MAX_DELETION_DELAY };
+        let may_have_moved = |key: &Key| self.unreadable.values().any(|(_, names)| names.contains(&*key.name.name));
+        self.vanished_at.iter().filter(move |(key, _)| !may_have_moved(key)).map(move |(key, at)| (key, *at + delay))
     }
 
     fn next_deadline(&self) -> Instant {
         let batch_quiet_at = self.batch_quiet_at();
         let reads = self.pending.values().map(|pending| pending.due_at(batch_quiet_at));
-        let deletions = self.vanished_at.values().map(|at| self.deletion_due_at(*at));
+        let deletions = self.deletions().map(|(_, at)| at);
         reads.chain(deletions).fold(self.next_rescan, Instant::min)
     }
 
@@ -228,7 +232,7 @@ impl Watcher {
         let vanished = self.catalog.vanished();
         self.vanished_at.retain(|key, _| vanished.contains(key));
         vanished.iter().for_each(|key| _ = self.vanished_at.entry(key.clone()).or_insert(now));
-        let deleted = self.vanished_at.iter().filter(|(_, at)| self.deletion_due_at(**at) <= now);
+        let deleted = self.deletions().filter(|(_, at)| *at <= now);
         for key in deleted.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.vanished_at.remove(&key);
             events.extend(self.catalog.delete(&key));
@@ -267,13 +271,13 @@ impl Watcher {
                 self.unreadable.remove(&path);
                 self.catalog.set_file(&path, objects);
             }
-            Err(error) => _ = self.unreadable.insert(path, error),
+            Err(error) => _ = self.unreadable.insert(path.clone(), (error, names_in(&path))),
         }
         true
     }
 
     fn unreadable_files(&self) -> Vec<FileError> {
-        self.unlistable.iter().chain(self.unreadable.values()).cloned().collect()
+        self.unlistable.iter().chain(self.unreadable.values().map(|(error, _)| error)).cloned().collect()
     }
 }
 

@@ -1,5 +1,7 @@
 //! The routes of one path.
 
+use std::collections::BTreeSet;
+
 use envoy_types::pb::{
     envoy::{
         config::route::v3::{
@@ -27,6 +29,7 @@ use crate::model::{
 };
 
 const OPTIONS: &str = "OPTIONS";
+const ASKED_METHOD: &str = "access-control-request-method";
 
 /// `rules` share a path and are ordered by method. The result is a part of a virtual host.
 pub fn path_routes(rules: &[Rule]) -> Vec<u8> {
@@ -38,15 +41,34 @@ pub fn path_routes(rules: &[Rule]) -> Vec<u8> {
     }));
     // As in Kusk, an operation with CORS matches OPTIONS too.
     if !rules.iter().any(|rule| rule.method == Method::Any || rule.method.as_str() == OPTIONS) {
-        routes.extend(with_cors().next().map(|rule| route(rule, OPTIONS, vec![header(":method", Some(OPTIONS))])));
+        routes.extend(with_cors().next().map(|rule| other_options(rule, rules)));
     }
     VirtualHost { routes, ..Default::default() }.encode_to_vec()
+}
+
+/// OPTIONS requests, but for the preflights that an answer from `rule` would wrongly allow: those
+/// about another rule's method, or about one that browsers send even if it is not advertised.
+fn other_options(rule: &Rule, siblings: &[Rule]) -> Route {
+    let is_advertised =
+        |method: &&str| rule.cors().is_some_and(|cors| cors.methods.iter().any(|it| it.as_str() == *method));
+    let unadvertised = ["GET", "HEAD", "POST"].into_iter().filter(|method| !is_advertised(method));
+    let excluded: BTreeSet<_> = unadvertised.chain(siblings.iter().map(|rule| rule.method.as_str())).collect();
+    let unless = |method| HeaderMatcher {
+        invert_match: true,
+        treat_missing_header_as_empty: true,
+        ..header(ASKED_METHOD, Some(method))
+    };
+    route(
+        rule,
+        OPTIONS,
+        [header(":method", Some(OPTIONS))].into_iter().chain(excluded.into_iter().map(unless)).collect(),
+    )
 }
 
 /// Lets the policy of the method that a browser asks about answer it.
 fn preflight(rule: &Rule) -> Route {
     let asked = (rule.method != Method::Any).then(|| rule.method.as_str());
-    let headers = [(":method", Some(OPTIONS)), ("origin", None), ("access-control-request-method", asked)];
+    let headers = [(":method", Some(OPTIONS)), ("origin", None), (ASKED_METHOD, asked)];
     route(rule, OPTIONS, headers.map(|(name, value)| header(name, value)).to_vec())
 }
 

@@ -31,6 +31,7 @@ impl<T> Default for Lenient<T> {
     }
 }
 
+const MAX_LISTED_FIELDS: usize = 2;
 const LENIENT: &str = "Lenient";
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Lenient<T> {
@@ -173,7 +174,11 @@ impl<'f> Reader<'_, 'f> {
             return;
         }
         let message = format!("unknown field {}; {}", quoted(name), suggestion(name, known));
-        findings.refusals.push(Refusal { meant, ..Refusal::new(Reason::Invalid, parent.key(name), message) });
+        findings.refusals.push(Refusal {
+            is_stray: meant.is_none(),
+            meant,
+            ..Refusal::new(Reason::Invalid, parent.key(name), message)
+        });
     }
 
     fn mismatch<T>(&self, expected: &str, remedy: &str) -> Result<T, Error> {
@@ -209,7 +214,10 @@ impl<'f> Reader<'_, 'f> {
 
     fn entries<'de, V: Visitor<'de>>(&self, known: Option<&[&str]>, visitor: V) -> Result<V::Value, Error> {
         let Value::Object(map) = self.value else {
-            return self.mismatch("a mapping", "write `key: value` lines under it, and check their indentation");
+            return match known.filter(|fields| fields.len() <= MAX_LISTED_FIELDS) {
+                Some(fields) => self.mismatch("a mapping", &format!("write `{{{}: …}}`", fields.join(": …, "))),
+                None => self.mismatch("a mapping", "write `key: value` lines under it, and check their indentation"),
+            };
         };
         let Some(known) = known else {
             return visitor.visit_map(Entries { parent: self, entries: map.iter(), current: None });

@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{
     FieldPath, Findings, Key, Kind, Lenient, Object, Origin, Rank, Reason, Spec,
     decode::{Strangers, decode},
+    finding::Segment,
 };
 use crate::{
     model::{Labels, Name, is_dns_label},
@@ -37,14 +38,16 @@ pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>,
     let Some(kind) = recognise(document)? else { return Ok(None) };
     let mut findings = Findings::default();
     let name = read_name(kind, &document["metadata"], &mut findings)?;
+    let strangers = if kind.is_ours() { Strangers::Refuse } else { Strangers::Warn };
     let metadata: Metadata =
-        decode(&document["metadata"], "metadata".into(), Strangers::Warn, &mut findings).unwrap_or_default();
+        decode(&document["metadata"], "metadata".into(), strangers, &mut findings).unwrap_or_default();
     let created = metadata.creation_timestamp.get().and_then(|text| {
         let remedy = "this is not a time; write it like 2026-01-31T12:00:00Z, or remove it";
         text.parse::<Timestamp>().ok().or_else(|| findings.invalid("metadata.creationTimestamp", remedy))
     });
     if kind.is_ours() {
         decode::<Envelope>(document, FieldPath::default(), Strangers::Refuse, &mut findings);
+        blame_indentation(&mut findings);
     }
     let spec = read_spec(kind, document, &mut findings);
     let labels = metadata.labels.0.unwrap_or_default();
@@ -59,11 +62,23 @@ pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>,
     }))
 }
 
+/// A stray field beside `spec` or in `metadata` was most likely meant for `spec`.
+fn blame_indentation(findings: &mut Findings) {
+    for refusal in findings.refusals.iter_mut().filter(|refusal| refusal.is_stray) {
+        if let Some(Segment::Key(name)) = refusal.field.segments().last() {
+            refusal.meant = Some(FieldPath::from("spec").key(name));
+            refusal.message = format!("unknown field {}; indent it under `spec`, or remove it", quoted(name));
+        }
+    }
+}
+
 fn recognise(document: &Value) -> Result<Option<Kind>, DocumentError> {
     let (api_version, written) = (document["apiVersion"].as_str(), document["kind"].as_str());
     let kind = Kind::ALL.into_iter().find(|kind| written == Some(kind.as_str()));
     let group = api_version.map(|version| version.split_once('/').map_or(version, |(group, _)| group));
-    let in_our_group = group.is_some_and(|group| closest(group, [OUR_GROUP]).is_some());
+    let is_our_kind = kind.is_some_and(Kind::is_ours);
+    let in_our_group =
+        group.is_some_and(|group| group == OUR_GROUP || (is_our_kind && closest(group, [OUR_GROUP]).is_some()));
     match (kind, written) {
         (Some(kind), _) if api_version == Some(kind.api_version()) => Ok(Some(kind)),
         // Other projects have kinds of the same names, under groups of their own.

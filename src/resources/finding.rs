@@ -117,11 +117,13 @@ pub struct Refusal {
     pub message: String,
     /// For a misspelt field, the one that was probably meant. It counts as unreadable too.
     pub meant: Option<FieldPath>,
+    /// The field is unknown and resembles none, so anything may have been meant.
+    pub is_stray: bool,
 }
 
 impl Refusal {
     pub fn new(reason: Reason, field: impl Into<FieldPath>, message: impl Into<String>) -> Self {
-        Self { reason, field: field.into(), message: message.into(), meant: None }
+        Self { reason, field: field.into(), message: message.into(), meant: None, is_stray: false }
     }
 }
 

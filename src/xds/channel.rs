@@ -29,7 +29,7 @@ pub struct Progress {
     pub rejected: Option<(Version, Arc<str>)>,
 }
 
-/// A resource that left the snapshot while the client's routes may still use it.
+/// A resource that left the snapshot, and stays until what replaces it has been accepted.
 struct Kept {
     /// `None` if the client has it from another server.
     resource: Option<Resource>,
@@ -141,7 +141,7 @@ impl Channel {
     }
 
     fn defers_removal(&self) -> bool {
-        matches!(self.kind, ResourceType::Cluster | ResourceType::Endpoints)
+        self.kind != ResourceType::Routes
     }
 
     fn owe(&mut self, name: &ResourceName, debt: Debt) {

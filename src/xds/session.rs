@@ -1,7 +1,7 @@
 //! One stream's way from snapshot to snapshot: make before break. It does no I/O.
 //!
 //! Clusters and their endpoints go first. Listeners and routes follow when those are acknowledged.
-//! Clusters that are no longer needed go last, once no request can still be on its way to them.
+//! Clusters and listeners that are no longer needed go last, once no request can still be on its way to them.
 
 use std::{
     collections::{HashSet, VecDeque},
@@ -135,7 +135,7 @@ impl Session {
             if let Some(response) = ResourceType::ALL.into_iter().find_map(|kind| self.respond(kind)) {
                 return Some(response);
             }
-            if !(self.release(now) || self.remove_clusters(now) || self.begin(&latest, now)) {
+            if !(self.release(now) || self.remove_old(now) || self.begin(&latest, now)) {
                 return None;
             }
         }
@@ -241,7 +241,7 @@ impl Session {
         true
     }
 
-    fn remove_clusters(&mut self, now: Instant) -> bool {
+    fn remove_old(&mut self, now: Instant) -> bool {
         let Some(step) = self.released.as_ref().map(|(released, _)| released.number) else { return false };
         let is_rejected = self.routing().any(Channel::is_rejected);
         if self.removal_is_unscheduled && !is_rejected && self.routing().all(Channel::is_quiet) {
@@ -252,7 +252,7 @@ impl Session {
         if is_rejected {
             self.removal_is_unscheduled = true;
         } else {
-            [Cluster, Endpoints].into_iter().for_each(|kind| self.channel_mut(kind).retire(step));
+            self.channels.iter_mut().for_each(|channel| channel.retire(step));
         }
         true
     }

@@ -88,6 +88,13 @@ fn mistakes_are_shown_with_file_line_and_a_suggestion() {
         ),
         ("  name: shop\n", "  namespace: shop\n", "a.yaml:7: metadata.name: this StaticRoute has no name"),
         ("---\n", "", "a.yaml:4: "),
+        (
+            "  name: shop\n",
+            "  name: shop\n  fleet: {}\n",
+            "a.yaml:9: metadata.fleet: unknown field `fleet`; indent it under `spec`",
+        ),
+        ("  hosts: [a.test]", "  fleet: edge.default", "write `{name: …, namespace: …}`"),
+        ("post: {route: {", "route: {a: {", "spec.paths[\"/shop/\"].route: a method must come first"),
     ] {
         assert_contains(&check(&CLEAN.replace(from, to)).expect(1).stdout, &[shown]);
     }

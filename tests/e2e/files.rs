@@ -200,3 +200,24 @@ fn an_unreadable_file_at_start_means_exit_1_and_envoy_keeps_its_routes() {
     assert_contains(&run(&mut fleetgate(&args)).expect(1).stderr, &["routes.yaml:"]);
     load.assert_only(&["old"]);
 }
+
+#[test]
+fn a_resource_that_moves_into_an_unreadable_file_goes_on_serving() {
+    let ([old, _new], gate, envoy, load) = under_load();
+    gate.apply("broken.yaml", site("site", "a.test", &old) + "a: [");
+    gate.remove("routes.yaml");
+    outwait_deletions(&gate);
+    load.assert_only(&["old"]);
+    gate.remove("broken.yaml");
+    envoy.expect("a.test/", "404");
+}
+
+#[test]
+fn a_link_to_a_neighbouring_file_is_no_duplicate() {
+    let ([_old, new], gate, envoy, _load) = under_load();
+    symlink("routes.yaml", gate.path("current.yaml")).unwrap();
+    outwait_deletions(&gate);
+    gate.apply("routes.yaml", site("site", "a.test", &new));
+    assert_eq!(gate.status()["refusals"], serde_json::json!([]));
+    envoy.expect("a.test/", "new");
+}

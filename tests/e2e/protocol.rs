@@ -16,7 +16,7 @@ under_each_protocol!(
     a_stream_without_a_fleet_id_is_told_so,
     no_request_fails_while_a_route_hops_between_new_clusters,
     a_restart_changes_nothing_in_envoy,
-    a_listener_that_envoy_rejects_shows_in_status,
+    a_listener_that_envoy_rejects_shows_in_status_and_the_old_one_stays,
 );
 
 const TABLE: &str = "local_route";
@@ -234,20 +234,16 @@ fn a_restart_changes_nothing_in_envoy(protocol: Protocol) {
     assert_eq!(applied(), before);
 }
 
-fn a_listener_that_envoy_rejects_shows_in_status(protocol: Protocol) {
+fn a_listener_that_envoy_rejects_shows_in_status_and_the_old_one_stays(protocol: Protocol) {
     let (gate, mut envoy) = Gate::with_envoy(protocol, "");
     envoy.may_reject = true;
     let taken = TcpListener::bind(("0.0.0.0", free_port())).unwrap();
-    let ports = format!(
-        "[{{port: 80, targetPort: {}}}, {{port: 81, targetPort: {}}}]",
-        envoy.port,
-        taken.local_addr().unwrap().port()
-    );
-    gate.write("fleet.yaml", document("EnvoyFleet", "edge", "", &format!("spec: {{service: {{ports: {ports}}}}}")));
+    gate.write("fleet.yaml", fleet("edge", taken.local_addr().unwrap().port(), ""));
     gate.await_status("the rejection", |status| status["envoys"][0]["state"] == "Rejected");
     let status = run(&mut fleetgate(&["status", "--admin-addr", &gate.admin])).expect(1);
     assert_contains(&status.stdout, &["REJECTED LDS", "Address already in use"]);
     gate.process.await_line("Envoy rejected an update");
+    assert_eq!((envoy.get("h/").status, envoy.stat("listener_manager.listener_removed")), (404, 0));
 
     gate.write("fleet.yaml", fleet("edge", envoy.port, ""));
     gate.await_synced(1);

@@ -85,7 +85,7 @@ fn paths_are_rewritten_in_both_spellings(protocol: Protocol) {
         r"paths: {{
           /new/: {{get: {{route: {{upstream: {{{host}, rewrite: {{pattern: '^/new/(\w+)', substitution: '/v2/\1%20$1'}}}}}}}}}},
           /old/: {{get: {{route: {{upstream: {{{host}}}, path: {{rewrite: {{pattern: ^/old, substitution: ''}}}}}}}}}},
-          /bare: {{get: {{route: {{upstream: {{{host}, rewrite: {{pattern: ^/bare, substitution: ''}}}}}}}}}},
+          /bare: {{get: {{route: {{upstream: {{{host}, rewrite: {{pattern: '^/other|^/bare', substitution: ''}}}}}}}}}},
           /long/: {{get: {{route: {{upstream: {{{host}, rewrite: {{pattern: '[a-z]{{120}}', substitution: short}}}}}}}}}}}}"
     );
     let (_gate, envoy) = Gate::with_envoy(protocol, &route("site", &paths));
@@ -143,7 +143,9 @@ fn each_method_has_its_own_cors_policy(protocol: Protocol) {
     for origin in ["https://b.test", "https://aXtest", "https://A.test"] {
         assert_eq!(allowed(&preflight(origin, "PUT"), "allow-origin"), None);
     }
+    assert_eq!(allowed(&preflight("https://b.test", "POST"), "allow-origin"), None);
     assert_eq!(backend.requests(), 0);
+    envoy.assert(&[("OPTIONS h/a", "site")]);
 
     let actual = envoy.send("GET", "h/a", &[("origin", "https://b.test")]);
     assert_eq!(
@@ -243,6 +245,7 @@ fn what_cannot_be_built_answers_500_and_the_rest_serves(protocol: Protocol) {
                 "auth: {{oauth2: {{credentials: {{client_secret: hunter2}}}}}}, paths: {{/admin/: {{any: {ok}}}}}"
             ),
         ),
+        document("StaticRoute", "misplaced", "auth: {}", &format!("spec: {{paths: {{/private: {{get: {ok}}}}}}}")),
         route("misspelt", &format!("auht: {{}}, paths: {{/secret: {{get: {ok}}}}}")),
         route(
             "no-port",
@@ -255,7 +258,8 @@ fn what_cannot_be_built_answers_500_and_the_rest_serves(protocol: Protocol) {
     let (gate, envoy) = Gate::with_fleet(protocol, "tls: {https_redirect_hosts: [secure.test]}", &routes.concat());
     envoy.assert(&[("h/good", "site"), ("PUT h/bad", "site"), ("h/other", "site")]);
     envoy.assert(
-        &["h/bad", "POST h/admin/x", "h/secret", "h/svc", "h/api/pets/7", "secure.test/"].map(|it| (it, "500")),
+        &["h/bad", "POST h/admin/x", "h/secret", "h/private", "h/svc", "h/api/pets/7", "secure.test/"]
+            .map(|it| (it, "500")),
     );
     for (name, reason) in
         [("partly", "Invalid"), ("guarded", "Unsupported"), ("no-port", "BackendNotFound"), ("pets", "Unsupported")]

@@ -4,7 +4,7 @@ mod subset;
 
 use std::{str::FromStr, sync::Arc};
 
-use regex_syntax::ast::{Ast, parse::ParserBuilder};
+use regex_syntax::ast::{AssertionKind, Ast, parse::ParserBuilder};
 
 use super::{Invalid, invalid};
 use crate::text::quoted;
@@ -52,8 +52,19 @@ impl FromStr for Regex {
         if shape.program_size > MAX_PROGRAM_SIZE {
             return Err(refuse("it compiles to more than 20000 instructions; use `+` or `*` for long counted repeats"));
         }
-        let is_anchored = matches!(&ast, Ast::Concat(parts) if text.starts_with('^') && matches!(parts.asts[..], [Ast::Assertion(_), ..]));
+        let is_anchored = is_anchored(&ast);
         Ok(Self { text: text.into(), groups: shape.groups, program_size: shape.program_size, is_anchored })
+    }
+}
+
+/// Whether it can match only at the start of a path.
+fn is_anchored(ast: &Ast) -> bool {
+    match ast {
+        Ast::Assertion(assertion) => matches!(assertion.kind, AssertionKind::StartLine | AssertionKind::StartText),
+        Ast::Concat(parts) => parts.asts.iter().find(|part| !matches!(part, Ast::Flags(_))).is_some_and(is_anchored),
+        Ast::Alternation(options) => options.asts.iter().all(is_anchored),
+        Ast::Group(group) => is_anchored(&group.ast),
+        _ => false,
     }
 }
 
