@@ -48,3 +48,9 @@ need_rust_linters() {
   cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1 && return
   rustup component add rustfmt clippy 2>/dev/null || need_conda rust "rust=1.95"
 }
+
+# The API server, etcd and kubectl come from $KUBEBUILDER_ASSETS if that is set.
+need_kubernetes() {
+  need_conda kube kubernetes-server=1.34 kubernetes-client=1.34 etcd kubernetes-helm=4.2
+  [ -z "${KUBEBUILDER_ASSETS:-}" ] || export PATH=$KUBEBUILDER_ASSETS:$PATH
+}

@@ -12,11 +12,19 @@ use tracing::{error, info, warn};
 use crate::{
     engine::{Changes, Engine, Options, Verdict},
     files::{FileError, Update},
+    metrics::Scrape,
     resources::Event,
     xds::{Hub, Registry},
 };
 
+/// What a source other than files adds to the probes and the metrics.
+pub trait Source: Send + Sync {
+    fn is_ready(&self) -> bool;
+    fn add_metrics(&self, scrape: &mut Scrape);
+}
+
 pub struct Control {
+    source: Option<Arc<dyn Source>>,
     engine: RwLock<Engine>,
     pub hub: Arc<Hub>,
     pub registry: Arc<Registry>,
@@ -27,8 +35,9 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn new(options: Options) -> Self {
+    pub fn new(options: Options, source: Option<Arc<dyn Source>>) -> Self {
         Self {
+            source,
             engine: RwLock::new(Engine::new(options)),
             hub: Arc::default(),
             registry: Arc::default(),
@@ -40,6 +49,15 @@ impl Control {
 
     pub fn engine(&self) -> RwLockReadGuard<'_, Engine> {
         self.engine.read()
+    }
+
+    pub fn source(&self) -> Option<&dyn Source> {
+        self.source.as_deref()
+    }
+
+    /// Ends when the first load is complete.
+    pub async fn loaded(&self) {
+        _ = self.batches().wait_for(|count| *count > 0).await;
     }
 
     pub fn is_loaded(&self) -> bool {
@@ -58,7 +76,7 @@ impl Control {
         self.files_read.load(Relaxed)
     }
 
-    pub fn apply(&self, events: Vec<Event>) {
+    pub fn apply(&self, events: Vec<Event>) -> Changes {
         let mut engine = self.engine.write();
         let changes = engine.apply(events);
         for (fleet, snapshot) in &changes.snapshots {
@@ -66,6 +84,7 @@ impl Control {
         }
         log(&changes, &parking_lot::RwLockWriteGuard::downgrade(engine));
         self.batches.send_modify(|count| *count += 1);
+        changes
     }
 
     pub fn apply_files(&self, update: Update) {

@@ -10,6 +10,8 @@ mod compile;
 mod control;
 mod engine;
 mod files;
+mod kube;
+mod metrics;
 mod model;
 mod render;
 mod resources;

@@ -41,11 +41,20 @@ impl Server {
         server.stop_on_signals()?;
         info!(xds = %server.xds_address, admin = %admin.local_addr()?, "listening");
 
-        let stopped = server.shutdown.clone().cancelled_owned();
-        let serving = axum::serve(admin, admin::router(control.clone())).with_graceful_shutdown(stopped);
-        server.spawn(async { serving.await.context("the admin server failed") });
+        server.serve_http(admin, admin::router(control.clone()));
         server.spawn(serve_xds(xds, control.clone(), server.shutdown.clone()));
         Ok(server)
+    }
+
+    pub fn serve_http(&mut self, listener: TcpListener, router: axum::Router) {
+        let serving = axum::serve(listener, router).with_graceful_shutdown(self.shutdown.clone().cancelled_owned());
+        self.spawn(async { serving.await.context("the admin server failed") });
+    }
+
+    /// For a task that has nothing to finish.
+    pub fn spawn_until_shutdown(&mut self, task: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
+        let shutdown = self.shutdown.clone();
+        self.spawn(async move { shutdown.run_until_cancelled(task).await.unwrap_or(Ok(())) });
     }
 
     fn stop_on_signals(&self) -> anyhow::Result<()> {
@@ -84,8 +93,7 @@ pub async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener
 }
 
 async fn serve_xds(listener: TcpListener, control: Arc<Control>, shutdown: CancellationToken) -> anyhow::Result<()> {
-    let mut batches = control.batches();
-    if shutdown.run_until_cancelled(batches.wait_for(|count| *count > 0)).await.is_none() {
+    if shutdown.run_until_cancelled(control.loaded()).await.is_none() {
         return Ok(());
     }
     info!("ready");

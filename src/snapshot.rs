@@ -44,7 +44,7 @@ impl ResourceType {
 }
 
 /// A hash of content, so equal on every replica and after every restart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(u128);
 
 impl Version {
@@ -160,6 +160,11 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn set_mut(&mut self, kind: ResourceType) -> &mut ResourceSet {
         &mut self.sets[kind as usize]
+    }
+
+    /// The version of all but the endpoints, which change too often for anyone to wait on.
+    pub fn routing_version(&self) -> Version {
+        self.version().without(self[ResourceType::Endpoints].version)
     }
 
     pub fn version(&self) -> Version {

@@ -2,62 +2,20 @@
 
 use std::{collections::HashSet, fmt};
 
-use prometheus_client::{
-    encoding::text,
-    metrics::{counter::Counter, family::Family, gauge::Gauge},
-    registry::{Metric, Registry},
-};
-
-use crate::{control::Control, snapshot::ResourceType};
-
-type Labels = Vec<(&'static str, String)>;
-
-struct Scrape(Registry);
-
-impl Scrape {
-    fn add<M: Metric + Clone + Default>(&mut self, name: &str, help: &str) -> M {
-        let metric = M::default();
-        self.0.register(name, help, metric.clone());
-        metric
-    }
-
-    fn gauge(&mut self, name: &str, help: &str, value: usize) {
-        self.add::<Gauge>(name, help).set(value.try_into().unwrap_or(i64::MAX));
-    }
-
-    fn counter(&mut self, name: &str, help: &str, value: u64) {
-        self.add::<Counter>(name, help).inc_by(value);
-    }
-
-    /// A gauge of how often each set of labels occurs.
-    fn tally(&mut self, name: &str, help: &str, occurrences: impl Iterator<Item = Labels>) {
-        let family: Family<Labels, Gauge> = self.add(name, help);
-        occurrences.for_each(|labels| _ = family.get_or_create(&labels).inc());
-    }
-
-    fn counters<'a>(
-        &mut self,
-        name: &str,
-        help: &str,
-        label: &'static str,
-        values: impl IntoIterator<Item = (&'a str, u64)>,
-    ) {
-        let family: Family<Labels, Counter> = self.add(name, help);
-        values
-            .into_iter()
-            .for_each(|(key, value)| _ = family.get_or_create(&vec![(label, key.to_owned())]).inc_by(value));
-    }
-}
+use crate::{control::Control, metrics::Scrape, snapshot::ResourceType};
 
 pub fn encode(control: &Control) -> Result<String, fmt::Error> {
-    let mut scrape = Scrape(Registry::with_prefix("fleetgate"));
+    let mut scrape = Scrape::new();
     add_engine(&mut scrape, control);
     add_xds(&mut scrape, control);
-    scrape.gauge("unreadable_files", "Files that cannot be read now", control.unreadable_files().len());
-    scrape.counter("file_reads", "Files read", control.files_read());
-    let mut text = String::new();
-    text::encode(&mut text, &scrape.0)?;
-    Ok(text)
+    match control.source() {
+        Some(source) => source.add_metrics(&mut scrape),
+        None => {
+            scrape.gauge("unreadable_files", "Files that cannot be read now", control.unreadable_files().len());
+            scrape.counter("file_reads", "Files read", control.files_read());
+        }
+    }
+    scrape.encode()
 }
 
 fn add_engine(scrape: &mut Scrape, control: &Control) {

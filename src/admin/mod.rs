@@ -22,16 +22,22 @@ pub mod proto {
 }
 
 pub fn router(control: Arc<Control>) -> Router {
+    let api = AdminServer::new(Api(control.clone()));
+    probes(control).route_service(&format!("/{}/{{method}}", AdminServer::<Api>::NAME), api)
+}
+
+/// Probes and metrics alone. They tell nothing of anyone's routes, so they can be exposed.
+pub fn probes(control: Arc<Control>) -> Router {
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(scrape))
-        .route_service(&format!("/{}/{{method}}", AdminServer::<Api>::NAME), AdminServer::new(Api(control.clone())))
         .with_state(control)
 }
 
 async fn ready(State(control): State<Arc<Control>>) -> impl IntoResponse {
-    if control.is_loaded() { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "loading\n") }
+    let is_ready = control.is_loaded() && control.source().is_none_or(|source| source.is_ready());
+    if is_ready { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "loading\n") }
 }
 
 async fn scrape(State(control): State<Arc<Control>>) -> Result<impl IntoResponse, StatusCode> {

@@ -24,7 +24,7 @@ use crate::{
     control::Control,
     engine::Options,
     model::{FleetId, Port, ServerAddress},
-    render::bootstrap::Bootstrap,
+    render::bootstrap::{Admin, Bootstrap},
     xds::SyncState,
 };
 
@@ -55,7 +55,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let binder = ports.clone();
     let options =
         Options { binder: Some(Arc::new(move |fleet, port| binder.address(fleet, port))), ..args.trust.options() };
-    let control = Arc::new(Control::new(options));
+    let control = Arc::new(Control::new(options, None));
     let mut server = args.sockets.start(&control).await?;
     follow_directory(&mut server, control.clone(), args.dir);
 
@@ -165,7 +165,8 @@ impl Envoys {
             fleet: id.clone(),
             server: self.xds.clone(),
             ip_family: Default::default(),
-            admin_port: admin.port(),
+            admin: Admin::OnLoopback(admin.port()),
+            probe_port: None,
         };
         let file = scratch.join(format!("{}.yaml", admin.port()));
         fs::write(&file, ConfigFormat::Yaml.write(&bootstrap.to_json())?)?;

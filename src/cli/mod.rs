@@ -2,12 +2,15 @@
 
 mod bootstrap;
 mod check;
+mod cluster;
+mod crds;
 mod dev;
 mod logging;
 mod offline;
 mod output;
 mod render;
 mod serve;
+mod sidecar;
 mod status;
 
 use std::{ffi::OsString, process::ExitCode};
@@ -31,7 +34,7 @@ const EXIT_CODES: &str = "Exit codes: 0 fine; 1 a refusal, an unreadable file or
 #[derive(Subcommand)]
 enum Command {
     /// Serve Envoys over xDS
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
     /// Serve a directory, and run one local Envoy for each fleet, on loopback
     Dev(dev::Args),
     /// Give a verdict on every resource
@@ -42,6 +45,11 @@ enum Command {
     Bootstrap(bootstrap::Args),
     /// Show the fleets, Envoys and refusals of a running server
     Status(status::Args),
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Run beside the Envoy of a managed pod, and drain it when the pod stops
+    #[command(hide = true)]
+    Sidecar(sidecar::Args),
 }
 
 /// What a command that ran to its end found.
@@ -75,12 +83,14 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     };
     cli.logging.init();
     let outcome = match cli.command {
-        Command::Serve(args) => block_on(serve::run(args)),
+        Command::Serve(args) => block_on(serve::run(*args)),
         Command::Dev(args) => block_on(dev::run(args)),
         Command::Check(args) => check::run(&args),
         Command::Render(args) => render::run(&args),
-        Command::Bootstrap(args) => bootstrap::run(&args),
+        Command::Bootstrap(args) => block_on(bootstrap::run(args)),
         Command::Status(args) => block_on(status::run(args)),
+        Command::Crds => crds::run(),
+        Command::Sidecar(args) => block_on(sidecar::run(args)),
     };
     match outcome {
         Ok(Outcome::Fine) => ExitCode::SUCCESS,

@@ -7,6 +7,8 @@ use clap::ValueEnum;
 use serde::Serialize;
 use tabwriter::TabWriter;
 
+use crate::resources::yaml;
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum ReportFormat {
     Text,
@@ -22,12 +24,7 @@ pub enum ConfigFormat {
 impl ConfigFormat {
     pub fn write(self, value: &impl Serialize) -> anyhow::Result<String> {
         Ok(match self {
-            Self::Yaml => {
-                let mut options = serde_saphyr::SerializerOptions::default();
-                // It would fold every long name onto a line of its own.
-                options.folded_wrap_chars = usize::MAX;
-                serde_saphyr::to_string_with_options(value, options)?
-            }
+            Self::Yaml => yaml::write(value)?,
             Self::Json => serde_json::to_string_pretty(value)? + "\n",
         })
     }

@@ -3,12 +3,21 @@
 use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, bail};
+use clap::builder::BoolishValueParser;
 
 use super::{
-    Outcome, UsageError,
+    Outcome, UsageError, cluster,
     offline::{TrustArgs, require_readable},
 };
-use crate::{control::Control, files::Watcher, server::Server};
+use crate::{
+    admin,
+    compile::Platform,
+    control::Control,
+    engine::Options,
+    files::Watcher,
+    kube,
+    server::{self, Server},
+};
 
 pub const DEFAULT_XDS_ADDRESS: &str = "127.0.0.1:18000";
 pub const DEFAULT_ADMIN_ADDRESS: &str = "127.0.0.1:18001";
@@ -16,12 +25,17 @@ pub const DEFAULT_ADMIN_ADDRESS: &str = "127.0.0.1:18001";
 #[derive(clap::Args)]
 pub struct Args {
     /// Serve the manifests under this directory, and follow their changes
-    #[arg(long, env = "FLEETGATE_DIR")]
-    dir: PathBuf,
+    #[arg(long, env = "FLEETGATE_DIR", required_unless_present = "kube")]
+    dir: Option<PathBuf>,
+    /// Serve the resources of a cluster: the one that fleetgate runs in, or that of $KUBECONFIG
+    #[arg(long, env = "FLEETGATE_KUBE", conflicts_with = "dir", value_parser = BoolishValueParser::new())]
+    kube: bool,
     #[command(flatten)]
     sockets: SocketArgs,
     #[command(flatten)]
     trust: TrustArgs,
+    #[command(flatten)]
+    cluster: cluster::Args,
 }
 
 #[derive(clap::Args)]
@@ -32,8 +46,11 @@ pub struct SocketArgs {
     /// Where the admin API, /healthz, /readyz and /metrics are served
     #[arg(long, env = "FLEETGATE_ADMIN_ADDR", value_name = "IP:PORT", default_value = DEFAULT_ADMIN_ADDRESS)]
     admin_addr: SocketAddr,
+    /// Also serve /healthz, /readyz and /metrics here, without the admin API
+    #[arg(long, env = "FLEETGATE_METRICS_ADDR", value_name = "IP:PORT")]
+    metrics_addr: Option<SocketAddr>,
     /// Allow plaintext xDS on an address other than loopback; whoever reaches it can read any fleet's routes
-    #[arg(long, env = "FLEETGATE_INSECURE_XDS", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "FLEETGATE_INSECURE_XDS", value_parser = BoolishValueParser::new())]
     insecure_xds: bool,
 }
 
@@ -46,14 +63,31 @@ impl SocketArgs {
                 self.xds_addr
             )));
         }
-        Server::start(control, self.xds_addr, self.admin_addr).await
+        let mut server = Server::start(control, self.xds_addr, self.admin_addr).await?;
+        if let Some(address) = self.metrics_addr {
+            server.serve_http(server::bind(address, "--metrics-addr").await?, admin::probes(control.clone()));
+        }
+        Ok(server)
     }
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Outcome> {
-    let control = Arc::new(Control::new(args.trust.options()));
-    let mut server = args.sockets.start(&control).await?;
-    follow_directory(&mut server, control, args.dir);
+pub async fn run(Args { dir, kube, sockets, trust, cluster }: Args) -> anyhow::Result<Outcome> {
+    let server = if let Some(directory) = dir {
+        let control = Arc::new(Control::new(trust.options(), None));
+        let mut server = sockets.start(&control).await?;
+        follow_directory(&mut server, control, directory);
+        server
+    } else if kube {
+        let health = Arc::new(kube::Health::new(cluster.webhook_addr.is_some()));
+        let external_names = cluster.allow_external_names.clone();
+        let options = Options { platform: Platform::Kubernetes, external_names, ..trust.options() };
+        let control = Arc::new(Control::new(options, Some(health.clone())));
+        let mut server = sockets.start(&control).await?;
+        kube::start(&mut server, control, health, cluster.into()).await?;
+        server
+    } else {
+        bail!(UsageError("there is nothing to serve; pass --dir or --kube".to_owned()));
+    };
     server.run().await.map(|()| Outcome::Fine)
 }
 
@@ -67,6 +101,5 @@ pub fn follow_directory(server: &mut Server, control: Arc<Control>, directory: P
             control.apply_files(watcher.next_update());
         }
     });
-    let shutdown = server.shutdown.clone();
-    server.spawn(async move { shutdown.run_until_cancelled(following).await.unwrap_or(Ok(Ok(())))? });
+    server.spawn_until_shutdown(async { following.await? });
 }

@@ -12,7 +12,6 @@ use crate::{
     text::{listed, quoted},
 };
 
-const CORS_METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "HEAD"];
 const MAX_TEXT_LEN: usize = 4096;
 
 pub fn of_operation(operation: &written::Operation, at: &FieldPath, findings: &mut Findings) -> Option<Action> {
@@ -143,9 +142,11 @@ fn cors(written: &written::Cors, at: &FieldPath, findings: &mut Findings) -> Opt
     }));
     let methods = all(written.methods.iter().enumerate().map(|(index, method)| {
         let at = at.key("methods").index(index);
-        if !CORS_METHODS.contains(&method.as_str()) {
-            return findings
-                .invalid(at, format!("{} is not allowed; use {}", quoted(method), listed(CORS_METHODS, "or")));
+        if !written::Cors::METHODS.contains(&method.as_str()) {
+            return findings.invalid(
+                at,
+                format!("{} is not allowed; use {}", quoted(method), listed(written::Cors::METHODS, "or")),
+            );
         }
         findings.check(at, method.parse())
     }));

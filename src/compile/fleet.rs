@@ -1,13 +1,13 @@
 //! `EnvoyFleet`.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::{
     apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
     util::intstr::IntOrString,
 };
 
-use super::{Platform, access_log, all};
+use super::{Platform, access_log, all, workload};
 use crate::{
     model::{EscapedSlashes, FleetSettings, Host, IpFamily, Port, Requirement, Scope, Selector, ServerAddress},
     resources::{
@@ -36,6 +36,9 @@ pub struct Fleet {
     pub settings: FleetSettings,
     pub host_ownership: HostOwnership,
     pub closed_hosts: ClosedHosts,
+    /// Its Deployment and Service are ours to make, from `spec`.
+    pub is_managed: bool,
+    pub spec: Arc<EnvoyFleetSpec>,
     control_plane_host: Option<Host>,
     control_plane_port: Option<Port>,
     pub findings: Findings,
@@ -75,7 +78,15 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
     let mut scope = scope(spec, &mut findings);
     let closed_hosts = closed_hosts(spec, &mut findings);
     let (control_plane_host, control_plane_port) = control_plane(spec, &mut findings);
-    check_workload(spec, platform, &mut findings);
+    if spec.size.0.is_some_and(|size| size < 1) {
+        findings.refuse(Reason::Invalid, "spec.size", "a fleet needs at least one Envoy; use 1 or more");
+    }
+    let is_managed = platform == Platform::Kubernetes && spec.managed.0 != Some(false);
+    if is_managed {
+        workload::check_managed(object, spec, &settings.ports, &mut findings);
+    } else {
+        workload::check_unmanaged(spec, &mut findings);
+    }
     report_unbuilt_fields(spec, &mut findings);
     // A stray field at the top may have been meant to restrict the fleet.
     let has_stray = findings.refusals.iter().any(|refusal| refusal.is_stray && refusal.field.ancestor(3).is_none());
@@ -90,6 +101,8 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
         settings,
         host_ownership: spec.host_ownership.0.unwrap_or_default(),
         closed_hosts,
+        is_managed,
+        spec: Arc::new(spec.clone()),
         control_plane_host,
         control_plane_port,
         findings,
@@ -235,38 +248,6 @@ fn control_plane(spec: &EnvoyFleetSpec, findings: &mut Findings) -> (Option<Host
         }
     });
     (host, written.port.and_then(|port| findings.check("spec.controlPlane.port", Port::new(port))))
-}
-
-fn check_workload(spec: &EnvoyFleetSpec, platform: Platform, findings: &mut Findings) {
-    let managed = spec.managed.0 != Some(false);
-    if managed && platform == Platform::Kubernetes && spec.service.get().is_none() && !findings.touch("spec.service") {
-        findings.refuse(Reason::Invalid, "spec.service", "a managed fleet needs this; add it, or set `managed: false`");
-    }
-    if spec.size.0.is_some_and(|size| size < 1) {
-        findings.refuse(Reason::Invalid, "spec.size", "a fleet needs at least one Envoy; use 1 or more");
-    }
-    if managed && platform == Platform::Kubernetes {
-        return;
-    }
-    let service = spec.service.0.clone().unwrap_or_default();
-    let workload_fields = [
-        ("spec.image", spec.image.0.is_some()),
-        ("spec.size", spec.size.0.is_some()),
-        ("spec.annotations", spec.annotations.0.is_some()),
-        ("spec.resources", spec.resources.0.is_some()),
-        ("spec.nodeSelector", spec.node_selector.0.is_some()),
-        ("spec.affinity", spec.affinity.0.is_some()),
-        ("spec.tolerations", spec.tolerations.0.is_some()),
-        ("spec.terminationGracePeriodSeconds", spec.termination_grace_period_seconds.0.is_some()),
-        ("spec.service.annotations", service.annotations.0.is_some()),
-        ("spec.service.loadBalancerIP", service.load_balancer_ip.0.is_some()),
-        ("spec.service.externalTrafficPolicy", service.external_traffic_policy.0.is_some()),
-        // Kusk required a type, so the plainest one says nothing.
-        ("spec.service.type", service.r#type.0.is_some_and(|it| it != written::ServiceType::ClusterIP)),
-    ];
-    for (field, _) in workload_fields.into_iter().filter(|(_, is_set)| *is_set) {
-        findings.warn(field, "this has no effect, since you run this fleet's Envoys yourself");
-    }
 }
 
 fn report_unbuilt_fields(spec: &EnvoyFleetSpec, findings: &mut Findings) {

@@ -8,6 +8,7 @@ mod fleet;
 mod route;
 mod service;
 mod static_route;
+pub mod workload;
 
 pub use custom_domain::CustomDomain;
 pub use fleet::Fleet;

@@ -40,6 +40,15 @@ impl Claims {
         self.paths().flat_map(|(_, rules)| rules.iter())
     }
 
+    pub fn shares_a_path_with(&self, other: &Self) -> bool {
+        self.0.iter().any(|(host, paths)| {
+            let Ok(index) = other.0.binary_search_by_key(&host, |(theirs, _)| theirs) else { return false };
+            paths
+                .iter()
+                .any(|rules| other.0[index].1.binary_search_by_key(&&rules[0].path, |theirs| &theirs[0].path).is_ok())
+        })
+    }
+
     pub fn is_empty(&self) -> bool {
         self.paths().next().is_none()
     }

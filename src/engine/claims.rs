@@ -21,7 +21,7 @@ struct HostClaims {
 pub struct Loss<'a> {
     pub host: &'a Host,
     pub rule: &'a Rule,
-    pub winner: &'a Key,
+    pub winner: &'a Rank,
     /// The winner's namespace owns the host, whatever the path.
     pub whole_host: bool,
 }
@@ -93,7 +93,7 @@ impl ClaimTable {
             let Some(on_host) = self.hosts.get(host) else { continue };
             let owner = on_host.claimants.iter().find(|other| other.key != rank.key).filter(|other| is_ahead(other));
             if let Some(owner) = owner.filter(|owner| !self.may_share(owner, rank)) {
-                losses.push(Loss { host, rule: &rules[0], winner: &owner.key, whole_host: true });
+                losses.push(Loss { host, rule: &rules[0], winner: owner, whole_host: true });
                 continue;
             }
             let contest = on_host.paths.get(&rules[0].path).into_iter().flat_map(|contest| contest.iter());
@@ -102,7 +102,7 @@ impl ClaimTable {
             for rule in rules.iter() {
                 let overlaps = |theirs: &Rule| theirs.method.covers(&rule.method) || rule.method == Method::Any;
                 let winner = ahead.clone().find(|(_, theirs)| theirs.iter().any(overlaps));
-                losses.extend(winner.map(|(winner, _)| Loss { host, rule, winner: &winner.key, whole_host: false }));
+                losses.extend(winner.map(|(winner, _)| Loss { host, rule, winner, whole_host: false }));
             }
         }
         losses

@@ -20,13 +20,19 @@ struct Forms {
     last_sound: Option<Arc<Fleet>>,
 }
 
+impl Forms {
+    /// Whether it would be a default only through an edit that is not yet accepted.
+    fn is_newcomer(&self) -> bool {
+        self.last_sound.as_ref().is_some_and(|older| !older.scope.is_default)
+    }
+}
+
 /// A fleet whose form in force changed.
 pub struct FleetUpdate {
     pub id: FleetId,
     pub affects_routes: bool,
 }
 
-#[derive(Clone)]
 pub struct Fleets {
     forms: BTreeMap<FleetId, Forms>,
     in_force: BTreeMap<FleetId, Arc<Fleet>>,
@@ -115,8 +121,8 @@ impl Fleets {
         let affects_routes = match (old, new) {
             (Some(old), Some(new)) if Arc::ptr_eq(&old, &new) => return None,
             (Some(old), Some(new)) => {
-                (&old.scope, old.host_ownership, &old.closed_hosts)
-                    != (&new.scope, new.host_ownership, &new.closed_hosts)
+                (&old.scope, old.host_ownership, &old.closed_hosts, old.is_managed)
+                    != (&new.scope, new.host_ownership, &new.closed_hosts, new.is_managed)
             }
             _ => true,
         };
@@ -125,8 +131,9 @@ impl Fleets {
 
     /// Records the fleet's verdict, and gives the form of it that is to be in force.
     fn decide(&mut self, id: &FleetId, ledger: &mut Ledger) -> Option<Arc<Fleet>> {
-        let Forms { written, last_sound } = self.forms.get(id)?.clone();
-        let findings = self.judge(&written, last_sound.as_deref());
+        let forms = self.forms.get(id)?.clone();
+        let findings = self.judge(&forms.written, forms.is_newcomer());
+        let Forms { written, last_sound } = forms;
         // What is merely unsupported is no slip, and may be what closes some of the fleet's hosts.
         let is_sound = written.scope.is_served && findings.refusals.iter().all(|it| it.reason == Reason::Unsupported);
         let older = last_sound.filter(|older| !is_sound && !Arc::ptr_eq(older, &written));
@@ -143,7 +150,7 @@ impl Fleets {
     }
 
     /// The fleet's own findings, and whether it is a second default.
-    pub fn judge(&self, fleet: &Fleet, last_sound: Option<&Fleet>) -> Findings {
+    pub fn judge(&self, fleet: &Fleet, is_newcomer: bool) -> Findings {
         let mut findings = fleet.findings.clone();
         if !fleet.scope.is_default {
             return findings;
@@ -154,16 +161,13 @@ impl Fleets {
             theirs.namespace == ours.namespace || (trust.includes(&theirs.namespace) && trust.includes(&ours.namespace))
         };
         // A fleet that has just become a default yields to one that already was, whatever their ages.
-        let standing = |fleet: &Fleet, last_sound: Option<&Fleet>| {
-            (last_sound.is_some_and(|older| !older.scope.is_default), fleet.rank.clone())
-        };
         let first = self
             .forms
             .iter()
             .filter(|(id, forms)| forms.written.scope.is_default && id.0 != *ours && shares_routes(&id.0))
-            .map(|(id, forms)| (standing(&forms.written, forms.last_sound.as_deref()), id))
+            .map(|(id, forms)| ((forms.is_newcomer(), &forms.written.rank), id))
             .min();
-        if let Some((_, first)) = first.filter(|(theirs, _)| *theirs < standing(fleet, last_sound)) {
+        if let Some((_, first)) = first.filter(|(theirs, _)| *theirs < (is_newcomer, &fleet.rank)) {
             let message = format!("fleet `{first}` is already the default; remove `default: true` from one of the two");
             findings.refuse(Reason::DuplicateDefault, "spec.default", message);
         }

@@ -3,8 +3,10 @@
 
 mod claims;
 mod fleets;
+mod judge;
 mod output;
 mod plan;
+mod reach;
 mod routes;
 mod services;
 mod table;
@@ -18,6 +20,7 @@ use std::{
     sync::Arc,
 };
 
+pub use judge::Judgement;
 pub use output::Work;
 pub use verdict::Verdict;
 
@@ -31,8 +34,8 @@ use self::{
 };
 use crate::{
     assign::Trust,
-    compile::{Compiled, Fleet, Platform, Supporting, compile},
-    model::{FleetId, Labels, Port},
+    compile::{Compiled, Fleet, Platform, Slice, Supporting, compile},
+    model::{DnsName, FleetId, Labels, Port},
     resources::{Event, Key, Kind, Object},
     snapshot::Snapshot,
 };
@@ -44,6 +47,8 @@ pub type Binder = Arc<dyn Fn(&FleetId, Port) -> SocketAddr + Send + Sync>;
 pub struct Options {
     pub platform: Platform,
     pub trust: Trust,
+    /// The domains that an ExternalName Service in a cluster may point into.
+    pub external_names: Vec<DnsName>,
     /// `None` binds each declared port on every address.
     pub binder: Option<Binder>,
 }
@@ -115,11 +120,20 @@ impl Engine {
         if self.fleets.take_domains_changed() {
             self.routes.wake_all();
         }
-        let planner = Planner { fleets: &self.fleets, services: &self.services, namespaces: &self.namespaces };
-        self.routes.settle(&planner, &mut self.tables, &mut self.ledger, &self.options, &mut self.work);
+        let planner = Planner {
+            fleets: &self.fleets,
+            services: &self.services,
+            namespaces: &self.namespaces,
+            options: &self.options,
+        };
+        self.routes.settle(&planner, &mut self.tables, &mut self.ledger, &mut self.work);
         let snapshots = self.tables.flush(&mut self.services, &mut self.work);
         let (verdicts, formerly_refused) = self.ledger.take_changed();
         Changes { snapshots, verdicts, formerly_refused }
+    }
+
+    fn planner(&self) -> Planner<'_> {
+        Planner { fleets: &self.fleets, services: &self.services, namespaces: &self.namespaces, options: &self.options }
     }
 
     fn put(&mut self, object: &Object) {
@@ -182,7 +196,7 @@ impl Engine {
         self.tables.refresh_service(&key.name, &self.services);
     }
 
-    fn set_slice(&mut self, key: &Key, slice: Option<crate::compile::Slice>) {
+    fn set_slice(&mut self, key: &Key, slice: Option<Slice>) {
         for service in self.services.set_slice(&key.name, slice) {
             self.tables.refresh_service(&service, &self.services);
         }

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{claims::Loss, fleets::Fleets, services::Services, table::Tables};
+use super::{Options, claims::Loss, fleets::Fleets, reach::Reach, services::Services, table::Tables};
 use crate::{
     assign::{Applicant, assign},
     compile::{Claims, FleetChoice, Route},
@@ -45,17 +45,26 @@ pub struct Planner<'a> {
     pub fleets: &'a Fleets,
     pub services: &'a Services,
     pub namespaces: &'a HashMap<Arc<str>, Labels>,
+    pub options: &'a Options,
 }
 
 impl Planner<'_> {
     pub fn plan(&self, route: &Route, tables: &Tables) -> Plan {
-        let mut plan = Plan { placement: None, findings: route.findings.clone(), dependencies: BTreeSet::new() };
-        let Some(fleet) = self.fleet_for(route, &mut plan) else { return plan };
-        let claims = self.close_what_cannot_serve(route, &fleet, &mut plan);
-        if let Some((_, table)) = tables.get(&fleet) {
-            report_losses(route, &fleet, table.claims().losses(&route.rank, &claims), &mut plan.findings);
+        let mut plan = self.plan_alone(route);
+        if let Some(Placement { fleet, rank, claims }) = &plan.placement
+            && let Some((_, table)) = tables.get(fleet)
+        {
+            report_losses(route, fleet, table.claims().losses(rank, claims), &mut plan.findings);
         }
-        plan.placement = Some(Placement { fleet, rank: route.rank.clone(), claims });
+        plan
+    }
+
+    /// As if there were no other routes.
+    pub fn plan_alone(&self, route: &Route) -> Plan {
+        let mut plan = Plan { placement: None, findings: route.findings.clone(), dependencies: BTreeSet::new() };
+        let fleet = self.fleet_for(route, &mut plan);
+        let claims = self.close_what_cannot_serve(route, fleet.as_ref(), &mut plan);
+        plan.placement = fleet.map(|fleet| Placement { fleet, rank: route.rank.clone(), claims });
         plan
     }
 
@@ -80,10 +89,10 @@ impl Planner<'_> {
         assigned.map_err(|refusal| plan.findings.refusals.push(refusal)).ok()
     }
 
-    fn close_what_cannot_serve(&self, route: &Route, fleet: &FleetId, plan: &mut Plan) -> Claims {
+    fn close_what_cannot_serve(&self, route: &Route, fleet: Option<&FleetId>, plan: &mut Plan) -> Claims {
         let mut closed_hosts = BTreeSet::new();
         for host in route.claims.hosts() {
-            if let Some(cause) = self.tls_needed_for(host, route, fleet) {
+            if let Some(cause) = fleet.and_then(|fleet| self.tls_needed_for(host, route, fleet)) {
                 let message = format!(
                     "host `{host}` answers 500: {cause} needs TLS, which this release lacks; change that resource"
                 );
@@ -91,15 +100,14 @@ impl Planner<'_> {
                 closed_hosts.insert(host);
             }
         }
+        let fleet = fleet.and_then(|id| self.fleets.served(id));
+        let reach = Reach { options: self.options, fleet, route_namespace: &route.rank.key.name.namespace };
         let mut problems = BTreeMap::new();
         for rule in route.claims.rules() {
-            let Some(backend @ Backend::Service(service, port)) = rule.forward().map(|it| &it.backend) else {
-                continue;
-            };
+            let Some(backend) = rule.forward().map(|it| &it.backend) else { continue };
             problems.entry(backend).or_insert_with(|| {
-                plan.dependencies.insert(Dependency::Service(service.clone()));
-                let problem = self.services.problem(service, *port)?;
-                Some(Refusal::new(Reason::BackendNotFound, route.field_of(&rule.path, &rule.method), problem))
+                let (reason, message) = self.problem_with(backend, &reach, &mut plan.dependencies)?;
+                Some(Refusal::new(reason, route.field_of(&rule.path, &rule.method), message))
             });
         }
         problems.retain(|_, problem| problem.is_some());
@@ -110,6 +118,20 @@ impl Planner<'_> {
         let claims = route.claims.closed_where(|host, rule| closed_hosts.contains(host) || lacks_backend(rule));
         plan.findings.refusals.extend(problems.into_values().flatten());
         claims
+    }
+
+    fn problem_with(
+        &self,
+        backend: &Backend,
+        reach: &Reach,
+        dependencies: &mut BTreeSet<Dependency>,
+    ) -> Option<(Reason, String)> {
+        let objection =
+            |external_name| reach.objection(backend, external_name).map(|it| (Reason::BackendNotAllowed, it));
+        let Backend::Service(service, port) = backend else { return objection(None) };
+        dependencies.insert(Dependency::Service(service.clone()));
+        objection(self.services.external_name(service))
+            .or_else(|| self.services.problem(service, *port).map(|it| (Reason::BackendNotFound, it)))
     }
 
     /// The resource that wants this host served only over TLS.
@@ -126,12 +148,13 @@ impl Planner<'_> {
 }
 
 /// One refusal for each winner, however many matches it takes.
-fn report_losses(route: &Route, fleet: &FleetId, losses: Vec<Loss>, findings: &mut Findings) {
+pub fn report_losses(route: &Route, fleet: &FleetId, losses: Vec<Loss>, findings: &mut Findings) {
     let mut by_winner = BTreeMap::new();
     for loss in losses {
         by_winner.entry((loss.winner, loss.whole_host)).or_insert((loss, 0)).1 += 1;
     }
     for (Loss { host, rule, winner, whole_host }, count) in by_winner.into_values() {
+        let winner = &winner.key;
         if whole_host {
             let message = format!(
                 "host `{host}` of fleet `{fleet}` belongs to namespace `{}`, through {winner}; use another host",

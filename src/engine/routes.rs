@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Options, Work,
+    Work,
     plan::{Dependency, Placement, Plan, Planner},
     table::Tables,
     verdict::Ledger,
@@ -56,6 +56,10 @@ impl Routes {
         self.entries.remove(key);
     }
 
+    pub fn placement(&self, key: &Key) -> Option<&Placement> {
+        self.entries.get(key)?.placement.as_ref()
+    }
+
     pub fn wake(&mut self, dependency: &Dependency) {
         let dependents = self.dependents.get(dependency).into_iter().flatten();
         self.unsettled.extend(ranks(&self.entries, dependents));
@@ -65,14 +69,7 @@ impl Routes {
         self.unsettled.extend(ranks(&self.entries, self.entries.keys()));
     }
 
-    pub fn settle(
-        &mut self,
-        planner: &Planner,
-        tables: &mut Tables,
-        ledger: &mut Ledger,
-        options: &Options,
-        work: &mut Work,
-    ) {
+    pub fn settle(&mut self, planner: &Planner, tables: &mut Tables, ledger: &mut Ledger, work: &mut Work) {
         loop {
             self.unsettled.extend(ranks(&self.entries, &tables.take_disturbed()));
             if self.unsettled.is_empty() && mem::take(&mut self.tables_changed) {
@@ -81,7 +78,7 @@ impl Routes {
             let Some(Rank { key, .. }) = self.unsettled.pop_first() else { return };
             let Some(entry) = self.entries.get_mut(&key) else { continue };
             work.placed += 1;
-            let (plan, serves_older_form) = entry.choose_form(planner, tables, options);
+            let (plan, serves_older_form) = entry.choose_form(planner, tables);
             ledger.decide(&key, plan.placement.as_ref().map(|it| it.fleet.clone()), plan.findings, serves_older_form);
             if serves_older_form {
                 self.held.insert(key.clone())
@@ -128,10 +125,10 @@ fn ranks<'a>(
 
 impl Entry {
     /// The plan to carry out, and whether it places the last accepted form instead of the written one.
-    fn choose_form(&mut self, planner: &Planner, tables: &Tables, options: &Options) -> (Plan, bool) {
+    fn choose_form(&mut self, planner: &Planner, tables: &Tables) -> (Plan, bool) {
         let mut plan = planner.plan(&self.written, tables);
         if !plan.findings.is_refused() {
-            self.last_accepted = options.keeps_last_accepted().then(|| self.written.clone());
+            self.last_accepted = planner.options.keeps_last_accepted().then(|| self.written.clone());
             return (plan, false);
         }
         let Some(older) = self.last_accepted.as_mut().filter(|older| !Arc::ptr_eq(older, &self.written)) else {

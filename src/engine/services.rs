@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     compile::{Platform, Service, Slice},
-    model::{Backend, Discovery, FleetId, IpFamily, Name, Port},
+    model::{Backend, Discovery, DnsName, FleetId, IpFamily, Name, Port},
     text::listed,
 };
 
@@ -85,11 +85,20 @@ impl Services {
         self.entries.get(service).map_or(&[], |entry| &entry.clusters)
     }
 
+    pub fn external_name(&self, service: &Name) -> Option<&DnsName> {
+        match &self.entries.get(service)?.definition {
+            Definition::Known(Service::ExternalName(name)) => Some(name),
+            _ => None,
+        }
+    }
+
     /// Why requests cannot be sent to this port of this Service.
     pub fn problem(&self, service: &Name, port: Port) -> Option<String> {
         match self.entries.get(service).map_or(&Definition::Absent, |entry| &entry.definition) {
             Definition::Absent if self.platform == Platform::Files => None,
-            Definition::Absent => Some(format!("Service {service} does not exist; create it, or correct its name")),
+            Definition::Absent => Some(format!(
+                "Service {service} does not exist, or its namespace is not watched; create it, or correct its name"
+            )),
             Definition::Refused => Some(format!("Service {service} is itself refused; correct that Service")),
             Definition::Known(Service::Ports(ports)) if !ports.iter().any(|(number, _)| *number == port) => {
                 let known = listed(ports.iter().map(|(number, _)| number), "and");

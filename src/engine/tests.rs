@@ -7,7 +7,7 @@ use crate::{
 };
 
 fn options(platform: Platform) -> Options {
-    Options { platform, trust: Trust(Some(["default".to_owned(), "ops".to_owned()].into())), binder: None }
+    Options { platform, trust: Trust(Some(["default".to_owned(), "ops".to_owned()].into())), ..Options::default() }
 }
 
 fn put(engine: &mut Engine, objects: &[Arc<Object>]) -> Changes {

@@ -26,6 +26,11 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    pub(super) fn new(key: &Key, fleet: Option<FleetId>, mut findings: Findings, origin: Origin) -> Self {
+        findings.tidy(MAX_FINDINGS);
+        Self { key: key.clone(), fleet, findings, serves_older_form: false, origin }
+    }
+
     pub fn is_accepted(&self) -> bool {
         !self.findings.is_refused()
     }
@@ -36,8 +41,13 @@ impl Verdict {
 
     /// Every refusal on one line. Empty for an accepted resource.
     pub fn message(&self) -> String {
-        let lines = self.findings.refusals.iter().map(|refusal| self.locate(&refusal.field, &refusal.message));
-        lines.collect::<Vec<_>>().join(". ")
+        self.message_of(|_| true)
+    }
+
+    /// The refusals whose reasons are wanted, on one line.
+    pub fn message_of(&self, is_wanted: impl Fn(Reason) -> bool) -> String {
+        let wanted = self.findings.refusals.iter().filter(|refusal| is_wanted(refusal.reason));
+        wanted.map(|refusal| self.locate(&refusal.field, &refusal.message)).collect::<Vec<_>>().join(". ")
     }
 
     /// `file:line: field: message`, with the parts that are known.
@@ -88,10 +98,9 @@ impl Ledger {
         })
     }
 
-    pub fn decide(&mut self, key: &Key, fleet: Option<FleetId>, mut findings: Findings, serves_older_form: bool) {
+    pub fn decide(&mut self, key: &Key, fleet: Option<FleetId>, findings: Findings, serves_older_form: bool) {
         let Some(record) = self.records.get_mut(key) else { return };
-        findings.tidy(MAX_FINDINGS);
-        let verdict = Verdict { key: key.clone(), fleet, findings, serves_older_form, origin: record.origin.clone() };
+        let verdict = Verdict { serves_older_form, ..Verdict::new(key, fleet, findings, record.origin.clone()) };
         if record.verdict.as_ref() != Some(&verdict) {
             self.changed.insert(key.clone());
             if record.verdict.replace(verdict).is_some_and(|old| !old.is_accepted()) {

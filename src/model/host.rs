@@ -28,6 +28,10 @@ impl DnsName {
             .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
     }
 
+    pub fn is_within(&self, domain: &Self) -> bool {
+        domain.contains(&self.0)
+    }
+
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.relative() == other.relative()
     }

@@ -29,7 +29,16 @@ pub struct Bootstrap {
     pub fleet: FleetId,
     pub server: ServerAddress,
     pub ip_family: IpFamily,
-    pub admin_port: u16,
+    pub admin: Admin,
+    /// Answers `/ready` on every address, once Envoy has its configuration.
+    pub probe_port: Option<u16>,
+}
+
+pub enum Admin {
+    Off,
+    OnLoopback(u16),
+    /// No route can lead to a Unix socket, whatever a name resolves to.
+    OnSocket(String),
 }
 
 impl Bootstrap {
@@ -38,10 +47,8 @@ impl Bootstrap {
         let source = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
         let prefixes = KEPT_STAT_PREFIXES.map(|prefix| json!({"prefix": prefix}));
         let suffixes = KEPT_STAT_SUFFIXES.map(|suffix| json!({"suffix": suffix}));
-        let loopback = if self.ip_family == IpFamily::V6 { "::1" } else { "127.0.0.1" };
-        json!({
+        let mut bootstrap = json!({
             "node": {"cluster": self.fleet.to_string(), "id": self.fleet.to_string()},
-            "admin": {"address": {"socket_address": {"address": loopback, "port_value": self.admin_port}}},
             "dynamic_resources": {
                 "ads_config": {
                     "api_type": "DELTA_GRPC",
@@ -61,6 +68,39 @@ impl Bootstrap {
             "deferred_stat_options": {"enable_deferred_creation_stats": true},
             "stats_config": {"stats_matcher": {"inclusion_list": {"patterns": ([&prefixes[..], &suffixes[..]].concat())}}},
             "layered_runtime": runtime(),
+        });
+        let loopback = if self.ip_family == IpFamily::V6 { "::1" } else { "127.0.0.1" };
+        match &self.admin {
+            Admin::Off => {}
+            Admin::OnLoopback(port) => {
+                bootstrap["admin"]["address"]["socket_address"] = json!({"address": loopback, "port_value": port})
+            }
+            Admin::OnSocket(path) => bootstrap["admin"]["address"]["pipe"] = json!({"path": path}),
+        }
+        if let Some(port) = self.probe_port {
+            bootstrap["static_resources"]["listeners"] = json!([self.probe_listener(port)]);
+        }
+        bootstrap
+    }
+
+    /// Envoy opens no listener, not even a static one, before its first configuration is complete.
+    fn probe_listener(&self, port: u16) -> Value {
+        let socket = match self.ip_family {
+            IpFamily::V4 => json!({"address": "0.0.0.0", "port_value": port}),
+            IpFamily::V6 | IpFamily::Dual => json!({"address": "::", "port_value": port, "ipv4_compat": true}),
+        };
+        let ready = json!({"match": {"path": "/ready"}, "direct_response": {"status": 200}});
+        let router = json!({"@type": "type.googleapis.com/envoy.extensions.filters.http.router.v3.Router"});
+        let manager = json!({
+            "@type": "type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
+            "stat_prefix": "probe",
+            "route_config": {"virtual_hosts": [{"name": "probe", "domains": ["*"], "routes": [ready]}]},
+            "http_filters": [{"name": "envoy.filters.http.router", "typed_config": router}],
+        });
+        json!({
+            "name": "probe",
+            "address": {"socket_address": socket},
+            "filter_chains": [{"filters": [{"name": "envoy.filters.network.http_connection_manager", "typed_config": manager}]}],
         })
     }
 

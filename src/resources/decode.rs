@@ -55,6 +55,11 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Lenient<T> {
     }
 }
 
+/// A part that is only known to be there. It is not kept, since it may hold a secret.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(transparent)]
+pub struct Opaque(de::IgnoredAny);
+
 /// What an unknown field that resembles no known one amounts to.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Strangers {

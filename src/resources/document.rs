@@ -9,7 +9,7 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
-    FieldPath, Findings, Key, Kind, Lenient, Object, Origin, Rank, Reason, Spec,
+    FieldPath, Findings, GROUP, Key, Kind, Lenient, Object, Origin, Rank, Reason, Spec,
     decode::{Strangers, decode},
     finding::Segment,
 };
@@ -18,7 +18,6 @@ use crate::{
     text::{closest, listed, printable, quoted},
 };
 
-const OUR_GROUP: &str = "gateway.kusk.io";
 const MAX_NAME_LEN: usize = 253;
 const MAX_NAMESPACE_LEN: usize = 63;
 
@@ -77,8 +76,7 @@ fn recognise(document: &Value) -> Result<Option<Kind>, DocumentError> {
     let kind = Kind::ALL.into_iter().find(|kind| written == Some(kind.as_str()));
     let group = api_version.map(|version| version.split_once('/').map_or(version, |(group, _)| group));
     let is_our_kind = kind.is_some_and(Kind::is_ours);
-    let in_our_group =
-        group.is_some_and(|group| group == OUR_GROUP || (is_our_kind && closest(group, [OUR_GROUP]).is_some()));
+    let in_our_group = group.is_some_and(|group| group == GROUP || (is_our_kind && closest(group, [GROUP]).is_some()));
     match (kind, written) {
         (Some(kind), _) if api_version == Some(kind.api_version()) => Ok(Some(kind)),
         // Other projects have kinds of the same names, under groups of their own.
@@ -94,7 +92,7 @@ fn recognise(document: &Value) -> Result<Option<Kind>, DocumentError> {
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => format!("use {}", listed(ours, "or")),
             };
-            unidentified("kind", format!("{OUR_GROUP} has no kind {}; {remedy}", quoted(written)))
+            unidentified("kind", format!("{GROUP} has no kind {}; {remedy}", quoted(written)))
         }
         (None, None) if in_our_group || (document.get("metadata").is_some() && document.get("spec").is_some()) => {
             unidentified("kind", "this manifest has no kind; add one, such as `kind: StaticRoute`")

@@ -1,11 +1,13 @@
 //! What users write: the kinds that we read, and their decoding from a JSON value.
 
+pub mod crd;
 mod decode;
 mod document;
 mod finding;
 pub mod fleet;
 mod origin;
 pub mod route;
+pub mod status;
 pub mod yaml;
 
 use std::{fmt, sync::Arc};
@@ -13,12 +15,14 @@ use std::{fmt, sync::Arc};
 use jiff::Timestamp;
 use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
 
-pub use decode::Lenient;
+pub use decode::{Lenient, Opaque};
 pub use document::read_document;
 pub use finding::{FieldPath, Findings, Reason, Refusal};
 pub use origin::{LineKey, Lines, Origin, Place};
 
 use crate::model::{Labels, Name};
+
+pub const GROUP: &str = "gateway.kusk.io";
 
 /// `Api` orders before `StaticRoute`, as the conflict rule requires.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,6 +56,19 @@ impl Kind {
             Self::Namespace => "Namespace",
             Self::Service => "Service",
             Self::EndpointSlice => "EndpointSlice",
+        }
+    }
+
+    /// As in the API server's URLs.
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::EnvoyFleet => "envoyfleet",
+            Self::CustomDomain => "customdomains",
+            Self::Api => "apis",
+            Self::StaticRoute => "staticroutes",
+            Self::Namespace => "namespaces",
+            Self::Service => "services",
+            Self::EndpointSlice => "endpointslices",
         }
     }
 
@@ -125,6 +142,15 @@ impl Object {
 pub enum Event {
     Put(Arc<Object>),
     Delete(Key),
+}
+
+impl Event {
+    pub fn key(&self) -> &Key {
+        match self {
+            Self::Put(object) => object.key(),
+            Self::Delete(key) => key,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

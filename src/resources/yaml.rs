@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{
-    Deserialize, Deserializer,
+    Deserialize, Deserializer, Serialize,
     de::{self, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::Value;
@@ -49,6 +49,13 @@ pub fn parse<T: From<Document>>(text: &str, dialect: Dialect) -> Result<Vec<T>, 
     let documents: Documents<T> =
         serde_saphyr::from_str_multiple_with_options(text, options(dialect)).map_err(|error| explain(&error, text))?;
     Ok(documents.0)
+}
+
+pub fn write(value: &impl Serialize) -> Result<String, serde_saphyr::ser::Error> {
+    let mut options = serde_saphyr::SerializerOptions::default();
+    // It would fold every long name onto a line of its own.
+    options.folded_wrap_chars = usize::MAX;
+    serde_saphyr::to_string_with_options(value, options)
 }
 
 fn options(dialect: Dialect) -> Options {

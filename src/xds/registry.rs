@@ -51,6 +51,12 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// What it rejects now, and its reason.
+    pub fn rejection(&self) -> Option<(ResourceType, &str)> {
+        let mut progress = ResourceType::ALL.into_iter().zip(&self.report.progress);
+        progress.find_map(|(kind, progress)| Some((kind, &*progress.as_ref()?.rejected.as_ref()?.1)))
+    }
+
     pub(super) fn new(node: &Node, address: Option<SocketAddr>, protocol: Protocol) -> Self {
         let envoy_version = match &node.user_agent_version_type {
             Some(UserAgentVersionType::UserAgentVersion(version)) => printable(version, MAX_NODE_CHARS),

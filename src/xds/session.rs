@@ -17,7 +17,7 @@ use super::{
 use crate::snapshot::{
     ResourceName,
     ResourceType::{self, Cluster, Endpoints, Listener, Routes},
-    Snapshot,
+    Snapshot, Version,
 };
 
 /// One slow cluster holds back every CDS ACK, and must not hold back every route for long.
@@ -52,6 +52,8 @@ struct Warming {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {
     pub state: SyncState,
+    /// The routing version of the last snapshot that the client accepted whole.
+    pub applied: Option<Version>,
     pub progress: [Option<Progress>; ResourceType::ALL.len()],
 }
 
@@ -67,6 +69,7 @@ pub struct Session {
     released: Option<(Step, Instant)>,
     /// The client came with routes, which must not change until their new clusters are warm.
     holds_first_routes: bool,
+    applied: Option<Version>,
     removal_is_unscheduled: bool,
     retry_window: Duration,
     removals: VecDeque<(Instant, u64)>,
@@ -84,6 +87,7 @@ impl Session {
             warming: None,
             released: None,
             holds_first_routes: false,
+            applied: None,
             removal_is_unscheduled: false,
             retry_window: Duration::ZERO,
             removals: VecDeque::new(),
@@ -135,6 +139,7 @@ impl Session {
             if let Some(response) = ResourceType::ALL.into_iter().find_map(|kind| self.respond(kind)) {
                 return Some(response);
             }
+            self.note_applied();
             if !(self.release(now) || self.remove_old(now) || self.begin(&latest, now)) {
                 return None;
             }
@@ -241,6 +246,16 @@ impl Session {
         true
     }
 
+    fn note_applied(&mut self) {
+        let is_accepted = |channel: &Channel| channel.is_subscribed() && channel.is_quiet() && !channel.is_rejected();
+        if let Some((released, _)) = &self.released
+            && self.routing().all(is_accepted)
+            && !self.channel(Cluster).rejected_names().any(|name| released.snapshot[Cluster].contains(name))
+        {
+            self.applied = Some(released.snapshot.routing_version());
+        }
+    }
+
     fn remove_old(&mut self, now: Instant) -> bool {
         let Some(step) = self.released.as_ref().map(|(released, _)| released.number) else { return false };
         let is_rejected = self.routing().any(Channel::is_rejected);
@@ -292,6 +307,10 @@ impl Session {
         } else {
             SyncState::Syncing
         };
-        Report { state, progress: self.channels.each_ref().map(|channel| channel.progress().cloned()) }
+        Report {
+            state,
+            applied: self.applied,
+            progress: self.channels.each_ref().map(|channel| channel.progress().cloned()),
+        }
     }
 }

@@ -7,6 +7,7 @@ mod files;
 mod fleets;
 mod harness;
 mod hostile_input;
+mod kube;
 mod protocol;
 mod routing;
 mod server;

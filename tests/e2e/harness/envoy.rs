@@ -20,10 +20,15 @@ pub fn envoy_binary() -> Command {
     Command::new(env::var_os("ENVOY").unwrap_or_else(|| "envoy".into()))
 }
 
+enum Admin {
+    Port(u16),
+    AbstractSocket(String),
+}
+
 pub struct Envoy {
     pub process: Process,
     pub port: u16,
-    admin_port: u16,
+    admin: Admin,
     pub may_reject: bool,
     _home: Option<TempDir>,
 }
@@ -62,7 +67,13 @@ impl Envoy {
     }
 
     pub fn from_command(command: &mut Command, port: u16, admin_port: u16) -> Self {
-        Self { process: Process::start(command), port, admin_port, may_reject: false, _home: None }
+        Self { process: Process::start(command), port, admin: Admin::Port(admin_port), may_reject: false, _home: None }
+    }
+
+    /// `home` holds its files.
+    pub fn with_admin_socket(command: &mut Command, port: u16, socket: &str, home: TempDir) -> Self {
+        let admin = Admin::AbstractSocket(socket.trim_start_matches('@').to_owned());
+        Self { process: Process::start(command), port, admin, may_reject: false, _home: Some(home) }
     }
 
     #[track_caller]
@@ -71,7 +82,21 @@ impl Envoy {
     }
 
     pub fn admin(&self, path: &str) -> Reply {
-        request("GET", &format!("http://127.0.0.1:{}{path}", self.admin_port), &[])
+        match &self.admin {
+            Admin::Port(port) => request("GET", &format!("http://127.0.0.1:{port}{path}"), &[]),
+            Admin::AbstractSocket(name) => {
+                let args = [
+                    "-s",
+                    "-w",
+                    "%{stderr}%{http_code}",
+                    "--abstract-unix-socket",
+                    name,
+                    &format!("http://envoy{path}"),
+                ];
+                let answer = run(Command::new("curl").args(args));
+                Reply { status: answer.stderr.parse().unwrap(), body: answer.stdout, ..Reply::default() }
+            }
+        }
     }
 
     /// The sum of the counters and gauges whose names match the regex.

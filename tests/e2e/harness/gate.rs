@@ -1,6 +1,11 @@
 //! A `fleetgate serve` process, and the directory that it follows.
 
-use std::{fs, path::PathBuf, process::Command, sync::Arc};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Arc,
+};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -18,6 +23,7 @@ pub struct Gate {
     pub xds: String,
     pub admin: String,
     args: Vec<String>,
+    kubeconfig: Option<PathBuf>,
     home: Arc<TempDir>,
 }
 
@@ -33,7 +39,9 @@ impl Gate {
         fs::create_dir(&directory).unwrap();
         files.iter().for_each(|(name, text)| fs::write(directory.join(name), text).unwrap());
         let args = ["--dir", directory.to_str().unwrap()].into_iter().chain(flags.iter().copied());
-        Self::launch(args.map(String::from).collect(), home)
+        let gate = Self::launch(args.map(String::from).collect(), None, home);
+        gate.await_ready();
+        gate
     }
 
     /// Fleet `edge.default` with these routes, in `routes.yaml`, and an Envoy that serves them.
@@ -49,31 +57,51 @@ impl Gate {
         (gate, envoy)
     }
 
-    fn launch(args: Vec<String>, home: Arc<TempDir>) -> Self {
+    /// It may not be ready yet.
+    pub fn on_cluster(kubeconfig: &Path, flags: &[&str]) -> Self {
+        let args = ["--kube"].iter().chain(flags).map(ToString::to_string).collect();
+        Self::launch(args, Some(kubeconfig.to_owned()), Arc::new(TempDir::new().unwrap()))
+    }
+
+    /// With exactly these arguments, which must leave it at the default ports. It cannot be restarted.
+    pub fn with_default_addresses(kubeconfig: &Path, args: &[&str]) -> Self {
+        let process = Process::start(fleetgate(args).env("KUBECONFIG", kubeconfig));
+        let (xds, admin) = ("127.0.0.1:18000".to_owned(), "127.0.0.1:18001".to_owned());
+        Self { process, xds, admin, args: Vec::new(), kubeconfig: None, home: Arc::new(TempDir::new().unwrap()) }
+    }
+
+    fn launch(mut args: Vec<String>, kubeconfig: Option<PathBuf>, home: Arc<TempDir>) -> Self {
         let (xds, admin) = (format!("127.0.0.1:{}", free_port()), format!("127.0.0.1:{}", free_port()));
-        let gate = Self { process: Self::spawn(&args, &xds, &admin), xds, admin, args, home };
-        gate.await_ready();
-        gate
+        args.retain(|arg| !arg.starts_with("--xds-addr=") && !arg.starts_with("--admin-addr="));
+        args.extend([format!("--xds-addr={xds}"), format!("--admin-addr={admin}")]);
+        Self { process: Self::spawn(&args, kubeconfig.as_deref()), xds, admin, args, kubeconfig, home }
     }
 
-    fn spawn(args: &[String], xds: &str, admin: &str) -> Process {
-        Process::start(fleetgate(&["serve", "--xds-addr", xds, "--admin-addr", admin]).args(args))
+    fn spawn(args: &[String], kubeconfig: Option<&Path>) -> Process {
+        Process::start(fleetgate(&["serve"]).args(args).envs(kubeconfig.map(|path| ("KUBECONFIG", path))))
     }
 
-    fn await_ready(&self) {
+    #[track_caller]
+    pub fn await_ready(&self) {
         eventually("fleetgate to be ready", || self.get("/readyz").status, |status| *status == 200);
     }
 
     /// Another process on the same source.
     pub fn replica(&self) -> Self {
-        Self::launch(self.args.clone(), self.home.clone())
+        let replica = Self::launch(self.args.clone(), self.kubeconfig.clone(), self.home.clone());
+        replica.await_ready();
+        replica
     }
 
     /// Kills the process if it runs, and starts a new one at the same addresses.
     pub fn restart(&mut self) {
         self.process.kill();
-        self.process = Self::spawn(&self.args, &self.xds, &self.admin);
+        self.process = Self::spawn(&self.args, self.kubeconfig.as_deref());
         self.await_ready();
+    }
+
+    pub fn xds_port(&self) -> u16 {
+        self.xds.rsplit(':').next().unwrap().parse().unwrap()
     }
 
     /// An Envoy that has its configuration and listens on `port`.
@@ -114,7 +142,7 @@ impl Gate {
     pub fn metric(&self, prefix: &str) -> u64 {
         let text = self.get("/metrics").body;
         let samples = text.lines().filter(|line| line.starts_with(prefix));
-        samples.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+        samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u64).sum()
     }
 
     pub fn status(&self) -> Value {

@@ -1,9 +1,11 @@
 //! Starts the processes of a test, and hides their ports and the waiting.
 
 mod backend;
+mod cluster;
 mod envoy;
 mod gate;
 mod http;
+mod link;
 mod load;
 pub mod manifest;
 mod network;
@@ -23,9 +25,11 @@ use std::{
 };
 
 pub use backend::Backend;
+pub use cluster::{API_PORT, Cluster, condition, with_bare_cluster, with_cluster};
 pub use envoy::{Envoy, Protocol, envoy_binary};
 pub use gate::{Gate, fleetgate};
 pub use http::{Reply, request};
+pub use link::Link;
 pub use load::Load;
 pub use network::in_private_network;
 pub use process::{Finished, Process, run};

@@ -1,0 +1,8 @@
+apiVersion: v2
+name: fleetgate
+description: An Envoy xDS control plane that gives every route to exactly one fleet
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+# The pods' preStop hooks use the sleep action.
+kubeVersion: ">=1.30.0-0"

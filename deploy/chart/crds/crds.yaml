@@ -1,0 +1,1396 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: envoyfleet.gateway.kusk.io
+spec:
+  group: gateway.kusk.io
+  names:
+    categories:
+    - fleetgate
+    kind: EnvoyFleet
+    listKind: EnvoyFleetList
+    plural: envoyfleet
+    shortNames:
+    - envoyfleets
+    singular: envoyfleet
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.size
+      name: Size
+      type: integer
+    - jsonPath: .status.addresses[0].value
+      name: Address
+      type: string
+    - jsonPath: .status.attachedRoutes
+      name: Routes
+      type: integer
+    - jsonPath: .status.connectedEnvoys
+      name: Envoys
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Programmed")].status
+      name: Programmed
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A set of Envoys with one configuration.
+        properties:
+          spec:
+            description: A set of Envoys with one configuration.
+            properties:
+              accesslog:
+                description: An access log, on Envoy's stdout.
+                properties:
+                  format:
+                    description: Which of the two templates is used.
+                    enum:
+                    - text
+                    - json
+                    type: string
+                  json_template:
+                    additionalProperties:
+                      type: string
+                    description: Key to Envoy format string. It replaces the whole default.
+                    type: object
+                  text_template:
+                    description: "An Envoy format string, used as is: end it with a newline."
+                    type: string
+                required:
+                - format
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              affinity:
+                description: Copied to the pods.
+                properties:
+                  nodeAffinity:
+                    properties:
+                      preferredDuringSchedulingIgnoredDuringExecution:
+                        items:
+                          properties:
+                            preference:
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                matchFields:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            weight:
+                              format: int32
+                              type: integer
+                          required:
+                          - preference
+                          - weight
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      requiredDuringSchedulingIgnoredDuringExecution:
+                        properties:
+                          nodeSelectorTerms:
+                            items:
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                matchFields:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                        required:
+                        - nodeSelectorTerms
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  podAffinity:
+                    properties:
+                      preferredDuringSchedulingIgnoredDuringExecution:
+                        items:
+                          properties:
+                            podAffinityTerm:
+                              properties:
+                                labelSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                matchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                mismatchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                namespaceSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                namespaces:
+                                  items:
+                                    type: string
+                                  type: array
+                                topologyKey:
+                                  type: string
+                              required:
+                              - topologyKey
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            weight:
+                              format: int32
+                              type: integer
+                          required:
+                          - podAffinityTerm
+                          - weight
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      requiredDuringSchedulingIgnoredDuringExecution:
+                        items:
+                          properties:
+                            labelSelector:
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            matchLabelKeys:
+                              items:
+                                type: string
+                              type: array
+                            mismatchLabelKeys:
+                              items:
+                                type: string
+                              type: array
+                            namespaceSelector:
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            namespaces:
+                              items:
+                                type: string
+                              type: array
+                            topologyKey:
+                              type: string
+                          required:
+                          - topologyKey
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  podAntiAffinity:
+                    properties:
+                      preferredDuringSchedulingIgnoredDuringExecution:
+                        items:
+                          properties:
+                            podAffinityTerm:
+                              properties:
+                                labelSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                matchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                mismatchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                namespaceSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                namespaces:
+                                  items:
+                                    type: string
+                                  type: array
+                                topologyKey:
+                                  type: string
+                              required:
+                              - topologyKey
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            weight:
+                              format: int32
+                              type: integer
+                          required:
+                          - podAffinityTerm
+                          - weight
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      requiredDuringSchedulingIgnoredDuringExecution:
+                        items:
+                          properties:
+                            labelSelector:
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            matchLabelKeys:
+                              items:
+                                type: string
+                              type: array
+                            mismatchLabelKeys:
+                              items:
+                                type: string
+                              type: array
+                            namespaceSelector:
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            namespaces:
+                              items:
+                                type: string
+                              type: array
+                            topologyKey:
+                              type: string
+                          required:
+                          - topologyKey
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              agent:
+                description: Kusk 1.0's mocking sidecar. It has no effect.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              annotations:
+                additionalProperties:
+                  type: string
+                description: Put on the pods.
+                type: object
+              controlPlane:
+                description: How this fleet's Envoys reach fleetgate.
+                properties:
+                  authentications:
+                    description: Not built in this release.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                  caBundle:
+                    description: Not built in this release.
+                    type: string
+                  host:
+                    description: Replaces the host in this fleet's bootstrap.
+                    type: string
+                  port:
+                    description: Replaces the port in this fleet's bootstrap.
+                    format: int64
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              default:
+                description: Takes the routes that name no fleet and have several candidates.
+                type: boolean
+              domains:
+                description: Admits only routes whose every host is one of these or under one.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
+              external:
+                description: Not built in this release.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              hostOwnership:
+                description: With `Namespace`, a host belongs to the namespace of its oldest route. The default is `Shared`.
+                enum:
+                - Shared
+                - Namespace
+                type: string
+              image:
+                description: The Envoy image, of version 1.36 or later. The default is a current official one.
+                type: string
+              ipFamily:
+                description: For listeners, probes, the Service, DNS and the choice of endpoints. The default is `IPv4`.
+                enum:
+                - IPv4
+                - IPv6
+                - DualStack
+                type: string
+              managed:
+                description: False if you run the Envoys yourself. The default is true.
+                type: boolean
+              namespaceSelector:
+                description: Admits only routes from namespaces with these labels.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              nodeSelector:
+                additionalProperties:
+                  type: string
+                description: Copied to the pods.
+                type: object
+              paths:
+                description: How paths are normalised before they are matched.
+                properties:
+                  escapedSlashes:
+                    description: What happens to `%2F`. The default is `Keep`.
+                    enum:
+                    - Keep
+                    - Reject
+                    - Unescape
+                    type: string
+                  mergeSlashes:
+                    description: Turns `//` into `/`. The default is true.
+                    type: boolean
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              resources:
+                description: Of the Envoy container.
+                properties:
+                  claims:
+                    items:
+                      properties:
+                        name:
+                          type: string
+                        request:
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  limits:
+                    additionalProperties:
+                      x-kubernetes-int-or-string: true
+                    type: object
+                  requests:
+                    additionalProperties:
+                      x-kubernetes-int-or-string: true
+                    type: object
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              routeSelector:
+                description: Admits only routes with these labels.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              routeTables:
+                description: "`Shared`, the default, serves one route table. `PerHost` serves one for each host."
+                enum:
+                - Shared
+                - PerHost
+                type: string
+              service:
+                description: The fleet's Service, and the ports on which its Envoys listen.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Put on the Service.
+                    type: object
+                  externalTrafficPolicy:
+                    description: Used only with the types `NodePort` and `LoadBalancer`.
+                    enum:
+                    - Cluster
+                    - Local
+                    type: string
+                  loadBalancerIP:
+                    description: Used only with the type `LoadBalancer`.
+                    type: string
+                  ports:
+                    description: Envoy listens on each numeric `targetPort`. A named or absent one means 8080.
+                    items:
+                      properties:
+                        appProtocol:
+                          type: string
+                        name:
+                          type: string
+                        nodePort:
+                          format: int32
+                          type: integer
+                        port:
+                          format: int32
+                          type: integer
+                        protocol:
+                          type: string
+                        targetPort:
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - port
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  type:
+                    description: The default is `ClusterIP`.
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              size:
+                description: The number of Envoys. Leave it out to let an autoscaler decide.
+                format: int32
+                minimum: 1
+                type: integer
+              terminationGracePeriodSeconds:
+                description: How long a stopping pod has. It drains for all but the last 5 s of that. The default is 30.
+                format: int64
+                minimum: 0
+                type: integer
+              tls:
+                description: Not built in this release.
+                properties:
+                  cipherSuites:
+                    description: In Envoy's names.
+                    items:
+                      type: string
+                    type: array
+                  clientValidation:
+                    description: Client certificates.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  https_redirect_hosts:
+                    description: The hosts that are not served over plain HTTP.
+                    items:
+                      type: string
+                    type: array
+                  tlsMaximumProtocolVersion:
+                    description: In Envoy's names.
+                    type: string
+                  tlsMinimumProtocolVersion:
+                    description: In Envoy's names.
+                    type: string
+                  tlsSecrets:
+                    description: The certificates.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              tolerations:
+                description: Copied to the pods.
+                items:
+                  properties:
+                    effect:
+                      type: string
+                    key:
+                      type: string
+                    operator:
+                      type: string
+                    tolerationSeconds:
+                      format: int64
+                      type: integer
+                    value:
+                      type: string
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              tunnel:
+                description: Not built in this release.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: "a managed fleet needs `service`; add it, or set `managed: false`"
+              rule: has(self.service) || (has(self.managed) && !self.managed)
+          status:
+            description: What became of the fleet.
+            properties:
+              addresses:
+                description: "Those of its Service: the load balancer's, or for the other types the cluster IPs."
+                items:
+                  properties:
+                    type:
+                      description: What `value` is.
+                      enum:
+                      - IPAddress
+                      - Hostname
+                      type: string
+                    value:
+                      description: The address.
+                      type: string
+                  required:
+                  - type
+                  - value
+                  type: object
+                type: array
+              attachedRoutes:
+                description: The route resources assigned to it.
+                minimum: 0
+                type: integer
+              conditions:
+                description: "`Accepted`, `Deployed` and `Programmed`."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              connectedEnvoys:
+                description: Over all replicas of fleetgate.
+                minimum: 0
+                type: integer
+              state:
+                description: "`Deployed` or `Failed`, as in Kusk. The conditions say more."
+                type: string
+              syncedEnvoys:
+                description: Of those, the ones that have acknowledged its current listeners, routes and clusters.
+                minimum: 0
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: apis.gateway.kusk.io
+spec:
+  group: gateway.kusk.io
+  names:
+    categories:
+    - fleetgate
+    kind: API
+    listKind: APIList
+    plural: apis
+    singular: api
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.fleet
+      name: Fleet
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Programmed")].status
+      name: Programmed
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Routes described by an OpenAPI document.
+        properties:
+          spec:
+            description: Routes described by an OpenAPI document.
+            properties:
+              fleet:
+                description: The EnvoyFleet that serves this API. If it is left out, admission fills in the only candidate.
+                properties:
+                  name:
+                    description: The name of the object.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              spec:
+                description: The OpenAPI document, as YAML or JSON text.
+                type: string
+            required:
+            - spec
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: What became of the route.
+            properties:
+              conditions:
+                description: "`Accepted`, `ResolvedRefs` and `Programmed`."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              fleet:
+                description: The id of the fleet that serves it.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: staticroutes.gateway.kusk.io
+spec:
+  group: gateway.kusk.io
+  names:
+    categories:
+    - fleetgate
+    kind: StaticRoute
+    listKind: StaticRouteList
+    plural: staticroutes
+    singular: staticroute
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.fleet
+      name: Fleet
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Programmed")].status
+      name: Programmed
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "Routes written out by hand: either `paths`, or one `upstream` for every path."
+        properties:
+          spec:
+            description: "Routes written out by hand: either `paths`, or one `upstream` for every path."
+            properties:
+              auth:
+                description: "Not built in this release: a route that has it answers 500."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              fleet:
+                description: The EnvoyFleet that serves this route. If it is left out, admission fills in the only candidate.
+                properties:
+                  name:
+                    description: The name of the object.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              hosts:
+                description: Names, IP addresses, or names with `*` at one end. The default is `*`.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
+              paths:
+                additionalProperties:
+                  additionalProperties:
+                    description: What happens to the requests of one path and method.
+                    properties:
+                      redirect:
+                        description: Redirects the client. It wins over `route`.
+                        properties:
+                          host_redirect:
+                            description: The new host.
+                            type: string
+                          path_redirect:
+                            description: Replaces the whole path.
+                            type: string
+                          port_redirect:
+                            description: The new port.
+                            format: int64
+                            maximum: 65535
+                            minimum: 0
+                            type: integer
+                          response_code:
+                            description: The default is 301.
+                            enum:
+                            - 0
+                            - 301
+                            - 302
+                            - 303
+                            - 307
+                            - 308
+                            minimum: 0
+                            type: integer
+                          rewrite_regex:
+                            description: Replaces parts of the path.
+                            properties:
+                              pattern:
+                                description: An RE2 regex. Every match in the path is replaced.
+                                type: string
+                              substitution:
+                                description: The replacement, with `\1` for a group.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: a substitution needs a pattern
+                              rule: has(self.pattern) || !has(self.substitution) || self.substitution == ''
+                          scheme_redirect:
+                            description: The new scheme.
+                            enum:
+                            - ""
+                            - http
+                            - https
+                            type: string
+                          strip_query:
+                            description: Drops the query string.
+                            type: boolean
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: "`path_redirect` and `rewrite_regex` exclude each other"
+                          rule: "!has(self.rewrite_regex) || !has(self.path_redirect) || self.path_redirect == ''"
+                      route:
+                        description: Forwards the request.
+                        properties:
+                          cors:
+                            description: Lets browsers call this operation from other origins.
+                            properties:
+                              credentials:
+                                description: Whether requests may carry cookies and other credentials.
+                                type: boolean
+                              expose_headers:
+                                description: The response headers that scripts may read.
+                                items:
+                                  type: string
+                                type: array
+                              headers:
+                                description: The request headers to advertise.
+                                items:
+                                  type: string
+                                type: array
+                              max_age:
+                                description: For how many seconds a browser may remember the answer to a preflight.
+                                minimum: 0
+                                type: integer
+                              methods:
+                                description: The methods to advertise.
+                                items:
+                                  enum:
+                                  - GET
+                                  - POST
+                                  - PUT
+                                  - PATCH
+                                  - DELETE
+                                  - OPTIONS
+                                  - HEAD
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: set
+                              origins:
+                                description: Compared exactly. `*` allows all.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: set
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          path:
+                            description: Where `upstream.rewrite` stood before Kusk 1.0.
+                            properties:
+                              prefix:
+                                description: Has no effect.
+                                type: string
+                              rewrite:
+                                description: The older spelling of `upstream.rewrite`.
+                                properties:
+                                  pattern:
+                                    description: An RE2 regex. Every match in the path is replaced.
+                                    type: string
+                                  substitution:
+                                    description: The replacement, with `\1` for a group.
+                                    type: string
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: a substitution needs a pattern
+                                  rule: has(self.pattern) || !has(self.substitution) || self.substitution == ''
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          qos:
+                            description: Retries and timeouts. Zero means the default.
+                            properties:
+                              idle_timeout:
+                                description: For how many seconds a request may pass no data. The default is 300.
+                                minimum: 0
+                                type: integer
+                              request_timeout:
+                                description: In seconds. The default is 15.
+                                minimum: 0
+                                type: integer
+                              retries:
+                                description: How often to try again after a 5xx or a failed connection.
+                                maximum: 255
+                                minimum: 0
+                                type: integer
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          upstream:
+                            description: Where the request goes.
+                            properties:
+                              host:
+                                description: A DNS name or an IP address.
+                                properties:
+                                  hostname:
+                                    description: A DNS name or an IP address.
+                                    type: string
+                                  port:
+                                    description: The port to connect to.
+                                    format: int64
+                                    maximum: 65535
+                                    minimum: 1
+                                    type: integer
+                                  weight:
+                                    description: Has no effect on a lone upstream.
+                                    minimum: 0
+                                    type: integer
+                                required:
+                                - hostname
+                                - port
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              rewrite:
+                                description: Changes the path before forwarding.
+                                properties:
+                                  pattern:
+                                    description: An RE2 regex. Every match in the path is replaced.
+                                    type: string
+                                  substitution:
+                                    description: The replacement, with `\1` for a group.
+                                    type: string
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: a substitution needs a pattern
+                                  rule: has(self.pattern) || !has(self.substitution) || self.substitution == ''
+                              service:
+                                description: A Kubernetes Service.
+                                properties:
+                                  name:
+                                    description: The name of the Service.
+                                    type: string
+                                  namespace:
+                                    description: Its namespace.
+                                    type: string
+                                  port:
+                                    description: One of its ports, not a targetPort.
+                                    format: int64
+                                    maximum: 65535
+                                    minimum: 1
+                                    type: integer
+                                  weight:
+                                    description: Has no effect on a lone upstream.
+                                    minimum: 0
+                                    type: integer
+                                required:
+                                - name
+                                - namespace
+                                - port
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              via:
+                                description: "Not built in this release: a route that has it answers 500."
+                                properties:
+                                  name:
+                                    description: The name of the object.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  namespace:
+                                    description: Its namespace.
+                                    maxLength: 63
+                                    minLength: 1
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: give exactly one of `service` and `host`
+                              rule: has(self.service) != has(self.host)
+                          websocket:
+                            description: Allows the upgrade to a WebSocket.
+                            type: boolean
+                        required:
+                        - upstream
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: add `route` or `redirect`
+                      rule: has(self.route) || has(self.redirect)
+                  type: object
+                description: Path, then method or `any`. A path that ends in `/` is a prefix.
+                type: object
+              upstream:
+                description: Takes every path, for the standard methods.
+                properties:
+                  host:
+                    description: A DNS name or an IP address.
+                    properties:
+                      hostname:
+                        description: A DNS name or an IP address.
+                        type: string
+                      port:
+                        description: The port to connect to.
+                        format: int64
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                      weight:
+                        description: Has no effect on a lone upstream.
+                        minimum: 0
+                        type: integer
+                    required:
+                    - hostname
+                    - port
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  rewrite:
+                    description: Changes the path before forwarding.
+                    properties:
+                      pattern:
+                        description: An RE2 regex. Every match in the path is replaced.
+                        type: string
+                      substitution:
+                        description: The replacement, with `\1` for a group.
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: a substitution needs a pattern
+                      rule: has(self.pattern) || !has(self.substitution) || self.substitution == ''
+                  service:
+                    description: A Kubernetes Service.
+                    properties:
+                      name:
+                        description: The name of the Service.
+                        type: string
+                      namespace:
+                        description: Its namespace.
+                        type: string
+                      port:
+                        description: One of its ports, not a targetPort.
+                        format: int64
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                      weight:
+                        description: Has no effect on a lone upstream.
+                        minimum: 0
+                        type: integer
+                    required:
+                    - name
+                    - namespace
+                    - port
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  via:
+                    description: "Not built in this release: a route that has it answers 500."
+                    properties:
+                      name:
+                        description: The name of the object.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: Its namespace.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: give exactly one of `service` and `host`
+                  rule: has(self.service) != has(self.host)
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: give exactly one of `paths` and `upstream`
+              rule: has(self.paths) != has(self.upstream)
+          status:
+            description: What became of the route.
+            properties:
+              conditions:
+                description: "`Accepted`, `ResolvedRefs` and `Programmed`."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              fleet:
+                description: The id of the fleet that serves it.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

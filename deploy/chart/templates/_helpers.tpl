@@ -1,0 +1,39 @@
+{{- define "fleetgate.labels" -}}
+app.kubernetes.io/name: fleetgate
+{{- end }}
+
+{{/* Cluster-wide names hold the namespace, so that several releases can stand side by side. */}}
+{{- define "fleetgate.clusterName" -}}
+fleetgate-{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "fleetgate.subjects" -}}
+subjects:
+  - {kind: ServiceAccount, name: fleetgate, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}
+
+{{/* The rights needed in every watched namespace. None is over Secrets. */}}
+{{- define "fleetgate.watchedRules" -}}
+# `patch` is for removing Kusk's finalizers.
+- apiGroups: [gateway.kusk.io]
+  resources: [envoyfleet, apis, staticroutes]
+  verbs: [list, watch, patch]
+- apiGroups: [gateway.kusk.io]
+  resources: [envoyfleet/status, apis/status, staticroutes/status]
+  verbs: [patch]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [services, configmaps]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}

@@ -1,0 +1,79 @@
+{{- $name := include "fleetgate.clusterName" . -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: fleetgate, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: {{ $name }}}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  {{- if .Values.watchNamespaces }}
+    resourceNames: {{ toJson .Values.watchNamespaces }}
+  {{- else }}
+  {{- include "fleetgate.watchedRules" . | nindent 2 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: {{ $name }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+{{ include "fleetgate.subjects" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: fleetgate, namespace: {{ .Release.Namespace | quote }}}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update, patch, delete]
+  # Kubernetes cannot limit `create` to a name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [fleetgate-webhook]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: fleetgate, namespace: {{ .Release.Namespace | quote }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fleetgate}
+{{ include "fleetgate.subjects" . }}
+{{- range .Values.watchNamespaces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: {{ $name }}, namespace: {{ quote . }}}
+rules:
+  {{- include "fleetgate.watchedRules" $ | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: {{ $name }}, namespace: {{ quote . }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+{{ include "fleetgate.subjects" $ }}
+{{- end }}
+---
+# Gives whoever may edit a namespace the right to write its routes, but not its fleets.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-edit-routes
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [gateway.kusk.io]
+    resources: [apis, staticroutes]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [gateway.kusk.io]
+    resources: [envoyfleet]
+    verbs: [get, list, watch]

@@ -1,0 +1,26 @@
+# Built from the repository's Dockerfile. It also runs as a sidecar in the fleets' pods.
+image: fleetgate:0.1.0
+imagePullSecrets: []
+
+# Every replica serves xDS and admission. One of them writes status and workloads.
+replicas: 2
+
+# Trusted besides the release's own namespace. Only the fleets of trusted namespaces take other
+# namespaces' routes that name no fleet.
+operatorNamespaces: []
+# Watch, and have rights in, only these namespaces. Empty means all.
+watchNamespaces: []
+# The domains that ExternalName Services may point into.
+allowExternalNames: []
+# The image of a fleet that names none. Empty means a current official Envoy.
+envoyImage: ""
+# Listen on IPv6 too. Needed in an IPv6-only cluster.
+ipv6: false
+
+logFormat: json
+logLevel: info
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}

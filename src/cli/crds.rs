@@ -1,0 +1,9 @@
+//! `fleetgate crds`.
+
+use super::{Outcome, output};
+use crate::resources::{crd, yaml};
+
+pub fn run() -> anyhow::Result<Outcome> {
+    let documents: Result<Vec<_>, _> = crd::definitions().iter().map(yaml::write).collect();
+    output::print(&documents?.join("---\n")).map(|()| Outcome::Fine)
+}

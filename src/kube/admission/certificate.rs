@@ -1,0 +1,196 @@
+//! The webhook's certificate: self-signed, kept in a Secret that the replicas share, and renewed by
+//! whichever of them first finds it due.
+//!
+//! The API server is told to trust a new certificate beside the old one, and only later do the
+//! replicas start to serve it, so no review fails over a renewal.
+
+use std::{
+    net::IpAddr,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use anyhow::Context as _;
+use k8s_openapi::ByteString;
+use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
+use rustls::{
+    ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use time::OffsetDateTime;
+use tracing::{info, warn};
+use x509_parser::{extensions::GeneralName, parse_x509_certificate};
+
+use super::registration::{register, server_name};
+use crate::kube::{
+    Context,
+    api::{Backoff, CONFLICT, Collection},
+};
+
+const SECRET: &str = "fleetgate-webhook";
+/// Clocks differ, so a certificate is valid from this long before it is made.
+const BACKDATING: Duration = Duration::from_secs(3600);
+const MAX_CHECK_PERIOD: Duration = Duration::from_secs(10);
+/// A new certificate is served only when every replica has had this many chances to see it.
+const CHECKS_BEFORE_USE: u32 = 4;
+
+#[derive(Clone)]
+struct Pair {
+    certificate: String,
+    key: String,
+    names: Vec<String>,
+    made: OffsetDateTime,
+    expires: OffsetDateTime,
+    config: Arc<ServerConfig>,
+}
+
+impl Pair {
+    fn issue(names: Vec<String>, lifetime: Duration) -> anyhow::Result<Self> {
+        let (key, now) = (KeyPair::generate()?, OffsetDateTime::now_utc());
+        let mut params = CertificateParams::new(names)?;
+        params.distinguished_name.push(DnType::CommonName, format!("{SECRET} {}", now.unix_timestamp()));
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        (params.not_before, params.not_after) = (now - BACKDATING, now + lifetime);
+        Self::read(params.self_signed(&key)?.pem(), key.serialize_pem()).context("the new certificate cannot be used")
+    }
+
+    fn from_secret(secret: &Value, prefix: &str) -> Option<Self> {
+        let entry = |name: &str| {
+            String::from_utf8(ByteString::deserialize(&secret["data"][format!("{prefix}.{name}")]).ok()?.0).ok()
+        };
+        Self::read(entry("crt")?, entry("key")?)
+    }
+
+    fn read(certificate: String, key: String) -> Option<Self> {
+        let der = CertificateDer::from_pem_slice(certificate.as_bytes()).ok()?;
+        let (_, parsed) = parse_x509_certificate(&der).ok()?;
+        let names = parsed.subject_alternative_name().ok()??.value.general_names.iter().filter_map(|name| match name {
+            GeneralName::DNSName(name) => Some((*name).to_owned()),
+            GeneralName::IPAddress(bytes) => {
+                let address =
+                    <[u8; 4]>::try_from(*bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(*bytes).map(IpAddr::from));
+                address.ok().map(|address| address.to_string())
+            }
+            _ => None,
+        });
+        #[expect(deprecated, reason = "the client already uses ring, and its successor takes minutes more to build")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .ok()?
+            .with_no_client_auth()
+            .with_single_cert(vec![der.clone()], PrivateKeyDer::from_pem_slice(key.as_bytes()).ok()?)
+            .ok()?;
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        let validity = parsed.validity();
+        let (made, expires) = (validity.not_before.to_datetime() + BACKDATING, validity.not_after.to_datetime());
+        Some(Self { names: names.collect(), made, expires, config: Arc::new(config), certificate, key })
+    }
+
+    fn serves(&self, name: &String, at: OffsetDateTime) -> bool {
+        self.names.contains(name) && at < self.expires
+    }
+}
+
+pub struct Keeper<'a> {
+    context: &'a Context,
+    served: Option<Pair>,
+    registered: Option<String>,
+}
+
+impl<'a> Keeper<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, served: None, registered: None }
+    }
+
+    fn check_period(&self) -> Duration {
+        MAX_CHECK_PERIOD.min(self.context.settings.certificate_lifetime / 30)
+    }
+
+    /// Waits until there is another certificate to serve.
+    pub async fn next_change(&mut self) -> Arc<ServerConfig> {
+        let mut backoff = Backoff::default();
+        loop {
+            match self.check().await {
+                Ok(pair) if self.served.as_ref().is_none_or(|served| served.certificate != pair.certificate) => {
+                    self.context.health.certificate_expiry.store(pair.expires.unix_timestamp(), Relaxed);
+                    return self.served.insert(pair).config.clone();
+                }
+                Ok(_) => {
+                    backoff = Backoff::default();
+                    tokio::time::sleep(self.check_period()).await;
+                }
+                Err(error) => {
+                    let wait = backoff.next();
+                    if backoff.is_new() {
+                        warn!("cannot set up the webhooks, and will try again: {error:#}");
+                    }
+                    tokio::time::sleep(wait).await;
+                }
+            }
+        }
+    }
+
+    /// The certificate to serve now.
+    async fn check(&mut self) -> anyhow::Result<Pair> {
+        let (current, previous) = self.read_or_renew().await?;
+        let bundle: String = [&current].into_iter().chain(&previous).map(|pair| pair.certificate.as_str()).collect();
+        // Only the leader repairs drift, or replicas with different URLs would take turns for ever.
+        if self.registered.as_ref() != Some(&bundle) || *self.context.is_leading.borrow() {
+            register(self.context, &bundle).await?;
+            self.registered = Some(bundle);
+        }
+        let now = OffsetDateTime::now_utc();
+        let is_too_new = now < current.made + self.check_period() * CHECKS_BEFORE_USE + Duration::from_secs(1);
+        Ok(previous
+            .filter(|previous| is_too_new && previous.serves(&server_name(self.context), now))
+            .unwrap_or(current))
+    }
+
+    async fn read_or_renew(&self) -> anyhow::Result<(Pair, Option<Pair>)> {
+        let secrets = Collection::new(&self.context.client, "v1", "secrets").within(&self.context.namespace);
+        let name = server_name(self.context);
+        loop {
+            let stored = secrets.get(SECRET).await?;
+            let [current, previous] = ["tls", "previous"].map(|prefix| Pair::from_secret(stored.as_ref()?, prefix));
+            let has_a_third_left =
+                |pair: &&Pair| pair.serves(&name, OffsetDateTime::now_utc() + (pair.expires - pair.made) / 3);
+            if let Some(current) = current.as_ref().filter(has_a_third_left) {
+                return Ok((current.clone(), previous));
+            }
+            let previous = current.or_else(|| self.served.clone());
+            // Another replica may be reached under another name.
+            let mut names = previous.as_ref().map(|pair| pair.names.clone()).unwrap_or_default();
+            names.extend((!names.contains(&name)).then(|| name.clone()));
+            let current = Pair::issue(names, self.context.settings.certificate_lifetime)?;
+
+            let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls", "metadata": {"name": SECRET}});
+            for (prefix, pair) in [("tls", &current)].into_iter().chain(previous.iter().map(|pair| ("previous", pair)))
+            {
+                secret["stringData"][format!("{prefix}.crt")] = pair.certificate.as_str().into();
+                secret["stringData"][format!("{prefix}.key")] = pair.key.as_str().into();
+            }
+            let written = match stored {
+                Some(mut stored) => {
+                    secret["metadata"] = stored["metadata"].take();
+                    secrets.replace(SECRET, &secret).await
+                }
+                None => secrets.create(&secret).await,
+            };
+            match written {
+                Ok(_) => {
+                    info!(expires = current.expires.unix_timestamp(), "made a new webhook certificate");
+                    return Ok((current, previous));
+                }
+                // Another replica was quicker, and its certificate is as good.
+                Err(error) if error.code == CONFLICT => {}
+                Err(error) => {
+                    return Err(error)
+                        .with_context(|| format!("cannot write Secret {}/{SECRET}", self.context.namespace));
+                }
+            }
+        }
+    }
+}

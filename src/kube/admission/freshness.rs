@@ -1,0 +1,126 @@
+//! A watch lags a moment behind, and `kubectl apply -f` sends its next object within that moment.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout_at};
+
+use crate::{
+    compile::Claims,
+    engine::Judgement,
+    kube::{
+        Context,
+        api::{ApiError, Collection, Reply},
+        decode::{Head, Metadata},
+        store::Store,
+    },
+    model::FleetId,
+    resources::{Key, Kind},
+};
+
+/// Well within the time that the API server gives a webhook.
+const CATCH_UP_TIME: Duration = Duration::from_secs(5);
+/// An admitted object that has not shown by then was most likely stopped by something else.
+const ARRIVAL_TIME: Duration = Duration::from_secs(1);
+
+/// Returns when the engine has the fleets, and this namespace, as they are now or newer.
+pub async fn catch_up(context: &Context, namespace: &str) -> Reply<()> {
+    let catching_up = async {
+        let mut batches = context.control.batches();
+        loop {
+            batches.mark_unchanged();
+            let mut current = HashMap::new();
+            for fleets in context.watched(Kind::EnvoyFleet.api_version(), Kind::EnvoyFleet.plural()) {
+                list_into(&mut current, Kind::EnvoyFleet, fleets).await?;
+            }
+            list_into(&mut current, Kind::Namespace, context.of_kind(Kind::Namespace).named(namespace)).await?;
+            // An object that is deleted meanwhile never arrives, so after a while we look again.
+            let look_again_at = Instant::now() + ARRIVAL_TIME / 4;
+            loop {
+                if has_caught_up(&context.store.lock(), &current) {
+                    return Ok(());
+                }
+                if timeout_at(look_again_at, batches.changed()).await.is_err() {
+                    break;
+                }
+            }
+        }
+    };
+    let outcome = tokio::time::timeout(CATCH_UP_TIME, catching_up).await;
+    outcome.unwrap_or_else(|_| Err(ApiError::unanswered("fleetgate's watch is behind")))
+}
+
+async fn list_into(versions: &mut HashMap<Key, u128>, kind: Kind, collection: Collection) -> Reply<()> {
+    let mut token = String::new();
+    loop {
+        let page = collection.page_of_metadata(&token).await?;
+        let listed = page.items.iter().flatten().map(|item| Head::of(item).metadata);
+        versions.extend(listed.map(|metadata| (Key { kind, name: metadata.name() }, metadata.version())));
+        token = page.metadata.r#continue;
+        if token.is_empty() {
+            return Ok(());
+        }
+    }
+}
+
+fn has_caught_up(store: &Store, current: &HashMap<Key, u128>) -> bool {
+    let has_all =
+        current.iter().all(|(key, version)| store.objects.get(key).is_some_and(|live| live.seen_version >= *version));
+    has_all
+        && store.histories.keys().all(|id| current.contains_key(&Key { kind: Kind::EnvoyFleet, name: id.0.clone() }))
+}
+
+struct Admitted {
+    key: Key,
+    uid: String,
+    generation: i64,
+    fleet: Option<FleetId>,
+    claims: Claims,
+    expected_by: Instant,
+}
+
+impl Admitted {
+    fn has_arrived(&self, store: &Store) -> bool {
+        store.objects.get(&self.key).is_some_and(|live| live.uid == self.uid && live.generation >= self.generation)
+    }
+}
+
+/// The routes that this replica has just admitted.
+#[derive(Default)]
+pub struct Recent(Mutex<VecDeque<Arc<Admitted>>>);
+
+impl Recent {
+    pub fn remember(&self, Judgement { verdict, claims }: &Judgement, Metadata { uid, generation, .. }: Metadata) {
+        let now = Instant::now();
+        let mut recent = self.0.lock();
+        recent.retain(|admitted| admitted.expected_by > now);
+        let (key, fleet) = (verdict.key.clone(), verdict.fleet.clone());
+        recent.push_back(Arc::new(Admitted {
+            key,
+            uid,
+            generation,
+            fleet,
+            claims: claims.clone(),
+            expected_by: now + ARRIVAL_TIME,
+        }));
+    }
+
+    /// Waits until the engine has those that share a path with this route. True if there were any.
+    pub async fn await_rivals(&self, context: &Context, Judgement { verdict, claims }: &Judgement) -> bool {
+        let is_rival = |it: &&Arc<Admitted>| {
+            it.key != verdict.key && it.fleet == verdict.fleet && it.claims.shares_a_path_with(claims)
+        };
+        let rivals: Vec<_> = self.0.lock().iter().filter(is_rival).cloned().collect();
+        let mut batches = context.control.batches();
+        for rival in &rivals {
+            while !rival.has_arrived(&context.store.lock())
+                && timeout_at(rival.expected_by, batches.changed()).await.is_ok()
+            {}
+        }
+        !rivals.is_empty()
+    }
+}

@@ -1,0 +1,151 @@
+//! The two webhook configurations.
+
+use std::str::FromStr;
+
+use axum::http::Uri;
+use k8s_openapi::ByteString;
+use serde_json::{Value, json};
+
+use super::{MUTATE, VALIDATE};
+use crate::{
+    kube::{
+        Context, NAME,
+        api::{ApiError, Collection, Reply},
+    },
+    resources::{GROUP, Kind},
+};
+
+const API_VERSION: &str = "admissionregistration.k8s.io/v1";
+
+/// Where the API server reaches a fleetgate that runs outside the cluster.
+#[derive(Clone, Debug)]
+pub struct WebhookUrl {
+    base: String,
+    host: String,
+}
+
+impl FromStr for WebhookUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let uri = text
+            .parse::<Uri>()
+            .ok()
+            .filter(|uri| uri.scheme_str() == Some("https") && uri.path() == "/" && uri.query().is_none());
+        let host = uri.as_ref().and_then(Uri::host).ok_or("write `https://HOST:PORT`, without a path")?;
+        Ok(Self {
+            base: text.trim_end_matches('/').to_owned(),
+            host: host.trim_matches(['[', ']']).to_ascii_lowercase(),
+        })
+    }
+}
+
+/// The name that the API server expects in our certificate.
+pub fn server_name(context: &Context) -> String {
+    context
+        .settings
+        .webhook_url
+        .as_ref()
+        .map_or_else(|| format!("{NAME}.{}.svc", context.namespace), |url| url.host.clone())
+}
+
+struct Hook {
+    kind: &'static str,
+    plural: &'static str,
+    name: &'static str,
+    path: &'static str,
+    resources: &'static [Kind],
+}
+
+const HOOKS: [Hook; 2] = [
+    Hook {
+        kind: "MutatingWebhookConfiguration",
+        plural: "mutatingwebhookconfigurations",
+        name: "fleet.fleetgate.dev",
+        path: MUTATE,
+        resources: &[Kind::Api, Kind::StaticRoute],
+    },
+    Hook {
+        kind: "ValidatingWebhookConfiguration",
+        plural: "validatingwebhookconfigurations",
+        name: "check.fleetgate.dev",
+        path: VALIDATE,
+        resources: &[Kind::EnvoyFleet, Kind::Api, Kind::StaticRoute],
+    },
+];
+
+/// Makes the API server trust `bundle`. With a URL the configurations are ours; without, the chart's.
+pub async fn register(context: &Context, bundle: &str) -> Reply<()> {
+    let name = format!("{NAME}-{}", context.namespace);
+    let bundle = json!(ByteString(bundle.into()));
+    for hook in &HOOKS {
+        let collection = Collection::new(&context.client, API_VERSION, hook.plural);
+        match (&context.settings.webhook_url, collection.get(&name).await?) {
+            (Some(url), stored) => {
+                let webhooks = json!([hook.definition(context, url, &bundle)]);
+                if !stored.is_some_and(|stored| is_part_of(&webhooks, &stored["webhooks"])) {
+                    let wanted = json!({"apiVersion": API_VERSION, "kind": hook.kind, "metadata": {"name": name}, "webhooks": webhooks});
+                    collection.apply(&name, &wanted, true).await?;
+                }
+            }
+            (None, Some(stored)) => {
+                let mut webhooks = stored["webhooks"].clone();
+                webhooks
+                    .as_array_mut()
+                    .into_iter()
+                    .flatten()
+                    .for_each(|it| it["clientConfig"]["caBundle"] = bundle.clone());
+                if webhooks != stored["webhooks"] {
+                    let patch = json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}, "webhooks": webhooks});
+                    collection.merge(&name, &patch).await?;
+                }
+            }
+            (None, None) => {
+                return Err(ApiError::unanswered(format!(
+                    "{} {name} does not exist; install the chart, or pass --webhook-url",
+                    hook.kind
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Hook {
+    /// The chart states the same, and a test compares the two.
+    fn definition(&self, context: &Context, url: &WebhookUrl, bundle: &Value) -> Value {
+        let resources: Vec<_> = self.resources.iter().map(|kind| kind.plural()).collect();
+        let mut webhook = json!({
+            "name": self.name,
+            "clientConfig": {"url": format!("{}{}", url.base, self.path), "caBundle": bundle},
+            "rules": [{"apiGroups": [GROUP], "apiVersions": ["v1alpha1"], "operations": ["CREATE", "UPDATE"], "resources": resources}],
+            // Labels and finalizers can then be changed even while fleetgate is down.
+            "matchConditions": [{"name": "spec-is-new", "expression": "oldObject == null || object.?spec != oldObject.?spec"}],
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "failurePolicy": "Fail",
+            "timeoutSeconds": 10,
+        });
+        let namespaces = &context.settings.watched_namespaces;
+        if !namespaces.is_empty() {
+            let expression = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces});
+            webhook["namespaceSelector"] = json!({"matchExpressions": [expression]});
+        } else {
+            webhook["namespaceSelector"] = json!({});
+        }
+        webhook
+    }
+}
+
+/// Whether `stored` has all of `wanted`. The API server adds defaults to what it stores.
+fn is_part_of(wanted: &Value, stored: &Value) -> bool {
+    match (wanted, stored) {
+        (Value::Object(fields), _) if !fields.is_empty() => {
+            fields.iter().all(|(key, value)| is_part_of(value, &stored[key]))
+        }
+        (Value::Array(ours), Value::Array(theirs)) => {
+            ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| is_part_of(a, b))
+        }
+        _ => wanted == stored,
+    }
+}

@@ -1,0 +1,88 @@
+//! A stored object as a resource, one object at a time.
+
+use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json, value::RawValue};
+
+use crate::{
+    model::Name,
+    resources::{FieldPath, Kind, Object, Origin, Reason, read_document},
+};
+
+/// What the API server guarantees of any object, however odd the rest is.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub generation: i64,
+    pub resource_version: String,
+    pub finalizers: Vec<String>,
+    pub deletion_timestamp: Option<String>,
+}
+
+impl Metadata {
+    pub fn name(&self) -> Name {
+        Name::new(&self.namespace, &self.name)
+    }
+
+    /// The resource versions of one kind are numbers that grow.
+    pub fn version(&self) -> u128 {
+        self.resource_version.parse().unwrap_or_default()
+    }
+}
+
+/// The parts of an object, each parsed only when it is needed.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Head<'a> {
+    pub metadata: Metadata,
+    #[serde(borrow)]
+    pub status: Option<&'a RawValue>,
+}
+
+impl<'a> Head<'a> {
+    pub fn of(raw: &'a RawValue) -> Self {
+        serde_json::from_str(raw.get()).unwrap_or_default()
+    }
+}
+
+/// Never fails for a stored object: one that cannot be parsed becomes a refusal of itself.
+pub fn raw_object(kind: Kind, raw: &RawValue) -> Option<Object> {
+    if let Ok(document) = serde_json::from_str(raw.get()) {
+        return object(kind, document);
+    }
+    let Metadata { name, namespace, .. } = Head::of(raw).metadata;
+    let mut object = object(kind, json!({"metadata": {"name": name, "namespace": namespace}, "spec": "unreadable"}))?;
+    object.findings.refusals.clear();
+    object.findings.refuse(
+        Reason::Invalid,
+        FieldPath::from("spec"),
+        "this is nested too deeply to be read; rewrite it",
+    );
+    Some(object)
+}
+
+pub fn object(kind: Kind, mut document: Value) -> Option<Object> {
+    let mut metadata = document.get_mut("metadata")?.take();
+    metadata
+        .as_object_mut()?
+        .retain(|key, _| matches!(key.as_str(), "name" | "namespace" | "labels" | "creationTimestamp"));
+    // The items of a list do not say what they are.
+    document["apiVersion"] = kind.api_version().into();
+    document["kind"] = kind.as_str().into();
+    document.as_object_mut()?.retain(|key, _| key != "status" && key != "metadata");
+    let mut document = match kind {
+        Kind::Service => known_fields::<Service>(document),
+        Kind::EndpointSlice => known_fields::<EndpointSlice>(document),
+        _ => document,
+    };
+    document["metadata"] = metadata;
+    read_document(&document, Origin::default()).ok()?
+}
+
+/// A field that a newer Kubernetes has added is no mistake of anyone's.
+fn known_fields<T: DeserializeOwned + Serialize>(document: Value) -> Value {
+    T::deserialize(&document).and_then(serde_json::to_value).unwrap_or(document)
+}

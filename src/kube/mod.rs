@@ -1,0 +1,149 @@
+//! The Kubernetes controller. The cluster is the store and the coordinator: every replica serves
+//! xDS and admission from its own watches, and the one that holds a Lease writes.
+
+mod admission;
+mod api;
+mod decode;
+mod election;
+mod health;
+mod reflect;
+mod status;
+mod store;
+mod sync;
+mod workload;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::Context as _;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tracing::warn;
+
+pub use self::{admission::WebhookUrl, health::Health};
+use self::{api::Collection, store::Store};
+use crate::{
+    control::Control,
+    model::{FleetId, ServerAddress},
+    resources::{Event, Kind},
+    server::{self, Server},
+};
+
+/// Of the chart's Service, our field manager, and the start of what else we name.
+const NAME: &str = "fleetgate";
+
+pub struct Settings {
+    /// Holds the Leases and the webhook's certificate. `None` is the client's own.
+    pub namespace: Option<String>,
+    /// Empty means all.
+    pub watched_namespaces: Vec<String>,
+    pub webhook_address: Option<SocketAddr>,
+    pub webhook_url: Option<WebhookUrl>,
+    pub certificate_lifetime: Duration,
+    pub xds_advertised: Option<ServerAddress>,
+    pub envoy_image: String,
+    pub sidecar_image: Option<String>,
+    pub lease_duration: Duration,
+    pub watch_timeout: Duration,
+}
+
+/// What the controller's tasks share.
+struct Context {
+    client: kube::Client,
+    settings: Settings,
+    namespace: String,
+    /// Differs between any two processes.
+    identity: String,
+    control: Arc<Control>,
+    health: Arc<Health>,
+    /// Locked before the engine, so that the two are seen to agree.
+    store: Mutex<Store>,
+    status_is_due: Notify,
+    workloads_are_due: Notify,
+    is_leading: watch::Sender<bool>,
+}
+
+impl Context {
+    /// One collection for each watched namespace, or one for all.
+    fn watched(&self, api_version: &'static str, plural: &'static str) -> Vec<Collection> {
+        let everywhere = Collection::new(&self.client, api_version, plural);
+        match &self.settings.watched_namespaces[..] {
+            [] => vec![everywhere],
+            namespaces => namespaces.iter().map(|namespace| everywhere.within(namespace)).collect(),
+        }
+    }
+
+    fn of_kind(&self, kind: Kind) -> Collection {
+        Collection::new(&self.client, kind.api_version(), kind.plural())
+    }
+
+    fn leases(&self) -> Collection {
+        Collection::new(&self.client, "coordination.k8s.io/v1", "leases").within(&self.namespace)
+    }
+}
+
+async fn connect() -> anyhow::Result<kube::Client> {
+    let remedy = "cannot find a cluster; run in one, or point KUBECONFIG at a kubeconfig";
+    let mut config = kube::Config::infer().await.context(remedy)?;
+    // Each caller retries in its own way, and within its own deadline.
+    config.default_retry = false;
+    config.try_into().context(remedy)
+}
+
+/// The address of the chart's Service.
+fn default_xds_address(namespace: &str) -> anyhow::Result<ServerAddress> {
+    Ok(format!("{NAME}.{namespace}.svc:18000").parse()?)
+}
+
+/// Returns at once. Nothing here fails because the API server is down: it is tried until it answers.
+pub async fn start(
+    server: &mut Server,
+    control: Arc<Control>,
+    health: Arc<Health>,
+    settings: Settings,
+) -> anyhow::Result<()> {
+    let client = connect().await?;
+    let context = Arc::new(Context {
+        namespace: settings.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned()),
+        identity: election::new_identity(),
+        client,
+        settings,
+        control,
+        health,
+        store: Mutex::default(),
+        status_is_due: Notify::new(),
+        workloads_are_due: Notify::new(),
+        is_leading: watch::Sender::new(false),
+    });
+    match context.settings.webhook_address {
+        Some(address) => server
+            .spawn_until_shutdown(admission::serve(context.clone(), server::bind(address, "--webhook-addr").await?)),
+        None => warn!("without --webhook-addr, this replica serves no admission"),
+    }
+    server.spawn_until_shutdown(sync::run(context.clone()));
+    server.spawn(status::report_envoys(context.clone(), server.shutdown.clone()));
+    server.spawn(election::campaign(context.clone(), server.shutdown.clone()));
+    server.spawn_until_shutdown(write_while_leading(context));
+    Ok(())
+}
+
+async fn write_while_leading(context: Arc<Context>) -> anyhow::Result<()> {
+    let mut is_leading = context.is_leading.subscribe();
+    loop {
+        is_leading.wait_for(|leads| *leads).await?;
+        context.store.lock().mark_all();
+        tokio::select! {
+            biased;
+            lost = is_leading.wait_for(|leads| !*leads) => drop(lost?),
+            failure = status::keep_written(&context) => return failure,
+            failure = workload::keep_built(&context) => return failure,
+        }
+    }
+}
+
+/// Reads one fleet, for a command that runs once.
+pub async fn fetch_fleet(id: &FleetId) -> anyhow::Result<Option<Event>> {
+    let kind = Kind::EnvoyFleet;
+    let fleets = Collection::new(&connect().await?, kind.api_version(), kind.plural()).within(&id.0.namespace);
+    let found = fleets.get(&id.0.name).await.with_context(|| format!("cannot read EnvoyFleet {}", id.0))?;
+    Ok(found.and_then(|document| decode::object(kind, document)).map(|object| Event::Put(Arc::new(object))))
+}

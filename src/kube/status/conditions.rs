@@ -1,0 +1,165 @@
+//! What a resource's status should be. Equal facts give equal text, so no two replicas ever
+//! correct each other.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::standing::Standing;
+use crate::{
+    engine::Verdict,
+    kube::{store::Live, workload::Built},
+    resources::{
+        Reason,
+        status::{FleetStatus, RouteStatus},
+    },
+    text::printable,
+};
+
+const ACCEPTED: &str = "Accepted";
+const RESOLVED_REFS: &str = "ResolvedRefs";
+const DEPLOYED: &str = "Deployed";
+const PROGRAMMED: &str = "Programmed";
+const OURS: [&str; 4] = [ACCEPTED, RESOLVED_REFS, DEPLOYED, PROGRAMMED];
+
+const MAX_MESSAGE_CHARS: usize = 8000;
+
+/// A status that differs from the stored one.
+pub struct NewStatus {
+    pub value: Value,
+    /// The faults that the stored one did not have, as a reason and a message each.
+    pub news: Vec<(String, String)>,
+}
+
+struct Judged {
+    kind: &'static str,
+    holds: bool,
+    reason: &'static str,
+    message: String,
+    /// Someone must act. Otherwise it is only waiting, or follows from another condition.
+    is_fault: bool,
+}
+
+impl Judged {
+    fn holds(kind: &'static str, message: impl Into<String>) -> Self {
+        Self { kind, holds: true, reason: kind, message: message.into(), is_fault: false }
+    }
+
+    fn fault(kind: &'static str, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { kind, holds: false, reason, message: message.into(), is_fault: true }
+    }
+
+    fn not_yet(reason: &'static str, message: &str) -> Self {
+        Self { is_fault: false, ..Self::fault(PROGRAMMED, reason, message) }
+    }
+}
+
+pub struct Facts<'a> {
+    pub verdict: &'a Verdict,
+    pub live: &'a Live,
+    pub standing: &'a Standing,
+    pub is_in_doubt: bool,
+}
+
+fn is_about_a_reference(reason: Reason) -> bool {
+    matches!(reason, Reason::BackendNotFound | Reason::BackendNotAllowed)
+}
+
+impl Facts<'_> {
+    pub fn is_acknowledged(&self) -> bool {
+        self.standing.floor >= Some(self.live.live_from)
+    }
+
+    pub fn route_status(&self) -> Option<NewStatus> {
+        let old: RouteStatus = self.stored();
+        let references =
+            self.refusal(RESOLVED_REFS, is_about_a_reference).unwrap_or_else(|| Judged::holds(RESOLVED_REFS, ""));
+        let (conditions, news) =
+            self.merge(&old.conditions, vec![self.accepted(), references, self.programmed(&old.conditions)]);
+        differing(&old, &RouteStatus { fleet: self.verdict.fleet.as_ref().map(ToString::to_string), conditions }, news)
+    }
+
+    /// `None` too while the workload of the fleet's current form has not been looked at.
+    pub fn fleet_status(&self, routes: usize, built: Option<&Built>) -> Option<NewStatus> {
+        let built = built.filter(|built| (&built.uid, built.generation) == (&self.live.uid, self.live.generation))?;
+        let old: FleetStatus = self.stored();
+        let deployed = built.outcome.as_ref().map(|outcome| match outcome {
+            Ok(()) => Judged::holds(DEPLOYED, ""),
+            Err(failure) => Judged::fault(DEPLOYED, failure.reason, &failure.message),
+        });
+        let has_failed = !self.verdict.is_accepted() || deployed.as_ref().is_some_and(|it| !it.holds);
+        let judged = [Some(self.accepted()), deployed, Some(self.programmed(&old.conditions))];
+        let (conditions, news) = self.merge(&old.conditions, judged.into_iter().flatten().collect());
+        let new = FleetStatus {
+            state: Some(if has_failed { "Failed" } else { "Deployed" }.to_owned()),
+            addresses: built.addresses.clone(),
+            attached_routes: routes.try_into().unwrap_or(u32::MAX),
+            connected_envoys: self.standing.connected,
+            synced_envoys: self.standing.synced,
+            conditions,
+        };
+        differing(&old, &new, news)
+    }
+
+    fn stored<T: DeserializeOwned + Default>(&self) -> T {
+        serde_json::from_str(&self.live.status).unwrap_or_default()
+    }
+
+    fn refusal(&self, kind: &'static str, is_wanted: fn(Reason) -> bool) -> Option<Judged> {
+        let first = self.verdict.findings.refusals.iter().find(|refusal| is_wanted(refusal.reason))?;
+        Some(Judged::fault(kind, first.reason.as_str(), self.verdict.message_of(is_wanted)))
+    }
+
+    fn accepted(&self) -> Judged {
+        self.refusal(ACCEPTED, |reason| !is_about_a_reference(reason)).unwrap_or_else(|| {
+            let warnings = self.verdict.findings.warnings.iter().map(|it| self.verdict.locate(&it.field, &it.message));
+            Judged::holds(ACCEPTED, warnings.collect::<Vec<_>>().join(". "))
+        })
+    }
+
+    fn programmed(&self, old: &[Condition]) -> Judged {
+        let was_true = |it: &Condition| {
+            it.type_ == PROGRAMMED && it.status == "True" && it.observed_generation == Some(self.live.generation)
+        };
+        let rejection = self.standing.rejection.as_ref();
+        if !self.verdict.is_accepted() {
+            Judged::not_yet("Refused", "the resource is refused, wholly or in part; see its other conditions")
+        } else if self.is_acknowledged() || (self.is_in_doubt && rejection.is_none() && old.iter().any(was_true)) {
+            Judged::holds(PROGRAMMED, "")
+        } else if let Some(rejection) = rejection {
+            Judged::fault(PROGRAMMED, "Rejected", rejection)
+        } else if self.standing.connected == 0 {
+            Judged::not_yet("NoEnvoys", "no Envoy of the fleet is connected")
+        } else {
+            Judged::not_yet("Pending", "not every Envoy of the fleet has acknowledged this form yet")
+        }
+    }
+
+    /// Keeps the transition time of a condition that holds as before, and the conditions of others.
+    fn merge(&self, old: &[Condition], judged: Vec<Judged>) -> (Vec<Condition>, Vec<(String, String)>) {
+        let mut news = Vec::new();
+        let mut conditions = Vec::new();
+        for Judged { kind, holds, reason, message, is_fault } in judged {
+            let (status, message) = (if holds { "True" } else { "False" }, printable(&message, MAX_MESSAGE_CHARS));
+            let before = old.iter().find(|it| it.type_ == kind && it.status == status);
+            if is_fault && before.is_none_or(|it| it.reason != reason || it.message != message) {
+                news.push((reason.to_owned(), message.clone()));
+            }
+            conditions.push(Condition {
+                type_: kind.to_owned(),
+                status: status.to_owned(),
+                reason: reason.to_owned(),
+                message,
+                observed_generation: Some(self.live.generation),
+                last_transition_time: before
+                    .map_or_else(|| Time(jiff::Timestamp::now()), |it| it.last_transition_time.clone()),
+            });
+        }
+        conditions.extend(old.iter().filter(|it| !OURS.contains(&it.type_.as_str())).cloned());
+        (conditions, news)
+    }
+}
+
+fn differing<T: PartialEq + Serialize>(old: &T, new: &T, news: Vec<(String, String)>) -> Option<NewStatus> {
+    (old != new).then(|| NewStatus { value: json!(new), news })
+}

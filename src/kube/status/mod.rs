@@ -1,0 +1,177 @@
+//! Status, written by the leader alone, off the xDS path, and only where it differs.
+
+mod conditions;
+mod peers;
+mod standing;
+mod write;
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    mem,
+    time::{Duration, Instant},
+};
+
+use futures_util::{StreamExt, stream};
+use tokio::{sync::mpsc, time};
+use tracing::warn;
+
+pub use self::peers::report_envoys;
+use self::{
+    conditions::Facts,
+    peers::Peers,
+    standing::{Standing, summarise},
+    write::Write,
+};
+use super::{
+    Context,
+    api::{ApiError, Backoff},
+    store::Store,
+};
+use crate::{
+    engine::Engine,
+    model::FleetId,
+    resources::{Key, Kind},
+};
+
+/// Long enough for Envoy to acknowledge a change, so that one write tells of both.
+const BATCH_WINDOW: Duration = Duration::from_millis(50);
+/// Writes in one pass. The rest are decided afresh in the next, so none goes out stale.
+const BATCH_LEN: usize = 200;
+const CONCURRENT_WRITES: usize = 8;
+/// An Envoy that has just connected has acknowledged nothing. Without this much patience, each new
+/// pod and each restart of fleetgate would rewrite the status of every route twice.
+const DOUBT: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+struct Tracker {
+    standing: Standing,
+    routes: usize,
+    /// Until then, what is `Programmed` stays so.
+    doubt_until: Option<Instant>,
+    /// Its accepted routes that are not known to be programmed.
+    awaiting: BTreeSet<Key>,
+}
+
+struct Writer<'a> {
+    context: &'a Context,
+    peers: Peers,
+    trackers: HashMap<FleetId, Tracker>,
+}
+
+/// Runs until it is dropped.
+pub async fn keep_written(context: &Context) -> anyhow::Result<()> {
+    let (sender, mut reports) = mpsc::channel(CONCURRENT_WRITES);
+    let writing = async {
+        let mut writer = Writer { context, peers: Peers::default(), trackers: HashMap::new() };
+        // Without the other replicas' Envoys, `Programmed` could be a lie.
+        writer.peers.note(reports.recv().await, context);
+        let mut streams = context.control.registry.changes();
+        let mut backoff = Backoff::default();
+        loop {
+            time::sleep(BATCH_WINDOW).await;
+            streams.mark_unchanged();
+            while let Ok(sighting) = reports.try_recv() {
+                writer.peers.note(Some(sighting), context);
+            }
+            writer.peers.drop_expired(context).await;
+            match writer.pass().await {
+                Some(error) => {
+                    let wait = backoff.next();
+                    if backoff.is_new() {
+                        warn!("cannot write status, and will try again: {error}");
+                    }
+                    time::sleep(wait).await;
+                }
+                None => backoff = Backoff::default(),
+            }
+            if !context.store.lock().stale_statuses.is_empty() {
+                continue;
+            }
+            let deadline =
+                writer.trackers.values().filter_map(|it| it.doubt_until).chain(writer.peers.next_expiry()).min();
+            tokio::select! {
+                () = context.status_is_due.notified() => {}
+                _ = streams.changed() => {}
+                sighting = reports.recv() => writer.peers.note(sighting, context),
+                () = async { time::sleep_until(deadline.unwrap_or_else(Instant::now).into()).await }, if deadline.is_some() => {}
+            }
+        }
+    };
+    tokio::select! {
+        () = peers::watch(context, sender) => anyhow::bail!("the watch of the replicas' Leases stopped"),
+        never = writing => never,
+    }
+}
+
+impl Writer<'_> {
+    /// Gives one of the failures, if there were any.
+    async fn pass(&mut self) -> Option<ApiError> {
+        let writes = self.decide();
+        let context = self.context;
+        let sending = stream::iter(writes)
+            .map(|write| async move { write.send(context).await.map_err(|error| (write.key, error)) });
+        let outcomes: Vec<_> = sending.buffer_unordered(CONCURRENT_WRITES).collect().await;
+        let (keys, mut errors): (Vec<_>, Vec<_>) = outcomes.into_iter().filter_map(Result::err).unzip();
+        let mut store = context.store.lock();
+        let still_there: Vec<_> = keys.into_iter().filter(|key| store.objects.contains_key(key)).collect();
+        store.stale_statuses.extend(still_there);
+        errors.pop()
+    }
+
+    fn decide(&mut self) -> Vec<Write> {
+        let own = summarise(&self.context.control.registry);
+        let mut store = self.context.store.lock();
+        let engine = self.context.control.engine();
+        self.track_fleets(&own, &mut store, &engine);
+
+        let mut writes = Vec::new();
+        while writes.len() < BATCH_LEN
+            && let Some(key) = store.stale_statuses.pop_first()
+        {
+            let (Some(live), Some(verdict)) = (store.objects.get(&key), engine.verdict(&key)) else { continue };
+            let mut untracked = Tracker::default();
+            let tracker = verdict.fleet.as_ref().and_then(|id| self.trackers.get_mut(id)).unwrap_or(&mut untracked);
+            let facts =
+                Facts { verdict, live, standing: &tracker.standing, is_in_doubt: tracker.doubt_until.is_some() };
+            let status = match key.kind {
+                Kind::EnvoyFleet => facts.fleet_status(tracker.routes, store.built.get(&FleetId(key.name.clone()))),
+                _ => facts.route_status(),
+            };
+            if verdict.is_accepted() && !facts.is_acknowledged() {
+                tracker.awaiting.insert(key.clone());
+            }
+            writes.extend(Write::new(key, live, status));
+        }
+        writes
+    }
+
+    /// Marks the statuses that a change in some fleet's Envoys bears on.
+    fn track_fleets(&mut self, own: &standing::Summaries, store: &mut Store, engine: &Engine) {
+        let now = Instant::now();
+        let mut set_back = BTreeSet::new();
+        self.trackers.retain(|id, _| store.histories.contains_key(id));
+        for view in engine.fleets() {
+            let Some(history) = store.histories.get(view.id) else { continue };
+            let standing = self.peers.standing(view.id, own, history);
+            let is_new = !self.trackers.contains_key(view.id);
+            let tracker = self.trackers.entry(view.id.clone()).or_default();
+            let is_doubt_over = tracker.doubt_until.take_if(|until| *until <= now).is_some();
+            if is_new || standing.floor < tracker.standing.floor {
+                tracker.doubt_until = Some(now + DOUBT);
+                set_back.insert(view.id);
+            }
+            let has_moved = mem::replace(&mut tracker.standing, standing.clone()) != standing || is_doubt_over;
+            if has_moved {
+                store.stale_statuses.append(&mut tracker.awaiting);
+            }
+            if mem::replace(&mut tracker.routes, view.routes) != view.routes || has_moved {
+                store.stale_statuses.insert(Key { kind: Kind::EnvoyFleet, name: view.id.0.clone() });
+                tracker.awaiting.retain(|key| store.objects.contains_key(key));
+            }
+        }
+        if !set_back.is_empty() {
+            let affected = engine.verdicts().filter(|it| it.fleet.as_ref().is_some_and(|id| set_back.contains(id)));
+            store.stale_statuses.extend(affected.map(|verdict| verdict.key.clone()));
+        }
+    }
+}

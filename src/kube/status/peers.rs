@@ -1,0 +1,140 @@
+//! Each follower tells the leader of its Envoys, in a Lease of its own.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json, value::RawValue};
+use tokio::{sync::mpsc, time};
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+use super::standing::{Standing, Summaries, summarise};
+use crate::{
+    kube::{
+        Context,
+        api::{Backoff, Reply},
+        election::{duration_of, held_now},
+        reflect::{Reflector, Sighting},
+        store::History,
+    },
+    model::{FleetId, Name},
+};
+
+const LABEL: &str = "fleetgate.dev/replica";
+const ANNOTATION: &str = "fleetgate.dev/envoys";
+const BATCH_WINDOW: Duration = Duration::from_millis(50);
+
+fn lease_name(context: &Context) -> String {
+    format!("fleetgate-replica-{}", context.identity)
+}
+
+/// A replica that leads, or has no Envoys, has no such Lease.
+pub async fn report_envoys(context: Arc<Context>, shutdown: CancellationToken) -> anyhow::Result<()> {
+    let mut reported = Summaries::new();
+    let reporting = async {
+        let (mut streams, mut is_leading) = (context.control.registry.changes(), context.is_leading.subscribe());
+        let (mut renew_at, mut backoff) = (Instant::now(), Backoff::default());
+        loop {
+            let leads = *is_leading.borrow_and_update();
+            let summaries = if leads { Summaries::new() } else { summarise(&context.control.registry) };
+            if summaries != reported || (!summaries.is_empty() && renew_at <= Instant::now()) {
+                if let Err(error) = publish(&context, &summaries).await {
+                    let wait = backoff.next();
+                    if backoff.is_new() {
+                        warn!("cannot tell the leader of this replica's Envoys: {error}");
+                    }
+                    time::sleep(wait).await;
+                    continue;
+                }
+                (reported, backoff) = (summaries, Backoff::default());
+                renew_at = Instant::now() + context.settings.lease_duration / 3;
+            }
+            tokio::select! {
+                _ = streams.changed() => time::sleep(BATCH_WINDOW).await,
+                _ = is_leading.changed() => {}
+                () = time::sleep_until(renew_at.into()), if !reported.is_empty() => {}
+            }
+        }
+    };
+    shutdown.run_until_cancelled(reporting).await;
+    if !reported.is_empty() {
+        _ = publish(&context, &Summaries::new()).await;
+    }
+    Ok(())
+}
+
+async fn publish(context: &Context, summaries: &Summaries) -> Reply<()> {
+    let name = lease_name(context);
+    if summaries.is_empty() {
+        return context.leases().delete(&name, None).await;
+    }
+    let lease = json!({
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": name, "labels": {LABEL: "true"}, "annotations": {ANNOTATION: json!(summaries).to_string()}},
+        "spec": held_now(context),
+    });
+    context.leases().apply(&name, &lease, true).await.map(drop)
+}
+
+type Report = (Name, Option<Value>);
+
+pub async fn watch(context: &Context, sender: mpsc::Sender<Sighting<Report>>) {
+    let convert = |name, raw: Option<&RawValue>| Some((name, raw.and_then(|raw| serde_json::from_str(raw.get()).ok())));
+    let collection = context.leases().labelled(LABEL);
+    Reflector { collection, timeout: context.settings.watch_timeout, contact: None, convert, sender }.run().await;
+}
+
+#[derive(Default)]
+struct Peer {
+    summaries: Summaries,
+    floors: HashMap<String, u64>,
+    version: String,
+    expires_at: Option<Instant>,
+}
+
+#[derive(Default)]
+pub struct Peers(BTreeMap<Arc<str>, Peer>);
+
+impl Peers {
+    pub fn note(&mut self, sighting: Option<Sighting<Report>>, context: &Context) {
+        for (Name { name, .. }, lease) in sighting.into_iter().flat_map(|sighting| sighting.changes) {
+            let Some(lease) = lease.filter(|_| *name != lease_name(context)) else {
+                self.0.remove(&name);
+                continue;
+            };
+            let peer = self.0.entry(name).or_default();
+            let report = lease["metadata"]["annotations"][ANNOTATION].as_str().unwrap_or_default();
+            peer.summaries = serde_json::from_str(report).unwrap_or_default();
+            peer.floors.retain(|fleet, _| peer.summaries.contains_key(fleet));
+            peer.version = lease["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
+            peer.expires_at = Some(Instant::now() + duration_of(&lease));
+        }
+    }
+
+    pub fn next_expiry(&self) -> Option<Instant> {
+        self.0.values().filter_map(|peer| peer.expires_at).min()
+    }
+
+    /// A replica that stopped renewing is taken for dead; its Envoys will connect to another.
+    pub async fn drop_expired(&mut self, context: &Context) {
+        let expired: Vec<_> = self.0.extract_if(.., |_, peer| peer.expires_at <= Some(Instant::now())).collect();
+        for (name, peer) in expired {
+            _ = context.leases().delete(&name, Some(&peer.version)).await;
+        }
+    }
+
+    pub fn standing(&mut self, fleet: &FleetId, own: &Summaries, history: &History) -> Standing {
+        let (fleet, mut standing) = (fleet.to_string(), Standing::default());
+        own.get(&fleet).into_iter().for_each(|summary| standing.add(summary, history, &mut 0));
+        for peer in self.0.values_mut() {
+            if let Some(summary) = peer.summaries.get(&fleet) {
+                standing.add(summary, history, peer.floors.entry(fleet.clone()).or_default());
+            }
+        }
+        standing
+    }
+}

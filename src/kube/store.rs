@@ -1,0 +1,134 @@
+//! What the engine does not keep of our objects, and what the leader has still to do about them.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use super::{decode::Head, workload::Built};
+use crate::{
+    engine::{Changes, Engine},
+    model::FleetId,
+    resources::{Key, Kind},
+    snapshot::Version,
+};
+
+/// An Envoy further behind than this is known only to be no further than it last was.
+const REMEMBERED_VERSIONS: usize = 1024;
+
+pub struct Live {
+    pub uid: String,
+    pub generation: i64,
+    /// The resource version that the watch has brought.
+    pub seen_version: u128,
+    /// The one that `status` is from, which is newer just after we have written it.
+    pub version: u128,
+    pub is_deleting: bool,
+    pub finalizers: Vec<String>,
+    /// As JSON.
+    pub status: Box<str>,
+    /// The first revision of its fleet that has its current form.
+    pub live_from: u64,
+}
+
+impl From<Head<'_>> for Live {
+    fn from(Head { metadata, status }: Head) -> Self {
+        Self {
+            seen_version: metadata.version(),
+            version: metadata.version(),
+            generation: metadata.generation,
+            is_deleting: metadata.deletion_timestamp.is_some(),
+            uid: metadata.uid,
+            finalizers: metadata.finalizers,
+            status: status.map_or("{}", |status| status.get()).into(),
+            live_from: 0,
+        }
+    }
+}
+
+/// A fleet's recent routing versions. Versions mean the same on every replica, and revisions order them.
+#[derive(Default)]
+pub struct History(VecDeque<(Version, u64)>);
+
+impl History {
+    pub fn revision_of(&self, version: Version) -> Option<u64> {
+        self.0.iter().rev().find(|(known, _)| *known == version).map(|(_, revision)| *revision)
+    }
+
+    pub fn latest(&self) -> Option<u64> {
+        self.0.back().map(|(_, revision)| *revision)
+    }
+}
+
+/// Nothing here waits for the leader: a follower only lets the two sets fill, and they are bounded.
+#[derive(Default)]
+pub struct Store {
+    pub objects: HashMap<Key, Live>,
+    pub histories: HashMap<FleetId, History>,
+    pub built: HashMap<FleetId, Built>,
+    pub stale_statuses: BTreeSet<Key>,
+    pub stale_workloads: BTreeSet<FleetId>,
+}
+
+impl Store {
+    pub fn put(&mut self, key: &Key, mut live: Live) {
+        if let Some(old) = self.objects.remove(key).filter(|old| old.uid == live.uid) {
+            live.live_from = old.live_from;
+            // We have since written a status, whose own event is still to come.
+            if old.version > live.version {
+                (live.version, live.status) = (old.version, old.status);
+            }
+            if old.generation != live.generation {
+                self.mark_workload(key);
+            }
+        } else {
+            self.mark_workload(key);
+        }
+        self.objects.insert(key.clone(), live);
+        if key.kind.is_ours() {
+            self.stale_statuses.insert(key.clone());
+        }
+    }
+
+    fn mark_workload(&mut self, key: &Key) {
+        self.stale_workloads.extend((key.kind == Kind::EnvoyFleet).then(|| FleetId(key.name.clone())));
+    }
+
+    pub fn remove(&mut self, key: &Key) {
+        self.objects.remove(key);
+        self.stale_statuses.remove(key);
+        if key.kind == Kind::EnvoyFleet {
+            let id = FleetId(key.name.clone());
+            self.stale_workloads.remove(&id);
+            self.built.remove(&id);
+        }
+    }
+
+    pub fn mark_all(&mut self) {
+        for key in self.objects.keys().filter(|key| key.kind.is_ours()).cloned().collect::<Vec<_>>() {
+            self.mark_workload(&key);
+            self.stale_statuses.insert(key);
+        }
+    }
+
+    /// True if a status may have changed.
+    pub fn note(&mut self, changes: &Changes, engine: &Engine) -> bool {
+        let mut is_news = false;
+        for (id, snapshot) in &changes.snapshots {
+            let Some(snapshot) = snapshot else {
+                self.histories.remove(id);
+                continue;
+            };
+            let History(versions) = self.histories.entry(id.clone()).or_default();
+            if versions.back().is_none_or(|(last, _)| *last != snapshot.routing_version()) {
+                versions.push_back((snapshot.routing_version(), snapshot.revision));
+                versions.drain(..versions.len().saturating_sub(REMEMBERED_VERSIONS));
+                is_news = true;
+            }
+        }
+        for key in changes.verdicts.iter().filter(|key| key.kind.is_ours()) {
+            is_news = true;
+            let (Some(live), Some(verdict)) = (self.objects.get_mut(key), engine.verdict(key)) else { continue };
+            live.live_from = verdict.fleet.as_ref().and_then(|id| self.histories.get(id)?.latest()).unwrap_or(u64::MAX);
+            self.stale_statuses.insert(key.clone());
+        }
+        is_news || !self.stale_statuses.is_empty()
+    }
+}

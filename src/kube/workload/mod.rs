@@ -1,0 +1,117 @@
+//! Keeps each managed fleet's Deployment, Service, ConfigMap and disruption budget as its spec says.
+
+mod adopt;
+mod objects;
+mod reconcile;
+
+use std::{collections::HashMap, mem, time::Duration};
+
+use futures_util::{StreamExt, future::join_all, stream};
+use serde_json::value::RawValue;
+use tokio::{
+    sync::mpsc,
+    time::{self, Instant},
+};
+use tracing::warn;
+
+use self::{
+    objects::{NAME_LABEL, PARTS},
+    reconcile::{Applied, reconcile},
+};
+use super::{Context, api::ApiError, reflect::Reflector};
+use crate::{
+    model::FleetId,
+    resources::{Key, Kind, status::Address},
+};
+
+const CONCURRENT_FLEETS: usize = 4;
+/// Our own writes come back as events, and are then looked at together.
+const BATCH_WINDOW: Duration = Duration::from_millis(50);
+/// For what raises no event that we see, such as the removal of an unrelated object in the way.
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+
+/// What came of one generation of a fleet.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Built {
+    pub uid: String,
+    pub generation: i64,
+    /// `None` if its workload is not ours to make.
+    pub outcome: Option<Result<(), Failure>>,
+    pub addresses: Vec<Address>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub reason: &'static str,
+    pub message: String,
+    is_worth_retrying: bool,
+}
+
+/// Runs until it is dropped.
+pub async fn keep_built(context: &Context) -> anyhow::Result<()> {
+    let (sender, mut sightings) = mpsc::channel(CONCURRENT_FLEETS);
+    let selector = format!("{}={}", NAME_LABEL.0, NAME_LABEL.1);
+    let reflectors = PARTS.iter().flat_map(|part| context.watched(part.api_version, part.plural)).map(|collection| {
+        // Every part has its fleet's name.
+        let convert = |name, _: Option<&RawValue>| Some(FleetId(name));
+        let (collection, timeout) = (collection.labelled(&selector), context.settings.watch_timeout);
+        Reflector { collection, timeout, contact: None, convert, sender: sender.clone() }.run()
+    });
+    let reflectors: Vec<_> = reflectors.collect();
+    let marking = async {
+        while let Some(sighting) = sightings.recv().await {
+            context.store.lock().stale_workloads.extend(sighting.changes);
+            context.workloads_are_due.notify_one();
+        }
+    };
+    tokio::join!(join_all(reflectors), marking, build(context));
+    anyhow::bail!("the watches of the workloads stopped")
+}
+
+async fn build(context: &Context) {
+    let mut applied = HashMap::<FleetId, Applied>::new();
+    let (mut failed, mut retry_at) = (Vec::new(), Instant::now());
+    loop {
+        let mut stale = mem::take(&mut context.store.lock().stale_workloads);
+        if retry_at <= Instant::now() {
+            stale.extend(failed.drain(..));
+            retry_at = Instant::now() + RETRY_AFTER;
+        }
+        let jobs: Vec<_> = stale.into_iter().map(|id| (applied.remove(&id).unwrap_or_default(), id)).collect();
+        let running = stream::iter(jobs).map(|(mut applied, id)| async move {
+            let outcome = reconcile(context, &id, &mut applied).await;
+            (record(context, &id, outcome), id, applied)
+        });
+        for (retries, id, of_fleet) in running.buffer_unordered(CONCURRENT_FLEETS).collect::<Vec<_>>().await {
+            if retries && !failed.contains(&id) {
+                failed.push(id.clone());
+            }
+            applied.extend(context.store.lock().built.contains_key(&id).then_some((id, of_fleet)));
+        }
+        tokio::select! {
+            () = context.workloads_are_due.notified() => time::sleep(BATCH_WINDOW).await,
+            () = time::sleep_until(retry_at), if !failed.is_empty() => {}
+        }
+    }
+}
+
+/// True if the fleet should be tried again without waiting for an event.
+fn record(context: &Context, id: &FleetId, outcome: Result<Option<Built>, ApiError>) -> bool {
+    let built = match outcome {
+        Ok(Some(built)) => built,
+        Ok(None) => return false,
+        Err(error) => {
+            warn!(fleet = %id, "cannot look after the workload now: {error}");
+            return true;
+        }
+    };
+    let failure = built.outcome.clone().and_then(Result::err);
+    let key = Key { kind: Kind::EnvoyFleet, name: id.0.clone() };
+    let mut store = context.store.lock();
+    if store.objects.contains_key(&key) && store.built.insert(id.clone(), built.clone()) != Some(built) {
+        failure.iter().for_each(|failure| warn!(fleet = %id, reason = failure.reason, "{}", failure.message));
+        store.stale_statuses.insert(key);
+        context.status_is_due.notify_one();
+    }
+    failure.is_some_and(|failure| failure.is_worth_retrying)
+}

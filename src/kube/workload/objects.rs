@@ -1,0 +1,232 @@
+//! The objects of a managed fleet. Their names and labels are Kusk's, because a Deployment's
+//! selector cannot change and a running fleet must be adopted.
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::{
+    compile::{
+        Fleet,
+        workload::{PROBE_PORT, chosen_image},
+    },
+    kube::Settings,
+    model::{FleetId, IpFamily, Port, ServerAddress},
+    render::bootstrap::{Admin, Bootstrap},
+    resources::{Kind, fleet::ServiceType, yaml},
+};
+
+pub const NAME_LABEL: (&str, &str) = ("app.kubernetes.io/name", "kusk-gateway-envoy-fleet");
+pub const FLEET_LABEL: &str = "fleet";
+
+const BOOTSTRAP_KEY: &str = "envoy-config.yaml";
+const DEFAULT_GRACE_SECONDS: i64 = 30;
+/// The end of the grace period, in which the containers are stopped.
+const STOPPING_SECONDS: i64 = 5;
+/// The official image's own user.
+const ENVOY_USER: u32 = 101;
+
+#[derive(PartialEq)]
+pub struct Part {
+    pub api_version: &'static str,
+    pub kind: &'static str,
+    pub plural: &'static str,
+    component: &'static str,
+}
+
+pub const CONFIG_MAP: Part =
+    Part { api_version: "v1", kind: "ConfigMap", plural: "configmaps", component: "envoy-config" };
+pub const DEPLOYMENT: Part =
+    Part { api_version: "apps/v1", kind: "Deployment", plural: "deployments", component: "envoy" };
+pub const SERVICE: Part = Part { api_version: "v1", kind: "Service", plural: "services", component: "envoy-svc" };
+pub const BUDGET: Part =
+    Part { api_version: "policy/v1", kind: "PodDisruptionBudget", plural: "poddisruptionbudgets", component: "envoy" };
+pub const PARTS: [Part; 4] = [CONFIG_MAP, DEPLOYMENT, SERVICE, BUDGET];
+
+pub struct Blueprint<'a> {
+    id: &'a FleetId,
+    uid: &'a str,
+    fleet: &'a Fleet,
+    settings: &'a Settings,
+    bootstrap: String,
+}
+
+impl<'a> Blueprint<'a> {
+    pub fn new(
+        id: &'a FleetId,
+        uid: &'a str,
+        fleet: &'a Fleet,
+        settings: &'a Settings,
+        xds: ServerAddress,
+    ) -> anyhow::Result<Self> {
+        let bootstrap = Bootstrap {
+            fleet: id.clone(),
+            server: fleet.control_plane(xds),
+            ip_family: fleet.settings.ip_family,
+            admin: Admin::OnSocket(admin_socket(id)),
+            probe_port: Some(PROBE_PORT),
+        };
+        Ok(Self { id, uid, fleet, settings, bootstrap: yaml::write(&bootstrap.to_json())? })
+    }
+
+    fn labels(&self, part: &Part) -> Value {
+        json!({
+            FLEET_LABEL: self.id.to_string(),
+            NAME_LABEL.0: NAME_LABEL.1,
+            "app.kubernetes.io/instance": &*self.id.0.name,
+            "app.kubernetes.io/component": part.component,
+            "app.kubernetes.io/part-of": "kusk-gateway",
+            "app.kubernetes.io/managed-by": "kusk-gateway-manager",
+            "app.kubernetes.io/created-by": "kusk-gateway-manager",
+        })
+    }
+
+    fn object(&self, part: &Part, field: &str, content: Value) -> Value {
+        let (kind, name) = (Kind::EnvoyFleet, &self.id.0);
+        let owner = json!({"apiVersion": kind.api_version(), "kind": kind.as_str(), "name": &*name.name, "uid": self.uid, "controller": true});
+        json!({
+            "apiVersion": part.api_version,
+            "kind": part.kind,
+            "metadata": {"name": &*name.name, "namespace": &*name.namespace, "labels": self.labels(part), "ownerReferences": [owner]},
+            field: without_nulls(content),
+        })
+    }
+
+    pub fn config_map(&self) -> Value {
+        self.object(&CONFIG_MAP, "data", json!({BOOTSTRAP_KEY: self.bootstrap}))
+    }
+
+    pub fn budget(&self) -> Value {
+        // A pod that is not ready serves nothing, so it need not hold up a node's drain.
+        let selector = json!({"matchLabels": self.labels(&DEPLOYMENT)});
+        self.object(
+            &BUDGET,
+            "spec",
+            json!({"maxUnavailable": 1, "selector": selector, "unhealthyPodEvictionPolicy": "AlwaysAllow"}),
+        )
+    }
+
+    pub fn service(&self) -> Value {
+        let written = self.fleet.spec.service.0.clone().unwrap_or_default();
+        let kind = written.r#type.0.unwrap_or_default();
+        let mut ports = written.ports.0.unwrap_or_default();
+        for port in &mut ports {
+            if !matches!(port.target_port, Some(IntOrString::Int(1..))) {
+                port.target_port = Some(IntOrString::Int(Port::DEFAULT_LISTENER.get().into()));
+            }
+            port.protocol.get_or_insert_with(|| "TCP".to_owned());
+        }
+        let (policy, families) = match self.fleet.settings.ip_family {
+            IpFamily::V4 => ("SingleStack", json!(["IPv4"])),
+            IpFamily::V6 => ("SingleStack", json!(["IPv6"])),
+            IpFamily::Dual => ("PreferDualStack", Value::Null),
+        };
+        let spec = json!({
+            "type": kind,
+            "ports": ports,
+            "selector": self.labels(&DEPLOYMENT),
+            "ipFamilyPolicy": policy,
+            "ipFamilies": families,
+            "loadBalancerIP": written.load_balancer_ip.0.filter(|ip| !ip.is_empty() && kind == ServiceType::LoadBalancer),
+            "externalTrafficPolicy": written.external_traffic_policy.0.filter(|_| kind != ServiceType::ClusterIP),
+        });
+        let mut service = self.object(&SERVICE, "spec", spec);
+        written
+            .annotations
+            .0
+            .into_iter()
+            .for_each(|annotations| service["metadata"]["annotations"] = json!(annotations));
+        service
+    }
+
+    pub fn deployment(&self, replicas: Option<i64>) -> Value {
+        let mut annotations = self.fleet.spec.annotations.0.clone().unwrap_or_default();
+        // Envoy reads its bootstrap only at start, so a new one must roll the pods.
+        annotations
+            .insert("fleetgate.dev/bootstrap".to_owned(), format!("{:032x}", xxh3_128(self.bootstrap.as_bytes())));
+        let spec = json!({
+            "replicas": replicas,
+            "selector": {"matchLabels": self.labels(&DEPLOYMENT)},
+            "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": "25%"}},
+            "template": {"metadata": {"labels": self.labels(&DEPLOYMENT), "annotations": annotations}, "spec": self.pod()},
+        });
+        self.object(&DEPLOYMENT, "spec", spec)
+    }
+
+    fn pod(&self) -> Value {
+        let spec = &self.fleet.spec;
+        let grace = spec.termination_grace_period_seconds.0.unwrap_or(DEFAULT_GRACE_SECONDS);
+        let has_low_port = self.fleet.settings.ports.iter().any(|port| port.get() < 1024);
+        let containers: Vec<_> = [self.envoy(grace)].into_iter().chain(self.sidecar()).collect();
+        json!({
+            "containers": containers,
+            "volumes": [{"name": "envoy-config", "configMap": {"name": &*self.id.0.name, "items": [{"key": BOOTSTRAP_KEY, "path": "envoy.yaml"}]}}],
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "securityContext": {
+                "runAsNonRoot": true,
+                "runAsUser": ENVOY_USER,
+                "runAsGroup": ENVOY_USER,
+                "seccompProfile": {"type": "RuntimeDefault"},
+                "sysctls": has_low_port.then(|| json!([{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}])),
+            },
+            "terminationGracePeriodSeconds": grace,
+            "nodeSelector": spec.node_selector.0,
+            "affinity": spec.affinity.0,
+            "tolerations": spec.tolerations.0,
+        })
+    }
+
+    fn envoy(&self, grace: i64) -> Value {
+        let port = |port: &Port| {
+            let name = if *port == Port::DEFAULT_LISTENER { "http".to_owned() } else { format!("http-{port}") };
+            json!({"name": name, "containerPort": port.get(), "protocol": "TCP"})
+        };
+        // Envoy exits at once on SIGTERM, so the signal waits until clients have been led elsewhere.
+        let draining = grace - STOPPING_SECONDS.min(grace / 2);
+        json!({
+            "name": "envoy",
+            "image": chosen_image(&self.fleet.spec).unwrap_or(&self.settings.envoy_image),
+            "command": ["envoy"],
+            "args": ["--config-path", "/etc/envoy/envoy.yaml", "--service-node", "$(POD_NAME)", "--disable-hot-restart", "--drain-strategy", "immediate"],
+            "env": [{"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
+            "ports": self.fleet.settings.ports.iter().map(port).collect::<Vec<_>>(),
+            "readinessProbe": {"httpGet": {"path": "/ready", "port": PROBE_PORT}, "periodSeconds": 2},
+            "lifecycle": (draining > 0).then(|| json!({"preStop": {"sleep": {"seconds": draining}}})),
+            "resources": self.fleet.spec.resources.0,
+            "securityContext": confined(),
+            "volumeMounts": [{"name": "envoy-config", "mountPath": "/etc/envoy", "readOnly": true}],
+        })
+    }
+
+    fn sidecar(&self) -> Option<Value> {
+        Some(json!({
+            "name": "fleetgate",
+            "image": self.settings.sidecar_image.as_ref()?,
+            "command": ["fleetgate"],
+            "args": ["sidecar", "--envoy-admin", admin_socket(self.id)],
+            "resources": {"requests": {"cpu": "1m", "memory": "16Mi"}},
+            "securityContext": confined(),
+        }))
+    }
+}
+
+/// Abstract, so it needs no writable volume and exists only inside the pod.
+fn admin_socket(id: &FleetId) -> String {
+    format!("@envoy-admin.{id}")
+}
+
+fn confined() -> Value {
+    json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "runAsNonRoot": true, "capabilities": {"drop": ["ALL"]}})
+}
+
+/// Applying a null would claim the field, and clear what an autoscaler or a default put there.
+fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            fields.into_iter().filter(|(_, it)| !it.is_null()).map(|(key, it)| (key, without_nulls(it))).collect()
+        }
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        scalar => scalar,
+    }
+}

@@ -1,0 +1,197 @@
+//! Brings one fleet's objects into line.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{
+    Built, Failure, adopt,
+    objects::{BUDGET, Blueprint, CONFIG_MAP, DEPLOYMENT, PARTS, Part, SERVICE},
+};
+use crate::{
+    compile::{
+        Fleet,
+        workload::{chosen_image, objection_to_image},
+    },
+    kube::{
+        Context,
+        api::{ApiError, CONFLICT, Collection, Reply},
+        default_xds_address,
+    },
+    model::FleetId,
+    resources::{
+        Key, Kind, Reason,
+        status::{Address, AddressType},
+    },
+};
+
+/// For each kind, a hash of what we last applied and of what that came to.
+#[derive(Default)]
+pub struct Applied(HashMap<&'static str, u128>);
+
+enum Stop {
+    /// It says nothing of the fleet, and may pass by itself.
+    Outage(ApiError),
+    Failed(Failure),
+}
+
+fn failed<T>(reason: &'static str, message: String, is_worth_retrying: bool) -> Result<T, Stop> {
+    Err(Stop::Failed(Failure { reason, message, is_worth_retrying }))
+}
+
+/// `None` for a fleet that is gone.
+pub async fn reconcile(context: &Context, id: &FleetId, applied: &mut Applied) -> Reply<Option<Built>> {
+    let (mut built, fleet) = {
+        let store = context.store.lock();
+        let Some(live) = store.objects.get(&Key { kind: Kind::EnvoyFleet, name: id.0.clone() }) else {
+            return Ok(None);
+        };
+        // What is made from a spec that is partly unreadable could take a running fleet down.
+        let is_buildable = |fleet: &&Fleet| {
+            fleet.is_managed
+                && !live.is_deleting
+                && fleet.findings.refusals.iter().all(|it| it.reason != Reason::Invalid)
+        };
+        let fleet = context.control.engine().fleet(id).map(|view| view.fleet).filter(is_buildable).cloned();
+        (Built { uid: live.uid.clone(), generation: live.generation, outcome: None, addresses: Vec::new() }, fleet)
+    };
+    let Some(fleet) = fleet else { return Ok(Some(built)) };
+    let mut pass = Pass { context, id, applied, stored: HashMap::new(), has_users_budget: false };
+    built.outcome = Some(match pass.run(&fleet, &built.uid).await {
+        Ok(()) => Ok(()),
+        Err(Stop::Failed(failure)) => Err(failure),
+        Err(Stop::Outage(error)) => return Err(error),
+    });
+    built.addresses = pass.stored.get(SERVICE.kind).map(addresses).unwrap_or_default();
+    Ok(Some(built))
+}
+
+struct Pass<'a> {
+    context: &'a Context,
+    id: &'a FleetId,
+    applied: &'a mut Applied,
+    stored: HashMap<&'static str, Value>,
+    has_users_budget: bool,
+}
+
+impl Pass<'_> {
+    async fn run(&mut self, fleet: &Fleet, uid: &str) -> Result<(), Stop> {
+        // All are checked before any is written, so that a clash leaves nothing half made.
+        for part in &PARTS {
+            self.read(part).await?;
+        }
+        if let Some(objection) = chosen_image(&fleet.spec).and_then(objection_to_image) {
+            return failed("EnvoyTooOld", format!("spec.image: {objection}"), false);
+        }
+        let settings = &self.context.settings;
+        let xds = settings.xds_advertised.clone().map_or_else(|| default_xds_address(&self.context.namespace), Ok);
+        let blueprint = match xds.and_then(|xds| Blueprint::new(self.id, uid, fleet, settings, xds)) {
+            Ok(blueprint) => blueprint,
+            Err(error) => return failed("ApplyFailed", format!("cannot make the bootstrap: {error}"), false),
+        };
+        for part in [&CONFIG_MAP, &DEPLOYMENT, &SERVICE] {
+            let managers = self.stored.get(part.kind).and_then(adopt::managers_after_adoption);
+            self.merge(part, managers.map(|it| json!({"metadata": {"managedFields": it}}))).await?;
+        }
+
+        self.apply(&CONFIG_MAP, blueprint.config_map()).await?;
+        let replicas =
+            fleet.spec.size.0.map(i64::from).or_else(|| adopt::replicas_left_to_us(self.stored.get(DEPLOYMENT.kind)?));
+        self.apply(&DEPLOYMENT, blueprint.deployment(replicas)).await?;
+        let service = blueprint.service();
+        let ports = self.stored.get(SERVICE.kind).and_then(|stored| adopt::ports_without_strangers(stored, &service));
+        self.merge(&SERVICE, ports.map(|it| json!({"spec": {"ports": it}}))).await?;
+        self.apply(&SERVICE, service).await?;
+
+        let has_several = self.stored.get(DEPLOYMENT.kind).is_some_and(|it| it["spec"]["replicas"].as_i64() > Some(1));
+        if has_several && !self.has_users_budget {
+            self.apply(&BUDGET, blueprint.budget()).await?;
+        } else if let Some(budget) = self.stored.get(BUDGET.kind) {
+            let version = budget["metadata"]["resourceVersion"].as_str();
+            self.checked(&BUDGET, self.collection(&BUDGET).delete(&self.id.0.name, version).await)?;
+        }
+        Ok(())
+    }
+
+    fn collection(&self, part: &Part) -> Collection {
+        Collection::new(&self.context.client, part.api_version, part.plural).within(&self.id.0.namespace)
+    }
+
+    fn checked<T>(&self, part: &Part, reply: Reply<T>) -> Result<T, Stop> {
+        reply.or_else(|error| match error.code {
+            CONFLICT | 429 => Err(Stop::Outage(error)),
+            400..500 => {
+                failed("ApplyFailed", format!("the API server refused {} {}: {error}", part.kind, self.id.0), true)
+            }
+            _ => Err(Stop::Outage(error)),
+        })
+    }
+
+    async fn read(&mut self, part: &Part) -> Result<(), Stop> {
+        let Some(object) = self.checked(part, self.collection(part).get(&self.id.0.name).await)? else { return Ok(()) };
+        if adopt::belongs_to(&object, self.id) {
+            self.stored.insert(part.kind, object);
+        } else if *part == BUDGET {
+            // The user's own budget for these pods, most likely. A second would block every eviction.
+            self.has_users_budget = true;
+        } else {
+            let message = format!(
+                "{} {} exists and is not this fleet's; remove it, or give the fleet another name",
+                part.kind, self.id.0
+            );
+            return failed("NameTaken", message, true);
+        }
+        Ok(())
+    }
+
+    async fn merge(&mut self, part: &Part, patch: Option<Value>) -> Result<(), Stop> {
+        let (Some(mut patch), Some(stored)) = (patch, self.stored.get(part.kind)) else { return Ok(()) };
+        patch["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"].clone();
+        let merged = self.checked(part, self.collection(part).merge(&self.id.0.name, &patch).await)?;
+        self.stored.insert(part.kind, merged);
+        Ok(())
+    }
+
+    async fn apply(&mut self, part: &Part, mut wanted: Value) -> Result<(), Stop> {
+        let wanted_text = wanted.to_string();
+        let stored = self.stored.get(part.kind);
+        if let Some(stored) = stored {
+            if self.applied.0.get(part.kind) == Some(&fingerprint(&wanted_text, stored)) {
+                return Ok(());
+            }
+            // What we decided holds only for the object as we saw it.
+            wanted["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"].clone();
+        }
+        // Without force, an object that someone made since we looked is not taken over.
+        let result =
+            self.checked(part, self.collection(part).apply(&self.id.0.name, &wanted, stored.is_some()).await)?;
+        self.applied.0.insert(part.kind, fingerprint(&wanted_text, &result));
+        self.stored.insert(part.kind, result);
+        Ok(())
+    }
+}
+
+/// Leaves out what changes by itself, such as the status.
+fn fingerprint(wanted: &str, stored: &Value) -> u128 {
+    let metadata = ["uid", "labels", "annotations", "ownerReferences"].map(|field| &stored["metadata"][field]);
+    xxh3_128(json!([wanted, metadata, stored["spec"], stored["data"]]).to_string().as_bytes())
+}
+
+fn addresses(service: &Value) -> Vec<Address> {
+    let address = |r#type, value: &Value| Some(Address { r#type, value: value.as_str()?.to_owned() });
+    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+    if service["spec"]["type"] != "LoadBalancer" {
+        return list(&service["spec"]["clusterIPs"])
+            .iter()
+            .filter_map(|ip| address(AddressType::IPAddress, ip))
+            .collect();
+    }
+    let ingress = list(&service["status"]["loadBalancer"]["ingress"]);
+    ingress
+        .iter()
+        .filter_map(|it| {
+            address(AddressType::IPAddress, &it["ip"]).or_else(|| address(AddressType::Hostname, &it["hostname"]))
+        })
+        .collect()
+}

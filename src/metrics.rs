@@ -1,0 +1,68 @@
+//! One scrape's Prometheus metrics, filled in from the live state.
+
+use std::{fmt, sync::atomic::AtomicU64};
+
+use prometheus_client::{
+    encoding::text,
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::{Metric, Registry},
+};
+
+pub type Labels = Vec<(&'static str, String)>;
+
+pub struct Scrape(Registry);
+
+impl Scrape {
+    pub fn new() -> Self {
+        Self(Registry::with_prefix("fleetgate"))
+    }
+
+    fn add<M: Metric + Clone + Default>(&mut self, name: &str, help: &str) -> M {
+        let metric = M::default();
+        self.0.register(name, help, metric.clone());
+        metric
+    }
+
+    pub fn gauge(&mut self, name: &str, help: &str, value: impl TryInto<i64>) {
+        self.add::<Gauge>(name, help).set(value.try_into().unwrap_or(i64::MAX));
+    }
+
+    pub fn counter(&mut self, name: &str, help: &str, value: u64) {
+        self.add::<Counter>(name, help).inc_by(value);
+    }
+
+    /// A gauge of how often each set of labels occurs.
+    pub fn tally(&mut self, name: &str, help: &str, occurrences: impl Iterator<Item = Labels>) {
+        let family: Family<Labels, Gauge> = self.add(name, help);
+        occurrences.for_each(|labels| _ = family.get_or_create(&labels).inc());
+    }
+
+    pub fn gauges<'a>(
+        &mut self,
+        name: &str,
+        help: &str,
+        label: &'static str,
+        values: impl IntoIterator<Item = (&'a str, f64)>,
+    ) {
+        let family: Family<Labels, Gauge<f64, AtomicU64>> = self.add(name, help);
+        values.into_iter().for_each(|(key, value)| _ = family.get_or_create(&vec![(label, key.to_owned())]).set(value));
+    }
+
+    pub fn counters<'a>(
+        &mut self,
+        name: &str,
+        help: &str,
+        label: &'static str,
+        values: impl IntoIterator<Item = (&'a str, u64)>,
+    ) {
+        let family: Family<Labels, Counter> = self.add(name, help);
+        values
+            .into_iter()
+            .for_each(|(key, value)| _ = family.get_or_create(&vec![(label, key.to_owned())]).inc_by(value));
+    }
+
+    pub fn encode(&self) -> Result<String, fmt::Error> {
+        let mut encoded = String::new();
+        text::encode(&mut encoded, &self.0).map(|()| encoded)
+    }
+}

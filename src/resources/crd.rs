@@ -1,0 +1,137 @@
+//! The CustomResourceDefinitions, made from the types that read the resources.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
+use serde_json::{Value, json};
+
+use super::{
+    GROUP, Kind, Lenient, Opaque,
+    fleet::EnvoyFleetSpec,
+    route::{ApiSpec, StaticRouteSpec},
+    status::{FleetStatus, RouteStatus},
+};
+
+/// Their own descriptions are Kubernetes' to give, and would make up most of the file.
+const NATIVE_FIELDS: [&str; 7] =
+    ["affinity", "tolerations", "resources", "ports", "routeSelector", "namespaceSelector", "conditions"];
+
+pub fn definitions() -> [Value; 3] {
+    let column = |name, kind, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
+    let condition = |name| column(name, "string", &format!(".status.conditions[?(@.type==\"{name}\")].status"));
+    let common = [condition("Accepted"), condition("Programmed"), column("Age", "date", ".metadata.creationTimestamp")];
+    let of_route = [&[column("Fleet", "string", ".status.fleet")], &common[..]].concat();
+    let of_fleet = [
+        column("Size", "integer", ".spec.size"),
+        column("Address", "string", ".status.addresses[0].value"),
+        column("Routes", "integer", ".status.attachedRoutes"),
+        column("Envoys", "integer", ".status.connectedEnvoys"),
+    ];
+    let mut fleets =
+        definition::<EnvoyFleetSpec, FleetStatus>(Kind::EnvoyFleet, &[&of_fleet[..], &common[..]].concat());
+    // Kusk's plural has no `s`, and a plural cannot be changed in place.
+    fleets["spec"]["names"]["shortNames"] = json!(["envoyfleets"]);
+    [
+        fleets,
+        definition::<ApiSpec, RouteStatus>(Kind::Api, &of_route),
+        definition::<StaticRouteSpec, RouteStatus>(Kind::StaticRoute, &of_route),
+    ]
+}
+
+fn definition<Spec: JsonSchema, Status: JsonSchema>(kind: Kind, columns: &[Value]) -> Value {
+    let spec = schema::<Spec>(true);
+    let root = json!({
+        "type": "object",
+        "description": spec["description"],
+        "required": ["spec"],
+        "properties": {"spec": spec, "status": schema::<Status>(false)},
+    });
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{}.{GROUP}", kind.plural())},
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced",
+            "names": {
+                "kind": kind.as_str(),
+                "listKind": format!("{}List", kind.as_str()),
+                "plural": kind.plural(),
+                "singular": kind.as_str().to_lowercase(),
+                "categories": ["fleetgate"],
+            },
+            "versions": [{
+                "name": "v1alpha1",
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "additionalPrinterColumns": columns,
+                "schema": {"openAPIV3Schema": root},
+            }],
+        },
+    })
+}
+
+/// With `keeps_unknown_fields`, the API server stores a misspelt `auth` for us to refuse. Otherwise
+/// it would drop the field and we would serve the route unprotected.
+fn schema<T: JsonSchema>(keeps_unknown_fields: bool) -> Value {
+    let settings = SchemaSettings::openapi3().with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
+    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    make_structural(&mut schema, keeps_unknown_fields, false);
+    schema
+}
+
+/// Keeps to the part of OpenAPI that a CRD allows.
+fn make_structural(schema: &mut Value, keeps_unknown_fields: bool, is_native: bool) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    keywords.retain(|keyword, value| match keyword.as_str() {
+        "title" | "default" | "nullable" => false,
+        "format" => matches!(value.as_str(), Some("int32" | "int64" | "date-time")),
+        _ => true,
+    });
+    if let Some(Value::Array(allowed)) = keywords.get_mut("enum") {
+        allowed.retain(|value| !value.is_null());
+    }
+    if keeps_unknown_fields && keywords.contains_key("properties") {
+        keywords.insert("x-kubernetes-preserve-unknown-fields".to_owned(), true.into());
+    }
+    for (keyword, value) in keywords.iter_mut() {
+        let children: Vec<_> = match (keyword.as_str(), value) {
+            ("properties", Value::Object(fields)) => {
+                fields.iter_mut().map(|(name, child)| (name.as_str(), child)).collect()
+            }
+            ("items" | "additionalProperties", child) => vec![("", child)],
+            _ => continue,
+        };
+        for (name, child) in children {
+            if let Some(child) = child.as_object_mut().filter(|_| is_native) {
+                child.remove("description");
+            }
+            make_structural(child, keeps_unknown_fields, is_native || NATIVE_FIELDS.contains(&name));
+        }
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Lenient<T> {
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        T::json_schema(generator)
+    }
+}
+
+impl JsonSchema for Opaque {
+    fn schema_name() -> Cow<'static, str> {
+        "Opaque".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+    }
+}

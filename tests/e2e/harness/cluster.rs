@@ -1,0 +1,218 @@
+//! A real kube-apiserver and etcd. It must run inside [`super::in_private_network`].
+
+use std::{
+    fs,
+    io::{Seek, Write},
+    path::PathBuf,
+    process::Command,
+};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Finished, Gate, Process, eventually, fleetgate, free_port, in_private_network, run};
+
+pub const API_PORT: u16 = 6443;
+
+/// Token, user and group.
+const USERS: [(&str, &str); 4] = [
+    ("admin", "system:masters"),
+    ("controller", "system:masters"),
+    ("shopper", "team-shop"),
+    ("biller", "team-billing"),
+];
+
+/// Runs the test beside a new cluster that has fleetgate's CRDs.
+pub fn with_cluster(test: impl FnOnce(&mut Cluster)) {
+    with_bare_cluster(|cluster| {
+        cluster.install_crds();
+        test(cluster);
+    });
+}
+
+pub fn with_bare_cluster(test: impl FnOnce(&mut Cluster)) {
+    in_private_network(&["fleetgate.default.svc", "fleetgate.fleetgate-system.svc", "db.allowed.test"], || {
+        test(&mut Cluster::start())
+    });
+}
+
+pub struct Cluster {
+    pub api_server: Process,
+    _etcd: Process,
+    home: TempDir,
+}
+
+impl Cluster {
+    fn start() -> Self {
+        // etcd syncs each write, which is slow on a disk.
+        let home = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+        let write = |name: &str, text: &str| fs::write(home.path().join(name), text).unwrap();
+        write("tokens.csv", &USERS.map(|(user, group)| format!("{user},{user},{user},{group}\n")).concat());
+        let key = rcgen::KeyPair::generate().unwrap();
+        write("accounts.key", &key.serialize_pem());
+        write("accounts.pub", &key.public_key_pem());
+        let rules = json!([{"level": "None", "users": ["system:apiserver", "admin"]}, {"level": "Metadata", "omitStages": ["RequestReceived"]}]);
+        write("audit.json", &json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}).to_string());
+        let etcd = Process::start(
+            Command::new("etcd")
+                .args(["--data-dir", "etcd", "--election-timeout", "500", "--heartbeat-interval", "50"])
+                .current_dir(&home),
+        );
+        let cluster = Self { api_server: Self::spawn_api_server(&home), _etcd: etcd, home };
+        USERS.iter().for_each(|(user, _)| _ = cluster.kubeconfig(user, user, API_PORT));
+        cluster.await_ready();
+        cluster
+    }
+
+    fn spawn_api_server(home: &TempDir) -> Process {
+        // Every address of that range is local here, so a Service's cluster IP reaches whoever listens on its port.
+        let flags = "--etcd-servers=http://127.0.0.1:2379 --cert-dir=certs --advertise-address=192.0.2.1 \
+            --service-cluster-ip-range=192.0.2.128/25 --token-auth-file=tokens.csv --authorization-mode=RBAC \
+            --service-account-issuer=https://cluster.test --service-account-key-file=accounts.pub \
+            --service-account-signing-key-file=accounts.key --audit-policy-file=audit.json --audit-log-path=audit.log \
+            --enable-priority-and-fairness=false";
+        Process::start(Command::new("kube-apiserver").args(flags.split_whitespace()).current_dir(home))
+    }
+
+    fn await_ready(&self) {
+        self.api_server.await_line("Serving securely");
+        eventually("the API server", || self.try_kubectl("get --raw /readyz"), |answer| answer.code == Some(0));
+        eventually(
+            "the default namespace",
+            || self.try_kubectl("get namespace default"),
+            |answer| answer.code == Some(0),
+        );
+    }
+
+    pub fn restart_api_server(&mut self) {
+        self.api_server.kill();
+        self.api_server = Self::spawn_api_server(&self.home);
+        self.await_ready();
+    }
+
+    pub fn install_crds(&self) {
+        self.apply(&run(&mut fleetgate(&["crds"])).expect(0).stdout);
+        self.kubectl("wait --for=condition=Established crd --all");
+    }
+
+    /// Writes a kubeconfig that reaches the API server at this port of loopback.
+    pub fn kubeconfig(&self, name: &str, token: &str, port: u16) -> PathBuf {
+        let server = json!({"server": format!("https://127.0.0.1:{port}"), "insecure-skip-tls-verify": true});
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "clusters": [{"name": "test", "cluster": server}],
+            "users": [{"name": "test", "user": {"token": token}}],
+        });
+        let path = self.home.path().join(name);
+        fs::write(&path, config.to_string()).unwrap();
+        path
+    }
+
+    /// A program that acts as this user.
+    pub fn command(&self, program: &str, user: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env("KUBECONFIG", self.home.path().join(user)).env("HOME", self.home.path());
+        command
+    }
+
+    /// The arguments are split at spaces.
+    pub fn kubectl_as(&self, user: &str, args: &str, input: &str) -> Finished {
+        let mut stdin = tempfile::tempfile().unwrap();
+        stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind()).unwrap();
+        run(self.command("kubectl", user).args(args.split(' ')).stdin(stdin))
+    }
+
+    pub fn try_kubectl(&self, args: &str) -> Finished {
+        self.kubectl_as("admin", args, "")
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, args: &str) -> String {
+        self.try_kubectl(args).expect(0).stdout
+    }
+
+    /// Gives the warnings.
+    #[track_caller]
+    pub fn apply(&self, manifests: &str) -> String {
+        self.kubectl_as("admin", "apply -f -", manifests).expect(0).stderr
+    }
+
+    /// Gives the message with which the manifests were refused.
+    #[track_caller]
+    pub fn apply_refused(&self, manifests: &str) -> String {
+        self.kubectl_as("admin", "apply -f -", manifests).expect(1).stderr
+    }
+
+    /// `what` is as for `kubectl get`. Null if it does not exist.
+    pub fn get(&self, what: &str) -> Value {
+        serde_json::from_str(&self.try_kubectl(&format!("get {what} -o json")).stdout).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn await_object(&self, what: &str, is_done: impl Fn(&Value) -> bool) -> Value {
+        eventually(what, || self.get(what), is_done)
+    }
+
+    /// Waits for this reason, about the object's current generation, and gives the condition.
+    #[track_caller]
+    pub fn await_condition(&self, what: &str, kind: &str, reason: &str) -> Value {
+        let is_done = |object: &Value| {
+            let found = condition(object, kind);
+            found["reason"] == reason && found["observedGeneration"] == object["metadata"]["generation"]
+        };
+        condition(&self.await_object(what, is_done), kind)
+    }
+
+    /// The requests of the user `controller` so far, as verb, resource and URI.
+    pub fn audit(&self) -> Vec<[String; 3]> {
+        let log = fs::read_to_string(self.home.path().join("audit.log")).unwrap();
+        let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let ours = entries.filter(|entry| entry["user"]["username"] == "controller");
+        ours.map(|entry| [text(&entry["verb"]), text(&entry["objectRef"]["resource"]), text(&entry["requestURI"])])
+            .collect()
+    }
+
+    /// A controller that is ready, and serves no admission unless the flags say so.
+    pub fn controller(&self, flags: &[&str]) -> Gate {
+        let gate = Gate::on_cluster(&self.home.path().join("controller"), flags);
+        gate.await_ready();
+        gate
+    }
+
+    /// A controller that is ready, and whose webhooks the API server calls.
+    pub fn admitting_controller(&self, flags: &[&str]) -> Gate {
+        let address = format!("127.0.0.1:{}", free_port());
+        let gate = self.controller(
+            &[flags, &["--webhook-addr", &address, "--webhook-url", &format!("https://{address}")]].concat(),
+        );
+        self.await_admission(&gate, "default");
+        gate
+    }
+
+    /// The API server takes a moment to notice a new webhook or its certificate.
+    pub fn await_admission(&self, gate: &Gate, namespace: &str) {
+        let probe = super::manifest::route(
+            &format!("{namespace}/probe"),
+            "fleet: {name: probe, namespace: default}, hosts: ['a b'], paths: {}",
+        );
+        let before = gate.metric("fleetgate_admission_reviews_total");
+        let try_it = || {
+            (
+                self.kubectl_as("admin", "create --dry-run=server -f -", &probe),
+                gate.metric("fleetgate_admission_reviews_total"),
+            )
+        };
+        eventually("admission", try_it, |(answer, reviews)| {
+            answer.stderr.contains("not a host name") && *reviews >= before + 2
+        });
+    }
+}
+
+pub fn condition(object: &Value, kind: &str) -> Value {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == kind).cloned().unwrap_or_default()
+}

@@ -1,0 +1,236 @@
+//! Several replicas, and an API server that fails.
+
+use std::fs;
+
+use super::*;
+
+fn await_leader(gate: &Gate, leads: bool) {
+    eventually("the Lease", || gate.metric("fleetgate_leader"), |leader| *leader == u64::from(leads));
+}
+
+/// A controller that reaches the API server through `link`.
+fn linked_controller(cluster: &Cluster, link: &Link, flags: &[&str]) -> Gate {
+    let gate = Gate::on_cluster(&cluster.kubeconfig("linked", "controller", link.address.port()), flags);
+    gate.await_ready();
+    gate
+}
+
+/// Pitfall: serving before the caches are full.
+#[test]
+fn nothing_is_answered_until_every_kind_has_been_listed() {
+    with_cluster(|cluster| {
+        let (backend, port) = (backend("site"), free_port());
+        cluster.apply(
+            &[fleet("edge", port, ""), site_of_service("site", "*", "web"), backed_service("web", &backend)].concat(),
+        );
+        let mut first = cluster.controller(&[]);
+        let link = Link::to(first.xds_port());
+        let envoy = Envoy::connect(&link.address.to_string(), "edge.default", port, Protocol::Delta, 1);
+        envoy.expect("h/", "site");
+        let load = Load::start(&envoy, "h/");
+
+        let grant = |name: &str, kinds: &str| {
+            cluster.kubectl(&format!("create clusterrole {name} --verb=list,watch --resource={kinds}"));
+            cluster.kubectl(&format!("create clusterrolebinding {name} --clusterrole={name} --user=biller"));
+        };
+        grant("most", "envoyfleet,apis,staticroutes,services,namespaces");
+        let second = Gate::on_cluster(&cluster.kubeconfig("biller", "biller", API_PORT), &[]);
+        link.lead_to(second.xds_port());
+        first.process.kill();
+        assert_contains(
+            &second.process.await_line("cannot read from the API server"),
+            &["endpointslices", "forbidden"],
+        );
+        eventually("Envoy to dial it", || envoy.stat("cluster.xds_cluster.upstream_cx_total"), |count| *count >= 2);
+        assert_eq!(
+            (second.get("/healthz").status, second.get("/readyz").status, second.metric("fleetgate_xds_responses")),
+            (200, 503, 0)
+        );
+
+        grant("slices", "endpointslices");
+        second.await_ready();
+        second.await_synced(1);
+        load.assert_only(&["site"]);
+    });
+}
+
+/// Pitfalls: an API error is read as "nothing exists", and a lost Lease kills the process.
+#[test]
+fn serving_goes_on_without_the_api_server_and_what_was_missed_is_made_up() {
+    with_cluster(|cluster| {
+        let link = Link::to(API_PORT);
+        let gate = linked_controller(cluster, &link, &["--lease-seconds", "3"]);
+        let ([a, b], port) = (["a", "b"].map(backend), free_port());
+        let steady = [site_of_service("site", "a.test", "web"), backed_service("web", &a)].concat();
+        cluster.apply(&[fleet("edge", port, ""), steady, site("doomed", "doomed.test", &a)].concat());
+        let envoy = gate.envoy("edge.default", port, Protocol::Delta);
+        envoy.expect("doomed.test/", "a");
+        await_leader(&gate, true);
+        let load = Load::start(&envoy, "a.test/");
+
+        link.cut();
+        await_leader(&gate, false);
+        assert_eq!(gate.get("/readyz").status, 200);
+        gate.envoy("edge.default", port, Protocol::StateOfTheWorld).assert(&[("a.test/", "a")]);
+        cluster.kubectl("delete staticroute doomed");
+        cluster.apply(&site("new", "new.test", &b));
+        // A new server has forgotten the events since our version, so the watches must list again.
+        cluster.restart_api_server();
+        envoy.assert(&[("doomed.test/", "a")]);
+
+        link.mend();
+        envoy.expect("new.test/", "b");
+        envoy.expect("doomed.test/", "404");
+        cluster.await_condition("staticroute new", "Programmed", "Programmed");
+        load.assert_only(&["a"]);
+        let lists =
+            cluster.audit().into_iter().filter(|[verb, resource, _]| verb == "list" && resource == "staticroutes");
+        assert!(lists.count() >= 2);
+    });
+}
+
+/// Pitfall: a watch dies silently.
+#[test]
+fn a_silent_watch_shows_in_a_metric_and_is_replaced() {
+    with_cluster(|cluster| {
+        let link = Link::to(API_PORT);
+        let gate = linked_controller(cluster, &link, &["--watch-seconds", "2"]);
+        cluster.apply(&fleet("edge", 1, ""));
+        cluster.await_condition("envoyfleet edge", "Accepted", "Accepted");
+        let staleness = || gate.metric(r#"fleetgate_watch_staleness_seconds{kind="StaticRoute"}"#);
+
+        link.silence();
+        cluster.apply(&site("site", "*", &backend("site")));
+        eventually("the watch to go stale", staleness, |seconds| *seconds >= 3);
+        gate.await_status("the route", |status| status["fleets"][0]["routes"] == 1);
+        eventually("the watch to be fresh", staleness, |seconds| *seconds < 3);
+    });
+}
+
+/// Pitfall: a follower stalls on status.
+#[test]
+fn a_follower_serves_equal_versions_its_envoys_count_and_it_takes_over() {
+    with_cluster(|cluster| {
+        let flags = ["--lease-seconds", "4"];
+        let mut leader = cluster.controller(&flags);
+        await_leader(&leader, true);
+        let follower = cluster.controller(&flags);
+        let (backend, port) = (backend("site"), free_port());
+        cluster.apply(&[fleet("edge", port, ""), site("site", "a.test", &backend)].concat());
+        let envoys = [&leader, &follower].map(|gate| gate.envoy("edge.default", port, Protocol::Delta));
+        cluster.await_object("envoyfleet edge", |fleet| fleet["status"]["syncedEnvoys"] == 2);
+
+        envoys[1].process.signal("STOP");
+        cluster.apply(&site("site", "b.test", &backend));
+        cluster.await_object("envoyfleet edge", |fleet| fleet["status"]["syncedEnvoys"] == 1);
+        cluster.await_condition("staticroute site", "Programmed", "Pending");
+        envoys[1].process.signal("CONT");
+        cluster.await_condition("staticroute site", "Programmed", "Programmed");
+        assert_eq!(leader.status()["fleets"], follower.await_synced(1)["fleets"]);
+        assert_eq!(follower.metric("fleetgate_status_writes_total"), 0);
+
+        let [of_leader, of_follower] = envoys;
+        drop(of_leader);
+        let load = Load::start(&of_follower, "b.test/");
+        leader.process.kill();
+        cluster.apply(&site("later", "later.test", &backend));
+        of_follower.expect("later.test/", "site");
+        cluster.await_condition("staticroute later", "Programmed", "Programmed");
+        load.assert_only(&["site"]);
+    });
+}
+
+#[test]
+fn a_dead_replica_stops_counting() {
+    with_cluster(|cluster| {
+        let leader = cluster.controller(&[]);
+        await_leader(&leader, true);
+        let mut follower = cluster.controller(&["--lease-seconds", "3"]);
+        let port = free_port();
+        cluster.apply(&fleet("edge", port, ""));
+        let _envoy = follower.envoy("edge.default", port, Protocol::Delta);
+        cluster.await_object("envoyfleet edge", |fleet| fleet["status"]["connectedEnvoys"] == 1);
+        follower.process.kill();
+        cluster.await_object("envoyfleet edge", |fleet| fleet["status"]["connectedEnvoys"] == 0);
+        cluster.await_object("leases", |leases| leases["items"].as_array().unwrap().len() == 1);
+    });
+}
+
+/// Pitfall: one undecodable object stops a watch.
+#[test]
+fn an_undecodable_object_hurts_only_itself() {
+    with_cluster(|cluster| {
+        let (backend, port) = (backend("site"), free_port());
+        let deep = |name: &str| {
+            let spec = format!(r#"{{"paths": {{}}, "deep": {}1{}}}"#, "[".repeat(300), "]".repeat(300));
+            format!(
+                r#"{{"apiVersion": "gateway.kusk.io/v1alpha1", "kind": "StaticRoute", "metadata": {{"name": "{name}"}}, "spec": {spec}}}"#
+            )
+        };
+        let too_big = format!(
+            "hosts: [big.test], paths: {{/: {{get: {{route: {{upstream: {}, qos: {{request_timeout: 99999999999}}}}}}}}}}",
+            backend.upstream()
+        );
+        cluster.apply(&deep("listed"));
+        cluster.apply(&[fleet("edge", port, ""), route("big", &too_big), site("site", "a.test", &backend)].concat());
+        let gate = cluster.controller(&[]);
+        cluster.apply(&deep("watched"));
+        cluster.apply(&site("later", "b.test", &backend));
+
+        let envoy = gate.envoy("edge.default", port, Protocol::Delta);
+        envoy.expect("b.test/", "site");
+        envoy.assert(&[("a.test/", "site"), ("big.test/", "500")]);
+        for (name, cause) in
+            [("listed", "nested too deeply"), ("watched", "nested too deeply"), ("big", "out of range")]
+        {
+            let message = format!(r#"get staticroute {name} -o jsonpath={{.status.conditions[0].message}}"#);
+            eventually("the refusal", || cluster.kubectl(&message), |message| message.contains(cause));
+        }
+    });
+}
+
+/// Pitfalls: growth under route churn, and unrelated Secrets that are loaded at start.
+#[test]
+fn lists_are_paged_secrets_are_not_read_and_memory_returns_after_churn() {
+    with_cluster(|cluster| {
+        let environment = |round: usize, routes: usize| {
+            let route = |n| {
+                route(
+                    &format!("r{round}-{n}"),
+                    &format!("hosts: [h{round}-{n}], upstream: {{host: {{hostname: 192.0.2.10, port: {}}}}}", n + 1),
+                )
+            };
+            (0..routes).map(route).collect::<String>()
+        };
+        let create = |manifests: &str| cluster.kubectl_as("admin", "create --validate=false -f -", manifests).expect(0);
+        create(
+            &[fleet("edge", 1, ""), document("Secret", "unrelated", "", "stringData: {a: b}"), environment(0, 520)]
+                .concat(),
+        );
+        let gate = cluster.controller(&[]);
+        assert_eq!(gate.status()["fleets"][0]["routes"], 520);
+        let audit = cluster.audit();
+        assert!(audit.iter().any(|[_, resource, uri]| resource == "staticroutes" && uri.contains("continue=")));
+        assert!(
+            audit
+                .iter()
+                .all(|[verb, resource, uri]| resource != "secrets" && (verb != "list" || uri.contains("limit=500")))
+        );
+
+        let resident_kib = || -> u64 {
+            let status = fs::read_to_string(format!("/proc/{}/status", gate.process.id())).unwrap();
+            status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+        };
+        let after_rounds = [1, 2, 3].map(|round| {
+            create(&environment(round, 200));
+            cluster.await_condition(&format!("staticroute r{round}-199"), "Accepted", "Accepted");
+            cluster.kubectl("delete --raw /apis/gateway.kusk.io/v1alpha1/namespaces/default/staticroutes");
+            gate.await_status("the routes to go", |status| {
+                status["fleets"][0]["routes"] == 0 && status["fleets"][0]["clusters"] == 0
+            });
+            resident_kib()
+        });
+        assert_eq!(gate.metric(r#"fleetgate_resources{kind="StaticRoute"}"#), 0);
+        assert!(after_rounds[2] <= after_rounds[0] * 11 / 10, "{after_rounds:?}");
+    });
+}

@@ -1,0 +1,86 @@
+//! The CRDs, and the move from Kusk's.
+
+use serde_json::json;
+
+use super::*;
+
+/// Stands in for one of Kusk's CRDs: its names, and a schema that stores everything.
+fn old_crd(kind: &str, plural: &str) -> String {
+    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let version = json!({"name": "v1alpha1", "served": true, "storage": true, "subresources": {"status": {}}, "schema": {"openAPIV3Schema": schema}});
+    let spec = json!({"group": "gateway.kusk.io", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+    let metadata = json!({"name": format!("{plural}.gateway.kusk.io")});
+    format!(
+        "---\n{}\n",
+        json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec})
+    )
+}
+
+#[test]
+fn kusks_objects_survive_the_upgrade_whole_and_can_be_deleted() {
+    with_bare_cluster(|cluster| {
+        cluster.apply(
+            &[old_crd("EnvoyFleet", "envoyfleet"), old_crd("API", "apis"), old_crd("StaticRoute", "staticroutes")]
+                .concat(),
+        );
+        cluster.kubectl("wait --for=condition=Established crd --all");
+        let finalized = |kind, finalizer: &str, spec: &str| {
+            document(kind, "old", &format!("finalizers: [gateway.kusk.io/{finalizer}]"), &format!("spec: {{{spec}}}"))
+        };
+        let documents = [
+            finalized("EnvoyFleet", "envoyfleetfinalizer", "size: 1, agent: {image: agent, resources: {limits: {cpu: 1}}},
+                resources: {requests: {cpu: 1, memory: 64Mi}}, service: {type: NodePort, ports: [{port: 80, targetPort: http}]},
+                tls: {tlsSecrets: [{secretRef: a, namespace: b}], https_redirect_hosts: [a.test], cipherSuites: [x]}"),
+            finalized("API", "apifinalizer", "fleet: {name: old, namespace: default}, spec: 'openapi: 3.0.0'"),
+            finalized("StaticRoute", "srfinalizer", "auth: {scheme: oauth2, oauth2: {credentials: {client_id: a}}}, paths: {/: {
+                get: {redirect: {port_redirect: 0, response_code: 0, scheme_redirect: '', path_redirect: /a}},
+                put: {route: {path: {rewrite: {pattern: a, substitution: ''}}, upstream: {rewrite: {}, host: {hostname: h, port: 1, weight: 0}}}}}}"),
+        ];
+        cluster.apply(&documents.concat());
+        let specs =
+            || ["envoyfleet", "api", "staticroute"].map(|kind| cluster.get(&format!("{kind} old"))["spec"].take());
+        let before = specs();
+
+        cluster.install_crds();
+        let _gate = cluster.admitting_controller(&[]);
+        cluster.await_condition("staticroute old", "Accepted", "Unsupported");
+        cluster.await_condition("envoyfleet old", "Deployed", "Deployed");
+        cluster.kubectl("label envoyfleet/old api/old staticroute/old rewritten=yes");
+        assert_eq!(specs(), before);
+
+        // kubectl remembers the names that it saw before.
+        cluster.kubectl("api-resources");
+        assert_contains(&cluster.kubectl("get envoyfleets"), &["SIZE", "ROUTES", "ACCEPTED", "PROGRAMMED"]);
+        assert_contains(&cluster.kubectl("get staticroutes"), &["FLEET", "ACCEPTED", "PROGRAMMED", "old.default"]);
+        cluster.kubectl("delete --timeout=30s envoyfleet/old api/old staticroute/old");
+    });
+}
+
+#[test]
+fn the_schemas_refuse_what_they_can_without_a_webhook() {
+    with_cluster(|cluster| {
+        let host = "host: {hostname: h, port: 1}";
+        let operation = |text: &str| route("r", &format!("paths: {{/: {{get: {text}}}}}"));
+        for (manifest, cause) in [
+            (route("r", ""), "exactly one of `paths` and `upstream`"),
+            (
+                route("r", &format!("upstream: {{{host}, service: {{name: a, namespace: b, port: 1}}}}")),
+                "exactly one of `service` and `host`",
+            ),
+            (route("r", &format!("upstream: {{{host}, rewrite: {{substitution: a}}}}")), "needs a pattern"),
+            (route("r", &format!("hosts: [a, a], upstream: {{{host}}}")), "Duplicate value"),
+            (route("r", "upstream: {host: {hostname: h, port: 65536}}"), "less than or equal to 65535"),
+            (operation("{}"), "add `route` or `redirect`"),
+            (operation("{redirect: {path_redirect: /, rewrite_regex: {pattern: a}}}"), "exclude each other"),
+            (operation("{redirect: {response_code: 200}}"), "supported values"),
+            (operation(&format!("{{route: {{upstream: {{{host}}}, qos: {{retries: 256}}}}}}")), "255"),
+            (document("EnvoyFleet", "f", "", "spec: {}"), "a managed fleet needs `service`"),
+            (fleet("f", 1, "size: 0"), "greater than or equal to 1"),
+            (fleet("f", 1, "ipFamily: IPv5"), "supported values"),
+        ] {
+            assert_contains(&cluster.apply_refused(&manifest), &[cause]);
+        }
+        let explained = || cluster.try_kubectl("explain staticroute.spec.upstream.rewrite").stdout;
+        eventually("the descriptions", explained, |shown| shown.contains("An RE2 regex"));
+    });
+}

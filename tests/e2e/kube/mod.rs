@@ -1,0 +1,47 @@
+//! `fleetgate serve --kube`, against a real API server.
+
+mod admission;
+mod availability;
+mod crds;
+mod install;
+mod status;
+mod workloads;
+
+use serde_json::Value;
+
+use crate::harness::{manifest::*, *};
+
+/// The API server refuses loopback addresses in slices, and we refuse them in routes.
+fn backend(name: &str) -> Backend {
+    Backend::start_at(name, "192.0.2.10:0")
+}
+
+/// A Service of this name, or `namespace/name`, with the backend as its one endpoint.
+fn backed_service(name: &str, backend: &Backend) -> String {
+    [service(name), slice(name, name.rsplit('/').next().unwrap(), backend.address, "")].concat()
+}
+
+fn namespace(name: &str) -> String {
+    document("Namespace", name, "", "")
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+}
+
+/// Starts Envoy as a kubelet would: from the fleet's ConfigMap, with its container's arguments.
+fn start_pod(cluster: &Cluster, fleet: &str) -> (Envoy, Value) {
+    let pod = cluster.await_object(&format!("deployment {fleet}"), Value::is_object)["spec"]["template"]["spec"].take();
+    let (container, item) = (&pod["containers"][0], &pod["volumes"][0]["configMap"]["items"][0]);
+    let bootstrap = text(&cluster.get(&format!("configmap {fleet}"))["data"][text(&item["key"])]).to_owned();
+    let volume = tempfile::TempDir::new().unwrap();
+    std::fs::write(volume.path().join(text(&item["path"])), &bootstrap).unwrap();
+
+    let mount = text(&container["volumeMounts"][0]["mountPath"]);
+    let args = container["args"].as_array().unwrap().iter();
+    let args =
+        args.map(|arg| text(arg).replace(mount, volume.path().to_str().unwrap()).replace("$(POD_NAME)", "pod-1"));
+    let port = container["ports"][0]["containerPort"].as_u64().unwrap().try_into().unwrap();
+    let socket = serde_saphyr::from_str::<Value>(&bootstrap).unwrap()["admin"]["address"]["pipe"]["path"].take();
+    (Envoy::with_admin_socket(envoy_binary().args(args).args(["--concurrency", "1"]), port, text(&socket), volume), pod)
+}
