@@ -18,13 +18,16 @@ const DESCRIPTORS_IN_CRATE: &str = "src/generated/types.bin";
 const DESCRIPTORS_OVERRIDE: &str = "FLEETGATE_ENVOY_DESCRIPTORS";
 
 /// Every file whose messages we send is under one of these, or is imported by one that is.
-const DESCRIBED: [&str; 8] = [
+const DESCRIBED: [&str; 11] = [
     "envoy/config/cluster/v3/",
     "envoy/config/endpoint/v3/",
     "envoy/config/listener/v3/",
     "envoy/config/route/v3/",
     "envoy/extensions/access_loggers/stream/",
     "envoy/extensions/filters/http/cors/",
+    "envoy/extensions/filters/http/lua/",
+    "envoy/extensions/http/early_header_mutation/",
+    "envoy/type/matcher/v3/",
     "envoy/extensions/filters/http/router/",
     "envoy/extensions/filters/network/http_connection_manager/",
 ];

@@ -6,6 +6,7 @@ use anyhow::Context;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
+    sync::Semaphore,
     task::JoinSet,
 };
 use tokio_util::sync::CancellationToken;
@@ -20,10 +21,14 @@ use crate::{
     xds::Discovery,
 };
 
-const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(30);
-/// Long, since Envoy answers pings on the thread that applies large updates.
-const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(30);
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy)]
+pub struct XdsLimits {
+    pub max_streams: usize,
+    /// How long a connection may be silent before it is pinged, and again before it counts as dead.
+    pub keepalive: Duration,
+}
 
 pub struct Server {
     pub xds_address: SocketAddr,
@@ -33,7 +38,12 @@ pub struct Server {
 
 impl Server {
     /// Probes are answered at once. Envoys wait in the socket's backlog until the first load is complete.
-    pub async fn start(control: &Arc<Control>, xds: SocketAddr, admin: SocketAddr) -> anyhow::Result<Self> {
+    pub async fn start(
+        control: &Arc<Control>,
+        xds: SocketAddr,
+        admin: SocketAddr,
+        limits: XdsLimits,
+    ) -> anyhow::Result<Self> {
         let xds = bind(xds, "--xds-addr").await?;
         let admin = bind(admin, "--admin-addr").await?;
         let mut server =
@@ -42,7 +52,7 @@ impl Server {
         info!(xds = %server.xds_address, admin = %admin.local_addr()?, "listening");
 
         server.serve_http(admin, admin::router(control.clone()));
-        server.spawn(serve_xds(xds, control.clone(), server.shutdown.clone()));
+        server.spawn(serve_xds(xds, limits, control.clone(), server.shutdown.clone()));
         Ok(server)
     }
 
@@ -92,16 +102,22 @@ pub async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener
         .map_err(|error| anyhow::anyhow!("cannot listen on {address}: {error}; free it, or choose another with {flag}"))
 }
 
-async fn serve_xds(listener: TcpListener, control: Arc<Control>, shutdown: CancellationToken) -> anyhow::Result<()> {
+async fn serve_xds(
+    listener: TcpListener,
+    limits: XdsLimits,
+    control: Arc<Control>,
+    shutdown: CancellationToken,
+) -> anyhow::Result<()> {
     if shutdown.run_until_cancelled(control.loaded()).await.is_none() {
         return Ok(());
     }
     info!("ready");
     let (hub, registry) = (control.hub.clone(), control.registry.clone());
-    let discovery = Discovery { hub, registry, farewell: Arc::new(farewell()), shutdown: shutdown.clone() };
+    let places = Arc::new(Semaphore::new(limits.max_streams));
+    let discovery = Discovery { hub, registry, places, farewell: Arc::new(farewell()), shutdown: shutdown.clone() };
     tonic::transport::Server::builder()
-        .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
-        .http2_keepalive_timeout(Some(KEEPALIVE_TIMEOUT))
+        .http2_keepalive_interval(Some(limits.keepalive))
+        .http2_keepalive_timeout(Some(limits.keepalive))
         .serve_with_incoming_shutdown(
             discovery.into_service(),
             TcpIncoming::from(listener).with_nodelay(Some(true)),
@@ -114,6 +130,8 @@ async fn serve_xds(listener: TcpListener, control: Arc<Control>, shutdown: Cance
 /// No listeners, and an empty table for the connections that are still draining.
 fn farewell() -> Snapshot {
     let mut snapshot = Snapshot::default();
-    snapshot.set_mut(ResourceType::Routes).put(SHARED_TABLE, render::route_table(SHARED_TABLE, [].iter()).into());
+    snapshot
+        .set_mut(ResourceType::Routes)
+        .put(SHARED_TABLE, render::route_table(SHARED_TABLE, std::iter::empty()).into());
     snapshot
 }

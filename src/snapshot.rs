@@ -6,7 +6,12 @@ use bytes::Bytes;
 use imbl::{OrdMap, ordmap::DiffItem};
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::model::IpFamily;
+
 pub type ResourceName = Arc<str>;
+
+/// With scopes, the table that serves the hosts which have no scope of their own.
+pub const WILDCARD_TABLE: &str = "wildcard_hosts";
 
 /// In the order in which a change is sent: what is referred to comes before what refers to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,10 +20,11 @@ pub enum ResourceType {
     Endpoints,
     Listener,
     Routes,
+    Scopes,
 }
 
 impl ResourceType {
-    pub const ALL: [Self; 4] = [Self::Cluster, Self::Endpoints, Self::Listener, Self::Routes];
+    pub const ALL: [Self; 5] = [Self::Cluster, Self::Endpoints, Self::Listener, Self::Routes, Self::Scopes];
 
     pub fn url(self) -> &'static str {
         match self {
@@ -26,7 +32,13 @@ impl ResourceType {
             Self::Endpoints => "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
             Self::Listener => "type.googleapis.com/envoy.config.listener.v3.Listener",
             Self::Routes => "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
+            Self::Scopes => "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration",
         }
+    }
+
+    /// Whether clients ask for all of this type, rather than for names that they found elsewhere.
+    pub fn is_listed_whole(self) -> bool {
+        !matches!(self, Self::Endpoints | Self::Routes)
     }
 
     pub fn from_url(url: &str) -> Option<Self> {
@@ -39,6 +51,7 @@ impl ResourceType {
             Self::Endpoints => "EDS",
             Self::Listener => "LDS",
             Self::Routes => "RDS",
+            Self::Scopes => "SRDS",
         }
     }
 }
@@ -131,7 +144,14 @@ impl ResourceSet {
         self.members.insert(name, resource);
     }
 
-    pub fn remove(&mut self, name: &str) {
+    pub fn set(&mut self, name: &str, resource: Option<Resource>) {
+        match resource {
+            Some(resource) => self.put(name, resource),
+            None => self.remove(name),
+        }
+    }
+
+    fn remove(&mut self, name: &str) {
         if let Some((_, old)) = self.get(name) {
             self.version = self.version.without(old.version);
             self.members.remove(name);
@@ -153,6 +173,8 @@ pub struct Snapshot {
     sets: [ResourceSet; ResourceType::ALL.len()],
     /// How long a request routed by this snapshot may go on retrying, and so need its cluster.
     pub retry_window: Duration,
+    /// What its clusters were rendered with.
+    pub ip_family: IpFamily,
     /// Grows with each change. It has a meaning only within this process.
     pub revision: u64,
 }

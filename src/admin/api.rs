@@ -80,6 +80,7 @@ fn fleets(control: &Control) -> Vec<proto::Fleet> {
             clusters: count(view.snapshot[ResourceType::Cluster].len()),
             connected_envoys,
             synced_envoys,
+            hint: view.hint().unwrap_or_default().to_owned(),
         }
     });
     fleets.collect()

@@ -1,6 +1,6 @@
 //! `fleetgate serve`.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
@@ -16,7 +16,7 @@ use crate::{
     engine::Options,
     files::Watcher,
     kube,
-    server::{self, Server},
+    server::{self, Server, XdsLimits},
 };
 
 pub const DEFAULT_XDS_ADDRESS: &str = "127.0.0.1:18000";
@@ -49,6 +49,12 @@ pub struct SocketArgs {
     /// Also serve /healthz, /readyz and /metrics here, without the admin API
     #[arg(long, env = "FLEETGATE_METRICS_ADDR", value_name = "IP:PORT")]
     metrics_addr: Option<SocketAddr>,
+    /// The most Envoys that may be connected at once
+    #[arg(long, env = "FLEETGATE_MAX_STREAMS", value_name = "N", default_value_t = 10_000)]
+    max_streams: u32,
+    /// An Envoy that is silent this long is pinged, and dropped if it does not answer in as long again
+    #[arg(long, env = "FLEETGATE_KEEPALIVE_SECONDS", value_name = "N", default_value_t = 30, value_parser = 1..=3600)]
+    keepalive_seconds: i64,
     /// Allow plaintext xDS on an address other than loopback; whoever reaches it can read any fleet's routes
     #[arg(long, env = "FLEETGATE_INSECURE_XDS", value_parser = BoolishValueParser::new())]
     insecure_xds: bool,
@@ -63,7 +69,11 @@ impl SocketArgs {
                 self.xds_addr
             )));
         }
-        let mut server = Server::start(control, self.xds_addr, self.admin_addr).await?;
+        let limits = XdsLimits {
+            max_streams: self.max_streams as usize,
+            keepalive: Duration::from_secs(self.keepalive_seconds.unsigned_abs()),
+        };
+        let mut server = Server::start(control, self.xds_addr, self.admin_addr, limits).await?;
         if let Some(address) = self.metrics_addr {
             server.serve_http(server::bind(address, "--metrics-addr").await?, admin::probes(control.clone()));
         }

@@ -82,8 +82,14 @@ impl Status {
             format!("{id}\t{fleet}\t{address}\t{protocol}\t{envoy_version}\t{state}")
         });
         let faults: Vec<_> = self.faults().collect();
+        let hints = self
+            .fleets
+            .iter()
+            .filter(|fleet| !fleet.hint.is_empty())
+            .map(|it| format!("HINT {}: {}\n", it.id, it.hint));
         let sections = [
-            section("FLEET\tPORTS\tROUTES\tSYNCED\tVERSION", fleets.collect(), "No fleet is served.")?,
+            section("FLEET\tPORTS\tROUTES\tSYNCED\tVERSION", fleets.collect(), "No fleet is served.")?
+                + &hints.collect::<String>(),
             section("ENVOY\tFLEET\tADDRESS\tPROTOCOL\tVERSION\tSTATE", envoys.collect(), "No Envoy is connected.")?,
             if faults.is_empty() { "Nothing is refused.\n".to_owned() } else { faults.concat() },
         ];

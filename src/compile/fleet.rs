@@ -9,7 +9,9 @@ use k8s_openapi::apimachinery::pkg::{
 
 use super::{Platform, access_log, all, workload};
 use crate::{
-    model::{EscapedSlashes, FleetSettings, Host, IpFamily, Port, Requirement, Scope, Selector, ServerAddress},
+    model::{
+        EscapedSlashes, FleetSettings, Host, IpFamily, Port, Requirement, Scope, Selector, ServerAddress, TableLayout,
+    },
     resources::{
         FieldPath, Findings, Lenient, Object, Rank, Reason,
         fleet::{self as written, EnvoyFleetSpec, HostOwnership, RouteTables},
@@ -117,6 +119,11 @@ fn settings(spec: &EnvoyFleetSpec, findings: &mut Findings) -> FleetSettings {
             None | Some(written::IpFamily::IPv4) => IpFamily::V4,
             Some(written::IpFamily::IPv6) => IpFamily::V6,
             Some(written::IpFamily::DualStack) => IpFamily::Dual,
+        },
+        layout: if spec.route_tables.0 == Some(RouteTables::PerHost) {
+            TableLayout::PerHost
+        } else {
+            TableLayout::Shared
         },
         access_log: spec.accesslog.get().and_then(|log| access_log::compile(log, findings)),
         merge_slashes: paths.merge_slashes.unwrap_or(true),
@@ -253,9 +260,6 @@ fn control_plane(spec: &EnvoyFleetSpec, findings: &mut Findings) -> (Option<Host
 fn report_unbuilt_fields(spec: &EnvoyFleetSpec, findings: &mut Findings) {
     if spec.tunnel.is_some() {
         findings.refuse(Reason::Unsupported, "spec.tunnel", "this release has no reverse tunnels; remove this field");
-    }
-    if spec.route_tables.0 == Some(RouteTables::PerHost) {
-        findings.warn("spec.routeTables", "this release serves one shared table, which routes requests the same way");
     }
     if spec.external.is_some() {
         findings.warn("spec.external", "this has no effect in this release");

@@ -68,9 +68,13 @@ pub fn check_managed(object: &Object, spec: &EnvoyFleetSpec, ports: &BTreeSet<Po
         );
     }
     let (mut names, mut numbers) = (BTreeSet::new(), BTreeSet::new());
-    for (index, port) in declared.iter().enumerate().filter(|_| declared.len() > 1) {
+    for (index, port) in declared.iter().enumerate() {
         let at = FieldPath::from("spec.service.ports").index(index);
-        if !port.name.as_ref().is_some_and(|name| !name.is_empty() && names.insert(name)) {
+        let name = port.name.as_deref().unwrap_or_default();
+        if !name.is_empty() {
+            super::label(name, at.key("name"), findings);
+        }
+        if declared.len() > 1 && (name.is_empty() || !names.insert(name)) {
             findings.refuse(Reason::Invalid, at.key("name"), "of several ports, each needs a name of its own; add one");
         }
         if !numbers.insert((port.port, port.protocol.as_deref().unwrap_or("TCP"))) {

@@ -3,6 +3,7 @@
 
 mod claims;
 mod fleets;
+mod hosts;
 mod judge;
 mod output;
 mod plan;
@@ -35,7 +36,7 @@ use self::{
 use crate::{
     assign::Trust,
     compile::{Compiled, Fleet, Platform, Slice, Supporting, compile},
-    model::{DnsName, FleetId, Labels, Port},
+    model::{DnsName, FleetId, Labels, Port, TableLayout},
     resources::{Event, Key, Kind, Object},
     snapshot::Snapshot,
 };
@@ -75,6 +76,16 @@ pub struct FleetView<'a> {
     pub fleet: &'a Fleet,
     pub snapshot: &'a Arc<Snapshot>,
     pub routes: usize,
+    hosts: usize,
+}
+
+impl FleetView<'_> {
+    pub fn hint(&self) -> Option<&'static str> {
+        const MANY_HOSTS: usize = 500;
+        (self.hosts >= MANY_HOSTS && self.fleet.settings.layout == TableLayout::Shared).then_some(
+            "with this many hosts, Envoy applies a change much faster if the fleet has `routeTables: PerHost`",
+        )
+    }
 }
 
 pub struct Engine {
@@ -213,7 +224,13 @@ impl Engine {
 
     pub fn fleet(&self, id: &FleetId) -> Option<FleetView<'_>> {
         let (id, table) = self.tables.get(id)?;
-        Some(FleetView { id, fleet: self.fleets.served(id)?, snapshot: table.snapshot(), routes: table.route_count() })
+        Some(FleetView {
+            id,
+            fleet: self.fleets.served(id)?,
+            snapshot: table.snapshot(),
+            routes: table.route_count(),
+            hosts: table.host_count(),
+        })
     }
 
     /// The fleets that are served.

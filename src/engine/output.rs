@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
-use super::services::Services;
+use super::{hosts::Hosts, services::Services};
 use crate::{
     compile::PathRules,
-    model::{Backend, Discovery, FleetId, FleetSettings, Host, IpFamily, Listening, PathMatch, Rule},
-    render::{self, SHARED_TABLE, VirtualHost},
+    model::{Backend, Discovery, FleetId, FleetSettings, Host, Listening, PathMatch, Rule},
+    render,
     snapshot::{ResourceSet, ResourceType, Snapshot},
 };
 
@@ -50,13 +50,11 @@ impl<T: Ord + Clone> Uses<T> {
 
 #[derive(Default)]
 pub struct Output {
-    ip_family: IpFamily,
     served: BTreeMap<(Host, PathMatch), PathRules>,
-    hosts: BTreeMap<Host, VirtualHost>,
+    hosts: Hosts,
     backends: Uses<Backend>,
     retry_windows: Uses<Duration>,
     stale_backends: BTreeSet<Backend>,
-    table_is_current: bool,
     draft: Snapshot,
 }
 
@@ -65,9 +63,14 @@ impl Output {
         let mut listeners = ResourceSet::default();
         listening.for_each(|at| listeners.put(&render::listener_name(at.port), render::listener(settings, at).into()));
         *self.draft.set_mut(ResourceType::Listener) = listeners;
-        if mem::replace(&mut self.ip_family, settings.ip_family) != settings.ip_family {
+        self.hosts.set_layout(settings.layout);
+        if mem::replace(&mut self.draft.ip_family, settings.ip_family) != settings.ip_family {
             self.stale_backends.extend(self.backends.0.keys().cloned());
         }
+    }
+
+    pub fn host_count(&self) -> usize {
+        self.hosts.len()
     }
 
     /// Notes that a backend's addresses may have changed.
@@ -89,13 +92,7 @@ impl Output {
         self.count_uses(&rules, true);
         self.count_uses(&old.unwrap_or_default(), false);
 
-        let (host, path) = key;
-        let virtual_host = self.hosts.entry(host.clone()).or_insert_with(|| VirtualHost::new(&host));
-        virtual_host.set(path, render::path_routes(&rules));
-        if virtual_host.is_empty() {
-            self.hosts.remove(&host);
-        }
-        self.table_is_current = false;
+        self.hosts.set_path(key.0, key.1, render::path_routes(&rules));
         work.rendered_paths += 1;
     }
 
@@ -112,28 +109,24 @@ impl Output {
         for backend in mem::take(&mut self.stale_backends) {
             let in_use = self.backends.0.contains_key(&backend);
             services.set_in_use(&backend, fleet, in_use);
-            self.set_backend(&backend.cluster_name(), in_use.then(|| services.discovery(&backend, self.ip_family)));
+            self.set_backend(
+                &backend.cluster_name(),
+                in_use.then(|| services.discovery(&backend, self.draft.ip_family)),
+            );
             work.rendered_backends += 1;
         }
-        if !mem::replace(&mut self.table_is_current, true) {
-            let table = render::route_table(SHARED_TABLE, self.hosts.values());
-            self.draft.set_mut(ResourceType::Routes).put(SHARED_TABLE, table.into());
-            work.rendered_tables += 1;
-        }
+        self.hosts.finish(&mut self.draft, work);
         self.draft.retry_window = self.retry_windows.0.keys().next_back().copied().unwrap_or_default();
         &self.draft
     }
 
     fn set_backend(&mut self, name: &str, discovery: Option<Discovery>) {
-        let clusters = self.draft.set_mut(ResourceType::Cluster);
-        match &discovery {
-            Some(discovery) => clusters.put(name, render::cluster(name, discovery, self.ip_family).into()),
-            None => clusters.remove(name),
-        }
-        let assignments = self.draft.set_mut(ResourceType::Endpoints);
-        match discovery {
-            Some(Discovery::Endpoints(addresses)) => assignments.put(name, render::endpoints(name, &addresses).into()),
-            _ => assignments.remove(name),
-        }
+        let cluster = discovery.as_ref().map(|discovery| render::cluster(name, discovery, self.draft.ip_family).into());
+        let assignment = match discovery {
+            Some(Discovery::Endpoints(addresses)) => Some(render::endpoints(name, &addresses).into()),
+            _ => None,
+        };
+        self.draft.set_mut(ResourceType::Cluster).set(name, cluster);
+        self.draft.set_mut(ResourceType::Endpoints).set(name, assignment);
     }
 }

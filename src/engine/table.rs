@@ -39,6 +39,10 @@ impl Table {
         &self.published
     }
 
+    pub fn host_count(&self) -> usize {
+        self.output.host_count()
+    }
+
     pub fn route_count(&self) -> usize {
         self.routes
     }

@@ -214,6 +214,7 @@ fn any_object() -> impl Strategy<Value = Arc<Object>> {
         "routeSelector: {matchLabels: {x: 'y'}}",
         "namespaceSelector: {matchLabels: {x: 'y'}}",
         "ipFamily: IPv6",
+        "routeTables: PerHost",
         "domains: 5",
         "tls: {https_redirect_hosts: [b.test]}",
     ];

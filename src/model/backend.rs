@@ -55,6 +55,12 @@ impl Backend {
         }
     }
 
+    /// The host and the port that a cluster's name was made from.
+    pub fn target_of_cluster(name: &str) -> Option<(&str, Port)> {
+        let (host, port) = name.strip_suffix("-dns").unwrap_or(name).rsplit_once('-')?;
+        Some((host, Port::new(port.parse::<i64>().ok()?).ok()?))
+    }
+
     pub fn service_dns_name(service: &Name) -> String {
         format!("{}.{}{SERVICE_SUFFIX}", service.name, service.namespace)
     }

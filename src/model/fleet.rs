@@ -11,6 +11,7 @@ use super::{LogFormat, Port};
 pub struct FleetSettings {
     pub ports: BTreeSet<Port>,
     pub ip_family: IpFamily,
+    pub layout: TableLayout,
     pub access_log: Option<AccessLog>,
     pub merge_slashes: bool,
     pub escaped_slashes: EscapedSlashes,
@@ -23,6 +24,13 @@ pub enum IpFamily {
     V6,
     /// Listens on both, and prefers IPv4 towards backends.
     Dual,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TableLayout {
+    #[default]
+    Shared,
+    PerHost,
 }
 
 /// A declared port and the address that Envoy binds for it.

@@ -14,7 +14,7 @@ mod selector;
 mod server_address;
 
 pub use backend::{Backend, Discovery, Port};
-pub use fleet::{AccessLog, EscapedSlashes, FleetSettings, IpFamily, Listening};
+pub use fleet::{AccessLog, EscapedSlashes, FleetSettings, IpFamily, Listening, TableLayout};
 pub use host::{DnsName, Host};
 pub use log_format::LogFormat;
 pub use matching::{Method, PathMatch, Token};

@@ -12,18 +12,20 @@ pub const REGEX_SIZE_LIMIT: u32 = 100_000;
 
 const XDS_CLUSTER: &str = "xds_cluster";
 
-/// Stats of each cluster would make every flush, and so the worst request, grow with the fleet.
-const KEPT_STAT_PREFIXES: [&str; 8] = [
+/// Stats of each cluster or host would make every flush, and so the worst request, grow with the fleet.
+const KEPT_STAT_PREFIXES: [&str; 10] = [
     "server.",
     "control_plane.",
     "cluster_manager.",
     "listener_manager.",
     "listener.",
-    "http.",
     "runtime.",
     "cluster.xds_cluster.",
+    "http.http.downstream_",
+    "http.http.rds.local_route.",
+    "http.http.scoped_rds.",
 ];
-const KEPT_STAT_SUFFIXES: [&str; 2] = [".update_success", ".update_rejected"];
+const KEPT_STAT_SUFFIXES: [&str; 1] = [".update_rejected"];
 
 pub struct Bootstrap {
     pub fleet: FleetId,

@@ -13,7 +13,7 @@ use envoy_types::pb::envoy::config::{
 use prost::Message;
 
 use super::{address, ads, duration, socket_address};
-use crate::model::{Discovery, IpFamily};
+use crate::model::{Backend, Discovery, DnsName, IpFamily};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -47,6 +47,17 @@ pub fn cluster(name: &str, discovery: &Discovery, family: IpFamily) -> Vec<u8> {
         },
     };
     cluster.encode_to_vec()
+}
+
+/// The cluster that we served under this name.
+pub fn cluster_from_name(name: &str, uses_eds: bool, family: IpFamily) -> Option<Vec<u8>> {
+    let (host, port) = Backend::target_of_cluster(name)?;
+    let discovery = match host.parse() {
+        _ if uses_eds => Discovery::Endpoints(Vec::new()),
+        Ok(address) => Discovery::Fixed(SocketAddr::new(address, port.get())),
+        Err(_) => Discovery::Dns(host.parse::<DnsName>().ok()?.to_string(), port),
+    };
+    Some(cluster(name, &discovery, family))
 }
 
 pub fn endpoints(cluster: &str, addresses: &[SocketAddr]) -> Vec<u8> {

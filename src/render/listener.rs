@@ -18,8 +18,8 @@ use envoy_types::pb::envoy::{
 };
 use prost::Message;
 
-use super::{SHARED_TABLE, access_log::access_log, address, ads, any, cors, duration, flag, socket_address};
-use crate::model::{EscapedSlashes, FleetSettings, IpFamily, Listening, Port};
+use super::{SHARED_TABLE, access_log::access_log, address, ads, any, cors, duration, flag, scopes, socket_address};
+use crate::model::{EscapedSlashes, FleetSettings, IpFamily, Listening, Port, TableLayout};
 
 /// Kusk had one listener, and dashboards know it by that name.
 pub fn listener_name(port: Port) -> String {
@@ -56,20 +56,26 @@ fn connection_manager(settings: &FleetSettings) -> HttpConnectionManager {
         EscapedSlashes::Reject => PathWithEscapedSlashesAction::RejectRequest,
         EscapedSlashes::Unescape => PathWithEscapedSlashesAction::UnescapeAndForward,
     };
+    let (routes, early_mutations, mut filters) = match settings.layout {
+        TableLayout::Shared => {
+            let rds = Rds { config_source: Some(source), route_config_name: SHARED_TABLE.to_owned() };
+            (RouteSpecifier::Rds(rds), Vec::new(), Vec::new())
+        }
+        TableLayout::PerHost => (
+            RouteSpecifier::ScopedRoutes(scopes::scoped_routes(source)),
+            vec![scopes::key_from_authority()],
+            scopes::rerouting_filters().into(),
+        ),
+    };
+    filters.extend([
+        http_filter(cors::FILTER, "envoy.extensions.filters.http.cors.v3.Cors", &Cors::default()),
+        http_filter("envoy.filters.http.router", "envoy.extensions.filters.http.router.v3.Router", &Router::default()),
+    ]);
     HttpConnectionManager {
         stat_prefix: "http".to_owned(),
-        route_specifier: Some(RouteSpecifier::Rds(Rds {
-            config_source: Some(source),
-            route_config_name: SHARED_TABLE.to_owned(),
-        })),
-        http_filters: vec![
-            http_filter(cors::FILTER, "envoy.extensions.filters.http.cors.v3.Cors", &Cors::default()),
-            http_filter(
-                "envoy.filters.http.router",
-                "envoy.extensions.filters.http.router.v3.Router",
-                &Router::default(),
-            ),
-        ],
+        route_specifier: Some(routes),
+        early_header_mutation_extensions: early_mutations,
+        http_filters: filters,
         access_log: settings.access_log.iter().map(access_log).collect(),
         // Clients must not be able to pass for internal ones, whose `x-envoy-*` headers are obeyed.
         use_remote_address: flag(true),
@@ -78,16 +84,13 @@ fn connection_manager(settings: &FleetSettings) -> HttpConnectionManager {
         path_with_escaped_slashes_action: escaped_slashes.into(),
         // Otherwise `a.test.` would get past the routes of `a.test` to those of a wildcard.
         strip_trailing_host_dot: true,
-        upgrade_configs: vec![UpgradeConfig {
-            upgrade_type: "websocket".to_owned(),
-            enabled: flag(false),
-            ..Default::default()
-        }],
+        // Each route says whether it allows it. A request that is routed twice gets this default first.
+        upgrade_configs: vec![UpgradeConfig { upgrade_type: "websocket".to_owned(), ..Default::default() }],
         ..Default::default()
     }
 }
 
-fn http_filter(name: &str, type_name: &str, config: &impl Message) -> HttpFilter {
+pub fn http_filter(name: &str, type_name: &str, config: &impl Message) -> HttpFilter {
     let config_type = Some(http_filter::ConfigType::TypedConfig(any(type_name, config)));
     HttpFilter { name: name.to_owned(), config_type, ..Default::default() }
 }

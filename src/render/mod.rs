@@ -8,8 +8,10 @@ pub mod bootstrap;
 mod cluster;
 mod cors;
 mod listener;
+mod prefix_tree;
 mod route;
 mod route_table;
+pub mod scopes;
 pub mod static_config;
 
 use envoy_types::pb::{
@@ -19,12 +21,15 @@ use envoy_types::pb::{
     },
     google::protobuf::{Any, BoolValue, Duration},
 };
-use prost::Message;
+use prost::{
+    Message,
+    encoding::{WireType, encode_key, encode_varint},
+};
 
-pub use cluster::{cluster, endpoints};
+pub use cluster::{cluster, cluster_from_name, endpoints};
 pub use listener::{listener, listener_name};
 pub use route::path_routes;
-pub use route_table::{SHARED_TABLE, VirtualHost, route_table};
+pub use route_table::{HostRoutes, SHARED_TABLE, route_table};
 
 fn any(type_name: &str, message: &impl Message) -> Any {
     any_of_bytes(type_name, message.encode_to_vec())
@@ -32,6 +37,13 @@ fn any(type_name: &str, message: &impl Message) -> Any {
 
 fn any_of_bytes(type_name: &str, value: Vec<u8>) -> Any {
     Any { type_url: format!("type.googleapis.com/{type_name}"), value }
+}
+
+/// Adds a field that holds a text or an encoded message.
+fn put_field(tag: u32, content: &[u8], message: &mut Vec<u8>) {
+    encode_key(tag, WireType::LengthDelimited, message);
+    encode_varint(content.len() as u64, message);
+    message.extend_from_slice(content);
 }
 
 fn flag(value: bool) -> Option<BoolValue> {

@@ -23,7 +23,7 @@ use envoy_types::pb::{
 };
 use prost::Message;
 
-use super::{bootstrap::REGEX_SIZE_LIMIT, cors, duration, flag};
+use super::{bootstrap::REGEX_SIZE_LIMIT, cors, duration, flag, scopes};
 use crate::model::{
     Action, Forward, Method, PathMatch, Redirect, RedirectPath, RedirectStatus, Regex, Rewrite, Rule, Scheme,
 };
@@ -44,6 +44,14 @@ pub fn path_routes(rules: &[Rule]) -> Vec<u8> {
         routes.extend(with_cors().next().map(|rule| other_options(rule, rules)));
     }
     VirtualHost { routes, ..Default::default() }.encode_to_vec()
+}
+
+/// A part of a virtual host that answers 404 to everything.
+pub fn not_found() -> Vec<u8> {
+    let action = route::Action::DirectResponse(DirectResponseAction { status: 404, ..Default::default() });
+    let everything = Rule { path: PathMatch::everything(), method: Method::Any, action: Action::Closed };
+    let route = Route { name: "not-found".to_owned(), action: Some(action), ..route(&everything, "", Vec::new()) };
+    VirtualHost { routes: vec![route], ..Default::default() }.encode_to_vec()
 }
 
 /// OPTIONS requests, but for the preflights that an answer from `rule` would wrongly allow: those
@@ -87,6 +95,7 @@ fn route(rule: &Rule, method: &str, headers: Vec<HeaderMatcher>) -> Route {
         name: format!("{}-{method}", rule.path.as_str()),
         r#match: Some(RouteMatch { path_specifier: Some(path), headers, ..Default::default() }),
         action: Some(action),
+        metadata: rule.forward().is_none_or(|forward| forward.websocket).then(scopes::websocket_mark),
         // One entry at most, so its order is fixed.
         typed_per_filter_config: rule
             .cors()
@@ -127,14 +136,15 @@ fn route_action(forward: &Forward) -> RouteAction {
         num_retries: Some(UInt32Value { value: forward.retries.into() }),
         ..Default::default()
     });
-    let websocket = UpgradeConfig { upgrade_type: "websocket".to_owned(), enabled: flag(true), ..Default::default() };
+    let websocket =
+        UpgradeConfig { upgrade_type: "websocket".to_owned(), enabled: flag(forward.websocket), ..Default::default() };
     RouteAction {
         cluster_specifier: Some(ClusterSpecifier::Cluster(forward.backend.cluster_name())),
         regex_rewrite: forward.rewrite.as_ref().map(substitution),
         timeout: forward.request_timeout.map(duration),
         idle_timeout: forward.idle_timeout.map(duration),
         retry_policy,
-        upgrade_configs: forward.websocket.then_some(websocket).into_iter().collect(),
+        upgrade_configs: vec![websocket],
         ..Default::default()
     }
 }

@@ -1,13 +1,11 @@
 //! Route tables, put together from routes that are already encoded.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use envoy_types::pb::envoy::config::route::v3::{self as envoy, RouteConfiguration};
-use prost::{
-    Message,
-    encoding::{WireType, encode_key, encode_varint},
-};
+use prost::Message;
 
+use super::{prefix_tree, put_field, route::not_found, scopes};
 use crate::model::{Host, PathMatch};
 
 pub const SHARED_TABLE: &str = "local_route";
@@ -15,40 +13,63 @@ pub const SHARED_TABLE: &str = "local_route";
 const VIRTUAL_HOSTS_FIELD: u32 = 2;
 
 /// One host's encoded routes, in matching order.
-pub struct VirtualHost {
-    head: Box<[u8]>,
-    paths: BTreeMap<PathMatch, Box<[u8]>>,
-    len: usize,
-}
+#[derive(Default)]
+pub struct HostRoutes(BTreeMap<PathMatch, Box<[u8]>>);
 
-impl VirtualHost {
-    pub fn new(host: &Host) -> Self {
-        let head = envoy::VirtualHost { name: host.to_string(), domains: vec![host.to_string()], ..Default::default() };
-        Self { len: head.encoded_len(), head: head.encode_to_vec().into(), paths: BTreeMap::new() }
-    }
-
+impl HostRoutes {
     pub fn is_empty(&self) -> bool {
-        self.paths.is_empty()
+        self.0.is_empty()
     }
 
     /// `routes` comes from [`super::path_routes`]; an empty one removes the path.
     pub fn set(&mut self, path: PathMatch, routes: Vec<u8>) {
-        self.len += routes.len();
-        let old = if routes.is_empty() { self.paths.remove(&path) } else { self.paths.insert(path, routes.into()) };
-        self.len -= old.map_or(0, |old| old.len());
+        if routes.is_empty() {
+            self.0.remove(&path)
+        } else {
+            self.0.insert(path, routes.into())
+        };
+    }
+
+    /// A part of a table that holds several hosts.
+    pub fn virtual_host(&self, host: &Host) -> Vec<u8> {
+        self.virtual_host_ending_in(host, &[])
+    }
+
+    /// A table for this host alone. It answers 404 itself, or a miss would go on to the wildcards.
+    pub fn own_table(&self, host: &Host) -> Vec<u8> {
+        static NOT_FOUND: LazyLock<Vec<u8>> = LazyLock::new(not_found);
+        static WITHOUT_REROUTING: LazyLock<Vec<u8>> = LazyLock::new(scopes::without_rerouting);
+        let parts = [&WITHOUT_REROUTING[..], &self.virtual_host_ending_in(host, &NOT_FOUND)];
+        route_table(&scopes::table_name(host), parts.into_iter())
+    }
+
+    fn virtual_host_ending_in(&self, host: &Host, last: &[u8]) -> Vec<u8> {
+        let head = envoy::VirtualHost { name: host.to_string(), domains: vec![host.to_string()], ..Default::default() };
+        let mut content = head.encode_to_vec();
+        match prefix_tree::matcher(self.0.iter().map(|(path, routes)| (path, &**routes)), last) {
+            Some(tree) => content.extend(tree),
+            None => self
+                .0
+                .values()
+                .map(|routes| &**routes)
+                .chain([last])
+                .for_each(|routes| content.extend_from_slice(routes)),
+        }
+        let mut part = Vec::with_capacity(content.len() + 8);
+        put_field(VIRTUAL_HOSTS_FIELD, &content, &mut part);
+        part
     }
 }
 
-pub fn route_table<'a>(name: &str, hosts: impl Iterator<Item = &'a VirtualHost> + Clone) -> Vec<u8> {
-    let head = RouteConfiguration { name: name.to_owned(), ignore_port_in_host_matching: true, ..Default::default() };
-    let framed = |host: &VirtualHost| 1 + prost::length_delimiter_len(host.len) + host.len;
-    let mut table = Vec::with_capacity(head.encoded_len() + hosts.clone().map(framed).sum::<usize>());
+pub fn route_table<'a>(name: &str, parts: impl Iterator<Item = &'a [u8]> + Clone) -> Vec<u8> {
+    let head = RouteConfiguration {
+        name: name.to_owned(),
+        ignore_port_in_host_matching: true,
+        request_headers_to_remove: vec![scopes::KEY_HEADER.to_owned()],
+        ..Default::default()
+    };
+    let mut table = Vec::with_capacity(head.encoded_len() + parts.clone().map(<[u8]>::len).sum::<usize>());
     table.extend(head.encode_to_vec());
-    for host in hosts {
-        encode_key(VIRTUAL_HOSTS_FIELD, WireType::LengthDelimited, &mut table);
-        encode_varint(host.len as u64, &mut table);
-        table.extend_from_slice(&host.head);
-        host.paths.values().for_each(|routes| table.extend_from_slice(routes));
-    }
+    parts.for_each(|part| table.extend_from_slice(part));
     table
 }

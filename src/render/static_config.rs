@@ -18,6 +18,11 @@ pub fn static_config(snapshot: &Snapshot) -> anyhow::Result<Value> {
         if let Some(rds) = manager.remove("rds") {
             manager.insert("route_config".to_owned(), decoder.named(ResourceType::Routes, &rds["route_config_name"])?);
         }
+        if let Some(scoped) = manager.get_mut("scoped_routes").and_then(Value::as_object_mut) {
+            scoped.retain(|field, _| field != "scoped_rds" && field != "rds_config_source");
+            let list = json!({"scoped_route_configurations": decoder.scopes_with_their_tables()?});
+            scoped.insert("scoped_route_configurations_list".to_owned(), list);
+        }
     }
     let mut clusters = decoder.all(ResourceType::Cluster)?;
     for cluster in &mut clusters {
@@ -40,6 +45,14 @@ struct Decoder<'a> {
 impl Decoder<'_> {
     fn all(&self, kind: ResourceType) -> anyhow::Result<Vec<Value>> {
         self.snapshot[kind].iter().map(|(_, resource)| self.decode(kind, resource)).collect()
+    }
+
+    fn scopes_with_their_tables(&self) -> anyhow::Result<Vec<Value>> {
+        let inline = |scope: Value| {
+            let table = self.named(ResourceType::Routes, &scope["route_configuration_name"])?;
+            Ok(json!({"name": scope["name"], "key": scope["key"], "route_configuration": table}))
+        };
+        self.all(ResourceType::Scopes)?.into_iter().map(inline).collect()
     }
 
     fn named(&self, kind: ResourceType, name: &Value) -> anyhow::Result<Value> {

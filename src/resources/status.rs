@@ -29,6 +29,8 @@ pub struct FleetStatus {
     pub connected_envoys: u32,
     /// Of those, the ones that have acknowledged its current listeners, routes and clusters.
     pub synced_envoys: u32,
+    /// Advice about its settings, if there is any.
+    pub hint: Option<String>,
     /// `Accepted`, `Deployed` and `Programmed`.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

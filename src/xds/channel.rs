@@ -69,6 +69,10 @@ pub struct Channel {
     unanswered: VecDeque<Sent>,
     last_nonce: Option<u64>,
     rejected: BTreeSet<ResourceName>,
+    /// Added, and not yet accepted in any form.
+    untried: BTreeSet<ResourceName>,
+    /// Tables that the client will ask for once it has their scope or listener.
+    unrequested: BTreeSet<ResourceName>,
     progress: Progress,
 }
 
@@ -85,6 +89,8 @@ impl Channel {
             unanswered: VecDeque::new(),
             last_nonce: None,
             rejected: BTreeSet::new(),
+            untried: BTreeSet::new(),
+            unrequested: BTreeSet::new(),
             progress: Progress::default(),
         }
     }
@@ -93,8 +99,37 @@ impl Channel {
         self.subscription.as_ref().map(|_| &self.progress)
     }
 
-    pub fn subscribed_names(&self) -> usize {
-        self.subscription.as_ref().map_or(0, |subscription| subscription.names().len())
+    /// How many names the client makes us hold.
+    pub fn load(&self) -> usize {
+        self.owed.len() + self.subscription.as_ref().map_or(0, |subscription| subscription.names().len())
+    }
+
+    pub fn subscribed_names(&self) -> impl Iterator<Item = &ResourceName> {
+        self.subscription.iter().flat_map(Subscription::names)
+    }
+
+    pub fn current(&self) -> &ResourceSet {
+        &self.current
+    }
+
+    /// Whether the client has asked for all that there is, and accepted it.
+    pub fn is_complete(&self) -> bool {
+        let has_asked = if self.is_subscribed() { self.unrequested.is_empty() } else { self.current.len() == 0 };
+        has_asked && self.is_quiet() && !self.is_rejected()
+    }
+
+    /// Learns which resources a returning client holds. Those that we lack are rebuilt, and listed
+    /// until they are retired.
+    pub fn adopt(&mut self, held: &BTreeMap<ResourceName, impl Fn() -> Option<Resource>>) {
+        self.untried =
+            self.current.iter().map(|(name, _)| name).filter(|name| !held.contains_key(*name)).cloned().collect();
+        for (name, rebuild) in held {
+            if !self.offers(name)
+                && let Some(resource) = rebuild()
+            {
+                self.kept.insert(name.clone(), Kept { resource: Some(resource), removed_in: 0 });
+            }
+        }
     }
 
     pub fn is_subscribed(&self) -> bool {
@@ -131,13 +166,12 @@ impl Channel {
     }
 
     pub fn offers(&self, name: &str) -> bool {
-        self.current.contains(name) || self.kept.contains_key(name)
+        self.lookup(name).is_some()
     }
 
     /// Whether each response must list all that exists, so that leaving a resource out deletes it.
     fn sends_everything(&self) -> bool {
-        self.protocol == Protocol::StateOfTheWorld
-            && matches!(self.kind, ResourceType::Cluster | ResourceType::Listener)
+        self.protocol == Protocol::StateOfTheWorld && self.kind.is_listed_whole()
     }
 
     fn defers_removal(&self) -> bool {
@@ -170,17 +204,42 @@ impl Channel {
         for change in older.changes_to(newer) {
             match change {
                 Change::Added(name, resource) => {
-                    if self.kept.remove(name).and_then(|kept| kept.resource).as_ref() != Some(resource) {
+                    if self.kind == ResourceType::Routes && self.subscription.as_ref().is_some_and(|it| !it.wants(name))
+                    {
+                        self.unrequested.insert(name.clone());
+                    }
+                    let kept = self.kept.remove(name);
+                    if kept.is_none()
+                        && self.opening.is_none()
+                        && self.subscription.as_ref().is_some_and(|it| it.is_wildcard())
+                    {
+                        self.untried.insert(name.clone());
+                    }
+                    if kept.and_then(|kept| kept.resource).as_ref() != Some(resource) {
                         self.owe(name, Debt::Content);
                     }
                 }
                 Change::Updated(name) => self.owe(name, Debt::Content),
-                // Nothing can be using what the client refused.
-                Change::Removed(name, resource) if self.defers_removal() && !self.rejected.contains(name) => {
+                Change::Removed(name, resource) if self.defers_removal() => {
                     self.kept.insert(name.clone(), Kept { resource: Some(resource.clone()), removed_in: step });
                 }
-                Change::Removed(name, _) => self.owe(name, Debt::Removal),
+                Change::Removed(name, _) => {
+                    self.unrequested.remove(name);
+                    self.owe(name, Debt::Removal);
+                }
             }
+        }
+        self.drop_refused();
+    }
+
+    /// Nothing can be using what the client never accepted, and keeping it could spoil every response.
+    fn drop_refused(&mut self) {
+        let refused: Vec<_> =
+            self.rejected.intersection(&self.untried).filter(|name| self.kept.contains_key(*name)).cloned().collect();
+        for name in refused {
+            self.kept.remove(&name);
+            self.untried.remove(&name);
+            self.owe(&name, Debt::Removal);
         }
     }
 
@@ -188,6 +247,7 @@ impl Channel {
     pub fn retire(&mut self, step: u64) {
         let retired: Vec<_> = self.kept.extract_if(.., |_, kept| kept.removed_in <= step).collect();
         for (name, kept) in retired {
+            self.untried.remove(&name);
             // A state-of-the-world client may have been waiting for it all along.
             let was_never_answered = kept.resource.is_none() && self.protocol == Protocol::StateOfTheWorld;
             self.owe(&name, if was_never_answered { Debt::Content } else { Debt::Removal });
@@ -231,6 +291,7 @@ impl Channel {
             if self.kept.get(&name).is_some_and(|kept| kept.resource.is_none()) {
                 self.kept.remove(&name);
             }
+            self.unrequested.remove(&name);
             self.owed.insert(name, Debt::Content);
         }
     }
@@ -251,16 +312,20 @@ impl Channel {
         let version = self.unanswered[position].version;
         let names: Vec<_> = self.unanswered.drain(..=position).flat_map(|sent| sent.names).collect();
         if let Some(error) = error {
-            self.rejected.extend(names.iter().filter(|name| self.current.contains(name)).cloned());
+            self.rejected.extend(names.iter().cloned());
             self.progress.rejected = Some((version, printable(&error, MAX_ERROR_CHARS).into()));
+            self.drop_refused();
             return names;
         }
         self.progress.acked = Some(version);
         if self.sends_everything() {
-            self.rejected.clear();
+            std::mem::take(&mut self.rejected).iter().for_each(|name| _ = self.untried.remove(name));
         }
         for name in &names {
             self.rejected.remove(name);
+            if self.offers(name) {
+                self.untried.remove(name);
+            }
         }
         if self.rejected.is_empty() {
             self.progress.rejected = None;
@@ -277,6 +342,10 @@ impl Channel {
             names.extend(offered.cloned());
             names.extend(held.keys().map(|name| ResourceName::from(name.as_str())));
         }
+        if self.kind == ResourceType::Routes {
+            self.unrequested =
+                self.current.iter().map(|(name, _)| name).filter(|name| !names.contains(*name)).cloned().collect();
+        }
         self.owed.clear();
         for name in names {
             let its_version = held.get(&*name);
@@ -287,10 +356,19 @@ impl Channel {
             match self.lookup(&name) {
                 Some(ours)
                     if !may_be_warming && its_version.and_then(|it| Version::parse(it)) == Some(ours.version) => {}
-                None if may_hold_it && self.defers_removal() => {
+                // A scope must go before its clusters do, unless only a draining listener has it.
+                None if may_hold_it
+                    && self.defers_removal()
+                    && (self.kind != ResourceType::Scopes || self.current.len() == 0) =>
+                {
                     self.kept.insert(name, Kept { resource: None, removed_in: 0 });
                 }
-                _ => _ = self.owed.insert(name, Debt::Content),
+                ours => {
+                    let is_new =
+                        ours.is_some() && its_version.is_none() && (self.protocol == Protocol::Delta || !is_resuming);
+                    self.untried.extend((is_new && self.defers_removal()).then(|| name.clone()));
+                    self.owed.insert(name, Debt::Content);
+                }
             }
         }
     }
@@ -314,6 +392,7 @@ impl Channel {
             kind: self.kind,
             nonce,
             version: self.current.version(),
+            note: String::new(),
             resources: Vec::new(),
             removed: Vec::new(),
         };

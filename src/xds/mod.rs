@@ -4,9 +4,12 @@
 mod channel;
 mod hub;
 mod registry;
+mod revival;
 mod service;
 mod session;
 mod subscription;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use hub::Hub;

@@ -7,7 +7,10 @@ use std::{
 };
 
 use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DiscoveryRequest};
-use tokio::{sync::mpsc, time};
+use tokio::{
+    sync::{Semaphore, mpsc},
+    time,
+};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Status, Streaming};
@@ -30,7 +33,8 @@ mod generated {
 }
 
 const MAX_REQUEST_BYTES: usize = 32 << 20;
-const MAX_SUBSCRIBED_NAMES: usize = 500_000;
+const MAX_NAMES: usize = 400_000;
+const MAX_NAME_LEN: usize = 512;
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// Enough for one response of each type to leave in one write. A stalled client holds no more.
 const QUEUED_RESPONSES: usize = 4;
@@ -39,6 +43,8 @@ const QUEUED_RESPONSES: usize = 4;
 pub struct Discovery {
     pub hub: Arc<Hub>,
     pub registry: Arc<Registry>,
+    /// One for each stream that may yet open.
+    pub places: Arc<Semaphore>,
     /// What the Envoys of a deleted fleet are left with.
     pub farewell: Arc<Snapshot>,
     pub shutdown: CancellationToken,
@@ -67,10 +73,16 @@ impl Discovery {
     }
 
     fn open<R: WireRequest>(&self, request: tonic::Request<Streaming<R>>) -> Reply<R::Response> {
+        let is_full = |_| {
+            let message = "a stream is refused: this replica has as many as --max-streams allows";
+            warn!("{message}");
+            Status::resource_exhausted(message)
+        };
+        let place = self.places.clone().try_acquire_owned().map_err(is_full)?;
         let (responses, receiver) = mpsc::channel(QUEUED_RESPONSES);
         let discovery = self.clone();
         tokio::spawn(async move {
-            let peer = request.remote_addr();
+            let (peer, _place) = (request.remote_addr(), place);
             let outcome = tokio::select! {
                 outcome = discovery.serve(peer, request.into_inner(), &responses) => outcome,
                 () = responses.closed() => Ok(()),
@@ -167,11 +179,12 @@ impl Stream<'_> {
         if request.error.is_some() {
             self.registration.count_nack(request.kind);
         }
+        if request.interest.longest_name() > MAX_NAME_LEN {
+            return Err(Status::invalid_argument(format!("a resource's name may have {MAX_NAME_LEN} bytes at most")));
+        }
         self.session.receive(request);
-        if self.session.subscribed_names() > MAX_SUBSCRIBED_NAMES {
-            return Err(Status::resource_exhausted(format!(
-                "a stream may subscribe to {MAX_SUBSCRIBED_NAMES} names at most"
-            )));
+        if self.session.load() > MAX_NAMES {
+            return Err(Status::resource_exhausted(format!("a stream may hold {MAX_NAMES} names at most")));
         }
         Ok(())
     }

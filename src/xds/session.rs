@@ -4,7 +4,7 @@
 //! Clusters and listeners that are no longer needed go last, once no request can still be on its way to them.
 
 use std::{
-    collections::{HashSet, VecDeque},
+    collections::{HashMap, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -12,12 +12,14 @@ use std::{
 use super::{
     channel::{Channel, Progress},
     registry::SyncState,
-    wire::{Protocol, Request, Response},
+    revival,
+    wire::{Interest, Protocol, Request, Response},
 };
+use crate::render::cluster_from_name;
 use crate::snapshot::{
     ResourceName,
-    ResourceType::{self, Cluster, Endpoints, Listener, Routes},
-    Snapshot, Version,
+    ResourceType::{self, Cluster, Endpoints, Listener, Routes, Scopes},
+    Snapshot, Version, WILDCARD_TABLE,
 };
 
 /// One slow cluster holds back every CDS ACK, and must not hold back every route for long.
@@ -28,11 +30,12 @@ const ROUTES_PATIENCE: Duration = Duration::from_secs(1);
 const RESUMING_PATIENCE: Duration = Duration::from_millis(500);
 /// An RDS ACK comes from Envoy's main thread. Its workers, and requests already routed, lag behind.
 pub const REMOVAL_GRACE: Duration = Duration::from_secs(2);
+/// Envoy's default time for draining a listener.
 const MAX_REMOVAL_GRACE: Duration = Duration::from_secs(600);
 /// Removals that fall due this close together are sent as one.
 const REMOVAL_BATCH: Duration = Duration::from_millis(250);
 
-const ROUTING_TYPES: [ResourceType; 2] = [Listener, Routes];
+const ROUTING_TYPES: [ResourceType; 3] = [Listener, Routes, Scopes];
 
 /// A snapshot, numbered in the order in which this stream saw them.
 #[derive(Clone)]
@@ -45,7 +48,8 @@ struct Step {
 struct Warming {
     step: Step,
     since: Instant,
-    awaited: HashSet<(ResourceType, ResourceName)>,
+    /// Each with the nonce from which an answer counts; an earlier one may be to its removal.
+    awaited: HashMap<(ResourceType, ResourceName), u64>,
 }
 
 /// What the registry shows of a stream.
@@ -58,6 +62,7 @@ pub struct Report {
 }
 
 pub struct Session {
+    protocol: Protocol,
     channels: [Channel; ResourceType::ALL.len()],
     nonce: u64,
     latest: Option<Step>,
@@ -69,6 +74,10 @@ pub struct Session {
     released: Option<(Step, Instant)>,
     /// The client came with routes, which must not change until their new clusters are warm.
     holds_first_routes: bool,
+    /// The CDS version that a returning state-of-the-world client holds, until we have acted on it.
+    held_clusters: Option<String>,
+    /// The wildcard table and the removal of scopes wait until the new scopes serve.
+    awaits_scopes: bool,
     applied: Option<Version>,
     removal_is_unscheduled: bool,
     retry_window: Duration,
@@ -78,6 +87,9 @@ pub struct Session {
 impl Session {
     pub fn new(protocol: Protocol) -> Self {
         Self {
+            protocol,
+            held_clusters: None,
+            awaits_scopes: false,
             channels: ResourceType::ALL.map(|kind| Channel::new(kind, protocol)),
             nonce: 0,
             latest: None,
@@ -112,11 +124,18 @@ impl Session {
     }
 
     pub fn receive(&mut self, request: Request) {
-        let kind = request.kind;
+        let (kind, nonce) = (request.kind, request.nonce);
         let clusters_were_requested = self.channel(Cluster).is_subscribed();
+        if let (Cluster, false, Interest::World { held, .. }) = (kind, clusters_were_requested, &request.interest) {
+            self.held_clusters = Some(held.clone()).filter(|held| !held.is_empty());
+        }
         let answered = self.channel_mut(kind).receive(request, clusters_were_requested);
         if let Some(warming) = &mut self.warming {
-            answered.into_iter().for_each(|name| _ = warming.awaited.remove(&(kind, name)));
+            for key in answered.into_iter().map(|name| (kind, name)) {
+                if warming.awaited.get(&key).is_some_and(|from| Some(*from) <= nonce) {
+                    warming.awaited.remove(&key);
+                }
+            }
         }
         if self.channel(kind).is_resuming() {
             self.holds_first_routes |= self.released.is_none();
@@ -124,8 +143,9 @@ impl Session {
         }
     }
 
-    pub fn subscribed_names(&self) -> usize {
-        self.channels.iter().map(Channel::subscribed_names).sum()
+    /// How many names the client makes us hold.
+    pub fn load(&self) -> usize {
+        self.channels.iter().map(Channel::load).sum()
     }
 
     /// Call it until it gives `None`, after every request, snapshot and deadline.
@@ -140,24 +160,62 @@ impl Session {
                 return Some(response);
             }
             self.note_applied();
-            if !(self.release(now) || self.remove_old(now) || self.begin(&latest, now)) {
+            if !(self.revive(now)
+                || self.release(now)
+                || self.finish_scopes(now)
+                || self.remove_old(now)
+                || self.begin(&latest, now))
+            {
                 return None;
             }
         }
     }
 
     fn respond(&mut self, kind: ResourceType) -> Option<Response> {
-        let is_held = self.holds_first_routes && ROUTING_TYPES.contains(&kind);
+        let is_held = if kind == Cluster {
+            self.held_clusters.is_some()
+        } else {
+            self.holds_first_routes && ROUTING_TYPES.contains(&kind)
+        };
         if self.clusters_step == 0 || is_held {
             return None;
         }
-        let (response, names) = self.channels[kind as usize].respond(self.nonce + 1)?;
+        let (mut response, names) = self.channels[kind as usize].respond(self.nonce + 1)?;
         self.nonce += 1;
         if kind == Cluster {
             let names = names.to_vec();
             self.await_clusters(names);
+            if self.protocol == Protocol::StateOfTheWorld {
+                let endpoints = self.channel(Endpoints);
+                let without_eds =
+                    response.resources.iter().map(|(name, _)| &**name).filter(|name| !endpoints.offers(name));
+                response.note = revival::note(without_eds);
+            }
         }
         Some(response)
+    }
+
+    /// When we know all that we will about a returning client's clusters.
+    fn revive_at(&self) -> Option<Instant> {
+        let (version, _) = revival::read(self.held_clusters.as_ref()?);
+        let since =
+            self.warming.as_ref().map(|warming| warming.since).or(self.released.as_ref().map(|(_, since)| *since))?;
+        let is_known =
+            version == Some(self.channel(Cluster).current().version()) || self.channel(Endpoints).is_subscribed();
+        Some(if is_known { since } else { since + RESUMING_PATIENCE })
+    }
+
+    fn revive(&mut self, now: Instant) -> bool {
+        let is_due = self.revive_at().is_some_and(|at| at <= now);
+        let (Some(held), Some(latest)) = (self.held_clusters.take_if(|_| is_due), &self.latest) else { return false };
+        let family = latest.snapshot.ip_family;
+        let with_eds = self.channel(Endpoints).subscribed_names().map(|name| (name.clone(), true));
+        let names = revival::read(&held).1.map(|name| (ResourceName::from(name), false)).chain(with_eds);
+        let rebuilders = names
+            .map(|(name, uses_eds)| (name.clone(), move || Some(cluster_from_name(&name, uses_eds, family)?.into())))
+            .collect();
+        self.channel_mut(Cluster).adopt(&rebuilders);
+        true
     }
 
     fn await_clusters(&mut self, mut names: Vec<ResourceName>) {
@@ -169,8 +227,8 @@ impl Session {
                 self.channel_mut(Endpoints).resend(&name);
             }
             if let Some(warming) = &mut self.warming {
-                warming.awaited.extend(has_endpoints.then(|| (Endpoints, name.clone())));
-                warming.awaited.insert((Cluster, name));
+                warming.awaited.extend(has_endpoints.then(|| ((Endpoints, name.clone()), self.nonce)));
+                warming.awaited.insert((Cluster, name), self.nonce);
             }
         }
     }
@@ -183,6 +241,7 @@ impl Session {
         match (&self.warming, &self.released) {
             (Some(_), None) if !self.holds_first_routes => Some(now),
             (Some(_), _) => self.is_blocked().then_some(now),
+            (None, _) if self.awaits_scopes => None,
             (None, Some((_, since))) if !self.routing().all(Channel::is_quiet) => Some(*since + ROUTES_PATIENCE),
             _ => Some(now),
         }
@@ -207,8 +266,34 @@ impl Session {
         true
     }
 
-    fn offer_routes(&mut self, step: &Step) {
-        ROUTING_TYPES.into_iter().for_each(|kind| self.channel_mut(kind).follow(&step.snapshot[kind], step.number));
+    /// A route may be moving between a wildcard and a scope. So new scopes come first, then the
+    /// wildcard table, and old scopes go last.
+    fn offer_routes(&mut self, Step { snapshot, number }: &Step) {
+        let mut tables = snapshot[Routes].clone();
+        let old_wildcards = self.channel(Routes).current().get(WILDCARD_TABLE).map(|(_, table)| table.clone());
+        if self.channel(Scopes).current().version() != snapshot[Scopes].version() && tables.contains(WILDCARD_TABLE) {
+            old_wildcards.into_iter().for_each(|table| tables.put(WILDCARD_TABLE, table));
+        }
+        self.awaits_scopes = tables.version() != snapshot[Routes].version();
+        for (kind, set) in [(Listener, &snapshot[Listener]), (Routes, &tables), (Scopes, &snapshot[Scopes])] {
+            self.channel_mut(kind).follow(set, *number);
+        }
+        let has_left_scopes = snapshot[Scopes].len() == 0 && snapshot[Listener].len() > 0;
+        if !self.awaits_scopes && !has_left_scopes {
+            self.channel_mut(Scopes).retire(*number);
+        }
+    }
+
+    fn finish_scopes_at(&self) -> Option<Instant> {
+        let (_, since) = self.released.as_ref().filter(|_| self.awaits_scopes)?;
+        Some(if self.routing().all(Channel::is_complete) { *since } else { *since + WARMING_PATIENCE })
+    }
+
+    fn finish_scopes(&mut self, now: Instant) -> bool {
+        let is_due = self.finish_scopes_at().is_some_and(|at| at <= now);
+        let Some((step, _)) = self.released.clone().filter(|_| is_due) else { return false };
+        self.offer_routes(&step);
+        true
     }
 
     /// Whether the new routes would leave a working cluster for one that the client rejected.
@@ -239,7 +324,10 @@ impl Session {
         let Some(Warming { step, .. }) = self.warming.take_if(|_| is_due) else { return false };
         self.offer_routes(&step);
         let outgoing = self.released.as_ref().map_or(&step, |(released, _)| released);
-        self.retry_window = self.retry_window.max(outgoing.snapshot.retry_window);
+        // After a change of layout, connections that are still draining go on using the old tables.
+        let [had_scopes, has_scopes] = [outgoing, &step].map(|it| it.snapshot[Scopes].len() > 0);
+        let in_use_for = if had_scopes == has_scopes { outgoing.snapshot.retry_window } else { MAX_REMOVAL_GRACE };
+        self.retry_window = self.retry_window.max(if self.fleet_exists { in_use_for } else { Duration::ZERO });
         self.released = Some((step, now));
         self.holds_first_routes = false;
         self.removal_is_unscheduled = true;
@@ -247,9 +335,9 @@ impl Session {
     }
 
     fn note_applied(&mut self) {
-        let is_accepted = |channel: &Channel| channel.is_subscribed() && channel.is_quiet() && !channel.is_rejected();
         if let Some((released, _)) = &self.released
-            && self.routing().all(is_accepted)
+            && !self.awaits_scopes
+            && self.routing().all(Channel::is_complete)
             && !self.channel(Cluster).rejected_names().any(|name| released.snapshot[Cluster].contains(name))
         {
             self.applied = Some(released.snapshot.routing_version());
@@ -259,7 +347,7 @@ impl Session {
     fn remove_old(&mut self, now: Instant) -> bool {
         let Some(step) = self.released.as_ref().map(|(released, _)| released.number) else { return false };
         let is_rejected = self.routing().any(Channel::is_rejected);
-        if self.removal_is_unscheduled && !is_rejected && self.routing().all(Channel::is_quiet) {
+        if self.removal_is_unscheduled && !self.awaits_scopes && !is_rejected && self.routing().all(Channel::is_quiet) {
             self.removal_is_unscheduled = false;
             self.schedule_removal(step, now);
         }
@@ -289,7 +377,16 @@ impl Session {
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
         let has_next = self.latest.as_ref().is_some_and(|latest| latest.number != self.clusters_step);
         let next_change = self.free_at(now).filter(|_| has_next);
-        [self.release_at(), next_change, self.removals.front().map(|(at, _)| *at)].into_iter().flatten().min()
+        [
+            self.revive_at(),
+            self.release_at(),
+            self.finish_scopes_at(),
+            next_change,
+            self.removals.front().map(|(at, _)| *at),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     pub fn report(&self) -> Report {
@@ -301,7 +398,8 @@ impl Session {
             SyncState::Rejected
         } else if is_current
             && self.channels.iter().all(Channel::is_quiet)
-            && self.routing().all(Channel::is_subscribed)
+            && !self.awaits_scopes
+            && self.routing().all(Channel::is_complete)
         {
             SyncState::Synced
         } else {

@@ -23,7 +23,7 @@ pub struct Added {
 
 impl Subscription {
     pub fn new(kind: ResourceType, names_nothing: bool) -> Self {
-        let implied = names_nothing && matches!(kind, ResourceType::Cluster | ResourceType::Listener);
+        let implied = names_nothing && kind.is_listed_whole();
         Self { names: HashSet::new(), wildcard: implied, implied_wildcard: implied }
     }
 

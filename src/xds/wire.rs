@@ -43,11 +43,20 @@ pub enum Interest {
     Delta { subscribe: Vec<String>, unsubscribe: Vec<String>, held: HashMap<String, String> },
 }
 
+impl Interest {
+    pub fn longest_name(&self) -> usize {
+        let (Self::World { names, .. } | Self::Delta { subscribe: names, .. }) = self;
+        names.iter().map(String::len).max().unwrap_or(0)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Response {
     pub kind: ResourceType,
     pub nonce: u64,
     pub version: Version,
+    /// Follows the version, in the state of the world only.
+    pub note: String,
     pub resources: Vec<(ResourceName, Resource)>,
     /// Delta only.
     pub removed: Vec<ResourceName>,
@@ -159,9 +168,9 @@ impl SharedAny {
 }
 
 impl From<Response> for WorldResponse {
-    fn from(Response { kind, nonce, version, resources, .. }: Response) -> Self {
+    fn from(Response { kind, nonce, version, note, resources, .. }: Response) -> Self {
         Self {
-            version_info: version.to_string(),
+            version_info: format!("{version}{note}"),
             resources: resources.into_iter().map(|(_, resource)| SharedAny::new(kind, resource)).collect(),
             type_url: kind.url().to_owned(),
             nonce: nonce.to_string(),
@@ -170,7 +179,7 @@ impl From<Response> for WorldResponse {
 }
 
 impl From<Response> for DeltaResponse {
-    fn from(Response { kind, nonce, version, resources, removed }: Response) -> Self {
+    fn from(Response { kind, nonce, version, resources, removed, .. }: Response) -> Self {
         let wrap = |(name, resource): (ResourceName, Resource)| DeltaResource {
             version: resource.version.to_string(),
             resource: Some(SharedAny::new(kind, resource)),

@@ -143,6 +143,13 @@ fn wrong_usage_exits_with_2() {
 
 #[test]
 fn a_rendered_configuration_serves_without_a_control_plane() {
+    for layout in ["Shared", "PerHost"] {
+        LAYOUT.set(layout);
+        assert_rendered_configuration_serves();
+    }
+}
+
+fn assert_rendered_configuration_serves() {
     let [direct, discovered] = ["direct", "discovered"].map(Backend::start);
     let (port, admin) = (free_port(), free_port());
     let cors = format!("{{route: {{upstream: {}, cors: {{origins: ['*'], max_age: 5}}}}}}", direct.upstream());
@@ -161,7 +168,7 @@ fn a_rendered_configuration_serves_without_a_control_plane() {
         format!("{config}admin: {{address: {{socket_address: {{address: 127.0.0.1, port_value: {admin}}}}}}}\n");
     let envoy = Envoy::from_text(&with_admin, port, admin, 1);
     envoy.await_ready();
-    envoy.assert(&[("123/x", "direct"), ("no/x", "direct"), ("b.test/", "discovered")]);
+    envoy.assert(&[("123/x", "direct"), ("no/x", "direct"), ("B.test/", "discovered")]);
 
     let unknown = offline(&[("a.yaml", CLEAN.as_bytes())], &["render", ".", "--fleet", "egde.default"]).expect(1);
     assert_contains(&unknown.stderr, &["no fleet `egde.default`", "`edge.default`"]);

@@ -2,7 +2,7 @@
 
 use crate::harness::{manifest::*, *};
 
-under_each_protocol!(
+under_each_setup!(
     each_fleet_serves_only_its_own_routes_and_an_ambiguous_one_goes_nowhere,
     selectors_and_domains_place_routes_and_tenants_capture_none,
     a_losing_route_keeps_its_other_paths_and_takes_over_when_the_winner_goes,
@@ -125,7 +125,15 @@ fn a_fleet_listens_on_each_target_port(protocol: Protocol) {
     let ports = format!(
         "[{{port: 80, targetPort: {first}}}, {{port: 443, targetPort: {first}}}, {{port: 81, targetPort: {second}}}]"
     );
-    gate.write("fleet.yaml", document("EnvoyFleet", "edge", "", &format!("spec: {{service: {{ports: {ports}}}}}")));
+    gate.write(
+        "fleet.yaml",
+        document(
+            "EnvoyFleet",
+            "edge",
+            "",
+            &format!("spec: {{routeTables: {}, service: {{ports: {ports}}}}}", LAYOUT.get()),
+        ),
+    );
     eventually(
         "the second port",
         || request("GET", &format!("http://127.0.0.1:{second}/"), &[]).outcome(),

@@ -14,8 +14,8 @@ under_each_protocol!(
     a_wildcard_can_be_left_and_taken_up_again,
     replicas_send_equal_bytes_and_versions,
     a_stream_without_a_fleet_id_is_told_so,
-    no_request_fails_while_a_route_hops_between_new_clusters,
-    a_restart_changes_nothing_in_envoy,
+    streams_that_misbehave_delay_no_other_and_hold_bounded_memory,
+    a_dead_peer_is_dropped_and_makes_room_for_another,
     a_listener_that_envoy_rejects_shows_in_status_and_the_old_one_stays,
 );
 
@@ -205,35 +205,6 @@ fn a_returning_delta_client_gets_only_what_it_lacks_and_in_order() {
     assert_eq!(client.next(CDS).removed, [cluster("a")]);
 }
 
-fn no_request_fails_while_a_route_hops_between_new_clusters(protocol: Protocol) {
-    let backends = ["even", "odd"].map(Backend::start);
-    let hop = |n: usize| {
-        [site_of_service("site", "*", &format!("s{n}")), backed_service(&format!("s{n}"), backends[n % 2].port())]
-            .concat()
-    };
-    let (gate, envoy) = Gate::with_envoy(protocol, &hop(0));
-    let load = Load::start(&envoy, "h/");
-    for n in 1..=20 {
-        gate.write("routes.yaml", hop(n));
-        envoy.expect("h/", ["even", "odd"][n % 2]);
-    }
-    // The one that serves, and the one that leads to us.
-    eventually("the old clusters to go", || envoy.stat("cluster_manager.active_clusters"), |count| *count == 2);
-    load.assert_only(&["even", "odd"]);
-}
-
-fn a_restart_changes_nothing_in_envoy(protocol: Protocol) {
-    let backend = Backend::start("site");
-    let (mut gate, envoy) =
-        Gate::with_envoy(protocol, &[site_of_service("site", "*", "a"), backed_service("a", backend.port())].concat());
-    let applied = || envoy.stat("cluster_(added|modified|removed)|listener_(added|modified|removed)|config_reload$");
-    let (before, load) = (applied(), Load::start(&envoy, "h/"));
-    gate.restart();
-    gate.await_synced(1);
-    load.assert_only(&["site"]);
-    assert_eq!(applied(), before);
-}
-
 fn a_listener_that_envoy_rejects_shows_in_status_and_the_old_one_stays(protocol: Protocol) {
     let (gate, mut envoy) = Gate::with_envoy(protocol, "");
     envoy.may_reject = true;
@@ -248,4 +219,41 @@ fn a_listener_that_envoy_rejects_shows_in_status_and_the_old_one_stays(protocol:
     gate.write("fleet.yaml", fleet("edge", envoy.port, ""));
     gate.await_synced(1);
     assert_eq!(envoy.stat("lds.update_rejected"), 1);
+}
+
+fn streams_that_misbehave_delay_no_other_and_hold_bounded_memory(protocol: Protocol) {
+    let (gate, mut healthy) = start_synced(protocol);
+    let [mut deaf, mut flooding] = [(); 2].map(|()| Client::connect(&gate.xds, "edge.default", protocol));
+    [(CDS, "*"), (EDS, "*"), (RDS, TABLE)].into_iter().for_each(|(type_url, name)| deaf.subscribe(type_url, &[name]));
+    let sent = || gate.metric(r#"fleetgate_xds_responses_total{type="EDS"}"#);
+    let before = sent();
+    for port in 2..60 {
+        (0..100).for_each(|_| flooding.subscribe(LDS, &["*"]));
+        gate.write("a.yaml", backed_service("a", port));
+        healthy.accept(EDS);
+    }
+    // The one that never answers got no more than a stream may leave unanswered.
+    assert!(sent() - before <= 58 + 16, "{}", sent() - before);
+
+    flooding.subscribe(RDS, &[&"x".repeat(513)]);
+    let mut greedy = Client::connect(&gate.xds, "edge.default", protocol);
+    let names: Vec<_> = (0..400_001).map(|n| n.to_string()).collect();
+    greedy.subscribe(EDS, &names.iter().map(String::as_str).collect::<Vec<_>>());
+    assert_contains(greedy.try_next().unwrap_err().message(), &["400000 names"]);
+    gate.await_status("both to be dropped", |status| status["envoys"].as_array().unwrap().len() == 2);
+}
+
+fn a_dead_peer_is_dropped_and_makes_room_for_another(protocol: Protocol) {
+    let port = free_port();
+    let gate = Gate::start_with(
+        &[("fleet.yaml", &fleet("edge", port, ""))],
+        &["--max-streams", "1", "--keepalive-seconds", "1"],
+    );
+    let link = Link::to(gate.xds_port());
+    let mut doomed = Client::connect(&link.address.to_string(), "edge.default", protocol);
+    doomed.fetch(CDS, &[]);
+    let envoy = Envoy::connect(&gate.xds, "edge.default", port, protocol, 1);
+    gate.process.await_line("--max-streams");
+    link.silence();
+    envoy.expect("h/", "404");
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::harness::{manifest::*, *};
 
-under_each_protocol!(
+under_each_setup!(
     paths_and_methods_match_in_the_documented_order,
     the_most_specific_host_wins_and_nothing_falls_through,
     the_newer_shape_takes_every_path_and_standard_method,
@@ -183,6 +183,7 @@ fn websockets_work_only_where_allowed(protocol: Protocol) {
     let (gate, envoy) = Gate::with_envoy(protocol, &[chat, site("site", "*", &backend)].concat());
     assert_eq!(envoy.websocket("h/other").err(), Some(403));
     let mut socket = envoy.websocket("h/chat").unwrap();
+    assert_eq!(envoy.send("GET", "h/chat", &[("connection", "upgrade"), ("upgrade", "other")]).status, 403);
 
     let cors =
         format!("paths: {{/new: {{get: {{route: {{upstream: {}, cors: {{origins: ['*']}}}}}}}}}}", backend.upstream());
@@ -276,6 +277,7 @@ fn endpoints_follow_their_slices(protocol: Protocol) {
     let [old, new] = ["old", "new"].map(Backend::start);
     let documents = [site_of_service("site", "*", "web"), service("web"), slice("web-1", "web", old.address, "")];
     let (gate, envoy) = Gate::with_envoy(protocol, &documents.concat());
+    gate.await_synced(1);
     let load = Load::start(&envoy, "h/");
     let route_updates = envoy.stat("rds.*update_attempt|cds.update_attempt");
 

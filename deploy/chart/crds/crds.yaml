@@ -829,6 +829,9 @@ spec:
                 description: Over all replicas of fleetgate.
                 minimum: 0
                 type: integer
+              hint:
+                description: Advice about its settings, if there is any.
+                type: string
               state:
                 description: "`Deployed` or `Failed`, as in Kusk. The conditions say more."
                 type: string

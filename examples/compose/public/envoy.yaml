@@ -67,8 +67,9 @@ stats_config:
       - prefix: cluster_manager.
       - prefix: listener_manager.
       - prefix: listener.
-      - prefix: http.
       - prefix: runtime.
       - prefix: cluster.xds_cluster.
-      - suffix: .update_success
+      - prefix: http.http.downstream_
+      - prefix: http.http.rds.local_route.
+      - prefix: http.http.scoped_rds.
       - suffix: .update_rejected

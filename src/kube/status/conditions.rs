@@ -80,7 +80,7 @@ impl Facts<'_> {
     }
 
     /// `None` too while the workload of the fleet's current form has not been looked at.
-    pub fn fleet_status(&self, routes: usize, built: Option<&Built>) -> Option<NewStatus> {
+    pub fn fleet_status(&self, (routes, hint): (usize, Option<&str>), built: Option<&Built>) -> Option<NewStatus> {
         let built = built.filter(|built| (&built.uid, built.generation) == (&self.live.uid, self.live.generation))?;
         let old: FleetStatus = self.stored();
         let deployed = built.outcome.as_ref().map(|outcome| match outcome {
@@ -88,7 +88,13 @@ impl Facts<'_> {
             Err(failure) => Judged::fault(DEPLOYED, failure.reason, &failure.message),
         });
         let has_failed = !self.verdict.is_accepted() || deployed.as_ref().is_some_and(|it| !it.holds);
-        let judged = [Some(self.accepted()), deployed, Some(self.programmed(&old.conditions))];
+        let programmed = match &deployed {
+            Some(deployed) if !deployed.holds => {
+                Judged::not_yet("NotDeployed", "the fleet's objects are not as its spec says; see `Deployed`")
+            }
+            _ => self.programmed(&old.conditions),
+        };
+        let judged = [Some(self.accepted()), deployed, Some(programmed)];
         let (conditions, news) = self.merge(&old.conditions, judged.into_iter().flatten().collect());
         let new = FleetStatus {
             state: Some(if has_failed { "Failed" } else { "Deployed" }.to_owned()),
@@ -96,6 +102,7 @@ impl Facts<'_> {
             attached_routes: routes.try_into().unwrap_or(u32::MAX),
             connected_envoys: self.standing.connected,
             synced_envoys: self.standing.synced,
+            hint: hint.map(String::from),
             conditions,
         };
         differing(&old, &new, news)

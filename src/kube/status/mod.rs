@@ -22,11 +22,7 @@ use self::{
     standing::{Standing, summarise},
     write::Write,
 };
-use super::{
-    Context,
-    api::{ApiError, Backoff},
-    store::Store,
-};
+use super::{Context, api::Backoff, store::Store};
 use crate::{
     engine::Engine,
     model::FleetId,
@@ -45,7 +41,7 @@ const DOUBT: Duration = Duration::from_secs(5);
 #[derive(Default)]
 struct Tracker {
     standing: Standing,
-    routes: usize,
+    routes_and_hint: (usize, Option<&'static str>),
     /// Until then, what is `Programmed` stays so.
     doubt_until: Option<Instant>,
     /// Its accepted routes that are not known to be programmed.
@@ -56,17 +52,18 @@ struct Writer<'a> {
     context: &'a Context,
     peers: Peers,
     trackers: HashMap<FleetId, Tracker>,
+    /// Each waits for its own next try, so that one that cannot be written holds up no other.
+    failed: HashMap<Key, (Instant, Backoff)>,
 }
 
 /// Runs until it is dropped.
 pub async fn keep_written(context: &Context) -> anyhow::Result<()> {
     let (sender, mut reports) = mpsc::channel(CONCURRENT_WRITES);
     let writing = async {
-        let mut writer = Writer { context, peers: Peers::default(), trackers: HashMap::new() };
+        let mut writer = Writer { context, peers: Peers::default(), trackers: HashMap::new(), failed: HashMap::new() };
         // Without the other replicas' Envoys, `Programmed` could be a lie.
         writer.peers.note(reports.recv().await, context);
         let mut streams = context.control.registry.changes();
-        let mut backoff = Backoff::default();
         loop {
             time::sleep(BATCH_WINDOW).await;
             streams.mark_unchanged();
@@ -74,21 +71,17 @@ pub async fn keep_written(context: &Context) -> anyhow::Result<()> {
                 writer.peers.note(Some(sighting), context);
             }
             writer.peers.drop_expired(context).await;
-            match writer.pass().await {
-                Some(error) => {
-                    let wait = backoff.next();
-                    if backoff.is_new() {
-                        warn!("cannot write status, and will try again: {error}");
-                    }
-                    time::sleep(wait).await;
-                }
-                None => backoff = Backoff::default(),
-            }
+            writer.pass().await;
             if !context.store.lock().stale_statuses.is_empty() {
                 continue;
             }
-            let deadline =
-                writer.trackers.values().filter_map(|it| it.doubt_until).chain(writer.peers.next_expiry()).min();
+            let deadline = writer
+                .trackers
+                .values()
+                .filter_map(|it| it.doubt_until)
+                .chain(writer.peers.next_expiry())
+                .chain(writer.failed.values().map(|(at, _)| *at))
+                .min();
             tokio::select! {
                 () = context.status_is_due.notified() => {}
                 _ = streams.changed() => {}
@@ -104,18 +97,20 @@ pub async fn keep_written(context: &Context) -> anyhow::Result<()> {
 }
 
 impl Writer<'_> {
-    /// Gives one of the failures, if there were any.
-    async fn pass(&mut self) -> Option<ApiError> {
-        let writes = self.decide();
+    async fn pass(&mut self) {
         let context = self.context;
-        let sending = stream::iter(writes)
-            .map(|write| async move { write.send(context).await.map_err(|error| (write.key, error)) });
-        let outcomes: Vec<_> = sending.buffer_unordered(CONCURRENT_WRITES).collect().await;
-        let (keys, mut errors): (Vec<_>, Vec<_>) = outcomes.into_iter().filter_map(Result::err).unzip();
-        let mut store = context.store.lock();
-        let still_there: Vec<_> = keys.into_iter().filter(|key| store.objects.contains_key(key)).collect();
-        store.stale_statuses.extend(still_there);
-        errors.pop()
+        let mut retried: HashMap<_, _> = self.failed.extract_if(|_, (at, _)| *at <= Instant::now()).collect();
+        context.store.lock().stale_statuses.extend(retried.keys().cloned());
+        let sending = stream::iter(self.decide()).map(|write| async move { (write.send(context).await, write.key) });
+        for (outcome, key) in sending.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await {
+            let Err(error) = outcome else { continue };
+            let mut backoff = retried.remove(&key).map(|(_, backoff)| backoff).unwrap_or_default();
+            let at = Instant::now() + backoff.next();
+            if backoff.is_new() {
+                warn!(resource = %key, "cannot write its status, and will try again: {error}");
+            }
+            self.failed.insert(key, (at, backoff));
+        }
     }
 
     fn decide(&mut self) -> Vec<Write> {
@@ -134,7 +129,9 @@ impl Writer<'_> {
             let facts =
                 Facts { verdict, live, standing: &tracker.standing, is_in_doubt: tracker.doubt_until.is_some() };
             let status = match key.kind {
-                Kind::EnvoyFleet => facts.fleet_status(tracker.routes, store.built.get(&FleetId(key.name.clone()))),
+                Kind::EnvoyFleet => {
+                    facts.fleet_status(tracker.routes_and_hint, store.built.get(&FleetId(key.name.clone())))
+                }
                 _ => facts.route_status(),
             };
             if verdict.is_accepted() && !facts.is_acknowledged() {
@@ -164,7 +161,8 @@ impl Writer<'_> {
             if has_moved {
                 store.stale_statuses.append(&mut tracker.awaiting);
             }
-            if mem::replace(&mut tracker.routes, view.routes) != view.routes || has_moved {
+            let routes_and_hint = (view.routes, view.hint());
+            if mem::replace(&mut tracker.routes_and_hint, routes_and_hint) != routes_and_hint || has_moved {
                 store.stale_statuses.insert(Key { kind: Kind::EnvoyFleet, name: view.id.0.clone() });
                 tracker.awaiting.retain(|key| store.objects.contains_key(key));
             }

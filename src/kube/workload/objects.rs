@@ -205,7 +205,7 @@ impl<'a> Blueprint<'a> {
             "image": self.settings.sidecar_image.as_ref()?,
             "command": ["fleetgate"],
             "args": ["sidecar", "--envoy-admin", admin_socket(self.id)],
-            "resources": {"requests": {"cpu": "1m", "memory": "16Mi"}},
+            "resources": {"requests": {"cpu": "1m", "memory": "16Mi"}, "limits": {"cpu": "100m", "memory": "64Mi"}},
             "securityContext": confined(),
         }))
     }

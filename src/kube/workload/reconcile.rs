@@ -120,11 +120,8 @@ impl Pass<'_> {
 
     fn checked<T>(&self, part: &Part, reply: Reply<T>) -> Result<T, Stop> {
         reply.or_else(|error| match error.code {
-            CONFLICT | 429 => Err(Stop::Outage(error)),
-            400..500 => {
-                failed("ApplyFailed", format!("the API server refused {} {}: {error}", part.kind, self.id.0), true)
-            }
-            _ => Err(Stop::Outage(error)),
+            0 | CONFLICT | 429 | 503 => Err(Stop::Outage(error)),
+            _ => failed("ApplyFailed", format!("the API server refused {} {}: {error}", part.kind, self.id.0), true),
         })
     }
 

@@ -43,7 +43,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    fn start() -> Self {
+    pub fn start() -> Self {
         // etcd syncs each write, which is slow on a disk.
         let home = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
         let write = |name: &str, text: &str| fs::write(home.path().join(name), text).unwrap();

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    net::TcpStream,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -9,6 +10,8 @@ use std::{
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
+
+use tungstenite::WebSocket;
 
 use super::{
     Envoy,
@@ -26,6 +29,7 @@ pub struct Load {
     outcomes: Arc<Mutex<Outcomes>>,
     stop: Arc<AtomicBool>,
     clients: Vec<JoinHandle<()>>,
+    socket: Option<WebSocket<TcpStream>>,
 }
 
 impl Load {
@@ -43,8 +47,15 @@ impl Load {
                 }
             })
         };
-        let load = Self { clients: (0..CONNECTIONS).map(client).collect(), outcomes, stop };
+        let load = Self { clients: (0..CONNECTIONS).map(client).collect(), outcomes, stop, socket: None };
         load.await_more();
+        load
+    }
+
+    /// Also holds a WebSocket open, to the route that [`super::manifest::chat`] makes.
+    pub fn with_websocket(envoy: &Envoy, target: &str) -> Self {
+        let mut load = Self::start(envoy, target);
+        load.socket = Some(envoy.websocket("chat.test/").unwrap());
         load
     }
 
@@ -56,8 +67,12 @@ impl Load {
 
     /// Stops, and asserts that every request had one of these outcomes.
     #[track_caller]
-    pub fn assert_only(self, allowed: &[&str]) {
+    pub fn assert_only(mut self, allowed: &[&str]) {
         self.await_more();
+        if let Some(socket) = &mut self.socket {
+            socket.send("still here".into()).unwrap();
+            assert_eq!(socket.read().unwrap(), "still here".into());
+        }
         let outcomes = self.outcomes.clone();
         drop(self);
         let outcomes = outcomes.lock().unwrap();

@@ -1,5 +1,12 @@
 //! Manifests in few words. A name is `name` or `namespace/name`; the rest are entries of flow mappings.
 
+use std::cell::Cell;
+
+thread_local! {
+    /// The `routeTables` of this test's fleets.
+    pub static LAYOUT: Cell<&'static str> = const { Cell::new("Shared") };
+}
+
 pub fn document(kind: &str, name: &str, metadata: &str, body: &str) -> String {
     let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
     let api_version = match kind {
@@ -14,7 +21,12 @@ pub fn document(kind: &str, name: &str, metadata: &str, body: &str) -> String {
 
 pub fn fleet(name: &str, port: u16, spec: &str) -> String {
     let service = format!("service: {{type: ClusterIP, ports: [{{name: http, port: 80, targetPort: {port}}}]}}");
-    document("EnvoyFleet", name, "", &format!("spec: {{managed: false, {service}, {spec}}}"))
+    document(
+        "EnvoyFleet",
+        name,
+        "",
+        &format!("spec: {{managed: false, routeTables: {}, {service}, {spec}}}", LAYOUT.get()),
+    )
 }
 
 pub fn route(name: &str, spec: &str) -> String {
@@ -29,6 +41,17 @@ pub fn site(name: &str, host: &str, backend: &super::Backend) -> String {
 /// A route that sends all of one host to port 80 of a Service.
 pub fn site_of_service(name: &str, host: &str, service: &str) -> String {
     route(name, &format!("hosts: ['{host}'], upstream: {{service: {{name: {service}, namespace: default, port: 80}}}}"))
+}
+
+/// A route for WebSockets to `chat.test`.
+pub fn chat(backend: &super::Backend) -> String {
+    route(
+        "chat",
+        &format!(
+            "hosts: [chat.test], paths: {{/: {{get: {{route: {{upstream: {}, websocket: true}}}}}}}}",
+            backend.upstream()
+        ),
+    )
 }
 
 /// Port 80, named `http`.

@@ -4,7 +4,7 @@ mod backend;
 mod cluster;
 mod envoy;
 mod gate;
-mod http;
+pub mod http;
 mod link;
 mod load;
 pub mod manifest;
@@ -38,7 +38,7 @@ pub use scripted::{CDS, Client, EDS, LDS, RDS};
 /// Generous, since it is only ever waited out by a test that fails.
 pub const DEADLINE: Duration = Duration::from_secs(30);
 
-static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
 /// Looks until `is_done` holds of what it sees, and gives that.
 #[track_caller]
@@ -86,3 +86,21 @@ macro_rules! under_each_protocol {
     };
 }
 pub(crate) use under_each_protocol;
+
+/// The same, under each layout of the route tables too.
+macro_rules! under_each_setup {
+    ($($test:ident),* $(,)?) => {
+        mod shared {
+            $(use super::$test;)*
+            $crate::harness::under_each_protocol!($($test),*);
+        }
+        mod per_host {
+            $(fn $test(protocol: $crate::harness::Protocol) {
+                $crate::harness::manifest::LAYOUT.set("PerHost");
+                super::$test(protocol);
+            })*
+            $crate::harness::under_each_protocol!($($test),*);
+        }
+    };
+}
+pub(crate) use under_each_setup;

@@ -87,6 +87,7 @@ fn what_the_engine_would_refuse_is_refused_and_what_may_come_later_is_a_warning(
             (route("bad", &format!("auht: {{}}, upstream: {}", backend.upstream())), "did you mean `auth`?"),
             (fleet("bad", 1, "accesslog: {format: text, text_template: '%NOPE%'}"), "spec.accesslog.text_template"),
             (document("EnvoyFleet", "a.b", "", "spec: {service: {ports: [{port: 80}]}}"), "use no dots"),
+            (document("EnvoyFleet", "a", "", "spec: {service: {ports: [{name: HTTP, port: 80}]}}"), "ports[0].name"),
             (site_of_service("bad", "c.test", "edge"), "own Service"),
             (site_of_service("bad", "c.test", "out"), "--allow-external-names"),
         ];

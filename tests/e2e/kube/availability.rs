@@ -4,6 +4,11 @@ use std::fs;
 
 use super::*;
 
+under_each_setup!(
+    serving_goes_on_without_the_api_server_and_what_was_missed_is_made_up,
+    a_follower_serves_equal_versions_its_envoys_count_and_it_takes_over,
+);
+
 fn await_leader(gate: &Gate, leads: bool) {
     eventually("the Lease", || gate.metric("fleetgate_leader"), |leader| *leader == u64::from(leads));
 }
@@ -55,23 +60,22 @@ fn nothing_is_answered_until_every_kind_has_been_listed() {
 }
 
 /// Pitfalls: an API error is read as "nothing exists", and a lost Lease kills the process.
-#[test]
-fn serving_goes_on_without_the_api_server_and_what_was_missed_is_made_up() {
+fn serving_goes_on_without_the_api_server_and_what_was_missed_is_made_up(protocol: Protocol) {
     with_cluster(|cluster| {
         let link = Link::to(API_PORT);
         let gate = linked_controller(cluster, &link, &["--lease-seconds", "3"]);
         let ([a, b], port) = (["a", "b"].map(backend), free_port());
-        let steady = [site_of_service("site", "a.test", "web"), backed_service("web", &a)].concat();
+        let steady = [site_of_service("site", "a.test", "web"), backed_service("web", &a), chat(&a)].concat();
         cluster.apply(&[fleet("edge", port, ""), steady, site("doomed", "doomed.test", &a)].concat());
-        let envoy = gate.envoy("edge.default", port, Protocol::Delta);
+        let envoy = gate.envoy("edge.default", port, protocol);
         envoy.expect("doomed.test/", "a");
         await_leader(&gate, true);
-        let load = Load::start(&envoy, "a.test/");
+        let load = Load::with_websocket(&envoy, "a.test/");
 
         link.cut();
         await_leader(&gate, false);
         assert_eq!(gate.get("/readyz").status, 200);
-        gate.envoy("edge.default", port, Protocol::StateOfTheWorld).assert(&[("a.test/", "a")]);
+        assert_eq!(Client::connect(&gate.xds, "edge.default", protocol).fetch(CDS, &[]).resources.len(), 2);
         cluster.kubectl("delete staticroute doomed");
         cluster.apply(&site("new", "new.test", &b));
         // A new server has forgotten the events since our version, so the watches must list again.
@@ -108,16 +112,15 @@ fn a_silent_watch_shows_in_a_metric_and_is_replaced() {
 }
 
 /// Pitfall: a follower stalls on status.
-#[test]
-fn a_follower_serves_equal_versions_its_envoys_count_and_it_takes_over() {
+fn a_follower_serves_equal_versions_its_envoys_count_and_it_takes_over(protocol: Protocol) {
     with_cluster(|cluster| {
         let flags = ["--lease-seconds", "4"];
         let mut leader = cluster.controller(&flags);
         await_leader(&leader, true);
         let follower = cluster.controller(&flags);
         let (backend, port) = (backend("site"), free_port());
-        cluster.apply(&[fleet("edge", port, ""), site("site", "a.test", &backend)].concat());
-        let envoys = [&leader, &follower].map(|gate| gate.envoy("edge.default", port, Protocol::Delta));
+        cluster.apply(&[fleet("edge", port, ""), site("site", "a.test", &backend), chat(&backend)].concat());
+        let envoys = [&leader, &follower].map(|gate| gate.envoy("edge.default", port, protocol));
         cluster.await_object("envoyfleet edge", |fleet| fleet["status"]["syncedEnvoys"] == 2);
 
         envoys[1].process.signal("STOP");
@@ -131,7 +134,7 @@ fn a_follower_serves_equal_versions_its_envoys_count_and_it_takes_over() {
 
         let [of_leader, of_follower] = envoys;
         drop(of_leader);
-        let load = Load::start(&of_follower, "b.test/");
+        let load = Load::with_websocket(&of_follower, "b.test/");
         leader.process.kill();
         cluster.apply(&site("later", "later.test", &backend));
         of_follower.expect("later.test/", "site");

@@ -99,7 +99,7 @@ fn the_chart_installs_serves_the_cluster_example_upgrades_and_uninstalls() {
         }
         assert_eq!(request("GET", "http://192.0.2.1:18001/readyz", &[]).status, 0);
 
-        helm(cluster, "upgrade fleetgate deploy/chart --set replicas=3");
+        helm(cluster, "upgrade fleetgate deploy/chart --reset-then-reuse-values --set replicas=3");
         cluster.await_admission(&gate, "default");
         helm(cluster, "uninstall fleetgate");
         assert_eq!(cluster.get("mutatingwebhookconfigurations,validatingwebhookconfigurations")["items"], json!([]));

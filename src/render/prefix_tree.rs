@@ -1,0 +1,133 @@
+//! Lets Envoy try only the routes that can match a request, on a host that has many.
+//!
+//! Envoy picks the longest key that starts the path, and then tries that key's list and no other.
+//! So each list holds, in the host's order, every route that could match a path under its key.
+
+use envoy_types::pb::envoy::{
+    config::core::v3::TypedExtensionConfig, r#type::matcher::v3::HttpRequestHeaderMatchInput,
+};
+use prost::Message;
+
+use super::{any, put_field};
+use crate::model::PathMatch;
+
+/// Below this, walking a list costs a request next to nothing.
+const MIN_PATHS: usize = 128;
+/// A list longer than this is split.
+const MAX_LIST_LEN: usize = 32;
+/// Fewer paths than this stay in their parent's list.
+const MIN_LIST_LEN: usize = 4;
+/// Regexes and short prefixes repeat in many lists. Past this growth, the plain list is kept.
+const MAX_GROWTH: usize = 3;
+
+const ROUTE_LIST: &str = "type.googleapis.com/envoy.config.route.v3.RouteList";
+
+/// `paths` has each path with its encoded routes, in matching order; `last` ends every list.
+/// Gives a part of a virtual host, or `None` where a tree is not worth it.
+pub fn matcher<'a>(paths: impl ExactSizeIterator<Item = (&'a PathMatch, &'a [u8])>, last: &[u8]) -> Option<Vec<u8>> {
+    if paths.len() < MIN_PATHS {
+        return None;
+    }
+    let (matches, routes): (Vec<_>, Vec<_>) = paths.unzip();
+    let mut budget = MAX_GROWTH * routes.iter().map(|routes| routes.len()).sum::<usize>();
+    let (mut map, mut list) = (Vec::new(), Vec::new());
+    for (key, members) in lists(&matches) {
+        list.clear();
+        members
+            .into_iter()
+            .map(|index| routes[index])
+            .chain([last])
+            .for_each(|routes| as_route_list(routes, &mut list));
+        budget = budget.checked_sub(list.len())?;
+        let action = fields(&[(1, b"routes"), (2, &fields(&[(1, ROUTE_LIST.as_bytes()), (2, &list)]))]);
+        put_field(1, &fields(&[(1, key.as_bytes()), (2, &fields(&[(2, &action)]))]), &mut map);
+    }
+    let path = any(
+        "envoy.type.matcher.v3.HttpRequestHeaderMatchInput",
+        &HttpRequestHeaderMatchInput { header_name: ":path".to_owned() },
+    );
+    let input = TypedExtensionConfig { name: "path".to_owned(), typed_config: Some(path) }.encode_to_vec();
+    // VirtualHost.matcher, its matcher_tree, and that one's input and prefix_match_map.
+    Some(fields(&[(21, &fields(&[(2, &fields(&[(1, &input), (3, &map)]))]))]))
+}
+
+fn fields(parts: &[(u32, &[u8])]) -> Vec<u8> {
+    let mut message = Vec::with_capacity(parts.iter().map(|(_, bytes)| bytes.len() + 8).sum());
+    parts.iter().for_each(|(tag, bytes)| put_field(*tag, bytes, &mut message));
+    message
+}
+
+/// Routes are field 3 of a virtual host, but field 1 of a list.
+fn as_route_list(mut routes: &[u8], list: &mut Vec<u8>) {
+    while let Some((_tag, mut rest)) = routes.split_first()
+        && let Ok(len) = prost::decode_length_delimiter(&mut rest)
+        && let Some((route, after)) = rest.split_at_checked(len)
+    {
+        put_field(1, route, list);
+        routes = after;
+    }
+}
+
+/// Each key with the indexes of its paths, in matching order.
+fn lists<'a>(paths: &[&'a PathMatch]) -> impl Iterator<Item = (&'a str, Vec<usize>)> {
+    let indexed = paths.iter().enumerate().map(|(index, path)| (path.as_str(), index));
+    let (regexes, mut literals): (Vec<_>, Vec<_>) =
+        indexed.partition(|(_, index)| matches!(paths[*index], PathMatch::Regex(_)));
+    literals.sort_unstable();
+
+    let mut pending = vec![("/", 0..literals.len())];
+    std::iter::from_fn(move || {
+        let (key, range) = pending.pop()?;
+        let mut members: Vec<_> = regexes.iter().map(|(_, index)| *index).collect();
+        let shorter_prefixes =
+            key.match_indices('/').map(|(end, _)| &key[..=end]).filter(|prefix| prefix.len() < key.len());
+        let find = |prefix| literals.binary_search_by_key(&prefix, |(text, _)| *text).ok();
+        members.extend(shorter_prefixes.filter_map(find).map(|at| literals[at].1));
+
+        let next_byte = |(text, _): &(&str, usize)| text.as_bytes().get(key.len()).copied();
+        let mut start = range.start;
+        for group in literals[range.clone()].chunk_by(|a, b| next_byte(a) == next_byte(b)) {
+            if range.len() > MAX_LIST_LEN && group.len() >= MIN_LIST_LEN {
+                let (first, last) = (group[0].0, group[group.len() - 1].0);
+                let shared = first.bytes().zip(last.bytes()).take_while(|(a, b)| a == b).count();
+                pending.push((&first[..shared], start..start + group.len()));
+            } else {
+                members.extend(group.iter().map(|(_, index)| *index));
+            }
+            start += group.len();
+        }
+        members.sort_unstable();
+        Some((key, members))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(50))]
+        #[test]
+        fn the_list_of_the_longest_key_has_every_path_that_matches(
+            texts in prop::collection::btree_set("/[ab/]{0,7}", 100..400),
+            requests in prop::collection::vec("/[abc/]{0,8}", 200),
+        ) {
+            let mut paths: Vec<_> = texts.iter().map(|text| PathMatch::literal(text).unwrap()).collect();
+            paths.push(PathMatch::Regex("/.*".parse().unwrap()));
+            paths.sort();
+            let lists: Vec<_> = lists(&paths.iter().collect::<Vec<_>>()).collect();
+            prop_assert!(lists.iter().all(|(_, members)| members.len() < 2 * MAX_LIST_LEN));
+            for request in requests {
+                let matches = |index: &usize| match &paths[*index] {
+                    PathMatch::Exact(path) => **path == request,
+                    PathMatch::Prefix(path) => request.starts_with(&**path),
+                    PathMatch::Regex(_) => true,
+                };
+                let (_, list) = lists.iter().filter(|(key, _)| request.starts_with(key)).max_by_key(|(key, _)| key.len()).unwrap();
+                prop_assert_eq!(list.iter().copied().filter(matches).collect::<Vec<_>>(), (0..paths.len()).filter(matches).collect::<Vec<_>>());
+            }
+        }
+    }
+}

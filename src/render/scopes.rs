@@ -1,0 +1,149 @@
+//! The `PerHost` layout: a scope and a table for each exact host, so that Envoy's cost of a change
+//! does not grow with the other hosts' routes.
+//!
+//! Envoy matches a scope's key exactly. A request that misses, by its letter case or because a
+//! wildcard serves it, is routed again by a Lua filter. Its filter chain was chosen before that,
+//! so a policy must be an always-on filter that reads the route when it runs, never one that a route
+//! enables.
+
+use envoy_types::pb::{
+    envoy::{
+        config::{
+            common::mutation_rules::v3::{self as rules, header_mutation},
+            core::v3::{
+                ConfigSource, DataSource, HeaderValue, HeaderValueOption, Metadata, TypedExtensionConfig,
+                data_source::Specifier, header_value_option::HeaderAppendAction,
+            },
+            route::v3::{
+                FilterConfig, RouteConfiguration, ScopedRouteConfiguration,
+                scoped_route_configuration::{Key, key},
+            },
+        },
+        extensions::{
+            filters::{
+                http::lua::v3::Lua,
+                network::http_connection_manager::v3::{
+                    HttpFilter, ScopedRds, ScopedRoutes,
+                    scoped_routes::{
+                        ConfigSpecifier, ScopeKeyBuilder,
+                        scope_key_builder::{FragmentBuilder, fragment_builder},
+                    },
+                },
+            },
+            http::early_header_mutation::header_mutation::v3::HeaderMutation,
+        },
+    },
+    google::protobuf::{Struct, Value, value::Kind},
+};
+use prost::Message;
+
+use super::{any, listener::http_filter};
+use crate::{model::Host, snapshot::WILDCARD_TABLE};
+
+pub const KEY_HEADER: &str = "x-fleetgate-scope";
+
+const REROUTING_FILTER: &str = "fleetgate.reroute";
+const UPGRADE_FILTER: &str = "fleetgate.upgrade";
+
+/// Tries the key as scopes spell it, in lower case and without a port or colons, and then `*`.
+/// Asking for the metadata is what makes Envoy look the route up, and it does so once in a filter.
+const REROUTE: &str = r#"function envoy_on_request(handle)
+  local headers = handle:headers()
+  local key = (headers:get(":authority") or ""):lower():gsub(":[^:%]]*$", ""):gsub(":", "_")
+  headers:replace("x-fleetgate-scope", key)
+  handle:metadata()
+  if handle:streamInfo():routeName() == "" then
+    headers:replace("x-fleetgate-scope", "*")
+  end
+end"#;
+
+/// Envoy checked an upgrade only against the first lookup.
+const CHECK_UPGRADE: &str = r#"function envoy_on_request(handle)
+  local upgrade = handle:headers():get("upgrade")
+  if not upgrade then return end
+  local allows_websocket = handle:metadata():get("websocket")
+  if handle:streamInfo():routeName() ~= "" and not (allows_websocket and upgrade:lower() == "websocket") then
+    handle:respond({[":status"] = "403"}, "")
+  end
+end"#;
+
+pub fn table_name(host: &Host) -> String {
+    if host.is_wildcard() { WILDCARD_TABLE.to_owned() } else { format!("host.{host}") }
+}
+
+/// For an exact host, or for `*`, whose table holds every wildcard host. Its name is its table's.
+pub fn scope(host: &Host) -> Vec<u8> {
+    let fragment = key::Fragment { r#type: Some(key::fragment::Type::StringKey(host.as_str().replace(':', "_"))) };
+    ScopedRouteConfiguration {
+        name: table_name(host),
+        route_configuration_name: table_name(host),
+        key: Some(Key { fragments: vec![fragment] }),
+        ..Default::default()
+    }
+    .encode_to_vec()
+}
+
+pub fn scoped_routes(source: ConfigSource) -> ScopedRoutes {
+    let before_port = fragment_builder::HeaderValueExtractor {
+        name: KEY_HEADER.to_owned(),
+        element_separator: ":".to_owned(),
+        extract_type: Some(fragment_builder::header_value_extractor::ExtractType::Index(0)),
+    };
+    let fragment = FragmentBuilder { r#type: Some(fragment_builder::Type::HeaderValueExtractor(before_port)) };
+    let scopes = ScopedRds { scoped_rds_config_source: Some(source.clone()), ..Default::default() };
+    ScopedRoutes {
+        name: "hosts".to_owned(),
+        scope_key_builder: Some(ScopeKeyBuilder { fragments: vec![fragment] }),
+        rds_config_source: Some(source),
+        config_specifier: Some(ConfigSpecifier::ScopedRds(scopes)),
+    }
+}
+
+/// It overwrites whatever the client sent under that name.
+pub fn key_from_authority() -> TypedExtensionConfig {
+    let header =
+        HeaderValue { key: KEY_HEADER.to_owned(), value: "%REQ(:AUTHORITY)%".to_owned(), ..Default::default() };
+    let option = HeaderValueOption {
+        header: Some(header),
+        append_action: HeaderAppendAction::OverwriteIfExistsOrAdd.into(),
+        keep_empty_value: true,
+        ..Default::default()
+    };
+    let mutation = HeaderMutation {
+        mutations: vec![rules::HeaderMutation { action: Some(header_mutation::Action::Append(option)) }],
+    };
+    TypedExtensionConfig {
+        name: "envoy.http.early_header_mutation.header_mutation".to_owned(),
+        typed_config: Some(any(
+            "envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation",
+            &mutation,
+        )),
+    }
+}
+
+pub fn rerouting_filters() -> [HttpFilter; 2] {
+    [(REROUTING_FILTER, REROUTE), (UPGRADE_FILTER, CHECK_UPGRADE)].map(|(name, code)| {
+        let source = DataSource { specifier: Some(Specifier::InlineString(code.to_owned())), ..Default::default() };
+        http_filter(
+            name,
+            "envoy.extensions.filters.http.lua.v3.Lua",
+            &Lua { default_source_code: Some(source), ..Default::default() },
+        )
+    })
+}
+
+/// A part of an exact host's table: a request that finds it at once runs no Lua.
+pub fn without_rerouting() -> Vec<u8> {
+    let disabled = any("envoy.config.route.v3.FilterConfig", &FilterConfig { disabled: true, ..Default::default() });
+    let part = |name: &str| RouteConfiguration {
+        typed_per_filter_config: [(name.to_owned(), disabled.clone())].into(),
+        ..Default::default()
+    };
+    [REROUTING_FILTER, UPGRADE_FILTER].into_iter().flat_map(|name| part(name).encode_to_vec()).collect()
+}
+
+/// Marks a route that does not refuse a WebSocket upgrade.
+pub fn websocket_mark() -> Metadata {
+    let fields = [("websocket".to_owned(), Value { kind: Some(Kind::BoolValue(true)) })].into();
+    Metadata { filter_metadata: [(UPGRADE_FILTER.to_owned(), Struct { fields })].into(), ..Default::default() }
+}

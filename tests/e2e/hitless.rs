@@ -1,0 +1,165 @@
+//! No request fails, and no WebSocket drops, while something changes. Envoy has several workers here.
+
+use crate::harness::{manifest::*, *};
+
+under_each_setup!(
+    while_a_route_hops_rules_are_reordered_clusters_change_and_endpoints_roll,
+    while_a_route_moves_between_a_wildcard_and_its_own_host,
+    while_the_control_plane_is_killed_in_the_middle_of_changes,
+    while_the_layout_changes,
+    a_reconnect_with_nothing_changed_applies_nothing,
+);
+
+const NAMES: [&str; 2] = ["even", "odd"];
+
+struct Scene {
+    load: Load,
+    envoy: Envoy,
+    link: Link,
+    gate: Gate,
+    backends: [Backend; 2],
+}
+
+/// Sends `a.test` to backend `n % 2`, through a cluster that no other `n` has: by EDS, or every
+/// third time by its address or name.
+fn hop(n: usize, backends: &[Backend; 2]) -> String {
+    let at = backends[n % 2].address;
+    match n % 6 {
+        2 => {
+            route("site", &format!("hosts: [a.test], upstream: {{host: {{hostname: localhost, port: {}}}}}", at.port()))
+        }
+        5 => site("site", "a.test", &backends[1]),
+        _ => [
+            site_of_service("site", "a.test", &format!("s{n}")),
+            service(&format!("s{n}")),
+            slice(&format!("s{n}"), &format!("s{n}"), at, ""),
+        ]
+        .concat(),
+    }
+}
+
+impl Scene {
+    fn start(protocol: Protocol) -> Self {
+        let (backends, port) = (NAMES.map(Backend::start), free_port());
+        let gate = Gate::start(&[
+            ("fleet.yaml", &(fleet("edge", port, "") + &chat(&backends[0]))),
+            ("site.yaml", &hop(0, &backends)),
+        ]);
+        let link = Link::to(gate.xds_port());
+        let envoy = Envoy::connect(&link.address.to_string(), "edge.default", port, protocol, 3);
+        envoy.await_ready();
+        Self { load: Load::with_websocket(&envoy, "a.test/"), envoy, link, gate, backends }
+    }
+
+    fn hop_to(&self, n: usize) {
+        self.gate.write("site.yaml", hop(n, &self.backends));
+    }
+
+    fn assert_nothing_failed(self) {
+        self.load.assert_only(&NAMES);
+    }
+}
+
+fn while_a_route_hops_rules_are_reordered_clusters_change_and_endpoints_roll(protocol: Protocol) {
+    let scene = Scene::start(protocol);
+    let Scene { gate, envoy, backends, .. } = &scene;
+    for n in 1..=12 {
+        scene.hop_to(n);
+        envoy.expect("a.test/", NAMES[n % 2]);
+    }
+    for (n, path) in ["/z", "/a/", "/m/{2}"].into_iter().enumerate() {
+        gate.apply(
+            "more.yaml",
+            route("more", &format!("hosts: [a.test], paths: {{'{path}': {{get: {}}}}}", backends[n % 2].operation())),
+        );
+        gate.await_synced(1);
+    }
+    let site = [site_of_service("site", "a.test", "s12"), service("s12")].concat();
+    for n in 0..6 {
+        gate.write("site.yaml", site.clone() + &slice("s12", "s12", backends[n % 2].address, ""));
+        envoy.expect("a.test/", NAMES[n % 2]);
+    }
+    // The cluster keeps its name, and changes from EDS to DNS and back.
+    let on = |backend: &Backend, documents: String| {
+        let upstream = format!("{{service: {{name: both, namespace: default, port: {}}}}}", backend.port());
+        route("site", &format!("hosts: [a.test], upstream: {upstream}")) + &documents
+    };
+    let by_eds =
+        document("Service", "both", "", &format!("spec: {{ports: [{{name: http, port: {}}}]}}", backends[1].port()))
+            + &slice("both", "both", backends[0].address, "");
+    let by_dns = document("Service", "both", "", "spec: {type: ExternalName, externalName: localhost}");
+    for (documents, name) in [(&by_eds, "even"), (&by_dns, "odd"), (&by_eds, "even")] {
+        gate.write("site.yaml", on(&backends[1], documents.clone()));
+        envoy.expect("a.test/", name);
+    }
+    // Those of the two routes, and the one that leads to us.
+    eventually("the old clusters to go", || envoy.stat("cluster_manager.active_clusters"), |count| *count == 3);
+    scene.assert_nothing_failed();
+}
+
+fn while_a_route_moves_between_a_wildcard_and_its_own_host(protocol: Protocol) {
+    let scene = Scene::start(protocol);
+    for n in 1..=12 {
+        scene.gate.write("site.yaml", site("site", ["a.test", "*.test"][n % 2], &scene.backends[n % 2]));
+        scene.envoy.expect("a.test/", NAMES[n % 2]);
+    }
+    scene.assert_nothing_failed();
+}
+
+fn while_the_control_plane_is_killed_in_the_middle_of_changes(protocol: Protocol) {
+    let mut scene = Scene::start(protocol);
+    for n in 1..=6 {
+        // A replica that has only ever seen the change, or a new process at the same address.
+        match n % 3 {
+            0 => {
+                scene.hop_to(n);
+                scene.gate.restart();
+            }
+            1 => {
+                scene.gate.process.kill();
+                scene.hop_to(n);
+                scene.gate.restart();
+            }
+            _ => {
+                scene.hop_to(n);
+                scene.gate.process.kill();
+                scene.gate = scene.gate.replica();
+                scene.link.lead_to(scene.gate.xds_port());
+            }
+        }
+        scene.envoy.expect("a.test/", NAMES[n % 2]);
+    }
+    eventually("the old clusters to go", || scene.envoy.stat("cluster_manager.active_clusters"), |count| *count == 3);
+    scene.assert_nothing_failed();
+}
+
+fn while_the_layout_changes(protocol: Protocol) {
+    let scene = Scene::start(protocol);
+    let (first, text) = (LAYOUT.get(), std::fs::read_to_string(scene.gate.path("fleet.yaml")).unwrap());
+    for (n, layout) in [if first == "Shared" { "PerHost" } else { "Shared" }, first].into_iter().enumerate() {
+        scene.gate.apply("fleet.yaml", text.replace(first, layout));
+        scene.gate.await_synced(1);
+        scene.hop_to(n + 1);
+        scene.envoy.expect("a.test/", NAMES[(n + 1) % 2]);
+    }
+    scene.assert_nothing_failed();
+}
+
+fn a_reconnect_with_nothing_changed_applies_nothing(protocol: Protocol) {
+    let mut scene = Scene::start(protocol);
+    scene.gate.await_synced(1);
+    let applied = |envoy: &Envoy| {
+        let mut sections = envoy.config_dump()["configs"].as_array().unwrap().clone();
+        // Envoy stamps the scopes with the time of any answer. Had one changed, so would its table.
+        sections.retain(|section| !section["@type"].as_str().unwrap().contains("ScopedRoutes"));
+        let dump = serde_json::to_string_pretty(&sections).unwrap();
+        let mut stamps: Vec<_> = dump.lines().filter(|line| line.contains("last_updated")).map(String::from).collect();
+        stamps.sort();
+        stamps
+    };
+    let before = applied(&scene.envoy);
+    scene.gate.restart();
+    scene.gate.await_synced(1);
+    assert_eq!(applied(&scene.envoy), before);
+    scene.assert_nothing_failed();
+}
