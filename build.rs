@@ -1,4 +1,4 @@
-//! Generates the gRPC services, and extracts the Envoy descriptors that `render` decodes with.
+//! Generates the admin gRPC service, and extracts the Envoy descriptors that `render` decodes with.
 
 use std::{
     collections::BTreeSet,
@@ -10,7 +10,6 @@ use std::{
 
 use prost::Message;
 use prost_types::FileDescriptorSet;
-use tonic_prost_build::manual::{Builder, Method, Service};
 
 const ENVOY_TYPES: &str = "envoy-types";
 const ENVOY_TYPES_VERSION: &str = "0.7.7";
@@ -40,32 +39,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .type_attribute(".fleetgate.admin.v1", "#[derive(serde::Serialize)] #[serde(rename_all = \"camelCase\")]")
         .compile_fds(protox::compile(["fleetgate/admin/v1/admin.proto"], ["proto"])?)?;
-    Builder::new().build_client(false).compile(&[discovery_service()]);
 
     let all = FileDescriptorSet::decode(&*fs::read(find_envoy_descriptors()?)?)?;
     fs::write(out_dir.join("envoy_descriptors.bin"), described(all).encode_to_vec())?;
     Ok(())
-}
-
-/// Envoy's ADS, but answering with our own types, which share a resource's bytes instead of copying them.
-fn discovery_service() -> Service {
-    let method = |name, route, request: &str, response: &str| {
-        Method::builder()
-            .name(name)
-            .route_name(route)
-            .input_type(format!("envoy_types::pb::envoy::service::discovery::v3::{request}"))
-            .output_type(format!("crate::xds::wire::{response}"))
-            .codec_path("tonic_prost::ProstCodec")
-            .client_streaming()
-            .server_streaming()
-            .build()
-    };
-    Service::builder()
-        .package("envoy.service.discovery.v3")
-        .name("AggregatedDiscoveryService")
-        .method(method("state_of_the_world", "StreamAggregatedResources", "DiscoveryRequest", "WorldResponse"))
-        .method(method("delta", "DeltaAggregatedResources", "DeltaDiscoveryRequest", "DeltaResponse"))
-        .build()
 }
 
 /// envoy-types ships its descriptors but does not export them, so we look where Cargo unpacked it.

@@ -54,3 +54,7 @@ need_kubernetes() {
   need_conda kube kubernetes-server=1.34 kubernetes-client=1.34 etcd kubernetes-helm=4.2
   [ -z "${KUBEBUILDER_ASSETS:-}" ] || export PATH=$KUBEBUILDER_ASSETS:$PATH
 }
+
+need_go() {
+  command -v go >/dev/null || need_conda go go-nocgo
+}

@@ -11,6 +11,7 @@ mod control;
 mod engine;
 mod files;
 mod kube;
+mod memory;
 mod metrics;
 mod model;
 mod render;

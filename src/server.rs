@@ -16,6 +16,7 @@ use tracing::info;
 use crate::{
     admin,
     control::Control,
+    memory,
     render::{self, SHARED_TABLE},
     snapshot::{ResourceType, Snapshot},
     xds::Discovery,
@@ -52,6 +53,8 @@ impl Server {
         info!(xds = %server.xds_address, admin = %admin.local_addr()?, "listening");
 
         server.serve_http(admin, admin::router(control.clone()));
+        let trimmed = control.clone();
+        tokio::spawn(async move { memory::trim_after_bursts(&trimmed).await });
         server.spawn(serve_xds(xds, limits, control.clone(), server.shutdown.clone()));
         Ok(server)
     }
@@ -119,7 +122,7 @@ async fn serve_xds(
         .http2_keepalive_interval(Some(limits.keepalive))
         .http2_keepalive_timeout(Some(limits.keepalive))
         .serve_with_incoming_shutdown(
-            discovery.into_service(),
+            discovery,
             TcpIncoming::from(listener).with_nodelay(Some(true)),
             shutdown.cancelled_owned(),
         )

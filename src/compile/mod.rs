@@ -53,7 +53,9 @@ pub enum Platform {
 }
 
 pub fn compile(object: &Object, platform: Platform) -> Compiled {
-    match &object.spec {
+    let (spec, findings) = object.decode();
+    let object = &Object { findings, ..object.clone() };
+    match &spec {
         Spec::EnvoyFleet(spec) => Compiled::Fleet(fleet::compile(object, spec, platform)),
         Spec::CustomDomain(spec) => Compiled::CustomDomain(custom_domain::compile(object, spec)),
         Spec::Api(spec) => Compiled::Route(with_rivals(api::compile(object, spec), object, platform)),

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use litemap::LiteMap;
+
 use crate::{
     compile::{Claims, PathRules},
     model::{Host, Method, PathMatch, Rule},
@@ -11,10 +13,10 @@ use crate::{
 /// Ordered by rank, and nearly always of one.
 type Contest = Vec<(Rank, PathRules)>;
 
-#[derive(Default)]
+/// Sorted vectors, since most hosts have one entry and a tree's smallest node holds eleven.
 struct HostClaims {
-    paths: BTreeMap<PathMatch, Box<Contest>>,
-    claimants: BTreeSet<Rank>,
+    paths: LiteMap<PathMatch, Contest>,
+    claimants: LiteMap<Rank, ()>,
 }
 
 /// A match that a resource asks for and does not get.
@@ -57,9 +59,9 @@ impl ClaimTable {
 
     fn edit(&mut self, rank: &Rank, claims: &Claims, inserts: bool, disturbed: &mut Disturbed) {
         for (host, rules) in claims.paths() {
-            let on_host = self.hosts.entry(host.clone()).or_default();
+            let on_host = self.hosts.entry(host.clone()).or_insert_with(HostClaims::new);
             let path = &rules[0].path;
-            let contest = on_host.paths.entry(path.clone()).or_insert_with(|| Box::new(Vec::with_capacity(1)));
+            let contest = on_host.paths.entry(path.clone()).or_insert_with(|| Vec::with_capacity(1));
             let position = contest.partition_point(|(other, _)| other < rank);
             contest.retain(|(other, _)| other != rank);
             disturbed.resources.extend(contest[position..].iter().map(|(later, _)| later.key.clone()));
@@ -70,13 +72,13 @@ impl ClaimTable {
                 on_host.paths.remove(path);
             }
 
-            let was_first = on_host.claimants.first() == Some(rank);
+            let was_first = on_host.oldest() == Some(rank);
             if inserts {
-                on_host.claimants.insert(rank.clone())
+                on_host.claimants.insert(rank.clone(), ())
             } else {
                 on_host.claimants.remove(rank)
             };
-            if self.ownership == HostOwnership::Namespace && was_first != (on_host.claimants.first() == Some(rank)) {
+            if self.ownership == HostOwnership::Namespace && was_first != (on_host.oldest() == Some(rank)) {
                 on_host.disturb_all(host, disturbed);
             }
             if on_host.paths.is_empty() {
@@ -91,7 +93,7 @@ impl ClaimTable {
         let mut losses = Vec::new();
         for (host, rules) in claims.paths() {
             let Some(on_host) = self.hosts.get(host) else { continue };
-            let owner = on_host.claimants.iter().find(|other| other.key != rank.key).filter(|other| is_ahead(other));
+            let owner = on_host.claimants.keys().find(|other| other.key != rank.key).filter(|other| is_ahead(other));
             if let Some(owner) = owner.filter(|owner| !self.may_share(owner, rank)) {
                 losses.push(Loss { host, rule: &rules[0], winner: owner, whole_host: true });
                 continue;
@@ -111,7 +113,7 @@ impl ClaimTable {
     /// The rules that serve a path, ordered by method.
     pub fn winners(&self, host: &Host, path: &PathMatch) -> Option<PathRules> {
         let on_host = self.hosts.get(host)?;
-        let owner = on_host.claimants.first()?;
+        let owner = on_host.oldest()?;
         let mut contest = on_host.paths.get(path)?.iter().filter(|(rank, _)| self.may_share(owner, rank));
         let mut served = contest.next()?.1.clone();
         for (_, rules) in contest {
@@ -129,8 +131,16 @@ impl ClaimTable {
 }
 
 impl HostClaims {
+    fn new() -> Self {
+        Self { paths: LiteMap::with_capacity(1), claimants: LiteMap::with_capacity(1) }
+    }
+
+    fn oldest(&self) -> Option<&Rank> {
+        self.claimants.keys().next()
+    }
+
     fn disturb_all(&self, host: &Host, disturbed: &mut Disturbed) {
         disturbed.paths.extend(self.paths.keys().map(|path| (host.clone(), path.clone())));
-        disturbed.resources.extend(self.claimants.iter().map(|rank| rank.key.clone()));
+        disturbed.resources.extend(self.claimants.keys().map(|rank| rank.key.clone()));
     }
 }

@@ -1,10 +1,12 @@
 //! Every route, what it depends on, and which of its forms serves.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     mem,
     sync::Arc,
 };
+
+use litemap::LiteMap;
 
 use super::{
     Work,
@@ -27,7 +29,7 @@ struct Entry {
 #[derive(Default)]
 pub struct Routes {
     entries: BTreeMap<Key, Box<Entry>>,
-    dependents: HashMap<Dependency, BTreeSet<Key>>,
+    dependents: BTreeMap<Dependency, LiteMap<Key, ()>>,
     /// Taken in rank order, so that a route meets only rivals that are already settled.
     unsettled: BTreeSet<Rank>,
     /// Refused edits. They are in no table, so nothing tells them when their conflict ends.
@@ -61,7 +63,7 @@ impl Routes {
     }
 
     pub fn wake(&mut self, dependency: &Dependency) {
-        let dependents = self.dependents.get(dependency).into_iter().flatten();
+        let dependents = self.dependents.get(dependency).into_iter().flat_map(LiteMap::keys);
         self.unsettled.extend(ranks(&self.entries, dependents));
     }
 
@@ -105,12 +107,15 @@ impl Routes {
     fn depend(&mut self, key: &Key, dependencies: BTreeSet<Dependency>) {
         let Some(entry) = self.entries.get_mut(key) else { return };
         for dropped in entry.dependencies.iter().filter(|old| !dependencies.contains(old)) {
-            if self.dependents.get_mut(dropped).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+            if self.dependents.get_mut(dropped).is_some_and(|keys| keys.remove(key).is_some() && keys.is_empty()) {
                 self.dependents.remove(dropped);
             }
         }
         for dependency in &dependencies {
-            self.dependents.entry(dependency.clone()).or_default().insert(key.clone());
+            self.dependents
+                .entry(dependency.clone())
+                .or_insert_with(|| LiteMap::with_capacity(1))
+                .insert(key.clone(), ());
         }
         entry.dependencies = dependencies.into_iter().collect();
     }

@@ -1,7 +1,7 @@
 //! The known Services and EndpointSlices, and which fleets have a cluster for each.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     net::{IpAddr, SocketAddr},
 };
 
@@ -28,13 +28,13 @@ struct Entry {
 
 pub struct Services {
     platform: Platform,
-    entries: HashMap<Name, Entry>,
-    service_of_slice: HashMap<Name, Name>,
+    entries: BTreeMap<Name, Entry>,
+    service_of_slice: BTreeMap<Name, Name>,
 }
 
 impl Services {
     pub fn new(platform: Platform) -> Self {
-        Self { platform, entries: HashMap::new(), service_of_slice: HashMap::new() }
+        Self { platform, entries: BTreeMap::new(), service_of_slice: BTreeMap::new() }
     }
 
     /// Edits a Service's entry, and drops it once nothing is left in it.

@@ -66,7 +66,7 @@ struct Record {
 
 #[derive(Default)]
 pub struct Ledger {
-    records: BTreeMap<Key, Record>,
+    records: BTreeMap<Key, Box<Record>>,
     changed: BTreeSet<Key>,
     formerly_refused: BTreeSet<Key>,
 }
@@ -76,7 +76,7 @@ impl Ledger {
     pub fn note(&mut self, object: &Object) -> bool {
         let fresh = Record { fingerprint: object.fingerprint, verdict: None, origin: object.origin.clone() };
         let Some(record) = self.records.get_mut(object.key()) else {
-            self.records.insert(object.key().clone(), fresh);
+            self.records.insert(object.key().clone(), Box::new(fresh));
             return true;
         };
         if let Some(verdict) = &mut record.verdict {

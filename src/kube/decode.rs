@@ -6,7 +6,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     model::Name,
-    resources::{FieldPath, Kind, Object, Origin, Reason, read_document},
+    resources::{Kind, Object, Origin, read_document},
 };
 
 /// What the API server guarantees of any object, however odd the rest is.
@@ -54,14 +54,8 @@ pub fn raw_object(kind: Kind, raw: &RawValue) -> Option<Object> {
         return object(kind, document);
     }
     let Metadata { name, namespace, .. } = Head::of(raw).metadata;
-    let mut object = object(kind, json!({"metadata": {"name": name, "namespace": namespace}, "spec": "unreadable"}))?;
-    object.findings.refusals.clear();
-    object.findings.refuse(
-        Reason::Invalid,
-        FieldPath::from("spec"),
-        "this is nested too deeply to be read; rewrite it",
-    );
-    Some(object)
+    let stub = object(kind, json!({"metadata": {"name": name, "namespace": namespace}}))?;
+    Some(Object { content: Box::default(), fingerprint: !stub.fingerprint, ..stub })
 }
 
 pub fn object(kind: Kind, mut document: Value) -> Option<Object> {

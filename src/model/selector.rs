@@ -1,8 +1,10 @@
 //! Label selectors, with Kubernetes' meaning.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-pub type Labels = BTreeMap<String, String>;
+use litemap::LiteMap;
+
+pub type Labels = LiteMap<String, String>;
 
 /// Matches when every requirement holds, so an empty one matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -46,6 +46,18 @@ fn put_field(tag: u32, content: &[u8], message: &mut Vec<u8>) {
     message.extend_from_slice(content);
 }
 
+/// All that comes before some deeply nested content, so that it need not be copied at each level.
+/// A level is the encoded fields that come first, and the tag of the one that holds the next level.
+fn opening(levels: &[(&[u8], u32)], content_len: usize) -> Vec<u8> {
+    levels.iter().rev().fold(Vec::new(), |inner, (before, tag)| {
+        let mut outer = before.to_vec();
+        encode_key(*tag, WireType::LengthDelimited, &mut outer);
+        encode_varint((inner.len() + content_len) as u64, &mut outer);
+        outer.extend(inner);
+        outer
+    })
+}
+
 fn flag(value: bool) -> Option<BoolValue> {
     Some(BoolValue { value })
 }

@@ -8,7 +8,7 @@ use envoy_types::pb::envoy::{
 };
 use prost::Message;
 
-use super::{any, put_field};
+use super::{any, opening, put_field};
 use crate::model::PathMatch;
 
 /// Below this, walking a list costs a request next to nothing.
@@ -23,14 +23,19 @@ const MAX_GROWTH: usize = 3;
 const ROUTE_LIST: &str = "type.googleapis.com/envoy.config.route.v3.RouteList";
 
 /// `paths` has each path with its encoded routes, in matching order; `last` ends every list.
-/// Gives a part of a virtual host, or `None` where a tree is not worth it.
-pub fn matcher<'a>(paths: impl ExactSizeIterator<Item = (&'a PathMatch, &'a [u8])>, last: &[u8]) -> Option<Vec<u8>> {
+/// Gives a part of a virtual host, in two pieces, or `None` where a tree is not worth it.
+pub fn matcher<'a>(
+    paths: impl ExactSizeIterator<Item = (&'a PathMatch, &'a [u8])>,
+    last: &[u8],
+) -> Option<[Vec<u8>; 2]> {
     if paths.len() < MIN_PATHS {
         return None;
     }
     let (matches, routes): (Vec<_>, Vec<_>) = paths.unzip();
-    let mut budget = MAX_GROWTH * routes.iter().map(|routes| routes.len()).sum::<usize>();
-    let (mut map, mut list) = (Vec::new(), Vec::new());
+    let plain_len = routes.iter().map(|routes| routes.len()).sum::<usize>();
+    let mut budget = MAX_GROWTH * plain_len;
+    let (mut map, mut list) = (Vec::with_capacity(plain_len * 5 / 4), Vec::new());
+    let (action_name, list_type) = (field(1, b"routes"), field(1, ROUTE_LIST.as_bytes()));
     for (key, members) in lists(&matches) {
         list.clear();
         members
@@ -39,8 +44,11 @@ pub fn matcher<'a>(paths: impl ExactSizeIterator<Item = (&'a PathMatch, &'a [u8]
             .chain([last])
             .for_each(|routes| as_route_list(routes, &mut list));
         budget = budget.checked_sub(list.len())?;
-        let action = fields(&[(1, b"routes"), (2, &fields(&[(1, ROUTE_LIST.as_bytes()), (2, &list)]))]);
-        put_field(1, &fields(&[(1, key.as_bytes()), (2, &fields(&[(2, &action)]))]), &mut map);
+        // An entry of the map: its key, and an OnMatch whose action is a TypedExtensionConfig with an Any.
+        let levels: [(&[u8], u32); 5] =
+            [(&[], 1), (&field(1, key.as_bytes()), 2), (&[], 2), (&action_name, 2), (&list_type, 2)];
+        map.extend(opening(&levels, list.len()));
+        map.extend_from_slice(&list);
     }
     let path = any(
         "envoy.type.matcher.v3.HttpRequestHeaderMatchInput",
@@ -48,12 +56,12 @@ pub fn matcher<'a>(paths: impl ExactSizeIterator<Item = (&'a PathMatch, &'a [u8]
     );
     let input = TypedExtensionConfig { name: "path".to_owned(), typed_config: Some(path) }.encode_to_vec();
     // VirtualHost.matcher, its matcher_tree, and that one's input and prefix_match_map.
-    Some(fields(&[(21, &fields(&[(2, &fields(&[(1, &input), (3, &map)]))]))]))
+    Some([opening(&[(&[], 21), (&[], 2), (&field(1, &input), 3)], map.len()), map])
 }
 
-fn fields(parts: &[(u32, &[u8])]) -> Vec<u8> {
-    let mut message = Vec::with_capacity(parts.iter().map(|(_, bytes)| bytes.len() + 8).sum());
-    parts.iter().for_each(|(tag, bytes)| put_field(*tag, bytes, &mut message));
+fn field(tag: u32, content: &[u8]) -> Vec<u8> {
+    let mut message = Vec::new();
+    put_field(tag, content, &mut message);
     message
 }
 

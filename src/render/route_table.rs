@@ -1,11 +1,12 @@
 //! Route tables, put together from routes that are already encoded.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::sync::LazyLock;
 
 use envoy_types::pb::envoy::config::route::v3::{self as envoy, RouteConfiguration};
+use litemap::LiteMap;
 use prost::Message;
 
-use super::{prefix_tree, put_field, route::not_found, scopes};
+use super::{opening, prefix_tree, route::not_found, scopes};
 use crate::model::{Host, PathMatch};
 
 pub const SHARED_TABLE: &str = "local_route";
@@ -13,8 +14,13 @@ pub const SHARED_TABLE: &str = "local_route";
 const VIRTUAL_HOSTS_FIELD: u32 = 2;
 
 /// One host's encoded routes, in matching order.
-#[derive(Default)]
-pub struct HostRoutes(BTreeMap<PathMatch, Box<[u8]>>);
+pub struct HostRoutes(LiteMap<PathMatch, Box<[u8]>>);
+
+impl Default for HostRoutes {
+    fn default() -> Self {
+        Self(LiteMap::with_capacity(1))
+    }
+}
 
 impl HostRoutes {
     pub fn is_empty(&self) -> bool {
@@ -45,19 +51,16 @@ impl HostRoutes {
 
     fn virtual_host_ending_in(&self, host: &Host, last: &[u8]) -> Vec<u8> {
         let head = envoy::VirtualHost { name: host.to_string(), domains: vec![host.to_string()], ..Default::default() };
-        let mut content = head.encode_to_vec();
-        match prefix_tree::matcher(self.0.iter().map(|(path, routes)| (path, &**routes)), last) {
-            Some(tree) => content.extend(tree),
-            None => self
-                .0
-                .values()
-                .map(|routes| &**routes)
-                .chain([last])
-                .for_each(|routes| content.extend_from_slice(routes)),
+        let head = head.encode_to_vec();
+        let tree = prefix_tree::matcher(self.0.as_slice().iter().map(|(path, routes)| (path, &**routes)), last);
+        let mut pieces: Vec<&[u8]> = vec![&head];
+        match &tree {
+            Some(tree) => pieces.extend(tree.iter().map(Vec::as_slice)),
+            None => pieces.extend(self.0.values().map(|routes| &**routes).chain([last])),
         }
-        let mut part = Vec::with_capacity(content.len() + 8);
-        put_field(VIRTUAL_HOSTS_FIELD, &content, &mut part);
-        part
+        let start = opening(&[(&[], VIRTUAL_HOSTS_FIELD)], pieces.iter().map(|piece| piece.len()).sum());
+        pieces.insert(0, &start);
+        pieces.concat()
     }
 }
 

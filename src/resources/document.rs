@@ -1,5 +1,7 @@
 //! Recognises a manifest and decodes it into an [`Object`].
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{
     Deserialize,
@@ -48,13 +50,15 @@ pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>,
         decode::<Envelope>(document, FieldPath::default(), Strangers::Refuse, &mut findings);
         blame_indentation(&mut findings);
     }
-    let spec = read_spec(kind, document, &mut findings);
-    let labels = metadata.labels.0.unwrap_or_default();
+    let content: Box<str> = serde_json::to_string(&content(document)).unwrap_or_default().into();
+    let labels = Labels::from_sorted_store_unchecked(
+        metadata.labels.0.unwrap_or_default().into_iter().collect::<Box<_>>().into(),
+    );
     Ok(Some(Object {
-        fingerprint: fingerprint(document, &labels, created, &findings),
+        fingerprint: fingerprint(&content, &labels, created, &findings),
         rank: Rank::new(Key { kind, name }, created),
         labels,
-        spec,
+        content,
         findings,
         origin,
         rivals: Vec::new(),
@@ -125,13 +129,24 @@ fn read_name(kind: Kind, metadata: &Value, findings: &mut Findings) -> Result<Na
     Ok(Name::new(&printable(namespace, MAX_NAME_LEN), &printable(name, MAX_NAME_LEN)))
 }
 
+impl Object {
+    /// The spec as far as it can be decoded, and all that is wrong with the resource's form.
+    pub fn decode(&self) -> (Spec, Findings) {
+        let (kind, mut findings) = (self.key().kind, self.findings.clone());
+        let Ok(content) = serde_json::from_str(&self.content) else {
+            findings.refuse(Reason::Invalid, "spec", "this is nested too deeply to be read; rewrite it");
+            return (read_spec(kind, &Value::Null, &mut Findings::default()), findings);
+        };
+        (read_spec(kind, &content, &mut findings), findings)
+    }
+}
+
 fn read_spec(kind: Kind, document: &Value, findings: &mut Findings) -> Spec {
     fn ours<T: DeserializeOwned + Default>(document: &Value, findings: &mut Findings) -> T {
         decode(&document["spec"], "spec".into(), Strangers::Refuse, findings).unwrap_or_default()
     }
     fn native<T: DeserializeOwned + Default>(document: &Value, findings: &mut Findings) -> T {
-        let content = content(document).map(|(key, value)| (key.clone(), value.clone())).collect();
-        decode(&Value::Object(content), FieldPath::default(), Strangers::Warn, findings).unwrap_or_default()
+        decode(document, FieldPath::default(), Strangers::Warn, findings).unwrap_or_default()
     }
     match kind {
         Kind::EnvoyFleet if document["spec"].is_null() && !findings.is_refused() => Spec::EnvoyFleet(Box::default()),
@@ -146,14 +161,13 @@ fn read_spec(kind: Kind, document: &Value, findings: &mut Findings) -> Spec {
 }
 
 /// The top-level fields that describe the resource rather than identify it or report on it.
-fn content(document: &Value) -> impl Iterator<Item = (&String, &Value)> {
+fn content(document: &Value) -> BTreeMap<&String, &Value> {
     let fields = document.as_object().into_iter().flatten();
-    fields.filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "status"))
+    fields.filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "status")).collect()
 }
 
-fn fingerprint(document: &Value, labels: &Labels, created: Option<Timestamp>, findings: &Findings) -> u128 {
-    let content: Vec<_> = content(document).collect();
-    let relevant = (content, labels, created.map(Timestamp::as_nanosecond), format!("{findings:?}"));
+fn fingerprint(content: &str, labels: &Labels, created: Option<Timestamp>, findings: &Findings) -> u128 {
+    let relevant = (content, labels.as_slice(), created.map(Timestamp::as_nanosecond), format!("{findings:?}"));
     xxh3_128(&serde_json::to_vec(&relevant).unwrap_or_default())
 }
 
@@ -172,7 +186,7 @@ struct Envelope {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
-    labels: Lenient<Labels>,
+    labels: Lenient<BTreeMap<String, String>>,
     creation_timestamp: Lenient<String>,
     name: IgnoredAny,
     namespace: IgnoredAny,

@@ -116,13 +116,14 @@ impl Rank {
     }
 }
 
-/// A resource as far as it could be decoded.
+/// A resource that has been identified.
 #[derive(Clone, Debug)]
 pub struct Object {
     pub rank: Rank,
     pub labels: Labels,
-    pub spec: Spec,
-    /// What could not be decoded. A field named here is absent from `spec`.
+    /// All but its identity, as JSON. Sources keep their objects, and text is far smaller than a [`Spec`].
+    pub content: Box<str>,
+    /// What is wrong outside `content`.
     pub findings: Findings,
     /// A hash of all that affects the result, so that a move or a reformat is no change.
     pub fingerprint: u128,
@@ -153,6 +154,7 @@ impl Event {
     }
 }
 
+/// A field that could not be decoded is absent.
 #[derive(Clone, Debug)]
 pub enum Spec {
     EnvoyFleet(Box<fleet::EnvoyFleetSpec>),

@@ -2,6 +2,7 @@
 //! It knows snapshots, and nothing of routes.
 
 mod channel;
+mod framing;
 mod hub;
 mod registry;
 mod revival;

@@ -1,36 +1,39 @@
 //! The gRPC service: a task for each stream, which feeds its [`Session`] and sends what that gives.
 
 use std::{
+    convert::Infallible,
+    future::{Ready, ready},
     net::SocketAddr,
     sync::Arc,
+    task::{Context, Poll},
     time::{Duration, Instant},
 };
 
+use axum::http::{self, HeaderMap, HeaderValue, header::CONTENT_TYPE};
+use bytes::Bytes;
 use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DiscoveryRequest};
+use futures_util::{StreamExt, stream};
+use http_body::Frame;
+use http_body_util::StreamBody;
 use tokio::{
     sync::{Semaphore, mpsc},
     time,
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::{Status, Streaming};
+use tonic::{Status, Streaming, body::Body, codec::Codec, server::NamedService, transport::server::TcpConnectInfo};
+use tonic_prost::ProstCodec;
 use tracing::{Instrument, debug, info, info_span, warn};
 
-use self::generated::aggregated_discovery_service_server::{
-    AggregatedDiscoveryService, AggregatedDiscoveryServiceServer,
-};
 use super::{
     Connection, Hub, Registry,
+    framing::frame,
     hub::Follower,
     registry::Registration,
     session::{Report, Session},
-    wire::{DeltaResponse, WireRequest, WorldResponse},
+    wire::WireRequest,
 };
 use crate::snapshot::{ResourceType, Snapshot};
-
-mod generated {
-    include!(concat!(env!("OUT_DIR"), "/envoy.service.discovery.v3.AggregatedDiscoveryService.rs"));
-}
 
 const MAX_REQUEST_BYTES: usize = 32 << 20;
 const MAX_NAMES: usize = 400_000;
@@ -50,57 +53,67 @@ pub struct Discovery {
     pub shutdown: CancellationToken,
 }
 
-type Responses<T> = ReceiverStream<Result<T, Status>>;
-type Reply<T> = Result<tonic::Response<Responses<T>>, Status>;
+/// Each item is one response, or the trailers that end the stream.
+type Responses = mpsc::Sender<Vec<Frame<Bytes>>>;
 
-#[tonic::async_trait]
-impl AggregatedDiscoveryService for Discovery {
-    type StreamAggregatedResourcesStream = Responses<WorldResponse>;
-    type DeltaAggregatedResourcesStream = Responses<DeltaResponse>;
+impl NamedService for Discovery {
+    const NAME: &str = "envoy.service.discovery.v3.AggregatedDiscoveryService";
+}
 
-    async fn state_of_the_world(&self, request: tonic::Request<Streaming<DiscoveryRequest>>) -> Reply<WorldResponse> {
-        self.open(request)
+impl tower_service::Service<http::Request<Body>> for Discovery {
+    type Response = http::Response<Body>;
+    type Error = Infallible;
+    type Future = Ready<Result<Self::Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
     }
 
-    async fn delta(&self, request: tonic::Request<Streaming<DeltaDiscoveryRequest>>) -> Reply<DeltaResponse> {
-        self.open(request)
+    fn call(&mut self, request: http::Request<Body>) -> Self::Future {
+        let opened = match request.uri().path().strip_prefix('/').and_then(|path| path.strip_prefix(Self::NAME)) {
+            Some("/StreamAggregatedResources") => self.open::<DiscoveryRequest>(request),
+            Some("/DeltaAggregatedResources") => self.open::<DeltaDiscoveryRequest>(request),
+            _ => Err(Status::unimplemented("only ADS is served; set `ads: {}` as every config source")),
+        };
+        ready(Ok(opened.unwrap_or_else(Status::into_http)))
     }
 }
 
 impl Discovery {
-    pub fn into_service(self) -> AggregatedDiscoveryServiceServer<Self> {
-        AggregatedDiscoveryServiceServer::new(self).max_decoding_message_size(MAX_REQUEST_BYTES)
-    }
-
-    fn open<R: WireRequest>(&self, request: tonic::Request<Streaming<R>>) -> Reply<R::Response> {
-        let is_full = |_| {
+    fn open<R: WireRequest>(&self, request: http::Request<Body>) -> Result<http::Response<Body>, Status> {
+        let place = self.places.clone().try_acquire_owned().map_err(|_| {
             let message = "a stream is refused: this replica has as many as --max-streams allows";
             warn!("{message}");
             Status::resource_exhausted(message)
-        };
-        let place = self.places.clone().try_acquire_owned().map_err(is_full)?;
+        })?;
+        let peer = request.extensions().get::<TcpConnectInfo>().and_then(TcpConnectInfo::remote_addr);
+        let decoder = ProstCodec::<(), R>::default().decoder();
+        let requests = Streaming::new_request(decoder, request.into_body(), None, Some(MAX_REQUEST_BYTES));
         let (responses, receiver) = mpsc::channel(QUEUED_RESPONSES);
         let discovery = self.clone();
         tokio::spawn(async move {
-            let (peer, _place) = (request.remote_addr(), place);
             let outcome = tokio::select! {
-                outcome = discovery.serve(peer, request.into_inner(), &responses) => outcome,
+                outcome = discovery.serve(peer, requests, &responses) => outcome,
                 () = responses.closed() => Ok(()),
                 () = discovery.shutdown.cancelled() => Err(Status::unavailable("fleetgate is shutting down")),
             };
-            if let Err(status) = outcome {
-                // A client that has stopped reading would not see it.
-                _ = responses.try_send(Err(status));
-            }
+            drop(place);
+            let mut trailers = HeaderMap::new();
+            _ = outcome.err().unwrap_or_else(|| Status::ok("")).add_header(&mut trailers);
+            // A client that has stopped reading would not see them.
+            _ = responses.try_send(vec![Frame::trailers(trailers)]);
         });
-        Ok(tonic::Response::new(ReceiverStream::new(receiver)))
+        let frames = ReceiverStream::new(receiver).flat_map(stream::iter).map(Ok::<_, Infallible>);
+        let mut response = http::Response::new(Body::new(StreamBody::new(frames)));
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+        Ok(response)
     }
 
     async fn serve<R: WireRequest>(
         &self,
         peer: Option<SocketAddr>,
         mut requests: Streaming<R>,
-        responses: &mpsc::Sender<Result<R::Response, Status>>,
+        responses: &Responses,
     ) -> Result<(), Status> {
         let first = time::timeout(FIRST_REQUEST_TIMEOUT, requests.message()).await;
         let Some(first) = first.map_err(|_| Status::deadline_exceeded("no request came"))?? else { return Ok(()) };
@@ -138,7 +151,7 @@ impl Stream<'_> {
         &mut self,
         first: R,
         mut requests: Streaming<R>,
-        responses: &mpsc::Sender<Result<R::Response, Status>>,
+        responses: &Responses,
     ) -> Result<(), Status> {
         self.take_snapshot();
         self.receive(first)?;
@@ -147,7 +160,7 @@ impl Stream<'_> {
                 debug!(r#type = response.kind.service(), version = %response.version, resources = response.resources.len(), "sending");
                 self.registration.count_response(response.kind);
                 self.publish_report();
-                if responses.send(Ok(response.into())).await.is_err() {
+                if responses.send(frame(response, R::PROTOCOL).into_iter().map(Frame::data).collect()).await.is_err() {
                     return Ok(());
                 }
             }

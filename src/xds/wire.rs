@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use bytes::Bytes;
 use envoy_types::pb::envoy::{
     config::core::v3::Node,
     service::discovery::v3::{DeltaDiscoveryRequest, DiscoveryRequest},
@@ -63,8 +62,7 @@ pub struct Response {
 }
 
 /// A request as it arrives.
-pub trait WireRequest: Send + 'static {
-    type Response: From<Response> + Send + 'static;
+pub trait WireRequest: prost::Message + Default + 'static {
     const PROTOCOL: Protocol;
 
     fn node(&self) -> Option<&Node>;
@@ -74,7 +72,6 @@ pub trait WireRequest: Send + 'static {
 }
 
 impl WireRequest for DiscoveryRequest {
-    type Response = WorldResponse;
     const PROTOCOL: Protocol = Protocol::StateOfTheWorld;
 
     fn node(&self) -> Option<&Node> {
@@ -93,7 +90,6 @@ impl WireRequest for DiscoveryRequest {
 }
 
 impl WireRequest for DeltaDiscoveryRequest {
-    type Response = DeltaResponse;
     const PROTOCOL: Protocol = Protocol::Delta;
 
     fn node(&self) -> Option<&Node> {
@@ -111,86 +107,5 @@ impl WireRequest for DeltaDiscoveryRequest {
                 held: self.initial_resource_versions,
             },
         })
-    }
-}
-
-/// `envoy.service.discovery.v3.DiscoveryResponse`.
-#[derive(prost::Message)]
-pub struct WorldResponse {
-    #[prost(string, tag = "1")]
-    version_info: String,
-    #[prost(message, repeated, tag = "2")]
-    resources: Vec<SharedAny>,
-    #[prost(string, tag = "4")]
-    type_url: String,
-    #[prost(string, tag = "5")]
-    nonce: String,
-}
-
-/// `envoy.service.discovery.v3.DeltaDiscoveryResponse`.
-#[derive(prost::Message)]
-pub struct DeltaResponse {
-    #[prost(string, tag = "1")]
-    system_version_info: String,
-    #[prost(message, repeated, tag = "2")]
-    resources: Vec<DeltaResource>,
-    #[prost(string, tag = "4")]
-    type_url: String,
-    #[prost(string, tag = "5")]
-    nonce: String,
-    #[prost(string, repeated, tag = "6")]
-    removed_resources: Vec<String>,
-}
-
-#[derive(prost::Message)]
-struct DeltaResource {
-    #[prost(string, tag = "1")]
-    version: String,
-    #[prost(message, optional, tag = "2")]
-    resource: Option<SharedAny>,
-    #[prost(string, tag = "3")]
-    name: String,
-}
-
-/// `google.protobuf.Any`, pointing at the snapshot's bytes.
-#[derive(prost::Message)]
-struct SharedAny {
-    #[prost(bytes = "bytes", tag = "1")]
-    type_url: Bytes,
-    #[prost(bytes = "bytes", tag = "2")]
-    value: Bytes,
-}
-
-impl SharedAny {
-    fn new(kind: ResourceType, resource: Resource) -> Self {
-        Self { type_url: Bytes::from_static(kind.url().as_bytes()), value: resource.bytes }
-    }
-}
-
-impl From<Response> for WorldResponse {
-    fn from(Response { kind, nonce, version, note, resources, .. }: Response) -> Self {
-        Self {
-            version_info: format!("{version}{note}"),
-            resources: resources.into_iter().map(|(_, resource)| SharedAny::new(kind, resource)).collect(),
-            type_url: kind.url().to_owned(),
-            nonce: nonce.to_string(),
-        }
-    }
-}
-
-impl From<Response> for DeltaResponse {
-    fn from(Response { kind, nonce, version, resources, removed, .. }: Response) -> Self {
-        let wrap = |(name, resource): (ResourceName, Resource)| DeltaResource {
-            version: resource.version.to_string(),
-            resource: Some(SharedAny::new(kind, resource)),
-            name: name.to_string(),
-        };
-        Self {
-            system_version_info: version.to_string(),
-            resources: resources.into_iter().map(wrap).collect(),
-            type_url: kind.url().to_owned(),
-            nonce: nonce.to_string(),
-            removed_resources: removed.iter().map(ToString::to_string).collect(),
-        }
     }
 }

@@ -1,0 +1,58 @@
+//! Whether memory comes back.
+
+use std::time::Duration;
+
+use crate::{
+    harness::RUNTIME,
+    measure::{await_idle, megabytes, wait},
+    servers::{Fleetgate, Route, Server, Shape, routes},
+    stream::Stream,
+};
+
+const STEADY_ROUTES: usize = 2_000;
+const CYCLES: usize = 100_000;
+const BATCH: usize = 500;
+const RECONNECTS: usize = 10_000;
+
+pub fn run() {
+    let backend = ([127, 0, 0, 1], 1).into();
+    let server = Fleetgate::start("PerHost", &routes(STEADY_ROUTES, Shape::HostEach, backend), 1);
+    let (mut stream, _) = RUNTIME.block_on(Stream::open(server.xds(), true));
+    let following = RUNTIME.spawn(async move {
+        loop {
+            stream.next().await;
+        }
+    });
+    // The benchmark's client never unsubscribes, so its stream ends with the cycles.
+    let before = at_rest(&server);
+    for batch in 0..CYCLES / BATCH {
+        let indexes = (0..BATCH).map(|n| STEADY_ROUTES + batch * BATCH + n);
+        server.gate.apply(
+            "churn.yaml",
+            indexes.flat_map(|index| Route::new(index, Shape::HostEach, backend).documents("edge")).collect::<String>(),
+        );
+    }
+    server.gate.remove("churn.yaml");
+    wait("the routes to go", || {
+        server.gate.metric(r#"fleetgate_resources{kind="StaticRoute"}"#) == STEADY_ROUTES as u64
+    });
+    following.abort();
+    report(&format!("{CYCLES} create-and-delete cycles"), before, at_rest(&server));
+
+    let server = Fleetgate::start("Shared", &routes(100, Shape::HostEach, backend), 1);
+    let reconnect = || drop(RUNTIME.block_on(Stream::open(server.xds(), false)));
+    reconnect();
+    let before = at_rest(&server);
+    (0..RECONNECTS).for_each(|_| reconnect());
+    report(&format!("{RECONNECTS} reconnects"), before, at_rest(&server));
+}
+
+/// Long enough for an allocator to give back what is free.
+fn at_rest(server: &Fleetgate) -> f64 {
+    await_idle(server.process(), Duration::from_secs(4));
+    megabytes(server.process(), "VmRSS")
+}
+
+fn report(what: &str, before: f64, after: f64) {
+    println!("{what}: {before:.1} MB before, {after:.1} MB after => {:+.0}%", (after / before - 1.0) * 100.0);
+}

@@ -1,0 +1,88 @@
+//! From a write to the API server to the first 200. `drive` knows nothing of the controller, so it
+//! can time any that is already running.
+
+use std::{fs, process::Command, time::Instant};
+
+use serde_json::Value;
+
+use crate::{
+    harness::{Backend, Cluster, Process, Protocol, free_port, http::agent, manifest, request},
+    measure::{Prober, Samples, wait},
+    servers::{FLEET, Route, Shape},
+};
+
+/// Stands for the number of the route in a template.
+const NUMBER: usize = 987_654_321;
+
+/// `template` has the manifests of one route, for the host `h<NUMBER>.test`. `api` needs no
+/// credentials, as with `kubectl proxy`.
+fn drive(api: &str, envoy: &str, template: &str, count: usize) {
+    let (client, mut prober) = (agent(1), Prober::new(envoy));
+    let documents: Vec<Value> = serde_saphyr::from_str_multiple(template).unwrap();
+    let creations: Vec<_> =
+        documents.iter().map(|document| (collection_url(api, document), document.to_string())).collect();
+    let (mut whole, mut of_api_server, mut of_last_write) = <(Samples, Samples, Samples)>::default();
+    for number in 0..count {
+        let (start, mut last) = (Instant::now(), Instant::now());
+        for (url, document) in &creations {
+            last = Instant::now();
+            let body = document.replace(&NUMBER.to_string(), &number.to_string());
+            let mut reply = client.post(url).content_type("application/json").send(body).unwrap();
+            let answer = reply.body_mut().read_to_string().unwrap();
+            assert_eq!(reply.status(), 201, "{answer}");
+        }
+        of_api_server.add(start.elapsed());
+        prober.await_200(&format!("h{number}.test"), "/", None);
+        whole.add(start.elapsed());
+        of_last_write.add(last.elapsed());
+    }
+    println!(
+        "first write to first 200: {whole}\nof which the API server's answers, admission included: {of_api_server}"
+    );
+    println!("last write to first 200: {of_last_write}\nanswers that were neither 404 nor 200: {}", prober.failures);
+}
+
+fn collection_url(api: &str, document: &Value) -> String {
+    let version = document["apiVersion"].as_str().unwrap();
+    let base = format!("{api}/{}/{version}", if version.contains('/') { "apis" } else { "api" });
+    let discovered = request("GET", &base, &[]).json();
+    let resource =
+        discovered["resources"].as_array().unwrap().iter().find(|it| it["kind"] == document["kind"]).unwrap();
+    format!(
+        "{base}/namespaces/{}/{}",
+        document["metadata"]["namespace"].as_str().unwrap_or("default"),
+        resource["name"].as_str().unwrap()
+    )
+}
+
+pub fn drive_from_args(args: &[String]) {
+    let [api, envoy, template, count] = args else {
+        panic!("usage: drive API_URL ENVOY_HOST:PORT TEMPLATE_FILE COUNT")
+    };
+    drive(
+        api,
+        envoy,
+        &fs::read_to_string(template).unwrap().replace("NUMBER", &NUMBER.to_string()),
+        count.parse().unwrap(),
+    );
+}
+
+pub fn with_own_api_server() {
+    let cluster = Cluster::start();
+    cluster.install_crds();
+    let gate = cluster.admitting_controller(&[]);
+    let (backend, port, proxy_port) = (Backend::start_at("backend", "192.0.2.10:0"), free_port(), free_port());
+    manifest::LAYOUT.set("PerHost");
+    cluster.apply(&manifest::fleet("edge", port, ""));
+    let _envoy = gate.envoy(FLEET, port, Protocol::Delta);
+    let mut proxy: Command = cluster.command("kubectl", "admin");
+    let _proxy = Process::start(proxy.args(["proxy", "--port", &proxy_port.to_string()]));
+    let api = format!("http://127.0.0.1:{proxy_port}");
+    wait("kubectl proxy", || request("GET", &format!("{api}/version"), &[]).status == 200);
+    // Creating a Service takes an address, and the test cluster has few.
+    let template = Route::new(NUMBER, Shape::HostEach, backend.address)
+        .documents("edge")
+        .concat()
+        .replace("spec: {ports:", "spec: {clusterIP: None, ports:");
+    drive(&api, &format!("127.0.0.1:{port}"), &template, 1_000);
+}

@@ -1,0 +1,39 @@
+//! The benchmark. `scripts/bench` runs it, and docs/performance.md tells what it measures.
+
+mod churn;
+mod cluster;
+mod fan_out;
+mod floor;
+#[path = "../../tests/e2e/harness/mod.rs"]
+#[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
+mod harness;
+mod measure;
+mod propagation;
+mod servers;
+mod start;
+mod stream;
+
+const MEASURES: [(&str, fn()); 7] = [
+    ("per-host", propagation::per_host),
+    ("shared", propagation::shared),
+    ("kube", cluster::with_own_api_server),
+    ("fan-out", fan_out::run),
+    ("memory", start::memory),
+    ("start", start::cold_start),
+    ("churn", churn::run),
+];
+
+fn main() {
+    let args: Vec<_> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    if let [command, rest @ ..] = &args[..]
+        && command == "drive"
+    {
+        return cluster::drive_from_args(rest);
+    }
+    let names = MEASURES.map(|(name, _)| name);
+    assert!(args.iter().all(|arg| names.contains(&arg.as_str())), "name any of {names:?}, or `drive`");
+    for (name, run) in MEASURES.into_iter().filter(|(name, _)| args.is_empty() || args.iter().any(|arg| arg == name)) {
+        println!("\n## {name}");
+        run();
+    }
+}

@@ -1,0 +1,35 @@
+//! What it takes to load routes, in time and in memory.
+
+use std::time::Duration;
+
+use crate::{
+    measure::{await_idle, cpu_time, megabytes, millis},
+    propagation,
+    servers::{Fleetgate, Route, Server, Shape, routes},
+};
+
+fn some(count: usize) -> Vec<Route> {
+    routes(count, Shape::HostEach, ([127, 0, 0, 1], 1).into())
+}
+
+pub fn memory() {
+    for layout in ["Shared", "PerHost"] {
+        let server = Fleetgate::start(layout, &some(10_000), 1);
+        let _envoy = server.envoy();
+        await_idle(server.process(), Duration::from_secs(3));
+        let [now, peak] = ["VmRSS", "VmHWM"].map(|field| megabytes(server.process(), field));
+        println!("10,000 routes and one Envoy, {layout}: {now:.0} MB, peak {peak:.0} MB");
+    }
+}
+
+pub fn cold_start() {
+    for fleets in [1, 200] {
+        let [small, large] =
+            [2_000, 20_000].map(|count| millis(cpu_time(Fleetgate::start("PerHost", &some(count), fleets).process())));
+        println!(
+            "{fleets} fleets, CPU until ready: {small:.0} ms for 2,000 routes, {large:.0} ms for 20,000 => {:.1}x",
+            large / small
+        );
+    }
+    propagation::beside_other_fleets();
+}

@@ -1,0 +1,86 @@
+//! Responses as gRPC frames. tonic's encoder would copy a route table for each stream and then keep
+//! that buffer, so a thousand streams would hold a thousand tables. These frames share the snapshot's bytes.
+
+use bytes::Bytes;
+use prost::{
+    encoding::{WireType, encode_key, encode_varint},
+    length_delimiter_len,
+};
+
+use super::wire::{Protocol, Response};
+
+/// A smaller resource is cheaper to copy than to send as a piece of its own.
+const MIN_SHARED_LEN: usize = 4096;
+/// A flag for compression, and the length.
+const GRPC_HEADER_LEN: usize = 5;
+
+// The fields of DiscoveryResponse and DeltaDiscoveryResponse, which have the same numbers.
+const VERSION: u32 = 1;
+const RESOURCES: u32 = 2;
+const TYPE_URL: u32 = 4;
+const NONCE: u32 = 5;
+const REMOVED: u32 = 6;
+
+#[derive(Default)]
+struct Pieces {
+    done: Vec<Bytes>,
+    open: Vec<u8>,
+}
+
+impl Pieces {
+    fn start_field(&mut self, tag: u32, len: usize) {
+        encode_key(tag, WireType::LengthDelimited, &mut self.open);
+        encode_varint(len as u64, &mut self.open);
+    }
+
+    fn text(&mut self, tag: u32, text: &str) {
+        self.start_field(tag, text.len());
+        self.open.extend_from_slice(text.as_bytes());
+    }
+
+    /// The content of a `google.protobuf.Any`.
+    fn any(&mut self, type_url: &str, value: Bytes) {
+        self.text(1, type_url);
+        self.start_field(2, value.len());
+        if value.len() < MIN_SHARED_LEN {
+            self.open.extend_from_slice(&value);
+        } else {
+            self.done.extend([std::mem::take(&mut self.open).into(), value]);
+        }
+    }
+}
+
+fn field_len(content_len: usize) -> usize {
+    1 + length_delimiter_len(content_len) + content_len
+}
+
+/// One gRPC message, in pieces.
+pub fn frame(Response { kind, nonce, version, note, resources, removed }: Response, protocol: Protocol) -> Vec<Bytes> {
+    let mut pieces = Pieces { done: Vec::new(), open: vec![0; GRPC_HEADER_LEN] };
+    for (name, resource) in resources {
+        let any_len = field_len(kind.url().len()) + field_len(resource.bytes.len());
+        if protocol == Protocol::Delta {
+            // A `Resource` has its version in field 1, the `Any` in 2, and its name in 3.
+            let version = resource.version.to_string();
+            pieces.start_field(RESOURCES, field_len(version.len()) + field_len(name.len()) + field_len(any_len));
+            pieces.text(1, &version);
+            pieces.text(3, &name);
+            pieces.start_field(2, any_len);
+        } else {
+            pieces.start_field(RESOURCES, any_len);
+        }
+        pieces.any(kind.url(), resource.bytes);
+    }
+    removed.iter().for_each(|name| pieces.text(REMOVED, name));
+    pieces.text(VERSION, &format!("{version}{note}"));
+    pieces.text(TYPE_URL, kind.url());
+    pieces.text(NONCE, &nonce.to_string());
+
+    let Pieces { mut done, open } = pieces;
+    done.push(open.into());
+    let len = done.iter().map(Bytes::len).sum::<usize>() - GRPC_HEADER_LEN;
+    let mut first = Vec::from(std::mem::take(&mut done[0]));
+    first[1..GRPC_HEADER_LEN].copy_from_slice(&u32::try_from(len).unwrap_or(u32::MAX).to_be_bytes());
+    done[0] = first.into();
+    done
+}
