@@ -1,9 +1,7 @@
 //! What it takes to load routes, in time and in memory.
 
-use std::time::Duration;
-
 use crate::{
-    measure::{await_idle, cpu_time, megabytes, millis},
+    measure::{cpu_time, megabytes, millis},
     propagation,
     servers::{Fleetgate, Route, Server, Shape, routes},
 };
@@ -16,7 +14,6 @@ pub fn memory() {
     for layout in ["Shared", "PerHost"] {
         let server = Fleetgate::start(layout, &some(10_000), 1);
         let _envoy = server.envoy();
-        await_idle(server.process(), Duration::from_secs(3));
         let [now, peak] = ["VmRSS", "VmHWM"].map(|field| megabytes(server.process(), field));
         println!("10,000 routes and one Envoy, {layout}: {now:.0} MB, peak {peak:.0} MB");
     }

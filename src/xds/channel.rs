@@ -101,7 +101,9 @@ impl Channel {
 
     /// How many names the client makes us hold.
     pub fn load(&self) -> usize {
-        self.owed.len() + self.subscription.as_ref().map_or(0, |subscription| subscription.names().len())
+        self.owed.len()
+            + self.kept.len()
+            + self.subscription.as_ref().map_or(0, |subscription| subscription.names().len())
     }
 
     pub fn subscribed_names(&self) -> impl Iterator<Item = &ResourceName> {

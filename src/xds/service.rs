@@ -156,6 +156,9 @@ impl Stream<'_> {
         self.take_snapshot();
         self.receive(first)?;
         loop {
+            if self.session.load() > MAX_NAMES {
+                return Err(Status::resource_exhausted(format!("a stream may hold {MAX_NAMES} names at most")));
+            }
             while let Some(response) = self.session.next_response(Instant::now()) {
                 debug!(r#type = response.kind.service(), version = %response.version, resources = response.resources.len(), "sending");
                 self.registration.count_response(response.kind);
@@ -196,9 +199,6 @@ impl Stream<'_> {
             return Err(Status::invalid_argument(format!("a resource's name may have {MAX_NAME_LEN} bytes at most")));
         }
         self.session.receive(request);
-        if self.session.load() > MAX_NAMES {
-            return Err(Status::resource_exhausted(format!("a stream may hold {MAX_NAMES} names at most")));
-        }
         Ok(())
     }
 

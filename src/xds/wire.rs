@@ -45,7 +45,8 @@ pub enum Interest {
 impl Interest {
     pub fn longest_name(&self) -> usize {
         let (Self::World { names, .. } | Self::Delta { subscribe: names, .. }) = self;
-        names.iter().map(String::len).max().unwrap_or(0)
+        let held = if let Self::Delta { held, .. } = self { Some(held.keys()) } else { None };
+        names.iter().chain(held.into_iter().flatten()).map(String::len).max().unwrap_or(0)
     }
 }
 
