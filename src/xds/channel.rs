@@ -13,7 +13,7 @@ use super::{
     wire::{Interest, Protocol, Request, Response},
 };
 use crate::{
-    snapshot::{Change, Resource, ResourceName, ResourceSet, ResourceType, Version},
+    snapshot::{Change, Resource, ResourceName, ResourceSet, ResourceType, Version, WILDCARD_TABLE},
     text::printable,
 };
 
@@ -73,6 +73,8 @@ pub struct Channel {
     untried: BTreeSet<ResourceName>,
     /// Tables that the client will ask for once it has their scope or listener.
     unrequested: BTreeSet<ResourceName>,
+    /// A returning client gets the wildcard table only after the tables of the hosts that are new to it.
+    withheld: Option<ResourceName>,
     progress: Progress,
 }
 
@@ -91,6 +93,7 @@ impl Channel {
             rejected: BTreeSet::new(),
             untried: BTreeSet::new(),
             unrequested: BTreeSet::new(),
+            withheld: None,
             progress: Progress::default(),
         }
     }
@@ -156,7 +159,7 @@ impl Channel {
     }
 
     pub fn is_quiet(&self) -> bool {
-        !self.has_debts() && self.unanswered.is_empty()
+        !self.has_debts() && self.unanswered.is_empty() && self.withheld.is_none()
     }
 
     pub fn is_rejected(&self) -> bool {
@@ -284,6 +287,10 @@ impl Channel {
             self.owe_added(added);
         }
         self.forget_unwanted();
+        let has_new_hosts = self.unrequested.is_empty() && self.owed.is_empty() && self.unanswered.is_empty();
+        if let Some(table) = self.withheld.take_if(|_| has_new_hosts) {
+            self.resend(&table);
+        }
         answered
     }
 
@@ -372,6 +379,9 @@ impl Channel {
                     self.owed.insert(name, Debt::Content);
                 }
             }
+        }
+        if is_resuming && !self.unrequested.is_empty() {
+            self.withheld = self.owed.remove_entry(WILDCARD_TABLE).map(|(table, _)| table);
         }
     }
 

@@ -98,9 +98,16 @@ fn while_a_route_hops_rules_are_reordered_clusters_change_and_endpoints_roll(pro
 }
 
 fn while_a_route_moves_between_a_wildcard_and_its_own_host(protocol: Protocol) {
-    let scene = Scene::start(protocol);
+    let mut scene = Scene::start(protocol);
     for n in 1..=12 {
+        let is_during_an_outage = n > 8;
+        if is_during_an_outage {
+            scene.gate.process.kill();
+        }
         scene.gate.write("site.yaml", site("site", ["a.test", "*.test"][n % 2], &scene.backends[n % 2]));
+        if is_during_an_outage {
+            scene.gate.restart();
+        }
         scene.envoy.expect("a.test/", NAMES[n % 2]);
     }
     scene.assert_nothing_failed();
@@ -121,7 +128,15 @@ fn while_the_control_plane_is_killed_in_the_middle_of_changes(protocol: Protocol
                 scene.gate.restart();
             }
             _ => {
+                // Envoy has the new cluster, and perhaps the routes; the old cluster is still there.
+                let added = || scene.envoy.stat("cluster_manager.cluster_added");
+                let before = added();
                 scene.hop_to(n);
+                eventually(
+                    "the new cluster",
+                    || (added(), scene.envoy.get("a.test/").outcome()),
+                    |(now, outcome)| *now > before || outcome == NAMES[n % 2],
+                );
                 scene.gate.process.kill();
                 scene.gate = scene.gate.replica();
                 scene.link.lead_to(scene.gate.xds_port());
