@@ -313,6 +313,9 @@ impl Session {
         } else if self.holds_first_routes && !self.channel(Cluster).is_subscribed() {
             // An Envoy that asks for endpoints but not for clusters is still warming one.
             if self.channel(Endpoints).is_subscribed() { WARMING_PATIENCE } else { RESUMING_PATIENCE }
+        } else if self.holds_first_routes && !self.channel(Routes).is_subscribed() {
+            // Envoy may ask for scopes first, and one must not go before the wildcard table has its routes.
+            RESUMING_PATIENCE
         } else {
             Duration::ZERO
         };
