@@ -6,6 +6,8 @@ COPY src src
 RUN cargo build --release --locked
 
 FROM debian:bookworm-slim
+# Envoys verify upstreams against these roots.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /src/target/release/fleetgate /usr/local/bin/fleetgate
 USER 65532:65532
 EXPOSE 18000 18001

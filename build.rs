@@ -17,13 +17,22 @@ const DESCRIPTORS_IN_CRATE: &str = "src/generated/types.bin";
 const DESCRIPTORS_OVERRIDE: &str = "FLEETGATE_ENVOY_DESCRIPTORS";
 
 /// Every file whose messages we send is under one of these, or is imported by one that is.
-const DESCRIBED: [&str; 11] = [
+const DESCRIBED: [&str; 20] = [
     "envoy/config/cluster/v3/",
     "envoy/config/endpoint/v3/",
     "envoy/config/listener/v3/",
     "envoy/config/route/v3/",
     "envoy/extensions/access_loggers/stream/",
+    "envoy/extensions/common/matching/",
+    "envoy/extensions/filters/http/composite/",
     "envoy/extensions/filters/http/cors/",
+    "envoy/extensions/filters/http/ext_authz/",
+    "envoy/extensions/filters/http/ext_proc/",
+    "envoy/extensions/filters/http/jwt_authn/",
+    "envoy/extensions/filters/http/local_ratelimit/",
+    "envoy/extensions/filters/http/oauth2/",
+    "envoy/extensions/transport_sockets/tls/v3/",
+    "envoy/extensions/upstreams/http/v3/",
     "envoy/extensions/filters/http/lua/",
     "envoy/extensions/http/early_header_mutation/",
     "envoy/type/matcher/v3/",

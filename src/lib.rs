@@ -10,10 +10,13 @@ mod compile;
 mod control;
 mod engine;
 mod files;
+mod json_schema;
+mod keys;
 mod kube;
-mod memory;
 mod metrics;
 mod model;
+mod openapi;
+mod pem;
 mod render;
 mod resources;
 mod server;
@@ -21,6 +24,7 @@ mod snapshot;
 #[cfg(test)]
 mod testing;
 mod text;
+mod validator;
 mod xds;
 
 pub use cli::run;

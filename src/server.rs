@@ -16,13 +16,15 @@ use tracing::info;
 use crate::{
     admin,
     control::Control,
-    memory,
     render::{self, SHARED_TABLE},
     snapshot::{ResourceType, Snapshot},
+    validator,
     xds::Discovery,
 };
 
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(2);
+
+const MAX_STREAMS_PER_CONNECTION: u32 = 1024;
 
 #[derive(Clone, Copy)]
 pub struct XdsLimits {
@@ -53,8 +55,6 @@ impl Server {
         info!(xds = %server.xds_address, admin = %admin.local_addr()?, "listening");
 
         server.serve_http(admin, admin::router(control.clone()));
-        let trimmed = control.clone();
-        tokio::spawn(async move { memory::trim_after_bursts(&trimmed).await });
         server.spawn(serve_xds(xds, limits, control.clone(), server.shutdown.clone()));
         Ok(server)
     }
@@ -121,11 +121,10 @@ async fn serve_xds(
     tonic::transport::Server::builder()
         .http2_keepalive_interval(Some(limits.keepalive))
         .http2_keepalive_timeout(Some(limits.keepalive))
-        .serve_with_incoming_shutdown(
-            discovery,
-            TcpIncoming::from(listener).with_nodelay(Some(true)),
-            shutdown.cancelled_owned(),
-        )
+        .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
+        .add_service(discovery)
+        .add_service(validator::service())
+        .serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), shutdown.cancelled_owned())
         .await
         .context("the xDS server failed")
 }

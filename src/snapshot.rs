@@ -1,10 +1,16 @@
 //! All that one fleet's Envoys should hold. Immutable, encoded once and shared by every stream.
 
-use std::{fmt, ops::Index, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    ops::Index,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use imbl::{OrdMap, ordmap::DiffItem};
-use xxhash_rust::xxh3::xxh3_128;
+use ring::digest::{SHA256, digest};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
 use crate::model::IpFamily;
 
@@ -18,18 +24,21 @@ pub const WILDCARD_TABLE: &str = "wildcard_hosts";
 pub enum ResourceType {
     Cluster,
     Endpoints,
+    Secret,
     Listener,
     Routes,
     Scopes,
 }
 
 impl ResourceType {
-    pub const ALL: [Self; 5] = [Self::Cluster, Self::Endpoints, Self::Listener, Self::Routes, Self::Scopes];
+    pub const ALL: [Self; 6] =
+        [Self::Cluster, Self::Endpoints, Self::Secret, Self::Listener, Self::Routes, Self::Scopes];
 
     pub fn url(self) -> &'static str {
         match self {
             Self::Cluster => "type.googleapis.com/envoy.config.cluster.v3.Cluster",
             Self::Endpoints => "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
+            Self::Secret => "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret",
             Self::Listener => "type.googleapis.com/envoy.config.listener.v3.Listener",
             Self::Routes => "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
             Self::Scopes => "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration",
@@ -38,7 +47,7 @@ impl ResourceType {
 
     /// Whether clients ask for all of this type, rather than for names that they found elsewhere.
     pub fn is_listed_whole(self) -> bool {
-        !matches!(self, Self::Endpoints | Self::Routes)
+        !matches!(self, Self::Endpoints | Self::Secret | Self::Routes)
     }
 
     pub fn from_url(url: &str) -> Option<Self> {
@@ -49,6 +58,7 @@ impl ResourceType {
         match self {
             Self::Cluster => "CDS",
             Self::Endpoints => "EDS",
+            Self::Secret => "SDS",
             Self::Listener => "LDS",
             Self::Routes => "RDS",
             Self::Scopes => "SRDS",
@@ -81,16 +91,43 @@ impl fmt::Display for Version {
     }
 }
 
-/// One encoded Envoy resource.
-#[derive(Clone, Debug)]
+/// One encoded Envoy resource: `head`, and then `bytes`.
+#[derive(Clone)]
 pub struct Resource {
     pub version: Version,
+    /// A part that thousands of resources have in common.
+    pub head: &'static [u8],
     pub bytes: Bytes,
+}
+
+impl Resource {
+    pub fn with_head(head: &'static [u8], bytes: Vec<u8>) -> Self {
+        let version = Version(xxh3_128_with_seed(&bytes, xxh3_64(head)));
+        Self { version, head, bytes: bytes.into_boxed_slice().into() }
+    }
+
+    /// Versions are shown, and a fast hash can be worked backwards.
+    pub fn of_secret(bytes: Vec<u8>) -> Self {
+        let hash = digest(&SHA256, &bytes);
+        let version = Version(hash.as_ref().first_chunk().copied().map_or(0, u128::from_be_bytes));
+        Self { version, ..bytes.into() }
+    }
+
+    pub fn whole(&self) -> Vec<u8> {
+        [self.head, &self.bytes].concat()
+    }
 }
 
 impl From<Vec<u8>> for Resource {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { version: Version(xxh3_128(&bytes)), bytes: bytes.into_boxed_slice().into() }
+        Self { version: Version(xxh3_128(&bytes)), head: &[], bytes: bytes.into_boxed_slice().into() }
+    }
+}
+
+/// Without the content, which may be a secret.
+impl fmt::Debug for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.version)
     }
 }
 
@@ -151,6 +188,13 @@ impl ResourceSet {
         }
     }
 
+    /// Swaps a member's content and keeps its version.
+    pub fn substitute(&mut self, name: &str, bytes: Vec<u8>) {
+        if let Some(member) = self.members.get_mut(name) {
+            (member.head, member.bytes) = (&[], bytes.into());
+        }
+    }
+
     fn remove(&mut self, name: &str) {
         if let Some((_, old)) = self.get(name) {
             self.version = self.version.without(old.version);
@@ -171,8 +215,12 @@ impl ResourceSet {
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     sets: [ResourceSet; ResourceType::ALL.len()],
-    /// How long a request routed by this snapshot may go on retrying, and so need its cluster.
+    /// How long a request routed by this snapshot may still need its clusters.
     pub retry_window: Duration,
+    /// Whether some route needs a filter that older Envoys reject in a route.
+    pub needs_recent_envoy: bool,
+    /// What such Envoys get instead, made when the first of them asks.
+    pub for_older_envoys: OnceLock<Arc<Snapshot>>,
     /// What its clusters were rendered with.
     pub ip_family: IpFamily,
     /// Grows with each change. It has a meaning only within this process.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::resources::{
-    Object, Origin, read_document,
+    Kind, Object, Origin, read_document,
     yaml::{self, Dialect, Document},
 };
 
@@ -21,11 +21,7 @@ pub fn seeded(cases: u32) -> Config {
 /// A resource named `name` or `namespace/name`. `metadata` and `body` are entries of flow mappings.
 pub fn object(kind: &str, name: &str, metadata: &str, body: &str) -> Arc<Object> {
     let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
-    let api_version = match kind {
-        "Service" | "Namespace" => "v1",
-        "EndpointSlice" => "discovery.k8s.io/v1",
-        _ => "gateway.kusk.io/v1alpha1",
-    };
+    let api_version = Kind::ALL.into_iter().find(|it| it.as_str() == kind).expect(kind).api_version();
     let metadata = format!("{{name: {name}, namespace: {namespace}, {metadata}}}");
     let text = format!("{{apiVersion: {api_version}, kind: {kind}, metadata: {metadata}, {body}}}");
     let document: Document = yaml::parse(&text, Dialect::Kubectl).expect(&text).remove(0);

@@ -23,7 +23,6 @@ pub fn run() {
             stream.next().await;
         }
     });
-    // The benchmark's client never unsubscribes, so its stream ends with the cycles.
     let before = at_rest(&server);
     for batch in 0..CYCLES / BATCH {
         let indexes = (0..BATCH).map(|n| STEADY_ROUTES + batch * BATCH + n);
@@ -36,8 +35,9 @@ pub fn run() {
     wait("the routes to go", || {
         server.gate.metric(r#"fleetgate_resources{kind="StaticRoute"}"#) == STEADY_ROUTES as u64
     });
-    following.abort();
     report(&format!("{CYCLES} create-and-delete cycles"), before, at_rest(&server));
+    assert!(!following.is_finished(), "the stream has ended");
+    following.abort();
 
     let server = Fleetgate::start("Shared", &routes(100, Shape::HostEach, backend), 1);
     let reconnect = || drop(RUNTIME.block_on(Stream::open(server.xds(), false)));

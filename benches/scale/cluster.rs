@@ -1,36 +1,34 @@
 //! From a write to the API server to the first 200. `drive` knows nothing of the controller, so it
 //! can time any that is already running.
 
-use std::{fs, process::Command, time::Instant};
+use std::{
+    fs,
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use serde_json::Value;
 
 use crate::{
     harness::{Backend, Cluster, Process, Protocol, free_port, http::agent, manifest, request},
-    measure::{Prober, Samples, wait},
+    measure::{Prober, Samples, await_idle, wait},
     servers::{FLEET, Route, Shape},
 };
 
 /// Stands for the number of the route in a template.
 const NUMBER: usize = 987_654_321;
+const EXISTING: usize = 5_000;
+const CHANGES: usize = 200;
 
 /// `template` has the manifests of one route, for the host `h<NUMBER>.test`. `api` needs no
 /// credentials, as with `kubectl proxy`.
 fn drive(api: &str, envoy: &str, template: &str, count: usize) {
     let (client, mut prober) = (agent(1), Prober::new(envoy));
-    let documents: Vec<Value> = serde_saphyr::from_str_multiple(template).unwrap();
-    let creations: Vec<_> =
-        documents.iter().map(|document| (collection_url(api, document), document.to_string())).collect();
+    let creations = Creations::new(api, template);
     let (mut whole, mut of_api_server, mut of_last_write) = <(Samples, Samples, Samples)>::default();
     for number in 0..count {
-        let (start, mut last) = (Instant::now(), Instant::now());
-        for (url, document) in &creations {
-            last = Instant::now();
-            let body = document.replace(&NUMBER.to_string(), &number.to_string());
-            let mut reply = client.post(url).content_type("application/json").send(body).unwrap();
-            let answer = reply.body_mut().read_to_string().unwrap();
-            assert_eq!(reply.status(), 201, "{answer}");
-        }
+        let start = Instant::now();
+        let last = creations.create(&client, number);
         of_api_server.add(start.elapsed());
         prober.await_200(&format!("h{number}.test"), "/", None);
         whole.add(start.elapsed());
@@ -40,6 +38,29 @@ fn drive(api: &str, envoy: &str, template: &str, count: usize) {
         "first write to first 200: {whole}\nof which the API server's answers, admission included: {of_api_server}"
     );
     println!("last write to first 200: {of_last_write}\nanswers that were neither 404 nor 200: {}", prober.failures);
+}
+
+/// Each manifest of a template, with the URL to which it is posted.
+struct Creations(Vec<(String, String)>);
+
+impl Creations {
+    fn new(api: &str, template: &str) -> Self {
+        let documents: Vec<Value> = serde_saphyr::from_str_multiple(template).unwrap();
+        Self(documents.iter().map(|document| (collection_url(api, document), document.to_string())).collect())
+    }
+
+    /// Gives the moment at which the last write began.
+    fn create(&self, client: &ureq::Agent, number: usize) -> Instant {
+        let mut last = Instant::now();
+        for (url, document) in &self.0 {
+            last = Instant::now();
+            let body = document.replace(&NUMBER.to_string(), &number.to_string());
+            let mut reply = client.post(url).content_type("application/json").send(body).unwrap();
+            let answer = reply.body_mut().read_to_string().unwrap();
+            assert_eq!(reply.status(), 201, "{answer}");
+        }
+        last
+    }
 }
 
 fn collection_url(api: &str, document: &Value) -> String {
@@ -70,11 +91,9 @@ pub fn drive_from_args(args: &[String]) {
 pub fn with_own_api_server() {
     let cluster = Cluster::start();
     cluster.install_crds();
-    let gate = cluster.admitting_controller(&[]);
     let (backend, port, proxy_port) = (Backend::start_at("backend", "192.0.2.10:0"), free_port(), free_port());
     manifest::LAYOUT.set("PerHost");
     cluster.apply(&manifest::fleet("edge", port, ""));
-    let _envoy = gate.envoy(FLEET, port, Protocol::Delta);
     let mut proxy: Command = cluster.command("kubectl", "admin");
     let _proxy = Process::start(proxy.args(["proxy", "--port", &proxy_port.to_string()]));
     let api = format!("http://127.0.0.1:{proxy_port}");
@@ -84,5 +103,11 @@ pub fn with_own_api_server() {
         .documents("edge")
         .concat()
         .replace("spec: {ports:", "spec: {clusterIP: None, ports:");
-    drive(&api, &format!("127.0.0.1:{port}"), &template, 1_000);
+    let (client, creations) = (agent(1), Creations::new(&api, &template));
+    (CHANGES..CHANGES + EXISTING).for_each(|number| _ = creations.create(&client, number));
+    let gate = cluster.admitting_controller(&[]);
+    let _envoy = gate.envoy(FLEET, port, Protocol::Delta);
+    await_idle(cluster.api_server.id(), Duration::from_secs(3));
+    println!("{EXISTING} routes, PerHost:");
+    drive(&api, &format!("127.0.0.1:{port}"), &template, CHANGES);
 }

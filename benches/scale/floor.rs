@@ -26,17 +26,15 @@ use crate::{
 struct State {
     resources: HashMap<String, BTreeMap<String, Entry>>,
     envoy: Option<UnboundedSender<Push>>,
+    /// A change is pushed whole, so the subscriptions that it causes need no answer.
+    is_replaying: bool,
 }
 
 impl State {
-    fn record(&mut self, push: &Push) {
-        let of_type = self.resources.entry(push.type_url.clone()).or_default();
-        of_type.extend(push.resources.iter().map(|entry| (entry.name.clone(), entry.clone())));
-    }
-
     fn answer(&self, request: DeltaDiscoveryRequest) {
         let all = &self.resources[&request.type_url];
         let resources = match &request.resource_names_subscribe[..] {
+            _ if self.is_replaying => return,
             [] if !request.response_nonce.is_empty() => return,
             [first, ..] if first != "*" => {
                 request.resource_names_subscribe.iter().map(|name| all[name].clone()).collect()
@@ -48,6 +46,7 @@ impl State {
                 resources: Vec::clone(&resources),
                 type_url: request.type_url.clone(),
                 nonce: "0".to_owned(),
+                removed: Vec::new(),
             })
         });
     }
@@ -65,8 +64,11 @@ impl Floor {
     /// Records `source` as it is now, and then as each of `additions` is made.
     pub fn record(mut source: Fleetgate, is_per_host: bool, additions: &[Route]) -> Self {
         let (mut stream, first) = RUNTIME.block_on(Stream::open(source.xds(), is_per_host));
-        let state = Arc::<Mutex<State>>::default();
-        first.iter().for_each(|push| state.lock().unwrap().record(push));
+        let mut state = State::default();
+        for Push { type_url, resources, .. } in first {
+            state.resources.entry(type_url).or_default().extend(resources.into_iter().map(|it| (it.name.clone(), it)));
+        }
+        let state = Arc::new(Mutex::new(state));
         let changes = additions.iter().map(|route| {
             source.set(route);
             RUNTIME.block_on(stream.until_routes())
@@ -121,7 +123,7 @@ impl Server for Floor {
     fn set(&mut self, _: &Route) -> Instant {
         let pushes = self.changes.pop_front().expect("only recorded changes are replayed");
         let mut state = self.state.lock().unwrap();
-        pushes.iter().for_each(|push| state.record(push));
+        state.is_replaying = true;
         let start = Instant::now();
         pushes.into_iter().for_each(|push| state.envoy.as_ref().unwrap().send(push).unwrap());
         start

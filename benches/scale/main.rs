@@ -8,12 +8,13 @@ mod floor;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 mod harness;
 mod measure;
+mod openapi;
 mod propagation;
 mod servers;
 mod start;
 mod stream;
 
-const MEASURES: [(&str, fn()); 7] = [
+const MEASURES: [(&str, fn()); 8] = [
     ("per-host", propagation::per_host),
     ("shared", propagation::shared),
     ("kube", cluster::with_own_api_server),
@@ -21,6 +22,7 @@ const MEASURES: [(&str, fn()); 7] = [
     ("memory", start::memory),
     ("start", start::cold_start),
     ("churn", churn::run),
+    ("openapi", openapi::run),
 ];
 
 fn main() {

@@ -17,11 +17,10 @@ pub struct Samples(Vec<f64>);
 
 impl Samples {
     pub fn add(&mut self, sample: Duration) {
-        self.0.push(millis(sample));
-        self.0.sort_by(f64::total_cmp);
+        self.0.insert(self.0.partition_point(|it| *it < millis(sample)), millis(sample));
     }
 
-    fn percentile(&self, share: f64) -> f64 {
+    pub fn percentile(&self, share: f64) -> f64 {
         self.0[((self.0.len() as f64 * share).ceil() as usize).saturating_sub(1)]
     }
 

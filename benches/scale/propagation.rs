@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
+
 use crate::{
     floor::Floor,
-    harness::{Backend, Envoy},
+    harness::{Backend, Envoy, RUNTIME},
     measure::{Prober, Samples, await_idle, cpu_time, millis},
     servers::{Baseline, Fleetgate, Route, Server, Shape, routes},
+    stream::Stream,
 };
 
 /// Between changes, so that each is measured alone.
@@ -33,29 +36,36 @@ impl Scenario {
         Self { additions: all.split_off(existing), existing: all, backends }
     }
 
-    fn fleetgate(&self, layout: &'static str, fleets: usize) -> Outcome {
-        self.run(&format!("fleetgate, {layout}"), &mut Fleetgate::start(layout, &self.existing, fleets))
+    fn fleetgate(&self, layout: &'static str) -> Outcome {
+        self.run(&format!("fleetgate, {layout}"), &mut Fleetgate::start(layout, &self.existing, 1))
     }
 
     fn baseline(&self) -> Outcome {
         self.run("baseline", &mut Baseline::start(&self.existing))
     }
 
-    fn floor(&self, layout: &'static str) -> Samples {
-        let mut floor =
-            Floor::record(Fleetgate::start(layout, &self.existing, 1), layout == "PerHost", &self.additions);
-        let envoy = floor.envoy();
-        let (latency, _) = change(&mut floor, &envoy, &self.additions, None);
-        println!("{:>6} routes, floor, {layout}: {latency}", self.existing.len());
-        latency
+    /// The two take turns, since this machine's speed drifts by more than they differ.
+    fn beside_the_floor(&self, layout: &'static str) {
+        let start = || Fleetgate::start(layout, &self.existing, 1);
+        let servers: [&mut dyn Server; 2] =
+            [&mut Floor::record(start(), layout == "PerHost", &self.additions), &mut start()];
+        let mut sides = servers.map(|server| (Watched::new(server.envoy()), server));
+        for route in &self.additions {
+            sides.iter_mut().for_each(|(watched, server)| watched.change(*server, route, None));
+        }
+        let [floor, ours] = sides.map(|(mut watched, _)| watched.take_latency());
+        println!("{:>6} routes, {layout}, in turns: floor {floor}; fleetgate {ours}", self.existing.len());
+        println!("=> fleetgate / floor: {:.2}x", ours.median() / floor.median());
     }
 
     fn run(&self, name: &str, server: &mut dyn Server) -> Outcome {
-        let envoy = server.envoy();
-        let (latency, _) = change(server, &envoy, &self.additions, None);
+        let mut watched = Watched::new(server.envoy());
+        self.additions.iter().for_each(|route| watched.change(server, route, None));
+        let latency = watched.take_latency();
         let mut cpu_of = |edit: &dyn Fn(&Route) -> Route, backend| {
-            let edits: Vec<_> = self.additions.iter().take(CHANGES_FOR_CPU).map(edit).collect();
-            change(server, &envoy, &edits, backend).1
+            let before = cpu_time(server.process());
+            self.additions[..CHANGES_FOR_CPU].iter().for_each(|route| watched.change(server, &edit(route), backend));
+            millis(cpu_time(server.process()).saturating_sub(before)) / CHANGES_FOR_CPU as f64
         };
         let moved = |route: &Route| Route { backend: self.backends[1].address, ..route.clone() };
         let endpoint_cpu = cpu_of(&moved, Some("second"));
@@ -68,22 +78,33 @@ impl Scenario {
     }
 }
 
-/// Gives the latencies, and the server's mean CPU time in milliseconds.
-fn change(server: &mut dyn Server, envoy: &Envoy, routes: &[Route], backend: Option<&str>) -> (Samples, f64) {
-    let (mut prober, mut latency) = (Prober::new(&format!("127.0.0.1:{}", envoy.port)), Samples::default());
-    await_idle(envoy.process.id(), 20 * PAUSE);
-    let before = cpu_time(server.process());
-    for route in routes {
+/// An Envoy, and how long each change took to show in its answers.
+struct Watched {
+    envoy: Envoy,
+    prober: Prober,
+    latency: Samples,
+}
+
+impl Watched {
+    fn new(envoy: Envoy) -> Self {
+        await_idle(envoy.process.id(), 20 * PAUSE);
+        Self { prober: Prober::new(&format!("127.0.0.1:{}", envoy.port)), envoy, latency: Samples::default() }
+    }
+
+    fn change(&mut self, server: &mut dyn Server, route: &Route, backend: Option<&str>) {
         let written = server.set(route);
-        prober.await_200(&route.host, &route.path, backend);
-        latency.add(written.elapsed());
-        await_idle(envoy.process.id(), PAUSE);
+        self.prober.await_200(&route.host, &route.path, backend);
+        self.latency.add(written.elapsed());
+        await_idle(self.envoy.process.id(), PAUSE);
         await_idle(server.process(), PAUSE);
     }
-    if prober.failures > 0 {
-        println!("       ({} answers were neither 404 nor 200)", prober.failures);
+
+    fn take_latency(&mut self) -> Samples {
+        if self.prober.failures > 0 {
+            println!("       ({} answers were neither 404 nor 200)", self.prober.failures);
+        }
+        std::mem::take(&mut self.latency)
     }
-    (latency, millis(cpu_time(server.process()).saturating_sub(before)) / routes.len() as f64)
 }
 
 fn compare(ours: &Outcome, baseline: &Outcome) {
@@ -100,25 +121,32 @@ fn compare(ours: &Outcome, baseline: &Outcome) {
 
 pub fn per_host() {
     let [small, middle, large] = [100, 5_000, 20_000].map(|hosts| Scenario::new(hosts, Shape::HostEach, 100));
-    let [at_small, at_middle, at_large] = [&small, &middle, &large].map(|scenario| scenario.fleetgate("PerHost", 1));
+    let [at_small, at_middle, at_large] = [&small, &middle, &large].map(|scenario| scenario.fleetgate("PerHost"));
     println!("=> p50 at 20,000 / at 100: {:.2}x", at_large.latency.median() / at_small.latency.median());
-    println!("=> fleetgate / floor: {:.2}x", at_middle.latency.median() / middle.floor("PerHost").median());
+    middle.beside_the_floor("PerHost");
     compare(&at_middle, &Scenario::new(5_000, Shape::HostEach, 30).baseline());
 }
 
 pub fn shared() {
     for shape in [Shape::HostEach, Shape::OneHost] {
         println!("{shape:?}:");
+        Scenario::new(5_000, shape, 100).beside_the_floor("Shared");
         let scenario = Scenario::new(5_000, shape, 30);
-        let ours = scenario.fleetgate("Shared", 1);
-        println!("=> fleetgate / floor: {:.2}x", ours.latency.median() / scenario.floor("Shared").median());
-        compare(&ours, &scenario.baseline());
+        compare(&scenario.fleetgate("Shared"), &scenario.baseline());
     }
 }
 
-/// The same fleet alone, and beside 199 others of its size.
+/// The same fleet alone, and beside 199 others of its size that have a stream each.
 pub fn beside_other_fleets() {
-    let [alone, beside] =
-        [1, 200].map(|fleets| Scenario::new(100 * fleets, Shape::HostEach, 30).fleetgate("Shared", fleets));
+    let [alone, beside] = [1, 200].map(|fleets| {
+        let scenario = Scenario::new(100 * fleets, Shape::HostEach, 30);
+        let mut server = Fleetgate::start("Shared", &scenario.existing, fleets);
+        let open = |n| RUNTIME.block_on(Stream::open_for(&format!("f{n}.default"), server.xds(), false)).0;
+        let mut others: Vec<_> = (1..fleets).map(open).collect();
+        let outcome = scenario.run(&format!("fleetgate, {fleets} fleets"), &mut server);
+        let disturbed = others.iter_mut().filter_map(|stream| stream.next().now_or_never()).count();
+        println!("       ({disturbed} of the {} other fleets' streams were sent something)", others.len());
+        outcome
+    });
     println!("=> route CPU with 200 fleets / with 1: {:.2}x", beside.route_cpu / alone.route_cpu);
 }

@@ -1,10 +1,14 @@
 //! What it takes to load routes, in time and in memory.
 
+use std::time::{Duration, Instant};
+
 use crate::{
-    measure::{cpu_time, megabytes, millis},
+    measure::{Samples, await_idle, megabytes, wait},
     propagation,
     servers::{Fleetgate, Route, Server, Shape, routes},
 };
+
+const STARTS: usize = 3;
 
 fn some(count: usize) -> Vec<Route> {
     routes(count, Shape::HostEach, ([127, 0, 0, 1], 1).into())
@@ -14,6 +18,7 @@ pub fn memory() {
     for layout in ["Shared", "PerHost"] {
         let server = Fleetgate::start(layout, &some(10_000), 1);
         let _envoy = server.envoy();
+        await_idle(server.process(), Duration::from_secs(3));
         let [now, peak] = ["VmRSS", "VmHWM"].map(|field| megabytes(server.process(), field));
         println!("10,000 routes and one Envoy, {layout}: {now:.0} MB, peak {peak:.0} MB");
     }
@@ -21,10 +26,20 @@ pub fn memory() {
 
 pub fn cold_start() {
     for fleets in [1, 200] {
-        let [small, large] =
-            [2_000, 20_000].map(|count| millis(cpu_time(Fleetgate::start("PerHost", &some(count), fleets).process())));
+        let [small, large] = [2_000, 20_000].map(|count| {
+            let mut server = Fleetgate::start("PerHost", &some(count), fleets);
+            let mut times = Samples::default();
+            for _ in 0..STARTS {
+                server.gate.process.kill();
+                let start = Instant::now();
+                server.gate.start_again();
+                wait("fleetgate", || server.gate.get("/readyz").status == 200);
+                times.add(start.elapsed());
+            }
+            times.median()
+        });
         println!(
-            "{fleets} fleets, CPU until ready: {small:.0} ms for 2,000 routes, {large:.0} ms for 20,000 => {:.1}x",
+            "{fleets} fleets, until ready: {small:.0} ms for 2,000 routes, {large:.0} ms for 20,000 => {:.1}x",
             large / small
         );
     }

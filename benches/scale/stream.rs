@@ -24,6 +24,8 @@ pub struct Push {
     pub type_url: String,
     #[prost(string, tag = "5")]
     pub nonce: String,
+    #[prost(string, repeated, tag = "6")]
+    pub removed: Vec<String>,
 }
 
 #[derive(Clone, prost::Message)]
@@ -46,11 +48,15 @@ pub struct Stream {
 impl Stream {
     /// Gives the stream, and what it got until it had everything.
     pub async fn open(xds: &str, is_per_host: bool) -> (Self, Vec<Push>) {
+        Self::open_for(FLEET, xds, is_per_host).await
+    }
+
+    pub async fn open_for(fleet: &str, xds: &str, is_per_host: bool) -> (Self, Vec<Push>) {
         let channel = Channel::from_shared(format!("http://{xds}")).unwrap().connect().await.unwrap();
         let mut client = Grpc::new(channel).max_decoding_message_size(usize::MAX);
         client.ready().await.unwrap();
         let (requests, receiver) = unbounded_channel();
-        let node = Some(Node { id: "bench".to_owned(), cluster: FLEET.to_owned(), ..Default::default() });
+        let node = Some(Node { id: "bench".to_owned(), cluster: fleet.to_owned(), ..Default::default() });
         requests.send(DeltaDiscoveryRequest { node, type_url: CDS.to_owned(), ..Default::default() }).unwrap();
         let path = "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources".parse().unwrap();
         let opening = client.streaming(
@@ -64,10 +70,11 @@ impl Stream {
         (stream, pushes)
     }
 
-    fn subscribe(&self, type_url: &str, names: Vec<String>) {
+    fn subscribe(&self, type_url: &str, names: Vec<String>, dropped: &[String]) {
         _ = self.requests.send(DeltaDiscoveryRequest {
             type_url: type_url.to_owned(),
             resource_names_subscribe: names,
+            resource_names_unsubscribe: dropped.to_vec(),
             ..Default::default()
         });
     }
@@ -84,11 +91,11 @@ impl Stream {
         let is_first = *count == 1;
         let names = || push.resources.iter().map(|entry| entry.name.clone()).collect();
         match push.type_url.as_str() {
-            CDS => self.subscribe(EDS, names()),
-            SRDS => self.subscribe(RDS, names()),
-            EDS if is_first => self.subscribe(LDS, Vec::new()),
-            LDS if self.is_per_host => self.subscribe(SRDS, Vec::new()),
-            LDS => self.subscribe(RDS, vec!["local_route".to_owned()]),
+            CDS => self.subscribe(EDS, names(), &push.removed),
+            SRDS => self.subscribe(RDS, names(), &push.removed),
+            EDS if is_first => self.subscribe(LDS, Vec::new(), &[]),
+            LDS if self.is_per_host => self.subscribe(SRDS, Vec::new(), &[]),
+            LDS => self.subscribe(RDS, vec!["local_route".to_owned()], &[]),
             _ => {}
         }
         push

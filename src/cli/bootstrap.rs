@@ -53,6 +53,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         ip_family: Default::default(),
         admin: admin_port.map_or(Admin::Off, Admin::OnLoopback),
         probe_port: None,
+        validator_socket: None,
     };
     if let Some(engine) = load_source(&args).await? {
         let fleet = offline::find_fleet(&engine, &args.fleet)?.fleet;

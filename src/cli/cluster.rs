@@ -12,7 +12,7 @@ use crate::{
 #[group(id = "cluster", conflicts_with = "dir", multiple = true)]
 #[command(next_help_heading = "With --kube")]
 pub struct Args {
-    /// Where the Leases and the webhook's certificate are kept [default: the pod's or the kubeconfig's]
+    /// Where the Leases and fleetgate's own keys are kept [default: the pod's or the kubeconfig's]
     #[arg(long, env = "FLEETGATE_NAMESPACE", value_parser = namespace)]
     namespace: Option<String>,
     /// Watch only these namespaces [default: all]

@@ -15,10 +15,11 @@ use tokio::{process::Command, task::JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
-    Outcome,
+    Outcome, UsageError, document,
+    generate::EditArgs,
     offline::TrustArgs,
     output::{self, ConfigFormat},
-    serve::{SocketArgs, follow_directory},
+    serve::{SocketArgs, StateArgs, follow_directory},
 };
 use crate::{
     control::Control,
@@ -30,8 +31,16 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The directory of manifests
-    dir: PathBuf,
+    /// A directory of manifests, or an OpenAPI document, which is mocked where it has no upstream
+    #[arg(value_name = "DIR|OPENAPI")]
+    source: PathBuf,
+    /// The port for a document, if it is free [default: 8080]
+    #[arg(long, env = "FLEETGATE_PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    port: Option<u16>,
+    #[command(flatten)]
+    edits: EditArgs,
+    #[command(flatten)]
+    state: StateArgs,
     /// The Envoy binary [default: $ENVOY, else `envoy` on the PATH]
     #[arg(long, env = "FLEETGATE_ENVOY", value_name = "PATH")]
     envoy: Option<PathBuf>,
@@ -42,6 +51,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
+    let is_document = args.source.is_file();
+    if args.source.is_dir() && (args.port.is_some() || !args.edits.is_empty()) {
+        bail!(UsageError("--port, --upstream, --service and --overlay are for a document, not a directory".to_owned()));
+    }
     let binary = args.envoy.or_else(|| env::var_os("ENVOY").filter(|it| !it.is_empty()).map(Into::into));
     let binary = binary.unwrap_or_else(|| "envoy".into());
     Command::new(&binary).arg("--version").output().await.map_err(|error| {
@@ -53,11 +66,19 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
 
     let ports = Arc::new(Ports::default());
     let binder = ports.clone();
-    let options =
-        Options { binder: Some(Arc::new(move |fleet, port| binder.address(fleet, port))), ..args.trust.options() };
+    let options = Options {
+        binder: Some(Arc::new(move |fleet, port| binder.address(fleet, port))),
+        root_key: args.state.root_key(),
+        ..args.trust.options()
+    };
     let control = Arc::new(Control::new(options, None));
     let mut server = args.sockets.start(&control).await?;
-    follow_directory(&mut server, control.clone(), args.dir);
+    if is_document {
+        let port = args.port.unwrap_or(Port::DEFAULT_LISTENER.get());
+        server.spawn_until_shutdown(document::follow(control.clone(), args.source, args.edits, port));
+    } else {
+        follow_directory(&mut server, control.clone(), args.source);
+    }
 
     let mut xds = server.xds_address;
     if xds.ip().is_unspecified() {
@@ -167,6 +188,7 @@ impl Envoys {
             ip_family: Default::default(),
             admin: Admin::OnLoopback(admin.port()),
             probe_port: None,
+            validator_socket: None,
         };
         let file = scratch.join(format!("{}.yaml", admin.port()));
         fs::write(&file, ConfigFormat::Yaml.write(&bootstrap.to_json())?)?;

@@ -5,6 +5,8 @@ mod check;
 mod cluster;
 mod crds;
 mod dev;
+mod document;
+mod generate;
 mod logging;
 mod offline;
 mod output;
@@ -35,7 +37,7 @@ const EXIT_CODES: &str = "Exit codes: 0 fine; 1 a refusal, an unreadable file or
 enum Command {
     /// Serve Envoys over xDS
     Serve(Box<serve::Args>),
-    /// Serve a directory, and run one local Envoy for each fleet, on loopback
+    /// Serve a directory or an OpenAPI document, and run one local Envoy for each fleet, on loopback
     Dev(dev::Args),
     /// Give a verdict on every resource
     Check(check::Args),
@@ -43,11 +45,13 @@ enum Command {
     Render(render::Args),
     /// Print the bootstrap that connects an Envoy to fleetgate
     Bootstrap(bootstrap::Args),
+    /// Wrap an OpenAPI document in an API manifest
+    Generate(generate::Args),
     /// Show the fleets, Envoys and refusals of a running server
     Status(status::Args),
     /// Print the CustomResourceDefinitions
     Crds,
-    /// Run beside the Envoy of a managed pod, and drain it when the pod stops
+    /// Run beside the Envoy of a managed pod: validate its requests, and drain it when the pod stops
     #[command(hide = true)]
     Sidecar(sidecar::Args),
 }
@@ -89,6 +93,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Render(args) => render::run(&args),
         Command::Bootstrap(args) => block_on(bootstrap::run(args)),
         Command::Status(args) => block_on(status::run(args)),
+        Command::Generate(args) => generate::run(&args),
         Command::Crds => crds::run(),
         Command::Sidecar(args) => block_on(sidecar::run(args)),
     };

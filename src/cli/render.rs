@@ -2,12 +2,19 @@
 
 use std::path::PathBuf;
 
+use tracing::warn;
+
 use super::{
     Outcome,
     offline::{self, TrustArgs},
     output::{self, ConfigFormat},
 };
-use crate::{control::log_verdict, model::FleetId, render::static_config::static_config};
+use crate::{
+    control::log_verdict,
+    model::FleetId,
+    render::{closing, static_config::static_config},
+    text::listed,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,8 +32,14 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let engine = offline::load_all(&args.paths, &args.trust)?;
-    let config = static_config(offline::find_fleet(&engine, &args.fleet)?.snapshot)?;
-    output::print(&args.output.write(&config)?)?;
+    let (snapshot, closed) = closing::for_lone_envoy(offline::find_fleet(&engine, &args.fleet)?.snapshot);
+    output::print(&args.output.write(&static_config(&snapshot)?)?)?;
+    if !closed.is_empty() {
+        warn!(
+            "`oauth2` and `validation` need a running fleetgate, so these routes answer 500: {}",
+            listed(closed, "and")
+        );
+    }
     // A resource with no fleet may have been meant for this one.
     let concerned =
         || engine.verdicts().filter(|verdict| verdict.fleet.as_ref().is_none_or(|fleet| *fleet == args.fleet));

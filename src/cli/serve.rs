@@ -1,6 +1,6 @@
 //! `fleetgate serve`.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{env, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
@@ -11,10 +11,10 @@ use super::{
 };
 use crate::{
     admin,
-    compile::Platform,
     control::Control,
     engine::Options,
     files::Watcher,
+    keys::{self, RootKey},
     kube,
     server::{self, Server, XdsLimits},
 };
@@ -35,7 +35,33 @@ pub struct Args {
     #[command(flatten)]
     trust: TrustArgs,
     #[command(flatten)]
+    state: StateArgs,
+    #[command(flatten)]
     cluster: cluster::Args,
+}
+
+#[derive(clap::Args)]
+pub struct StateArgs {
+    /// Where the keys that fleetgate makes are kept, without --kube [default: $XDG_STATE_HOME/fleetgate]
+    #[arg(long, env = "FLEETGATE_STATE_DIR", value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+}
+
+impl StateArgs {
+    /// A failure stops only the routes that need the key.
+    pub fn root_key(&self) -> RootKey {
+        let state_home = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let usual = || Some(state_home.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("fleetgate"));
+        let Some(directory) = self.state_dir.clone().or_else(usual) else {
+            return RootKey::Read(Err("fleetgate has no home to keep the cookie key in; pass --state-dir".to_owned()));
+        };
+        RootKey::Read(keys::read_or_make(&directory).map_err(|error| {
+            format!(
+                "fleetgate cannot keep the cookie key in {}: {error}; correct that or --state-dir, and restart it",
+                directory.display()
+            )
+        }))
+    }
 }
 
 #[derive(clap::Args)]
@@ -55,7 +81,7 @@ pub struct SocketArgs {
     /// An Envoy that is silent this long is pinged, and dropped if it does not answer in as long again
     #[arg(long, env = "FLEETGATE_KEEPALIVE_SECONDS", value_name = "N", default_value_t = 30, value_parser = 1..=3600)]
     keepalive_seconds: i64,
-    /// Allow plaintext xDS on an address other than loopback; whoever reaches it can read any fleet's routes
+    /// Allow plaintext xDS on an address other than loopback; whoever reaches it can read any fleet's routes and secrets
     #[arg(long, env = "FLEETGATE_INSECURE_XDS", value_parser = BoolishValueParser::new())]
     insecure_xds: bool,
 }
@@ -64,7 +90,7 @@ impl SocketArgs {
     pub async fn start(&self, control: &Arc<Control>) -> anyhow::Result<Server> {
         if !self.xds_addr.ip().to_canonical().is_loopback() && !self.insecure_xds {
             bail!(UsageError(format!(
-                "xDS is plaintext, so whoever reaches {} could read any fleet's routes; keep --xds-addr on loopback, or \
+                "xDS is plaintext, so whoever reaches {} could read any fleet's routes and secrets; keep --xds-addr on loopback, or \
                  pass --insecure-xds if that network is trusted",
                 self.xds_addr
             )));
@@ -81,19 +107,20 @@ impl SocketArgs {
     }
 }
 
-pub async fn run(Args { dir, kube, sockets, trust, cluster }: Args) -> anyhow::Result<Outcome> {
+pub async fn run(Args { dir, kube, sockets, trust, state, cluster }: Args) -> anyhow::Result<Outcome> {
     let server = if let Some(directory) = dir {
-        let control = Arc::new(Control::new(trust.options(), None));
+        let control = Arc::new(Control::new(Options { root_key: state.root_key(), ..trust.options() }, None));
         let mut server = sockets.start(&control).await?;
         follow_directory(&mut server, control, directory);
         server
     } else if kube {
         let health = Arc::new(kube::Health::new(cluster.webhook_addr.is_some()));
         let external_names = cluster.allow_external_names.clone();
-        let options = Options { platform: Platform::Kubernetes, external_names, ..trust.options() };
+        let cluster = kube::Cluster::find(cluster.into()).await?;
+        let options = Options { external_names, ..cluster.engine_options(trust.options()) };
         let control = Arc::new(Control::new(options, Some(health.clone())));
         let mut server = sockets.start(&control).await?;
-        kube::start(&mut server, control, health, cluster.into()).await?;
+        kube::start(&mut server, control, health, cluster).await?;
         server
     } else {
         bail!(UsageError("there is nothing to serve; pass --dir or --kube".to_owned()));

@@ -1,111 +1,63 @@
-//! What an operation does with its requests: upstreams, rewrites, redirects and CORS.
+//! What an operation does with its requests: forwarding, rewrites, redirects and CORS.
 
-use std::{net::IpAddr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use super::{all, label};
+use super::{all, is_plain_text, optional, upstream};
 use crate::{
     model::{
-        Action, Backend, Cors, Forward, Host, Name, Port, Redirect, RedirectPath, RedirectStatus, Rewrite, Scheme,
-        Token,
+        Action, Cors, Forward, Host, Port, Redirect, RedirectPath, RedirectStatus, Rewrite, Scheme, Target, Token,
     },
-    resources::{FieldPath, Findings, Reason, route as written},
+    resources::{FieldPath, Findings, route as written},
     text::{listed, quoted},
 };
 
-const MAX_TEXT_LEN: usize = 4096;
-
-pub fn of_operation(operation: &written::Operation, at: &FieldPath, findings: &mut Findings) -> Option<Action> {
+pub fn of_operation(
+    operation: &written::Operation,
+    at: &FieldPath,
+    findings: &mut Findings,
+) -> Option<(Action, Option<Cors>)> {
     match (&operation.redirect, &operation.route) {
         (Some(written), route) => {
             if route.is_some() {
                 findings.warn(at.key("route"), "`redirect` wins, so this has no effect; keep one of them");
             }
-            redirect(written, &at.key("redirect"), findings).map(|it| Action::Redirect(Arc::new(it)))
+            redirect(written, &at.key("redirect"), findings).map(|it| (Action::Redirect(Arc::new(it)), None))
         }
-        (None, Some(route)) => forward(route, &at.key("route"), findings).map(|it| Action::Forward(Arc::new(it))),
+        (None, Some(route)) => of_route(route, &at.key("route"), findings),
         (None, None) => findings.invalid(at.clone(), "this method has nothing to do; add `route` or `redirect`"),
     }
 }
 
-fn forward(route: &written::Route, at: &FieldPath, findings: &mut Findings) -> Option<Forward> {
-    let plain = forward_to(&route.upstream, &at.key("upstream"), findings);
+fn of_route(route: &written::Route, at: &FieldPath, findings: &mut Findings) -> Option<(Action, Option<Cors>)> {
+    let target = upstream::lone_target(&route.upstream, &at.key("upstream"), findings);
     let cors = optional(route.cors.as_ref(), |written| cors(written, &at.key("cors"), findings));
     if route.path.as_ref().is_some_and(|path| path.prefix.is_some()) {
         findings.warn(at.key("path").key("prefix"), "this has no effect in a StaticRoute; put the prefix in the path");
     }
     let old_place = at.key("path").key("rewrite");
     let old_rewrite = rewrite(route.path.as_ref().and_then(|path| path.rewrite.as_ref()), &old_place, findings);
-    let (plain, cors, old_rewrite) = (plain?, cors?, old_rewrite?);
-    if plain.rewrite.is_some() && old_rewrite.is_some() {
+    let (mut target, cors, old_rewrite) = (target?, cors?, old_rewrite?);
+    if target.rewrite.is_some() && old_rewrite.is_some() {
         findings.warn(old_place, "`upstream.rewrite` wins, so this older spelling has no effect; remove it");
     }
-    let qos = route.qos.unwrap_or_default();
+    target.rewrite = target.rewrite.or(old_rewrite.map(Arc::new));
+    let forward = forward([target].into(), route.qos.unwrap_or_default(), route.websocket);
+    Some((Action::Forward(Arc::new(forward)), cors))
+}
+
+pub fn forward(targets: Arc<[Target]>, qos: written::Qos, websocket: bool) -> Forward {
     let seconds = |count: u32| (count > 0).then(|| Duration::from_secs(count.into()));
-    Some(Forward {
-        backend: plain.backend,
-        rewrite: plain.rewrite.or(old_rewrite),
-        cors,
+    Forward {
+        targets,
+        replaces_host: false,
         retries: qos.retries,
         request_timeout: seconds(qos.request_timeout),
         idle_timeout: seconds(qos.idle_timeout),
-        websocket: route.websocket,
-    })
-}
-
-/// `None` if the part is faulty, and `Some(None)` if it is absent.
-fn optional<W, T>(written: Option<W>, build: impl FnOnce(W) -> Option<T>) -> Option<Option<T>> {
-    written.map_or(Some(None), |written| build(written).map(Some))
-}
-
-/// Forwarding with no policy.
-pub fn forward_to(upstream: &written::Upstream, at: &FieldPath, findings: &mut Findings) -> Option<Forward> {
-    let backend = backend(upstream, at, findings);
-    let rewrite = rewrite(upstream.rewrite.as_ref(), &at.key("rewrite"), findings);
-    if upstream.via.is_some() {
-        findings.refuse(Reason::Unsupported, at.key("via"), "this release has no reverse tunnels; remove this field");
-        return None;
-    }
-    let (backend, rewrite) = (backend?, rewrite?);
-    Some(Forward {
-        backend,
-        rewrite,
-        cors: None,
-        retries: 0,
-        request_timeout: None,
-        idle_timeout: None,
-        websocket: false,
-    })
-}
-
-fn backend(upstream: &written::Upstream, at: &FieldPath, findings: &mut Findings) -> Option<Backend> {
-    let port = |at: &FieldPath, number: i64, weight: Option<u32>, findings: &mut Findings| {
-        if weight.is_some_and(|weight| weight > 0) {
-            findings.warn(at.key("weight"), "a lone upstream gets every request, so this has no effect");
-        }
-        findings.check(at.key("port"), Port::new(number))
-    };
-    match (&upstream.service, &upstream.host) {
-        (Some(service), None) => {
-            let at = at.key("service");
-            let port = port(&at, service.port, service.weight, findings);
-            let name = label(&service.name, at.key("name"), findings);
-            let namespace = label(&service.namespace, at.key("namespace"), findings);
-            Some(Backend::Service(Name::new(namespace?, name?), port?))
-        }
-        (None, Some(host)) => {
-            let at = at.key("host");
-            let port = port(&at, host.port, host.weight, findings);
-            match host.hostname.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>() {
-                Ok(address) => Some(Backend::Ip(address.to_canonical(), port?)),
-                Err(_) => Some(Backend::Dns(findings.check(at.key("hostname"), host.hostname.parse())?, port?)),
-            }
-        }
-        (Some(_), Some(_)) => findings.invalid(at.clone(), "`service` and `host` exclude each other; keep one"),
-        (None, None) => findings.invalid(at.clone(), "this upstream has no target; add `service` or `host`"),
+        websocket,
     }
 }
 
-fn rewrite(written: Option<&written::Rewrite>, at: &FieldPath, findings: &mut Findings) -> Option<Option<Rewrite>> {
+pub fn rewrite(written: Option<&written::Rewrite>, at: &FieldPath, findings: &mut Findings) -> Option<Option<Rewrite>> {
     let Some(written) = written else { return Some(None) };
     match (written.pattern.as_deref().unwrap_or_default(), written.substitution.as_deref()) {
         // How Kusk stored the absence of a rewrite.
@@ -121,11 +73,7 @@ fn rewrite(written: Option<&written::Rewrite>, at: &FieldPath, findings: &mut Fi
     }
 }
 
-fn is_plain_text(text: &str) -> bool {
-    (1..=MAX_TEXT_LEN).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
-}
-
-fn cors(written: &written::Cors, at: &FieldPath, findings: &mut Findings) -> Option<Cors> {
+pub fn cors(written: &written::Cors, at: &FieldPath, findings: &mut Findings) -> Option<Cors> {
     if written.origins.is_empty() {
         findings.warn(at.key("origins"), "no origin is listed, so none is allowed");
     }
@@ -168,7 +116,7 @@ fn header_names(entries: &[String], at: &FieldPath, findings: &mut Findings) -> 
     all(names.map(|(index, name)| findings.check(at.index(index), name.trim_matches(' ').parse())))
 }
 
-fn redirect(written: &written::Redirect, at: &FieldPath, findings: &mut Findings) -> Option<Redirect> {
+pub fn redirect(written: &written::Redirect, at: &FieldPath, findings: &mut Findings) -> Option<Redirect> {
     let scheme = match written.scheme_redirect.as_str() {
         "" => Some(None),
         "http" => Some(Some(Scheme::Http)),

@@ -126,6 +126,7 @@ fn settings(spec: &EnvoyFleetSpec, findings: &mut Findings) -> FleetSettings {
             TableLayout::Shared
         },
         access_log: spec.accesslog.get().and_then(|log| access_log::compile(log, findings)),
+        validator: Default::default(),
         merge_slashes: paths.merge_slashes.unwrap_or(true),
         escaped_slashes: match paths.escaped_slashes {
             None | Some(written::EscapedSlashes::Keep) => EscapedSlashes::Keep,

@@ -3,21 +3,28 @@
 mod access_log;
 mod action;
 mod api;
+mod auth;
 mod custom_domain;
 mod fleet;
 mod route;
+mod secret;
 mod service;
+mod shadow;
 mod static_route;
+mod upstream;
 pub mod workload;
+
+use std::collections::BTreeSet;
 
 pub use custom_domain::CustomDomain;
 pub use fleet::Fleet;
 pub use route::{Claims, FleetChoice, PathRules, Route};
+pub use secret::{Grant, Secret};
 pub use service::{Service, Slice};
 
 use crate::{
-    model::{FleetId, Labels, Name, is_dns_label},
-    resources::{FieldPath, Findings, Object, Spec, route::ObjectRef},
+    model::{Labels, Name, Rule, SecretUse, is_dns_label},
+    resources::{FieldPath, Findings, Kind, Object, Spec, route::ObjectRef},
     text::quoted,
 };
 
@@ -28,6 +35,9 @@ pub enum Compiled {
     Namespace(Supporting<Labels>),
     Service(Supporting<Service>),
     Slice(Supporting<Slice>),
+    Secret(Secret),
+    /// `None` if it cannot be read, and so grants nothing.
+    Grant(Option<Grant>),
 }
 
 /// One of Kubernetes' own kinds, which is used whole or not at all.
@@ -60,6 +70,8 @@ pub fn compile(object: &Object, platform: Platform) -> Compiled {
         Spec::CustomDomain(spec) => Compiled::CustomDomain(custom_domain::compile(object, spec)),
         Spec::Api(spec) => Compiled::Route(with_rivals(api::compile(object, spec), object, platform)),
         Spec::StaticRoute(spec) => Compiled::Route(with_rivals(static_route::compile(object, spec), object, platform)),
+        Spec::Secret(secret) => Compiled::Secret(Secret::new(object, secret)),
+        Spec::ReferenceGrant(spec) => Compiled::Grant((!object.findings.is_refused()).then(|| Grant(spec.clone()))),
         Spec::Namespace => Compiled::Namespace(Supporting::new(object, |_| Some(object.labels.clone()))),
         Spec::Service(service) => {
             Compiled::Service(Supporting::new(object, |findings| service::service(service, findings)))
@@ -67,6 +79,18 @@ pub fn compile(object: &Object, platform: Platform) -> Compiled {
         Spec::EndpointSlice(slice) => {
             Compiled::Slice(Supporting::new(object, |findings| service::slice(object, slice, findings)))
         }
+    }
+}
+
+/// What a route needs before it can serve, for a source that fetches Secrets on demand.
+pub fn secrets_used_by(object: &Object) -> BTreeSet<SecretUse> {
+    // Every field that leads to one has this word, unless an escape hides it. The others are spared a compile.
+    let may_use_any = || object.content.to_ascii_lowercase().contains("secret") || object.content.contains(r"\\");
+    match (matches!(object.key().kind, Kind::Api | Kind::StaticRoute) && may_use_any())
+        .then(|| compile(object, Platform::Kubernetes))
+    {
+        Some(Compiled::Route(route)) => route.claims.rules().flat_map(Rule::secrets).cloned().collect(),
+        _ => BTreeSet::new(),
     }
 }
 
@@ -88,13 +112,23 @@ fn label<'a>(text: &'a str, at: FieldPath, findings: &mut Findings) -> Option<&'
         .invalid(at, format!("{} is not a valid name; use up to 63 lower-case letters, digits and `-`", quoted(text)))
 }
 
-fn fleet_reference(reference: &ObjectRef, at: &FieldPath, findings: &mut Findings) -> Option<FleetId> {
+fn reference(reference: &ObjectRef, kind: &str, at: &FieldPath, findings: &mut Findings) -> Option<Name> {
     let namespace = label(&reference.namespace, at.key("namespace"), findings)?;
     if reference.name.len() > 253 || !reference.name.split('.').all(is_dns_label) {
-        let message = format!("{} is not a fleet's name; copy the EnvoyFleet's metadata.name", quoted(&reference.name));
+        let message = format!("{} is not a valid name; copy the {kind}'s metadata.name", quoted(&reference.name));
         return findings.invalid(at.key("name"), message);
     }
-    Some(FleetId(Name::new(namespace, &reference.name)))
+    Some(Name::new(namespace, &reference.name))
+}
+
+/// `None` if the part is faulty, and `Some(None)` if it is absent.
+fn optional<W, T>(written: Option<W>, build: impl FnOnce(W) -> Option<T>) -> Option<Option<T>> {
+    written.map_or(Some(None), |written| build(written).map(Some))
+}
+
+fn is_plain_text(text: &str) -> bool {
+    const MAX_TEXT_LEN: usize = 4096;
+    (1..=MAX_TEXT_LEN).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
 /// Every item, if none is missing. Unlike `collect`, it runs to the end, so each fault is found.

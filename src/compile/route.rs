@@ -5,15 +5,19 @@ use std::{
     sync::Arc,
 };
 
-use super::fleet_reference;
+use super::{reference, shadow};
 use crate::{
-    model::{FleetId, Host, Labels, Method, PathMatch, Rule},
+    model::{Action, FleetId, Host, Labels, Rule},
     resources::{FieldPath, Findings, Lenient, Object, Rank, route::ObjectRef},
+    text::quoted,
 };
 
 // Each host repeats each rule, so a short manifest could otherwise make a huge table.
 const MAX_MATCHES: usize = 100_000;
-const MAX_RENDERED_BYTES: usize = 64 << 20;
+pub(super) const MAX_RENDERED_BYTES: usize = 64 << 20;
+
+/// In a cluster, each has a watch of its own.
+const MAX_SECRETS: usize = 32;
 
 /// The rules of one path, ordered by method. Never empty.
 pub type PathRules = Arc<[Rule]>;
@@ -53,14 +57,14 @@ impl Claims {
         self.paths().next().is_none()
     }
 
-    /// The same matches, with 500 as the answer wherever `closes` says so.
-    pub fn closed_where(&self, closes: impl Fn(&Host, &Rule) -> bool) -> Self {
-        let close = |host, rules: &PathRules| -> PathRules {
-            rules.iter().map(|rule| if closes(host, rule) { rule.closed() } else { rule.clone() }).collect()
-        };
+    /// The same matches, each with the rule that `change` gives for it.
+    pub fn map(&self, change: impl Fn(&Host, &Rule) -> Rule) -> Self {
+        let changed = |host, rules: &PathRules| -> PathRules { rules.iter().map(|rule| change(host, rule)).collect() };
         let hosts = self.0.iter();
         Self(
-            hosts.map(|(host, paths)| (host.clone(), paths.iter().map(|rules| close(host, rules)).collect())).collect(),
+            hosts
+                .map(|(host, paths)| (host.clone(), paths.iter().map(|rules| changed(host, rules)).collect()))
+                .collect(),
         )
     }
 
@@ -88,9 +92,10 @@ pub enum FleetChoice {
 }
 
 impl FleetChoice {
-    pub(super) fn read(reference: &Lenient<ObjectRef>, findings: &mut Findings) -> Self {
-        match reference.get() {
-            Some(named) => fleet_reference(named, &"spec.fleet".into(), findings).map_or(Self::Unreadable, Self::Named),
+    pub(super) fn read(written: &Lenient<ObjectRef>, findings: &mut Findings) -> Self {
+        match written.get() {
+            Some(named) => reference(named, "EnvoyFleet", &"spec.fleet".into(), findings)
+                .map_or(Self::Unreadable, |name| Self::Named(FleetId(name))),
             None if findings.touch("spec.fleet") => Self::Unreadable,
             None => Self::Unnamed,
         }
@@ -105,6 +110,19 @@ pub(super) enum Layout {
     OpenApi,
 }
 
+/// The entries of `hosts`, which stands at `at`.
+pub(super) fn hosts(written: &Lenient<Vec<Lenient<String>>>, at: FieldPath, findings: &mut Findings) -> BTreeSet<Host> {
+    match written.get().filter(|hosts| !hosts.is_empty()) {
+        Some(hosts) => {
+            let entries = hosts.iter().enumerate();
+            entries.filter_map(|(index, host)| findings.check(at.index(index), host.get()?.parse())).collect()
+        }
+        // The default would put a route that was meant for one host on all of them.
+        None if findings.touch(at) => BTreeSet::new(),
+        None => BTreeSet::from([Host::any()]),
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Route {
     pub rank: Rank,
@@ -113,6 +131,7 @@ pub struct Route {
     pub claims: Claims,
     /// It asks for auth that cannot be built, so not even an earlier form of it may serve.
     pub lacks_auth: bool,
+    auth_digest: u64,
     pub findings: Findings,
     layout: Layout,
 }
@@ -123,6 +142,8 @@ pub(super) struct Draft {
     pub hosts: BTreeSet<Host>,
     pub rules: Vec<Rule>,
     pub lacks_auth: bool,
+    /// The sum of [`super::auth::digest`] over its blocks.
+    pub auth_digest: u64,
     pub layout: Layout,
 }
 
@@ -139,35 +160,64 @@ impl Route {
             findings.invalid::<()>("spec", message);
             draft.rules.clear();
         }
+        let secrets: BTreeSet<_> = draft.rules.iter().flat_map(Rule::secrets).filter_map(|it| it.stored_in()).collect();
+        if secrets.len() > MAX_SECRETS {
+            findings.invalid::<()>(
+                "spec",
+                format!("it names more than {MAX_SECRETS} Secrets; share some, or split the resource"),
+            );
+            draft.rules = draft.rules.iter().map(Rule::closed).collect();
+        }
+        for (prefix, regex) in shadow::hidden_prefixes(&draft.rules) {
+            let message = format!(
+                "regex {} comes first and matches all of this, so no request gets here",
+                quoted(regex.shown_path())
+            );
+            findings.warn(draft.layout.field_of(prefix), message);
+        }
         Self {
             rank: object.rank.clone(),
             labels: object.labels.clone(),
             fleet: draft.fleet,
             claims: Claims::new(draft.hosts, draft.rules),
             lacks_auth: draft.lacks_auth,
+            auth_digest: draft.auth_digest,
             findings,
             layout: draft.layout,
         }
     }
 
     pub fn closed(&self) -> Self {
-        Self { claims: self.claims.closed_where(|_, _| true), ..self.clone() }
+        Self { claims: self.claims.map(|_, rule| rule.closed()), ..self.clone() }
     }
 
     /// With two differing definitions, neither can be trusted to say where requests go.
     pub(super) fn close_with(&mut self, rival: &Self) {
         self.claims = self.claims.closed_union(&rival.claims);
-        self.lacks_auth |= rival.lacks_auth;
+        self.lacks_auth |= rival.lacks_auth || rival.auth_digest != self.auth_digest;
         if self.fleet != rival.fleet || (self.fleet == FleetChoice::Unnamed && self.labels != rival.labels) {
             self.fleet = FleetChoice::Unreadable;
         }
     }
 
-    pub fn field_of(&self, path: &PathMatch, method: &Method) -> FieldPath {
-        match self.layout {
-            Layout::Paths => FieldPath::from("spec.paths").key(path.as_str()).key(&method.as_str().to_lowercase()),
-            Layout::Upstream => "spec.upstream".into(),
-            Layout::OpenApi => "spec.spec".into(),
+    pub fn asks_for_other_auth_than(&self, older: &Self) -> bool {
+        self.auth_digest != 0 && self.auth_digest != older.auth_digest
+    }
+
+    pub fn field_of(&self, rule: &Rule) -> FieldPath {
+        self.layout.field_of(rule)
+    }
+}
+
+impl Layout {
+    fn field_of(self, rule: &Rule) -> FieldPath {
+        let operation = |paths: &str, key| FieldPath::from(paths).key(key).key(&rule.method.as_str().to_lowercase());
+        match (self, &rule.api_path) {
+            (Self::OpenApi, Some(path)) => operation("spec.spec.paths", &path.key),
+            (Self::OpenApi, None) => "spec.spec".into(),
+            _ if rule.action == Action::LoginEndpoint => "spec.auth".into(),
+            (Self::Paths, _) => operation("spec.paths", rule.path.as_str()),
+            (Self::Upstream, _) => "spec.upstream".into(),
         }
     }
 }

@@ -11,12 +11,21 @@ use crate::{
 };
 
 const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
+const HTTP2_PROTOCOLS: [&str; 4] = ["kubernetes.io/h2c", "h2c", "http2", "grpc"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Service {
-    /// Each TCP port with its name, which may be empty. Slices know ports only by name.
-    Ports(Vec<(Port, String)>),
+    /// Its TCP ports.
+    Ports(Box<[ServicePort]>),
     ExternalName(DnsName),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ServicePort {
+    pub number: Port,
+    /// May be empty. Slices know ports only by name.
+    pub name: Box<str>,
+    pub is_http2: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,7 +42,7 @@ fn is_tcp(protocol: &Option<String>) -> bool {
 }
 
 pub fn service(service: &core::Service, findings: &mut Findings) -> Option<Service> {
-    let Some(spec) = &service.spec else { return Some(Service::Ports(Vec::new())) };
+    let Some(spec) = &service.spec else { return Some(Service::Ports(Box::default())) };
     if spec.type_.as_deref() == Some("ExternalName") {
         let name = spec.external_name.as_deref().unwrap_or_default();
         return findings.check("spec.externalName", name.parse()).map(Service::ExternalName);
@@ -42,12 +51,14 @@ pub fn service(service: &core::Service, findings: &mut Findings) -> Option<Servi
     for (index, port) in spec.ports.iter().flatten().enumerate().filter(|(_, port)| is_tcp(&port.protocol)) {
         let at = FieldPath::from("spec.ports").index(index);
         let Some(number) = findings.check(at.key("port"), Port::new(port.port)) else { continue };
-        if ports.insert(port.name.clone().unwrap_or_default(), number).is_some() {
+        let name = port.name.as_deref().unwrap_or_default();
+        let is_http2 = port.app_protocol.as_deref().is_some_and(|it| HTTP2_PROTOCOLS.contains(&it));
+        if ports.insert(name, ServicePort { number, name: name.into(), is_http2 }).is_some() {
             findings
                 .invalid::<()>(at.key("name"), "slices could not tell this port from another; give each its own name");
         }
     }
-    Some(Service::Ports(ports.into_iter().map(|(name, number)| (number, name)).collect()))
+    Some(Service::Ports(ports.into_values().collect()))
 }
 
 pub fn slice(object: &Object, slice: &discovery::EndpointSlice, findings: &mut Findings) -> Option<Slice> {
@@ -86,6 +97,8 @@ pub fn slice(object: &Object, slice: &discovery::EndpointSlice, findings: &mut F
             compiled.draining.push(address.to_canonical());
         }
     }
+    compiled.ports.shrink_to_fit();
+    compiled.ready.shrink_to_fit();
     Some(compiled)
 }
 

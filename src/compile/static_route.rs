@@ -6,13 +6,14 @@ use std::{
 };
 
 use super::{
-    action,
-    route::{Draft, FleetChoice, Layout, Route},
+    action, auth,
+    route::{Draft, FleetChoice, Layout, Route, hosts},
+    upstream,
 };
 use crate::{
-    model::{Action, Host, Method, PathMatch, Rule},
+    model::{Action, Auth, Method, PathMatch, Policy, Rule},
     resources::{
-        FieldPath, Findings, Object, Reason,
+        FieldPath, Findings, Key, Object, Reason,
         route::{Operations, StaticRouteSpec},
     },
     text::{closest, quoted},
@@ -21,22 +22,12 @@ use crate::{
 /// The segments of `spec.paths.<path>.<method>`.
 const OPERATION_DEPTH: usize = 4;
 
-/// A fault at one of these, wherever it stands, shows that the author wants the route protected.
-const AUTH_KEYS: [&str; 6] = ["auth", "authentication", "oauth2", "jwt", "custom", "cloudentity"];
-
 pub fn compile(object: &Object, spec: &StaticRouteSpec) -> Route {
     let mut findings = object.findings.clone();
     let fleet = FleetChoice::read(&spec.fleet, &mut findings);
-    let hosts = hosts(spec, &mut findings);
-    if spec.auth.is_some() {
-        let message = "this release cannot build auth, so the route answers 500; protect the backend another way \
-                       before you remove this field";
-        findings.refuse(Reason::Unsupported, "spec.auth", message);
-    }
-    let lacks_auth = findings
-        .refusals
-        .iter()
-        .any(|refusal| refusal.meant.iter().chain([&refusal.field]).any(|field| field.has_key(&AUTH_KEYS)));
+    let hosts = hosts(&spec.hosts, "spec.hosts".into(), &mut findings);
+    let auth =
+        spec.auth.get().and_then(|it| auth::compile(it, object.key(), &"spec.auth".into(), &mut findings)).flatten();
 
     let has_paths = spec.paths.get().is_some() || findings.touch("spec.paths");
     let has_upstream = spec.upstream.get().is_some() || findings.touch("spec.upstream");
@@ -51,21 +42,34 @@ pub fn compile(object: &Object, spec: &StaticRouteSpec) -> Route {
         _ => {}
     }
 
-    let mut rules = path_rules(spec, &mut findings);
+    let mut rules = path_rules(spec, &Inherited { owner: object.key(), auth: &auth }, &mut findings);
     if has_upstream {
-        let forward = spec.upstream.get().and_then(|it| action::forward_to(it, &"spec.upstream".into(), &mut findings));
+        let target =
+            spec.upstream.get().and_then(|it| upstream::lone_target(it, &"spec.upstream".into(), &mut findings));
+        let forward = target.map(|target| action::forward([target].into(), Default::default(), false));
         let action = forward.map_or(Action::Closed, |forward| Action::Forward(Arc::new(forward)));
-        rules.extend(Method::standard().map(|method| Rule {
-            path: PathMatch::everything(),
-            method,
-            action: action.clone(),
-        }));
+        let rule =
+            Rule::new(PathMatch::everything(), Method::Any, action).with_policy(Policy { auth, ..Policy::default() });
+        rules.extend(Method::standard().map(|method| Rule { method, ..rule.clone() }));
     }
-    if lacks_auth || has_fault_beyond_one_match(&findings) {
+    let lacks_auth = auth::is_at_fault(&findings);
+    let is_closed = lacks_auth || has_fault_beyond_one_match(&findings);
+    auth::add_login_endpoints(&mut rules, &"spec.auth".into(), &mut findings);
+    if is_closed {
         rules = rules.iter().map(Rule::closed).collect();
     }
     let layout = if has_upstream { Layout::Upstream } else { Layout::Paths };
-    Route::new(object, Draft { fleet, hosts, rules, lacks_auth, layout }, findings)
+    Route::new(object, Draft { fleet, hosts, rules, lacks_auth, auth_digest: auth_digest(spec), layout }, findings)
+}
+
+fn auth_digest(spec: &StaticRouteSpec) -> u64 {
+    let paths = spec.paths.get().into_iter().flatten();
+    let operations =
+        paths.flat_map(|(path, all)| all.get().into_iter().flatten().map(move |(method, it)| (path, method, it)));
+    let inner = operations.filter_map(|(path, method, operation)| {
+        Some(auth::digest(operation.get()?.auth.as_ref()?, &FieldPath::default().key(path).key(method)))
+    });
+    inner.chain(spec.auth.get().map(|outer| auth::digest(outer, &FieldPath::default()))).fold(0, u64::wrapping_add)
 }
 
 /// Such a fault, a stray `cors` for one, may have been meant for every rule.
@@ -76,20 +80,12 @@ fn has_fault_beyond_one_match(findings: &Findings) -> bool {
     })
 }
 
-fn hosts(spec: &StaticRouteSpec, findings: &mut Findings) -> BTreeSet<Host> {
-    let at = FieldPath::from("spec.hosts");
-    match spec.hosts.get().filter(|hosts| !hosts.is_empty()) {
-        Some(hosts) => {
-            let entries = hosts.iter().enumerate();
-            entries.filter_map(|(index, host)| findings.check(at.index(index), host.get()?.parse())).collect()
-        }
-        // The default would put a route that was meant for one host on all of them.
-        None if findings.touch(at) => BTreeSet::new(),
-        None => BTreeSet::from([Host::any()]),
-    }
+struct Inherited<'a> {
+    owner: &'a Key,
+    auth: &'a Option<Arc<Auth>>,
 }
 
-fn path_rules(spec: &StaticRouteSpec, findings: &mut Findings) -> Vec<Rule> {
+fn path_rules(spec: &StaticRouteSpec, inherited: &Inherited, findings: &mut Findings) -> Vec<Rule> {
     let undecodable: BTreeSet<_> =
         findings.refusals.iter().filter_map(|refusal| refusal.field.ancestor(OPERATION_DEPTH)).collect();
     let mut rules = Vec::new();
@@ -97,8 +93,10 @@ fn path_rules(spec: &StaticRouteSpec, findings: &mut Findings) -> Vec<Rule> {
         let at = FieldPath::from("spec.paths").key(written);
         let Some(path) = path_match(written, &at, findings) else { continue };
         match operations.get() {
-            Some(operations) => rules.extend(operation_rules(&path, operations, &at, &undecodable, findings)),
-            None => rules.push(Rule { path, method: Method::Any, action: Action::Closed }),
+            Some(operations) => {
+                rules.extend(operation_rules(&path, operations, inherited, &at, &undecodable, findings))
+            }
+            None => rules.push(Rule::new(path, Method::Any, Action::Closed)),
         }
     }
     rules
@@ -123,6 +121,7 @@ fn path_match(written: &str, at: &FieldPath, findings: &mut Findings) -> Option<
 fn operation_rules(
     path: &PathMatch,
     operations: &Operations,
+    inherited: &Inherited,
     path_at: &FieldPath,
     undecodable: &BTreeSet<FieldPath>,
     findings: &mut Findings,
@@ -136,18 +135,29 @@ fn operation_rules(
         if matches!(written.as_str(), "route" | "redirect") {
             findings.refusals.retain(|refusal| !refusal.field.starts_with(&at));
             findings.invalid::<()>(at, "a method must come first; put this under `get`, `any` or another");
-            rules.insert(Method::Any, Action::Closed);
+            rules.insert(Method::Any, None);
             continue;
         }
         let Some(method) = method(written, &at, findings) else { continue };
         let readable = operation.get().filter(|_| !undecodable.contains(&at));
-        let mut action = readable.and_then(|operation| action::of_operation(operation, &at, findings));
+        let mut built = readable.and_then(|operation| {
+            let auth = match &operation.auth {
+                Some(own) => auth::compile(own, inherited.owner, &at.key("auth"), findings),
+                None => Some(inherited.auth.clone()),
+            };
+            let (action, cors) = action::of_operation(operation, &at, findings)?;
+            Some((action, Policy { auth: auth?, cors: cors.map(Arc::new), ..Policy::default() }))
+        });
         if rules.contains_key(&method) {
-            action = findings.invalid(at, format!("{method} is given twice, in different letter case; keep one"));
+            built = findings.invalid(at, format!("{method} is given twice, in different letter case; keep one"));
         }
-        rules.insert(method, action.unwrap_or(Action::Closed));
+        rules.insert(method, built);
     }
-    rules.into_iter().map(|(method, action)| Rule { path: path.clone(), method, action }).collect()
+    let rule = |(method, built): (_, Option<_>)| {
+        let (action, policy) = built.unwrap_or((Action::Closed, Policy::default()));
+        Rule::new(path.clone(), method, action).with_policy(policy)
+    };
+    rules.into_iter().map(rule).collect()
 }
 
 fn method(written: &str, at: &FieldPath, findings: &mut Findings) -> Option<Method> {

@@ -104,6 +104,8 @@ impl ClaimTable {
             for rule in rules.iter() {
                 let overlaps = |theirs: &Rule| theirs.method.covers(&rule.method) || rule.method == Method::Any;
                 let winner = ahead.clone().find(|(_, theirs)| theirs.iter().any(overlaps));
+                let winner = winner
+                    .filter(|(_, theirs)| !theirs.iter().any(|it| it.method == rule.method && it.stands_in_for(rule)));
                 losses.extend(winner.map(|(winner, _)| Loss { host, rule, winner, whole_host: false }));
             }
         }

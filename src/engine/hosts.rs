@@ -56,7 +56,7 @@ impl Hosts {
             let routes = self.routes.get(&host);
             if is_per_host && !host.is_wildcard() {
                 let name = scopes::table_name(&host);
-                draft.set_mut(ResourceType::Routes).set(&name, routes.map(|routes| routes.own_table(&host).into()));
+                draft.set_mut(ResourceType::Routes).set(&name, routes.map(|routes| routes.own_table(&host)));
                 draft.set_mut(ResourceType::Scopes).set(&name, routes.map(|_| scopes::scope(&host).into()));
                 work.rendered_tables += 1;
             } else {

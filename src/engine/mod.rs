@@ -9,6 +9,7 @@ mod output;
 mod plan;
 mod reach;
 mod routes;
+mod secrets;
 mod services;
 mod table;
 #[cfg(test)]
@@ -29,13 +30,15 @@ use self::{
     fleets::Fleets,
     plan::{Dependency, Planner},
     routes::Routes,
+    secrets::Secrets,
     services::Services,
     table::Tables,
     verdict::Ledger,
 };
 use crate::{
     assign::Trust,
-    compile::{Compiled, Fleet, Platform, Slice, Supporting, compile},
+    compile::{Compiled, Fleet, Grant, Platform, Secret, Slice, Supporting, compile},
+    keys::RootKey,
     model::{DnsName, FleetId, Labels, Port, TableLayout},
     resources::{Event, Key, Kind, Object},
     snapshot::Snapshot,
@@ -52,6 +55,9 @@ pub struct Options {
     pub external_names: Vec<DnsName>,
     /// `None` binds each declared port on every address.
     pub binder: Option<Binder>,
+    pub root_key: RootKey,
+    /// The pods of managed fleets have a sidecar that validates requests.
+    pub has_sidecars: bool,
 }
 
 impl Options {
@@ -94,6 +100,7 @@ pub struct Engine {
     fleets: Fleets,
     routes: Routes,
     services: Services,
+    secrets: Secrets,
     namespaces: HashMap<Arc<str>, Labels>,
     tables: Tables,
     work: Work,
@@ -106,6 +113,7 @@ impl Engine {
             fleets: Fleets::new(&options),
             routes: Routes::default(),
             services: Services::new(options.platform),
+            secrets: Secrets::new(&options),
             namespaces: HashMap::new(),
             tables: Tables::default(),
             work: Work::default(),
@@ -134,17 +142,24 @@ impl Engine {
         let planner = Planner {
             fleets: &self.fleets,
             services: &self.services,
+            secrets: &self.secrets,
             namespaces: &self.namespaces,
             options: &self.options,
         };
         self.routes.settle(&planner, &mut self.tables, &mut self.ledger, &mut self.work);
-        let snapshots = self.tables.flush(&mut self.services, &mut self.work);
+        let snapshots = self.tables.flush(&mut self.services, &self.secrets, &mut self.work);
         let (verdicts, formerly_refused) = self.ledger.take_changed();
         Changes { snapshots, verdicts, formerly_refused }
     }
 
     fn planner(&self) -> Planner<'_> {
-        Planner { fleets: &self.fleets, services: &self.services, namespaces: &self.namespaces, options: &self.options }
+        Planner {
+            fleets: &self.fleets,
+            services: &self.services,
+            secrets: &self.secrets,
+            namespaces: &self.namespaces,
+            options: &self.options,
+        }
     }
 
     fn put(&mut self, object: &Object) {
@@ -163,6 +178,8 @@ impl Engine {
                 engine.service_changed(key);
             }),
             Compiled::Slice(slice) => self.support(key, slice, Self::set_slice),
+            Compiled::Secret(secret) => self.set_secret(key, Some(secret)),
+            Compiled::Grant(grant) => self.set_grant(key, grant),
         }
     }
 
@@ -180,6 +197,8 @@ impl Engine {
                 self.service_changed(key);
             }
             Kind::EndpointSlice => self.set_slice(key, None),
+            Kind::Secret => self.set_secret(key, None),
+            Kind::ReferenceGrant => self.set_grant(key, None),
         }
     }
 
@@ -211,6 +230,21 @@ impl Engine {
         for service in self.services.set_slice(&key.name, slice) {
             self.tables.refresh_service(&service, &self.services);
         }
+    }
+
+    fn set_secret(&mut self, key: &Key, secret: Option<Secret>) {
+        self.secrets.set(&key.name, secret);
+        self.routes.wake(&Dependency::Secret(key.name.clone()));
+        self.tables.refresh_secret(&key.name, &self.secrets);
+    }
+
+    fn set_grant(&mut self, key: &Key, grant: Option<Grant>) {
+        self.secrets.set_grant(&key.name, grant);
+        self.routes.wake(&Dependency::Grants(key.name.namespace.clone()));
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
     }
 
     /// Ordered by kind, namespace and name.

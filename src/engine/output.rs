@@ -6,10 +6,10 @@ use std::{
     time::Duration,
 };
 
-use super::{hosts::Hosts, services::Services};
+use super::{hosts::Hosts, secrets::Secrets, services::Services};
 use crate::{
     compile::PathRules,
-    model::{Backend, Discovery, FleetId, FleetSettings, Host, Listening, PathMatch, Rule},
+    model::{Backend, Discovery, FleetId, FleetSettings, Host, Listening, PathMatch, Rule, SecretUse, Upstream},
     render,
     snapshot::{ResourceSet, ResourceType, Snapshot},
 };
@@ -48,13 +48,23 @@ impl<T: Ord + Clone> Uses<T> {
     }
 }
 
+impl Uses<Upstream> {
+    fn of_backend<'a>(&'a self, backend: &'a Backend) -> impl Iterator<Item = &'a Upstream> {
+        let later = self.0.range(Upstream::from(backend.clone())..).map(|(upstream, _)| upstream);
+        later.take_while(move |upstream| upstream.backend == *backend)
+    }
+}
+
 #[derive(Default)]
 pub struct Output {
     served: BTreeMap<(Host, PathMatch), PathRules>,
     hosts: Hosts,
-    backends: Uses<Backend>,
+    upstreams: Uses<Upstream>,
+    secrets: Uses<SecretUse>,
     retry_windows: Uses<Duration>,
-    stale_backends: BTreeSet<Backend>,
+    recent_filters: Uses<()>,
+    stale_upstreams: BTreeSet<Upstream>,
+    stale_secrets: BTreeSet<SecretUse>,
     draft: Snapshot,
 }
 
@@ -65,7 +75,7 @@ impl Output {
         *self.draft.set_mut(ResourceType::Listener) = listeners;
         self.hosts.set_layout(settings.layout);
         if mem::replace(&mut self.draft.ip_family, settings.ip_family) != settings.ip_family {
-            self.stale_backends.extend(self.backends.0.keys().cloned());
+            self.stale_upstreams.extend(self.upstreams.0.keys().cloned());
         }
     }
 
@@ -75,7 +85,13 @@ impl Output {
 
     /// Notes that a backend's addresses may have changed.
     pub fn refresh(&mut self, backend: Backend) {
-        self.stale_backends.insert(backend);
+        self.stale_upstreams.extend(self.upstreams.of_backend(&backend).cloned());
+    }
+
+    /// True if any secret in use has changed.
+    pub fn refresh_secrets(&mut self, has_changed: impl Fn(&SecretUse) -> bool) -> bool {
+        self.stale_secrets.extend(self.secrets.0.keys().filter(|usage| has_changed(usage)).cloned());
+        !self.stale_secrets.is_empty()
     }
 
     pub fn set_path(&mut self, host: Host, path: PathMatch, rules: Option<PathRules>, work: &mut Work) {
@@ -97,24 +113,42 @@ impl Output {
     }
 
     fn count_uses(&mut self, rules: &[Rule], is_added: bool) {
-        for forward in rules.iter().filter_map(Rule::forward) {
-            self.retry_windows.count(&forward.needs_cluster_for(), is_added);
-            if self.backends.count(&forward.backend, is_added) {
-                self.stale_backends.insert(forward.backend.clone());
+        for rule in rules {
+            self.retry_windows.count(&rule.needs_clusters_for(), is_added);
+            if rule.needs_recent_envoy() {
+                self.recent_filters.count(&(), is_added);
             }
+            self.stale_upstreams.extend(rule.upstreams().filter(|it| self.upstreams.count(it, is_added)).cloned());
+            self.stale_secrets.extend(rule.secrets().filter(|it| self.secrets.count(it, is_added)).cloned());
         }
     }
 
-    pub fn finish(&mut self, fleet: &FleetId, services: &mut Services, work: &mut Work) -> &Snapshot {
-        for backend in mem::take(&mut self.stale_backends) {
-            let in_use = self.backends.0.contains_key(&backend);
-            services.set_in_use(&backend, fleet, in_use);
+    pub fn finish(
+        &mut self,
+        fleet: &FleetId,
+        services: &mut Services,
+        secrets: &Secrets,
+        work: &mut Work,
+    ) -> &Snapshot {
+        for upstream in mem::take(&mut self.stale_upstreams) {
+            let backend = &upstream.backend;
+            services.set_in_use(backend, fleet, self.upstreams.of_backend(backend).next().is_some());
+            let in_use = self.upstreams.0.contains_key(&upstream);
             self.set_backend(
-                &backend.cluster_name(),
-                in_use.then(|| services.discovery(&backend, self.draft.ip_family)),
+                &upstream.cluster_name(),
+                in_use.then(|| services.discovery(backend, self.draft.ip_family)),
             );
             work.rendered_backends += 1;
         }
+        // Removals come first, since an edited secret keeps its name.
+        let (used, unused): (Vec<_>, _) =
+            mem::take(&mut self.stale_secrets).into_iter().partition(|it| self.secrets.0.contains_key(it));
+        let rendered = self.draft.set_mut(ResourceType::Secret);
+        unused.iter().for_each(|usage| rendered.set(&usage.sds_name(), None));
+        for usage in used {
+            rendered.set(&usage.sds_name(), secrets.value(&usage, fleet).map(|value| render::secret(&usage, &value)));
+        }
+        self.draft.needs_recent_envoy = !self.recent_filters.0.is_empty();
         self.hosts.finish(&mut self.draft, work);
         self.draft.retry_window = self.retry_windows.0.keys().next_back().copied().unwrap_or_default();
         &self.draft

@@ -5,12 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use super::{Options, claims::Loss, fleets::Fleets, reach::Reach, services::Services, table::Tables};
+use super::{Options, claims::Loss, fleets::Fleets, reach::Reach, secrets::Secrets, services::Services, table::Tables};
 use crate::{
     assign::{Applicant, assign},
     compile::{Claims, FleetChoice, Route},
-    model::{Backend, FleetId, Host, Labels, Name, Rule},
-    resources::{Findings, Rank, Reason, Refusal},
+    model::{Action, Backend, FleetId, Forward, Host, Labels, Name, Rule, SecretUse, Target},
+    resources::{Findings, Key, Rank, Reason, Refusal},
     text::{counted, quoted},
 };
 
@@ -24,6 +24,9 @@ pub enum Dependency {
     EveryFleet,
     Namespace(Arc<str>),
     Service(Name),
+    Secret(Name),
+    /// The ReferenceGrants of a namespace.
+    Grants(Arc<str>),
 }
 
 /// What a route puts into a fleet's table.
@@ -39,11 +42,14 @@ pub struct Plan {
     /// The route's own, and those that come from other resources.
     pub findings: Findings,
     pub dependencies: BTreeSet<Dependency>,
+    /// Some of its auth cannot be built.
+    pub lacks_auth: bool,
 }
 
 pub struct Planner<'a> {
     pub fleets: &'a Fleets,
     pub services: &'a Services,
+    pub secrets: &'a Secrets,
     pub namespaces: &'a HashMap<Arc<str>, Labels>,
     pub options: &'a Options,
 }
@@ -61,7 +67,12 @@ impl Planner<'_> {
 
     /// As if there were no other routes.
     pub fn plan_alone(&self, route: &Route) -> Plan {
-        let mut plan = Plan { placement: None, findings: route.findings.clone(), dependencies: BTreeSet::new() };
+        let mut plan = Plan {
+            placement: None,
+            findings: route.findings.clone(),
+            dependencies: BTreeSet::new(),
+            lacks_auth: route.lacks_auth,
+        };
         let fleet = self.fleet_for(route, &mut plan);
         let claims = self.close_what_cannot_serve(route, fleet.as_ref(), &mut plan);
         plan.placement = fleet.map(|fleet| Placement { fleet, rank: route.rank.clone(), claims });
@@ -102,22 +113,69 @@ impl Planner<'_> {
         }
         let fleet = fleet.and_then(|id| self.fleets.served(id));
         let reach = Reach { options: self.options, fleet, route_namespace: &route.rank.key.name.namespace };
-        let mut problems = BTreeMap::new();
+        let (mut backends, mut secrets) = (BTreeMap::new(), BTreeMap::new());
         for rule in route.claims.rules() {
-            let Some(backend) = rule.forward().map(|it| &it.backend) else { continue };
-            problems.entry(backend).or_insert_with(|| {
-                let (reason, message) = self.problem_with(backend, &reach, &mut plan.dependencies)?;
-                Some(Refusal::new(reason, route.field_of(&rule.path, &rule.method), message))
-            });
+            let refusal = |(reason, message)| Refusal::new(reason, route.field_of(rule), message as String);
+            for backend in rule.upstreams().map(|it| &it.backend) {
+                backends
+                    .entry(backend)
+                    .or_insert_with(|| self.problem_with(backend, &reach, &mut plan.dependencies).map(refusal));
+            }
+            for usage in rule.secrets() {
+                secrets.entry(usage).or_insert_with(|| {
+                    self.check_secret(usage, &route.rank.key, &mut plan.dependencies).err().map(refusal)
+                });
+            }
         }
-        problems.retain(|_, problem| problem.is_some());
-        if closed_hosts.is_empty() && problems.is_empty() {
+        backends.retain(|_, problem| problem.is_some());
+        secrets.retain(|_, problem| problem.is_some());
+        let is_sound = closed_hosts.is_empty() && backends.is_empty() && secrets.is_empty();
+        if is_sound
+            && route.claims.rules().flat_map(Rule::targets).all(|it| self.protocol_of(it) == it.upstream.is_http2)
+        {
             return route.claims.clone();
         }
-        let lacks_backend = |rule: &Rule| rule.forward().is_some_and(|it| problems.contains_key(&it.backend));
-        let claims = route.claims.closed_where(|host, rule| closed_hosts.contains(host) || lacks_backend(rule));
-        plan.findings.refusals.extend(problems.into_values().flatten());
+        plan.lacks_auth |= route.claims.rules().filter_map(Rule::auth).any(|auth| {
+            auth.upstreams().any(|it| backends.contains_key(&it.backend))
+                || auth.secrets().any(|it| secrets.contains_key(it))
+        });
+        let claims = route.claims.map(|host, rule| {
+            let lacks_something = rule.upstreams().any(|it| backends.contains_key(&it.backend))
+                || rule.secrets().any(|it| secrets.contains_key(it));
+            if closed_hosts.contains(host) || lacks_something { rule.closed() } else { self.with_protocols(rule) }
+        });
+        plan.findings.refusals.extend(backends.into_values().chain(secrets.into_values()).flatten());
         claims
+    }
+
+    /// Never `Some(false)`, so that one cluster has one spelling.
+    fn protocol_of(&self, Target { upstream, .. }: &Target) -> Option<bool> {
+        upstream.is_http2.unwrap_or_else(|| self.services.wants_http2(&upstream.backend)).then_some(true)
+    }
+
+    fn with_protocols(&self, rule: &Rule) -> Rule {
+        let Some(forward) = rule.forward() else { return rule.clone() };
+        let mut targets = forward.targets.to_vec();
+        targets.iter_mut().for_each(|target| target.upstream.is_http2 = self.protocol_of(target));
+        Rule {
+            action: Action::Forward(Arc::new(Forward { targets: targets.into(), ..forward.clone() })),
+            ..rule.clone()
+        }
+    }
+
+    fn check_secret(
+        &self,
+        usage: &SecretUse,
+        user: &Key,
+        dependencies: &mut BTreeSet<Dependency>,
+    ) -> Result<(), (Reason, String)> {
+        dependencies.extend(self.secrets.source_of(usage).cloned().map(Dependency::Secret));
+        let foreign = usage.stored_in().filter(|secret| secret.namespace != user.name.namespace);
+        if let Some(secret) = foreign.filter(|_| !self.options.trust.includes(&user.name.namespace)) {
+            dependencies.insert(Dependency::Grants(secret.namespace.clone()));
+            self.secrets.check_grant(user, secret)?;
+        }
+        self.secrets.check(usage)
     }
 
     fn problem_with(
@@ -168,8 +226,8 @@ pub fn report_losses(route: &Route, fleet: &FleetId, losses: Vec<Loss>, findings
             "{} {} on host `{host}` of fleet `{fleet}`{more} is already served by {winner}; change the host, path or \
              method in one of the two",
             rule.method,
-            quoted(rule.path.as_str()),
+            quoted(rule.shown_path()),
         );
-        findings.refuse(Reason::RouteConflict, route.field_of(&rule.path, &rule.method), message);
+        findings.refuse(Reason::RouteConflict, route.field_of(rule), message);
     }
 }

@@ -139,7 +139,7 @@ impl Entry {
         let Some(older) = self.last_accepted.as_mut().filter(|older| !Arc::ptr_eq(older, &self.written)) else {
             return (plan, false);
         };
-        if self.written.lacks_auth {
+        if plan.lacks_auth || self.written.asks_for_other_auth_than(older) {
             // Once its author has asked for auth, the open form must never come back.
             *older = Arc::new(older.closed());
             if plan.placement.as_ref().is_some_and(|placement| !placement.claims.is_empty()) {

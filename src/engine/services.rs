@@ -92,6 +92,15 @@ impl Services {
         }
     }
 
+    /// Whether the `appProtocol` of a Service's port asks for HTTP/2.
+    pub fn wants_http2(&self, backend: &Backend) -> bool {
+        let Backend::Service(service, port) = backend else { return false };
+        match self.entries.get(service).map(|entry| &entry.definition) {
+            Some(Definition::Known(Service::Ports(ports))) => ports.iter().any(|it| it.number == *port && it.is_http2),
+            _ => false,
+        }
+    }
+
     /// Why requests cannot be sent to this port of this Service.
     pub fn problem(&self, service: &Name, port: Port) -> Option<String> {
         match self.entries.get(service).map_or(&Definition::Absent, |entry| &entry.definition) {
@@ -100,8 +109,8 @@ impl Services {
                 "Service {service} does not exist, or its namespace is not watched; create it, or correct its name"
             )),
             Definition::Refused => Some(format!("Service {service} is itself refused; correct that Service")),
-            Definition::Known(Service::Ports(ports)) if !ports.iter().any(|(number, _)| *number == port) => {
-                let known = listed(ports.iter().map(|(number, _)| number), "and");
+            Definition::Known(Service::Ports(ports)) if !ports.iter().any(|it| it.number == port) => {
+                let known = listed(ports.iter().map(|it| it.number), "and");
                 Some(format!("Service {service} has no TCP port {port}; name one of its ports ({known}), or add it"))
             }
             Definition::Known(_) => None,
@@ -122,7 +131,7 @@ impl Services {
             Some(Entry { definition: Definition::Known(Service::Ports(ports)), slices, .. })
                 if self.platform == Platform::Kubernetes || !slices.is_empty() =>
             {
-                let name = ports.iter().find(|(number, _)| *number == port).map(|(_, name)| name);
+                let name = ports.iter().find(|it| it.number == port).map(|it| &it.name);
                 Discovery::Endpoints(name.map(|name| endpoints(slices, name, family)).unwrap_or_default())
             }
             _ => Discovery::Dns(Backend::service_dns_name(service), port),

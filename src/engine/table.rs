@@ -11,11 +11,12 @@ use super::{
     claims::{ClaimTable, Disturbed},
     output::{Output, Work},
     plan::Placement,
+    secrets::Secrets,
     services::Services,
 };
 use crate::{
     compile::Fleet,
-    model::{Backend, FleetId, Listening, Name},
+    model::{Backend, FleetId, FleetSettings, Listening, Name, ValidatorPlace},
     resources::Key,
     snapshot::Snapshot,
 };
@@ -80,11 +81,17 @@ impl Tables {
             Some(bind) => Listening { port, address: bind(id, port) },
             None => Listening::on_every_address(port, fleet.settings.ip_family),
         };
+        let validator = if fleet.is_managed && options.has_sidecars {
+            ValidatorPlace::Sidecar
+        } else {
+            ValidatorPlace::ControlPlane
+        };
+        let settings = FleetSettings { validator, ..fleet.settings.clone() };
         self.by_fleet.entry(id.clone()).or_default();
         self.edit(id, |table| {
             table.is_served = true;
             table.claims.set_ownership(fleet.host_ownership, &mut table.disturbed);
-            table.output.configure(&fleet.settings, fleet.settings.ports.iter().copied().map(listening));
+            table.output.configure(&settings, settings.ports.iter().copied().map(listening));
         });
     }
 
@@ -113,8 +120,21 @@ impl Tables {
         }
     }
 
+    pub fn refresh_secret(&mut self, name: &Name, secrets: &Secrets) {
+        for (id, table) in &mut self.by_fleet {
+            if table.output.refresh_secrets(|usage| secrets.source_of(usage) == Some(name)) {
+                self.dirty.insert(id.clone());
+            }
+        }
+    }
+
     /// Renders what was disturbed, and gives the snapshots that differ from the last ones.
-    pub fn flush(&mut self, services: &mut Services, work: &mut Work) -> BTreeMap<FleetId, Option<Arc<Snapshot>>> {
+    pub fn flush(
+        &mut self,
+        services: &mut Services,
+        secrets: &Secrets,
+        work: &mut Work,
+    ) -> BTreeMap<FleetId, Option<Arc<Snapshot>>> {
         let mut changed = BTreeMap::new();
         for id in mem::take(&mut self.dirty) {
             let Some(table) = self.by_fleet.get_mut(&id) else { continue };
@@ -122,7 +142,7 @@ impl Tables {
                 let winners = table.claims.winners(&host, &path);
                 table.output.set_path(host, path, winners, work);
             }
-            let draft = table.output.finish(&id, services, work);
+            let draft = table.output.finish(&id, services, secrets, work);
             if !table.is_served {
                 self.by_fleet.remove(&id);
                 changed.insert(id, None);

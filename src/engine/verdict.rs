@@ -59,9 +59,9 @@ impl Verdict {
 
 struct Record {
     fingerprint: u128,
-    /// `None` until the batch that brought the resource is settled.
-    verdict: Option<Verdict>,
-    origin: Origin,
+    verdict: Verdict,
+    /// False until the batch that brought the resource is settled.
+    is_decided: bool,
 }
 
 #[derive(Default)]
@@ -74,16 +74,14 @@ pub struct Ledger {
 impl Ledger {
     /// False if the object says nothing new, as when it only moved to another file.
     pub fn note(&mut self, object: &Object) -> bool {
-        let fresh = Record { fingerprint: object.fingerprint, verdict: None, origin: object.origin.clone() };
         let Some(record) = self.records.get_mut(object.key()) else {
-            self.records.insert(object.key().clone(), Box::new(fresh));
+            let verdict = Verdict::new(object.key(), None, Findings::default(), object.origin.clone());
+            let record = Record { fingerprint: object.fingerprint, verdict, is_decided: false };
+            self.records.insert(object.key().clone(), Box::new(record));
             return true;
         };
-        if let Some(verdict) = &mut record.verdict {
-            verdict.origin = fresh.origin.clone();
-        }
-        record.origin = fresh.origin;
-        let is_new = mem::replace(&mut record.fingerprint, fresh.fingerprint) != fresh.fingerprint;
+        record.verdict.origin = object.origin.clone();
+        let is_new = mem::replace(&mut record.fingerprint, object.fingerprint) != object.fingerprint;
         if is_new {
             self.changed.insert(object.key().clone());
         }
@@ -100,10 +98,11 @@ impl Ledger {
 
     pub fn decide(&mut self, key: &Key, fleet: Option<FleetId>, findings: Findings, serves_older_form: bool) {
         let Some(record) = self.records.get_mut(key) else { return };
-        let verdict = Verdict { serves_older_form, ..Verdict::new(key, fleet, findings, record.origin.clone()) };
-        if record.verdict.as_ref() != Some(&verdict) {
+        let verdict =
+            Verdict { serves_older_form, ..Verdict::new(key, fleet, findings, record.verdict.origin.clone()) };
+        if !mem::replace(&mut record.is_decided, true) || record.verdict != verdict {
             self.changed.insert(key.clone());
-            if record.verdict.replace(verdict).is_some_and(|old| !old.is_accepted()) {
+            if !mem::replace(&mut record.verdict, verdict).is_accepted() {
                 self.formerly_refused.insert(key.clone());
             }
         }
@@ -114,11 +113,11 @@ impl Ledger {
     }
 
     pub fn verdict(&self, key: &Key) -> Option<&Verdict> {
-        self.records.get(key)?.verdict.as_ref()
+        self.records.get(key).filter(|record| record.is_decided).map(|record| &record.verdict)
     }
 
     pub fn verdicts(&self) -> impl Iterator<Item = &Verdict> {
-        self.records.values().filter_map(|record| record.verdict.as_ref())
+        self.records.values().filter(|record| record.is_decided).map(|record| &record.verdict)
     }
 
     /// The resources that changed or whose verdict did, and those of them that had been refused.

@@ -12,6 +12,7 @@ use std::{
     sync::Arc,
 };
 
+pub use read::read_text;
 pub use watch::{Update, Watcher};
 
 use self::catalog::Catalog;

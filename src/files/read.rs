@@ -12,8 +12,9 @@ use crate::resources::{
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 
-pub fn read(path: &Arc<Path>) -> Result<Vec<Arc<Object>>, FileError> {
-    let fault = |line, message| FileError { place: Place { file: path.clone(), line }, message };
+/// In UTF-8 or UTF-16, and within the limit of size.
+pub fn read_text(path: &Path) -> Result<String, FileError> {
+    let fault = |line, message| FileError { place: Place { file: path.into(), line }, message };
     let mut bytes = Vec::new();
     let file = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     if file.map_err(|error| FileError::of_io(path, &error))? as u64 > MAX_FILE_BYTES {
@@ -22,8 +23,13 @@ pub fn read(path: &Arc<Path>) -> Result<Vec<Arc<Object>>, FileError> {
             format!("the file is larger than the limit of {} MiB; split it", MAX_FILE_BYTES >> 20),
         ));
     }
-    let text = decode(&bytes)
-        .map_err(|line| fault(Some(line), "this is not UTF-8 or UTF-16 text; save the file as UTF-8".to_owned()))?;
+    decode(&bytes)
+        .map_err(|line| fault(Some(line), "this is not UTF-8 or UTF-16 text; save the file as UTF-8".to_owned()))
+}
+
+pub fn read(path: &Arc<Path>) -> Result<Vec<Arc<Object>>, FileError> {
+    let fault = |line, message| FileError { place: Place { file: path.clone(), line }, message };
+    let text = read_text(path)?;
     let documents: Vec<Found> =
         yaml::parse(&text, Dialect::Kubectl).map_err(|error| fault(error.line, error.message))?;
 

@@ -20,6 +20,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const PAGE_SIZE: u32 = 500;
 
+pub const FORBIDDEN: u16 = 403;
 pub const NOT_FOUND: u16 = 404;
 pub const CONFLICT: u16 = 409;
 pub const GONE: u16 = 410;

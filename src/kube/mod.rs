@@ -7,6 +7,7 @@ mod decode;
 mod election;
 mod health;
 mod reflect;
+mod secrets;
 mod status;
 mod store;
 mod sync;
@@ -22,7 +23,10 @@ use tracing::warn;
 pub use self::{admission::WebhookUrl, health::Health};
 use self::{api::Collection, store::Store};
 use crate::{
+    compile::Platform,
     control::Control,
+    engine::Options,
+    keys::RootKey,
     model::{FleetId, ServerAddress},
     resources::{Event, Kind},
     server::{self, Server},
@@ -32,7 +36,7 @@ use crate::{
 const NAME: &str = "fleetgate";
 
 pub struct Settings {
-    /// Holds the Leases and the webhook's certificate. `None` is the client's own.
+    /// Holds the Leases and our keys. `None` is the client's own.
     pub namespace: Option<String>,
     /// Empty means all.
     pub watched_namespaces: Vec<String>,
@@ -94,16 +98,39 @@ fn default_xds_address(namespace: &str) -> anyhow::Result<ServerAddress> {
     Ok(format!("{NAME}.{namespace}.svc:18000").parse()?)
 }
 
+/// A cluster that has not been contacted yet.
+pub struct Cluster {
+    client: kube::Client,
+    namespace: String,
+    settings: Settings,
+}
+
+impl Cluster {
+    pub async fn find(settings: Settings) -> anyhow::Result<Self> {
+        let client = connect().await?;
+        let namespace = settings.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
+        Ok(Self { client, namespace, settings })
+    }
+
+    pub fn engine_options(&self, rest: Options) -> Options {
+        Options {
+            platform: Platform::Kubernetes,
+            root_key: RootKey::InSecret(secrets::root_key_name(&self.namespace)),
+            has_sidecars: self.settings.sidecar_image.is_some(),
+            ..rest
+        }
+    }
+}
+
 /// Returns at once. Nothing here fails because the API server is down: it is tried until it answers.
 pub async fn start(
     server: &mut Server,
     control: Arc<Control>,
     health: Arc<Health>,
-    settings: Settings,
+    Cluster { client, namespace, settings }: Cluster,
 ) -> anyhow::Result<()> {
-    let client = connect().await?;
     let context = Arc::new(Context {
-        namespace: settings.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned()),
+        namespace,
         identity: election::new_identity(),
         client,
         settings,

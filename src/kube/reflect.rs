@@ -14,7 +14,7 @@ use tokio::{sync::mpsc, time};
 use tracing::{info, warn};
 
 use super::{
-    api::{ApiError, Backoff, Collection, GONE, NOT_FOUND, Reply},
+    api::{ApiError, Backoff, Collection, FORBIDDEN, GONE, NOT_FOUND, Reply},
     decode::{Head, Metadata},
     health::Contact,
 };
@@ -34,6 +34,8 @@ pub struct Reflector<T, F> {
     pub collection: Collection,
     pub timeout: Duration,
     pub contact: Option<Contact>,
+    /// If it is not installed, or not ours to read, it counts as empty until that changes.
+    pub is_optional: bool,
     /// Gets an object, or `None` for one that is gone.
     pub convert: F,
     pub sender: mpsc::Sender<Sighting<T>>,
@@ -63,8 +65,15 @@ impl<T, F: Fn(Name, Option<&RawValue>) -> Option<T>> Reflector<T, F> {
                 last_fault.take().inspect(|_| info!(kind, "reading from the API server again"));
                 continue;
             };
+            if self.is_optional && !position.has_listed && [FORBIDDEN, NOT_FOUND].contains(&error.code) {
+                position.has_listed = true;
+                _ = self.sender.send(Sighting { changes: Vec::new(), is_first_list: true }).await;
+            }
             // A server that has been restored may not have reached our version.
-            if error.code == GONE || error.message.contains("Too large resource version") {
+            if error.code == GONE
+                || error.message.contains("Too large resource version")
+                || (self.is_optional && error.code == NOT_FOUND)
+            {
                 position.version = None;
             } else if last_fault.replace(error.code) != Some(error.code) {
                 let remedy = if error.code == NOT_FOUND {

@@ -1,19 +1,26 @@
 //! Feeds the engine from the watches.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, mem, sync::Arc};
 
 use anyhow::bail;
 use serde_json::value::RawValue;
-use tokio::{sync::mpsc, task::JoinSet};
+use tokio::{
+    sync::mpsc,
+    task::{AbortHandle, JoinSet},
+};
 
 use super::{
     Context,
     api::Collection,
     decode::{self, Head},
     reflect::{Reflector, Sighting},
+    secrets::{self, Needs},
     store::Live,
 };
-use crate::resources::{Event, Key, Kind};
+use crate::{
+    model::Name,
+    resources::{Event, Key, Kind},
+};
 
 const KINDS: [Kind; 6] =
     [Kind::EnvoyFleet, Kind::Api, Kind::StaticRoute, Kind::Namespace, Kind::Service, Kind::EndpointSlice];
@@ -25,30 +32,92 @@ type Arrival = (Event, Option<Live>);
 
 pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let (sender, mut receiver) = mpsc::channel(QUEUE_LEN);
-    let mut reflectors = JoinSet::new();
-    for kind in KINDS {
-        for collection in collections(&context, kind) {
-            let convert = move |name, raw: Option<&RawValue>| arrival(Key { kind, name }, raw);
-            let (timeout, contact) = (context.settings.watch_timeout, Some(context.health.track_watch(kind.as_str())));
-            reflectors.spawn(Reflector { collection, timeout, contact, convert, sender: sender.clone() }.run());
-        }
+    let mut watches =
+        Watches { context: context.clone(), sender, tasks: JoinSet::new(), unlisted: 0, of_secrets: HashMap::new() };
+    // Where every namespace is trusted, no grant is needed.
+    let grants = context.control.engine().options().trust.0.is_some().then_some(Kind::ReferenceGrant);
+    for kind in KINDS.into_iter().chain(grants) {
+        collections(&context, kind).into_iter().for_each(|collection| _ = watches.start(kind, collection, false));
     }
-    let mut unlisted = reflectors.len();
-    let mut sightings = Vec::<Sighting<Arrival>>::new();
+    let (mut needs, mut have_needs_changed) = (Needs::default(), false);
+    let (mut sightings, mut arrivals) = (Vec::<Sighting<Arrival>>::new(), Vec::new());
     loop {
-        let seen_before = sightings.len();
         tokio::select! {
             _ = receiver.recv_many(&mut sightings, QUEUE_LEN) => {}
-            Some(ended) = reflectors.join_next() => bail!("a watch stopped: {ended:?}"),
+            Some(ended) = watches.tasks.join_next() => if ended.is_err_and(|error| error.is_panic()) { bail!("a watch stopped") } else { continue },
         }
-        unlisted -= sightings[seen_before..].iter().filter(|sighting| sighting.is_first_list).count();
-        let arrivals = sightings.drain(..).flat_map(|sighting| sighting.changes);
-        if unlisted == 0 {
-            tokio::task::block_in_place(|| apply(&context, arrivals));
-        } else {
-            // Until every list is in, a missing Service or slice would look deleted.
-            sightings = vec![Sighting { changes: latest_of_each(arrivals), is_first_list: false }];
+        watches.unlisted -= sightings.iter().filter(|sighting| sighting.is_first_list).count();
+        tokio::task::block_in_place(|| {
+            for arrival in sightings.drain(..).flat_map(|sighting| sighting.changes) {
+                have_needs_changed |= needs.note(&context, &arrival.0);
+                arrivals.extend(watches.is_current(&arrival.0).then_some(arrival));
+            }
+            if have_needs_changed {
+                watches.add_secrets(&needs);
+            }
+            // Until every list is in, a missing Service or Secret would look deleted.
+            if watches.unlisted > 0 {
+                arrivals = latest_of_each(mem::take(&mut arrivals), context.control.is_loaded());
+                return;
+            }
+            if mem::take(&mut have_needs_changed) {
+                arrivals.extend(watches.drop_secrets(&needs));
+            }
+            apply(&context, mem::take(&mut arrivals).into_iter());
+        });
+    }
+}
+
+struct Watches {
+    context: Arc<Context>,
+    sender: mpsc::Sender<Sighting<Arrival>>,
+    tasks: JoinSet<()>,
+    /// How many have yet to bring their first list.
+    unlisted: usize,
+    of_secrets: HashMap<Name, AbortHandle>,
+}
+
+impl Watches {
+    fn start(&mut self, kind: Kind, collection: Collection, is_root_key: bool) -> AbortHandle {
+        let convert = move |name, raw: Option<&RawValue>| arrival(Key { kind, name }, raw);
+        let (context, is_optional) = (self.context.clone(), kind.is_judged_only_in_use());
+        let (timeout, contact) =
+            (context.settings.watch_timeout, (!is_optional).then(|| context.health.track_watch(kind.as_str())));
+        let reflector = Reflector { collection, timeout, contact, is_optional, convert, sender: self.sender.clone() };
+        self.unlisted += 1;
+        self.tasks.spawn(async move {
+            if is_root_key {
+                secrets::make_root_key(&context).await;
+            }
+            reflector.run().await;
+        })
+    }
+
+    fn add_secrets(&mut self, needs: &Needs) {
+        for name in needs.all() {
+            if let Some(secrets) = secrets::beside(&self.context, name).filter(|_| !self.of_secrets.contains_key(name))
+            {
+                let is_root_key = *name == secrets::root_key_name(&self.context.namespace);
+                let watch = self.start(Kind::Secret, secrets.named(&name.name), is_root_key);
+                self.of_secrets.insert(name.clone(), watch);
+            }
         }
+    }
+
+    fn drop_secrets(&mut self, needs: &Needs) -> Vec<Arrival> {
+        let needed = needs.all();
+        let unneeded = self.of_secrets.extract_if(|name, _| !needed.contains(name)).inspect(|(_, watch)| watch.abort());
+        unneeded.map(|(name, _)| (Event::Delete(Key { kind: Kind::Secret, name }), None)).collect()
+    }
+
+    /// False for the last word of a watch that has been dropped. A root key that was deleted is made anew.
+    fn is_current(&mut self, event: &Event) -> bool {
+        let Key { kind: Kind::Secret, name } = event.key() else { return true };
+        if matches!(event, Event::Delete(_)) && *name == secrets::root_key_name(&self.context.namespace) {
+            let context = self.context.clone();
+            self.tasks.spawn(async move { secrets::make_root_key(&context).await });
+        }
+        self.of_secrets.contains_key(name)
     }
 }
 
@@ -72,9 +141,9 @@ fn arrival(key: Key, raw: Option<&RawValue>) -> Option<Arrival> {
 }
 
 /// Keeps the wait for a list that keeps failing from taking ever more memory.
-fn latest_of_each(arrivals: impl Iterator<Item = Arrival>) -> Vec<Arrival> {
-    let latest: HashMap<_, _> = arrivals.map(|arrival| (arrival.0.key().clone(), arrival)).collect();
-    latest.into_values().filter(|(event, _)| matches!(event, Event::Put(_))).collect()
+fn latest_of_each(arrivals: Vec<Arrival>, keeps_deletions: bool) -> Vec<Arrival> {
+    let latest: HashMap<_, _> = arrivals.into_iter().map(|arrival| (arrival.0.key().clone(), arrival)).collect();
+    latest.into_values().filter(|(event, _)| keeps_deletions || matches!(event, Event::Put(_))).collect()
 }
 
 fn apply(context: &Context, arrivals: impl Iterator<Item = Arrival>) {

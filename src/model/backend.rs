@@ -43,9 +43,7 @@ pub enum Backend {
 }
 
 impl Backend {
-    /// Kusk's `<dns name>-<port>`, which shows in access logs. It depends on the backend alone, so
-    /// reordering rules renames nothing.
-    pub fn cluster_name(&self) -> String {
+    pub(super) fn cluster_name(&self) -> String {
         match self {
             Self::Service(service, port) => format!("{}-{port}", Self::service_dns_name(service)),
             // Keeps it apart from the cluster of the Service with that name, which may go by EDS.
@@ -56,9 +54,18 @@ impl Backend {
     }
 
     /// The host and the port that a cluster's name was made from.
-    pub fn target_of_cluster(name: &str) -> Option<(&str, Port)> {
+    pub(super) fn target_of_cluster(name: &str) -> Option<(&str, Port)> {
         let (host, port) = name.strip_suffix("-dns").unwrap_or(name).rsplit_once('-')?;
         Some((host, Port::new(port.parse::<i64>().ok()?).ok()?))
+    }
+
+    /// Its DNS name, or its IP address.
+    pub fn host_name(&self) -> String {
+        match self {
+            Self::Service(service, _) => Self::service_dns_name(service),
+            Self::Dns(name, _) => name.to_string(),
+            Self::Ip(address, _) => address.to_string(),
+        }
     }
 
     pub fn service_dns_name(service: &Name) -> String {

@@ -15,6 +15,15 @@ pub struct FleetSettings {
     pub access_log: Option<AccessLog>,
     pub merge_slashes: bool,
     pub escaped_slashes: EscapedSlashes,
+    pub validator: ValidatorPlace,
+}
+
+/// Who validates a fleet's requests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ValidatorPlace {
+    #[default]
+    ControlPlane,
+    Sidecar,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -2,16 +2,18 @@
 
 use std::{cmp::Ordering, fmt, str::FromStr, sync::Arc};
 
-use super::{Invalid, Regex, invalid};
+use super::{Invalid, Regex, Template, invalid};
 use crate::text::quoted;
 
 const MAX_PATH_LEN: usize = 4096;
 const MAX_TOKEN_LEN: usize = 256;
 
-/// Orders as requests are matched: exact paths, then regexes, then prefixes, each longest first.
+/// Orders as requests are matched: exact paths, templates, regexes, prefixes. Templates with literal
+/// segments come first, and of the others the longest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PathMatch {
     Exact(Arc<str>),
+    Template(Arc<Template>),
     Regex(Regex),
     Prefix(Arc<str>),
 }
@@ -42,21 +44,31 @@ impl PathMatch {
     pub fn as_str(&self) -> &str {
         match self {
             Self::Exact(path) | Self::Prefix(path) => path,
+            Self::Template(template) => template.as_str(),
             Self::Regex(regex) => regex.as_str(),
         }
+    }
+
+    /// What Envoy is given to match.
+    pub fn pattern(&self) -> &str {
+        if let Self::Template(template) = self { template.regex().as_str() } else { self.as_str() }
     }
 
     fn class(&self) -> u8 {
         match self {
             Self::Exact(_) => 0,
-            Self::Regex(_) => 1,
-            Self::Prefix(_) => 2,
+            Self::Template(_) => 1,
+            Self::Regex(_) => 2,
+            Self::Prefix(_) => 3,
         }
     }
 }
 
 impl Ord for PathMatch {
     fn cmp(&self, other: &Self) -> Ordering {
+        if let (Self::Template(ours), Self::Template(theirs)) = (self, other) {
+            return ours.cmp(theirs);
+        }
         let (ours, theirs) = (self.as_str(), other.as_str());
         (self.class(), theirs.len(), ours).cmp(&(other.class(), ours.len(), theirs))
     }
@@ -102,6 +114,10 @@ pub enum Method {
 
 impl Method {
     pub const STANDARD: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE"];
+
+    pub fn get() -> Self {
+        Self::Only(Token("GET".into()))
+    }
 
     pub fn standard() -> impl Iterator<Item = Self> {
         Self::STANDARD.into_iter().map(|name| Self::Only(Token(name.into())))

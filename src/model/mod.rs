@@ -1,29 +1,42 @@
 //! The routing model. Parsing is the only way to build its values, so rendering checks nothing.
 //! It knows neither Envoy's API nor Kubernetes'.
 
+mod auth;
 mod backend;
 mod fleet;
 mod host;
 mod log_format;
 mod matching;
+mod mock;
 mod name;
+mod policy;
 mod regex;
+pub mod request_rules;
 mod rule;
 mod scope;
+mod secret;
 mod selector;
 mod server_address;
+mod template;
+mod upstream;
 
+pub use auth::{Auth, Authorizer, CookieNames, Endpoint, JwtProvider, Login};
 pub use backend::{Backend, Discovery, Port};
-pub use fleet::{AccessLog, EscapedSlashes, FleetSettings, IpFamily, Listening, TableLayout};
+pub use fleet::{AccessLog, EscapedSlashes, FleetSettings, IpFamily, Listening, TableLayout, ValidatorPlace};
 pub use host::{DnsName, Host};
 pub use log_format::LogFormat;
 pub use matching::{Method, PathMatch, Token};
+pub use mock::{Mock, MockAnswer};
 pub use name::{FleetId, Name, is_dns_label};
+pub use policy::{Cors, Policy, RateLimit};
 pub use regex::{Regex, Rewrite};
-pub use rule::{Action, Cors, Forward, Redirect, RedirectPath, RedirectStatus, Rule, Scheme};
+pub use rule::{Action, ApiPath, Forward, Redirect, RedirectPath, RedirectStatus, Rule, Scheme, Target};
 pub use scope::{Exclusion, Scope};
+pub use secret::{SecretBytes, SecretUse};
 pub use selector::{Labels, Requirement, Selector};
 pub use server_address::ServerAddress;
+pub use template::{Accepts, Template};
+pub use upstream::{Upstream, UpstreamTls};
 
 /// Why a text is not a value of the model: the cause, then the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

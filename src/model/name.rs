@@ -1,6 +1,6 @@
 //! Names of resources and fleets.
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{cell::RefCell, fmt, str::FromStr, sync::Arc};
 
 use super::{Invalid, invalid};
 use crate::text::quoted;
@@ -14,7 +14,17 @@ pub struct Name {
 
 impl Name {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
+        thread_local! {
+            /// Names come in runs of one namespace, which then share its text.
+            static LAST: RefCell<Arc<str>> = RefCell::default();
+        }
+        let namespace = LAST.with_borrow_mut(|last| {
+            if **last != *namespace {
+                *last = namespace.into();
+            }
+            last.clone()
+        });
+        Self { namespace, name: name.into() }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Backend, Host, Method, PathMatch, Port, Rewrite, Token};
+use super::{Auth, Cors, Host, Login, Method, Mock, PathMatch, Policy, Port, Rewrite, SecretUse, Upstream};
 
 /// Envoy's route timeout when a rule sets none.
 const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
@@ -12,40 +12,110 @@ pub struct Rule {
     pub path: PathMatch,
     pub method: Method,
     pub action: Action,
+    pub policy: Option<Arc<Policy>>,
+    pub api_path: Option<Arc<ApiPath>>,
+}
+
+/// An operation's path as its document has it, with the names of its parameters.
+#[derive(Debug, PartialEq, Eq)]
+pub struct ApiPath {
+    /// The key under `paths`.
+    pub key: String,
+    pub prefixed: String,
 }
 
 impl Rule {
+    pub fn new(path: PathMatch, method: Method, action: Action) -> Self {
+        Self { path, method, action, policy: None, api_path: None }
+    }
+
+    pub fn with_policy(self, policy: Policy) -> Self {
+        let is_needed = policy != Policy::default() && self.action != Action::Closed;
+        Self { policy: is_needed.then(|| Arc::new(policy)), ..self }
+    }
+
     /// The same match, answering 500.
     pub fn closed(&self) -> Self {
-        Self { action: Action::Closed, ..self.clone() }
+        Self { action: Action::Closed, policy: None, ..self.clone() }
+    }
+
+    pub fn shown_path(&self) -> &str {
+        self.api_path.as_ref().map_or(self.path.as_str(), |it| &it.prefixed)
     }
 
     pub fn forward(&self) -> Option<&Forward> {
-        match &self.action {
-            Action::Forward(forward) => Some(forward),
-            Action::Redirect(_) | Action::Closed => None,
-        }
+        if let Action::Forward(forward) = &self.action { Some(forward) } else { None }
     }
 
     pub fn cors(&self) -> Option<&Cors> {
-        self.forward()?.cors.as_ref()
+        self.policy.as_ref()?.cors.as_deref()
+    }
+
+    pub fn auth(&self) -> Option<&Auth> {
+        self.policy.as_ref()?.auth.as_deref()
+    }
+
+    pub fn login(&self) -> Option<&Login> {
+        self.auth()?.login.as_ref()
+    }
+
+    /// Routes that share a login each bring its callback, and any one of those will do.
+    pub fn stands_in_for(&self, other: &Self) -> bool {
+        other.action == Action::LoginEndpoint
+            && self.login().zip(other.login()).is_some_and(|(ours, theirs)| ours.shares_sessions_with(theirs))
+    }
+
+    /// Older Envoys cannot take these checks from a route.
+    pub fn needs_recent_envoy(&self) -> bool {
+        self.auth().is_some_and(|auth| !auth.jwt.is_empty() || auth.login.is_some())
+    }
+
+    pub fn targets(&self) -> &[Target] {
+        self.forward().map_or(&[], |forward| &forward.targets)
+    }
+
+    /// All that Envoy may call for one of its requests.
+    pub fn upstreams(&self) -> impl Iterator<Item = &Upstream> {
+        self.targets().iter().map(|target| &target.upstream).chain(self.auth().into_iter().flat_map(Auth::upstreams))
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretUse> {
+        self.targets()
+            .iter()
+            .filter_map(|it| it.upstream.roots())
+            .chain(self.auth().into_iter().flat_map(Auth::secrets))
+    }
+
+    /// How long after being routed a request may still look up a cluster: after its checks, and at each retry.
+    pub fn needs_clusters_for(&self) -> Duration {
+        let retrying = self.forward().filter(|forward| forward.retries > 0);
+        let retries = retrying.map(|forward| forward.request_timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT));
+        retries.unwrap_or_default() + self.policy.as_ref().map(|policy| policy.longest_wait()).unwrap_or_default()
     }
 
     /// Roughly the bytes that this rule adds to a route table for each of its hosts.
     pub fn rendered_size(&self) -> usize {
         const FIXED_PART: usize = 256;
-        let action = match &self.action {
-            Action::Forward(forward) => forward.rewrite.as_ref().map_or(0, Rewrite::text_len),
-            Action::Redirect(redirect) => match &redirect.path {
-                Some(RedirectPath::Replace(path)) => path.len(),
-                Some(RedirectPath::Rewrite(rewrite)) => rewrite.text_len(),
-                None => 0,
-            },
-            Action::Closed => 0,
+        let (action, routes) = match &self.action {
+            Action::Forward(forward) => {
+                let rewrites = forward.targets.iter().filter_map(|target| target.rewrite.as_deref());
+                (rewrites.map(Rewrite::text_len).sum(), forward.targets.len())
+            }
+            Action::Redirect(redirect) => {
+                let path = match &redirect.path {
+                    Some(RedirectPath::Replace(path)) => path.len(),
+                    Some(RedirectPath::Rewrite(rewrite)) => rewrite.text_len(),
+                    None => 0,
+                };
+                (path, 1 + self.cors().map_or(0, |cors| cors.origins.len()))
+            }
+            Action::Mock(mock) => (mock.text_len(), 1),
+            Action::LoginEndpoint | Action::Closed => (0, 1),
         };
-        let route = FIXED_PART + 2 * self.path.as_str().len() + action;
+        let policy = self.policy.as_ref().map_or(0, |policy| policy.text_len());
         // CORS adds up to two routes for preflights.
-        self.cors().map_or(route, |cors| 3 * (route + cors.text_len()))
+        let routes = if self.cors().is_some() { 3 * routes } else { routes };
+        routes * (FIXED_PART + self.shown_path().len() + self.path.pattern().len() + action + policy)
     }
 }
 
@@ -53,48 +123,31 @@ impl Rule {
 pub enum Action {
     Forward(Arc<Forward>),
     Redirect(Arc<Redirect>),
+    Mock(Arc<Mock>),
+    /// The callback or the sign-out path of the rule's login, which answers its requests.
+    LoginEndpoint,
     /// Answers 500. Dropping the match instead would hand its requests to a broader rule.
     Closed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Forward {
-    pub backend: Backend,
-    pub rewrite: Option<Rewrite>,
-    pub cors: Option<Cors>,
+    /// Never empty.
+    pub targets: Arc<[Target]>,
+    /// The upstream gets its own name as `Host`, not the client's.
+    pub replaces_host: bool,
     pub retries: u8,
     pub request_timeout: Option<Duration>,
     pub idle_timeout: Option<Duration>,
     pub websocket: bool,
 }
 
-impl Forward {
-    /// How long after being routed a request may still look up its cluster: each retry does.
-    pub fn needs_cluster_for(&self) -> Duration {
-        match self.retries {
-            0 => Duration::ZERO,
-            _ => self.request_timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT),
-        }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cors {
-    /// Compared exactly; `*` allows all.
-    pub origins: Vec<String>,
-    pub methods: Vec<Token>,
-    pub headers: Vec<Token>,
-    pub expose_headers: Vec<Token>,
-    pub credentials: Option<bool>,
-    pub max_age_seconds: u32,
-}
-
-impl Cors {
-    fn text_len(&self) -> usize {
-        let tokens = self.methods.iter().chain(&self.headers).chain(&self.expose_headers);
-        let texts = tokens.map(Token::as_str).chain(self.origins.iter().map(String::as_str));
-        texts.map(|text| text.len() + 4).sum()
-    }
+pub struct Target {
+    pub upstream: Upstream,
+    /// `None` for a lone upstream, which is not one of a split.
+    pub weight: Option<u8>,
+    pub rewrite: Option<Arc<Rewrite>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

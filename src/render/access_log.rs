@@ -4,9 +4,7 @@ use envoy_types::pb::{
     envoy::{
         config::{
             accesslog::v3::{self as envoy, access_log::ConfigType},
-            core::v3::{
-                DataSource, SubstitutionFormatString, data_source::Specifier, substitution_format_string::Format,
-            },
+            core::v3::{SubstitutionFormatString, substitution_format_string::Format},
         },
         extensions::access_loggers::stream::v3::{StdoutAccessLog, stdout_access_log::AccessLogFormat},
     },
@@ -14,15 +12,12 @@ use envoy_types::pb::{
 };
 use prost::Message;
 
-use super::any_of_bytes;
+use super::{any_of_bytes, inline};
 use crate::model::AccessLog;
 
 pub fn access_log(log: &AccessLog) -> envoy::AccessLog {
     let encoded = match log {
-        AccessLog::Text(format) => {
-            let specifier = Some(Specifier::InlineString(format.as_str().to_owned()));
-            logger(Format::TextFormatSource(DataSource { specifier, ..Default::default() }))
-        }
+        AccessLog::Text(format) => logger(Format::TextFormatSource(inline(format.as_str()))),
         AccessLog::Json(entries) => entries
             .iter()
             .flat_map(|(key, format)| {

@@ -10,7 +10,10 @@ use crate::model::{FleetId, IpFamily, ServerAddress};
 /// bounded far below this when it is parsed.
 pub const REGEX_SIZE_LIMIT: u32 = 100_000;
 
-const XDS_CLUSTER: &str = "xds_cluster";
+pub(super) const XDS_CLUSTER: &str = "xds_cluster";
+pub(super) const VALIDATOR_CLUSTER: &str = "fleetgate_validator";
+/// Each request that is being validated has a stream, and Envoy would refuse more than 1,024.
+const MAX_STREAMS: u32 = 100_000;
 
 /// Stats of each cluster or host would make every flush, and so the worst request, grow with the fleet.
 const KEPT_STAT_PREFIXES: [&str; 10] = [
@@ -34,6 +37,8 @@ pub struct Bootstrap {
     pub admin: Admin,
     /// Answers `/ready` on every address, once Envoy has its configuration.
     pub probe_port: Option<u16>,
+    /// Where a sidecar validates requests.
+    pub validator_socket: Option<String>,
 }
 
 pub enum Admin {
@@ -49,6 +54,9 @@ impl Bootstrap {
         let source = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
         let prefixes = KEPT_STAT_PREFIXES.map(|prefix| json!({"prefix": prefix}));
         let suffixes = KEPT_STAT_SUFFIXES.map(|suffix| json!({"suffix": suffix}));
+        let validator =
+            self.validator_socket.iter().map(|path| grpc_cluster(VALIDATOR_CLUSTER, json!({"pipe": {"path": path}})));
+        let clusters: Vec<_> = [self.xds_cluster()].into_iter().chain(validator).collect();
         let mut bootstrap = json!({
             "node": {"cluster": self.fleet.to_string(), "id": self.fleet.to_string()},
             "dynamic_resources": {
@@ -65,7 +73,7 @@ impl Bootstrap {
                 "cds_config": source,
                 "lds_config": source,
             },
-            "static_resources": {"clusters": [self.xds_cluster()]},
+            "static_resources": {"clusters": clusters},
             "cluster_manager": {"enable_deferred_cluster_creation": true},
             "deferred_stat_options": {"enable_deferred_creation_stats": true},
             "stats_config": {"stats_matcher": {"inclusion_list": {"patterns": ([&prefixes[..], &suffixes[..]].concat())}}},
@@ -109,28 +117,30 @@ impl Bootstrap {
     fn xds_cluster(&self) -> Value {
         let host = self.server.host.as_str().trim_matches(['[', ']']);
         let socket = json!({"address": host, "port_value": self.server.port.get()});
-        let mut cluster = json!({
-            "name": XDS_CLUSTER,
-            "type": "STATIC",
-            "connect_timeout": "5s",
-            "load_assignment": {
-                "cluster_name": XDS_CLUSTER,
-                "endpoints": [{"lb_endpoints": [{"endpoint": {"address": {"socket_address": socket}}}]}],
-            },
-            "typed_extension_protocol_options": {"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": {
-                "@type": "type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions",
-                "explicit_http_config": {"http2_protocol_options": {
-                    // Finds a server that vanished without closing the connection.
-                    "connection_keepalive": {"interval": "30s", "timeout": "20s"},
-                }},
-            }},
-        });
+        let mut cluster = grpc_cluster(XDS_CLUSTER, json!({"socket_address": socket}));
         if host.parse::<IpAddr>().is_err() {
             cluster["type"] = "STRICT_DNS".into();
             cluster["dns_lookup_family"] = if self.ip_family == IpFamily::V6 { "AUTO" } else { "V4_PREFERRED" }.into();
         }
         cluster
     }
+}
+
+fn grpc_cluster(name: &str, address: Value) -> Value {
+    json!({
+        "name": name,
+        "type": "STATIC",
+        "connect_timeout": "5s",
+        "circuit_breakers": {"thresholds": [{"max_requests": MAX_STREAMS, "max_pending_requests": MAX_STREAMS}]},
+        "load_assignment": {"cluster_name": name, "endpoints": [{"lb_endpoints": [{"endpoint": {"address": address}}]}]},
+        "typed_extension_protocol_options": {"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": {
+            "@type": "type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions",
+            "explicit_http_config": {"http2_protocol_options": {
+                // Finds a server that vanished without closing the connection.
+                "connection_keepalive": {"interval": "30s", "timeout": "20s"},
+            }},
+        }},
+    })
 }
 
 pub(super) fn runtime() -> Value {

@@ -1,27 +1,55 @@
 //! Clusters and their endpoints.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
-use envoy_types::pb::envoy::config::{
-    cluster::v3::{
-        Cluster,
-        cluster::{ClusterDiscoveryType, DiscoveryType, DnsLookupFamily, EdsClusterConfig},
+use envoy_types::pb::envoy::{
+    config::{
+        cluster::v3::{
+            Cluster,
+            cluster::{ClusterDiscoveryType, DiscoveryType, DnsLookupFamily, EdsClusterConfig},
+        },
+        core::v3::{SocketAddress, TransportSocket, transport_socket::ConfigType},
+        endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints, lb_endpoint::HostIdentifier},
     },
-    core::v3::SocketAddress,
-    endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints, lb_endpoint::HostIdentifier},
+    extensions::{
+        transport_sockets::tls::v3::{
+            CertificateValidationContext, CommonTlsContext, SubjectAltNameMatcher, TlsParameters, UpstreamTlsContext,
+            common_tls_context::{CombinedCertificateValidationContext, ValidationContextType},
+            subject_alt_name_matcher::SanType,
+            tls_parameters::TlsProtocol,
+        },
+        upstreams::http::v3::{
+            HttpProtocolOptions,
+            http_protocol_options::{
+                ExplicitHttpConfig, UpstreamProtocolOptions, explicit_http_config::ProtocolConfig,
+            },
+        },
+    },
 };
 use prost::Message;
 
-use super::{address, ads, duration, socket_address};
-use crate::model::{Backend, Discovery, DnsName, IpFamily};
+use super::{address, ads, any, duration, route::exactly, secret::by_sds, socket_address};
+use crate::model::{Discovery, DnsName, IpFamily, Upstream, UpstreamTls};
 
+const PROTOCOL_OPTIONS: &str = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The name tells how to speak to it.
 pub fn cluster(name: &str, discovery: &Discovery, family: IpFamily) -> Vec<u8> {
+    let (is_http2, tls) =
+        Upstream::read_cluster_name(name).map(|(.., is_http2, tls)| (is_http2, tls)).unwrap_or_default();
     let of_type = |kind: DiscoveryType| Cluster {
         name: name.to_owned(),
         cluster_discovery_type: Some(ClusterDiscoveryType::Type(kind.into())),
         connect_timeout: Some(duration(CONNECT_TIMEOUT)),
+        typed_extension_protocol_options: is_http2
+            .then(|| (PROTOCOL_OPTIONS.to_owned(), any(PROTOCOL_OPTIONS, &http2())))
+            .into_iter()
+            .collect(),
+        transport_socket: tls.as_ref().map(|tls| verifying_tls(tls, is_http2)),
         ..Default::default()
     };
     let cluster = match discovery {
@@ -49,9 +77,52 @@ pub fn cluster(name: &str, discovery: &Discovery, family: IpFamily) -> Vec<u8> {
     cluster.encode_to_vec()
 }
 
+fn http2() -> HttpProtocolOptions {
+    let explicit =
+        ExplicitHttpConfig { protocol_config: Some(ProtocolConfig::Http2ProtocolOptions(Default::default())) };
+    HttpProtocolOptions {
+        upstream_protocol_options: Some(UpstreamProtocolOptions::ExplicitHttpConfig(explicit)),
+        ..Default::default()
+    }
+}
+
+fn verifying_tls(UpstreamTls { server_name, roots }: &UpstreamTls, is_http2: bool) -> TransportSocket {
+    let is_address = server_name.parse::<IpAddr>().is_ok();
+    let name = SubjectAltNameMatcher {
+        san_type: if is_address { SanType::IpAddress } else { SanType::Dns }.into(),
+        matcher: Some(exactly(server_name)),
+        ..Default::default()
+    };
+    let validation = CombinedCertificateValidationContext {
+        default_validation_context: Some(CertificateValidationContext {
+            match_typed_subject_alt_names: vec![name],
+            ..Default::default()
+        }),
+        validation_context_sds_secret_config: Some(by_sds(roots)),
+        ..Default::default()
+    };
+    let common = CommonTlsContext {
+        // As a client, Envoy would otherwise stop at TLS 1.2.
+        tls_params: Some(TlsParameters {
+            tls_maximum_protocol_version: TlsProtocol::TlSv13.into(),
+            ..Default::default()
+        }),
+        alpn_protocols: vec![if is_http2 { "h2" } else { "http/1.1" }.to_owned()],
+        validation_context_type: Some(ValidationContextType::CombinedValidationContext(validation)),
+        ..Default::default()
+    };
+    let sni = if is_address { String::new() } else { server_name.clone() };
+    let context = UpstreamTlsContext { common_tls_context: Some(common), sni, ..Default::default() };
+    let config = any("envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext", &context);
+    TransportSocket {
+        name: "envoy.transport_sockets.tls".to_owned(),
+        config_type: Some(ConfigType::TypedConfig(config)),
+    }
+}
+
 /// The cluster that we served under this name.
 pub fn cluster_from_name(name: &str, uses_eds: bool, family: IpFamily) -> Option<Vec<u8>> {
-    let (host, port) = Backend::target_of_cluster(name)?;
+    let (host, port, ..) = Upstream::read_cluster_name(name)?;
     let discovery = match host.parse() {
         _ if uses_eds => Discovery::Endpoints(Vec::new()),
         Ok(address) => Discovery::Fixed(SocketAddr::new(address, port.get())),

@@ -1,14 +1,33 @@
 //! CORS, which Envoy answers itself from a policy on the route.
 
-use envoy_types::pb::{envoy::extensions::filters::http::cors::v3::CorsPolicy, google::protobuf::Any};
+use envoy_types::pb::{
+    envoy::{
+        config::route::v3::Route,
+        extensions::filters::http::cors::v3::{self as envoy, CorsPolicy},
+    },
+    google::protobuf::Any,
+};
 
-use super::{any, flag, route::exactly};
+use super::{
+    any,
+    filters::on_route,
+    flag, literal,
+    route::{exactly, header},
+    set_header,
+};
 use crate::model::{Cors, Token};
 
 pub const FILTER: &str = "envoy.filters.http.cors";
 
-pub fn policy(cors: &Cors) -> Any {
-    let joined = |names: &[Token]| names.iter().map(Token::as_str).collect::<Vec<_>>().join(",");
+pub fn filter() -> Any {
+    any("envoy.extensions.filters.http.cors.v3.Cors", &envoy::Cors::default())
+}
+
+fn joined(names: &[Token]) -> String {
+    names.iter().map(Token::as_str).collect::<Vec<_>>().join(",")
+}
+
+pub fn route_part(cors: &Cors) -> Vec<u8> {
     let policy = CorsPolicy {
         // Envoy takes an exact `*` for every origin.
         allow_origin_string_match: cors.origins.iter().map(|origin| exactly(origin)).collect(),
@@ -21,5 +40,25 @@ pub fn policy(cors: &Cors) -> Any {
         forward_not_matching_preflights: flag(false),
         ..Default::default()
     };
-    any("envoy.extensions.filters.http.cors.v3.CorsPolicy", &policy)
+    on_route(FILTER, &any("envoy.extensions.filters.http.cors.v3.CorsPolicy", &policy))
+}
+
+/// The filter skips a redirect, so each allowed origin gets a copy of its route that sets the headers.
+pub fn for_each_origin(cors: &Cors, route: &Route) -> Vec<Route> {
+    let mut headers = vec![set_header("access-control-allow-origin", "%REQ(origin)%"), set_header("vary", "origin")];
+    if cors.credentials == Some(true) {
+        headers.push(set_header("access-control-allow-credentials", "true"));
+    }
+    if !cors.expose_headers.is_empty() {
+        headers.push(set_header("access-control-expose-headers", &literal(&joined(&cors.expose_headers))));
+    }
+    let copy = |origin: &String| {
+        let mut copy = Route { response_headers_to_add: headers.clone(), ..route.clone() };
+        copy.r#match
+            .get_or_insert_default()
+            .headers
+            .push(header("origin", Some(origin.as_str()).filter(|it| *it != "*")));
+        copy
+    };
+    cors.origins.iter().map(copy).collect()
 }

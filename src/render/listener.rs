@@ -4,22 +4,30 @@ use std::time::Duration;
 
 use envoy_types::pb::envoy::{
     config::{
-        core::v3::{ConfigSource, SocketAddress},
+        core::v3::{ConfigSource, Http1ProtocolOptions, SocketAddress},
         listener::v3::{Filter, FilterChain, Listener, filter},
     },
     extensions::filters::{
-        http::{cors::v3::Cors, router::v3::Router},
+        http::router::v3::Router,
         network::http_connection_manager::v3::{
-            HttpConnectionManager, HttpFilter, Rds,
+            HttpConnectionManager, Rds,
             http_connection_manager::{PathWithEscapedSlashesAction, RouteSpecifier, UpgradeConfig},
-            http_filter,
         },
     },
+    r#type::matcher::v3::{RegexMatcher, StringMatcher, string_matcher::MatchPattern},
 };
 use prost::Message;
 
-use super::{SHARED_TABLE, access_log::access_log, address, ads, any, cors, duration, flag, scopes, socket_address};
+use super::{
+    SHARED_TABLE,
+    access_log::access_log,
+    address, ads, any, duration,
+    filters::{http_filter, policy_filters},
+    flag, scopes, socket_address,
+};
 use crate::model::{EscapedSlashes, FleetSettings, IpFamily, Listening, Port, TableLayout};
+
+const WEBSOCKET: &str = "websocket";
 
 /// Kusk had one listener, and dashboards know it by that name.
 pub fn listener_name(port: Port) -> String {
@@ -67,10 +75,9 @@ fn connection_manager(settings: &FleetSettings) -> HttpConnectionManager {
             scopes::rerouting_filters().into(),
         ),
     };
-    filters.extend([
-        http_filter(cors::FILTER, "envoy.extensions.filters.http.cors.v3.Cors", &Cors::default()),
-        http_filter("envoy.filters.http.router", "envoy.extensions.filters.http.router.v3.Router", &Router::default()),
-    ]);
+    filters.extend(policy_filters(settings));
+    let router = any("envoy.extensions.filters.http.router.v3.Router", &Router::default());
+    filters.push(http_filter("envoy.filters.http.router", router));
     HttpConnectionManager {
         stat_prefix: "http".to_owned(),
         route_specifier: Some(routes),
@@ -85,12 +92,22 @@ fn connection_manager(settings: &FleetSettings) -> HttpConnectionManager {
         // Otherwise `a.test.` would get past the routes of `a.test` to those of a wildcard.
         strip_trailing_host_dot: true,
         // Each route says whether it allows it. A request that is routed twice gets this default first.
-        upgrade_configs: vec![UpgradeConfig { upgrade_type: "websocket".to_owned(), ..Default::default() }],
+        upgrade_configs: vec![UpgradeConfig { upgrade_type: WEBSOCKET.to_owned(), ..Default::default() }],
+        // Some clients offer TLS or h2c with every request. Envoy would answer 403, where HTTP lets it decline.
+        http_protocol_options: Some(Http1ProtocolOptions {
+            ignore_http_11_upgrade: all_but(WEBSOCKET),
+            ..Default::default()
+        }),
         ..Default::default()
     }
 }
 
-pub fn http_filter(name: &str, type_name: &str, config: &impl Message) -> HttpFilter {
-    let config_type = Some(http_filter::ConfigType::TypedConfig(any(type_name, config)));
-    HttpFilter { name: name.to_owned(), config_type, ..Default::default() }
+/// A matcher cannot be negated, and one regex for all would pass Envoy's default size limit.
+fn all_but(word: &str) -> Vec<StringMatcher> {
+    let parting = word.char_indices().map(|(at, letter)| format!("(?i){}(?:[^{letter}].*)?", &word[..at]));
+    let matcher = |regex| {
+        let pattern = MatchPattern::SafeRegex(RegexMatcher { regex, ..Default::default() });
+        StringMatcher { match_pattern: Some(pattern), ..Default::default() }
+    };
+    parting.chain([format!("(?i){word}.+")]).map(matcher).collect()
 }

@@ -4,20 +4,29 @@
 //! once and reuse it, and write a map in a fixed order although prost holds it in a `HashMap`.
 
 mod access_log;
+mod action;
+mod answer;
+mod auth;
 pub mod bootstrap;
+pub mod closing;
 mod cluster;
 mod cors;
+mod filters;
 mod listener;
 mod prefix_tree;
+mod rate_limit;
 mod route;
 mod route_table;
 pub mod scopes;
+mod secret;
 pub mod static_config;
+mod validation;
 
 use envoy_types::pb::{
     envoy::config::core::v3::{
-        Address, AggregatedConfigSource, ApiVersion, ConfigSource, SocketAddress, address,
-        config_source::ConfigSourceSpecifier, socket_address::PortSpecifier,
+        Address, AggregatedConfigSource, ApiVersion, ConfigSource, DataSource, HeaderValue, HeaderValueOption,
+        SocketAddress, address, config_source::ConfigSourceSpecifier, data_source,
+        header_value_option::HeaderAppendAction, socket_address::PortSpecifier,
     },
     google::protobuf::{Any, BoolValue, Duration},
 };
@@ -30,6 +39,7 @@ pub use cluster::{cluster, cluster_from_name, endpoints};
 pub use listener::{listener, listener_name};
 pub use route::path_routes;
 pub use route_table::{HostRoutes, SHARED_TABLE, route_table};
+pub use secret::secret;
 
 fn any(type_name: &str, message: &impl Message) -> Any {
     any_of_bytes(type_name, message.encode_to_vec())
@@ -44,6 +54,17 @@ fn put_field(tag: u32, content: &[u8], message: &mut Vec<u8>) {
     encode_key(tag, WireType::LengthDelimited, message);
     encode_varint(content.len() as u64, message);
     message.extend_from_slice(content);
+}
+
+fn field(tag: u32, content: &[u8]) -> Vec<u8> {
+    let mut message = Vec::new();
+    put_field(tag, content, &mut message);
+    message
+}
+
+/// One entry of a map that has the given tag, and messages for values.
+fn map_entry(tag: u32, key: &str, value: &[u8]) -> Vec<u8> {
+    field(tag, &[field(1, key.as_bytes()), field(2, value)].concat())
 }
 
 /// All that comes before some deeply nested content, so that it need not be copied at each level.
@@ -85,4 +106,21 @@ fn socket_address(host: impl ToString, port: u16) -> SocketAddress {
 
 fn address(socket: SocketAddress) -> Option<Address> {
     Some(Address { address: Some(address::Address::SocketAddress(socket)) })
+}
+
+fn inline(text: &str) -> DataSource {
+    DataSource { specifier: Some(data_source::Specifier::InlineString(text.to_owned())), ..Default::default() }
+}
+
+/// Envoy reads `%` in `format` as the start of an operator, so a user's text must be [`literal`].
+fn set_header(name: &str, format: &str) -> HeaderValueOption {
+    HeaderValueOption {
+        header: Some(HeaderValue { key: name.to_owned(), value: format.to_owned(), ..Default::default() }),
+        append_action: HeaderAppendAction::OverwriteIfExistsOrAdd.into(),
+        ..Default::default()
+    }
+}
+
+fn literal(text: &str) -> String {
+    text.replace('%', "%%")
 }

@@ -6,9 +6,10 @@
 use envoy_types::pb::envoy::{
     config::core::v3::TypedExtensionConfig, r#type::matcher::v3::HttpRequestHeaderMatchInput,
 };
+use memchr::memmem;
 use prost::Message;
 
-use super::{any, opening, put_field};
+use super::{any, field, opening, put_field, rate_limit};
 use crate::model::PathMatch;
 
 /// Below this, walking a list costs a request next to nothing.
@@ -36,7 +37,13 @@ pub fn matcher<'a>(
     let mut budget = MAX_GROWTH * plain_len;
     let (mut map, mut list) = (Vec::with_capacity(plain_len * 5 / 4), Vec::new());
     let (action_name, list_type) = (field(1, b"routes"), field(1, ROUTE_LIST.as_bytes()));
+    let mut is_listed = vec![false; routes.len()];
     for (key, members) in lists(&matches) {
+        // Each copy of a route would have a bucket of its own.
+        let mut repeated = members.iter().filter(|index| std::mem::replace(&mut is_listed[**index], true));
+        if repeated.any(|index| memmem::find(routes[*index], rate_limit::TYPE.as_bytes()).is_some()) {
+            return None;
+        }
         list.clear();
         members
             .into_iter()
@@ -59,12 +66,6 @@ pub fn matcher<'a>(
     Some([opening(&[(&[], 21), (&[], 2), (&field(1, &input), 3)], map.len()), map])
 }
 
-fn field(tag: u32, content: &[u8]) -> Vec<u8> {
-    let mut message = Vec::new();
-    put_field(tag, content, &mut message);
-    message
-}
-
 /// Routes are field 3 of a virtual host, but field 1 of a list.
 fn as_route_list(mut routes: &[u8], list: &mut Vec<u8>) {
     while let Some((_tag, mut rest)) = routes.split_first()
@@ -78,27 +79,29 @@ fn as_route_list(mut routes: &[u8], list: &mut Vec<u8>) {
 
 /// Each key with the indexes of its paths, in matching order.
 fn lists<'a>(paths: &[&'a PathMatch]) -> impl Iterator<Item = (&'a str, Vec<usize>)> {
-    let indexed = paths.iter().enumerate().map(|(index, path)| (path.as_str(), index));
+    let start_of = |path: &'a PathMatch| match path {
+        PathMatch::Template(template) => template.literal_start(),
+        literal => literal.as_str(),
+    };
+    let indexed = paths.iter().enumerate().map(move |(index, path)| (start_of(path), index));
     let (regexes, mut literals): (Vec<_>, Vec<_>) =
         indexed.partition(|(_, index)| matches!(paths[*index], PathMatch::Regex(_)));
     literals.sort_unstable();
 
-    let mut pending = vec![("/", 0..literals.len())];
+    let mut pending = vec![("/", 0..literals.len(), regexes.iter().map(|(_, index)| *index).collect::<Vec<_>>())];
     std::iter::from_fn(move || {
-        let (key, range) = pending.pop()?;
-        let mut members: Vec<_> = regexes.iter().map(|(_, index)| *index).collect();
-        let shorter_prefixes =
-            key.match_indices('/').map(|(end, _)| &key[..=end]).filter(|prefix| prefix.len() < key.len());
-        let find = |prefix| literals.binary_search_by_key(&prefix, |(text, _)| *text).ok();
-        members.extend(shorter_prefixes.filter_map(find).map(|at| literals[at].1));
+        let (key, range, mut members) = pending.pop()?;
+        let ending_here = literals[range.clone()].iter().take_while(|(text, _)| *text == key);
+        let open_ended = ending_here.map(|(_, index)| *index).filter(|it| !matches!(paths[*it], PathMatch::Exact(_)));
+        let inherited: Vec<_> = members.iter().copied().chain(open_ended).collect();
 
         let next_byte = |(text, _): &(&str, usize)| text.as_bytes().get(key.len()).copied();
         let mut start = range.start;
         for group in literals[range.clone()].chunk_by(|a, b| next_byte(a) == next_byte(b)) {
-            if range.len() > MAX_LIST_LEN && group.len() >= MIN_LIST_LEN {
+            if range.len() > MAX_LIST_LEN && group.len() >= MIN_LIST_LEN && group[0].0 != key {
                 let (first, last) = (group[0].0, group[group.len() - 1].0);
                 let shared = first.bytes().zip(last.bytes()).take_while(|(a, b)| a == b).count();
-                pending.push((&first[..shared], start..start + group.len()));
+                pending.push((&first[..shared], start..start + group.len(), inherited.clone()));
             } else {
                 members.extend(group.iter().map(|(_, index)| *index));
             }
@@ -114,6 +117,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::model::{Accepts, Template};
 
     proptest! {
         #![proptest_config(crate::testing::seeded(50))]
@@ -124,6 +128,8 @@ mod tests {
         ) {
             let mut paths: Vec<_> = texts.iter().map(|text| PathMatch::literal(text).unwrap()).collect();
             paths.push(PathMatch::Regex("/.*".parse().unwrap()));
+            let template = |text: &String| Template::parse(&format!("{text}{{p}}"), |_| Accepts::Anything).unwrap().0;
+            paths.extend(texts.iter().step_by(10).map(template));
             paths.sort();
             let lists: Vec<_> = lists(&paths.iter().collect::<Vec<_>>()).collect();
             prop_assert!(lists.iter().all(|(_, members)| members.len() < 2 * MAX_LIST_LEN));
@@ -131,6 +137,7 @@ mod tests {
                 let matches = |index: &usize| match &paths[*index] {
                     PathMatch::Exact(path) => **path == request,
                     PathMatch::Prefix(path) => request.starts_with(&**path),
+                    PathMatch::Template(template) => request.starts_with(template.literal_start()),
                     PathMatch::Regex(_) => true,
                 };
                 let (_, list) = lists.iter().filter(|(key, _)| request.starts_with(key)).max_by_key(|(key, _)| key.len()).unwrap();

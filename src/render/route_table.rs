@@ -7,7 +7,10 @@ use litemap::LiteMap;
 use prost::Message;
 
 use super::{opening, prefix_tree, route::not_found, scopes};
-use crate::model::{Host, PathMatch};
+use crate::{
+    model::{Host, PathMatch},
+    snapshot::Resource,
+};
 
 pub const SHARED_TABLE: &str = "local_route";
 
@@ -42,11 +45,12 @@ impl HostRoutes {
     }
 
     /// A table for this host alone. It answers 404 itself, or a miss would go on to the wildcards.
-    pub fn own_table(&self, host: &Host) -> Vec<u8> {
+    pub fn own_table(&self, host: &Host) -> Resource {
         static NOT_FOUND: LazyLock<Vec<u8>> = LazyLock::new(not_found);
-        static WITHOUT_REROUTING: LazyLock<Vec<u8>> = LazyLock::new(scopes::without_rerouting);
-        let parts = [&WITHOUT_REROUTING[..], &self.virtual_host_ending_in(host, &NOT_FOUND)];
-        route_table(&scopes::table_name(host), parts.into_iter())
+        static HEAD: LazyLock<Vec<u8>> =
+            LazyLock::new(|| route_table("", [&scopes::without_idle_filters()[..]].into_iter()));
+        let name = RouteConfiguration { name: scopes::table_name(host), ..Default::default() };
+        Resource::with_head(&HEAD, [name.encode_to_vec(), self.virtual_host_ending_in(host, &NOT_FOUND)].concat())
     }
 
     fn virtual_host_ending_in(&self, host: &Host, last: &[u8]) -> Vec<u8> {

@@ -6,38 +6,37 @@
 //! so a policy must be an always-on filter that reads the route when it runs, never one that a route
 //! enables.
 
-use envoy_types::pb::{
-    envoy::{
-        config::{
-            common::mutation_rules::v3::{self as rules, header_mutation},
-            core::v3::{
-                ConfigSource, DataSource, HeaderValue, HeaderValueOption, Metadata, TypedExtensionConfig,
-                data_source::Specifier, header_value_option::HeaderAppendAction,
-            },
-            route::v3::{
-                FilterConfig, RouteConfiguration, ScopedRouteConfiguration,
-                scoped_route_configuration::{Key, key},
-            },
-        },
-        extensions::{
-            filters::{
-                http::lua::v3::Lua,
-                network::http_connection_manager::v3::{
-                    HttpFilter, ScopedRds, ScopedRoutes,
-                    scoped_routes::{
-                        ConfigSpecifier, ScopeKeyBuilder,
-                        scope_key_builder::{FragmentBuilder, fragment_builder},
-                    },
-                },
-            },
-            http::early_header_mutation::header_mutation::v3::HeaderMutation,
+use envoy_types::pb::envoy::{
+    config::{
+        common::mutation_rules::v3::{self as rules, header_mutation},
+        core::v3::{ConfigSource, HeaderValueOption, TypedExtensionConfig},
+        route::v3::{
+            FilterConfig, RouteConfiguration, ScopedRouteConfiguration,
+            scoped_route_configuration::{Key, key},
         },
     },
-    google::protobuf::{Struct, Value, value::Kind},
+    extensions::{
+        filters::{
+            http::lua::v3::Lua,
+            network::http_connection_manager::v3::{
+                HttpFilter, ScopedRds, ScopedRoutes,
+                scoped_routes::{
+                    ConfigSpecifier, ScopeKeyBuilder,
+                    scope_key_builder::{FragmentBuilder, fragment_builder},
+                },
+            },
+        },
+        http::early_header_mutation::header_mutation::v3::HeaderMutation,
+    },
 };
 use prost::Message;
 
-use super::{any, listener::http_filter};
+use super::{
+    answer::LUA_TYPE,
+    any,
+    filters::{self, http_filter, notes_on_route},
+    inline, set_header,
+};
 use crate::{model::Host, snapshot::WILDCARD_TABLE};
 
 pub const KEY_HEADER: &str = "x-fleetgate-scope";
@@ -59,10 +58,9 @@ end"#;
 
 /// Envoy checked an upgrade only against the first lookup.
 const CHECK_UPGRADE: &str = r#"function envoy_on_request(handle)
-  local upgrade = handle:headers():get("upgrade")
-  if not upgrade then return end
+  if not handle:headers():get("upgrade") then return end
   local allows_websocket = handle:metadata():get("websocket")
-  if handle:streamInfo():routeName() ~= "" and not (allows_websocket and upgrade:lower() == "websocket") then
+  if handle:streamInfo():routeName() ~= "" and not allows_websocket then
     handle:respond({[":status"] = "403"}, "")
   end
 end"#;
@@ -101,14 +99,7 @@ pub fn scoped_routes(source: ConfigSource) -> ScopedRoutes {
 
 /// It overwrites whatever the client sent under that name.
 pub fn key_from_authority() -> TypedExtensionConfig {
-    let header =
-        HeaderValue { key: KEY_HEADER.to_owned(), value: "%REQ(:AUTHORITY)%".to_owned(), ..Default::default() };
-    let option = HeaderValueOption {
-        header: Some(header),
-        append_action: HeaderAppendAction::OverwriteIfExistsOrAdd.into(),
-        keep_empty_value: true,
-        ..Default::default()
-    };
+    let option = HeaderValueOption { keep_empty_value: true, ..set_header(KEY_HEADER, "%REQ(:AUTHORITY)%") };
     let mutation = HeaderMutation {
         mutations: vec![rules::HeaderMutation { action: Some(header_mutation::Action::Append(option)) }],
     };
@@ -123,27 +114,22 @@ pub fn key_from_authority() -> TypedExtensionConfig {
 
 pub fn rerouting_filters() -> [HttpFilter; 2] {
     [(REROUTING_FILTER, REROUTE), (UPGRADE_FILTER, CHECK_UPGRADE)].map(|(name, code)| {
-        let source = DataSource { specifier: Some(Specifier::InlineString(code.to_owned())), ..Default::default() };
-        http_filter(
-            name,
-            "envoy.extensions.filters.http.lua.v3.Lua",
-            &Lua { default_source_code: Some(source), ..Default::default() },
-        )
+        http_filter(name, any(LUA_TYPE, &Lua { default_source_code: Some(inline(code)), ..Default::default() }))
     })
 }
 
-/// A part of an exact host's table: a request that finds it at once runs no Lua.
-pub fn without_rerouting() -> Vec<u8> {
+/// A part of an exact host's table: a request that finds it at once runs only the filters that its route asks for.
+pub fn without_idle_filters() -> Vec<u8> {
     let disabled = any("envoy.config.route.v3.FilterConfig", &FilterConfig { disabled: true, ..Default::default() });
     let part = |name: &str| RouteConfiguration {
         typed_per_filter_config: [(name.to_owned(), disabled.clone())].into(),
         ..Default::default()
     };
-    [REROUTING_FILTER, UPGRADE_FILTER].into_iter().flat_map(|name| part(name).encode_to_vec()).collect()
+    let names = [REROUTING_FILTER, UPGRADE_FILTER].into_iter().chain(filters::NAMES);
+    names.flat_map(|name| part(name).encode_to_vec()).collect()
 }
 
-/// Marks a route that does not refuse a WebSocket upgrade.
-pub fn websocket_mark() -> Metadata {
-    let fields = [("websocket".to_owned(), Value { kind: Some(Kind::BoolValue(true)) })].into();
-    Metadata { filter_metadata: [(UPGRADE_FILTER.to_owned(), Struct { fields })].into(), ..Default::default() }
+/// A part of a route that does not refuse a WebSocket upgrade.
+pub fn websocket_mark() -> Vec<u8> {
+    notes_on_route(UPGRADE_FILTER, [("websocket", "allowed")])
 }

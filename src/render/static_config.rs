@@ -10,13 +10,15 @@ use crate::snapshot::{Resource, ResourceType, Snapshot};
 
 const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/envoy_descriptors.bin"));
 
+const ROOTS_OF_CLUSTER: &str = "/transport_socket/typed_config/common_tls_context/combined_validation_context/validation_context_sds_secret_config";
+
 pub fn static_config(snapshot: &Snapshot) -> anyhow::Result<Value> {
     let decoder = Decoder { pool: DescriptorPool::decode(DESCRIPTORS)?, snapshot };
     let mut listeners = decoder.all(ResourceType::Listener)?;
     let chains = listeners.iter_mut().filter_map(|listener| listener["filter_chains"].as_array_mut()).flatten();
     for manager in chains.filter_map(|chain| chain["filters"][0]["typed_config"].as_object_mut()) {
         if let Some(rds) = manager.remove("rds") {
-            manager.insert("route_config".to_owned(), decoder.named(ResourceType::Routes, &rds["route_config_name"])?);
+            manager.insert("route_config".to_owned(), decoder.table(&rds["route_config_name"])?);
         }
         if let Some(scoped) = manager.get_mut("scoped_routes").and_then(Value::as_object_mut) {
             scoped.retain(|field, _| field != "scoped_rds" && field != "rds_config_source");
@@ -26,13 +28,23 @@ pub fn static_config(snapshot: &Snapshot) -> anyhow::Result<Value> {
     }
     let mut clusters = decoder.all(ResourceType::Cluster)?;
     for cluster in &mut clusters {
+        if let Some(Value::Object(roots)) = cluster.pointer_mut(ROOTS_OF_CLUSTER) {
+            roots.remove("sds_config");
+        }
         if cluster.as_object_mut().and_then(|fields| fields.remove("eds_cluster_config")).is_some() {
             cluster["type"] = "STATIC".into();
             cluster["load_assignment"] = decoder.named(ResourceType::Endpoints, &cluster["name"])?;
         }
     }
+    let mut resources = json!({"listeners": listeners, "clusters": clusters});
+    // Only the certificates of authorities, which are public.
+    let mut roots = decoder.all(ResourceType::Secret)?;
+    roots.retain(|secret| secret.get("validation_context").is_some());
+    if !roots.is_empty() {
+        resources["secrets"] = roots.into();
+    }
     Ok(json!({
-        "static_resources": {"listeners": listeners, "clusters": clusters},
+        "static_resources": resources,
         "layered_runtime": bootstrap::runtime(),
     }))
 }
@@ -49,10 +61,17 @@ impl Decoder<'_> {
 
     fn scopes_with_their_tables(&self) -> anyhow::Result<Vec<Value>> {
         let inline = |scope: Value| {
-            let table = self.named(ResourceType::Routes, &scope["route_configuration_name"])?;
+            let table = self.table(&scope["route_configuration_name"])?;
             Ok(json!({"name": scope["name"], "key": scope["key"], "route_configuration": table}))
         };
         self.all(ResourceType::Scopes)?.into_iter().map(inline).collect()
+    }
+
+    /// Envoy checks the clusters of a static table by default, and a mock's route names none that exists.
+    fn table(&self, name: &Value) -> anyhow::Result<Value> {
+        let mut table = self.named(ResourceType::Routes, name)?;
+        table["validate_clusters"] = false.into();
+        Ok(table)
     }
 
     fn named(&self, kind: ResourceType, name: &Value) -> anyhow::Result<Value> {
@@ -63,7 +82,7 @@ impl Decoder<'_> {
     fn decode(&self, kind: ResourceType, resource: &Resource) -> anyhow::Result<Value> {
         let type_name = kind.url().trim_start_matches("type.googleapis.com/");
         let descriptor = self.pool.get_message_by_name(type_name).with_context(|| format!("{type_name} is unknown"))?;
-        let message = DynamicMessage::decode(descriptor, resource.bytes.clone())?;
+        let message = DynamicMessage::decode(descriptor, &*resource.whole())?;
         let options = SerializeOptions::new().use_proto_field_name(true);
         Ok(message.serialize_with_options(serde_json::value::Serializer, &options)?)
     }

@@ -64,6 +64,8 @@ pub struct Opaque(de::IgnoredAny);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Strangers {
     Refuse,
+    /// For `x-kusk`, whose keys are known in any letter case.
+    RefuseIgnoringCase,
     /// For Kubernetes' own kinds, which gain fields with each release.
     Warn,
 }
@@ -127,6 +129,10 @@ impl de::Error for Error {
 
     fn missing_field(field: &'static str) -> Self {
         Self::Missing(field)
+    }
+
+    fn duplicate_field(field: &'static str) -> Self {
+        Self::Other(format!("`{field}` is given twice, in two spellings; keep one"))
     }
 
     fn unknown_variant(variant: &str, expected: &'static [&'static str]) -> Self {
@@ -225,12 +231,17 @@ impl<'f> Reader<'_, 'f> {
             };
         };
         let Some(known) = known else {
-            return visitor.visit_map(Entries { parent: self, entries: map.iter(), current: None });
+            let entries = map.iter().map(|(name, value)| (name.as_str(), value));
+            return visitor.visit_map(Entries { parent: self, entries, current: None });
         };
-        let is_known = |name: &String| known.contains(&name.as_str());
-        map.keys().filter(|name| !is_known(name)).for_each(|name| self.report_unknown_field(name, known));
+        let ignores_case = self.context.strangers == Strangers::RefuseIgnoringCase;
+        let field = |name: &str| {
+            known.iter().copied().find(|it| *it == name || (ignores_case && it.eq_ignore_ascii_case(name)))
+        };
+        map.keys().filter(|name| field(name).is_none()).for_each(|name| self.report_unknown_field(name, known));
         // Kubernetes drops a null field, so it counts as absent.
-        let entries = map.iter().filter(|(name, value)| is_known(name) && !value.is_null());
+        let entries =
+            map.iter().filter(|(_, value)| !value.is_null()).filter_map(|(name, it)| Some((field(name)?, it)));
         visitor.visit_map(Entries { parent: self, entries, current: None })
     }
 
@@ -351,15 +362,15 @@ impl<'de, 'a, 'f: 'a, I: Iterator<Item = Reader<'a, 'f>>> SeqAccess<'de> for Ele
 struct Entries<'a, 'f, I> {
     parent: &'a Reader<'a, 'f>,
     entries: I,
-    current: Option<(&'a String, &'a Value)>,
+    current: Option<(&'a str, &'a Value)>,
 }
 
-impl<'de, 'a, I: Iterator<Item = (&'a String, &'a Value)>> MapAccess<'de> for Entries<'a, '_, I> {
+impl<'de, 'a, I: Iterator<Item = (&'a str, &'a Value)>> MapAccess<'de> for Entries<'a, '_, I> {
     type Error = Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
         self.current = self.entries.next();
-        self.current.map(|(key, _)| seed.deserialize(key.as_str().into_deserializer())).transpose()
+        self.current.map(|(key, _)| seed.deserialize(key.into_deserializer())).transpose()
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {

@@ -38,7 +38,10 @@ fn unidentified<T>(field: &str, message: impl Into<String>) -> Result<T, Documen
 pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>, DocumentError> {
     let Some(kind) = recognise(document)? else { return Ok(None) };
     let mut findings = Findings::default();
-    let name = read_name(kind, &document["metadata"], &mut findings)?;
+    let name = match read_name(kind, &document["metadata"], &mut findings) {
+        Err(_) if kind.is_judged_only_in_use() => return Ok(None),
+        name => name?,
+    };
     let strangers = if kind.is_ours() { Strangers::Refuse } else { Strangers::Warn };
     let metadata: Metadata =
         decode(&document["metadata"], "metadata".into(), strangers, &mut findings).unwrap_or_default();
@@ -83,6 +86,8 @@ fn recognise(document: &Value) -> Result<Option<Kind>, DocumentError> {
     let in_our_group = group.is_some_and(|group| group == GROUP || (is_our_kind && closest(group, [GROUP]).is_some()));
     match (kind, written) {
         (Some(kind), _) if api_version == Some(kind.api_version()) => Ok(Some(kind)),
+        (Some(Kind::ReferenceGrant), _) if group == Some("gateway.networking.k8s.io") => Ok(kind),
+        (Some(kind), _) if kind.is_judged_only_in_use() && !in_our_group => Ok(None),
         // Other projects have kinds of the same names, under groups of their own.
         (Some(kind), _)
             if in_our_group || !group.is_some_and(|group| group.contains('.') && group != "discovery.k8s.io") =>
@@ -157,6 +162,8 @@ fn read_spec(kind: Kind, document: &Value, findings: &mut Findings) -> Spec {
         Kind::Namespace => Spec::Namespace,
         Kind::Service => Spec::Service(native(document, findings)),
         Kind::EndpointSlice => Spec::EndpointSlice(native(document, findings)),
+        Kind::Secret => Spec::Secret(native(document, findings)),
+        Kind::ReferenceGrant => Spec::ReferenceGrant(ours(document, findings)),
     }
 }
 

@@ -88,11 +88,19 @@ pub enum Reason {
     Unsupported,
     BackendNotAllowed,
     BackendNotFound,
+    RefNotPermitted,
+    SecretNotFound,
+    InvalidSecret,
     RouteConflict,
     DuplicateDefault,
 }
 
 impl Reason {
+    /// The fault lies in what the resource names, not in the resource.
+    pub fn is_about_a_reference(self) -> bool {
+        (Self::BackendNotAllowed..=Self::InvalidSecret).contains(&self)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::DuplicateResource => "DuplicateResource",
@@ -105,6 +113,9 @@ impl Reason {
             Self::Unsupported => "Unsupported",
             Self::BackendNotAllowed => "BackendNotAllowed",
             Self::BackendNotFound => "BackendNotFound",
+            Self::RefNotPermitted => "RefNotPermitted",
+            Self::SecretNotFound => "SecretNotFound",
+            Self::InvalidSecret => "InvalidSecret",
             Self::RouteConflict => "RouteConflict",
             Self::DuplicateDefault => "DuplicateDefault",
         }
@@ -159,6 +170,11 @@ impl Findings {
 
     pub fn warn(&mut self, field: impl Into<FieldPath>, message: impl Into<String>) {
         self.warnings.push(Warning { field: field.into(), message: message.into() });
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.refusals.extend(other.refusals);
+        self.warnings.extend(other.warnings);
     }
 
     pub fn is_refused(&self) -> bool {

@@ -1,12 +1,15 @@
 //! What users write: the kinds that we read, and their decoding from a JSON value.
 
+pub mod auth;
 pub mod crd;
 mod decode;
 mod document;
 mod finding;
 pub mod fleet;
+pub mod options;
 mod origin;
 pub mod route;
+pub mod secret;
 pub mod status;
 pub mod yaml;
 
@@ -15,7 +18,7 @@ use std::{fmt, sync::Arc};
 use jiff::Timestamp;
 use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
 
-pub use decode::{Lenient, Opaque};
+pub use decode::{Lenient, Opaque, Strangers, decode};
 pub use document::read_document;
 pub use finding::{FieldPath, Findings, Reason, Refusal};
 pub use origin::{LineKey, Lines, Origin, Place};
@@ -34,10 +37,12 @@ pub enum Kind {
     Namespace,
     Service,
     EndpointSlice,
+    Secret,
+    ReferenceGrant,
 }
 
 impl Kind {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 9] = [
         Self::EnvoyFleet,
         Self::CustomDomain,
         Self::Api,
@@ -45,6 +50,8 @@ impl Kind {
         Self::Namespace,
         Self::Service,
         Self::EndpointSlice,
+        Self::Secret,
+        Self::ReferenceGrant,
     ];
 
     pub fn as_str(self) -> &'static str {
@@ -56,6 +63,8 @@ impl Kind {
             Self::Namespace => "Namespace",
             Self::Service => "Service",
             Self::EndpointSlice => "EndpointSlice",
+            Self::Secret => "Secret",
+            Self::ReferenceGrant => "ReferenceGrant",
         }
     }
 
@@ -69,12 +78,15 @@ impl Kind {
             Self::Namespace => "namespaces",
             Self::Service => "services",
             Self::EndpointSlice => "endpointslices",
+            Self::Secret => "secrets",
+            Self::ReferenceGrant => "referencegrants",
         }
     }
 
     pub fn api_version(self) -> &'static str {
         match self {
-            Self::Namespace | Self::Service => "v1",
+            Self::Namespace | Self::Service | Self::Secret => "v1",
+            Self::ReferenceGrant => "gateway.networking.k8s.io/v1beta1",
             Self::EndpointSlice => "discovery.k8s.io/v1",
             _ => "gateway.kusk.io/v1alpha1",
         }
@@ -83,6 +95,12 @@ impl Kind {
     /// False for Kubernetes' own kinds, which only support ours.
     pub fn is_ours(self) -> bool {
         self < Self::Namespace
+    }
+
+    /// A directory may hold any number of these for other programs, encrypted ones too. So what is wrong
+    /// with one is told only to a resource that needs it.
+    pub fn is_judged_only_in_use(self) -> bool {
+        matches!(self, Self::Secret | Self::ReferenceGrant)
     }
 }
 
@@ -164,4 +182,6 @@ pub enum Spec {
     Namespace,
     Service(Box<Service>),
     EndpointSlice(Box<EndpointSlice>),
+    Secret(secret::Secret),
+    ReferenceGrant(secret::ReferenceGrantSpec),
 }

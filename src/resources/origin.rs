@@ -21,17 +21,22 @@ impl LineKey {
     }
 }
 
+/// An entry is the upper bits of a key, with its line in these lower ones.
+const LINE_MASK: u64 = (1 << 25) - 1;
+
 /// The line of every field under one root.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Lines {
-    sorted: Arc<[(LineKey, u32)]>,
+    sorted: Arc<[u64]>,
     root: LineKey,
 }
 
 impl Lines {
-    pub fn new(mut lines: Vec<(LineKey, u32)>) -> Self {
-        lines.sort_unstable();
-        Self { sorted: lines.into(), root: LineKey::default() }
+    pub fn new(lines: Vec<(LineKey, u32)>) -> Self {
+        let mut entries: Vec<_> =
+            lines.into_iter().map(|(key, line)| key.0 & !LINE_MASK | LINE_MASK.min(line.into())).collect();
+        entries.sort_unstable();
+        Self { sorted: entries.into(), root: LineKey::default() }
     }
 
     /// The same lines, seen from the value at `path`.
@@ -41,7 +46,10 @@ impl Lines {
 
     /// The line of `path`, or of its nearest ancestor that was written.
     pub fn of(&self, path: &FieldPath) -> Option<u32> {
-        let line = |key| self.sorted.binary_search_by_key(&key, |entry| entry.0).ok().map(|at| self.sorted[at].1);
+        let line = |key: LineKey| {
+            let at = self.sorted.binary_search_by_key(&(key.0 & !LINE_MASK), |entry| entry & !LINE_MASK).ok()?;
+            u32::try_from(self.sorted[at] & LINE_MASK).ok()
+        };
         [self.root].into_iter().chain(self.keys_along(path)).map_while(line).last()
     }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Lenient, Opaque};
+use super::{Lenient, auth::Auth};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct ObjectRef {
@@ -41,8 +41,8 @@ pub struct StaticRouteSpec {
     /// Names, IP addresses, or names with `*` at one end. The default is `*`.
     #[schemars(extend("x-kubernetes-list-type" = "set"))]
     pub hosts: Lenient<Vec<Lenient<String>>>,
-    /// Not built in this release: a route that has it answers 500.
-    pub auth: Option<Opaque>,
+    /// Guards every operation that has no `auth` of its own.
+    pub auth: Lenient<Box<Auth>>,
     /// Path, then method or `any`. A path that ends in `/` is a prefix.
     pub paths: Lenient<BTreeMap<String, Lenient<Operations>>>,
     /// Takes every path, for the standard methods.
@@ -61,6 +61,8 @@ pub struct Operation {
     pub route: Option<Route>,
     /// Redirects the client. It wins over `route`.
     pub redirect: Option<Redirect>,
+    /// Replaces the route's `auth`. With `enabled: false`, this operation is open.
+    pub auth: Option<Box<Auth>>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -78,7 +80,7 @@ pub struct Route {
     pub path: Option<OldPathOptions>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub struct OldPathOptions {
     /// Has no effect.
     pub prefix: Option<String>,
@@ -90,15 +92,35 @@ pub struct OldPathOptions {
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.service) != has(self.host)", "message": "give exactly one of `service` and `host`"},
 ]))]
-pub struct Upstream {
+pub struct Upstream<Service = ServiceUpstream> {
     /// A Kubernetes Service.
-    pub service: Option<ServiceUpstream>,
+    pub service: Option<Service>,
     /// A DNS name or an IP address.
     pub host: Option<HostUpstream>,
     /// Changes the path before forwarding.
     pub rewrite: Option<Rewrite>,
     /// Not built in this release: a route that has it answers 500.
     pub via: Option<ObjectRef>,
+    /// Connects by TLS, and verifies the upstream's certificate. `{}` takes the defaults.
+    pub tls: Option<UpstreamTls>,
+    /// The default is `http1`, unless the Service's port has an `appProtocol` for HTTP/2.
+    pub protocol: Option<Protocol>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct UpstreamTls {
+    /// The name that is sent by SNI, and that the certificate must have. The default is the upstream's own.
+    pub server_name: Option<String>,
+    /// A Secret whose entry `ca.crt` replaces the system's roots.
+    pub ca_secret: Option<ObjectRef>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    Http1,
+    Http2,
+    Grpc,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -8,6 +8,7 @@ use prost::{
 };
 
 use super::wire::{Protocol, Response};
+use crate::snapshot::Resource;
 
 /// A smaller resource is cheaper to copy than to send as a piece of its own.
 const MIN_SHARED_LEN: usize = 4096;
@@ -39,9 +40,10 @@ impl Pieces {
     }
 
     /// The content of a `google.protobuf.Any`.
-    fn any(&mut self, type_url: &str, value: Bytes) {
+    fn any(&mut self, type_url: &str, Resource { head, bytes: value, .. }: Resource) {
         self.text(1, type_url);
-        self.start_field(2, value.len());
+        self.start_field(2, head.len() + value.len());
+        self.open.extend_from_slice(head);
         if value.len() < MIN_SHARED_LEN {
             self.open.extend_from_slice(&value);
         } else {
@@ -58,7 +60,7 @@ fn field_len(content_len: usize) -> usize {
 pub fn frame(Response { kind, nonce, version, note, resources, removed }: Response, protocol: Protocol) -> Vec<Bytes> {
     let mut pieces = Pieces { done: Vec::new(), open: vec![0; GRPC_HEADER_LEN] };
     for (name, resource) in resources {
-        let any_len = field_len(kind.url().len()) + field_len(resource.bytes.len());
+        let any_len = field_len(kind.url().len()) + field_len(resource.head.len() + resource.bytes.len());
         if protocol == Protocol::Delta {
             // A `Resource` has its version in field 1, the `Any` in 2, and its name in 3.
             let version = resource.version.to_string();
@@ -69,7 +71,7 @@ pub fn frame(Response { kind, nonce, version, note, resources, removed }: Respon
         } else {
             pieces.start_field(RESOURCES, any_len);
         }
-        pieces.any(kind.url(), resource.bytes);
+        pieces.any(kind.url(), resource);
     }
     removed.iter().for_each(|name| pieces.text(REMOVED, name));
     pieces.text(VERSION, &format!("{version}{note}"));

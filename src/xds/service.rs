@@ -33,7 +33,10 @@ use super::{
     session::{Report, Session},
     wire::WireRequest,
 };
-use crate::snapshot::{ResourceType, Snapshot};
+use crate::{
+    render::closing,
+    snapshot::{ResourceType, Snapshot},
+};
 
 const MAX_REQUEST_BYTES: usize = 32 << 20;
 const MAX_NAMES: usize = 400_000;
@@ -126,6 +129,7 @@ impl Discovery {
         let span = info_span!("envoy", fleet = %connection.fleet, node = %connection.node);
         span.in_scope(|| info!(protocol = R::PROTOCOL.as_str(), version = %connection.envoy_version, "connected"));
         let mut stream = Stream {
+            is_older_envoy: closing::is_older_envoy(&connection.envoy_version),
             follower: self.hub.follow(&connection.fleet),
             registration: self.registry.register(connection),
             session: Session::new(R::PROTOCOL),
@@ -139,6 +143,7 @@ impl Discovery {
 }
 
 struct Stream<'a> {
+    is_older_envoy: bool,
     follower: Follower,
     registration: Registration,
     session: Session,
@@ -181,11 +186,15 @@ impl Stream<'_> {
     }
 
     fn take_snapshot(&mut self) {
-        let snapshot = self.follower.receiver.borrow_and_update().clone();
+        let mut snapshot = self.follower.receiver.borrow_and_update().clone();
         if snapshot.is_none() {
             warn!(
                 "this Envoy's fleet does not exist; it is served when an EnvoyFleet with the id in its node.cluster appears"
             );
+        }
+        if let Some(full) = snapshot.take_if(|it| self.is_older_envoy && it.needs_recent_envoy) {
+            warn!("routes with `jwt` or `oauth2` answer 500 on this Envoy; upgrade it to 1.40 or later");
+            snapshot = Some(closing::for_older_envoys(&full));
         }
         self.session.set_snapshot(snapshot, self.farewell);
     }

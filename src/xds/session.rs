@@ -1,6 +1,6 @@
 //! One stream's way from snapshot to snapshot: make before break. It does no I/O.
 //!
-//! Clusters and their endpoints go first. Listeners and routes follow when those are acknowledged.
+//! Clusters, their endpoints and secrets go first. Listeners and routes follow when those are acknowledged.
 //! Clusters and listeners that are no longer needed go last, once no request can still be on its way to them.
 
 use std::{
@@ -15,10 +15,11 @@ use super::{
     revival,
     wire::{Interest, Protocol, Request, Response},
 };
+use crate::model::Upstream;
 use crate::render::cluster_from_name;
 use crate::snapshot::{
     ResourceName,
-    ResourceType::{self, Cluster, Endpoints, Listener, Routes, Scopes},
+    ResourceType::{self, Cluster, Endpoints, Listener, Routes, Scopes, Secret},
     Snapshot, Version, WILDCARD_TABLE,
 };
 
@@ -35,6 +36,8 @@ const MAX_REMOVAL_GRACE: Duration = Duration::from_secs(600);
 /// Removals that fall due this close together are sent as one.
 const REMOVAL_BATCH: Duration = Duration::from_millis(250);
 
+/// These wait for nothing else, since a client asks for them by name when it needs them.
+const EAGER_TYPES: [ResourceType; 2] = [Endpoints, Secret];
 const ROUTING_TYPES: [ResourceType; 3] = [Listener, Routes, Scopes];
 
 /// A snapshot, numbered in the order in which this stream saw them.
@@ -67,7 +70,7 @@ pub struct Session {
     nonce: u64,
     latest: Option<Step>,
     fleet_exists: bool,
-    endpoints_step: u64,
+    eager_step: u64,
     clusters_step: u64,
     warming: Option<Warming>,
     /// Whose listeners and routes are offered, and since when.
@@ -80,7 +83,8 @@ pub struct Session {
     awaits_scopes: bool,
     applied: Option<Version>,
     removal_is_unscheduled: bool,
-    retry_window: Duration,
+    /// How long the clusters that are next to go may still be in use.
+    in_use_for: Duration,
     removals: VecDeque<(Instant, u64)>,
 }
 
@@ -94,14 +98,14 @@ impl Session {
             nonce: 0,
             latest: None,
             fleet_exists: false,
-            endpoints_step: 0,
+            eager_step: 0,
             clusters_step: 0,
             warming: None,
             released: None,
             holds_first_routes: false,
             applied: None,
             removal_is_unscheduled: false,
-            retry_window: Duration::ZERO,
+            in_use_for: Duration::ZERO,
             removals: VecDeque::new(),
         }
     }
@@ -152,9 +156,11 @@ impl Session {
     pub fn next_response(&mut self, now: Instant) -> Option<Response> {
         let latest = self.latest.clone()?;
         loop {
-            if self.endpoints_step != latest.number && self.channel(Endpoints).has_room() {
-                self.channel_mut(Endpoints).follow(&latest.snapshot[Endpoints], latest.number);
-                self.endpoints_step = latest.number;
+            if self.eager_step != latest.number && EAGER_TYPES.iter().all(|kind| self.channel(*kind).has_room()) {
+                for kind in EAGER_TYPES {
+                    self.channel_mut(kind).follow(&latest.snapshot[kind], latest.number);
+                }
+                self.eager_step = latest.number;
             }
             if let Some(response) = ResourceType::ALL.into_iter().find_map(|kind| self.respond(kind)) {
                 return Some(response);
@@ -225,6 +231,10 @@ impl Session {
             if has_endpoints {
                 // A changed cluster warms until it gets its endpoints again, and Envoy does not ask.
                 self.channel_mut(Endpoints).resend(&name);
+            }
+            if let Some((.., Some(tls))) = Upstream::read_cluster_name(&name) {
+                // Envoy may have dropped the roots with an earlier cluster, and still count as subscribed.
+                self.channel_mut(Secret).resend(&tls.roots.sds_name().into());
             }
             if let Some(warming) = &mut self.warming {
                 warming.awaited.extend(has_endpoints.then(|| ((Endpoints, name.clone()), self.nonce)));
@@ -330,7 +340,7 @@ impl Session {
         // After a change of layout, connections that are still draining go on using the old tables.
         let [had_scopes, has_scopes] = [outgoing, &step].map(|it| it.snapshot[Scopes].len() > 0);
         let in_use_for = if had_scopes == has_scopes { outgoing.snapshot.retry_window } else { MAX_REMOVAL_GRACE };
-        self.retry_window = self.retry_window.max(if self.fleet_exists { in_use_for } else { Duration::ZERO });
+        self.in_use_for = self.in_use_for.max(if self.fleet_exists { in_use_for } else { Duration::ZERO });
         self.released = Some((step, now));
         self.holds_first_routes = false;
         self.removal_is_unscheduled = true;
@@ -341,6 +351,8 @@ impl Session {
         if let Some((released, _)) = &self.released
             && !self.awaits_scopes
             && self.routing().all(Channel::is_complete)
+            && self.channel(Secret).is_quiet()
+            && !self.channel(Secret).is_rejected()
             && !self.channel(Cluster).rejected_names().any(|name| released.snapshot[Cluster].contains(name))
         {
             self.applied = Some(released.snapshot.routing_version());
@@ -364,7 +376,7 @@ impl Session {
     }
 
     fn schedule_removal(&mut self, step: u64, now: Instant) {
-        let window = std::mem::take(&mut self.retry_window);
+        let window = std::mem::take(&mut self.in_use_for);
         if window.is_zero() && !self.channels.iter().any(Channel::has_kept) {
             return;
         }

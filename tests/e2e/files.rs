@@ -4,10 +4,25 @@ use std::{fs, io::Write, os::unix::fs::symlink, process::Command};
 
 use crate::harness::{manifest::*, *};
 
+under_each_setup!(
+    an_editor_that_saves_by_renaming_loses_no_request,
+    a_half_written_file_is_not_read_until_its_writer_closes_it,
+    moving_a_resource_between_files_is_no_change,
+    a_git_checkout_loses_no_request,
+    the_symlink_swap_of_a_config_map_loses_no_request,
+    a_directory_that_vanishes_goes_on_serving_until_it_is_back,
+    only_the_changed_file_is_read_and_only_the_changed_resource_compiled,
+    an_unreadable_file_keeps_serving_and_is_reported,
+    a_refused_edit_keeps_the_last_accepted_form_unless_it_asks_for_auth,
+    an_unreadable_file_at_start_means_exit_1_and_envoy_keeps_its_routes,
+    a_resource_that_moves_into_an_unreadable_file_goes_on_serving,
+    a_link_to_a_neighbouring_file_is_no_duplicate,
+);
+
 /// Two backends, and a route to the first that is under load.
-fn under_load() -> ([Backend; 2], Gate, Envoy, Load) {
+fn under_load(protocol: Protocol) -> ([Backend; 2], Gate, Envoy, Load) {
     let backends = ["old", "new"].map(Backend::start);
-    let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &site("site", "a.test", &backends[0]));
+    let (gate, envoy) = Gate::with_envoy(protocol, &site("site", "a.test", &backends[0]));
     let load = Load::start(&envoy, "a.test/");
     (backends, gate, envoy, load)
 }
@@ -20,9 +35,8 @@ fn outwait_deletions(gate: &Gate) {
     gate.await_status("the marker to go", |status| !status["refusals"].to_string().contains("marker"));
 }
 
-#[test]
-fn an_editor_that_saves_by_renaming_loses_no_request() {
-    let ([_old, new], gate, envoy, load) = under_load();
+fn an_editor_that_saves_by_renaming_loses_no_request(protocol: Protocol) {
+    let ([_old, new], gate, envoy, load) = under_load(protocol);
     fs::write(gate.path(".routes.yaml.swp"), "\0\0").unwrap();
     symlink("someone@somewhere", gate.path(".#routes.yaml")).unwrap();
     fs::rename(gate.path("routes.yaml"), gate.path("routes.yaml~")).unwrap();
@@ -33,9 +47,8 @@ fn an_editor_that_saves_by_renaming_loses_no_request() {
     assert_eq!(gate.status()["unreadableFiles"], serde_json::json!([]));
 }
 
-#[test]
-fn a_half_written_file_is_not_read_until_its_writer_closes_it() {
-    let ([_old, new], gate, envoy, load) = under_load();
+fn a_half_written_file_is_not_read_until_its_writer_closes_it(protocol: Protocol) {
+    let ([_old, new], gate, envoy, load) = under_load(protocol);
     let mut file = fs::File::create(gate.path("routes.yaml")).unwrap();
     // Valid as far as it goes, but without the path that is under load.
     let head = document("StaticRoute", "site", "", "spec:\n  hosts: [a.test]\n  paths:");
@@ -49,9 +62,8 @@ fn a_half_written_file_is_not_read_until_its_writer_closes_it() {
     load.assert_only(&["old", "new"]);
 }
 
-#[test]
-fn moving_a_resource_between_files_is_no_change() {
-    let ([old, _new], gate, _envoy, load) = under_load();
+fn moving_a_resource_between_files_is_no_change(protocol: Protocol) {
+    let ([old, _new], gate, _envoy, load) = under_load(protocol);
     gate.await_synced(1);
     let responses = gate.metric("fleetgate_xds_responses_total");
     let text = site("site", "a.test", &old);
@@ -70,9 +82,8 @@ fn moving_a_resource_between_files_is_no_change() {
     assert_eq!(gate.status()["refusals"], serde_json::json!([]));
 }
 
-#[test]
-fn a_git_checkout_loses_no_request() {
-    let ([_old, new], gate, envoy, load) = under_load();
+fn a_git_checkout_loses_no_request(protocol: Protocol) {
+    let ([_old, new], gate, envoy, load) = under_load(protocol);
     let git = |args: &str| {
         let identity = ["-c", "user.name=test", "-c", "user.email=test@a.test", "-c", "commit.gpgsign=false"];
         run(Command::new("git").current_dir(gate.path("")).args(identity).args(args.split(' '))).expect(0);
@@ -91,9 +102,8 @@ fn a_git_checkout_loses_no_request() {
     load.assert_only(&["old", "new"]);
 }
 
-#[test]
-fn the_symlink_swap_of_a_config_map_loses_no_request() {
-    let ([old, new], gate, envoy, load) = under_load();
+fn the_symlink_swap_of_a_config_map_loses_no_request(protocol: Protocol) {
+    let ([old, new], gate, envoy, load) = under_load(protocol);
     let mount = |version: &str, backend| {
         fs::create_dir(gate.path(version)).unwrap();
         fs::write(gate.path(version).join("routes.yaml"), site("site", "a.test", backend)).unwrap();
@@ -113,9 +123,8 @@ fn the_symlink_swap_of_a_config_map_loses_no_request() {
     assert_eq!(gate.status()["refusals"], serde_json::json!([]));
 }
 
-#[test]
-fn a_directory_that_vanishes_goes_on_serving_until_it_is_back() {
-    let ([_old, new], gate, envoy, load) = under_load();
+fn a_directory_that_vanishes_goes_on_serving_until_it_is_back(protocol: Protocol) {
+    let ([_old, new], gate, envoy, load) = under_load(protocol);
     let away = gate.path("").with_file_name("away");
     fs::rename(gate.path(""), &away).unwrap();
     gate.await_status("the fault", |status| status["unreadableFiles"][0].is_object());
@@ -125,15 +134,14 @@ fn a_directory_that_vanishes_goes_on_serving_until_it_is_back() {
     load.assert_only(&["old", "new"]);
 }
 
-#[test]
-fn only_the_changed_file_is_read_and_only_the_changed_resource_compiled() {
+fn only_the_changed_file_is_read_and_only_the_changed_resource_compiled(protocol: Protocol) {
     let backend = Backend::start("site");
     let many = |changed: &str| {
         (0..50)
             .map(|n| site(&format!("r{n}"), &format!("{}{n}.test", if n == 7 { changed } else { "h" }), &backend))
             .collect::<String>()
     };
-    let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &many("h"));
+    let (gate, envoy) = Gate::with_envoy(protocol, &many("h"));
     let work = || {
         ["file_reads_total", r#"engine_steps_total{step="compile"}"#, r#"engine_steps_total{step="render_path"}"#]
             .map(|name| gate.metric(&format!("fleetgate_{name}")))
@@ -144,9 +152,8 @@ fn only_the_changed_file_is_read_and_only_the_changed_resource_compiled() {
     assert_eq!(work(), [before[0] + 1, before[1] + 1, before[2] + 2]);
 }
 
-#[test]
-fn an_unreadable_file_keeps_serving_and_is_reported() {
-    let ([_old, new], gate, envoy, load) = under_load();
+fn an_unreadable_file_keeps_serving_and_is_reported(protocol: Protocol) {
+    let ([_old, new], gate, envoy, load) = under_load(protocol);
     gate.apply("routes.yaml", "- ".repeat(1000));
     gate.apply("routes.yaml", "kind: StaticRoute\nspec:\n\thosts: []\n");
     gate.write("other.yaml", site("other", "b.test", &new));
@@ -165,9 +172,8 @@ fn an_unreadable_file_keeps_serving_and_is_reported() {
     load.assert_only(&["old", "new"]);
 }
 
-#[test]
-fn a_refused_edit_keeps_the_last_accepted_form_unless_it_asks_for_auth() {
-    let ([_old, new], gate, envoy, load) = under_load();
+fn a_refused_edit_keeps_the_last_accepted_form_unless_it_asks_for_auth(protocol: Protocol) {
+    let ([_old, new], gate, envoy, load) = under_load(protocol);
     let upstream = format!("hosts: [a.test], upstream: {}", new.upstream());
     for (edit, reason) in [
         (route("site", &upstream.replace("upstream", "upstraem")), "Invalid"),
@@ -190,9 +196,8 @@ fn a_refused_edit_keeps_the_last_accepted_form_unless_it_asks_for_auth() {
     envoy.assert(&[("a.test/", "500")]);
 }
 
-#[test]
-fn an_unreadable_file_at_start_means_exit_1_and_envoy_keeps_its_routes() {
-    let (_backends, mut gate, _envoy, load) = under_load();
+fn an_unreadable_file_at_start_means_exit_1_and_envoy_keeps_its_routes(protocol: Protocol) {
+    let (_backends, mut gate, _envoy, load) = under_load(protocol);
     gate.process.kill();
     gate.write("routes.yaml", "a: [");
     let directory = gate.path("");
@@ -201,9 +206,8 @@ fn an_unreadable_file_at_start_means_exit_1_and_envoy_keeps_its_routes() {
     load.assert_only(&["old"]);
 }
 
-#[test]
-fn a_resource_that_moves_into_an_unreadable_file_goes_on_serving() {
-    let ([old, _new], gate, envoy, load) = under_load();
+fn a_resource_that_moves_into_an_unreadable_file_goes_on_serving(protocol: Protocol) {
+    let ([old, _new], gate, envoy, load) = under_load(protocol);
     gate.apply("broken.yaml", site("site", "a.test", &old) + "a: [");
     gate.remove("routes.yaml");
     outwait_deletions(&gate);
@@ -212,9 +216,8 @@ fn a_resource_that_moves_into_an_unreadable_file_goes_on_serving() {
     envoy.expect("a.test/", "404");
 }
 
-#[test]
-fn a_link_to_a_neighbouring_file_is_no_duplicate() {
-    let ([_old, new], gate, envoy, _load) = under_load();
+fn a_link_to_a_neighbouring_file_is_no_duplicate(protocol: Protocol) {
+    let ([_old, new], gate, envoy, _load) = under_load(protocol);
     symlink("routes.yaml", gate.path("current.yaml")).unwrap();
     outwait_deletions(&gate);
     gate.apply("routes.yaml", site("site", "a.test", &new));

@@ -42,9 +42,13 @@ fn both_layouts_answer_every_request_alike(protocol: Protocol) {
         ("x-fleetgate-scope", "a.test"),
         ("x-fleetgate-scope", "*"),
         ("origin", "https://o.test"),
+        ("origin", "https://p.test"),
+        ("origin", "null"),
+        ("upgrade", "websocket"),
+        ("upgrade", "other"),
     ]);
     let requests = sample(
-        (select(&["GET", "GET", "POST", "OPTIONS"]), authority, r"/[ab/]{0,6}(\?q=/a)?", header),
+        (select(&["GET", "GET", "POST", "OPTIONS", "OPTIONS"]), authority, r"/[ab/]{0,6}(\?q=/a)?", header),
         &mut runner,
         2500,
     );
@@ -52,7 +56,8 @@ fn both_layouts_answer_every_request_alike(protocol: Protocol) {
     for (method, (name, port), path, header) in requests {
         let target = format!("{name}{port}{path}");
         let [one, other] = [&shared, &per_host].map(|envoy| {
-            let reply = envoy.send(method, &target, &[header, ("access-control-request-method", "GET")]);
+            let connection = ("connection", if header.0 == "upgrade" { "upgrade" } else { "close" });
+            let reply = envoy.send(method, &target, &[header, connection, ("access-control-request-method", "GET")]);
             assert!(!reply.body.contains("x-fleetgate-scope"), "{reply:?}");
             let headers = ["location", "access-control-allow-origin"].map(|name| reply.header(name).map(String::from));
             (reply.outcome(), headers, reply.json()["path"].take(), reply.json()["headers"]["host"].take())

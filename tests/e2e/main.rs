@@ -1,10 +1,13 @@
 //! The built command, driven as its users drive it, with real Envoys carrying the requests.
 //! `scripts/test` installs the programs that these tests need.
 
+mod api;
+mod auth;
 mod commands;
 mod examples;
 mod files;
 mod fleets;
+mod fuzz;
 mod harness;
 mod hitless;
 mod hostile_input;
@@ -13,3 +16,4 @@ mod layouts;
 mod protocol;
 mod routing;
 mod server;
+mod upstreams;

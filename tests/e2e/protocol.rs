@@ -15,6 +15,7 @@ under_each_protocol!(
     replicas_send_equal_bytes_and_versions,
     a_stream_without_a_fleet_id_is_told_so,
     streams_that_misbehave_delay_no_other_and_hold_bounded_memory,
+    a_stream_that_stops_reading_does_not_collect_old_tables,
     a_dead_peer_is_dropped_and_makes_room_for_another,
     a_listener_that_envoy_rejects_shows_in_status_and_the_old_one_stays,
 );
@@ -241,6 +242,24 @@ fn streams_that_misbehave_delay_no_other_and_hold_bounded_memory(protocol: Proto
     greedy.subscribe(EDS, &names.iter().map(String::as_str).collect::<Vec<_>>());
     assert_contains(greedy.try_next().unwrap_err().message(), &["400000 names"]);
     gate.await_status("both to be dropped", |status| status["envoys"].as_array().unwrap().len() == 2);
+}
+
+fn a_stream_that_stops_reading_does_not_collect_old_tables(protocol: Protocol) {
+    const TABLE_KIB: u64 = 1000;
+    let (gate, mut healthy) = start_synced(protocol);
+    let mut deaf = Client::connect(&gate.xds, "edge.default", protocol);
+    deaf.subscribe(RDS, &[TABLE]);
+    let hosts = (0..250).map(|n| format!("h{n}")).collect::<Vec<_>>().join(", ");
+    let mut heap_after = |changes: std::ops::Range<u64>| {
+        for n in changes {
+            let redirect = format!("{{redirect: {{path_redirect: /{n:04000}}}}}");
+            gate.write("large.yaml", route("large", &format!("hosts: [{hosts}], paths: {{/: {{get: {redirect}}}}}")));
+            assert!(healthy.accept(RDS).resources[TABLE].len() as u64 > TABLE_KIB * 1000);
+        }
+        gate.process.heap_kib()
+    };
+    let (early, late) = (heap_after(0..20), heap_after(20..100));
+    assert!(late < early + 20 * TABLE_KIB, "from {early} to {late} KiB");
 }
 
 fn a_dead_peer_is_dropped_and_makes_room_for_another(protocol: Protocol) {

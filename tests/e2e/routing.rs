@@ -183,7 +183,8 @@ fn websockets_work_only_where_allowed(protocol: Protocol) {
     let (gate, envoy) = Gate::with_envoy(protocol, &[chat, site("site", "*", &backend)].concat());
     assert_eq!(envoy.websocket("h/other").err(), Some(403));
     let mut socket = envoy.websocket("h/chat").unwrap();
-    assert_eq!(envoy.send("GET", "h/chat", &[("connection", "upgrade"), ("upgrade", "other")]).status, 403);
+    let declined = envoy.send("GET", "h/chat", &[("connection", "upgrade"), ("upgrade", "other")]);
+    assert!(declined.outcome() == "site" && declined.json()["headers"]["upgrade"].is_null());
 
     let cors =
         format!("paths: {{/new: {{get: {{route: {{upstream: {}, cors: {{origins: ['*']}}}}}}}}}}", backend.upstream());
@@ -263,7 +264,7 @@ fn what_cannot_be_built_answers_500_and_the_rest_serves(protocol: Protocol) {
             .map(|it| (it, "500")),
     );
     for (name, reason) in
-        [("partly", "Invalid"), ("guarded", "Unsupported"), ("no-port", "BackendNotFound"), ("pets", "Unsupported")]
+        [("partly", "Invalid"), ("guarded", "Invalid"), ("no-port", "BackendNotFound"), ("pets", "Invalid")]
     {
         gate.await_refusal(name, reason);
     }

@@ -7,14 +7,15 @@ use tempfile::TempDir;
 
 use crate::harness::{manifest::*, *};
 
-#[test]
-fn sigterm_ends_the_server_cleanly_and_envoy_serves_on() {
+under_each_setup!(sigterm_ends_the_server_cleanly_and_envoy_serves_on,);
+
+fn sigterm_ends_the_server_cleanly_and_envoy_serves_on(protocol: Protocol) {
     let backend = Backend::start("site");
-    let (mut gate, envoy) = Gate::with_envoy(Protocol::Delta, &site("site", "*", &backend));
+    let (mut gate, envoy) = Gate::with_envoy(protocol, &site("site", "*", &backend));
     assert_eq!(gate.get("/healthz").status, 200);
     assert_contains(
         &run(&mut fleetgate(&["status", "--admin-addr", &gate.admin])).expect(0).stdout,
-        &["edge.default", "delta"],
+        &["edge.default", if protocol == Protocol::Delta { "delta" } else { "sotw" }],
     );
     let load = Load::start(&envoy, "h/");
     gate.process.signal("TERM");

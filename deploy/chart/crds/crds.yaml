@@ -990,7 +990,222 @@ spec:
             description: "Routes written out by hand: either `paths`, or one `upstream` for every path."
             properties:
               auth:
-                description: "Not built in this release: a route that has it answers 500."
+                description: Guards every operation that has no `auth` of its own.
+                properties:
+                  auth-upstream:
+                    description: The older spelling of `custom`.
+                    properties:
+                      host:
+                        description: The service, which is called by plain HTTP. Required.
+                        properties:
+                          hostname:
+                            description: A DNS name or an IP address.
+                            type: string
+                          path:
+                            description: Has no effect.
+                            type: string
+                          port:
+                            description: The port to connect to.
+                            format: int64
+                            type: integer
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      path_prefix:
+                        description: Put before the request's path in the check.
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  cloudentity:
+                    description: Refused. Use `custom`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  custom:
+                    description: Asks a service of yours about each request.
+                    properties:
+                      host:
+                        description: The service, which is called by plain HTTP. Required.
+                        properties:
+                          hostname:
+                            description: A DNS name or an IP address.
+                            type: string
+                          path:
+                            description: Has no effect.
+                            type: string
+                          port:
+                            description: The port to connect to.
+                            format: int64
+                            type: integer
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      path_prefix:
+                        description: Put before the request's path in the check.
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  enabled:
+                    description: False turns off the auth of an outer level.
+                    type: boolean
+                  jwt:
+                    description: Requires a JSON Web Token.
+                    properties:
+                      providers:
+                        description: A token of any one of them will do.
+                        items:
+                          properties:
+                            audiences:
+                              description: The token must have one of them. Unchecked if absent.
+                              items:
+                                type: string
+                              type: array
+                            ca_secret:
+                              description: A Secret whose entry `ca.crt` replaces the system's roots for `jwks`.
+                              properties:
+                                name:
+                                  description: The name of the object.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                namespace:
+                                  description: Its namespace.
+                                  maxLength: 63
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - name
+                              - namespace
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            default:
+                              description: Has no effect.
+                              type: boolean
+                            forwardJWT:
+                              description: Keeps the token for the upstream.
+                              type: boolean
+                            issuer:
+                              description: Unchecked if absent.
+                              type: string
+                            jwks:
+                              description: The URL of its keys. Required.
+                              type: string
+                            name:
+                              description: Required.
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  oauth2:
+                    description: Sends browsers to log in.
+                    properties:
+                      auth_scopes:
+                        description: The default is `user`.
+                        items:
+                          type: string
+                        type: array
+                      authorization_endpoint:
+                        description: The URL to which browsers are sent. Required.
+                        type: string
+                      ca_secret:
+                        description: A Secret whose entry `ca.crt` replaces the system's roots for `token_endpoint`.
+                        properties:
+                          name:
+                            description: The name of the object.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          namespace:
+                            description: Its namespace.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      credentials:
+                        description: Required.
+                        properties:
+                          client_id:
+                            description: Required.
+                            type: string
+                          client_secret:
+                            description: Whoever may read this resource can read it. Prefer `client_secret_ref`.
+                            type: string
+                          client_secret_ref:
+                            description: A Secret with the entry `client_secret`.
+                            properties:
+                              name:
+                                description: The name of the object.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              namespace:
+                                description: Its namespace.
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          cookie_names:
+                            description: For two logins on one host.
+                            properties:
+                              bearer_token:
+                                description: The default is `BearerToken`.
+                                type: string
+                              oauth_expires:
+                                description: The default is `OauthExpires`.
+                                type: string
+                              oauth_hmac:
+                                description: The default is `OauthHMAC`.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          hmac_secret:
+                            description: Mixed into the cookie key, so changing it logs everyone out.
+                            type: string
+                          token_secret:
+                            description: Of Kusk 1.2 and 1.3. Has no effect.
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      forward_bearer_token:
+                        description: "Sends the token upstream as `Authorization: Bearer`."
+                        type: boolean
+                      pass_through_matcher:
+                        description: Request targets, with their query, that need no login.
+                        items:
+                          type: string
+                        type: array
+                      redirect_path_matcher:
+                        description: The path of that callback, as Envoy sees it. Required.
+                        type: string
+                      redirect_uri:
+                        description: "Where the provider sends the browser back to: a path on the request's host, or a URL. Required."
+                        type: string
+                      resources:
+                        description: Sent to the provider as `resource`.
+                        items:
+                          type: string
+                        type: array
+                      signout_path:
+                        description: The path that logs out. Required.
+                        type: string
+                      token_endpoint:
+                        description: The URL at which Envoy redeems the code. Required.
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  path_prefix:
+                    description: The older spelling of `custom.path_prefix`.
+                    type: string
+                  scheme:
+                    description: "Up to Kusk 1.3: `basic` for `auth-upstream`, or `oauth2`."
+                    type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               fleet:
@@ -1022,6 +1237,225 @@ spec:
                   additionalProperties:
                     description: What happens to the requests of one path and method.
                     properties:
+                      auth:
+                        description: "Replaces the route's `auth`. With `enabled: false`, this operation is open."
+                        properties:
+                          auth-upstream:
+                            description: The older spelling of `custom`.
+                            properties:
+                              host:
+                                description: The service, which is called by plain HTTP. Required.
+                                properties:
+                                  hostname:
+                                    description: A DNS name or an IP address.
+                                    type: string
+                                  path:
+                                    description: Has no effect.
+                                    type: string
+                                  port:
+                                    description: The port to connect to.
+                                    format: int64
+                                    type: integer
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              path_prefix:
+                                description: Put before the request's path in the check.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          cloudentity:
+                            description: Refused. Use `custom`.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          custom:
+                            description: Asks a service of yours about each request.
+                            properties:
+                              host:
+                                description: The service, which is called by plain HTTP. Required.
+                                properties:
+                                  hostname:
+                                    description: A DNS name or an IP address.
+                                    type: string
+                                  path:
+                                    description: Has no effect.
+                                    type: string
+                                  port:
+                                    description: The port to connect to.
+                                    format: int64
+                                    type: integer
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              path_prefix:
+                                description: Put before the request's path in the check.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          enabled:
+                            description: False turns off the auth of an outer level.
+                            type: boolean
+                          jwt:
+                            description: Requires a JSON Web Token.
+                            properties:
+                              providers:
+                                description: A token of any one of them will do.
+                                items:
+                                  properties:
+                                    audiences:
+                                      description: The token must have one of them. Unchecked if absent.
+                                      items:
+                                        type: string
+                                      type: array
+                                    ca_secret:
+                                      description: A Secret whose entry `ca.crt` replaces the system's roots for `jwks`.
+                                      properties:
+                                        name:
+                                          description: The name of the object.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        namespace:
+                                          description: Its namespace.
+                                          maxLength: 63
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      - namespace
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    default:
+                                      description: Has no effect.
+                                      type: boolean
+                                    forwardJWT:
+                                      description: Keeps the token for the upstream.
+                                      type: boolean
+                                    issuer:
+                                      description: Unchecked if absent.
+                                      type: string
+                                    jwks:
+                                      description: The URL of its keys. Required.
+                                      type: string
+                                    name:
+                                      description: Required.
+                                      type: string
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          oauth2:
+                            description: Sends browsers to log in.
+                            properties:
+                              auth_scopes:
+                                description: The default is `user`.
+                                items:
+                                  type: string
+                                type: array
+                              authorization_endpoint:
+                                description: The URL to which browsers are sent. Required.
+                                type: string
+                              ca_secret:
+                                description: A Secret whose entry `ca.crt` replaces the system's roots for `token_endpoint`.
+                                properties:
+                                  name:
+                                    description: The name of the object.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  namespace:
+                                    description: Its namespace.
+                                    maxLength: 63
+                                    minLength: 1
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              credentials:
+                                description: Required.
+                                properties:
+                                  client_id:
+                                    description: Required.
+                                    type: string
+                                  client_secret:
+                                    description: Whoever may read this resource can read it. Prefer `client_secret_ref`.
+                                    type: string
+                                  client_secret_ref:
+                                    description: A Secret with the entry `client_secret`.
+                                    properties:
+                                      name:
+                                        description: The name of the object.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      namespace:
+                                        description: Its namespace.
+                                        maxLength: 63
+                                        minLength: 1
+                                        type: string
+                                    required:
+                                    - name
+                                    - namespace
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  cookie_names:
+                                    description: For two logins on one host.
+                                    properties:
+                                      bearer_token:
+                                        description: The default is `BearerToken`.
+                                        type: string
+                                      oauth_expires:
+                                        description: The default is `OauthExpires`.
+                                        type: string
+                                      oauth_hmac:
+                                        description: The default is `OauthHMAC`.
+                                        type: string
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  hmac_secret:
+                                    description: Mixed into the cookie key, so changing it logs everyone out.
+                                    type: string
+                                  token_secret:
+                                    description: Of Kusk 1.2 and 1.3. Has no effect.
+                                    type: string
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              forward_bearer_token:
+                                description: "Sends the token upstream as `Authorization: Bearer`."
+                                type: boolean
+                              pass_through_matcher:
+                                description: Request targets, with their query, that need no login.
+                                items:
+                                  type: string
+                                type: array
+                              redirect_path_matcher:
+                                description: The path of that callback, as Envoy sees it. Required.
+                                type: string
+                              redirect_uri:
+                                description: "Where the provider sends the browser back to: a path on the request's host, or a URL. Required."
+                                type: string
+                              resources:
+                                description: Sent to the provider as `resource`.
+                                items:
+                                  type: string
+                                type: array
+                              signout_path:
+                                description: The path that logs out. Required.
+                                type: string
+                              token_endpoint:
+                                description: The URL at which Envoy redeems the code. Required.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          path_prefix:
+                            description: The older spelling of `custom.path_prefix`.
+                            type: string
+                          scheme:
+                            description: "Up to Kusk 1.3: `basic` for `auth-upstream`, or `oauth2`."
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       redirect:
                         description: Redirects the client. It wins over `route`.
                         properties:
@@ -1186,6 +1620,13 @@ spec:
                                 - port
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
+                              protocol:
+                                description: The default is `http1`, unless the Service's port has an `appProtocol` for HTTP/2.
+                                enum:
+                                - http1
+                                - http2
+                                - grpc
+                                type: string
                               rewrite:
                                 description: Changes the path before forwarding.
                                 properties:
@@ -1223,6 +1664,32 @@ spec:
                                 - name
                                 - namespace
                                 - port
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              tls:
+                                description: Connects by TLS, and verifies the upstream's certificate. `{}` takes the defaults.
+                                properties:
+                                  ca_secret:
+                                    description: A Secret whose entry `ca.crt` replaces the system's roots.
+                                    properties:
+                                      name:
+                                        description: The name of the object.
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      namespace:
+                                        description: Its namespace.
+                                        maxLength: 63
+                                        minLength: 1
+                                        type: string
+                                    required:
+                                    - name
+                                    - namespace
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  server_name:
+                                    description: The name that is sent by SNI, and that the certificate must have. The default is the upstream's own.
+                                    type: string
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               via:
@@ -1287,6 +1754,13 @@ spec:
                     - port
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  protocol:
+                    description: The default is `http1`, unless the Service's port has an `appProtocol` for HTTP/2.
+                    enum:
+                    - http1
+                    - http2
+                    - grpc
+                    type: string
                   rewrite:
                     description: Changes the path before forwarding.
                     properties:
@@ -1324,6 +1798,32 @@ spec:
                     - name
                     - namespace
                     - port
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  tls:
+                    description: Connects by TLS, and verifies the upstream's certificate. `{}` takes the defaults.
+                    properties:
+                      ca_secret:
+                        description: A Secret whose entry `ca.crt` replaces the system's roots.
+                        properties:
+                          name:
+                            description: The name of the object.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          namespace:
+                            description: Its namespace.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      server_name:
+                        description: The name that is sent by SNI, and that the certificate must have. The default is the upstream's own.
+                        type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   via:

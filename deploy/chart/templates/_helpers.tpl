@@ -12,7 +12,7 @@ subjects:
   - {kind: ServiceAccount, name: fleetgate, namespace: {{ .Release.Namespace | quote }}}
 {{- end }}
 
-{{/* The rights needed in every watched namespace. None is over Secrets. */}}
+{{/* The rights needed in every watched namespace. */}}
 {{- define "fleetgate.watchedRules" -}}
 # `patch` is for removing Kusk's finalizers.
 - apiGroups: [gateway.kusk.io]
@@ -21,6 +21,13 @@ subjects:
 - apiGroups: [gateway.kusk.io]
   resources: [envoyfleet/status, apis/status, staticroutes/status]
   verbs: [patch]
+# Only the Secrets that routes name are read, each by its name.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [referencegrants]
+  verbs: [list, watch]
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices]
   verbs: [list, watch]

@@ -37,7 +37,11 @@ node:
   id: public.default
 static_resources:
   clusters:
-  - connect_timeout: 5s
+  - circuit_breakers:
+      thresholds:
+      - max_pending_requests: 100000
+        max_requests: 100000
+    connect_timeout: 5s
     dns_lookup_family: V4_PREFERRED
     load_assignment:
       cluster_name: xds_cluster

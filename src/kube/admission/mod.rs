@@ -1,5 +1,6 @@
 //! The admission webhooks. Every replica serves them, from the engine that also serves xDS.
 
+mod access;
 mod certificate;
 mod freshness;
 mod registration;

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::freshness::{self, Recent};
+use super::{
+    access::{self, User},
+    freshness::{self, Recent},
+};
 use crate::{
     engine::{Judgement, Verdict},
     kube::{
@@ -18,7 +21,8 @@ use crate::{
 
 const FLEET_RULE: [Reason; 3] = [Reason::NoFleet, Reason::AmbiguousFleet, Reason::FleetNotFound];
 /// These end by themselves when the other object is applied, so the order of applying is free.
-const AWAITED: [Reason; 2] = [Reason::FleetNotFound, Reason::BackendNotFound];
+const AWAITED: [Reason; 4] =
+    [Reason::FleetNotFound, Reason::BackendNotFound, Reason::SecretNotFound, Reason::RefNotPermitted];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,6 +35,8 @@ pub struct Request {
     old_object: Option<Box<RawValue>>,
     #[serde(default)]
     dry_run: bool,
+    #[serde(default)]
+    user_info: User,
 }
 
 #[derive(Deserialize)]
@@ -93,8 +99,8 @@ impl Reviewer {
         Self { context, recent: Recent::default() }
     }
 
-    fn judge(&self, object: &Object) -> Judgement {
-        tokio::task::block_in_place(|| self.context.control.engine().judge(object))
+    fn judge(&self, object: &Object, secrets: &[Object]) -> Judgement {
+        tokio::task::block_in_place(|| self.context.control.engine().judge(object, secrets))
     }
 
     /// Writes the fleet rule's result into the route, so that a fleet added later moves nothing.
@@ -112,7 +118,7 @@ impl Reviewer {
         if let Err(cause) = freshness::catch_up(&self.context, &request.namespace).await {
             return Answer::deny(format!("cannot tell which fleets exist ({cause}); try again, or set spec.fleet"));
         }
-        let verdict = self.judge(&object).verdict;
+        let verdict = self.judge(&object, &[]).verdict;
         match &verdict.fleet {
             Some(fleet) => Answer::pin(&json!({"name": &*fleet.0.name, "namespace": &*fleet.0.namespace})),
             // The validating webhook tells of any other fault.
@@ -125,16 +131,20 @@ impl Reviewer {
             Ok(submission) => submission.object,
             Err(answer) => return answer,
         };
-        let mut judgement = self.judge(&object);
+        let secrets = match access::fetch_secrets(&self.context, &request.user_info, &object).await {
+            Ok(secrets) => secrets,
+            Err(denial) => return Answer::deny(denial),
+        };
+        let mut judgement = self.judge(&object, &secrets);
         let is_fleet = object.key().kind == Kind::EnvoyFleet;
         let may_be_outdated =
             is_fleet || matches!(judgement.verdict.reason(), Some(reason) if reason <= Reason::NotAllowedByFleet);
         // If catching up fails, what we have is still the best that we know.
         if may_be_outdated && freshness::catch_up(&self.context, &request.namespace).await.is_ok() {
-            judgement = self.judge(&object);
+            judgement = self.judge(&object, &secrets);
         }
         if self.recent.await_rivals(&self.context, &judgement).await {
-            judgement = self.judge(&object);
+            judgement = self.judge(&object, &secrets);
         }
 
         let verdict = &judgement.verdict;

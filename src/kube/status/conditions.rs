@@ -61,10 +61,6 @@ pub struct Facts<'a> {
     pub is_in_doubt: bool,
 }
 
-fn is_about_a_reference(reason: Reason) -> bool {
-    matches!(reason, Reason::BackendNotFound | Reason::BackendNotAllowed)
-}
-
 impl Facts<'_> {
     pub fn is_acknowledged(&self) -> bool {
         self.standing.floor >= Some(self.live.live_from)
@@ -72,8 +68,9 @@ impl Facts<'_> {
 
     pub fn route_status(&self) -> Option<NewStatus> {
         let old: RouteStatus = self.stored();
-        let references =
-            self.refusal(RESOLVED_REFS, is_about_a_reference).unwrap_or_else(|| Judged::holds(RESOLVED_REFS, ""));
+        let references = self
+            .refusal(RESOLVED_REFS, Reason::is_about_a_reference)
+            .unwrap_or_else(|| Judged::holds(RESOLVED_REFS, ""));
         let (conditions, news) =
             self.merge(&old.conditions, vec![self.accepted(), references, self.programmed(&old.conditions)]);
         differing(&old, &RouteStatus { fleet: self.verdict.fleet.as_ref().map(ToString::to_string), conditions }, news)
@@ -118,7 +115,7 @@ impl Facts<'_> {
     }
 
     fn accepted(&self) -> Judged {
-        self.refusal(ACCEPTED, |reason| !is_about_a_reference(reason)).unwrap_or_else(|| {
+        self.refusal(ACCEPTED, |reason| !reason.is_about_a_reference()).unwrap_or_else(|| {
             let warnings = self.verdict.findings.warnings.iter().map(|it| self.verdict.locate(&it.field, &it.message));
             Judged::holds(ACCEPTED, warnings.collect::<Vec<_>>().join(". "))
         })

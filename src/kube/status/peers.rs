@@ -85,7 +85,16 @@ type Report = (Name, Option<Value>);
 pub async fn watch(context: &Context, sender: mpsc::Sender<Sighting<Report>>) {
     let convert = |name, raw: Option<&RawValue>| Some((name, raw.and_then(|raw| serde_json::from_str(raw.get()).ok())));
     let collection = context.leases().labelled(LABEL);
-    Reflector { collection, timeout: context.settings.watch_timeout, contact: None, convert, sender }.run().await;
+    Reflector {
+        collection,
+        timeout: context.settings.watch_timeout,
+        contact: None,
+        is_optional: false,
+        convert,
+        sender,
+    }
+    .run()
+    .await;
 }
 
 #[derive(Default)]

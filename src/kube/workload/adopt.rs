@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::objects::{FLEET_LABEL, NAME_LABEL};
 use crate::{kube::NAME, model::FleetId, resources::Kind};
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 

@@ -55,7 +55,7 @@ pub async fn keep_built(context: &Context) -> anyhow::Result<()> {
         // Every part has its fleet's name.
         let convert = |name, _: Option<&RawValue>| Some(FleetId(name));
         let (collection, timeout) = (collection.labelled(&selector), context.settings.watch_timeout);
-        Reflector { collection, timeout, contact: None, convert, sender: sender.clone() }.run()
+        Reflector { collection, timeout, contact: None, is_optional: false, convert, sender: sender.clone() }.run()
     });
     let reflectors: Vec<_> = reflectors.collect();
     let marking = async {

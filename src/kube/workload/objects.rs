@@ -65,6 +65,7 @@ impl<'a> Blueprint<'a> {
             ip_family: fleet.settings.ip_family,
             admin: Admin::OnSocket(admin_socket(id)),
             probe_port: Some(PROBE_PORT),
+            validator_socket: settings.sidecar_image.is_some().then(|| validator_socket(id)),
         };
         Ok(Self { id, uid, fleet, settings, bootstrap: yaml::write(&bootstrap.to_json())? })
     }
@@ -204,8 +205,9 @@ impl<'a> Blueprint<'a> {
             "name": "fleetgate",
             "image": self.settings.sidecar_image.as_ref()?,
             "command": ["fleetgate"],
-            "args": ["sidecar", "--envoy-admin", admin_socket(self.id)],
-            "resources": {"requests": {"cpu": "1m", "memory": "16Mi"}, "limits": {"cpu": "100m", "memory": "64Mi"}},
+            "args": ["sidecar", "--envoy-admin", admin_socket(self.id), "--validator-socket", validator_socket(self.id)],
+            // No limit on CPU, since throttling it would delay requests.
+            "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "512Mi"}},
             "securityContext": confined(),
         }))
     }
@@ -214,6 +216,10 @@ impl<'a> Blueprint<'a> {
 /// Abstract, so it needs no writable volume and exists only inside the pod.
 fn admin_socket(id: &FleetId) -> String {
     format!("@envoy-admin.{id}")
+}
+
+fn validator_socket(id: &FleetId) -> String {
+    format!("@fleetgate-validator.{id}")
 }
 
 fn confined() -> Value {

@@ -177,16 +177,12 @@ fn fingerprint(wanted: &str, stored: &Value) -> u128 {
 
 fn addresses(service: &Value) -> Vec<Address> {
     let address = |r#type, value: &Value| Some(Address { r#type, value: value.as_str()?.to_owned() });
-    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
     if service["spec"]["type"] != "LoadBalancer" {
-        return list(&service["spec"]["clusterIPs"])
-            .iter()
+        return adopt::items(&service["spec"]["clusterIPs"])
             .filter_map(|ip| address(AddressType::IPAddress, ip))
             .collect();
     }
-    let ingress = list(&service["status"]["loadBalancer"]["ingress"]);
-    ingress
-        .iter()
+    adopt::items(&service["status"]["loadBalancer"]["ingress"])
         .filter_map(|it| {
             address(AddressType::IPAddress, &it["ip"]).or_else(|| address(AddressType::Hostname, &it["hostname"]))
         })

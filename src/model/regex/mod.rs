@@ -16,7 +16,7 @@ const MAX_PROGRAM_SIZE: u64 = 20_000;
 /// What Envoy allows unless told otherwise.
 const ENVOY_DEFAULT_PROGRAM_SIZE: u64 = 100;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Regex {
     text: Arc<str>,
     groups: u32,

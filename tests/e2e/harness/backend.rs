@@ -13,16 +13,17 @@ use axum::{
     Json, Router,
     extract::{FromRequestParts, Request, State, WebSocketUpgrade},
     http::StatusCode,
-    response::{IntoResponse, Response},
-    serve::ListenerExt,
+    response::{AppendHeaders, IntoResponse, Response},
 };
 use serde_json::json;
-use tokio::{net::TcpListener, task::JoinHandle};
+use tokio::task::JoinHandle;
 
-use super::RUNTIME;
+use super::{Authority, authority::serve};
 
 /// Echoes WebSocket messages. `x-fail-first: N` fails its first N requests, and `x-hang` never answers.
+/// `x-answer-with: NAME=VALUE` adds a header to its answer.
 pub struct Backend {
+    name: String,
     pub address: SocketAddr,
     requests: Arc<AtomicUsize>,
     task: JoinHandle<()>,
@@ -34,11 +35,25 @@ impl Backend {
     }
 
     pub fn start_at(name: &str, address: &str) -> Self {
-        let listener = RUNTIME.block_on(TcpListener::bind(address)).unwrap();
-        let (address, requests) = (listener.local_addr().unwrap(), Arc::default());
+        Self::launch(name, address, None)
+    }
+
+    /// Its certificate is for `server_name`.
+    pub fn with_tls(name: &str, authority: &Authority, server_name: &str) -> Self {
+        Self::launch(name, "127.0.0.1:0", Some((authority, server_name)))
+    }
+
+    fn launch(name: &str, address: &str, tls: Option<(&Authority, &str)>) -> Self {
+        let requests = Arc::default();
         let router = Router::new().fallback(answer).with_state((name.to_owned(), Arc::clone(&requests)));
-        let listener = listener.tap_io(|connection| connection.set_nodelay(true).unwrap());
-        Self { address, requests, task: RUNTIME.spawn(async { axum::serve(listener, router).await.unwrap() }) }
+        let (address, task) = serve(router, address, tls);
+        Self { name: name.to_owned(), address, requests, task }
+    }
+
+    /// Puts it in a manifest: its upstream for `$<name>`, and the fields of its `host` for `@<name>`.
+    pub fn fill(&self, text: &str) -> String {
+        let fields = format!("hostname: '{}', port: {}", self.address.ip(), self.port());
+        text.replace(&format!("${}", self.name), &self.upstream()).replace(&format!("@{}", self.name), &fields)
     }
 
     pub fn port(&self) -> u16 {
@@ -68,7 +83,7 @@ impl Drop for Backend {
 
 async fn answer(State((name, requests)): State<(String, Arc<AtomicUsize>)>, request: Request) -> Response {
     let earlier = requests.fetch_add(1, SeqCst);
-    let (mut head, _) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     if let Ok(upgrade) = WebSocketUpgrade::from_request_parts(&mut head, &()).await {
         return upgrade.on_upgrade(|mut socket| async move {
             while let Some(Ok(message)) = socket.recv().await {
@@ -84,6 +99,9 @@ async fn answer(State((name, requests)): State<(String, Arc<AtomicUsize>)>, requ
     if headers.get("x-fail-first").is_some_and(|count| earlier < count.parse().unwrap()) {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     }
-    let seen = json!({"method": head.method.as_str(), "path": head.uri.to_string(), "headers": headers});
-    ([("x-backend", name)], Json(seen)).into_response()
+    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+    let (method, path, version) = (head.method.as_str(), head.uri.to_string(), format!("{:?}", head.version));
+    let seen = json!({"method": method, "path": path, "version": version, "headers": headers, "bodyBytes": body.len()});
+    let asked = headers.get("x-answer-with").and_then(|it| it.split_once('='));
+    (AppendHeaders(asked), [("x-backend", name)], Json(seen)).into_response()
 }

@@ -1,6 +1,6 @@
 //! A real Envoy. When it is dropped, it asserts that it rejected nothing.
 
-use std::{env, fs, net::TcpStream, path::Path, process::Command, thread};
+use std::{cell::Cell, env, fs, net::TcpStream, path::Path, process::Command, thread};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -16,8 +16,13 @@ pub enum Protocol {
     StateOfTheWorld,
 }
 
+thread_local! {
+    /// The variable that names this test's Envoy.
+    pub static BINARY: Cell<&'static str> = const { Cell::new("ENVOY") };
+}
+
 pub fn envoy_binary() -> Command {
-    Command::new(env::var_os("ENVOY").unwrap_or_else(|| "envoy".into()))
+    Command::new(env::var_os(BINARY.get()).unwrap_or_else(|| "envoy".into()))
 }
 
 enum Admin {
@@ -113,6 +118,15 @@ impl Envoy {
     pub fn send(&self, method: &str, target: &str, headers: &[(&str, &str)]) -> Reply {
         let (host, path) = split(target);
         request(method, &format!("http://127.0.0.1:{}{path}", self.port), &[&[("host", host)], headers].concat())
+    }
+
+    pub fn post(&self, target: &str, content_type: &str, body: impl ureq::AsSendBody) -> Reply {
+        let (host, path) = split(target);
+        super::http::post(
+            &format!("http://127.0.0.1:{}{path}", self.port),
+            &[("host", host), ("content-type", content_type)],
+            body,
+        )
     }
 
     pub fn get(&self, target: &str) -> Reply {

@@ -14,7 +14,7 @@ use super::{Envoy, Process, Protocol, eventually, free_port, manifest, request, 
 
 pub fn fleetgate(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_fleetgate"));
-    command.args(args);
+    command.args(args).env("XDG_STATE_HOME", env!("CARGO_TARGET_TMPDIR"));
     command
 }
 
@@ -96,8 +96,13 @@ impl Gate {
     /// Kills the process if it runs, and starts a new one at the same addresses.
     pub fn restart(&mut self) {
         self.process.kill();
-        self.process = Self::spawn(&self.args, self.kubeconfig.as_deref());
+        self.start_again();
         self.await_ready();
+    }
+
+    /// It may not be ready yet.
+    pub fn start_again(&mut self) {
+        self.process = Self::spawn(&self.args, self.kubeconfig.as_deref());
     }
 
     pub fn xds_port(&self) -> u16 {

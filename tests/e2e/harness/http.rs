@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use serde_json::Value;
-use ureq::{Agent, http};
+use ureq::{Agent, AsSendBody, http};
 
 use super::DEADLINE;
 
@@ -35,16 +35,26 @@ pub fn agent(idle_connections: usize) -> Agent {
     config.proxy(None).max_idle_connections(idle_connections).timeout_global(Some(DEADLINE)).build().into()
 }
 
+static AGENT: LazyLock<Agent> = LazyLock::new(|| agent(0));
+
 /// On a new connection.
 pub fn request(method: &str, url: &str, headers: &[(&str, &str)]) -> Reply {
-    static AGENT: LazyLock<Agent> = LazyLock::new(|| agent(0));
     request_with(&AGENT, method, url, headers)
 }
 
+/// A body that is a reader is sent in chunks.
+pub fn post(url: &str, headers: &[(&str, &str)], body: impl AsSendBody) -> Reply {
+    exchange(&AGENT, "POST", url, headers, body)
+}
+
 pub fn request_with(agent: &Agent, method: &str, url: &str, headers: &[(&str, &str)]) -> Reply {
+    exchange(agent, method, url, headers, ())
+}
+
+fn exchange(agent: &Agent, method: &str, url: &str, headers: &[(&str, &str)], body: impl AsSendBody) -> Reply {
     let builder = http::Request::builder().method(method).uri(url);
     let request = headers.iter().fold(builder, |builder, (name, value)| builder.header(*name, *value));
-    let reply = agent.run(request.body(()).unwrap()).and_then(|response| {
+    let reply = agent.run(request.body(body).unwrap()).and_then(|response| {
         let (head, mut body) = response.into_parts();
         let body = body.with_config().limit(u64::MAX).read_to_string()?;
         Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })

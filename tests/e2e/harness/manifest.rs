@@ -12,6 +12,7 @@ pub fn document(kind: &str, name: &str, metadata: &str, body: &str) -> String {
     let api_version = match kind {
         "Service" | "Namespace" | "Secret" | "ConfigMap" => "v1",
         "EndpointSlice" => "discovery.k8s.io/v1",
+        "ReferenceGrant" => "gateway.networking.k8s.io/v1beta1",
         _ => "gateway.kusk.io/v1alpha1",
     };
     format!(
@@ -31,6 +32,23 @@ pub fn fleet(name: &str, port: u16, spec: &str) -> String {
 
 pub fn route(name: &str, spec: &str) -> String {
     document("StaticRoute", name, "", &format!("spec: {{{spec}}}"))
+}
+
+/// An API with this document.
+pub fn api(name: &str, openapi: &str) -> String {
+    document("API", name, "", &format!("spec: {{spec: {}}}", serde_json::Value::from(openapi)))
+}
+
+/// An API of OpenAPI 3.0, from the entries of its `x-kusk` and of its `paths`.
+pub fn api_of(name: &str, options: &str, paths: &str) -> String {
+    api(
+        name,
+        &format!("{{openapi: 3.0.3, info: {{title: t, version: 1.0}}, x-kusk: {{{options}}}, paths: {{{paths}}}}}"),
+    )
+}
+
+pub fn secret(name: &str, entry: &str, value: &str) -> String {
+    document("Secret", name, "", &format!("stringData: {}", serde_json::json!({entry: value})))
 }
 
 /// A route that sends all of one host to a backend.

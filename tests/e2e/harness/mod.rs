@@ -1,10 +1,12 @@
 //! Starts the processes of a test, and hides their ports and the waiting.
 
+mod authority;
 mod backend;
 mod cluster;
 mod envoy;
 mod gate;
 pub mod http;
+mod identity;
 mod link;
 mod load;
 pub mod manifest;
@@ -24,11 +26,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use authority::Authority;
 pub use backend::Backend;
 pub use cluster::{API_PORT, Cluster, condition, with_bare_cluster, with_cluster};
-pub use envoy::{Envoy, Protocol, envoy_binary};
+pub use envoy::{BINARY, Envoy, Protocol, envoy_binary};
 pub use gate::{Gate, fleetgate};
 pub use http::{Reply, request};
+pub use identity::IdentityProvider;
 pub use link::Link;
 pub use load::Load;
 pub use network::in_private_network;

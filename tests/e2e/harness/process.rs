@@ -36,6 +36,12 @@ impl Process {
         self.child.id()
     }
 
+    /// Its resident memory, without the program itself.
+    pub fn heap_kib(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    }
+
     /// Its stdout and stderr so far.
     pub fn output(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.output.path()).unwrap()).into_owned()

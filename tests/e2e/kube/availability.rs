@@ -1,10 +1,9 @@
 //! Several replicas, and an API server that fails.
 
-use std::fs;
-
 use super::*;
 
 under_each_setup!(
+    nothing_is_answered_until_every_kind_has_been_listed,
     serving_goes_on_without_the_api_server_and_what_was_missed_is_made_up,
     a_follower_serves_equal_versions_its_envoys_count_and_it_takes_over,
 );
@@ -20,9 +19,15 @@ fn linked_controller(cluster: &Cluster, link: &Link, flags: &[&str]) -> Gate {
     gate
 }
 
+/// With several workers.
+fn envoy_behind(link: &Link, port: u16, protocol: Protocol) -> Envoy {
+    let envoy = Envoy::connect(&link.address.to_string(), "edge.default", port, protocol, 3);
+    envoy.await_ready();
+    envoy
+}
+
 /// Pitfall: serving before the caches are full.
-#[test]
-fn nothing_is_answered_until_every_kind_has_been_listed() {
+fn nothing_is_answered_until_every_kind_has_been_listed(protocol: Protocol) {
     with_cluster(|cluster| {
         let (backend, port) = (backend("site"), free_port());
         cluster.apply(
@@ -30,7 +35,7 @@ fn nothing_is_answered_until_every_kind_has_been_listed() {
         );
         let mut first = cluster.controller(&[]);
         let link = Link::to(first.xds_port());
-        let envoy = Envoy::connect(&link.address.to_string(), "edge.default", port, Protocol::Delta, 1);
+        let envoy = envoy_behind(&link, port, protocol);
         envoy.expect("h/", "site");
         let load = Load::start(&envoy, "h/");
 
@@ -67,7 +72,7 @@ fn serving_goes_on_without_the_api_server_and_what_was_missed_is_made_up(protoco
         let ([a, b], port) = (["a", "b"].map(backend), free_port());
         let steady = [site_of_service("site", "a.test", "web"), backed_service("web", &a), chat(&a)].concat();
         cluster.apply(&[fleet("edge", port, ""), steady, site("doomed", "doomed.test", &a)].concat());
-        let envoy = gate.envoy("edge.default", port, protocol);
+        let envoy = Envoy::connect(&gate.xds, "edge.default", port, protocol, 3);
         envoy.expect("doomed.test/", "a");
         await_leader(&gate, true);
         let load = Load::with_websocket(&envoy, "a.test/");
@@ -120,7 +125,8 @@ fn a_follower_serves_equal_versions_its_envoys_count_and_it_takes_over(protocol:
         let follower = cluster.controller(&flags);
         let (backend, port) = (backend("site"), free_port());
         cluster.apply(&[fleet("edge", port, ""), site("site", "a.test", &backend), chat(&backend)].concat());
-        let envoys = [&leader, &follower].map(|gate| gate.envoy("edge.default", port, protocol));
+        let links = [&leader, &follower].map(|gate| Link::to(gate.xds_port()));
+        let envoys = links.each_ref().map(|link| envoy_behind(link, port, protocol));
         cluster.await_object("envoyfleet edge", |fleet| fleet["status"]["syncedEnvoys"] == 2);
 
         envoys[1].process.signal("STOP");
@@ -133,11 +139,12 @@ fn a_follower_serves_equal_versions_its_envoys_count_and_it_takes_over(protocol:
         assert_eq!(follower.metric("fleetgate_status_writes_total"), 0);
 
         let [of_leader, of_follower] = envoys;
-        drop(of_leader);
-        let load = Load::with_websocket(&of_follower, "b.test/");
+        drop(of_follower);
+        let load = Load::with_websocket(&of_leader, "b.test/");
         leader.process.kill();
         cluster.apply(&site("later", "later.test", &backend));
-        of_follower.expect("later.test/", "site");
+        links[0].lead_to(follower.xds_port());
+        of_leader.expect("later.test/", "site");
         cluster.await_condition("staticroute later", "Programmed", "Programmed");
         load.assert_only(&["site"]);
     });
@@ -220,10 +227,6 @@ fn lists_are_paged_secrets_are_not_read_and_memory_returns_after_churn() {
                 .all(|[verb, resource, uri]| resource != "secrets" && (verb != "list" || uri.contains("limit=500")))
         );
 
-        let resident_kib = || -> u64 {
-            let status = fs::read_to_string(format!("/proc/{}/status", gate.process.id())).unwrap();
-            status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
-        };
         let after_rounds = [1, 2, 3].map(|round| {
             create(&environment(round, 200));
             cluster.await_condition(&format!("staticroute r{round}-199"), "Accepted", "Accepted");
@@ -231,7 +234,7 @@ fn lists_are_paged_secrets_are_not_read_and_memory_returns_after_churn() {
             gate.await_status("the routes to go", |status| {
                 status["fleets"][0]["routes"] == 0 && status["fleets"][0]["clusters"] == 0
             });
-            resident_kib()
+            gate.process.heap_kib()
         });
         assert_eq!(gate.metric(r#"fleetgate_resources{kind="StaticRoute"}"#), 0);
         assert!(after_rounds[2] <= after_rounds[0] * 11 / 10, "{after_rounds:?}");

@@ -43,7 +43,7 @@ fn kusks_objects_survive_the_upgrade_whole_and_can_be_deleted() {
 
         cluster.install_crds();
         let _gate = cluster.admitting_controller(&[]);
-        cluster.await_condition("staticroute old", "Accepted", "Unsupported");
+        cluster.await_condition("staticroute old", "Accepted", "Invalid");
         cluster.await_condition("envoyfleet old", "Deployed", "Deployed");
         cluster.kubectl("label envoyfleet/old api/old staticroute/old rewritten=yes");
         assert_eq!(specs(), before);

@@ -88,8 +88,8 @@ fn the_chart_installs_serves_the_cluster_example_upgrades_and_uninstalls() {
         ]);
         assert!(!gate.process.output().contains("forbidden"));
         for action in [
-            "list secrets",
-            "get secrets/other -n fleetgate-system",
+            "create secrets",
+            "update secrets/other -n fleetgate-system",
             "delete deployments",
             "create pods",
             "create staticroutes",

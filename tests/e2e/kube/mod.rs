@@ -1,6 +1,7 @@
 //! `fleetgate serve --kube`, against a real API server.
 
 mod admission;
+mod apis;
 mod availability;
 mod crds;
 mod install;

@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::*;
 
-#[test]
-fn programmed_means_that_the_next_request_gets_the_new_form() {
+under_each_setup!(programmed_means_that_the_next_request_gets_the_new_form,);
+
+fn programmed_means_that_the_next_request_gets_the_new_form(protocol: Protocol) {
     with_cluster(|cluster| {
         let gate = cluster.admitting_controller(&[]);
         let backends = ["even", "odd"].map(backend);
@@ -25,7 +26,7 @@ fn programmed_means_that_the_next_request_gets_the_new_form() {
         cluster.apply(&backed_service("s0", &backends[0]));
         cluster.await_condition("staticroute site", "Programmed", "NoEnvoys");
 
-        let envoy = gate.envoy("edge.default", port, Protocol::Delta);
+        let envoy = gate.envoy("edge.default", port, protocol);
         for n in 0..6 {
             cluster.apply(
                 &[

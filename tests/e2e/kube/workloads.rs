@@ -62,12 +62,12 @@ fn a_pod_is_ready_only_with_its_routes_hides_its_admin_port_and_drains() {
         assert_eq!(listening.matches(&format!("pid={},", envoy.process.id())).count(), 2, "{listening}");
 
         let load = Load::start(&envoy, "h/");
-        let mut sidecar =
+        let sidecar =
             Process::start(fleetgate(&[]).args(pod["containers"][1]["args"].as_array().unwrap().iter().map(text)));
         sidecar.await_line("waiting");
         assert_eq!(envoy.get("h/").header("connection"), None);
         sidecar.signal("TERM");
-        assert_eq!(sidecar.await_exit(), Some(0));
+        sidecar.await_line("Envoy is draining");
         assert_eq!(envoy.get("h/").header("connection"), Some("close"));
         load.assert_only(&["site"]);
         assert_eq!(pod["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"], 25);

@@ -1,0 +1,248 @@
+//! `API`: an OpenAPI document, with its options in `x-kusk`.
+
+mod level;
+mod media;
+mod mock;
+mod validation;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+use self::level::{Destination, Level, Levels, Published};
+use super::{
+    action, auth,
+    route::{Draft, FleetChoice, Layout, Route},
+};
+use crate::{
+    model::{Accepts, Action, ApiPath, Forward, Method, Mock, MockAnswer, PathMatch, Policy, Rule, Template},
+    openapi::{self, Document, METHODS, Node, publish},
+    resources::{FieldPath, Findings, Object, Reason, route::ApiSpec},
+    text::{closest, quoted},
+};
+
+const DOCUMENT_FIELD: &str = "spec.spec";
+
+pub fn compile(object: &Object, spec: &ApiSpec) -> Route {
+    let mut findings = object.findings.clone();
+    let fleet = FleetChoice::read(&spec.fleet, &mut findings);
+    // A stray field beside the document, `auth` for one, may have been meant for every operation.
+    let is_closed = findings.refusals.iter().any(|refusal| refusal.reason != Reason::DuplicateResource);
+    let document = match spec.spec.get() {
+        Some(text) => Document::read(text, DOCUMENT_FIELD.into(), &mut findings),
+        None if findings.touch(DOCUMENT_FIELD) => None,
+        None => findings.invalid(DOCUMENT_FIELD, "this field is required; put the OpenAPI document here, as text"),
+    };
+    let mut draft = Draft {
+        fleet,
+        hosts: BTreeSet::new(),
+        rules: Vec::new(),
+        lacks_auth: false,
+        auth_digest: 0,
+        layout: Layout::OpenApi,
+    };
+    if let Some(document) = &document {
+        let mut api =
+            Api { document, levels: Levels::new(object.key()), rules: BTreeMap::new(), served: BTreeSet::new() };
+        let (root, hosts, published) = api.levels.root(&document.root(), &mut findings);
+        api.add_paths(&root, &mut findings);
+        published.into_iter().for_each(|published| api.publish(published, &root, &mut findings));
+        (draft.hosts, draft.auth_digest) = (hosts, api.levels.auth_digest);
+        draft.rules = api.rules.into_values().collect();
+    }
+    auth::add_login_endpoints(&mut draft.rules, &DOCUMENT_FIELD.into(), &mut findings);
+    if is_closed {
+        draft.rules = draft.rules.iter().map(Rule::closed).collect();
+    }
+    draft.lacks_auth = auth::is_at_fault(&findings);
+    Route::new(object, draft, findings)
+}
+
+struct Api<'a> {
+    document: &'a Document,
+    levels: Levels<'a>,
+    rules: BTreeMap<(PathMatch, Method), Rule>,
+    /// By their keys in the document.
+    served: BTreeSet<(&'a str, &'a str)>,
+}
+
+/// An operation, with the path item that it belongs to.
+struct Operation<'a> {
+    document: &'a Document,
+    item: &'a Node<'a>,
+    node: Node<'a>,
+}
+
+impl<'a> Operation<'a> {
+    /// Those of the path come first, so that the operation's replace them.
+    fn parameters(&self) -> impl Iterator<Item = Node<'a>> {
+        self.item.items("parameters").chain(self.node.items("parameters"))
+    }
+
+    fn accepts(&self, name: &str) -> Accepts {
+        let declared = self.parameters().map(|it| self.document.peek(it.value));
+        let parameter = declared.filter(|it| it["in"] == "path" && it["name"] == name).last().unwrap_or(&Value::Null);
+        let schema = self.document.peek(&parameter["schema"]);
+        let schema = if schema["allOf"][1].is_null() && schema["type"].is_null() {
+            schema["allOf"].get(0).map_or(schema, |it| self.document.peek(it))
+        } else {
+            schema
+        };
+        let spelt = |value: &Value| match value {
+            Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
+            Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+            _ => None,
+        };
+        let values: Vec<_> = openapi::items(&schema["enum"]).filter_map(spelt).collect();
+        match schema["type"].as_str() {
+            _ if parameter["style"].as_str().is_some_and(|style| style != "simple") => Accepts::Anything,
+            _ if !values.is_empty() => Accepts::OneOf(values),
+            Some("integer") => Accepts::Integer,
+            Some("number") => Accepts::Number,
+            _ => Accepts::Anything,
+        }
+    }
+}
+
+impl<'a> Api<'a> {
+    fn add_paths(&mut self, root: &Level, findings: &mut Findings) {
+        let document = self.document.root();
+        let mut items = document.entries("paths").filter(|(key, _)| !key.starts_with("x-")).peekable();
+        if items.peek().is_none() {
+            findings.invalid::<()>(document.at.key("paths"), "the document has no paths; add at least one");
+        }
+        for (key, written) in items {
+            let item = self.document.resolve(written.clone(), findings).and_then(|item| match item.value {
+                Value::Object(_) | Value::Null => Some(item),
+                _ => findings.invalid(item.at, "this is not a mapping; put `get` or another method under the path"),
+            });
+            let mut level = self.levels.inner(root, &written, findings);
+            let Some(item) = item else {
+                self.close_path(key, &level, &written.at, findings);
+                continue;
+            };
+            if !std::ptr::eq(item.value, written.value) {
+                // What stands beside the reference is nearer to the operations than what it refers to.
+                let referred = self.levels.inner(root, &item, findings);
+                level = self.levels.inner(&referred, &written, &mut Findings::default());
+            }
+            for (method, _) in openapi::entries(item.value) {
+                match (METHODS.into_iter().find(|it| it == method), item.get(method)) {
+                    (Some(method), Some(node)) => self.add_operation(key, method, &item, node, &level, findings),
+                    (Some(_), None) => {
+                        findings.warn(item.at.key(method), "this is empty, so it gets no route; write `{}`")
+                    }
+                    (None, _) => {
+                        if let Some(meant) = closest(method, METHODS) {
+                            findings.warn(item.at.key(method), format!("this gets no route; did you mean `{meant}`?"));
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// For a path whose operations cannot be read.
+    fn close_path(&mut self, key: &str, level: &Level, at: &FieldPath, findings: &mut Findings) {
+        let Some(prefixed) = level.prefixed(key).filter(|_| !level.is_disabled) else { return };
+        if let Some((path, _)) = findings.check(at.clone(), Template::parse(&prefixed, |_| Accepts::Anything)) {
+            self.add(Rule::new(path, Method::Any, Action::Closed), at, findings);
+        }
+    }
+
+    fn add_operation(
+        &mut self,
+        key: &'a str,
+        method: &'a str,
+        item: &Node<'a>,
+        node: Node<'a>,
+        outer: &Level,
+        findings: &mut Findings,
+    ) {
+        let at = node.at.clone();
+        let node = self.document.resolve(node, findings).and_then(|node| match node.value {
+            Value::Object(_) => Some(node),
+            _ => findings.invalid(node.at, "this is not a mapping; write `{}` for an operation with no details"),
+        });
+        let is_readable = node.is_some();
+        let operation = Operation {
+            document: self.document,
+            item,
+            node: node.unwrap_or(Node { value: &Value::Null, at: at.clone() }),
+        };
+        let level = self.levels.inner(outer, &operation.node, findings);
+        let Some(prefixed) = level.prefixed(key).filter(|_| !level.is_disabled) else { return };
+        let Some((path, names)) =
+            findings.check(item.at.clone(), Template::parse(&prefixed, |name| operation.accepts(name)))
+        else {
+            return;
+        };
+        let Some(parsed_method) = findings.check(at.clone(), method.parse()) else { return };
+
+        let is_safe = matches!(method, "get" | "head");
+        if !is_safe && level.policy.cache_seconds.is_some_and(|own| Some(own) != outer.policy.cache_seconds) {
+            findings.warn(at.clone(), "only GET and HEAD are cached, so `cache` has no effect here");
+        }
+        let built = (is_readable && !level.is_faulty).then(|| {
+            let action = action_of(&operation, &level, findings);
+            let validation = super::optional(level.validates.then_some(()), |()| {
+                validation::rules(&operation, &path, &names, findings)
+            });
+            let cache_seconds = level.policy.cache_seconds.filter(|_| is_safe);
+            Some((action?, Policy { validation: validation?, cache_seconds, ..level.policy.clone() }))
+        });
+        let (action, policy) = built.flatten().unwrap_or((Action::Closed, Policy::default()));
+        if !level.is_faulty {
+            self.served.insert((key, method));
+        }
+        let api_path = Some(Arc::new(ApiPath { key: key.to_owned(), prefixed: prefixed.clone() }));
+        self.add(Rule { api_path, ..Rule::new(path, parsed_method, action).with_policy(policy) }, &at, findings);
+    }
+
+    /// Of two that match the same requests, either may be the one with auth, so neither serves.
+    fn add(&mut self, rule: Rule, at: &FieldPath, findings: &mut Findings) {
+        match self.rules.entry((rule.path.clone(), rule.method.clone())) {
+            Entry::Vacant(free) => _ = free.insert(rule),
+            Entry::Occupied(mut taken) => {
+                let other = taken.get().api_path.as_ref().map_or(taken.get().shown_path(), |it| &it.key);
+                let message = format!(
+                    "{} {} matches the same requests as the operation under {}; change the path or the prefix of one",
+                    rule.method,
+                    quoted(rule.shown_path()),
+                    quoted(other)
+                );
+                findings.refuse(Reason::RouteConflict, at.clone(), message);
+                taken.insert(taken.get().closed());
+            }
+        }
+    }
+
+    fn publish(&mut self, Published { path, at }: Published, root: &Level, findings: &mut Findings) {
+        let body =
+            publish::public_form(self.document, |path, method| self.served.contains(&(path, method))).to_string();
+        let answer =
+            MockAnswer { status: 200, media_type: "application/json".to_owned(), example: String::new(), body };
+        let action = if root.is_faulty { Action::Closed } else { Action::Mock(Arc::new(Mock(vec![answer]))) };
+        let policy = Policy { cors: root.policy.cors.clone(), ..Policy::default() };
+        self.add(Rule::new(path, Method::get(), action).with_policy(policy), &at, findings);
+    }
+}
+
+fn action_of(operation: &Operation, level: &Level, findings: &mut Findings) -> Option<Action> {
+    match &level.destination {
+        Some(Destination::Redirect(redirect)) => Some(Action::Redirect(redirect.clone())),
+        _ if level.is_mocked => mock::answers(operation, findings).map(|mock| Action::Mock(Arc::new(mock))),
+        Some(Destination::Targets(targets)) => {
+            let forward = action::forward(level.with_older_rewrite(targets), level.qos, level.websocket);
+            Some(Action::Forward(Arc::new(Forward { replaces_host: true, ..forward })))
+        }
+        None => findings.invalid(
+            operation.node.at.clone(),
+            "this operation has nowhere to go; give it, its path or the document an `x-kusk` with `upstream`, \
+             `redirect` or `mocking`, or disable it",
+        ),
+    }
+}

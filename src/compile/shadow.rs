@@ -1,0 +1,24 @@
+//! Finds the rules of a resource that its own regexes leave no request for.
+
+use crate::model::{PathMatch, Rule};
+
+/// Each try compiles a regex, so a resource with very many is not searched whole.
+const MAX_REGEXES: usize = 50;
+
+/// Each hidden prefix, with the regex that hides it. Whether a regex matches every path under a prefix is
+/// judged from samples, which is enough for a warning.
+pub fn hidden_prefixes(rules: &[Rule]) -> Vec<(&Rule, &Rule)> {
+    const ENDINGS: [&str; 4] = ["", "x", "7/Y_-.%20", "a/b/c/d/e/f/"];
+    let prefixes = || rules.iter().filter(|rule| matches!(rule.path, PathMatch::Prefix(_)));
+    let regexes = rules.iter().filter(|rule| matches!(rule.path, PathMatch::Regex(_)));
+    let mut hidden = Vec::new();
+    for rule in regexes.take(if prefixes().next().is_some() { MAX_REGEXES } else { 0 }) {
+        let Ok(regex) = regex::Regex::new(&format!("^(?:{})$", rule.path.pattern())) else { continue };
+        let is_hidden = |prefix: &&Rule| {
+            rule.method.covers(&prefix.method)
+                && ENDINGS.iter().all(|ending| regex.is_match(&format!("{}{ending}", prefix.path.as_str())))
+        };
+        hidden.extend(prefixes().filter(is_hidden).map(|prefix| (prefix, rule)));
+    }
+    hidden
+}

@@ -1,0 +1,62 @@
+//! The key that an installation makes for itself, and the keys that follow from it.
+
+use std::{
+    fs::{self, DirBuilder},
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
+    path::Path,
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use ring::{
+    hmac,
+    rand::{SecureRandom, SystemRandom},
+};
+
+use crate::{
+    compile::Secret,
+    model::{FleetId, Name, SecretBytes},
+};
+
+const KEY_LEN: usize = 32;
+
+#[derive(Clone, Default)]
+pub enum RootKey {
+    /// For judging resources. What is made from it must never reach an Envoy.
+    #[default]
+    NotServing,
+    /// From the state directory, or why that failed.
+    Read(Result<SecretBytes, String>),
+    InSecret(Name),
+}
+
+/// As text, so that it is easy to copy to another replica.
+pub fn new_root_key() -> io::Result<String> {
+    let mut key = [0; KEY_LEN];
+    SystemRandom::new().fill(&mut key).map_err(|_| io::Error::other("the system gives no random numbers"))?;
+    Ok(BASE64_STANDARD.encode(key))
+}
+
+/// Makes the key if there is none. Replicas that share the directory end with the same one.
+pub fn read_or_make(directory: &Path) -> io::Result<SecretBytes> {
+    let file = directory.join(Secret::ROOT_KEY);
+    if !file.exists() {
+        DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+        let mut fresh = tempfile::NamedTempFile::new_in(directory)?;
+        writeln!(fresh, "{}", new_root_key()?).and_then(|()| fresh.as_file().sync_all())?;
+        match fresh.persist_noclobber(&file) {
+            Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => return Err(lost.error),
+            _ => {}
+        }
+    }
+    match fs::read(&file)?.trim_ascii_end() {
+        key if key.len() >= KEY_LEN => Ok(key.into()),
+        _ => Err(io::Error::other(format!("{} is shorter than {KEY_LEN} bytes", Secret::ROOT_KEY))),
+    }
+}
+
+/// One fleet's Envoys cannot make a cookie for another fleet, or for another login.
+pub fn cookie_key(root: &SecretBytes, fleet: &FleetId, purpose: &SecretBytes) -> SecretBytes {
+    let message = [format!("cookie key\n{fleet}\n").as_bytes(), purpose.reveal()].concat();
+    BASE64_STANDARD.encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, root.reveal()), &message)).as_bytes().into()
+}

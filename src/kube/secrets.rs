@@ -1,0 +1,71 @@
+//! Which Secrets to watch. A cluster may hold gigabytes of them, so each that a route uses has a watch of its own,
+//! and no other is ever read.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::json;
+use tracing::warn;
+
+use super::{
+    Context, NAME,
+    api::{Backoff, CONFLICT, Collection},
+};
+use crate::{
+    compile::{Secret, secrets_used_by},
+    keys,
+    model::{Name, SecretUse},
+    resources::{Event, Key, Kind},
+};
+
+pub fn root_key_name(namespace: &str) -> Name {
+    Name::new(namespace, &format!("{NAME}-keys"))
+}
+
+/// `None` for a namespace that is not watched.
+pub fn beside(context: &Context, secret: &Name) -> Option<Collection> {
+    let watched = &context.settings.watched_namespaces;
+    let is_in_reach = watched.is_empty()
+        || watched.iter().any(|it| *it == *secret.namespace)
+        || *secret == root_key_name(&context.namespace);
+    is_in_reach.then(|| context.of_kind(Kind::Secret).within(&secret.namespace))
+}
+
+/// The Secrets of each route that uses any.
+#[derive(Default)]
+pub struct Needs(HashMap<Key, BTreeSet<Name>>);
+
+impl Needs {
+    /// True if they have changed.
+    pub fn note(&mut self, context: &Context, event: &Event) -> bool {
+        let source = |usage: SecretUse| match usage {
+            SecretUse::CookieKey { .. } => Some(root_key_name(&context.namespace)),
+            other => other.stored_in().cloned(),
+        };
+        let names: BTreeSet<_> = match event {
+            Event::Put(object) => secrets_used_by(object).into_iter().filter_map(source).collect(),
+            Event::Delete(_) => BTreeSet::new(),
+        };
+        if names.is_empty() {
+            return self.0.remove(event.key()).is_some();
+        }
+        self.0.insert(event.key().clone(), names.clone()) != Some(names)
+    }
+
+    pub fn all(&self) -> BTreeSet<&Name> {
+        self.0.values().flatten().collect()
+    }
+}
+
+/// Any replica may try. The first one's key stays, and all read that.
+pub async fn make_root_key(context: &Context) {
+    let (name, mut backoff) = (root_key_name(&context.namespace), Backoff::default());
+    let Ok(key) = keys::new_root_key().inspect_err(|error| warn!("cannot make a key: {error}")) else { return };
+    let secret = json!({"metadata": {"name": &*name.name}, "immutable": true, "stringData": {Secret::ROOT_KEY: key}});
+    while let Err(error) = context.of_kind(Kind::Secret).within(&name.namespace).create(&secret).await {
+        match error.code {
+            CONFLICT => return,
+            0 | 429 | 500.. => tokio::time::sleep(backoff.next()).await,
+            _ => return warn!("cannot create Secret {name}, which routes with `oauth2` need: {error}"),
+        }
+    }
+}

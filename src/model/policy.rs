@@ -1,0 +1,68 @@
+//! What a request goes through before its rule's action.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{Auth, Token};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    pub cors: Option<Arc<Cors>>,
+    pub rate_limit: Option<RateLimit>,
+    pub auth: Option<Arc<Auth>>,
+    /// [`super::request_rules::RequestRules`], as JSON.
+    pub validation: Option<Arc<str>>,
+    pub cache_seconds: Option<u32>,
+}
+
+impl Policy {
+    /// For one message to the validator.
+    pub const VALIDATION_TIMEOUT: Duration = Duration::from_secs(10);
+
+    /// How long these checks may hold a request.
+    pub fn longest_wait(&self) -> Duration {
+        // A body is held until all of it has come, and nothing bounds that but the client.
+        const FOR_A_BODY: Duration = Duration::from_secs(60);
+        let validation = if self.validation.is_some() { FOR_A_BODY } else { Duration::ZERO };
+        validation + self.auth.as_ref().map(|auth| auth.longest_wait()).unwrap_or_default()
+    }
+
+    pub(super) fn text_len(&self) -> usize {
+        self.cors.as_ref().map_or(0, |cors| cors.text_len())
+            + self.auth.as_ref().map_or(0, |auth| auth.text_len)
+            + self.validation.as_ref().map_or(0, |rules| rules.len())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cors {
+    /// Compared exactly; `*` allows all.
+    pub origins: Vec<String>,
+    pub methods: Vec<Token>,
+    pub headers: Vec<Token>,
+    pub expose_headers: Vec<Token>,
+    pub credentials: Option<bool>,
+    pub max_age_seconds: u32,
+}
+
+impl Cors {
+    fn text_len(&self) -> usize {
+        let tokens = self.methods.iter().chain(&self.headers).chain(&self.expose_headers);
+        let texts = tokens.map(Token::as_str).chain(self.origins.iter().map(String::as_str));
+        texts.map(|text| text.len() + 4).sum()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RateLimit {
+    pub requests: u32,
+    pub period: Duration,
+    pub is_per_connection: bool,
+    pub status: u16,
+}
+
+impl RateLimit {
+    /// Envoy rejects a status that it has no name for.
+    pub fn allows_status(status: u16) -> bool {
+        matches!(status, 400..=417 | 421..=424 | 426 | 428 | 429 | 431 | 500..=508 | 510 | 511)
+    }
+}

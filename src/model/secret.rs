@@ -1,0 +1,64 @@
+//! What reaches Envoy by SDS, so that it never stands in a route or a cluster.
+
+use std::{fmt, sync::Arc};
+
+use super::Name;
+
+/// Shows in no log, not even through `Debug`.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SecretBytes(Arc<[u8]>);
+
+impl SecretBytes {
+    pub fn reveal(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl From<&[u8]> for SecretBytes {
+    fn from(bytes: &[u8]) -> Self {
+        Self(bytes.into())
+    }
+}
+
+impl fmt::Debug for SecretBytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[redacted]")
+    }
+}
+
+/// An `owner` stands for one `auth` block of one resource.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SecretUse {
+    SystemRoots,
+    Roots(Name),
+    ClientSecret(Name),
+    WrittenClientSecret {
+        owner: u128,
+        value: SecretBytes,
+    },
+    /// Logins with the same `purpose` accept each other's cookies.
+    CookieKey {
+        owner: u128,
+        purpose: SecretBytes,
+    },
+}
+
+impl SecretUse {
+    pub fn sds_name(&self) -> String {
+        match self {
+            Self::SystemRoots => "roots/system".to_owned(),
+            Self::Roots(secret) => format!("roots/{secret}"),
+            Self::ClientSecret(secret) => format!("client-secret/{secret}"),
+            Self::WrittenClientSecret { owner, .. } => format!("client-secret/{owner:032x}"),
+            Self::CookieKey { owner, .. } => format!("cookie-key/{owner:032x}"),
+        }
+    }
+
+    /// The Secret that a user named for it.
+    pub fn stored_in(&self) -> Option<&Name> {
+        match self {
+            Self::Roots(secret) | Self::ClientSecret(secret) => Some(secret),
+            Self::SystemRoots | Self::WrittenClientSecret { .. } | Self::CookieKey { .. } => None,
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! A backend and the way to speak to it: what Envoy calls a cluster.
+
+use std::sync::Arc;
+
+use super::{Backend, Name, Port, SecretUse};
+
+/// Orders by backend first, with the plain way first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Upstream {
+    pub backend: Backend,
+    /// `None` leaves it to the Service's `appProtocol`.
+    pub is_http2: Option<bool>,
+    pub tls: Option<Arc<UpstreamTls>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct UpstreamTls {
+    /// The DNS name or the IP address that the certificate must have.
+    pub server_name: String,
+    pub roots: SecretUse,
+}
+
+impl From<Backend> for Upstream {
+    fn from(backend: Backend) -> Self {
+        Self { backend, is_http2: None, tls: None }
+    }
+}
+
+impl Upstream {
+    /// Streams refuse longer names.
+    pub const MAX_CLUSTER_NAME_LEN: usize = 512;
+
+    /// Kusk's `<dns name>-<port>`, which shows in access logs, and then each setting. So reordering rules
+    /// renames nothing, and a change of settings is a new cluster, which is warm before it is used.
+    pub fn cluster_name(&self) -> String {
+        let mut name = self.backend.cluster_name();
+        if self.is_http2 == Some(true) {
+            name += "+h2";
+        }
+        if let Some(tls) = &self.tls {
+            name += &format!("+tls={}", tls.server_name);
+            name.extend(tls.roots.stored_in().map(|secret| format!("+ca={secret}")));
+        }
+        name
+    }
+
+    /// The host, the port, whether it is HTTP/2, and the TLS settings that a cluster's name was made from.
+    pub fn read_cluster_name(name: &str) -> Option<(&str, Port, bool, Option<UpstreamTls>)> {
+        let mut parts = name.split('+');
+        let (host, port) = Backend::target_of_cluster(parts.next()?)?;
+        let setting = |start| parts.clone().find_map(|part| part.strip_prefix(start));
+        let secret =
+            setting("ca=").and_then(|it| it.split_once('/')).map(|(namespace, name)| Name::new(namespace, name));
+        let roots = secret.map_or(SecretUse::SystemRoots, SecretUse::Roots);
+        let tls = setting("tls=").map(|name| UpstreamTls { server_name: name.to_owned(), roots });
+        Some((host, port, setting("h2").is_some(), tls))
+    }
+
+    /// The upstream's own name, as a `Host` header has it.
+    pub fn host_header(&self) -> String {
+        let name = self.tls.as_ref().map_or_else(|| self.backend.host_name(), |tls| tls.server_name.clone());
+        if name.contains(':') { format!("[{name}]") } else { name }
+    }
+
+    pub fn roots(&self) -> Option<&SecretUse> {
+        self.tls.as_ref().map(|tls| &tls.roots)
+    }
+}

@@ -1,0 +1,147 @@
+//! A value made from a schema, for a mock that has no example. The same schema always gives the same value.
+
+use serde_json::{Map, Value, json};
+
+use super::{Document, entries, items, weight};
+
+const MAX_DEPTH: usize = 24;
+/// Past this, only required properties are added, and at ten times this, nothing is.
+const AMPLE_BYTES: usize = 16 << 10;
+const MAX_ITEMS: u64 = 100;
+const MAX_TEXT_LEN: u64 = 4096;
+
+/// With the work that it took, in bytes.
+pub fn sample(document: &Document, schema: &Value) -> (Value, usize) {
+    let mut sampler = Sampler { document, within: Vec::new(), bytes: 0 };
+    (sampler.of(schema).unwrap_or_else(|| json!({})), sampler.bytes)
+}
+
+struct Sampler<'a> {
+    document: &'a Document,
+    within: Vec<&'a Value>,
+    bytes: usize,
+}
+
+impl<'a> Sampler<'a> {
+    /// `None` where a schema would hold itself.
+    fn of(&mut self, written: &'a Value) -> Option<Value> {
+        let schema = self.document.peek(written);
+        self.bytes += 16;
+        let is_within = self.within.iter().any(|outer| std::ptr::eq(*outer, schema));
+        if is_within || self.within.len() >= MAX_DEPTH || self.bytes > 10 * AMPLE_BYTES {
+            return None;
+        }
+        let given = [
+            &written["example"],
+            &schema["example"],
+            &schema["examples"][0],
+            &schema["const"],
+            &schema["default"],
+            &schema["enum"][0],
+        ];
+        if let Some(given) = given.into_iter().find(|value| !value.is_null()) {
+            self.bytes += weight(given);
+            return Some(given.clone());
+        }
+        self.within.push(schema);
+        let value = self.combined(schema);
+        self.within.pop();
+        value
+    }
+
+    fn combined(&mut self, schema: &'a Value) -> Option<Value> {
+        let mut parts: Vec<_> = items(&schema["allOf"]).filter_map(|part| self.of(part)).collect();
+        let alternatives = items(&schema["oneOf"]).chain(items(&schema["anyOf"]));
+        parts.extend(alternatives.filter(|it| it["type"] != "null").find_map(|it| self.of(it)));
+        if parts.is_empty() || schema["properties"].is_object() {
+            parts.push(self.by_type(schema));
+        }
+        parts.into_iter().reduce(|whole, part| match (whole, part) {
+            (Value::Object(whole), Value::Object(part)) => whole.into_iter().chain(part).collect(),
+            (Value::Object(_), other) | (other, _) => other,
+        })
+    }
+
+    fn by_type(&mut self, schema: &'a Value) -> Value {
+        let listed = items(&schema["type"]).find(|it| *it != "null").unwrap_or(&schema["type"]);
+        match listed.as_str().unwrap_or(if schema["items"].is_null() { "object" } else { "array" }) {
+            "object" => self.object(schema).into(),
+            "array" => self.array(schema).into(),
+            "integer" => number(schema, 1.0),
+            "number" => number(schema, 0.5),
+            "boolean" => true.into(),
+            "null" => Value::Null,
+            _ => {
+                let text = text(schema);
+                self.bytes += text.len();
+                text.into()
+            }
+        }
+    }
+
+    fn object(&mut self, schema: &'a Value) -> Map<String, Value> {
+        let required: std::collections::BTreeSet<_> = items(&schema["required"]).filter_map(Value::as_str).collect();
+        let mut object = Map::new();
+        for (name, property) in entries(&schema["properties"]) {
+            let is_wanted = self.bytes < AMPLE_BYTES || required.contains(name.as_str());
+            self.bytes += name.len();
+            if is_wanted && self.document.peek(property)["writeOnly"] != true {
+                object.extend(self.of(property).map(|value| (name.clone(), value)));
+            }
+        }
+        object
+    }
+
+    fn array(&mut self, schema: &'a Value) -> Vec<Value> {
+        if schema["prefixItems"].is_array() {
+            return items(&schema["prefixItems"]).map_while(|item| self.of(item)).collect();
+        }
+        let most = schema["maxItems"].as_u64().unwrap_or(MAX_ITEMS).min(MAX_ITEMS);
+        (0..schema["minItems"].as_u64().unwrap_or(1).max(1).min(most))
+            .map_while(|_| self.of(&schema["items"]))
+            .collect()
+    }
+}
+
+/// As near to zero as its bounds allow.
+fn number(schema: &Value, step: f64) -> Value {
+    let multiple = schema["multipleOf"].as_f64().filter(|it| *it > 0.0);
+    let bound = |inclusive: &str, exclusive: &str| match schema[exclusive].as_f64() {
+        Some(bound) => Some((bound, true)),
+        None => schema[inclusive].as_f64().map(|bound| (bound, schema[exclusive] == true)),
+    };
+    let (low, high) = (bound("minimum", "exclusiveMinimum"), bound("maximum", "exclusiveMaximum"));
+    let span = low.zip(high).map(|(low, high)| (high.0 - low.0) / 2.0).filter(|half| *half > 0.0 && step < 1.0);
+    let unit = multiple.unwrap_or(span.map_or(step, |half| half.min(step)));
+    let first_past = |bound: f64, is_exclusive| {
+        unit * if is_exclusive { (bound / unit).floor() + 1.0 } else { (bound / unit).ceil() }
+    };
+    let value = match (low, high) {
+        (Some((low, is_exclusive)), _) if low >= 0.0 => first_past(low, is_exclusive),
+        (_, Some((high, is_exclusive))) if high <= 0.0 => -first_past(-high, is_exclusive),
+        _ => 0.0,
+    };
+    if value.fract() == 0.0 { (value as i64).into() } else { value.into() }
+}
+
+fn text(schema: &Value) -> String {
+    let text = match schema["format"].as_str().unwrap_or_default() {
+        "date" => "2024-01-31",
+        "date-time" => "2024-01-31T12:00:00Z",
+        "time" => "12:00:00Z",
+        "duration" => "P1D",
+        "email" => "user@example.com",
+        "uuid" => "00000000-0000-4000-8000-000000000000",
+        "uri" | "url" | "uri-reference" => "https://example.com/",
+        "hostname" => "example.com",
+        "ipv4" => "192.0.2.1",
+        "ipv6" => "2001:db8::1",
+        "byte" => "c3RyaW5n",
+        _ => "string",
+    };
+    let least = schema["minLength"].as_u64().unwrap_or(0).max(text.len() as u64);
+    text.chars()
+        .cycle()
+        .take(least.min(schema["maxLength"].as_u64().unwrap_or(MAX_TEXT_LEN)).min(MAX_TEXT_LEN) as usize)
+        .collect()
+}

@@ -1,0 +1,205 @@
+//! Auth. Each route holds the whole configuration of its filters, and a composite filter runs it. So a check
+//! applies to exactly the requests of that route, however they came to match it.
+
+use envoy_types::pb::{
+    envoy::{
+        config::{
+            core::v3::{HttpUri, TypedExtensionConfig, http_uri::HttpUpstreamType},
+            route::v3::{Route, RouteMatch, route_match::PathSpecifier},
+        },
+        extensions::{
+            common::matching::v3::{ExtensionWithMatcher, ExtensionWithMatcherPerRoute},
+            filters::http::{
+                composite::v3::{Composite, ExecuteFilterAction},
+                ext_authz::v3::{AuthorizationResponse, ExtAuthz, HttpService, ext_authz::Services},
+                jwt_authn::v3::{
+                    self as jwt, JwtAuthentication, JwtRequirement, JwtRequirementOrList, RemoteJwks, RequirementRule,
+                    jwt_provider::JwksSourceSpecifier, jwt_requirement::RequiresType,
+                    requirement_rule::RequirementType,
+                },
+                oauth2::v3::{
+                    OAuth2, OAuth2Config, OAuth2Credentials,
+                    o_auth2_credentials::{CookieNames, TokenFormation},
+                },
+            },
+        },
+        r#type::{
+            matcher::v3::{ListStringMatcher, PathMatcher, path_matcher},
+            v3::HttpStatus,
+        },
+    },
+    google::protobuf::Any,
+    xds::{
+        self,
+        r#type::matcher::v3::{
+            Matcher,
+            matcher::{OnMatch, on_match},
+        },
+    },
+};
+use prost::Message;
+
+use super::{
+    any, any_of_bytes, duration,
+    filters::on_route,
+    literal,
+    route::{exactly, header},
+    secret::by_sds,
+    set_header,
+};
+use crate::model::{Auth, Authorizer, Endpoint, JwtProvider, Login, PathMatch, Token};
+
+/// Runs a login or an authorizer. It comes first, since a login supplies the token and the JWT check removes it.
+pub const GATE_FILTER: &str = "fleetgate.gate";
+pub const JWT_FILTER: &str = "fleetgate.jwt";
+pub const JWT_TYPE: &str = "envoy.extensions.filters.http.jwt_authn.v3.JwtAuthentication";
+pub const LOGIN_TYPE: &str = "envoy.extensions.filters.http.oauth2.v3.OAuth2";
+
+const USER_HEADER: &str = "x-current-user";
+const KEY_LIFETIME: std::time::Duration = std::time::Duration::from_secs(300);
+
+fn extension(name: &str, config: Any) -> Option<TypedExtensionConfig> {
+    Some(TypedExtensionConfig { name: name.to_owned(), typed_config: Some(config) })
+}
+
+pub fn filter() -> Any {
+    let composite = any("envoy.extensions.filters.http.composite.v3.Composite", &Composite::default());
+    let config = ExtensionWithMatcher { extension_config: extension("composite", composite), ..Default::default() };
+    any("envoy.extensions.common.matching.v3.ExtensionWithMatcher", &config)
+}
+
+fn always_run(filter: &str, config: Any) -> Vec<u8> {
+    let action = ExecuteFilterAction { typed_config: extension(filter, config), ..Default::default() };
+    let action = xds::core::v3::TypedExtensionConfig {
+        name: "run".to_owned(),
+        typed_config: Some(any("envoy.extensions.filters.http.composite.v3.ExecuteFilterAction", &action)),
+    };
+    let always = OnMatch { on_match: Some(on_match::OnMatch::Action(action)), ..Default::default() };
+    let matcher = Matcher { on_no_match: Some(Box::new(always)), matcher_type: None };
+    let config = ExtensionWithMatcherPerRoute { xds_matcher: Some(matcher) };
+    on_route(filter, &any("envoy.extensions.common.matching.v3.ExtensionWithMatcherPerRoute", &config))
+}
+
+pub fn route_part(auth: &Auth) -> Vec<u8> {
+    let mut part = Vec::new();
+    if let Some(login) = &auth.login {
+        part.extend(always_run(GATE_FILTER, oauth2(login)));
+    }
+    if let Some(authorizer) = &auth.authorizer {
+        part.extend(always_run(GATE_FILTER, ext_authz(authorizer)));
+        part.extend(only_the_authorizers_user().encode_to_vec());
+    }
+    if !auth.jwt.is_empty() {
+        part.extend(always_run(JWT_FILTER, jwt_authn(&auth.jwt)));
+    }
+    part
+}
+
+fn http_uri(Endpoint { url, upstream }: &Endpoint, timeout: std::time::Duration) -> Option<HttpUri> {
+    let cluster = HttpUpstreamType::Cluster(upstream.cluster_name());
+    Some(HttpUri { uri: url.clone(), timeout: Some(duration(timeout)), http_upstream_type: Some(cluster) })
+}
+
+fn jwt_authn(providers: &[JwtProvider]) -> Any {
+    let requiring = |kind| JwtRequirement { requires_type: Some(kind) };
+    let names = (0..providers.len()).map(|index| index.to_string());
+    let mut each: Vec<_> = names.clone().map(|name| requiring(RequiresType::ProviderName(name))).collect();
+    let requirement = match each.len() {
+        1 => each.remove(0),
+        _ => requiring(RequiresType::RequiresAny(JwtRequirementOrList { requirements: each })),
+    };
+    let rule = RequirementRule {
+        r#match: Some(RouteMatch { path_specifier: Some(PathSpecifier::Prefix(String::new())), ..Default::default() }),
+        requirement_type: Some(RequirementType::Requires(requirement)),
+    };
+    let mut config = JwtAuthentication { rules: vec![rule], ..Default::default() }.encode_to_vec();
+    for (name, provider) in names.zip(providers) {
+        let keys = RemoteJwks {
+            http_uri: http_uri(&provider.jwks, Auth::FETCH_TIMEOUT),
+            cache_duration: Some(duration(KEY_LIFETIME)),
+            ..Default::default()
+        };
+        let provider = jwt::JwtProvider {
+            issuer: provider.issuer.clone(),
+            audiences: provider.audiences.clone(),
+            forward: provider.forwards_token,
+            // For the cache's key.
+            payload_in_metadata: "claims".to_owned(),
+            jwks_source_specifier: Some(JwksSourceSpecifier::RemoteJwks(keys)),
+            ..Default::default()
+        };
+        config.extend(JwtAuthentication { providers: [(name, provider)].into(), ..Default::default() }.encode_to_vec());
+    }
+    any_of_bytes(JWT_TYPE, config)
+}
+
+fn ext_authz(Authorizer { upstream, path_prefix }: &Authorizer) -> Any {
+    let endpoint = Endpoint { url: format!("http://{}", upstream.host_header()), upstream: upstream.clone() };
+    let service = HttpService {
+        server_uri: http_uri(&endpoint, Auth::AUTHORIZER_TIMEOUT),
+        path_prefix: path_prefix.trim_end_matches('/').to_owned(),
+        authorization_response: Some(AuthorizationResponse {
+            dynamic_metadata_from_headers: Some(ListStringMatcher { patterns: vec![exactly(USER_HEADER)] }),
+            ..Default::default()
+        }),
+        ..Default::default()
+    };
+    let config = ExtAuthz {
+        services: Some(Services::HttpService(service)),
+        status_on_error: Some(HttpStatus { code: 503 }),
+        ..Default::default()
+    };
+    any("envoy.extensions.filters.http.ext_authz.v3.ExtAuthz", &config)
+}
+
+/// Copying the header would leave the client's own in place whenever the authorizer sends none.
+fn only_the_authorizers_user() -> Route {
+    let user = format!("%DYNAMIC_METADATA(envoy.filters.http.ext_authz:{USER_HEADER})%");
+    Route {
+        request_headers_to_remove: vec![USER_HEADER.to_owned()],
+        request_headers_to_add: vec![set_header(USER_HEADER, &user)],
+        ..Default::default()
+    }
+}
+
+fn oauth2(login: &Login) -> Any {
+    let path = |path: &PathMatch| Some(PathMatcher { rule: Some(path_matcher::Rule::Path(exactly(path.as_str()))) });
+    let origin = if login.redirect_uri.starts_with('/') { "%REQ(x-forwarded-proto)%://%REQ(:authority)%" } else { "" };
+    let credentials = OAuth2Credentials {
+        client_id: login.client_id.clone(),
+        token_secret: Some(by_sds(&login.client_secret)),
+        token_formation: Some(TokenFormation::HmacSecret(by_sds(&login.cookie_key))),
+        cookie_names: Some(cookie_names(&login.cookie_names)),
+        ..Default::default()
+    };
+    let config = OAuth2Config {
+        token_endpoint: http_uri(&login.token_endpoint, Auth::FETCH_TIMEOUT),
+        authorization_endpoint: login.authorization_endpoint.clone(),
+        credentials: Some(credentials),
+        redirect_uri: format!("{origin}{}", literal(&login.redirect_uri)),
+        redirect_path_matcher: path(&login.callback),
+        signout_path: path(&login.signout),
+        forward_bearer_token: login.forwards_token,
+        pass_through_matcher: login.open_targets.iter().map(|target| header(":path", Some(target))).collect(),
+        auth_scopes: login.scopes.clone(),
+        resources: login.resources.clone(),
+        ..Default::default()
+    };
+    any(LOGIN_TYPE, &OAuth2 { config: Some(config) })
+}
+
+/// Envoy has four more cookies than Kusk could name, and two logins on one host need those apart too.
+fn cookie_names(names: &crate::model::CookieNames) -> CookieNames {
+    let named = |name: &Option<Token>, suffix: &str| {
+        name.as_ref().map(|it| it.as_str().to_owned() + suffix).unwrap_or_default()
+    };
+    CookieNames {
+        bearer_token: named(&names.bearer_token, ""),
+        oauth_hmac: named(&names.hmac, ""),
+        oauth_expires: named(&names.expires, ""),
+        id_token: named(&names.hmac, "IdToken"),
+        refresh_token: named(&names.hmac, "RefreshToken"),
+        oauth_nonce: named(&names.hmac, "Nonce"),
+        code_verifier: named(&names.hmac, "CodeVerifier"),
+    }
+}

@@ -1,0 +1,163 @@
+//! `generate`, `dev` with a document, and `render` with an API.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::commands::offline;
+
+const MAIN: &str = "\
+# The shop.
+openapi: 3.0.3
+info: {title: My Shop v1.0, version: 1.10}
+paths:
+  /pets: {$ref: 'parts.yaml#/pets', x-kusk: {qos: {retries: 1}}}
+  /old: {get: {tags: [internal]}, put: {}}
+components: {schemas: {pet: {type: integer}}}
+";
+const PARTS: &str = "\
+pets:
+  post:
+    requestBody: {content: {application/json: {schema: {$ref: pet.json}}}}
+    responses: {201: {$ref: '#/made'}}
+made: {content: {text/plain: {example: 'yes'}}}
+";
+const PET: &str = r##"{"required": ["name"], "properties": {"mother": {"$ref": "#"}, "age": {"$ref": "api.yaml#/components/schemas/pet"}}}"##;
+const OVERLAY: &str = "\
+overlay: 1.0.0
+info: {title: t, version: '1'}
+actions:
+  - {target: $, update: {x-kusk: {validation: {request: {enabled: true}}}}}
+  - {target: \"$.paths.*[?@.tags[0] == 'internal']\", remove: true}
+  - {target: $.nothing, remove: true}
+";
+const DRAFT: &str = "\
+overlays: 1.0.0
+extends: ./api.yaml
+actions:
+  - {target: $.paths./pets.post, where: {}, update: {x-kusk: {mocking: {enabled: true}}}}
+";
+
+fn generate(args: &str) -> Finished {
+    let files = [
+        ("api.yaml", MAIN),
+        ("parts.yaml", PARTS),
+        ("pet.json", PET),
+        ("overlay.yaml", OVERLAY),
+        ("draft.yaml", DRAFT),
+        ("plain.yaml", "# Kept.\r\nswagger: '2.0'\r\nx-kusk: {mocking: {enabled: true}}\r\npaths: {/: {get: {}}}"),
+        ("remote.yaml", "{openapi: 3.0.0, paths: {/: {$ref: 'https://a.test/p.yaml'}}}"),
+        ("loop.yaml", "{openapi: 3.0.0, paths: {/: {$ref: round.yaml}}}"),
+        ("round.yaml", "$ref: round.yaml"),
+    ];
+    offline(
+        &files.map(|(name, text)| (name, text.as_bytes())),
+        &[&["generate"][..], &args.split(' ').collect::<Vec<_>>()].concat(),
+    )
+}
+
+#[test]
+fn generate_inlines_files_applies_overlays_and_the_result_serves() {
+    let backend = Backend::start("a");
+    let made = generate(&format!(
+        "--overlay draft.yaml --overlay overlay.yaml --fleet edge.default --upstream http://{}",
+        backend.address
+    ))
+    .expect(0);
+    assert_contains(&made.stdout, &["kind: API", "name: my-shop-v1-0", "spec: |"]);
+    assert_contains(&made.stderr, &["`$.nothing` matches nothing"]);
+    let (_gate, envoy) = Gate::with_envoy(Protocol::Delta, &made.stdout);
+    let post = |body| envoy.post("h/pets", "application/json", body);
+    assert_eq!(post(r#"{"name": 1, "mother": {"name": 2, "age": 3}}"#).body, "yes");
+    assert_contains(&post(r#"{"name": 1, "mother": {"age": "x"}}"#).body, &["`mother.age`", "required"]);
+    envoy.assert(&[("h/old", "404"), ("PUT h/old", "a")]);
+}
+
+#[test]
+fn generate_keeps_a_whole_document_as_written_and_explains_its_failures() {
+    let manifest = |args| serde_saphyr::from_str::<Value>(&generate(args).expect(0).stdout).unwrap();
+    let plain = manifest("plain.yaml --name a.b --namespace shop");
+    assert_eq!(
+        (&plain["metadata"], &plain["spec"]["fleet"]),
+        (&json!({"name": "a.b", "namespace": "shop"}), &Value::Null)
+    );
+    assert!(plain["spec"]["spec"].as_str().unwrap().starts_with("# Kept."));
+    let document: Value = serde_saphyr::from_str(
+        manifest("api.yaml --service web:81 --namespace shop")["spec"]["spec"].as_str().unwrap(),
+    )
+    .unwrap();
+    assert_eq!(document["x-kusk"]["upstream"], json!({"service": {"name": "web", "namespace": "shop", "port": 81}}));
+    for (args, code, part) in [
+        ("api.yaml", 1, "nowhere to go"),
+        ("plain.yaml", 2, "--name"),
+        ("missing.yaml", 1, "missing.yaml: cannot read"),
+        ("remote.yaml --name a", 1, "nothing is fetched"),
+        ("loop.yaml --name a", 1, "in a loop"),
+        ("api.yaml --overlay parts.yaml", 1, "not an overlay"),
+        ("api.yaml --upstream http://a/b", 2, "no path"),
+    ] {
+        assert_contains(&generate(args).expect(code).stderr, &[part]);
+    }
+}
+
+#[test]
+fn dev_serves_a_bare_document_mocks_what_has_no_upstream_and_follows_its_files() {
+    let (backend, home) = (Backend::start("a"), tempfile::TempDir::new().unwrap());
+    let write = |name: &str, text: &str| fs::write(home.path().join(name), text).unwrap();
+    write("api.yaml", &backend.fill(&MAIN.replace("put: {}", "put: {x-kusk: {upstream: $a}}")));
+    [("parts.yaml", PARTS), ("pet.json", PET)].into_iter().for_each(|(name, text)| write(name, text));
+    let port = free_port().to_string();
+    let args = ["dev", "api.yaml", "--port", &port, "--xds-addr", "127.0.0.1:0", "--admin-addr", "127.0.0.1:0"];
+    let mut dev = Process::start(fleetgate(&args).current_dir(&home));
+    let line = dev.await_line(&format!("listens on http://127.0.0.1:{port}"));
+    let send = |method, path| request(method, &format!("http://127.0.0.1:{port}{path}"), &[]);
+    eventually("the mock", || send("POST", "/pets"), |reply| reply.body == "yes");
+    assert_eq!([send("GET", "/old").outcome(), send("PUT", "/old").outcome()], ["200", "a"]);
+
+    write("parts.yaml", "pets: [");
+    dev.await_line("goes on serving");
+    assert_eq!(send("POST", "/pets").body, "yes");
+    write("parts.yaml", &PARTS.replace("yes", "changed"));
+    eventually("the edit", || send("POST", "/pets"), |reply| reply.body == "changed");
+    let admin = line.split("admin: ").nth(1).unwrap().trim_end().trim_end_matches(')');
+    let rejections = request("GET", &format!("{admin}/stats?filter=update_rejected"), &[]).body;
+    assert!(!rejections.is_empty() && rejections.lines().all(|line| line.ends_with(": 0")), "{rejections}");
+    dev.signal("TERM");
+    assert_eq!(dev.await_exit(), Some(0));
+}
+
+#[test]
+fn a_rendered_api_runs_alone_and_holds_no_secret() {
+    let (authority, provider) = (Authority::new("ca"), IdentityProvider::start());
+    let backend = Backend::with_tls("a", &authority, "127.0.0.1");
+    let paths = format!(
+        "/tls: {{get: {{}}}}, /mock: {{get: {{x-kusk: {{mocking: {{enabled: true}}}}}}}}, /jwt: {{get: {{x-kusk: {{auth: {}}}}}}},
+         /login: {{get: {{x-kusk: {{auth: {}}}}}}}, /checked: {{get: {{x-kusk: {{validation: {{request: {{enabled: true}}}}}}}}}}",
+        provider.jwt(),
+        provider.oauth2("client_secret: hunter2", "")
+    );
+    let options = "hosts: [a.test], upstream: {host: {@a}, tls: {ca_secret: {name: ca, namespace: default}}}";
+    for layout in ["Shared", "PerHost"] {
+        LAYOUT.set(layout);
+        let (port, admin) = (free_port(), free_port());
+        let manifests =
+            [fleet("edge", port, ""), backend.fill(&api_of("p", options, &paths)), authority.secret("ca")].concat();
+        let rendered =
+            offline(&[("a.yaml", manifests.as_bytes())], &["render", ".", "--fleet", "edge.default", "-o", "json"])
+                .expect(0);
+        assert!(!rendered.stdout.contains("generic_secret") && !rendered.stdout.contains("hunter2"));
+        assert_contains(&rendered.stderr, &["`/checked-GET`", "`/login-GET`"]);
+        let mut config = rendered.json();
+        config["admin"] = json!({"address": {"socket_address": {"address": "127.0.0.1", "port_value": admin}}});
+        let envoy = Envoy::from_text(&config.to_string(), port, admin, 1);
+        envoy.await_ready();
+        envoy.assert(&[
+            ("a.test/tls", "a"),
+            ("a.test/mock", "200"),
+            ("A.test/jwt", "401"),
+            ("a.test/login", "500"),
+            ("a.test/checked", "500"),
+        ]);
+    }
+}

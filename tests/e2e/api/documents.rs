@@ -1,0 +1,150 @@
+//! Documents of each version, and what is wrong with some.
+
+use serde_json::json;
+
+use super::*;
+use crate::commands::check;
+
+under_each_setup!(swagger_is_routed_mocked_validated_and_published, a_fault_closes_its_own_level_and_names_its_place);
+
+pub const SWAGGER: &str = r##"
+swagger: 2.0
+info: {title: Pets, version: 2}
+host: ignored.test
+basePath: /ignored
+produces: [application/json]
+x-kusk: {upstream: $a, validation: {request: {enabled: true}}, public_api_path: /spec}
+securityDefinitions: {key: {type: basic}}
+parameters:
+  pet: {name: pet, in: body, required: true, schema: {$ref: '#/definitions/Pet'}}
+  id: {name: id, in: path, type: integer, required: true}
+responses:
+  pet: {description: ok, schema: {$ref: '#/definitions/Pet'}, examples: {text/plain: Rex}}
+paths:
+  /pets:
+    get: {parameters: [{name: ids, in: query, type: array, collectionFormat: pipes, items: {type: integer}}]}
+    post: {parameters: [{$ref: '#/parameters/pet'}]}
+  /pets/{id}:
+    parameters: [{$ref: '#/parameters/id'}]
+    get: {x-kusk: {mocking: {enabled: true}}, responses: {200: {$ref: '#/responses/pet'}}}
+    post: {parameters: [{name: age, in: formData, type: integer, required: true}, {name: photo, in: formData, type: file}]}
+definitions:
+  Pet: {required: [name], properties: {name: {type: string, required: true}, mother: {$ref: '#/definitions/Pet'}}}
+"##;
+
+fn swagger_is_routed_mocked_validated_and_published(protocol: Protocol) {
+    let (_backends, _gate, envoy) = serving(protocol, &[api("pets", SWAGGER)]);
+    envoy.assert(&[
+        ("h/pets?ids=1%7C2", "a"),
+        ("h/pets?ids=1,2", "400"),
+        ("h/pets/x", "404"),
+        ("h/ignored/pets", "404"),
+    ]);
+    assert_eq!(envoy.get("h/pets/7").body, "Rex");
+    assert_eq!(envoy.send("GET", "h/pets/7", &[("accept", "application/json")]).json(), json!({"name": "string"}));
+    let bodies = [r#"{"name": "a"}"#, r#"{"name": "a", "mother": {}}"#, ""];
+    assert_eq!(bodies.map(|body| envoy.post("h/pets", "application/json", body).status), [200, 400, 400]);
+    assert_eq!(
+        ["age=1", "age=x"].map(|body| envoy.post("h/pets/7", "application/x-www-form-urlencoded", body).status),
+        [200, 400]
+    );
+
+    let published = envoy.get("h/spec");
+    let pet =
+        &published.json()["paths"]["/pets"]["post"]["requestBody"]["content"]["application/json"]["schema"]["$ref"];
+    assert_eq!(
+        json!([published.json()["openapi"], published.json()["swagger"], pet]),
+        json!(["3.0.3", null, "#/components/schemas/Pet"])
+    );
+    let again = published.body.replacen(
+        '{',
+        r#"{"x-kusk": {"mocking": {"enabled": true}, "validation": {"request": {"enabled": true}}},"#,
+        1,
+    );
+    assert!(!check(&[fleet("edge", 1, ""), api("again", &again)].concat()).expect(0).stdout.contains("warning"));
+}
+
+fn a_fault_closes_its_own_level_and_names_its_place(protocol: Protocol) {
+    let validated = |schema: &str| {
+        format!(
+            "{{x-kusk: {{validation: {{request: {{enabled: true}}}}}}, parameters: [{{name: p, in: query, schema: {schema}}}]}}"
+        )
+    };
+    // An operation, and what is said about it.
+    let faults = [
+        ("{x-kusk: {rate_limit: {requests_per_unit: 1, unit: day}}}".to_owned(), "x-kusk.rate_limit.unit: `day`"),
+        ("{x-kusk: {rate_limit: {unit: hour}}}".to_owned(), "rate_limit.requests_per_unit: this field is required"),
+        ("{x-kusk: {rate_limit: {requests_per_unit: 1, unit: hour, response_code: 499}}}".to_owned(), "499"),
+        ("{x-kusk: {dev_portal: {}}}".to_owned(), "unknown field `dev_portal`"),
+        ("{x-kusk: {hosts: [a]}}".to_owned(), "move this to the root"),
+        ("{x-kusk: {upstream: $a, redirect: {path_redirect: /}}}".to_owned(), "exclude each other"),
+        ("{x-kusk: {upstreams: [$a]}}".to_owned(), "upstreams[0].host.weight"),
+        ("{x-kusk: {auth: {cloudentity: {host: {hostname: a, port: 1}}}}}".to_owned(), "`auth.custom`"),
+        ("{x-kusk: {auth: {}}}".to_owned(), "names no kind of auth"),
+        ("{x-kusk: {auth: {jwt: {issuer: a, jwks: 'https://a/'}}}}".to_owned(), "x-kusk.auth.jwt.providers"),
+        ("{x-kusk: {auht: {}}}".to_owned(), "did you mean `auth`"),
+        ("{x_kusk: {auth: {}}}".to_owned(), "did you mean `x-kusk`"),
+        ("{auth: {}}".to_owned(), "indent it under `x-kusk`"),
+        ("5".to_owned(), "not a mapping"),
+        (validated("{$ref: 'https://a.test/pet.yaml'}"), "`fleetgate generate`"),
+        (validated("{$ref: '/etc/hostname'}"), "`fleetgate generate`"),
+        (validated("{$ref: '#/nothing'}"), "leads to nothing"),
+        (validated("{$ref: '#/paths/~1bad/get/parameters/0/schema'}"), "in a loop"),
+        (validated("{properties: {a: {type: int}}}"), "parameters[0].schema.properties.a.type"),
+        (validated("{pattern: '('}"), "cannot be used"),
+    ];
+    let apis = faults.iter().enumerate().map(|(n, (operation, _))| {
+        api_of(
+            &format!("f{n}"),
+            &format!("upstream: $a, path: {{prefix: /f{n}}}"),
+            &format!("/good: {{get: {{}}}}, /bad: {{get: {operation}}}"),
+        )
+    });
+    let others = [
+        route("rest", "upstream: $b"),
+        api_of("root", "upstream: $a, cors: {origins: 5}", "/root: {get: {}}"),
+        api_of("weights", "upstreams: [{host: {@a, weight: 50}}]", "/weights: {get: {}}"),
+        api_of("prefix", "upstream: $a, path: {prefx: /v1}", "/: {get: {}}"),
+        api_of("item", "upstream: $a", "/item: {$ref: item.yaml}"),
+        api("syntax", "openapi: 3.0.0\npaths:\n\t/a: {}"),
+        api("lenient", "{openapi: 3, info: 5, x-kusk: {upstream: $a, security: {42crunch: {token: {name: a, namespace: b}}}},
+            paths: {x-note: 1, /lenient: {get: {responses: {200: {$ref: '#/no'}}, tags: 5, x-example: {$ref: a.yaml}}}}}"),
+    ];
+    let (_backends, gate, envoy) = serving_any(protocol, &apis.chain(others).collect::<Vec<_>>());
+    let refusals = gate.status()["refusals"].take();
+    let message = |name: &str| {
+        refusals
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["name"] == name)
+            .map_or("", |it| it["message"].as_str().unwrap())
+    };
+    for (n, (_, part)) in faults.iter().enumerate() {
+        assert_contains(message(&format!("f{n}")), &[r#"spec.spec.paths["/bad"].get"#, part]);
+        envoy.assert(&[(&format!("h/f{n}/good"), "a"), (&format!("h/f{n}/bad"), "500")]);
+    }
+    envoy.assert(&[
+        ("h/root", "500"),
+        ("h/weights", "500"),
+        ("PUT h/item", "500"),
+        ("h/other", "b"),
+        ("h/lenient", "a"),
+    ]);
+    assert_contains(message("syntax"), &["line 3 of the document", "not tabs"]);
+    assert_eq!((message("lenient"), message("prefix").contains("did you mean `prefix`")), ("", true));
+    gate.process.await_line("not sent to 42Crunch");
+}
+
+#[test]
+fn references_cannot_make_a_short_document_take_unlimited_room() {
+    let operations: String =
+        (0..2000).map(|n| format!("/p{n}: {{get: {{responses: {{200: {{$ref: '#/big'}}}}}}}},")).collect();
+    let big = format!("{{content: {{text/plain: {{example: {}}}}}}}", "x".repeat(1 << 20));
+    let document =
+        format!("{{openapi: 3.0.0, x-kusk: {{mocking: {{enabled: true}}}}, big: {big}, paths: {{{operations}}}}}");
+    assert_contains(
+        &check(&[fleet("edge", 1, ""), api("big", &document)].concat()).expect(1).stdout,
+        &["limit of 64 MiB"],
+    );
+}

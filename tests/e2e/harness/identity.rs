@@ -1,0 +1,108 @@
+//! A small identity provider: its keys, a token endpoint, and an authorisation service.
+
+use std::{collections::HashMap, net::SocketAddr, sync::Arc};
+
+use axum::{
+    Json, Router,
+    extract::Request,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
+use parking_lot::Mutex;
+use ring::{
+    rand::SystemRandom,
+    signature::{ECDSA_P256_SHA256_FIXED_SIGNING as ES256, EcdsaKeyPair, KeyPair},
+};
+use serde_json::{Value, json};
+use tokio::task::JoinHandle;
+
+use super::{Authority, authority::serve};
+
+/// `/keys` is its JWKS. `/token` redeems the code `good` for the client secret in [`Self::client_secret`]. Any
+/// other path admits `Authorization: <user>`, refuses `mallory`, and fails for `crash`.
+pub struct IdentityProvider {
+    pub address: SocketAddr,
+    pub url: String,
+    pub client_secret: Arc<Mutex<String>>,
+    /// The method and path of each check.
+    pub checks: Arc<Mutex<Vec<String>>>,
+    key: EcdsaKeyPair,
+    task: JoinHandle<()>,
+}
+
+impl IdentityProvider {
+    pub fn start() -> Self {
+        Self::start_at("127.0.0.1", None)
+    }
+
+    pub fn start_at(ip: &str, tls: Option<&Authority>) -> Self {
+        let random = SystemRandom::new();
+        let key =
+            EcdsaKeyPair::from_pkcs8(&ES256, EcdsaKeyPair::generate_pkcs8(&ES256, &random).unwrap().as_ref(), &random)
+                .unwrap();
+        let [x, y] = [1..33, 33..65].map(|range| BASE64.encode(&key.public_key().as_ref()[range]));
+        let keys = json!({"keys": [{"kty": "EC", "crv": "P-256", "alg": "ES256", "x": x, "y": y}]});
+        let (client_secret, checks) = (Arc::new(Mutex::new("hunter2".to_owned())), Arc::<Mutex<Vec<_>>>::default());
+        let (secret, seen) = (client_secret.clone(), checks.clone());
+        let router = Router::new()
+            .route("/keys", get(Json(keys)))
+            .route("/token", post(async move |form: String| redeem(&form, &secret.lock())))
+            .fallback(async move |request: Request| {
+                seen.lock().push(format!("{} {}", request.method(), request.uri()));
+                authorise(request.headers().get("authorization").map(|it| it.to_str().unwrap()))
+            });
+        let (address, task) = serve(router, &format!("{ip}:0"), tls.map(|authority| (authority, ip)));
+        let url = format!("http{}://{address}", if tls.is_some() { "s" } else { "" });
+        Self { address, url, client_secret, checks, key, task }
+    }
+
+    /// As the value of `Authorization`.
+    pub fn bearer(&self, claims: Value) -> String {
+        let signed = [json!({"alg": "ES256"}), claims].map(|part| BASE64.encode(part.to_string())).join(".");
+        format!("Bearer {signed}.{}", BASE64.encode(self.key.sign(&SystemRandom::new(), signed.as_bytes()).unwrap()))
+    }
+
+    /// As the value of a manifest's `auth`, and so the next two.
+    pub fn jwt(&self) -> String {
+        format!("{{jwt: {{providers: [{{name: id, jwks: '{}/keys'}}]}}}}", self.url)
+    }
+
+    pub fn custom(&self) -> String {
+        format!("{{custom: {{host: {{hostname: '{}', port: {}}}}}}}", self.address.ip(), self.address.port())
+    }
+
+    pub fn oauth2(&self, credentials: &str, more: &str) -> String {
+        format!(
+            "{{oauth2: {{authorization_endpoint: 'https://id.test/login', token_endpoint: '{}/token', redirect_uri: /callback, \
+             redirect_path_matcher: /callback, signout_path: /signout, credentials: {{client_id: shop, {credentials}}}, {more}}}}}",
+            self.url
+        )
+    }
+}
+
+impl Drop for IdentityProvider {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+fn redeem(form: &str, secret: &str) -> Response {
+    let form: HashMap<_, _> = form_urlencoded::parse(form.as_bytes()).collect();
+    if [&form["code"], &form["client_id"], &form["client_secret"]] != ["good", "shop", secret] {
+        return StatusCode::UNAUTHORIZED.into_response();
+    }
+    Json(json!({"access_token": "the-token", "token_type": "Bearer", "expires_in": 3600})).into_response()
+}
+
+fn authorise(user: Option<&str>) -> Response {
+    match user {
+        None | Some("mallory") => {
+            (StatusCode::UNAUTHORIZED, [("www-authenticate", "Basic")], "who are you?").into_response()
+        }
+        Some("crash") => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        Some("nameless") => StatusCode::OK.into_response(),
+        Some(user) => [("x-current-user", user.to_owned()), ("x-internal", "secret".to_owned())].into_response(),
+    }
+}
