@@ -5,7 +5,7 @@
 
 use std::{cell::Cell, collections::HashMap, thread};
 
-use jsonschema::{Draft, Keyword, ValidationError, Validator};
+use jsonschema::{Draft, Keyword, PatternOptions, ValidationError, Validator};
 use serde_json::{Value, json};
 
 use crate::text::printable;
@@ -17,6 +17,8 @@ const MAX_IN_PLACE_COUNT: usize = 5_000;
 const MAX_VALUE_DEPTH: usize = 64;
 /// Gathering every fault of a larger value could take a hundred times its memory.
 const MAX_NODES_FOR_ALL_FAULTS: usize = 5_000;
+/// Only a pattern with a look-around or a back-reference backtracks at all.
+const MAX_BACKTRACKS: usize = 5_000;
 const MAX_MESSAGE_CHARS: usize = 300;
 
 const STEP_KEYWORD: &str = "x-step";
@@ -66,7 +68,10 @@ impl Checker {
             *definition = json!({"if": {STEP_KEYWORD: true}, "then": definition.take(), "else": false});
         }
         let build = || {
-            let options = jsonschema::options().offline().with_draft(Draft::Draft202012);
+            let options = jsonschema::options()
+                .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS))
+                .offline()
+                .with_draft(Draft::Draft202012);
             let options = options.should_validate_formats(true).should_ignore_unknown_formats(true);
             options.with_keyword(STEP_KEYWORD, |_, _, _| Ok(Box::new(Step))).build(&guarded).map(Self).map_err(
                 |error| {

@@ -132,6 +132,8 @@ pub struct Route {
     /// It asks for auth that cannot be built, so not even an earlier form of it may serve.
     pub lacks_auth: bool,
     auth_digest: u64,
+    /// How often its document has the key `auth`, and whether that is all that can be told of it.
+    auth_mentions: (u16, bool),
     pub findings: Findings,
     layout: Layout,
 }
@@ -182,6 +184,7 @@ impl Route {
             claims: Claims::new(draft.hosts, draft.rules),
             lacks_auth: draft.lacks_auth,
             auth_digest: draft.auth_digest,
+            auth_mentions: (0, false),
             findings,
             layout: draft.layout,
         }
@@ -200,8 +203,17 @@ impl Route {
         }
     }
 
+    pub(super) fn note_document(&mut self, text: &str, is_readable: bool) {
+        let text = text.to_ascii_lowercase();
+        let count: usize = ["auth:", "auth\"", "auth'"].into_iter().map(|key| text.matches(key).count()).sum();
+        self.auth_mentions = (count.try_into().unwrap_or(u16::MAX), !is_readable);
+    }
+
     pub fn asks_for_other_auth_than(&self, older: &Self) -> bool {
-        self.auth_digest != 0 && self.auth_digest != older.auth_digest
+        match self.auth_mentions {
+            (count, true) => count > older.auth_mentions.0,
+            _ => self.auth_digest != 0 && self.auth_digest != older.auth_digest,
+        }
     }
 
     pub fn field_of(&self, rule: &Rule) -> FieldPath {

@@ -1,12 +1,13 @@
 //! Feeds the engine from the watches.
 
-use std::{collections::HashMap, mem, sync::Arc};
+use std::{collections::HashMap, mem, sync::Arc, time::Duration};
 
 use anyhow::bail;
 use serde_json::value::RawValue;
 use tokio::{
     sync::mpsc,
     task::{AbortHandle, JoinSet},
+    time::{self, Instant},
 };
 
 use super::{
@@ -28,6 +29,9 @@ const KINDS: [Kind; 6] =
 /// When it is full the watches wait, so a burst takes no memory of ours.
 const QUEUE_LEN: usize = 256;
 
+/// How long every change waits for a Secret that one resource has newly named.
+const SECRET_PATIENCE: Duration = Duration::from_secs(2);
+
 type Arrival = (Event, Option<Live>);
 
 pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
@@ -40,10 +44,12 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         collections(&context, kind).into_iter().for_each(|collection| _ = watches.start(kind, collection, false));
     }
     let (mut needs, mut have_needs_changed) = (Needs::default(), false);
+    let mut gives_up_at = Instant::now();
     let (mut sightings, mut arrivals) = (Vec::<Sighting<Arrival>>::new(), Vec::new());
     loop {
         tokio::select! {
             _ = receiver.recv_many(&mut sightings, QUEUE_LEN) => {}
+            () = time::sleep_until(gives_up_at), if !arrivals.is_empty() && context.control.is_loaded() => {}
             Some(ended) = watches.tasks.join_next() => if ended.is_err_and(|error| error.is_panic()) { bail!("a watch stopped") } else { continue },
         }
         watches.unlisted -= sightings.iter().filter(|sighting| sighting.is_first_list).count();
@@ -52,17 +58,19 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
                 have_needs_changed |= needs.note(&context, &arrival.0);
                 arrivals.extend(watches.is_current(&arrival.0).then_some(arrival));
             }
-            if have_needs_changed {
-                watches.add_secrets(&needs);
+            if have_needs_changed && watches.add_secrets(&needs) && gives_up_at <= Instant::now() {
+                gives_up_at = Instant::now() + SECRET_PATIENCE;
             }
             // Until every list is in, a missing Service or Secret would look deleted.
-            if watches.unlisted > 0 {
+            if watches.unlisted > 0 && (!context.control.is_loaded() || Instant::now() < gives_up_at) {
                 arrivals = latest_of_each(mem::take(&mut arrivals), context.control.is_loaded());
                 return;
             }
-            if mem::take(&mut have_needs_changed) {
+            // A watch that is dropped before its first list would be waited for again and again.
+            if watches.unlisted == 0 && mem::take(&mut have_needs_changed) {
                 arrivals.extend(watches.drop_secrets(&needs));
             }
+            gives_up_at = Instant::now();
             apply(&context, mem::take(&mut arrivals).into_iter());
         });
     }
@@ -93,7 +101,9 @@ impl Watches {
         })
     }
 
-    fn add_secrets(&mut self, needs: &Needs) {
+    /// True if any is new.
+    fn add_secrets(&mut self, needs: &Needs) -> bool {
+        let before = self.of_secrets.len();
         for name in needs.all() {
             if let Some(secrets) = secrets::beside(&self.context, name).filter(|_| !self.of_secrets.contains_key(name))
             {
@@ -102,6 +112,7 @@ impl Watches {
                 self.of_secrets.insert(name.clone(), watch);
             }
         }
+        self.of_secrets.len() > before
     }
 
     fn drop_secrets(&mut self, needs: &Needs) -> Vec<Arrival> {

@@ -30,10 +30,11 @@ impl Accepts {
     }
 
     fn pattern(&self) -> String {
+        const SIGN: &str = "(?:[-+]|%2[bB])?";
         match self {
             Self::OneOf(values) => values.iter().map(|value| any_spelling_of(value)).collect::<Vec<_>>().join("|"),
-            Self::Integer => "[-+]?[0-9]+".to_owned(),
-            Self::Number => r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?".to_owned(),
+            Self::Integer => format!("{SIGN}[0-9]+"),
+            Self::Number => format!(r"{SIGN}(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE]{SIGN}[0-9]+)?"),
             Self::Anything => "[^/]+".to_owned(),
         }
     }

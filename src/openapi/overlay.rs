@@ -37,6 +37,11 @@ fn act(action: &Value, document: &mut Value) -> anyhow::Result<bool> {
         .or_else(|error| JsonPath::parse(&with_brackets(target)).map_err(|_| error))
         .map_err(|error| anyhow!("{} is not a JSONPath ({error}); correct it", quoted(target)))?;
     let mut pointers: Vec<_> = path.query_located(document).locations().map(|it| it.to_json_pointer()).collect();
+    ensure!(
+        !pointers.is_empty() || !action["update"].to_string().contains(r#""auth":"#),
+        "{} matches nothing, so its `auth` would guard nothing; correct it",
+        quoted(target)
+    );
     // Later items first, so that removing one does not move the others.
     pointers.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
     pointers.dedup();

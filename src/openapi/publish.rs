@@ -1,5 +1,7 @@
 //! A document as its API's clients may see it.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value};
 
 use super::{Document, METHODS, entries, swagger};
@@ -24,17 +26,25 @@ pub fn public_form(document: &Document, is_served: impl Fn(&str, &str) -> bool) 
     if document.is_swagger {
         swagger::relocate(&mut root);
     }
-    remove_options(&mut root);
+    let mut secrets = Vec::new();
+    gather_secrets(&document.root, &mut secrets);
+    remove_options(&mut root, &secrets.into_iter().collect());
     root
 }
 
-fn remove_options(value: &mut Value) {
+fn gather_secrets<'a>(value: &'a Value, secrets: &mut Vec<&'a str>) {
+    let named = entries(value).filter(|(key, _)| key.to_ascii_lowercase().ends_with("_secret"));
+    secrets.extend(named.filter_map(|(_, value)| value.as_str()).filter(|text| !text.is_empty()));
+    entries(value).map(|(_, it)| it).chain(super::items(value)).for_each(|it| gather_secrets(it, secrets));
+}
+
+fn remove_options(value: &mut Value, secrets: &HashSet<&str>) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(remove_options),
+        Value::Array(items) => items.iter_mut().for_each(|it| remove_options(it, secrets)),
         Value::Object(fields) => {
-            // Another extension may hold the YAML anchor that the options share.
-            fields.retain(|key, value| !(is_options(key) || (key.starts_with("x-") && holds_credentials(value))));
-            fields.values_mut().for_each(remove_options);
+            // Another extension may hold a YAML anchor that the options share.
+            fields.retain(|key, value| !(is_options(key) || (key.starts_with("x-") && holds_any(value, secrets))));
+            fields.values_mut().for_each(|it| remove_options(it, secrets));
         }
         _ => {}
     }
@@ -45,8 +55,7 @@ pub fn is_options(key: &str) -> bool {
     key.len().abs_diff(options::KEY.len()) <= 2 && closest(key, [options::KEY]).is_some()
 }
 
-fn holds_credentials(value: &Value) -> bool {
-    let is_secret = |key: &str, value: &Value| key.to_ascii_lowercase().ends_with("_secret") && value.is_string();
-    entries(value).any(|(key, value)| is_secret(key, value) || holds_credentials(value))
-        || super::items(value).any(holds_credentials)
+fn holds_any(value: &Value, secrets: &HashSet<&str>) -> bool {
+    value.as_str().is_some_and(|text| secrets.contains(text))
+        || entries(value).map(|(_, it)| it).chain(super::items(value)).any(|it| holds_any(it, secrets))
 }

@@ -7,6 +7,8 @@ use super::{Document, entries, items, weight};
 const MAX_DEPTH: usize = 24;
 /// Past this, only required properties are added, and at ten times this, nothing is.
 const AMPLE_BYTES: usize = 16 << 10;
+const BOUNDS: [&str; 7] =
+    ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"];
 const MAX_ITEMS: u64 = 100;
 const MAX_TEXT_LEN: u64 = 4096;
 
@@ -50,6 +52,9 @@ impl<'a> Sampler<'a> {
     }
 
     fn combined(&mut self, schema: &'a Value) -> Option<Value> {
+        if let Some(scalar) = self.scalar(schema) {
+            return Some(scalar);
+        }
         let mut parts: Vec<_> = items(&schema["allOf"]).filter_map(|part| self.of(part)).collect();
         let alternatives = items(&schema["oneOf"]).chain(items(&schema["anyOf"]));
         parts.extend(alternatives.filter(|it| it["type"] != "null").find_map(|it| self.of(it)));
@@ -62,21 +67,34 @@ impl<'a> Sampler<'a> {
         })
     }
 
-    fn by_type(&mut self, schema: &'a Value) -> Value {
-        let listed = items(&schema["type"]).find(|it| *it != "null").unwrap_or(&schema["type"]);
-        match listed.as_str().unwrap_or(if schema["items"].is_null() { "object" } else { "array" }) {
-            "object" => self.object(schema).into(),
-            "array" => self.array(schema).into(),
-            "integer" => number(schema, 1.0),
-            "number" => number(schema, 0.5),
+    /// The parts of an `allOf` may each say something of it.
+    fn scalar(&mut self, schema: &'a Value) -> Option<Value> {
+        let parts = || items(&schema["allOf"]).map(|part| self.document.peek(part)).chain([schema]);
+        let keyword = |name: &str| parts().filter_map(|part| part.get(name)).last().unwrap_or(&Value::Null);
+        let bounds: Value = BOUNDS
+            .into_iter()
+            .map(|name| (name, Some(keyword(name)).filter(|it| it.is_number() || it.is_boolean()).cloned()))
+            .collect();
+        let given = [keyword("example"), keyword("const"), keyword("default"), &keyword("enum")[0]]
+            .into_iter()
+            .find(|it| !it.is_null());
+        let made = match items(keyword("type")).find(|it| *it != "null").unwrap_or(keyword("type")).as_str()? {
+            "object" | "array" => return None,
+            "integer" => number(&bounds, 1.0),
+            "number" => number(&bounds, 0.5),
             "boolean" => true.into(),
             "null" => Value::Null,
-            _ => {
-                let text = text(schema);
-                self.bytes += text.len();
-                text.into()
-            }
-        }
+            _ => text(keyword("format").as_str().unwrap_or_default(), &bounds).into(),
+        };
+        let value = given.cloned().unwrap_or(made);
+        self.bytes += weight(&value) + parts().count();
+        Some(value)
+    }
+
+    fn by_type(&mut self, schema: &'a Value) -> Value {
+        let is_array =
+            schema["type"] == "array" || items(&schema["type"]).any(|it| it == "array") || !schema["items"].is_null();
+        if is_array { self.array(schema).into() } else { self.object(schema).into() }
     }
 
     fn object(&mut self, schema: &'a Value) -> Map<String, Value> {
@@ -117,6 +135,7 @@ fn number(schema: &Value, step: f64) -> Value {
         unit * if is_exclusive { (bound / unit).floor() + 1.0 } else { (bound / unit).ceil() }
     };
     let value = match (low, high) {
+        (Some((low, false)), _) if low >= 0.0 && step < 1.0 && multiple.is_none() => low,
         (Some((low, is_exclusive)), _) if low >= 0.0 => first_past(low, is_exclusive),
         (_, Some((high, is_exclusive))) if high <= 0.0 => -first_past(-high, is_exclusive),
         _ => 0.0,
@@ -124,8 +143,8 @@ fn number(schema: &Value, step: f64) -> Value {
     if value.fract() == 0.0 { (value as i64).into() } else { value.into() }
 }
 
-fn text(schema: &Value) -> String {
-    let text = match schema["format"].as_str().unwrap_or_default() {
+fn text(format: &str, schema: &Value) -> String {
+    let text = match format {
         "date" => "2024-01-31",
         "date-time" => "2024-01-31T12:00:00Z",
         "time" => "12:00:00Z",

@@ -118,14 +118,22 @@ impl<'a> Schemas<'a> {
             schema.insert(key.to_owned(), value);
         }
         if !ignores_the_rest {
-            self.adjust(written, &mut schema);
+            self.adjust(written, source.value, &mut schema);
         }
         let is_nullable = written["nullable"] == true || written["x-nullable"] == true;
         Some(if is_nullable { json!({"if": {"type": "null"}, "else": schema}) } else { schema.into() })
     }
 
+    fn is_read_only(&self, schema: &Value, name: &str, looks_left: &mut usize) -> bool {
+        let property = &schema["properties"][name];
+        *looks_left = looks_left.saturating_sub(1);
+        [property, self.document.peek(property)].iter().any(|it| it["readOnly"] == true)
+            || items(&schema["allOf"])
+                .any(|part| *looks_left > 0 && self.is_read_only(self.document.peek(part), name, looks_left))
+    }
+
     /// For what OpenAPI means otherwise than JSON Schema does.
-    fn adjust(&self, written: &Value, schema: &mut Map<String, Value>) {
+    fn adjust(&self, written: &Value, whole: &Value, schema: &mut Map<String, Value>) {
         for (exclusive, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
             if let Some(is_exclusive) = written[exclusive].as_bool() {
                 schema.remove(exclusive);
@@ -133,26 +141,42 @@ impl<'a> Schemas<'a> {
                 schema.extend(bound.map(|bound| (exclusive.to_owned(), bound)));
             }
         }
-        if written["format"] == "int32" {
-            schema.entry("minimum").or_insert(i32::MIN.into());
-            schema.entry("maximum").or_insert(i32::MAX.into());
+        for (format, min, max) in [("int32", i32::MIN.into(), i32::MAX.into()), ("int64", i64::MIN, i64::MAX)] {
+            if written["format"] == format {
+                schema.entry("minimum").or_insert(min.into());
+                schema.entry("maximum").or_insert(max.into());
+            }
         }
         if written["type"] == "file" {
             schema.remove("type");
         }
-        // Its alternatives often overlap, since the discriminator is what tells them apart.
-        if written["discriminator"].is_object() && !schema.contains_key("anyOf") {
-            let alternatives = schema.remove("oneOf");
-            schema.extend(alternatives.map(|list| ("anyOf".to_owned(), list)));
-        }
+        discriminate(written, schema);
         // A client does not send what is read-only. `required: true` on a property is a common slip, and means nothing.
         if schema.remove("required").is_some() {
-            let is_sent = |name: &&str| {
-                let property = &written["properties"][name];
-                property["readOnly"] != true && self.document.peek(property)["readOnly"] != true
-            };
+            let is_a_part = items(&whole["allOf"]).any(|part| std::ptr::eq(part, written));
+            let is_sent = |name: &&str| !self.is_read_only(if is_a_part { whole } else { written }, name, &mut 100);
             let names = items(&written["required"]).filter_map(Value::as_str).filter(is_sent);
             schema.insert("required".into(), json!(names.collect::<std::collections::BTreeSet<_>>()));
         }
     }
+}
+
+/// The alternatives often overlap, since the tag is what tells them apart. So any may fit, and the tagged one must.
+fn discriminate(written: &Value, schema: &mut Map<String, Value>) {
+    let key = if schema.contains_key("anyOf") { "anyOf" } else { "oneOf" };
+    let Some(property) = written["discriminator"]["propertyName"].as_str() else { return };
+    let Some(alternatives) = schema.remove(key) else { return };
+    let tagged = items(&written[key]).zip(items(&alternatives)).filter_map(|(written_one, translated)| {
+        let reference = written_one["$ref"].as_str()?;
+        let name = reference.rsplit('/').next()?;
+        let mapped = entries(&written["discriminator"]["mapping"]).filter(|(_, to)| *to == reference || *to == name);
+        let own = written["discriminator"]["mapping"].get(name).is_none().then_some(name);
+        let tags: Vec<_> = mapped.map(|(tag, _)| tag.as_str()).chain(own).collect();
+        (!tags.is_empty()).then(
+            || json!({"if": {"required": [property], "properties": {property: {"enum": tags}}}, "then": translated}),
+        )
+    });
+    let all: Vec<_> = schema.get("allOf").into_iter().flat_map(items).cloned().chain(tagged).collect();
+    schema.extend((!all.is_empty()).then(|| ("allOf".to_owned(), all.into())));
+    schema.insert("anyOf".to_owned(), alternatives);
 }

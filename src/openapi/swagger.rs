@@ -19,6 +19,18 @@ pub fn upgrade(document: &mut Document, findings: &mut Findings) -> Option<()> {
     let root = &document.root;
     let mut paths = root["paths"].clone();
     for item in paths.as_object_mut().into_iter().flat_map(Map::values_mut).filter_map(Value::as_object_mut) {
+        if let Some(referred) =
+            item.get("$ref").cloned().and_then(|it| document.follow(it.as_str()?).ok()?.0.as_object().cloned())
+        {
+            if referred.keys().any(|key| item.contains_key(key)) {
+                let message =
+                    "in Swagger 2.0, a path and the item that it refers to may not have the same field; keep one";
+                return findings.invalid(document.at.key("paths"), message);
+            }
+            document.spend(referred.values().map(weight).sum(), findings)?;
+            item.remove("$ref");
+            item.extend(referred);
+        }
         let shared = item.get("parameters").cloned().unwrap_or_default();
         keep_plain_parameters(document, item);
         for (_, operation) in item.iter_mut().filter(|(key, it)| METHODS.contains(&key.as_str()) && it.is_object()) {

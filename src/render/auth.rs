@@ -56,6 +56,8 @@ pub const JWT_TYPE: &str = "envoy.extensions.filters.http.jwt_authn.v3.JwtAuthen
 pub const LOGIN_TYPE: &str = "envoy.extensions.filters.http.oauth2.v3.OAuth2";
 
 const USER_HEADER: &str = "x-current-user";
+/// For the cache's key. It does not reach the upstream.
+const CLAIMS_HEADER: &str = "x-fleetgate-claims";
 const KEY_LIFETIME: std::time::Duration = std::time::Duration::from_secs(300);
 
 fn extension(name: &str, config: Any) -> Option<TypedExtensionConfig> {
@@ -91,6 +93,9 @@ pub fn route_part(auth: &Auth) -> Vec<u8> {
     }
     if !auth.jwt.is_empty() {
         part.extend(always_run(JWT_FILTER, jwt_authn(&auth.jwt)));
+        part.extend(
+            Route { request_headers_to_remove: vec![CLAIMS_HEADER.to_owned()], ..Default::default() }.encode_to_vec(),
+        );
     }
     part
 }
@@ -123,8 +128,7 @@ fn jwt_authn(providers: &[JwtProvider]) -> Any {
             issuer: provider.issuer.clone(),
             audiences: provider.audiences.clone(),
             forward: provider.forwards_token,
-            // For the cache's key.
-            payload_in_metadata: "claims".to_owned(),
+            forward_payload_header: CLAIMS_HEADER.to_owned(),
             jwks_source_specifier: Some(JwksSourceSpecifier::RemoteJwks(keys)),
             ..Default::default()
         };

@@ -30,19 +30,13 @@ end
 
 local function key_of(handle)
   local request, notes, found = handle:headers(), handle:metadata(), handle:streamInfo():dynamicMetadata()
-  local claims = (found:get("envoy.filters.http.jwt_authn") or {}).claims or {}
-  local authorizer = found:get("envoy.filters.http.ext_authz") or {}
-  local parts = {notes:get("route"), authorizer["x-current-user"] or ""}
-  -- The token itself is gone by now, and `sub` alone would not tell two scopes of one user apart.
-  local function describe(value)
-    if type(value) ~= "table" then return string.format("%q", tostring(value)) end
-    local entries = {}
-    for name, inner in pairs(value) do entries[#entries + 1] = describe(name) .. describe(inner) end
-    table.sort(entries)
-    return "{" .. table.concat(entries) .. "}"
-  end
-  parts[3] = describe(claims)
-  parts[4] = notes:get("cache-control"):find("private") and request:get("cookie") or ""
+  local parts = {
+    notes:get("route"),
+    (found:get("envoy.filters.http.ext_authz") or {})["x-current-user"] or "",
+    -- The token itself is gone by now.
+    request:get("x-fleetgate-claims") or "",
+    notes:get("cache-control"):find("private") and request:get("cookie") or "",
+  }
   for _, name in ipairs(KEY_HEADERS) do parts[#parts + 1] = request:get(name) or "" end
   return table.concat(parts, "\n")
 end
@@ -67,7 +61,7 @@ local function is_reusable(response)
   for name in (response:get("vary") or ""):lower():gmatch("[^,%s]+") do
     if not IS_IN_KEY[name] then return false end
   end
-  return not response:get("set-cookie")
+  return true
 end
 
 function envoy_on_response(handle)
@@ -75,6 +69,13 @@ function envoy_on_response(handle)
   local key = (handle:streamInfo():dynamicMetadata():get(NAMESPACE) or {}).key
   local response, cache_control = handle:headers(), handle:metadata():get("cache-control")
   if not key or not IS_CACHEABLE[response:get(":status")] then return end
+  -- An upstream that knows its callers by a cookie or a key of its own says so in this way.
+  local own = (response:get("cache-control") or ""):lower()
+  if own:find("private") or own:find("no%-store") then return end
+  if response:get("set-cookie") then
+    response:replace("cache-control", "private, " .. cache_control:match("max.*"))
+    return
+  end
   response:replace("cache-control", cache_control)
   if key == "" or not is_reusable(response) then return end
 

@@ -32,6 +32,8 @@ impl<T> Default for Lenient<T> {
 }
 
 const MAX_LISTED_FIELDS: usize = 2;
+/// Whoever wrote one of these wanted protection.
+const GUARDS: [&str; 2] = ["auth", "clientValidation"];
 const LENIENT: &str = "Lenient";
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Lenient<T> {
@@ -177,6 +179,8 @@ impl<'f> Reader<'_, 'f> {
     }
 
     fn report_unknown_field(&self, name: &str, known: &[&str]) {
+        // `{secret:value}`, without a space, is one key.
+        let name = &name.split_once([':', '=']).map_or(name.to_owned(), |(key, _)| format!("{key}:…"));
         let parent = self.trail.path(&self.context.root);
         let meant = closest(name, known.iter().copied()).map(|meant| parent.key(meant));
         let mut findings = self.context.findings.borrow_mut();
@@ -239,6 +243,18 @@ impl<'f> Reader<'_, 'f> {
             known.iter().copied().find(|it| *it == name || (ignores_case && it.eq_ignore_ascii_case(name)))
         };
         map.keys().filter(|name| field(name).is_none()).for_each(|name| self.report_unknown_field(name, known));
+        for guard in map
+            .iter()
+            .filter(|(_, value)| value.is_null())
+            .filter_map(|(name, _)| field(name))
+            .filter(|it| GUARDS.contains(it))
+        {
+            let at = self.trail.path(&self.context.root).key(guard);
+            self.context
+                .findings
+                .borrow_mut()
+                .invalid::<()>(at, "this is empty, and so guards nothing; indent its settings under it, or remove it");
+        }
         // Kubernetes drops a null field, so it counts as absent.
         let entries =
             map.iter().filter(|(_, value)| !value.is_null()).filter_map(|(name, it)| Some((field(name)?, it)));

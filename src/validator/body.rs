@@ -46,7 +46,13 @@ impl Content {
     pub fn read(self, syntax: Syntax, body: &Body, shape: &Shape, faults: &mut Vec<String>) -> Result<Value, String> {
         let pairs: Pairs = match self {
             Self::Whole(bytes) if syntax == Syntax::Json => {
-                return serde_json::from_slice(&bytes).map_err(|error| format!("is not JSON: {error}"));
+                let value = serde_json::from_slice(&bytes).map_err(|error| format!("is not JSON: {error}"))?;
+                // A backend might take the one that was not checked.
+                return if written_keys(&bytes) == keys(&value) {
+                    Ok(value)
+                } else {
+                    Err("has a key twice in one object".to_owned())
+                };
             }
             Self::Whole(bytes) => form_urlencoded::parse(&bytes).into_owned().take(MAX_FIELDS + 1).collect(),
             Self::Parts(pairs, _) => pairs.ok_or("is not a well-formed multipart form")?,
@@ -77,5 +83,27 @@ impl Content {
             }
         }
         Ok(form.into())
+    }
+}
+
+/// In well-formed JSON, each colon outside a string follows a key.
+fn written_keys(json: &[u8]) -> usize {
+    let (mut count, mut is_in_string, mut bytes) = (0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_in_string = !is_in_string,
+            b':' if !is_in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
+}
+
+fn keys(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(keys).sum(),
+        Value::Object(fields) => fields.len() + fields.values().map(keys).sum::<usize>(),
+        _ => 0,
     }
 }

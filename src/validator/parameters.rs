@@ -45,7 +45,8 @@ impl<'a> Shape<'a> {
     }
 
     fn item(&self) -> Self {
-        Self::new(self.root, self.facets.iter().filter_map(|facet| facet.get("items")))
+        let leading = self.facets.iter().filter_map(|facet| facet["prefixItems"].as_array()).flatten();
+        Self::new(self.root, self.facets.iter().filter_map(|facet| facet.get("items")).chain(leading))
     }
 
     pub fn property(&self, name: &str) -> Self {

@@ -71,7 +71,8 @@ impl Operation {
         let query: Pairs = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
         let cookies = joined(headers, "cookie", ";").unwrap_or_default();
         let cookies = cookies.split(';').filter_map(|cookie| cookie.trim().split_once('='));
-        let cookies: Pairs = cookies.map(|(name, value)| (name.to_owned(), decoded(value.trim_matches('"')))).collect();
+        let cookies: Pairs =
+            cookies.map(|(name, value)| (name.trim().to_owned(), decoded(value.trim().trim_matches('"')))).collect();
         let segments = self.path.captures(path);
 
         for parameter @ Parameter { name, place, encoding, .. } in &self.rules.parameters {

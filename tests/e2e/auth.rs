@@ -10,6 +10,7 @@ under_each_setup!(
     auth_guards_exactly_its_routes_on_any_spelling_and_drains_nothing,
     a_token_of_any_listed_provider_passes,
     an_authorizer_is_asked_once_and_alone_names_the_user,
+    a_token_is_checked_besides_either_other_kind,
     a_login_uses_the_real_secret_and_outlives_a_restart,
     auth_that_cannot_be_built_answers_500,
 );
@@ -141,6 +142,33 @@ fn an_authorizer_is_asked_once_and_alone_names_the_user(protocol: Protocol) {
         (401, Some("Basic"), "who are you?")
     );
     assert_eq!([send("GET", "h/a", "crash").status, send("GET", "down/", "ann").status], [503; 2]);
+}
+
+fn a_token_is_checked_besides_either_other_kind(protocol: Protocol) {
+    let (backend, provider) = (Backend::start("a"), IdentityProvider::start());
+    let both = |host: &str, other: &str| {
+        let auth = format!("{}, {}", provider.jwt().strip_suffix('}').unwrap(), &other[1..]);
+        backend.fill(&route(host, &format!("hosts: [{host}], upstream: $a, auth: {auth}")))
+    };
+    let login = |salt: &str| {
+        both(
+            "login",
+            &provider.oauth2(&format!("client_secret: hunter2, hmac_secret: {salt}"), "forward_bearer_token: true"),
+        )
+    };
+    let (gate, envoy) = Gate::with_envoy(protocol, &both("custom", &provider.custom()));
+    let send = |token: &str| envoy.send("GET", "custom/", &[("authorization", token)]);
+    let passed = send(&provider.bearer(json!({})));
+    assert!(passed.outcome() == "a" && !passed.body.contains("x-fleetgate"), "{passed:?}");
+    assert_eq!([send("ann").body.starts_with("Jwt"), send("mallory").body == "who are you?"], [true; 2]);
+
+    gate.apply("login.yaml", login("one"));
+    let cookies = eventually("the login", || log_in(&envoy, "login/"), Option::is_some).unwrap();
+    // The provider's access token is no JWT.
+    let visit = || envoy.send("GET", "login/", &[("cookie", &cookies)]).status;
+    assert_eq!(visit(), 401);
+    gate.apply("login.yaml", login("two"));
+    eventually("the cookie to lose its worth", visit, |status| *status == 302);
 }
 
 /// Goes through the login as a browser would, and gives the cookies. `None` if the callback is refused.

@@ -98,7 +98,20 @@ impl<'a> Levels<'a> {
         (level, hosts, published)
     }
 
-    pub fn inner(&mut self, outer: &Level, holder: &Node, findings: &mut Findings) -> Level {
+    /// What stands beside a `$ref` is nearer to the requests than what it refers to.
+    pub fn through_reference(
+        &mut self,
+        outer: &Level,
+        written: &Node,
+        resolved: Option<&Node>,
+        findings: &mut Findings,
+    ) -> Level {
+        let referred =
+            resolved.filter(|it| !std::ptr::eq(it.value, written.value)).map(|it| self.inner(outer, it, findings));
+        self.inner(referred.as_ref().unwrap_or(outer), written, findings)
+    }
+
+    fn inner(&mut self, outer: &Level, holder: &Node, findings: &mut Findings) -> Level {
         let mut own = Findings::default();
         let (options, at) = read(holder, &mut own);
         if options.hosts.get().is_some() {

@@ -58,7 +58,9 @@ pub fn compile(object: &Object, spec: &ApiSpec) -> Route {
         draft.rules = draft.rules.iter().map(Rule::closed).collect();
     }
     draft.lacks_auth = auth::is_at_fault(&findings);
-    Route::new(object, draft, findings)
+    let mut route = Route::new(object, draft, findings);
+    route.note_document(spec.spec.get().map_or("", String::as_str), document.is_some());
+    route
 }
 
 struct Api<'a> {
@@ -119,16 +121,11 @@ impl<'a> Api<'a> {
                 Value::Object(_) | Value::Null => Some(item),
                 _ => findings.invalid(item.at, "this is not a mapping; put `get` or another method under the path"),
             });
-            let mut level = self.levels.inner(root, &written, findings);
+            let level = self.levels.through_reference(root, &written, item.as_ref(), findings);
             let Some(item) = item else {
                 self.close_path(key, &level, &written.at, findings);
                 continue;
             };
-            if !std::ptr::eq(item.value, written.value) {
-                // What stands beside the reference is nearer to the operations than what it refers to.
-                let referred = self.levels.inner(root, &item, findings);
-                level = self.levels.inner(&referred, &written, &mut Findings::default());
-            }
             for (method, _) in openapi::entries(item.value) {
                 match (METHODS.into_iter().find(|it| it == method), item.get(method)) {
                     (Some(method), Some(node)) => self.add_operation(key, method, &item, node, &level, findings),
@@ -158,22 +155,23 @@ impl<'a> Api<'a> {
         key: &'a str,
         method: &'a str,
         item: &Node<'a>,
-        node: Node<'a>,
+        written: Node<'a>,
         outer: &Level,
         findings: &mut Findings,
     ) {
-        let at = node.at.clone();
-        let node = self.document.resolve(node, findings).and_then(|node| match node.value {
+        let at = written.at.clone();
+        let node = self.document.resolve(written.clone(), findings).and_then(|node| match node.value {
             Value::Object(_) => Some(node),
             _ => findings.invalid(node.at, "this is not a mapping; write `{}` for an operation with no details"),
         });
-        let is_readable = node.is_some();
+        let (is_readable, level) =
+            (node.is_some(), self.levels.through_reference(outer, &written, node.as_ref(), findings));
         let operation = Operation {
             document: self.document,
             item,
             node: node.unwrap_or(Node { value: &Value::Null, at: at.clone() }),
         };
-        let level = self.levels.inner(outer, &operation.node, findings);
+
         let Some(prefixed) = level.prefixed(key).filter(|_| !level.is_disabled) else { return };
         let Some((path, names)) =
             findings.check(item.at.clone(), Template::parse(&prefixed, |name| operation.accepts(name)))

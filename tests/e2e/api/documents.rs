@@ -28,6 +28,8 @@ paths:
     parameters: [{$ref: '#/parameters/id'}]
     get: {x-kusk: {mocking: {enabled: true}}, responses: {200: {$ref: '#/responses/pet'}}}
     post: {parameters: [{name: age, in: formData, type: integer, required: true}, {name: photo, in: formData, type: file}]}
+  /shared: {$ref: '#/x-item'}
+x-item: {get: {parameters: [{name: n, in: query, type: integer}]}}
 definitions:
   Pet: {required: [name], properties: {name: {type: string, required: true}, mother: {$ref: '#/definitions/Pet'}}}
 "##;
@@ -40,6 +42,7 @@ fn swagger_is_routed_mocked_validated_and_published(protocol: Protocol) {
         ("h/pets/x", "404"),
         ("h/ignored/pets", "404"),
     ]);
+    envoy.assert(&[("h/shared?n=1", "a"), ("h/shared?n=x", "400")]);
     assert_eq!(envoy.get("h/pets/7").body, "Rex");
     assert_eq!(envoy.send("GET", "h/pets/7", &[("accept", "application/json")]).json(), json!({"name": "string"}));
     let bodies = [r#"{"name": "a"}"#, r#"{"name": "a", "mother": {}}"#, ""];
@@ -85,6 +88,9 @@ fn a_fault_closes_its_own_level_and_names_its_place(protocol: Protocol) {
         ("{x-kusk: {auht: {}}}".to_owned(), "did you mean `auth`"),
         ("{x_kusk: {auth: {}}}".to_owned(), "did you mean `x-kusk`"),
         ("{auth: {}}".to_owned(), "indent it under `x-kusk`"),
+        ("{x-kusk: {auth: null}}".to_owned(), "guards nothing"),
+        ("{$ref: '#/paths/~1good/get', x-kusk: {auth: {}}}".to_owned(), "names no kind of auth"),
+        ("{x-kusk: {auth: {oauth2: {credentials: {'client_secret:hunter2': null}}}}}".to_owned(), "`client_secret:…`"),
         ("5".to_owned(), "not a mapping"),
         (validated("{$ref: 'https://a.test/pet.yaml'}"), "`fleetgate generate`"),
         (validated("{$ref: '/etc/hostname'}"), "`fleetgate generate`"),
@@ -147,4 +153,15 @@ fn references_cannot_make_a_short_document_take_unlimited_room() {
         &check(&[fleet("edge", 1, ""), api("big", &document)].concat()).expect(1).stdout,
         &["limit of 64 MiB"],
     );
+}
+
+#[test]
+fn an_unreadable_edit_is_held_unless_it_brings_auth() {
+    let open = "{openapi: 3.0.0, paths: {/x: {get: {}}}, x-kusk: {upstream: $a}}";
+    let ([a, _b], gate, envoy) = serving(Protocol::Delta, &[api("p", open)]);
+    for (slip, outcome) in [("qos: {", "a"), ("auth: {", "500")] {
+        gate.apply("routes.yaml", a.fill(&api("p", &open.replace("upstream", &format!("{slip} upstream")))));
+        gate.await_synced(1);
+        envoy.assert(&[("h/x", outcome)]);
+    }
 }

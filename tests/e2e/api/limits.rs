@@ -73,11 +73,12 @@ fn only_routes_that_ask_are_cached_and_only_after_their_checks(protocol: Protoco
     assert_eq!(misses("GET", "h/cached", &[("cache-control", "no-cache")]), 2);
     assert_eq!(misses("GET", "h/plain", &[("x-answer-with", "cache-control=public, max-age=600")]), 2);
     assert_eq!(misses("GET", "h/cached?a", &[("x-answer-with", "set-cookie=a=b")]), 2);
+    assert_eq!(misses("GET", "h/cached?p", &[("x-answer-with", "cache-control=private")]), 2);
     assert_eq!(misses("GET", "h/cached?b", &[("x-answer-with", "vary=x-tenant")]), 2);
     assert_eq!(envoy.send("GET", "h/cached?c", &[("x-fail-first", "999")]).header("cache-control"), None);
     assert_eq!(misses("GET", "h/cached?c", &[]), 1);
 
-    let tokens = ["ann", "bob"].map(|user| provider.bearer(json!({"sub": user})));
+    let tokens = [1u64, 2].map(|user| provider.bearer(json!({"uid": (1 << 60) + user})));
     for (target, callers) in [("h/custom", ["ann", "bob"]), ("h/jwt", [&*tokens[0], &*tokens[1]])] {
         assert_eq!(callers.map(|caller| misses("GET", target, &[("authorization", caller)])), [1, 1]);
         assert_eq!((envoy.get(target).status, envoy.get(target).header("cache-control")), (401, None));

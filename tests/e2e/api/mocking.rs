@@ -39,7 +39,8 @@ components:
       allOf: [{properties: {id: {type: integer, minimum: 5, exclusiveMinimum: true}}}]
       properties:
         born: {type: string, format: date}
-        kind: {enum: [cat, dog]}
+        kind: {allOf: [{type: string}, {enum: [cat, dog]}]}
+        share: {type: number, allOf: [{minimum: 0.7}], maximum: 0.7}
         tags: {type: array, minItems: 2, items: {type: string, maxLength: 3}}
         password: {type: string, writeOnly: true}
         parent: {$ref: '#/components/schemas/Pet'}
@@ -78,7 +79,7 @@ fn a_mock_answers_with_the_example_that_is_asked_for(protocol: Protocol) {
     }
     assert_eq!(
         envoy.get("h/a+b.c").json(),
-        json!({"id": 6, "born": "2024-01-31", "kind": "cat", "tags": ["str", "str"], "litter": []})
+        json!({"id": 6, "born": "2024-01-31", "kind": "cat", "share": 0.7, "tags": ["str", "str"], "litter": []})
     );
     assert!(envoy.get("h/large").body == large);
     envoy.assert(&[("h/aab.c", "404"), ("POST h/pets/7", "a")]);
@@ -88,11 +89,11 @@ fn a_mock_answers_with_the_example_that_is_asked_for(protocol: Protocol) {
 fn the_published_document_has_only_what_is_served(protocol: Protocol) {
     let provider = IdentityProvider::start();
     let document = format!(
-        "openapi: 3.0.3\ninfo: {{title: t, version: 1.0, description: {}}}\nx-shared: &login {}\n\
+        "openapi: 3.0.3\ninfo: {{title: t, version: 1.0, description: {}}}\nx-vars: [&word hunter2]\nx-shared: &login {}\n\
          x-kusk: {{upstream: $a, hosts: [a.test, b.test], path: {{prefix: /v1}}, public_api_path: api.json, disabled: true, auth: {}}}\n\
          paths:\n  /off: {{get: {{}}}}\n  /on: {{x-kusk: {{disabled: false}}, get: {{summary: s, x-kusk: {{auth: *login}}}}, put: {{x-kusk: {{disabled: true}}}}}}",
         "long ".repeat(2000),
-        provider.oauth2("client_secret: hunter2", ""),
+        provider.oauth2("client_secret: *word", ""),
         provider.custom(),
     );
     let older = api_of("older", "hosts: [old.test], upstream: $a, openapi-path: /spec", "/x: {get: {}}");

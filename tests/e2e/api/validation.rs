@@ -1,6 +1,6 @@
 //! Request validation.
 
-use std::io::Cursor;
+use std::io::{Cursor, Write};
 
 use super::*;
 
@@ -49,7 +49,8 @@ fn parameters_are_read_by_their_style(protocol: Protocol) {
         ("in: query, style: deepObject, explode: true", object, "?p%5Br%5D=1", "?p%5Br%5D=x"),
         ("in: query, content: {application/json: {schema: {required: [a]}}}", "{}", "?p=%7B%22a%22:1%7D", "?p=%7B%7D"),
         ("in: header, required: true", list, " P=1, 2", " p=1"),
-        ("in: cookie, required: true", "{type: integer}", " cookie=a=b; p=1", " cookie=p=x"),
+        ("in: cookie, required: true", "{type: integer}", " cookie=a=b; p=1", " cookie=p =x"),
+        ("in: query", "{type: integer, format: int64}", "?p=9223372036854775807", "?p=18446744073709551615"),
     ];
     let path = |(n, (parameter, schema, ..)): (usize, &(&str, &str, &str, &str))| {
         let template = if parameter.contains("in: path") { "/{p}" } else { "" };
@@ -98,6 +99,11 @@ components:
         age: {type: integer, nullable: true}
         tags: {type: array, items: {enum: [on, off]}}
         owner: {$ref: '#/components/schemas/Owner'}
+        toy:
+          oneOf: [{$ref: '#/components/schemas/Ball'}, {$ref: '#/components/schemas/Bone'}]
+          discriminator: {propertyName: kind, mapping: {ball: Ball}}
+    Ball: {allOf: [{properties: {size: {maximum: 9}, serial: {readOnly: true}}}, {required: [serial]}]}
+    Bone: {type: object}
     Owner: {type: object, additionalProperties: false, properties: {pets: {type: array, items: {$ref: '#/components/schemas/Pet'}}}}
 "##;
 
@@ -109,7 +115,7 @@ fn bodies_are_checked_and_every_bad_field_is_named(protocol: Protocol) {
     let (json, form) = ("Application/JSON; charset=utf-8", "application/x-www-form-urlencoded");
     let multipart =
         |name: &str| format!("--x\r\ncontent-disposition: form-data; name=\"name\"\r\n\r\n{name}\r\n--x--\r\n");
-    let good = r#"{"name": "Rex", "age": null, "extra": 1, "owner": {"pets": [{"name": "Tom", "tags": ["on"]}]}}"#;
+    let good = r#"{"name": "Rex", "age": null, "extra": 1, "toy": {"kind": "ball"}, "owner": {"pets": [{"name": "Tom", "tags": ["on"]}]}}"#;
     for (content_type, body) in [
         (json, good),
         (form, "name=Rex&age=3&tags=on&tags=off&owner=%7B%7D"),
@@ -134,6 +140,8 @@ fn bodies_are_checked_and_every_bad_field_is_named(protocol: Protocol) {
     let nested = format!("{}{}", r#"{"name": "ab", "owner": {"pets": ["#.repeat(40), "]}}".repeat(40));
     for (content_type, body, part) in [
         (json, "{", "not JSON"),
+        (json, r#"{"name": "x", "name": "a\":b"}"#, "key twice"),
+        (json, r#"{"name": "ab", "toy": {"kind": "ball", "size": 99}}"#, "`toy.size`"),
         (json, "", "body is required"),
         (json, &nested, "too deeply"),
         ("text/plain", "{}", "content-type"),
@@ -144,6 +152,10 @@ fn bodies_are_checked_and_every_bad_field_is_named(protocol: Protocol) {
         assert_refused(&envoy.post("h/pets", content_type, body), &[part]);
     }
     assert_refused(&envoy.post("h/pets", json, chunked(String::new())), &["body is required"]);
+    let mut trailing = std::net::TcpStream::connect(("127.0.0.1", envoy.port)).unwrap();
+    let head = "POST /pets HTTP/1.1\r\nhost: h\r\ncontent-type: application/json\r\ntransfer-encoding: chunked\r\nconnection: close";
+    write!(trailing, "{head}\r\n\r\n2\r\n{{}}\r\n0\r\nx-sum: 1\r\n\r\n").unwrap();
+    assert_contains(&std::io::read_to_string(trailing).unwrap(), &["400 Bad Request", "required property"]);
     let oversized = format!(r#"{{"name": "{}"}}"#, "x".repeat(1 << 20));
     assert_eq!(envoy.post("h/pets", json, &oversized).status, 413);
     assert_eq!(envoy.post("h/pets", json, chunked(oversized)).status, 413);
