@@ -17,7 +17,7 @@ const DESCRIPTORS_IN_CRATE: &str = "src/generated/types.bin";
 const DESCRIPTORS_OVERRIDE: &str = "FLEETGATE_ENVOY_DESCRIPTORS";
 
 /// Every file whose messages we send is under one of these, or is imported by one that is.
-const DESCRIBED: [&str; 20] = [
+const DESCRIBED: [&str; 23] = [
     "envoy/config/cluster/v3/",
     "envoy/config/endpoint/v3/",
     "envoy/config/listener/v3/",
@@ -33,6 +33,9 @@ const DESCRIBED: [&str; 20] = [
     "envoy/extensions/filters/http/oauth2/",
     "envoy/extensions/transport_sockets/tls/v3/",
     "envoy/extensions/upstreams/http/v3/",
+    "envoy/extensions/filters/listener/proxy_protocol/",
+    "envoy/extensions/filters/listener/tls_inspector/",
+    "envoy/extensions/matching/common_inputs/network/",
     "envoy/extensions/filters/http/lua/",
     "envoy/extensions/http/early_header_mutation/",
     "envoy/type/matcher/v3/",

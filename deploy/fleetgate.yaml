@@ -505,16 +505,23 @@ spec:
                 description: How this fleet's Envoys reach fleetgate.
                 properties:
                   authentications:
-                    description: Not built in this release.
+                    description: How its Envoys may prove their fleet. The default is `mtls`.
                     items:
+                      enum:
+                      - mtls
+                      - token
                       type: string
+                    minItems: 1
                     type: array
                     x-kubernetes-list-type: set
                   caBundle:
-                    description: Not built in this release.
+                    description: "The authorities that its Envoys trust for xDS, in place of fleetgate's own: PEM, or that in base64."
                     type: string
                   host:
-                    description: Replaces the host in this fleet's bootstrap.
+                    description: "Replaces the host in this fleet's bootstrap: a DNS name or an IP address."
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^([A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*\.?|\[?[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*\]?)$
                     type: string
                   port:
                     description: Replaces the port in this fleet's bootstrap.
@@ -534,7 +541,42 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               external:
-                description: Not built in this release.
+                description: The address that clients use, if an Ingress, a CDN or a load balancer that remaps ports stands in front.
+                properties:
+                  hostname:
+                    description: A DNS name or an IP address.
+                    type: string
+                  httpPort:
+                    description: The default is 80, or the Service's own unless its type is `ClusterIP`.
+                    format: int64
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  httpsPort:
+                    description: The default is 443, or the Service's own unless its type is `ClusterIP`.
+                    format: int64
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              front:
+                description: How what stands in front tells of the client's address and scheme.
+                properties:
+                  endsTlsOn:
+                    description: The `targetPort`s to which a load balancer sends what it received by TLS.
+                    items:
+                      format: int64
+                      type: integer
+                    type: array
+                  proxyProtocol:
+                    description: Every connection starts with a PROXY protocol header, of version 1 or 2.
+                    type: boolean
+                  trustedHops:
+                    description: How many HTTP proxies stand in front. Their `X-Forwarded-For` and `X-Forwarded-Proto` are believed.
+                    maximum: 255
+                    minimum: 0
+                    type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               hostOwnership:
@@ -719,31 +761,70 @@ spec:
                 minimum: 0
                 type: integer
               tls:
-                description: Not built in this release.
+                description: Certificates, and what is asked of clients. Every port carries both HTTP and HTTPS.
                 properties:
                   cipherSuites:
-                    description: In Envoy's names.
+                    description: For TLS 1.2 and older, in Envoy's names.
                     items:
                       type: string
                     type: array
                   clientValidation:
-                    description: Client certificates.
+                    description: Client certificates, for every host of the fleet.
+                    properties:
+                      allowedSubjectAltNames:
+                        description: DNS names, URIs, e-mail or IP addresses. A certificate must have one of them. Unchecked if absent.
+                        items:
+                          type: string
+                        type: array
+                      caSecret:
+                        description: A Secret with the entry `ca.crt`.
+                        properties:
+                          name:
+                            description: The name of the object.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          namespace:
+                            description: Its namespace.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      required:
+                        description: With false, a client may come without a certificate. The default is true.
+                        type: boolean
+                    required:
+                    - caSecret
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   https_redirect_hosts:
-                    description: The hosts that are not served over plain HTTP.
+                    description: Entries of the routes' `hosts` whose plain HTTP requests are sent to HTTPS.
                     items:
                       type: string
                     type: array
                   tlsMaximumProtocolVersion:
-                    description: In Envoy's names.
+                    description: "`TLSv1_0` to `TLSv1_3`. The default is `TLSv1_3`."
                     type: string
                   tlsMinimumProtocolVersion:
-                    description: In Envoy's names.
+                    description: "`TLSv1_0` to `TLSv1_3`. The default is `TLSv1_2`."
                     type: string
                   tlsSecrets:
-                    description: The certificates.
+                    description: Secrets with the entries `tls.crt` and `tls.key`. Each serves the DNS names of its certificate.
                     items:
+                      properties:
+                        namespace:
+                          description: Its namespace.
+                          type: string
+                        secretRef:
+                          description: The name of the Secret.
+                          type: string
+                      required:
+                      - secretRef
+                      - namespace
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
@@ -801,8 +882,23 @@ spec:
                 description: The route resources assigned to it.
                 minimum: 0
                 type: integer
+              certificates:
+                description: Those that it serves, its CustomDomains' too.
+                items:
+                  properties:
+                    expires:
+                      description: In RFC 3339 form.
+                      type: string
+                    secret:
+                      description: As `<namespace>/<name>`.
+                      type: string
+                  required:
+                  - secret
+                  - expires
+                  type: object
+                type: array
               conditions:
-                description: "`Accepted`, `Deployed` and `Programmed`."
+                description: "`Accepted`, `ResolvedRefs`, `Deployed` and `Programmed`."
                 items:
                   properties:
                     lastTransitionTime:
@@ -844,6 +940,11 @@ spec:
                 description: Of those, the ones that have acknowledged its current listeners, routes and clusters.
                 minimum: 0
                 type: integer
+              urls:
+                description: Where clients reach it.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec
@@ -1903,6 +2004,239 @@ spec:
     subresources:
       status: {}
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: customdomains.gateway.kusk.io
+spec:
+  group: gateway.kusk.io
+  names:
+    categories:
+    - fleetgate
+    kind: CustomDomain
+    listKind: CustomDomainList
+    plural: customdomains
+    singular: customdomain
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.domain
+      name: Domain
+      type: string
+    - jsonPath: .status.address
+      name: Address
+      type: string
+    - jsonPath: .status.fleet
+      name: Fleet
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Programmed")].status
+      name: Programmed
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A domain with its certificate, on a fleet of its own or on one that exists.
+        properties:
+          spec:
+            description: A domain with its certificate, on a fleet of its own or on one that exists.
+            properties:
+              certificate:
+                description: A Secret with the entries `tls.crt` and `tls.key`.
+                properties:
+                  name:
+                    description: The name of the object.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              clientValidation:
+                description: Client certificates, for the names under the domain.
+                properties:
+                  allowedSubjectAltNames:
+                    description: DNS names, URIs, e-mail or IP addresses. A certificate must have one of them. Unchecked if absent.
+                    items:
+                      type: string
+                    type: array
+                  caSecret:
+                    description: A Secret with the entry `ca.crt`.
+                    properties:
+                      name:
+                        description: The name of the object.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: Its namespace.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  required:
+                    description: With false, a client may come without a certificate. The default is true.
+                    type: boolean
+                required:
+                - caSecret
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              domain:
+                description: It stands for this name and all under it.
+                type: string
+              fleet:
+                description: The EnvoyFleet that serves it. If it is left out, a fleet is made for this domain alone.
+                properties:
+                  name:
+                    description: The name of the object.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              httpsRedirect:
+                description: Sends plain HTTP requests for the names under the domain to HTTPS.
+                type: boolean
+              loadBalancerIP:
+                description: A static address for that load balancer.
+                type: string
+              namespaceSelector:
+                description: The dedicated fleet admits only routes from namespaces with these labels.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              routeSelector:
+                description: The dedicated fleet admits only routes with these labels.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              scope:
+                description: Of the dedicated fleet's load balancer. The default is `External`.
+                enum:
+                - External
+                - Internal
+                type: string
+            required:
+            - domain
+            - certificate
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: What became of the domain.
+            properties:
+              address:
+                description: "Point the domain and its wildcard here: by a CNAME for a name, or by A or AAAA records for an IP address."
+                type: string
+              certificateExpires:
+                description: When the certificate that is served expires.
+                type: string
+              conditions:
+                description: "`Accepted`, `ResolvedRefs` and `Programmed`."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              fleet:
+                description: The id of the fleet that serves it.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
 # Source: fleetgate/templates/controller.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -1935,10 +2269,14 @@ rules:
     verbs: [list, watch]
   # `patch` is for removing Kusk's finalizers.
   - apiGroups: [gateway.kusk.io]
-    resources: [envoyfleet, apis, staticroutes]
+    resources: [envoyfleet, customdomains, apis, staticroutes]
     verbs: [list, watch, patch]
+  # For the dedicated fleets of CustomDomains.
   - apiGroups: [gateway.kusk.io]
-    resources: [envoyfleet/status, apis/status, staticroutes/status]
+    resources: [envoyfleet]
+    verbs: [get, create, delete]
+  - apiGroups: [gateway.kusk.io]
+    resources: [envoyfleet/status, customdomains/status, apis/status, staticroutes/status]
     verbs: [patch]
   # Only the Secrets that routes name are read, each by its name.
   - apiGroups: [""]
@@ -1977,7 +2315,7 @@ rules:
     resources: [apis, staticroutes]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [gateway.kusk.io]
-    resources: [envoyfleet]
+    resources: [envoyfleet, customdomains]
     verbs: [get, list, watch]
 
 ---
@@ -2136,7 +2474,7 @@ webhooks:
       - apiGroups: [gateway.kusk.io]
         apiVersions: [v1alpha1]
         operations: [CREATE, UPDATE]
-        resources: [envoyfleet, apis, staticroutes]
+        resources: [envoyfleet, customdomains, apis, staticroutes]
         scope: "*"
     matchConditions:
       - name: spec-is-new

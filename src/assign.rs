@@ -93,7 +93,7 @@ impl Directory {
         self.fleets.iter().filter(move |(id, _)| self.trust.reaches(&id.0.namespace, namespace))
     }
 
-    pub fn domains_reaching<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a DomainClaim> {
+    fn domains_reaching<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a DomainClaim> {
         self.domains.iter().filter(move |claim| self.trust.reaches(&claim.owner.namespace, namespace))
     }
 }
@@ -116,13 +116,26 @@ fn admit<'a>(route: &Applicant, id: &FleetId, directory: &'a Directory) -> Resul
 }
 
 fn choose<'a>(route: &Applicant, directory: &'a Directory) -> Result<(&'a FleetId, &'a Scope), Refusal> {
-    let fleet_of_domain = directory
+    let claim = directory
         .domains_reaching(route.namespace)
         .filter(|claim| !route.hosts.is_empty() && route.hosts.iter().all(|host| host.is_within(&claim.domain)))
-        .max_by_key(|claim| claim.domain.as_str().len())
-        .and_then(|claim| claim.fleet.as_ref());
+        .max_by_key(|claim| claim.domain.as_str().trim_end_matches('.').len());
+    let fleet_of_domain = claim.and_then(|claim| claim.fleet.as_ref());
+    // Another fleet would serve them without the domain's certificate and checks.
+    if let Some(DomainClaim { owner, .. }) =
+        claim.filter(|_| !fleet_of_domain.is_some_and(|id| directory.fleets.contains_key(id)))
+    {
+        return refuse(
+            Reason::FleetNotFound,
+            format!("its hosts are under CustomDomain {owner}, which has no fleet; correct that, or set spec.fleet"),
+        );
+    }
+    let is_in_reach = |id: &FleetId, scope: &Scope| {
+        fleet_of_domain == Some(id)
+            || (!scope.is_dedicated && directory.trust.reaches(&id.0.namespace, route.namespace))
+    };
     let admitting =
-        directory.fleets_reaching(route.namespace).filter(|(_, scope)| route.exclusion_from(scope).is_none());
+        directory.fleets.iter().filter(|(id, scope)| is_in_reach(id, scope) && route.exclusion_from(scope).is_none());
     let (selecting, others): (Vec<_>, Vec<_>) =
         admitting.partition(|(id, scope)| scope.is_selective() || fleet_of_domain == Some(id));
     let candidates = if selecting.is_empty() { others } else { selecting };

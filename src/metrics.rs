@@ -37,6 +37,11 @@ impl Scrape {
         occurrences.for_each(|labels| _ = family.get_or_create(&labels).inc());
     }
 
+    pub fn levels(&mut self, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, i64)>) {
+        let family: Family<Labels, Gauge> = self.add(name, help);
+        values.into_iter().for_each(|(labels, value)| _ = family.get_or_create(&labels).set(value));
+    }
+
     pub fn gauges<'a>(
         &mut self,
         name: &str,

@@ -80,6 +80,15 @@ fn fleets(control: &Control) -> Vec<proto::Fleet> {
             clusters: count(view.snapshot[ResourceType::Cluster].len()),
             connected_envoys,
             synced_envoys,
+            urls: view.urls(&[]),
+            certificates: view
+                .expiries
+                .iter()
+                .map(|(secret, expires)| proto::Certificate {
+                    secret: secret.to_string(),
+                    expires: expires.to_string(),
+                })
+                .collect(),
             hint: view.hint().unwrap_or_default().to_owned(),
         }
     });

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, fmt};
 
-use crate::{control::Control, metrics::Scrape, snapshot::ResourceType};
+use crate::{control::Control, metrics::Scrape, model::Name, snapshot::ResourceType};
 
 pub fn encode(control: &Control) -> Result<String, fmt::Error> {
     let mut scrape = Scrape::new();
@@ -30,6 +30,15 @@ fn add_engine(scrape: &mut Scrape, control: &Control) {
     let held = engine.verdicts().filter(|verdict| verdict.serves_older_form).count();
     scrape.gauge("resources_serving_older_form", "Refused edits whose last accepted form goes on serving", held);
 
+    let certificates = engine.fleets().flat_map(|view| {
+        let labels = move |secret: &Name| vec![("fleet", view.id.to_string()), ("secret", secret.to_string())];
+        view.expiries.iter().map(move |(secret, expires)| (labels(secret), expires.as_second()))
+    });
+    scrape.levels(
+        "certificate_expiry_timestamp_seconds",
+        "When a certificate that a fleet serves expires",
+        certificates,
+    );
     let work = engine.work();
     let steps = [
         ("compile", work.compiled),

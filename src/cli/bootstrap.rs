@@ -57,7 +57,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     };
     if let Some(engine) = load_source(&args).await? {
         let fleet = offline::find_fleet(&engine, &args.fleet)?.fleet;
-        bootstrap.server = fleet.control_plane(bootstrap.server);
+        bootstrap.server = fleet.control_plane.address(bootstrap.server);
         bootstrap.ip_family = fleet.settings.ip_family;
     }
     bootstrap.server = args.xds.clone().unwrap_or(bootstrap.server);

@@ -11,8 +11,11 @@ use super::{
 };
 use crate::{
     control::log_verdict,
-    model::FleetId,
-    render::{closing, static_config::static_config},
+    model::{FleetId, SecretUse},
+    render::{
+        closing,
+        static_config::{key_variable, static_config},
+    },
     text::listed,
 };
 
@@ -39,6 +42,10 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             "`oauth2` and `validation` need a running fleetgate, so these routes answer 500: {}",
             listed(closed, "and")
         );
+    }
+    for secret in offline::find_fleet(&engine, &args.fleet)?.expiries.keys() {
+        let variable = key_variable(&SecretUse::Certificate(secret.clone()).sds_name());
+        warn!("no key is printed; give Envoy the `tls.key` of Secret {secret} in the variable {variable}");
     }
     // A resource with no fleet may have been meant for this one.
     let concerned =

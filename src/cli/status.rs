@@ -87,9 +87,20 @@ impl Status {
             .iter()
             .filter(|fleet| !fleet.hint.is_empty())
             .map(|it| format!("HINT {}: {}\n", it.id, it.hint));
+        let urls = self
+            .fleets
+            .iter()
+            .filter(|it| !it.urls.is_empty())
+            .map(|it| format!("URL {}: {}\n", it.id, it.urls.join(" ")));
+        let certificates = self.fleets.iter().flat_map(|fleet| {
+            fleet
+                .certificates
+                .iter()
+                .map(|it| format!("CERTIFICATE {}: {} expires {}\n", fleet.id, it.secret, it.expires))
+        });
         let sections = [
             section("FLEET\tPORTS\tROUTES\tSYNCED\tVERSION", fleets.collect(), "No fleet is served.")?
-                + &hints.collect::<String>(),
+                + &urls.chain(certificates).chain(hints).collect::<String>(),
             section("ENVOY\tFLEET\tADDRESS\tPROTOCOL\tVERSION\tSTATE", envoys.collect(), "No Envoy is connected.")?,
             if faults.is_empty() { "Nothing is refused.\n".to_owned() } else { faults.concat() },
         ];

@@ -1,32 +1,142 @@
-//! `CustomDomain`. This release has no TLS, so a domain only draws its routes and closes them.
+//! `CustomDomain`.
 
-use super::route::FleetChoice;
+use std::{net::IpAddr, sync::Arc};
+
+use serde_json::{Value, json};
+
+use super::{Compiled, Fleet, Platform, reference, route::FleetChoice, tls};
 use crate::{
-    assign::DomainClaim,
-    resources::{Findings, Object, Rank, Reason, fleet::CustomDomainSpec},
+    model::{ClientCheck, DnsName, FleetId, Name},
+    resources::{
+        FieldPath, Findings, Kind, Object, Origin, Rank, Reason,
+        fleet::{CustomDomainSpec, DomainScope},
+        read_document,
+    },
+    text::quoted,
 };
+
+/// Marks the EnvoyFleet that was made for a CustomDomain.
+pub const DEDICATED_LABEL: &str = "fleetgate.dev/dedicated";
+
+/// Kubernetes has no field for an internal load balancer, and each cloud ignores the others' annotations.
+const INTERNAL_ANNOTATIONS: [(&str, &str); 6] = [
+    ("service.beta.kubernetes.io/aws-load-balancer-internal", "true"),
+    ("service.beta.kubernetes.io/aws-load-balancer-scheme", "internal"),
+    ("service.beta.kubernetes.io/azure-load-balancer-internal", "true"),
+    ("networking.gke.io/load-balancer-type", "Internal"),
+    ("service.beta.kubernetes.io/oci-load-balancer-internal", "true"),
+    ("service.beta.kubernetes.io/openstack-internal-load-balancer", "true"),
+];
 
 #[derive(Clone, Debug)]
 pub struct CustomDomain {
     pub rank: Rank,
-    pub claim: Option<DomainClaim>,
+    pub domain: Option<DnsName>,
+    pub fleet: FleetChoice,
+    /// For one that names no fleet, unless something in it that shapes the fleet is wrong.
+    pub dedicated: Option<Dedicated>,
+    pub certificate: Option<Name>,
+    pub check: Option<ClientCheck>,
+    pub redirects_to_https: bool,
     pub findings: Findings,
 }
 
-pub fn compile(object: &Object, spec: &CustomDomainSpec) -> CustomDomain {
+#[derive(Clone, Debug)]
+pub struct Dedicated {
+    pub manifest: Arc<Value>,
+    pub fleet: Arc<Fleet>,
+}
+
+impl CustomDomain {
+    /// The id that its own fleet has, or would have.
+    pub fn own_fleet(&self) -> Option<FleetId> {
+        (!matches!(self.fleet, FleetChoice::Named(_))).then(|| dedicated_id(&self.rank.key.name))
+    }
+}
+
+/// The fleet's name is its Service's too, which may have no dot and must start with a letter.
+fn dedicated_id(domain: &Name) -> FleetId {
+    let start = if domain.name.starts_with(|c: char| c.is_ascii_lowercase()) { "" } else { "d-" };
+    FleetId(Name::new(&domain.namespace, &format!("{start}{}", domain.name.replace('.', "-"))))
+}
+
+pub fn compile(object: &Object, spec: &CustomDomainSpec, platform: Platform) -> CustomDomain {
     let mut findings = object.findings.clone();
-    let domain = match spec.domain.get() {
-        Some(domain) => findings.check("spec.domain", domain.parse()),
-        None if findings.touch("spec.domain") => None,
-        None => findings.invalid("spec.domain", "this field is required; add it"),
+    let check = tls::client_check(&spec.client_validation, &"spec.clientValidation".into(), &mut findings);
+    for (field, is_given) in
+        [("spec.domain", spec.domain.get().is_some()), ("spec.certificate", spec.certificate.get().is_some())]
+    {
+        if !is_given && !findings.touch(field) {
+            findings.refuse(Reason::Invalid, field, "this field is required; add it");
+        }
+    }
+    let domain: Option<DnsName> = spec.domain.get().and_then(|domain| findings.check("spec.domain", domain.parse()));
+    let certificate =
+        spec.certificate.get().and_then(|it| reference(it, "Secret", &"spec.certificate".into(), &mut findings));
+    let fleet = FleetChoice::read(&spec.fleet, &mut findings);
+    if fleet != FleetChoice::Unnamed {
+        let given = [
+            spec.scope.0.is_some(),
+            spec.load_balancer_ip.0.is_some(),
+            spec.route_selector.0.is_some(),
+            spec.namespace_selector.0.is_some(),
+        ];
+        for (field, _) in
+            ["scope", "loadBalancerIP", "routeSelector", "namespaceSelector"].into_iter().zip(given).filter(|it| it.1)
+        {
+            findings.warn(FieldPath::from("spec").key(field), "this has no effect with `fleet`; set it on that fleet");
+        }
+    }
+    let of_own = domain.as_ref().filter(|_| fleet == FleetChoice::Unnamed);
+    let dedicated = of_own.and_then(|domain| dedicated(object, spec, domain, platform, &mut findings));
+    let redirects_to_https = spec.https_redirect.0 == Some(true) || findings.touch("spec.httpsRedirect");
+    CustomDomain {
+        rank: object.rank.clone(),
+        domain,
+        fleet,
+        dedicated,
+        certificate,
+        check,
+        redirects_to_https,
+        findings,
+    }
+}
+
+fn dedicated(
+    object: &Object,
+    spec: &CustomDomainSpec,
+    domain: &DnsName,
+    platform: Platform,
+    findings: &mut Findings,
+) -> Option<Dedicated> {
+    let ports =
+        [("http", 80), ("https", 443)].map(|(name, port)| json!({"name": name, "port": port, "targetPort": "http"}));
+    let mut fleet = json!({"domains": [domain.as_str()], "service": {"type": "LoadBalancer", "ports": ports}});
+    if let Some(address) = spec.load_balancer_ip.get().filter(|address| !address.is_empty()) {
+        if address.parse::<IpAddr>().is_err() {
+            return findings
+                .invalid("spec.loadBalancerIP", format!("{} is not an IP address; write one", quoted(address)));
+        }
+        fleet["service"]["loadBalancerIP"] = json!(address);
+    }
+    if spec.scope.0 == Some(DomainScope::Internal) {
+        fleet["service"]["annotations"] = INTERNAL_ANNOTATIONS.into_iter().collect();
+    }
+    for (field, selector) in [("routeSelector", &spec.route_selector), ("namespaceSelector", &spec.namespace_selector)]
+    {
+        selector.get().into_iter().for_each(|selector| fleet[field] = json!(selector));
+    }
+    let (kind, FleetId(name)) = (Kind::EnvoyFleet, dedicated_id(&object.key().name));
+    let metadata = json!({"name": &*name.name, "namespace": &*name.namespace, "labels": {DEDICATED_LABEL: "true"}});
+    let manifest =
+        json!({"apiVersion": kind.api_version(), "kind": kind.as_str(), "metadata": metadata, "spec": fleet});
+    let Compiled::Fleet(fleet) = super::compile(&read_document(&manifest, Origin::default()).ok()??, platform) else {
+        return None;
     };
-    let fleet = match FleetChoice::read(&spec.fleet, &mut findings) {
-        FleetChoice::Named(id) => Some(id),
-        FleetChoice::Unnamed | FleetChoice::Unreadable => None,
-    };
-    let message = "this release has no TLS, so routes under this domain answer 500; remove the CustomDomain to serve \
-                   them over plain HTTP";
-    findings.refuse(Reason::Unsupported, "spec.certificate", message);
-    let claim = domain.map(|domain| DomainClaim { owner: object.key().name.clone(), domain, fleet });
-    CustomDomain { rank: object.rank.clone(), claim, findings }
+    findings.refusals.extend(fleet.findings.refusals.iter().cloned());
+
+    // A fleet made from a misread scope or selector could be public, or take routes that it should not.
+    let harmless = ["spec.certificate", "spec.clientValidation", "spec.httpsRedirect"].map(FieldPath::from);
+    let is_sound = findings.refusals.iter().all(|it| harmless.iter().any(|field| it.field.starts_with(field)));
+    is_sound.then(|| Dedicated { manifest: Arc::new(manifest), fleet: fleet.into() })
 }

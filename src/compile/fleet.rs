@@ -2,16 +2,18 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use k8s_openapi::apimachinery::pkg::{
-    apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
-    util::intstr::IntOrString,
-};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
-use super::{Platform, access_log, all, workload};
+use super::{
+    Platform, access_log,
+    address::{self, ControlPlane},
+    all,
+    custom_domain::DEDICATED_LABEL,
+    tls::{self, FleetTls},
+    workload,
+};
 use crate::{
-    model::{
-        EscapedSlashes, FleetSettings, Host, IpFamily, Port, Requirement, Scope, Selector, ServerAddress, TableLayout,
-    },
+    model::{EscapedSlashes, FleetSettings, IpFamily, Port, Requirement, Scope, Selector, TableLayout, TlsSettings},
     resources::{
         FieldPath, Findings, Lenient, Object, Rank, Reason,
         fleet::{self as written, EnvoyFleetSpec, HostOwnership, RouteTables},
@@ -20,7 +22,7 @@ use crate::{
 };
 
 /// Without these, it is unknown whose routes the fleet may take, or on which ports.
-const ESSENTIAL_FIELDS: [&str; 8] = [
+const ESSENTIAL_FIELDS: [&str; 9] = [
     "metadata.name",
     "metadata.namespace",
     "spec.routeSelector",
@@ -29,6 +31,7 @@ const ESSENTIAL_FIELDS: [&str; 8] = [
     "spec.hostOwnership",
     "spec.service.ports",
     "spec.controlPlane",
+    "spec.front",
 ];
 
 #[derive(Clone, Debug)]
@@ -37,49 +40,20 @@ pub struct Fleet {
     pub scope: Scope,
     pub settings: FleetSettings,
     pub host_ownership: HostOwnership,
-    pub closed_hosts: ClosedHosts,
+    pub tls: FleetTls,
     /// Its Deployment and Service are ours to make, from `spec`.
     pub is_managed: bool,
     pub spec: Arc<EnvoyFleetSpec>,
-    control_plane_host: Option<Host>,
-    control_plane_port: Option<Port>,
+    pub control_plane: ControlPlane,
     pub findings: Findings,
-}
-
-impl Fleet {
-    /// Where this fleet's Envoys reach us, if others do so at `usual`.
-    pub fn control_plane(&self, usual: ServerAddress) -> ServerAddress {
-        ServerAddress {
-            host: self.control_plane_host.clone().unwrap_or(usual.host),
-            port: self.control_plane_port.unwrap_or(usual.port),
-        }
-    }
-}
-
-/// The hosts that must not be served without TLS, which this release lacks.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ClosedHosts {
-    all: bool,
-    listed: BTreeSet<Host>,
-}
-
-impl ClosedHosts {
-    pub fn contains(&self, host: &Host) -> bool {
-        self.all || self.listed.contains(host)
-    }
-
-    pub fn extend(&mut self, other: &Self) {
-        self.all |= other.all;
-        self.listed.extend(other.listed.iter().cloned());
-    }
 }
 
 pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fleet {
     let mut findings = object.findings.clone();
-    let settings = settings(spec, &mut findings);
-    let mut scope = scope(spec, &mut findings);
-    let closed_hosts = closed_hosts(spec, &mut findings);
-    let (control_plane_host, control_plane_port) = control_plane(spec, &mut findings);
+    let (tls, tls_settings) = tls::compile(&spec.tls, &mut findings);
+    let settings = settings(spec, tls_settings, &mut findings);
+    let mut scope = Scope { is_dedicated: object.labels.contains_key(DEDICATED_LABEL), ..scope(spec, &mut findings) };
+    let control_plane = address::control_plane(spec, platform, &mut findings);
     if spec.size.0.is_some_and(|size| size < 1) {
         findings.refuse(Reason::Invalid, "spec.size", "a fleet needs at least one Envoy; use 1 or more");
     }
@@ -102,19 +76,23 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
         scope,
         settings,
         host_ownership: spec.host_ownership.0.unwrap_or_default(),
-        closed_hosts,
+        tls,
         is_managed,
         spec: Arc::new(spec.clone()),
-        control_plane_host,
-        control_plane_port,
+        control_plane,
         findings,
     }
 }
 
-fn settings(spec: &EnvoyFleetSpec, findings: &mut Findings) -> FleetSettings {
+fn settings(spec: &EnvoyFleetSpec, tls: TlsSettings, findings: &mut Findings) -> FleetSettings {
     let paths = spec.paths.0.unwrap_or_default();
+    let ports = ports(spec, findings);
+    let front = address::front(spec, &ports, findings);
     FleetSettings {
-        ports: ports(spec, findings),
+        public: address::public(spec, &front, findings),
+        ports,
+        front,
+        tls,
         ip_family: match spec.ip_family.get() {
             None | Some(written::IpFamily::IPv4) => IpFamily::V4,
             Some(written::IpFamily::IPv6) => IpFamily::V6,
@@ -146,11 +124,7 @@ fn ports(spec: &EnvoyFleetSpec, findings: &mut Findings) -> BTreeSet<Port> {
             findings.warn(at.key("protocol"), "Envoy listens only on TCP, so this port gets no listener");
             continue;
         }
-        ports.extend(match port.target_port {
-            // Kubernetes writes an absent targetPort as 0.
-            Some(IntOrString::Int(number)) if number != 0 => findings.check(at.key("targetPort"), Port::new(number)),
-            _ => Some(Port::DEFAULT_LISTENER),
-        });
+        ports.extend(findings.check(at.key("targetPort"), workload::listener_of(port)));
     }
     if ports.is_empty() {
         ports.insert(Port::DEFAULT_LISTENER);
@@ -172,6 +146,7 @@ fn scope(spec: &EnvoyFleetSpec, findings: &mut Findings) -> Scope {
         namespaces,
         domains: domains.unwrap_or_default(),
         is_default: spec.default.0 == Some(true),
+        is_dedicated: false,
         is_served: true,
     }
 }
@@ -210,60 +185,9 @@ fn requirement(expression: &LabelSelectorRequirement, at: &FieldPath, findings: 
     }
 }
 
-fn closed_hosts(spec: &EnvoyFleetSpec, findings: &mut Findings) -> ClosedHosts {
-    let mut closed = ClosedHosts { all: findings.touch("spec.tls"), listed: BTreeSet::new() };
-    let Some(tls) = spec.tls.get() else { return closed };
-    let at = FieldPath::from("spec.tls.https_redirect_hosts");
-    for (index, host) in tls.https_redirect_hosts.iter().enumerate() {
-        closed.listed.extend(findings.check(at.index(index), host.parse()));
-    }
-    let mut unsupported = |field: &str, effect: &str| {
-        let message =
-            format!("this release has no TLS, so {effect}; end TLS in front of the fleet and remove this field");
-        findings.refuse(Reason::Unsupported, FieldPath::from("spec.tls").key(field), message);
-    };
-    if tls.client_validation.is_some() {
-        closed.all = true;
-        unsupported("clientValidation", "every route answers 500");
-    }
-    if !tls.https_redirect_hosts.is_empty() {
-        unsupported("https_redirect_hosts", "these hosts answer 500");
-    }
-    if !tls.tls_secrets.is_empty() {
-        unsupported("tlsSecrets", "the fleet serves plain HTTP only");
-    } else if !(tls.cipher_suites.is_empty()
-        && tls.tls_minimum_protocol_version.is_empty()
-        && tls.tls_maximum_protocol_version.is_empty())
-    {
-        findings.warn("spec.tls", "ciphers and protocol versions have no effect without `tlsSecrets`");
-    }
-    closed
-}
-
-fn control_plane(spec: &EnvoyFleetSpec, findings: &mut Findings) -> (Option<Host>, Option<Port>) {
-    let Some(written) = spec.control_plane.get() else { return (None, None) };
-    if written.ca_bundle.is_some() || written.authentications.is_some() {
-        let message = "this release cannot authenticate Envoys, so the fleet is not served; remove `caBundle` and \
-                       `authentications` to serve it over plaintext xDS";
-        findings.refuse(Reason::Unsupported, "spec.controlPlane", message);
-    }
-    let host = written.host.as_ref().and_then(|host| {
-        match findings.check("spec.controlPlane.host", host.parse::<Host>())? {
-            host if host.is_wildcard() => {
-                findings.invalid("spec.controlPlane.host", "Envoy cannot dial a wildcard; name one host")
-            }
-            host => Some(host),
-        }
-    });
-    (host, written.port.and_then(|port| findings.check("spec.controlPlane.port", Port::new(port))))
-}
-
 fn report_unbuilt_fields(spec: &EnvoyFleetSpec, findings: &mut Findings) {
     if spec.tunnel.is_some() {
         findings.refuse(Reason::Unsupported, "spec.tunnel", "this release has no reverse tunnels; remove this field");
-    }
-    if spec.external.is_some() {
-        findings.warn("spec.external", "this has no effect in this release");
     }
     if spec.agent.is_some() {
         findings.warn("spec.agent", "Kusk's mocking sidecar is gone, so this has no effect; remove it");

@@ -2,6 +2,7 @@
 
 mod access_log;
 mod action;
+mod address;
 mod api;
 mod auth;
 mod custom_domain;
@@ -11,25 +12,27 @@ mod secret;
 mod service;
 mod shadow;
 mod static_route;
+mod tls;
 mod upstream;
 pub mod workload;
 
 use std::collections::BTreeSet;
 
-pub use custom_domain::CustomDomain;
+pub use custom_domain::{CustomDomain, DEDICATED_LABEL, Dedicated};
 pub use fleet::Fleet;
 pub use route::{Claims, FleetChoice, PathRules, Route};
 pub use secret::{Grant, Secret};
 pub use service::{Service, Slice};
+pub use tls::held_check;
 
 use crate::{
-    model::{Labels, Name, Rule, SecretUse, is_dns_label},
+    model::{ClientCheck, Labels, Name, Rule, SecretUse, is_dns_label},
     resources::{FieldPath, Findings, Kind, Object, Spec, route::ObjectRef},
     text::quoted,
 };
 
 pub enum Compiled {
-    Fleet(Fleet),
+    Fleet(Box<Fleet>),
     CustomDomain(CustomDomain),
     Route(Route),
     Namespace(Supporting<Labels>),
@@ -66,15 +69,15 @@ pub fn compile(object: &Object, platform: Platform) -> Compiled {
     let (spec, findings) = object.decode();
     let object = &Object { findings, ..object.clone() };
     match &spec {
-        Spec::EnvoyFleet(spec) => Compiled::Fleet(fleet::compile(object, spec, platform)),
-        Spec::CustomDomain(spec) => Compiled::CustomDomain(custom_domain::compile(object, spec)),
+        Spec::EnvoyFleet(spec) => Compiled::Fleet(fleet::compile(object, spec, platform).into()),
+        Spec::CustomDomain(spec) => Compiled::CustomDomain(custom_domain::compile(object, spec, platform)),
         Spec::Api(spec) => Compiled::Route(with_rivals(api::compile(object, spec), object, platform)),
         Spec::StaticRoute(spec) => Compiled::Route(with_rivals(static_route::compile(object, spec), object, platform)),
         Spec::Secret(secret) => Compiled::Secret(Secret::new(object, secret)),
         Spec::ReferenceGrant(spec) => Compiled::Grant((!object.findings.is_refused()).then(|| Grant(spec.clone()))),
         Spec::Namespace => Compiled::Namespace(Supporting::new(object, |_| Some(object.labels.clone()))),
         Spec::Service(service) => {
-            Compiled::Service(Supporting::new(object, |findings| service::service(service, findings)))
+            Compiled::Service(Supporting::new(object, |findings| service::service(object, service, findings)))
         }
         Spec::EndpointSlice(slice) => {
             Compiled::Slice(Supporting::new(object, |findings| service::slice(object, slice, findings)))
@@ -82,14 +85,25 @@ pub fn compile(object: &Object, platform: Platform) -> Compiled {
     }
 }
 
-/// What a route needs before it can serve, for a source that fetches Secrets on demand.
+/// What a resource needs before it can serve, for a source that fetches Secrets on demand.
 pub fn secrets_used_by(object: &Object) -> BTreeSet<SecretUse> {
-    // Every field that leads to one has this word, unless an escape hides it. The others are spared a compile.
-    let may_use_any = || object.content.to_ascii_lowercase().contains("secret") || object.content.contains(r"\\");
-    match (matches!(object.key().kind, Kind::Api | Kind::StaticRoute) && may_use_any())
-        .then(|| compile(object, Platform::Kubernetes))
-    {
+    // In a route, every field that leads to one has this word, unless an escape hides it. The others are spared a compile.
+    let may_use_any = match object.key().kind {
+        Kind::Api | Kind::StaticRoute => {
+            object.content.to_ascii_lowercase().contains("secret") || object.content.contains(r"\\")
+        }
+        other => other.is_ours(),
+    };
+    let of_tls = |certificates: Vec<Name>, check: Option<ClientCheck>| {
+        let roots = check.and_then(|check| Some(SecretUse::Roots(check.validation()?.roots.clone())));
+        certificates.into_iter().map(SecretUse::Certificate).chain(roots).collect()
+    };
+    match may_use_any.then(|| compile(object, Platform::Kubernetes)) {
         Some(Compiled::Route(route)) => route.claims.rules().flat_map(Rule::secrets).cloned().collect(),
+        Some(Compiled::Fleet(fleet)) => {
+            of_tls(fleet.tls.certificates.into_iter().map(|(name, _)| name).collect(), fleet.tls.check)
+        }
+        Some(Compiled::CustomDomain(domain)) => of_tls(Vec::from_iter(domain.certificate), domain.check),
         _ => BTreeSet::new(),
     }
 }

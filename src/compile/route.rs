@@ -58,14 +58,9 @@ impl Claims {
     }
 
     /// The same matches, each with the rule that `change` gives for it.
-    pub fn map(&self, change: impl Fn(&Host, &Rule) -> Rule) -> Self {
-        let changed = |host, rules: &PathRules| -> PathRules { rules.iter().map(|rule| change(host, rule)).collect() };
-        let hosts = self.0.iter();
-        Self(
-            hosts
-                .map(|(host, paths)| (host.clone(), paths.iter().map(|rules| changed(host, rules)).collect()))
-                .collect(),
-        )
+    pub fn map(&self, change: impl Fn(&Rule) -> Rule) -> Self {
+        let changed = |rules: &PathRules| -> PathRules { rules.iter().map(&change).collect() };
+        Self(self.0.iter().map(|(host, paths)| (host.clone(), paths.iter().map(changed).collect())).collect())
     }
 
     fn closed_union(&self, other: &Self) -> Self {
@@ -191,7 +186,7 @@ impl Route {
     }
 
     pub fn closed(&self) -> Self {
-        Self { claims: self.claims.map(|_, rule| rule.closed()), ..self.clone() }
+        Self { claims: self.claims.map(Rule::closed), ..self.clone() }
     }
 
     /// With two differing definitions, neither can be trusted to say where requests go.

@@ -1,24 +1,27 @@
 //! Secrets and ReferenceGrants. No message here may quote a Secret's content.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use crate::{
-    model::SecretBytes,
+    model::{Certificate, SecretBytes},
+    pem,
     resources::{GROUP, Key, Object, Reason, secret as written},
 };
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Secret {
     /// Only those that we have a use for, each with its value or with what is wrong with it.
     entries: BTreeMap<&'static str, Result<SecretBytes, &'static str>>,
+    certificate: Result<Arc<Certificate>, &'static str>,
     fault: Option<&'static str>,
 }
 
 impl Secret {
     pub const ROOTS: &str = "ca.crt";
+    pub const CHAIN: &str = "tls.crt";
+    pub const KEY: &str = "tls.key";
     pub const CLIENT_SECRET: &str = "client_secret";
     pub const ROOT_KEY: &str = "root.key";
 
@@ -33,11 +36,23 @@ impl Secret {
             };
             Some((name, bytes.and_then(|bytes| check(name, &bytes))))
         };
+        let certificate = match (entry(Self::CHAIN), entry(Self::KEY)) {
+            (Some((_, Ok(chain))), Some((_, Ok(key)))) => {
+                pem::server_certificate(chain.reveal(), key.reveal()).map(Arc::new)
+            }
+            _ => Err("needs the entries `tls.crt` and `tls.key`, and one is missing, empty or not base64"),
+        };
         let is_duplicate = object.findings.refusals.iter().any(|it| it.reason == Reason::DuplicateResource);
         Self {
             entries: [Self::ROOTS, Self::CLIENT_SECRET, Self::ROOT_KEY].into_iter().filter_map(entry).collect(),
+            certificate,
             fault: is_duplicate.then_some("is defined twice, differently"),
         }
+    }
+
+    /// The error completes "its certificate …".
+    pub fn certificate(&self) -> Result<&Arc<Certificate>, &'static str> {
+        self.fault.map_or(self.certificate.as_ref().map_err(|problem| *problem), Err)
     }
 
     /// The error completes "its entry …".
@@ -51,11 +66,9 @@ fn check(name: &str, bytes: &[u8]) -> Result<SecretBytes, &'static str> {
     const MIN_KEY_LEN: usize = 32;
     match name {
         Secret::ROOTS => {
-            let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(bytes).collect();
-            let is_sound = |all: &Vec<CertificateDer>| !all.is_empty() && all.iter().all(crate::pem::is_certificate);
-            let certificates = certificates.ok().filter(is_sound).ok_or("is not one or more PEM certificates")?;
+            let certificates = pem::read_certificates(bytes).ok_or("is not one or more PEM certificates")?;
             // Written anew, so that Envoy gets nothing that we did not check, and no stray private key.
-            Ok(crate::pem::certificates(&certificates).as_bytes().into())
+            Ok(pem::certificates(&certificates).as_bytes().into())
         }
         Secret::ROOT_KEY if bytes.len() < MIN_KEY_LEN => Err("is too short"),
         // `echo secret | base64` leaves a line end, which no provider expects.

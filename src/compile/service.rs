@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use k8s_openapi::api::{core::v1 as core, discovery::v1 as discovery};
 
+use super::workload::{FLEET_LABEL, listener_of};
 use crate::{
-    model::{DnsName, Name, Port},
+    model::{DnsName, FleetId, Name, Port},
     resources::{FieldPath, Findings, Object},
     text::quoted,
 };
@@ -26,6 +27,8 @@ pub struct ServicePort {
     /// May be empty. Slices know ports only by name.
     pub name: Box<str>,
     pub is_http2: bool,
+    /// Where it leads, if this is the Service of the fleet with the same name.
+    pub listener: Option<Port>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,19 +44,22 @@ fn is_tcp(protocol: &Option<String>) -> bool {
     protocol.as_deref().is_none_or(|protocol| protocol == "TCP")
 }
 
-pub fn service(service: &core::Service, findings: &mut Findings) -> Option<Service> {
+pub fn service(object: &Object, service: &core::Service, findings: &mut Findings) -> Option<Service> {
     let Some(spec) = &service.spec else { return Some(Service::Ports(Box::default())) };
     if spec.type_.as_deref() == Some("ExternalName") {
         let name = spec.external_name.as_deref().unwrap_or_default();
         return findings.check("spec.externalName", name.parse()).map(Service::ExternalName);
     }
+    let is_a_fleets =
+        object.labels.get(FLEET_LABEL).is_some_and(|id| *id == FleetId(object.key().name.clone()).to_string());
     let mut ports = BTreeMap::new();
     for (index, port) in spec.ports.iter().flatten().enumerate().filter(|(_, port)| is_tcp(&port.protocol)) {
         let at = FieldPath::from("spec.ports").index(index);
         let Some(number) = findings.check(at.key("port"), Port::new(port.port)) else { continue };
         let name = port.name.as_deref().unwrap_or_default();
         let is_http2 = port.app_protocol.as_deref().is_some_and(|it| HTTP2_PROTOCOLS.contains(&it));
-        if ports.insert(name, ServicePort { number, name: name.into(), is_http2 }).is_some() {
+        let listener = is_a_fleets.then(|| listener_of(port)).and_then(Result::ok);
+        if ports.insert(name, ServicePort { number, name: name.into(), is_http2, listener }).is_some() {
             findings
                 .invalid::<()>(at.key("name"), "slices could not tell this port from another; give each its own name");
         }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::{api::core::v1::ServicePort, apimachinery::pkg::util::intstr::IntOrString};
+
 use crate::{
-    model::Port,
+    model::{Invalid, Port},
     resources::{
         FieldPath, Findings, Object, Reason,
         fleet::{EnvoyFleetSpec, ServiceType},
@@ -14,10 +16,22 @@ use crate::{
 /// Where a managed Envoy answers its readiness probe.
 pub const PROBE_PORT: u16 = 19001;
 
+/// Holds the fleet's id, on each object of its workload.
+pub const FLEET_LABEL: &str = "fleet";
+
 const OLDEST_ENVOY_MINOR: u32 = 36;
 const MAX_LABEL_VALUE_LEN: usize = 63;
 /// Kusk's CRD stored this in every fleet that named no image.
 const KUSK_DEFAULT_IMAGE: &str = "envoyproxy/envoy:v1.23.1";
+
+/// Where Envoy listens for this port of a fleet's Service.
+pub fn listener_of(port: &ServicePort) -> Result<Port, Invalid> {
+    match port.target_port {
+        // Kubernetes writes an absent targetPort as 0.
+        Some(IntOrString::Int(number)) if number != 0 => Port::new(number),
+        _ => Ok(Port::DEFAULT_LISTENER),
+    }
+}
 
 /// The image that the user chose, if any.
 pub fn chosen_image(spec: &EnvoyFleetSpec) -> Option<&str> {

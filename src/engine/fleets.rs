@@ -1,4 +1,4 @@
-//! The fleets and custom domains that are in force, and the rules that hold between them.
+//! The fleets that are in force, and the rules that hold between them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -6,12 +6,12 @@ use std::{
     sync::Arc,
 };
 
-use super::{Options, verdict::Ledger};
+use super::Options;
 use crate::{
     assign::{Directory, DomainClaim},
-    compile::{CustomDomain, Fleet},
+    compile::{Fleet, held_check},
     model::{FleetId, Name},
-    resources::{Findings, Reason},
+    resources::{Findings, Key, Reason},
 };
 
 #[derive(Clone)]
@@ -33,15 +33,23 @@ pub struct FleetUpdate {
     pub affects_routes: bool,
 }
 
+/// What has become of a fleet, apart from its Secrets.
+pub struct Decision {
+    pub key: Key,
+    pub fleet: Option<FleetId>,
+    pub findings: Findings,
+    pub serves_older_form: bool,
+}
+
 pub struct Fleets {
     forms: BTreeMap<FleetId, Forms>,
+    /// The dedicated fleets of CustomDomains. In a cluster, each serves until its EnvoyFleet has been made.
+    stand_ins: BTreeMap<FleetId, Arc<Fleet>>,
     in_force: BTreeMap<FleetId, Arc<Fleet>>,
-    domains: BTreeMap<Name, CustomDomain>,
+    decisions: BTreeMap<FleetId, Decision>,
     directory: Directory,
     keeps_last_accepted: bool,
     edited: BTreeSet<FleetId>,
-    domains_edited: bool,
-    domains_changed: bool,
 }
 
 impl Fleets {
@@ -49,12 +57,11 @@ impl Fleets {
         Self {
             forms: BTreeMap::new(),
             in_force: BTreeMap::new(),
-            domains: BTreeMap::new(),
+            stand_ins: BTreeMap::new(),
+            decisions: BTreeMap::new(),
             directory: Directory { trust: options.trust.clone(), ..Directory::default() },
             keeps_last_accepted: options.keeps_last_accepted(),
             edited: BTreeSet::new(),
-            domains_edited: false,
-            domains_changed: false,
         }
     }
 
@@ -75,27 +82,39 @@ impl Fleets {
 
     pub fn remove(&mut self, id: &FleetId) {
         self.forms.remove(id);
+        self.decisions.remove(id);
         self.edited.insert(id.clone());
     }
 
-    pub fn put_domain(&mut self, domain: CustomDomain) {
-        self.domains.insert(domain.rank.key.name.clone(), domain);
-        self.domains_edited = true;
+    pub fn all_served(&self) -> impl Iterator<Item = (&FleetId, &Fleet)> {
+        self.in_force.keys().filter_map(|id| Some((id, self.served(id)?)))
     }
 
-    pub fn remove_domain(&mut self, name: &Name) {
-        self.domains.remove(name);
-        self.domains_edited = true;
+    /// Of those that were written as EnvoyFleets.
+    pub fn decisions(&self) -> impl Iterator<Item = &Decision> {
+        self.decisions.values()
     }
 
-    pub fn take_domains_changed(&mut self) -> bool {
-        mem::take(&mut self.domains_changed)
+    pub fn is_written(&self, id: &FleetId) -> bool {
+        self.forms.contains_key(id)
     }
 
-    pub fn settle(&mut self, ledger: &mut Ledger) -> Vec<FleetUpdate> {
-        if mem::take(&mut self.domains_edited) {
-            self.settle_domains(ledger);
-        }
+    /// Whether no CustomDomain can have this id for its own fleet.
+    pub fn is_taken(&self, id: &FleetId) -> bool {
+        self.forms.get(id).is_some_and(|forms| !forms.written.scope.is_dedicated)
+    }
+
+    pub fn set_stand_ins(&mut self, wanted: BTreeMap<FleetId, Arc<Fleet>>) {
+        self.edited.extend(self.stand_ins.keys().chain(wanted.keys()).cloned());
+        self.stand_ins = wanted;
+    }
+
+    /// True if they have changed.
+    pub fn set_claims(&mut self, claims: Vec<DomainClaim>) -> bool {
+        mem::replace(&mut self.directory.domains, claims) != self.directory.domains
+    }
+
+    pub fn settle(&mut self) -> Vec<FleetUpdate> {
         let mut unsettled = mem::take(&mut self.edited);
         if unsettled.is_empty() {
             return Vec::new();
@@ -103,11 +122,11 @@ impl Fleets {
         // An edit of one fleet can make another a second default, or stop it being one.
         let defaults = self.forms.iter().filter(|(_, forms)| forms.written.scope.is_default);
         unsettled.extend(defaults.map(|(id, _)| id.clone()));
-        unsettled.into_iter().filter_map(|id| self.settle_fleet(id, ledger)).collect()
+        unsettled.into_iter().filter_map(|id| self.settle_fleet(id)).collect()
     }
 
-    fn settle_fleet(&mut self, id: FleetId, ledger: &mut Ledger) -> Option<FleetUpdate> {
-        let new = self.decide(&id, ledger);
+    fn settle_fleet(&mut self, id: FleetId) -> Option<FleetUpdate> {
+        let new = self.decide(&id).or_else(|| self.stand_ins.get(&id).cloned());
         let old = match &new {
             Some(fleet) => {
                 self.directory.fleets.insert(id.clone(), fleet.scope.clone());
@@ -121,8 +140,7 @@ impl Fleets {
         let affects_routes = match (old, new) {
             (Some(old), Some(new)) if Arc::ptr_eq(&old, &new) => return None,
             (Some(old), Some(new)) => {
-                (&old.scope, old.host_ownership, &old.closed_hosts, old.is_managed)
-                    != (&new.scope, new.host_ownership, &new.closed_hosts, new.is_managed)
+                (&old.scope, old.host_ownership, old.is_managed) != (&new.scope, new.host_ownership, new.is_managed)
             }
             _ => true,
         };
@@ -130,22 +148,23 @@ impl Fleets {
     }
 
     /// Records the fleet's verdict, and gives the form of it that is to be in force.
-    fn decide(&mut self, id: &FleetId, ledger: &mut Ledger) -> Option<Arc<Fleet>> {
+    fn decide(&mut self, id: &FleetId) -> Option<Arc<Fleet>> {
         let forms = self.forms.get(id)?.clone();
         let findings = self.judge(&forms.written, forms.is_newcomer());
         let Forms { written, last_sound } = forms;
-        // What is merely unsupported is no slip, and may be what closes some of the fleet's hosts.
+        // What is merely unsupported is no slip.
         let is_sound = written.scope.is_served && findings.refusals.iter().all(|it| it.reason == Reason::Unsupported);
         let older = last_sound.filter(|older| !is_sound && !Arc::ptr_eq(older, &written));
         let form = older.as_ref().map_or(written.clone(), |older| {
             let mut held = Fleet::clone(older);
-            held.closed_hosts.extend(&written.closed_hosts);
+            held.tls.check = held_check(&older.tls.check, &written.tls.check);
             Arc::new(held)
         });
-        if is_sound && self.keeps_last_accepted {
-            self.forms.get_mut(id)?.last_sound = Some(written.clone());
+        if self.keeps_last_accepted && (is_sound || older.is_some()) {
+            self.forms.get_mut(id)?.last_sound = Some(form.clone());
         }
-        ledger.decide(&written.rank.key, form.scope.is_served.then(|| id.clone()), findings, older.is_some());
+        let (key, fleet) = (written.rank.key.clone(), form.scope.is_served.then(|| id.clone()));
+        self.decisions.insert(id.clone(), Decision { key, fleet, findings, serves_older_form: older.is_some() });
         Some(form)
     }
 
@@ -172,41 +191,5 @@ impl Fleets {
             findings.refuse(Reason::DuplicateDefault, "spec.default", message);
         }
         findings
-    }
-
-    fn settle_domains(&mut self, ledger: &mut Ledger) {
-        let mut by_age: Vec<_> = self.domains.values().collect();
-        by_age.sort_by_key(|domain| &domain.rank);
-        // Operators come first, so that a tenant cannot get ahead of them by being early.
-        by_age.sort_by_key(|domain| !self.directory.trust.includes(&domain.rank.key.name.namespace));
-        let mut claims = Vec::new();
-        for domain in by_age {
-            let mut findings = domain.findings.clone();
-            let mut fleet = None;
-            if let Some(claim) = &domain.claim {
-                match claims.iter().find(|earlier| self.excludes(earlier, claim)) {
-                    Some(DomainClaim { owner, domain, .. }) => findings.refuse(
-                        Reason::DomainConflict,
-                        "spec.domain",
-                        format!("this overlaps `{domain}` of CustomDomain {owner}; choose another domain"),
-                    ),
-                    None => {
-                        fleet.clone_from(&claim.fleet);
-                        claims.push(claim.clone());
-                    }
-                }
-            }
-            ledger.decide(&domain.rank.key, fleet, findings, false);
-        }
-        self.domains_changed |= claims != self.directory.domains;
-        self.directory.domains = claims;
-    }
-
-    fn excludes(&self, earlier: &DomainClaim, later: &DomainClaim) -> bool {
-        let is_tenants = !self.directory.trust.includes(&later.owner.namespace);
-        earlier.domain.is_same_as(&later.domain)
-            || (is_tenants
-                && earlier.owner.namespace != later.owner.namespace
-                && earlier.domain.overlaps(&later.domain))
     }
 }

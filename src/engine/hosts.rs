@@ -7,7 +7,7 @@ use std::{
 
 use super::Work;
 use crate::{
-    model::{Host, PathMatch, TableLayout},
+    model::{Guards, Host, PathMatch, PublicAddress, TableLayout},
     render::{self, HostRoutes, SHARED_TABLE, scopes},
     snapshot::{ResourceSet, ResourceType, Snapshot, WILDCARD_TABLE},
 };
@@ -15,6 +15,8 @@ use crate::{
 #[derive(Default)]
 pub struct Hosts {
     layout: TableLayout,
+    guards: Guards,
+    public: PublicAddress,
     routes: BTreeMap<Host, HostRoutes>,
     /// The encoded hosts of the one table that holds several: all, or with `PerHost` the wildcards.
     together: BTreeMap<Host, Box<[u8]>>,
@@ -27,8 +29,12 @@ impl Hosts {
         self.routes.len()
     }
 
-    pub fn set_layout(&mut self, layout: TableLayout) {
+    pub fn configure(&mut self, layout: TableLayout, guards: &Guards, public: &PublicAddress) {
         self.is_laid_out &= mem::replace(&mut self.layout, layout) == layout;
+        if (&self.guards, &self.public) != (guards, public) {
+            (self.guards, self.public) = (guards.clone(), public.clone());
+            self.stale.extend(self.routes.keys().cloned());
+        }
     }
 
     pub fn set_path(&mut self, host: Host, path: PathMatch, routes: Vec<u8>) {
@@ -53,15 +59,15 @@ impl Hosts {
             if self.routes.get(&host).is_some_and(HostRoutes::is_empty) {
                 self.routes.remove(&host);
             }
-            let routes = self.routes.get(&host);
+            let (routes, guards) = (self.routes.get(&host), render::guards(&host, &self.guards, &self.public));
             if is_per_host && !host.is_wildcard() {
                 let name = scopes::table_name(&host);
-                draft.set_mut(ResourceType::Routes).set(&name, routes.map(|routes| routes.own_table(&host)));
+                draft.set_mut(ResourceType::Routes).set(&name, routes.map(|routes| routes.own_table(&host, &guards)));
                 draft.set_mut(ResourceType::Scopes).set(&name, routes.map(|_| scopes::scope(&host).into()));
                 work.rendered_tables += 1;
             } else {
                 match routes {
-                    Some(routes) => self.together.insert(host.clone(), routes.virtual_host(&host).into()),
+                    Some(routes) => self.together.insert(host.clone(), routes.virtual_host(&host, &guards).into()),
                     None => self.together.remove(&host),
                 };
                 is_joint_table_stale = true;

@@ -1,15 +1,20 @@
 //! What would become of a resource if it were applied. Admission asks this; nothing is changed.
 
+use std::sync::Arc;
+
 use super::{
     Engine, Verdict,
     claims::Loss,
-    plan::{Planner, report_losses},
+    domains::Decision,
+    plan::{Planner, labels_of_namespace, report_losses},
+    secrets::Secrets,
+    termination::terminate,
 };
 use crate::{
-    compile::{Claims, Compiled, Route, compile},
+    compile::{Claims, Compiled, CustomDomain, Fleet, Route, compile},
     keys::RootKey,
     model::FleetId,
-    resources::{Findings, Object, Rank},
+    resources::{Findings, Key, Object, Rank},
 };
 
 pub struct Judgement {
@@ -23,19 +28,23 @@ impl Engine {
     /// a match, or the default, from a resource that has it now.
     /// `secrets` are those that it names, since the engine has only the ones that are in use.
     pub fn judge(&self, object: &Object, secrets: &[Object]) -> Judgement {
+        let secrets = &self.secrets_with(secrets);
         let (fleet, findings, claims) = match compile(object, self.options.platform) {
             Compiled::Route(route) => self.judge_route(&route, secrets),
             Compiled::Fleet(fleet) => {
                 let id = FleetId(object.key().name.clone());
                 let is_newcomer = !self.fleets.directory().fleets.get(&id).is_some_and(|scope| scope.is_default);
-                (Some(id), self.fleets.judge(&fleet, is_newcomer), Claims::default())
+                let mut findings = self.fleets.judge(&fleet, is_newcomer);
+                findings.extend(self.faults_of_tls(object.key(), &fleet, &[], secrets));
+                (Some(id), findings, Claims::default())
             }
+            Compiled::CustomDomain(domain) => self.judge_domain(Arc::new(domain), secrets),
             _ => (None, object.findings.clone(), Claims::default()),
         };
         Judgement { verdict: Verdict::new(object.key(), fleet, findings, object.origin.clone()), claims }
     }
 
-    fn judge_route(&self, route: &Route, named: &[Object]) -> (Option<FleetId>, Findings, Claims) {
+    fn secrets_with(&self, named: &[Object]) -> Secrets {
         let mut secrets = self.secrets.clone();
         secrets.root_key = RootKey::NotServing;
         for object in named {
@@ -43,7 +52,29 @@ impl Engine {
                 secrets.set(&object.key().name, Some(secret));
             }
         }
-        let mut plan = Planner { secrets: &secrets, ..self.planner() }.plan_alone(route);
+        secrets
+    }
+
+    fn faults_of_tls(&self, of: &Key, fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets) -> Findings {
+        terminate(fleet, domains, secrets, &self.options.trust).findings.remove(of).unwrap_or_default()
+    }
+
+    fn judge_domain(&self, domain: Arc<CustomDomain>, secrets: &Secrets) -> (Option<FleetId>, Findings, Claims) {
+        let (key, trust) = (&domain.rank.key, &self.options.trust);
+        let is_operators = |key: &Key| trust.includes(&key.name.namespace);
+        let is_ahead = |other: &Key| other != key && (is_operators(other) || !is_operators(key));
+        let ahead = self.decided_domains.iter().filter(|other| is_ahead(&other.form.rank.key));
+        let mut decision = Decision::new(domain.clone(), ahead, trust, |id| self.fleets.is_taken(id));
+        let named = decision.fleet().and_then(|id| self.fleets.served(id));
+        decision.attach(named, &labels_of_namespace(&self.namespaces, &key.name.namespace), trust);
+        if let Some(fleet) = domain.dedicated.as_ref().map(|it| &*it.fleet).or(named) {
+            decision.findings.extend(self.faults_of_tls(key, fleet, &[&domain], secrets));
+        }
+        (decision.fleet().cloned(), decision.findings, Claims::default())
+    }
+
+    fn judge_route(&self, route: &Route, secrets: &Secrets) -> (Option<FleetId>, Findings, Claims) {
+        let mut plan = Planner { secrets, ..self.planner() }.plan_alone(route);
         let Some(placement) = plan.placement else { return (None, plan.findings, Claims::default()) };
         if let Some((_, table)) = self.tables.get(&placement.fleet) {
             let stored = self.routes.placement(&route.rank.key).filter(|stored| stored.fleet == placement.fleet);

@@ -2,6 +2,8 @@
 //! It does no I/O, and its result does not depend on the order of its input.
 
 mod claims;
+mod domains;
+mod edge;
 mod fleets;
 mod hosts;
 mod judge;
@@ -12,6 +14,7 @@ mod routes;
 mod secrets;
 mod services;
 mod table;
+mod termination;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -22,11 +25,14 @@ use std::{
     sync::Arc,
 };
 
+pub use domains::Decision as DomainDecision;
+use jiff::Timestamp;
 pub use judge::Judgement;
 pub use output::Work;
 pub use verdict::Verdict;
 
 use self::{
+    domains::Domains,
     fleets::Fleets,
     plan::{Dependency, Planner},
     routes::Routes,
@@ -39,8 +45,8 @@ use crate::{
     assign::Trust,
     compile::{Compiled, Fleet, Grant, Platform, Secret, Slice, Supporting, compile},
     keys::RootKey,
-    model::{DnsName, FleetId, Labels, Port, TableLayout},
-    resources::{Event, Key, Kind, Object},
+    model::{DnsName, FleetId, Labels, Name, Port, Scheme, TableLayout},
+    resources::{Event, Key, Kind, Object, fleet::ServiceType, status::Address},
     snapshot::Snapshot,
 };
 
@@ -75,6 +81,8 @@ pub struct Changes {
     pub verdicts: BTreeSet<Key>,
     /// Of `verdicts`, those that were refusals before.
     pub formerly_refused: BTreeSet<Key>,
+    /// False if the fleets and the domains are surely as before.
+    pub touches_fleets: bool,
 }
 
 pub struct FleetView<'a> {
@@ -82,10 +90,32 @@ pub struct FleetView<'a> {
     pub fleet: &'a Fleet,
     pub snapshot: &'a Arc<Snapshot>,
     pub routes: usize,
+    /// Of the certificates that it serves, by their Secrets.
+    pub expiries: &'a BTreeMap<Name, Timestamp>,
     hosts: usize,
 }
 
 impl FleetView<'_> {
+    /// The name or the IP address that clients use, given those of its Service.
+    pub fn public_host(&self, of_service: &[Address]) -> Option<String> {
+        let declared = self.fleet.settings.public.hostname.as_ref().map(|host| host.as_str().trim_matches(['[', ']']));
+        // A node port is reached at a node's address, and any of those may go.
+        let is_on_nodes = self.fleet.spec.service.get().is_some_and(|it| it.r#type.0 == Some(ServiceType::NodePort));
+        declared.or(of_service.first().filter(|_| !is_on_nodes).map(|it| it.value.as_str())).map(String::from)
+    }
+
+    pub fn urls(&self, of_service: &[Address]) -> Vec<String> {
+        let (Some(host), public) = (self.public_host(of_service), &self.fleet.settings.public) else {
+            return Vec::new();
+        };
+        let host = if host.contains(':') { format!("[{host}]") } else { host };
+        let has_tls = public.is_declared || !self.expiries.is_empty();
+        let schemes = public.schemes.iter().filter(|scheme| **scheme == Scheme::Http || has_tls);
+        schemes
+            .map(|scheme| format!("{}://{host}{}", scheme.as_str(), scheme.port_suffix(public.port(*scheme))))
+            .collect()
+    }
+
     pub fn hint(&self) -> Option<&'static str> {
         const MANY_HOSTS: usize = 500;
         (self.hosts >= MANY_HOSTS && self.fleet.settings.layout == TableLayout::Shared).then_some(
@@ -98,6 +128,8 @@ pub struct Engine {
     options: Options,
     ledger: Ledger,
     fleets: Fleets,
+    domains: Domains,
+    decided_domains: Vec<DomainDecision>,
     routes: Routes,
     services: Services,
     secrets: Secrets,
@@ -111,6 +143,8 @@ impl Engine {
         Self {
             ledger: Ledger::default(),
             fleets: Fleets::new(&options),
+            domains: Domains::default(),
+            decided_domains: Vec::new(),
             routes: Routes::default(),
             services: Services::new(options.platform),
             secrets: Secrets::new(&options),
@@ -123,21 +157,21 @@ impl Engine {
 
     /// The events count as one change: no state between them is ever published.
     pub fn apply(&mut self, events: impl IntoIterator<Item = Event>) -> Changes {
+        let mut touches_fleets = false;
         for event in events {
+            touches_fleets |= match event.key().kind {
+                Kind::EnvoyFleet | Kind::CustomDomain | Kind::Secret | Kind::ReferenceGrant => true,
+                Kind::Namespace => !self.domains.is_empty(),
+                Kind::Service => self.fleets.is_written(&FleetId(event.key().name.clone())),
+                Kind::Api | Kind::StaticRoute | Kind::EndpointSlice => false,
+            };
             match event {
                 Event::Put(object) => self.put(&object),
                 Event::Delete(key) => self.delete(&key),
             }
         }
-        for update in self.fleets.settle(&mut self.ledger) {
-            if update.affects_routes {
-                self.routes.wake(&Dependency::Fleet(update.id.clone()));
-                self.routes.wake(&Dependency::EveryFleet);
-            }
-            self.tables.configure(&update.id, self.fleets.served(&update.id), &self.options);
-        }
-        if self.fleets.take_domains_changed() {
-            self.routes.wake_all();
+        if touches_fleets {
+            self.settle_edge();
         }
         let planner = Planner {
             fleets: &self.fleets,
@@ -149,7 +183,7 @@ impl Engine {
         self.routes.settle(&planner, &mut self.tables, &mut self.ledger, &mut self.work);
         let snapshots = self.tables.flush(&mut self.services, &self.secrets, &mut self.work);
         let (verdicts, formerly_refused) = self.ledger.take_changed();
-        Changes { snapshots, verdicts, formerly_refused }
+        Changes { snapshots, verdicts, formerly_refused, touches_fleets }
     }
 
     fn planner(&self) -> Planner<'_> {
@@ -169,8 +203,8 @@ impl Engine {
         self.work.compiled += 1;
         let key = object.key();
         match compile(object, self.options.platform) {
-            Compiled::Fleet(fleet) => self.fleets.put(fleet),
-            Compiled::CustomDomain(domain) => self.fleets.put_domain(domain),
+            Compiled::Fleet(fleet) => self.fleets.put(*fleet),
+            Compiled::CustomDomain(domain) => self.domains.put(domain, self.options.keeps_last_accepted()),
             Compiled::Route(route) => self.routes.put(route),
             Compiled::Namespace(labels) => self.support(key, labels, Self::set_namespace),
             Compiled::Service(service) => self.support(key, service, |engine, key, service| {
@@ -189,7 +223,7 @@ impl Engine {
         }
         match key.kind {
             Kind::EnvoyFleet => self.fleets.remove(&FleetId(key.name.clone())),
-            Kind::CustomDomain => self.fleets.remove_domain(&key.name),
+            Kind::CustomDomain => self.domains.remove(&key.name),
             Kind::Api | Kind::StaticRoute => self.routes.remove(key, &mut self.tables),
             Kind::Namespace => self.set_namespace(key, None),
             Kind::Service => {
@@ -263,6 +297,7 @@ impl Engine {
             fleet: self.fleets.served(id)?,
             snapshot: table.snapshot(),
             routes: table.route_count(),
+            expiries: table.expiries(),
             hosts: table.host_count(),
         })
     }
@@ -270,6 +305,16 @@ impl Engine {
     /// The fleets that are served.
     pub fn fleets(&self) -> impl Iterator<Item = FleetView<'_>> {
         self.tables.ids().filter_map(|id| self.fleet(id))
+    }
+
+    pub fn domains(&self) -> &[DomainDecision] {
+        &self.decided_domains
+    }
+
+    /// The fleets that exist, whether or not they are served.
+    pub fn fleet_ids(&self) -> BTreeSet<FleetId> {
+        let written = self.fleets.decisions().map(|it| FleetId(it.key.name.clone()));
+        written.chain(self.decided_domains.iter().filter_map(|it| it.form.own_fleet())).collect()
     }
 
     pub fn work(&self) -> Work {

@@ -9,7 +9,10 @@ use std::{
 use super::{hosts::Hosts, secrets::Secrets, services::Services};
 use crate::{
     compile::PathRules,
-    model::{Backend, Discovery, FleetId, FleetSettings, Host, Listening, PathMatch, Rule, SecretUse, Upstream},
+    model::{
+        Backend, Discovery, FleetId, FleetSettings, Host, Listening, PathMatch, PublicAddress, Rule, SecretBytes,
+        SecretUse, Termination, Upstream,
+    },
     render,
     snapshot::{ResourceSet, ResourceType, Snapshot},
 };
@@ -61,6 +64,8 @@ pub struct Output {
     hosts: Hosts,
     upstreams: Uses<Upstream>,
     secrets: Uses<SecretUse>,
+    secrets_of_listeners: BTreeSet<SecretUse>,
+    public: PublicAddress,
     retry_windows: Uses<Duration>,
     recent_filters: Uses<()>,
     stale_upstreams: BTreeSet<Upstream>,
@@ -69,11 +74,27 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn configure(&mut self, settings: &FleetSettings, listening: impl Iterator<Item = Listening>) {
+    pub fn configure(
+        &mut self,
+        settings: &FleetSettings,
+        termination: &Termination,
+        listening: impl Iterator<Item = Listening>,
+    ) {
         let mut listeners = ResourceSet::default();
-        listening.for_each(|at| listeners.put(&render::listener_name(at.port), render::listener(settings, at).into()));
+        listening.for_each(|at| {
+            listeners.put(&render::listener_name(at.port), render::listener(settings, termination, at).into())
+        });
         *self.draft.set_mut(ResourceType::Listener) = listeners;
-        self.hosts.set_layout(settings.layout);
+        self.hosts.configure(settings.layout, &termination.guards, &settings.public);
+        let older = mem::replace(&mut self.secrets_of_listeners, termination.secrets());
+        for (secrets, is_added) in [(&self.secrets_of_listeners, true), (&older, false)] {
+            self.stale_secrets.extend(secrets.iter().filter(|it| self.secrets.count(it, is_added)).cloned());
+        }
+        if mem::replace(&mut self.public, settings.public.clone()) != self.public {
+            for ((host, path), rules) in &self.served {
+                self.hosts.set_path(host.clone(), path.clone(), render::path_routes(rules, host, &self.public));
+            }
+        }
         if mem::replace(&mut self.draft.ip_family, settings.ip_family) != settings.ip_family {
             self.stale_upstreams.extend(self.upstreams.0.keys().cloned());
         }
@@ -108,7 +129,8 @@ impl Output {
         self.count_uses(&rules, true);
         self.count_uses(&old.unwrap_or_default(), false);
 
-        self.hosts.set_path(key.0, key.1, render::path_routes(&rules));
+        let routes = render::path_routes(&rules, &key.0, &self.public);
+        self.hosts.set_path(key.0, key.1, routes);
         work.rendered_paths += 1;
     }
 
@@ -143,15 +165,19 @@ impl Output {
         // Removals come first, since an edited secret keeps its name.
         let (used, unused): (Vec<_>, _) =
             mem::take(&mut self.stale_secrets).into_iter().partition(|it| self.secrets.0.contains_key(it));
-        let rendered = self.draft.set_mut(ResourceType::Secret);
-        unused.iter().for_each(|usage| rendered.set(&usage.sds_name(), None));
-        for usage in used {
-            rendered.set(&usage.sds_name(), secrets.value(&usage, fleet).map(|value| render::secret(&usage, &value)));
-        }
+        unused.iter().for_each(|usage| self.set_secret(usage, None));
+        used.iter().for_each(|usage| self.set_secret(usage, secrets.value(usage, fleet)));
         self.draft.needs_recent_envoy = !self.recent_filters.0.is_empty();
         self.hosts.finish(&mut self.draft, work);
         self.draft.retry_window = self.retry_windows.0.keys().next_back().copied().unwrap_or_default();
         &self.draft
+    }
+
+    fn set_secret(&mut self, usage: &SecretUse, value: Option<SecretBytes>) {
+        let name = usage.sds_name();
+        let holder = (usage.is_for_login() && value.is_some()).then(|| render::holder(usage).into());
+        self.draft.set_mut(ResourceType::Cluster).set(&format!("{}{name}", render::HOLDER_PREFIX), holder);
+        self.draft.set_mut(ResourceType::Secret).set(&name, value.map(|value| render::secret(usage, &value)));
     }
 
     fn set_backend(&mut self, name: &str, discovery: Option<Discovery>) {

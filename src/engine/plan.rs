@@ -9,13 +9,19 @@ use super::{Options, claims::Loss, fleets::Fleets, reach::Reach, secrets::Secret
 use crate::{
     assign::{Applicant, assign},
     compile::{Claims, FleetChoice, Route},
-    model::{Action, Backend, FleetId, Forward, Host, Labels, Name, Rule, SecretUse, Target},
+    model::{Action, Backend, FleetId, Forward, Labels, Name, Rule, SecretUse, Target},
     resources::{Findings, Key, Rank, Reason, Refusal},
     text::{counted, quoted},
 };
 
 /// Kubernetes puts this on every namespace, and selectors rely on it.
 const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+pub fn labels_of_namespace(namespaces: &HashMap<Arc<str>, Labels>, namespace: &str) -> Labels {
+    let mut labels = namespaces.get(namespace).cloned().unwrap_or_default();
+    labels.insert(NAMESPACE_NAME_LABEL.to_owned(), namespace.to_owned());
+    labels
+}
 
 /// Something whose change may change a route's plan.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -86,8 +92,7 @@ impl Planner<'_> {
             FleetChoice::Unreadable => return None,
         };
         let namespace = &route.rank.key.name.namespace;
-        let mut namespace_labels = self.namespaces.get(namespace).cloned().unwrap_or_default();
-        namespace_labels.insert(NAMESPACE_NAME_LABEL.to_owned(), namespace.to_string());
+        let namespace_labels = labels_of_namespace(self.namespaces, namespace);
         let hosts = route.claims.hosts().collect();
         let applicant =
             Applicant { namespace, labels: &route.labels, namespace_labels: &namespace_labels, hosts, named_fleet };
@@ -101,16 +106,6 @@ impl Planner<'_> {
     }
 
     fn close_what_cannot_serve(&self, route: &Route, fleet: Option<&FleetId>, plan: &mut Plan) -> Claims {
-        let mut closed_hosts = BTreeSet::new();
-        for host in route.claims.hosts() {
-            if let Some(cause) = fleet.and_then(|fleet| self.tls_needed_for(host, route, fleet)) {
-                let message = format!(
-                    "host `{host}` answers 500: {cause} needs TLS, which this release lacks; change that resource"
-                );
-                plan.findings.refuse(Reason::Unsupported, "spec.hosts", message);
-                closed_hosts.insert(host);
-            }
-        }
         let fleet = fleet.and_then(|id| self.fleets.served(id));
         let reach = Reach { options: self.options, fleet, route_namespace: &route.rank.key.name.namespace };
         let (mut backends, mut secrets) = (BTreeMap::new(), BTreeMap::new());
@@ -129,7 +124,7 @@ impl Planner<'_> {
         }
         backends.retain(|_, problem| problem.is_some());
         secrets.retain(|_, problem| problem.is_some());
-        let is_sound = closed_hosts.is_empty() && backends.is_empty() && secrets.is_empty();
+        let is_sound = backends.is_empty() && secrets.is_empty();
         if is_sound
             && route.claims.rules().flat_map(Rule::targets).all(|it| self.protocol_of(it) == it.upstream.is_http2)
         {
@@ -139,10 +134,10 @@ impl Planner<'_> {
             auth.upstreams().any(|it| backends.contains_key(&it.backend))
                 || auth.secrets().any(|it| secrets.contains_key(it))
         });
-        let claims = route.claims.map(|host, rule| {
+        let claims = route.claims.map(|rule| {
             let lacks_something = rule.upstreams().any(|it| backends.contains_key(&it.backend))
                 || rule.secrets().any(|it| secrets.contains_key(it));
-            if closed_hosts.contains(host) || lacks_something { rule.closed() } else { self.with_protocols(rule) }
+            if lacks_something { rule.closed() } else { self.with_protocols(rule) }
         });
         plan.findings.refusals.extend(backends.into_values().chain(secrets.into_values()).flatten());
         claims
@@ -170,10 +165,9 @@ impl Planner<'_> {
         dependencies: &mut BTreeSet<Dependency>,
     ) -> Result<(), (Reason, String)> {
         dependencies.extend(self.secrets.source_of(usage).cloned().map(Dependency::Secret));
-        let foreign = usage.stored_in().filter(|secret| secret.namespace != user.name.namespace);
-        if let Some(secret) = foreign.filter(|_| !self.options.trust.includes(&user.name.namespace)) {
+        if let Some(secret) = usage.stored_in() {
             dependencies.insert(Dependency::Grants(secret.namespace.clone()));
-            self.secrets.check_grant(user, secret)?;
+            self.secrets.permit(user, secret)?;
         }
         self.secrets.check(usage)
     }
@@ -190,18 +184,6 @@ impl Planner<'_> {
         dependencies.insert(Dependency::Service(service.clone()));
         objection(self.services.external_name(service))
             .or_else(|| self.services.problem(service, *port).map(|it| (Reason::BackendNotFound, it)))
-    }
-
-    /// The resource that wants this host served only over TLS.
-    fn tls_needed_for(&self, host: &Host, route: &Route, fleet: &FleetId) -> Option<String> {
-        if self.fleets.served(fleet).is_some_and(|fleet| fleet.closed_hosts.contains(host)) {
-            return Some(format!("fleet `{fleet}`"));
-        }
-        let applies =
-            |named: Option<&FleetId>| named.map_or(route.fleet == FleetChoice::Unnamed, |named| named == fleet);
-        let mut domains = self.fleets.directory().domains_reaching(&route.rank.key.name.namespace);
-        let claim = domains.find(|claim| host.is_within(&claim.domain) && applies(claim.fleet.as_ref()))?;
-        Some(format!("CustomDomain {}", claim.owner))
     }
 }
 

@@ -1,12 +1,16 @@
 //! The Secrets that are known, and who may name them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use super::Options;
 use crate::{
+    assign::Trust,
     compile::{Grant, Platform, Secret},
     keys::{self, RootKey},
-    model::{FleetId, Name, SecretBytes, SecretUse},
+    model::{Certificate, FleetId, Name, SecretBytes, SecretUse},
     pem,
     resources::{Key, Reason},
 };
@@ -17,7 +21,10 @@ type Problem = (Reason, String);
 #[derive(Clone)]
 pub struct Secrets {
     platform: Platform,
+    trust: Trust,
     pub root_key: RootKey,
+    /// Of each Secret that has a good one, or had one while it was served.
+    certificates: HashMap<Name, Arc<Certificate>>,
     secrets: HashMap<Name, Secret>,
     grants: BTreeMap<Name, Grant>,
 }
@@ -25,14 +32,33 @@ pub struct Secrets {
 impl Secrets {
     pub fn new(options: &Options) -> Self {
         let (platform, root_key) = (options.platform, options.root_key.clone());
-        Self { platform, root_key, secrets: HashMap::new(), grants: BTreeMap::new() }
+        Self {
+            platform,
+            trust: options.trust.clone(),
+            root_key,
+            certificates: HashMap::new(),
+            secrets: HashMap::new(),
+            grants: BTreeMap::new(),
+        }
     }
 
     pub fn set(&mut self, name: &Name, secret: Option<Secret>) {
+        self.certificates.extend(secret.as_ref().and_then(|it| Some((name.clone(), it.certificate().ok()?.clone()))));
         match secret {
             Some(secret) => self.secrets.insert(name.clone(), secret),
             None => self.secrets.remove(name),
         };
+    }
+
+    pub fn last_good_certificate(&self, name: &Name) -> Option<&Arc<Certificate>> {
+        self.certificates.get(name)
+    }
+
+    /// Drops the earlier certificates that nothing serves.
+    pub fn forget_certificates_except(&mut self, served: &BTreeSet<Name>) {
+        self.certificates.retain(|name, _| {
+            served.contains(name) || self.secrets.get(name).is_some_and(|it| it.certificate().is_ok())
+        });
     }
 
     pub fn set_grant(&mut self, name: &Name, grant: Option<Grant>) {
@@ -51,7 +77,10 @@ impl Secrets {
     }
 
     /// Asked first, so that a tenant does not learn what another namespace holds.
-    pub fn check_grant(&self, user: &Key, secret: &Name) -> Result<(), Problem> {
+    pub fn permit(&self, user: &Key, secret: &Name) -> Result<(), Problem> {
+        if self.trust.reaches(&user.name.namespace, &secret.namespace) {
+            return Ok(());
+        }
         let later = self.grants.range(Name::new(&secret.namespace, "")..);
         let mut grants = later.take_while(|(name, _)| name.namespace == secret.namespace);
         if grants.any(|(_, grant)| grant.allows(user, &secret.name)) {
@@ -71,6 +100,9 @@ impl Secrets {
     }
 
     pub fn value(&self, usage: &SecretUse, fleet: &FleetId) -> Option<SecretBytes> {
+        if let SecretUse::Certificate(name) = usage {
+            return self.last_good_certificate(name).map(|certificate| certificate.pem.clone());
+        }
         let source = self.source_value(usage).ok()?;
         Some(match usage {
             SecretUse::CookieKey { purpose, .. } => keys::cookie_key(&source, fleet, purpose),
@@ -85,6 +117,12 @@ impl Secrets {
                 missing("fleetgate's machine has no root certificates; install them, or name a `ca_secret`")
             }),
             (SecretUse::Roots(name), _) => self.entry(name, Secret::ROOTS),
+            (SecretUse::Certificate(name), _) => {
+                let certificate = self.find(name, "the entries `tls.crt` and `tls.key`")?.certificate();
+                certificate.map(|it| it.pem.clone()).map_err(|problem| {
+                    (Reason::InvalidSecret, format!("the certificate of Secret {name} {problem}; correct that Secret"))
+                })
+            }
             (SecretUse::ClientSecret(name), _) => self.entry(name, Secret::CLIENT_SECRET),
             (SecretUse::WrittenClientSecret { value, .. }, _) => Ok(value.clone()),
             (SecretUse::CookieKey { .. }, RootKey::NotServing) => Ok(SecretBytes::default()),
@@ -93,14 +131,15 @@ impl Secrets {
         }
     }
 
-    fn entry(&self, name: &Name, entry: &str) -> Result<SecretBytes, Problem> {
+    fn find(&self, name: &Name, content: &str) -> Result<&Secret, Problem> {
         let doubt = if self.platform == Platform::Kubernetes { ", or fleetgate may not read it" } else { "" };
-        let secret = self.secrets.get(name).ok_or_else(|| {
-            (
-                Reason::SecretNotFound,
-                format!("Secret {name} does not exist{doubt}; create it, with the entry `{entry}`"),
-            )
-        })?;
+        let missing =
+            || (Reason::SecretNotFound, format!("Secret {name} does not exist{doubt}; create it, with {content}"));
+        self.secrets.get(name).ok_or_else(missing)
+    }
+
+    fn entry(&self, name: &Name, entry: &str) -> Result<SecretBytes, Problem> {
+        let secret = self.find(name, &format!("the entry `{entry}`"))?;
         secret.entry(entry).cloned().map_err(|problem| {
             (Reason::InvalidSecret, format!("the entry `{entry}` of Secret {name} {problem}; correct that Secret"))
         })

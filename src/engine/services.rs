@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    compile::{Platform, Service, Slice},
+    compile::{Platform, Service, Slice, workload::PROBE_PORT},
     model::{Backend, Discovery, DnsName, FleetId, IpFamily, Name, Port},
     text::listed,
 };
@@ -90,6 +90,15 @@ impl Services {
             Definition::Known(Service::ExternalName(name)) => Some(name),
             _ => None,
         }
+    }
+
+    /// The ports that a fleet's own Service leads to.
+    pub fn listeners_behind(&self, service: &Name) -> impl Iterator<Item = Port> {
+        let ports = match self.entries.get(service).map(|entry| &entry.definition) {
+            Some(Definition::Known(Service::Ports(ports))) => &ports[..],
+            _ => &[],
+        };
+        ports.iter().filter_map(|port| port.listener).filter(|port| port.get() != PROBE_PORT)
     }
 
     /// Whether the `appProtocol` of a Service's port asks for HTTP/2.

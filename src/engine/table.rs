@@ -6,6 +6,8 @@ use std::{
     sync::Arc,
 };
 
+use jiff::Timestamp;
+
 use super::{
     Options,
     claims::{ClaimTable, Disturbed},
@@ -15,11 +17,18 @@ use super::{
     services::Services,
 };
 use crate::{
-    compile::Fleet,
-    model::{Backend, FleetId, FleetSettings, Listening, Name, ValidatorPlace},
-    resources::Key,
+    model::{Backend, FleetId, FleetSettings, Listening, Name, Termination},
+    resources::{Key, fleet::HostOwnership},
     snapshot::Snapshot,
 };
+
+/// All that a table depends on but its routes.
+#[derive(PartialEq)]
+pub struct Configuration {
+    pub settings: FleetSettings,
+    pub ownership: HostOwnership,
+    pub termination: Termination,
+}
 
 #[derive(Default)]
 pub struct Table {
@@ -28,7 +37,9 @@ pub struct Table {
     output: Output,
     published: Arc<Snapshot>,
     routes: usize,
-    is_served: bool,
+    /// `None` once the fleet is retired.
+    configuration: Option<Configuration>,
+    expiries: BTreeMap<Name, Timestamp>,
 }
 
 impl Table {
@@ -38,6 +49,10 @@ impl Table {
 
     pub fn snapshot(&self) -> &Arc<Snapshot> {
         &self.published
+    }
+
+    pub fn expiries(&self) -> &BTreeMap<Name, Timestamp> {
+        &self.expiries
     }
 
     pub fn host_count(&self) -> usize {
@@ -74,24 +89,32 @@ impl Tables {
         }
     }
 
-    /// `None` retires the fleet. Its table stays until the flush, so that its routes can leave it.
-    pub fn configure(&mut self, id: &FleetId, fleet: Option<&Fleet>, options: &Options) {
-        let Some(fleet) = fleet else { return self.edit(id, |table| table.is_served = false) };
-        let listening = |port| match &options.binder {
-            Some(bind) => Listening { port, address: bind(id, port) },
-            None => Listening::on_every_address(port, fleet.settings.ip_family),
-        };
-        let validator = if fleet.is_managed && options.has_sidecars {
-            ValidatorPlace::Sidecar
-        } else {
-            ValidatorPlace::ControlPlane
-        };
-        let settings = FleetSettings { validator, ..fleet.settings.clone() };
-        self.by_fleet.entry(id.clone()).or_default();
+    /// The table stays until the flush, so that its routes can leave it.
+    pub fn retire(&mut self, id: &FleetId) {
+        self.edit(id, |table| table.configuration = None);
+    }
+
+    pub fn configure(
+        &mut self,
+        id: &FleetId,
+        wanted: Configuration,
+        expiries: BTreeMap<Name, Timestamp>,
+        options: &Options,
+    ) {
+        let table = self.by_fleet.entry(id.clone()).or_default();
+        table.expiries = expiries;
+        if table.configuration.as_ref() == Some(&wanted) {
+            return;
+        }
         self.edit(id, |table| {
-            table.is_served = true;
-            table.claims.set_ownership(fleet.host_ownership, &mut table.disturbed);
-            table.output.configure(&settings, settings.ports.iter().copied().map(listening));
+            let Configuration { settings, ownership, termination } = &wanted;
+            let listening = settings.ports.iter().map(|port| match &options.binder {
+                Some(bind) => Listening { port: *port, address: bind(id, *port) },
+                None => Listening::on_every_address(*port, settings.ip_family),
+            });
+            table.claims.set_ownership(*ownership, &mut table.disturbed);
+            table.output.configure(settings, termination, listening);
+            table.configuration = Some(wanted);
         });
     }
 
@@ -143,7 +166,7 @@ impl Tables {
                 table.output.set_path(host, path, winners, work);
             }
             let draft = table.output.finish(&id, services, secrets, work);
-            if !table.is_served {
+            if table.configuration.is_none() {
                 self.by_fleet.remove(&id);
                 changed.insert(id, None);
             } else if draft.version() != table.published.version() {

@@ -92,7 +92,9 @@ fn the_longest_custom_domain_selects_its_fleet_and_a_tenants_may_not_overlap() {
             "CustomDomain",
             name,
             "",
-            &format!("spec: {{domain: {domain}, fleet: {{name: {fleet}, namespace: default}}}}"),
+            &format!(
+                "spec: {{domain: {domain}, certificate: {{name: c, namespace: team}}, fleet: {{name: {fleet}, namespace: default}}}}"
+            ),
         )
     };
     let tenants = domain("team/d", "x.a.test", "short");
@@ -239,10 +241,16 @@ fn any_object() -> impl Strategy<Value = Arc<Object>> {
     let slices = (select(&["e", "f"]), select(&["s", "t"]), 1..3u16)
         .prop_map(|(name, service, port)| slice(name, service, port, "{addresses: [10.0.0.1]}"));
     let namespaces = select(&["", "labels: {x: 'y'}"]).prop_map(|labels| object("Namespace", "team", labels, ""));
-    let domains = select(&["d", "team/d"]).prop_map(|name| {
-        object("CustomDomain", name, "", "spec: {domain: a.test, fleet: {name: g, namespace: default}}")
+    let domain_specs = [
+        "domain: a.test, fleet: {name: g, namespace: default}",
+        "domain: a.test",
+        "domain: test, httpsRedirect: true",
+        "domain: 5",
+    ];
+    let domains = (select(&["d", "f", "team/d"]), select(domain_specs.to_vec())).prop_map(|(name, spec)| {
+        object("CustomDomain", name, "", &format!("spec: {{certificate: {{name: c, namespace: default}}, {spec}}}"))
     });
-    prop_oneof![4 => fleets, 10 => routes, 2 => services, 2 => slices, 1 => namespaces, 1 => domains]
+    prop_oneof![4 => fleets, 10 => routes, 2 => services, 2 => slices, 1 => namespaces, 2 => domains]
 }
 
 fn any_batches() -> impl Strategy<Value = Vec<Vec<Event>>> {

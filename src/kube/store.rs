@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use super::{decode::Head, workload::Built};
+use super::{
+    decode::Head,
+    workload::{Built, Dedication},
+};
 use crate::{
     engine::{Changes, Engine},
     model::FleetId,
@@ -61,8 +64,17 @@ impl History {
 #[derive(Default)]
 pub struct Store {
     pub objects: HashMap<Key, Live>,
+    pub fleets_and_domains: BTreeSet<Key>,
     pub histories: HashMap<FleetId, History>,
     pub built: HashMap<FleetId, Built>,
+    /// The fleets that CustomDomains should have for themselves.
+    pub dedications: HashMap<FleetId, Dedication>,
+    /// Why such a fleet cannot be made or changed.
+    pub dedication_faults: HashMap<FleetId, String>,
+    /// For each fleet, how many Envoys it has, and the revision that all of them have reached.
+    pub reach: HashMap<FleetId, (u32, Option<u64>)>,
+    /// The fleets whose Service waits for their Envoys to open a port.
+    pub awaiting_envoys: BTreeSet<FleetId>,
     pub stale_statuses: BTreeSet<Key>,
     pub stale_workloads: BTreeSet<FleetId>,
 }
@@ -82,6 +94,7 @@ impl Store {
             self.mark_workload(key);
         }
         self.objects.insert(key.clone(), live);
+        self.fleets_and_domains.extend(key.kind.shapes_fleets().then(|| key.clone()));
         if key.kind.is_ours() {
             self.stale_statuses.insert(key.clone());
         }
@@ -93,15 +106,43 @@ impl Store {
 
     pub fn remove(&mut self, key: &Key) {
         self.objects.remove(key);
+        self.fleets_and_domains.remove(key);
         self.stale_statuses.remove(key);
         if key.kind == Kind::EnvoyFleet {
             let id = FleetId(key.name.clone());
             self.stale_workloads.remove(&id);
+            self.awaiting_envoys.remove(&id);
             self.built.remove(&id);
         }
     }
 
+    /// Their statuses show each other's addresses and certificates.
+    pub fn mark_fleets_and_domains(&mut self) {
+        self.stale_statuses.extend(self.fleets_and_domains.iter().cloned());
+    }
+
+    fn note_dedications(&mut self, engine: &Engine) {
+        let wanted = engine.domains().iter().filter_map(|domain| {
+            let ((id, dedicated), key) = (domain.dedicated()?, &domain.form.rank.key);
+            let live = self.objects.get(key).filter(|live| !live.is_deleting)?;
+            Some((
+                id.clone(),
+                Dedication { domain: key.clone(), uid: live.uid.clone(), manifest: dedicated.manifest.clone() },
+            ))
+        });
+        let older = std::mem::replace(&mut self.dedications, wanted.collect());
+        for (id, dedication) in &self.dedications {
+            let exists = self.objects.contains_key(&Key { kind: Kind::EnvoyFleet, name: id.0.clone() });
+            self.stale_workloads.extend((!exists || older.get(id) != Some(dedication)).then(|| id.clone()));
+        }
+        let unwanted =
+            engine.fleets().filter(|it| it.fleet.scope.is_dedicated && !self.dedications.contains_key(it.id));
+        self.stale_workloads.extend(unwanted.map(|view| view.id.clone()));
+        self.dedication_faults.retain(|id, _| self.dedications.contains_key(id));
+    }
+
     pub fn mark_all(&mut self) {
+        self.stale_workloads.extend(self.dedications.keys().cloned());
         for key in self.objects.keys().filter(|key| key.kind.is_ours()).cloned().collect::<Vec<_>>() {
             self.mark_workload(&key);
             self.stale_statuses.insert(key);
@@ -110,10 +151,15 @@ impl Store {
 
     /// True if a status may have changed.
     pub fn note(&mut self, changes: &Changes, engine: &Engine) -> bool {
+        if changes.touches_fleets {
+            self.note_dedications(engine);
+            self.mark_fleets_and_domains();
+        }
         let mut is_news = false;
         for (id, snapshot) in &changes.snapshots {
             let Some(snapshot) = snapshot else {
                 self.histories.remove(id);
+                self.reach.remove(id);
                 continue;
             };
             let History(versions) = self.histories.entry(id.clone()).or_default();

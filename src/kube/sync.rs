@@ -23,8 +23,15 @@ use crate::{
     resources::{Event, Key, Kind},
 };
 
-const KINDS: [Kind; 6] =
-    [Kind::EnvoyFleet, Kind::Api, Kind::StaticRoute, Kind::Namespace, Kind::Service, Kind::EndpointSlice];
+const KINDS: [Kind; 7] = [
+    Kind::EnvoyFleet,
+    Kind::CustomDomain,
+    Kind::Api,
+    Kind::StaticRoute,
+    Kind::Namespace,
+    Kind::Service,
+    Kind::EndpointSlice,
+];
 
 /// When it is full the watches wait, so a burst takes no memory of ours.
 const QUEUE_LEN: usize = 256;

@@ -16,6 +16,9 @@ impl Port {
     /// Where Envoy listens when a fleet gives no numeric `targetPort`.
     pub const DEFAULT_LISTENER: Self = Self(8080);
 
+    pub const HTTP: Self = Self(80);
+    pub const HTTPS: Self = Self(443);
+
     pub fn new(number: impl Into<i64>) -> Result<Self, Invalid> {
         let number = number.into();
         match u16::try_from(number) {

@@ -5,7 +5,7 @@ use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
 };
 
-use super::{LogFormat, Port};
+use super::{Host, LogFormat, Port, Scheme, TlsSettings};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FleetSettings {
@@ -16,6 +16,59 @@ pub struct FleetSettings {
     pub merge_slashes: bool,
     pub escaped_slashes: EscapedSlashes,
     pub validator: ValidatorPlace,
+    pub tls: TlsSettings,
+    pub front: Front,
+    pub public: PublicAddress,
+}
+
+/// What stands between the clients and the Envoys.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Front {
+    pub trusted_hops: u8,
+    pub speaks_proxy_protocol: bool,
+    /// Listening ports whose plain requests were HTTPS to the client.
+    pub ends_tls_on: BTreeSet<Port>,
+}
+
+/// Where redirects send clients.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PublicAddress {
+    pub hostname: Option<Host>,
+    pub http_port: Port,
+    pub https_port: Port,
+    /// The schemes whose port is known to lead to the fleet.
+    pub schemes: Vec<Scheme>,
+    /// The fleet has `external`, so the port in a request's `Host` is not to be believed.
+    pub is_declared: bool,
+    /// The scheme that the client used may differ from that of the connection.
+    pub is_scheme_forwarded: bool,
+}
+
+impl Default for PublicAddress {
+    fn default() -> Self {
+        let [http_port, https_port] = Scheme::ALL.map(Scheme::default_port);
+        Self {
+            hostname: None,
+            http_port,
+            https_port,
+            schemes: Vec::new(),
+            is_declared: false,
+            is_scheme_forwarded: false,
+        }
+    }
+}
+
+impl PublicAddress {
+    pub fn port(&self, scheme: Scheme) -> Port {
+        if scheme == Scheme::Https { self.https_port } else { self.http_port }
+    }
+}
+
+/// The ways in which a fleet's Envoys may prove it on xDS. Never none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Authentications {
+    pub mtls: bool,
+    pub token: bool,
 }
 
 /// Who validates a fleet's requests.

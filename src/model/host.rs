@@ -81,6 +81,24 @@ impl Host {
     pub fn is_within(&self, domain: &DnsName) -> bool {
         domain.contains(&self.0)
     }
+
+    /// Whether some name that this entry matches may be `domain` or lie under it.
+    pub fn may_reach(&self, domain: &DnsName) -> bool {
+        self.is_within(domain)
+            || self.0.ends_with('*')
+            || self.0.strip_prefix('*').is_some_and(|end| domain.relative().ends_with(end))
+    }
+
+    /// The name by which a wildcard certificate would cover this one.
+    pub fn wildcard_above(&self) -> Option<Self> {
+        self.0.split_once('.').map(|(_, parent)| Self(format!("*.{parent}").into()))
+    }
+}
+
+impl From<&DnsName> for Host {
+    fn from(name: &DnsName) -> Self {
+        Self(name.relative().into())
+    }
 }
 
 impl FromStr for Host {

@@ -18,11 +18,15 @@ mod secret;
 mod selector;
 mod server_address;
 mod template;
+mod tls;
 mod upstream;
 
 pub use auth::{Auth, Authorizer, CookieNames, Endpoint, JwtProvider, Login};
 pub use backend::{Backend, Discovery, Port};
-pub use fleet::{AccessLog, EscapedSlashes, FleetSettings, IpFamily, Listening, TableLayout, ValidatorPlace};
+pub use fleet::{
+    AccessLog, Authentications, EscapedSlashes, FleetSettings, Front, IpFamily, Listening, PublicAddress, TableLayout,
+    ValidatorPlace,
+};
 pub use host::{DnsName, Host};
 pub use log_format::LogFormat;
 pub use matching::{Method, PathMatch, Token};
@@ -36,6 +40,9 @@ pub use secret::{SecretBytes, SecretUse};
 pub use selector::{Labels, Requirement, Selector};
 pub use server_address::ServerAddress;
 pub use template::{Accepts, Template};
+pub use tls::{
+    Certificate, ClientCheck, ClientValidation, Guards, Handshake, Termination, TlsSettings, TlsVersion, Zone,
+};
 pub use upstream::{Upstream, UpstreamTls};
 
 /// Why a text is not a value of the model: the cause, then the remedy.

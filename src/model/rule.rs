@@ -166,6 +166,23 @@ pub enum Scheme {
     Https,
 }
 
+impl Scheme {
+    pub const ALL: [Self; 2] = [Self::Http, Self::Https];
+
+    pub fn as_str(self) -> &'static str {
+        if self == Self::Https { "https" } else { "http" }
+    }
+
+    pub fn default_port(self) -> Port {
+        if self == Self::Https { Port::HTTPS } else { Port::HTTP }
+    }
+
+    /// As a URL has it, which is not at all for the default.
+    pub fn port_suffix(self, port: Port) -> String {
+        if port == self.default_port() { String::new() } else { format!(":{port}") }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RedirectPath {
     Replace(String),

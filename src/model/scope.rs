@@ -8,6 +8,8 @@ pub struct Scope {
     pub namespaces: Option<Selector>,
     pub domains: Vec<DnsName>,
     pub is_default: bool,
+    /// It was made for a CustomDomain, and is a candidate only for the routes of that.
+    pub is_dedicated: bool,
     /// False for a fleet that is refused whole. It still competes for the routes that name no
     /// fleet, or a typo in it would hand them to another.
     pub is_served: bool,

@@ -31,6 +31,7 @@ impl fmt::Debug for SecretBytes {
 pub enum SecretUse {
     SystemRoots,
     Roots(Name),
+    Certificate(Name),
     ClientSecret(Name),
     WrittenClientSecret {
         owner: u128,
@@ -48,16 +49,26 @@ impl SecretUse {
         match self {
             Self::SystemRoots => "roots/system".to_owned(),
             Self::Roots(secret) => format!("roots/{secret}"),
+            Self::Certificate(secret) => format!("certificate/{secret}"),
             Self::ClientSecret(secret) => format!("client-secret/{secret}"),
             Self::WrittenClientSecret { owner, .. } => format!("client-secret/{owner:032x}"),
             Self::CookieKey { owner, .. } => format!("cookie-key/{owner:032x}"),
         }
     }
 
+    pub fn is_for_login(&self) -> bool {
+        matches!(self, Self::ClientSecret(_) | Self::WrittenClientSecret { .. } | Self::CookieKey { .. })
+    }
+
+    /// The certificates of authorities hold no key.
+    pub fn is_public(sds_name: &str) -> bool {
+        sds_name.starts_with("roots/")
+    }
+
     /// The Secret that a user named for it.
     pub fn stored_in(&self) -> Option<&Name> {
         match self {
-            Self::Roots(secret) | Self::ClientSecret(secret) => Some(secret),
+            Self::Roots(secret) | Self::Certificate(secret) | Self::ClientSecret(secret) => Some(secret),
             Self::SystemRoots | Self::WrittenClientSecret { .. } | Self::CookieKey { .. } => None,
         }
     }

@@ -110,7 +110,7 @@ fn redirect_action(redirect: &Redirect) -> RedirectAction {
         RedirectStatus::Temporary => RedirectResponseCode::TemporaryRedirect,
         RedirectStatus::Permanent => RedirectResponseCode::PermanentRedirect,
     };
-    let scheme = redirect.scheme.map(|scheme| if scheme == Scheme::Https { "https" } else { "http" });
+    let scheme = redirect.scheme.map(Scheme::as_str);
     RedirectAction {
         scheme_rewrite_specifier: scheme.map(|scheme| SchemeRewriteSpecifier::SchemeRedirect(scheme.to_owned())),
         host_redirect: redirect.host.as_ref().map(ToString::to_string).unwrap_or_default(),

@@ -1,5 +1,6 @@
 //! Mocks and the cache, which answer in the upstream's place after every check. Both are Lua: Envoy's own
 //! direct response cannot weigh `Accept`, and its cache has no bound and fetches around the route's settings.
+//! A third script completes the address of a redirect.
 //!
 //! The scripts are fixed. What a user wrote reaches them as data, in the route's metadata.
 
@@ -15,19 +16,29 @@ use super::{
     filters::{notes_on_route, on_route},
     inline,
 };
-use crate::model::{Mock, Rule};
+use crate::model::{Mock, PublicAddress, Redirect, Rule, Scheme};
 
 pub const FILTER: &str = "fleetgate.answer";
 pub const LUA_TYPE: &str = "envoy.extensions.filters.http.lua.v3.Lua";
 
 const MOCK: &str = "mock";
 const CACHE: &str = "cache";
+const LOCATION: &str = "location";
 
 pub fn filter() -> Any {
     let part = |(name, code): (&str, &str)| {
         Lua { source_codes: [(name.to_owned(), inline(code))].into(), ..Default::default() }.encode_to_vec()
     };
-    any_of_bytes(LUA_TYPE, [(MOCK, include_str!("mock.lua")), (CACHE, include_str!("cache.lua"))].map(part).concat())
+    any_of_bytes(
+        LUA_TYPE,
+        [
+            (MOCK, include_str!("mock.lua")),
+            (CACHE, include_str!("cache.lua")),
+            (LOCATION, include_str!("location.lua")),
+        ]
+        .map(part)
+        .concat(),
+    )
 }
 
 fn script(name: &str) -> Vec<u8> {
@@ -57,4 +68,26 @@ pub fn cache_part(rule: &Rule, route: &[u8]) -> Vec<u8> {
     let Some(cache_control) = cache_control(rule) else { return Vec::new() };
     let id = format!("{:032x} {cache_control}", xxh3_128(route));
     [script(CACHE), notes_on_route(FILTER, [("cache-control", cache_control.as_str()), ("route", &id)])].concat()
+}
+
+/// Empty where Envoy's own `Location` is right. `is_for_any_host` says that `Host` need not be a public name.
+pub fn location_part(redirect: &Redirect, is_for_any_host: bool, public: &PublicAddress) -> Vec<u8> {
+    let is_to_us = redirect.host.is_none() || redirect.host == public.hostname;
+    let has_default_port = Scheme::ALL.into_iter().any(|scheme| redirect.port == Some(scheme.default_port()));
+    let changes_our_port = is_to_us && (public.is_declared || (redirect.scheme.is_some() && redirect.port.is_none()));
+    if !has_default_port && !changes_our_port && !public.is_scheme_forwarded {
+        return Vec::new();
+    }
+    let port =
+        |scheme: Scheme| redirect.port.unwrap_or(if is_to_us { public.port(scheme) } else { scheme.default_port() });
+    let [http, https] = Scheme::ALL.map(|scheme| scheme.port_suffix(port(scheme)));
+    let hostname = public.hostname.as_ref().filter(|_| is_for_any_host && redirect.host.is_none());
+    let notes = [
+        Some(("http", http.as_str())),
+        Some(("https", &https)),
+        redirect.scheme.map(|scheme| ("scheme", scheme.as_str())),
+        hostname.map(|host| ("host", host.as_str())),
+        (public.is_declared || redirect.port.is_some()).then_some(("always", "")),
+    ];
+    [script(LOCATION), notes_on_route(FILTER, notes.into_iter().flatten())].concat()
 }

@@ -11,15 +11,13 @@ use envoy_types::pb::envoy::{
             Cluster,
             cluster::{ClusterDiscoveryType, DiscoveryType, DnsLookupFamily, EdsClusterConfig},
         },
-        core::v3::{SocketAddress, TransportSocket, transport_socket::ConfigType},
+        core::v3::{SocketAddress, TransportSocket},
         endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints, lb_endpoint::HostIdentifier},
     },
     extensions::{
+        filters::network::http_connection_manager::v3::HttpFilter,
         transport_sockets::tls::v3::{
-            CertificateValidationContext, CommonTlsContext, SubjectAltNameMatcher, TlsParameters, UpstreamTlsContext,
-            common_tls_context::{CombinedCertificateValidationContext, ValidationContextType},
-            subject_alt_name_matcher::SanType,
-            tls_parameters::TlsProtocol,
+            CommonTlsContext, TlsParameters, UpstreamTlsContext, tls_parameters::TlsProtocol,
         },
         upstreams::http::v3::{
             HttpProtocolOptions,
@@ -31,7 +29,7 @@ use envoy_types::pb::envoy::{
 };
 use prost::Message;
 
-use super::{address, ads, any, duration, route::exactly, secret::by_sds, socket_address};
+use super::{address, ads, any, duration, socket_address, tls};
 use crate::model::{Discovery, DnsName, IpFamily, Upstream, UpstreamTls};
 
 const PROTOCOL_OPTIONS: &str = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
@@ -77,6 +75,16 @@ pub fn cluster(name: &str, discovery: &Discovery, family: IpFamily) -> Vec<u8> {
     cluster.encode_to_vec()
 }
 
+pub fn without_hosts(name: String, http_filters: Vec<HttpFilter>) -> Vec<u8> {
+    let options = any(PROTOCOL_OPTIONS, &HttpProtocolOptions { http_filters, ..http2() });
+    Cluster {
+        name,
+        typed_extension_protocol_options: [(PROTOCOL_OPTIONS.to_owned(), options)].into(),
+        ..Default::default()
+    }
+    .encode_to_vec()
+}
+
 fn http2() -> HttpProtocolOptions {
     let explicit =
         ExplicitHttpConfig { protocol_config: Some(ProtocolConfig::Http2ProtocolOptions(Default::default())) };
@@ -88,19 +96,6 @@ fn http2() -> HttpProtocolOptions {
 
 fn verifying_tls(UpstreamTls { server_name, roots }: &UpstreamTls, is_http2: bool) -> TransportSocket {
     let is_address = server_name.parse::<IpAddr>().is_ok();
-    let name = SubjectAltNameMatcher {
-        san_type: if is_address { SanType::IpAddress } else { SanType::Dns }.into(),
-        matcher: Some(exactly(server_name)),
-        ..Default::default()
-    };
-    let validation = CombinedCertificateValidationContext {
-        default_validation_context: Some(CertificateValidationContext {
-            match_typed_subject_alt_names: vec![name],
-            ..Default::default()
-        }),
-        validation_context_sds_secret_config: Some(by_sds(roots)),
-        ..Default::default()
-    };
     let common = CommonTlsContext {
         // As a client, Envoy would otherwise stop at TLS 1.2.
         tls_params: Some(TlsParameters {
@@ -108,16 +103,12 @@ fn verifying_tls(UpstreamTls { server_name, roots }: &UpstreamTls, is_http2: boo
             ..Default::default()
         }),
         alpn_protocols: vec![if is_http2 { "h2" } else { "http/1.1" }.to_owned()],
-        validation_context_type: Some(ValidationContextType::CombinedValidationContext(validation)),
+        validation_context_type: Some(tls::verifying(roots, [server_name])),
         ..Default::default()
     };
     let sni = if is_address { String::new() } else { server_name.clone() };
     let context = UpstreamTlsContext { common_tls_context: Some(common), sni, ..Default::default() };
-    let config = any("envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext", &context);
-    TransportSocket {
-        name: "envoy.transport_sockets.tls".to_owned(),
-        config_type: Some(ConfigType::TypedConfig(config)),
-    }
+    tls::transport_socket(any("envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext", &context))
 }
 
 /// The cluster that we served under this name.

@@ -1,17 +1,23 @@
-//! Listeners. They are made from a fleet's settings alone, since changing one drains its connections.
+//! Listeners. They are made from a fleet's settings and certificates alone, since changing one drains its connections.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use envoy_types::pb::envoy::{
     config::{
-        core::v3::{ConfigSource, Http1ProtocolOptions, SocketAddress},
-        listener::v3::{Filter, FilterChain, Listener, filter},
+        core::v3::{
+            ConfigSource, Http1ProtocolOptions, SchemeHeaderTransformation, SocketAddress,
+            scheme_header_transformation::Transformation,
+        },
+        listener::v3::{Filter, FilterChain, Listener, ListenerFilter, filter, listener_filter},
     },
     extensions::filters::{
         http::router::v3::Router,
         network::http_connection_manager::v3::{
             HttpConnectionManager, Rds,
-            http_connection_manager::{PathWithEscapedSlashesAction, RouteSpecifier, UpgradeConfig},
+            http_connection_manager::{
+                ForwardClientCertDetails, PathWithEscapedSlashesAction, RouteSpecifier, SetCurrentClientCertDetails,
+                UpgradeConfig,
+            },
         },
     },
     r#type::matcher::v3::{RegexMatcher, StringMatcher, string_matcher::MatchPattern},
@@ -21,42 +27,61 @@ use prost::Message;
 use super::{
     SHARED_TABLE,
     access_log::access_log,
-    address, ads, any, duration,
+    address, ads, any, any_of_bytes, duration,
     filters::{http_filter, policy_filters},
-    flag, scopes, socket_address,
+    flag, guard, scopes, socket_address, tls,
 };
-use crate::model::{EscapedSlashes, FleetSettings, IpFamily, Listening, Port, TableLayout};
+use crate::model::{EscapedSlashes, FleetSettings, Handshake, IpFamily, Listening, Port, TableLayout, Termination};
 
 const WEBSOCKET: &str = "websocket";
+const SILENCE_PATIENCE: Duration = Duration::from_secs(300);
 
 /// Kusk had one listener, and dashboards know it by that name.
 pub fn listener_name(port: Port) -> String {
     format!("listener_{}", if port == Port::DEFAULT_LISTENER { 0 } else { port.get() })
 }
 
-pub fn listener(settings: &FleetSettings, listening: Listening) -> Vec<u8> {
-    let manager = any(
-        "envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
-        &connection_manager(settings),
-    );
-    let filter = Filter {
-        name: "envoy.filters.network.http_connection_manager".to_owned(),
-        config_type: Some(filter::ConfigType::TypedConfig(manager)),
+pub fn listener(settings: &FleetSettings, termination: &Termination, listening: Listening) -> Vec<u8> {
+    let chain = |name, handshake: Option<&Handshake>| {
+        let manager = connection_manager(settings, listening.port, handshake);
+        let manager =
+            any("envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager", &manager);
+        let filter = Filter {
+            name: "envoy.filters.network.http_connection_manager".to_owned(),
+            config_type: Some(filter::ConfigType::TypedConfig(manager)),
+        };
+        let transport_socket = handshake.map(|handshake| tls::downstream(handshake, &settings.tls));
+        FilterChain { name, filters: vec![filter], transport_socket, ..Default::default() }
     };
+    let handshakes: BTreeSet<_> = termination.handshakes.values().collect();
+    let secure = handshakes.into_iter().map(|handshake| chain(tls::chain_name(handshake), Some(handshake)));
+    // The inspector is there from the start, since adding it with the first certificate would drain every connection.
+    let proxy_protocol = settings.front.speaks_proxy_protocol.then_some("proxy_protocol.v3.ProxyProtocol");
+    let listener_filters = proxy_protocol.into_iter().chain(["tls_inspector.v3.TlsInspector"]).map(|name| {
+        let config = any_of_bytes(&format!("envoy.extensions.filters.listener.{name}"), Vec::new());
+        ListenerFilter {
+            name: name.to_owned(),
+            config_type: Some(listener_filter::ConfigType::TypedConfig(config)),
+            filter_disabled: None,
+        }
+    });
     let socket = SocketAddress {
         ipv4_compat: settings.ip_family == IpFamily::Dual && listening.address.is_ipv6(),
         ..socket_address(listening.address.ip(), listening.address.port())
     };
-    Listener {
+    let listener = Listener {
         name: listener_name(listening.port),
         address: address(socket),
-        filter_chains: vec![FilterChain { filters: vec![filter], ..Default::default() }],
+        listener_filters: listener_filters.collect(),
+        // Browsers and load balancers open connections ahead of their first request.
+        listener_filters_timeout: Some(duration(SILENCE_PATIENCE)),
+        filter_chains: [chain(tls::PLAIN_CHAIN.to_owned(), None)].into_iter().chain(secure).collect(),
         ..Default::default()
-    }
-    .encode_to_vec()
+    };
+    [listener.encode_to_vec(), tls::chain_matcher(termination)].concat()
 }
 
-fn connection_manager(settings: &FleetSettings) -> HttpConnectionManager {
+fn connection_manager(settings: &FleetSettings, port: Port, handshake: Option<&Handshake>) -> HttpConnectionManager {
     // With a timeout, a listener whose routes are late would go live and answer 404.
     let source = ConfigSource { initial_fetch_timeout: Some(duration(Duration::ZERO)), ..ads() };
     let escaped_slashes = match settings.escaped_slashes {
@@ -64,16 +89,25 @@ fn connection_manager(settings: &FleetSettings) -> HttpConnectionManager {
         EscapedSlashes::Reject => PathWithEscapedSlashesAction::RejectRequest,
         EscapedSlashes::Unescape => PathWithEscapedSlashesAction::UnescapeAndForward,
     };
-    let (routes, early_mutations, mut filters) = match settings.layout {
+    let (routes, mut early_mutations, mut filters) = match settings.layout {
         TableLayout::Shared => {
             let rds = Rds { config_source: Some(source), route_config_name: SHARED_TABLE.to_owned() };
             (RouteSpecifier::Rds(rds), Vec::new(), Vec::new())
         }
         TableLayout::PerHost => (
             RouteSpecifier::ScopedRoutes(scopes::scoped_routes(source)),
-            vec![scopes::key_from_authority()],
+            vec![scopes::early_header(scopes::KEY_HEADER, scopes::KEY_FORMAT)],
             scopes::rerouting_filters().into(),
         ),
+    };
+    let validation = handshake.and_then(|handshake| handshake.validation.as_deref());
+    let mark = handshake.map_or(guard::PLAIN_MARK.to_owned(), |_| guard::tls_mark(validation));
+    early_mutations.push(scopes::early_header(guard::MARK_HEADER, &mark));
+    let client_details =
+        if validation.is_some() { ForwardClientCertDetails::SanitizeSet } else { ForwardClientCertDetails::Sanitize };
+    let as_https = SchemeHeaderTransformation {
+        transformation: Some(Transformation::SchemeToOverwrite("https".to_owned())),
+        ..Default::default()
     };
     filters.extend(policy_filters(settings));
     let router = any("envoy.extensions.filters.http.router.v3.Router", &Router::default());
@@ -86,6 +120,15 @@ fn connection_manager(settings: &FleetSettings) -> HttpConnectionManager {
         access_log: settings.access_log.iter().map(access_log).collect(),
         // Clients must not be able to pass for internal ones, whose `x-envoy-*` headers are obeyed.
         use_remote_address: flag(true),
+        xff_num_trusted_hops: settings.front.trusted_hops.into(),
+        scheme_header_transformation: settings.front.ends_tls_on.contains(&port).then_some(as_https),
+        forward_client_cert_details: client_details.into(),
+        set_current_client_cert_details: validation.map(|_| SetCurrentClientCertDetails {
+            subject: flag(true),
+            dns: true,
+            uri: true,
+            ..Default::default()
+        }),
         normalize_path: flag(true),
         merge_slashes: settings.merge_slashes,
         path_with_escaped_slashes_action: escaped_slashes.into(),

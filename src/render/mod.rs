@@ -12,6 +12,7 @@ pub mod closing;
 mod cluster;
 mod cors;
 mod filters;
+mod guard;
 mod listener;
 mod prefix_tree;
 mod rate_limit;
@@ -20,6 +21,7 @@ mod route_table;
 pub mod scopes;
 mod secret;
 pub mod static_config;
+mod tls;
 mod validation;
 
 use envoy_types::pb::{
@@ -36,10 +38,11 @@ use prost::{
 };
 
 pub use cluster::{cluster, cluster_from_name, endpoints};
+pub use guard::guards;
 pub use listener::{listener, listener_name};
 pub use route::path_routes;
 pub use route_table::{HostRoutes, SHARED_TABLE, route_table};
-pub use secret::secret;
+pub use secret::{HOLDER_PREFIX, holder, secret};
 
 fn any(type_name: &str, message: &impl Message) -> Any {
     any_of_bytes(type_name, message.encode_to_vec())

@@ -23,10 +23,11 @@ const MAX_GROWTH: usize = 3;
 
 const ROUTE_LIST: &str = "type.googleapis.com/envoy.config.route.v3.RouteList";
 
-/// `paths` has each path with its encoded routes, in matching order; `last` ends every list.
+/// `paths` has each path with its encoded routes, in matching order; `first` and `last` surround every list.
 /// Gives a part of a virtual host, in two pieces, or `None` where a tree is not worth it.
 pub fn matcher<'a>(
     paths: impl ExactSizeIterator<Item = (&'a PathMatch, &'a [u8])>,
+    first: &[u8],
     last: &[u8],
 ) -> Option<[Vec<u8>; 2]> {
     if paths.len() < MIN_PATHS {
@@ -45,9 +46,9 @@ pub fn matcher<'a>(
             return None;
         }
         list.clear();
-        members
+        [first]
             .into_iter()
-            .map(|index| routes[index])
+            .chain(members.into_iter().map(|index| routes[index]))
             .chain([last])
             .for_each(|routes| as_route_list(routes, &mut list));
         budget = budget.checked_sub(list.len())?;

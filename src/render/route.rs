@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use envoy_types::pb::{
     envoy::{
         config::route::v3::{
-            HeaderMatcher, Route, RouteMatch, header_matcher::HeaderMatchSpecifier, route_match::PathSpecifier,
+            HeaderMatcher, Route, RouteMatch, header_matcher::HeaderMatchSpecifier, route, route_match::PathSpecifier,
         },
         r#type::matcher::v3::{
             RegexMatcher, StringMatcher,
@@ -18,7 +18,7 @@ use envoy_types::pb::{
 use prost::Message;
 
 use super::{action, answer, auth, bootstrap::REGEX_SIZE_LIMIT, cors, field, rate_limit, scopes, validation};
-use crate::model::{Action, Cors, Method, PathMatch, Policy, Regex, Rule};
+use crate::model::{Action, Cors, Host, Method, PathMatch, Policy, PublicAddress, Regex, Rule};
 
 /// Of a virtual host.
 const ROUTES_FIELD: u32 = 3;
@@ -26,7 +26,8 @@ const OPTIONS: &str = "OPTIONS";
 const ASKED_METHOD: &str = "access-control-request-method";
 
 /// `rules` share a path and are ordered by method. The result is a part of a virtual host.
-pub fn path_routes(rules: &[Rule]) -> Vec<u8> {
+pub fn path_routes(rules: &[Rule], host: &Host, public: &PublicAddress) -> Vec<u8> {
+    let routes_of = |rule: &Rule, method: &str, headers| routes_of(rule, matching(rule, method, headers), host, public);
     let with_cors = || rules.iter().filter(|rule| rule.cors().is_some());
     let mut routes: Vec<_> = with_cors().flat_map(|rule| rule.cors().map(|cors| preflight(rule, cors))).collect();
     routes.extend(rules.iter().map(|rule| match &rule.method {
@@ -35,25 +36,26 @@ pub fn path_routes(rules: &[Rule]) -> Vec<u8> {
     }));
     // As in Kusk, an operation with CORS matches OPTIONS too.
     if !rules.iter().any(|rule| rule.method == Method::Any || rule.method.as_str() == OPTIONS) {
-        routes.extend(with_cors().next().map(|rule| other_options(rule, rules)));
+        routes.extend(with_cors().next().map(|rule| routes_of(rule, OPTIONS, other_options(rule, rules))));
     }
     routes.concat()
 }
 
 /// A part of a virtual host that answers 404 to everything.
 pub fn not_found() -> Vec<u8> {
-    let everything = Rule::new(PathMatch::everything(), Method::Any, Action::Closed);
-    let route = Route {
-        name: "not-found".to_owned(),
-        action: Some(action::status(404)),
-        ..matching(&everything, "", Vec::new())
-    };
-    field(ROUTES_FIELD, &[route.encode_to_vec(), scopes::websocket_mark()].concat())
+    for_everything("not-found", Vec::new(), action::status(404), &[])
+}
+
+/// A route for every path, with `more` of its encoded fields.
+pub fn for_everything(name: &str, headers: Vec<HeaderMatcher>, action: route::Action, more: &[u8]) -> Vec<u8> {
+    let everything = matching(&Rule::new(PathMatch::everything(), Method::Any, Action::Closed), "", headers);
+    let route = Route { name: name.to_owned(), action: Some(action), ..everything };
+    field(ROUTES_FIELD, &[&route.encode_to_vec(), more, &scopes::websocket_mark()].concat())
 }
 
 /// OPTIONS requests, but for the preflights that an answer from `rule` would wrongly allow: those
 /// about another rule's method, or about one that browsers send even if it is not advertised.
-fn other_options(rule: &Rule, siblings: &[Rule]) -> Vec<u8> {
+fn other_options(rule: &Rule, siblings: &[Rule]) -> Vec<HeaderMatcher> {
     let is_advertised =
         |method: &&str| rule.cors().is_some_and(|cors| cors.methods.iter().any(|it| it.as_str() == *method));
     let unadvertised = ["GET", "HEAD", "POST"].into_iter().filter(|method| !is_advertised(method));
@@ -63,11 +65,7 @@ fn other_options(rule: &Rule, siblings: &[Rule]) -> Vec<u8> {
         treat_missing_header_as_empty: true,
         ..header(ASKED_METHOD, Some(method))
     };
-    routes_of(
-        rule,
-        OPTIONS,
-        [header(":method", Some(OPTIONS))].into_iter().chain(excluded.into_iter().map(unless)).collect(),
-    )
+    [header(":method", Some(OPTIONS))].into_iter().chain(excluded.into_iter().map(unless)).collect()
 }
 
 /// Lets the policy of the method that a browser asks about answer it.
@@ -95,8 +93,7 @@ fn matching(rule: &Rule, method: &str, headers: Vec<HeaderMatcher>) -> Route {
     }
 }
 
-fn routes_of(rule: &Rule, method: &str, headers: Vec<HeaderMatcher>) -> Vec<u8> {
-    let matching = matching(rule, method, headers);
+fn routes_of(rule: &Rule, matching: Route, host: &Host, public: &PublicAddress) -> Vec<u8> {
     let doing = |action| Route { action: Some(action), ..matching.clone() };
     let mut shared = rule.policy.as_deref().map(policy_part).unwrap_or_default();
     let routes = match &rule.action {
@@ -109,6 +106,7 @@ fn routes_of(rule: &Rule, method: &str, headers: Vec<HeaderMatcher>) -> Vec<u8> 
             action::forwarding(forward).into_iter().map(with_share).collect()
         }
         Action::Redirect(redirect) => {
+            shared.extend(answer::location_part(redirect, *host == Host::any(), public));
             let route = doing(action::redirecting(redirect));
             rule.cors().into_iter().flat_map(|it| cors::for_each_origin(it, &route)).chain([route.clone()]).collect()
         }

@@ -6,7 +6,7 @@ use envoy_types::pb::envoy::config::route::v3::{self as envoy, RouteConfiguratio
 use litemap::LiteMap;
 use prost::Message;
 
-use super::{opening, prefix_tree, route::not_found, scopes};
+use super::{guard, opening, prefix_tree, route::not_found, scopes};
 use crate::{
     model::{Host, PathMatch},
     snapshot::Resource,
@@ -40,27 +40,27 @@ impl HostRoutes {
     }
 
     /// A part of a table that holds several hosts.
-    pub fn virtual_host(&self, host: &Host) -> Vec<u8> {
-        self.virtual_host_ending_in(host, &[])
+    pub fn virtual_host(&self, host: &Host, guards: &[u8]) -> Vec<u8> {
+        self.virtual_host_between(host, guards, &[])
     }
 
     /// A table for this host alone. It answers 404 itself, or a miss would go on to the wildcards.
-    pub fn own_table(&self, host: &Host) -> Resource {
+    pub fn own_table(&self, host: &Host, guards: &[u8]) -> Resource {
         static NOT_FOUND: LazyLock<Vec<u8>> = LazyLock::new(not_found);
         static HEAD: LazyLock<Vec<u8>> =
             LazyLock::new(|| route_table("", [&scopes::without_idle_filters()[..]].into_iter()));
         let name = RouteConfiguration { name: scopes::table_name(host), ..Default::default() };
-        Resource::with_head(&HEAD, [name.encode_to_vec(), self.virtual_host_ending_in(host, &NOT_FOUND)].concat())
+        Resource::with_head(&HEAD, [name.encode_to_vec(), self.virtual_host_between(host, guards, &NOT_FOUND)].concat())
     }
 
-    fn virtual_host_ending_in(&self, host: &Host, last: &[u8]) -> Vec<u8> {
+    fn virtual_host_between(&self, host: &Host, first: &[u8], last: &[u8]) -> Vec<u8> {
         let head = envoy::VirtualHost { name: host.to_string(), domains: vec![host.to_string()], ..Default::default() };
         let head = head.encode_to_vec();
-        let tree = prefix_tree::matcher(self.0.as_slice().iter().map(|(path, routes)| (path, &**routes)), last);
+        let tree = prefix_tree::matcher(self.0.as_slice().iter().map(|(path, routes)| (path, &**routes)), first, last);
         let mut pieces: Vec<&[u8]> = vec![&head];
         match &tree {
             Some(tree) => pieces.extend(tree.iter().map(Vec::as_slice)),
-            None => pieces.extend(self.0.values().map(|routes| &**routes).chain([last])),
+            None => pieces.extend([first].into_iter().chain(self.0.values().map(|routes| &**routes)).chain([last])),
         }
         let start = opening(&[(&[], VIRTUAL_HOSTS_FIELD)], pieces.iter().map(|piece| piece.len()).sum());
         pieces.insert(0, &start);
@@ -72,7 +72,7 @@ pub fn route_table<'a>(name: &str, parts: impl Iterator<Item = &'a [u8]> + Clone
     let head = RouteConfiguration {
         name: name.to_owned(),
         ignore_port_in_host_matching: true,
-        request_headers_to_remove: vec![scopes::KEY_HEADER.to_owned()],
+        request_headers_to_remove: [scopes::KEY_HEADER, guard::MARK_HEADER].map(String::from).into(),
         ..Default::default()
     };
     let mut table = Vec::with_capacity(head.encoded_len() + parts.clone().map(<[u8]>::len).sum::<usize>());

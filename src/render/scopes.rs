@@ -41,6 +41,8 @@ use crate::{model::Host, snapshot::WILDCARD_TABLE};
 
 pub const KEY_HEADER: &str = "x-fleetgate-scope";
 
+pub const KEY_FORMAT: &str = "%REQ(:AUTHORITY)%";
+
 const REROUTING_FILTER: &str = "fleetgate.reroute";
 const UPGRADE_FILTER: &str = "fleetgate.upgrade";
 
@@ -97,9 +99,9 @@ pub fn scoped_routes(source: ConfigSource) -> ScopedRoutes {
     }
 }
 
-/// It overwrites whatever the client sent under that name.
-pub fn key_from_authority() -> TypedExtensionConfig {
-    let option = HeaderValueOption { keep_empty_value: true, ..set_header(KEY_HEADER, "%REQ(:AUTHORITY)%") };
+/// Sets a header before the route is chosen. It overwrites whatever the client sent under that name.
+pub fn early_header(name: &str, format: &str) -> TypedExtensionConfig {
+    let option = HeaderValueOption { keep_empty_value: true, ..set_header(name, format) };
     let mutation = HeaderMutation {
         mutations: vec![rules::HeaderMutation { action: Some(header_mutation::Action::Append(option)) }],
     };

@@ -5,16 +5,15 @@ use anyhow::Context;
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
 use serde_json::{Value, json};
 
-use super::bootstrap;
+use super::{HOLDER_PREFIX, bootstrap};
 use crate::snapshot::{Resource, ResourceType, Snapshot};
 
 const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/envoy_descriptors.bin"));
 
-const ROOTS_OF_CLUSTER: &str = "/transport_socket/typed_config/common_tls_context/combined_validation_context/validation_context_sds_secret_config";
-
 pub fn static_config(snapshot: &Snapshot) -> anyhow::Result<Value> {
     let decoder = Decoder { pool: DescriptorPool::decode(DESCRIPTORS)?, snapshot };
     let mut listeners = decoder.all(ResourceType::Listener)?;
+    listeners.iter_mut().for_each(without_sds);
     let chains = listeners.iter_mut().filter_map(|listener| listener["filter_chains"].as_array_mut()).flatten();
     for manager in chains.filter_map(|chain| chain["filters"][0]["typed_config"].as_object_mut()) {
         if let Some(rds) = manager.remove("rds") {
@@ -28,25 +27,47 @@ pub fn static_config(snapshot: &Snapshot) -> anyhow::Result<Value> {
     }
     let mut clusters = decoder.all(ResourceType::Cluster)?;
     for cluster in &mut clusters {
-        if let Some(Value::Object(roots)) = cluster.pointer_mut(ROOTS_OF_CLUSTER) {
-            roots.remove("sds_config");
-        }
+        without_sds(cluster);
         if cluster.as_object_mut().and_then(|fields| fields.remove("eds_cluster_config")).is_some() {
             cluster["type"] = "STATIC".into();
             cluster["load_assignment"] = decoder.named(ResourceType::Endpoints, &cluster["name"])?;
         }
     }
     let mut resources = json!({"listeners": listeners, "clusters": clusters});
-    // Only the certificates of authorities, which are public.
-    let mut roots = decoder.all(ResourceType::Secret)?;
-    roots.retain(|secret| secret.get("validation_context").is_some());
-    if !roots.is_empty() {
-        resources["secrets"] = roots.into();
+    let secrets: Vec<_> = decoder.all(ResourceType::Secret)?.into_iter().filter_map(printable).collect();
+    if !secrets.is_empty() {
+        resources["secrets"] = secrets.into();
     }
     Ok(json!({
         "static_resources": resources,
         "layered_runtime": bootstrap::runtime(),
     }))
+}
+
+/// Makes every reference to a secret one to a static secret.
+fn without_sds(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(without_sds),
+        Value::Object(fields) => {
+            fields.remove("sds_config");
+            fields.values_mut().for_each(without_sds);
+        }
+        _ => {}
+    }
+}
+
+/// Certificates are public. A key is left for the operator to supply, in a variable.
+fn printable(mut secret: Value) -> Option<Value> {
+    let variable = key_variable(secret["name"].as_str()?);
+    if let Some(certificate) = secret.get_mut("tls_certificate") {
+        certificate["private_key"] = json!({"environment_variable": variable});
+    }
+    secret.get("generic_secret").is_none().then_some(secret)
+}
+
+pub fn key_variable(sds_name: &str) -> String {
+    let secret = sds_name.split_once('/').map_or(sds_name, |(_, secret)| secret);
+    format!("TLS_KEY_{}", secret.replace('/', "__").replace(['-', '.'], "_").to_ascii_uppercase())
 }
 
 struct Decoder<'a> {
@@ -56,7 +77,8 @@ struct Decoder<'a> {
 
 impl Decoder<'_> {
     fn all(&self, kind: ResourceType) -> anyhow::Result<Vec<Value>> {
-        self.snapshot[kind].iter().map(|(_, resource)| self.decode(kind, resource)).collect()
+        let wanted = self.snapshot[kind].iter().filter(|(name, _)| !name.starts_with(HOLDER_PREFIX));
+        wanted.map(|(_, resource)| self.decode(kind, resource)).collect()
     }
 
     fn scopes_with_their_tables(&self) -> anyhow::Result<Vec<Value>> {

@@ -7,16 +7,16 @@ use serde_json::{Value, json};
 
 use super::{
     GROUP, Kind, Lenient, Opaque,
-    fleet::EnvoyFleetSpec,
+    fleet::{CustomDomainSpec, EnvoyFleetSpec},
     route::{ApiSpec, StaticRouteSpec},
-    status::{FleetStatus, RouteStatus},
+    status::{DomainStatus, FleetStatus, RouteStatus},
 };
 
 /// Their own descriptions are Kubernetes' to give, and would make up most of the file.
 const NATIVE_FIELDS: [&str; 7] =
     ["affinity", "tolerations", "resources", "ports", "routeSelector", "namespaceSelector", "conditions"];
 
-pub fn definitions() -> [Value; 3] {
+pub fn definitions() -> [Value; 4] {
     let column = |name, kind, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
     let condition = |name| column(name, "string", &format!(".status.conditions[?(@.type==\"{name}\")].status"));
     let common = [condition("Accepted"), condition("Programmed"), column("Age", "date", ".metadata.creationTimestamp")];
@@ -27,6 +27,7 @@ pub fn definitions() -> [Value; 3] {
         column("Routes", "integer", ".status.attachedRoutes"),
         column("Envoys", "integer", ".status.connectedEnvoys"),
     ];
+    let of_domain = [column("Domain", "string", ".spec.domain"), column("Address", "string", ".status.address")];
     let mut fleets =
         definition::<EnvoyFleetSpec, FleetStatus>(Kind::EnvoyFleet, &[&of_fleet[..], &common[..]].concat());
     // Kusk's plural has no `s`, and a plural cannot be changed in place.
@@ -35,6 +36,7 @@ pub fn definitions() -> [Value; 3] {
         fleets,
         definition::<ApiSpec, RouteStatus>(Kind::Api, &of_route),
         definition::<StaticRouteSpec, RouteStatus>(Kind::StaticRoute, &of_route),
+        definition::<CustomDomainSpec, DomainStatus>(Kind::CustomDomain, &[&of_domain[..], &of_route[..]].concat()),
     ]
 }
 

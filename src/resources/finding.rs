@@ -38,6 +38,10 @@ impl FieldPath {
         self.0.get(..len).map(|segments| Self(segments.to_vec()))
     }
 
+    pub fn is_sibling_of(&self, other: &Self) -> bool {
+        self.0.split_last().map(|(_, parent)| parent) == other.0.split_last().map(|(_, parent)| parent)
+    }
+
     pub fn has_key(&self, keys: &[&str]) -> bool {
         self.0.iter().any(|segment| matches!(segment, Segment::Key(key) if keys.contains(&key.as_str())))
     }

@@ -7,7 +7,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize};
 
 use super::{Lenient, Opaque, route::ObjectRef};
 
@@ -41,12 +41,14 @@ pub struct EnvoyFleetSpec {
     pub paths: Lenient<PathHandling>,
     /// `Shared`, the default, serves one route table. `PerHost` serves one for each host.
     pub route_tables: Lenient<RouteTables>,
-    /// Not built in this release.
+    /// Certificates, and what is asked of clients. Every port carries both HTTP and HTTPS.
     pub tls: Lenient<Tls>,
     /// How this fleet's Envoys reach fleetgate.
     pub control_plane: Lenient<ControlPlane>,
-    /// Not built in this release.
-    pub external: Option<Opaque>,
+    /// The address that clients use, if an Ingress, a CDN or a load balancer that remaps ports stands in front.
+    pub external: Lenient<External>,
+    /// How what stands in front tells of the client's address and scheme.
+    pub front: Lenient<Front>,
     /// Not built in this release.
     pub tunnel: Option<Opaque>,
 
@@ -162,46 +164,120 @@ pub enum RouteTables {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Tls {
-    /// The certificates.
-    pub tls_secrets: Vec<Opaque>,
-    /// In Envoy's names.
-    pub cipher_suites: Vec<String>,
-    /// In Envoy's names.
-    pub tls_minimum_protocol_version: String,
-    /// In Envoy's names.
-    pub tls_maximum_protocol_version: String,
-    /// The hosts that are not served over plain HTTP.
+    /// Secrets with the entries `tls.crt` and `tls.key`. Each serves the DNS names of its certificate.
+    pub tls_secrets: Lenient<Vec<Lenient<TlsSecret>>>,
+    /// For TLS 1.2 and older, in Envoy's names.
+    pub cipher_suites: Lenient<Vec<String>>,
+    /// `TLSv1_0` to `TLSv1_3`. The default is `TLSv1_2`.
+    pub tls_minimum_protocol_version: Lenient<String>,
+    /// `TLSv1_0` to `TLSv1_3`. The default is `TLSv1_3`.
+    pub tls_maximum_protocol_version: Lenient<String>,
+    /// Entries of the routes' `hosts` whose plain HTTP requests are sent to HTTPS.
     #[serde(rename = "https_redirect_hosts")]
-    pub https_redirect_hosts: Vec<String>,
-    /// Client certificates.
-    pub client_validation: Option<Opaque>,
+    pub https_redirect_hosts: Lenient<Vec<String>>,
+    /// Client certificates, for every host of the fleet.
+    pub client_validation: Lenient<ClientValidation>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TlsSecret {
+    /// The name of the Secret.
+    pub secret_ref: String,
+    /// Its namespace.
+    pub namespace: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClientValidation {
+    /// A Secret with the entry `ca.crt`.
+    pub ca_secret: ObjectRef,
+    /// With false, a client may come without a certificate. The default is true.
+    pub required: Option<bool>,
+    /// DNS names, URIs, e-mail or IP addresses. A certificate must have one of them. Unchecked if absent.
+    #[serde(default)]
+    pub allowed_subject_alt_names: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct External {
+    /// A DNS name or an IP address.
+    pub hostname: Option<String>,
+    /// The default is 80, or the Service's own unless its type is `ClusterIP`.
+    #[schemars(range(min = 1, max = 65535))]
+    pub http_port: Option<i64>,
+    /// The default is 443, or the Service's own unless its type is `ClusterIP`.
+    #[schemars(range(min = 1, max = 65535))]
+    pub https_port: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Front {
+    /// How many HTTP proxies stand in front. Their `X-Forwarded-For` and `X-Forwarded-Proto` are believed.
+    pub trusted_hops: u8,
+    /// Every connection starts with a PROXY protocol header, of version 1 or 2.
+    pub proxy_protocol: bool,
+    /// The `targetPort`s to which a load balancer sends what it received by TLS.
+    pub ends_tls_on: Vec<i64>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ControlPlane {
-    /// Replaces the host in this fleet's bootstrap.
+    /// Replaces the host in this fleet's bootstrap: a DNS name or an IP address.
+    #[schemars(
+        length(min = 1, max = 253),
+        regex(pattern = r"^([A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*\.?|\[?[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*\]?)$")
+    )]
     pub host: Option<String>,
     /// Replaces the port in this fleet's bootstrap.
     #[schemars(range(min = 1, max = 65535))]
     pub port: Option<i64>,
-    /// Not built in this release.
+    /// The authorities that its Envoys trust for xDS, in place of fleetgate's own: PEM, or that in base64.
     pub ca_bundle: Option<String>,
-    /// Not built in this release.
-    #[schemars(extend("x-kubernetes-list-type" = "set"))]
-    pub authentications: Option<Vec<String>>,
+    /// How its Envoys may prove their fleet. The default is `mtls`.
+    #[schemars(length(min = 1), extend("x-kubernetes-list-type" = "set"))]
+    pub authentications: Option<Vec<Authentication>>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Authentication {
+    Mtls,
+    Token,
+}
+
+/// A domain with its certificate, on a fleet of its own or on one that exists.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["domain", "certificate"]))]
 pub struct CustomDomainSpec {
+    /// It stands for this name and all under it.
     pub domain: Lenient<String>,
+    /// A Secret with the entries `tls.crt` and `tls.key`.
+    pub certificate: Lenient<ObjectRef>,
+    /// The EnvoyFleet that serves it. If it is left out, a fleet is made for this domain alone.
     pub fleet: Lenient<ObjectRef>,
-    certificate: IgnoredAny,
-    scope: IgnoredAny,
+    /// Client certificates, for the names under the domain.
+    pub client_validation: Lenient<ClientValidation>,
+    /// Sends plain HTTP requests for the names under the domain to HTTPS.
+    pub https_redirect: Lenient<bool>,
+    /// Of the dedicated fleet's load balancer. The default is `External`.
+    pub scope: Lenient<DomainScope>,
+    /// A static address for that load balancer.
     #[serde(rename = "loadBalancerIP")]
-    load_balancer_ip: IgnoredAny,
-    route_selector: IgnoredAny,
-    namespace_selector: IgnoredAny,
-    client_validation: IgnoredAny,
+    pub load_balancer_ip: Lenient<String>,
+    /// The dedicated fleet admits only routes with these labels.
+    pub route_selector: Lenient<LabelSelector>,
+    /// The dedicated fleet admits only routes from namespaces with these labels.
+    pub namespace_selector: Lenient<LabelSelector>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+pub enum DomainScope {
+    External,
+    Internal,
 }

@@ -97,6 +97,11 @@ impl Kind {
         self < Self::Namespace
     }
 
+    /// The kinds that decide which fleet a route goes to.
+    pub fn shapes_fleets(self) -> bool {
+        matches!(self, Self::EnvoyFleet | Self::CustomDomain)
+    }
+
     /// A directory may hold any number of these for other programs, encrypted ones too. So what is wrong
     /// with one is told only to a resource that needs it.
     pub fn is_judged_only_in_use(self) -> bool {

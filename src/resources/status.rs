@@ -23,6 +23,10 @@ pub struct FleetStatus {
     pub state: Option<String>,
     /// Those of its Service: the load balancer's, or for the other types the cluster IPs.
     pub addresses: Vec<Address>,
+    /// Where clients reach it.
+    pub urls: Vec<String>,
+    /// Those that it serves, its CustomDomains' too.
+    pub certificates: Vec<CertificateStatus>,
     /// The route resources assigned to it.
     pub attached_routes: u32,
     /// Over all replicas of fleetgate.
@@ -31,9 +35,32 @@ pub struct FleetStatus {
     pub synced_envoys: u32,
     /// Advice about its settings, if there is any.
     pub hint: Option<String>,
-    /// `Accepted`, `Deployed` and `Programmed`.
+    /// `Accepted`, `ResolvedRefs`, `Deployed` and `Programmed`.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+/// What became of the domain.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DomainStatus {
+    /// The id of the fleet that serves it.
+    pub fleet: Option<String>,
+    /// Point the domain and its wildcard here: by a CNAME for a name, or by A or AAAA records for an IP address.
+    pub address: Option<String>,
+    /// When the certificate that is served expires.
+    pub certificate_expires: Option<String>,
+    /// `Accepted`, `ResolvedRefs` and `Programmed`.
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct CertificateStatus {
+    /// As `<namespace>/<name>`.
+    pub secret: String,
+    /// In RFC 3339 form.
+    pub expires: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]

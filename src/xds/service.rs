@@ -63,7 +63,7 @@ impl NamedService for Discovery {
     const NAME: &str = "envoy.service.discovery.v3.AggregatedDiscoveryService";
 }
 
-impl tower_service::Service<http::Request<Body>> for Discovery {
+impl tower::Service<http::Request<Body>> for Discovery {
     type Response = http::Response<Body>;
     type Error = Infallible;
     type Future = Ready<Result<Self::Response, Infallible>>;

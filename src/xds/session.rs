@@ -16,7 +16,7 @@ use super::{
     wire::{Interest, Protocol, Request, Response},
 };
 use crate::model::Upstream;
-use crate::render::cluster_from_name;
+use crate::render::{HOLDER_PREFIX, cluster_from_name};
 use crate::snapshot::{
     ResourceName,
     ResourceType::{self, Cluster, Endpoints, Listener, Routes, Scopes, Secret},
@@ -31,6 +31,8 @@ const ROUTES_PATIENCE: Duration = Duration::from_secs(1);
 const RESUMING_PATIENCE: Duration = Duration::from_millis(500);
 /// An RDS ACK comes from Envoy's main thread. Its workers, and requests already routed, lag behind.
 pub const REMOVAL_GRACE: Duration = Duration::from_secs(2);
+/// For a Service's change of port to reach every node.
+const PORT_GRACE: Duration = Duration::from_secs(3);
 /// Envoy's default time for draining a listener.
 const MAX_REMOVAL_GRACE: Duration = Duration::from_secs(600);
 /// Removals that fall due this close together are sent as one.
@@ -188,7 +190,12 @@ impl Session {
         }
         let (mut response, names) = self.channels[kind as usize].respond(self.nonce + 1)?;
         self.nonce += 1;
-        if kind == Cluster {
+        if kind == Listener && !response.resources.is_empty() {
+            // Envoy does not ask again for a secret that a changed listener has subscribed to anew.
+            let secrets = self.channel(Secret);
+            let names: Vec<_> = secrets.subscribed_names().filter(|name| secrets.offers(name)).cloned().collect();
+            names.iter().for_each(|name| self.channel_mut(Secret).resend(name));
+        } else if kind == Cluster {
             let names = names.to_vec();
             self.await_clusters(names);
             if self.protocol == Protocol::StateOfTheWorld {
@@ -235,6 +242,9 @@ impl Session {
             if let Some((.., Some(tls))) = Upstream::read_cluster_name(&name) {
                 // Envoy may have dropped the roots with an earlier cluster, and still count as subscribed.
                 self.channel_mut(Secret).resend(&tls.roots.sds_name().into());
+            }
+            if let Some(secret) = name.strip_prefix(HOLDER_PREFIX) {
+                self.channel_mut(Secret).resend(&secret.into());
             }
             if let Some(warming) = &mut self.warming {
                 warming.awaited.extend(has_endpoints.then(|| ((Endpoints, name.clone()), self.nonce)));
@@ -340,6 +350,8 @@ impl Session {
         // After a change of layout, connections that are still draining go on using the old tables.
         let [had_scopes, has_scopes] = [outgoing, &step].map(|it| it.snapshot[Scopes].len() > 0);
         let in_use_for = if had_scopes == has_scopes { outgoing.snapshot.retry_window } else { MAX_REMOVAL_GRACE };
+        let loses_a_port = outgoing.snapshot[Listener].iter().any(|(name, _)| !step.snapshot[Listener].contains(name));
+        let in_use_for = if loses_a_port { in_use_for.max(PORT_GRACE) } else { in_use_for };
         self.in_use_for = self.in_use_for.max(if self.fleet_exists { in_use_for } else { Duration::ZERO });
         self.released = Some((step, now));
         self.holds_first_routes = false;

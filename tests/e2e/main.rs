@@ -4,6 +4,7 @@
 mod api;
 mod auth;
 mod commands;
+mod domains;
 mod examples;
 mod files;
 mod fleets;
@@ -14,6 +15,8 @@ mod hostile_input;
 mod kube;
 mod layouts;
 mod protocol;
+mod public_address;
 mod routing;
 mod server;
+mod tls;
 mod upstreams;

@@ -255,14 +255,10 @@ fn what_cannot_be_built_answers_500_and_the_rest_serves(protocol: Protocol) {
         ),
         service("web"),
         document("API", "pets", "", &format!("spec: {{spec: '{openapi}'}}")),
-        site("secure", "secure.test", &backend),
     ];
-    let (gate, envoy) = Gate::with_fleet(protocol, "tls: {https_redirect_hosts: [secure.test]}", &routes.concat());
+    let (gate, envoy) = Gate::with_envoy(protocol, &routes.concat());
     envoy.assert(&[("h/good", "site"), ("PUT h/bad", "site"), ("h/other", "site")]);
-    envoy.assert(
-        &["h/bad", "POST h/admin/x", "h/secret", "h/private", "h/svc", "h/api/pets/7", "secure.test/"]
-            .map(|it| (it, "500")),
-    );
+    envoy.assert(&["h/bad", "POST h/admin/x", "h/secret", "h/private", "h/svc", "h/api/pets/7"].map(|it| (it, "500")));
     for (name, reason) in
         [("partly", "Invalid"), ("guarded", "Invalid"), ("no-port", "BackendNotFound"), ("pets", "Invalid")]
     {

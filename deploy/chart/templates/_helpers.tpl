@@ -16,10 +16,14 @@ subjects:
 {{- define "fleetgate.watchedRules" -}}
 # `patch` is for removing Kusk's finalizers.
 - apiGroups: [gateway.kusk.io]
-  resources: [envoyfleet, apis, staticroutes]
+  resources: [envoyfleet, customdomains, apis, staticroutes]
   verbs: [list, watch, patch]
+# For the dedicated fleets of CustomDomains.
 - apiGroups: [gateway.kusk.io]
-  resources: [envoyfleet/status, apis/status, staticroutes/status]
+  resources: [envoyfleet]
+  verbs: [get, create, delete]
+- apiGroups: [gateway.kusk.io]
+  resources: [envoyfleet/status, customdomains/status, apis/status, staticroutes/status]
   verbs: [patch]
 # Only the Secrets that routes name are read, each by its name.
 - apiGroups: [""]

@@ -82,5 +82,5 @@ rules:
     resources: [apis, staticroutes]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [gateway.kusk.io]
-    resources: [envoyfleet]
+    resources: [envoyfleet, customdomains]
     verbs: [get, list, watch]

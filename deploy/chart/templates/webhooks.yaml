@@ -1,6 +1,6 @@
 {{- range list
   (dict "kind" "Mutating" "name" "fleet" "path" "/mutate" "resources" "apis, staticroutes")
-  (dict "kind" "Validating" "name" "check" "path" "/validate" "resources" "envoyfleet, apis, staticroutes")
+  (dict "kind" "Validating" "name" "check" "path" "/validate" "resources" "envoyfleet, customdomains, apis, staticroutes")
 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -75,9 +75,7 @@ impl Pair {
             }
             _ => None,
         });
-        #[expect(deprecated, reason = "the client already uses ring, and its successor takes minutes more to build")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let mut config = ServerConfig::builder_with_provider(provider)
+        let mut config = ServerConfig::builder_with_provider(crate::pem::crypto())
             .with_safe_default_protocol_versions()
             .ok()?
             .with_no_client_auth()

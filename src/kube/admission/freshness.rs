@@ -27,15 +27,17 @@ const CATCH_UP_TIME: Duration = Duration::from_secs(5);
 /// An admitted object that has not shown by then was most likely stopped by something else.
 const ARRIVAL_TIME: Duration = Duration::from_secs(1);
 
-/// Returns when the engine has the fleets, and this namespace, as they are now or newer.
+/// Returns when the engine has the fleets, the domains and this namespace, as they are now or newer.
 pub async fn catch_up(context: &Context, namespace: &str) -> Reply<()> {
     let catching_up = async {
         let mut batches = context.control.batches();
         loop {
             batches.mark_unchanged();
             let mut current = HashMap::new();
-            for fleets in context.watched(Kind::EnvoyFleet.api_version(), Kind::EnvoyFleet.plural()) {
-                list_into(&mut current, Kind::EnvoyFleet, fleets).await?;
+            for kind in [Kind::EnvoyFleet, Kind::CustomDomain] {
+                for collection in context.watched(kind.api_version(), kind.plural()) {
+                    list_into(&mut current, kind, collection).await?;
+                }
             }
             list_into(&mut current, Kind::Namespace, context.of_kind(Kind::Namespace).named(namespace)).await?;
             // An object that is deleted meanwhile never arrives, so after a while we look again.
@@ -70,8 +72,7 @@ async fn list_into(versions: &mut HashMap<Key, u128>, kind: Kind, collection: Co
 fn has_caught_up(store: &Store, current: &HashMap<Key, u128>) -> bool {
     let has_all =
         current.iter().all(|(key, version)| store.objects.get(key).is_some_and(|live| live.seen_version >= *version));
-    has_all
-        && store.histories.keys().all(|id| current.contains_key(&Key { kind: Kind::EnvoyFleet, name: id.0.clone() }))
+    has_all && store.fleets_and_domains.iter().all(|key| current.contains_key(key))
 }
 
 struct Admitted {

@@ -70,7 +70,7 @@ const HOOKS: [Hook; 2] = [
         plural: "validatingwebhookconfigurations",
         name: "check.fleetgate.dev",
         path: VALIDATE,
-        resources: &[Kind::EnvoyFleet, Kind::Api, Kind::StaticRoute],
+        resources: &[Kind::EnvoyFleet, Kind::CustomDomain, Kind::Api, Kind::StaticRoute],
     },
 ];
 

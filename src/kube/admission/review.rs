@@ -109,7 +109,7 @@ impl Reviewer {
             Ok(submission) => submission,
             Err(answer) => return answer,
         };
-        if object.key().kind == Kind::EnvoyFleet || !spec.is_object() || !spec["fleet"].is_null() {
+        if object.key().kind.shapes_fleets() || !spec.is_object() || !spec["fleet"].is_null() {
             return Answer::default();
         }
         if !old_spec["fleet"].is_null() {
@@ -136,9 +136,8 @@ impl Reviewer {
             Err(denial) => return Answer::deny(denial),
         };
         let mut judgement = self.judge(&object, &secrets);
-        let is_fleet = object.key().kind == Kind::EnvoyFleet;
-        let may_be_outdated =
-            is_fleet || matches!(judgement.verdict.reason(), Some(reason) if reason <= Reason::NotAllowedByFleet);
+        let may_be_outdated = object.key().kind.shapes_fleets()
+            || matches!(judgement.verdict.reason(), Some(reason) if reason <= Reason::NotAllowedByFleet);
         // If catching up fails, what we have is still the best that we know.
         if may_be_outdated && freshness::catch_up(&self.context, &request.namespace).await.is_ok() {
             judgement = self.judge(&object, &secrets);

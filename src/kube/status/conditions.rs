@@ -7,11 +7,15 @@ use serde_json::{Value, json};
 
 use super::standing::Standing;
 use crate::{
-    engine::Verdict,
-    kube::{store::Live, workload::Built},
+    engine::{FleetView, Verdict},
+    kube::{
+        store::{Live, Store},
+        workload::Built,
+    },
+    model::Name,
     resources::{
-        Reason,
-        status::{FleetStatus, RouteStatus},
+        Key, Kind, Reason,
+        status::{CertificateStatus, DomainStatus, FleetStatus, RouteStatus},
     },
     text::printable,
 };
@@ -68,38 +72,70 @@ impl Facts<'_> {
 
     pub fn route_status(&self) -> Option<NewStatus> {
         let old: RouteStatus = self.stored();
-        let references = self
-            .refusal(RESOLVED_REFS, Reason::is_about_a_reference)
-            .unwrap_or_else(|| Judged::holds(RESOLVED_REFS, ""));
         let (conditions, news) =
-            self.merge(&old.conditions, vec![self.accepted(), references, self.programmed(&old.conditions)]);
+            self.merge(&old.conditions, vec![self.accepted(), self.references(), self.programmed(&old.conditions)]);
         differing(&old, &RouteStatus { fleet: self.verdict.fleet.as_ref().map(ToString::to_string), conditions }, news)
     }
 
+    pub fn domain_status(&self, view: Option<FleetView>, secret: Option<&Name>, store: &Store) -> Option<NewStatus> {
+        let old: DomainStatus = self.stored();
+        let built = view.as_ref().and_then(|view| store.built.get(view.id));
+        // A new leader has yet to look at the fleet's Service.
+        let exists =
+            |view: &FleetView| store.objects.contains_key(&Key { kind: Kind::EnvoyFleet, name: view.id.0.clone() });
+        if built.is_none() && view.as_ref().is_some_and(exists) {
+            return None;
+        }
+        let of_workload =
+            built.and_then(|it| it.outcome.as_ref()?.as_ref().err()).filter(|it| it.is_fault()).map(|it| &it.message);
+        let programmed = match view.as_ref().and_then(|view| store.dedication_faults.get(view.id)).or(of_workload) {
+            Some(message) => Judged::fault(PROGRAMMED, "NotDeployed", message),
+            None => self.programmed(&old.conditions),
+        };
+        let (conditions, news) = self.merge(&old.conditions, vec![self.accepted(), self.references(), programmed]);
+        let new = DomainStatus {
+            fleet: view.as_ref().map(|view| view.id.to_string()),
+            address: view.as_ref().and_then(|view| view.public_host(built.map_or(&[], |it| &it.addresses))),
+            certificate_expires: view
+                .zip(secret)
+                .and_then(|(view, secret)| Some(view.expiries.get(secret)?.to_string())),
+            conditions,
+        };
+        differing(&old, &new, news)
+    }
+
     /// `None` too while the workload of the fleet's current form has not been looked at.
-    pub fn fleet_status(&self, (routes, hint): (usize, Option<&str>), built: Option<&Built>) -> Option<NewStatus> {
+    pub fn fleet_status(&self, view: Option<FleetView>, built: Option<&Built>) -> Option<NewStatus> {
         let built = built.filter(|built| (&built.uid, built.generation) == (&self.live.uid, self.live.generation))?;
         let old: FleetStatus = self.stored();
         let deployed = built.outcome.as_ref().map(|outcome| match outcome {
             Ok(()) => Judged::holds(DEPLOYED, ""),
-            Err(failure) => Judged::fault(DEPLOYED, failure.reason, &failure.message),
+            Err(failure) => {
+                Judged { is_fault: failure.is_fault(), ..Judged::fault(DEPLOYED, failure.reason, &failure.message) }
+            }
         });
-        let has_failed = !self.verdict.is_accepted() || deployed.as_ref().is_some_and(|it| !it.holds);
+        let has_failed = !self.verdict.is_accepted() || deployed.as_ref().is_some_and(|it| it.is_fault);
         let programmed = match &deployed {
             Some(deployed) if !deployed.holds => {
                 Judged::not_yet("NotDeployed", "the fleet's objects are not as its spec says; see `Deployed`")
             }
             _ => self.programmed(&old.conditions),
         };
-        let judged = [Some(self.accepted()), deployed, Some(programmed)];
+        let judged = [Some(self.accepted()), Some(self.references()), deployed, Some(programmed)];
         let (conditions, news) = self.merge(&old.conditions, judged.into_iter().flatten().collect());
         let new = FleetStatus {
             state: Some(if has_failed { "Failed" } else { "Deployed" }.to_owned()),
             addresses: built.addresses.clone(),
-            attached_routes: routes.try_into().unwrap_or(u32::MAX),
+            urls: view.as_ref().map(|view| view.urls(&built.addresses)).unwrap_or_default(),
+            certificates: view
+                .iter()
+                .flat_map(|view| view.expiries)
+                .map(|(secret, expires)| CertificateStatus { secret: secret.to_string(), expires: expires.to_string() })
+                .collect(),
+            attached_routes: view.as_ref().map_or(0, |view| view.routes).try_into().unwrap_or(u32::MAX),
             connected_envoys: self.standing.connected,
             synced_envoys: self.standing.synced,
-            hint: hint.map(String::from),
+            hint: view.and_then(|view| view.hint()).map(String::from),
             conditions,
         };
         differing(&old, &new, news)
@@ -112,6 +148,10 @@ impl Facts<'_> {
     fn refusal(&self, kind: &'static str, is_wanted: fn(Reason) -> bool) -> Option<Judged> {
         let first = self.verdict.findings.refusals.iter().find(|refusal| is_wanted(refusal.reason))?;
         Some(Judged::fault(kind, first.reason.as_str(), self.verdict.message_of(is_wanted)))
+    }
+
+    fn references(&self) -> Judged {
+        self.refusal(RESOLVED_REFS, Reason::is_about_a_reference).unwrap_or_else(|| Judged::holds(RESOLVED_REFS, ""))
     }
 
     fn accepted(&self) -> Judged {

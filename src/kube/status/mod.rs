@@ -128,9 +128,12 @@ impl Writer<'_> {
             let tracker = verdict.fleet.as_ref().and_then(|id| self.trackers.get_mut(id)).unwrap_or(&mut untracked);
             let facts =
                 Facts { verdict, live, standing: &tracker.standing, is_in_doubt: tracker.doubt_until.is_some() };
+            let view = verdict.fleet.as_ref().and_then(|id| engine.fleet(id));
             let status = match key.kind {
-                Kind::EnvoyFleet => {
-                    facts.fleet_status(tracker.routes_and_hint, store.built.get(&FleetId(key.name.clone())))
+                Kind::EnvoyFleet => facts.fleet_status(view, store.built.get(&FleetId(key.name.clone()))),
+                Kind::CustomDomain => {
+                    let domain = engine.domains().iter().find(|domain| domain.form.rank.key == key);
+                    facts.domain_status(view, domain.and_then(|it| it.form.certificate.as_ref()), &store)
                 }
                 _ => facts.route_status(),
             };
@@ -150,6 +153,11 @@ impl Writer<'_> {
         for view in engine.fleets() {
             let Some(history) = store.histories.get(view.id) else { continue };
             let standing = self.peers.standing(view.id, own, history);
+            let reach = (standing.connected, standing.floor);
+            if store.reach.insert(view.id.clone(), reach) != Some(reach) && store.awaiting_envoys.remove(view.id) {
+                store.stale_workloads.insert(view.id.clone());
+                self.context.workloads_are_due.notify_one();
+            }
             let is_new = !self.trackers.contains_key(view.id);
             let tracker = self.trackers.entry(view.id.clone()).or_default();
             let is_doubt_over = tracker.doubt_until.take_if(|until| *until <= now).is_some();

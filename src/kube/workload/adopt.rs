@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::objects::{FLEET_LABEL, NAME_LABEL};
-use crate::{kube::NAME, model::FleetId, resources::Kind};
+use super::objects::NAME_LABEL;
+use crate::{compile::workload::FLEET_LABEL, kube::NAME, model::FleetId, resources::Kind};
 
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()

@@ -1,6 +1,7 @@
 //! Keeps each managed fleet's Deployment, Service, ConfigMap and disruption budget as its spec says.
 
 mod adopt;
+mod dedicated;
 mod objects;
 mod reconcile;
 
@@ -14,6 +15,7 @@ use tokio::{
 };
 use tracing::warn;
 
+pub use self::dedicated::Dedication;
 use self::{
     objects::{NAME_LABEL, PARTS},
     reconcile::{Applied, reconcile},
@@ -45,6 +47,15 @@ pub struct Failure {
     pub reason: &'static str,
     pub message: String,
     is_worth_retrying: bool,
+}
+
+impl Failure {
+    const AWAITING_ENVOYS: &str = "AwaitingEnvoys";
+
+    /// False if it only waits.
+    pub fn is_fault(&self) -> bool {
+        self.reason != Self::AWAITING_ENVOYS
+    }
 }
 
 /// Runs until it is dropped.
@@ -79,8 +90,10 @@ async fn build(context: &Context) {
         }
         let jobs: Vec<_> = stale.into_iter().map(|id| (applied.remove(&id).unwrap_or_default(), id)).collect();
         let running = stream::iter(jobs).map(|(mut applied, id)| async move {
+            let dedicated = dedicated::reconcile(context, &id).await;
+            let retries = dedicated.is_err_and(|error| record(context, &id, Err(error)));
             let outcome = reconcile(context, &id, &mut applied).await;
-            (record(context, &id, outcome), id, applied)
+            (record(context, &id, outcome) || retries, id, applied)
         });
         for (retries, id, of_fleet) in running.buffer_unordered(CONCURRENT_FLEETS).collect::<Vec<_>>().await {
             if retries && !failed.contains(&id) {
@@ -109,8 +122,11 @@ fn record(context: &Context, id: &FleetId, outcome: Result<Option<Built>, ApiErr
     let key = Key { kind: Kind::EnvoyFleet, name: id.0.clone() };
     let mut store = context.store.lock();
     if store.objects.contains_key(&key) && store.built.insert(id.clone(), built.clone()) != Some(built) {
-        failure.iter().for_each(|failure| warn!(fleet = %id, reason = failure.reason, "{}", failure.message));
-        store.stale_statuses.insert(key);
+        failure
+            .iter()
+            .filter(|it| it.is_fault())
+            .for_each(|failure| warn!(fleet = %id, reason = failure.reason, "{}", failure.message));
+        store.mark_fleets_and_domains();
         context.status_is_due.notify_one();
     }
     failure.is_some_and(|failure| failure.is_worth_retrying)

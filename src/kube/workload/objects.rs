@@ -1,6 +1,8 @@
 //! The objects of a managed fleet. Their names and labels are Kusk's, because a Deployment's
 //! selector cannot change and a running fleet must be adopted.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
@@ -8,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use crate::{
     compile::{
         Fleet,
-        workload::{PROBE_PORT, chosen_image},
+        workload::{FLEET_LABEL, PROBE_PORT, chosen_image},
     },
     kube::Settings,
     model::{FleetId, IpFamily, Port, ServerAddress},
@@ -17,7 +19,6 @@ use crate::{
 };
 
 pub const NAME_LABEL: (&str, &str) = ("app.kubernetes.io/name", "kusk-gateway-envoy-fleet");
-pub const FLEET_LABEL: &str = "fleet";
 
 const BOOTSTRAP_KEY: &str = "envoy-config.yaml";
 const DEFAULT_GRACE_SECONDS: i64 = 30;
@@ -61,7 +62,7 @@ impl<'a> Blueprint<'a> {
     ) -> anyhow::Result<Self> {
         let bootstrap = Bootstrap {
             fleet: id.clone(),
-            server: fleet.control_plane(xds),
+            server: fleet.control_plane.address(xds),
             ip_family: fleet.settings.ip_family,
             admin: Admin::OnSocket(admin_socket(id)),
             probe_port: Some(PROBE_PORT),
@@ -140,7 +141,8 @@ impl<'a> Blueprint<'a> {
         service
     }
 
-    pub fn deployment(&self, replicas: Option<i64>) -> Value {
+    /// `in_use` are the ports that the Service leads to now.
+    pub fn deployment(&self, replicas: Option<i64>, in_use: &BTreeSet<Port>) -> Value {
         let mut annotations = self.fleet.spec.annotations.0.clone().unwrap_or_default();
         // Envoy reads its bootstrap only at start, so a new one must roll the pods.
         annotations
@@ -149,15 +151,15 @@ impl<'a> Blueprint<'a> {
             "replicas": replicas,
             "selector": {"matchLabels": self.labels(&DEPLOYMENT)},
             "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": "25%"}},
-            "template": {"metadata": {"labels": self.labels(&DEPLOYMENT), "annotations": annotations}, "spec": self.pod()},
+            "template": {"metadata": {"labels": self.labels(&DEPLOYMENT), "annotations": annotations}, "spec": self.pod(in_use)},
         });
         self.object(&DEPLOYMENT, "spec", spec)
     }
 
-    fn pod(&self) -> Value {
+    fn pod(&self, in_use: &BTreeSet<Port>) -> Value {
         let spec = &self.fleet.spec;
         let grace = spec.termination_grace_period_seconds.0.unwrap_or(DEFAULT_GRACE_SECONDS);
-        let has_low_port = self.fleet.settings.ports.iter().any(|port| port.get() < 1024);
+        let has_low_port = self.fleet.settings.ports.union(in_use).any(|port| port.get() < 1024);
         let containers: Vec<_> = [self.envoy(grace)].into_iter().chain(self.sidecar()).collect();
         json!({
             "containers": containers,

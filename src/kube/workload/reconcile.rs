@@ -1,7 +1,9 @@
 //! Brings one fleet's objects into line.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
+use k8s_openapi::api::core::v1::ServicePort;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -12,14 +14,14 @@ use super::{
 use crate::{
     compile::{
         Fleet,
-        workload::{chosen_image, objection_to_image},
+        workload::{chosen_image, listener_of, objection_to_image},
     },
     kube::{
         Context,
         api::{ApiError, CONFLICT, Collection, Reply},
         default_xds_address,
     },
-    model::FleetId,
+    model::{FleetId, Port},
     resources::{
         Key, Kind, Reason,
         status::{Address, AddressType},
@@ -98,7 +100,11 @@ impl Pass<'_> {
         self.apply(&CONFIG_MAP, blueprint.config_map()).await?;
         let replicas =
             fleet.spec.size.0.map(i64::from).or_else(|| adopt::replicas_left_to_us(self.stored.get(DEPLOYMENT.kind)?));
-        self.apply(&DEPLOYMENT, blueprint.deployment(replicas)).await?;
+        let in_use = self.stored.get(SERVICE.kind).map(listeners).unwrap_or_default();
+        self.apply(&DEPLOYMENT, blueprint.deployment(replicas, &in_use)).await?;
+        if !in_use.is_empty() && !fleet.settings.ports.is_subset(&in_use) {
+            self.await_envoys()?;
+        }
         let service = blueprint.service();
         let ports = self.stored.get(SERVICE.kind).and_then(|stored| adopt::ports_without_strangers(stored, &service));
         self.merge(&SERVICE, ports.map(|it| json!({"spec": {"ports": it}}))).await?;
@@ -112,6 +118,23 @@ impl Pass<'_> {
             self.checked(&BUDGET, self.collection(&BUDGET).delete(&self.id.0.name, version).await)?;
         }
         Ok(())
+    }
+
+    /// Passes once every pod that gets requests has opened the fleet's ports.
+    fn await_envoys(&self) -> Result<(), Stop> {
+        let ready = self.stored.get(DEPLOYMENT.kind).and_then(|it| it["status"]["readyReplicas"].as_u64()).unwrap_or(0);
+        let mut store = self.context.store.lock();
+        let live_from =
+            store.objects.get(&Key { kind: Kind::EnvoyFleet, name: self.id.0.clone() }).map(|it| it.live_from);
+        let has_opened = |(connected, floor): &(u32, Option<u64>)| {
+            u64::from(*connected) >= ready && (*connected == 0 || *floor >= live_from)
+        };
+        if store.reach.get(self.id).is_some_and(has_opened) {
+            return Ok(());
+        }
+        store.awaiting_envoys.insert(self.id.clone());
+        let message = "the Service keeps its ports until every ready pod listens on the new ones";
+        failed(Failure::AWAITING_ENVOYS, message.to_owned(), false)
     }
 
     fn collection(&self, part: &Part) -> Collection {
@@ -173,6 +196,12 @@ impl Pass<'_> {
 fn fingerprint(wanted: &str, stored: &Value) -> u128 {
     let metadata = ["uid", "labels", "annotations", "ownerReferences"].map(|field| &stored["metadata"][field]);
     xxh3_128(json!([wanted, metadata, stored["spec"], stored["data"]]).to_string().as_bytes())
+}
+
+fn listeners(service: &Value) -> BTreeSet<Port> {
+    adopt::items(&service["spec"]["ports"])
+        .filter_map(|port| listener_of(&ServicePort::deserialize(port).ok()?).ok())
+        .collect()
 }
 
 fn addresses(service: &Value) -> Vec<Address> {

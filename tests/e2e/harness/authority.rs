@@ -7,8 +7,12 @@ use std::{
 
 use axum::Router;
 use axum_server::tls_rustls::RustlsConfig;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustls::{ServerConfig, pki_types::PrivateKeyDer};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SanType};
+use rustls::{
+    ServerConfig,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
 use tokio::task::JoinHandle;
 
 use super::{RUNTIME, manifest};
@@ -32,20 +36,63 @@ impl Authority {
         manifest::secret(name, "ca.crt", &self.pem())
     }
 
-    #[expect(deprecated, reason = "fleetgate is built with ring alone")]
+    pub fn key_pem(&self) -> String {
+        self.0.key().serialize_pem()
+    }
+
+    /// A name with a colon is a URI.
+    pub fn issue(&self, names: &[&str]) -> Leaf {
+        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::default());
+        let alternative = |name: &&str| match name.parse() {
+            Ok(address) => SanType::IpAddress(address),
+            Err(_) if name.contains(':') => SanType::URI((*name).try_into().unwrap()),
+            Err(_) => SanType::DnsName((*name).try_into().unwrap()),
+        };
+        params.subject_alt_names = names.iter().map(alternative).collect();
+        params.not_after = rcgen::date_time_ymd(2040, 1, 1);
+        Leaf { certificate: params.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
+    }
+
     fn server(&self, name: &str) -> ServerConfig {
-        let key = KeyPair::generate().unwrap();
-        let certificate = CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, &self.0).unwrap();
-        let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
-        let mut config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+        let leaf = self.issue(&[name]);
+        let mut config = ServerConfig::builder_with_provider(crypto())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()
-            .with_single_cert(vec![certificate.into()], key)
+            .with_single_cert(leaf.chain(), leaf.private_key())
             .unwrap();
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         config
     }
+}
+
+/// In PEM.
+#[derive(Clone)]
+pub struct Leaf {
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Leaf {
+    pub const EXPIRES: &str = "2040-01-01T00:00:00Z";
+
+    pub fn secret(&self, name: &str) -> String {
+        let entries = serde_json::json!({"tls.crt": self.certificate, "tls.key": self.key});
+        manifest::document("Secret", name, "", &format!("stringData: {entries}"))
+    }
+
+    pub fn chain(&self) -> Vec<CertificateDer<'static>> {
+        CertificateDer::pem_slice_iter(self.certificate.as_bytes()).map(Result::unwrap).collect()
+    }
+
+    pub(super) fn private_key(&self) -> PrivateKeyDer<'static> {
+        PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap()
+    }
+}
+
+#[expect(deprecated, reason = "fleetgate is built with ring alone")]
+pub(super) fn crypto() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }
 
 /// With `tls`, under a certificate of that authority for that name.

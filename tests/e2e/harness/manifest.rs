@@ -87,3 +87,24 @@ pub fn slice(name: &str, service: &str, at: std::net::SocketAddr, conditions: &s
     );
     document("EndpointSlice", name, &format!("labels: {{kubernetes.io/service-name: {service}}}"), &body)
 }
+
+/// A fleet's `tls`, with these Secrets and more entries.
+pub fn tls(secrets: &[&str], more: &str) -> String {
+    let reference = |name: &&str| {
+        let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
+        format!("{{secretRef: {name}, namespace: {namespace}}}")
+    };
+    format!("tls: {{tlsSecrets: [{}], {more}}}", secrets.iter().map(reference).collect::<Vec<_>>().join(", "))
+}
+
+/// A CustomDomain whose certificate is in the Secret of its own name.
+pub fn custom_domain(name: &str, domain: &str, spec: &str) -> String {
+    let (namespace, secret) = name.split_once('/').unwrap_or(("default", name));
+    let certificate = format!("{{name: {secret}, namespace: {namespace}}}");
+    document("CustomDomain", name, "", &format!("spec: {{domain: {domain}, certificate: {certificate}, {spec}}}"))
+}
+
+/// It trusts the authority in this Secret.
+pub fn client_validation(secret: &str, more: &str) -> String {
+    format!("clientValidation: {{caSecret: {{name: {secret}, namespace: default}}, {more}}}")
+}

@@ -13,6 +13,7 @@ pub mod manifest;
 mod network;
 mod process;
 mod scripted;
+mod tls;
 
 use std::{
     fmt::Debug,
@@ -26,7 +27,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use authority::Authority;
+pub use authority::{Authority, Leaf};
 pub use backend::Backend;
 pub use cluster::{API_PORT, Cluster, condition, with_bare_cluster, with_cluster};
 pub use envoy::{BINARY, Envoy, Protocol, envoy_binary};
@@ -38,6 +39,7 @@ pub use load::Load;
 pub use network::in_private_network;
 pub use process::{Finished, Process, run};
 pub use scripted::{CDS, Client, EDS, LDS, RDS};
+pub use tls::TlsClient;
 
 /// Generous, since it is only ever waited out by a test that fails.
 pub const DEADLINE: Duration = Duration::from_secs(30);

@@ -4,6 +4,7 @@ mod admission;
 mod apis;
 mod availability;
 mod crds;
+mod domains;
 mod install;
 mod status;
 mod workloads;

@@ -1,0 +1,152 @@
+//! The CustomDomains, and the rules that hold between them and the fleets.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::{
+    assign::{DomainClaim, Trust},
+    compile::{CustomDomain, Dedicated, Fleet, FleetChoice, held_check},
+    model::{DnsName, Exclusion, FleetId, Host, Labels, Name, Scope},
+    resources::{Findings, Reason},
+    text::{listed, quoted},
+};
+
+struct Forms {
+    written: Arc<CustomDomain>,
+    last_sound: Option<Arc<CustomDomain>>,
+}
+
+#[derive(Default)]
+pub struct Domains(BTreeMap<Name, Forms>);
+
+/// What has become of one.
+pub struct Decision {
+    pub form: Arc<CustomDomain>,
+    pub findings: Findings,
+    pub serves_older_form: bool,
+    /// `None` if the domain is unreadable, or another's.
+    pub claim: Option<DomainClaim>,
+}
+
+impl Domains {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn put(&mut self, domain: CustomDomain, keeps_last_accepted: bool) {
+        let (name, written) = (domain.rank.key.name.clone(), Arc::new(domain));
+        let older = self.0.remove(&name).and_then(|forms| forms.last_sound).map(|older| {
+            Arc::new(CustomDomain { check: held_check(&older.check, &written.check), ..CustomDomain::clone(&older) })
+        });
+        let last_sound =
+            if written.findings.is_refused() { older } else { keeps_last_accepted.then(|| written.clone()) };
+        self.0.insert(name, Forms { written, last_sound });
+    }
+
+    pub fn remove(&mut self, name: &Name) {
+        self.0.remove(name);
+    }
+
+    /// `is_taken` tells whether a fleet of someone's own making has this id.
+    pub fn decide(&self, trust: &Trust, is_taken: impl Fn(&FleetId) -> bool) -> Vec<Decision> {
+        let mut ranked: Vec<_> = self.0.values().collect();
+        // Operators come first, so that a tenant cannot get ahead of them by being early.
+        ranked.sort_by_key(|it| (!trust.includes(&it.written.rank.key.name.namespace), &it.written.rank));
+        let mut decisions = Vec::<Decision>::new();
+        for Forms { written, last_sound } in ranked {
+            let form = last_sound.as_ref().unwrap_or(written);
+            let mut decision = Decision::new(form.clone(), decisions.iter(), trust, &is_taken);
+            if !Arc::ptr_eq(form, written) {
+                decision.findings.extend(written.findings.clone());
+                decision.serves_older_form = true;
+            }
+            decisions.push(decision);
+        }
+        decisions
+    }
+}
+
+impl Decision {
+    pub fn new<'a>(
+        form: Arc<CustomDomain>,
+        earlier: impl Iterator<Item = &'a Self>,
+        trust: &Trust,
+        is_taken: impl Fn(&FleetId) -> bool,
+    ) -> Self {
+        let mut decision =
+            Self { findings: form.findings.clone(), form: form.clone(), serves_older_form: false, claim: None };
+        let Some(domain) = &form.domain else { return decision };
+        let (owner, own_fleet) = (&form.rank.key.name, form.dedicated.as_ref().and(form.own_fleet()));
+        let mut is_name_taken = own_fleet.as_ref().is_some_and(is_taken);
+        for other in earlier {
+            let Some(theirs) = &other.claim else { continue };
+            let is_anothers = !trust.includes(&owner.namespace) && theirs.owner.namespace != owner.namespace;
+            if theirs.domain.is_same_as(domain) || (is_anothers && theirs.domain.overlaps(domain)) {
+                let message = format!(
+                    "this overlaps `{}` of CustomDomain {}; choose another domain",
+                    theirs.domain, theirs.owner
+                );
+                decision.findings.refuse(Reason::DomainConflict, "spec.domain", message);
+                return decision;
+            }
+            is_name_taken |= own_fleet.is_some() && other.form.dedicated.is_some() && theirs.fleet == own_fleet;
+        }
+        let fleet = match (&form.fleet, own_fleet) {
+            (FleetChoice::Named(id), _) => Some(id.clone()),
+            (_, Some(id)) if is_name_taken => {
+                let message =
+                    format!("its fleet would be `{id}`, which exists; rename this, or name that fleet in spec.fleet");
+                decision.findings.refuse(Reason::DomainConflict, "metadata.name", message);
+                None
+            }
+            (_, own) => own,
+        };
+        Self { claim: Some(DomainClaim { owner: owner.clone(), domain: domain.clone(), fleet }), ..decision }
+    }
+
+    pub fn fleet(&self) -> Option<&FleetId> {
+        self.claim.as_ref()?.fleet.as_ref()
+    }
+
+    /// The fleet that is to be made for it.
+    pub fn dedicated(&self) -> Option<(&FleetId, &Dedicated)> {
+        self.fleet().zip(self.form.dedicated.as_ref())
+    }
+
+    /// Holds one that names a fleet to that fleet's rules. `fleet` is `None` if that is not served.
+    pub fn attach(&mut self, fleet: Option<&Fleet>, namespace_labels: &Labels, trust: &Trust) {
+        let (Some(claim), FleetChoice::Named(id)) = (&mut self.claim, &self.form.fleet) else { return };
+        let Some(fleet) = fleet else {
+            let message =
+                format!("fleet `{id}` does not exist, or is refused; create or correct it, or remove this field");
+            return self.findings.refuse(Reason::FleetNotFound, "spec.fleet", message);
+        };
+        let is_guest = !trust.reaches(&claim.owner.namespace, &id.0.namespace);
+        let cause = match objection(fleet, &claim.domain, namespace_labels) {
+            None if is_guest && self.form.check.is_some() && fleet.tls.check.is_some() => {
+                "it checks client certificates itself, and a tenant may not replace that check".to_owned()
+            }
+            None => return,
+            Some(cause) => cause,
+        };
+        let message = format!("fleet `{id}` does not admit this domain: {cause}; name another fleet, or none");
+        self.findings.refuse(Reason::NotAllowedByFleet, "spec.fleet", message);
+        claim.fleet = None;
+    }
+}
+
+fn objection(fleet: &Fleet, domain: &DnsName, namespace_labels: &Labels) -> Option<String> {
+    if fleet.scope.is_dedicated {
+        return Some("it belongs to another CustomDomain".to_owned());
+    }
+    let for_any_route = Scope { routes: None, ..fleet.scope.clone() };
+    let host = Host::from(domain);
+    Some(match for_any_route.exclusion(&Labels::default(), namespace_labels, [&host].into_iter())? {
+        Exclusion::NamespaceLabels(selector) | Exclusion::RouteLabels(selector) => {
+            format!(
+                "its namespaceSelector needs {}",
+                quoted(&selector.first_unmet(namespace_labels).unwrap_or_default())
+            )
+        }
+        Exclusion::Host(_) => format!("it serves only names under {}", listed(&fleet.scope.domains, "or")),
+    })
+}

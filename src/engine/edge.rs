@@ -1,0 +1,75 @@
+//! Settles the fleets and the domains together, since each depends on the other and on Secrets.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    Engine,
+    plan::{Dependency, labels_of_namespace},
+    table::Configuration,
+    termination::terminate,
+};
+use crate::model::{FleetSettings, ValidatorPlace};
+
+impl Engine {
+    pub(super) fn settle_edge(&mut self) {
+        let trust = &self.options.trust;
+        let mut domains = self.domains.decide(trust, |id| self.fleets.is_taken(id));
+        self.fleets.set_stand_ins(
+            domains.iter().filter_map(|it| it.dedicated()).map(|(id, it)| (id.clone(), it.fleet.clone())).collect(),
+        );
+        for update in self.fleets.settle() {
+            if update.affects_routes {
+                self.routes.wake(&Dependency::Fleet(update.id.clone()));
+                self.routes.wake(&Dependency::EveryFleet);
+            }
+            if self.fleets.served(&update.id).is_none() {
+                self.tables.retire(&update.id);
+            }
+        }
+        for domain in &mut domains {
+            let labels = labels_of_namespace(&self.namespaces, &domain.form.rank.key.name.namespace);
+            domain.attach(domain.fleet().and_then(|id| self.fleets.served(id)), &labels, trust);
+        }
+        if self.fleets.set_claims(domains.iter().filter_map(|it| it.claim.clone()).collect()) {
+            self.routes.wake_all();
+        }
+
+        let mut by_fleet = BTreeMap::<_, Vec<_>>::new();
+        domains
+            .iter()
+            .for_each(|it| it.fleet().into_iter().for_each(|id| by_fleet.entry(id).or_default().push(&*it.form)));
+        let (mut findings, mut holding, mut in_use) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+        for (id, fleet) in self.fleets.all_served() {
+            let outcome = terminate(fleet, by_fleet.get(id).map_or(&[], Vec::as_slice), &self.secrets, trust);
+            findings.extend(outcome.findings);
+            holding.extend(outcome.holding);
+            in_use.extend(outcome.expiries.keys().cloned());
+            let has_sidecar = fleet.is_managed && self.options.has_sidecars;
+            let validator = if has_sidecar { ValidatorPlace::Sidecar } else { ValidatorPlace::ControlPlane };
+            let mut settings = FleetSettings { validator, ..fleet.settings.clone() };
+            // A listener stays for as long as the fleet's Service leads to it.
+            settings.ports.extend(self.services.listeners_behind(&id.0).filter(|_| fleet.is_managed));
+            let configuration =
+                Configuration { settings, ownership: fleet.host_ownership, termination: outcome.termination };
+            self.tables.configure(id, configuration, outcome.expiries, &self.options);
+        }
+        self.secrets.forget_certificates_except(&in_use);
+
+        let of_fleets =
+            self.fleets.decisions().map(|it| (&it.key, it.fleet.as_ref(), &it.findings, it.serves_older_form));
+        let of_domains = domains.iter().map(|it| {
+            (
+                &it.form.rank.key,
+                it.fleet().filter(|id| self.fleets.served(id).is_some()),
+                &it.findings,
+                it.serves_older_form,
+            )
+        });
+        for (key, fleet, own, serves_older_form) in of_fleets.chain(of_domains) {
+            let mut all = own.clone();
+            all.extend(findings.remove(key).unwrap_or_default());
+            self.ledger.decide(key, fleet.cloned(), all, serves_older_form || holding.contains(key));
+        }
+        self.decided_domains = domains;
+    }
+}

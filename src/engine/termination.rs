@@ -1,0 +1,149 @@
+//! Which certificate and which check each of a fleet's names gets. A fault costs only the names that it concerns.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+
+use super::secrets::Secrets;
+use crate::{
+    assign::Trust,
+    compile::{CustomDomain, Fleet},
+    model::{Certificate, ClientCheck, DnsName, Guards, Handshake, Host, Name, SecretUse, Termination, Zone},
+    resources::{FieldPath, Findings, Key, Reason},
+};
+
+#[derive(Default)]
+pub struct Outcome {
+    pub termination: Termination,
+    /// Of the certificates that are served.
+    pub expiries: BTreeMap<Name, Timestamp>,
+    /// Of the fleet and of its domains.
+    pub findings: BTreeMap<Key, Findings>,
+    /// Those of them that serve an earlier certificate than their Secret has.
+    pub holding: BTreeSet<Key>,
+}
+
+pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, trust: &Trust) -> Outcome {
+    let mut builder = Builder { secrets, outcome: Outcome::default(), names: BTreeMap::new() };
+    let mut domains: Vec<_> = domains.iter().filter_map(|it| Some((it.domain.as_ref()?, *it))).collect();
+    domains.sort_by_key(|(domain, _)| Reverse(Host::from(*domain).as_str().len()));
+
+    builder.add_fleets_own(fleet);
+    let fleets_own: BTreeSet<_> = builder.names.keys().cloned().collect();
+    for (domain, owner) in domains.iter().rev() {
+        let is_guest = !trust.reaches(&owner.rank.key.name.namespace, &fleet.rank.key.name.namespace);
+        builder.add_domain(domain, owner, |name| !(is_guest && fleets_own.contains(name)));
+    }
+
+    let mut guards = Guards { https_hosts: fleet.tls.https_hosts.clone(), ..Guards::default() };
+    for (domain, owner) in &domains {
+        guards.https_domains.extend(owner.redirects_to_https.then(|| (*domain).clone()));
+        let check = builder.buildable(&owner.check, &owner.rank.key, "spec.clientValidation.caSecret");
+        guards.zones.extend(check.map(|check| Zone { domain: Some((*domain).clone()), check }));
+        builder.set_apart(Host::from(*domain));
+    }
+    let check = builder.buildable(&fleet.tls.check, &fleet.rank.key, "spec.tls.clientValidation.caSecret");
+    guards.zones.extend(check.map(|check| Zone { domain: None, check }));
+    // A dedicated fleet outlives its domain for a moment, and would serve its routes without the domain's check.
+    if fleet.tls.is_faulty || (fleet.scope.is_dedicated && domains.is_empty()) {
+        guards.zones = vec![Zone { domain: None, check: ClientCheck::Closed }];
+    }
+
+    let Builder { mut outcome, names, .. } = builder;
+    let mut handshakes = BTreeMap::new();
+    for (name, (certificate, expires)) in names {
+        let validation = guards.zone_of(&name).and_then(|zone| zone.check.validation()).cloned();
+        outcome.expiries.insert(certificate.clone(), expires);
+        handshakes.insert(name, Handshake { certificate, validation });
+    }
+    Outcome { termination: Termination { handshakes, guards }, ..outcome }
+}
+
+struct Builder<'a> {
+    secrets: &'a Secrets,
+    outcome: Outcome,
+    names: BTreeMap<Host, (Name, Timestamp)>,
+}
+
+impl Builder<'_> {
+    fn refuse(&mut self, user: &Key, at: impl Into<FieldPath>, (reason, message): (Reason, String)) {
+        self.outcome.findings.entry(user.clone()).or_default().refuse(reason, at, message);
+    }
+
+    fn certificate(&mut self, secret: &Name, user: &Key, at: &FieldPath) -> Option<Arc<Certificate>> {
+        self.secrets.permit(user, secret).map_err(|problem| self.refuse(user, at.clone(), problem)).ok()?;
+        let served = self.secrets.last_good_certificate(secret).cloned();
+        if let Err((reason, mut message)) = self.secrets.check(&SecretUse::Certificate(secret.clone())) {
+            if served.is_some() {
+                message += ". Its last good certificate goes on serving, but a restart of fleetgate would forget it";
+                self.outcome.holding.insert(user.clone());
+            }
+            self.refuse(user, at.clone(), (reason, message));
+        }
+        served
+    }
+
+    fn add_fleets_own(&mut self, fleet: &Fleet) {
+        for (secret, at) in &fleet.tls.certificates {
+            let Some(certificate) = self.certificate(secret, &fleet.rank.key, at) else { continue };
+            for name in &certificate.names {
+                let (first, _) = self.names.entry(name.clone()).or_insert((secret.clone(), certificate.expires));
+                if first != secret {
+                    let message =
+                        format!("`{name}` is in Secret {first} too, which serves it; keep it in one certificate");
+                    self.refuse(&fleet.rank.key, at.clone(), (Reason::DomainConflict, message));
+                }
+            }
+        }
+    }
+
+    fn add_domain(&mut self, domain: &DnsName, owner: &CustomDomain, may_take: impl Fn(&Host) -> bool) {
+        let (key, at, apex) = (&owner.rank.key, FieldPath::from("spec.certificate"), Host::from(domain));
+        let Some((secret, certificate)) =
+            owner.certificate.as_ref().and_then(|it| Some((it, self.certificate(it, key, &at)?)))
+        else {
+            return;
+        };
+        let covers_apex = apex.wildcard_above().is_some_and(|wildcard| certificate.names.contains(&wildcard));
+        let names: Vec<_> = certificate
+            .names
+            .iter()
+            .filter(|name| name.is_within(domain))
+            .chain(covers_apex.then_some(&apex))
+            .collect();
+        if names.is_empty() {
+            let message =
+                format!("the certificate of Secret {secret} has no name under `{domain}`; use one for `*.{apex}`");
+            self.refuse(key, at, (Reason::InvalidSecret, message));
+        }
+        self.names.extend(
+            names
+                .into_iter()
+                .filter(|name| may_take(name))
+                .map(|name| (name.clone(), (secret.clone(), certificate.expires))),
+        );
+    }
+
+    /// A domain's own name may have only an outer wildcard for its certificate, and still needs the domain's check.
+    fn set_apart(&mut self, apex: Host) {
+        if let Some(outer) = apex.wildcard_above().and_then(|wildcard| self.names.get(&wildcard)).cloned() {
+            self.names.entry(apex).or_insert(outer);
+        }
+    }
+
+    /// Unlike a certificate, an authority that is withdrawn must not live on.
+    fn buildable(&mut self, check: &Option<ClientCheck>, user: &Key, at: &str) -> Option<ClientCheck> {
+        let Some(validation) = check.as_ref()?.validation() else { return check.clone() };
+        let usable = self
+            .secrets
+            .permit(user, &validation.roots)
+            .and_then(|()| self.secrets.check(&SecretUse::Roots(validation.roots.clone())));
+        let Err((reason, message)) = usable else { return check.clone() };
+        self.refuse(user, at, (reason, message + ". Until then its names answer 500"));
+        Some(ClientCheck::Closed)
+    }
+}
