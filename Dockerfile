@@ -9,6 +9,8 @@ FROM debian:bookworm-slim
 # Envoys verify upstreams against these roots.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /src/target/release/fleetgate /usr/local/bin/fleetgate
+RUN install --directory --owner=65532 --mode=700 /var/lib/fleetgate
+ENV XDG_STATE_HOME=/var/lib
 USER 65532:65532
 EXPOSE 18000 18001
 ENTRYPOINT ["fleetgate"]

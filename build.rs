@@ -1,4 +1,4 @@
-//! Generates the admin gRPC service, and extracts the Envoy descriptors that `render` decodes with.
+//! Generates our own gRPC services, and extracts the Envoy descriptors that `render` decodes with.
 
 use std::{
     collections::BTreeSet,
@@ -50,7 +50,11 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     tonic_prost_build::configure()
         .type_attribute(".fleetgate.admin.v1", "#[derive(serde::Serialize)] #[serde(rename_all = \"camelCase\")]")
-        .compile_fds(protox::compile(["fleetgate/admin/v1/admin.proto"], ["proto"])?)?;
+        .skip_debug([".fleetgate.identity.v1.RenewResponse"])
+        .compile_fds(protox::compile(
+            ["fleetgate/admin/v1/admin.proto", "fleetgate/identity/v1/identity.proto"],
+            ["proto"],
+        )?)?;
 
     let all = FileDescriptorSet::decode(&*fs::read(find_envoy_descriptors()?)?)?;
     fs::write(out_dir.join("envoy_descriptors.bin"), described(all).encode_to_vec())?;

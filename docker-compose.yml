@@ -5,7 +5,7 @@
 services:
   fleetgate:
     build: .
-    # xDS is not published, so only this project's network reaches it.
+    # xDS is not published, so only this project's network reaches it. Elsewhere, see docs/security.md.
     command: [serve, --dir, /manifests, --xds-addr, "0.0.0.0:18000", --insecure-xds]
     volumes: ["./examples/compose/manifests:/manifests:ro"]
 

@@ -2261,6 +2261,9 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [fleetgate-fleetgate-system]
     verbs: [get, patch]
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
@@ -2278,10 +2281,10 @@ rules:
   - apiGroups: [gateway.kusk.io]
     resources: [envoyfleet/status, customdomains/status, apis/status, staticroutes/status]
     verbs: [patch]
-  # Only the Secrets that routes name are read, each by its name.
+  # Only the Secrets that resources name are read, and only the fleets' identities are written.
   - apiGroups: [""]
-    resources: [secrets]
-    verbs: [get, list, watch]
+    resources: [secrets, serviceaccounts]
+    verbs: [get, list, watch, create, patch]
   - apiGroups: [gateway.networking.k8s.io]
     resources: [referencegrants]
     verbs: [list, watch]
@@ -2345,8 +2348,8 @@ rules:
     verbs: [get, update]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [fleetgate-keys]
-    verbs: [list, watch]
+    resourceNames: [fleetgate-keys, fleetgate-xds-ca]
+    verbs: [get, list, watch]
 ---
 # Source: fleetgate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2411,7 +2414,7 @@ spec:
             - --kube
             - --namespace=fleetgate-system
             - --xds-addr=0.0.0.0:18000
-            - --insecure-xds
+            - --xds-security=tls
             - --webhook-addr=0.0.0.0:9443
             - --metrics-addr=0.0.0.0:18002
             - --validator-image=fleetgate:0.1.0

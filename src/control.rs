@@ -1,8 +1,11 @@
 //! A running control plane: the engine, and the streams that follow it.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
@@ -12,7 +15,9 @@ use tracing::{error, info, warn};
 use crate::{
     engine::{Changes, Engine, Options, Verdict},
     files::{FileError, Update},
+    identity::{Identities, Incarnations, state::Register},
     metrics::Scrape,
+    model::FleetId,
     resources::Event,
     xds::{Hub, Registry},
 };
@@ -26,6 +31,7 @@ pub trait Source: Send + Sync {
 pub struct Control {
     source: Option<Arc<dyn Source>>,
     engine: RwLock<Engine>,
+    pub identities: Arc<Identities>,
     pub hub: Arc<Hub>,
     pub registry: Arc<Registry>,
     unreadable_files: Mutex<Vec<FileError>>,
@@ -35,10 +41,11 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn new(options: Options, source: Option<Arc<dyn Source>>) -> Self {
+    pub fn new(options: Options, identities: Identities, source: Option<Arc<dyn Source>>) -> Self {
         Self {
             source,
             engine: RwLock::new(Engine::new(options)),
+            identities: Arc::new(identities),
             hub: Arc::default(),
             registry: Arc::default(),
             unreadable_files: Mutex::default(),
@@ -76,9 +83,13 @@ impl Control {
         self.files_read.load(Relaxed)
     }
 
-    pub fn apply(&self, events: Vec<Event>) -> Changes {
+    /// `incarnate` is asked about the fleets that exist, whenever those may have changed.
+    pub fn apply(&self, events: Vec<Event>, incarnate: impl FnOnce(BTreeSet<FleetId>) -> Incarnations) -> Changes {
         let mut engine = self.engine.write();
         let changes = engine.apply(events);
+        if changes.touches_fleets || !self.is_loaded() {
+            self.identities.enrol(incarnate(engine.fleet_ids()), &engine);
+        }
         for (fleet, snapshot) in &changes.snapshots {
             self.hub.publish(&fleet.to_string(), snapshot.clone());
         }
@@ -87,8 +98,8 @@ impl Control {
         changes
     }
 
-    pub fn apply_files(&self, update: Update) {
-        self.apply(update.events);
+    pub fn apply_files(&self, update: Update, register: Option<&mut Register>) {
+        self.apply(update.events, |fleets| register.map(|it| it.update(fleets)).unwrap_or_default());
         let before = std::mem::replace(&mut *self.unreadable_files.lock(), update.unreadable.clone());
         for fault in update.unreadable.iter().filter(|fault| !before.contains(fault)) {
             error!("{fault}. What was last read from it goes on serving, but a restart would fail");

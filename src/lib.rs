@@ -10,6 +10,7 @@ mod compile;
 mod control;
 mod engine;
 mod files;
+mod identity;
 mod json_schema;
 mod keys;
 mod kube;

@@ -14,6 +14,10 @@ watchNamespaces: []
 allowExternalNames: []
 # The image of a fleet that names none. Empty means a current official Envoy.
 envoyImage: ""
+# `tls`, or `both` while Envoys move over from plaintext. See docs/security.md.
+xdsSecurity: tls
+# With `both`, plaintext Envoys get keys too. So does any pod that asks.
+insecureXds: false
 # Listen on IPv6 too. Needed in an IPv6-only cluster.
 ipv6: false
 

@@ -111,7 +111,8 @@ fn envoy(connection: Connection) -> proto::Envoy {
     proto::Envoy {
         id: connection.node,
         fleet: connection.fleet,
-        address: connection.address.map(|address| address.to_string()).unwrap_or_default(),
+        address: connection.address.to_string(),
+        authentication: connection.authentication.to_owned(),
         protocol: connection.protocol.as_str().to_owned(),
         envoy_version: connection.envoy_version,
         connected_at: format!("{:.0}", connection.since),

@@ -2,12 +2,13 @@
 
 use std::{collections::HashSet, fmt};
 
-use crate::{control::Control, metrics::Scrape, model::Name, snapshot::ResourceType};
+use crate::{control::Control, identity::Refusal, metrics::Scrape, model::Name, snapshot::ResourceType};
 
 pub fn encode(control: &Control) -> Result<String, fmt::Error> {
     let mut scrape = Scrape::new();
     add_engine(&mut scrape, control);
     add_xds(&mut scrape, control);
+    add_identities(&mut scrape, control);
     match control.source() {
         Some(source) => source.add_metrics(&mut scrape),
         None => {
@@ -62,4 +63,29 @@ fn add_xds(scrape: &mut Scrape, control: &Control) {
     scrape.counters("xds_responses", "Responses sent to Envoys", "type", responses);
     let nacks = ResourceType::ALL.map(|kind| (kind.service(), registry.nacks(kind)));
     scrape.counters("xds_nacks", "Responses that an Envoy rejected", "type", nacks);
+}
+
+fn add_identities(scrape: &mut Scrape, control: &Control) {
+    let (identities, registry) = (&control.identities, &control.registry);
+    let refusals = Refusal::ALL.map(|it| (format!("{it:?}"), identities.refusals.count(it)));
+    scrape.counters(
+        "xds_refusals",
+        "Callers that were turned away",
+        "reason",
+        refusals.iter().map(|(name, count)| (&**name, *count)),
+    );
+    let in_plaintext = registry.connections().iter().filter(|it| it.authentication == "none").count();
+    scrape.gauge("xds_plaintext_streams", "Connected Envoys that have proved nothing", in_plaintext);
+    if let Some(server) = identities.server() {
+        scrape.gauge(
+            "xds_certificate_expiry_timestamp_seconds",
+            "When our own certificate expires",
+            server.expires.as_second(),
+        );
+        scrape.gauge(
+            "xds_authority_expiry_timestamp_seconds",
+            "When its authority expires",
+            server.authority.expires.as_second(),
+        );
+    }
 }

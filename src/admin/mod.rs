@@ -36,7 +36,8 @@ pub fn probes(control: Arc<Control>) -> Router {
 }
 
 async fn ready(State(control): State<Arc<Control>>) -> impl IntoResponse {
-    let is_ready = control.is_loaded() && control.source().is_none_or(|source| source.is_ready());
+    let is_ready =
+        control.is_loaded() && control.identities.is_ready() && control.source().is_none_or(|source| source.is_ready());
     if is_ready { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "loading\n") }
 }
 

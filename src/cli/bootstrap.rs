@@ -1,28 +1,51 @@
 //! `fleetgate bootstrap`.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    net::IpAddr,
+    path::{self, Path, PathBuf},
+};
 
-use anyhow::Context;
+use anyhow::{Context, bail, ensure};
+use clap::ValueEnum;
+use tracing::warn;
 
 use super::{
     Outcome,
-    offline::{self, TrustArgs},
+    offline::{self, TrustArgs, namespace},
     output::{self, ConfigFormat},
-    serve::DEFAULT_XDS_ADDRESS,
+    sockets::{DEFAULT_XDS_ADDRESS, LifetimeArgs},
+    state::StateArgs,
 };
 use crate::{
-    compile::Platform,
+    compile::{Fleet, Platform},
     engine::{Engine, Options},
-    kube,
+    identity::{Authority, Subject, state},
+    keys::replace_file,
+    kube::Visit,
     model::{FleetId, ServerAddress},
-    render::bootstrap::{Admin, Bootstrap},
+    render::{
+        bootstrap::{Admin, Bootstrap},
+        identity::{IDENTITY_FILE, IdentityFiles, Method, ROOTS_FILE, TOKEN_FILE},
+    },
 };
 
+pub const BOOTSTRAP_FILE: &str = "envoy.yaml";
 const DEFAULT_ADMIN_PORT: u16 = 19000;
+const PRIVATE: u32 = 0o600;
+const PUBLIC: u32 = 0o644;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Authentication {
+    Mtls,
+    Token,
+    /// Connect in plaintext
+    None,
+}
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Manifests to take the fleet's `controlPlane` and `ipFamily` from
+    /// Manifests to take the fleet's settings from
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Take them from the cluster instead
@@ -37,45 +60,133 @@ pub struct Args {
     /// Envoy's admin port, on loopback; 0 lets the system pick one [default: 19000, or none with --kube]
     #[arg(long, env = "FLEETGATE_ADMIN_PORT", value_name = "N")]
     admin_port: Option<u16>,
-    /// Write DIR/envoy.yaml instead of printing
+    /// Write envoy.yaml there instead of printing it and, given manifests or --kube, an identity beside it
     #[arg(long, env = "FLEETGATE_OUT", value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Where Envoy will find those files, if you move them [default: --out]
+    #[arg(long, env = "FLEETGATE_INSTALL_DIR", value_name = "DIR", requires = "out")]
+    install_dir: Option<PathBuf>,
+    /// How Envoy proves its fleet [default: mtls, if the fleet allows it]
+    #[arg(long, env = "FLEETGATE_AUTHENTICATION", value_name = "METHOD", value_enum, requires = "out")]
+    authentication: Option<Authentication>,
+    /// With --kube, where fleetgate keeps its keys [default: the kubeconfig's, then fleetgate-system]
+    #[arg(long, env = "FLEETGATE_NAMESPACE", value_parser = namespace)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    lifetime: LifetimeArgs,
+    #[command(flatten)]
+    state: StateArgs,
     #[command(flatten)]
     trust: TrustArgs,
 }
 
+/// A name, the content and the mode.
+type File = (String, Vec<u8>, u32);
+
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
+    let visit = if args.kube { Some(Visit::to(&args.fleet).await?) } else { None };
+    let fleet = args.load_fleet(visit.as_ref())?;
+    let usual: ServerAddress = DEFAULT_XDS_ADDRESS.parse()?;
+    let of_fleet = fleet.as_ref().map(|fleet| fleet.control_plane.address(usual.clone()));
     // In a cluster, others write the routes, and a name of theirs may resolve to loopback.
     let admin_port = args.admin_port.or((!args.kube).then_some(DEFAULT_ADMIN_PORT));
-    let mut bootstrap = Bootstrap {
+    let (identity, mut files) = match (&args.out, &fleet) {
+        (Some(out), Some(fleet)) => args.identity(out, fleet, visit.as_ref()).await?,
+        _ if args.authentication.is_some_and(|it| it != Authentication::None) => {
+            bail!(super::UsageError(
+                "an identity needs the fleet's source; name its manifests, or pass --kube".to_owned()
+            ))
+        }
+        _ => Default::default(),
+    };
+    let bootstrap = Bootstrap {
         fleet: args.fleet.clone(),
-        server: DEFAULT_XDS_ADDRESS.parse()?,
-        ip_family: Default::default(),
+        server: args.xds.clone().or(of_fleet).unwrap_or(usual),
+        identity,
+        ip_family: fleet.map(|fleet| fleet.settings.ip_family).unwrap_or_default(),
         admin: admin_port.map_or(Admin::Off, Admin::OnLoopback),
         probe_port: None,
         validator_socket: None,
     };
-    if let Some(engine) = load_source(&args).await? {
-        let fleet = offline::find_fleet(&engine, &args.fleet)?.fleet;
-        bootstrap.server = fleet.control_plane.address(bootstrap.server);
-        bootstrap.ip_family = fleet.settings.ip_family;
+    let is_local =
+        bootstrap.server.host.as_str().trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    if bootstrap.identity.is_none() && !is_local && args.authentication.is_none() {
+        warn!("this bootstrap connects in plaintext; for TLS and an identity, pass --out and the manifests or --kube");
     }
-    bootstrap.server = args.xds.clone().unwrap_or(bootstrap.server);
-
     let text = ConfigFormat::Yaml.write(&bootstrap.to_json())?;
     let Some(directory) = &args.out else { return output::print(&text).map(|()| Outcome::Fine) };
-    let file = directory.join("envoy.yaml");
-    let written = fs::create_dir_all(directory).and_then(|()| fs::write(&file, text));
-    written.with_context(|| format!("cannot write {}", file.display()))?;
-    output::print(&format!("{}\n", file.display())).map(|()| Outcome::Fine)
+
+    files.push((BOOTSTRAP_FILE.to_owned(), text.into(), PUBLIC));
+    for (name, content, mode) in files {
+        let file = directory.join(name);
+        let written = fs::create_dir_all(directory).and_then(|()| replace_file(&file, &content, mode));
+        written.with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    output::print(&format!("{}\n", directory.join(BOOTSTRAP_FILE).display())).map(|()| Outcome::Fine)
 }
 
-async fn load_source(args: &Args) -> anyhow::Result<Option<Engine>> {
-    if !args.kube {
-        return (!args.paths.is_empty()).then(|| offline::load_all(&args.paths, &args.trust)).transpose();
+impl Args {
+    fn load_fleet(&self, visit: Option<&Visit>) -> anyhow::Result<Option<Fleet>> {
+        let engine = match visit {
+            Some(visit) => {
+                let mut engine = Engine::new(Options { platform: Platform::Kubernetes, ..self.trust.options() });
+                engine.apply([visit.fleet.clone()]);
+                engine
+            }
+            None if self.paths.is_empty() => return Ok(None),
+            None => offline::load_all(&self.paths, &self.trust)?,
+        };
+        Ok(Some(offline::find_fleet(&engine, &self.fleet)?.fleet.clone()))
     }
-    let missing = || format!("the cluster has no EnvoyFleet {}; create it, or correct --fleet", args.fleet.0);
-    let mut engine = Engine::new(Options { platform: Platform::Kubernetes, ..args.trust.options() });
-    engine.apply([kube::fetch_fleet(&args.fleet).await?.with_context(missing)?]);
-    Ok(Some(engine))
+
+    async fn identity(
+        &self,
+        out: &Path,
+        fleet: &Fleet,
+        visit: Option<&Visit>,
+    ) -> anyhow::Result<(Option<IdentityFiles>, Vec<File>)> {
+        let (allowed, ca_bundle) = (fleet.control_plane.authentications, fleet.control_plane.ca_bundle.as_ref());
+        let method = match self.authentication {
+            None => Method::preferred(allowed),
+            Some(Authentication::None) => return Ok(Default::default()),
+            Some(Authentication::Mtls) if allowed.mtls => Method::Mtls,
+            Some(Authentication::Token) if allowed.token => Method::Token,
+            Some(_) => {
+                bail!("fleet `{}` does not allow that method; add it to spec.controlPlane.authentications", self.fleet)
+            }
+        };
+        let (material, incarnation) = match visit {
+            Some(visit) => match visit.authority(self.namespace.as_deref()).await? {
+                Some(material) => (material, visit.uid.clone()),
+                None => {
+                    let lack = "no authority for xDS was found; if fleetgate serves TLS, pass its --namespace";
+                    ensure!(self.authentication.is_none() && self.namespace.is_none(), lack);
+                    warn!("{lack}");
+                    return Ok(Default::default());
+                }
+            },
+            None => {
+                let home = self.state.directory()?;
+                (state::authority(&home, true)?, state::deletions(&home, &self.fleet)?.to_string())
+            }
+        };
+        let authority = Authority::read(material).context("the authority for xDS is unusable")?;
+        let subject = Subject { fleet: self.fleet.clone(), incarnation: incarnation.into() };
+        let (name, proof) = match (method, visit) {
+            (Method::Mtls, _) => (IDENTITY_FILE, authority.issue(&subject, ca_bundle, self.lifetime.get())?.identity),
+            (Method::Token, Some(visit)) => (TOKEN_FILE, visit.token(&subject, self.lifetime.get()).await?),
+            (Method::Token, None) => bail!("only a cluster can make a token; pass --kube, or allow and use `mtls`"),
+        };
+        let directory = self.install_dir.clone().map_or_else(|| path::absolute(out), Ok)?;
+        let identity = IdentityFiles {
+            directory: directory.to_str().context("the directory's name is not UTF-8")?.to_owned(),
+            method,
+        };
+        let mut files = vec![
+            (ROOTS_FILE.to_owned(), authority.roots(ca_bundle).into(), PUBLIC),
+            (name.to_owned(), proof.reveal().into(), PRIVATE),
+        ];
+        files.extend(identity.pointers().map(|(name, text)| (name, text.into(), PUBLIC)));
+        Ok((Some(identity), files))
+    }
 }

@@ -42,9 +42,6 @@ pub struct Args {
     /// After how long a watch is renewed; keep it below the idle limit of any load balancer on the way
     #[arg(long, env = "FLEETGATE_WATCH_SECONDS", value_name = "N", default_value_t = 60, value_parser = 1..=290)]
     watch_seconds: i64,
-    /// How long a webhook certificate is valid; it is renewed after two thirds of that
-    #[arg(long, env = "FLEETGATE_CERTIFICATE_SECONDS", value_name = "N", default_value_t = 365 * 86_400, value_parser = 10..=3_650 * 86_400)]
-    certificate_seconds: i64,
 }
 
 impl From<Args> for Settings {
@@ -57,7 +54,7 @@ impl From<Args> for Settings {
             watched_namespaces: args.watch_namespaces,
             webhook_address: args.webhook_addr,
             webhook_url: args.webhook_url,
-            certificate_lifetime: seconds(args.certificate_seconds),
+
             xds_advertised: args.xds_advertise,
             envoy_image: args.envoy_image,
             sidecar_image: args.validator_image,

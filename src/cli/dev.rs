@@ -19,11 +19,14 @@ use super::{
     generate::EditArgs,
     offline::TrustArgs,
     output::{self, ConfigFormat},
-    serve::{SocketArgs, StateArgs, follow_directory},
+    serve::follow_directory,
+    sockets::SocketArgs,
+    state::StateArgs,
 };
 use crate::{
     control::Control,
     engine::Options,
+    identity::Tls,
     model::{FleetId, Port, ServerAddress},
     render::bootstrap::{Admin, Bootstrap},
     xds::SyncState,
@@ -71,13 +74,20 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         root_key: args.state.root_key(),
         ..args.trust.options()
     };
-    let control = Arc::new(Control::new(options, None));
+    let identities = args.sockets.identities(Tls::Off)?;
+    if identities.security.tls != Tls::Off {
+        bail!(UsageError(
+            "`dev` speaks only plaintext; keep --xds-addr on loopback or pass --insecure-xds, or use `serve`"
+                .to_owned()
+        ));
+    }
+    let control = Arc::new(Control::new(options, identities, None));
     let mut server = args.sockets.start(&control).await?;
     if is_document {
         let port = args.port.unwrap_or(Port::DEFAULT_LISTENER.get());
         server.spawn_until_shutdown(document::follow(control.clone(), args.source, args.edits, port));
     } else {
-        follow_directory(&mut server, control.clone(), args.source);
+        follow_directory(&mut server, control.clone(), args.source, None);
     }
 
     let mut xds = server.xds_address;
@@ -185,6 +195,7 @@ impl Envoys {
         let bootstrap = Bootstrap {
             fleet: id.clone(),
             server: self.xds.clone(),
+            identity: None,
             ip_family: Default::default(),
             admin: Admin::OnLoopback(admin.port()),
             probe_port: None,

@@ -27,7 +27,9 @@ pub async fn follow(control: Arc<Control>, path: PathBuf, edits: EditArgs, port:
     loop {
         let (mut sources, start) = (Sources::default(), SystemTime::now());
         match tokio::task::block_in_place(|| api(&path, &edits, &mut sources)) {
-            Ok(api) => _ = tokio::task::block_in_place(|| control.apply(vec![fleet.clone(), api])),
+            Ok(api) => {
+                _ = tokio::task::block_in_place(|| control.apply(vec![fleet.clone(), api], |_| Default::default()))
+            }
             Err(error) if control.is_loaded() => error!("{error:#}. What was last read goes on serving"),
             Err(error) => return Err(error),
         }

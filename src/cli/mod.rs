@@ -11,8 +11,11 @@ mod logging;
 mod offline;
 mod output;
 mod render;
+mod renew;
 mod serve;
 mod sidecar;
+mod sockets;
+mod state;
 mod status;
 
 use std::{ffi::OsString, process::ExitCode};
@@ -43,8 +46,10 @@ enum Command {
     Check(check::Args),
     /// Print a static Envoy configuration for one fleet
     Render(render::Args),
-    /// Print the bootstrap that connects an Envoy to fleetgate
+    /// Print the bootstrap that connects an Envoy to fleetgate, or write it with an identity
     Bootstrap(bootstrap::Args),
+    /// Renew an identity that `bootstrap --out` wrote, on the Envoy's machine
+    Renew(renew::Args),
     /// Wrap an OpenAPI document in an API manifest
     Generate(generate::Args),
     /// Show the fleets, Envoys and refusals of a running server
@@ -92,6 +97,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Render(args) => render::run(&args),
         Command::Bootstrap(args) => block_on(bootstrap::run(args)),
+        Command::Renew(args) => block_on(renew::run(args)),
         Command::Status(args) => block_on(status::run(args)),
         Command::Generate(args) => generate::run(&args),
         Command::Crds => crds::run(),

@@ -1,26 +1,29 @@
 //! `fleetgate serve`.
 
-use std::{env, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{future::ready, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
+use tokio::task::block_in_place;
+use tracing::warn;
 
 use super::{
     Outcome, UsageError, cluster,
     offline::{TrustArgs, require_readable},
+    sockets::SocketArgs,
+    state::StateArgs,
 };
 use crate::{
-    admin,
     control::Control,
     engine::Options,
     files::Watcher,
-    keys::{self, RootKey},
+    identity::{
+        Tls,
+        state::{self, Register},
+    },
     kube,
-    server::{self, Server, XdsLimits},
+    server::Server,
 };
-
-pub const DEFAULT_XDS_ADDRESS: &str = "127.0.0.1:18000";
-pub const DEFAULT_ADMIN_ADDRESS: &str = "127.0.0.1:18001";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,85 +43,30 @@ pub struct Args {
     cluster: cluster::Args,
 }
 
-#[derive(clap::Args)]
-pub struct StateArgs {
-    /// Where the keys that fleetgate makes are kept, without --kube [default: $XDG_STATE_HOME/fleetgate]
-    #[arg(long, env = "FLEETGATE_STATE_DIR", value_name = "DIR")]
-    state_dir: Option<PathBuf>,
-}
-
-impl StateArgs {
-    /// A failure stops only the routes that need the key.
-    pub fn root_key(&self) -> RootKey {
-        let state_home = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        let usual = || Some(state_home.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("fleetgate"));
-        let Some(directory) = self.state_dir.clone().or_else(usual) else {
-            return RootKey::Read(Err("fleetgate has no home to keep the cookie key in; pass --state-dir".to_owned()));
-        };
-        RootKey::Read(keys::read_or_make(&directory).map_err(|error| {
-            format!(
-                "fleetgate cannot keep the cookie key in {}: {error}; correct that or --state-dir, and restart it",
-                directory.display()
-            )
-        }))
-    }
-}
-
-#[derive(clap::Args)]
-pub struct SocketArgs {
-    /// Where Envoys connect
-    #[arg(long, env = "FLEETGATE_XDS_ADDR", value_name = "IP:PORT", default_value = DEFAULT_XDS_ADDRESS)]
-    xds_addr: SocketAddr,
-    /// Where the admin API, /healthz, /readyz and /metrics are served
-    #[arg(long, env = "FLEETGATE_ADMIN_ADDR", value_name = "IP:PORT", default_value = DEFAULT_ADMIN_ADDRESS)]
-    admin_addr: SocketAddr,
-    /// Also serve /healthz, /readyz and /metrics here, without the admin API
-    #[arg(long, env = "FLEETGATE_METRICS_ADDR", value_name = "IP:PORT")]
-    metrics_addr: Option<SocketAddr>,
-    /// The most Envoys that may be connected at once
-    #[arg(long, env = "FLEETGATE_MAX_STREAMS", value_name = "N", default_value_t = 10_000)]
-    max_streams: u32,
-    /// An Envoy that is silent this long is pinged, and dropped if it does not answer in as long again
-    #[arg(long, env = "FLEETGATE_KEEPALIVE_SECONDS", value_name = "N", default_value_t = 30, value_parser = 1..=3600)]
-    keepalive_seconds: i64,
-    /// Allow plaintext xDS on an address other than loopback; whoever reaches it can read any fleet's routes and secrets
-    #[arg(long, env = "FLEETGATE_INSECURE_XDS", value_parser = BoolishValueParser::new())]
-    insecure_xds: bool,
-}
-
-impl SocketArgs {
-    pub async fn start(&self, control: &Arc<Control>) -> anyhow::Result<Server> {
-        if !self.xds_addr.ip().to_canonical().is_loopback() && !self.insecure_xds {
-            bail!(UsageError(format!(
-                "xDS is plaintext, so whoever reaches {} could read any fleet's routes and secrets; keep --xds-addr on loopback, or \
-                 pass --insecure-xds if that network is trusted",
-                self.xds_addr
-            )));
-        }
-        let limits = XdsLimits {
-            max_streams: self.max_streams as usize,
-            keepalive: Duration::from_secs(self.keepalive_seconds.unsigned_abs()),
-        };
-        let mut server = Server::start(control, self.xds_addr, self.admin_addr, limits).await?;
-        if let Some(address) = self.metrics_addr {
-            server.serve_http(server::bind(address, "--metrics-addr").await?, admin::probes(control.clone()));
-        }
-        Ok(server)
-    }
-}
-
 pub async fn run(Args { dir, kube, sockets, trust, state, cluster }: Args) -> anyhow::Result<Outcome> {
     let server = if let Some(directory) = dir {
-        let control = Arc::new(Control::new(Options { root_key: state.root_key(), ..trust.options() }, None));
+        let identities = sockets.identities(Tls::IfPossible)?;
+        let control =
+            Arc::new(Control::new(Options { root_key: state.root_key(), ..trust.options() }, identities, None));
+        let home = take_up_authority(&control, &state)?;
         let mut server = sockets.start(&control).await?;
-        follow_directory(&mut server, control, directory);
+        if let Some(home) = home.clone() {
+            let identities = control.identities.clone();
+            server.spawn_until_shutdown(async move {
+                identities.keep_current(|may_make| ready(block_in_place(|| state::authority(&home, may_make)))).await;
+                Ok(())
+            });
+        }
+        let register = home.map(|home| Register::new(home, &directory));
+        follow_directory(&mut server, control, directory, register);
         server
     } else if kube {
+        let identities = sockets.identities(Tls::Off)?;
         let health = Arc::new(kube::Health::new(cluster.webhook_addr.is_some()));
         let external_names = cluster.allow_external_names.clone();
         let cluster = kube::Cluster::find(cluster.into()).await?;
         let options = Options { external_names, ..cluster.engine_options(trust.options()) };
-        let control = Arc::new(Control::new(options, Some(health.clone())));
+        let control = Arc::new(Control::new(options, identities, Some(health.clone())));
         let mut server = sockets.start(&control).await?;
         kube::start(&mut server, control, health, cluster).await?;
         server
@@ -128,14 +76,36 @@ pub async fn run(Args { dir, kube, sockets, trust, state, cluster }: Args) -> an
     server.run().await.map(|()| Outcome::Fine)
 }
 
-pub fn follow_directory(server: &mut Server, control: Arc<Control>, directory: PathBuf) {
+/// Gives the state directory, if xDS is to be served over TLS.
+fn take_up_authority(control: &Control, state: &StateArgs) -> anyhow::Result<Option<PathBuf>> {
+    let reading = || {
+        let home = state.directory()?;
+        let installed = control.identities.install(&state::authority(&home, true)?);
+        installed.with_context(|| format!("the one in {} is unusable", home.display())).map(|()| Some(home))
+    };
+    match control.identities.security.tls {
+        Tls::Off => Ok(None),
+        Tls::On => reading().context("xDS needs a certificate authority"),
+        Tls::IfPossible => reading().or_else(|error| {
+            warn!("xDS is served only in plaintext, for want of a certificate authority: {error:#}");
+            Ok(None)
+        }),
+    }
+}
+
+pub fn follow_directory(
+    server: &mut Server,
+    control: Arc<Control>,
+    directory: PathBuf,
+    mut register: Option<Register>,
+) {
     let following = tokio::task::spawn_blocking(move || -> anyhow::Result<()> {
         let (mut watcher, first) = Watcher::start(&directory).context("cannot find the directory")?;
         // Serving the rest would take this file's routes away from Envoys that still have them.
         require_readable(&first.unreadable)?;
-        control.apply_files(first);
+        control.apply_files(first, register.as_mut());
         loop {
-            control.apply_files(watcher.next_update());
+            control.apply_files(watcher.next_update(), register.as_mut());
         }
     });
     server.spawn_until_shutdown(async { following.await? });

@@ -9,7 +9,7 @@ use tonic::transport::Endpoint;
 use super::{
     Outcome,
     output::{self, ReportFormat},
-    serve::DEFAULT_ADMIN_ADDRESS,
+    sockets::DEFAULT_ADMIN_ADDRESS,
 };
 use crate::{
     admin::proto::{self, admin_client::AdminClient},
@@ -78,8 +78,8 @@ impl Status {
             )
         });
         let envoys = self.envoys.iter().map(|envoy| {
-            let proto::Envoy { id, fleet, address, protocol, envoy_version, state, .. } = envoy;
-            format!("{id}\t{fleet}\t{address}\t{protocol}\t{envoy_version}\t{state}")
+            let proto::Envoy { id, fleet, address, protocol, authentication, envoy_version, state, .. } = envoy;
+            format!("{id}\t{fleet}\t{address}\t{protocol}\t{authentication}\t{envoy_version}\t{state}")
         });
         let faults: Vec<_> = self.faults().collect();
         let hints = self
@@ -101,7 +101,11 @@ impl Status {
         let sections = [
             section("FLEET\tPORTS\tROUTES\tSYNCED\tVERSION", fleets.collect(), "No fleet is served.")?
                 + &urls.chain(certificates).chain(hints).collect::<String>(),
-            section("ENVOY\tFLEET\tADDRESS\tPROTOCOL\tVERSION\tSTATE", envoys.collect(), "No Envoy is connected.")?,
+            section(
+                "ENVOY\tFLEET\tADDRESS\tPROTOCOL\tPROOF\tVERSION\tSTATE",
+                envoys.collect(),
+                "No Envoy is connected.",
+            )?,
             if faults.is_empty() { "Nothing is refused.\n".to_owned() } else { faults.concat() },
         ];
         Ok(sections.join("\n"))

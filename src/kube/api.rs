@@ -154,6 +154,11 @@ impl Collection {
         self.send(self.request().create(&post_params(), object.to_string().into()), REQUEST_TIMEOUT).await
     }
 
+    pub async fn create_under(&self, name: &str, subresource: &str, object: &Value) -> Reply<Value> {
+        let request = self.request().create_subresource(subresource, name, &post_params(), object.to_string().into());
+        self.send(request, REQUEST_TIMEOUT).await
+    }
+
     /// Fails with a conflict unless the object still has the resource version that it states.
     pub async fn replace(&self, name: &str, object: &Value) -> Reply<Value> {
         self.send(self.request().replace(name, &post_params(), object.to_string().into()), REQUEST_TIMEOUT).await

@@ -1,6 +1,9 @@
 //! A stored object as a resource, one object at a time.
 
-use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
+use k8s_openapi::{
+    ByteString,
+    api::{core::v1::Service, discovery::v1::EndpointSlice},
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
@@ -74,6 +77,11 @@ pub fn object(kind: Kind, mut document: Value) -> Option<Object> {
     };
     document["metadata"] = metadata;
     read_document(&document, Origin::default()).ok()?
+}
+
+/// Empty if the Secret lacks it.
+pub fn secret_entry(secret: &Value, name: &str) -> Vec<u8> {
+    ByteString::deserialize(&secret["data"][name]).unwrap_or_default().0
 }
 
 /// A field that a newer Kubernetes has added is no mistake of anyone's.

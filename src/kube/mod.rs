@@ -6,11 +6,13 @@ mod api;
 mod decode;
 mod election;
 mod health;
+mod identity;
 mod reflect;
 mod secrets;
 mod status;
 mod store;
 mod sync;
+mod visit;
 mod workload;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
@@ -20,15 +22,16 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tracing::warn;
 
-pub use self::{admission::WebhookUrl, health::Health};
+pub use self::{admission::WebhookUrl, health::Health, visit::Visit};
 use self::{api::Collection, store::Store};
 use crate::{
     compile::Platform,
     control::Control,
     engine::Options,
+    identity::Tls,
     keys::RootKey,
-    model::{FleetId, ServerAddress},
-    resources::{Event, Kind},
+    model::ServerAddress,
+    resources::Kind,
     server::{self, Server},
 };
 
@@ -42,7 +45,7 @@ pub struct Settings {
     pub watched_namespaces: Vec<String>,
     pub webhook_address: Option<SocketAddr>,
     pub webhook_url: Option<WebhookUrl>,
-    pub certificate_lifetime: Duration,
+
     pub xds_advertised: Option<ServerAddress>,
     pub envoy_image: String,
     pub sidecar_image: Option<String>,
@@ -146,6 +149,9 @@ pub async fn start(
             .spawn_until_shutdown(admission::serve(context.clone(), server::bind(address, "--webhook-addr").await?)),
         None => warn!("without --webhook-addr, this replica serves no admission"),
     }
+    if context.control.identities.security.tls != Tls::Off {
+        server.spawn_until_shutdown(identity::run(context.clone()));
+    }
     server.spawn_until_shutdown(sync::run(context.clone()));
     server.spawn(status::report_envoys(context.clone(), server.shutdown.clone()));
     server.spawn(election::campaign(context.clone(), server.shutdown.clone()));
@@ -165,12 +171,4 @@ async fn write_while_leading(context: Arc<Context>) -> anyhow::Result<()> {
             failure = workload::keep_built(&context) => return failure,
         }
     }
-}
-
-/// Reads one fleet, for a command that runs once.
-pub async fn fetch_fleet(id: &FleetId) -> anyhow::Result<Option<Event>> {
-    let kind = Kind::EnvoyFleet;
-    let fleets = Collection::new(&connect().await?, kind.api_version(), kind.plural()).within(&id.0.namespace);
-    let found = fleets.get(&id.0.name).await.with_context(|| format!("cannot read EnvoyFleet {}", id.0))?;
-    Ok(found.and_then(|document| decode::object(kind, document)).map(|object| Event::Put(Arc::new(object))))
 }

@@ -141,12 +141,15 @@ impl Store {
         self.dedication_faults.retain(|id, _| self.dedications.contains_key(id));
     }
 
+    pub fn mark_workloads(&mut self) {
+        let fleets = self.fleets_and_domains.iter().filter(|key| key.kind == Kind::EnvoyFleet);
+        self.stale_workloads
+            .extend(fleets.map(|key| FleetId(key.name.clone())).chain(self.dedications.keys().cloned()));
+    }
+
     pub fn mark_all(&mut self) {
-        self.stale_workloads.extend(self.dedications.keys().cloned());
-        for key in self.objects.keys().filter(|key| key.kind.is_ours()).cloned().collect::<Vec<_>>() {
-            self.mark_workload(&key);
-            self.stale_statuses.insert(key);
-        }
+        self.mark_workloads();
+        self.stale_statuses.extend(self.objects.keys().filter(|key| key.kind.is_ours()).cloned());
     }
 
     /// True if a status may have changed.

@@ -19,7 +19,7 @@ use super::{
     store::Live,
 };
 use crate::{
-    model::Name,
+    model::{FleetId, Name},
     resources::{Event, Key, Kind},
 };
 
@@ -174,7 +174,13 @@ fn apply(context: &Context, arrivals: impl Iterator<Item = Arrival>) {
         }
         event
     };
-    let changes = context.control.apply(arrivals.map(record).collect());
+    let events = arrivals.map(record).collect();
+    let changes = context.control.apply(events, |fleets| {
+        let uid = |id: &FleetId| {
+            Some(store.objects.get(&Key { kind: Kind::EnvoyFleet, name: id.0.clone() })?.uid.as_str().into())
+        };
+        fleets.into_iter().filter_map(|id| Some((id.clone(), uid(&id)?))).collect()
+    });
     if store.note(&changes, &context.control.engine()) {
         context.status_is_due.notify_one();
     }

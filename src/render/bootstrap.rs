@@ -4,12 +4,15 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use crate::model::{FleetId, IpFamily, ServerAddress};
+use super::identity::IdentityFiles;
+use crate::model::{FleetId, IpFamily, Port, ServerAddress};
 
 /// In RE2 instructions. Envoy's own limit, 100, refuses quite ordinary patterns. What we send is
 /// bounded far below this when it is parsed.
 pub const REGEX_SIZE_LIMIT: u32 = 100_000;
 
+/// In the certificate of every replica, so that it can be reached under any address.
+pub const SERVER_NAME: &str = "xds.fleetgate";
 pub(super) const XDS_CLUSTER: &str = "xds_cluster";
 pub(super) const VALIDATOR_CLUSTER: &str = "fleetgate_validator";
 /// Each request that is being validated has a stream, and Envoy would refuse more than 1,024.
@@ -33,6 +36,8 @@ const KEPT_STAT_SUFFIXES: [&str; 1] = [".update_rejected"];
 pub struct Bootstrap {
     pub fleet: FleetId,
     pub server: ServerAddress,
+    /// `None` connects in plaintext.
+    pub identity: Option<IdentityFiles>,
     pub ip_family: IpFamily,
     pub admin: Admin,
     /// Answers `/ready` on every address, once Envoy has its configuration.
@@ -122,8 +127,19 @@ impl Bootstrap {
             cluster["type"] = "STRICT_DNS".into();
             cluster["dns_lookup_family"] = if self.ip_family == IpFamily::V6 { "AUTO" } else { "V4_PREFERRED" }.into();
         }
+        self.identity.iter().for_each(|identity| identity.secure(&mut cluster, host));
         cluster
     }
+}
+
+/// Where the Envoy of this bootstrap finds fleetgate.
+pub fn server_of(bootstrap: &Value) -> Option<ServerAddress> {
+    let cluster = bootstrap["static_resources"]["clusters"].as_array()?.iter().find(|it| it["name"] == XDS_CLUSTER)?;
+    let socket = cluster.pointer("/load_assignment/endpoints/0/lb_endpoints/0/endpoint/address/socket_address")?;
+    Some(ServerAddress {
+        host: socket["address"].as_str()?.parse().ok()?,
+        port: Port::new(socket["port_value"].as_i64()?).ok()?,
+    })
 }
 
 fn grpc_cluster(name: &str, address: Value) -> Value {

@@ -14,7 +14,10 @@ use memchr::memmem;
 use prost::Message;
 
 use super::{action, auth, validation};
-use crate::snapshot::{ResourceType, Snapshot};
+use crate::{
+    model::SecretUse,
+    snapshot::{ResourceType, Snapshot},
+};
 
 /// Before this one, Envoy rejects a whole table that has these filters in a route.
 const RECENT_MINOR: u32 = 40;
@@ -35,6 +38,15 @@ pub fn for_older_envoys(snapshot: &Snapshot) -> Arc<Snapshot> {
 /// With the names of the routes that were closed.
 pub fn for_lone_envoy(snapshot: &Snapshot) -> (Snapshot, Vec<String>) {
     without(snapshot, &CONNECTED_FILTERS)
+}
+
+/// `None` if it has none.
+pub fn without_keys(snapshot: &Snapshot) -> Option<Snapshot> {
+    let mut reduced = None;
+    for (name, _) in snapshot[ResourceType::Secret].iter().filter(|(name, _)| !SecretUse::is_public(name)) {
+        reduced.get_or_insert_with(|| snapshot.clone()).set_mut(ResourceType::Secret).set(name, None);
+    }
+    reduced
 }
 
 fn without(snapshot: &Snapshot, filters: &[&str]) -> (Snapshot, Vec<String>) {

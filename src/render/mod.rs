@@ -13,6 +13,7 @@ mod cluster;
 mod cors;
 mod filters;
 mod guard;
+pub mod identity;
 mod listener;
 mod prefix_tree;
 mod rate_limit;

@@ -1,11 +1,13 @@
 //! Responses as gRPC frames. tonic's encoder would copy a route table for each stream and then keep
 //! that buffer, so a thousand streams would hold a thousand tables. These frames share the snapshot's bytes.
 
+use axum::http::{self, HeaderMap};
 use bytes::Bytes;
 use prost::{
     encoding::{WireType, encode_key, encode_varint},
     length_delimiter_len,
 };
+use tonic::{Status, body::Body};
 
 use super::wire::{Protocol, Response};
 use crate::snapshot::Resource;
@@ -85,4 +87,21 @@ pub fn frame(Response { kind, nonce, version, note, resources, removed }: Respon
     first[1..GRPC_HEADER_LEN].copy_from_slice(&u32::try_from(len).unwrap_or(u32::MAX).to_be_bytes());
     done[0] = first.into();
     done
+}
+
+/// Envoy logs the message as it comes, and tonic would escape every space.
+pub fn put_status(status: &Status, headers: &mut HeaderMap) {
+    _ = status.add_header(headers);
+    if status.message().is_ascii()
+        && !status.message().contains('%')
+        && let Ok(plain) = status.message().parse()
+    {
+        headers.insert(Status::GRPC_MESSAGE, plain);
+    }
+}
+
+pub fn refusal(status: &Status) -> http::Response<Body> {
+    let mut response = status.clone().into_http();
+    put_status(status, response.headers_mut());
+    response
 }

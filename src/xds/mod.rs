@@ -13,6 +13,7 @@ mod subscription;
 mod tests;
 mod wire;
 
+pub use framing::refusal;
 pub use hub::Hub;
 pub use registry::{Connection, Registry, SyncState};
 pub use service::Discovery;

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::{Protocol, session::Report};
-use crate::{snapshot::ResourceType, text::printable};
+use crate::{identity::Pass, snapshot::ResourceType, text::printable};
 
 const MAX_NODE_CHARS: usize = 320;
 
@@ -44,7 +44,8 @@ pub struct Connection {
     pub node: String,
     pub fleet: String,
     pub envoy_version: String,
-    pub address: Option<SocketAddr>,
+    pub address: SocketAddr,
+    pub authentication: &'static str,
     pub protocol: Protocol,
     pub since: Timestamp,
     pub report: Report,
@@ -57,7 +58,7 @@ impl Connection {
         progress.find_map(|(kind, progress)| Some((kind, &*progress.as_ref()?.rejected.as_ref()?.1)))
     }
 
-    pub(super) fn new(node: &Node, address: Option<SocketAddr>, protocol: Protocol) -> Self {
+    pub(super) fn new(node: &Node, pass: &Pass, protocol: Protocol) -> Self {
         let envoy_version = match &node.user_agent_version_type {
             Some(UserAgentVersionType::UserAgentVersion(version)) => printable(version, MAX_NODE_CHARS),
             Some(UserAgentVersionType::UserAgentBuildVersion(build)) => build
@@ -70,7 +71,8 @@ impl Connection {
             node: printable(&node.id, MAX_NODE_CHARS),
             fleet: printable(&node.cluster, MAX_NODE_CHARS),
             envoy_version,
-            address,
+            address: pass.peer(),
+            authentication: pass.method(),
             protocol,
             since: Timestamp::now(),
             report: Report::default(),

@@ -3,7 +3,7 @@
 use std::{
     convert::Infallible,
     future::{Ready, ready},
-    net::SocketAddr,
+    pin::pin,
     sync::Arc,
     task::{Context, Poll},
     time::{Duration, Instant},
@@ -21,19 +21,20 @@ use tokio::{
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::{Status, Streaming, body::Body, codec::Codec, server::NamedService, transport::server::TcpConnectInfo};
+use tonic::{Status, Streaming, body::Body, codec::Codec, server::NamedService};
 use tonic_prost::ProstCodec;
 use tracing::{Instrument, debug, info, info_span, warn};
 
 use super::{
     Connection, Hub, Registry,
-    framing::frame,
+    framing::{frame, put_status, refusal},
     hub::Follower,
     registry::Registration,
     session::{Report, Session},
     wire::WireRequest,
 };
 use crate::{
+    identity::{Pass, Refusal, Standing},
     render::closing,
     snapshot::{ResourceType, Snapshot},
 };
@@ -42,6 +43,8 @@ const MAX_REQUEST_BYTES: usize = 32 << 20;
 const MAX_NAMES: usize = 400_000;
 const MAX_NAME_LEN: usize = 512;
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// For the Envoys of a deleted fleet to close their listeners, before their streams end.
+const FAREWELL_TIME: Duration = Duration::from_secs(5);
 /// Enough for one response of each type to leave in one write. A stalled client holds no more.
 const QUEUED_RESPONSES: usize = 4;
 
@@ -78,7 +81,7 @@ impl tower::Service<http::Request<Body>> for Discovery {
             Some("/DeltaAggregatedResources") => self.open::<DeltaDiscoveryRequest>(request),
             _ => Err(Status::unimplemented("only ADS is served; set `ads: {}` as every config source")),
         };
-        ready(Ok(opened.unwrap_or_else(Status::into_http)))
+        ready(Ok(opened.unwrap_or_else(|status| refusal(&status))))
     }
 }
 
@@ -89,20 +92,24 @@ impl Discovery {
             warn!("{message}");
             Status::resource_exhausted(message)
         })?;
-        let peer = request.extensions().get::<TcpConnectInfo>().and_then(TcpConnectInfo::remote_addr);
+        let pass = request
+            .extensions()
+            .get::<Pass>()
+            .cloned()
+            .ok_or_else(|| Status::unauthenticated("the caller is unknown"))?;
         let decoder = ProstCodec::<(), R>::default().decoder();
         let requests = Streaming::new_request(decoder, request.into_body(), None, Some(MAX_REQUEST_BYTES));
         let (responses, receiver) = mpsc::channel(QUEUED_RESPONSES);
         let discovery = self.clone();
         tokio::spawn(async move {
             let outcome = tokio::select! {
-                outcome = discovery.serve(peer, requests, &responses) => outcome,
+                outcome = discovery.serve(&pass, requests, &responses) => outcome,
                 () = responses.closed() => Ok(()),
                 () = discovery.shutdown.cancelled() => Err(Status::unavailable("fleetgate is shutting down")),
             };
             drop(place);
             let mut trailers = HeaderMap::new();
-            _ = outcome.err().unwrap_or_else(|| Status::ok("")).add_header(&mut trailers);
+            put_status(&outcome.err().unwrap_or_else(|| Status::ok("")), &mut trailers);
             // A client that has stopped reading would not see them.
             _ = responses.try_send(vec![Frame::trailers(trailers)]);
         });
@@ -114,7 +121,7 @@ impl Discovery {
 
     async fn serve<R: WireRequest>(
         &self,
-        peer: Option<SocketAddr>,
+        pass: &Pass,
         mut requests: Streaming<R>,
         responses: &Responses,
     ) -> Result<(), Status> {
@@ -125,15 +132,17 @@ impl Discovery {
                 "node.cluster is empty; set it to the fleet's id, `<name>.<namespace>`",
             ));
         };
-        let connection = Connection::new(node, peer, R::PROTOCOL);
+        pass.check_claim(&node.cluster)?;
+        let connection = Connection::new(node, pass, R::PROTOCOL);
         let span = info_span!("envoy", fleet = %connection.fleet, node = %connection.node);
-        span.in_scope(|| info!(protocol = R::PROTOCOL.as_str(), version = %connection.envoy_version, "connected"));
+        span.in_scope(|| info!(protocol = R::PROTOCOL.as_str(), version = %connection.envoy_version, authentication = pass.method(), "connected"));
         let mut stream = Stream {
             is_older_envoy: closing::is_older_envoy(&connection.envoy_version),
             follower: self.hub.follow(&connection.fleet),
             registration: self.registry.register(connection),
             session: Session::new(R::PROTOCOL),
             farewell: &self.farewell,
+            pass,
             report: Report::default(),
         };
         let outcome = stream.run(first, requests, responses).instrument(span.clone()).await;
@@ -148,6 +157,7 @@ struct Stream<'a> {
     registration: Registration,
     session: Session,
     farewell: &'a Arc<Snapshot>,
+    pass: &'a Pass,
     report: Report,
 }
 
@@ -160,6 +170,7 @@ impl Stream<'_> {
     ) -> Result<(), Status> {
         self.take_snapshot();
         self.receive(first)?;
+        let (mut lapse, mut ends_at) = (pin!(self.pass.lapse()), None);
         loop {
             if self.session.load() > MAX_NAMES {
                 return Err(Status::resource_exhausted(format!("a stream may hold {MAX_NAMES} names at most")));
@@ -179,7 +190,17 @@ impl Stream<'_> {
                     Some(request) => self.receive(request)?,
                     None => return Ok(()),
                 },
-                Ok(()) = self.follower.receiver.changed() => self.take_snapshot(),
+                Ok(()) = self.follower.receiver.changed(), if ends_at.is_none() => self.take_snapshot(),
+                refusal = &mut lapse, if ends_at.is_none() => {
+                    if refusal != Refusal::UnknownIdentity {
+                        return Err(self.pass.end(refusal));
+                    }
+                    self.take_snapshot();
+                    ends_at = Some(time::Instant::now() + FAREWELL_TIME);
+                }
+                () = async { time::sleep_until(ends_at.unwrap_or_else(time::Instant::now)).await }, if ends_at.is_some() => {
+                    return Err(self.pass.end(Refusal::UnknownIdentity));
+                }
                 () = async { time::sleep_until(deadline.unwrap_or_else(Instant::now).into()).await }, if deadline.is_some() => {}
             }
         }
@@ -187,6 +208,12 @@ impl Stream<'_> {
 
     fn take_snapshot(&mut self) {
         let mut snapshot = self.follower.receiver.borrow_and_update().clone();
+        // Asked after the snapshot was taken, so that it cannot be that of a newer fleet of this name.
+        match self.pass.standing() {
+            Standing::Valid => {}
+            Standing::FleetGone => return self.session.set_snapshot(None, self.farewell),
+            Standing::Withdrawn => return,
+        }
         if snapshot.is_none() {
             warn!(
                 "this Envoy's fleet does not exist; it is served when an EnvoyFleet with the id in its node.cluster appears"
@@ -195,6 +222,12 @@ impl Stream<'_> {
         if let Some(full) = snapshot.take_if(|it| self.is_older_envoy && it.needs_recent_envoy) {
             warn!("routes with `jwt` or `oauth2` answer 500 on this Envoy; upgrade it to 1.40 or later");
             snapshot = Some(closing::for_older_envoys(&full));
+        }
+        if let Some(reduced) =
+            snapshot.as_ref().filter(|_| !self.pass.may_have_keys()).and_then(|it| closing::without_keys(it))
+        {
+            warn!("this Envoy gets no keys, since it connects in plaintext; start it from `fleetgate bootstrap --out`");
+            snapshot = Some(Arc::new(reduced));
         }
         self.session.set_snapshot(snapshot, self.farewell);
     }

@@ -352,7 +352,10 @@ impl Session {
         let in_use_for = if had_scopes == has_scopes { outgoing.snapshot.retry_window } else { MAX_REMOVAL_GRACE };
         let loses_a_port = outgoing.snapshot[Listener].iter().any(|(name, _)| !step.snapshot[Listener].contains(name));
         let in_use_for = if loses_a_port { in_use_for.max(PORT_GRACE) } else { in_use_for };
-        self.in_use_for = self.in_use_for.max(if self.fleet_exists { in_use_for } else { Duration::ZERO });
+        self.in_use_for = self.in_use_for.max(in_use_for);
+        if !self.fleet_exists {
+            (self.in_use_for, self.removals) = Default::default();
+        }
         self.released = Some((step, now));
         self.holds_first_routes = false;
         self.removal_is_unscheduled = true;

@@ -12,6 +12,7 @@ mod fuzz;
 mod harness;
 mod hitless;
 mod hostile_input;
+mod identity;
 mod kube;
 mod layouts;
 mod protocol;

@@ -32,7 +32,7 @@ fn plaintext_xds_beyond_loopback_needs_a_flag() {
     in_private_network(&[], || {
         let directory = TempDir::new().unwrap();
         let serve = || {
-            let mut command = fleetgate(&["serve", "--xds-addr", "0.0.0.0:18000"]);
+            let mut command = fleetgate(&["serve", "--xds-addr", "0.0.0.0:18000", "--xds-security", "plaintext"]);
             command.env("FLEETGATE_DIR", directory.path());
             command
         };

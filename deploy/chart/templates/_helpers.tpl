@@ -25,10 +25,10 @@ subjects:
 - apiGroups: [gateway.kusk.io]
   resources: [envoyfleet/status, customdomains/status, apis/status, staticroutes/status]
   verbs: [patch]
-# Only the Secrets that routes name are read, each by its name.
+# Only the Secrets that resources name are read, and only the fleets' identities are written.
 - apiGroups: [""]
-  resources: [secrets]
-  verbs: [get, list, watch]
+  resources: [secrets, serviceaccounts]
+  verbs: [get, list, watch, create, patch]
 - apiGroups: [gateway.networking.k8s.io]
   resources: [referencegrants]
   verbs: [list, watch]

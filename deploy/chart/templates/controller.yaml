@@ -39,7 +39,10 @@ spec:
             - --kube
             - --namespace={{ .Release.Namespace }}
             - --xds-addr={{ $any }}:18000
+            - --xds-security={{ .Values.xdsSecurity }}
+            {{- if .Values.insecureXds }}
             - --insecure-xds
+            {{- end }}
             - --webhook-addr={{ $any }}:9443
             - --metrics-addr={{ $any }}:18002
             - --validator-image={{ .Values.image }}

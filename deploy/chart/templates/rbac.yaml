@@ -11,6 +11,9 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $name }}]
     verbs: [get, patch]
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
@@ -46,8 +49,8 @@ rules:
     verbs: [get, update]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [fleetgate-keys]
-    verbs: [list, watch]
+    resourceNames: [fleetgate-keys, fleetgate-xds-ca]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -11,13 +11,11 @@ use std::{
 };
 
 use anyhow::Context as _;
-use k8s_openapi::ByteString;
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
 use rustls::{
     ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
-use serde::Deserialize;
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 use tracing::{info, warn};
@@ -27,6 +25,7 @@ use super::registration::{register, server_name};
 use crate::kube::{
     Context,
     api::{Backoff, CONFLICT, Collection},
+    decode::secret_entry,
 };
 
 const SECRET: &str = "fleetgate-webhook";
@@ -57,9 +56,7 @@ impl Pair {
     }
 
     fn from_secret(secret: &Value, prefix: &str) -> Option<Self> {
-        let entry = |name: &str| {
-            String::from_utf8(ByteString::deserialize(&secret["data"][format!("{prefix}.{name}")]).ok()?.0).ok()
-        };
+        let entry = |name: &str| String::from_utf8(secret_entry(secret, &format!("{prefix}.{name}"))).ok();
         Self::read(entry("crt")?, entry("key")?)
     }
 
@@ -104,7 +101,7 @@ impl<'a> Keeper<'a> {
     }
 
     fn check_period(&self) -> Duration {
-        MAX_CHECK_PERIOD.min(self.context.settings.certificate_lifetime / 30)
+        MAX_CHECK_PERIOD.min(self.context.control.identities.lifetime / 30)
     }
 
     /// Waits until there is another certificate to serve.
@@ -162,7 +159,7 @@ impl<'a> Keeper<'a> {
             // Another replica may be reached under another name.
             let mut names = previous.as_ref().map(|pair| pair.names.clone()).unwrap_or_default();
             names.extend((!names.contains(&name)).then(|| name.clone()));
-            let current = Pair::issue(names, self.context.settings.certificate_lifetime)?;
+            let current = Pair::issue(names, self.context.control.identities.lifetime)?;
 
             let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls", "metadata": {"name": SECRET}});
             for (prefix, pair) in [("tls", &current)].into_iter().chain(previous.iter().map(|pair| ("previous", pair)))

@@ -1,4 +1,4 @@
-//! Keeps each managed fleet's Deployment, Service, ConfigMap and disruption budget as its spec says.
+//! Keeps each managed fleet's Deployment, Service and other objects as its spec says.
 
 mod adopt;
 mod dedicated;
@@ -8,6 +8,7 @@ mod reconcile;
 use std::{collections::HashMap, mem, time::Duration};
 
 use futures_util::{StreamExt, future::join_all, stream};
+use jiff::Timestamp;
 use serde_json::value::RawValue;
 use tokio::{
     sync::mpsc,
@@ -17,11 +18,12 @@ use tracing::warn;
 
 pub use self::dedicated::Dedication;
 use self::{
-    objects::{NAME_LABEL, PARTS},
+    objects::{ACCOUNT, IDENTITY, NAME_LABEL, PARTS},
     reconcile::{Applied, reconcile},
 };
 use super::{Context, api::ApiError, reflect::Reflector};
 use crate::{
+    identity::Tls,
     model::FleetId,
     resources::{Key, Kind, status::Address},
 };
@@ -62,9 +64,12 @@ impl Failure {
 pub async fn keep_built(context: &Context) -> anyhow::Result<()> {
     let (sender, mut sightings) = mpsc::channel(CONCURRENT_FLEETS);
     let selector = format!("{}={}", NAME_LABEL.0, NAME_LABEL.1);
-    let reflectors = PARTS.iter().flat_map(|part| context.watched(part.api_version, part.plural)).map(|collection| {
-        // Every part has its fleet's name.
-        let convert = |name, _: Option<&RawValue>| Some(FleetId(name));
+    let has_tls = context.control.identities.security.tls != Tls::Off;
+    let parts = PARTS.iter().chain([&IDENTITY, &ACCOUNT].into_iter().filter(|_| has_tls));
+    let watched =
+        parts.flat_map(|part| context.watched(part.api_version, part.plural).into_iter().map(move |it| (part, it)));
+    let reflectors = watched.map(|(part, collection)| {
+        let convert = |name, _: Option<&RawValue>| part.fleet_of(&name);
         let (collection, timeout) = (collection.labelled(&selector), context.settings.watch_timeout);
         Reflector { collection, timeout, contact: None, is_optional: false, convert, sender: sender.clone() }.run()
     });
@@ -88,6 +93,10 @@ async fn build(context: &Context) {
             stale.extend(failed.drain(..));
             retry_at = Instant::now() + RETRY_AFTER;
         }
+        let due = applied
+            .iter_mut()
+            .filter_map(|(id, it)| it.renew_at.take_if(|at| *at <= Timestamp::now()).map(|_| id.clone()));
+        stale.extend(due);
         let jobs: Vec<_> = stale.into_iter().map(|id| (applied.remove(&id).unwrap_or_default(), id)).collect();
         let running = stream::iter(jobs).map(|(mut applied, id)| async move {
             let dedicated = dedicated::reconcile(context, &id).await;
@@ -101,7 +110,10 @@ async fn build(context: &Context) {
             }
             applied.extend(context.store.lock().built.contains_key(&id).then_some((id, of_fleet)));
         }
+        let renew_at = applied.values().filter_map(|it| it.renew_at).min();
+        let until_renewal = renew_at.and_then(|at| Timestamp::now().duration_until(at).try_into().ok());
         tokio::select! {
+            () = time::sleep(until_renewal.unwrap_or_default()), if renew_at.is_some() => {}
             () = context.workloads_are_due.notified() => time::sleep(BATCH_WINDOW).await,
             () = time::sleep_until(retry_at), if !failed.is_empty() => {}
         }

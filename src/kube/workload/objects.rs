@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use k8s_openapi::{ByteString, apimachinery::pkg::util::intstr::IntOrString};
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -12,15 +12,21 @@ use crate::{
         Fleet,
         workload::{FLEET_LABEL, PROBE_PORT, chosen_image},
     },
+    identity::Subject,
     kube::Settings,
-    model::{FleetId, IpFamily, Port, ServerAddress},
-    render::bootstrap::{Admin, Bootstrap},
+    model::{FleetId, IpFamily, Name, Port, SecretBytes, ServerAddress},
+    render::{
+        bootstrap::{Admin, Bootstrap},
+        identity::{IDENTITY_FILE, IdentityFiles, Method, ROOTS_FILE, TOKEN_FILE},
+    },
     resources::{Kind, fleet::ServiceType, yaml},
 };
 
 pub const NAME_LABEL: (&str, &str) = ("app.kubernetes.io/name", "kusk-gateway-envoy-fleet");
 
 const BOOTSTRAP_KEY: &str = "envoy-config.yaml";
+const IDENTITY_DIRECTORY: &str = "/var/run/fleetgate";
+const TOKEN_SECONDS: u32 = 86_400;
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 /// The end of the grace period, in which the containers are stopped.
 const STOPPING_SECONDS: i64 = 5;
@@ -42,7 +48,26 @@ pub const DEPLOYMENT: Part =
 pub const SERVICE: Part = Part { api_version: "v1", kind: "Service", plural: "services", component: "envoy-svc" };
 pub const BUDGET: Part =
     Part { api_version: "policy/v1", kind: "PodDisruptionBudget", plural: "poddisruptionbudgets", component: "envoy" };
+pub const IDENTITY: Part = Part { api_version: "v1", kind: "Secret", plural: "secrets", component: "envoy-identity" };
+pub const ACCOUNT: Part =
+    Part { api_version: "v1", kind: "ServiceAccount", plural: "serviceaccounts", component: "envoy" };
+/// Of every fleet.
 pub const PARTS: [Part; 4] = [CONFIG_MAP, DEPLOYMENT, SERVICE, BUDGET];
+
+impl Part {
+    /// The fleet's own name is likely that of its certificate's Secret.
+    fn suffix(&self) -> &'static str {
+        if *self == IDENTITY { "-xds-identity" } else { "" }
+    }
+
+    pub fn name(&self, id: &FleetId) -> String {
+        format!("{}{}", id.0.name, self.suffix())
+    }
+
+    pub fn fleet_of(&self, object: &Name) -> Option<FleetId> {
+        Some(FleetId(Name::new(&object.namespace, object.name.strip_suffix(self.suffix())?)))
+    }
+}
 
 pub struct Blueprint<'a> {
     id: &'a FleetId,
@@ -50,6 +75,7 @@ pub struct Blueprint<'a> {
     fleet: &'a Fleet,
     settings: &'a Settings,
     bootstrap: String,
+    identity: Option<IdentityFiles>,
 }
 
 impl<'a> Blueprint<'a> {
@@ -59,16 +85,25 @@ impl<'a> Blueprint<'a> {
         fleet: &'a Fleet,
         settings: &'a Settings,
         xds: ServerAddress,
+        method: Option<Method>,
     ) -> anyhow::Result<Self> {
         let bootstrap = Bootstrap {
             fleet: id.clone(),
             server: fleet.control_plane.address(xds),
+            identity: method.map(|method| IdentityFiles { directory: IDENTITY_DIRECTORY.to_owned(), method }),
             ip_family: fleet.settings.ip_family,
             admin: Admin::OnSocket(admin_socket(id)),
             probe_port: Some(PROBE_PORT),
             validator_socket: settings.sidecar_image.is_some().then(|| validator_socket(id)),
         };
-        Ok(Self { id, uid, fleet, settings, bootstrap: yaml::write(&bootstrap.to_json())? })
+        Ok(Self {
+            id,
+            uid,
+            fleet,
+            settings,
+            bootstrap: yaml::write(&bootstrap.to_json())?,
+            identity: bootstrap.identity,
+        })
     }
 
     fn labels(&self, part: &Part) -> Value {
@@ -89,13 +124,45 @@ impl<'a> Blueprint<'a> {
         json!({
             "apiVersion": part.api_version,
             "kind": part.kind,
-            "metadata": {"name": &*name.name, "namespace": &*name.namespace, "labels": self.labels(part), "ownerReferences": [owner]},
+            "metadata": {"name": part.name(self.id), "namespace": &*name.namespace, "labels": self.labels(part), "ownerReferences": [owner]},
             field: without_nulls(content),
         })
     }
 
     pub fn config_map(&self) -> Value {
         self.object(&CONFIG_MAP, "data", json!({BOOTSTRAP_KEY: self.bootstrap}))
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject { fleet: self.id.clone(), incarnation: self.uid.into() }
+    }
+
+    /// A fleet that uses tokens has no certificate.
+    pub fn identity(&self, roots: &str, certificate: Option<&SecretBytes>) -> Value {
+        let mut entries = json!({ROOTS_FILE: ByteString(roots.into()), IDENTITY_FILE: certificate.map(|it| ByteString(it.reveal().into()))});
+        for (name, text) in self.identity.iter().flat_map(IdentityFiles::pointers) {
+            entries[name] = json!(ByteString(text.into()));
+        }
+        self.object(&IDENTITY, "data", entries)
+    }
+
+    pub fn account(&self) -> Value {
+        self.object(&ACCOUNT, "automountServiceAccountToken", false.into())
+    }
+
+    fn uses_token(&self) -> bool {
+        self.identity.as_ref().is_some_and(|identity| identity.method == Method::Token)
+    }
+
+    fn volumes(&self) -> Vec<Value> {
+        let config = json!({"name": "envoy-config", "configMap": {"name": &*self.id.0.name, "items": [{"key": BOOTSTRAP_KEY, "path": "envoy.yaml"}]}});
+        let token = json!({"serviceAccountToken": {"audience": self.subject().audience(), "expirationSeconds": TOKEN_SECONDS, "path": TOKEN_FILE}});
+        let sources: Vec<_> = [json!({"secret": {"name": IDENTITY.name(self.id)}})]
+            .into_iter()
+            .chain(self.uses_token().then_some(token))
+            .collect();
+        let identity = self.identity.as_ref().map(|_| json!({"name": "identity", "projected": {"sources": sources}}));
+        [config].into_iter().chain(identity).collect()
     }
 
     pub fn budget(&self) -> Value {
@@ -163,7 +230,8 @@ impl<'a> Blueprint<'a> {
         let containers: Vec<_> = [self.envoy(grace)].into_iter().chain(self.sidecar()).collect();
         json!({
             "containers": containers,
-            "volumes": [{"name": "envoy-config", "configMap": {"name": &*self.id.0.name, "items": [{"key": BOOTSTRAP_KEY, "path": "envoy.yaml"}]}}],
+            "volumes": self.volumes(),
+            "serviceAccountName": self.uses_token().then(|| ACCOUNT.name(self.id)),
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "securityContext": {
@@ -185,6 +253,9 @@ impl<'a> Blueprint<'a> {
             let name = if *port == Port::DEFAULT_LISTENER { "http".to_owned() } else { format!("http-{port}") };
             json!({"name": name, "containerPort": port.get(), "protocol": "TCP"})
         };
+        let mounts = [("envoy-config", "/etc/envoy")]
+            .into_iter()
+            .chain(self.identity.as_ref().map(|_| ("identity", IDENTITY_DIRECTORY)));
         // Envoy exits at once on SIGTERM, so the signal waits until clients have been led elsewhere.
         let draining = grace - STOPPING_SECONDS.min(grace / 2);
         json!({
@@ -198,7 +269,7 @@ impl<'a> Blueprint<'a> {
             "lifecycle": (draining > 0).then(|| json!({"preStop": {"sleep": {"seconds": draining}}})),
             "resources": self.fleet.spec.resources.0,
             "securityContext": confined(),
-            "volumeMounts": [{"name": "envoy-config", "mountPath": "/etc/envoy", "readOnly": true}],
+            "volumeMounts": mounts.map(|(name, path)| json!({"name": name, "mountPath": path, "readOnly": true})).collect::<Vec<_>>(),
         })
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ServicePort;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -9,28 +10,35 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     Built, Failure, adopt,
-    objects::{BUDGET, Blueprint, CONFIG_MAP, DEPLOYMENT, PARTS, Part, SERVICE},
+    objects::{ACCOUNT, BUDGET, Blueprint, CONFIG_MAP, DEPLOYMENT, IDENTITY, PARTS, Part, SERVICE},
 };
 use crate::{
     compile::{
         Fleet,
         workload::{chosen_image, listener_of, objection_to_image},
     },
+    identity::{Credentials, Tls},
     kube::{
         Context,
         api::{ApiError, CONFLICT, Collection, Reply},
+        decode::secret_entry,
         default_xds_address,
     },
     model::{FleetId, Port},
+    render::identity::{IDENTITY_FILE, Method, ROOTS_FILE},
     resources::{
         Key, Kind, Reason,
         status::{Address, AddressType},
     },
 };
 
-/// For each kind, a hash of what we last applied and of what that came to.
 #[derive(Default)]
-pub struct Applied(HashMap<&'static str, u128>);
+pub struct Applied {
+    /// For each kind, a hash of what we last applied and of what that came to.
+    hashes: HashMap<&'static str, u128>,
+    /// Of the fleet's identity.
+    pub renew_at: Option<Timestamp>,
+}
 
 enum Stop {
     /// It says nothing of the fleet, and may pass by itself.
@@ -79,8 +87,12 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     async fn run(&mut self, fleet: &Fleet, uid: &str) -> Result<(), Stop> {
+        let has_tls = self.context.control.identities.security.tls != Tls::Off;
+        let method = has_tls.then(|| Method::preferred(fleet.control_plane.authentications));
+        let for_identity =
+            has_tls.then_some(&IDENTITY).into_iter().chain((method == Some(Method::Token)).then_some(&ACCOUNT));
         // All are checked before any is written, so that a clash leaves nothing half made.
-        for part in &PARTS {
+        for part in PARTS.iter().chain(for_identity) {
             self.read(part).await?;
         }
         if let Some(objection) = chosen_image(&fleet.spec).and_then(objection_to_image) {
@@ -88,7 +100,7 @@ impl Pass<'_> {
         }
         let settings = &self.context.settings;
         let xds = settings.xds_advertised.clone().map_or_else(|| default_xds_address(&self.context.namespace), Ok);
-        let blueprint = match xds.and_then(|xds| Blueprint::new(self.id, uid, fleet, settings, xds)) {
+        let blueprint = match xds.and_then(|xds| Blueprint::new(self.id, uid, fleet, settings, xds, method)) {
             Ok(blueprint) => blueprint,
             Err(error) => return failed("ApplyFailed", format!("cannot make the bootstrap: {error}"), false),
         };
@@ -97,6 +109,9 @@ impl Pass<'_> {
             self.merge(part, managers.map(|it| json!({"metadata": {"managedFields": it}}))).await?;
         }
 
+        if let Some(method) = method {
+            self.provide_identity(&blueprint, method, fleet.control_plane.ca_bundle.as_ref()).await?;
+        }
         self.apply(&CONFIG_MAP, blueprint.config_map()).await?;
         let replicas =
             fleet.spec.size.0.map(i64::from).or_else(|| adopt::replicas_left_to_us(self.stored.get(DEPLOYMENT.kind)?));
@@ -120,6 +135,33 @@ impl Pass<'_> {
         Ok(())
     }
 
+    async fn provide_identity(
+        &mut self,
+        blueprint: &Blueprint<'_>,
+        method: Method,
+        ca_bundle: Option<&String>,
+    ) -> Result<(), Stop> {
+        let identities = &self.context.control.identities;
+        let server = identities
+            .server()
+            .ok_or_else(|| Stop::Outage(ApiError::unanswered("there is no authority for xDS yet")))?;
+        if method == Method::Token {
+            self.apply(&ACCOUNT, blueprint.account()).await?;
+            return self.apply(&IDENTITY, blueprint.identity(&server.authority.roots(ca_bundle), None)).await;
+        }
+        let issued = server.authority.issue(&blueprint.subject(), ca_bundle, identities.lifetime);
+        let fresh = issued
+            .or_else(|error| failed("ApplyFailed", format!("cannot make the fleet's identity: {error}"), true))?;
+        let stored = self.stored.get(IDENTITY.kind).map(|secret| Credentials {
+            identity: secret_entry(secret, IDENTITY_FILE)[..].into(),
+            roots: String::from_utf8_lossy(&secret_entry(secret, ROOTS_FILE)).into_owned(),
+        });
+        let credentials = stored.filter(|stored| stored.is_as_good_as(&fresh)).unwrap_or(fresh);
+        self.apply(&IDENTITY, blueprint.identity(&credentials.roots, Some(&credentials.identity))).await?;
+        self.applied.renew_at = credentials.renew_at();
+        Ok(())
+    }
+
     /// Passes once every pod that gets requests has opened the fleet's ports.
     fn await_envoys(&self) -> Result<(), Stop> {
         let ready = self.stored.get(DEPLOYMENT.kind).and_then(|it| it["status"]["readyReplicas"].as_u64()).unwrap_or(0);
@@ -137,6 +179,10 @@ impl Pass<'_> {
         failed(Failure::AWAITING_ENVOYS, message.to_owned(), false)
     }
 
+    fn describe(&self, part: &Part) -> String {
+        format!("{} {}/{}", part.kind, self.id.0.namespace, part.name(self.id))
+    }
+
     fn collection(&self, part: &Part) -> Collection {
         Collection::new(&self.context.client, part.api_version, part.plural).within(&self.id.0.namespace)
     }
@@ -144,12 +190,14 @@ impl Pass<'_> {
     fn checked<T>(&self, part: &Part, reply: Reply<T>) -> Result<T, Stop> {
         reply.or_else(|error| match error.code {
             0 | CONFLICT | 429 | 503 => Err(Stop::Outage(error)),
-            _ => failed("ApplyFailed", format!("the API server refused {} {}: {error}", part.kind, self.id.0), true),
+            _ => failed("ApplyFailed", format!("the API server refused {}: {error}", self.describe(part)), true),
         })
     }
 
     async fn read(&mut self, part: &Part) -> Result<(), Stop> {
-        let Some(object) = self.checked(part, self.collection(part).get(&self.id.0.name).await)? else { return Ok(()) };
+        let Some(object) = self.checked(part, self.collection(part).get(&part.name(self.id)).await)? else {
+            return Ok(());
+        };
         if adopt::belongs_to(&object, self.id) {
             self.stored.insert(part.kind, object);
         } else if *part == BUDGET {
@@ -157,8 +205,8 @@ impl Pass<'_> {
             self.has_users_budget = true;
         } else {
             let message = format!(
-                "{} {} exists and is not this fleet's; remove it, or give the fleet another name",
-                part.kind, self.id.0
+                "{} exists and is not this fleet's; remove it, or give the fleet another name",
+                self.describe(part)
             );
             return failed("NameTaken", message, true);
         }
@@ -168,7 +216,7 @@ impl Pass<'_> {
     async fn merge(&mut self, part: &Part, patch: Option<Value>) -> Result<(), Stop> {
         let (Some(mut patch), Some(stored)) = (patch, self.stored.get(part.kind)) else { return Ok(()) };
         patch["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"].clone();
-        let merged = self.checked(part, self.collection(part).merge(&self.id.0.name, &patch).await)?;
+        let merged = self.checked(part, self.collection(part).merge(&part.name(self.id), &patch).await)?;
         self.stored.insert(part.kind, merged);
         Ok(())
     }
@@ -177,7 +225,7 @@ impl Pass<'_> {
         let wanted_text = wanted.to_string();
         let stored = self.stored.get(part.kind);
         if let Some(stored) = stored {
-            if self.applied.0.get(part.kind) == Some(&fingerprint(&wanted_text, stored)) {
+            if self.applied.hashes.get(part.kind) == Some(&fingerprint(&wanted_text, stored)) {
                 return Ok(());
             }
             // What we decided holds only for the object as we saw it.
@@ -185,8 +233,8 @@ impl Pass<'_> {
         }
         // Without force, an object that someone made since we looked is not taken over.
         let result =
-            self.checked(part, self.collection(part).apply(&self.id.0.name, &wanted, stored.is_some()).await)?;
-        self.applied.0.insert(part.kind, fingerprint(&wanted_text, &result));
+            self.checked(part, self.collection(part).apply(&part.name(self.id), &wanted, stored.is_some()).await)?;
+        self.applied.hashes.insert(part.kind, fingerprint(&wanted_text, &result));
         self.stored.insert(part.kind, result);
         Ok(())
     }

@@ -35,7 +35,7 @@ pub struct Envoy {
     pub port: u16,
     admin: Admin,
     pub may_reject: bool,
-    _home: Option<TempDir>,
+    pub home: Option<TempDir>,
 }
 
 impl Envoy {
@@ -61,7 +61,7 @@ impl Envoy {
         let file = home.path().join("envoy.yaml");
         fs::write(&file, config).unwrap();
         let mut envoy = Self::from_file(&file, port, admin_port, workers);
-        envoy._home = Some(home);
+        envoy.home = Some(home);
         envoy
     }
 
@@ -72,13 +72,13 @@ impl Envoy {
     }
 
     pub fn from_command(command: &mut Command, port: u16, admin_port: u16) -> Self {
-        Self { process: Process::start(command), port, admin: Admin::Port(admin_port), may_reject: false, _home: None }
+        Self { process: Process::start(command), port, admin: Admin::Port(admin_port), may_reject: false, home: None }
     }
 
     /// `home` holds its files.
     pub fn with_admin_socket(command: &mut Command, port: u16, socket: &str, home: TempDir) -> Self {
         let admin = Admin::AbstractSocket(socket.trim_start_matches('@').to_owned());
-        Self { process: Process::start(command), port, admin, may_reject: false, _home: Some(home) }
+        Self { process: Process::start(command), port, admin, may_reject: false, home: Some(home) }
     }
 
     #[track_caller]

@@ -100,6 +100,13 @@ impl Gate {
         self.await_ready();
     }
 
+    /// The same, with this `--flag=value` in place of its earlier value.
+    pub fn restart_with(&mut self, flag: &str) {
+        self.args.retain(|arg| arg.split('=').next() != flag.split('=').next());
+        self.args.push(flag.to_owned());
+        self.restart();
+    }
+
     /// It may not be ready yet.
     pub fn start_again(&mut self) {
         self.process = Self::spawn(&self.args, self.kubeconfig.as_deref());

@@ -33,13 +33,17 @@ pub struct Link {
 impl Link {
     /// Leads to this port of loopback.
     pub fn to(port: u16) -> Self {
-        let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (state, target) = (watch::Sender::new(State::Open), Arc::new(AtomicU16::new(port)));
+        Self::between("127.0.0.1:0", ([127, 0, 0, 1], port).into())
+    }
+
+    pub fn between(near: &str, far: SocketAddr) -> Self {
+        let listener = RUNTIME.block_on(TcpListener::bind(near)).unwrap();
+        let (state, target) = (watch::Sender::new(State::Open), Arc::new(AtomicU16::new(far.port())));
         let address = listener.local_addr().unwrap();
         let (watched, aimed) = (state.clone(), target.clone());
         let task = RUNTIME.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(carry(client, aimed.load(SeqCst), watched.subscribe()));
+                tokio::spawn(carry(client, (far.ip(), aimed.load(SeqCst)).into(), watched.subscribe()));
             }
         });
         Self { address, target, state, task }
@@ -66,11 +70,11 @@ impl Link {
     }
 }
 
-async fn carry(mut client: TcpStream, port: u16, mut state: watch::Receiver<State>) {
+async fn carry(mut client: TcpStream, far: SocketAddr, mut state: watch::Receiver<State>) {
     if *state.borrow_and_update() == State::Cut {
         return;
     }
-    let Ok(mut server) = TcpStream::connect(("127.0.0.1", port)).await else { return };
+    let Ok(mut server) = TcpStream::connect(far).await else { return };
     _ = (client.set_nodelay(true), server.set_nodelay(true));
     tokio::select! {
         _ = tokio::io::copy_bidirectional(&mut client, &mut server) => return,

@@ -2,6 +2,7 @@
 
 mod authority;
 mod backend;
+mod caller;
 mod cluster;
 mod envoy;
 mod gate;
@@ -29,6 +30,7 @@ use std::{
 
 pub use authority::{Authority, Leaf};
 pub use backend::Backend;
+pub use caller::Caller;
 pub use cluster::{API_PORT, Cluster, condition, with_bare_cluster, with_cluster};
 pub use envoy::{BINARY, Envoy, Protocol, envoy_binary};
 pub use gate::{Gate, fleetgate};
@@ -38,7 +40,7 @@ pub use link::Link;
 pub use load::Load;
 pub use network::in_private_network;
 pub use process::{Finished, Process, run};
-pub use scripted::{CDS, Client, EDS, LDS, RDS};
+pub use scripted::{CDS, Client, EDS, LDS, RDS, SDS};
 pub use tls::TlsClient;
 
 /// Generous, since it is only ever waited out by a test that fails.

@@ -15,13 +15,14 @@ use envoy_types::pb::{
 use prost::Message;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Status, Streaming, transport::Channel};
+use tonic::{Status, Streaming};
 
-use super::{DEADLINE, Protocol, RUNTIME};
+use super::{Caller, DEADLINE, Protocol, RUNTIME};
 
 pub const CDS: &str = "type.googleapis.com/envoy.config.cluster.v3.Cluster";
 pub const EDS: &str = "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment";
 pub const LDS: &str = "type.googleapis.com/envoy.config.listener.v3.Listener";
+pub const SDS: &str = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret";
 pub const RDS: &str = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration";
 
 /// Every resource that we serve has its name in field 1.
@@ -63,21 +64,27 @@ pub struct Client {
 
 impl Client {
     pub fn connect(xds: &str, fleet: &str, protocol: Protocol) -> Self {
+        Self::open(&Caller::plain(xds), fleet, protocol).unwrap()
+    }
+
+    pub fn open(caller: &Caller, fleet: &str, protocol: Protocol) -> Result<Self, Status> {
         let stream = RUNTIME.block_on(async {
-            let channel = Channel::from_shared(format!("http://{xds}")).unwrap().connect().await.unwrap();
-            let mut client = AggregatedDiscoveryServiceClient::new(channel).max_decoding_message_size(usize::MAX);
-            if protocol == Protocol::Delta {
+            let mut client =
+                AggregatedDiscoveryServiceClient::new(caller.channel().await?).max_decoding_message_size(usize::MAX);
+            Ok::<_, Status>(if protocol == Protocol::Delta {
                 let (sender, receiver) = unbounded_channel();
-                let opened = client.delta_aggregated_resources(UnboundedReceiverStream::new(receiver)).await;
-                Stream::Delta(sender, opened.unwrap().into_inner())
+                let opened =
+                    client.delta_aggregated_resources(caller.request(UnboundedReceiverStream::new(receiver))).await;
+                Stream::Delta(sender, opened?.into_inner())
             } else {
                 let (sender, receiver) = unbounded_channel();
-                let opened = client.stream_aggregated_resources(UnboundedReceiverStream::new(receiver)).await;
-                Stream::World(sender, opened.unwrap().into_inner())
-            }
-        });
+                let opened =
+                    client.stream_aggregated_resources(caller.request(UnboundedReceiverStream::new(receiver))).await;
+                Stream::World(sender, opened?.into_inner())
+            })
+        })?;
         let node = Node { id: "scripted".to_owned(), cluster: fleet.to_owned(), ..Default::default() };
-        Self { stream, node: Some(node), wanted: BTreeMap::new(), last: BTreeMap::new(), probes: 0 }
+        Ok(Self { stream, node: Some(node), wanted: BTreeMap::new(), last: BTreeMap::new(), probes: 0 })
     }
 
     fn send(

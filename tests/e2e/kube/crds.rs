@@ -77,6 +77,12 @@ fn the_schemas_refuse_what_they_can_without_a_webhook() {
             (document("EnvoyFleet", "f", "", "spec: {}"), "a managed fleet needs `service`"),
             (fleet("f", 1, "size: 0"), "greater than or equal to 1"),
             (fleet("f", 1, "ipFamily: IPv5"), "supported values"),
+            (fleet("f", 1, "controlPlane: {host: 'a.test:443'}"), "should match"),
+            (fleet("f", 1, "controlPlane: {host: 'https://a.test'}"), "should match"),
+            (fleet("f", 1, "controlPlane: {authentications: []}"), "at least 1"),
+            (fleet("f", 1, "controlPlane: {authentications: [mtls, mtls]}"), "Duplicate value"),
+            (fleet("f", 1, "controlPlane: {authentications: [password]}"), "supported values"),
+            (document("CustomDomain", "d", "", "spec: {domain: a.test}"), "spec.certificate: Required"),
         ] {
             assert_contains(&cluster.apply_refused(&manifest), &[cause]);
         }

@@ -86,9 +86,15 @@ fn the_chart_installs_serves_the_cluster_example_upgrades_and_uninstalls() {
             ("shop.corp.internal/", "shop/back-office"),
             ("billing.corp.internal/", "billing/invoices"),
         ]);
+        assert_eq!(gate.status()["envoys"][0]["authentication"], "mtls");
+        Caller::plain(&gate.xds).assert_all(&format!("public.{SYSTEM}"), "needs TLS");
+        cluster.apply(&custom_domain("shop/shop", "shop.test", ""));
+        cluster.await_condition("envoyfleet shop -n shop", "Deployed", "Deployed");
+        cluster.kubectl("delete customdomain shop -n shop");
+        cluster.await_object("envoyfleet shop -n shop", Value::is_null);
         assert!(!gate.process.output().contains("forbidden"));
         for action in [
-            "create secrets",
+            "delete secrets",
             "update secrets/other -n fleetgate-system",
             "delete deployments",
             "create pods",
@@ -118,16 +124,13 @@ fn with_watched_namespaces_the_controller_needs_no_rights_elsewhere() {
         );
         let gate = start_controller(cluster);
         cluster.await_admission(&gate, "shop");
-        let (backend, port) = (backend("site"), free_port());
+        let backend = backend("site");
+        let spec = "spec: {service: {ports: [{port: 80}]}, controlPlane: {authentications: [token]}}";
+        let edge = document("EnvoyFleet", &format!("{SYSTEM}/edge"), "", spec);
         cluster.apply(
-            &[
-                fleet(&format!("{SYSTEM}/edge"), port, ""),
-                site("other/site", "other.test", &backend),
-                site("shop/site", "shop.test", &backend),
-            ]
-            .concat(),
+            &[edge, site("other/site", "other.test", &backend), site("shop/site", "shop.test", &backend)].concat(),
         );
-        let envoy = gate.envoy(&format!("edge.{SYSTEM}"), port, Protocol::Delta);
+        let envoy = start_pod(cluster, &format!("edge -n {SYSTEM}")).0;
         cluster.await_condition("staticroute site -n shop", "Programmed", "Programmed");
         envoy.assert(&[("shop.test/", "site"), ("other.test/", "404")]);
         assert!(!gate.process.output().contains("forbidden"));

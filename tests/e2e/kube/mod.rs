@@ -5,10 +5,14 @@ mod apis;
 mod availability;
 mod crds;
 mod domains;
+mod identity;
 mod install;
 mod status;
 mod workloads;
 
+use std::{fs, os::unix::fs::symlink, path::Path};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
 use crate::harness::{manifest::*, *};
@@ -31,13 +35,46 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
 }
 
+const IDENTITY_MOUNT: &str = "/var/run/fleetgate";
+
+/// Fills or refreshes the pod's projected volume as a kubelet would, by swapping one link.
+fn project_identity(cluster: &Cluster, fleet: &str, pod: &Value, volume: &Path) {
+    let namespace = fleet.find(" -n ").map_or("", |at| &fleet[at..]);
+    let (sources, fresh) = (&pod["volumes"][1]["projected"]["sources"], tempfile::tempdir_in(volume).unwrap().keep());
+    let put = |name: &str, content: &str| {
+        fs::write(fresh.join(name), content.replace(IDENTITY_MOUNT, volume.to_str().unwrap())).unwrap();
+        _ = symlink(Path::new("..data").join(name), volume.join(name));
+    };
+    for (name, encoded) in
+        cluster.get(&format!("secret {}{namespace}", text(&sources[0]["secret"]["name"])))["data"].as_object().unwrap()
+    {
+        put(name, str::from_utf8(&BASE64_STANDARD.decode(text(encoded)).unwrap()).unwrap());
+    }
+    if let Some(token) = sources.get(1).map(|source| &source["serviceAccountToken"]) {
+        let asking = format!(
+            "create token {} --audience {}{namespace}",
+            text(&pod["serviceAccountName"]),
+            text(&token["audience"])
+        );
+        put(text(&token["path"]), cluster.kubectl(&asking).trim());
+    }
+    symlink(&fresh, volume.join("..next"))
+        .and_then(|()| fs::rename(volume.join("..next"), volume.join("..data")))
+        .unwrap();
+}
+
 /// Starts Envoy as a kubelet would: from the fleet's ConfigMap, with its container's arguments.
 fn start_pod(cluster: &Cluster, fleet: &str) -> (Envoy, Value) {
     let pod = cluster.await_object(&format!("deployment {fleet}"), Value::is_object)["spec"]["template"]["spec"].take();
     let (container, item) = (&pod["containers"][0], &pod["volumes"][0]["configMap"]["items"][0]);
     let bootstrap = text(&cluster.get(&format!("configmap {fleet}"))["data"][text(&item["key"])]).to_owned();
     let volume = tempfile::TempDir::new().unwrap();
-    std::fs::write(volume.path().join(text(&item["path"])), &bootstrap).unwrap();
+    let bootstrap = bootstrap.replace(IDENTITY_MOUNT, volume.path().to_str().unwrap());
+    fs::write(volume.path().join(text(&item["path"])), &bootstrap).unwrap();
+    if let Some(mount) = container["volumeMounts"].get(1) {
+        assert_eq!(mount["mountPath"], IDENTITY_MOUNT);
+        project_identity(cluster, fleet, &pod, volume.path());
+    }
 
     let mount = text(&container["volumeMounts"][0]["mountPath"]);
     let args = container["args"].as_array().unwrap().iter();

@@ -1,30 +1,21 @@
 //! The process's listening sockets, and its end.
 
+mod xds;
+
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
-    sync::Semaphore,
     task::JoinSet,
 };
 use tokio_util::sync::CancellationToken;
-use tonic::transport::server::TcpIncoming;
 use tracing::info;
 
-use crate::{
-    admin,
-    control::Control,
-    render::{self, SHARED_TABLE},
-    snapshot::{ResourceType, Snapshot},
-    validator,
-    xds::Discovery,
-};
+use crate::{admin, control::Control};
 
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(2);
-
-const MAX_STREAMS_PER_CONNECTION: u32 = 1024;
 
 #[derive(Clone, Copy)]
 pub struct XdsLimits {
@@ -55,7 +46,7 @@ impl Server {
         info!(xds = %server.xds_address, admin = %admin.local_addr()?, "listening");
 
         server.serve_http(admin, admin::router(control.clone()));
-        server.spawn(serve_xds(xds, limits, control.clone(), server.shutdown.clone()));
+        server.spawn(self::xds::serve(xds, limits, control.clone(), server.shutdown.clone()));
         Ok(server)
     }
 
@@ -103,37 +94,4 @@ pub async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener
     let bound = TcpListener::bind(address).await;
     bound
         .map_err(|error| anyhow::anyhow!("cannot listen on {address}: {error}; free it, or choose another with {flag}"))
-}
-
-async fn serve_xds(
-    listener: TcpListener,
-    limits: XdsLimits,
-    control: Arc<Control>,
-    shutdown: CancellationToken,
-) -> anyhow::Result<()> {
-    if shutdown.run_until_cancelled(control.loaded()).await.is_none() {
-        return Ok(());
-    }
-    info!("ready");
-    let (hub, registry) = (control.hub.clone(), control.registry.clone());
-    let places = Arc::new(Semaphore::new(limits.max_streams));
-    let discovery = Discovery { hub, registry, places, farewell: Arc::new(farewell()), shutdown: shutdown.clone() };
-    tonic::transport::Server::builder()
-        .http2_keepalive_interval(Some(limits.keepalive))
-        .http2_keepalive_timeout(Some(limits.keepalive))
-        .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
-        .add_service(discovery)
-        .add_service(validator::service())
-        .serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), shutdown.cancelled_owned())
-        .await
-        .context("the xDS server failed")
-}
-
-/// No listeners, and an empty table for the connections that are still draining.
-fn farewell() -> Snapshot {
-    let mut snapshot = Snapshot::default();
-    snapshot
-        .set_mut(ResourceType::Routes)
-        .put(SHARED_TABLE, render::route_table(SHARED_TABLE, std::iter::empty()).into());
-    snapshot
 }

@@ -1,0 +1,34 @@
+//! `--state-dir`.
+
+use std::{env, path::PathBuf};
+
+use anyhow::Context;
+
+use crate::keys::{self, RootKey};
+
+#[derive(clap::Args)]
+pub struct StateArgs {
+    /// Where the keys that fleetgate makes are kept, without --kube [default: $XDG_STATE_HOME/fleetgate]
+    #[arg(long, env = "FLEETGATE_STATE_DIR", value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+}
+
+impl StateArgs {
+    pub fn directory(&self) -> anyhow::Result<PathBuf> {
+        let state_home = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let usual = || Some(state_home.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("fleetgate"));
+        self.state_dir.clone().or_else(usual).context("fleetgate has no home to keep its keys in; pass --state-dir")
+    }
+
+    /// A failure stops only the routes that need the key.
+    pub fn root_key(&self) -> RootKey {
+        RootKey::Read(self.directory().map_err(|error| error.to_string()).and_then(|directory| {
+            keys::read_or_make(&directory).map_err(|error| {
+                format!(
+                    "fleetgate cannot keep the cookie key in {}: {error}; correct that or --state-dir, and restart it",
+                    directory.display()
+                )
+            })
+        }))
+    }
+}

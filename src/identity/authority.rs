@@ -1,0 +1,177 @@
+//! The authority that signs our certificate for xDS and those of the fleets.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose, PublicKeyData, SanType,
+};
+use rustls::{
+    RootCertStore, ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, UnixTime},
+    server::{NoServerSessionStorage, WebPkiClientVerifier, danger::ClientCertVerifier},
+};
+use time::OffsetDateTime;
+use x509_parser::{certificate::X509Certificate, parse_x509_certificate};
+
+use super::{Credentials, Subject};
+use crate::{compile::Secret, model::SecretBytes, pem, render::bootstrap::SERVER_NAME};
+
+/// Clocks differ, so a certificate is valid from this long before it is made.
+const BACKDATING: Duration = Duration::from_secs(3600);
+const AUTHORITY_LIFETIME: Duration = Duration::from_secs(20 * 365 * 86_400);
+
+/// An authority as it is stored, in PEM.
+#[derive(Clone, PartialEq)]
+pub struct Material {
+    pub chain: Vec<u8>,
+    pub key: SecretBytes,
+    /// Others that are trusted too, as while one authority replaces another.
+    pub others: Vec<u8>,
+}
+
+impl Material {
+    pub fn generate() -> anyhow::Result<Self> {
+        let key = KeyPair::generate()?;
+        let mut params = params(&format!("fleetgate xDS {}", Timestamp::now()), AUTHORITY_LIFETIME);
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        let chain = params.self_signed(&key)?.pem().into_bytes();
+        Ok(Self { chain, key: key.serialize_pem().as_bytes().into(), others: Vec::new() })
+    }
+
+    /// `entry` gives a file or a Secret's entry by its name, and nothing for one that is absent.
+    pub fn from_entries(entry: impl Fn(&str) -> anyhow::Result<Vec<u8>>) -> anyhow::Result<Self> {
+        Ok(Self { chain: entry(Secret::CHAIN)?, key: entry(Secret::KEY)?[..].into(), others: entry(Secret::ROOTS)? })
+    }
+
+    pub fn entries(&self) -> [(&str, &[u8]); 2] {
+        [(Secret::CHAIN, &self.chain), (Secret::KEY, self.key.reveal())]
+    }
+}
+
+fn params(common_name: &str, lifetime: Duration) -> CertificateParams {
+    let (mut params, now) = (CertificateParams::default(), OffsetDateTime::now_utc());
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, common_name);
+    (params.not_before, params.not_after) = (now - BACKDATING, now + lifetime);
+    params
+}
+
+pub(super) fn expiry(certificate: &X509Certificate) -> Timestamp {
+    Timestamp::from_second(certificate.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX)
+}
+
+/// When a certificate of ours has a third of its life left.
+pub(super) fn renewal_time(certificate: &X509Certificate) -> Timestamp {
+    let made = certificate.validity().not_before.timestamp().saturating_add_unsigned(BACKDATING.as_secs());
+    let expires = expiry(certificate).as_second();
+    Timestamp::from_second(expires - expires.saturating_sub(made) / 3).unwrap_or_default()
+}
+
+pub struct Authority {
+    pub material: Material,
+    pub expires: Timestamp,
+    issuer: Issuer<'static, KeyPair>,
+    chain: Vec<CertificateDer<'static>>,
+    trusted: Vec<CertificateDer<'static>>,
+}
+
+impl Authority {
+    pub fn read(material: Material) -> anyhow::Result<Self> {
+        let chain =
+            pem::read_certificates(&material.chain).context("its `tls.crt` is not one or more PEM certificates")?;
+        let key = str::from_utf8(material.key.reveal()).ok().and_then(|text| KeyPair::from_pem(text).ok());
+        let key = key.context("its `tls.key` is no key in PKCS#8; convert it with `openssl pkcs8 -topk8 -nocrypt`")?;
+        let (_, own) = parse_x509_certificate(&chain[0])?;
+        ensure!(own.is_ca(), "its `tls.crt` may not sign others; use a certificate with `CA:TRUE`");
+        ensure!(own.validity().is_valid(), "its `tls.crt` has expired, or is not yet valid; renew it");
+        ensure!(
+            *own.public_key().subject_public_key.data == *key.der_bytes(),
+            "its `tls.key` does not match `tls.crt`"
+        );
+
+        let mut trusted = match &material.others[..] {
+            [] => Vec::new(),
+            others => pem::read_certificates(others).context("its `ca.crt` is not one or more PEM certificates")?,
+        };
+        trusted.push(chain[0].clone());
+        trusted.sort_by(|a, b| a[..].cmp(b));
+        trusted.dedup();
+        Ok(Self { expires: expiry(&own), issuer: Issuer::from_ca_cert_der(&chain[0], key)?, chain, trusted, material })
+    }
+
+    /// What a fleet's Envoys trust, unless the fleet has its own `caBundle`.
+    pub fn roots(&self, ca_bundle: Option<&String>) -> String {
+        ca_bundle.cloned().unwrap_or_else(|| pem::certificates(&self.trusted))
+    }
+
+    pub fn issue(
+        &self,
+        subject: &Subject,
+        ca_bundle: Option<&String>,
+        lifetime: Duration,
+    ) -> anyhow::Result<Credentials> {
+        let name = SanType::URI(subject.uri().try_into()?);
+        let (chain, key) = self.sign(params("fleetgate fleet", lifetime), name, ExtendedKeyUsagePurpose::ClientAuth)?;
+        let identity = (pem::certificates(&chain) + &key.serialize_pem()).as_bytes().into();
+        Ok(Credentials { identity, roots: self.roots(ca_bundle) })
+    }
+
+    fn sign(
+        &self,
+        mut params: CertificateParams,
+        name: SanType,
+        purpose: ExtendedKeyUsagePurpose,
+    ) -> anyhow::Result<(Vec<CertificateDer<'static>>, KeyPair)> {
+        (params.subject_alt_names, params.extended_key_usages) = (vec![name], vec![purpose]);
+        params.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate()?;
+        let leaf = params.signed_by(&key, &self.issuer)?.into();
+        Ok(([leaf].into_iter().chain(self.chain.iter().cloned()).collect(), key))
+    }
+}
+
+/// One replica's own certificate. It is never stored.
+pub struct ServerIdentity {
+    pub authority: Authority,
+    pub config: Arc<ServerConfig>,
+    pub expires: Timestamp,
+    renew_at: Timestamp,
+    verifier: Arc<dyn ClientCertVerifier>,
+}
+
+impl ServerIdentity {
+    pub(super) fn new(authority: Authority, lifetime: Duration) -> anyhow::Result<Self> {
+        let name = SanType::DnsName(SERVER_NAME.try_into()?);
+        let (chain, key) = authority.sign(params(SERVER_NAME, lifetime), name, ExtendedKeyUsagePurpose::ServerAuth)?;
+        let (_, leaf) = parse_x509_certificate(&chain[0])?;
+        let (expires, renew_at) = (expiry(&leaf), renewal_time(&leaf));
+
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(authority.trusted.iter().cloned());
+        // A caller without a certificate may have a token.
+        let verifier =
+            WebPkiClientVerifier::builder_with_provider(roots.into(), pem::crypto()).allow_unauthenticated().build()?;
+        let mut config = ServerConfig::builder_with_provider(pem::crypto())
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(verifier.clone())
+            .with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
+        config.alpn_protocols = vec![b"h2".to_vec()];
+        // A resumed session would bring back a certificate that has since been replaced.
+        (config.session_storage, config.send_tls13_tickets) = (Arc::new(NoServerSessionStorage {}), 0);
+        Ok(Self { authority, config: Arc::new(config), expires, renew_at, verifier })
+    }
+
+    pub(super) fn is_due(&self) -> bool {
+        Timestamp::now() >= self.renew_at
+    }
+
+    pub(super) fn accepts(&self, chain: &[CertificateDer]) -> bool {
+        chain
+            .split_first()
+            .is_some_and(|(leaf, rest)| self.verifier.verify_client_cert(leaf, rest, UnixTime::now()).is_ok())
+    }
+}

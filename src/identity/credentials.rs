@@ -1,0 +1,34 @@
+//! A fleet's client certificate, as its Envoys keep it.
+
+use jiff::Timestamp;
+use x509_parser::{oid_registry::OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER, parse_x509_certificate};
+
+use super::{Subject, authority::renewal_time};
+use crate::{model::SecretBytes, pem};
+
+pub struct Credentials {
+    /// The chain and the key are one file, so that they change together.
+    pub identity: SecretBytes,
+    pub roots: String,
+}
+
+impl Credentials {
+    /// Whom it names, who signed it, and when it is due for renewal.
+    fn examine(&self) -> Option<((Subject, Vec<u8>), Timestamp)> {
+        let chain = pem::read_certificates(self.identity.reveal())?;
+        let (_, leaf) = parse_x509_certificate(&chain[0]).ok()?;
+        let signer = leaf.get_extension_unique(&OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER).ok()??.value;
+        Some(((Subject::of_certificate(&leaf)?, [leaf.issuer().as_raw(), signer].concat()), renewal_time(&leaf)))
+    }
+
+    pub fn renew_at(&self) -> Option<Timestamp> {
+        Some(self.examine()?.1)
+    }
+
+    /// Whether there is no reason yet to replace these with `fresh`.
+    pub fn is_as_good_as(&self, fresh: &Self) -> bool {
+        let both = self.examine().zip(fresh.examine());
+        self.roots == fresh.roots
+            && both.is_some_and(|((ours, renew_at), (theirs, _))| ours == theirs && Timestamp::now() < renew_at)
+    }
+}

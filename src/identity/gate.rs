@@ -1,0 +1,288 @@
+//! The one check that every call on the xDS address passes, and what it leaves the caller with.
+
+use std::{
+    future::pending,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use axum::http::{HeaderMap, header::AUTHORIZATION};
+use jiff::Timestamp;
+use rustls::pki_types::CertificateDer;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+use tracing::warn;
+use x509_parser::parse_x509_certificate;
+
+use super::{Credentials, Identities, Plaintext, Subject, Tokens, authority::expiry, tokens::FRESH_FOR};
+use crate::model::SecretBytes;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    TlsOff,
+    Handshake,
+    Plaintext,
+    NoProof,
+    UnknownIdentity,
+    MethodNotAllowed,
+    BadToken,
+    TokenUnchecked,
+    OtherFleet,
+}
+
+impl Refusal {
+    pub const ALL: [Self; 9] = [
+        Self::TlsOff,
+        Self::Handshake,
+        Self::Plaintext,
+        Self::NoProof,
+        Self::UnknownIdentity,
+        Self::MethodNotAllowed,
+        Self::BadToken,
+        Self::TokenUnchecked,
+        Self::OtherFleet,
+    ];
+
+    fn message(self) -> &'static str {
+        match self {
+            Self::TlsOff => "xDS is not served over TLS here; serve with `--xds-security both`",
+            Self::Handshake => {
+                "a certificate has expired, or the two ends trust different authorities; renew the caller's identity"
+            }
+            Self::Plaintext => {
+                "xDS needs TLS here; start Envoy from `fleetgate bootstrap --out`, or serve with `--xds-security both`"
+            }
+            Self::NoProof => {
+                "the caller showed neither a fleet's certificate nor a token; start it from `fleetgate bootstrap --out`"
+            }
+            Self::UnknownIdentity => {
+                "this identity is of no fleet that exists now; make a new one with `fleetgate bootstrap --out`"
+            }
+            Self::MethodNotAllowed => {
+                "this kind of proof is not in the fleet's `controlPlane.authentications`; use one that is"
+            }
+            Self::BadToken => {
+                "the token is not valid for this fleet; use one of its service account, for the audience `fleetgate/<its uid>`"
+            }
+            Self::TokenUnchecked => "the token cannot be checked, since no API server answers",
+            Self::OtherFleet => "node.cluster is not the fleet of this identity; correct it",
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Refusals {
+    counts: [AtomicU64; Refusal::ALL.len()],
+    last_logged: [AtomicI64; Refusal::ALL.len()],
+}
+
+impl Refusals {
+    pub fn count(&self, refusal: Refusal) -> u64 {
+        self.counts[refusal as usize].load(Relaxed)
+    }
+
+    /// Anyone can cause these, so each kind is logged once in ten seconds at most.
+    pub fn note(&self, refusal: Refusal, peer: SocketAddr) -> Status {
+        self.counts[refusal as usize].fetch_add(1, Relaxed);
+        let period = Timestamp::now().as_second() / 10;
+        if self.last_logged[refusal as usize].swap(period, Relaxed) != period {
+            warn!(%peer, reason = ?refusal, "a caller is refused: {}", refusal.message());
+        }
+        match refusal {
+            Refusal::TokenUnchecked => Status::unavailable(refusal.message()),
+            Refusal::OtherFleet | Refusal::MethodNotAllowed => Status::permission_denied(refusal.message()),
+            _ => Status::unauthenticated(refusal.message()),
+        }
+    }
+}
+
+/// One connection.
+pub struct Channel {
+    peer: SocketAddr,
+    /// `None` in plaintext. The handshake has verified it, unless it is empty.
+    chain: Option<Vec<CertificateDer<'static>>>,
+    is_untrusted: AtomicBool,
+    /// Has the client open a new connection for its next call, on which it shows its newest certificate.
+    pub retire: CancellationToken,
+}
+
+impl Channel {
+    pub fn new(peer: SocketAddr, chain: Option<Vec<CertificateDer<'static>>>) -> Self {
+        Self { peer, chain, is_untrusted: false.into(), retire: CancellationToken::new() }
+    }
+
+    /// Ends when its certificate has expired, or has lost its authority.
+    pub async fn until_untrusted(&self, identities: &Identities) {
+        let chain = self.chain.as_deref().unwrap_or_default();
+        let Some(Ok((_, leaf))) = chain.first().map(|leaf| parse_x509_certificate(leaf)) else {
+            return pending().await;
+        };
+        let (expires, mut changes) = (expiry(&leaf), identities.changes());
+        while changes.borrow_and_update().as_ref().is_some_and(|server| server.accepts(chain)) {
+            let left = Timestamp::now().duration_until(expires).try_into().unwrap_or(Duration::ZERO);
+            _ = tokio::time::timeout(left + Duration::from_secs(1), changes.changed()).await;
+        }
+        self.is_untrusted.store(true, Relaxed);
+    }
+}
+
+#[derive(Clone)]
+enum Proof {
+    None,
+    Certificate(Subject),
+    Token(Subject, SecretBytes),
+}
+
+/// A caller that has been let in.
+#[derive(Clone)]
+pub struct Pass {
+    proof: Proof,
+    channel: Arc<Channel>,
+    identities: Arc<Identities>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    Valid,
+    FleetGone,
+    Withdrawn,
+}
+
+impl Identities {
+    pub async fn admit(self: &Arc<Self>, channel: &Arc<Channel>, headers: &HeaderMap) -> Result<Pass, Status> {
+        let pass = |proof| Pass { proof, channel: channel.clone(), identities: self.clone() };
+        let admitting = async {
+            let Some(chain) = &channel.chain else {
+                return (self.security.plaintext != Plaintext::Off)
+                    .then(|| pass(Proof::None))
+                    .ok_or(Refusal::Plaintext);
+            };
+
+            let of_certificate =
+                chain.first().and_then(|leaf| Subject::of_certificate(&parse_x509_certificate(leaf).ok()?.1));
+            let pass = pass(match of_certificate {
+                Some(subject) => Proof::Certificate(subject),
+                None => self.prove_by_token(headers).await?,
+            });
+            match pass.standing() {
+                Standing::Valid => Ok(pass),
+                Standing::FleetGone => Err(Refusal::UnknownIdentity),
+                Standing::Withdrawn => Err(Refusal::MethodNotAllowed),
+            }
+        };
+        admitting.await.map_err(|refusal| pass(Proof::None).refuse(refusal))
+    }
+
+    async fn prove_by_token(&self, headers: &HeaderMap) -> Result<Proof, Refusal> {
+        let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()).ok_or(Refusal::NoProof)?;
+        // Envoy sends the file as it is.
+        let token = header.strip_prefix("Bearer ").unwrap_or(header);
+        let tokens = self.tokens.get().ok_or(Refusal::TokenUnchecked)?;
+        // One answer for all, so that it does not tell which fleets exist.
+        let fleet = Tokens::claimed_fleet(token).ok_or(Refusal::BadToken)?;
+        let incarnation = self.roster.borrow().get(&fleet).ok_or(Refusal::BadToken)?.incarnation.clone();
+        let subject = Subject { fleet, incarnation };
+        tokens.check(token, &subject).await?;
+        Ok(Proof::Token(subject, token.as_bytes().into()))
+    }
+}
+
+impl Pass {
+    pub fn peer(&self) -> SocketAddr {
+        self.channel.peer
+    }
+
+    pub fn method(&self) -> &'static str {
+        match self.proof {
+            Proof::None => "none",
+            Proof::Certificate(_) => "mtls",
+            Proof::Token(..) => "token",
+        }
+    }
+
+    fn subject(&self) -> Option<&Subject> {
+        if let Proof::Certificate(subject) | Proof::Token(subject, _) = &self.proof { Some(subject) } else { None }
+    }
+
+    pub fn may_have_keys(&self) -> bool {
+        self.subject().is_some() || self.identities.security.plaintext == Plaintext::WithKeys
+    }
+
+    /// Not counted as a refusal, since it is routine for an Envoy to outlast the identity that it came with.
+    pub fn end(&self, reason: Refusal) -> Status {
+        self.channel.retire.cancel();
+        Status::unauthenticated(reason.message())
+    }
+
+    fn refuse(&self, refusal: Refusal) -> Status {
+        self.channel.retire.cancel();
+        self.identities.refusals.note(refusal, self.channel.peer)
+    }
+
+    /// The validator does not ask this: it tells no secret, and a call to it may cross our notice to reconnect.
+    fn check_trust(&self) -> Result<(), Status> {
+        if self.channel.is_untrusted.load(Relaxed) { Err(self.end(Refusal::Handshake)) } else { Ok(()) }
+    }
+
+    pub fn check_claim(&self, fleet: &str) -> Result<(), Status> {
+        self.check_trust()?;
+        match self.subject() {
+            Some(subject) if subject.fleet.to_string() != fleet => Err(self.refuse(Refusal::OtherFleet)),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn standing(&self) -> Standing {
+        let Some(subject) = self.subject() else { return Standing::Valid };
+        let roster = self.identities.roster.borrow();
+        match (roster.get(&subject.fleet).filter(|member| member.incarnation == subject.incarnation), &self.proof) {
+            (None, _) => Standing::FleetGone,
+            (Some(member), Proof::Certificate(_)) if member.authentications.mtls => Standing::Valid,
+            (Some(member), Proof::Token(..)) if member.authentications.token => Standing::Valid,
+            _ => Standing::Withdrawn,
+        }
+    }
+
+    /// Ends when the caller would no longer be let in, with the reason.
+    pub async fn lapse(&self) -> Refusal {
+        let by_roster = async {
+            let mut roster = self.identities.roster.subscribe();
+            loop {
+                match self.standing() {
+                    Standing::Valid => _ = roster.changed().await,
+                    Standing::FleetGone => return Refusal::UnknownIdentity,
+                    Standing::Withdrawn => return Refusal::MethodNotAllowed,
+                }
+            }
+        };
+        let by_token = async {
+            let (Proof::Token(subject, token), Some(tokens)) = (&self.proof, self.identities.tokens.get()) else {
+                return pending().await;
+            };
+            // An outage of the API server ends no stream.
+            while tokens.check(&String::from_utf8_lossy(token.reveal()), subject).await != Err(Refusal::BadToken) {
+                sleep(FRESH_FOR).await;
+            }
+        };
+        tokio::select! {
+            refusal = by_roster => refusal,
+            () = by_token => Refusal::BadToken,
+            () = self.channel.until_untrusted(&self.identities) => Refusal::Handshake,
+        }
+    }
+
+    pub(super) fn renew(&self) -> Result<Credentials, Status> {
+        self.check_trust()?;
+        let (Proof::Certificate(subject), Some(server)) = (&self.proof, self.identities.server()) else {
+            return Err(Status::permission_denied("only a client certificate can be renewed"));
+        };
+        let ca_bundle = self.identities.roster.borrow().get(&subject.fleet).and_then(|member| member.ca_bundle.clone());
+        let issued = server.authority.issue(subject, ca_bundle.as_ref(), self.identities.lifetime);
+        issued.map_err(|error| Status::internal(error.to_string()))
+    }
+}

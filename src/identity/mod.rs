@@ -1,0 +1,143 @@
+//! Who may read a fleet's configuration. docs/security.md states the rules.
+
+mod authority;
+mod credentials;
+mod gate;
+pub mod renewal;
+pub mod state;
+mod subject;
+mod tokens;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use tokio::sync::watch;
+use tracing::{info, warn};
+
+pub use self::{
+    authority::{Authority, Material, ServerIdentity},
+    credentials::Credentials,
+    gate::{Channel, Pass, Refusal, Refusals, Standing},
+    subject::Subject,
+    tokens::{Reviewed, Tokens},
+};
+use crate::{
+    engine::Engine,
+    model::{Authentications, FleetId},
+};
+
+/// What is accepted on the xDS address.
+#[derive(Clone, Copy)]
+pub struct Security {
+    pub tls: Tls,
+    pub plaintext: Plaintext,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tls {
+    Off,
+    /// Nobody has asked for it, so the lack of an authority stops nothing else.
+    IfPossible,
+    On,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Plaintext {
+    Off,
+    WithoutKeys,
+    WithKeys,
+}
+
+/// Tells a fleet from an earlier one of the same name.
+pub type Incarnations = BTreeMap<FleetId, Arc<str>>;
+
+#[derive(Clone, PartialEq)]
+struct Member {
+    incarnation: Arc<str>,
+    authentications: Authentications,
+    ca_bundle: Option<String>,
+}
+
+type Roster = BTreeMap<FleetId, Member>;
+
+pub struct Identities {
+    pub security: Security,
+    /// Of the certificates that we issue.
+    pub lifetime: Duration,
+    /// Set only in a cluster.
+    pub tokens: OnceLock<Tokens>,
+    pub refusals: Refusals,
+    server: watch::Sender<Option<Arc<ServerIdentity>>>,
+    roster: watch::Sender<Roster>,
+}
+
+impl Identities {
+    pub fn new(security: Security, lifetime: Duration) -> Self {
+        let (server, roster) = Default::default();
+        Self { security, lifetime, tokens: OnceLock::new(), refusals: Refusals::default(), server, roster }
+    }
+
+    pub fn server(&self) -> Option<Arc<ServerIdentity>> {
+        self.server.borrow().clone()
+    }
+
+    /// Marked as changed when the authority or our own certificate does.
+    pub fn changes(&self) -> watch::Receiver<Option<Arc<ServerIdentity>>> {
+        self.server.subscribe()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.security.tls != Tls::On || self.server.borrow().is_some()
+    }
+
+    /// Call it before the engine's snapshots are published, or an old identity could read a new fleet's.
+    pub fn enrol(&self, incarnations: Incarnations, engine: &Engine) {
+        let members = incarnations.into_iter().map(|(id, incarnation)| {
+            let written = engine.fleet(&id).map(|view| &view.fleet.control_plane);
+            // A refused fleet has nothing to read, and its Envoys should hear when it is mended.
+            let authentications = written.map_or(Authentications { mtls: true, token: true }, |it| it.authentications);
+            (id, Member { incarnation, authentications, ca_bundle: written.and_then(|it| it.ca_bundle.clone()) })
+        });
+        let roster: Roster = members.collect();
+        self.roster.send_if_modified(|known| std::mem::replace(known, roster) != *known);
+    }
+
+    /// Takes up a changed authority, and renews our own certificate when that is due.
+    pub fn install(&self, material: &Material) -> anyhow::Result<()> {
+        if self.server().is_some_and(|it| it.authority.material == *material && !it.is_due()) {
+            return Ok(());
+        }
+        let server = ServerIdentity::new(Authority::read(material.clone())?, self.lifetime)?;
+        info!(expires = %server.expires, "made a new certificate for xDS");
+        self.server.send_replace(Some(Arc::new(server)));
+        Ok(())
+    }
+
+    /// Never ends. `read` is told whether it may make an authority, which is only until there is one.
+    pub async fn keep_current<F: Future<Output = anyhow::Result<Material>>>(&self, read: impl Fn(bool) -> F) {
+        const MAX_CHECK_PERIOD: Duration = Duration::from_secs(10);
+        const FIRST_TRY_PERIOD: Duration = Duration::from_secs(1);
+        let mut last_fault = None;
+        loop {
+            let known = self.server();
+            let outcome = read(known.is_none()).await.and_then(|material| self.install(&material));
+            let fault = outcome.err().map(|error| format!("{error:#}"));
+            match (fault.as_ref().filter(|_| fault != last_fault), &known) {
+                (Some(fault), Some(_)) => {
+                    warn!("cannot read the authority for xDS, so the last good one stays: {fault}")
+                }
+                (Some(fault), None) => warn!("xDS is not served over TLS until its authority can be read: {fault}"),
+                (None, _) => {}
+            }
+            if let Some(known) = known.filter(|_| fault.is_some()) {
+                _ = self.install(&known.authority.material);
+            }
+            last_fault = fault;
+            let period = if self.is_ready() { MAX_CHECK_PERIOD } else { FIRST_TRY_PERIOD };
+            tokio::time::sleep(period.min(self.lifetime / 30)).await;
+        }
+    }
+}

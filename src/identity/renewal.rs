@@ -1,0 +1,81 @@
+//! Both ends of the call by which an Envoy's machine renews its identity.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, anyhow};
+use hyper_util::rt::TokioIo;
+use rustls::{
+    ClientConfig, RootCertStore,
+    pki_types::{PrivateKeyDer, ServerName, pem::PemObject},
+};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tonic::{Request, Response, Status, transport::Endpoint};
+
+use self::proto::{
+    RenewRequest, RenewResponse,
+    identity_client::IdentityClient,
+    identity_server::{Identity, IdentityServer},
+};
+use super::{Credentials, Pass};
+use crate::{model::ServerAddress, pem, render::bootstrap::SERVER_NAME};
+
+mod proto {
+    tonic::include_proto!("fleetgate.identity.v1");
+
+    impl std::fmt::Debug for RenewResponse {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("[redacted]")
+        }
+    }
+}
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Renewer;
+
+pub fn service() -> IdentityServer<Renewer> {
+    IdentityServer::new(Renewer)
+}
+
+#[tonic::async_trait]
+impl Identity for Renewer {
+    async fn renew(&self, request: Request<RenewRequest>) -> Result<Response<RenewResponse>, Status> {
+        let pass: &Pass = request.extensions().get().ok_or_else(|| Status::unauthenticated("the caller is unknown"))?;
+        let Credentials { identity, roots } = pass.renew()?;
+        Ok(Response::new(RenewResponse { identity: String::from_utf8_lossy(identity.reveal()).into_owned(), roots }))
+    }
+}
+
+pub async fn fetch(server: &ServerAddress, current: &Credentials) -> anyhow::Result<Credentials> {
+    let (connector, address) = (TlsConnector::from(Arc::new(client_config(current)?)), server.to_string());
+    let connect = tower::service_fn(move |_| {
+        let (connector, address) = (connector.clone(), address.clone());
+        async move {
+            let socket = TcpStream::connect(address).await?;
+            anyhow::Ok(TokioIo::new(connector.connect(ServerName::try_from(SERVER_NAME)?, socket).await?))
+        }
+    });
+    let calling = async {
+        let channel = Endpoint::from_shared(format!("http://{server}"))?.connect_with_connector(connect).await?;
+        anyhow::Ok(IdentityClient::new(channel).renew(RenewRequest {}).await?.into_inner())
+    };
+    let answer = tokio::time::timeout(TIMEOUT, calling).await.context("no answer came")?;
+    let RenewResponse { identity, roots } =
+        answer.map_err(|error| match error.root_cause().downcast_ref::<Status>() {
+            Some(status) => anyhow!("{}", status.message()),
+            None => anyhow!("{}", error.root_cause()),
+        })?;
+    Ok(Credentials { identity: identity.as_bytes().into(), roots })
+}
+
+fn client_config(Credentials { identity, roots }: &Credentials) -> anyhow::Result<ClientConfig> {
+    let mut store = RootCertStore::empty();
+    store.add_parsable_certificates(pem::read_certificates(roots.as_bytes()).context("the authorities are not PEM")?);
+    let pair = pem::read_certificates(identity.reveal()).zip(PrivateKeyDer::from_pem_slice(identity.reveal()).ok());
+    let (chain, key) = pair.context("the identity is not a certificate and a key in PEM")?;
+    let builder = ClientConfig::builder_with_provider(pem::crypto()).with_safe_default_protocol_versions()?;
+    let mut config = builder.with_root_certificates(store).with_client_auth_cert(chain, key)?;
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    Ok(config)
+}
