@@ -40,6 +40,7 @@ pub struct DomainClaim {
     pub owner: Name,
     pub domain: DnsName,
     pub fleet: Option<FleetId>,
+    pub checks_clients: bool,
 }
 
 /// All that routes can be assigned to.
@@ -53,7 +54,9 @@ pub struct Directory {
 pub fn assign(route: &Applicant, directory: &Directory) -> Result<FleetId, Refusal> {
     let (id, scope) = match route.named_fleet {
         Some(id) => (id, admit(route, id, directory)?),
-        None => choose(route, directory)?,
+        None => {
+            choose(route, directory).and_then(|chosen| keeps_its_checks(route, chosen.0, directory).map(|()| chosen))?
+        }
     };
     if !scope.is_served {
         return refuse(Reason::FleetNotFound, format!("fleet `{id}` is itself refused; correct that EnvoyFleet"));
@@ -115,6 +118,23 @@ fn admit<'a>(route: &Applicant, id: &FleetId, directory: &'a Directory) -> Resul
     refuse(Reason::NotAllowedByFleet, message)
 }
 
+/// Only a route that names its fleet may take a host away from a domain's check.
+fn keeps_its_checks(route: &Applicant, fleet: &FleetId, directory: &Directory) -> Result<(), Refusal> {
+    for host in &route.hosts {
+        let around = directory.domains_reaching(route.namespace).filter(|claim| host.is_within(&claim.domain));
+        let innermost = around.max_by_key(|claim| claim.domain.as_str().len());
+        if let Some(claim) = innermost.filter(|claim| claim.checks_clients && claim.fleet.as_ref() != Some(fleet)) {
+            let message = format!(
+                "fleet `{fleet}` would serve `{host}` without the client check of CustomDomain {}; make this a route that the domain's \
+                 fleet admits, or set spec.fleet",
+                claim.owner
+            );
+            return refuse(Reason::NotAllowedByFleet, message);
+        }
+    }
+    Ok(())
+}
+
 fn choose<'a>(route: &Applicant, directory: &'a Directory) -> Result<(&'a FleetId, &'a Scope), Refusal> {
     let claim = directory
         .domains_reaching(route.namespace)
@@ -130,14 +150,12 @@ fn choose<'a>(route: &Applicant, directory: &'a Directory) -> Result<(&'a FleetI
             format!("its hosts are under CustomDomain {owner}, which has no fleet; correct that, or set spec.fleet"),
         );
     }
-    let is_in_reach = |id: &FleetId, scope: &Scope| {
-        fleet_of_domain == Some(id)
-            || (!scope.is_dedicated && directory.trust.reaches(&id.0.namespace, route.namespace))
-    };
-    let admitting =
-        directory.fleets.iter().filter(|(id, scope)| is_in_reach(id, scope) && route.exclusion_from(scope).is_none());
-    let (selecting, others): (Vec<_>, Vec<_>) =
-        admitting.partition(|(id, scope)| scope.is_selective() || fleet_of_domain == Some(id));
+    let admits = |(_, scope): &(&FleetId, &Scope)| route.exclusion_from(scope).is_none();
+    if let Some(of_domain) = fleet_of_domain.and_then(|id| directory.fleets.get_key_value(id)).filter(admits) {
+        return Ok(of_domain);
+    }
+    let admitting = directory.fleets_reaching(route.namespace).filter(|(_, scope)| !scope.is_dedicated).filter(admits);
+    let (selecting, others): (Vec<_>, Vec<_>) = admitting.partition(|(_, scope)| scope.is_selective());
     let candidates = if selecting.is_empty() { others } else { selecting };
     let defaults: Vec<_> = candidates.iter().copied().filter(|(_, scope)| scope.is_default).collect();
 

@@ -70,7 +70,13 @@ pub fn compile(object: &Object, spec: &CustomDomainSpec, platform: Platform) -> 
             findings.refuse(Reason::Invalid, field, "this field is required; add it");
         }
     }
-    let domain: Option<DnsName> = spec.domain.get().and_then(|domain| findings.check("spec.domain", domain.parse()));
+    let domain: Option<DnsName> = spec.domain.get().and_then(|text| {
+        // Refusing it would leave its names without their check.
+        let plain = text.strip_prefix("*.").inspect(|_| {
+            findings.warn("spec.domain", "a domain stands for its own name and all under it; leave out `*.`")
+        });
+        findings.check("spec.domain", plain.unwrap_or(text).parse())
+    });
     let certificate =
         spec.certificate.get().and_then(|it| reference(it, "Secret", &"spec.certificate".into(), &mut findings));
     let fleet = FleetChoice::read(&spec.fleet, &mut findings);

@@ -47,10 +47,17 @@ impl Domains {
     }
 
     /// `is_taken` tells whether a fleet of someone's own making has this id.
-    pub fn decide(&self, trust: &Trust, is_taken: impl Fn(&FleetId) -> bool) -> Vec<Decision> {
+    /// `incumbents` keep their domains against newcomers of the same age.
+    pub fn decide(&self, trust: &Trust, incumbents: &[Decision], is_taken: impl Fn(&FleetId) -> bool) -> Vec<Decision> {
         let mut ranked: Vec<_> = self.0.values().collect();
         // Operators come first, so that a tenant cannot get ahead of them by being early.
-        ranked.sort_by_key(|it| (!trust.includes(&it.written.rank.key.name.namespace), &it.written.rank));
+        ranked.sort_by_key(|Forms { written, .. }| {
+            let holds = |it: &Decision| {
+                it.claim.is_some() && it.form.rank.key == written.rank.key && it.form.domain == written.domain
+            };
+            let is_operators = trust.includes(&written.rank.key.name.namespace);
+            (!is_operators, written.rank.created, !incumbents.iter().any(holds), written.check.is_none(), &written.rank)
+        });
         let mut decisions = Vec::<Decision>::new();
         for Forms { written, last_sound } in ranked {
             let form = last_sound.as_ref().unwrap_or(written);
@@ -100,7 +107,15 @@ impl Decision {
             }
             (_, own) => own,
         };
-        Self { claim: Some(DomainClaim { owner: owner.clone(), domain: domain.clone(), fleet }), ..decision }
+        Self {
+            claim: Some(DomainClaim {
+                owner: owner.clone(),
+                domain: domain.clone(),
+                fleet,
+                checks_clients: form.check.is_some(),
+            }),
+            ..decision
+        }
     }
 
     pub fn fleet(&self) -> Option<&FleetId> {

@@ -13,7 +13,8 @@ use crate::model::{FleetSettings, ValidatorPlace};
 impl Engine {
     pub(super) fn settle_edge(&mut self) {
         let trust = &self.options.trust;
-        let mut domains = self.domains.decide(trust, |id| self.fleets.is_taken(id));
+        let incumbents = if self.options.keeps_last_accepted() { &self.decided_domains[..] } else { &[] };
+        let mut domains = self.domains.decide(trust, incumbents, |id| self.fleets.is_taken(id));
         self.fleets.set_stand_ins(
             domains.iter().filter_map(|it| it.dedicated()).map(|(id, it)| (id.clone(), it.fleet.clone())).collect(),
         );
@@ -40,7 +41,15 @@ impl Engine {
             .for_each(|it| it.fleet().into_iter().for_each(|id| by_fleet.entry(id).or_default().push(&*it.form)));
         let (mut findings, mut holding, mut in_use) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
         for (id, fleet) in self.fleets.all_served() {
-            let outcome = terminate(fleet, by_fleet.get(id).map_or(&[], Vec::as_slice), &self.secrets, trust);
+            let mut outcome = terminate(fleet, by_fleet.get(id).map_or(&[], Vec::as_slice), &self.secrets, trust);
+            // The routes of a domain that has lost its fleet may name this one, and must not serve without their check.
+            let homeless = domains
+                .iter()
+                .filter_map(|it| it.claim.as_ref())
+                .filter(|it| it.checks_clients && it.fleet.as_ref().is_none_or(|id| self.fleets.served(id).is_none()));
+            for claim in homeless.filter(|claim| trust.reaches(&claim.owner.namespace, &id.0.namespace)) {
+                outcome.termination.guards.close(&claim.domain);
+            }
             findings.extend(outcome.findings);
             holding.extend(outcome.holding);
             in_use.extend(outcome.expiries.keys().cloned());

@@ -36,7 +36,9 @@ pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, tr
     let fleets_own: BTreeSet<_> = builder.names.keys().cloned().collect();
     for (domain, owner) in domains.iter().rev() {
         let is_guest = !trust.reaches(&owner.rank.key.name.namespace, &fleet.rank.key.name.namespace);
-        builder.add_domain(domain, owner, |name| !(is_guest && fleets_own.contains(name)));
+        builder.add_domain(domain, owner, |name| {
+            !is_guest || ![Some(name.clone()), name.wildcard_above()].iter().flatten().any(|it| fleets_own.contains(it))
+        });
     }
 
     let mut guards = Guards { https_hosts: fleet.tls.https_hosts.clone(), ..Guards::default() };

@@ -5,8 +5,12 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, anyhow};
 use hyper_util::rt::TokioIo;
 use rustls::{
-    ClientConfig, RootCertStore,
-    pki_types::{PrivateKeyDer, ServerName, pem::PemObject},
+    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    client::{
+        WebPkiServerVerifier,
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    },
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
 };
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
@@ -49,11 +53,12 @@ impl Identity for Renewer {
 
 pub async fn fetch(server: &ServerAddress, current: &Credentials) -> anyhow::Result<Credentials> {
     let (connector, address) = (TlsConnector::from(Arc::new(client_config(current)?)), server.to_string());
+    let name = ServerName::try_from(server.host.as_str().trim_matches(['[', ']']).to_owned())?;
     let connect = tower::service_fn(move |_| {
-        let (connector, address) = (connector.clone(), address.clone());
+        let (connector, address, name) = (connector.clone(), address.clone(), name.clone());
         async move {
             let socket = TcpStream::connect(address).await?;
-            anyhow::Ok(TokioIo::new(connector.connect(ServerName::try_from(SERVER_NAME)?, socket).await?))
+            anyhow::Ok(TokioIo::new(connector.connect(name, socket).await?))
         }
     });
     let calling = async {
@@ -75,7 +80,51 @@ fn client_config(Credentials { identity, roots }: &Credentials) -> anyhow::Resul
     let pair = pem::read_certificates(identity.reveal()).zip(PrivateKeyDer::from_pem_slice(identity.reveal()).ok());
     let (chain, key) = pair.context("the identity is not a certificate and a key in PEM")?;
     let builder = ClientConfig::builder_with_provider(pem::crypto()).with_safe_default_protocol_versions()?;
-    let mut config = builder.with_root_certificates(store).with_client_auth_cert(chain, key)?;
+    let verifier = AsFleetgate(WebPkiServerVerifier::builder_with_provider(store.into(), pem::crypto()).build()?);
+    let mut config =
+        builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_client_auth_cert(chain, key)?;
     config.alpn_protocols = vec![b"h2".to_vec()];
     Ok(config)
+}
+
+/// Checks for fleetgate's own name. SNI has the address's, as Envoy's does, since a forwarder may route by it.
+#[derive(Debug)]
+struct AsFleetgate(Arc<WebPkiServerVerifier>);
+
+type Checked<T> = Result<T, rustls::Error>;
+
+impl ServerCertVerifier for AsFleetgate {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer,
+        chain: &[CertificateDer],
+        _: &ServerName,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Checked<ServerCertVerified> {
+        let name = ServerName::try_from(SERVER_NAME).map_err(|_| rustls::Error::UnsupportedNameType)?;
+        self.0.verify_server_cert(leaf, chain, &name, ocsp, now)
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Checked<HandshakeSignatureValid> {
+        self.0.verify_tls12_signature(message, leaf, signed)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Checked<HandshakeSignatureValid> {
+        self.0.verify_tls13_signature(message, leaf, signed)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_verify_schemes()
+    }
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::Context;
-use tracing::error;
+use tracing::{error, warn};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Incarnations, Material};
@@ -34,6 +34,10 @@ pub fn authority(state: &Path, may_make: bool) -> anyhow::Result<Material> {
                 replace_file(&fresh.path().join(name), content, 0o600)?;
             }
             fs::rename(&fresh, &home).or_else(|error| if home.exists() { Ok(()) } else { Err(error) })?;
+            warn!(
+                "made a new authority for xDS in {}; `serve` and `bootstrap` must share it, through --state-dir",
+                home.display()
+            );
         }
         Material::from_entries(|name| Ok(read_if_any(&home.join(name))?))
     };

@@ -73,6 +73,14 @@ pub struct Guards {
 }
 
 impl Guards {
+    pub fn close(&mut self, domain: &DnsName) {
+        let place = self
+            .zones
+            .iter()
+            .take_while(|zone| zone.domain.as_ref().is_some_and(|it| it.as_str().len() > domain.as_str().len()));
+        self.zones.insert(place.count(), Zone { domain: Some(domain.clone()), check: ClientCheck::Closed });
+    }
+
     pub fn zone_of(&self, host: &Host) -> Option<&Zone> {
         self.zones.iter().find(|zone| zone.domain.as_ref().is_none_or(|domain| host.is_within(domain)))
     }

@@ -128,7 +128,7 @@ impl fmt::Display for Key {
 /// Who wins a conflict: the smaller. That is the older, then by kind, namespace and name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
-    created: Timestamp,
+    pub created: Timestamp,
     pub key: Key,
 }
 

@@ -47,7 +47,7 @@ fn files_as_people_save_them_render_as_clean_ones() {
                       "creationTimestamp": "2022-10-01T10:00:00Z", "finalizers": ["x"], "managedFields": [{}]}},
         {"apiVersion": "gateway.kusk.io/v1alpha1", "kind": "StaticRoute", "status": {},
          "metadata": {"name": "shop", "creationTimestamp": null, "annotations": {"a": "{}"}},
-         "spec": {"hosts": ["a.test"], "auth": null, "paths": {"/shop/": {"get": operation, "post": operation}}}},
+         "spec": {"hosts": ["a.test"], "upstream": null, "paths": {"/shop/": {"get": operation, "post": operation}}}},
     ]});
     let unrelated = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: x}\n---\napiVersion: other.test/v1\nkind: API\n---\nplain: data\n";
     let (head, _) = CLEAN.split_once("      post:").unwrap();

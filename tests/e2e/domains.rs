@@ -112,3 +112,30 @@ fn a_tenant_needs_a_grant_for_anothers_secret_and_the_fleets_consent() {
     gate.remove("grant.yaml");
     client.expect(&envoy, "www.shop.test/", "0");
 }
+
+#[test]
+fn no_slip_takes_a_host_away_from_its_domains_check() {
+    let (ca, backend) = (Authority::new("ca"), Backend::start("site"));
+    let checked = |name: &str, domain: &str, fleet: &str| {
+        custom_domain(name, domain, &format!("{fleet} {}", client_validation("ca", "")))
+    };
+    let manifests = [
+        ca.secret("ca"),
+        ca.issue(&["*.own.test"]).secret("own"),
+        ca.issue(&["*.bank.test"]).secret("bank"),
+        checked("own", "'*.own.test'", ""),
+        site("own", "www.own.test", &backend),
+        backend.fill(&route("straddling", "hosts: [x.own.test, other.test], upstream: $site")),
+        backend.fill(&route("bank", &format!("{ON_EDGE}, hosts: [www.bank.test], upstream: $site"))),
+    ];
+    let (gate, envoy) = Gate::with_fleet(Protocol::Delta, "default: true, domains: [test]", &manifests.concat());
+    envoy.assert(&[("www.own.test/", "404"), ("x.own.test/", "404")]);
+    gate.await_refusal("straddling", "NotAllowedByFleet");
+
+    gate.apply("bank.yaml", checked("bank", "bank.test", &format!("{ON_EDGE},")));
+    envoy.expect("www.bank.test/", "403");
+    gate.apply("rival.yaml", custom_domain("aaa", "bank.test", ON_EDGE));
+    gate.await_refusal("aaa", "DomainConflict");
+    gate.apply("bank.yaml", checked("bank", "bank.test", "fleet: {name: egde, namespace: default},"));
+    envoy.expect("www.bank.test/", "500");
+}

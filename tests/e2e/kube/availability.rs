@@ -43,13 +43,13 @@ fn nothing_is_answered_until_every_kind_has_been_listed(protocol: Protocol) {
             cluster.kubectl(&format!("create clusterrole {name} --verb=list,watch --resource={kinds}"));
             cluster.kubectl(&format!("create clusterrolebinding {name} --clusterrole={name} --user=biller"));
         };
-        grant("most", "envoyfleet,apis,staticroutes,services,namespaces");
+        grant("most", "envoyfleet,customdomains,apis,staticroutes,services,namespaces");
         let second = Gate::on_cluster(&cluster.kubeconfig("biller", "biller", API_PORT), &[]);
         link.lead_to(second.xds_port());
         first.process.kill();
         assert_contains(
-            &second.process.await_line("cannot read from the API server"),
-            &["endpointslices", "forbidden"],
+            &second.process.await_line("endpointslices"),
+            &["cannot read from the API server", "forbidden"],
         );
         eventually("Envoy to dial it", || envoy.stat("cluster.xds_cluster.upstream_cx_total"), |count| *count >= 2);
         assert_eq!(

@@ -30,7 +30,7 @@ fn kusks_objects_survive_the_upgrade_whole_and_can_be_deleted() {
         let documents = [
             finalized("EnvoyFleet", "envoyfleetfinalizer", "size: 1, agent: {image: agent, resources: {limits: {cpu: 1}}},
                 resources: {requests: {cpu: 1, memory: 64Mi}}, service: {type: NodePort, ports: [{port: 80, targetPort: http}]},
-                tls: {tlsSecrets: [{secretRef: a, namespace: b}], https_redirect_hosts: [a.test], cipherSuites: [x]}"),
+                tls: {tlsSecrets: [{secretRef: a, namespace: b}], https_redirect_hosts: [a.test], cipherSuites: [AES128-SHA]}"),
             finalized("API", "apifinalizer", "fleet: {name: old, namespace: default}, spec: 'openapi: 3.0.0'"),
             finalized("StaticRoute", "srfinalizer", "auth: {scheme: oauth2, oauth2: {credentials: {client_id: a}}}, paths: {/: {
                 get: {redirect: {port_redirect: 0, response_code: 0, scheme_redirect: '', path_redirect: /a}},

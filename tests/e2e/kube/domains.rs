@@ -61,6 +61,11 @@ fn a_domain_gets_a_fleet_of_its_own_and_takes_only_that_away() {
         held.assert_alive("www.shop.test/");
         cluster.apply(&second.secret("shop"));
 
+        cluster.apply(&(ca.secret("clients") + &domain(&client_validation("clients", ""))));
+        client.expect(&envoy, "www.shop.test/", "0");
+        TlsClient::new(&ca.pem(), Some(&ca.issue(&["me.test"]))).expect(&envoy, "www.shop.test/", "site");
+        envoy.expect("www.shop.test/", "403");
+
         // What the domain sets is mended, and the rest is left to its users.
         cluster.kubectl(r#"patch envoyfleet shop --type=merge -p {"spec":{"size":2,"service":{"type":"NodePort"}}}"#);
         cluster.await_object("envoyfleet shop", |it| {
