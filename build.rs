@@ -17,7 +17,7 @@ const DESCRIPTORS_IN_CRATE: &str = "src/generated/types.bin";
 const DESCRIPTORS_OVERRIDE: &str = "FLEETGATE_ENVOY_DESCRIPTORS";
 
 /// Every file whose messages we send is under one of these, or is imported by one that is.
-const DESCRIBED: [&str; 23] = [
+const DESCRIBED: [&str; 24] = [
     "envoy/config/cluster/v3/",
     "envoy/config/endpoint/v3/",
     "envoy/config/listener/v3/",
@@ -40,6 +40,7 @@ const DESCRIBED: [&str; 23] = [
     "envoy/extensions/http/early_header_mutation/",
     "envoy/type/matcher/v3/",
     "envoy/extensions/filters/http/router/",
+    "envoy/extensions/filters/network/tcp_proxy/",
     "envoy/extensions/filters/network/http_connection_manager/",
 ];
 

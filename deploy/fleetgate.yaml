@@ -755,6 +755,9 @@ spec:
                 format: int32
                 minimum: 1
                 type: integer
+              template:
+                description: True if it only lends its settings to the Gateways whose `parametersRef` names it, and is no fleet itself.
+                type: boolean
               terminationGracePeriodSeconds:
                 description: How long a stopping pod has. It drains for all but the last 5 s of that. The default is 30.
                 format: int64
@@ -856,7 +859,7 @@ spec:
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
             - message: "a managed fleet needs `service`; add it, or set `managed: false`"
-              rule: has(self.service) || (has(self.managed) && !self.managed)
+              rule: has(self.service) || (has(self.managed) && !self.managed) || (has(self.template) && self.template)
           status:
             description: What became of the fleet.
             properties:
@@ -2261,6 +2264,12 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [fleetgate-fleetgate-system]
     verbs: [get, patch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses]
+    verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses/status]
+    verbs: [patch]
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
@@ -2286,8 +2295,11 @@ rules:
     resources: [secrets, serviceaccounts]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [gateway.networking.k8s.io]
-    resources: [referencegrants]
+    resources: [referencegrants, gateways, listenersets, httproutes, grpcroutes, tlsroutes, backendtlspolicies]
     verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways/status, listenersets/status, httproutes/status, grpcroutes/status, tlsroutes/status, backendtlspolicies/status]
+    verbs: [patch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]

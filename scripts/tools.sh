@@ -58,3 +58,18 @@ need_kubernetes() {
 need_go() {
   command -v go >/dev/null || need_conda go go-nocgo
 }
+
+# Exports GATEWAY_CRDS, the directory of Gateway API's CRDs in the release that the conformance suite is of.
+need_gateway_crds() {
+  need_go
+  go mod download -C conformance sigs.k8s.io/gateway-api
+  GATEWAY_CRDS=$(go list -C conformance -m -f '{{.Dir}}' sigs.k8s.io/gateway-api)/config/crd/standard
+  export GATEWAY_CRDS
+}
+
+# Replaces the shell with a command in a network of its own, which no packet leaves and where all of 192.0.2.0/24 is local.
+in_private_network() {
+  ulimit -n "$(ulimit -Hn)"
+  # shellcheck disable=SC2016 # The inner shell expands its own arguments.
+  exec unshare --map-root-user --net sh -c 'ip link set lo up && ip address add 192.0.2.1/24 dev lo && exec "$@"' - "$@"
+}

@@ -154,7 +154,10 @@ fn choose<'a>(route: &Applicant, directory: &'a Directory) -> Result<(&'a FleetI
     if let Some(of_domain) = fleet_of_domain.and_then(|id| directory.fleets.get_key_value(id)).filter(admits) {
         return Ok(of_domain);
     }
-    let admitting = directory.fleets_reaching(route.namespace).filter(|(_, scope)| !scope.is_dedicated).filter(admits);
+    let admitting = directory
+        .fleets_reaching(route.namespace)
+        .filter(|(_, scope)| !scope.is_dedicated && !scope.is_gateway)
+        .filter(admits);
     let (selecting, others): (Vec<_>, Vec<_>) = admitting.partition(|(_, scope)| scope.is_selective());
     let candidates = if selecting.is_empty() { others } else { selecting };
     let defaults: Vec<_> = candidates.iter().copied().filter(|(_, scope)| scope.is_default).collect();

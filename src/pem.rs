@@ -64,8 +64,8 @@ pub fn server_certificate(chain: &[u8], key: &[u8]) -> Result<Certificate, &'sta
         _ => None,
     });
     let names: Vec<_> = names.filter(|name| name.as_str() != "*").collect();
-    if names.is_empty() {
-        return Err("has no DNS name among its subject alternative names");
+    if alternatives.is_none() && leaf.subject().iter_common_name().next().is_none() {
+        return Err("has neither a common name nor a subject alternative name");
     }
     let label = match key {
         PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",

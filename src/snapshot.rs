@@ -16,7 +16,8 @@ use crate::model::IpFamily;
 
 pub type ResourceName = Arc<str>;
 
-/// With scopes, the table that serves the hosts which have no scope of their own.
+/// With scopes, the table that serves the hosts which have no scope of their own. A Gateway has one for each port,
+/// whose name starts with this.
 pub const WILDCARD_TABLE: &str = "wildcard_hosts";
 
 /// In the order in which a change is sent: what is referred to comes before what refers to it.
@@ -169,6 +170,12 @@ impl ResourceSet {
 
     pub fn iter(&self) -> impl Iterator<Item = (&ResourceName, &Resource)> {
         self.members.iter()
+    }
+
+    pub fn wildcard_tables(&self) -> impl Iterator<Item = (&ResourceName, &Resource)> {
+        self.members
+            .range(ResourceName::from(WILDCARD_TABLE)..)
+            .take_while(|(name, _)| name.starts_with(WILDCARD_TABLE))
     }
 
     pub fn put(&mut self, name: &str, resource: Resource) {

@@ -3,7 +3,6 @@
 
 use std::{
     fs,
-    process::Command,
     time::{Duration, Instant},
 };
 
@@ -16,7 +15,7 @@ use crate::{
 };
 
 /// Stands for the number of the route in a template.
-const NUMBER: usize = 987_654_321;
+pub const NUMBER: usize = 987_654_321;
 const EXISTING: usize = 5_000;
 const CHANGES: usize = 200;
 
@@ -41,16 +40,16 @@ fn drive(api: &str, envoy: &str, template: &str, count: usize) {
 }
 
 /// Each manifest of a template, with the URL to which it is posted.
-struct Creations(Vec<(String, String)>);
+pub struct Creations(Vec<(String, String)>);
 
 impl Creations {
-    fn new(api: &str, template: &str) -> Self {
+    pub fn new(api: &str, template: &str) -> Self {
         let documents: Vec<Value> = serde_saphyr::from_str_multiple(template).unwrap();
         Self(documents.iter().map(|document| (collection_url(api, document), document.to_string())).collect())
     }
 
     /// Gives the moment at which the last write began.
-    fn create(&self, client: &ureq::Agent, number: usize) -> Instant {
+    pub fn create(&self, client: &ureq::Agent, number: usize) -> Instant {
         let mut last = Instant::now();
         for (url, document) in &self.0 {
             last = Instant::now();
@@ -88,16 +87,23 @@ pub fn drive_from_args(args: &[String]) {
     );
 }
 
+/// A URL that needs no credentials, and the process that serves it.
+pub fn open_api(cluster: &Cluster) -> (String, Process) {
+    let port = free_port().to_string();
+    let proxy = Process::start(cluster.command("kubectl", "admin").args(["proxy", "--port", &port]));
+    let api = format!("http://127.0.0.1:{port}");
+    wait("kubectl proxy", || request("GET", &format!("{api}/version"), &[]).status == 200);
+    (api, proxy)
+}
+
 pub fn with_own_api_server() {
     let cluster = Cluster::start();
     cluster.install_crds();
-    let (backend, port, proxy_port) = (Backend::start_at("backend", "192.0.2.10:0"), free_port(), free_port());
+    let (backend, port) = (Backend::start_at("backend", "192.0.2.10:0"), free_port());
     manifest::LAYOUT.set("PerHost");
     cluster.apply(&manifest::fleet("edge", port, ""));
-    let mut proxy: Command = cluster.command("kubectl", "admin");
-    let _proxy = Process::start(proxy.args(["proxy", "--port", &proxy_port.to_string()]));
-    let api = format!("http://127.0.0.1:{proxy_port}");
-    wait("kubectl proxy", || request("GET", &format!("{api}/version"), &[]).status == 200);
+    let (api, _proxy) = open_api(&cluster);
+
     // Creating a Service takes an address, and the test cluster has few.
     let template = Route::new(NUMBER, Shape::HostEach, backend.address)
         .documents("edge")

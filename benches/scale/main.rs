@@ -7,6 +7,7 @@ mod floor;
 #[path = "../../tests/e2e/harness/mod.rs"]
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 mod harness;
+mod http_routes;
 mod measure;
 mod openapi;
 mod propagation;
@@ -14,7 +15,7 @@ mod servers;
 mod start;
 mod stream;
 
-const MEASURES: [(&str, fn()); 8] = [
+const MEASURES: [(&str, fn()); 10] = [
     ("per-host", propagation::per_host),
     ("shared", propagation::shared),
     ("kube", cluster::with_own_api_server),
@@ -23,6 +24,8 @@ const MEASURES: [(&str, fn()); 8] = [
     ("start", start::cold_start),
     ("churn", churn::run),
     ("openapi", openapi::run),
+    ("http-routes", http_routes::fleetgate),
+    ("traefik", http_routes::traefik),
 ];
 
 fn main() {

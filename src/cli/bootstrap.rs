@@ -130,7 +130,7 @@ impl Args {
         let engine = match visit {
             Some(visit) => {
                 let mut engine = Engine::new(Options { platform: Platform::Kubernetes, ..self.trust.options() });
-                engine.apply([visit.fleet.clone()]);
+                engine.apply(visit.sources.clone());
                 engine
             }
             None if self.paths.is_empty() => return Ok(None),

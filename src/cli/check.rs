@@ -12,7 +12,7 @@ use super::{
 use crate::{
     engine::Verdict,
     files::FileError,
-    resources::{Findings, Kind, Place},
+    resources::{Findings, Place},
     text::counted,
 };
 
@@ -29,7 +29,9 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let (engine, errors) = offline::load(&args.paths, &args.trust);
-    let is_notable = |verdict: &&Verdict| verdict.key.kind.is_ours() || verdict.findings != Findings::default();
+    let is_notable = |verdict: &&Verdict| {
+        verdict.key.kind.is_ours() || verdict.fleet.is_some() || verdict.findings != Findings::default()
+    };
     let verdicts: Vec<_> = engine.verdicts().filter(is_notable).collect();
     match args.output {
         ReportFormat::Text => output::print(&as_text(&verdicts, &errors))?,
@@ -41,7 +43,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 fn as_text(verdicts: &[&Verdict], errors: &[FileError]) -> String {
     let mut lines = Vec::new();
     for verdict in verdicts {
-        let fleet = verdict.fleet.as_ref().filter(|_| verdict.key.kind != Kind::EnvoyFleet);
+        let fleet = verdict.fleet.as_ref().filter(|_| !verdict.key.kind.is_fleet());
         let resource = fleet.map_or(verdict.key.to_string(), |fleet| format!("{} -> {fleet}", verdict.key));
         lines.push(match verdict.reason() {
             Some(reason) => format!("REFUSED   {resource} ({})", reason.as_str()),

@@ -56,8 +56,16 @@ pub fn require_readable(errors: &[FileError]) -> anyhow::Result<()> {
 }
 
 pub fn find_fleet<'a>(engine: &'a Engine, id: &FleetId) -> anyhow::Result<FleetView<'a>> {
-    engine.fleet(id).ok_or_else(|| match engine.verdict(&Key { kind: Kind::EnvoyFleet, name: id.0.clone() }) {
-        Some(verdict) => anyhow!("fleet `{id}` is refused: {}", verdict.message()),
-        None => anyhow!("there is no fleet `{id}`; the fleets are: {}", listed(engine.fleets().map(|it| it.id), "and")),
+    engine.fleet(id).ok_or_else(|| {
+        match [Kind::EnvoyFleet, Kind::Gateway]
+            .into_iter()
+            .find_map(|kind| engine.verdict(&Key { kind, name: id.0.clone() }))
+            .filter(|it| !it.is_accepted())
+        {
+            Some(verdict) => anyhow!("fleet `{id}` is refused: {}", verdict.message()),
+            None => {
+                anyhow!("there is no fleet `{id}`; the fleets are: {}", listed(engine.fleets().map(|it| it.id), "and"))
+            }
+        }
     })
 }

@@ -102,6 +102,7 @@ pub fn cors(written: &written::Cors, at: &FieldPath, findings: &mut Findings) ->
     let expose_headers = header_names(&written.expose_headers, &at.key("expose_headers"), findings);
     Some(Cors {
         origins: origins?,
+        origin_patterns: Vec::new(),
         methods: methods?,
         headers: headers?,
         expose_headers: expose_headers?,

@@ -1,6 +1,9 @@
 //! `EnvoyFleet`.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
@@ -45,7 +48,21 @@ pub struct Fleet {
     pub is_managed: bool,
     pub spec: Arc<EnvoyFleetSpec>,
     pub control_plane: ControlPlane,
+    /// For each object of its workload, and for its pods.
+    pub infrastructure: Infrastructure,
     pub findings: Findings,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Infrastructure {
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl Fleet {
+    pub fn is_template(&self) -> bool {
+        self.spec.template.0 == Some(true)
+    }
 }
 
 pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fleet {
@@ -58,9 +75,9 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
         findings.refuse(Reason::Invalid, "spec.size", "a fleet needs at least one Envoy; use 1 or more");
     }
     let is_managed = platform == Platform::Kubernetes && spec.managed.0 != Some(false);
-    if is_managed {
+    if is_managed && spec.template.0 != Some(true) {
         workload::check_managed(object, spec, &settings.ports, &mut findings);
-    } else {
+    } else if !is_managed {
         workload::check_unmanaged(spec, &mut findings);
     }
     report_unbuilt_fields(spec, &mut findings);
@@ -80,6 +97,7 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
         is_managed,
         spec: Arc::new(spec.clone()),
         control_plane,
+        infrastructure: Infrastructure::default(),
         findings,
     }
 }
@@ -147,12 +165,13 @@ fn scope(spec: &EnvoyFleetSpec, findings: &mut Findings) -> Scope {
         domains: domains.unwrap_or_default(),
         is_default: spec.default.0 == Some(true),
         is_dedicated: false,
+        is_gateway: false,
         is_served: true,
     }
 }
 
 /// An unreadable selector selects everything, since it might have selected anything.
-fn selector(written: &Lenient<LabelSelector>, at: FieldPath, findings: &mut Findings) -> Option<Selector> {
+pub(super) fn selector(written: &Lenient<LabelSelector>, at: FieldPath, findings: &mut Findings) -> Option<Selector> {
     let Some(written) = written.get() else { return findings.touch(at).then(Selector::default) };
     let labels = written.match_labels.iter().flatten();
     let mut requirements: Vec<_> =

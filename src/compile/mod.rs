@@ -7,6 +7,7 @@ mod api;
 mod auth;
 mod custom_domain;
 mod fleet;
+pub mod gateway;
 mod route;
 mod secret;
 mod service;
@@ -27,7 +28,7 @@ pub use tls::held_check;
 
 use crate::{
     model::{ClientCheck, Labels, Name, Rule, SecretUse, is_dns_label},
-    resources::{FieldPath, Findings, Kind, Object, Spec, route::ObjectRef},
+    resources::{FieldPath, Findings, Key, Kind, Object, Spec, route::ObjectRef, secret as written},
     text::quoted,
 };
 
@@ -39,11 +40,16 @@ pub enum Compiled {
     Service(Supporting<Service>),
     Slice(Supporting<Slice>),
     Secret(Secret),
+    ConfigMap(Secret),
+    Class(Supporting<gateway::Class>),
+    Gateway(Supporting<Box<gateway::Gateway>>),
+    ListenerSet(Supporting<gateway::ListenerSet>),
+    TlsPolicy(Supporting<gateway::TlsPolicy>),
     /// `None` if it cannot be read, and so grants nothing.
     Grant(Option<Grant>),
 }
 
-/// One of Kubernetes' own kinds, which is used whole or not at all.
+/// A resource that is used whole or not at all.
 pub struct Supporting<T> {
     pub value: Option<T>,
     pub findings: Findings,
@@ -74,6 +80,23 @@ pub fn compile(object: &Object, platform: Platform) -> Compiled {
         Spec::Api(spec) => Compiled::Route(with_rivals(api::compile(object, spec), object, platform)),
         Spec::StaticRoute(spec) => Compiled::Route(with_rivals(static_route::compile(object, spec), object, platform)),
         Spec::Secret(secret) => Compiled::Secret(Secret::new(object, secret)),
+        Spec::ConfigMap(written) => {
+            let plain = written::Secret { string_data: written.data.clone(), data: Default::default() };
+            Compiled::ConfigMap(Secret::new(object, &plain))
+        }
+        Spec::GatewayClass(spec) => {
+            Compiled::Class(Supporting::new(object, |_| Some(gateway::Class::new(spec.as_ref()?))))
+        }
+        Spec::Gateway(spec) => Compiled::Gateway(Supporting::new(object, |findings| {
+            gateway::Gateway::new(object, spec.as_ref()?, findings).map(Box::new)
+        })),
+        Spec::ListenerSet(spec) => Compiled::ListenerSet(Supporting::new(object, |findings| {
+            gateway::ListenerSet::new(object, spec.as_ref()?, findings)
+        })),
+        Spec::BackendTlsPolicy(spec) => Compiled::TlsPolicy(gateway::TlsPolicy::compile(object, spec.as_ref())),
+        Spec::HttpRoute(spec) => Compiled::Route(with_rivals(gateway::route(object, spec), object, platform)),
+        Spec::GrpcRoute(spec) => Compiled::Route(with_rivals(gateway::route(object, spec), object, platform)),
+        Spec::TlsRoute(spec) => Compiled::Route(with_rivals(gateway::route(object, spec), object, platform)),
         Spec::ReferenceGrant(spec) => Compiled::Grant((!object.findings.is_refused()).then(|| Grant(spec.clone()))),
         Spec::Namespace => Compiled::Namespace(Supporting::new(object, |_| Some(object.labels.clone()))),
         Spec::Service(service) => {
@@ -106,6 +129,20 @@ pub fn secrets_used_by(object: &Object) -> BTreeSet<SecretUse> {
         Some(Compiled::CustomDomain(domain)) => of_tls(Vec::from_iter(domain.certificate), domain.check),
         _ => BTreeSet::new(),
     }
+}
+
+/// The Secrets and ConfigMaps that an object of Gateway API names.
+pub fn keys_named_by(object: &Object) -> BTreeSet<Key> {
+    let may_name_any = matches!(object.key().kind, Kind::Gateway | Kind::ListenerSet | Kind::BackendTlsPolicy);
+    let references = match may_name_any.then(|| compile(object, Platform::Kubernetes)) {
+        Some(Compiled::Gateway(Supporting { value: Some(gateway), .. })) => gateway.references(),
+        Some(Compiled::ListenerSet(Supporting { value: Some(set), .. })) => {
+            set.listeners.into_iter().flat_map(|it| it.certificates).collect()
+        }
+        Some(Compiled::TlsPolicy(Supporting { value: Some(policy), .. })) => policy.authorities,
+        _ => Vec::new(),
+    };
+    references.into_iter().filter_map(|reference| reference.target.ok()).collect()
 }
 
 fn with_rivals(mut route: Route, object: &Object, platform: Platform) -> Route {

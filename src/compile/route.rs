@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{reference, shadow};
+use super::{gateway::ParentRef, reference, shadow};
 use crate::{
     model::{Action, FleetId, Host, Labels, Rule},
     resources::{FieldPath, Findings, Lenient, Object, Rank, route::ObjectRef},
@@ -27,6 +27,10 @@ pub type PathRules = Arc<[Rule]>;
 pub struct Claims(Arc<[(Host, Arc<[PathRules]>)]>);
 
 impl Claims {
+    pub fn of_host(&self, host: &Host) -> Arc<[PathRules]> {
+        self.0.binary_search_by_key(&host, |(ours, _)| ours).map(|index| self.0[index].1.clone()).unwrap_or_default()
+    }
+
     fn new(hosts: BTreeSet<Host>, rules: Vec<Rule>) -> Self {
         let paths = by_path(rules);
         Self(hosts.into_iter().map(|host| (host, paths.clone())).collect())
@@ -73,6 +77,10 @@ impl Claims {
 }
 
 fn by_path(mut rules: Vec<Rule>) -> Arc<[PathRules]> {
+    // Those of Gateway API may share a path and a method, and are ordered among other resources' rules.
+    if rules.first().is_some_and(|rule| rule.refinement.is_some()) {
+        return rules.into_iter().map(|rule| [rule].into()).collect();
+    }
     rules.sort_by(|a, b| (&a.path, &a.method).cmp(&(&b.path, &b.method)));
     rules.dedup_by(|a, b| a.path == b.path && a.method == b.method);
     rules.chunk_by(|a, b| a.path == b.path).map(PathRules::from).collect()
@@ -82,6 +90,7 @@ fn by_path(mut rules: Vec<Rule>) -> Arc<[PathRules]> {
 pub enum FleetChoice {
     Named(FleetId),
     Unnamed,
+    Parents(Arc<[ParentRef]>),
     /// The author meant some fleet, and any that we picked would be a guess.
     Unreadable,
 }
@@ -103,6 +112,7 @@ pub(super) enum Layout {
     Paths,
     Upstream,
     OpenApi,
+    Rules,
 }
 
 /// The entries of `hosts`, which stands at `at`.
@@ -165,7 +175,9 @@ impl Route {
             );
             draft.rules = draft.rules.iter().map(Rule::closed).collect();
         }
-        for (prefix, regex) in shadow::hidden_prefixes(&draft.rules) {
+        for (prefix, regex) in
+            shadow::hidden_prefixes(if matches!(draft.layout, Layout::Rules) { &[] } else { &draft.rules })
+        {
             let message = format!(
                 "regex {} comes first and matches all of this, so no request gets here",
                 quoted(regex.shown_path())
@@ -222,6 +234,7 @@ impl Layout {
         match (self, &rule.api_path) {
             (Self::OpenApi, Some(path)) => operation("spec.spec.paths", &path.key),
             (Self::OpenApi, None) => "spec.spec".into(),
+            (Self::Rules, _) => "spec.rules".into(),
             _ if rule.action == Action::LoginEndpoint => "spec.auth".into(),
             (Self::Paths, _) => operation("spec.paths", rule.path.as_str()),
             (Self::Upstream, _) => "spec.upstream".into(),

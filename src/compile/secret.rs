@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use crate::{
     model::{Certificate, SecretBytes},
     pem,
-    resources::{GROUP, Key, Object, Reason, secret as written},
+    resources::{Key, Object, Reason, secret as written},
 };
 
 #[derive(Clone, Debug)]
@@ -80,14 +80,16 @@ fn check(name: &str, bytes: &[u8]) -> Result<SecretBytes, &'static str> {
 pub struct Grant(pub(super) written::ReferenceGrantSpec);
 
 impl Grant {
-    /// Whether `user` may name this Secret of the grant's own namespace.
-    pub fn allows(&self, user: &Key, secret: &str) -> bool {
+    /// Whether `user` may name this object of the grant's own namespace.
+    pub fn allows(&self, user: &Key, target: &Key) -> bool {
         let is_user = |from: &written::GrantFrom| {
-            (&*from.group, &*from.kind, &*from.namespace) == (GROUP, user.kind.as_str(), &*user.name.namespace)
+            (&*from.group, &*from.kind, &*from.namespace)
+                == (user.kind.group(), user.kind.as_str(), &*user.name.namespace)
         };
-        let is_secret = |to: &written::GrantTo| {
-            to.group.is_empty() && to.kind == "Secret" && to.name.as_deref().is_none_or(|name| name == secret)
+        let is_target = |to: &written::GrantTo| {
+            (&*to.group, &*to.kind) == (target.kind.group(), target.kind.as_str())
+                && to.name.as_deref().is_none_or(|name| *name == *target.name.name)
         };
-        self.0.from.iter().any(is_user) && self.0.to.iter().any(is_secret)
+        self.0.from.iter().any(is_user) && self.0.to.iter().any(is_target)
     }
 }

@@ -104,7 +104,7 @@ fn secured(
         Some((name, None)) => findings.check(at.key("server_name"), name.parse::<DnsName>())?.to_string(),
     };
     let roots = secret?.map_or(SecretUse::SystemRoots, SecretUse::Roots);
-    let tls = UpstreamTls { server_name: server_name.trim_end_matches('.').to_owned(), roots };
+    let tls = UpstreamTls::new(server_name.trim_end_matches('.').to_owned(), roots);
     let upstream = Upstream { tls: Some(Arc::new(tls)), ..upstream };
     // With room for the mark of HTTP/2.
     if upstream.cluster_name().len() + 3 > Upstream::MAX_CLUSTER_NAME_LEN {

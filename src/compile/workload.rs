@@ -7,7 +7,7 @@ use k8s_openapi::{api::core::v1::ServicePort, apimachinery::pkg::util::intstr::I
 use crate::{
     model::{Invalid, Port},
     resources::{
-        FieldPath, Findings, Object, Reason,
+        FieldPath, Findings, Kind, Object, Reason,
         fleet::{EnvoyFleetSpec, ServiceType},
     },
     text::quoted,
@@ -33,6 +33,22 @@ pub fn listener_of(port: &ServicePort) -> Result<Port, Invalid> {
     }
 }
 
+/// The text itself if it fits in a label, or else its start and a hash.
+pub fn label_value(text: &str) -> String {
+    if text.len() <= MAX_LABEL_VALUE_LEN { text.to_owned() } else { with_hash(text, text) }
+}
+
+pub fn service_name(fleet: &str) -> String {
+    let is_valid = fleet.len() <= MAX_LABEL_VALUE_LEN
+        && !fleet.contains('.')
+        && fleet.starts_with(|c: char| c.is_ascii_lowercase());
+    if is_valid { fleet.to_owned() } else { with_hash(&format!("gw-{}", fleet.replace('.', "-")), fleet) }
+}
+
+fn with_hash(start: &str, whole: &str) -> String {
+    format!("{start:.46}-{:016x}", xxhash_rust::xxh3::xxh3_64(whole.as_bytes()))
+}
+
 /// The image that the user chose, if any.
 pub fn chosen_image(spec: &EnvoyFleetSpec) -> Option<&str> {
     let is_chosen = |image: &&str| !image.is_empty() && image.trim_start_matches("docker.io/") != KUSK_DEFAULT_IMAGE;
@@ -56,7 +72,8 @@ pub fn objection_to_image(image: &str) -> Option<String> {
 pub fn check_managed(object: &Object, spec: &EnvoyFleetSpec, ports: &BTreeSet<Port>, findings: &mut Findings) {
     let name = &object.key().name;
     let fits_label = name.name.len() + 1 + name.namespace.len() <= MAX_LABEL_VALUE_LEN;
-    if !fits_label || name.name.contains('.') || !name.name.starts_with(|c: char| c.is_ascii_lowercase()) {
+    // A Gateway's name is not ours to restrict, so its Service and labels get a short form.
+    if object.key().kind == Kind::EnvoyFleet && (!fits_label || service_name(&name.name) != *name.name) {
         let message = "this names the fleet's Service and labels its pods; start it with a letter, use no dots, and keep \
                        `<name>.<namespace>` within 63 characters";
         findings.refuse(Reason::Invalid, "metadata.name", message);

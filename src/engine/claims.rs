@@ -49,15 +49,7 @@ impl ClaimTable {
         }
     }
 
-    pub fn insert(&mut self, rank: &Rank, claims: &Claims, disturbed: &mut Disturbed) {
-        self.edit(rank, claims, true, disturbed);
-    }
-
-    pub fn remove(&mut self, rank: &Rank, claims: &Claims, disturbed: &mut Disturbed) {
-        self.edit(rank, claims, false, disturbed);
-    }
-
-    fn edit(&mut self, rank: &Rank, claims: &Claims, inserts: bool, disturbed: &mut Disturbed) {
+    pub fn edit(&mut self, rank: &Rank, claims: &Claims, inserts: bool, disturbed: &mut Disturbed) {
         for (host, rules) in claims.paths() {
             let on_host = self.hosts.entry(host.clone()).or_insert_with(HostClaims::new);
             let path = &rules[0].path;

@@ -153,6 +153,9 @@ fn objection(fleet: &Fleet, domain: &DnsName, namespace_labels: &Labels) -> Opti
     if fleet.scope.is_dedicated {
         return Some("it belongs to another CustomDomain".to_owned());
     }
+    if fleet.scope.is_gateway {
+        return Some("it is a Gateway, whose listeners have the certificates".to_owned());
+    }
     let for_any_route = Scope { routes: None, ..fleet.scope.clone() };
     let host = Host::from(domain);
     Some(match for_any_route.exclusion(&Labels::default(), namespace_labels, [&host].into_iter())? {

@@ -1,4 +1,4 @@
-//! Settles the fleets and the domains together, since each depends on the other and on Secrets.
+//! Settles the fleets, the Gateways and the domains together, since each depends on the other and on Secrets.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,15 +8,22 @@ use super::{
     table::Configuration,
     termination::terminate,
 };
-use crate::model::{FleetSettings, ValidatorPlace};
+use crate::model::{DoorUse, Doors, FleetId, FleetSettings, Name, ValidatorPlace};
 
 impl Engine {
     pub(super) fn settle_edge(&mut self) {
+        let mut gateways = self.gateways.decide(&self.planner());
+        self.gateways.adopt(&mut gateways).iter().for_each(|changed| self.routes.wake(changed));
         let trust = &self.options.trust;
         let incumbents = if self.options.keeps_last_accepted() { &self.decided_domains[..] } else { &[] };
-        let mut domains = self.domains.decide(trust, incumbents, |id| self.fleets.is_taken(id));
+        let mut domains = self.domains.decide(trust, incumbents, |id| self.is_taken(id));
         self.fleets.set_stand_ins(
-            domains.iter().filter_map(|it| it.dedicated()).map(|(id, it)| (id.clone(), it.fleet.clone())).collect(),
+            domains
+                .iter()
+                .filter_map(|it| it.dedicated())
+                .map(|(id, it)| (id.clone(), it.fleet.clone()))
+                .chain(gateways.fleets)
+                .collect(),
         );
         for update in self.fleets.settle() {
             if update.affects_routes {
@@ -52,6 +59,13 @@ impl Engine {
             }
             findings.extend(outcome.findings);
             holding.extend(outcome.holding);
+            let doors = gateways.doors.remove(id);
+            let of_doors =
+                doors.iter().flat_map(Doors::values).filter_map(DoorUse::secure).flat_map(|it| &it.certificates);
+            let for_backends =
+                self.gateways.parent(&fleet.rank.key).and_then(|it| it.client_certificate.as_ref()?.as_ref().ok());
+            let expiry = |name: &Name| Some((name.clone(), self.secrets.last_good_certificate(name)?.expires));
+            outcome.expiries.extend(of_doors.chain(for_backends).filter_map(expiry));
             in_use.extend(outcome.expiries.keys().cloned());
             let has_sidecar = fleet.is_managed && self.options.has_sidecars;
             let validator = if has_sidecar { ValidatorPlace::Sidecar } else { ValidatorPlace::ControlPlane };
@@ -59,7 +73,7 @@ impl Engine {
             // A listener stays for as long as the fleet's Service leads to it.
             settings.ports.extend(self.services.listeners_behind(&id.0).filter(|_| fleet.is_managed));
             let configuration =
-                Configuration { settings, ownership: fleet.host_ownership, termination: outcome.termination };
+                Configuration { settings, ownership: fleet.host_ownership, termination: outcome.termination, doors };
             self.tables.configure(id, configuration, outcome.expiries, &self.options);
         }
         self.secrets.forget_certificates_except(&in_use);
@@ -79,6 +93,14 @@ impl Engine {
             all.extend(findings.remove(key).unwrap_or_default());
             self.ledger.decide(key, fleet.cloned(), all, serves_older_form || holding.contains(key));
         }
+        for (key, fleet, findings, serves_older_form) in gateways.verdicts {
+            self.ledger.decide(&key, fleet, findings, serves_older_form);
+        }
         self.decided_domains = domains;
+    }
+
+    /// Whether no CustomDomain can have this id for its own fleet.
+    pub(super) fn is_taken(&self, id: &FleetId) -> bool {
+        self.fleets.is_taken(id) || self.gateways.has_fleet(id)
     }
 }

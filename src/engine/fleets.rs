@@ -43,7 +43,7 @@ pub struct Decision {
 
 pub struct Fleets {
     forms: BTreeMap<FleetId, Forms>,
-    /// The dedicated fleets of CustomDomains. In a cluster, each serves until its EnvoyFleet has been made.
+    /// The Gateways, and the dedicated fleets of CustomDomains. In a cluster, one of those serves until its EnvoyFleet has been made.
     stand_ins: BTreeMap<FleetId, Arc<Fleet>>,
     in_force: BTreeMap<FleetId, Arc<Fleet>>,
     decisions: BTreeMap<FleetId, Decision>,
@@ -97,6 +97,13 @@ impl Fleets {
 
     pub fn is_written(&self, id: &FleetId) -> bool {
         self.forms.contains_key(id)
+    }
+
+    /// For lending its settings.
+    pub fn sound_form(&self, id: &FleetId) -> Option<&Fleet> {
+        let forms = self.forms.get(id)?;
+        let is_sound = forms.written.findings.refusals.iter().all(|it| it.reason == Reason::Unsupported);
+        if is_sound { Some(&forms.written) } else { forms.last_sound.as_deref() }
     }
 
     /// Whether no CustomDomain can have this id for its own fleet.
@@ -163,9 +170,10 @@ impl Fleets {
         if self.keeps_last_accepted && (is_sound || older.is_some()) {
             self.forms.get_mut(id)?.last_sound = Some(form.clone());
         }
-        let (key, fleet) = (written.rank.key.clone(), form.scope.is_served.then(|| id.clone()));
+        let (key, fleet) =
+            (written.rank.key.clone(), (form.scope.is_served && !form.is_template()).then(|| id.clone()));
         self.decisions.insert(id.clone(), Decision { key, fleet, findings, serves_older_form: older.is_some() });
-        Some(form)
+        (!form.is_template()).then_some(form)
     }
 
     /// The fleet's own findings, and whether it is a second default.

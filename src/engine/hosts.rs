@@ -1,15 +1,18 @@
-//! One fleet's route tables, in either layout.
+//! The hosts of a fleet that is no Gateway, and which of them must be rendered again.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     mem,
 };
 
-use super::Work;
+use super::{
+    Work,
+    layout::{Content, Layout},
+};
 use crate::{
     model::{Guards, Host, PathMatch, PublicAddress, TableLayout},
-    render::{self, HostRoutes, SHARED_TABLE, scopes},
-    snapshot::{ResourceSet, ResourceType, Snapshot, WILDCARD_TABLE},
+    render::{self, HostRoutes},
+    snapshot::Snapshot,
 };
 
 #[derive(Default)]
@@ -18,8 +21,7 @@ pub struct Hosts {
     guards: Guards,
     public: PublicAddress,
     routes: BTreeMap<Host, HostRoutes>,
-    /// The encoded hosts of the one table that holds several: all, or with `PerHost` the wildcards.
-    together: BTreeMap<Host, Box<[u8]>>,
+    tables: Layout,
     stale: BTreeSet<Host>,
     is_laid_out: bool,
 }
@@ -42,43 +44,24 @@ impl Hosts {
         self.stale.insert(host);
     }
 
+    /// For when something else has written the tables.
+    pub fn start_over(&mut self) {
+        self.is_laid_out = false;
+    }
+
     pub fn finish(&mut self, draft: &mut Snapshot, work: &mut Work) {
-        let is_per_host = self.layout == TableLayout::PerHost;
-        let mut is_joint_table_stale = !mem::replace(&mut self.is_laid_out, true);
-        if is_joint_table_stale {
-            self.together.clear();
+        if !mem::replace(&mut self.is_laid_out, true) {
+            Layout::clear(draft);
+            self.tables = Layout::new(None, self.layout);
             self.stale.extend(self.routes.keys().cloned());
-            [ResourceType::Routes, ResourceType::Scopes]
-                .into_iter()
-                .for_each(|kind| *draft.set_mut(kind) = ResourceSet::default());
-            if is_per_host {
-                draft.set_mut(ResourceType::Scopes).put(WILDCARD_TABLE, scopes::scope(&Host::any()).into());
-            }
         }
         for host in mem::take(&mut self.stale) {
             if self.routes.get(&host).is_some_and(HostRoutes::is_empty) {
                 self.routes.remove(&host);
             }
-            let (routes, guards) = (self.routes.get(&host), render::guards(&host, &self.guards, &self.public));
-            if is_per_host && !host.is_wildcard() {
-                let name = scopes::table_name(&host);
-                draft.set_mut(ResourceType::Routes).set(&name, routes.map(|routes| routes.own_table(&host, &guards)));
-                draft.set_mut(ResourceType::Scopes).set(&name, routes.map(|_| scopes::scope(&host).into()));
-                work.rendered_tables += 1;
-            } else {
-                match routes {
-                    Some(routes) => self.together.insert(host.clone(), routes.virtual_host(&host, &guards).into()),
-                    None => self.together.remove(&host),
-                };
-                is_joint_table_stale = true;
-            }
+            let first = &render::guards(&host, &self.guards, &self.public);
+            self.tables.set(&host, self.routes.get(&host).map(|own| Content { first, own, last: &[] }), draft, work);
         }
-        if is_joint_table_stale {
-            let name = if is_per_host { WILDCARD_TABLE } else { SHARED_TABLE };
-            draft
-                .set_mut(ResourceType::Routes)
-                .put(name, render::route_table(name, self.together.values().map(|part| &**part)).into());
-            work.rendered_tables += 1;
-        }
+        self.tables.finish(draft, work);
     }
 }

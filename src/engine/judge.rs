@@ -14,7 +14,7 @@ use crate::{
     compile::{Claims, Compiled, CustomDomain, Fleet, Route, compile},
     keys::RootKey,
     model::FleetId,
-    resources::{Findings, Key, Object, Rank},
+    resources::{Findings, Key, Object, Rank, Reason},
 };
 
 pub struct Judgement {
@@ -36,6 +36,13 @@ impl Engine {
                 let is_newcomer = !self.fleets.directory().fleets.get(&id).is_some_and(|scope| scope.is_default);
                 let mut findings = self.fleets.judge(&fleet, is_newcomer);
                 findings.extend(self.faults_of_tls(object.key(), &fleet, &[], secrets));
+                if self.gateways.has_fleet(&id) && !self.fleets.is_written(&id) {
+                    findings.refuse(
+                        Reason::Invalid,
+                        "metadata.name",
+                        format!("a Gateway has the id `{id}`; choose another name"),
+                    );
+                }
                 (Some(id), findings, Claims::default())
             }
             Compiled::CustomDomain(domain) => self.judge_domain(Arc::new(domain), secrets),
@@ -64,7 +71,7 @@ impl Engine {
         let is_operators = |key: &Key| trust.includes(&key.name.namespace);
         let is_ahead = |other: &Key| other != key && (is_operators(other) || !is_operators(key));
         let ahead = self.decided_domains.iter().filter(|other| is_ahead(&other.form.rank.key));
-        let mut decision = Decision::new(domain.clone(), ahead, trust, |id| self.fleets.is_taken(id));
+        let mut decision = Decision::new(domain.clone(), ahead, trust, |id| self.is_taken(id));
         let named = decision.fleet().and_then(|id| self.fleets.served(id));
         decision.attach(named, &labels_of_namespace(&self.namespaces, &key.name.namespace), trust);
         if let Some(fleet) = domain.dedicated.as_ref().map(|it| &*it.fleet).or(named) {
@@ -75,7 +82,7 @@ impl Engine {
 
     fn judge_route(&self, route: &Route, secrets: &Secrets) -> (Option<FleetId>, Findings, Claims) {
         let mut plan = Planner { secrets, ..self.planner() }.plan_alone(route);
-        let Some(placement) = plan.placement else { return (None, plan.findings, Claims::default()) };
+        let Some(placement) = plan.placements.pop() else { return (None, plan.findings, Claims::default()) };
         if let Some((_, table)) = self.tables.get(&placement.fleet) {
             let stored = self.routes.placement(&route.rank.key).filter(|stored| stored.fleet == placement.fleet);
             let holds_it_already = |loss: &Loss| {

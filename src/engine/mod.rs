@@ -5,8 +5,10 @@ mod claims;
 mod domains;
 mod edge;
 mod fleets;
+mod gateway;
 mod hosts;
 mod judge;
+mod layout;
 mod output;
 mod plan;
 mod reach;
@@ -26,6 +28,7 @@ use std::{
 };
 
 pub use domains::Decision as DomainDecision;
+pub use gateway::{ListenerState, Parent, ParentVerdict};
 use jiff::Timestamp;
 pub use judge::Judgement;
 pub use output::Work;
@@ -34,6 +37,7 @@ pub use verdict::Verdict;
 use self::{
     domains::Domains,
     fleets::Fleets,
+    gateway::Gateways,
     plan::{Dependency, Planner},
     routes::Routes,
     secrets::Secrets,
@@ -43,7 +47,10 @@ use self::{
 };
 use crate::{
     assign::Trust,
-    compile::{Compiled, Fleet, Grant, Platform, Secret, Slice, Supporting, compile},
+    compile::{
+        Compiled, Fleet, Grant, Platform, Secret, Slice, Supporting, compile,
+        gateway::{Class, owner_of},
+    },
     keys::RootKey,
     model::{DnsName, FleetId, Labels, Name, Port, Scheme, TableLayout},
     resources::{Event, Key, Kind, Object, fleet::ServiceType, status::Address},
@@ -83,6 +90,8 @@ pub struct Changes {
     pub formerly_refused: BTreeSet<Key>,
     /// False if the fleets and the domains are surely as before.
     pub touches_fleets: bool,
+    /// The Gateways and ListenerSets whose routes have changed.
+    pub parents: BTreeSet<Key>,
 }
 
 pub struct FleetView<'a> {
@@ -128,6 +137,7 @@ pub struct Engine {
     options: Options,
     ledger: Ledger,
     fleets: Fleets,
+    gateways: Gateways,
     domains: Domains,
     decided_domains: Vec<DomainDecision>,
     routes: Routes,
@@ -143,6 +153,7 @@ impl Engine {
         Self {
             ledger: Ledger::default(),
             fleets: Fleets::new(&options),
+            gateways: Gateways::default(),
             domains: Domains::default(),
             decided_domains: Vec::new(),
             routes: Routes::default(),
@@ -160,10 +171,15 @@ impl Engine {
         let mut touches_fleets = false;
         for event in events {
             touches_fleets |= match event.key().kind {
-                Kind::EnvoyFleet | Kind::CustomDomain | Kind::Secret | Kind::ReferenceGrant => true,
-                Kind::Namespace => !self.domains.is_empty(),
+                Kind::Namespace => !self.domains.is_empty() || !self.gateways.is_empty(),
                 Kind::Service => self.fleets.is_written(&FleetId(event.key().name.clone())),
-                Kind::Api | Kind::StaticRoute | Kind::EndpointSlice => false,
+                Kind::Api
+                | Kind::StaticRoute
+                | Kind::HttpRoute
+                | Kind::GrpcRoute
+                | Kind::TlsRoute
+                | Kind::EndpointSlice => false,
+                _ => true,
             };
             match event {
                 Event::Put(object) => self.put(&object),
@@ -175,6 +191,7 @@ impl Engine {
         }
         let planner = Planner {
             fleets: &self.fleets,
+            gateways: &self.gateways,
             services: &self.services,
             secrets: &self.secrets,
             namespaces: &self.namespaces,
@@ -183,12 +200,13 @@ impl Engine {
         self.routes.settle(&planner, &mut self.tables, &mut self.ledger, &mut self.work);
         let snapshots = self.tables.flush(&mut self.services, &self.secrets, &mut self.work);
         let (verdicts, formerly_refused) = self.ledger.take_changed();
-        Changes { snapshots, verdicts, formerly_refused, touches_fleets }
+        Changes { snapshots, verdicts, formerly_refused, touches_fleets, parents: self.tables.take_disturbed_parents() }
     }
 
     fn planner(&self) -> Planner<'_> {
         Planner {
             fleets: &self.fleets,
+            gateways: &self.gateways,
             services: &self.services,
             secrets: &self.secrets,
             namespaces: &self.namespaces,
@@ -213,6 +231,29 @@ impl Engine {
             }),
             Compiled::Slice(slice) => self.support(key, slice, Self::set_slice),
             Compiled::Secret(secret) => self.set_secret(key, Some(secret)),
+            Compiled::ConfigMap(content) => self.secrets.set_config_map(&key.name, Some(content)),
+            Compiled::Class(class) => self.support(key, class, Self::set_class),
+            Compiled::Gateway(Supporting { value, findings }) => {
+                self.gateways.gateways.put(
+                    &key.name,
+                    (value, findings),
+                    owner_of(object),
+                    self.options.keeps_last_accepted(),
+                );
+                self.routes.wake(&Dependency::Parent(key.clone()));
+            }
+            Compiled::ListenerSet(Supporting { value, findings }) => {
+                self.gateways.sets.put(
+                    &key.name,
+                    (value, findings),
+                    owner_of(object),
+                    self.options.keeps_last_accepted(),
+                );
+                self.routes.wake(&Dependency::Parent(key.clone()));
+            }
+            Compiled::TlsPolicy(Supporting { value, findings }) => {
+                self.gateways.policies.set(&key.name, value.map(|it| (it, findings)))
+            }
             Compiled::Grant(grant) => self.set_grant(key, grant),
         }
     }
@@ -224,7 +265,16 @@ impl Engine {
         match key.kind {
             Kind::EnvoyFleet => self.fleets.remove(&FleetId(key.name.clone())),
             Kind::CustomDomain => self.domains.remove(&key.name),
-            Kind::Api | Kind::StaticRoute => self.routes.remove(key, &mut self.tables),
+            Kind::Api | Kind::StaticRoute | Kind::HttpRoute | Kind::GrpcRoute | Kind::TlsRoute => {
+                self.routes.remove(key, &mut self.tables)
+            }
+            Kind::GatewayClass => self.set_class(key, None),
+            Kind::Gateway | Kind::ListenerSet => {
+                self.gateways.remove_parent(key);
+                self.routes.wake(&Dependency::Parent(key.clone()));
+            }
+            Kind::BackendTlsPolicy => self.gateways.policies.set(&key.name, None),
+            Kind::ConfigMap => self.secrets.set_config_map(&key.name, None),
             Kind::Namespace => self.set_namespace(key, None),
             Kind::Service => {
                 self.services.remove_service(&key.name);
@@ -244,6 +294,13 @@ impl Engine {
         if !holds {
             set(self, key, compiled.value);
         }
+    }
+
+    fn set_class(&mut self, key: &Key, class: Option<Class>) {
+        match class {
+            Some(class) => self.gateways.classes.insert(key.name.name.clone(), class),
+            None => self.gateways.classes.remove(&key.name.name),
+        };
     }
 
     fn set_namespace(&mut self, key: &Key, labels: Option<Labels>) {
@@ -275,10 +332,6 @@ impl Engine {
     fn set_grant(&mut self, key: &Key, grant: Option<Grant>) {
         self.secrets.set_grant(&key.name, grant);
         self.routes.wake(&Dependency::Grants(key.name.namespace.clone()));
-    }
-
-    pub fn options(&self) -> &Options {
-        &self.options
     }
 
     /// Ordered by kind, namespace and name.
@@ -314,7 +367,12 @@ impl Engine {
     /// The fleets that exist, whether or not they are served.
     pub fn fleet_ids(&self) -> BTreeSet<FleetId> {
         let written = self.fleets.decisions().map(|it| FleetId(it.key.name.clone()));
-        written.chain(self.decided_domains.iter().filter_map(|it| it.form.own_fleet())).collect()
+        let gateways = self
+            .gateways
+            .parents()
+            .filter(|(key, _)| key.kind == Kind::Gateway)
+            .map(|(key, _)| FleetId(key.name.clone()));
+        written.chain(gateways).chain(self.decided_domains.iter().filter_map(|it| it.form.own_fleet())).collect()
     }
 
     pub fn work(&self) -> Work {

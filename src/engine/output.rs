@@ -6,12 +6,12 @@ use std::{
     time::Duration,
 };
 
-use super::{hosts::Hosts, secrets::Secrets, services::Services};
+use super::{gateway::Sites, hosts::Hosts, plan::Placement, secrets::Secrets, services::Services};
 use crate::{
     compile::PathRules,
     model::{
-        Backend, Discovery, FleetId, FleetSettings, Host, Listening, PathMatch, PublicAddress, Rule, SecretBytes,
-        SecretUse, Termination, Upstream,
+        Backend, Discovery, DoorUse, Doors, FleetId, FleetSettings, Host, Listening, PathMatch, PublicAddress, Rule,
+        SecretBytes, SecretUse, Secure, Termination, Upstream,
     },
     render,
     snapshot::{ResourceSet, ResourceType, Snapshot},
@@ -62,6 +62,7 @@ impl Uses<Upstream> {
 pub struct Output {
     served: BTreeMap<(Host, PathMatch), PathRules>,
     hosts: Hosts,
+    pub sites: Sites,
     upstreams: Uses<Upstream>,
     secrets: Uses<SecretUse>,
     secrets_of_listeners: BTreeSet<SecretUse>,
@@ -78,15 +79,24 @@ impl Output {
         &mut self,
         settings: &FleetSettings,
         termination: &Termination,
-        listening: impl Iterator<Item = Listening>,
+        doors: Option<&Doors>,
+        listening: Vec<Listening>,
     ) {
-        let mut listeners = ResourceSet::default();
-        listening.for_each(|at| {
-            listeners.put(&render::listener_name(at.port), render::listener(settings, termination, at).into())
-        });
-        *self.draft.set_mut(ResourceType::Listener) = listeners;
+        if doors.is_none() {
+            let mut listeners = ResourceSet::default();
+            listening.iter().for_each(|at| {
+                listeners.put(&render::listener_name(at.port), render::listener(settings, termination, *at).into())
+            });
+            *self.draft.set_mut(ResourceType::Listener) = listeners;
+        }
+        if self.sites.is_in_use() {
+            self.hosts.start_over();
+        }
+        self.sites.configure(settings, listening, doors);
         self.hosts.configure(settings.layout, &termination.guards, &settings.public);
-        let older = mem::replace(&mut self.secrets_of_listeners, termination.secrets());
+        let of_doors = doors.into_iter().flat_map(Doors::values).filter_map(DoorUse::secure).flat_map(Secure::secrets);
+        let older =
+            mem::replace(&mut self.secrets_of_listeners, termination.secrets().into_iter().chain(of_doors).collect());
         for (secrets, is_added) in [(&self.secrets_of_listeners, true), (&older, false)] {
             self.stale_secrets.extend(secrets.iter().filter(|it| self.secrets.count(it, is_added)).cloned());
         }
@@ -134,6 +144,13 @@ impl Output {
         work.rendered_paths += 1;
     }
 
+    pub fn set_attached(&mut self, placement: &Placement, is_added: bool) {
+        if !placement.berths.is_empty() {
+            self.sites.edit(placement, is_added);
+            placement.claims.paths().for_each(|(_, rules)| self.count_uses(rules, is_added));
+        }
+    }
+
     fn count_uses(&mut self, rules: &[Rule], is_added: bool) {
         for rule in rules {
             self.retry_windows.count(&rule.needs_clusters_for(), is_added);
@@ -152,7 +169,10 @@ impl Output {
         secrets: &Secrets,
         work: &mut Work,
     ) -> &Snapshot {
-        for upstream in mem::take(&mut self.stale_upstreams) {
+        // Removals come first, since an upstream whose authorities have changed keeps its name.
+        let (used, unused): (Vec<_>, _) =
+            mem::take(&mut self.stale_upstreams).into_iter().partition(|it| self.upstreams.0.contains_key(it));
+        for upstream in unused.into_iter().chain(used) {
             let backend = &upstream.backend;
             services.set_in_use(backend, fleet, self.upstreams.of_backend(backend).next().is_some());
             let in_use = self.upstreams.0.contains_key(&upstream);
@@ -162,13 +182,16 @@ impl Output {
             );
             work.rendered_backends += 1;
         }
-        // Removals come first, since an edited secret keeps its name.
+        // So does an edited secret.
         let (used, unused): (Vec<_>, _) =
             mem::take(&mut self.stale_secrets).into_iter().partition(|it| self.secrets.0.contains_key(it));
         unused.iter().for_each(|usage| self.set_secret(usage, None));
         used.iter().for_each(|usage| self.set_secret(usage, secrets.value(usage, fleet)));
         self.draft.needs_recent_envoy = !self.recent_filters.0.is_empty();
-        self.hosts.finish(&mut self.draft, work);
+        self.sites.finish(&mut self.draft, work);
+        if !self.sites.is_in_use() {
+            self.hosts.finish(&mut self.draft, work);
+        }
         self.draft.retry_window = self.retry_windows.0.keys().next_back().copied().unwrap_or_default();
         &self.draft
     }

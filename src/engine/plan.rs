@@ -5,10 +5,19 @@ use std::{
     sync::Arc,
 };
 
-use super::{Options, claims::Loss, fleets::Fleets, reach::Reach, secrets::Secrets, services::Services, table::Tables};
+use super::{
+    Options,
+    claims::Loss,
+    fleets::Fleets,
+    gateway::{Berth, Gateways, ParentVerdict},
+    reach::Reach,
+    secrets::Secrets,
+    services::Services,
+    table::Tables,
+};
 use crate::{
     assign::{Applicant, assign},
-    compile::{Claims, FleetChoice, Route},
+    compile::{Claims, FleetChoice, Platform, Route},
     model::{Action, Backend, FleetId, Forward, Labels, Name, Rule, SecretUse, Target},
     resources::{Findings, Key, Rank, Reason, Refusal},
     text::{counted, quoted},
@@ -33,6 +42,8 @@ pub enum Dependency {
     Secret(Name),
     /// The ReferenceGrants of a namespace.
     Grants(Arc<str>),
+    /// A Gateway or a ListenerSet.
+    Parent(Key),
 }
 
 /// What a route puts into a fleet's table.
@@ -41,10 +52,21 @@ pub struct Placement {
     pub fleet: FleetId,
     pub rank: Rank,
     pub claims: Claims,
+    /// Empty unless the fleet is a Gateway.
+    pub berths: Box<[Berth]>,
+}
+
+impl Placement {
+    /// Between the routes of Gateway API there is only precedence.
+    pub fn can_conflict(&self) -> bool {
+        !self.rank.key.kind.is_gateway_api()
+    }
 }
 
 pub struct Plan {
-    pub placement: Option<Placement>,
+    /// Only a route of Gateway API can have several.
+    pub placements: Vec<Placement>,
+    pub parents: Vec<ParentVerdict>,
     /// The route's own, and those that come from other resources.
     pub findings: Findings,
     pub dependencies: BTreeSet<Dependency>,
@@ -54,6 +76,7 @@ pub struct Plan {
 
 pub struct Planner<'a> {
     pub fleets: &'a Fleets,
+    pub gateways: &'a Gateways,
     pub services: &'a Services,
     pub secrets: &'a Secrets,
     pub namespaces: &'a HashMap<Arc<str>, Labels>,
@@ -63,7 +86,7 @@ pub struct Planner<'a> {
 impl Planner<'_> {
     pub fn plan(&self, route: &Route, tables: &Tables) -> Plan {
         let mut plan = self.plan_alone(route);
-        if let Some(Placement { fleet, rank, claims }) = &plan.placement
+        if let Some(Placement { fleet, rank, claims, .. }) = plan.placements.first().filter(|it| it.can_conflict())
             && let Some((_, table)) = tables.get(fleet)
         {
             report_losses(route, fleet, table.claims().losses(rank, claims), &mut plan.findings);
@@ -71,17 +94,32 @@ impl Planner<'_> {
         plan
     }
 
+    /// In a cluster, what we do not know of may be another controller's.
+    pub fn sees_everything(&self) -> bool {
+        self.options.platform == Platform::Files
+    }
+
     /// As if there were no other routes.
     pub fn plan_alone(&self, route: &Route) -> Plan {
         let mut plan = Plan {
-            placement: None,
+            placements: Vec::new(),
+            parents: Vec::new(),
             findings: route.findings.clone(),
             dependencies: BTreeSet::new(),
             lacks_auth: route.lacks_auth,
         };
+        if let FleetChoice::Parents(references) = &route.fleet {
+            self.attach(route, references, &mut plan);
+            return plan;
+        }
         let fleet = self.fleet_for(route, &mut plan);
         let claims = self.close_what_cannot_serve(route, fleet.as_ref(), &mut plan);
-        plan.placement = fleet.map(|fleet| Placement { fleet, rank: route.rank.clone(), claims });
+        match fleet.map(|fleet| Placement { fleet, rank: route.rank.clone(), claims, berths: Box::default() }) {
+            Some(placement) if self.fleets.served(&placement.fleet).is_some_and(|it| it.scope.is_gateway) => {
+                self.attach_guest(route, placement, &mut plan)
+            }
+            placement => plan.placements.extend(placement),
+        }
         plan
     }
 
@@ -89,7 +127,7 @@ impl Planner<'_> {
         let named_fleet = match &route.fleet {
             FleetChoice::Named(id) => Some(id),
             FleetChoice::Unnamed => None,
-            FleetChoice::Unreadable => return None,
+            FleetChoice::Unreadable | FleetChoice::Parents(_) => return None,
         };
         let namespace = &route.rank.key.name.namespace;
         let namespace_labels = labels_of_namespace(self.namespaces, namespace);
@@ -172,7 +210,7 @@ impl Planner<'_> {
         self.secrets.check(usage)
     }
 
-    fn problem_with(
+    pub(super) fn problem_with(
         &self,
         backend: &Backend,
         reach: &Reach,

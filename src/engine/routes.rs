@@ -16,13 +16,14 @@ use super::{
 };
 use crate::{
     compile::Route,
+    model::{FleetId, Name},
     resources::{Key, Rank},
 };
 
 struct Entry {
     written: Arc<Route>,
     last_accepted: Option<Arc<Route>>,
-    placement: Option<Placement>,
+    placements: Box<[Placement]>,
     dependencies: Box<[Dependency]>,
 }
 
@@ -45,21 +46,29 @@ impl Routes {
             Some(entry) => entry.written = written,
             None => {
                 let key = written.rank.key.clone();
-                let entry = Entry { written, last_accepted: None, placement: None, dependencies: Box::default() };
+                let entry =
+                    Entry { written, last_accepted: None, placements: Box::default(), dependencies: Box::default() };
                 self.entries.insert(key, Box::new(entry));
             }
         }
     }
 
     pub fn remove(&mut self, key: &Key, tables: &mut Tables) {
-        self.place(key, None, tables);
+        self.place(key, Vec::new(), tables);
         self.depend(key, BTreeSet::new());
         self.held.remove(key);
         self.entries.remove(key);
     }
 
     pub fn placement(&self, key: &Key) -> Option<&Placement> {
-        self.entries.get(key)?.placement.as_ref()
+        self.entries.get(key)?.placements.first()
+    }
+
+    /// The Gateways with a route that names this Service.
+    pub fn gateways_using(&self, service: &Name) -> impl Iterator<Item = &FleetId> {
+        let users = self.dependents.get(&Dependency::Service(service.clone())).into_iter().flat_map(LiteMap::keys);
+        let placements = users.filter_map(|key| self.entries.get(key)).flat_map(|entry| &entry.placements);
+        placements.filter(|it| !it.berths.is_empty()).map(|it| &it.fleet)
     }
 
     pub fn wake(&mut self, dependency: &Dependency) {
@@ -81,26 +90,23 @@ impl Routes {
             let Some(entry) = self.entries.get_mut(&key) else { continue };
             work.placed += 1;
             let (plan, serves_older_form) = entry.choose_form(planner, tables);
-            ledger.decide(&key, plan.placement.as_ref().map(|it| it.fleet.clone()), plan.findings, serves_older_form);
+            ledger.set_parents(&key, plan.parents);
+            ledger.decide(&key, plan.placements.first().map(|it| it.fleet.clone()), plan.findings, serves_older_form);
             if serves_older_form {
                 self.held.insert(key.clone())
             } else {
                 self.held.remove(&key)
             };
-            self.place(&key, plan.placement, tables);
+            self.place(&key, plan.placements, tables);
             self.depend(&key, plan.dependencies);
         }
     }
 
-    fn place(&mut self, key: &Key, placement: Option<Placement>, tables: &mut Tables) {
-        let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.placement != placement) else { return };
-        if let Some(old) = &entry.placement {
-            tables.withdraw(old);
-        }
-        if let Some(new) = &placement {
-            tables.place(new);
-        }
-        entry.placement = placement;
+    fn place(&mut self, key: &Key, placements: Vec<Placement>, tables: &mut Tables) {
+        let Some(entry) = self.entries.get_mut(key).filter(|entry| *entry.placements != placements) else { return };
+        entry.placements.iter().for_each(|old| tables.set_placed(old, false));
+        placements.iter().for_each(|new| tables.set_placed(new, true));
+        entry.placements = placements.into();
         self.tables_changed = true;
     }
 
@@ -142,14 +148,16 @@ impl Entry {
         if plan.lacks_auth || self.written.asks_for_other_auth_than(older) {
             // Once its author has asked for auth, the open form must never come back.
             *older = Arc::new(older.closed());
-            if plan.placement.as_ref().is_some_and(|placement| !placement.claims.is_empty()) {
+            if plan.placements.iter().any(|placement| !placement.claims.is_empty()) {
                 return (plan, false);
             }
         }
         let older_plan = planner.plan(older, tables);
         plan.dependencies.extend(older_plan.dependencies);
-        let serves_older_form = older_plan.placement.is_some();
-        plan.placement = older_plan.placement.or(plan.placement);
+        let serves_older_form = !older_plan.placements.is_empty();
+        if serves_older_form {
+            plan.placements = older_plan.placements;
+        }
         (plan, serves_older_form)
     }
 }

@@ -8,11 +8,14 @@ use std::{
 use super::Options;
 use crate::{
     assign::Trust,
-    compile::{Grant, Platform, Secret},
+    compile::{
+        Grant, Platform, Secret,
+        gateway::{Fault, Reference},
+    },
     keys::{self, RootKey},
     model::{Certificate, FleetId, Name, SecretBytes, SecretUse},
     pem,
-    resources::{Key, Reason},
+    resources::{Key, Kind, Reason},
 };
 
 /// The reason, and the message.
@@ -26,6 +29,7 @@ pub struct Secrets {
     /// Of each Secret that has a good one, or had one while it was served.
     certificates: HashMap<Name, Arc<Certificate>>,
     secrets: HashMap<Name, Secret>,
+    config_maps: HashMap<Name, Secret>,
     grants: BTreeMap<Name, Grant>,
 }
 
@@ -38,6 +42,7 @@ impl Secrets {
             root_key,
             certificates: HashMap::new(),
             secrets: HashMap::new(),
+            config_maps: HashMap::new(),
             grants: BTreeMap::new(),
         }
     }
@@ -47,6 +52,13 @@ impl Secrets {
         match secret {
             Some(secret) => self.secrets.insert(name.clone(), secret),
             None => self.secrets.remove(name),
+        };
+    }
+
+    pub fn set_config_map(&mut self, name: &Name, content: Option<Secret>) {
+        match content {
+            Some(content) => self.config_maps.insert(name.clone(), content),
+            None => self.config_maps.remove(name),
         };
     }
 
@@ -81,18 +93,49 @@ impl Secrets {
         if self.trust.reaches(&user.name.namespace, &secret.namespace) {
             return Ok(());
         }
-        let later = self.grants.range(Name::new(&secret.namespace, "")..);
-        let mut grants = later.take_while(|(name, _)| name.namespace == secret.namespace);
-        if grants.any(|(_, grant)| grant.allows(user, &secret.name)) {
+        self.require_grant(user, &Key { kind: Kind::Secret, name: secret.clone() })
+    }
+
+    /// Gateway API trusts no namespace with another's objects.
+    pub fn require_grant(&self, user: &Key, target: &Key) -> Result<(), Problem> {
+        let later = self.grants.range(Name::new(&target.name.namespace, "")..);
+        let mut grants = later.take_while(|(name, _)| name.namespace == target.name.namespace);
+        if user.name.namespace == target.name.namespace || grants.any(|(_, grant)| grant.allows(user, target)) {
             return Ok(());
         }
         let message = format!(
-            "Secret {secret} is in another namespace; add a ReferenceGrant there for the kind {} of namespace `{}`, or \
-             use a Secret of that namespace",
+            "{target} is in another namespace; add a ReferenceGrant there for the kind {} of namespace `{}`, or use a {} of that namespace",
             user.kind.as_str(),
-            user.name.namespace
+            user.name.namespace,
+            target.kind.as_str()
         );
         Err((Reason::RefNotPermitted, message))
+    }
+
+    /// `code` is for a reference to the wrong kind.
+    pub fn resolve<'a>(
+        &self,
+        user: &Key,
+        Reference { target, at }: &'a Reference,
+        code: &'static str,
+    ) -> Result<&'a Key, Fault> {
+        let key = target.as_ref().map_err(|message| Fault::new(code, Reason::InvalidKind, at.clone(), message))?;
+        self.require_grant(user, key)
+            .map_err(|(reason, message)| Fault::new("RefNotPermitted", reason, at.clone(), message))?;
+        Ok(key)
+    }
+
+    /// The authorities in all of these ConfigMaps and Secrets.
+    pub fn bundle(&self, user: &Key, references: &[Reference], code: &'static str) -> Result<SecretBytes, Fault> {
+        let mut all = Vec::new();
+        for reference in references {
+            let roots = self.entry_of(self.resolve(user, reference, code)?, Secret::ROOTS);
+            let roots = roots.map_err(|(reason, message)| {
+                Fault::new("InvalidCACertificateRef", reason, reference.at.clone(), message)
+            })?;
+            all.extend_from_slice(roots.reveal());
+        }
+        Ok(all[..].into())
     }
 
     pub fn check(&self, usage: &SecretUse) -> Result<(), Problem> {
@@ -118,30 +161,37 @@ impl Secrets {
             }),
             (SecretUse::Roots(name), _) => self.entry(name, Secret::ROOTS),
             (SecretUse::Certificate(name), _) => {
-                let certificate = self.find(name, "the entries `tls.crt` and `tls.key`")?.certificate();
+                let certificate = self
+                    .find(&Key { kind: Kind::Secret, name: name.clone() }, "the entries `tls.crt` and `tls.key`")?
+                    .certificate();
                 certificate.map(|it| it.pem.clone()).map_err(|problem| {
                     (Reason::InvalidSecret, format!("the certificate of Secret {name} {problem}; correct that Secret"))
                 })
             }
             (SecretUse::ClientSecret(name), _) => self.entry(name, Secret::CLIENT_SECRET),
-            (SecretUse::WrittenClientSecret { value, .. }, _) => Ok(value.clone()),
+            (SecretUse::WrittenClientSecret { value, .. } | SecretUse::Bundle { value, .. }, _) => Ok(value.clone()),
             (SecretUse::CookieKey { .. }, RootKey::NotServing) => Ok(SecretBytes::default()),
             (SecretUse::CookieKey { .. }, RootKey::Read(key)) => key.clone().map_err(|problem| missing(&problem)),
             (SecretUse::CookieKey { .. }, RootKey::InSecret(name)) => self.entry(name, Secret::ROOT_KEY),
         }
     }
 
-    fn find(&self, name: &Name, content: &str) -> Result<&Secret, Problem> {
+    fn find(&self, key: &Key, content: &str) -> Result<&Secret, Problem> {
         let doubt = if self.platform == Platform::Kubernetes { ", or fleetgate may not read it" } else { "" };
-        let missing =
-            || (Reason::SecretNotFound, format!("Secret {name} does not exist{doubt}; create it, with {content}"));
-        self.secrets.get(name).ok_or_else(missing)
+        let missing = || (Reason::SecretNotFound, format!("{key} does not exist{doubt}; create it, with {content}"));
+        if key.kind == Kind::ConfigMap { &self.config_maps } else { &self.secrets }.get(&key.name).ok_or_else(missing)
     }
 
     fn entry(&self, name: &Name, entry: &str) -> Result<SecretBytes, Problem> {
-        let secret = self.find(name, &format!("the entry `{entry}`"))?;
-        secret.entry(entry).cloned().map_err(|problem| {
-            (Reason::InvalidSecret, format!("the entry `{entry}` of Secret {name} {problem}; correct that Secret"))
+        self.entry_of(&Key { kind: Kind::Secret, name: name.clone() }, entry)
+    }
+
+    fn entry_of(&self, key: &Key, entry: &str) -> Result<SecretBytes, Problem> {
+        self.find(key, &format!("the entry `{entry}`"))?.entry(entry).cloned().map_err(|problem| {
+            (
+                Reason::InvalidSecret,
+                format!("the entry `{entry}` of {key} {problem}; correct that {}", key.kind.as_str()),
+            )
         })
     }
 }

@@ -110,6 +110,11 @@ impl Services {
         }
     }
 
+    pub fn port_name(&self, service: &Name, port: Port) -> Option<&str> {
+        let Definition::Known(Service::Ports(ports)) = &self.entries.get(service)?.definition else { return None };
+        ports.iter().find(|it| it.number == port).map(|it| &*it.name)
+    }
+
     /// Why requests cannot be sent to this port of this Service.
     pub fn problem(&self, service: &Name, port: Port) -> Option<String> {
         match self.entries.get(service).map_or(&Definition::Absent, |entry| &entry.definition) {

@@ -11,13 +11,14 @@ use jiff::Timestamp;
 use super::{
     Options,
     claims::{ClaimTable, Disturbed},
+    gateway::Sites,
     output::{Output, Work},
     plan::Placement,
     secrets::Secrets,
     services::Services,
 };
 use crate::{
-    model::{Backend, FleetId, FleetSettings, Listening, Name, Termination},
+    model::{Backend, Doors, FleetId, FleetSettings, Listening, Name, Termination},
     resources::{Key, fleet::HostOwnership},
     snapshot::Snapshot,
 };
@@ -28,6 +29,8 @@ pub struct Configuration {
     pub settings: FleetSettings,
     pub ownership: HostOwnership,
     pub termination: Termination,
+    /// Of a Gateway.
+    pub doors: Option<Doors>,
 }
 
 #[derive(Default)]
@@ -55,6 +58,10 @@ impl Table {
         &self.expiries
     }
 
+    pub fn sites(&self) -> &Sites {
+        &self.output.sites
+    }
+
     pub fn host_count(&self) -> usize {
         self.output.host_count()
     }
@@ -69,6 +76,7 @@ pub struct Tables {
     by_fleet: BTreeMap<FleetId, Table>,
     dirty: BTreeSet<FleetId>,
     disturbed_resources: Vec<Key>,
+    disturbed_parents: BTreeSet<Key>,
     revision: u64,
 }
 
@@ -107,29 +115,31 @@ impl Tables {
             return;
         }
         self.edit(id, |table| {
-            let Configuration { settings, ownership, termination } = &wanted;
+            let Configuration { settings, ownership, termination, doors } = &wanted;
             let listening = settings.ports.iter().map(|port| match &options.binder {
                 Some(bind) => Listening { port: *port, address: bind(id, *port) },
                 None => Listening::on_every_address(*port, settings.ip_family),
             });
             table.claims.set_ownership(*ownership, &mut table.disturbed);
-            table.output.configure(settings, termination, listening);
+            table.output.configure(settings, termination, doors.as_ref(), listening.collect());
             table.configuration = Some(wanted);
         });
     }
 
-    pub fn place(&mut self, placement: &Placement) {
+    pub fn set_placed(&mut self, placement: &Placement, is_added: bool) {
+        self.disturbed_parents.extend(placement.berths.iter().map(|berth| berth.parent.clone()));
         self.edit(&placement.fleet, |table| {
-            table.claims.insert(&placement.rank, &placement.claims, &mut table.disturbed);
-            table.routes += 1;
+            if placement.can_conflict() {
+                table.claims.edit(&placement.rank, &placement.claims, is_added, &mut table.disturbed);
+            }
+            table.output.set_attached(placement, is_added);
+            table.routes = if is_added { table.routes + 1 } else { table.routes - 1 };
         });
     }
 
-    pub fn withdraw(&mut self, placement: &Placement) {
-        self.edit(&placement.fleet, |table| {
-            table.claims.remove(&placement.rank, &placement.claims, &mut table.disturbed);
-            table.routes -= 1;
-        });
+    /// The Gateways and ListenerSets whose routes have changed.
+    pub fn take_disturbed_parents(&mut self) -> BTreeSet<Key> {
+        mem::take(&mut self.disturbed_parents)
     }
 
     /// The routes whose conflicts may have changed.
@@ -162,7 +172,7 @@ impl Tables {
         for id in mem::take(&mut self.dirty) {
             let Some(table) = self.by_fleet.get_mut(&id) else { continue };
             for (host, path) in mem::take(&mut table.disturbed.paths) {
-                let winners = table.claims.winners(&host, &path);
+                let winners = table.claims.winners(&host, &path).filter(|_| !table.output.sites.is_in_use());
                 table.output.set_path(host, path, winners, work);
             }
             let draft = table.output.finish(&id, services, secrets, work);

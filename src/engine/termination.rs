@@ -92,6 +92,12 @@ impl Builder<'_> {
     fn add_fleets_own(&mut self, fleet: &Fleet) {
         for (secret, at) in &fleet.tls.certificates {
             let Some(certificate) = self.certificate(secret, &fleet.rank.key, at) else { continue };
+            if certificate.names.is_empty() {
+                let message = format!(
+                    "the certificate of Secret {secret} has no DNS name among its subject alternative names; add one"
+                );
+                self.refuse(&fleet.rank.key, at.clone(), (Reason::InvalidSecret, message));
+            }
             for name in &certificate.names {
                 let (first, _) = self.names.entry(name.clone()).or_insert((secret.clone(), certificate.expires));
                 if first != secret {

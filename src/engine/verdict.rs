@@ -5,6 +5,7 @@ use std::{
     mem,
 };
 
+use super::ParentVerdict;
 use crate::{
     model::FleetId,
     resources::{FieldPath, Findings, Key, Object, Origin, Reason},
@@ -23,12 +24,14 @@ pub struct Verdict {
     /// The resource as now written is refused, and its last accepted form goes on serving.
     pub serves_older_form: bool,
     pub origin: Origin,
+    /// Of a route of Gateway API.
+    pub parents: Box<[ParentVerdict]>,
 }
 
 impl Verdict {
     pub(super) fn new(key: &Key, fleet: Option<FleetId>, mut findings: Findings, origin: Origin) -> Self {
         findings.tidy(MAX_FINDINGS);
-        Self { key: key.clone(), fleet, findings, serves_older_form: false, origin }
+        Self { key: key.clone(), fleet, findings, serves_older_form: false, origin, parents: Box::default() }
     }
 
     pub fn is_accepted(&self) -> bool {
@@ -98,13 +101,23 @@ impl Ledger {
 
     pub fn decide(&mut self, key: &Key, fleet: Option<FleetId>, findings: Findings, serves_older_form: bool) {
         let Some(record) = self.records.get_mut(key) else { return };
-        let verdict =
-            Verdict { serves_older_form, ..Verdict::new(key, fleet, findings, record.verdict.origin.clone()) };
+        let verdict = Verdict {
+            serves_older_form,
+            parents: record.verdict.parents.clone(),
+            ..Verdict::new(key, fleet, findings, record.verdict.origin.clone())
+        };
         if !mem::replace(&mut record.is_decided, true) || record.verdict != verdict {
             self.changed.insert(key.clone());
             if !mem::replace(&mut record.verdict, verdict).is_accepted() {
                 self.formerly_refused.insert(key.clone());
             }
+        }
+    }
+
+    pub fn set_parents(&mut self, key: &Key, parents: Vec<ParentVerdict>) {
+        if let Some(record) = self.records.get_mut(key).filter(|record| *record.verdict.parents != parents) {
+            record.verdict.parents = parents.into();
+            self.changed.insert(key.clone());
         }
     }
 

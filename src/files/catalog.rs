@@ -88,7 +88,7 @@ fn merge(definitions: &[Arc<Object>]) -> Option<Arc<Object>> {
     sorted.dedup_by_key(|object| object.fingerprint);
     let (first, rivals) = sorted.split_first()?;
     // Several apps' manifests often repeat one Namespace or Service, and kubectl does not mind.
-    if rivals.is_empty() && !first.key().kind.is_ours() {
+    if rivals.is_empty() && !first.key().kind.has_status() {
         return Some(first.clone());
     }
     let places = places.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");

@@ -31,7 +31,7 @@ use crate::{
     identity::Tls,
     keys::RootKey,
     model::ServerAddress,
-    resources::Kind,
+    resources::{Key, Kind},
     server::{self, Server},
 };
 
@@ -81,6 +81,14 @@ impl Context {
 
     fn of_kind(&self, kind: Kind) -> Collection {
         Collection::new(&self.client, kind.api_version(), kind.plural())
+    }
+
+    fn beside(&self, key: &Key) -> Collection {
+        if key.kind.has_namespace() {
+            self.of_kind(key.kind).within(&key.name.namespace)
+        } else {
+            self.of_kind(key.kind)
+        }
     }
 
     fn leases(&self) -> Collection {

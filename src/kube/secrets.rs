@@ -1,4 +1,4 @@
-//! Which Secrets to watch. A cluster may hold gigabytes of them, so each that a route uses has a watch of its own,
+//! Which Secrets and ConfigMaps to watch. A cluster may hold gigabytes of them, so each that a resource names has a watch of its own,
 //! and no other is ever read.
 
 use std::collections::{BTreeSet, HashMap};
@@ -11,7 +11,7 @@ use super::{
     api::{Backoff, CONFLICT, Collection},
 };
 use crate::{
-    compile::{Secret, secrets_used_by},
+    compile::{Secret, keys_named_by, secrets_used_by},
     keys,
     model::{Name, SecretUse},
     resources::{Event, Key, Kind},
@@ -22,17 +22,18 @@ pub fn root_key_name(namespace: &str) -> Name {
 }
 
 /// `None` for a namespace that is not watched.
-pub fn beside(context: &Context, secret: &Name) -> Option<Collection> {
+pub fn beside(context: &Context, key: &Key) -> Option<Collection> {
+    let secret = &key.name;
     let watched = &context.settings.watched_namespaces;
     let is_in_reach = watched.is_empty()
         || watched.iter().any(|it| *it == *secret.namespace)
         || *secret == root_key_name(&context.namespace);
-    is_in_reach.then(|| context.of_kind(Kind::Secret).within(&secret.namespace))
+    is_in_reach.then(|| context.beside(key))
 }
 
-/// The Secrets of each route that uses any.
+/// Of each resource that names any.
 #[derive(Default)]
-pub struct Needs(HashMap<Key, BTreeSet<Name>>);
+pub struct Needs(HashMap<Key, BTreeSet<Key>>);
 
 impl Needs {
     /// True if they have changed.
@@ -42,7 +43,12 @@ impl Needs {
             other => other.stored_in().cloned(),
         };
         let names: BTreeSet<_> = match event {
-            Event::Put(object) => secrets_used_by(object).into_iter().filter_map(source).collect(),
+            Event::Put(object) => secrets_used_by(object)
+                .into_iter()
+                .filter_map(source)
+                .map(|name| Key { kind: Kind::Secret, name })
+                .chain(keys_named_by(object))
+                .collect(),
             Event::Delete(_) => BTreeSet::new(),
         };
         if names.is_empty() {
@@ -51,7 +57,7 @@ impl Needs {
         self.0.insert(event.key().clone(), names.clone()) != Some(names)
     }
 
-    pub fn all(&self) -> BTreeSet<&Name> {
+    pub fn all(&self) -> BTreeSet<&Key> {
         self.0.values().flatten().collect()
     }
 }

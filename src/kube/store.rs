@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
+use xxhash_rust::xxh3::xxh3_128;
+
 use super::{
     decode::Head,
     workload::{Built, Dedication},
@@ -10,7 +12,7 @@ use crate::{
     engine::{Changes, Engine},
     model::FleetId,
     resources::{Key, Kind},
-    snapshot::Version,
+    snapshot::{ResourceType, Version},
 };
 
 /// An Envoy further behind than this is known only to be no further than it last was.
@@ -48,15 +50,23 @@ impl From<Head<'_>> for Live {
 
 /// A fleet's recent routing versions. Versions mean the same on every replica, and revisions order them.
 #[derive(Default)]
-pub struct History(VecDeque<(Version, u64)>);
+pub struct History {
+    versions: VecDeque<(Version, u64)>,
+    /// The version of its listeners, and the first revision that had it.
+    listeners: Option<(Version, u64)>,
+}
 
 impl History {
     pub fn revision_of(&self, version: Version) -> Option<u64> {
-        self.0.iter().rev().find(|(known, _)| *known == version).map(|(_, revision)| *revision)
+        self.versions.iter().rev().find(|(known, _)| *known == version).map(|(_, revision)| *revision)
     }
 
     pub fn latest(&self) -> Option<u64> {
-        self.0.back().map(|(_, revision)| *revision)
+        self.versions.back().map(|(_, revision)| *revision)
+    }
+
+    pub fn listeners_from(&self) -> Option<u64> {
+        self.listeners.map(|(_, revision)| revision)
     }
 }
 
@@ -65,6 +75,8 @@ impl History {
 pub struct Store {
     pub objects: HashMap<Key, Live>,
     pub fleets_and_domains: BTreeSet<Key>,
+    classes: BTreeSet<Key>,
+    gateway_shapes: HashMap<FleetId, u128>,
     pub histories: HashMap<FleetId, History>,
     pub built: HashMap<FleetId, Built>,
     /// The fleets that CustomDomains should have for themselves.
@@ -94,22 +106,41 @@ impl Store {
             self.mark_workload(key);
         }
         self.objects.insert(key.clone(), live);
+        self.classes.extend((key.kind == Kind::GatewayClass).then(|| key.clone()));
         self.fleets_and_domains.extend(key.kind.shapes_fleets().then(|| key.clone()));
-        if key.kind.is_ours() {
+        if key.kind.has_status() {
             self.stale_statuses.insert(key.clone());
         }
     }
 
+    /// An EnvoyFleet wins over a Gateway of the same name.
+    pub fn fleet_key(&self, id: &FleetId) -> Key {
+        let key = Key { kind: Kind::EnvoyFleet, name: id.0.clone() };
+        if self.objects.contains_key(&key) { key } else { Key { kind: Kind::Gateway, ..key } }
+    }
+
+    /// A Gateway's workload follows from its class, its settings and its ListenerSets too.
+    fn note_gateways(&mut self, engine: &Engine) {
+        let gateways = engine.fleets().filter(|view| view.fleet.scope.is_gateway);
+        let shapes = gateways.map(|view| (view.id.clone(), xxh3_128(format!("{:?}", view.fleet.spec).as_bytes())));
+        let older = std::mem::replace(&mut self.gateway_shapes, shapes.collect());
+        let changed =
+            older.keys().chain(self.gateway_shapes.keys()).filter(|id| older.get(id) != self.gateway_shapes.get(id));
+        self.stale_workloads.extend(changed.cloned());
+        self.stale_statuses.extend(self.classes.iter().cloned());
+    }
+
     fn mark_workload(&mut self, key: &Key) {
-        self.stale_workloads.extend((key.kind == Kind::EnvoyFleet).then(|| FleetId(key.name.clone())));
+        self.stale_workloads.extend(key.kind.is_fleet().then(|| FleetId(key.name.clone())));
     }
 
     pub fn remove(&mut self, key: &Key) {
         self.objects.remove(key);
         self.fleets_and_domains.remove(key);
+        self.classes.remove(key);
         self.stale_statuses.remove(key);
-        if key.kind == Kind::EnvoyFleet {
-            let id = FleetId(key.name.clone());
+        let id = FleetId(key.name.clone());
+        if key.kind.is_fleet() && !self.objects.contains_key(&self.fleet_key(&id)) {
             self.stale_workloads.remove(&id);
             self.awaiting_envoys.remove(&id);
             self.built.remove(&id);
@@ -142,22 +173,28 @@ impl Store {
     }
 
     pub fn mark_workloads(&mut self) {
-        let fleets = self.fleets_and_domains.iter().filter(|key| key.kind == Kind::EnvoyFleet);
+        let fleets = self.fleets_and_domains.iter().filter(|key| key.kind.is_fleet());
         self.stale_workloads
             .extend(fleets.map(|key| FleetId(key.name.clone())).chain(self.dedications.keys().cloned()));
     }
 
     pub fn mark_all(&mut self) {
         self.mark_workloads();
-        self.stale_statuses.extend(self.objects.keys().filter(|key| key.kind.is_ours()).cloned());
+        self.stale_statuses.extend(self.objects.keys().filter(|key| key.kind.has_status()).cloned());
     }
 
     /// True if a status may have changed.
     pub fn note(&mut self, changes: &Changes, engine: &Engine) -> bool {
         if changes.touches_fleets {
             self.note_dedications(engine);
+            self.note_gateways(engine);
             self.mark_fleets_and_domains();
         }
+        if changes.touches_fleets || !changes.parents.is_empty() {
+            self.stale_statuses
+                .extend(engine.policy_names().map(|name| Key { kind: Kind::BackendTlsPolicy, name: name.clone() }));
+        }
+        self.stale_statuses.extend(changes.parents.iter().cloned());
         let mut is_news = false;
         for (id, snapshot) in &changes.snapshots {
             let Some(snapshot) = snapshot else {
@@ -165,14 +202,17 @@ impl Store {
                 self.reach.remove(id);
                 continue;
             };
-            let History(versions) = self.histories.entry(id.clone()).or_default();
+            let History { versions, listeners } = self.histories.entry(id.clone()).or_default();
+            let of_listeners = snapshot[ResourceType::Listener].version();
+            *listeners =
+                listeners.filter(|(known, _)| *known == of_listeners).or(Some((of_listeners, snapshot.revision)));
             if versions.back().is_none_or(|(last, _)| *last != snapshot.routing_version()) {
                 versions.push_back((snapshot.routing_version(), snapshot.revision));
                 versions.drain(..versions.len().saturating_sub(REMEMBERED_VERSIONS));
                 is_news = true;
             }
         }
-        for key in changes.verdicts.iter().filter(|key| key.kind.is_ours()) {
+        for key in changes.verdicts.iter().filter(|key| key.kind.has_status()) {
             is_news = true;
             let (Some(live), Some(verdict)) = (self.objects.get_mut(key), engine.verdict(key)) else { continue };
             live.live_from = verdict.fleet.as_ref().and_then(|id| self.histories.get(id)?.latest()).unwrap_or(u64::MAX);

@@ -19,19 +19,9 @@ use super::{
     store::Live,
 };
 use crate::{
-    model::{FleetId, Name},
+    model::FleetId,
     resources::{Event, Key, Kind},
 };
-
-const KINDS: [Kind; 7] = [
-    Kind::EnvoyFleet,
-    Kind::CustomDomain,
-    Kind::Api,
-    Kind::StaticRoute,
-    Kind::Namespace,
-    Kind::Service,
-    Kind::EndpointSlice,
-];
 
 /// When it is full the watches wait, so a burst takes no memory of ours.
 const QUEUE_LEN: usize = 256;
@@ -45,9 +35,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let (sender, mut receiver) = mpsc::channel(QUEUE_LEN);
     let mut watches =
         Watches { context: context.clone(), sender, tasks: JoinSet::new(), unlisted: 0, of_secrets: HashMap::new() };
-    // Where every namespace is trusted, no grant is needed.
-    let grants = context.control.engine().options().trust.0.is_some().then_some(Kind::ReferenceGrant);
-    for kind in KINDS.into_iter().chain(grants) {
+    for kind in Kind::ALL.into_iter().filter(|kind| !is_read_by_name(*kind)) {
         collections(&context, kind).into_iter().for_each(|collection| _ = watches.start(kind, collection, false));
     }
     let (mut needs, mut have_needs_changed) = (Needs::default(), false);
@@ -89,13 +77,13 @@ struct Watches {
     tasks: JoinSet<()>,
     /// How many have yet to bring their first list.
     unlisted: usize,
-    of_secrets: HashMap<Name, AbortHandle>,
+    of_secrets: HashMap<Key, AbortHandle>,
 }
 
 impl Watches {
     fn start(&mut self, kind: Kind, collection: Collection, is_root_key: bool) -> AbortHandle {
         let convert = move |name, raw: Option<&RawValue>| arrival(Key { kind, name }, raw);
-        let (context, is_optional) = (self.context.clone(), kind.is_judged_only_in_use());
+        let (context, is_optional) = (self.context.clone(), kind.is_judged_only_in_use() || kind.is_gateway_api());
         let (timeout, contact) =
             (context.settings.watch_timeout, (!is_optional).then(|| context.health.track_watch(kind.as_str())));
         let reflector = Reflector { collection, timeout, contact, is_optional, convert, sender: self.sender.clone() };
@@ -111,32 +99,39 @@ impl Watches {
     /// True if any is new.
     fn add_secrets(&mut self, needs: &Needs) -> bool {
         let before = self.of_secrets.len();
-        for name in needs.all() {
-            if let Some(secrets) = secrets::beside(&self.context, name).filter(|_| !self.of_secrets.contains_key(name))
+        for key in needs.all() {
+            if let Some(collection) = secrets::beside(&self.context, key).filter(|_| !self.of_secrets.contains_key(key))
             {
-                let is_root_key = *name == secrets::root_key_name(&self.context.namespace);
-                let watch = self.start(Kind::Secret, secrets.named(&name.name), is_root_key);
-                self.of_secrets.insert(name.clone(), watch);
+                let watch = self.start(key.kind, collection.named(&key.name.name), self.is_root_key(key));
+                self.of_secrets.insert(key.clone(), watch);
             }
         }
         self.of_secrets.len() > before
     }
 
+    fn is_root_key(&self, key: &Key) -> bool {
+        key.kind == Kind::Secret && key.name == secrets::root_key_name(&self.context.namespace)
+    }
+
     fn drop_secrets(&mut self, needs: &Needs) -> Vec<Arrival> {
         let needed = needs.all();
         let unneeded = self.of_secrets.extract_if(|name, _| !needed.contains(name)).inspect(|(_, watch)| watch.abort());
-        unneeded.map(|(name, _)| (Event::Delete(Key { kind: Kind::Secret, name }), None)).collect()
+        unneeded.map(|(key, _)| (Event::Delete(key), None)).collect()
     }
 
     /// False for the last word of a watch that has been dropped. A root key that was deleted is made anew.
     fn is_current(&mut self, event: &Event) -> bool {
-        let Key { kind: Kind::Secret, name } = event.key() else { return true };
-        if matches!(event, Event::Delete(_)) && *name == secrets::root_key_name(&self.context.namespace) {
+        let key = event.key();
+        if matches!(event, Event::Delete(_)) && self.is_root_key(key) {
             let context = self.context.clone();
             self.tasks.spawn(async move { secrets::make_root_key(&context).await });
         }
-        self.of_secrets.contains_key(name)
+        !is_read_by_name(key.kind) || self.of_secrets.contains_key(key)
     }
+}
+
+fn is_read_by_name(kind: Kind) -> bool {
+    matches!(kind, Kind::Secret | Kind::ConfigMap)
 }
 
 fn collections(context: &Context, kind: Kind) -> Vec<Collection> {
@@ -144,6 +139,7 @@ fn collections(context: &Context, kind: Kind) -> Vec<Collection> {
     match kind {
         Kind::Namespace if namespaces.is_empty() => vec![context.of_kind(kind)],
         Kind::Namespace => namespaces.iter().map(|name| context.of_kind(kind).named(name)).collect(),
+        Kind::GatewayClass => vec![context.of_kind(kind)],
         Kind::EndpointSlice => {
             let all = context.watched(kind.api_version(), kind.plural());
             all.into_iter().map(|slices| slices.labelled("kubernetes.io/service-name")).collect()
@@ -154,7 +150,7 @@ fn collections(context: &Context, kind: Kind) -> Vec<Collection> {
 
 fn arrival(key: Key, raw: Option<&RawValue>) -> Option<Arrival> {
     let Some(raw) = raw else { return Some((Event::Delete(key), None)) };
-    let live = (key.kind.is_ours() || key.kind == Kind::Namespace).then(|| Head::of(raw).into());
+    let live = (key.kind.has_status() || key.kind == Kind::Namespace).then(|| Head::of(raw).into());
     Some((Event::Put(Arc::new(decode::raw_object(key.kind, raw)?)), live))
 }
 
@@ -176,9 +172,7 @@ fn apply(context: &Context, arrivals: impl Iterator<Item = Arrival>) {
     };
     let events = arrivals.map(record).collect();
     let changes = context.control.apply(events, |fleets| {
-        let uid = |id: &FleetId| {
-            Some(store.objects.get(&Key { kind: Kind::EnvoyFleet, name: id.0.clone() })?.uid.as_str().into())
-        };
+        let uid = |id: &FleetId| Some(store.objects.get(&store.fleet_key(id))?.uid.as_str().into());
         fleets.into_iter().filter_map(|id| Some((id.clone(), uid(&id)?))).collect()
     });
     if store.note(&changes, &context.control.engine()) {

@@ -2,15 +2,16 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use serde_json::json;
 use tracing::info;
 
 use super::{api::Collection, connect, decode, identity::read_authority};
 use crate::{
+    compile::{Compiled, Platform, compile, gateway::owner_of},
     identity::{Material, Subject},
-    model::{FleetId, SecretBytes},
-    resources::{Event, Kind},
+    model::{FleetId, Name, SecretBytes},
+    resources::{Event, Key, Kind, Object},
 };
 
 /// Where the manifest and the guide install fleetgate.
@@ -20,19 +21,27 @@ const MIN_TOKEN_SECONDS: u64 = 600;
 
 pub struct Visit {
     client: kube::Client,
-    pub fleet: Event,
+    /// The fleet and, for a Gateway, what its settings come from.
+    pub sources: Vec<Event>,
     pub uid: String,
 }
 
 impl Visit {
     pub async fn to(id: &FleetId) -> anyhow::Result<Self> {
-        let (client, kind) = (connect().await?, Kind::EnvoyFleet);
-        let fleets = Collection::new(&client, kind.api_version(), kind.plural()).within(&id.0.namespace);
-        let found = fleets.get(&id.0.name).await.with_context(|| format!("cannot read EnvoyFleet {}", id.0))?;
-        let found = found.and_then(|it| Some((it["metadata"]["uid"].as_str()?.to_owned(), decode::object(kind, it)?)));
-        let (uid, fleet) =
-            found.with_context(|| format!("the cluster has no EnvoyFleet {}; create it, or correct --fleet", id.0))?;
-        Ok(Self { client, fleet: Event::Put(Arc::new(fleet)), uid })
+        let client = connect().await?;
+        for kind in [Kind::EnvoyFleet, Kind::Gateway] {
+            let Some((uid, fleet)) = read(&client, kind, &id.0).await? else { continue };
+            let class = owner_of(&fleet).filter(|_| kind == Kind::Gateway);
+            let mut objects = vec![fleet];
+            if let Some(class) = class {
+                objects.extend(read(&client, class.kind, &class.name).await?.map(|(_, it)| it));
+            }
+            for settings in objects.iter().filter_map(settings_named_by).collect::<Vec<_>>() {
+                objects.extend(read(&client, settings.kind, &settings.name).await?.map(|(_, it)| it));
+            }
+            return Ok(Self { client, sources: objects.into_iter().map(|it| Event::Put(Arc::new(it))).collect(), uid });
+        }
+        bail!("the cluster has no EnvoyFleet {}, and no such Gateway; create it, or correct --fleet", id.0)
     }
 
     pub async fn authority(&self, namespace: Option<&str>) -> anyhow::Result<Option<Material>> {
@@ -57,4 +66,21 @@ impl Visit {
         info!(expires = answer["status"]["expirationTimestamp"].as_str(), "made a token");
         Ok(answer["status"]["token"].as_str().context("the API server gave no token")?.as_bytes().into())
     }
+}
+
+/// With its uid.
+async fn read(client: &kube::Client, kind: Kind, name: &Name) -> anyhow::Result<Option<(String, Object)>> {
+    let all = Collection::new(client, kind.api_version(), kind.plural());
+    let found = if kind.has_namespace() { all.within(&name.namespace) } else { all }.get(&name.name).await;
+    let found = found.with_context(|| format!("cannot read {} {name}", kind.as_str()))?;
+    Ok(found.and_then(|it| Some((it["metadata"]["uid"].as_str()?.to_owned(), decode::object(kind, it)?))))
+}
+
+fn settings_named_by(object: &Object) -> Option<Key> {
+    let reference = match compile(object, Platform::Kubernetes) {
+        Compiled::Gateway(gateway) => gateway.value?.parameters,
+        Compiled::Class(class) => class.value?.parameters,
+        _ => None,
+    };
+    reference?.target.ok()
 }

@@ -27,6 +27,11 @@ impl Port {
         }
     }
 
+    /// Where Envoy listens for this port of a Gateway, so that it needs no privilege.
+    pub fn unprivileged(self) -> Self {
+        Self(if self.0 < 1024 { self.0 + 10_000 } else { self.0 })
+    }
+
     pub fn get(self) -> u16 {
         self.0
     }

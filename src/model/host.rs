@@ -89,6 +89,20 @@ impl Host {
             || self.0.strip_prefix('*').is_some_and(|end| domain.relative().ends_with(end))
     }
 
+    /// Whether this entry matches every name that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        let by_end = self.0.strip_prefix('*').is_some_and(|end| other.0.ends_with(end));
+        self == other || by_end || self.0.strip_suffix('*').is_some_and(|start| other.0.starts_with(start))
+    }
+
+    /// This entry, then each `*.` one that covers it, the narrowest first, and then `*`.
+    pub fn widenings(&self) -> Vec<Self> {
+        let parents = self.0.match_indices('.').map(|(at, _)| Self(format!("*{}", &self.0[at..]).into()));
+        let mut all: Vec<_> = [self.clone()].into_iter().chain(parents).chain([Self::any()]).collect();
+        all.dedup();
+        all
+    }
+
     /// The name by which a wildcard certificate would cover this one.
     pub fn wildcard_above(&self) -> Option<Self> {
         self.0.split_once('.').map(|(_, parent)| Self(format!("*.{parent}").into()))

@@ -16,6 +16,8 @@ pub enum PathMatch {
     Template(Arc<Template>),
     Regex(Regex),
     Prefix(Arc<str>),
+    /// This path and all below it. It does not end in a slash.
+    Segments(Arc<str>),
 }
 
 impl PathMatch {
@@ -43,7 +45,7 @@ impl PathMatch {
 
     pub fn as_str(&self) -> &str {
         match self {
-            Self::Exact(path) | Self::Prefix(path) => path,
+            Self::Exact(path) | Self::Prefix(path) | Self::Segments(path) => path,
             Self::Template(template) => template.as_str(),
             Self::Regex(regex) => regex.as_str(),
         }
@@ -59,7 +61,7 @@ impl PathMatch {
             Self::Exact(_) => 0,
             Self::Template(_) => 1,
             Self::Regex(_) => 2,
-            Self::Prefix(_) => 3,
+            Self::Prefix(_) | Self::Segments(_) => 3,
         }
     }
 }

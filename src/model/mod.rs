@@ -3,6 +3,7 @@
 
 mod auth;
 mod backend;
+mod door;
 mod fleet;
 mod host;
 mod log_format;
@@ -11,6 +12,7 @@ mod mock;
 mod name;
 mod policy;
 mod regex;
+mod relay;
 pub mod request_rules;
 mod rule;
 mod scope;
@@ -23,6 +25,7 @@ mod upstream;
 
 pub use auth::{Auth, Authorizer, CookieNames, Endpoint, JwtProvider, Login};
 pub use backend::{Backend, Discovery, Port};
+pub use door::{Door, DoorUse, Doors, PeerCheck, Secure};
 pub use fleet::{
     AccessLog, Authentications, EscapedSlashes, FleetSettings, Front, IpFamily, Listening, PublicAddress, TableLayout,
     ValidatorPlace,
@@ -34,6 +37,7 @@ pub use mock::{Mock, MockAnswer};
 pub use name::{FleetId, Name, is_dns_label};
 pub use policy::{Cors, Policy, RateLimit};
 pub use regex::{Regex, Rewrite};
+pub use relay::{Condition, Edits, HeaderEdits, Mirror, Refinement, Relay, Retry, Share, ValueMatch};
 pub use rule::{Action, ApiPath, Forward, Redirect, RedirectPath, RedirectStatus, Rule, Scheme, Target};
 pub use scope::{Exclusion, Scope};
 pub use secret::{SecretBytes, SecretUse};

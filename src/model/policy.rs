@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Auth, Token};
+use super::{Auth, Regex, Token};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Policy {
@@ -37,6 +37,7 @@ impl Policy {
 pub struct Cors {
     /// Compared exactly; `*` allows all.
     pub origins: Vec<String>,
+    pub origin_patterns: Vec<Regex>,
     pub methods: Vec<Token>,
     pub headers: Vec<Token>,
     pub expose_headers: Vec<Token>,
@@ -47,7 +48,10 @@ pub struct Cors {
 impl Cors {
     fn text_len(&self) -> usize {
         let tokens = self.methods.iter().chain(&self.headers).chain(&self.expose_headers);
-        let texts = tokens.map(Token::as_str).chain(self.origins.iter().map(String::as_str));
+        let texts = tokens
+            .map(Token::as_str)
+            .chain(self.origins.iter().map(String::as_str))
+            .chain(self.origin_patterns.iter().map(Regex::as_str));
         texts.map(|text| text.len() + 4).sum()
     }
 }

@@ -2,10 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Auth, Cors, Host, Login, Method, Mock, PathMatch, Policy, Port, Rewrite, SecretUse, Upstream};
+use super::{
+    Auth, Cors, Host, Login, Method, Mock, PathMatch, Policy, Port, Refinement, Relay, Rewrite, SecretUse, Upstream,
+};
 
 /// Envoy's route timeout when a rule sets none.
 const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+
+const ENDLESS_RETRIES: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {
@@ -14,6 +18,8 @@ pub struct Rule {
     pub action: Action,
     pub policy: Option<Arc<Policy>>,
     pub api_path: Option<Arc<ApiPath>>,
+    /// Every rule of Gateway API has one, and no other.
+    pub refinement: Option<Arc<Refinement>>,
 }
 
 /// An operation's path as its document has it, with the names of its parameters.
@@ -26,7 +32,7 @@ pub struct ApiPath {
 
 impl Rule {
     pub fn new(path: PathMatch, method: Method, action: Action) -> Self {
-        Self { path, method, action, policy: None, api_path: None }
+        Self { path, method, action, policy: None, api_path: None, refinement: None }
     }
 
     pub fn with_policy(self, policy: Policy) -> Self {
@@ -45,6 +51,15 @@ impl Rule {
 
     pub fn forward(&self) -> Option<&Forward> {
         if let Action::Forward(forward) = &self.action { Some(forward) } else { None }
+    }
+
+    pub fn relay(&self) -> Option<&Relay> {
+        if let Action::Relay(relay) = &self.action { Some(relay) } else { None }
+    }
+
+    /// The upstreams that may get its requests.
+    pub fn destinations(&self) -> impl Iterator<Item = &Upstream> {
+        self.targets().iter().map(|target| &target.upstream).chain(self.relay().into_iter().flat_map(Relay::upstreams))
     }
 
     pub fn cors(&self) -> Option<&Cors> {
@@ -76,21 +91,23 @@ impl Rule {
 
     /// All that Envoy may call for one of its requests.
     pub fn upstreams(&self) -> impl Iterator<Item = &Upstream> {
-        self.targets().iter().map(|target| &target.upstream).chain(self.auth().into_iter().flat_map(Auth::upstreams))
+        self.destinations().chain(self.auth().into_iter().flat_map(Auth::upstreams))
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &SecretUse> {
-        self.targets()
-            .iter()
-            .filter_map(|it| it.upstream.roots())
-            .chain(self.auth().into_iter().flat_map(Auth::secrets))
+        self.destinations().flat_map(Upstream::secrets).chain(self.auth().into_iter().flat_map(Auth::secrets))
     }
 
     /// How long after being routed a request may still look up a cluster: after its checks, and at each retry.
     pub fn needs_clusters_for(&self) -> Duration {
         let retrying = self.forward().filter(|forward| forward.retries > 0);
         let retries = retrying.map(|forward| forward.request_timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT));
-        retries.unwrap_or_default() + self.policy.as_ref().map(|policy| policy.longest_wait()).unwrap_or_default()
+        let of_relay = self.relay().filter(|relay| relay.retry.is_some()).map(|relay| match relay.timeout {
+            Some(Duration::ZERO) => ENDLESS_RETRIES,
+            timeout => timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT),
+        });
+        retries.or(of_relay).unwrap_or_default()
+            + self.policy.as_ref().map(|policy| policy.longest_wait()).unwrap_or_default()
     }
 
     /// Roughly the bytes that this rule adds to a route table for each of its hosts.
@@ -110,9 +127,11 @@ impl Rule {
                 (path, 1 + self.cors().map_or(0, |cors| cors.origins.len()))
             }
             Action::Mock(mock) => (mock.text_len(), 1),
-            Action::LoginEndpoint | Action::Closed => (0, 1),
+            Action::Relay(relay) => (relay.text_len(), 1),
+            Action::LoginEndpoint | Action::Closed | Action::Hidden => (0, 1),
         };
-        let policy = self.policy.as_ref().map_or(0, |policy| policy.text_len());
+        let policy = self.policy.as_ref().map_or(0, |policy| policy.text_len())
+            + self.refinement.as_ref().map_or(0, |it| it.text_len());
         // CORS adds up to two routes for preflights.
         let routes = if self.cors().is_some() { 3 * routes } else { routes };
         routes * (FIXED_PART + self.shown_path().len() + self.path.pattern().len() + action + policy)
@@ -124,6 +143,9 @@ pub enum Action {
     Forward(Arc<Forward>),
     Redirect(Arc<Redirect>),
     Mock(Arc<Mock>),
+    Relay(Arc<Relay>),
+    /// Answers 404. A rule becomes this on a host that it does not serve, where a broader one would get its requests.
+    Hidden,
     /// The callback or the sign-out path of the rule's login, which answers its requests.
     LoginEndpoint,
     /// Answers 500. Dropping the match instead would hand its requests to a broader rule.

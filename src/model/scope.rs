@@ -10,6 +10,8 @@ pub struct Scope {
     pub is_default: bool,
     /// It was made for a CustomDomain, and is a candidate only for the routes of that.
     pub is_dedicated: bool,
+    /// It takes only the routes that name it.
+    pub is_gateway: bool,
     /// False for a fleet that is refused whole. It still competes for the routes that name no
     /// fleet, or a typo in it would hand them to another.
     pub is_served: bool,

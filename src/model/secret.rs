@@ -31,6 +31,11 @@ impl fmt::Debug for SecretBytes {
 pub enum SecretUse {
     SystemRoots,
     Roots(Name),
+    /// The authorities of several objects together. The owner has a colon.
+    Bundle {
+        owner: Arc<str>,
+        value: SecretBytes,
+    },
     Certificate(Name),
     ClientSecret(Name),
     WrittenClientSecret {
@@ -49,6 +54,7 @@ impl SecretUse {
         match self {
             Self::SystemRoots => "roots/system".to_owned(),
             Self::Roots(secret) => format!("roots/{secret}"),
+            Self::Bundle { owner, .. } => format!("roots/{owner}"),
             Self::Certificate(secret) => format!("certificate/{secret}"),
             Self::ClientSecret(secret) => format!("client-secret/{secret}"),
             Self::WrittenClientSecret { owner, .. } => format!("client-secret/{owner:032x}"),
@@ -69,7 +75,7 @@ impl SecretUse {
     pub fn stored_in(&self) -> Option<&Name> {
         match self {
             Self::Roots(secret) | Self::Certificate(secret) | Self::ClientSecret(secret) => Some(secret),
-            Self::SystemRoots | Self::WrittenClientSecret { .. } | Self::CookieKey { .. } => None,
+            Self::SystemRoots | Self::Bundle { .. } | Self::WrittenClientSecret { .. } | Self::CookieKey { .. } => None,
         }
     }
 }

@@ -30,7 +30,7 @@ pub struct TlsSettings {
 pub struct Certificate {
     /// The key comes last.
     pub pem: SecretBytes,
-    /// Each is exact, or starts with `*.`. Never empty.
+    /// Each is exact, or starts with `*.`.
     pub names: Vec<Host>,
     pub expires: Timestamp,
 }

@@ -18,6 +18,20 @@ pub struct UpstreamTls {
     /// The DNS name or the IP address that the certificate must have.
     pub server_name: String,
     pub roots: SecretUse,
+    /// If there are any, the certificate must have one of these instead. None has a `+`, a `,` or a space.
+    pub other_names: Vec<String>,
+    /// A [`SecretUse::Certificate`].
+    pub client: Option<SecretUse>,
+}
+
+impl UpstreamTls {
+    pub fn new(server_name: String, roots: SecretUse) -> Self {
+        Self { server_name, roots, other_names: Vec::new(), client: None }
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretUse> {
+        [&self.roots].into_iter().chain(&self.client)
+    }
 }
 
 impl From<Backend> for Upstream {
@@ -40,6 +54,11 @@ impl Upstream {
         if let Some(tls) = &self.tls {
             name += &format!("+tls={}", tls.server_name);
             name.extend(tls.roots.stored_in().map(|secret| format!("+ca={secret}")));
+            if let SecretUse::Bundle { owner, .. } = &tls.roots {
+                name += &format!("+roots={owner}");
+            }
+            name.extend((!tls.other_names.is_empty()).then(|| format!("+names={}", tls.other_names.join(","))));
+            name.extend(tls.client.as_ref().and_then(SecretUse::stored_in).map(|secret| format!("+as={secret}")));
         }
         name
     }
@@ -49,10 +68,17 @@ impl Upstream {
         let mut parts = name.split('+');
         let (host, port) = Backend::target_of_cluster(parts.next()?)?;
         let setting = |start| parts.clone().find_map(|part| part.strip_prefix(start));
-        let secret =
-            setting("ca=").and_then(|it| it.split_once('/')).map(|(namespace, name)| Name::new(namespace, name));
-        let roots = secret.map_or(SecretUse::SystemRoots, SecretUse::Roots);
-        let tls = setting("tls=").map(|name| UpstreamTls { server_name: name.to_owned(), roots });
+        let secret = |start| {
+            setting(start).and_then(|it| it.split_once('/')).map(|(namespace, name)| Name::new(namespace, name))
+        };
+        let bundle =
+            setting("roots=").map(|owner| SecretUse::Bundle { owner: owner.into(), value: Default::default() });
+        let tls = setting("tls=").map(|name| UpstreamTls {
+            server_name: name.to_owned(),
+            roots: bundle.or(secret("ca=").map(SecretUse::Roots)).unwrap_or(SecretUse::SystemRoots),
+            other_names: setting("names=").into_iter().flat_map(|names| names.split(',')).map(String::from).collect(),
+            client: secret("as=").map(SecretUse::Certificate),
+        });
         Some((host, port, setting("h2").is_some(), tls))
     }
 
@@ -60,6 +86,10 @@ impl Upstream {
     pub fn host_header(&self) -> String {
         let name = self.tls.as_ref().map_or_else(|| self.backend.host_name(), |tls| tls.server_name.clone());
         if name.contains(':') { format!("[{name}]") } else { name }
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretUse> {
+        self.tls.iter().flat_map(|tls| tls.secrets())
     }
 
     pub fn roots(&self) -> Option<&SecretUse> {

@@ -37,7 +37,7 @@ pub fn left_to_filters() -> Action {
     })
 }
 
-fn websocket(is_allowed: bool) -> UpgradeConfig {
+pub fn websocket(is_allowed: bool) -> UpgradeConfig {
     UpgradeConfig { upgrade_type: "websocket".to_owned(), enabled: flag(is_allowed), ..Default::default() }
 }
 
@@ -94,7 +94,7 @@ fn route_action(forward: &Forward, targets: &[Target]) -> RouteAction {
     }
 }
 
-fn substitution(rewrite: &Rewrite) -> RegexMatchAndSubstitute {
+pub fn substitution(rewrite: &Rewrite) -> RegexMatchAndSubstitute {
     RegexMatchAndSubstitute { pattern: Some(regex(rewrite.pattern())), substitution: rewrite.substitution().to_owned() }
 }
 

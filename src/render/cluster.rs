@@ -29,7 +29,7 @@ use envoy_types::pb::envoy::{
 };
 use prost::Message;
 
-use super::{address, ads, any, duration, socket_address, tls};
+use super::{address, ads, any, duration, secret::by_sds, socket_address, tls};
 use crate::model::{Discovery, DnsName, IpFamily, Upstream, UpstreamTls};
 
 const PROTOCOL_OPTIONS: &str = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
@@ -94,7 +94,10 @@ fn http2() -> HttpProtocolOptions {
     }
 }
 
-fn verifying_tls(UpstreamTls { server_name, roots }: &UpstreamTls, is_http2: bool) -> TransportSocket {
+fn verifying_tls(
+    UpstreamTls { server_name, roots, other_names, client }: &UpstreamTls,
+    is_http2: bool,
+) -> TransportSocket {
     let is_address = server_name.parse::<IpAddr>().is_ok();
     let common = CommonTlsContext {
         // As a client, Envoy would otherwise stop at TLS 1.2.
@@ -103,7 +106,11 @@ fn verifying_tls(UpstreamTls { server_name, roots }: &UpstreamTls, is_http2: boo
             ..Default::default()
         }),
         alpn_protocols: vec![if is_http2 { "h2" } else { "http/1.1" }.to_owned()],
-        validation_context_type: Some(tls::verifying(roots, [server_name])),
+        validation_context_type: Some(tls::verifying(
+            roots,
+            other_names.iter().chain(other_names.is_empty().then_some(server_name)),
+        )),
+        tls_certificate_sds_secret_configs: client.iter().map(by_sds).collect(),
         ..Default::default()
     };
     let sni = if is_address { String::new() } else { server_name.clone() };

@@ -12,7 +12,7 @@ use super::{
     any,
     filters::on_route,
     flag, literal,
-    route::{exactly, header},
+    route::{by_regex, exactly, header},
     set_header,
 };
 use crate::model::{Cors, Token};
@@ -30,7 +30,12 @@ fn joined(names: &[Token]) -> String {
 pub fn route_part(cors: &Cors) -> Vec<u8> {
     let policy = CorsPolicy {
         // Envoy takes an exact `*` for every origin.
-        allow_origin_string_match: cors.origins.iter().map(|origin| exactly(origin)).collect(),
+        allow_origin_string_match: cors
+            .origins
+            .iter()
+            .map(|origin| exactly(origin))
+            .chain(cors.origin_patterns.iter().map(by_regex))
+            .collect(),
         allow_methods: joined(&cors.methods),
         allow_headers: joined(&cors.headers),
         expose_headers: joined(&cors.expose_headers),
@@ -53,7 +58,8 @@ pub fn for_each_origin(cors: &Cors, route: &Route) -> Vec<Route> {
         headers.push(set_header("access-control-expose-headers", &literal(&joined(&cors.expose_headers))));
     }
     let copy = |origin: &String| {
-        let mut copy = Route { response_headers_to_add: headers.clone(), ..route.clone() };
+        let mut copy = route.clone();
+        copy.response_headers_to_add.extend(headers.clone());
         copy.r#match
             .get_or_insert_default()
             .headers

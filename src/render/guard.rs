@@ -3,14 +3,13 @@
 //! A certificate is checked in the handshake, which SNI chooses, while `Host` chooses the route. So each filter chain
 //! marks its requests with the check that they passed, and a host refuses any other mark.
 
-use envoy_types::pb::envoy::{
-    config::route::v3::{HeaderMatcher, header_matcher::HeaderMatchSpecifier, route::Action as EnvoyAction},
-    r#type::matcher::v3::{StringMatcher, string_matcher::MatchPattern},
+use envoy_types::pb::envoy::config::route::v3::{
+    HeaderMatcher, header_matcher::HeaderMatchSpecifier, route::Action as EnvoyAction,
 };
 
 use super::{
     action, answer,
-    route::{for_everything, header, regex},
+    route::{by_regex, for_everything, header},
 };
 use crate::model::{
     ClientCheck, ClientValidation, DnsName, Guards, Host, PublicAddress, Redirect, RedirectStatus, Scheme, Zone,
@@ -19,6 +18,7 @@ use crate::model::{
 pub const MARK_HEADER: &str = "x-fleetgate-connection";
 pub const PLAIN_MARK: &str = "plain";
 
+const MISDIRECTED: u32 = 421;
 const TO_HTTPS: Redirect = Redirect {
     scheme: Some(Scheme::Https),
     host: None,
@@ -62,6 +62,11 @@ pub fn guards(host: &Host, guards: &Guards, public: &PublicAddress) -> Vec<u8> {
     routes
 }
 
+/// A part of a virtual host that refuses the requests of every other filter chain.
+pub fn only_from(mark: &str) -> Vec<u8> {
+    for_everything("misdirected", vec![not(header(MARK_HEADER, Some(mark)))], action::status(MISDIRECTED), &[])
+}
+
 /// `None` stands for all of the host's names.
 fn names_to_redirect(host: &Host, guards: &Guards) -> Vec<Option<HeaderMatcher>> {
     if guards.https_hosts.contains(host) || guards.https_domains.iter().any(|domain| host.is_within(domain)) {
@@ -73,7 +78,6 @@ fn names_to_redirect(host: &Host, guards: &Guards) -> Vec<Option<HeaderMatcher>>
 }
 
 fn refusals(check: &ClientCheck) -> Vec<(Vec<HeaderMatcher>, EnvoyAction)> {
-    const MISDIRECTED: u32 = 421;
     let Some(validation) = check.validation() else { return vec![(Vec::new(), action::status(500))] };
     let marked = |mark: &str| header(MARK_HEADER, Some(mark));
     // Even where a certificate is optional, one that another authority vouched for must not pass as this one's.
@@ -92,8 +96,7 @@ fn under(domain: &DnsName) -> HeaderMatcher {
 
 fn authority(start: &str, name: &Host) -> HeaderMatcher {
     let pattern = format!(r"(?i){start}{}\.*(?::.*)?", regex_syntax::escape(name.as_str())).parse().ok();
-    let matcher = pattern
-        .map(|it| StringMatcher { match_pattern: Some(MatchPattern::SafeRegex(regex(&it))), ..Default::default() });
+    let matcher = pattern.as_ref().map(by_regex);
     HeaderMatcher {
         header_match_specifier: matcher.map(HeaderMatchSpecifier::StringMatch),
         ..header(":authority", None)

@@ -25,11 +25,10 @@ use envoy_types::pb::envoy::{
 use prost::Message;
 
 use super::{
-    SHARED_TABLE,
     access_log::access_log,
     address, ads, any, any_of_bytes, duration,
     filters::{http_filter, policy_filters},
-    flag, guard, scopes, socket_address, tls,
+    flag, guard, scopes, shared_table_name, socket_address, tls,
 };
 use crate::model::{EscapedSlashes, FleetSettings, Handshake, IpFamily, Listening, Port, TableLayout, Termination};
 
@@ -41,30 +40,50 @@ pub fn listener_name(port: Port) -> String {
     format!("listener_{}", if port == Port::DEFAULT_LISTENER { 0 } else { port.get() })
 }
 
+/// What one filter chain's requests have in common.
+pub(super) struct Entrance {
+    pub listening: Port,
+    /// The port of a Gateway, whose tables it uses.
+    pub tables: Option<Port>,
+    /// Tells its routes which chain a request came by.
+    pub mark: String,
+    pub has_verified_clients: bool,
+}
+
 pub fn listener(settings: &FleetSettings, termination: &Termination, listening: Listening) -> Vec<u8> {
     let chain = |name, handshake: Option<&Handshake>| {
-        let manager = connection_manager(settings, listening.port, handshake);
-        let manager =
-            any("envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager", &manager);
-        let filter = Filter {
-            name: "envoy.filters.network.http_connection_manager".to_owned(),
-            config_type: Some(filter::ConfigType::TypedConfig(manager)),
-        };
+        let validation = handshake.and_then(|handshake| handshake.validation.as_deref());
+        let mark = handshake.map_or(guard::PLAIN_MARK.to_owned(), |_| guard::tls_mark(validation));
+        let entrance =
+            Entrance { listening: listening.port, tables: None, mark, has_verified_clients: validation.is_some() };
         let transport_socket = handshake.map(|handshake| tls::downstream(handshake, &settings.tls));
-        FilterChain { name, filters: vec![filter], transport_socket, ..Default::default() }
+        FilterChain { name, filters: vec![http(settings, &entrance)], transport_socket, ..Default::default() }
     };
     let handshakes: BTreeSet<_> = termination.handshakes.values().collect();
     let secure = handshakes.into_iter().map(|handshake| chain(tls::chain_name(handshake), Some(handshake)));
+    let chains = [chain(tls::PLAIN_CHAIN.to_owned(), None)].into_iter().chain(secure).collect();
+    let by_name = termination.handshakes.iter().map(|(name, handshake)| (name, tls::chain_name(handshake)));
     // The inspector is there from the start, since adding it with the first certificate would drain every connection.
+    assemble(settings, listening, chains, Some(tls::chain_matcher(by_name, true)))
+}
+
+/// With a matcher, it looks at each connection for TLS and its SNI.
+pub(super) fn assemble(
+    settings: &FleetSettings,
+    listening: Listening,
+    filter_chains: Vec<FilterChain>,
+    matcher: Option<Vec<u8>>,
+) -> Vec<u8> {
     let proxy_protocol = settings.front.speaks_proxy_protocol.then_some("proxy_protocol.v3.ProxyProtocol");
-    let listener_filters = proxy_protocol.into_iter().chain(["tls_inspector.v3.TlsInspector"]).map(|name| {
-        let config = any_of_bytes(&format!("envoy.extensions.filters.listener.{name}"), Vec::new());
-        ListenerFilter {
-            name: name.to_owned(),
-            config_type: Some(listener_filter::ConfigType::TypedConfig(config)),
-            filter_disabled: None,
-        }
-    });
+    let listener_filters =
+        proxy_protocol.into_iter().chain(matcher.as_ref().map(|_| "tls_inspector.v3.TlsInspector")).map(|name| {
+            let config = any_of_bytes(&format!("envoy.extensions.filters.listener.{name}"), Vec::new());
+            ListenerFilter {
+                name: name.to_owned(),
+                config_type: Some(listener_filter::ConfigType::TypedConfig(config)),
+                filter_disabled: None,
+            }
+        });
     let socket = SocketAddress {
         ipv4_compat: settings.ip_family == IpFamily::Dual && listening.address.is_ipv6(),
         ..socket_address(listening.address.ip(), listening.address.port())
@@ -75,13 +94,22 @@ pub fn listener(settings: &FleetSettings, termination: &Termination, listening: 
         listener_filters: listener_filters.collect(),
         // Browsers and load balancers open connections ahead of their first request.
         listener_filters_timeout: Some(duration(SILENCE_PATIENCE)),
-        filter_chains: [chain(tls::PLAIN_CHAIN.to_owned(), None)].into_iter().chain(secure).collect(),
+        filter_chains,
         ..Default::default()
     };
-    [listener.encode_to_vec(), tls::chain_matcher(termination)].concat()
+    [listener.encode_to_vec(), matcher.unwrap_or_default()].concat()
 }
 
-fn connection_manager(settings: &FleetSettings, port: Port, handshake: Option<&Handshake>) -> HttpConnectionManager {
+pub(super) fn network_filter(name: &str, message: &str, config: &impl Message) -> Filter {
+    let config = any(&format!("envoy.extensions.filters.network.{name}.v3.{message}"), config);
+    Filter { name: format!("envoy.filters.network.{name}"), config_type: Some(filter::ConfigType::TypedConfig(config)) }
+}
+
+pub(super) fn http(settings: &FleetSettings, entrance: &Entrance) -> Filter {
+    network_filter("http_connection_manager", "HttpConnectionManager", &connection_manager(settings, entrance))
+}
+
+fn connection_manager(settings: &FleetSettings, entrance: &Entrance) -> HttpConnectionManager {
     // With a timeout, a listener whose routes are late would go live and answer 404.
     let source = ConfigSource { initial_fetch_timeout: Some(duration(Duration::ZERO)), ..ads() };
     let escaped_slashes = match settings.escaped_slashes {
@@ -91,20 +119,21 @@ fn connection_manager(settings: &FleetSettings, port: Port, handshake: Option<&H
     };
     let (routes, mut early_mutations, mut filters) = match settings.layout {
         TableLayout::Shared => {
-            let rds = Rds { config_source: Some(source), route_config_name: SHARED_TABLE.to_owned() };
+            let rds = Rds { config_source: Some(source), route_config_name: shared_table_name(entrance.tables) };
             (RouteSpecifier::Rds(rds), Vec::new(), Vec::new())
         }
         TableLayout::PerHost => (
             RouteSpecifier::ScopedRoutes(scopes::scoped_routes(source)),
-            vec![scopes::early_header(scopes::KEY_HEADER, scopes::KEY_FORMAT)],
-            scopes::rerouting_filters().into(),
+            vec![scopes::early_header(scopes::KEY_HEADER, &scopes::key_format(entrance.tables))],
+            scopes::rerouting_filters(entrance.tables).into(),
         ),
     };
-    let validation = handshake.and_then(|handshake| handshake.validation.as_deref());
-    let mark = handshake.map_or(guard::PLAIN_MARK.to_owned(), |_| guard::tls_mark(validation));
-    early_mutations.push(scopes::early_header(guard::MARK_HEADER, &mark));
-    let client_details =
-        if validation.is_some() { ForwardClientCertDetails::SanitizeSet } else { ForwardClientCertDetails::Sanitize };
+    early_mutations.push(scopes::early_header(guard::MARK_HEADER, &entrance.mark));
+    let client_details = if entrance.has_verified_clients {
+        ForwardClientCertDetails::SanitizeSet
+    } else {
+        ForwardClientCertDetails::Sanitize
+    };
     let as_https = SchemeHeaderTransformation {
         transformation: Some(Transformation::SchemeToOverwrite("https".to_owned())),
         ..Default::default()
@@ -121,9 +150,9 @@ fn connection_manager(settings: &FleetSettings, port: Port, handshake: Option<&H
         // Clients must not be able to pass for internal ones, whose `x-envoy-*` headers are obeyed.
         use_remote_address: flag(true),
         xff_num_trusted_hops: settings.front.trusted_hops.into(),
-        scheme_header_transformation: settings.front.ends_tls_on.contains(&port).then_some(as_https),
+        scheme_header_transformation: settings.front.ends_tls_on.contains(&entrance.listening).then_some(as_https),
         forward_client_cert_details: client_details.into(),
-        set_current_client_cert_details: validation.map(|_| SetCurrentClientCertDetails {
+        set_current_client_cert_details: entrance.has_verified_clients.then(|| SetCurrentClientCertDetails {
             subject: flag(true),
             dns: true,
             uri: true,

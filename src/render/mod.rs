@@ -11,12 +11,14 @@ pub mod bootstrap;
 pub mod closing;
 mod cluster;
 mod cors;
+pub mod doors;
 mod filters;
 mod guard;
 pub mod identity;
 mod listener;
 mod prefix_tree;
 mod rate_limit;
+mod relay;
 mod route;
 mod route_table;
 pub mod scopes;
@@ -42,7 +44,7 @@ pub use cluster::{cluster, cluster_from_name, endpoints};
 pub use guard::guards;
 pub use listener::{listener, listener_name};
 pub use route::path_routes;
-pub use route_table::{HostRoutes, SHARED_TABLE, route_table};
+pub use route_table::{HostRoutes, SHARED_TABLE, route_table, shared_table_name};
 pub use secret::{HOLDER_PREFIX, holder, secret};
 
 fn any(type_name: &str, message: &impl Message) -> Any {

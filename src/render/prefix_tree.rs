@@ -137,7 +137,7 @@ mod tests {
             for request in requests {
                 let matches = |index: &usize| match &paths[*index] {
                     PathMatch::Exact(path) => **path == request,
-                    PathMatch::Prefix(path) => request.starts_with(&**path),
+                    PathMatch::Prefix(path) | PathMatch::Segments(path) => request.starts_with(&**path),
                     PathMatch::Template(template) => request.starts_with(template.literal_start()),
                     PathMatch::Regex(_) => true,
                 };

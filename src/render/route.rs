@@ -17,7 +17,7 @@ use envoy_types::pb::{
 };
 use prost::Message;
 
-use super::{action, answer, auth, bootstrap::REGEX_SIZE_LIMIT, cors, field, rate_limit, scopes, validation};
+use super::{action, answer, auth, bootstrap::REGEX_SIZE_LIMIT, cors, field, rate_limit, relay, scopes, validation};
 use crate::model::{Action, Cors, Host, Method, PathMatch, Policy, PublicAddress, Regex, Rule};
 
 /// Of a virtual host.
@@ -35,7 +35,10 @@ pub fn path_routes(rules: &[Rule], host: &Host, public: &PublicAddress) -> Vec<u
         Method::Any => routes_of(rule, rule.method.as_str(), Vec::new()),
     }));
     // As in Kusk, an operation with CORS matches OPTIONS too.
-    if !rules.iter().any(|rule| rule.method == Method::Any || rule.method.as_str() == OPTIONS) {
+    if !rules
+        .iter()
+        .any(|rule| rule.refinement.is_some() || rule.method == Method::Any || rule.method.as_str() == OPTIONS)
+    {
         routes.extend(with_cors().next().map(|rule| routes_of(rule, OPTIONS, other_options(rule, rules))));
     }
     routes.concat()
@@ -83,17 +86,24 @@ fn matching(rule: &Rule, method: &str, headers: Vec<HeaderMatcher>) -> Route {
     let path = match &rule.path {
         PathMatch::Exact(path) => PathSpecifier::Path(path.to_string()),
         PathMatch::Prefix(path) => PathSpecifier::Prefix(path.to_string()),
+        PathMatch::Segments(path) => PathSpecifier::PathSeparatedPrefix(path.to_string()),
         PathMatch::Template(template) => PathSpecifier::SafeRegex(regex(template.regex())),
         PathMatch::Regex(pattern) => PathSpecifier::SafeRegex(regex(pattern)),
     };
     Route {
-        name: format!("{}-{method}", rule.shown_path()),
-        r#match: Some(RouteMatch { path_specifier: Some(path), headers, ..Default::default() }),
+        name: rule.refinement.as_ref().map_or_else(|| format!("{}-{method}", rule.shown_path()), |it| it.name.clone()),
+        r#match: Some(RouteMatch {
+            path_specifier: Some(path),
+            headers,
+            query_parameters: rule.refinement.iter().flat_map(|it| relay::queries(it)).collect(),
+            ..Default::default()
+        }),
         ..Default::default()
     }
 }
 
-fn routes_of(rule: &Rule, matching: Route, host: &Host, public: &PublicAddress) -> Vec<u8> {
+fn routes_of(rule: &Rule, mut matching: Route, host: &Host, public: &PublicAddress) -> Vec<u8> {
+    rule.refinement.iter().for_each(|refinement| relay::refine(&mut matching, refinement));
     let doing = |action| Route { action: Some(action), ..matching.clone() };
     let mut shared = rule.policy.as_deref().map(policy_part).unwrap_or_default();
     let routes = match &rule.action {
@@ -114,6 +124,10 @@ fn routes_of(rule: &Rule, matching: Route, host: &Host, public: &PublicAddress) 
             shared.extend(answer::mock_part(rule, mock));
             vec![doing(action::left_to_filters())]
         }
+        Action::Relay(plan) => {
+            vec![doing(relay::relaying(plan, rule.refinement.as_ref().and_then(|it| it.edits.host.as_ref())))]
+        }
+        Action::Hidden => vec![doing(action::status(404))],
         Action::LoginEndpoint => vec![doing(action::status(400))],
         Action::Closed => vec![doing(action::status(500))],
     };
@@ -148,6 +162,10 @@ pub fn header(name: &str, value: Option<&str>) -> HeaderMatcher {
 
 pub fn exactly(text: &str) -> StringMatcher {
     StringMatcher { match_pattern: Some(MatchPattern::Exact(text.to_owned())), ..Default::default() }
+}
+
+pub fn by_regex(pattern: &Regex) -> StringMatcher {
+    StringMatcher { match_pattern: Some(MatchPattern::SafeRegex(regex(pattern))), ..Default::default() }
 }
 
 #[expect(deprecated, reason = "only this field raises RE2's size limit under a bootstrap that is not ours")]

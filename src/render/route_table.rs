@@ -8,13 +8,18 @@ use prost::Message;
 
 use super::{guard, opening, prefix_tree, route::not_found, scopes};
 use crate::{
-    model::{Host, PathMatch},
+    model::{Host, PathMatch, Port},
     snapshot::Resource,
 };
 
 pub const SHARED_TABLE: &str = "local_route";
 
 const VIRTUAL_HOSTS_FIELD: u32 = 2;
+
+/// Each port of a Gateway has its own.
+pub fn shared_table_name(port: Option<Port>) -> String {
+    port.map_or_else(|| SHARED_TABLE.to_owned(), |port| format!("{SHARED_TABLE}.{port}"))
+}
 
 /// One host's encoded routes, in matching order.
 pub struct HostRoutes(LiteMap<PathMatch, Box<[u8]>>);
@@ -39,21 +44,20 @@ impl HostRoutes {
         };
     }
 
-    /// A part of a table that holds several hosts.
-    pub fn virtual_host(&self, host: &Host, guards: &[u8]) -> Vec<u8> {
-        self.virtual_host_between(host, guards, &[])
-    }
-
     /// A table for this host alone. It answers 404 itself, or a miss would go on to the wildcards.
-    pub fn own_table(&self, host: &Host, guards: &[u8]) -> Resource {
+    pub fn own_table(&self, port: Option<Port>, host: &Host, first: &[u8], last: &[u8]) -> Resource {
         static NOT_FOUND: LazyLock<Vec<u8>> = LazyLock::new(not_found);
         static HEAD: LazyLock<Vec<u8>> =
             LazyLock::new(|| route_table("", [&scopes::without_idle_filters()[..]].into_iter()));
-        let name = RouteConfiguration { name: scopes::table_name(host), ..Default::default() };
-        Resource::with_head(&HEAD, [name.encode_to_vec(), self.virtual_host_between(host, guards, &NOT_FOUND)].concat())
+        let name = RouteConfiguration { name: scopes::table_name(port, host), ..Default::default() };
+        Resource::with_head(
+            &HEAD,
+            [name.encode_to_vec(), self.virtual_host(host, first, &[last, &NOT_FOUND].concat())].concat(),
+        )
     }
 
-    fn virtual_host_between(&self, host: &Host, first: &[u8], last: &[u8]) -> Vec<u8> {
+    /// A part of a table. `first` and `last` are routes that stand around its own.
+    pub fn virtual_host(&self, host: &Host, first: &[u8], last: &[u8]) -> Vec<u8> {
         let head = envoy::VirtualHost { name: host.to_string(), domains: vec![host.to_string()], ..Default::default() };
         let head = head.encode_to_vec();
         let tree = prefix_tree::matcher(self.0.as_slice().iter().map(|(path, routes)| (path, &**routes)), first, last);

@@ -37,11 +37,12 @@ use super::{
     filters::{self, http_filter, notes_on_route},
     inline, set_header,
 };
-use crate::{model::Host, snapshot::WILDCARD_TABLE};
+use crate::{
+    model::{Host, Port},
+    snapshot::WILDCARD_TABLE,
+};
 
 pub const KEY_HEADER: &str = "x-fleetgate-scope";
-
-pub const KEY_FORMAT: &str = "%REQ(:AUTHORITY)%";
 
 const REROUTING_FILTER: &str = "fleetgate.reroute";
 const UPGRADE_FILTER: &str = "fleetgate.upgrade";
@@ -50,11 +51,11 @@ const UPGRADE_FILTER: &str = "fleetgate.upgrade";
 /// Asking for the metadata is what makes Envoy look the route up, and it does so once in a filter.
 const REROUTE: &str = r#"function envoy_on_request(handle)
   local headers = handle:headers()
-  local key = (headers:get(":authority") or ""):lower():gsub(":[^:%]]*$", ""):gsub(":", "_")
+  local key = START .. (headers:get(":authority") or ""):lower():gsub(":[^:%]]*$", ""):gsub(":", "_")
   headers:replace("x-fleetgate-scope", key)
   handle:metadata()
   if handle:streamInfo():routeName() == "" then
-    headers:replace("x-fleetgate-scope", "*")
+    headers:replace("x-fleetgate-scope", START .. "*")
   end
 end"#;
 
@@ -67,16 +68,31 @@ const CHECK_UPGRADE: &str = r#"function envoy_on_request(handle)
   end
 end"#;
 
-pub fn table_name(host: &Host) -> String {
-    if host.is_wildcard() { WILDCARD_TABLE.to_owned() } else { format!("host.{host}") }
+/// Each port of a Gateway has hosts of its own, and all of a fleet's listeners share one set of scopes.
+fn key_start(port: Option<Port>) -> String {
+    port.map(|port| format!("{port}/")).unwrap_or_default()
+}
+
+pub fn key_format(port: Option<Port>) -> String {
+    format!("{}%REQ(:AUTHORITY)%", key_start(port))
+}
+
+pub fn table_name(port: Option<Port>, host: &Host) -> String {
+    match port {
+        _ if !host.is_wildcard() => format!("host.{}{host}", key_start(port)),
+        Some(port) => format!("{WILDCARD_TABLE}.{port}"),
+        None => WILDCARD_TABLE.to_owned(),
+    }
 }
 
 /// For an exact host, or for `*`, whose table holds every wildcard host. Its name is its table's.
-pub fn scope(host: &Host) -> Vec<u8> {
-    let fragment = key::Fragment { r#type: Some(key::fragment::Type::StringKey(host.as_str().replace(':', "_"))) };
+pub fn scope(port: Option<Port>, host: &Host) -> Vec<u8> {
+    let fragment = key::Fragment {
+        r#type: Some(key::fragment::Type::StringKey(key_start(port) + &host.as_str().replace(':', "_"))),
+    };
     ScopedRouteConfiguration {
-        name: table_name(host),
-        route_configuration_name: table_name(host),
+        name: table_name(port, host),
+        route_configuration_name: table_name(port, host),
         key: Some(Key { fragments: vec![fragment] }),
         ..Default::default()
     }
@@ -114,8 +130,9 @@ pub fn early_header(name: &str, format: &str) -> TypedExtensionConfig {
     }
 }
 
-pub fn rerouting_filters() -> [HttpFilter; 2] {
-    [(REROUTING_FILTER, REROUTE), (UPGRADE_FILTER, CHECK_UPGRADE)].map(|(name, code)| {
+pub fn rerouting_filters(port: Option<Port>) -> [HttpFilter; 2] {
+    let reroute = format!("local START = '{}'\n{REROUTE}", key_start(port));
+    [(REROUTING_FILTER, reroute.as_str()), (UPGRADE_FILTER, CHECK_UPGRADE)].map(|(name, code)| {
         http_filter(name, any(LUA_TYPE, &Lua { default_source_code: Some(inline(code)), ..Default::default() }))
     })
 }

@@ -31,10 +31,12 @@ pub fn secret(usage: &SecretUse, value: &SecretBytes) -> Resource {
                 ..Default::default()
             })
         }
-        SecretUse::SystemRoots | SecretUse::Roots(_) => Type::ValidationContext(CertificateValidationContext {
-            trusted_ca: source(value.reveal()),
-            ..Default::default()
-        }),
+        SecretUse::SystemRoots | SecretUse::Roots(_) | SecretUse::Bundle { .. } => {
+            Type::ValidationContext(CertificateValidationContext {
+                trusted_ca: source(value.reveal()),
+                ..Default::default()
+            })
+        }
         SecretUse::ClientSecret(_) | SecretUse::WrittenClientSecret { .. } | SecretUse::CookieKey { .. } => {
             Type::GenericSecret(GenericSecret { secret: source(value.reveal()), ..Default::default() })
         }

@@ -8,6 +8,7 @@ use envoy_types::pb::{
         config::core::v3::{TransportSocket, transport_socket::ConfigType},
         extensions::transport_sockets::tls::v3::{
             CertificateValidationContext, CommonTlsContext, DownstreamTlsContext, SubjectAltNameMatcher, TlsParameters,
+            certificate_validation_context::TrustChainVerification,
             common_tls_context::{CombinedCertificateValidationContext, ValidationContextType},
             subject_alt_name_matcher::SanType,
             tls_parameters::TlsProtocol,
@@ -33,7 +34,7 @@ use envoy_types::pb::{
 use prost::Message;
 
 use super::{any, any_of_bytes, field, flag, guard, map_entry, route::exactly, secret::by_sds};
-use crate::model::{Handshake, SecretUse, Termination, TlsSettings, TlsVersion};
+use crate::model::{Handshake, Host, Name, PeerCheck, SecretUse, Secure, TlsSettings, TlsVersion};
 
 pub const PLAIN_CHAIN: &str = "plain";
 
@@ -71,6 +72,32 @@ pub fn verifying<'a>(roots: &SecretUse, names: impl IntoIterator<Item = &'a Stri
 }
 
 pub fn downstream(Handshake { certificate, validation }: &Handshake, settings: &TlsSettings) -> TransportSocket {
+    let check = validation
+        .as_ref()
+        .map(|it| (verifying(&SecretUse::Roots(it.roots.clone()), &it.allowed_names), it.is_required));
+    serving(std::slice::from_ref(certificate), check, true, settings)
+}
+
+pub fn of_door(Secure { certificates, check }: &Secure, speaks_http: bool, settings: &TlsSettings) -> TransportSocket {
+    let check = check.as_ref().map(|PeerCheck { roots, is_enforced }| {
+        let mut context = verifying(roots, []);
+        if let (ValidationContextType::CombinedValidationContext(combined), false) = (&mut context, is_enforced) {
+            combined.default_validation_context.get_or_insert_default().trust_chain_verification =
+                TrustChainVerification::AcceptUntrusted.into();
+        }
+        (context, *is_enforced)
+    });
+    serving(certificates, check, speaks_http, settings)
+}
+
+/// `check` has whether a client must show a certificate.
+fn serving(
+    certificates: &[Name],
+    check: Option<(ValidationContextType, bool)>,
+    speaks_http: bool,
+    settings: &TlsSettings,
+) -> TransportSocket {
+    let (validation_context_type, is_required) = check.unzip();
     let protocol = |version| match version {
         None => TlsProtocol::TlsAuto,
         Some(TlsVersion::V1_0) => TlsProtocol::TlSv10,
@@ -85,16 +112,17 @@ pub fn downstream(Handshake { certificate, validation }: &Handshake, settings: &
             cipher_suites: settings.ciphers.clone(),
             ..Default::default()
         }),
-        tls_certificate_sds_secret_configs: vec![by_sds(&SecretUse::Certificate(certificate.clone()))],
-        alpn_protocols: ["h2", "http/1.1"].map(String::from).into(),
-        validation_context_type: validation
-            .as_ref()
-            .map(|it| verifying(&SecretUse::Roots(it.roots.clone()), &it.allowed_names)),
+        tls_certificate_sds_secret_configs: certificates
+            .iter()
+            .map(|it| by_sds(&SecretUse::Certificate(it.clone())))
+            .collect(),
+        alpn_protocols: ["h2", "http/1.1"].into_iter().filter(|_| speaks_http).map(String::from).collect(),
+        validation_context_type,
         ..Default::default()
     };
     let context = DownstreamTlsContext {
         common_tls_context: Some(common),
-        require_client_certificate: validation.as_ref().and_then(|it| flag(it.is_required)),
+        require_client_certificate: is_required.and_then(flag),
         ..Default::default()
     };
     transport_socket(any("envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext", &context))
@@ -123,15 +151,16 @@ fn exact_map<'a>(input_name: &str, entries: impl Iterator<Item = (&'a str, Vec<u
     }
 }
 
-/// A part of a listener. An exact name comes before a wildcard, and TLS for any other name is closed.
-pub fn chain_matcher(termination: &Termination) -> Vec<u8> {
+/// A part of a listener, from each SNI with the name of its chain. An exact name comes before a wildcard, and TLS for any
+/// other name is closed.
+pub fn chain_matcher<'a>(chains: impl Iterator<Item = (&'a Host, String)>, has_plain_chain: bool) -> Vec<u8> {
     const FILTER_CHAIN_MATCHER: u32 = 32;
     const ON_NO_MATCH: u32 = 3;
     let nested = |matcher: &[u8]| field(1, matcher);
-    let (mut wildcards, exact): (Vec<_>, Vec<_>) =
-        termination.handshakes.iter().partition(|(name, _)| name.is_wildcard());
+    let (mut wildcards, exact): (Vec<_>, Vec<_>) = chains.partition(|(name, _)| name.is_wildcard());
     wildcards.sort_by_key(|(name, _)| Reverse(name.as_str().len()));
-    let list = wildcards.into_iter().flat_map(|(name, handshake)| {
+    let for_any = wildcards.pop_if(|(name, _)| **name == Host::any()).map(|(_, chain)| choosing(chain).encode_to_vec());
+    let list = wildcards.into_iter().flat_map(|(name, chain)| {
         let suffix = StringMatcher {
             match_pattern: Some(MatchPattern::Suffix(name.as_str()[1..].to_owned())),
             ignore_case: true,
@@ -141,17 +170,23 @@ pub fn chain_matcher(termination: &Termination) -> Vec<u8> {
             matcher: Some(single_predicate::Matcher::ValueMatch(suffix)),
         };
         let predicate = Some(Predicate { match_type: Some(MatchType::SinglePredicate(test)) });
-        field(1, &FieldMatcher { predicate, on_match: Some(choosing(chain_name(handshake))) }.encode_to_vec())
+        field(1, &FieldMatcher { predicate, on_match: Some(choosing(chain)) }.encode_to_vec())
     });
     let list: Vec<_> = list.collect();
+    let exact = exact_map(
+        "ServerNameInput",
+        exact.into_iter().map(|(name, chain)| (name.as_str(), choosing(chain).encode_to_vec())),
+    );
 
-    let exact =
-        exact.into_iter().map(|(name, handshake)| (name.as_str(), choosing(chain_name(handshake)).encode_to_vec()));
-    let mut by_name = exact_map("ServerNameInput", exact);
-    if !list.is_empty() {
-        by_name.extend(field(ON_NO_MATCH, &nested(&field(1, &list))));
-    }
-    let tls = (!by_name.is_empty()).then(|| ("tls", nested(&by_name)));
-    let plain = ("raw_buffer", choosing(PLAIN_CHAIN.to_owned()).encode_to_vec());
-    field(FILTER_CHAIN_MATCHER, &exact_map("TransportProtocolInput", [plain].into_iter().chain(tls)))
+    // Each step that has entries falls back on the one before.
+    let steps =
+        [if list.is_empty() { list } else { field(1, &list) }, exact].into_iter().filter(|step| !step.is_empty());
+    let tls = steps.fold(for_any, |fallback, step| {
+        Some(nested(&[step, fallback.map(|it| field(ON_NO_MATCH, &it)).unwrap_or_default()].concat()))
+    });
+    let plain = has_plain_chain.then(|| ("raw_buffer", choosing(PLAIN_CHAIN.to_owned()).encode_to_vec()));
+    field(
+        FILTER_CHAIN_MATCHER,
+        &exact_map("TransportProtocolInput", plain.into_iter().chain(tls.map(|it| ("tls", it)))),
+    )
 }

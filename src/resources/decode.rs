@@ -184,7 +184,7 @@ impl<'f> Reader<'_, 'f> {
         let parent = self.trail.path(&self.context.root);
         let meant = closest(name, known.iter().copied()).map(|meant| parent.key(meant));
         let mut findings = self.context.findings.borrow_mut();
-        if meant.is_none() && self.context.strangers == Strangers::Warn {
+        if meant.is_none() && self.context.strangers == Strangers::Warn && !GUARDS.contains(&name.as_str()) {
             findings.warn(parent.key(name), "this field is unknown and has no effect");
             return;
         }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
-    FieldPath, Findings, GROUP, Key, Kind, Lenient, Object, Origin, Rank, Reason, Spec,
+    FieldPath, Findings, GATEWAY_GROUP, GROUP, Key, Kind, Lenient, Object, Origin, Rank, Reason, Spec,
     decode::{Strangers, decode},
     finding::Segment,
 };
@@ -49,7 +49,7 @@ pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>,
         let remedy = "this is not a time; write it like 2026-01-31T12:00:00Z, or remove it";
         text.parse::<Timestamp>().ok().or_else(|| findings.invalid("metadata.creationTimestamp", remedy))
     });
-    if kind.is_ours() {
+    if kind.has_status() {
         decode::<Envelope>(document, FieldPath::default(), Strangers::Refuse, &mut findings);
         blame_indentation(&mut findings);
     }
@@ -86,7 +86,7 @@ fn recognise(document: &Value) -> Result<Option<Kind>, DocumentError> {
     let in_our_group = group.is_some_and(|group| group == GROUP || (is_our_kind && closest(group, [GROUP]).is_some()));
     match (kind, written) {
         (Some(kind), _) if api_version == Some(kind.api_version()) => Ok(Some(kind)),
-        (Some(Kind::ReferenceGrant), _) if group == Some("gateway.networking.k8s.io") => Ok(kind),
+        (Some(kind), _) if kind.group() == GATEWAY_GROUP && group == Some(GATEWAY_GROUP) => Ok(Some(kind)),
         (Some(kind), _) if kind.is_judged_only_in_use() && !in_our_group => Ok(None),
         // Other projects have kinds of the same names, under groups of their own.
         (Some(kind), _)
@@ -116,7 +116,7 @@ fn read_name(kind: Kind, metadata: &Value, findings: &mut Findings) -> Result<Na
         return unidentified("metadata.name", message);
     };
     let namespace = match (kind, &metadata["namespace"]) {
-        (Kind::Namespace, _) => "",
+        _ if !kind.has_namespace() => "",
         (_, Value::String(namespace)) if !namespace.is_empty() => namespace,
         (_, Value::Null | Value::String(_)) => "default",
         _ => return unidentified("metadata.namespace", "this is not text; put it in quotes"),
@@ -126,7 +126,7 @@ fn read_name(kind: Kind, metadata: &Value, findings: &mut Findings) -> Result<Na
             format!("{} is not a valid name; use up to 253 lower-case letters, digits, `-` and `.`", quoted(name));
         findings.refuse(Reason::Invalid, "metadata.name", message);
     }
-    if kind != Kind::Namespace && (namespace.len() > MAX_NAMESPACE_LEN || !is_dns_label(namespace)) {
+    if kind.has_namespace() && (namespace.len() > MAX_NAMESPACE_LEN || !is_dns_label(namespace)) {
         let message =
             format!("{} is not a valid namespace; use up to 63 lower-case letters, digits and `-`", quoted(namespace));
         findings.refuse(Reason::Invalid, "metadata.namespace", message);
@@ -153,6 +153,10 @@ fn read_spec(kind: Kind, document: &Value, findings: &mut Findings) -> Spec {
     fn native<T: DeserializeOwned + Default>(document: &Value, findings: &mut Findings) -> T {
         decode(document, FieldPath::default(), Strangers::Warn, findings).unwrap_or_default()
     }
+    // Newer CRDs than ours have more fields.
+    fn standard<T: DeserializeOwned>(document: &Value, findings: &mut Findings) -> Option<T> {
+        decode(&document["spec"], "spec".into(), Strangers::Warn, findings)
+    }
     match kind {
         Kind::EnvoyFleet if document["spec"].is_null() && !findings.is_refused() => Spec::EnvoyFleet(Box::default()),
         Kind::EnvoyFleet => Spec::EnvoyFleet(ours(document, findings)),
@@ -163,7 +167,15 @@ fn read_spec(kind: Kind, document: &Value, findings: &mut Findings) -> Spec {
         Kind::Service => Spec::Service(native(document, findings)),
         Kind::EndpointSlice => Spec::EndpointSlice(native(document, findings)),
         Kind::Secret => Spec::Secret(native(document, findings)),
+        Kind::ConfigMap => Spec::ConfigMap(native(document, findings)),
         Kind::ReferenceGrant => Spec::ReferenceGrant(ours(document, findings)),
+        Kind::GatewayClass => Spec::GatewayClass(standard(document, findings)),
+        Kind::Gateway => Spec::Gateway(standard(document, findings)),
+        Kind::ListenerSet => Spec::ListenerSet(standard(document, findings)),
+        Kind::BackendTlsPolicy => Spec::BackendTlsPolicy(standard(document, findings)),
+        Kind::HttpRoute => Spec::HttpRoute(standard(document, findings).unwrap_or_default()),
+        Kind::GrpcRoute => Spec::GrpcRoute(standard(document, findings).unwrap_or_default()),
+        Kind::TlsRoute => Spec::TlsRoute(standard(document, findings).unwrap_or_default()),
     }
 }
 

@@ -15,7 +15,7 @@ use super::{Lenient, Opaque, route::ObjectRef};
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.service) || (has(self.managed) && !self.managed)",
+    "rule": "has(self.service) || (has(self.managed) && !self.managed) || (has(self.template) && self.template)",
     "message": "a managed fleet needs `service`; add it, or set `managed: false`",
 }]))]
 pub struct EnvoyFleetSpec {
@@ -54,6 +54,8 @@ pub struct EnvoyFleetSpec {
 
     /// False if you run the Envoys yourself. The default is true.
     pub managed: Lenient<bool>,
+    /// True if it only lends its settings to the Gateways whose `parametersRef` names it, and is no fleet itself.
+    pub template: Lenient<bool>,
     /// The Envoy image, of version 1.36 or later. The default is a current official one.
     pub image: Lenient<String>,
     /// The number of Envoys. Leave it out to let an autoscaler decide.

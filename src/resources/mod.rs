@@ -6,6 +6,7 @@ mod decode;
 mod document;
 mod finding;
 pub mod fleet;
+pub mod gateway;
 pub mod options;
 mod origin;
 pub mod route;
@@ -26,6 +27,7 @@ pub use origin::{LineKey, Lines, Origin, Place};
 use crate::model::{Labels, Name};
 
 pub const GROUP: &str = "gateway.kusk.io";
+pub const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
 
 /// `Api` orders before `StaticRoute`, as the conflict rule requires.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,11 +40,19 @@ pub enum Kind {
     Service,
     EndpointSlice,
     Secret,
+    ConfigMap,
     ReferenceGrant,
+    GatewayClass,
+    Gateway,
+    ListenerSet,
+    HttpRoute,
+    GrpcRoute,
+    TlsRoute,
+    BackendTlsPolicy,
 }
 
 impl Kind {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 17] = [
         Self::EnvoyFleet,
         Self::CustomDomain,
         Self::Api,
@@ -51,7 +61,15 @@ impl Kind {
         Self::Service,
         Self::EndpointSlice,
         Self::Secret,
+        Self::ConfigMap,
         Self::ReferenceGrant,
+        Self::GatewayClass,
+        Self::Gateway,
+        Self::ListenerSet,
+        Self::HttpRoute,
+        Self::GrpcRoute,
+        Self::TlsRoute,
+        Self::BackendTlsPolicy,
     ];
 
     pub fn as_str(self) -> &'static str {
@@ -65,6 +83,14 @@ impl Kind {
             Self::EndpointSlice => "EndpointSlice",
             Self::Secret => "Secret",
             Self::ReferenceGrant => "ReferenceGrant",
+            Self::ConfigMap => "ConfigMap",
+            Self::GatewayClass => "GatewayClass",
+            Self::Gateway => "Gateway",
+            Self::ListenerSet => "ListenerSet",
+            Self::HttpRoute => "HTTPRoute",
+            Self::GrpcRoute => "GRPCRoute",
+            Self::TlsRoute => "TLSRoute",
+            Self::BackendTlsPolicy => "BackendTLSPolicy",
         }
     }
 
@@ -80,46 +106,77 @@ impl Kind {
             Self::EndpointSlice => "endpointslices",
             Self::Secret => "secrets",
             Self::ReferenceGrant => "referencegrants",
+            Self::ConfigMap => "configmaps",
+            Self::GatewayClass => "gatewayclasses",
+            Self::Gateway => "gateways",
+            Self::ListenerSet => "listenersets",
+            Self::HttpRoute => "httproutes",
+            Self::GrpcRoute => "grpcroutes",
+            Self::TlsRoute => "tlsroutes",
+            Self::BackendTlsPolicy => "backendtlspolicies",
         }
     }
 
     pub fn api_version(self) -> &'static str {
         match self {
-            Self::Namespace | Self::Service | Self::Secret => "v1",
+            Self::Namespace | Self::Service | Self::Secret | Self::ConfigMap => "v1",
             Self::ReferenceGrant => "gateway.networking.k8s.io/v1beta1",
             Self::EndpointSlice => "discovery.k8s.io/v1",
+            _ if self.is_gateway_api() => "gateway.networking.k8s.io/v1",
             _ => "gateway.kusk.io/v1alpha1",
         }
     }
 
-    /// False for Kubernetes' own kinds, which only support ours.
+    /// Empty for Kubernetes' core kinds.
+    pub fn group(self) -> &'static str {
+        self.api_version().split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// Its objects may be another controller's, and its CRD need not be installed.
+    pub fn is_gateway_api(self) -> bool {
+        self >= Self::GatewayClass
+    }
+
+    pub fn has_status(self) -> bool {
+        self.is_ours() || self.is_gateway_api()
+    }
+
+    pub fn is_fleet(self) -> bool {
+        matches!(self, Self::EnvoyFleet | Self::Gateway)
+    }
+
+    pub fn has_namespace(self) -> bool {
+        !matches!(self, Self::Namespace | Self::GatewayClass)
+    }
+
+    /// Those whose CRDs we install.
     pub fn is_ours(self) -> bool {
         self < Self::Namespace
     }
 
     /// The kinds that decide which fleet a route goes to.
     pub fn shapes_fleets(self) -> bool {
-        matches!(self, Self::EnvoyFleet | Self::CustomDomain)
+        matches!(self, Self::EnvoyFleet | Self::CustomDomain | Self::Gateway | Self::ListenerSet)
     }
 
     /// A directory may hold any number of these for other programs, encrypted ones too. So what is wrong
     /// with one is told only to a resource that needs it.
     pub fn is_judged_only_in_use(self) -> bool {
-        matches!(self, Self::Secret | Self::ReferenceGrant)
+        matches!(self, Self::Secret | Self::ConfigMap | Self::ReferenceGrant)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub kind: Kind,
-    /// A Namespace has an empty namespace.
+    /// The namespace is empty for a kind that has none.
     pub name: Name,
 }
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
-            Kind::Namespace => write!(f, "Namespace {}", self.name.name),
+            kind if !kind.has_namespace() => write!(f, "{} {}", kind.as_str(), self.name.name),
             kind => write!(f, "{} {}", kind.as_str(), self.name),
         }
     }
@@ -188,5 +245,14 @@ pub enum Spec {
     Service(Box<Service>),
     EndpointSlice(Box<EndpointSlice>),
     Secret(secret::Secret),
+    ConfigMap(secret::Secret),
     ReferenceGrant(secret::ReferenceGrantSpec),
+    /// These are `None` unless they can be read whole.
+    GatewayClass(Option<gateway::GatewayClassSpec>),
+    Gateway(Option<Box<gateway::GatewaySpec>>),
+    ListenerSet(Option<gateway::ListenerSetSpec>),
+    BackendTlsPolicy(Option<gateway::BackendTlsPolicySpec>),
+    HttpRoute(gateway::RouteSpec<gateway::HttpRouteRulesMatches>),
+    GrpcRoute(gateway::RouteSpec<gateway::GrpcRouteRulesMatches>),
+    TlsRoute(gateway::RouteSpec<Opaque>),
 }

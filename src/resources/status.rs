@@ -76,3 +76,16 @@ pub enum AddressType {
     IPAddress,
     Hostname,
 }
+
+impl Address {
+    pub fn new(value: String) -> Self {
+        Self {
+            r#type: if value.parse::<std::net::IpAddr>().is_ok() {
+                AddressType::IPAddress
+            } else {
+                AddressType::Hostname
+            },
+            value,
+        }
+    }
+}

@@ -74,7 +74,7 @@ pub struct Channel {
     /// Tables that the client will ask for once it has their scope or listener.
     unrequested: BTreeSet<ResourceName>,
     /// A returning client gets the wildcard table only after the tables of the hosts that are new to it.
-    withheld: Option<ResourceName>,
+    withheld: Vec<ResourceName>,
     progress: Progress,
 }
 
@@ -93,7 +93,7 @@ impl Channel {
             rejected: BTreeSet::new(),
             untried: BTreeSet::new(),
             unrequested: BTreeSet::new(),
-            withheld: None,
+            withheld: Vec::new(),
             progress: Progress::default(),
         }
     }
@@ -159,7 +159,7 @@ impl Channel {
     }
 
     pub fn is_quiet(&self) -> bool {
-        !self.has_debts() && self.unanswered.is_empty() && self.withheld.is_none()
+        !self.has_debts() && self.unanswered.is_empty() && self.withheld.is_empty()
     }
 
     pub fn is_rejected(&self) -> bool {
@@ -288,8 +288,8 @@ impl Channel {
         }
         self.forget_unwanted();
         let has_new_hosts = self.unrequested.is_empty() && self.owed.is_empty() && self.unanswered.is_empty();
-        if let Some(table) = self.withheld.take_if(|_| has_new_hosts) {
-            self.resend(&table);
+        if has_new_hosts {
+            std::mem::take(&mut self.withheld).iter().for_each(|table| self.resend(table));
         }
         answered
     }
@@ -381,7 +381,8 @@ impl Channel {
             }
         }
         if is_resuming && !self.unrequested.is_empty() {
-            self.withheld = self.owed.remove_entry(WILDCARD_TABLE).map(|(table, _)| table);
+            self.withheld =
+                self.owed.extract_if(.., |name, _| name.starts_with(WILDCARD_TABLE)).map(|(table, _)| table).collect();
         }
     }
 

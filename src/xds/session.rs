@@ -20,7 +20,7 @@ use crate::render::{HOLDER_PREFIX, cluster_from_name};
 use crate::snapshot::{
     ResourceName,
     ResourceType::{self, Cluster, Endpoints, Listener, Routes, Scopes, Secret},
-    Snapshot, Version, WILDCARD_TABLE,
+    Snapshot, Version,
 };
 
 /// One slow cluster holds back every CDS ACK, and must not hold back every route for long.
@@ -241,7 +241,7 @@ impl Session {
             }
             if let Some((.., Some(tls))) = Upstream::read_cluster_name(&name) {
                 // Envoy may have dropped the roots with an earlier cluster, and still count as subscribed.
-                self.channel_mut(Secret).resend(&tls.roots.sds_name().into());
+                tls.secrets().for_each(|secret| self.channel_mut(Secret).resend(&secret.sds_name().into()));
             }
             if let Some(secret) = name.strip_prefix(HOLDER_PREFIX) {
                 self.channel_mut(Secret).resend(&secret.into());
@@ -290,9 +290,10 @@ impl Session {
     /// wildcard table, and old scopes go last.
     fn offer_routes(&mut self, Step { snapshot, number }: &Step) {
         let mut tables = snapshot[Routes].clone();
-        let old_wildcards = self.channel(Routes).current().get(WILDCARD_TABLE).map(|(_, table)| table.clone());
-        if self.channel(Scopes).current().version() != snapshot[Scopes].version() && tables.contains(WILDCARD_TABLE) {
-            old_wildcards.into_iter().for_each(|table| tables.put(WILDCARD_TABLE, table));
+        if self.channel(Scopes).current().version() != snapshot[Scopes].version() {
+            let old =
+                self.channel(Routes).current().wildcard_tables().filter(|(name, _)| snapshot[Routes].contains(name));
+            old.for_each(|(name, table)| tables.put(name, table.clone()));
         }
         self.awaits_scopes = tables.version() != snapshot[Routes].version();
         for (kind, set) in [(Listener, &snapshot[Listener]), (Routes, &tables), (Scopes, &snapshot[Scopes])] {

@@ -9,6 +9,7 @@ mod examples;
 mod files;
 mod fleets;
 mod fuzz;
+mod gateway;
 mod harness;
 mod hitless;
 mod hostile_input;

@@ -750,6 +750,9 @@ spec:
                 format: int32
                 minimum: 1
                 type: integer
+              template:
+                description: True if it only lends its settings to the Gateways whose `parametersRef` names it, and is no fleet itself.
+                type: boolean
               terminationGracePeriodSeconds:
                 description: How long a stopping pod has. It drains for all but the last 5 s of that. The default is 30.
                 format: int64
@@ -851,7 +854,7 @@ spec:
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
             - message: "a managed fleet needs `service`; add it, or set `managed: false`"
-              rule: has(self.service) || (has(self.managed) && !self.managed)
+              rule: has(self.service) || (has(self.managed) && !self.managed) || (has(self.template) && self.template)
           status:
             description: What became of the fleet.
             properties:

@@ -14,7 +14,7 @@ use crate::{
         decode, secrets,
     },
     model::Name,
-    resources::{Kind, Object, Reason},
+    resources::{Key, Kind, Object, Reason},
     text::quoted,
 };
 
@@ -47,7 +47,9 @@ async fn fetch(context: &Context, user: &User, name: &Name) -> Result<Option<Obj
             quoted(&user.username)
         ));
     }
-    let Some(secrets) = secrets::beside(context, name) else { return Ok(None) };
+    let Some(secrets) = secrets::beside(context, &Key { kind: Kind::Secret, name: name.clone() }) else {
+        return Ok(None);
+    };
     match secrets.get(&name.name).await {
         Err(error) if error.code == FORBIDDEN => Ok(None),
         found => Ok(found.map_err(failed)?.and_then(|secret| decode::object(Kind::Secret, secret))),

@@ -72,7 +72,7 @@ async fn list_into(versions: &mut HashMap<Key, u128>, kind: Kind, collection: Co
 fn has_caught_up(store: &Store, current: &HashMap<Key, u128>) -> bool {
     let has_all =
         current.iter().all(|(key, version)| store.objects.get(key).is_some_and(|live| live.seen_version >= *version));
-    has_all && store.fleets_and_domains.iter().all(|key| current.contains_key(key))
+    has_all && store.fleets_and_domains.iter().filter(|key| key.kind.is_ours()).all(|key| current.contains_key(key))
 }
 
 struct Admitted {

@@ -20,11 +20,14 @@ use crate::{
     text::printable,
 };
 
-const ACCEPTED: &str = "Accepted";
-const RESOLVED_REFS: &str = "ResolvedRefs";
+pub(super) const ACCEPTED: &str = "Accepted";
+pub(super) const RESOLVED_REFS: &str = "ResolvedRefs";
 const DEPLOYED: &str = "Deployed";
-const PROGRAMMED: &str = "Programmed";
-const OURS: [&str; 4] = [ACCEPTED, RESOLVED_REFS, DEPLOYED, PROGRAMMED];
+pub(super) const PROGRAMMED: &str = "Programmed";
+pub(super) const CONFLICTED: &str = "Conflicted";
+pub(super) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
+pub(super) const INSECURE: &str = "InsecureFrontendValidationMode";
+const OURS: [&str; 7] = [ACCEPTED, RESOLVED_REFS, DEPLOYED, PROGRAMMED, CONFLICTED, PARTIALLY_INVALID, INSECURE];
 
 const MAX_MESSAGE_CHARS: usize = 8000;
 
@@ -35,22 +38,26 @@ pub struct NewStatus {
     pub news: Vec<(String, String)>,
 }
 
-struct Judged {
+pub(super) struct Judged {
     kind: &'static str,
-    holds: bool,
-    reason: &'static str,
+    pub holds: bool,
+    pub reason: &'static str,
     message: String,
     /// Someone must act. Otherwise it is only waiting, or follows from another condition.
     is_fault: bool,
 }
 
 impl Judged {
-    fn holds(kind: &'static str, message: impl Into<String>) -> Self {
+    pub fn holds(kind: &'static str, message: impl Into<String>) -> Self {
         Self { kind, holds: true, reason: kind, message: message.into(), is_fault: false }
     }
 
-    fn fault(kind: &'static str, reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn fault(kind: &'static str, reason: &'static str, message: impl Into<String>) -> Self {
         Self { kind, holds: false, reason, message: message.into(), is_fault: true }
+    }
+
+    pub fn holds_because(kind: &'static str, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { reason, ..Self::holds(kind, message) }
     }
 
     fn not_yet(reason: &'static str, message: &str) -> Self {
@@ -141,7 +148,7 @@ impl Facts<'_> {
         differing(&old, &new, news)
     }
 
-    fn stored<T: DeserializeOwned + Default>(&self) -> T {
+    pub(super) fn stored<T: DeserializeOwned + Default>(&self) -> T {
         serde_json::from_str(&self.live.status).unwrap_or_default()
     }
 
@@ -162,13 +169,19 @@ impl Facts<'_> {
     }
 
     fn programmed(&self, old: &[Condition]) -> Judged {
+        if self.verdict.is_accepted() {
+            self.progress(old)
+        } else {
+            Judged::not_yet("Refused", "the resource is refused, wholly or in part; see its other conditions")
+        }
+    }
+
+    pub(super) fn progress(&self, old: &[Condition]) -> Judged {
         let was_true = |it: &Condition| {
             it.type_ == PROGRAMMED && it.status == "True" && it.observed_generation == Some(self.live.generation)
         };
         let rejection = self.standing.rejection.as_ref();
-        if !self.verdict.is_accepted() {
-            Judged::not_yet("Refused", "the resource is refused, wholly or in part; see its other conditions")
-        } else if self.is_acknowledged() || (self.is_in_doubt && rejection.is_none() && old.iter().any(was_true)) {
+        if self.is_acknowledged() || (self.is_in_doubt && rejection.is_none() && old.iter().any(was_true)) {
             Judged::holds(PROGRAMMED, "")
         } else if let Some(rejection) = rejection {
             Judged::fault(PROGRAMMED, "Rejected", rejection)
@@ -180,7 +193,7 @@ impl Facts<'_> {
     }
 
     /// Keeps the transition time of a condition that holds as before, and the conditions of others.
-    fn merge(&self, old: &[Condition], judged: Vec<Judged>) -> (Vec<Condition>, Vec<(String, String)>) {
+    pub(super) fn merge(&self, old: &[Condition], judged: Vec<Judged>) -> (Vec<Condition>, Vec<(String, String)>) {
         let mut news = Vec::new();
         let mut conditions = Vec::new();
         for Judged { kind, holds, reason, message, is_fault } in judged {

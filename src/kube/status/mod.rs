@@ -1,6 +1,7 @@
 //! Status, written by the leader alone, off the xDS path, and only where it differs.
 
 mod conditions;
+mod gateway;
 mod peers;
 mod standing;
 mod write;
@@ -135,9 +136,11 @@ impl Writer<'_> {
                     let domain = engine.domains().iter().find(|domain| domain.form.rank.key == key);
                     facts.domain_status(view, domain.and_then(|it| it.form.certificate.as_ref()), &store)
                 }
+                kind if kind.is_gateway_api() => facts.gateway_api_status(&engine, &store),
                 _ => facts.route_status(),
             };
-            if verdict.is_accepted() && !facts.is_acknowledged() {
+            let shows_progress = if key.kind.is_ours() { verdict.is_accepted() } else { key.kind.shapes_fleets() };
+            if shows_progress && !facts.is_acknowledged() {
                 tracker.awaiting.insert(key.clone());
             }
             writes.extend(Write::new(key, live, status));
@@ -171,7 +174,7 @@ impl Writer<'_> {
             }
             let routes_and_hint = (view.routes, view.hint());
             if mem::replace(&mut tracker.routes_and_hint, routes_and_hint) != routes_and_hint || has_moved {
-                store.stale_statuses.insert(Key { kind: Kind::EnvoyFleet, name: view.id.0.clone() });
+                store.stale_statuses.insert(view.fleet.rank.key.clone());
                 tracker.awaiting.retain(|key| store.objects.contains_key(key));
             }
         }

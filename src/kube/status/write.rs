@@ -56,7 +56,7 @@ impl Write {
                 None
             }
         };
-        let collection = context.of_kind(self.key.kind).within(&self.key.name.namespace);
+        let collection = context.beside(&self.key);
         let stored = match collection.merge_raw(&self.key.name.name, subresource, &patch).await {
             // The watch is about to bring what changed.
             Err(error) if [NOT_FOUND, CONFLICT].contains(&error.code) => return Ok(()),

@@ -3,18 +3,24 @@
 use serde_json::{Value, json};
 
 use super::objects::NAME_LABEL;
-use crate::{compile::workload::FLEET_LABEL, kube::NAME, model::FleetId, resources::Kind};
+use crate::{
+    compile::workload::{FLEET_LABEL, label_value},
+    kube::NAME,
+    model::FleetId,
+    resources::Key,
+};
 
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
 /// An object without an owner counts if it has the fleet's labels, as after a restore from backup.
-pub fn belongs_to(object: &Value, id: &FleetId) -> bool {
+pub fn belongs_to(object: &Value, fleet: &Key) -> bool {
+    let id = FleetId(fleet.name.clone());
     let metadata = &object["metadata"];
-    let is_the_fleet = |owner: &Value| owner["kind"] == Kind::EnvoyFleet.as_str() && owner["name"] == *id.0.name;
-    let has_labels =
-        metadata["labels"][FLEET_LABEL] == id.to_string() && metadata["labels"][NAME_LABEL.0] == NAME_LABEL.1;
+    let is_the_fleet = |owner: &Value| owner["kind"] == fleet.kind.as_str() && owner["name"] == *id.0.name;
+    let has_labels = metadata["labels"][FLEET_LABEL] == label_value(&id.to_string())
+        && metadata["labels"][NAME_LABEL.0] == NAME_LABEL.1;
     let mut owners = items(&metadata["ownerReferences"]);
     items(&metadata["ownerReferences"]).any(is_the_fleet)
         || (has_labels && !owners.any(|owner| owner["controller"] == true))

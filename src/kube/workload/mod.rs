@@ -18,14 +18,18 @@ use tracing::warn;
 
 pub use self::dedicated::Dedication;
 use self::{
-    objects::{ACCOUNT, IDENTITY, NAME_LABEL, PARTS},
+    objects::{ACCOUNT, IDENTITY, NAME_LABEL, PARTS, Part},
     reconcile::{Applied, reconcile},
 };
-use super::{Context, api::ApiError, reflect::Reflector};
+use super::{
+    Context,
+    api::ApiError,
+    reflect::{Reflector, Sighting},
+};
 use crate::{
     identity::Tls,
-    model::FleetId,
-    resources::{Key, Kind, status::Address},
+    model::{FleetId, Name},
+    resources::status::Address,
 };
 
 const CONCURRENT_FLEETS: usize = 4;
@@ -62,21 +66,29 @@ impl Failure {
 
 /// Runs until it is dropped.
 pub async fn keep_built(context: &Context) -> anyhow::Result<()> {
-    let (sender, mut sightings) = mpsc::channel(CONCURRENT_FLEETS);
+    let (sender, mut sightings) = mpsc::channel::<Sighting<(&Part, Name)>>(CONCURRENT_FLEETS);
     let selector = format!("{}={}", NAME_LABEL.0, NAME_LABEL.1);
     let has_tls = context.control.identities.security.tls != Tls::Off;
     let parts = PARTS.iter().chain([&IDENTITY, &ACCOUNT].into_iter().filter(|_| has_tls));
     let watched =
         parts.flat_map(|part| context.watched(part.api_version, part.plural).into_iter().map(move |it| (part, it)));
     let reflectors = watched.map(|(part, collection)| {
-        let convert = |name, _: Option<&RawValue>| part.fleet_of(&name);
+        let convert = move |name, _: Option<&RawValue>| Some((part, name));
         let (collection, timeout) = (collection.labelled(&selector), context.settings.watch_timeout);
         Reflector { collection, timeout, contact: None, is_optional: false, convert, sender: sender.clone() }.run()
     });
     let reflectors: Vec<_> = reflectors.collect();
     let marking = async {
         while let Some(sighting) = sightings.recv().await {
-            context.store.lock().stale_workloads.extend(sighting.changes);
+            let mut store = context.store.lock();
+            for (part, object) in sighting.changes {
+                let fleets = store
+                    .fleets_and_domains
+                    .iter()
+                    .filter(|key| key.kind.is_fleet() && key.name.namespace == object.namespace);
+                let owner = fleets.map(|key| FleetId(key.name.clone())).find(|id| part.name(id) == *object.name);
+                store.stale_workloads.extend(owner);
+            }
             context.workloads_are_due.notify_one();
         }
     };
@@ -131,8 +143,8 @@ fn record(context: &Context, id: &FleetId, outcome: Result<Option<Built>, ApiErr
         }
     };
     let failure = built.outcome.clone().and_then(Result::err);
-    let key = Key { kind: Kind::EnvoyFleet, name: id.0.clone() };
     let mut store = context.store.lock();
+    let key = store.fleet_key(id);
     if store.objects.contains_key(&key) && store.built.insert(id.clone(), built.clone()) != Some(built) {
         failure
             .iter()

@@ -1,7 +1,7 @@
 //! The objects of a managed fleet. Their names and labels are Kusk's, because a Deployment's
 //! selector cannot change and a running fleet must be adopted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::{ByteString, apimachinery::pkg::util::intstr::IntOrString};
 use serde_json::{Value, json};
@@ -10,16 +10,16 @@ use xxhash_rust::xxh3::xxh3_128;
 use crate::{
     compile::{
         Fleet,
-        workload::{FLEET_LABEL, PROBE_PORT, chosen_image},
+        workload::{FLEET_LABEL, PROBE_PORT, chosen_image, label_value, service_name},
     },
     identity::Subject,
     kube::Settings,
-    model::{FleetId, IpFamily, Name, Port, SecretBytes, ServerAddress},
+    model::{FleetId, IpFamily, Port, SecretBytes, ServerAddress},
     render::{
         bootstrap::{Admin, Bootstrap},
         identity::{IDENTITY_FILE, IdentityFiles, Method, ROOTS_FILE, TOKEN_FILE},
     },
-    resources::{Kind, fleet::ServiceType, yaml},
+    resources::{Key, fleet::ServiceType, yaml},
 };
 
 pub const NAME_LABEL: (&str, &str) = ("app.kubernetes.io/name", "kusk-gateway-envoy-fleet");
@@ -55,17 +55,13 @@ pub const ACCOUNT: Part =
 pub const PARTS: [Part; 4] = [CONFIG_MAP, DEPLOYMENT, SERVICE, BUDGET];
 
 impl Part {
-    /// The fleet's own name is likely that of its certificate's Secret.
-    fn suffix(&self) -> &'static str {
-        if *self == IDENTITY { "-xds-identity" } else { "" }
-    }
-
     pub fn name(&self, id: &FleetId) -> String {
-        format!("{}{}", id.0.name, self.suffix())
-    }
-
-    pub fn fleet_of(&self, object: &Name) -> Option<FleetId> {
-        Some(FleetId(Name::new(&object.namespace, object.name.strip_suffix(self.suffix())?)))
+        match *self {
+            // The fleet's own name is likely that of its certificate's Secret.
+            IDENTITY => format!("{}-xds-identity", id.0.name),
+            SERVICE => service_name(&id.0.name),
+            _ => id.0.name.to_string(),
+        }
     }
 }
 
@@ -108,9 +104,9 @@ impl<'a> Blueprint<'a> {
 
     fn labels(&self, part: &Part) -> Value {
         json!({
-            FLEET_LABEL: self.id.to_string(),
+            FLEET_LABEL: label_value(&self.id.to_string()),
             NAME_LABEL.0: NAME_LABEL.1,
-            "app.kubernetes.io/instance": &*self.id.0.name,
+            "app.kubernetes.io/instance": label_value(&self.id.0.name),
             "app.kubernetes.io/component": part.component,
             "app.kubernetes.io/part-of": "kusk-gateway",
             "app.kubernetes.io/managed-by": "kusk-gateway-manager",
@@ -118,15 +114,24 @@ impl<'a> Blueprint<'a> {
         })
     }
 
+    /// A Gateway's own labels cannot replace those that the selectors rely on.
+    fn metadata(&self, part: &Part, mut annotations: BTreeMap<String, String>) -> Value {
+        let (mut labels, more) = (self.labels(part), &self.fleet.infrastructure);
+        more.labels.iter().for_each(|(key, value)| {
+            _ = labels.as_object_mut().map(|it| it.entry(key).or_insert_with(|| json!(value)))
+        });
+        annotations.extend(more.annotations.clone());
+        without_nulls(json!({"labels": labels, "annotations": (!annotations.is_empty()).then_some(annotations)}))
+    }
+
     fn object(&self, part: &Part, field: &str, content: Value) -> Value {
-        let (kind, name) = (Kind::EnvoyFleet, &self.id.0);
-        let owner = json!({"apiVersion": kind.api_version(), "kind": kind.as_str(), "name": &*name.name, "uid": self.uid, "controller": true});
-        json!({
-            "apiVersion": part.api_version,
-            "kind": part.kind,
-            "metadata": {"name": part.name(self.id), "namespace": &*name.namespace, "labels": self.labels(part), "ownerReferences": [owner]},
-            field: without_nulls(content),
-        })
+        let Key { kind, name } = &self.fleet.rank.key;
+        let of_service =
+            self.fleet.spec.service.get().and_then(|it| it.annotations.0.clone()).filter(|_| *part == SERVICE);
+        let mut metadata = self.metadata(part, of_service.unwrap_or_default());
+        (metadata["name"], metadata["namespace"]) = (part.name(self.id).into(), (*name.namespace).into());
+        metadata["ownerReferences"] = json!([{"apiVersion": kind.api_version(), "kind": kind.as_str(), "name": &*name.name, "uid": self.uid, "controller": true}]);
+        json!({"apiVersion": part.api_version, "kind": part.kind, "metadata": metadata, field: without_nulls(content)})
     }
 
     pub fn config_map(&self) -> Value {
@@ -199,13 +204,7 @@ impl<'a> Blueprint<'a> {
             "loadBalancerIP": written.load_balancer_ip.0.filter(|ip| !ip.is_empty() && kind == ServiceType::LoadBalancer),
             "externalTrafficPolicy": written.external_traffic_policy.0.filter(|_| kind != ServiceType::ClusterIP),
         });
-        let mut service = self.object(&SERVICE, "spec", spec);
-        written
-            .annotations
-            .0
-            .into_iter()
-            .for_each(|annotations| service["metadata"]["annotations"] = json!(annotations));
-        service
+        self.object(&SERVICE, "spec", spec)
     }
 
     /// `in_use` are the ports that the Service leads to now.
@@ -218,7 +217,7 @@ impl<'a> Blueprint<'a> {
             "replicas": replicas,
             "selector": {"matchLabels": self.labels(&DEPLOYMENT)},
             "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": "25%"}},
-            "template": {"metadata": {"labels": self.labels(&DEPLOYMENT), "annotations": annotations}, "spec": self.pod(in_use)},
+            "template": {"metadata": self.metadata(&DEPLOYMENT, annotations), "spec": self.pod(in_use)},
         });
         self.object(&DEPLOYMENT, "spec", spec)
     }
@@ -264,7 +263,8 @@ impl<'a> Blueprint<'a> {
             "command": ["envoy"],
             "args": ["--config-path", "/etc/envoy/envoy.yaml", "--service-node", "$(POD_NAME)", "--disable-hot-restart", "--drain-strategy", "immediate"],
             "env": [{"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
-            "ports": self.fleet.settings.ports.iter().map(port).collect::<Vec<_>>(),
+            // They only inform, and a change would roll a Gateway's pods for each new listener.
+            "ports": (!self.fleet.scope.is_gateway).then(|| self.fleet.settings.ports.iter().map(port).collect::<Vec<_>>()),
             "readinessProbe": {"httpGet": {"path": "/ready", "port": PROBE_PORT}, "periodSeconds": 2},
             "lifecycle": (draining > 0).then(|| json!({"preStop": {"sleep": {"seconds": draining}}})),
             "resources": self.fleet.spec.resources.0,
@@ -288,11 +288,11 @@ impl<'a> Blueprint<'a> {
 
 /// Abstract, so it needs no writable volume and exists only inside the pod.
 fn admin_socket(id: &FleetId) -> String {
-    format!("@envoy-admin.{id}")
+    format!("@envoy-admin.{}", label_value(&id.to_string()))
 }
 
 fn validator_socket(id: &FleetId) -> String {
-    format!("@fleetgate-validator.{id}")
+    format!("@fleetgate-validator.{}", label_value(&id.to_string()))
 }
 
 fn confined() -> Value {

@@ -27,7 +27,7 @@ use crate::{
     model::{FleetId, Port},
     render::identity::{IDENTITY_FILE, Method, ROOTS_FILE},
     resources::{
-        Key, Kind, Reason,
+        Key, Reason,
         status::{Address, AddressType},
     },
 };
@@ -54,7 +54,7 @@ fn failed<T>(reason: &'static str, message: String, is_worth_retrying: bool) -> 
 pub async fn reconcile(context: &Context, id: &FleetId, applied: &mut Applied) -> Reply<Option<Built>> {
     let (mut built, fleet) = {
         let store = context.store.lock();
-        let Some(live) = store.objects.get(&Key { kind: Kind::EnvoyFleet, name: id.0.clone() }) else {
+        let Some(live) = store.objects.get(&store.fleet_key(id)) else {
             return Ok(None);
         };
         // What is made from a spec that is partly unreadable could take a running fleet down.
@@ -93,7 +93,7 @@ impl Pass<'_> {
             has_tls.then_some(&IDENTITY).into_iter().chain((method == Some(Method::Token)).then_some(&ACCOUNT));
         // All are checked before any is written, so that a clash leaves nothing half made.
         for part in PARTS.iter().chain(for_identity) {
-            self.read(part).await?;
+            self.read(part, &fleet.rank.key).await?;
         }
         if let Some(objection) = chosen_image(&fleet.spec).and_then(objection_to_image) {
             return failed("EnvoyTooOld", format!("spec.image: {objection}"), false);
@@ -166,8 +166,7 @@ impl Pass<'_> {
     fn await_envoys(&self) -> Result<(), Stop> {
         let ready = self.stored.get(DEPLOYMENT.kind).and_then(|it| it["status"]["readyReplicas"].as_u64()).unwrap_or(0);
         let mut store = self.context.store.lock();
-        let live_from =
-            store.objects.get(&Key { kind: Kind::EnvoyFleet, name: self.id.0.clone() }).map(|it| it.live_from);
+        let live_from = store.histories.get(self.id).and_then(|history| history.listeners_from());
         let has_opened = |(connected, floor): &(u32, Option<u64>)| {
             u64::from(*connected) >= ready && (*connected == 0 || *floor >= live_from)
         };
@@ -194,11 +193,11 @@ impl Pass<'_> {
         })
     }
 
-    async fn read(&mut self, part: &Part) -> Result<(), Stop> {
+    async fn read(&mut self, part: &Part, fleet: &Key) -> Result<(), Stop> {
         let Some(object) = self.checked(part, self.collection(part).get(&part.name(self.id)).await)? else {
             return Ok(());
         };
-        if adopt::belongs_to(&object, self.id) {
+        if adopt::belongs_to(&object, fleet) {
             self.stored.insert(part.kind, object);
         } else if *part == BUDGET {
             // The user's own budget for these pods, most likely. A second would block every eviction.

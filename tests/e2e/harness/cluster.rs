@@ -95,6 +95,14 @@ impl Cluster {
         self.kubectl("wait --for=condition=Established crd --all");
     }
 
+    pub fn install_gateway_crds(&self) {
+        self.kubectl(&format!(
+            "apply --server-side -f {}",
+            std::env::var("GATEWAY_CRDS").expect("GATEWAY_CRDS is unset; run scripts/test")
+        ));
+        self.kubectl("wait --for=condition=Established crd --all");
+    }
+
     /// Writes a kubeconfig that reaches the API server at this port of loopback.
     pub fn kubeconfig(&self, name: &str, token: &str, port: u16) -> PathBuf {
         let server = json!({"server": format!("https://127.0.0.1:{port}"), "insecure-skip-tls-verify": true});

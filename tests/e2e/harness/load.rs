@@ -34,10 +34,14 @@ pub struct Load {
 
 impl Load {
     pub fn start(envoy: &Envoy, target: &str) -> Self {
-        let (outcomes, stop) = (Arc::<Mutex<Outcomes>>::default(), Arc::<AtomicBool>::default());
         let (host, path) = split(target);
+        Self::at(&format!("http://127.0.0.1:{}{path}", envoy.port), host)
+    }
+
+    pub fn at(url: &str, host: &str) -> Self {
+        let (outcomes, stop) = (Arc::<Mutex<Outcomes>>::default(), Arc::<AtomicBool>::default());
         let client = |_| {
-            let (host, url) = (host.to_owned(), format!("http://127.0.0.1:{}{path}", envoy.port));
+            let (host, url) = (host.to_owned(), url.to_owned());
             let (outcomes, stop) = (outcomes.clone(), stop.clone());
             thread::spawn(move || {
                 let (agent, start) = (agent(1), Instant::now());

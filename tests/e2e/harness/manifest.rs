@@ -13,6 +13,9 @@ pub fn document(kind: &str, name: &str, metadata: &str, body: &str) -> String {
         "Service" | "Namespace" | "Secret" | "ConfigMap" => "v1",
         "EndpointSlice" => "discovery.k8s.io/v1",
         "ReferenceGrant" => "gateway.networking.k8s.io/v1beta1",
+        "GatewayClass" | "Gateway" | "ListenerSet" | "HTTPRoute" | "GRPCRoute" | "TLSRoute" | "BackendTLSPolicy" => {
+            "gateway.networking.k8s.io/v1"
+        }
         _ => "gateway.kusk.io/v1alpha1",
     };
     format!(
@@ -107,4 +110,31 @@ pub fn custom_domain(name: &str, domain: &str, spec: &str) -> String {
 /// It trusts the authority in this Secret.
 pub fn client_validation(secret: &str, more: &str) -> String {
     format!("clientValidation: {{caSecret: {{name: {secret}, namespace: default}}, {more}}}")
+}
+
+pub fn of_kind(kind: &str, name: &str, spec: &str) -> String {
+    document(kind, name, "", &format!("spec: {{{spec}}}"))
+}
+
+pub fn gateway_class() -> String {
+    of_kind("GatewayClass", "fleetgate", "controllerName: fleetgate.dev/gateway-controller")
+}
+
+pub fn gateway(name: &str, listeners: &str, spec: &str) -> String {
+    of_kind("Gateway", name, &format!("gatewayClassName: fleetgate, listeners: [{listeners}], {spec}"))
+}
+
+/// On the Gateway `gw`. `$name` stands for port 80 of that Service.
+pub fn http_route(name: &str, hosts: &str, rules: &str) -> String {
+    attached("HTTPRoute", name, "{name: gw, namespace: default}", hosts, rules)
+}
+
+pub fn attached(kind: &str, name: &str, parents: &str, hosts: &str, rules: &str) -> String {
+    let rules = regex::Regex::new(r"\$([a-z]+)").unwrap().replace_all(rules, "backendRefs: [{name: $1, port: 80}]");
+    of_kind(kind, name, &format!("parentRefs: [{parents}], hostnames: [{hosts}], rules: [{rules}]"))
+}
+
+/// A Service of this name, or `namespace/name`, with the backend as its one endpoint.
+pub fn backed_service(name: &str, backend: &super::Backend) -> String {
+    [service(name), slice(name, name.rsplit('/').next().unwrap(), backend.address, "")].concat()
 }

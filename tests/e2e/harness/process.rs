@@ -47,6 +47,10 @@ impl Process {
         String::from_utf8_lossy(&fs::read(self.output.path()).unwrap()).into_owned()
     }
 
+    pub fn output_file(&self) -> &std::path::Path {
+        self.output.path()
+    }
+
     /// The first complete line that holds `text`.
     #[track_caller]
     pub fn await_line(&self, text: &str) -> String {

@@ -56,6 +56,7 @@ fn the_generated_files_are_current() {
 #[test]
 fn the_chart_installs_serves_the_cluster_example_upgrades_and_uninstalls() {
     with_bare_cluster(|cluster| {
+        cluster.install_gateway_crds();
         helm(cluster, "install fleetgate deploy/chart --create-namespace");
         let gate = start_controller(cluster);
         cluster.await_admission(&gate, "default");
@@ -88,6 +89,12 @@ fn the_chart_installs_serves_the_cluster_example_upgrades_and_uninstalls() {
         ]);
         assert_eq!(gate.status()["envoys"][0]["authentication"], "mtls");
         Caller::plain(&gate.xds).assert_all(&format!("public.{SYSTEM}"), "needs TLS");
+        cluster.apply(&example("gateway"));
+        cluster.await_condition("gatewayclass fleetgate", "Accepted", "Accepted");
+        cluster.await_condition("gateway web -n shop", "Programmed", "AddressNotAssigned");
+        cluster.await_object("httproute storefront -n shop", |it| {
+            it["status"]["parents"][0]["conditions"][1]["status"] == "True"
+        });
         cluster.apply(&custom_domain("shop/shop", "shop.test", ""));
         cluster.await_condition("envoyfleet shop -n shop", "Deployed", "Deployed");
         cluster.kubectl("delete customdomain shop -n shop");

@@ -5,8 +5,10 @@ mod apis;
 mod availability;
 mod crds;
 mod domains;
+mod gateway;
 mod identity;
 mod install;
+mod node;
 mod status;
 mod workloads;
 
@@ -20,11 +22,6 @@ use crate::harness::{manifest::*, *};
 /// The API server refuses loopback addresses in slices, and we refuse them in routes.
 fn backend(name: &str) -> Backend {
     Backend::start_at(name, "192.0.2.10:0")
-}
-
-/// A Service of this name, or `namespace/name`, with the backend as its one endpoint.
-fn backed_service(name: &str, backend: &Backend) -> String {
-    [service(name), slice(name, name.rsplit('/').next().unwrap(), backend.address, "")].concat()
 }
 
 fn namespace(name: &str) -> String {

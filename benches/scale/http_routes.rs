@@ -1,0 +1,95 @@
+//! HTTPRoutes, created one after another through the API server, for fleetgate and for Traefik.
+
+use std::{
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use crate::{
+    cluster::{Creations, NUMBER, open_api},
+    harness::{API_PORT, Backend, Cluster, Process, Protocol, free_port, http::agent, manifest::*},
+    measure::{Prober, Samples, await_idle, cpu_time, megabytes},
+};
+
+const ROUTES: usize = 3_000;
+/// The curve is told by the last routes before each of these counts.
+const MARKS: [usize; 4] = [200, 1_000, 2_000, 3_000];
+const WINDOW: usize = 100;
+
+pub fn fleetgate() {
+    let (cluster, port) = (Cluster::start(), free_port());
+    cluster.install_crds();
+    cluster.install_gateway_crds();
+    let settings = "infrastructure: {parametersRef: {group: gateway.kusk.io, kind: EnvoyFleet, name: settings}}";
+    cluster.apply(
+        &[
+            gateway_class(),
+            of_kind("EnvoyFleet", "settings", "template: true, managed: false"),
+            gateway("gw", &listener(port), settings),
+        ]
+        .concat(),
+    );
+    let gate = cluster.admitting_controller(&[]);
+    let envoy = gate.envoy("gw.default", port, Protocol::Delta);
+    create_all(&cluster, port, &[("fleetgate", &gate.process), ("Envoy", &envoy.process)]);
+}
+
+pub fn traefik() {
+    let (cluster, port) = (Cluster::start(), free_port());
+    cluster.install_gateway_crds();
+    cluster.apply(
+        &(of_kind("GatewayClass", "fleetgate", "controllerName: traefik.io/gateway-controller")
+            + &gateway("gw", &listener(port), "")),
+    );
+    let mut command = Command::new("traefik");
+    command
+        .env("KUBECONFIG", cluster.kubeconfig("traefik", "controller", API_PORT))
+        .arg(format!("--entryPoints.web.address=127.0.0.1:{port}"));
+    // Its throttle is 2 s by default, and 0 is the least.
+    command.args([
+        "--providers.kubernetesGateway",
+        "--providers.providersThrottleDuration=0",
+        "--global.checkNewVersion=false",
+    ]);
+    let traefik = Process::start(&mut command);
+    cluster.await_condition("gateway gw", "Programmed", "Programmed");
+    create_all(&cluster, port, &[("Traefik", &traefik)]);
+}
+
+fn listener(port: u16) -> String {
+    format!("{{name: http, port: {port}, protocol: HTTP}}")
+}
+
+fn create_all(cluster: &Cluster, port: u16, watched: &[(&str, &Process)]) {
+    let backend = Backend::start_at("backend", "192.0.2.10:0");
+    cluster.apply(&backed_service("web", &backend));
+    let (api, _proxy) = open_api(cluster);
+    let creations = Creations::new(&api, &http_route(&format!("r{NUMBER}"), &format!("h{NUMBER}.test"), "{$web}"));
+    let (client, mut prober) = (agent(1), Prober::new(&format!("127.0.0.1:{port}")));
+    await_idle(cluster.api_server.id(), Duration::from_secs(3));
+
+    let cpu = || watched.iter().map(|(_, process)| cpu_time(process.id())).collect::<Vec<_>>();
+    let (mut samples, mut before, start) = (Samples::default(), cpu(), Instant::now());
+    for count in 1..=ROUTES {
+        if MARKS.contains(&(count + WINDOW - 1)) {
+            (samples, before) = (Samples::default(), cpu());
+        }
+        let began = creations.create(&client, count);
+        prober.await_200(&format!("h{count}.test"), "/", None);
+        samples.add(began.elapsed());
+        if MARKS.contains(&count) {
+            let used = watched.iter().zip(cpu()).zip(&before).map(|(((name, _), now), before)| {
+                format!("{name} {:.1?}", now.saturating_sub(*before) / WINDOW as u32)
+            });
+            println!("at {count} routes: {samples}; CPU for each: {}", used.collect::<Vec<_>>().join(", "));
+        }
+    }
+    println!("{ROUTES} routes in {:.0?}; answers that were neither 404 nor 200: {}", start.elapsed(), prober.failures);
+    for (name, process) in watched {
+        println!(
+            "{name}: {:.1?} of CPU in all, peak memory {:.0} MB",
+            cpu_time(process.id()),
+            megabytes(process.id(), "VmHWM")
+        );
+    }
+}

@@ -1,0 +1,179 @@
+//! One listener of a Gateway or of a ListenerSet.
+
+use std::sync::Arc;
+
+use gateway_api::experimental::gateways::GatewayListenersTlsMode;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::{Deserialize, Serialize};
+
+use super::{Fault, Pointer, Reference, hostname};
+use crate::{
+    compile::{all, fleet::selector, optional},
+    model::{Door, Host, Labels, Port, Selector},
+    resources::{
+        FieldPath, Findings, GATEWAY_GROUP, Kind, Lenient, Reason,
+        gateway::{GatewayListeners, recast},
+    },
+    text::{listed, quoted},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Protocol {
+    Http,
+    Https,
+    Passthrough,
+    Terminate,
+    Other(String),
+}
+
+impl Protocol {
+    pub fn is_tls(&self) -> bool {
+        matches!(self, Self::Https | Self::Passthrough | Self::Terminate)
+    }
+
+    fn kinds(&self) -> &'static [Kind] {
+        match self {
+            Self::Http | Self::Https => &[Kind::HttpRoute, Kind::GrpcRoute, Kind::Api, Kind::StaticRoute],
+            Self::Passthrough | Self::Terminate => &[Kind::TlsRoute],
+            Self::Other(_) => &[],
+        }
+    }
+}
+
+/// Whose routes, or ListenerSets, may attach.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Namespaces {
+    None,
+    Same,
+    Matching(Selector),
+}
+
+impl Namespaces {
+    pub(super) fn read(
+        written: Option<&impl Serialize>,
+        default: Self,
+        at: FieldPath,
+        findings: &mut Findings,
+    ) -> Self {
+        #[derive(Default, Deserialize)]
+        struct Written {
+            from: Option<String>,
+            selector: Option<LabelSelector>,
+        }
+        let Written { from, selector: labels } = written.and_then(recast).unwrap_or_default();
+        match from.as_deref() {
+            None => default,
+            Some("Same") => Self::Same,
+            Some("All") => Self::Matching(Selector::default()),
+            Some("Selector") => {
+                selector(&Lenient(labels), at.key("selector"), findings).map_or(Self::None, Self::Matching)
+            }
+            Some(_) => Self::None,
+        }
+    }
+
+    pub fn admit(&self, is_same: bool, labels: &Labels) -> bool {
+        match self {
+            Self::None => false,
+            Self::Same => is_same,
+            Self::Matching(selector) => selector.matches(labels),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Listener {
+    pub name: Arc<str>,
+    pub at: FieldPath,
+    pub door: Door,
+    pub protocol: Protocol,
+    pub certificates: Vec<Reference>,
+    pub kinds: Vec<Kind>,
+    /// It lists a kind that it cannot take.
+    pub stray_kind: Option<Fault>,
+    pub namespaces: Namespaces,
+}
+
+pub(super) fn listeners(
+    written: &[GatewayListeners],
+    namespace: &str,
+    findings: &mut Findings,
+) -> Option<Vec<Listener>> {
+    all(written.iter().enumerate().map(|(index, listener)| {
+        let at = FieldPath::from("spec.listeners").index(index);
+        if written[..index].iter().any(|earlier| earlier.name == listener.name) {
+            return findings.invalid(at.key("name"), "another listener has this name; give each its own");
+        }
+        compile(listener, namespace, at, findings)
+    }))
+}
+
+fn compile(written: &GatewayListeners, namespace: &str, at: FieldPath, findings: &mut Findings) -> Option<Listener> {
+    let port = findings.check(at.key("port"), Port::new(written.port));
+    let name = optional(written.hostname.as_deref(), |text| findings.check(at.key("hostname"), hostname(text)));
+    let tls = written.tls.as_ref();
+    let protocol = match (written.protocol.as_str(), tls.and_then(|tls| tls.mode.as_ref())) {
+        ("HTTP", _) if tls.is_some() => {
+            return findings.invalid(at.key("tls"), "a plain listener has no TLS; use the protocol `HTTPS`");
+        }
+        ("HTTP", _) => Protocol::Http,
+        ("HTTPS", Some(GatewayListenersTlsMode::Passthrough)) => {
+            return findings
+                .invalid(at.key("tls").key("mode"), "HTTPS ends TLS; use the protocol `TLS` to pass it through");
+        }
+        ("HTTPS", _) => Protocol::Https,
+        ("TLS", Some(GatewayListenersTlsMode::Passthrough)) => Protocol::Passthrough,
+        ("TLS", _) => Protocol::Terminate,
+        (other, _) => Protocol::Other(other.to_owned()),
+    };
+    if tls.is_some_and(|tls| tls.options.as_ref().is_some_and(|it| !it.is_empty())) {
+        findings.warn(
+            at.key("tls").key("options"),
+            "no option has an effect; set versions and ciphers through `parametersRef`",
+        );
+    }
+    let certificates =
+        tls.iter().flat_map(|tls| tls.certificate_refs.iter().flatten()).enumerate().map(|(index, it)| {
+            let namespace = it.namespace.as_deref().unwrap_or(namespace);
+            Pointer { group: it.group.as_deref(), kind: it.kind.as_deref(), namespace, name: &it.name }
+                .among(&[Kind::Secret], at.key("tls").key("certificateRefs").index(index))
+        });
+
+    let (allowed, allowed_at) = (written.allowed_routes.as_ref(), at.key("allowedRoutes"));
+    let asked: Vec<_> = allowed
+        .iter()
+        .flat_map(|it| it.kinds.iter().flatten())
+        .map(|it| (it.group.as_deref().unwrap_or(GATEWAY_GROUP), it.kind.as_str()))
+        .collect();
+    let spelt = |kind: &Kind| (kind.group(), kind.as_str());
+    let stray_kind =
+        asked.iter().find(|asked| !protocol.kinds().iter().any(|kind| spelt(kind) == **asked)).map(|(_, kind)| {
+            let known = listed(protocol.kinds().iter().map(|it| it.as_str()), "or");
+            Fault::new(
+                "InvalidRouteKinds",
+                Reason::InvalidKind,
+                allowed_at.key("kinds"),
+                format!("this listener cannot take {}; list {known}", quoted(kind)),
+            )
+        });
+    Some(Listener {
+        name: written.name.as_str().into(),
+        door: Door { port: port?, hostname: name?.unwrap_or_else(Host::any) },
+        certificates: certificates.collect(),
+        kinds: protocol
+            .kinds()
+            .iter()
+            .copied()
+            .filter(|kind| asked.is_empty() || asked.contains(&spelt(kind)))
+            .collect(),
+        stray_kind,
+        namespaces: Namespaces::read(
+            allowed.and_then(|it| it.namespaces.as_ref()),
+            Namespaces::Same,
+            allowed_at.key("namespaces"),
+            findings,
+        ),
+        protocol,
+        at,
+    })
+}

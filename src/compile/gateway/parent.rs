@@ -1,0 +1,243 @@
+//! GatewayClass, Gateway and ListenerSet, and the fleet that a Gateway is.
+
+use std::{collections::BTreeSet, net::IpAddr};
+
+use gateway_api::experimental::gateways::{
+    GatewayTlsFrontendDefaultValidation, GatewayTlsFrontendDefaultValidationMode,
+};
+use k8s_openapi::{api::core::v1::ServicePort, apimachinery::pkg::util::intstr::IntOrString};
+
+use super::{Fault, Listener, Namespaces, Pointer, Reference, listener::listeners};
+use crate::{
+    compile::{
+        Fleet, Platform,
+        fleet::{self, Infrastructure},
+        workload::label_value,
+    },
+    model::{Name, Port, Scope},
+    resources::{
+        FieldPath, Findings, Key, Kind, Lenient, Object, Rank, Reason,
+        fleet::{EnvoyFleetSpec, RouteTables, ServiceType},
+        gateway::{CONTROLLER, GatewayClassSpec, GatewaySpec, ListenerSetSpec, recast},
+    },
+    text::{printable, quoted},
+};
+
+const NAME_LABEL: &str = "gateway.networking.k8s.io/gateway-name";
+
+pub struct Class {
+    pub is_ours: bool,
+    pub parameters: Option<Reference>,
+}
+
+impl Class {
+    pub fn new(spec: &GatewayClassSpec) -> Self {
+        let parameters = spec.parameters_ref.as_ref().map(|it| {
+            Pointer {
+                group: Some(&it.group),
+                kind: Some(&it.kind),
+                namespace: it.namespace.as_deref().unwrap_or_default(),
+                name: &it.name,
+            }
+            .among(&[Kind::EnvoyFleet], "spec.parametersRef".into())
+        });
+        Self { is_ours: spec.controller_name == CONTROLLER, parameters }
+    }
+}
+
+/// Of the clients' certificates.
+pub struct Validation {
+    pub authorities: Vec<Reference>,
+    pub is_enforced: bool,
+    pub at: FieldPath,
+}
+
+impl Validation {
+    fn new(written: GatewayTlsFrontendDefaultValidation, namespace: &str, at: FieldPath) -> Self {
+        let authorities = written.ca_certificate_refs.iter().enumerate().map(|(index, it)| {
+            Pointer {
+                group: Some(&it.group),
+                kind: Some(&it.kind),
+                namespace: it.namespace.as_deref().unwrap_or(namespace),
+                name: &it.name,
+            }
+            .among(&[Kind::ConfigMap, Kind::Secret], at.key("caCertificateRefs").index(index))
+        });
+        let is_enforced = !matches!(written.mode, Some(GatewayTlsFrontendDefaultValidationMode::AllowInsecureFallback));
+        Self { authorities: authorities.collect(), is_enforced, at }
+    }
+}
+
+pub struct Gateway {
+    /// Without its content.
+    object: Object,
+    pub class: String,
+    pub listeners: Vec<Listener>,
+    pub allowed_sets: Namespaces,
+    default_validation: Option<Validation>,
+    validations: Vec<(i32, Option<Validation>)>,
+    pub client_certificate: Option<Reference>,
+    pub addresses: Result<Vec<IpAddr>, Fault>,
+    pub parameters: Option<Reference>,
+    infrastructure: Infrastructure,
+}
+
+impl Gateway {
+    pub fn new(object: &Object, spec: &GatewaySpec, findings: &mut Findings) -> Option<Self> {
+        let (name, tls) = (&object.key().name, spec.tls.as_ref());
+        let (frontend, at) = (tls.and_then(|tls| tls.frontend.as_ref()), FieldPath::from("spec.tls.frontend"));
+        let default = frontend.and_then(|it| it.default.validation.clone());
+        let validations = frontend.iter().flat_map(|it| it.per_port.iter().flatten()).enumerate().map(|(index, it)| {
+            let at = at.key("perPort").index(index).key("tls").key("validation");
+            (
+                it.port,
+                it.tls
+                    .validation
+                    .as_ref()
+                    .and_then(recast)
+                    .map(|written| Validation::new(written, &name.namespace, at)),
+            )
+        });
+        let client_certificate = tls.and_then(|tls| tls.backend.as_ref()?.client_certificate_ref.as_ref()).map(|it| {
+            let namespace = it.namespace.as_deref().unwrap_or(&name.namespace);
+            Pointer { group: it.group.as_deref(), kind: it.kind.as_deref(), namespace, name: &it.name }
+                .among(&[Kind::Secret], "spec.tls.backend.clientCertificateRef".into())
+        });
+        let written = spec.infrastructure.clone().unwrap_or_default();
+        let parameters = written.parameters_ref.map(|it| {
+            Pointer { group: Some(&it.group), kind: Some(&it.kind), namespace: &name.namespace, name: &it.name }
+                .among(&[Kind::EnvoyFleet], "spec.infrastructure.parametersRef".into())
+        });
+        let mut labels = written.labels.unwrap_or_default();
+        labels.insert(NAME_LABEL.to_owned(), label_value(&name.name));
+        if spec.default_scope.is_some() {
+            findings.warn("spec.defaultScope", "this has no effect; name the Gateway in each route's `parentRefs`");
+        }
+        let allowed_sets = spec.allowed_listeners.as_ref().and_then(|it| it.namespaces.as_ref());
+        Some(Self {
+            object: Object {
+                content: Box::default(),
+                labels: Default::default(),
+                findings: Findings::default(),
+                ..object.clone()
+            },
+            class: spec.gateway_class_name.clone(),
+            allowed_sets: Namespaces::read(
+                allowed_sets,
+                Namespaces::None,
+                "spec.allowedListeners.namespaces".into(),
+                findings,
+            ),
+            default_validation: default
+                .map(|it| Validation::new(it, &name.namespace, at.key("default").key("validation"))),
+            validations: validations.collect(),
+            client_certificate,
+            addresses: addresses(spec),
+            parameters,
+            infrastructure: Infrastructure { labels, annotations: written.annotations.unwrap_or_default() },
+            listeners: listeners(&spec.listeners, &name.namespace, findings)?,
+        })
+    }
+
+    pub fn rank(&self) -> &Rank {
+        &self.object.rank
+    }
+
+    pub fn validation_on(&self, port: Port) -> Option<&Validation> {
+        let own = self.validations.iter().find(|(number, _)| *number == i32::from(port.get()));
+        own.map_or(&self.default_validation, |(_, validation)| validation).as_ref()
+    }
+
+    pub fn references(&self) -> Vec<Reference> {
+        let validations = self.validations.iter().flat_map(|(_, it)| it).chain(&self.default_validation);
+        let of_listeners = self.listeners.iter().flat_map(|it| &it.certificates);
+        validations
+            .flat_map(|it| &it.authorities)
+            .chain(of_listeners)
+            .chain(&self.client_certificate)
+            .cloned()
+            .collect()
+    }
+
+    /// Of `settings`, it takes nothing that picks routes, ports or certificates.
+    pub fn fleet(&self, settings: Option<&EnvoyFleetSpec>, ports: &BTreeSet<Port>, platform: Platform) -> Fleet {
+        let mut spec = settings.cloned().unwrap_or_default();
+        (spec.host_ownership, spec.template) = Default::default();
+        if let Some(tls) = &mut spec.tls.0 {
+            (tls.tls_secrets, tls.https_redirect_hosts, tls.client_validation) = Default::default();
+        }
+        spec.route_tables.0.get_or_insert(RouteTables::PerHost);
+        let service = spec.service.0.get_or_insert_default();
+        service.r#type.0.get_or_insert(ServiceType::LoadBalancer);
+        service.ports = Lenient(Some(
+            ports
+                .iter()
+                .map(|port| ServicePort {
+                    name: Some(format!("port-{port}")),
+                    port: port.get().into(),
+                    target_port: Some(IntOrString::Int(port.unprivileged().get().into())),
+                    ..ServicePort::default()
+                })
+                .collect(),
+        ));
+        // A Service can ask for only one.
+        service.load_balancer_ip.0 =
+            self.addresses.iter().flatten().last().map(IpAddr::to_string).or(service.load_balancer_ip.0.take());
+
+        let mut fleet = fleet::compile(&self.object, &spec, platform);
+        fleet.scope = Scope { is_gateway: true, is_served: true, ..Scope::default() };
+        fleet.infrastructure = self.infrastructure.clone();
+        fleet
+    }
+}
+
+fn addresses(spec: &GatewaySpec) -> Result<Vec<IpAddr>, Fault> {
+    let asked = spec.addresses.iter().flatten().enumerate().filter_map(|(index, address)| {
+        let at = FieldPath::from("spec.addresses").index(index);
+        let fault = |message| Fault::new("UnsupportedAddress", Reason::Unsupported, at, message);
+        Some(match address.r#type.as_deref() {
+            None | Some("IPAddress") => {
+                let value = address.value.as_deref().filter(|it| !it.is_empty())?;
+                value.parse().map_err(|_| fault(format!("{} is not an IP address; write one", quoted(value))))
+            }
+            Some(other) => Err(fault(format!("the type {} cannot be asked for; use `IPAddress`", quoted(other)))),
+        })
+    });
+    asked.collect()
+}
+
+pub struct ListenerSet {
+    pub rank: Rank,
+    pub parent: Reference,
+    pub listeners: Vec<Listener>,
+}
+
+impl ListenerSet {
+    pub fn new(object: &Object, spec: &ListenerSetSpec, findings: &mut Findings) -> Option<Self> {
+        let (own, parent) = (&object.key().name.namespace, &spec.parent_ref);
+        let namespace = parent.namespace.as_deref().unwrap_or(own);
+        let parent =
+            Pointer { group: parent.group.as_deref(), kind: parent.kind.as_deref(), namespace, name: &parent.name };
+        Some(Self {
+            rank: object.rank.clone(),
+            parent: parent.among(&[Kind::Gateway], "spec.parentRef".into()),
+            listeners: listeners(&spec.listeners, own, findings)?,
+        })
+    }
+}
+
+/// The class of a Gateway or the Gateway of a ListenerSet, even if the rest cannot be read.
+pub fn owner_of(object: &Object) -> Option<Key> {
+    let content: serde_json::Value = serde_json::from_str(&object.content).ok()?;
+    let (spec, own) = (&content["spec"], object.key());
+    Some(match own.kind {
+        Kind::Gateway => {
+            Key { kind: Kind::GatewayClass, name: Name::new("", &printable(spec["gatewayClassName"].as_str()?, 253)) }
+        }
+        _ => {
+            let namespace = spec["parentRef"]["namespace"].as_str().unwrap_or(&own.name.namespace);
+            let pointer = Pointer { group: None, kind: None, namespace, name: spec["parentRef"]["name"].as_str()? };
+            pointer.among(&[Kind::Gateway], FieldPath::default()).target.ok()?
+        }
+    })
+}

@@ -1,0 +1,86 @@
+//! BackendTLSPolicy.
+
+use super::{Pointer, Reference, exact_hostname, hostname};
+use crate::{
+    compile::{Supporting, all, is_plain_text},
+    model::Name,
+    resources::{FieldPath, Findings, Kind, Object, Rank, Reason, gateway::BackendTlsPolicySpec},
+    text::quoted,
+};
+
+pub struct TlsPolicy {
+    pub rank: Rank,
+    /// Each Service, with the name of one of its ports or for all.
+    pub targets: Vec<(Name, Option<String>)>,
+    /// Empty for the system's.
+    pub authorities: Vec<Reference>,
+    /// The name for SNI, and those that the certificate may have instead. `None` if the policy is refused.
+    pub names: Option<(String, Vec<String>)>,
+}
+
+impl TlsPolicy {
+    /// A refused one keeps its targets, or they would get plaintext.
+    pub fn compile(object: &Object, spec: Option<&BackendTlsPolicySpec>) -> Supporting<Self> {
+        let (mut findings, namespace) = (object.findings.clone(), &object.key().name.namespace);
+        let content: serde_json::Value = serde_json::from_str(&object.content).unwrap_or_default();
+        let written = content["spec"]["targetRefs"].as_array().into_iter().flatten().enumerate();
+        let targets = written.filter_map(|(index, it)| {
+            let pointer = Pointer {
+                group: it["group"].as_str(),
+                kind: it["kind"].as_str(),
+                namespace,
+                name: it["name"].as_str()?,
+            };
+            let Reference { target, at } =
+                pointer.among(&[Kind::Service], FieldPath::from("spec.targetRefs").index(index));
+            let service = target.map_err(|message| findings.warn(at, message)).ok()?;
+            Some((service.name, it["sectionName"].as_str().map(String::from)))
+        });
+        let targets = targets.collect();
+
+        let written = spec.iter().flat_map(|it| it.validation.ca_certificate_refs.iter().flatten()).enumerate();
+        let authorities = written.map(|(index, it)| {
+            Pointer { group: Some(&it.group), kind: Some(&it.kind), namespace, name: &it.name }.among(
+                &[Kind::ConfigMap, Kind::Secret],
+                FieldPath::from("spec.validation.caCertificateRefs").index(index),
+            )
+        });
+        let names = spec.and_then(|spec| names(spec, &mut findings)).filter(|_| !findings.is_refused());
+        Supporting {
+            value: Some(Self { rank: object.rank.clone(), targets, authorities: authorities.collect(), names }),
+            findings,
+        }
+    }
+}
+
+fn names(spec: &BackendTlsPolicySpec, findings: &mut Findings) -> Option<(String, Vec<String>)> {
+    let (written, at) = (&spec.validation, FieldPath::from("spec.validation"));
+    let has_own = written.ca_certificate_refs.as_ref().is_some_and(|it| !it.is_empty());
+    if has_own == (written.well_known_ca_certificates.as_deref() == Some("System")) {
+        findings.refuse(
+            Reason::Invalid,
+            at.clone(),
+            "it needs one source of authorities; set `caCertificateRefs`, or `wellKnownCACertificates: System`",
+        );
+    }
+    if spec.options.as_ref().is_some_and(|it| !it.is_empty()) {
+        findings.warn("spec.options", "no option has an effect; remove them");
+    }
+    let others = all(written.subject_alt_names.iter().flatten().enumerate().map(|(index, it)| {
+        let at = at.key("subjectAltNames").index(index);
+        match (&it.hostname, &it.uri) {
+            (Some(name), None) => findings.check(at, hostname(name)).map(|it| it.to_string()),
+            (None, Some(uri)) if is_plain_text(uri) && uri.contains(':') && !uri.contains(['+', ',']) => {
+                Some(uri.clone())
+            }
+            (_, uri) => findings.invalid(
+                at,
+                format!(
+                    "{} is not one `hostname`, or one `uri` without `+` or `,`; correct it",
+                    quoted(uri.as_deref().unwrap_or("this"))
+                ),
+            ),
+        }
+    }));
+    Some((findings.check(at.key("hostname"), exact_hostname(&written.hostname))?.to_string(), others?))
+}

@@ -1,0 +1,212 @@
+//! HTTPRoute, GRPCRoute and TLSRoute.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use super::{
+    Pointer,
+    filters::{self, Filters},
+    hostname,
+    matches::{Match, Matched},
+};
+use crate::{
+    compile::{
+        all, optional,
+        route::{Draft, FleetChoice, Layout, Route},
+    },
+    model::{
+        Action, Backend, Host, Policy, Port, Redirect, RedirectPath, Refinement, Relay, Retry, Rule, Share, Upstream,
+    },
+    resources::{
+        FieldPath, Findings, Key, Kind, Lenient, Object, Reason,
+        gateway::{HttpRouteParentRefs, HttpRouteRulesBackendRefs, RouteSpec, RuleSpec, recast},
+    },
+    text::{printable, quoted},
+};
+
+const MAX_WEIGHT: u32 = 1_000_000;
+const MAX_BACKENDS: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ParentRef {
+    /// A Gateway or a ListenerSet.
+    pub key: Key,
+    pub index: usize,
+    pub written: HttpRouteParentRefs,
+}
+
+impl Eq for ParentRef {}
+
+pub fn route<M: Match>(object: &Object, spec: &RouteSpec<M>) -> Route {
+    let (mut findings, key) = (object.findings.clone(), object.key());
+    // Other kinds of parent are for other controllers, such as a mesh's.
+    let parents = spec.parent_refs.get().into_iter().flatten().enumerate().filter_map(|(index, written)| {
+        let it = written.get().filter(|_| !findings.touch(FieldPath::from("spec.parentRefs").index(index)))?;
+        let namespace = it.namespace.as_deref().unwrap_or(&key.name.namespace);
+        let pointer = Pointer { group: it.group.as_deref(), kind: it.kind.as_deref(), namespace, name: &it.name };
+        let key = pointer.among(&[Kind::Gateway, Kind::ListenerSet], FieldPath::default()).target.ok()?;
+        Some(ParentRef { key, index, written: it.clone() })
+    });
+    let fleet = FleetChoice::Parents(parents.collect());
+
+    let at = FieldPath::from("spec.hostnames");
+    let hosts = match spec.hostnames.get().filter(|hosts| !hosts.is_empty()) {
+        Some(hosts) => hosts
+            .iter()
+            .enumerate()
+            .filter_map(|(index, host)| findings.check(at.index(index), hostname(host.get()?)))
+            .collect(),
+        None if findings.touch(at) => BTreeSet::new(),
+        None => BTreeSet::from([Host::any()]),
+    };
+
+    // As the API server would fill it in.
+    let default = [Lenient((key.kind == Kind::HttpRoute && !findings.touch("spec.rules")).then(RuleSpec::default))];
+    let has_stray = findings.refusals.iter().any(|it| it.field.ancestor(3).is_none() && it.reason == Reason::Invalid);
+    let mut rules = Vec::new();
+    for (index, rule) in spec.rules.get().map_or(&default[..], Vec::as_slice).iter().enumerate() {
+        rule.get().into_iter().for_each(|rule| add_rules(&mut rules, key, index, rule, &mut findings));
+    }
+    if has_stray {
+        rules = rules.iter().map(Rule::closed).collect();
+    }
+    Route::new(
+        object,
+        Draft { fleet, hosts, rules, lacks_auth: false, auth_digest: 0, layout: Layout::Rules },
+        findings,
+    )
+}
+
+fn add_rules<M: Match>(rules: &mut Vec<Rule>, key: &Key, index: usize, written: &RuleSpec<M>, findings: &mut Findings) {
+    let at = FieldPath::from("spec.rules").index(index);
+    let is_readable = !findings.touch(at.clone());
+    let matches = match written.matches.get().filter(|matches| !matches.is_empty()) {
+        Some(matches) => {
+            let at = at.key("matches");
+            matches.iter().enumerate().filter_map(|(index, it)| it.get()?.compile(&at.index(index), findings)).collect()
+        }
+        None if findings.touch(at.key("matches")) => Vec::new(),
+        None => vec![Matched::default()],
+    };
+    if written.session_persistence.is_some() {
+        findings
+            .warn(at.key("sessionPersistence"), "this has no effect, so a client's requests may reach any endpoint");
+    }
+    let filters = filters::compile(
+        written.filters.get().map_or(&[], Vec::as_slice),
+        &key.name.namespace,
+        &at.key("filters"),
+        findings,
+    );
+    let built = filters.zip(relay(key, written, &at, findings)).filter(|_| is_readable);
+    let name = format!("{key} {}", written.name.get().map_or(index.to_string(), |name| printable(name, 253)));
+
+    for Matched { path, method, refinement } in matches {
+        let mut rule = Rule::new(path, method, Action::Closed);
+        let mut refinement = Refinement { name: name.clone(), ..refinement };
+        if let Some((filters, relay)) = &built
+            && let Some(action) = action(filters, relay, &rule, findings)
+        {
+            refinement.edits = filters.edits.clone();
+            rule = Rule { action, ..rule }
+                .with_policy(Policy { cors: filters.cors.clone().map(Arc::new), ..Policy::default() });
+        }
+        rules.push(Rule { refinement: Some(Arc::new(refinement)), ..rule });
+    }
+}
+
+fn action(filters: &Filters, relay: &Relay, rule: &Rule, findings: &mut Findings) -> Option<Action> {
+    let rewrite = optional(filters.path.as_ref(), |edit| findings.check(edit.at.clone(), edit.rewrite(&rule.path)))?;
+    Some(match &filters.redirect {
+        Some(redirect) => {
+            Action::Redirect(Arc::new(Redirect { path: rewrite.map(RedirectPath::Rewrite), ..redirect.clone() }))
+        }
+        None => Action::Relay(Arc::new(Relay { rewrite, mirrors: filters.mirrors.clone(), ..relay.clone() })),
+    })
+}
+
+fn relay<M>(key: &Key, written: &RuleSpec<M>, at: &FieldPath, findings: &mut Findings) -> Option<Relay> {
+    let backends = written.backend_refs.get().map_or(&[][..], Vec::as_slice);
+    if backends.len() > MAX_BACKENDS {
+        return findings.invalid(at.key("backendRefs"), format!("there are too many; list up to {MAX_BACKENDS}"));
+    }
+    let shares = all(backends
+        .iter()
+        .enumerate()
+        .map(|(index, it)| share(it, &key.name.namespace, at.key("backendRefs").index(index), findings)));
+    let (timeouts, timeouts_at) = (written.timeouts.get(), at.key("timeouts"));
+    let timeout = duration(timeouts.and_then(|it| it.request.as_deref()), timeouts_at.key("request"), findings);
+    let try_timeout =
+        duration(timeouts.and_then(|it| it.backend_request.as_deref()), timeouts_at.key("backendRequest"), findings);
+    let retry = optional(written.retry.get(), |retry| {
+        let at = at.key("retry");
+        let attempts = u8::try_from(retry.attempts.unwrap_or(1)).ok();
+        let statuses =
+            retry.codes.iter().flatten().map(|code| u32::try_from(*code).ok().filter(|it| (400..600).contains(it)));
+        Some(Retry {
+            attempts: attempts
+                .or_else(|| findings.invalid(at.key("attempts"), "this is out of range; use 0 to 255"))?,
+            statuses: all(statuses)
+                .or_else(|| findings.invalid(at.key("codes"), "only errors are retried; use 400 to 599"))?,
+            backoff: duration(retry.backoff.as_deref(), at.key("backoff"), findings)?,
+        })
+    });
+    let shares = shares?.into_iter().filter(|share| share.weight > 0).collect();
+    Some(Relay {
+        shares,
+        timeout: timeout?,
+        try_timeout: try_timeout?,
+        retry: retry?,
+        is_grpc: key.kind == Kind::GrpcRoute,
+        ..Relay::default()
+    })
+}
+
+fn duration(text: Option<&str>, at: FieldPath, findings: &mut Findings) -> Option<Option<Duration>> {
+    optional(text, |text| {
+        let millis = text.parse::<gateway_api::Duration>().ok().and_then(|it| u64::try_from(it.as_millis()).ok());
+        millis.map(Duration::from_millis).or_else(|| {
+            findings.invalid(at, format!("{} is not a duration; write one such as `500ms` or `1m30s`", quoted(text)))
+        })
+    })
+}
+
+fn share(it: &HttpRouteRulesBackendRefs, namespace: &str, at: FieldPath, findings: &mut Findings) -> Option<Share> {
+    let weight = u32::try_from(it.weight.unwrap_or(1)).ok().filter(|weight| *weight <= MAX_WEIGHT);
+    let weight = weight
+        .or_else(|| findings.invalid(at.key("weight"), format!("this is out of range; use 0 to {MAX_WEIGHT}")))?;
+    let filters =
+        filters::compile(&recast::<Vec<_>>(&it.filters).unwrap_or_default(), namespace, &at.key("filters"), findings)?;
+    if filters.redirect.is_some() || filters.path.is_some() || filters.cors.is_some() || !filters.mirrors.is_empty() {
+        findings.refuse(
+            Reason::Unsupported,
+            at.key("filters"),
+            "only headers can be changed for one backend; move the other filters to the rule",
+        );
+        return None;
+    }
+    let pointer = Pointer {
+        group: it.group.as_deref(),
+        kind: it.kind.as_deref(),
+        namespace: it.namespace.as_deref().unwrap_or(namespace),
+        name: &it.name,
+    };
+    Some(Share { upstream: upstream(&pointer, it.port, at, findings), weight, edits: filters.edits })
+}
+
+pub(super) fn upstream(
+    pointer: &Pointer,
+    port: Option<i32>,
+    at: FieldPath,
+    findings: &mut Findings,
+) -> Option<Upstream> {
+    let service = pointer
+        .among(&[Kind::Service], at.clone())
+        .target
+        .map_err(|message| findings.refuse(Reason::InvalidKind, at.clone(), message))
+        .ok()?;
+    let Some(port) = port.and_then(|port| Port::new(port).ok()) else {
+        findings.refuse(Reason::BackendNotFound, at.key("port"), "a Service needs a port; name one of its own");
+        return None;
+    };
+    Some(Backend::Service(service.name, port).into())
+}

@@ -1,0 +1,293 @@
+//! Gateway API: which Gateways are ours, what becomes of their listeners, and where routes attach.
+
+mod attach;
+mod listeners;
+mod policies;
+mod sites;
+mod view;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    net::IpAddr,
+    sync::Arc,
+};
+
+use self::policies::Policies;
+pub use self::{
+    attach::{Berth, ParentVerdict},
+    listeners::ListenerState,
+    policies::PolicyState,
+    sites::Sites,
+};
+use super::plan::{Dependency, Planner, labels_of_namespace};
+use crate::{
+    compile::{
+        Fleet,
+        gateway::{Class, Fault, Gateway, ListenerSet, Reference},
+    },
+    model::{Doors, FleetId, Name},
+    resources::{Findings, Key, Kind, Reason, fleet::EnvoyFleetSpec},
+};
+
+/// What has become of a Gateway of ours, or of one of its ListenerSets.
+#[derive(Clone, Default, PartialEq)]
+pub struct Parent {
+    /// `None` if it is rejected.
+    pub fleet: Option<FleetId>,
+    pub rejection: Option<Fault>,
+    pub listeners: Vec<ListenerState>,
+    /// The rest is a Gateway's.
+    pub client_certificate: Option<Result<Name, Fault>>,
+    pub addresses: Vec<IpAddr>,
+}
+
+impl Parent {
+    fn rejected(fault: Fault) -> Self {
+        Self { rejection: Some(fault), ..Self::default() }
+    }
+
+    fn findings(&self) -> Findings {
+        let of_listeners = self.listeners.iter().flat_map(|it| it.rejection.iter().chain(&it.unresolved));
+        let of_certificate = self.client_certificate.iter().filter_map(|it| it.as_ref().err());
+        let faults = self.rejection.iter().chain(of_certificate).chain(of_listeners);
+        Findings { refusals: faults.map(|fault| fault.refusal.clone()).collect(), warnings: Vec::new() }
+    }
+}
+
+/// A resource, with its own findings. The value is an earlier form if those refuse it, or `None` if there is none.
+pub struct Written<T> {
+    value: Option<T>,
+    findings: Findings,
+    /// Of the class or the Gateway that the latest form names, as far as that can be read.
+    owner: Option<Key>,
+}
+
+pub struct Shelf<T>(BTreeMap<Name, Written<T>>);
+
+impl<T> Default for Shelf<T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<T> Shelf<T> {
+    pub fn put(
+        &mut self,
+        name: &Name,
+        (value, findings): (Option<T>, Findings),
+        owner: Option<Key>,
+        keeps_last_accepted: bool,
+    ) {
+        let older = self.0.remove(name).and_then(|it| it.value).filter(|_| keeps_last_accepted);
+        self.0.insert(name.clone(), Written { value: value.or(older), findings, owner });
+    }
+}
+
+#[derive(Default)]
+pub struct Gateways {
+    pub classes: BTreeMap<Arc<str>, Class>,
+    pub gateways: Shelf<Box<Gateway>>,
+    pub sets: Shelf<ListenerSet>,
+    pub policies: Policies,
+    parents: BTreeMap<Key, Parent>,
+}
+
+/// What follows from the Gateways as they are now.
+#[derive(Default)]
+pub struct Decisions {
+    parents: BTreeMap<Key, Parent>,
+    policies: BTreeMap<Name, PolicyState>,
+    pub fleets: BTreeMap<FleetId, Arc<Fleet>>,
+    pub doors: BTreeMap<FleetId, Doors>,
+    /// For each resource, its fleet, its findings, and whether an earlier form serves.
+    pub verdicts: Vec<(Key, Option<FleetId>, Findings, bool)>,
+}
+
+impl Gateways {
+    pub fn is_empty(&self) -> bool {
+        self.gateways.0.is_empty()
+    }
+
+    pub fn remove_parent(&mut self, key: &Key) {
+        if key.kind == Kind::Gateway {
+            drop(self.gateways.0.remove(&key.name))
+        } else {
+            drop(self.sets.0.remove(&key.name))
+        }
+    }
+
+    /// `None` for one that is not ours.
+    pub fn parent(&self, key: &Key) -> Option<&Parent> {
+        self.parents.get(key)
+    }
+
+    pub fn parents(&self) -> impl Iterator<Item = (&Key, &Parent)> {
+        self.parents.iter()
+    }
+
+    pub fn has_fleet(&self, id: &FleetId) -> bool {
+        self.parents.contains_key(&Key { kind: Kind::Gateway, name: id.0.clone() })
+    }
+
+    fn exists(&self, key: &Key) -> bool {
+        if key.kind == Kind::Gateway {
+            self.gateways.0.contains_key(&key.name)
+        } else {
+            self.sets.0.contains_key(&key.name)
+        }
+    }
+
+    pub fn decide(&self, planner: &Planner) -> Decisions {
+        let mut decisions = Decisions { policies: self.policies.decide(planner.secrets), ..Decisions::default() };
+        let mut sets_of = BTreeMap::<_, Vec<_>>::new();
+        for set in self.sets.0.values().filter_map(|it| it.value.as_ref()) {
+            set.parent.target.iter().for_each(|gateway| sets_of.entry(&gateway.name).or_default().push(set));
+        }
+        for (name, Written { value, findings, owner }) in &self.gateways.0 {
+            let key = Key { kind: Kind::Gateway, name: name.clone() };
+            let class_name = value.as_ref().map(|it| it.class.as_str()).or(owner.as_ref().map(|it| &*it.name.name));
+            match (class_name.and_then(|it| self.classes.get(it)), value) {
+                (Some(class), Some(gateway)) if class.is_ours => {
+                    decisions.add(gateway, class, sets_of.remove(name).unwrap_or_default(), planner);
+                }
+                (Some(class), None) if class.is_ours => decisions.add_unreadable(key, findings),
+                _ => {}
+            }
+        }
+        for (name, Written { findings, owner, .. }) in self.sets.0.iter().filter(|(_, it)| it.value.is_none()) {
+            if owner.as_ref().is_some_and(|gateway| decisions.parents.contains_key(gateway)) {
+                decisions.add_unreadable(Key { kind: Kind::ListenerSet, name: name.clone() }, findings);
+            }
+        }
+        decisions.judge(Kind::Gateway, &self.gateways, |class| self.classes.contains_key(&class.name.name), planner);
+        decisions.judge(Kind::ListenerSet, &self.sets, |gateway| self.exists(gateway), planner);
+        decisions.verdicts.extend(self.policies.verdicts(&decisions.policies));
+        decisions
+    }
+
+    /// Gives what the routes must look at again.
+    pub fn adopt(&mut self, decisions: &mut Decisions) -> Vec<Dependency> {
+        let older = mem::replace(&mut self.parents, mem::take(&mut decisions.parents));
+        let changed: BTreeSet<_> =
+            older.keys().chain(self.parents.keys()).filter(|key| older.get(key) != self.parents.get(key)).collect();
+        let services = self.policies.adopt(mem::take(&mut decisions.policies));
+        changed
+            .into_iter()
+            .cloned()
+            .map(Dependency::Parent)
+            .chain(services.into_iter().map(Dependency::Service))
+            .collect()
+    }
+}
+
+impl Decisions {
+    fn add_unreadable(&mut self, key: Key, findings: &Findings) {
+        let rejection = findings.refusals.first().map(|refusal| Fault { code: "Invalid", refusal: refusal.clone() });
+        self.parents.insert(key, Parent { rejection, ..Parent::default() });
+    }
+
+    fn add(&mut self, gateway: &Gateway, class: &Class, mut sets: Vec<&ListenerSet>, planner: &Planner) {
+        let (key, id) = (&gateway.rank().key, FleetId(gateway.rank().key.name.clone()));
+        let (settings, addresses) = match basis(gateway, class, planner) {
+            Ok(basis) => basis,
+            Err(fault) => {
+                let orphan = Fault::new(
+                    "ParentNotAccepted",
+                    Reason::FleetNotFound,
+                    "spec.parentRef",
+                    format!("{key} is itself refused; correct that"),
+                );
+                self.parents.extend(sets.iter().map(|set| (set.rank.key.clone(), Parent::rejected(orphan.clone()))));
+                self.parents.insert(key.clone(), Parent::rejected(fault));
+                return;
+            }
+        };
+        let mut builder = listeners::Builder::new(gateway, planner.secrets);
+        let client_certificate =
+            gateway.client_certificate.as_ref().map(|it| builder.certificate(key, it, "InvalidClientCertificateRef"));
+        let listeners = builder.add(key, &gateway.listeners);
+        self.parents.insert(
+            key.clone(),
+            Parent { fleet: Some(id.clone()), rejection: None, listeners, client_certificate, addresses },
+        );
+
+        sets.sort_by_key(|set| &set.rank);
+        for set in sets {
+            let namespace = &set.rank.key.name.namespace;
+            let parent = if gateway
+                .allowed_sets
+                .admit(*namespace == id.0.namespace, &labels_of_namespace(planner.namespaces, namespace))
+            {
+                Parent {
+                    fleet: Some(id.clone()),
+                    listeners: builder.add(&set.rank.key, &set.listeners),
+                    ..Parent::default()
+                }
+            } else {
+                let message =
+                    format!("{key} takes no ListenerSets of this namespace; have it listed in its `allowedListeners`");
+                Parent::rejected(Fault::new("NotAllowed", Reason::NotAllowedByFleet, "spec.parentRef", message))
+            };
+            self.parents.insert(set.rank.key.clone(), parent);
+        }
+        let ports = builder.doors.keys().map(|door| door.port).collect();
+        self.fleets.insert(id.clone(), Arc::new(gateway.fleet(settings, &ports, planner.options.platform)));
+        self.doors.insert(id, builder.doors);
+    }
+
+    fn judge<T>(&mut self, kind: Kind, shelf: &Shelf<T>, exists: impl Fn(&Key) -> bool, planner: &Planner) {
+        for (name, written) in &shelf.0 {
+            let key = Key { kind, name: name.clone() };
+            let (parent, mut findings) = (self.parents.get(&key), written.findings.clone());
+            match (parent, &written.owner) {
+                (Some(parent), _) => findings.extend(parent.findings()),
+                // In a cluster, and with an owner that exists, it is another controller's.
+                _ if !planner.sees_everything() => findings = Findings::default(),
+                (None, Some(owner)) if exists(owner) => findings = Findings::default(),
+                (None, Some(owner)) => {
+                    let field = if kind == Kind::Gateway { "spec.gatewayClassName" } else { "spec.parentRef" };
+                    findings.refuse(
+                        Reason::FleetNotFound,
+                        field,
+                        format!("{owner} does not exist; add it, or correct this name"),
+                    );
+                }
+                (None, None) => {}
+            }
+            let is_held = written.findings.is_refused() && written.value.is_some();
+            self.verdicts.push((key, parent.and_then(|it| it.fleet.clone()), findings, is_held));
+        }
+    }
+}
+
+/// Its settings and its addresses, or why it cannot be served at all.
+fn basis<'a>(
+    gateway: &Gateway,
+    class: &Class,
+    planner: &Planner<'a>,
+) -> Result<(Option<&'a EnvoyFleetSpec>, Vec<IpAddr>), Fault> {
+    let id = FleetId(gateway.rank().key.name.clone());
+    if planner.fleets.is_written(&id) {
+        return Err(Fault::new(
+            "Invalid",
+            Reason::Invalid,
+            "metadata.name",
+            format!("an EnvoyFleet has the id `{id}` too; rename one of the two"),
+        ));
+    }
+    let settings =
+        gateway.parameters.as_ref().or(class.parameters.as_ref()).map(|it| planner.settings(it)).transpose()?;
+    Ok((settings, gateway.addresses.clone()?))
+}
+
+impl<'a> Planner<'a> {
+    pub fn settings(&self, Reference { target, at }: &Reference) -> Result<&'a EnvoyFleetSpec, Fault> {
+        let fault = |message| Fault::new("InvalidParameters", Reason::FleetNotFound, at.clone(), message);
+        let key = target.as_ref().map_err(|message| fault(message.clone()))?;
+        let fleet = self.fleets.sound_form(&FleetId(key.name.clone()));
+        fleet
+            .map(|it| &*it.spec)
+            .ok_or_else(|| fault(format!("{key} does not exist, or is refused; create or correct it")))
+    }
+}

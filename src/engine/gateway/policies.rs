@@ -1,0 +1,120 @@
+//! Which BackendTLSPolicy applies to each port of a Service.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::Arc,
+};
+
+use crate::{
+    compile::gateway::{Fault, TlsPolicy},
+    engine::secrets::Secrets,
+    model::{FleetId, Name, SecretUse, UpstreamTls},
+    resources::{Findings, Key, Reason},
+};
+
+#[derive(Clone, PartialEq)]
+pub struct PolicyState {
+    pub targets: Vec<(Name, Option<String>)>,
+    /// Those of its targets that no older policy has.
+    won: Vec<(Name, Option<String>)>,
+    tls: Option<Arc<UpstreamTls>>,
+    pub rejection: Option<Fault>,
+    pub unresolved: Option<Fault>,
+}
+
+#[derive(Default)]
+pub struct Policies {
+    written: BTreeMap<Name, (TlsPolicy, Findings)>,
+    states: BTreeMap<Name, PolicyState>,
+}
+
+impl Policies {
+    pub fn set(&mut self, name: &Name, policy: Option<(TlsPolicy, Findings)>) {
+        match policy {
+            Some(policy) => self.written.insert(name.clone(), policy),
+            None => self.written.remove(name),
+        };
+    }
+
+    pub fn state(&self, name: &Name) -> Option<&PolicyState> {
+        self.states.get(name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.states.keys()
+    }
+
+    pub(super) fn decide(&self, secrets: &Secrets) -> BTreeMap<Name, PolicyState> {
+        let mut ranked: Vec<_> = self.written.values().collect();
+        ranked.sort_by_key(|(policy, _)| &policy.rank);
+        let mut taken = BTreeSet::new();
+        let states = ranked.into_iter().map(|(policy, findings)| {
+            let won: Vec<_> = policy.targets.iter().filter(|target| taken.insert(*target)).cloned().collect();
+            let roots = roots(policy, secrets);
+            let is_beaten = won.is_empty() && !policy.targets.is_empty();
+            let conflict = is_beaten.then(|| {
+                Fault::new(
+                    "Conflicted",
+                    Reason::RouteConflict,
+                    "spec.targetRefs",
+                    "an older policy has the same targets; keep one",
+                )
+            });
+            let invalid = findings.refusals.first().map(|refusal| Fault { code: "Invalid", refusal: refusal.clone() });
+            let unresolved = roots.clone().err();
+            let rejection = invalid
+                .or(conflict)
+                .or(unresolved.clone().map(|fault| Fault { code: "NoValidCACertificate", ..fault }));
+            let tls = policy.names.clone().zip(roots.ok()).map(|((name, other_names), roots)| {
+                Arc::new(UpstreamTls { other_names, ..UpstreamTls::new(name, roots) })
+            });
+            (
+                policy.rank.key.name.clone(),
+                PolicyState { targets: policy.targets.clone(), won, tls, rejection, unresolved },
+            )
+        });
+        states.collect()
+    }
+
+    pub(super) fn verdicts(&self, states: &BTreeMap<Name, PolicyState>) -> Vec<(Key, Option<FleetId>, Findings, bool)> {
+        let verdicts = self.written.iter().map(|(name, (policy, findings))| {
+            let mut findings = findings.clone();
+            findings.refusals.extend(states.get(name).and_then(|state| Some(state.rejection.clone()?.refusal)));
+            (policy.rank.key.clone(), None, findings, false)
+        });
+        verdicts.collect()
+    }
+
+    /// Gives the Services that it makes a difference to.
+    pub(super) fn adopt(&mut self, states: BTreeMap<Name, PolicyState>) -> BTreeSet<Name> {
+        let older = mem::replace(&mut self.states, states);
+        let changed = older.iter().chain(&self.states).filter(|(name, _)| older.get(name) != self.states.get(name));
+        changed.flat_map(|(_, state)| &state.targets).map(|(service, _)| service.clone()).collect()
+    }
+
+    /// The error names a policy that asks for TLS which cannot be built.
+    pub(super) fn tls_for(&self, service: &Name, port_name: Option<&str>) -> Result<Option<&Arc<UpstreamTls>>, &Name> {
+        let later = self.states.range(Name::new(&service.namespace, "")..);
+        let beside = later.take_while(|(name, _)| name.namespace == service.namespace);
+        let having = |section| {
+            beside
+                .clone()
+                .find(|(_, state)| state.won.iter().any(|(it, theirs)| it == service && theirs.as_deref() == section))
+        };
+        having(port_name).or_else(|| having(None)).map(|(name, state)| state.tls.as_ref().ok_or(name)).transpose()
+    }
+}
+
+fn roots(policy: &TlsPolicy, secrets: &Secrets) -> Result<SecretUse, Fault> {
+    let key = &policy.rank.key;
+    if policy.authorities.is_empty() {
+        let fault =
+            |(reason, message)| Fault::new("InvalidCACertificateRef", reason, "spec.validation", message as String);
+        return secrets.check(&SecretUse::SystemRoots).map(|()| SecretUse::SystemRoots).map_err(fault);
+    }
+    Ok(SecretUse::Bundle {
+        owner: format!("policy:{}", key.name).into(),
+        value: secrets.bundle(key, &policy.authorities, "InvalidKind")?,
+    })
+}

@@ -1,0 +1,239 @@
+//! The status of Gateway API's kinds, as its specification has it. Other controllers' entries stay as they are.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::conditions::{
+    ACCEPTED, CONFLICTED, Facts, INSECURE, Judged, NewStatus, PARTIALLY_INVALID, PROGRAMMED, RESOLVED_REFS,
+};
+use crate::{
+    compile::gateway::Fault,
+    engine::{Engine, ListenerState, Parent, ParentVerdict},
+    kube::store::Store,
+    model::{DoorUse, FleetId},
+    resources::{GATEWAY_GROUP, Kind, Reason, gateway::CONTROLLER, status::Address},
+};
+
+/// Those whose conformance tests pass, in the order that the specification asks for.
+const FEATURES: &str = include_str!("features.txt");
+const MAX_ANCESTORS: usize = 16;
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn conditions_of(holder: &Value) -> Vec<Condition> {
+    Vec::deserialize(&holder["conditions"]).unwrap_or_default()
+}
+
+impl Facts<'_> {
+    pub fn gateway_api_status(&self, engine: &Engine, store: &Store) -> Option<NewStatus> {
+        let (key, old): (_, Value) = (&self.verdict.key, self.stored());
+        let new = match key.kind {
+            Kind::GatewayClass => {
+                let accepted = self.unless(ACCEPTED, engine.class(&key.name.name)?.err().as_ref());
+                let features: Vec<_> = FEATURES.lines().map(|name| json!({"name": name})).collect();
+                // Older CRDs drop the features, and we would write them for ever.
+                let has_dropped_them = old["supportedFeatures"].is_null()
+                    && conditions_of(&old).iter().any(|it| it.observed_generation.is_some());
+                json!({"conditions": self.conditions(&old, vec![accepted]), "supportedFeatures": (!has_dropped_them).then_some(features)})
+            }
+            Kind::Gateway | Kind::ListenerSet => self.of_parent(engine.parent(key)?, &old, engine, store)?,
+            Kind::BackendTlsPolicy => {
+                let (state, gateways) = engine.policy(&key.name)?;
+                let ours = gateways.into_iter().map(|FleetId(name)| {
+                    let reference = json!({"group": GATEWAY_GROUP, "kind": "Gateway", "namespace": &*name.namespace, "name": &*name.name});
+                    (reference, vec![self.unless(ACCEPTED, state.rejection.as_ref()), self.unless(RESOLVED_REFS, state.unresolved.as_ref())])
+                });
+                let mut ancestors = self.entries(&old["ancestors"], "ancestorRef", ours);
+                ancestors.truncate(MAX_ANCESTORS);
+                json!({"ancestors": ancestors})
+            }
+            _ => {
+                let ours = self.verdict.parents.iter().map(|it| (json!(it.reference.written), self.of_route(it)));
+                json!({"parents": self.entries(&old["parents"], "parentRef", ours)})
+            }
+        };
+        let is_same =
+            |(field, value): (&String, &Value)| old[field] == *value || (old[field].is_null() && *value == json!([]));
+        (!new.as_object()?.iter().all(is_same)).then_some(NewStatus { value: new, news: Vec::new() })
+    }
+
+    fn conditions(&self, old: &Value, judged: Vec<Judged>) -> Value {
+        json!(self.merge(&conditions_of(old), judged).0)
+    }
+
+    fn failing(&self, kind: &'static str, Fault { code, refusal }: &Fault) -> Judged {
+        Judged::fault(kind, code, self.verdict.locate(&refusal.field, &refusal.message))
+    }
+
+    fn unless(&self, kind: &'static str, fault: Option<&Fault>) -> Judged {
+        fault.map_or_else(|| Judged::holds(kind, ""), |fault| self.failing(kind, fault))
+    }
+
+    /// Entries keep their places, or two controllers would each move theirs to the end in turn.
+    fn entries(&self, old: &Value, field: &str, ours: impl Iterator<Item = (Value, Vec<Judged>)>) -> Vec<Value> {
+        let is_ours = |entry: &Value| entry["controllerName"] == CONTROLLER;
+        let entry = |(reference, judged)| {
+            let before = items(old).find(|it| is_ours(it) && it[field] == reference).unwrap_or(&Value::Null);
+            json!({field: reference, "controllerName": CONTROLLER, "conditions": self.conditions(before, judged)})
+        };
+        let mut fresh: Vec<_> = ours.map(entry).collect();
+        let mut take =
+            |before: &Value| fresh.iter().position(|it| it[field] == before[field]).map(|index| fresh.remove(index));
+        let kept: Vec<_> =
+            items(old).filter_map(|before| if is_ours(before) { take(before) } else { Some(before.clone()) }).collect();
+        [kept, fresh].concat()
+    }
+
+    fn of_route(&self, parent: &ParentVerdict) -> Vec<Judged> {
+        let message = |is_wanted: fn(Reason) -> bool| self.verdict.message_of(is_wanted);
+        let references =
+            match self.verdict.findings.refusals.iter().map(|it| it.reason).find(|it| it.is_about_a_reference()) {
+                None => Judged::holds(RESOLVED_REFS, ""),
+                Some(Reason::BackendNotAllowed) => {
+                    Judged::fault(RESOLVED_REFS, "RefNotPermitted", message(Reason::is_about_a_reference))
+                }
+                Some(Reason::InvalidSecret) => {
+                    Judged::fault(RESOLVED_REFS, "InvalidBackendTLS", message(Reason::is_about_a_reference))
+                }
+                Some(reason) => Judged::fault(RESOLVED_REFS, reason.as_str(), message(Reason::is_about_a_reference)),
+            };
+        let invalid = message(|reason| matches!(reason, Reason::Invalid | Reason::Unsupported));
+        let is_partly_invalid = parent.rejection.is_none() && !invalid.is_empty();
+        if is_partly_invalid && !parent.has_sound_rule {
+            return vec![Judged::fault(ACCEPTED, "UnsupportedValue", invalid), references];
+        }
+        let warnings = self.verdict.findings.warnings.iter().map(|it| self.verdict.locate(&it.field, &it.message));
+        let accepted = parent.rejection.as_ref().map_or_else(
+            || Judged::holds(ACCEPTED, warnings.collect::<Vec<_>>().join(". ")),
+            |it| self.failing(ACCEPTED, it),
+        );
+        let partly = is_partly_invalid.then(|| {
+            Judged::holds_because(
+                PARTIALLY_INVALID,
+                "UnsupportedValue",
+                format!("Dropped Rule, which answers 500: {invalid}"),
+            )
+        });
+        [accepted, references].into_iter().chain(partly).collect()
+    }
+
+    /// `None` while the workload of a Gateway's current form has not been looked at.
+    fn of_parent(&self, parent: &Parent, old: &Value, engine: &Engine, store: &Store) -> Option<Value> {
+        let is_gateway = self.verdict.key.kind == Kind::Gateway;
+        let counts =
+            |listener: &&ListenerState| if is_gateway { listener.rejection.is_none() } else { listener.serves() };
+        let (valid, faults) = (parent.listeners.iter().filter(counts).count(), self.verdict.message());
+        let accepted = match &parent.rejection {
+            Some(fault) => self.failing(ACCEPTED, fault),
+            None if valid == 0 => Judged::fault(ACCEPTED, "ListenersNotValid", faults),
+            None if valid < parent.listeners.len() && is_gateway => {
+                Judged::holds_because(ACCEPTED, "ListenersNotValid", faults)
+            }
+            None => Judged::holds(ACCEPTED, ""),
+        };
+        let mut programmed = self.progress(&conditions_of(old));
+        programmed.reason = if programmed.holds { PROGRAMMED } else { "Pending" };
+        let (is_live, mut status, mut more) = (programmed.holds, json!({}), Vec::new());
+        if is_gateway {
+            let (addresses, obstacle) =
+                parent.fleet.as_ref().map_or(Some(Default::default()), |id| self.reach(id, parent, engine, store))?;
+            let sets =
+                parent.fleet.iter().flat_map(|id| engine.parents_on(id)).filter(|(key, set)| {
+                    key.kind == Kind::ListenerSet && set.listeners.iter().any(ListenerState::serves)
+                });
+            // Older CRDs lack the field, and have no ListenerSets either.
+            let sets = Some(sets.count()).filter(|count| *count > 0 || !old["attachedListenerSets"].is_null());
+            status = json!({"addresses": addresses, "attachedListenerSets": sets});
+            programmed = obstacle.unwrap_or(programmed);
+            more = self.of_gateways_tls(parent);
+        }
+        if !accepted.holds {
+            programmed =
+                Judged::fault(PROGRAMMED, if is_gateway { "Invalid" } else { accepted.reason }, "see `Accepted`");
+        }
+        status["conditions"] = self.conditions(old, [accepted, programmed].into_iter().chain(more).collect());
+        status["listeners"] =
+            parent.listeners.iter().map(|listener| self.of_listener(listener, is_live, old, engine)).collect();
+        Some(status)
+    }
+
+    /// A Gateway's addresses, and what keeps clients from it.
+    fn reach(
+        &self,
+        id: &FleetId,
+        parent: &Parent,
+        engine: &Engine,
+        store: &Store,
+    ) -> Option<(Vec<Address>, Option<Judged>)> {
+        let built =
+            store.built.get(id).filter(|it| (&it.uid, it.generation) == (&self.live.uid, self.live.generation))?;
+        let view = engine.fleet(id)?;
+        let declared = view.public_host(&[]).map(Address::new);
+        let missing =
+            parent.addresses.iter().find(|asked| !built.addresses.iter().any(|it| it.value.parse() == Ok(**asked)));
+        let obstacle = match (&built.outcome, missing) {
+            (Some(Err(failure)), _) => {
+                Some((if failure.is_fault() { "NoResources" } else { "Pending" }, failure.message.clone()))
+            }
+            (None, _) => None,
+            _ if built.addresses.is_empty() => {
+                Some(("AddressNotAssigned", "its Service has no address yet".to_owned()))
+            }
+            (_, Some(asked)) => Some((
+                "AddressNotUsable",
+                format!("its Service does not have {asked}; ask for one address, which the load balancer can give"),
+            )),
+            _ => None,
+        };
+        Some((
+            declared.map_or_else(|| built.addresses.clone(), |it| vec![it]),
+            obstacle.map(|(reason, message)| Judged::fault(PROGRAMMED, reason, message)),
+        ))
+    }
+
+    fn of_gateways_tls(&self, parent: &Parent) -> Vec<Judged> {
+        let of_client = parent.client_certificate.as_ref().and_then(|it| it.as_ref().err());
+        let references = match parent.listeners.iter().find_map(|it| it.unresolved.as_ref()) {
+            Some(fault) if of_client.is_none() => {
+                self.failing(RESOLVED_REFS, &Fault { code: "ListenersNotResolved", ..fault.clone() })
+            }
+            _ => self.unless(RESOLVED_REFS, of_client),
+        };
+        let mut checks =
+            parent.listeners.iter().filter_map(|it| it.usage.as_ref().and_then(DoorUse::secure)?.check.as_ref());
+        let insecure = checks.any(|check| !check.is_enforced).then(|| {
+            Judged::holds_because(INSECURE, "ConfigurationChanged", "clients without a valid certificate are let in")
+        });
+        [references].into_iter().chain(insecure).collect()
+    }
+
+    fn of_listener(&self, listener: &ListenerState, is_live: bool, old: &Value, engine: &Engine) -> Value {
+        let conflict = listener.rejection.as_ref().filter(|fault| fault.code.ends_with("Conflict"));
+        let programmed = match (conflict, listener.serves()) {
+            (Some(fault), _) => self.failing(PROGRAMMED, fault),
+            (None, false) => Judged::fault(PROGRAMMED, "Invalid", "see its other conditions"),
+            (None, true) if is_live => Judged::holds(PROGRAMMED, ""),
+            (None, true) => Judged::fault(PROGRAMMED, "Pending", "not every Envoy has it yet"),
+        };
+        let conflicted = conflict.map_or_else(
+            || Judged::fault(CONFLICTED, "NoConflicts", ""),
+            |it| Judged::holds_because(CONFLICTED, it.code, &it.refusal.message),
+        );
+        let judged = vec![
+            self.unless(ACCEPTED, listener.rejection.as_ref()),
+            self.unless(RESOLVED_REFS, listener.unresolved.as_ref()),
+            programmed,
+            conflicted,
+        ];
+        let before = items(&old["listeners"]).find(|it| it["name"] == *listener.name).unwrap_or(&Value::Null);
+        json!({
+            "name": &*listener.name,
+            "supportedKinds": listener.kinds.iter().map(|kind| json!({"group": kind.group(), "kind": kind.as_str()})).collect::<Vec<_>>(),
+            "attachedRoutes": engine.attached_routes(&self.verdict.key, &listener.name),
+            "conditions": self.conditions(before, judged),
+        })
+    }
+}

@@ -1,0 +1,41 @@
+//! Gateway API, in files.
+
+mod filters;
+mod routing;
+mod tls;
+
+use crate::harness::{manifest::*, *};
+
+/// The class, with this test's layout.
+fn class() -> String {
+    let settings = of_kind("EnvoyFleet", "settings", &format!("template: true, routeTables: {}", LAYOUT.get()));
+    let reference = "parametersRef: {group: gateway.kusk.io, kind: EnvoyFleet, name: settings, namespace: default}";
+    settings
+        + &of_kind(
+            "GatewayClass",
+            "fleetgate",
+            &format!("controllerName: fleetgate.dev/gateway-controller, {reference}"),
+        )
+}
+
+/// The Gateway `gw`, in `gateway.yaml`. In its listeners, `PORT` stands for the port of the Envoy that is given.
+fn serve(protocol: Protocol, listeners: &str, spec: &str, routes: &str) -> (Gate, Envoy) {
+    let port = free_port();
+    let own = gateway("gw", &listeners.replace("PORT", &port.to_string()), spec);
+    let gate = Gate::start(&[("class.yaml", &class()), ("gateway.yaml", &own), ("routes.yaml", routes)]);
+    let envoy = gate.envoy("gw.default", port, protocol);
+    (gate, envoy)
+}
+
+const HTTP: &str = "{name: http, port: PORT, protocol: HTTP, allowedRoutes: {namespaces: {from: All}}}";
+
+/// Each with a Service of its name.
+fn backends<const N: usize>(names: [&str; N]) -> ([Backend; N], String) {
+    let all = names.map(Backend::start);
+    let services = names.iter().zip(&all).map(|(name, backend)| backed_service(name, backend)).collect();
+    (all, services)
+}
+
+fn prefix(path: &str) -> String {
+    format!("matches: [{{path: {{value: {path}}}}}]")
+}
