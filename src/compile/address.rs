@@ -22,7 +22,7 @@ fn one_host(text: &str, at: &str, findings: &mut Findings) -> Option<Host> {
 pub fn front(spec: &EnvoyFleetSpec, listening: &std::collections::BTreeSet<Port>, findings: &mut Findings) -> Front {
     let written = spec.front.0.clone().unwrap_or_default();
     let ports = written.ends_tls_on.iter().enumerate().filter_map(|(index, number)| {
-        let port = Port::new(*number).ok().filter(|port| listening.contains(port));
+        let port = Port::new(*number).ok().filter(|port| listening.contains(port) || spec.template.0 == Some(true));
         let at = FieldPath::from("spec.front.endsTlsOn").index(index);
         port.or_else(|| findings.invalid(at, format!("the fleet does not listen on {number}; name a `targetPort`")))
     });

@@ -49,6 +49,22 @@ impl Domains {
     /// `is_taken` tells whether a fleet of someone's own making has this id.
     /// `incumbents` keep their domains against newcomers of the same age.
     pub fn decide(&self, trust: &Trust, incumbents: &[Decision], is_taken: impl Fn(&FleetId) -> bool) -> Vec<Decision> {
+        let (mut decisions, after_a_restart) =
+            (self.rank(trust, incumbents, &is_taken), self.rank(trust, &[], &is_taken));
+        let differs =
+            |now: &Decision| after_a_restart.iter().any(|it| it.form.rank == now.form.rank && it.claim != now.claim);
+        if !decisions.iter().any(differs) {
+            return after_a_restart;
+        }
+        // The newcomer's refusal then tells that a restart would decide otherwise.
+        decisions
+            .iter_mut()
+            .filter(|it| it.fleet().is_none() && differs(it))
+            .for_each(|it| it.serves_older_form = true);
+        decisions
+    }
+
+    fn rank(&self, trust: &Trust, incumbents: &[Decision], is_taken: impl Fn(&FleetId) -> bool) -> Vec<Decision> {
         let mut ranked: Vec<_> = self.0.values().collect();
         // Operators come first, so that a tenant cannot get ahead of them by being early.
         ranked.sort_by_key(|Forms { written, .. }| {

@@ -11,6 +11,8 @@ mod judge;
 mod layout;
 mod output;
 mod plan;
+#[cfg(test)]
+mod properties;
 mod reach;
 mod routes;
 mod secrets;
@@ -234,12 +236,7 @@ impl Engine {
             Compiled::ConfigMap(content) => self.secrets.set_config_map(&key.name, Some(content)),
             Compiled::Class(class) => self.support(key, class, Self::set_class),
             Compiled::Gateway(Supporting { value, findings }) => {
-                self.gateways.gateways.put(
-                    &key.name,
-                    (value, findings),
-                    owner_of(object),
-                    self.options.keeps_last_accepted(),
-                );
+                self.gateways.put_gateway(object, (value, findings), self.options.keeps_last_accepted());
                 self.routes.wake(&Dependency::Parent(key.clone()));
             }
             Compiled::ListenerSet(Supporting { value, findings }) => {

@@ -92,7 +92,7 @@ impl Output {
         if self.sites.is_in_use() {
             self.hosts.start_over();
         }
-        self.sites.configure(settings, listening, doors);
+        self.sites.configure(settings, listening, doors, &termination.guards);
         self.hosts.configure(settings.layout, &termination.guards, &settings.public);
         let of_doors = doors.into_iter().flat_map(Doors::values).filter_map(DoorUse::secure).flat_map(Secure::secrets);
         let older =

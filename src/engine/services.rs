@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    compile::{Platform, Service, Slice, workload::PROBE_PORT},
+    compile::{Platform, Service, ServicePort, Slice, workload::PROBE_PORT},
     model::{Backend, Discovery, DnsName, FleetId, IpFamily, Name, Port},
     text::listed,
 };
@@ -94,25 +94,20 @@ impl Services {
 
     /// The ports that a fleet's own Service leads to.
     pub fn listeners_behind(&self, service: &Name) -> impl Iterator<Item = Port> {
-        let ports = match self.entries.get(service).map(|entry| &entry.definition) {
-            Some(Definition::Known(Service::Ports(ports))) => &ports[..],
-            _ => &[],
-        };
-        ports.iter().filter_map(|port| port.listener).filter(|port| port.get() != PROBE_PORT)
+        self.ports(service).iter().filter_map(|port| port.listener).filter(|port| port.get() != PROBE_PORT)
     }
 
     /// Whether the `appProtocol` of a Service's port asks for HTTP/2.
     pub fn wants_http2(&self, backend: &Backend) -> bool {
         let Backend::Service(service, port) = backend else { return false };
-        match self.entries.get(service).map(|entry| &entry.definition) {
-            Some(Definition::Known(Service::Ports(ports))) => ports.iter().any(|it| it.number == *port && it.is_http2),
-            _ => false,
-        }
+        self.ports(service).iter().any(|it| it.number == *port && it.is_http2)
     }
 
-    pub fn port_name(&self, service: &Name, port: Port) -> Option<&str> {
-        let Definition::Known(Service::Ports(ports)) = &self.entries.get(service)?.definition else { return None };
-        ports.iter().find(|it| it.number == port).map(|it| &*it.name)
+    pub fn ports(&self, service: &Name) -> &[ServicePort] {
+        match self.entries.get(service).map(|entry| &entry.definition) {
+            Some(Definition::Known(Service::Ports(ports))) => ports,
+            _ => &[],
+        }
     }
 
     /// Why requests cannot be sent to this port of this Service.

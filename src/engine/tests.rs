@@ -1,12 +1,10 @@
-use proptest::{prelude::*, sample::select};
-
-use super::*;
+use super::{properties::state, *};
 use crate::{
     resources::Reason::{self, *},
-    testing::{fleet, object, route, seeded, to_port},
+    testing::{fleet, object, route, to_port},
 };
 
-fn options(platform: Platform) -> Options {
+pub fn options(platform: Platform) -> Options {
     Options { platform, trust: Trust(Some(["default".to_owned(), "ops".to_owned()].into())), ..Options::default() }
 }
 
@@ -160,12 +158,12 @@ fn a_held_edit_takes_effect_when_its_conflict_ends() {
     assert_eq!(state(&engine), state(&engine_of(&[fleet("edge", ""), edit])));
 }
 
-fn slice(name: &str, service: &str, port: u16, endpoints: &str) -> Arc<Object> {
+pub fn slice(name: &str, service: &str, port: u16, endpoints: &str) -> Arc<Object> {
     let body = format!("addressType: IPv4, ports: [{{port: {port}}}], endpoints: [{endpoints}]");
     object("EndpointSlice", name, &format!("labels: {{kubernetes.io/service-name: {service}}}"), &body)
 }
 
-fn to_service(name: &str) -> String {
+pub fn to_service(name: &str) -> String {
     format!("{{route: {{upstream: {{service: {{name: {name}, namespace: default, port: 80}}}}}}}}")
 }
 
@@ -196,110 +194,4 @@ fn a_change_costs_what_it_touches() {
     assert_eq!(cost(on(4, "/moved")), (1, [1, 1, 2, 1, 0]));
     assert_eq!(cost(on(4, "/moved")), (0, [0; 5]));
     assert_eq!(cost(fleet("f1", "accesslog: {format: text}")), (1, [1, 0, 0, 0, 0]));
-}
-
-/// Every verdict, and each fleet's version and number of routes.
-fn state(engine: &Engine) -> (Vec<Verdict>, Vec<String>) {
-    let fleets = engine.fleets().map(|view| format!("{} {} {}", view.id, view.snapshot.version(), view.routes));
-    (engine.verdicts().cloned().collect(), fleets.collect())
-}
-
-/// Few names and values, so that resources collide often.
-fn any_object() -> impl Strategy<Value = Arc<Object>> {
-    let created =
-        || select(&["", "creationTimestamp: '2020-01-01T00:00:00Z',", "creationTimestamp: '2021-01-01T00:00:00Z',"]);
-    let fleet_specs = [
-        "",
-        "default: true",
-        "hostOwnership: Namespace",
-        "domains: [a.test]",
-        "routeSelector: {matchLabels: {x: 'y'}}",
-        "namespaceSelector: {matchLabels: {x: 'y'}}",
-        "ipFamily: IPv6",
-        "routeTables: PerHost",
-        "domains: 5",
-        "tls: {https_redirect_hosts: [b.test]}",
-    ];
-    let fleets =
-        (select(&["f", "g", "team/f"]), created(), select(fleet_specs.to_vec())).prop_map(|(name, metadata, spec)| {
-            object("EnvoyFleet", name, metadata, &format!("spec: {{managed: false, {spec}}}"))
-        });
-    let actions = vec![to_port(1), to_port(2), to_service("s"), to_service("t"), "{}".to_owned()];
-    let operation = (select(&["get", "put", "any"]), select(actions))
-        .prop_map(|(method, action)| format!("{{{method}: {action}}}"));
-    let paths = prop::collection::btree_map(select(&["/", "/a"]), operation, 1..3);
-    let placing = (select(&["", "fleet: {name: f, namespace: default},"]), select(&["", "a.test", "a.test, b.test"]));
-    let routes =
-        (select(&["p", "q", "team/p", "team/q"]), created(), select(&["", "labels: {x: 'y'}"]), placing, paths)
-            .prop_map(|(name, created, labels, (fleet, hosts), paths)| {
-                let paths: Vec<_> = paths.iter().map(|(path, operations)| format!("{path}: {operations}")).collect();
-                let spec = format!("spec: {{{fleet} hosts: [{hosts}], paths: {{{}}}}}", paths.join(", "));
-                object("StaticRoute", name, &format!("{created} {labels}"), &spec)
-            });
-    let services = (select(&["s", "t"]), select(&[80, 81, 0]))
-        .prop_map(|(name, port)| object("Service", name, "", &format!("spec: {{ports: [{{port: {port}}}]}}")));
-    let slices = (select(&["e", "f"]), select(&["s", "t"]), 1..3u16)
-        .prop_map(|(name, service, port)| slice(name, service, port, "{addresses: [10.0.0.1]}"));
-    let namespaces = select(&["", "labels: {x: 'y'}"]).prop_map(|labels| object("Namespace", "team", labels, ""));
-    let domain_specs = [
-        "domain: a.test, fleet: {name: g, namespace: default}",
-        "domain: a.test",
-        "domain: test, httpsRedirect: true",
-        "domain: 5",
-    ];
-    let domains = (select(&["d", "f", "team/d"]), select(domain_specs.to_vec())).prop_map(|(name, spec)| {
-        object("CustomDomain", name, "", &format!("spec: {{certificate: {{name: c, namespace: default}}, {spec}}}"))
-    });
-    prop_oneof![4 => fleets, 10 => routes, 2 => services, 2 => slices, 1 => namespaces, 2 => domains]
-}
-
-fn any_batches() -> impl Strategy<Value = Vec<Vec<Event>>> {
-    let event = prop_oneof![
-        4 => any_object().prop_map(Event::Put),
-        1 => any_object().prop_map(|object| Event::Delete(object.key().clone())),
-    ];
-    prop::collection::vec(prop::collection::vec(event, 1..4), 1..20)
-}
-
-fn record(objects: &mut BTreeMap<Key, Arc<Object>>, batch: &[Event]) {
-    for event in batch {
-        match event {
-            Event::Put(object) => objects.insert(object.key().clone(), object.clone()),
-            Event::Delete(key) => objects.remove(key),
-        };
-    }
-}
-
-fn from_scratch(platform: Platform, objects: &BTreeMap<Key, Arc<Object>>) -> Engine {
-    let mut engine = Engine::new(options(platform));
-    engine.apply(objects.values().rev().cloned().map(Event::Put));
-    engine
-}
-
-proptest! {
-    #![proptest_config(seeded(300))]
-
-    #[test]
-    fn the_incremental_engine_equals_a_build_from_scratch(batches in any_batches()) {
-        let (mut engine, mut objects, mut published) = (Engine::new(options(Platform::Kubernetes)), BTreeMap::new(), BTreeMap::new());
-        for batch in batches {
-            record(&mut objects, &batch);
-            published.extend(engine.apply(batch).snapshots.into_iter().map(|(id, it)| (id, it.map(|it| it.version()))));
-            published.retain(|_, version| version.is_some());
-            prop_assert_eq!(state(&engine), state(&from_scratch(Platform::Kubernetes, &objects)));
-            prop_assert_eq!(&published, &engine.fleets().map(|it| (it.id.clone(), Some(it.snapshot.version()))).collect());
-        }
-    }
-
-    #[test]
-    fn with_files_the_past_shows_only_where_a_refused_edit_is_held(batches in any_batches()) {
-        let (mut engine, mut objects) = (Engine::new(options(Platform::Files)), BTreeMap::new());
-        for batch in batches {
-            record(&mut objects, &batch);
-            engine.apply(batch);
-            if !engine.verdicts().any(|verdict| verdict.serves_older_form) {
-                prop_assert_eq!(state(&engine), state(&from_scratch(Platform::Files, &objects)));
-            }
-        }
-    }
 }

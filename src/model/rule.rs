@@ -113,6 +113,7 @@ impl Rule {
     /// Roughly the bytes that this rule adds to a route table for each of its hosts.
     pub fn rendered_size(&self) -> usize {
         const FIXED_PART: usize = 256;
+        let origins = self.cors().map_or(0, |cors| cors.origins.len() + cors.origin_patterns.len());
         let (action, routes) = match &self.action {
             Action::Forward(forward) => {
                 let rewrites = forward.targets.iter().filter_map(|target| target.rewrite.as_deref());
@@ -124,10 +125,10 @@ impl Rule {
                     Some(RedirectPath::Rewrite(rewrite)) => rewrite.text_len(),
                     None => 0,
                 };
-                (path, 1 + self.cors().map_or(0, |cors| cors.origins.len()))
+                (path, 1 + origins)
             }
             Action::Mock(mock) => (mock.text_len(), 1),
-            Action::Relay(relay) => (relay.text_len(), 1),
+            Action::Relay(relay) => (relay.text_len(), 1 + origins),
             Action::LoginEndpoint | Action::Closed | Action::Hidden => (0, 1),
         };
         let policy = self.policy.as_ref().map_or(0, |policy| policy.text_len())

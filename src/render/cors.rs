@@ -2,8 +2,9 @@
 
 use envoy_types::pb::{
     envoy::{
-        config::route::v3::Route,
+        config::route::v3::{Route, header_matcher::HeaderMatchSpecifier},
         extensions::filters::http::cors::v3::{self as envoy, CorsPolicy},
+        r#type::matcher::v3::StringMatcher,
     },
     google::protobuf::Any,
 };
@@ -27,15 +28,27 @@ fn joined(names: &[Token]) -> String {
     names.iter().map(Token::as_str).collect::<Vec<_>>().join(",")
 }
 
+fn origins(cors: &Cors) -> impl Iterator<Item = StringMatcher> {
+    cors.origins.iter().map(|origin| exactly(origin)).chain(cors.origin_patterns.iter().map(by_regex))
+}
+
+/// A copy of the route for each.
+pub fn only_for_its_origins(cors: &Cors, route: &Route) -> impl Iterator<Item = Route> {
+    origins(cors).map(|origin| {
+        let mut matcher = header("origin", None);
+        if origin != exactly("*") {
+            matcher.header_match_specifier = Some(HeaderMatchSpecifier::StringMatch(origin));
+        }
+        let mut copy = route.clone();
+        copy.r#match.get_or_insert_default().headers.push(matcher);
+        copy
+    })
+}
+
 pub fn route_part(cors: &Cors) -> Vec<u8> {
     let policy = CorsPolicy {
         // Envoy takes an exact `*` for every origin.
-        allow_origin_string_match: cors
-            .origins
-            .iter()
-            .map(|origin| exactly(origin))
-            .chain(cors.origin_patterns.iter().map(by_regex))
-            .collect(),
+        allow_origin_string_match: origins(cors).collect(),
         allow_methods: joined(&cors.methods),
         allow_headers: joined(&cors.headers),
         expose_headers: joined(&cors.expose_headers),
@@ -57,14 +70,7 @@ pub fn for_each_origin(cors: &Cors, route: &Route) -> Vec<Route> {
     if !cors.expose_headers.is_empty() {
         headers.push(set_header("access-control-expose-headers", &literal(&joined(&cors.expose_headers))));
     }
-    let copy = |origin: &String| {
-        let mut copy = route.clone();
-        copy.response_headers_to_add.extend(headers.clone());
-        copy.r#match
-            .get_or_insert_default()
-            .headers
-            .push(header("origin", Some(origin.as_str()).filter(|it| *it != "*")));
-        copy
-    };
-    cors.origins.iter().map(copy).collect()
+    let mut route = route.clone();
+    route.response_headers_to_add.extend(headers);
+    only_for_its_origins(cors, &route).collect()
 }

@@ -61,7 +61,10 @@ pub fn refine(route: &mut Route, Refinement { headers, edits, .. }: &Refinement)
 }
 
 fn changes(Edits { set, add, remove }: &Edits) -> (Vec<HeaderValueOption>, Vec<String>) {
-    let setting = |(name, value): &(Token, String)| set_header(name.as_str(), &literal(value));
+    let setting = |(name, value): &(Token, String)| HeaderValueOption {
+        keep_empty_value: true,
+        ..set_header(name.as_str(), &literal(value))
+    };
     let adding =
         |pair| HeaderValueOption { append_action: HeaderAppendAction::AppendIfExistsOrAdd.into(), ..setting(pair) };
     (

@@ -78,7 +78,13 @@ fn preflight(rule: &Rule, cors: &Cors) -> Vec<u8> {
     let matching = matching(rule, OPTIONS, headers.map(|(name, value)| header(name, value)).to_vec());
     // A preflight has no credentials, so this route has no auth, and must not lead to the upstream.
     let route = Route { action: Some(action::left_to_filters()), ..matching };
-    field(ROUTES_FIELD, &[route.encode_to_vec(), cors::route_part(cors)].concat())
+    // One that only a header sets apart from other rules must leave them the origins that it does not allow.
+    let is_set_apart = rule.refinement.as_ref().is_some_and(|it| !it.headers.is_empty());
+    let routes = if is_set_apart { cors::only_for_its_origins(cors, &route).collect() } else { vec![route] };
+    routes
+        .iter()
+        .flat_map(|route| field(ROUTES_FIELD, &[route.encode_to_vec(), cors::route_part(cors)].concat()))
+        .collect()
 }
 
 /// A route without its action.

@@ -84,6 +84,19 @@ fn recognise(document: &Value) -> Result<Option<Kind>, DocumentError> {
     let group = api_version.map(|version| version.split_once('/').map_or(version, |(group, _)| group));
     let is_our_kind = kind.is_some_and(Kind::is_ours);
     let in_our_group = group.is_some_and(|group| group == GROUP || (is_our_kind && closest(group, [GROUP]).is_some()));
+    let is_gateway_api = |group: &str| closest(group, [GATEWAY_GROUP]).is_some();
+    let meant = Kind::ALL
+        .into_iter()
+        .find(|it| it.is_gateway_api() && written.is_some_and(|written| it.as_str().eq_ignore_ascii_case(written)));
+    if let Some(meant) =
+        meant.filter(|_| group.is_some_and(is_gateway_api) && (kind.is_none() || group != Some(GATEWAY_GROUP)))
+    {
+        let field = if kind.is_none() { "kind" } else { "apiVersion" };
+        return unidentified(
+            field,
+            format!("this is misspelt; write `apiVersion: {}` and `kind: {}`", meant.api_version(), meant.as_str()),
+        );
+    }
     match (kind, written) {
         (Some(kind), _) if api_version == Some(kind.api_version()) => Ok(Some(kind)),
         (Some(kind), _) if kind.group() == GATEWAY_GROUP && group == Some(GATEWAY_GROUP) => Ok(Some(kind)),

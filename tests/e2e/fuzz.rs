@@ -200,3 +200,42 @@ fn path_templates() {
         serve(documents.into_iter(), &mut mutator);
     });
 }
+
+const RULE: &str = "{name: a, timeouts: {request: 1s, backendRequest: 1ms}, retry: {attempts: 1, codes: [500], backoff: 1ms},
+  matches: [{path: {value: /a.b}, method: GET, headers: [{name: a, value: b+, type: RegularExpression}], queryParams: [{name: a, value: b}]}, {path: {value: /}}],
+  filters: [{type: RequestHeaderModifier, requestHeaderModifier: {set: [{name: host, value: b}], add: [{name: a, value: b}], remove: [c]}},
+    {type: ResponseHeaderModifier, responseHeaderModifier: {set: [{name: a, value: b}], remove: [c]}},
+    {type: URLRewrite, urlRewrite: {hostname: a.test, path: {type: ReplacePrefixMatch, replacePrefixMatch: /b}}},
+    {type: RequestMirror, requestMirror: {backendRef: {name: s, port: 80}, fraction: {numerator: 1, denominator: 3}}},
+    {type: CORS, cors: {allowOrigins: ['https://*.a.test', 'http://b'], allowMethods: [GET], allowHeaders: ['*'], exposeHeaders: [a], maxAge: 1}}],
+  backendRefs: [{name: s, port: 80, weight: 1}, {name: s, port: 80, filters: [{type: RequestHeaderModifier, requestHeaderModifier: {add: [{name: a, value: b}]}}]}]}";
+const REDIRECT: &str = "{matches: [{path: {type: RegularExpression, value: /a.*}}, {path: {type: Exact, value: /}}], filters: [{type: RequestRedirect,
+  requestRedirect: {scheme: https, hostname: a.test, port: 1, statusCode: 301, path: {type: ReplaceFullPath, replaceFullPath: /b}}}]}";
+
+#[test]
+fn http_routes() {
+    in_private_network(&[], || {
+        let (mut mutator, seeds) =
+            (Mutator::new(), [RULE, RULE, REDIRECT].map(|text| serde_saphyr::from_str(text).unwrap()));
+        let mut mutated = |n| {
+            let spec = json!({"parentRefs": [{"name": "gw"}], "hostnames": [format!("h{n}")], "rules": [mutator.document(&seeds)]});
+            document(
+                "HTTPRoute",
+                &format!("r{n}"),
+                "",
+                &format!("spec: {}", spec.to_string().replace(['\u{feff}', '\u{10ffff}'], "")),
+            )
+        };
+        let routes: String = (0..2 * INPUTS_PER_ROUND).map(&mut mutated).collect();
+        let rest = [
+            gateway_class(),
+            gateway("gw", "{name: a, port: 8080, protocol: HTTP}", ""),
+            backed_service("s", &Backend::start("s")),
+        ];
+        let gate = Gate::start(&[("routes.yaml", &routes), ("rest.yaml", &rest.concat())]);
+        let envoy = gate.envoy("gw.default", 8080, Protocol::Delta);
+        let refused = gate.await_synced(1)["refusals"].as_array().unwrap().len();
+        assert!((10..2 * INPUTS_PER_ROUND - 10).contains(&refused), "one side is untested");
+        assert!((0..2 * INPUTS_PER_ROUND).all(|n| envoy.get(&format!("h{n}/")).status != 0));
+    });
+}

@@ -59,7 +59,7 @@ impl Match for GrpcRouteRulesMatches {
         let regex = |service: &str, method: &str| format!("/(?:{service})/(?:{method})").parse().map(PathMatch::Regex);
         let path = match (service, method) {
             (None, None) => Ok(PathMatch::everything()),
-            _ if is_regex => regex(service.unwrap_or("[^/]+"), method.unwrap_or("[^/]+")),
+            _ if is_regex => regex(service.map_or("[^/]+", unanchored), method.map_or("[^/]+", unanchored)),
             (Some(service), Some(method)) => exact(&format!("/{service}/{method}")),
             (Some(service), None) => segments(&format!("/{service}")),
             (None, Some(method)) => regex("[^/]+", &regex_syntax::escape(method)),
@@ -76,6 +76,12 @@ impl Match for Opaque {
     fn compile(&self, at: &FieldPath, findings: &mut Findings) -> Option<Matched> {
         findings.invalid(at.clone(), "a TLSRoute matches only by `hostnames`; remove this")
     }
+}
+
+/// It becomes a part of the path's regex, where an anchor would never match.
+fn unanchored(pattern: &str) -> &str {
+    let pattern = pattern.strip_prefix('^').unwrap_or(pattern);
+    pattern.strip_suffix('$').filter(|rest| !rest.ends_with('\\')).unwrap_or(pattern)
 }
 
 fn exact(text: &str) -> Result<PathMatch, Invalid> {

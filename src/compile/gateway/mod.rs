@@ -12,9 +12,11 @@ pub use parent::{Class, Gateway, ListenerSet, owner_of};
 pub use policy::TlsPolicy;
 pub use route::{ParentRef, route};
 
+use serde_json::Value;
+
 use crate::{
     model::{Host, Invalid, Name, invalid, is_dns_label},
-    resources::{FieldPath, Key, Kind, Reason, Refusal},
+    resources::{FieldPath, Key, Kind, Object, Reason, Refusal},
     text::{listed, quoted},
 };
 
@@ -61,14 +63,24 @@ impl Pointer<'_> {
                 quoted(&format!("{}/{}", self.namespace, self.name))
             )),
             None => Err(format!(
-                "{} of the group {} cannot be named here; use {}",
+                "{} of the group {} cannot be named here; use {} of the group {}",
                 quoted(kind),
                 quoted(group),
-                listed(kinds.iter().map(|it| it.as_str()), "or")
+                listed(kinds.iter().map(|it| it.as_str()), "or"),
+                quoted(kinds[0].group())
             )),
         };
         Reference { target, at }
     }
+}
+
+/// For what must be known of a resource even if it cannot be decoded.
+fn spec_of(object: &Object) -> Value {
+    serde_json::from_str::<Value>(&object.content)
+        .ok()
+        .and_then(|mut it| Some(it.get_mut("spec")?.take()))
+        .filter(Value::is_object)
+        .unwrap_or_default()
 }
 
 /// A name, or `*.` and a name.

@@ -6,8 +6,9 @@ use gateway_api::experimental::gateways::{
     GatewayTlsFrontendDefaultValidation, GatewayTlsFrontendDefaultValidationMode,
 };
 use k8s_openapi::{api::core::v1::ServicePort, apimachinery::pkg::util::intstr::IntOrString};
+use serde_json::Value;
 
-use super::{Fault, Listener, Namespaces, Pointer, Reference, listener::listeners};
+use super::{Fault, Listener, Namespaces, Pointer, Reference, listener::listeners, spec_of};
 use crate::{
     compile::{
         Fleet, Platform,
@@ -74,6 +75,10 @@ pub struct Gateway {
     pub class: String,
     pub listeners: Vec<Listener>,
     pub allowed_sets: Namespaces,
+    /// Its `tls`, as written.
+    tls: Value,
+    /// A later, refused form asks for another check of clients, so this one must not let them in.
+    pub lacks_its_check: bool,
     default_validation: Option<Validation>,
     validations: Vec<(i32, Option<Validation>)>,
     pub client_certificate: Option<Reference>,
@@ -122,6 +127,8 @@ impl Gateway {
                 ..object.clone()
             },
             class: spec.gateway_class_name.clone(),
+            tls: spec_of(object)["tls"].take(),
+            lacks_its_check: false,
             allowed_sets: Namespaces::read(
                 allowed_sets,
                 Namespaces::None,
@@ -137,6 +144,13 @@ impl Gateway {
             infrastructure: Infrastructure { labels, annotations: written.annotations.unwrap_or_default() },
             listeners: listeners(&spec.listeners, &name.namespace, findings)?,
         })
+    }
+
+    /// For a form that goes on serving in place of this refused one.
+    pub fn hold_against(&mut self, refused: &Object, findings: &Findings) {
+        let written = spec_of(refused)["tls"].take();
+        let is_misspelt = findings.refusals.iter().any(|it| it.meant == Some("spec.tls".into()));
+        self.lacks_its_check |= is_misspelt || (!written.is_null() && written != self.tls);
     }
 
     pub fn rank(&self) -> &Rank {
@@ -165,6 +179,9 @@ impl Gateway {
         (spec.host_ownership, spec.template) = Default::default();
         if let Some(tls) = &mut spec.tls.0 {
             (tls.tls_secrets, tls.https_redirect_hosts, tls.client_validation) = Default::default();
+        }
+        if let Some(front) = &mut spec.front.0 {
+            front.ends_tls_on.retain(|number| ports.iter().any(|port| i64::from(port.unprivileged().get()) == *number));
         }
         spec.route_tables.0.get_or_insert(RouteTables::PerHost);
         let service = spec.service.0.get_or_insert_default();
@@ -228,8 +245,7 @@ impl ListenerSet {
 
 /// The class of a Gateway or the Gateway of a ListenerSet, even if the rest cannot be read.
 pub fn owner_of(object: &Object) -> Option<Key> {
-    let content: serde_json::Value = serde_json::from_str(&object.content).ok()?;
-    let (spec, own) = (&content["spec"], object.key());
+    let (spec, own) = (spec_of(object), object.key());
     Some(match own.kind {
         Kind::Gateway => {
             Key { kind: Kind::GatewayClass, name: Name::new("", &printable(spec["gatewayClassName"].as_str()?, 253)) }

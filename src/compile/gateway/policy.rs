@@ -1,6 +1,6 @@
 //! BackendTLSPolicy.
 
-use super::{Pointer, Reference, exact_hostname, hostname};
+use super::{Pointer, Reference, exact_hostname, hostname, spec_of};
 use crate::{
     compile::{Supporting, all, is_plain_text},
     model::Name,
@@ -22,19 +22,22 @@ impl TlsPolicy {
     /// A refused one keeps its targets, or they would get plaintext.
     pub fn compile(object: &Object, spec: Option<&BackendTlsPolicySpec>) -> Supporting<Self> {
         let (mut findings, namespace) = (object.findings.clone(), &object.key().name.namespace);
-        let content: serde_json::Value = serde_json::from_str(&object.content).unwrap_or_default();
-        let written = content["spec"]["targetRefs"].as_array().into_iter().flatten().enumerate();
-        let targets = written.filter_map(|(index, it)| {
+        let raw = spec_of(object);
+        let targets = raw["targetRefs"].as_array().into_iter().flatten().enumerate().filter_map(|(index, it)| {
+            let at = FieldPath::from("spec.targetRefs").index(index);
             let pointer = Pointer {
                 group: it["group"].as_str(),
                 kind: it["kind"].as_str(),
                 namespace,
                 name: it["name"].as_str()?,
             };
-            let Reference { target, at } =
-                pointer.among(&[Kind::Service], FieldPath::from("spec.targetRefs").index(index));
-            let service = target.map_err(|message| findings.warn(at, message)).ok()?;
-            Some((service.name, it["sectionName"].as_str().map(String::from)))
+            let is_for_a_service = pointer.kind.is_none_or(|kind| kind.eq_ignore_ascii_case("service"));
+            match pointer.among(&[Kind::Service], at.clone()).target {
+                Err(message) if is_for_a_service => findings.refuse(Reason::Invalid, at, message),
+                Err(message) => findings.warn(at, message),
+                Ok(_) => {}
+            }
+            is_for_a_service.then(|| (Name::new(namespace, pointer.name), it["sectionName"].as_str().map(String::from)))
         });
         let targets = targets.collect();
 

@@ -69,11 +69,10 @@ pub fn route<M: Match>(object: &Object, spec: &RouteSpec<M>) -> Route {
     if has_stray {
         rules = rules.iter().map(Rule::closed).collect();
     }
-    Route::new(
-        object,
-        Draft { fleet, hosts, rules, lacks_auth: false, auth_digest: 0, layout: Layout::Rules },
-        findings,
-    )
+    // These filters are most likely for auth, and an earlier form without them must not go on serving.
+    let lacks_auth = findings.is_refused()
+        && ["externalauth", "extensionref"].iter().any(|it| object.content.to_ascii_lowercase().contains(it));
+    Route::new(object, Draft { fleet, hosts, rules, lacks_auth, auth_digest: 0, layout: Layout::Rules }, findings)
 }
 
 fn add_rules<M: Match>(rules: &mut Vec<Rule>, key: &Key, index: usize, written: &RuleSpec<M>, findings: &mut Findings) {

@@ -257,10 +257,7 @@ impl Planner<'_> {
             return Ok(upstream);
         };
         let unusable = |cause: String| (Reason::InvalidSecret, format!("Service {service} needs TLS, and {cause}"));
-        let tls = self.gateways.policies.tls_for(service, self.services.port_name(service, *port));
-        let Some(tls) =
-            tls.map_err(|policy| unusable(format!("BackendTLSPolicy {policy} is refused; correct that")))?
-        else {
+        let Some(tls) = self.gateways.policies.tls_for(service, *port, self.services).map_err(unusable)? else {
             return Ok(upstream);
         };
         let gateway = self.gateways.parent(&Key { kind: Kind::Gateway, name: id.0.clone() });

@@ -129,6 +129,11 @@ impl<'a> Builder<'a> {
     }
 
     fn check(&self, door: &Door) -> Result<Option<PeerCheck>, Fault> {
+        if self.gateway.lacks_its_check {
+            let message =
+                "this has changed in a form that is refused, so the HTTPS listeners are closed; correct that form";
+            return Err(Fault::new("InvalidCACertificateRef", Reason::Invalid, "spec.tls", message));
+        }
         let Some(validation) = self.gateway.validation_on(door.port) else { return Ok(None) };
         if validation.authorities.is_empty() {
             return Err(Fault::new(

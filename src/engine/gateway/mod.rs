@@ -24,10 +24,10 @@ use super::plan::{Dependency, Planner, labels_of_namespace};
 use crate::{
     compile::{
         Fleet,
-        gateway::{Class, Fault, Gateway, ListenerSet, Reference},
+        gateway::{Class, Fault, Gateway, ListenerSet, Reference, owner_of},
     },
     model::{Doors, FleetId, Name},
-    resources::{Findings, Key, Kind, Reason, fleet::EnvoyFleetSpec},
+    resources::{Findings, Key, Kind, Object, Reason, fleet::EnvoyFleetSpec},
 };
 
 /// What has become of a Gateway of ours, or of one of its ListenerSets.
@@ -87,7 +87,7 @@ impl<T> Shelf<T> {
 #[derive(Default)]
 pub struct Gateways {
     pub classes: BTreeMap<Arc<str>, Class>,
-    pub gateways: Shelf<Box<Gateway>>,
+    gateways: Shelf<Box<Gateway>>,
     pub sets: Shelf<ListenerSet>,
     pub policies: Policies,
     parents: BTreeMap<Key, Parent>,
@@ -107,6 +107,19 @@ pub struct Decisions {
 impl Gateways {
     pub fn is_empty(&self) -> bool {
         self.gateways.0.is_empty()
+    }
+
+    pub fn put_gateway(
+        &mut self,
+        object: &Object,
+        written: (Option<Box<Gateway>>, Findings),
+        keeps_last_accepted: bool,
+    ) {
+        let name = &object.key().name;
+        if let Some(held) = self.gateways.0.get_mut(name).and_then(|it| it.value.as_mut()) {
+            held.hold_against(object, &written.1);
+        }
+        self.gateways.put(name, written, owner_of(object), keeps_last_accepted);
     }
 
     pub fn remove_parent(&mut self, key: &Key) {
@@ -286,8 +299,12 @@ impl<'a> Planner<'a> {
         let fault = |message| Fault::new("InvalidParameters", Reason::FleetNotFound, at.clone(), message);
         let key = target.as_ref().map_err(|message| fault(message.clone()))?;
         let fleet = self.fleets.sound_form(&FleetId(key.name.clone()));
-        fleet
-            .map(|it| &*it.spec)
-            .ok_or_else(|| fault(format!("{key} does not exist, or is refused; create or correct it")))
+        let fleet = fleet.ok_or_else(|| fault(format!("{key} does not exist, or is refused; create or correct it")))?;
+        if fleet.tls.check.is_some() {
+            return Err(fault(format!(
+                "the client check of {key} cannot apply to a Gateway; move it to the Gateway's `tls.frontend`"
+            )));
+        }
+        Ok(&fleet.spec)
     }
 }

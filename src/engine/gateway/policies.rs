@@ -8,8 +8,8 @@ use std::{
 
 use crate::{
     compile::gateway::{Fault, TlsPolicy},
-    engine::secrets::Secrets,
-    model::{FleetId, Name, SecretUse, UpstreamTls},
+    engine::{secrets::Secrets, services::Services},
+    model::{FleetId, Name, Port, SecretUse, UpstreamTls},
     resources::{Findings, Key, Reason},
 };
 
@@ -93,16 +93,37 @@ impl Policies {
         changed.flat_map(|(_, state)| &state.targets).map(|(service, _)| service.clone()).collect()
     }
 
-    /// The error names a policy that asks for TLS which cannot be built.
-    pub(super) fn tls_for(&self, service: &Name, port_name: Option<&str>) -> Result<Option<&Arc<UpstreamTls>>, &Name> {
+    /// The error tells why TLS is asked for and cannot be built.
+    pub(super) fn tls_for(
+        &self,
+        service: &Name,
+        port: Port,
+        services: &Services,
+    ) -> Result<Option<&Arc<UpstreamTls>>, String> {
         let later = self.states.range(Name::new(&service.namespace, "")..);
         let beside = later.take_while(|(name, _)| name.namespace == service.namespace);
-        let having = |section| {
+        let having = |is_wanted: &dyn Fn(Option<&str>) -> bool| {
             beside
                 .clone()
-                .find(|(_, state)| state.won.iter().any(|(it, theirs)| it == service && theirs.as_deref() == section))
+                .find(|(_, state)| state.won.iter().any(|(it, section)| it == service && is_wanted(section.as_deref())))
         };
-        having(port_name).or_else(|| having(None)).map(|(name, state)| state.tls.as_ref().ok_or(name)).transpose()
+        let ports = services.ports(service);
+        let own = ports.iter().find(|it| it.number == port).map(|it| &*it.name);
+        if let Some((name, state)) = having(&|section| section == own).or_else(|| having(&|section| section.is_none()))
+        {
+            return state
+                .tls
+                .as_ref()
+                .map(Some)
+                .ok_or_else(|| format!("BackendTLSPolicy {name} is refused; correct that"));
+        }
+        // It may have been meant for this port.
+        match having(&|section| !ports.iter().any(|it| Some(&*it.name) == section)) {
+            Some((name, _)) => Err(format!(
+                "the `sectionName` of BackendTLSPolicy {name} is no known port of it; correct one of the two"
+            )),
+            None => Ok(None),
+        }
     }
 }
 

@@ -15,7 +15,9 @@ use crate::{
         layout::{Content, Layout},
         plan::Placement,
     },
-    model::{Action, Door, DoorUse, Doors, FleetSettings, Host, Listening, Method, PathMatch, Port, Rule, Scheme},
+    model::{
+        Action, Door, DoorUse, Doors, FleetSettings, Guards, Host, Listening, Method, PathMatch, Port, Rule, Scheme,
+    },
     render::{self, HostRoutes, doors},
     resources::{Key, Rank},
     snapshot::{ResourceSet, ResourceType, Snapshot},
@@ -28,6 +30,7 @@ struct Setup {
     settings: FleetSettings,
     listening: Vec<Listening>,
     doors: Doors,
+    guards: Guards,
 }
 
 #[derive(Default)]
@@ -48,8 +51,19 @@ impl Sites {
         self.setup.is_some()
     }
 
-    pub fn configure(&mut self, settings: &FleetSettings, listening: Vec<Listening>, doors: Option<&Doors>) {
-        self.setup = doors.map(|doors| Setup { settings: settings.clone(), listening, doors: doors.clone() });
+    pub fn configure(
+        &mut self,
+        settings: &FleetSettings,
+        listening: Vec<Listening>,
+        doors: Option<&Doors>,
+        guards: &Guards,
+    ) {
+        self.setup = doors.map(|doors| Setup {
+            settings: settings.clone(),
+            listening,
+            doors: doors.clone(),
+            guards: guards.clone(),
+        });
         (self.is_laid_out, self.are_listeners_stale) = (false, true);
     }
 
@@ -110,12 +124,9 @@ impl Sites {
                 let scheme = if *usage == DoorUse::Http { Scheme::Http } else { Scheme::Https };
                 doors::routes(rules, &host, (door.port, scheme), &setup.settings.public)
             });
-            layout.set(
-                &host,
-                Some(Content { first: &doors::guard(&door, usage), own: &own, last: &last }),
-                draft,
-                work,
-            );
+            let first =
+                &[doors::guard(&door, usage), render::guards(&host, &setup.guards, &setup.settings.public)].concat();
+            layout.set(&host, Some(Content { first, own: &own, last: &last }), draft, work);
         }
         self.layouts.values_mut().for_each(|layout| layout.finish(draft, work));
         if mem::take(&mut self.are_listeners_stale) {
@@ -134,10 +145,8 @@ impl Sites {
                 (
                     door,
                     usage,
-                    own.map(|(host, site)| {
-                        (host, site.values().next().and_then(|paths| paths.first()?.first()?.relay()))
-                    })
-                    .collect(),
+                    own.map(|(host, site)| (host, tiers(site).first().and_then(|tier| tier.first()?.1[0].relay())))
+                        .collect(),
                 )
             });
             let on_port: Vec<_> = with_tunnels.collect();
@@ -162,9 +171,9 @@ fn routes(
     host: &Host,
     encode: impl Fn(&[Rule]) -> Vec<u8>,
 ) -> (HostRoutes, Vec<u8>) {
-    let ordered = |host: &Host| hosts.and_then(|hosts| hosts.get(host)).map(in_precedence).unwrap_or_default();
-    let mut own = HostRoutes::default();
-    for group in ordered(host).chunk_by(|a, b| a.0 == b.0) {
+    let tiers_of = |host: &Host| hosts.and_then(|hosts| hosts.get(host)).map(tiers).unwrap_or_default();
+    let (mut own, mut tiers) = (HostRoutes::default(), tiers_of(host).into_iter());
+    for group in tiers.next().unwrap_or_default().chunk_by(|a, b| a.0 == b.0) {
         own.set(group[0].0.clone(), group.iter().map(|(_, rules)| encode(rules)).collect::<Vec<_>>().concat());
     }
     // An API or a StaticRoute does not fall through. Its paths may be guarded, so they must not reach a broader route either.
@@ -172,12 +181,22 @@ fn routes(
         Some(_) => encode(rules),
         None => encode(&rules.iter().map(|rule| Rule { action: Action::Hidden, ..rule.closed() }).collect::<Vec<_>>()),
     };
-    (own, host.widenings().iter().skip(1).flat_map(ordered).map(inherit).collect::<Vec<_>>().concat())
+    let wider = host.widenings().into_iter().skip(1).flat_map(|wildcard| tiers_of(&wildcard)).flatten();
+    (own, tiers.flatten().map(|(_, rules)| encode(rules)).chain(wider.map(inherit)).collect::<Vec<_>>().concat())
+}
+
+/// A listener's own name joins routes for different hosts, and the narrowest of those comes first.
+fn tiers(site: &Site) -> Vec<Vec<(PathMatch, &PathRules)>> {
+    let mut by_host = BTreeMap::<_, Vec<_>>::new();
+    for ((_, written), paths) in site {
+        by_host.entry((written.is_wildcard(), Reverse(written.as_str().len()))).or_default().extend(paths.iter());
+    }
+    by_host.into_values().map(in_precedence).collect()
 }
 
 /// Each with the path that it is ordered by. The sort is stable, so a tie goes to the older route and then the earlier rule.
-fn in_precedence(site: &Site) -> Vec<(PathMatch, &PathRules)> {
-    let keyed = site.values().flat_map(|paths| paths.iter()).map(|rules| {
+fn in_precedence(paths: Vec<&PathRules>) -> Vec<(PathMatch, &PathRules)> {
+    let keyed = paths.into_iter().map(|rules| {
         let Rule { path, method, refinement, .. } = &rules[0];
         let is_last_resort = refinement.as_ref().is_some_and(|it| it.is_last_resort);
         let conditions = refinement.as_ref().map_or((0, 0), |it| (it.headers.len(), it.queries.len()));

@@ -110,13 +110,8 @@ impl Facts<'_> {
             || Judged::holds(ACCEPTED, warnings.collect::<Vec<_>>().join(". ")),
             |it| self.failing(ACCEPTED, it),
         );
-        let partly = is_partly_invalid.then(|| {
-            Judged::holds_because(
-                PARTIALLY_INVALID,
-                "UnsupportedValue",
-                format!("Dropped Rule, which answers 500: {invalid}"),
-            )
-        });
+        let partly = is_partly_invalid
+            .then(|| Judged::holds_because(PARTIALLY_INVALID, "UnsupportedValue", format!("Dropped Rule: {invalid}")));
         [accepted, references].into_iter().chain(partly).collect()
     }
 

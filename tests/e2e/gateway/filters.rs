@@ -124,6 +124,8 @@ fn a_redirect_has_the_port_of_its_own_listener_and_never_envoys() {
 fn cors_timeouts_and_retries_are_as_written() {
     let ([_a, flaky], services) = backends(["a", "flaky"]);
     let rules = [
+        filtered("/cors", "CORS", "allowOrigins: ['https://b.test']")
+            .replace("/cors}", "/cors}, headers: [{name: a, value: b}]"),
         filtered("/cors", "CORS", "allowOrigins: ['https://*.a.test'], allowMethods: ['*'], allowCredentials: true"),
         format!(
             "{{{}, timeouts: {{request: 50ms}}, $a}}, {{{}, timeouts: {{backendRequest: 50ms}}, $a}}",

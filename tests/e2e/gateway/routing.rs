@@ -15,7 +15,7 @@ fn matches_take_the_precedence_of_the_specification(protocol: Protocol) {
         {matches: [{path: {value: /p}, headers: [{name: H, value: 'x+', type: RegularExpression}, {name: h, value: ignored}]}], $c},
         {matches: [{path: {value: /p}, method: PUT}, {path: {value: /p/long/}}], $d},
         {matches: [{path: {type: Exact, value: /p/long/exact}}, {path: {type: RegularExpression, value: '/r[0-9]+'}}], $b}";
-    let grpc = "{matches: [{method: {method: Get}}], $a}, {matches: [{method: {service: s.S}}], $b}, {matches: [{method: {service: s.S, method: Put}}], $c}";
+    let grpc = "{matches: [{method: {method: Get}}], $a}, {matches: [{method: {service: s.S}}], $b}, {matches: [{method: {service: s.S, method: Put}}, {method: {type: RegularExpression, service: ^r+$}}], $c}";
     let routes = [
         services,
         http_route("one", "h", rules),
@@ -37,6 +37,7 @@ fn matches_take_the_precedence_of_the_specification(protocol: Protocol) {
         ("g/s.S/Get", "b"),
         ("g/s.S/Put", "c"),
         ("g/t.T/Get", "a"),
+        ("g/rr/Get", "c"),
     ]);
     assert_eq!(envoy.send("GET", "h/p?q=1", &[("h", "xx")]).outcome(), "c");
     assert_eq!(envoy.get("g/s.S/Get").json()["version"], "HTTP/2.0");
@@ -248,5 +249,48 @@ fn check_and_render_read_gateways_and_leave_other_controllers_alone() {
 
         std::fs::write(home.path().join("typo.yaml"), attached("HTTPRoute", "typo", "{name: wg}", "", "{$a}")).unwrap();
         assert_contains(&offline("check .").expect(1).stdout, &["typo.yaml", "Gateway default/wg does not exist"]);
+        std::fs::write(home.path().join("typo.yaml"), http_route("typo", "", "{$a}").replace("HTTPRoute", "HttpRoute"))
+            .unwrap();
+        assert_contains(&offline("check .").expect(1).stdout, &["typo.yaml", "`kind: HTTPRoute`"]);
     });
+}
+
+#[test]
+fn on_a_listener_for_one_name_the_narrowest_host_still_comes_first() {
+    let (_backends, services) = backends(["wild", "exact"]);
+    let routes = [
+        services,
+        http_route("a", "'*.test'", &format!("{{{}, $wild}}, {{$wild}}", prefix("/p/long"))),
+        http_route("b", "n.test", &format!("{{{}, $exact}}", prefix("/p"))),
+    ];
+    let (_gate, envoy) =
+        serve(Protocol::Delta, "{name: a, port: PORT, protocol: HTTP, hostname: n.test}", "", &routes.concat());
+    envoy.assert(&[("n.test/p/long", "exact"), ("n.test/q", "wild")]);
+}
+
+#[test]
+fn a_check_that_cannot_be_built_closes_what_was_open() {
+    let (_backends, services) = backends(["a"]);
+    let (gate, envoy) = serve(Protocol::Delta, HTTP, "", &(services + &http_route("rest", "", "{$a}")));
+    gate.apply("r.yaml", http_route("r", "h", "{$a}"));
+    gate.apply("r.yaml", http_route("r", "h", "{$a, filters: [{type: ExternalAuth, externalAuth: {protocol: HTTP}}]}"));
+    envoy.expect("h/", "500");
+
+    gate.apply(
+        "domain.yaml",
+        custom_domain(
+            "bank",
+            "bank.test",
+            &format!("fleet: {{name: gw, namespace: default}}, {}", client_validation("ca", "")),
+        ),
+    );
+    envoy.expect("www.bank.test/", "500");
+    envoy.assert(&[("other/", "a")]);
+
+    gate.apply(
+        "class.yaml",
+        class().replace("template: true", &format!("template: true, tls: {{{}}}", client_validation("ca", ""))),
+    );
+    assert_contains(gate.await_refusal("gw", "FleetNotFound")["message"].as_str().unwrap(), &["tls.frontend"]);
+    envoy.expect("other/", "0");
 }

@@ -72,6 +72,10 @@ fn clients_are_checked_unless_the_gateway_lets_all_in() {
         gateway("gw", &https("own", "").replace("PORT", &envoy.port.to_string()), &checking("AllowInsecureFallback")),
     );
     assert!(stranger.expect(&envoy, "a.test/", "a").json()["headers"]["x-forwarded-client-cert"].is_null());
+
+    let misspelt = checking("AllowValidOnly").replace("validation", "validaton");
+    gate.apply("gateway.yaml", gateway("gw", &https("own", "").replace("PORT", &envoy.port.to_string()), &misspelt));
+    stranger.expect(&envoy, "a.test/", "0");
 }
 
 #[test]
@@ -130,8 +134,14 @@ fn a_backend_with_a_policy_gets_verified_tls_or_nothing() {
     gate.await_synced(1);
     load.assert_only(&["a"]);
 
-    gate.apply("policy.yaml", policy("first", "hostname: wrong.test"));
-    envoy.expect("h/", "503");
-    gate.apply("policy.yaml", policy("first", "hostnmae: inner.test"));
-    envoy.expect("h/", "500");
+    for (right, slip) in [
+        ("hostname", "hostnmae"),
+        ("name: a}", "name: a, sectionName: htpt}"),
+        ("'', kind: Service", "core, kind: Service"),
+    ] {
+        gate.apply("policy.yaml", policy("first", "hostname: wrong.test"));
+        envoy.expect("h/", "503");
+        gate.apply("policy.yaml", policy("first", "hostname: inner.test").replace(right, slip));
+        envoy.expect("h/", "500");
+    }
 }
