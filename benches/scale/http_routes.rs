@@ -14,7 +14,13 @@ use crate::{
 const ROUTES: usize = 3_000;
 /// The curve is told by the last routes before each of these counts.
 const MARKS: [usize; 4] = [200, 1_000, 2_000, 3_000];
-const WINDOW: usize = 100;
+
+#[derive(PartialEq)]
+enum Pace {
+    EachAwaited,
+    /// The routes between the windows are created in a burst, since waiting for each would take half an hour.
+    WindowsAwaited,
+}
 
 pub fn fleetgate() {
     let (cluster, port) = (Cluster::start(), free_port());
@@ -31,7 +37,7 @@ pub fn fleetgate() {
     );
     let gate = cluster.admitting_controller(&[]);
     let envoy = gate.envoy("gw.default", port, Protocol::Delta);
-    create_all(&cluster, port, &[("fleetgate", &gate.process), ("Envoy", &envoy.process)]);
+    create_all(&cluster, port, Pace::EachAwaited, &[("fleetgate", &gate.process), ("Envoy", &envoy.process)]);
 }
 
 pub fn traefik() {
@@ -53,33 +59,42 @@ pub fn traefik() {
     ]);
     let traefik = Process::start(&mut command);
     cluster.await_condition("gateway gw", "Programmed", "Programmed");
-    create_all(&cluster, port, &[("Traefik", &traefik)]);
+    create_all(&cluster, port, Pace::WindowsAwaited, &[("Traefik", &traefik)]);
 }
 
 fn listener(port: u16) -> String {
     format!("{{name: http, port: {port}, protocol: HTTP}}")
 }
 
-fn create_all(cluster: &Cluster, port: u16, watched: &[(&str, &Process)]) {
+fn create_all(cluster: &Cluster, port: u16, pace: Pace, watched: &[(&str, &Process)]) {
     let backend = Backend::start_at("backend", "192.0.2.10:0");
-    cluster.apply(&backed_service("web", &backend));
+    // Traefik does not take an endpoint without conditions for ready.
+    cluster.apply(&(service("web") + &slice("web", "web", backend.address, "ready: true")));
     let (api, _proxy) = open_api(cluster);
     let creations = Creations::new(&api, &http_route(&format!("r{NUMBER}"), &format!("h{NUMBER}.test"), "{$web}"));
     let (client, mut prober) = (agent(1), Prober::new(&format!("127.0.0.1:{port}")));
     await_idle(cluster.api_server.id(), Duration::from_secs(3));
 
+    let window = if pace == Pace::EachAwaited { 100 } else { 10 };
     let cpu = || watched.iter().map(|(_, process)| cpu_time(process.id())).collect::<Vec<_>>();
     let (mut samples, mut before, start) = (Samples::default(), cpu(), Instant::now());
     for count in 1..=ROUTES {
-        if MARKS.contains(&(count + WINDOW - 1)) {
+        if MARKS.contains(&(count + window - 1)) {
+            prober.await_200(&format!("h{}.test", count - 1), "/", None);
+            watched
+                .iter()
+                .filter(|_| pace == Pace::WindowsAwaited)
+                .for_each(|(_, it)| await_idle(it.id(), Duration::from_secs(2)));
             (samples, before) = (Samples::default(), cpu());
         }
         let began = creations.create(&client, count);
-        prober.await_200(&format!("h{count}.test"), "/", None);
-        samples.add(began.elapsed());
+        if pace == Pace::EachAwaited || MARKS.iter().any(|mark| (count..count + window).contains(mark)) {
+            prober.await_200(&format!("h{count}.test"), "/", None);
+            samples.add(began.elapsed());
+        }
         if MARKS.contains(&count) {
             let used = watched.iter().zip(cpu()).zip(&before).map(|(((name, _), now), before)| {
-                format!("{name} {:.1?}", now.saturating_sub(*before) / WINDOW as u32)
+                format!("{name} {:.1?}", now.saturating_sub(*before) / window as u32)
             });
             println!("at {count} routes: {samples}; CPU for each: {}", used.collect::<Vec<_>>().join(", "));
         }

@@ -9,7 +9,7 @@ use crate::harness::http::{agent, request_with};
 
 /// Polling without a pause would take a core from what is being measured.
 const POLL_PAUSE: Duration = Duration::from_micros(100);
-const PATIENCE: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(1800);
 
 /// In milliseconds.
 #[derive(Default)]
