@@ -1,0 +1,45 @@
+// Calls to the admin API.
+
+/** @import { Methods } from "./types.js" */
+
+const TIMEOUT_MS = 10_000;
+
+/**
+ * Rejects with an Error whose message is fit to show.
+ * @template {keyof Methods} M
+ * @param {M} method
+ * @param {Methods[M]["request"]} request
+ * @returns {Promise<Methods[M]["reply"]>}
+ */
+export async function call(method, request) {
+  const response = await fetch(`fleetgate.admin.v1.Admin/${method}`, {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify(request),
+    signal: AbortSignal.timeout(TIMEOUT_MS),
+  }).catch(() => {
+    throw new Error("fleetgate does not answer");
+  });
+  // A proxy in between may answer with something other than JSON.
+  const reply = await response.json().catch(() => null);
+  if (response.ok && reply) return reply;
+  throw new Error(reply?.message || `unexpected answer with status ${response.status}`);
+}
+
+/**
+ * A caller that drops every reply but that of its latest call, since replies can overtake each other.
+ * @template {keyof Methods} M
+ * @param {M} method
+ * @param {(reply: Methods[M]["reply"]) => void} onReply
+ * @param {(message: string) => void} onError
+ */
+export function latestOnly(method, onReply, onError) {
+  let latest = 0;
+  return (/** @type {Methods[M]["request"]} */ request) => {
+    const turn = ++latest;
+    return call(method, request).then(
+      (reply) => turn === latest && onReply(reply),
+      (error) => turn === latest && onError(error.message),
+    );
+  };
+}

@@ -1,0 +1,145 @@
+// All that needs someone's attention, the gravest first.
+
+/** @import { Envoy, Fleet, Refusal, Status } from "./types.js" */
+
+import { h, keyed, part, patch } from "./dom.js";
+import { pagedList } from "./paging.js";
+import { count, few, fileAndLine, moment, resourceName } from "./text.js";
+
+/**
+ * @typedef {object} Fault
+ * @property {"bad" | "warn"} tone `warn` if requests are still served as before.
+ * @property {string} reason
+ * @property {string} subject
+ * @property {string} message
+ * @property {string} effect
+ */
+
+// Envoy's reason for a rejection can quote a whole resource.
+const LONGEST_MESSAGE = 2000;
+
+const showList = pagedList({
+  id: "faults",
+  noun: "refusals",
+  size: 5,
+  textOf: (/** @type {Fault} */ fault) => `${fault.reason} ${fault.subject} ${fault.message} ${fault.effect}`,
+  draw,
+});
+
+/** @param {Status} status */
+export function showFaults(status) {
+  /** @type {[string, Fault[]][]} */
+  const groups = [
+    ["rejected update", rejections(status.envoys)],
+    ["unreadable file", status.unreadableFiles.map(unreadable)],
+    ["refused resource", status.refusals.map(refused)],
+    ["unknown fleet", unknownFleets(status.envoys)],
+    ["expiring certificate", status.fleets.flatMap(expiring)],
+  ];
+  const all = groups.flatMap(([, faults]) => faults);
+  const counts = groups.filter(([, faults]) => faults.length > 0).map(([noun, faults]) => count(faults.length, noun));
+  patch(part("faults-summary"), counts.join(", ") || h("span.state.good", "Nothing is refused"));
+  document.title = all.length > 0 ? `(${all.length}) fleetgate` : "fleetgate";
+  showList(all);
+}
+
+/**
+ * A fleet's Envoys reject alike, so they share an entry.
+ * @param {Envoy[]} envoys
+ * @returns {Fault[]}
+ */
+function rejections(envoys) {
+  const each = envoys.flatMap(({ id, fleet, subscriptions }) =>
+    subscriptions.filter(({ error }) => error).map(({ type, error }) => ({ id, fleet, type, error })),
+  );
+  const alike = Map.groupBy(each, ({ fleet, type, error }) => JSON.stringify([fleet, type, error]));
+  return [...alike].map(([key, group]) => {
+    const [fleet, type, error] = JSON.parse(key);
+    return {
+      tone: "bad",
+      reason: "Rejected by Envoy",
+      subject: `${type} of ${fleet}`,
+      message: error,
+      effect: `${count(group.length, "Envoy")}: ${few(group.map(({ id }) => id))}`,
+    };
+  });
+}
+
+/**
+ * @param {Status["unreadableFiles"][number]} file
+ * @returns {Fault}
+ */
+function unreadable(file) {
+  return {
+    tone: "bad",
+    reason: "Unreadable file",
+    subject: fileAndLine(file),
+    message: file.message,
+    effect: "What was last read from it goes on serving. A restart would fail.",
+  };
+}
+
+/**
+ * @param {Refusal} refusal
+ * @returns {Fault}
+ */
+function refused(refusal) {
+  const { reason, message, fleet, servesOlderForm } = refusal;
+  const where = fleet && ` on ${fleet}`;
+  return {
+    tone: servesOlderForm ? "warn" : "bad",
+    reason,
+    subject: resourceName(refusal),
+    message,
+    effect: servesOlderForm
+      ? `Its last accepted form goes on serving${where}. A restart would forget it.`
+      : where && `What is left of it is${where}.`,
+  };
+}
+
+/**
+ * @param {Envoy[]} envoys
+ * @returns {Fault[]}
+ */
+function unknownFleets(envoys) {
+  const strays = envoys.filter(({ state }) => state === "UnknownFleet");
+  return [...Map.groupBy(strays, ({ fleet }) => fleet)].map(([fleet, group]) => ({
+    tone: "bad",
+    reason: "Unknown fleet",
+    subject: fleet,
+    message: "No fleet with this id is served. Define it, or correct node.cluster in the bootstrap.",
+    effect: `${count(group.length, "Envoy")}: ${few(group.map(({ id }) => id))}`,
+  }));
+}
+
+/**
+ * @param {Fleet} fleet
+ * @returns {Fault[]}
+ */
+function expiring({ id, certificates }) {
+  return certificates
+    .filter(({ expiresSoon }) => expiresSoon)
+    .map(({ secret, expires }) => {
+      const isPast = Date.parse(expires) < Date.now();
+      return {
+        tone: isPast ? "bad" : "warn",
+        reason: isPast ? "Certificate expired" : "Certificate expires",
+        subject: `Secret ${secret}`,
+        message: `It ${isPast ? "expired" : "expires"} on ${moment(expires)}.`,
+        effect: `${id} serves it.`,
+      };
+    });
+}
+
+/** @param {Fault} fault */
+function draw({ tone, reason, subject, message, effect }) {
+  const shown = message.length > LONGEST_MESSAGE ? `${message.slice(0, LONGEST_MESSAGE)}…` : message;
+  return keyed(
+    `${reason} ${subject}`,
+    h(
+      `li.fault.${tone}`,
+      h("p.line", h(`span.chip.${tone}`, reason), " ", h("strong", subject), " ", effect && h("span.quiet", effect)),
+      h("p.message", shown),
+    ),
+  );
+}

@@ -1,0 +1,71 @@
+// Keeps what is drawn of a long list to one page.
+
+import { button, h, part, patch, set } from "./dom.js";
+import { number } from "./text.js";
+
+/**
+ * Pages count from 0.
+ * @param {number} total
+ * @param {number} size
+ */
+export function lastPage(total, size) {
+  return Math.max(0, Math.ceil(total / size) - 1);
+}
+
+/**
+ * @param {HTMLElement} parent
+ * @param {{ noun: string, page: number, size: number, total: number }} list
+ * @param {(page: number) => void} turnTo
+ */
+export function showPager(parent, { noun, page, size, total }, turnTo) {
+  if (total <= size) return patch(parent);
+  const step = (/** @type {string} */ label, /** @type {number} */ to) => {
+    const exists = to >= 0 && to <= lastPage(total, size);
+    // `disabled` would throw the focus away on the last page.
+    return button(label, () => exists && turnTo(to), {
+      "aria-label": `${label} ${noun}`,
+      "aria-disabled": `${!exists}`,
+    });
+  };
+  const range = `${number(page * size + 1)}–${number(Math.min(total, (page + 1) * size))} of ${number(total)}`;
+  patch(parent, set(h("span.quiet", range), { role: "status" }), step("Previous", page - 1), step("Next", page + 1));
+}
+
+/**
+ * A list in `#ID-list`, which gets a filter and a pager in `#ID-tools` once it outgrows a page.
+ * @template T
+ * @param {{ id: string, noun: string, size: number, textOf: (item: T) => string, draw: (item: T) => HTMLElement }} list
+ * @returns {(items: T[]) => void}
+ */
+export function pagedList({ id, noun, size, textOf, draw }) {
+  const filter = document.createElement("input");
+  set(filter, { type: "search", "aria-label": `Filter ${noun}`, placeholder: `Filter ${noun}`, spellcheck: "false" });
+  const pager = h("div.pager");
+  const tools = part(`${id}-tools`);
+  tools.append(filter, pager);
+  tools.hidden = true;
+
+  /** @type {T[]} */
+  let items = [];
+  let page = 0;
+
+  /** @param {number} wanted */
+  function show(wanted) {
+    const words = filter.value.toLowerCase().split(/\s+/);
+    const found = items.filter((item) => {
+      const text = textOf(item).toLowerCase();
+      return words.every((word) => text.includes(word));
+    });
+    page = Math.min(wanted, lastPage(found.length, size));
+    tools.hidden = items.length <= size && !filter.value && document.activeElement !== filter;
+    if (found.length === 0) patch(pager, h("span.quiet", "None match"));
+    else showPager(pager, { noun, page, size, total: found.length }, show);
+    patch(part(`${id}-list`), ...found.slice(page * size, (page + 1) * size).map(draw));
+  }
+
+  filter.addEventListener("input", () => show(0));
+  return (fresh) => {
+    items = fresh;
+    show(page);
+  };
+}

@@ -1,0 +1,44 @@
+// Follows the server's status while the tab is visible, and says when it cannot.
+
+/** @import { Status } from "./types.js" */
+
+import { call } from "./api.js";
+import { part, patch } from "./dom.js";
+import { moment } from "./text.js";
+
+const PERIOD_MS = 1000;
+
+/** @param {(status: Status, routingChanged: boolean) => void} onStatus */
+export async function followStatus(onStatus) {
+  /** @type {string | undefined} */
+  let revision;
+  let heardAt = 0;
+  for (;;) {
+    try {
+      const status = await call("GetStatus", {});
+      heardAt = Date.now();
+      showConnection("");
+      onStatus(status, status.revision !== revision);
+      revision = status.revision;
+    } catch (error) {
+      // The next answer may come from another process, whose revisions mean something else.
+      revision = undefined;
+      const age = heardAt > 0 ? ` This page shows the state of ${moment(heardAt)}.` : "";
+      showConnection(`Not live: ${error instanceof Error ? error.message : error}.${age} Trying again.`);
+    }
+    await new Promise((resolve) => setTimeout(resolve, PERIOD_MS));
+    if (document.hidden) {
+      await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+    }
+  }
+}
+
+/** @param {string} trouble Empty if there is none. */
+function showConnection(trouble) {
+  const connection = part("connection");
+  connection.classList.toggle("good", !trouble);
+  connection.classList.toggle("bad", !!trouble);
+  document.body.classList.toggle("stale", !!trouble);
+  patch(connection, trouble ? "Offline" : "Live");
+  patch(part("outage"), trouble);
+}

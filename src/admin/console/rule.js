@@ -1,0 +1,53 @@
+// How a rule reads, in the picture and in an explanation.
+
+/** @import { Condition, Rule } from "./types.js" */
+
+import { h, set } from "./dom.js";
+import { fileAndLine } from "./text.js";
+
+const STANDARD_METHODS = ["CONNECT", "DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST", "PUT", "TRACE"];
+/** @type {Record<string, string>} */
+const PATH_KINDS = { Prefix: "prefix", Segments: "and below", Regex: "regex" };
+
+/**
+ * What a rule matches.
+ * @param {Rule} rule
+ */
+export function drawMatch({ methods, path, headers, queries }) {
+  // A TLSRoute's rule takes whole connections.
+  if (!path) return h("p.match", h("span.method", "TLS"), " ", h("span.quiet", "every connection"));
+  const kind = PATH_KINDS[path.kind];
+  const conditions = [...headers.map((each) => condition("", each)), ...queries.map((each) => condition("?", each))];
+  return h(
+    "p.match",
+    drawMethods(methods),
+    " ",
+    h("code", path.text),
+    kind && h("span.quiet", ` ${kind}`),
+    conditions.length > 0 && h("span.conditions", " if ", h("code", conditions.join(", "))),
+  );
+}
+
+/**
+ * Where a rule was written.
+ * @param {Rule} rule
+ */
+export function sourceOf({ source }) {
+  return source ? [fileAndLine(source), source.field].filter(Boolean).join(", ") : "";
+}
+
+/** @param {string[]} methods */
+function drawMethods(methods) {
+  if (!STANDARD_METHODS.every((method) => methods.includes(method)))
+    return h("span.method", methods.join(" ") || "ANY");
+  return set(h("span.method", "ALL"), { title: methods.join(" ") });
+}
+
+/**
+ * @param {string} prefix
+ * @param {Condition} condition
+ */
+function condition(prefix, { name, kind, value, isNegated }) {
+  const test = kind === "Present" ? "" : ` ${kind === "Regex" ? "~" : "="} ${value}`;
+  return `${isNegated ? "not " : ""}${prefix}${name}${test}`;
+}

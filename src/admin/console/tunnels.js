@@ -1,0 +1,49 @@
+// The reverse tunnels, by which a hub reaches upstreams through a site.
+
+/** @import { Status, Tunnel } from "./types.js" */
+
+import { h, keyed, part, patch } from "./dom.js";
+import { pagedList } from "./paging.js";
+import { count, few } from "./text.js";
+import { currentView } from "./view.js";
+
+const showList = pagedList({
+  id: "tunnels",
+  noun: "tunnels",
+  size: 5,
+  textOf: (/** @type {Tunnel} */ tunnel) => [tunnel.hub, tunnel.site, tunnel.address, ...tunnel.upstreams].join(" "),
+  draw,
+});
+
+/** @param {Status} status */
+export function showTunnels({ fleets }) {
+  const { fleet } = currentView();
+  const listed = fleets.filter(({ id }) => !fleet || id === fleet).flatMap(({ tunnels }) => tunnels);
+  // Both ends list a tunnel.
+  const tunnels = [...new Map(listed.map((tunnel) => [keyOf(tunnel), tunnel])).values()];
+  part("tunnels").hidden = tunnels.length === 0;
+  patch(part("tunnels-summary"), count(tunnels.length, "reverse tunnel"));
+  showList(tunnels);
+}
+
+/** @param {Tunnel} tunnel */
+function keyOf({ hub, site }) {
+  return `${hub} ${site}`;
+}
+
+/** @param {Tunnel} tunnel */
+function draw(tunnel) {
+  const { hub, site, address, upstreams } = tunnel;
+  return keyed(
+    keyOf(tunnel),
+    h(
+      "li.tunnel",
+      h("p.end", h("span.quiet", "Hub "), h("strong", hub)),
+      h("p.dial", "dialled at ", h("code", address), " by"),
+      h("p.end", h("span.quiet", "Site "), h("strong", site)),
+      upstreams.length > 0
+        ? h("p", h("span.quiet", "leads to "), h("code", few(upstreams, 5)))
+        : h("p.quiet", "No route uses it"),
+    ),
+  );
+}
