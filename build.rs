@@ -1,4 +1,4 @@
-//! Generates our own gRPC services, and extracts the Envoy descriptors that `render` decodes with.
+//! Generates our own gRPC services, lists the console's files, and extracts the Envoy descriptors that `render` decodes with.
 
 use std::{
     collections::BTreeSet,
@@ -11,13 +11,18 @@ use std::{
 use prost::Message;
 use prost_types::FileDescriptorSet;
 
+const CONSOLE: &str = "src/admin/console";
 const ENVOY_TYPES: &str = "envoy-types";
 const ENVOY_TYPES_VERSION: &str = "0.7.7";
 const DESCRIPTORS_IN_CRATE: &str = "src/generated/types.bin";
 const DESCRIPTORS_OVERRIDE: &str = "FLEETGATE_ENVOY_DESCRIPTORS";
 
 /// Every file whose messages we send is under one of these, or is imported by one that is.
-const DESCRIBED: [&str; 24] = [
+const DESCRIBED: [&str; 28] = [
+    "envoy/config/trace/v3/opentelemetry",
+    "envoy/extensions/clusters/reverse_connection/",
+    "envoy/extensions/filters/network/reverse_tunnel/",
+    "envoy/extensions/filters/network/rbac/",
     "envoy/config/cluster/v3/",
     "envoy/config/endpoint/v3/",
     "envoy/config/listener/v3/",
@@ -49,17 +54,34 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-env-changed={DESCRIPTORS_OVERRIDE}");
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
 
+    let admin = protox::compile(["fleetgate/admin/v1/admin.proto"], ["proto"])?;
+    fs::write(out_dir.join("admin_descriptors.bin"), admin.encode_to_vec())?;
+    let as_json = "#[derive(serde::Serialize, serde::Deserialize)] \
+                   #[serde(rename_all = \"camelCase\", default, deny_unknown_fields)]";
+    tonic_prost_build::configure().type_attribute(".fleetgate.admin.v1", as_json).compile_fds(admin)?;
     tonic_prost_build::configure()
-        .type_attribute(".fleetgate.admin.v1", "#[derive(serde::Serialize)] #[serde(rename_all = \"camelCase\")]")
         .skip_debug([".fleetgate.identity.v1.RenewResponse"])
-        .compile_fds(protox::compile(
-            ["fleetgate/admin/v1/admin.proto", "fleetgate/identity/v1/identity.proto"],
-            ["proto"],
-        )?)?;
+        .compile_fds(protox::compile(["fleetgate/identity/v1/identity.proto"], ["proto"])?)?;
+    fs::write(out_dir.join("console_files.rs"), console_files()?)?;
 
     let all = FileDescriptorSet::decode(&*fs::read(find_envoy_descriptors()?)?)?;
     fs::write(out_dir.join("envoy_descriptors.bin"), described(all).encode_to_vec())?;
     Ok(())
+}
+
+/// An array of each file's name and text.
+fn console_files() -> Result<String, Box<dyn Error>> {
+    println!("cargo::rerun-if-changed={CONSOLE}");
+    let mut entries = BTreeSet::new();
+    for entry in fs::read_dir(CONSOLE)? {
+        let name = entry?.file_name().to_string_lossy().into_owned();
+        if [".html", ".css", ".js", ".svg"].iter().any(|ending| name.ends_with(ending)) {
+            entries.insert(format!(
+                r#"("{name}", include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/{CONSOLE}/{name}"))),"#
+            ));
+        }
+    }
+    Ok(format!("[{}]", String::from_iter(entries)))
 }
 
 /// envoy-types ships its descriptors but does not export them, so we look where Cargo unpacked it.

@@ -755,6 +755,89 @@ spec:
                 format: int32
                 minimum: 1
                 type: integer
+              telemetry:
+                description: Metrics and traces of the fleet's Envoys.
+                properties:
+                  metricsPort:
+                    description: Each Envoy serves `/metrics` there, and nothing else. It is set in the bootstrap, so a change needs a restart.
+                    format: int64
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  routeStats:
+                    description: Counts and times the requests of each route. Each costs every Envoy memory.
+                    type: boolean
+                  tracing:
+                    description: Sends traces to an OpenTelemetry collector. A change drains the fleet's connections.
+                    properties:
+                      collector:
+                        description: Its OTLP port for gRPC, usually 4317.
+                        properties:
+                          host:
+                            description: A DNS name or an IP address.
+                            properties:
+                              hostname:
+                                description: A DNS name or an IP address.
+                                type: string
+                              port:
+                                description: The port to connect to.
+                                format: int64
+                                maximum: 65535
+                                minimum: 1
+                                type: integer
+                              weight:
+                                description: Has no effect on a lone upstream.
+                                minimum: 0
+                                type: integer
+                            required:
+                            - hostname
+                            - port
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          service:
+                            description: A Kubernetes Service.
+                            properties:
+                              name:
+                                description: The name of the Service.
+                                type: string
+                              namespace:
+                                description: Its namespace.
+                                type: string
+                              port:
+                                description: One of its ports, not a targetPort.
+                                format: int64
+                                maximum: 65535
+                                minimum: 1
+                                type: integer
+                              weight:
+                                description: Has no effect on a lone upstream.
+                                minimum: 0
+                                type: integer
+                            required:
+                            - name
+                            - namespace
+                            - port
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: give exactly one of `service` and `host`
+                          rule: has(self.service) != has(self.host)
+                      samplingPercent:
+                        description: Of the requests that bring no decision in `traceparent`. The default is 100.
+                        maximum: 100
+                        minimum: 0
+                        type: number
+                      serviceName:
+                        description: The default is the fleet's id.
+                        type: string
+                    required:
+                    - collector
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               template:
                 description: True if it only lends its settings to the Gateways whose `parametersRef` names it, and is no fleet itself.
                 type: boolean

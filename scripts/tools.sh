@@ -55,6 +55,23 @@ need_kubernetes() {
   [ -z "${KUBEBUILDER_ASSETS:-}" ] || export PATH=$KUBEBUILDER_ASSETS:$PATH
 }
 
+# conda-forge has no promtool. Installing Debian's package would start a server, so it is only unpacked.
+need_promtool() {
+  local home=$TOOLS/prometheus
+  command -v promtool >/dev/null && return
+  if [ ! -x "$home/usr/bin/promtool" ]; then
+    mkdir -p "$home"
+    (cd "$home" && apt-get download -qq prometheus && dpkg -x prometheus_*.deb . && rm prometheus_*.deb) >&2 ||
+      fail "cannot fetch promtool; put Prometheus' promtool on the PATH"
+  fi
+  export PATH=$PATH:$home/usr/bin
+}
+
+need_browser_tools() {
+  command -v npm >/dev/null || need_conda node "nodejs=20"
+  command -v "${CHROMIUM:-chromium}" >/dev/null || fail "the console's tests need Chromium; install it, or set CHROMIUM"
+}
+
 need_go() {
   command -v go >/dev/null || need_conda go go-nocgo
 }

@@ -1,6 +1,9 @@
 //! The fleet rule: which fleet serves a route. docs/fleet-assignment.md states it for users.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use crate::{
     model::{DnsName, Exclusion, FleetId, Host, Labels, Name, Scope},
@@ -51,17 +54,41 @@ pub struct Directory {
     pub trust: Trust,
 }
 
-pub fn assign(route: &Applicant, directory: &Directory) -> Result<FleetId, Refusal> {
-    let (id, scope) = match route.named_fleet {
-        Some(id) => (id, admit(route, id, directory)?),
-        None => {
-            choose(route, directory).and_then(|chosen| keeps_its_checks(route, chosen.0, directory).map(|()| chosen))?
-        }
+/// Why a route is on its fleet.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Ground {
+    #[default]
+    Parent,
+    Named,
+    Domain(Box<Name>),
+    OnlySelecting,
+    OnlyAdmitting,
+    Default,
+}
+
+impl fmt::Display for Ground {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Parent => "the route's `parentRefs` lead to it",
+            Self::Named => "the route names it in `spec.fleet`",
+            Self::Domain(owner) => return write!(f, "the route's hosts are under its CustomDomain {owner}"),
+            Self::OnlySelecting => "the route names no fleet, and only this one's selectors or `domains` take it",
+            Self::OnlyAdmitting => "the route names no fleet, and only this one admits it",
+            Self::Default => "the route names no fleet, and of several candidates this is the default",
+        })
+    }
+}
+
+pub fn assign(route: &Applicant, directory: &Directory) -> Result<(FleetId, Ground), Refusal> {
+    let ((id, scope), ground) = match route.named_fleet {
+        Some(id) => ((id, admit(route, id, directory)?), Ground::Named),
+        None => choose(route, directory)
+            .and_then(|chosen| keeps_its_checks(route, chosen.0.0, directory).map(|()| chosen))?,
     };
     if !scope.is_served {
         return refuse(Reason::FleetNotFound, format!("fleet `{id}` is itself refused; correct that EnvoyFleet"));
     }
-    Ok(id.clone())
+    Ok((id.clone(), ground))
 }
 
 fn refuse<T>(reason: Reason, message: String) -> Result<T, Refusal> {
@@ -135,7 +162,7 @@ fn keeps_its_checks(route: &Applicant, fleet: &FleetId, directory: &Directory) -
     Ok(())
 }
 
-fn choose<'a>(route: &Applicant, directory: &'a Directory) -> Result<(&'a FleetId, &'a Scope), Refusal> {
+fn choose<'a>(route: &Applicant, directory: &'a Directory) -> Result<((&'a FleetId, &'a Scope), Ground), Refusal> {
     let claim = directory
         .domains_reaching(route.namespace)
         .filter(|claim| !route.hosts.is_empty() && route.hosts.iter().all(|host| host.is_within(&claim.domain)))
@@ -151,8 +178,9 @@ fn choose<'a>(route: &Applicant, directory: &'a Directory) -> Result<(&'a FleetI
         );
     }
     let admits = |(_, scope): &(&FleetId, &Scope)| route.exclusion_from(scope).is_none();
-    if let Some(of_domain) = fleet_of_domain.and_then(|id| directory.fleets.get_key_value(id)).filter(admits) {
-        return Ok(of_domain);
+    let of_domain = fleet_of_domain.and_then(|id| directory.fleets.get_key_value(id)).filter(admits);
+    if let Some((fleet, claim)) = of_domain.zip(claim) {
+        return Ok((fleet, Ground::Domain(claim.owner.clone().into())));
     }
     let admitting = directory
         .fleets_reaching(route.namespace)
@@ -163,7 +191,8 @@ fn choose<'a>(route: &Applicant, directory: &'a Directory) -> Result<(&'a FleetI
     let defaults: Vec<_> = candidates.iter().copied().filter(|(_, scope)| scope.is_default).collect();
 
     match (&candidates[..], &defaults[..]) {
-        ([only], _) | (_, [only]) => Ok(*only),
+        ([only], _) => Ok((*only, if only.1.is_selective() { Ground::OnlySelecting } else { Ground::OnlyAdmitting })),
+        (_, [only]) => Ok((*only, Ground::Default)),
         ([], _) => refuse(Reason::NoFleet, no_fleet_message(route, directory)),
         ([(example, _), ..], _) => refuse(
             Reason::AmbiguousFleet,

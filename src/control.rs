@@ -3,22 +3,23 @@
 use std::{
     collections::BTreeSet,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
+    time::Instant,
 };
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tracing::{error, info, warn};
 
 use crate::{
     engine::{Changes, Engine, Options, Verdict},
-    files::{FileError, Update},
+    files::{FileError, Update, Waiter},
     identity::{Identities, Incarnations, state::Register},
     metrics::Scrape,
     model::FleetId,
-    resources::Event,
+    resources::{Event, Kind},
     xds::{Hub, Registry},
 };
 
@@ -38,6 +39,9 @@ pub struct Control {
     files_read: AtomicU64,
     /// Counts the batches applied. The first is the complete load.
     batches: watch::Sender<u64>,
+    /// Starts at the time, so that no other process has had the same.
+    revision: AtomicU64,
+    waiting_room: OnceLock<Box<dyn Fn(Waiter) + Send + Sync>>,
 }
 
 impl Control {
@@ -51,6 +55,8 @@ impl Control {
             unreadable_files: Mutex::default(),
             files_read: AtomicU64::default(),
             batches: watch::Sender::default(),
+            revision: jiff::Timestamp::now().as_microsecond().unsigned_abs().into(),
+            waiting_room: OnceLock::new(),
         }
     }
 
@@ -71,6 +77,27 @@ impl Control {
         *self.batches.borrow() > 0
     }
 
+    pub fn is_ready(&self) -> bool {
+        self.is_loaded() && self.identities.is_ready() && self.source().is_none_or(|source| source.is_ready())
+    }
+
+    /// Changes with everything but endpoints, and only while the engine is locked.
+    pub fn revision(&self) -> u64 {
+        self.revision.load(Relaxed)
+    }
+
+    pub fn catch_up_by(&self, waiting_room: impl Fn(Waiter) + Send + Sync + 'static) {
+        _ = self.waiting_room.set(Box::new(waiting_room));
+    }
+
+    /// Ends when every change that the source has now has been applied.
+    pub async fn catch_up(&self) -> Result<(), String> {
+        let Some(waiting_room) = self.waiting_room.get() else { return Ok(()) };
+        let (waiter, answer) = oneshot::channel();
+        waiting_room(waiter);
+        answer.await.unwrap_or_else(|_| Err("fleetgate is shutting down".to_owned()))
+    }
+
     pub fn batches(&self) -> watch::Receiver<u64> {
         self.batches.subscribe()
     }
@@ -85,13 +112,15 @@ impl Control {
 
     /// `incarnate` is asked about the fleets that exist, whenever those may have changed.
     pub fn apply(&self, events: Vec<Event>, incarnate: impl FnOnce(BTreeSet<FleetId>) -> Incarnations) -> Changes {
+        let began = Instant::now();
         let mut engine = self.engine.write();
+        self.revision.fetch_add(events.iter().any(|it| it.key().kind != Kind::EndpointSlice).into(), Relaxed);
         let changes = engine.apply(events);
         if changes.touches_fleets || !self.is_loaded() {
             self.identities.enrol(incarnate(engine.fleet_ids()), &engine);
         }
         for (fleet, snapshot) in &changes.snapshots {
-            self.hub.publish(&fleet.to_string(), snapshot.clone());
+            self.hub.publish(&fleet.to_string(), snapshot.clone(), began);
         }
         log(&changes, &parking_lot::RwLockWriteGuard::downgrade(engine));
         self.batches.send_modify(|count| *count += 1);
@@ -99,8 +128,8 @@ impl Control {
     }
 
     pub fn apply_files(&self, update: Update, register: Option<&mut Register>) {
-        self.apply(update.events, |fleets| register.map(|it| it.update(fleets)).unwrap_or_default());
         let before = std::mem::replace(&mut *self.unreadable_files.lock(), update.unreadable.clone());
+        self.apply(update.events, |fleets| register.map(|it| it.update(fleets)).unwrap_or_default());
         for fault in update.unreadable.iter().filter(|fault| !before.contains(fault)) {
             error!("{fault}. What was last read from it goes on serving, but a restart would fail");
         }
@@ -108,6 +137,7 @@ impl Control {
             info!(file = ?mended.place.file, "no longer unreadable");
         }
         self.files_read.fetch_add(update.files_read, Relaxed);
+        update.waiters.into_iter().for_each(|waiter| _ = waiter.send(Ok(())));
     }
 }
 

@@ -1,14 +1,29 @@
 //! One scrape's Prometheus metrics, filled in from the live state.
 
-use std::{fmt, sync::atomic::AtomicU64};
+use std::{fmt, sync::atomic::AtomicU64, time::Duration};
 
 use prometheus_client::{
     encoding::text,
-    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::{Metric, Registry},
 };
 
 pub type Labels = Vec<(&'static str, String)>;
+
+/// A histogram of seconds, which lasts from scrape to scrape.
+pub struct Timings(Histogram);
+
+impl Default for Timings {
+    fn default() -> Self {
+        Self(Histogram::new([0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0]))
+    }
+}
+
+impl Timings {
+    pub fn observe(&self, time: Duration) {
+        self.0.observe(time.as_secs_f64());
+    }
+}
 
 pub struct Scrape(Registry);
 
@@ -64,6 +79,10 @@ impl Scrape {
         values
             .into_iter()
             .for_each(|(key, value)| _ = family.get_or_create(&vec![(label, key.to_owned())]).inc_by(value));
+    }
+
+    pub fn timings(&mut self, name: &str, help: &str, timings: &Timings) {
+        self.0.register(name, help, timings.0.clone());
     }
 
     pub fn encode(&self) -> Result<String, fmt::Error> {

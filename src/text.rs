@@ -8,6 +8,11 @@ pub fn quoted(text: &str) -> String {
     format!("`{}`", printable(text, MAX_QUOTED_CHARS))
 }
 
+/// For a whole line that holds users' text.
+pub fn on_one_line(text: &str) -> String {
+    printable(text, usize::MAX)
+}
+
 pub fn printable(text: &str, max_chars: usize) -> String {
     let mut shown = String::new();
     let mut chars = text.chars();

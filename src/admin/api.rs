@@ -1,134 +1,148 @@
 //! The read-only gRPC API.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{sync::Arc, time::Duration};
 
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use parking_lot::Mutex;
 use tonic::{Request, Response, Status};
 
-use super::proto::{self, admin_server::Admin};
+use super::status::status;
 use crate::{
     control::Control,
-    engine::Verdict,
-    snapshot::{ResourceType, Version},
-    text::printable,
-    xds::{Connection, SyncState},
+    inspect::{Explainer, Patterns, Unanswerable, search, survey},
+    proto::{self, admin_server::Admin},
 };
 
-pub struct Api(pub Arc<Control>);
+/// Changes that come this close together reach a watcher as one.
+const WATCH_WINDOW: Duration = Duration::from_millis(50);
 
-impl Api {
-    async fn answer<T: Send + 'static>(&self, read: impl FnOnce(&Control) -> T + Send + 'static) -> Reply<T> {
-        if !self.0.is_loaded() {
-            return Err(Status::unavailable("fleetgate is still loading"));
-        }
-        let control = self.0.clone();
-        let answer = tokio::task::spawn_blocking(move || read(&control)).await;
-        answer.map(Response::new).map_err(|error| Status::internal(error.to_string()))
-    }
+pub struct Api {
+    control: Arc<Control>,
+    /// It is made only when someone asks.
+    surveyed: Arc<Mutex<Option<Arc<Surveyed>>>>,
+}
+
+struct Surveyed {
+    revision: u64,
+    routing: proto::Routing,
+    patterns: Patterns,
 }
 
 type Reply<T> = Result<Response<T>, Status>;
 
+impl Api {
+    pub fn new(control: Arc<Control>) -> Self {
+        Self { control, surveyed: Arc::default() }
+    }
+
+    async fn whole_status(&self) -> Result<proto::Status, Status> {
+        read(&self.control, |control| status(control, &proto::GetStatusRequest::default())).await
+    }
+
+    async fn with_routing<T: Send + 'static>(
+        &self,
+        answer: impl FnOnce(&Surveyed) -> T + Send + 'static,
+    ) -> Result<T, Status> {
+        let cache = self.surveyed.clone();
+        read(&self.control, move |control| {
+            let mut cached = cache.lock();
+            let current = cached.take().filter(|it| it.revision == control.revision()).unwrap_or_else(|| {
+                let engine = control.engine();
+                Arc::new(Surveyed {
+                    revision: control.revision(),
+                    routing: survey(&engine),
+                    patterns: Patterns::default(),
+                })
+            });
+            let current = cached.insert(current).clone();
+            drop(cached);
+            answer(&current)
+        })
+        .await
+    }
+}
+
+/// The engine may be busy with a large batch, so this does not hold up the runtime.
+async fn read<T: Send + 'static>(
+    control: &Arc<Control>,
+    read: impl FnOnce(&Control) -> T + Send + 'static,
+) -> Result<T, Status> {
+    if !control.is_loaded() {
+        return Err(Status::unavailable("fleetgate is still loading"));
+    }
+    let control = control.clone();
+    tokio::task::spawn_blocking(move || read(&control)).await.map_err(|error| Status::internal(error.to_string()))
+}
+
+async fn current(control: &Arc<Control>, asked: proto::GetStatusRequest) -> Result<proto::Status, Status> {
+    if asked.catch_up && control.is_loaded() {
+        control.catch_up().await.map_err(Status::unavailable)?;
+    }
+    read(control, move |control| status(control, &asked)).await
+}
+
 #[tonic::async_trait]
 impl Admin for Api {
+    type WatchStatusStream = BoxStream<'static, Result<proto::Status, Status>>;
+
+    async fn get_status(&self, request: Request<proto::GetStatusRequest>) -> Reply<proto::Status> {
+        current(&self.control, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn watch_status(&self, request: Request<proto::GetStatusRequest>) -> Reply<Self::WatchStatusStream> {
+        let (control, asked) = (self.control.clone(), request.into_inner());
+        let changes = (control.batches(), control.registry.changes());
+        let first = current(&control, asked.clone()).await?;
+        let later = stream::unfold((changes, first.clone()), move |((mut batches, mut streams), last)| {
+            let (control, asked) = (control.clone(), proto::GetStatusRequest { catch_up: false, ..asked.clone() });
+            async move {
+                loop {
+                    tokio::select! {
+                        changed = batches.changed() => changed.ok()?,
+                        changed = streams.changed() => changed.ok()?,
+                    }
+                    tokio::time::sleep(WATCH_WINDOW).await;
+                    let next = current(&control, asked.clone()).await.ok()?;
+                    if next != last {
+                        return Some((next.clone(), ((batches, streams), next)));
+                    }
+                }
+            }
+        });
+        Ok(Response::new(stream::iter([first]).chain(later).map(Ok).boxed()))
+    }
+
     async fn list_fleets(&self, _: Request<proto::ListFleetsRequest>) -> Reply<proto::ListFleetsResponse> {
-        self.answer(|control| proto::ListFleetsResponse { fleets: fleets(control) }).await
+        Ok(Response::new(proto::ListFleetsResponse { fleets: self.whole_status().await?.fleets }))
     }
 
     async fn list_envoys(&self, request: Request<proto::ListEnvoysRequest>) -> Reply<proto::ListEnvoysResponse> {
-        let fleet = request.into_inner().fleet;
-        self.answer(move |control| {
-            let wanted = control.registry.connections().into_iter().filter(|it| fleet.is_empty() || it.fleet == fleet);
-            proto::ListEnvoysResponse { envoys: wanted.map(envoy).collect() }
-        })
-        .await
+        let asked = proto::GetStatusRequest { fleet: request.into_inner().fleet, ..Default::default() };
+        Ok(Response::new(proto::ListEnvoysResponse { envoys: current(&self.control, asked).await?.envoys }))
     }
 
     async fn list_refusals(&self, _: Request<proto::ListRefusalsRequest>) -> Reply<proto::ListRefusalsResponse> {
-        self.answer(|control| {
-            let files = control.unreadable_files().into_iter().map(|fault| proto::UnreadableFile {
-                file: printable(&fault.place.file.to_string_lossy(), usize::MAX),
-                line: fault.place.line.unwrap_or(0),
-                message: fault.message,
-            });
-            let refusals = control.engine().verdicts().filter_map(refusal).collect();
-            proto::ListRefusalsResponse { refusals, unreadable_files: files.collect() }
+        let proto::Status { refusals, unreadable_files, .. } = self.whole_status().await?;
+        Ok(Response::new(proto::ListRefusalsResponse { refusals, unreadable_files }))
+    }
+
+    async fn get_routing(&self, _: Request<proto::GetRoutingRequest>) -> Reply<proto::Routing> {
+        self.with_routing(|it| it.routing.clone()).await.map(Response::new)
+    }
+
+    async fn search_routes(&self, request: Request<proto::SearchRoutesRequest>) -> Reply<proto::SearchRoutesResponse> {
+        self.with_routing(move |it| search(&it.routing, request.get_ref())).await.map(Response::new)
+    }
+
+    async fn explain(&self, request: Request<proto::ExplainRequest>) -> Reply<proto::Explanation> {
+        let explained =
+            self.with_routing(move |it| Explainer::new(&it.routing, &it.patterns).explain(request.get_ref())).await?;
+        explained.map(Response::new).map_err(|error| match error {
+            Unanswerable::BadRequest(message) => Status::invalid_argument(message),
+            Unanswerable::NoSuchFleet(message) => Status::not_found(message),
         })
-        .await
     }
-}
-
-fn count(number: usize) -> u32 {
-    number.try_into().unwrap_or(u32::MAX)
-}
-
-fn fleets(control: &Control) -> Vec<proto::Fleet> {
-    let mut envoys = HashMap::<_, (u32, u32)>::new();
-    for connection in control.registry.connections() {
-        let (connected, synced) = envoys.entry(connection.fleet).or_default();
-        *connected += 1;
-        *synced += u32::from(connection.report.state == SyncState::Synced);
-    }
-    let engine = control.engine();
-    let fleets = engine.fleets().map(|view| {
-        let id = view.id.to_string();
-        let (connected_envoys, synced_envoys) = envoys.get(&id).copied().unwrap_or_default();
-        proto::Fleet {
-            id,
-            version: view.snapshot.version().to_string(),
-            ports: view.fleet.settings.ports.iter().map(|port| port.get().into()).collect(),
-            routes: count(view.routes),
-            clusters: count(view.snapshot[ResourceType::Cluster].len()),
-            connected_envoys,
-            synced_envoys,
-            urls: view.urls(&[]),
-            certificates: view
-                .expiries
-                .iter()
-                .map(|(secret, expires)| proto::Certificate {
-                    secret: secret.to_string(),
-                    expires: expires.to_string(),
-                })
-                .collect(),
-            hint: view.hint().unwrap_or_default().to_owned(),
-        }
-    });
-    fleets.collect()
-}
-
-fn envoy(connection: Connection) -> proto::Envoy {
-    let shown = |version: Option<Version>| version.map(|it| it.to_string()).unwrap_or_default();
-    let subscriptions = ResourceType::ALL.into_iter().zip(connection.report.progress).filter_map(|(kind, progress)| {
-        let progress = progress?;
-        let (rejected, error) = progress.rejected.unzip();
-        Some(proto::Subscription {
-            r#type: kind.service().to_owned(),
-            sent_version: shown(progress.sent),
-            acked_version: shown(progress.acked),
-            rejected_version: shown(rejected),
-            error: error.as_deref().unwrap_or_default().to_owned(),
-        })
-    });
-    proto::Envoy {
-        id: connection.node,
-        fleet: connection.fleet,
-        address: connection.address.to_string(),
-        authentication: connection.authentication.to_owned(),
-        protocol: connection.protocol.as_str().to_owned(),
-        envoy_version: connection.envoy_version,
-        connected_at: format!("{:.0}", connection.since),
-        state: connection.report.state.as_str().to_owned(),
-        subscriptions: subscriptions.collect(),
-    }
-}
-
-fn refusal(verdict: &Verdict) -> Option<proto::Refusal> {
-    Some(proto::Refusal {
-        reason: verdict.reason()?.as_str().to_owned(),
-        kind: verdict.key.kind.as_str().to_owned(),
-        namespace: verdict.key.name.namespace.to_string(),
-        name: verdict.key.name.name.to_string(),
-        fleet: verdict.fleet.as_ref().map(ToString::to_string).unwrap_or_default(),
-        message: verdict.message(),
-        serves_older_form: verdict.serves_older_form,
-    })
 }

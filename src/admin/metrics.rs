@@ -63,6 +63,11 @@ fn add_xds(scrape: &mut Scrape, control: &Control) {
     scrape.counters("xds_responses", "Responses sent to Envoys", "type", responses);
     let nacks = ResourceType::ALL.map(|kind| (kind.service(), registry.nacks(kind)));
     scrape.counters("xds_nacks", "Responses that an Envoy rejected", "type", nacks);
+    scrape.timings(
+        "change_to_ack_seconds",
+        "Time from reading a change until an Envoy has acknowledged it",
+        &registry.ack_times,
+    );
 }
 
 fn add_identities(scrape: &mut Scrape, control: &Control) {

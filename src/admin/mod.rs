@@ -1,29 +1,56 @@
-//! What the admin address serves: the gRPC API of `proto/`, probes and metrics.
+//! What the admin address serves: the API of `proto/`, the console, probes and metrics.
 
 mod api;
+mod console;
+mod json;
 mod metrics;
+mod status;
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use axum::{
     Router,
-    extract::State,
-    http::{StatusCode, header::CONTENT_TYPE},
-    response::IntoResponse,
+    extract::{Request, State},
+    http::{
+        StatusCode,
+        header::{CONTENT_TYPE, HOST},
+    },
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
     routing::get,
 };
-use tonic::server::NamedService;
+use tonic::{server::NamedService, service::Routes};
+use tonic_health::ServingStatus;
 
-use self::{api::Api, proto::admin_server::AdminServer};
-use crate::control::Control;
+use self::api::Api;
+use crate::{
+    control::Control,
+    proto::{self, admin_server::AdminServer},
+};
 
-pub mod proto {
-    tonic::include_proto!("fleetgate.admin.v1");
-}
+const SERVICE: &str = AdminServer::<Api>::NAME;
 
-pub fn router(control: Arc<Control>) -> Router {
-    let api = AdminServer::new(Api(control.clone()));
-    probes(control).route_service(&format!("/{}/{{method}}", AdminServer::<Api>::NAME), api)
+/// It must be called within the runtime.
+pub fn router(control: Arc<Control>, is_on_loopback: bool) -> anyhow::Result<Router> {
+    let api = Arc::new(Api::new(control.clone()));
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let (reporter, health) = tonic_health::server::health_reporter();
+    tokio::spawn(report_health(reporter, control.clone()));
+    let grpc = Routes::new(AdminServer::from_arc(api.clone()))
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?);
+    let private = grpc
+        .into_axum_router()
+        .reset_fallback()
+        .layer(middleware::from_fn_with_state(api, json::intercept))
+        .merge(console::router());
+    let private = if is_on_loopback { private.route_layer(middleware::from_fn(refuse_foreign_names)) } else { private };
+    Ok(probes(control).merge(private))
 }
 
 /// Probes and metrics alone. They tell nothing of anyone's routes, so they can be exposed.
@@ -35,10 +62,37 @@ pub fn probes(control: Arc<Control>) -> Router {
         .with_state(control)
 }
 
+/// A web page could otherwise point a name of its own at loopback, and read everything through the operator's browser.
+/// gRPC has no `Host`, and no browser speaks it here.
+async fn refuse_foreign_names(request: Request, next: Next) -> Response {
+    let is_local = |host: &str| {
+        let name = host.rsplit_once(':').filter(|_| !host.ends_with(']')).map_or(host, |(name, _)| name);
+        name.eq_ignore_ascii_case("localhost") || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+    };
+    if request.headers().get(HOST).is_none_or(|host| host.to_str().is_ok_and(is_local)) {
+        return next.run(request).await;
+    }
+    (StatusCode::MISDIRECTED_REQUEST, "on loopback, this is served only as `localhost` or by IP address\n")
+        .into_response()
+}
+
+/// A process that has become ready stays so.
+async fn report_health(reporter: tonic_health::server::HealthReporter, control: Arc<Control>) {
+    const CHECK_PERIOD: Duration = Duration::from_millis(50);
+    let report = async |status| {
+        for service in ["", SERVICE] {
+            reporter.set_service_status(service, status).await;
+        }
+    };
+    report(ServingStatus::NotServing).await;
+    while !control.is_ready() {
+        tokio::time::sleep(CHECK_PERIOD).await;
+    }
+    report(ServingStatus::Serving).await;
+}
+
 async fn ready(State(control): State<Arc<Control>>) -> impl IntoResponse {
-    let is_ready =
-        control.is_loaded() && control.identities.is_ready() && control.source().is_none_or(|source| source.is_ready());
-    if is_ready { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "loading\n") }
+    if control.is_ready() { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "loading\n") }
 }
 
 async fn scrape(State(control): State<Arc<Control>>) -> Result<impl IntoResponse, StatusCode> {

@@ -99,15 +99,17 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         }
         _ => Default::default(),
     };
-    let bootstrap = Bootstrap {
-        fleet: args.fleet.clone(),
-        server: args.xds.clone().or(of_fleet).unwrap_or(usual),
-        identity,
-        ip_family: fleet.map(|fleet| fleet.settings.ip_family).unwrap_or_default(),
-        admin: admin_port.map_or(Admin::Off, Admin::OnLoopback),
-        probe_port: None,
-        validator_socket: None,
-    };
+    let admin = admin_port.map_or(Admin::Off, Admin::OnLoopback);
+    let server = args.xds.clone().or(of_fleet).unwrap_or(usual);
+    let mut bootstrap = Bootstrap { identity, ..Bootstrap::new(args.fleet.clone(), server, admin) };
+    if let Some(fleet) = &fleet {
+        bootstrap = bootstrap.with_settings(&fleet.settings);
+    }
+    if bootstrap.metrics.is_some() && admin_port == Some(0) {
+        bail!(super::UsageError(
+            "the fleet's `metricsPort` needs a known admin port; pass one other than 0".to_owned()
+        ));
+    }
     let is_local =
         bootstrap.server.host.as_str().trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
     if bootstrap.identity.is_none() && !is_local && args.authentication.is_none() {

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     engine::Verdict,
     files::FileError,
+    inspect::{Unreachable, survey, unreachable},
     resources::{Findings, Place},
     text::counted,
 };
@@ -29,18 +30,30 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let (engine, errors) = offline::load(&args.paths, &args.trust);
+    let unreachable = unreachable(&survey(&engine));
     let is_notable = |verdict: &&Verdict| {
         verdict.key.kind.is_ours() || verdict.fleet.is_some() || verdict.findings != Findings::default()
     };
     let verdicts: Vec<_> = engine.verdicts().filter(is_notable).collect();
     match args.output {
-        ReportFormat::Text => output::print(&as_text(&verdicts, &errors))?,
-        ReportFormat::Json => output::print_json(&as_json(&verdicts, &errors))?,
+        ReportFormat::Text => output::print(&as_text(&verdicts, &errors, &unreachable))?,
+        ReportFormat::Json => output::print_json(&as_json(&verdicts, &errors, &unreachable))?,
     }
     Ok(Outcome::fine_if(errors.is_empty() && verdicts.iter().all(|verdict| verdict.is_accepted())))
 }
 
-fn as_text(verdicts: &[&Verdict], errors: &[FileError]) -> String {
+/// Its own, and those about rules that others leave no request for.
+fn warnings(verdict: &Verdict, unreachable: &Unreachable) -> Vec<String> {
+    let own = &verdict.findings.warnings;
+    let is_told = |field: &str| own.iter().any(|it| it.field.to_string() == field && it.message.contains("no request"));
+    let hidden = unreachable.get(&verdict.key.to_string()).into_iter().flatten().filter(|(field, _)| !is_told(field));
+    own.iter()
+        .map(|it| verdict.locate(&it.field, &it.message))
+        .chain(hidden.map(|(_, message)| message.clone()))
+        .collect()
+}
+
+fn as_text(verdicts: &[&Verdict], errors: &[FileError], unreachable: &Unreachable) -> String {
     let mut lines = Vec::new();
     for verdict in verdicts {
         let fleet = verdict.fleet.as_ref().filter(|_| !verdict.key.kind.is_fleet());
@@ -49,10 +62,9 @@ fn as_text(verdicts: &[&Verdict], errors: &[FileError]) -> String {
             Some(reason) => format!("REFUSED   {resource} ({})", reason.as_str()),
             None => format!("accepted  {resource}"),
         });
-        let Findings { refusals, warnings } = &verdict.findings;
+        let refusals = &verdict.findings.refusals;
         lines.extend(refusals.iter().map(|it| format!("          {}", verdict.locate(&it.field, &it.message))));
-        lines
-            .extend(warnings.iter().map(|it| format!("          warning: {}", verdict.locate(&it.field, &it.message))));
+        lines.extend(warnings(verdict, unreachable).iter().map(|it| format!("          warning: {it}")));
     }
     lines.extend(errors.iter().map(|error| format!("ERROR     {error}")));
 
@@ -67,12 +79,11 @@ fn as_text(verdicts: &[&Verdict], errors: &[FileError]) -> String {
     lines.join("\n") + "\n"
 }
 
-fn as_json(verdicts: &[&Verdict], errors: &[FileError]) -> Value {
+fn as_json(verdicts: &[&Verdict], errors: &[FileError], unreachable: &Unreachable) -> Value {
     let file = |place: &Place| place.file.to_string_lossy().into_owned();
     let resources = verdicts.iter().map(|verdict| {
         let first_fault = verdict.findings.refusals.first().map(|refusal| refusal.field.clone());
         let place = verdict.origin.place_of(&first_fault.unwrap_or_default());
-        let warnings = verdict.findings.warnings.iter().map(|it| verdict.locate(&it.field, &it.message));
         json!({
             "kind": verdict.key.kind.as_str(),
             "namespace": &*verdict.key.name.namespace,
@@ -83,7 +94,7 @@ fn as_json(verdicts: &[&Verdict], errors: &[FileError]) -> Value {
             "message": verdict.message(),
             "file": place.as_ref().map(file),
             "line": place.and_then(|place| place.line),
-            "warnings": warnings.collect::<Vec<_>>(),
+            "warnings": warnings(verdict, unreachable),
         })
     });
     let errors = errors.iter().map(|it| json!({"file": file(&it.place), "line": it.place.line, "message": it.message}));

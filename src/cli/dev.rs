@@ -192,14 +192,10 @@ impl Envoys {
 
     fn start(&mut self, id: &FleetId, scratch: &Path) -> anyhow::Result<Running> {
         let admin = free_address()?;
+        let metrics = self.control.engine().fleet(id).and_then(|view| view.fleet.settings.telemetry.metrics_port);
         let bootstrap = Bootstrap {
-            fleet: id.clone(),
-            server: self.xds.clone(),
-            identity: None,
-            ip_family: Default::default(),
-            admin: Admin::OnLoopback(admin.port()),
-            probe_port: None,
-            validator_socket: None,
+            metrics: metrics.map(|port| self.ports.address(id, port)),
+            ..Bootstrap::new(id.clone(), self.xds.clone(), Admin::OnLoopback(admin.port()))
         };
         let file = scratch.join(format!("{}.yaml", admin.port()));
         fs::write(&file, ConfigFormat::Yaml.write(&bootstrap.to_json())?)?;

@@ -5,8 +5,11 @@ mod check;
 mod cluster;
 mod crds;
 mod dev;
+mod diff;
 mod document;
+mod explain;
 mod generate;
+mod live;
 mod logging;
 mod offline;
 mod output;
@@ -17,16 +20,21 @@ mod sidecar;
 mod sockets;
 mod state;
 mod status;
+mod test;
 
 use std::{ffi::OsString, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::resources::yaml;
 
 /// An Envoy xDS control plane that gives every route to exactly one fleet.
 #[derive(Parser)]
-#[command(name = "fleetgate", version, after_help = EXIT_CODES)]
+#[command(name = "fleetgate", version, after_help = format!("{}\n\n{EXIT_CODES}", examples("
+    dev examples/two-fleets
+    check manifests
+    explain manifests GET http://shop.example.com/cart
+    status --kube --wait")))]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -34,28 +42,72 @@ struct Cli {
     logging: logging::Args,
 }
 
-const EXIT_CODES: &str = "Exit codes: 0 fine; 1 a refusal, an unreadable file or another failure; 2 wrong usage.";
+const EXIT_CODES: &str =
+    "Exit codes: 0 fine; 1 a refusal, an unreadable file, a difference or another failure; 2 wrong usage.";
+
+fn examples(commands: &str) -> String {
+    commands.trim().lines().fold("Examples:".to_owned(), |text, line| format!("{text}\n  fleetgate {}", line.trim()))
+}
 
 #[derive(Subcommand)]
 enum Command {
     /// Serve Envoys over xDS
+    #[command(after_help = examples("
+        serve --dir manifests
+        serve --kube --xds-addr 0.0.0.0:18000 --metrics-addr 0.0.0.0:18002"))]
     Serve(Box<serve::Args>),
     /// Serve a directory or an OpenAPI document, and run one local Envoy for each fleet, on loopback
+    #[command(after_help = examples("
+        dev manifests
+        dev openapi.yaml --upstream 127.0.0.1:9000"))]
     Dev(dev::Args),
-    /// Give a verdict on every resource
+    /// Give a verdict on every resource, and warn of rules that no request reaches
+    #[command(after_help = examples("
+        check manifests
+        check fleets.yaml shop.yaml -o json"))]
     Check(check::Args),
+    /// Show the fleets, Envoys and refusals of a running server, or wait until a change is live
+    #[command(after_help = examples("
+        status --watch
+        status --kube --wait --only shop --timeout-seconds 120"))]
+    Status(status::Args),
+    /// Tell where a request would go, and why
+    #[command(after_help = examples("
+        explain manifests GET http://shop.example.com/cart
+        explain --kube --fleet edge.default POST https://shop.example.com/cart -H 'x-canary: 1'"))]
+    Explain(explain::Args),
+    /// Tell what a change would do to requests, routes and connections
+    #[command(after_help = examples("
+        diff main/manifests branch/manifests -o markdown
+        diff live manifests --kube"))]
+    Diff(diff::Args),
+    /// Check that requests go where RouteTests expect, without a server
+    #[command(after_help = examples("
+        test
+        test manifests routing-test.yaml"))]
+    Test(test::Args),
     /// Print a static Envoy configuration for one fleet
+    #[command(after_help = examples("render manifests --fleet edge.default > envoy.yaml"))]
     Render(render::Args),
     /// Print the bootstrap that connects an Envoy to fleetgate, or write it with an identity
+    #[command(after_help = examples("
+        bootstrap --fleet edge.default > envoy.yaml
+        bootstrap manifests --fleet edge.default --xds 192.0.2.1:18000 --out edge"))]
     Bootstrap(bootstrap::Args),
     /// Renew an identity that `bootstrap --out` wrote, on the Envoy's machine
+    #[command(after_help = examples("renew /etc/envoy --follow"))]
     Renew(renew::Args),
     /// Wrap an OpenAPI document in an API manifest
+    #[command(after_help = examples("generate openapi.yaml --service shop/books:80 > api.yaml"))]
     Generate(generate::Args),
-    /// Show the fleets, Envoys and refusals of a running server
-    Status(status::Args),
     /// Print the CustomResourceDefinitions
+    #[command(after_help = examples("crds | kubectl apply --server-side -f -"))]
     Crds,
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = examples("
+        completions bash > ~/.local/share/bash-completion/completions/fleetgate
+        completions fish > ~/.config/fish/completions/fleetgate.fish"))]
+    Completions { shell: clap_complete::Shell },
     /// Run beside the Envoy of a managed pod: validate its requests, and drain it when the pod stops
     #[command(hide = true)]
     Sidecar(sidecar::Args),
@@ -99,6 +151,10 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Bootstrap(args) => block_on(bootstrap::run(args)),
         Command::Renew(args) => block_on(renew::run(args)),
         Command::Status(args) => block_on(status::run(args)),
+        Command::Explain(args) => block_on(explain::run(args)),
+        Command::Diff(args) => block_on(diff::run(args)),
+        Command::Test(args) => test::run(&args),
+        Command::Completions { shell } => completions(shell),
         Command::Generate(args) => generate::run(&args),
         Command::Crds => crds::run(),
         Command::Sidecar(args) => block_on(sidecar::run(args)),
@@ -113,6 +169,12 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     }
 }
 
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<Outcome> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "fleetgate", &mut script);
+    output::print(&String::from_utf8(script)?).map(|()| Outcome::Fine)
+}
+
 fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(yaml::STACK_BYTES).build()?;
@@ -120,4 +182,21 @@ fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Resu
     // The thread that follows the files never ends by itself.
     runtime.shutdown_background();
     outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_example_in_the_help_is_a_valid_command() {
+        let cli = Cli::command();
+        for command in cli.get_subcommands().filter(|it| !it.is_hide_set()).chain([&cli]) {
+            let help = command.get_after_help().unwrap_or_else(|| panic!("{command} has no example")).to_string();
+            for example in help.lines().filter(|line| line.starts_with("  fleetgate")) {
+                let words = example.split(['>', '|']).next().unwrap().replace(": ", ":");
+                assert!(Cli::try_parse_from(words.split_whitespace()).is_ok(), "{example}");
+            }
+        }
+    }
 }

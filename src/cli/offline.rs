@@ -26,6 +26,13 @@ pub fn namespace(text: &str) -> Result<String, String> {
 }
 
 impl TrustArgs {
+    /// Takes a server's, unless the flag was given.
+    pub fn default_to(&mut self, namespaces: &[String]) {
+        if self.operator_namespaces.is_none() && !namespaces.is_empty() {
+            self.operator_namespaces = Some(namespaces.to_vec());
+        }
+    }
+
     pub fn options(&self) -> Options {
         Options {
             trust: Trust(self.operator_namespaces.clone().map(|names| names.into_iter().collect())),

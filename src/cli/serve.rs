@@ -103,6 +103,7 @@ pub fn follow_directory(
         let (mut watcher, first) = Watcher::start(&directory).context("cannot find the directory")?;
         // Serving the rest would take this file's routes away from Envoys that still have them.
         require_readable(&first.unreadable)?;
+        control.catch_up_by(watcher.waiting_room());
         control.apply_files(first, register.as_mut());
         loop {
             control.apply_files(watcher.next_update(), register.as_mut());

@@ -137,15 +137,10 @@ pub fn redirect(written: &written::Redirect, at: &FieldPath, findings: &mut Find
     let port = Some(written.port_redirect).filter(|port| *port != 0);
     let port = optional(port, |port| findings.check(at.key("port_redirect"), Port::new(port)));
     let path = redirect_path(written, at, findings);
-    let status = match written.response_code {
-        0 | 301 => Some(RedirectStatus::MovedPermanently),
-        302 => Some(RedirectStatus::Found),
-        303 => Some(RedirectStatus::SeeOther),
-        307 => Some(RedirectStatus::Temporary),
-        308 => Some(RedirectStatus::Permanent),
-        other => findings
-            .invalid(at.key("response_code"), format!("{other} is not a redirect; use 301, 302, 303, 307 or 308")),
-    };
+    let code = if written.response_code == 0 { 301 } else { written.response_code };
+    let status = RedirectStatus::from_code(code.into()).or_else(|| {
+        findings.invalid(at.key("response_code"), format!("{code} is not a redirect; use 301, 302, 303, 307 or 308"))
+    });
     let redirect = Redirect {
         scheme: scheme?,
         host: host?,

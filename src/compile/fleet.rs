@@ -12,11 +12,14 @@ use super::{
     address::{self, ControlPlane},
     all,
     custom_domain::DEDICATED_LABEL,
+    telemetry,
     tls::{self, FleetTls},
     workload,
 };
 use crate::{
-    model::{EscapedSlashes, FleetSettings, IpFamily, Port, Requirement, Scope, Selector, TableLayout, TlsSettings},
+    model::{
+        EscapedSlashes, FleetId, FleetSettings, IpFamily, Port, Requirement, Scope, Selector, TableLayout, TlsSettings,
+    },
     resources::{
         FieldPath, Findings, Lenient, Object, Rank, Reason,
         fleet::{self as written, EnvoyFleetSpec, HostOwnership, RouteTables},
@@ -68,7 +71,7 @@ impl Fleet {
 pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fleet {
     let mut findings = object.findings.clone();
     let (tls, tls_settings) = tls::compile(&spec.tls, &mut findings);
-    let settings = settings(spec, tls_settings, &mut findings);
+    let settings = settings(&FleetId(object.key().name.clone()), spec, tls_settings, &mut findings);
     let mut scope = Scope { is_dedicated: object.labels.contains_key(DEDICATED_LABEL), ..scope(spec, &mut findings) };
     let control_plane = address::control_plane(spec, platform, &mut findings);
     if spec.size.0.is_some_and(|size| size < 1) {
@@ -102,12 +105,13 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
     }
 }
 
-fn settings(spec: &EnvoyFleetSpec, tls: TlsSettings, findings: &mut Findings) -> FleetSettings {
+fn settings(id: &FleetId, spec: &EnvoyFleetSpec, tls: TlsSettings, findings: &mut Findings) -> FleetSettings {
     let paths = spec.paths.0.unwrap_or_default();
     let ports = ports(spec, findings);
     let front = address::front(spec, &ports, findings);
     FleetSettings {
         public: address::public(spec, &front, findings),
+        telemetry: spec.telemetry.get().map(|it| telemetry::compile(it, id, &ports, findings)).unwrap_or_default(),
         ports,
         front,
         tls,

@@ -13,6 +13,7 @@ mod secret;
 mod service;
 mod shadow;
 mod static_route;
+mod telemetry;
 mod tls;
 mod upstream;
 pub mod workload;

@@ -8,7 +8,7 @@ use std::{
 use super::{gateway::ParentRef, reference, shadow};
 use crate::{
     model::{Action, FleetId, Host, Labels, Rule},
-    resources::{FieldPath, Findings, Lenient, Object, Rank, route::ObjectRef},
+    resources::{FieldPath, Findings, Lenient, Lines, Object, Origin, Place, Rank, route::ObjectRef},
     text::quoted,
 };
 
@@ -141,6 +141,7 @@ pub struct Route {
     auth_mentions: (u16, bool),
     pub findings: Findings,
     layout: Layout,
+    document_lines: Lines,
 }
 
 /// A route before its size is checked.
@@ -194,6 +195,7 @@ impl Route {
             auth_mentions: (0, false),
             findings,
             layout: draft.layout,
+            document_lines: Lines::default(),
         }
     }
 
@@ -210,10 +212,12 @@ impl Route {
         }
     }
 
-    pub(super) fn note_document(&mut self, text: &str, is_readable: bool) {
+    /// `lines` is `None` if it cannot be read.
+    pub(super) fn note_document(&mut self, text: &str, lines: Option<Lines>) {
         let text = text.to_ascii_lowercase();
         let count: usize = ["auth:", "auth\"", "auth'"].into_iter().map(|key| text.matches(key).count()).sum();
-        self.auth_mentions = (count.try_into().unwrap_or(u16::MAX), !is_readable);
+        self.auth_mentions = (count.try_into().unwrap_or(u16::MAX), lines.is_none());
+        self.document_lines = lines.unwrap_or_default();
     }
 
     pub fn asks_for_other_auth_than(&self, older: &Self) -> bool {
@@ -226,6 +230,14 @@ impl Route {
     pub fn field_of(&self, rule: &Rule) -> FieldPath {
         self.layout.field_of(rule)
     }
+
+    pub fn place_of(&self, rule: &Rule, origin: &Origin) -> Option<Place> {
+        let place = origin.place_of(&self.field_of(rule))?;
+        let within = origin.document_after.zip(rule.api_path.as_ref().and_then(|path| {
+            self.document_lines.of(&FieldPath::from("paths").key(&path.key).key(&rule.method.as_str().to_lowercase()))
+        }));
+        Some(Place { line: within.map(|(start, line)| start.saturating_add(line)).or(place.line), ..place })
+    }
 }
 
 impl Layout {
@@ -234,7 +246,7 @@ impl Layout {
         match (self, &rule.api_path) {
             (Self::OpenApi, Some(path)) => operation("spec.spec.paths", &path.key),
             (Self::OpenApi, None) => "spec.spec".into(),
-            (Self::Rules, _) => "spec.rules".into(),
+            (Self::Rules, _) => FieldPath::from("spec.rules").index(rule.refinement.as_ref().map_or(0, |it| it.index)),
             _ if rule.action == Action::LoginEndpoint => "spec.auth".into(),
             (Self::Paths, _) => operation("spec.paths", rule.path.as_str()),
             (Self::Upstream, _) => "spec.upstream".into(),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use litemap::LiteMap;
 
+use super::survey::{Group, Standing};
 use crate::{
     compile::{Claims, PathRules},
     model::{Host, Method, PathMatch, Rule},
@@ -117,6 +118,35 @@ impl ClaimTable {
             served = merged.into();
         }
         Some(served)
+    }
+
+    /// Each host, with the rules that serve it and those that lost.
+    pub fn survey(&self) -> impl Iterator<Item = (&Host, Vec<Group>)> {
+        self.hosts.iter().map(|(host, on_host)| {
+            let mut groups = Vec::new();
+            for (path, contest) in &on_host.paths {
+                let served = self.winners(host, path).unwrap_or_default();
+                let may_serve = |rank: &Rank| on_host.oldest().is_some_and(|owner| self.may_share(owner, rank));
+                let owner_of = |method: &Method| {
+                    let asks = |(rank, rules): &&(Rank, PathRules)| {
+                        may_serve(rank) && rules.iter().any(|it| it.method == *method)
+                    };
+                    contest
+                        .iter()
+                        .find(asks)
+                        .map(|(rank, _)| &rank.key)
+                        .filter(|_| served.iter().any(|it| it.method == *method))
+                };
+                let owners = served.iter().filter_map(|rule| owner_of(&rule.method).cloned()).collect();
+                groups.push(Group { rules: served.clone(), owners, standing: Standing::Own });
+                for (Rank { key, .. }, rules) in contest {
+                    let lost: PathRules =
+                        rules.iter().filter(|it| owner_of(&it.method) != Some(key)).cloned().collect();
+                    groups.push(Group::of(key, lost, Standing::Beaten));
+                }
+            }
+            (host, groups)
+        })
     }
 
     fn may_share(&self, one: &Rank, other: &Rank) -> bool {

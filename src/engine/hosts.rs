@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     model::{Guards, Host, PathMatch, PublicAddress, TableLayout},
-    render::{self, HostRoutes},
+    render::{HostRoutes, guard},
     snapshot::Snapshot,
 };
 
@@ -59,7 +59,7 @@ impl Hosts {
             if self.routes.get(&host).is_some_and(HostRoutes::is_empty) {
                 self.routes.remove(&host);
             }
-            let first = &render::guards(&host, &self.guards, &self.public);
+            let first = &guard::routes(&guard::of_host(&host, &self.guards), &self.public);
             self.tables.set(&host, self.routes.get(&host).map(|own| Content { first, own, last: &[] }), draft, work);
         }
         self.tables.finish(draft, work);

@@ -17,6 +17,7 @@ mod reach;
 mod routes;
 mod secrets;
 mod services;
+pub mod survey;
 mod table;
 mod termination;
 #[cfg(test)]
@@ -370,6 +371,10 @@ impl Engine {
             .filter(|(key, _)| key.kind == Kind::Gateway)
             .map(|(key, _)| FleetId(key.name.clone()));
         written.chain(gateways).chain(self.decided_domains.iter().filter_map(|it| it.form.own_fleet())).collect()
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
     }
 
     pub fn work(&self) -> Work {

@@ -10,7 +10,7 @@ use super::{gateway::Sites, hosts::Hosts, plan::Placement, secrets::Secrets, ser
 use crate::{
     compile::PathRules,
     model::{
-        Backend, Discovery, DoorUse, Doors, FleetId, FleetSettings, Host, Listening, PathMatch, PublicAddress, Rule,
+        Backend, Discovery, DoorUse, Doors, FleetId, FleetSettings, Host, Listening, PathMatch, RouteSettings, Rule,
         SecretBytes, SecretUse, Secure, Termination, Upstream,
     },
     render,
@@ -66,7 +66,8 @@ pub struct Output {
     upstreams: Uses<Upstream>,
     secrets: Uses<SecretUse>,
     secrets_of_listeners: BTreeSet<SecretUse>,
-    public: PublicAddress,
+    for_routes: RouteSettings,
+    collector: Option<Upstream>,
     retry_windows: Uses<Duration>,
     recent_filters: Uses<()>,
     stale_upstreams: BTreeSet<Upstream>,
@@ -100,9 +101,14 @@ impl Output {
         for (secrets, is_added) in [(&self.secrets_of_listeners, true), (&older, false)] {
             self.stale_secrets.extend(secrets.iter().filter(|it| self.secrets.count(it, is_added)).cloned());
         }
-        if mem::replace(&mut self.public, settings.public.clone()) != self.public {
+        let older =
+            mem::replace(&mut self.collector, settings.telemetry.tracing.as_ref().map(|it| it.collector.clone()));
+        for (collector, is_added) in [(&self.collector, true), (&older, false)] {
+            self.stale_upstreams.extend(collector.iter().filter(|it| self.upstreams.count(it, is_added)).cloned());
+        }
+        if mem::replace(&mut self.for_routes, settings.for_routes()) != self.for_routes {
             for ((host, path), rules) in &self.served {
-                self.hosts.set_path(host.clone(), path.clone(), render::path_routes(rules, host, &self.public));
+                self.hosts.set_path(host.clone(), path.clone(), render::path_routes(rules, host, &self.for_routes));
             }
         }
         if mem::replace(&mut self.draft.ip_family, settings.ip_family) != settings.ip_family {
@@ -139,7 +145,7 @@ impl Output {
         self.count_uses(&rules, true);
         self.count_uses(&old.unwrap_or_default(), false);
 
-        let routes = render::path_routes(&rules, &key.0, &self.public);
+        let routes = render::path_routes(&rules, &key.0, &self.for_routes);
         self.hosts.set_path(key.0, key.1, routes);
         work.rendered_paths += 1;
     }

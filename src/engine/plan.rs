@@ -16,7 +16,7 @@ use super::{
     table::Tables,
 };
 use crate::{
-    assign::{Applicant, assign},
+    assign::{Applicant, Ground, assign},
     compile::{Claims, FleetChoice, Platform, Route},
     model::{Action, Backend, FleetId, Forward, Labels, Name, Rule, SecretUse, Target},
     resources::{Findings, Key, Rank, Reason, Refusal},
@@ -66,6 +66,7 @@ impl Placement {
 pub struct Plan {
     /// Only a route of Gateway API can have several.
     pub placements: Vec<Placement>,
+    pub ground: Ground,
     pub parents: Vec<ParentVerdict>,
     /// The route's own, and those that come from other resources.
     pub findings: Findings,
@@ -103,6 +104,7 @@ impl Planner<'_> {
     pub fn plan_alone(&self, route: &Route) -> Plan {
         let mut plan = Plan {
             placements: Vec::new(),
+            ground: Ground::default(),
             parents: Vec::new(),
             findings: route.findings.clone(),
             dependencies: BTreeSet::new(),
@@ -140,7 +142,9 @@ impl Planner<'_> {
         let only_fleet = named_fleet.filter(|_| assigned.is_ok()).cloned();
         plan.dependencies.insert(only_fleet.map_or(Dependency::EveryFleet, Dependency::Fleet));
         plan.dependencies.insert(Dependency::Namespace(namespace.clone()));
-        assigned.map_err(|refusal| plan.findings.refusals.push(refusal)).ok()
+        let (fleet, ground) = assigned.map_err(|refusal| plan.findings.refusals.push(refusal)).ok()?;
+        plan.ground = ground;
+        Some(fleet)
     }
 
     fn close_what_cannot_serve(&self, route: &Route, fleet: Option<&FleetId>, plan: &mut Plan) -> Claims {

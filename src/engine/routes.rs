@@ -15,6 +15,7 @@ use super::{
     verdict::Ledger,
 };
 use crate::{
+    assign::Ground,
     compile::Route,
     model::{FleetId, Name},
     resources::{Key, Rank},
@@ -24,7 +25,15 @@ struct Entry {
     written: Arc<Route>,
     last_accepted: Option<Arc<Route>>,
     placements: Box<[Placement]>,
+    ground: Ground,
     dependencies: Box<[Dependency]>,
+}
+
+pub struct RouteView<'a> {
+    /// The one that serves, or else the one that is written.
+    pub form: &'a Route,
+    pub fleets: Vec<&'a FleetId>,
+    pub ground: &'a Ground,
 }
 
 #[derive(Default)]
@@ -46,8 +55,13 @@ impl Routes {
             Some(entry) => entry.written = written,
             None => {
                 let key = written.rank.key.clone();
-                let entry =
-                    Entry { written, last_accepted: None, placements: Box::default(), dependencies: Box::default() };
+                let entry = Entry {
+                    written,
+                    last_accepted: None,
+                    placements: Box::default(),
+                    ground: Ground::default(),
+                    dependencies: Box::default(),
+                };
                 self.entries.insert(key, Box::new(entry));
             }
         }
@@ -62,6 +76,13 @@ impl Routes {
 
     pub fn placement(&self, key: &Key) -> Option<&Placement> {
         self.entries.get(key)?.placements.first()
+    }
+
+    pub fn view(&self, key: &Key) -> Option<RouteView<'_>> {
+        let entry = self.entries.get(key)?;
+        let older = entry.last_accepted.as_ref().filter(|_| self.held.contains(key));
+        let fleets = entry.placements.iter().map(|it| &it.fleet).collect();
+        Some(RouteView { form: older.unwrap_or(&entry.written), fleets, ground: &entry.ground })
     }
 
     /// The Gateways with a route that names this Service.
@@ -90,6 +111,7 @@ impl Routes {
             let Some(entry) = self.entries.get_mut(&key) else { continue };
             work.placed += 1;
             let (plan, serves_older_form) = entry.choose_form(planner, tables);
+            entry.ground = plan.ground;
             ledger.set_parents(&key, plan.parents);
             ledger.decide(&key, plan.placements.first().map(|it| it.fleet.clone()), plan.findings, serves_older_form);
             if serves_older_form {
@@ -156,7 +178,7 @@ impl Entry {
         plan.dependencies.extend(older_plan.dependencies);
         let serves_older_form = !older_plan.placements.is_empty();
         if serves_older_form {
-            plan.placements = older_plan.placements;
+            (plan.placements, plan.ground) = (older_plan.placements, older_plan.ground);
         }
         (plan, serves_older_form)
     }

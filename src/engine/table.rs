@@ -58,6 +58,10 @@ impl Table {
         &self.expiries
     }
 
+    pub fn configuration(&self) -> Option<&Configuration> {
+        self.configuration.as_ref()
+    }
+
     pub fn sites(&self) -> &Sites {
         &self.output.sites
     }

@@ -13,7 +13,7 @@ use std::{
 };
 
 pub use read::read_text;
-pub use watch::{Update, Watcher};
+pub use watch::{Update, Waiter, Watcher};
 
 use self::catalog::Catalog;
 use crate::resources::{Event, Place};
@@ -38,8 +38,8 @@ impl fmt::Display for FileError {
     }
 }
 
-/// Reads files and directories once. A file that is named is read whatever its extension.
-pub fn load(paths: &[PathBuf]) -> (Vec<Event>, Vec<FileError>) {
+/// The files in these paths. A file that is named counts whatever its extension.
+pub fn list(paths: &[PathBuf]) -> (Vec<Arc<Path>>, Vec<FileError>) {
     let mut errors = Vec::new();
     // Keyed by the real path, so that naming a file and its directory is no duplicate.
     let mut files = BTreeMap::new();
@@ -55,8 +55,14 @@ pub fn load(paths: &[PathBuf]) -> (Vec<Event>, Vec<FileError>) {
             files.entry(file.canonicalize().unwrap_or_else(|_| file.to_path_buf())).or_insert(file);
         }
     }
+    (files.into_values().collect(), errors)
+}
+
+/// Reads files and directories once.
+pub fn load(paths: &[PathBuf]) -> (Vec<Event>, Vec<FileError>) {
+    let (files, mut errors) = list(paths);
     let mut catalog = Catalog::default();
-    for file in files.into_values() {
+    for file in files {
         match read::read(&file) {
             Ok(objects) => catalog.set_file(&file, objects),
             Err(error) => errors.push(error),

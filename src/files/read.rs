@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::FileError;
 use crate::resources::{
-    FieldPath, Lines, Object, Origin, Place, read_document,
+    FieldPath, Kind, Lines, Object, Origin, Place, read_document,
     yaml::{self, Dialect, Document},
 };
 
@@ -33,10 +33,16 @@ pub fn read(path: &Arc<Path>) -> Result<Vec<Arc<Object>>, FileError> {
     let documents: Vec<Found> =
         yaml::parse(&text, Dialect::Kubectl).map_err(|error| fault(error.line, error.message))?;
 
-    let mut objects = Vec::new();
+    let (mut objects, mut source) = (Vec::new(), None);
     for found in documents.into_iter().flat_map(|found| found.0) {
         let mut object = found.map_err(|(line, message)| fault(line, message))?;
         object.origin.file = Some(path.clone());
+        if object.key().kind == Kind::Api {
+            let source = source.get_or_insert_with(|| text.lines().collect::<Vec<_>>());
+            let opens_block =
+                |line: &u32| source.get((*line as usize).wrapping_sub(1)).is_some_and(|it| it.contains(": |"));
+            object.origin.document_after = object.origin.lines.of(&"spec.spec".into()).filter(opens_block);
+        }
         objects.push(Arc::new(object));
     }
     Ok(objects)
@@ -89,7 +95,7 @@ impl Found {
             (Value::Array(items), _) => (items, FieldPath::default()),
             (_, Value::Array(items)) if is_list => (items, "items".into()),
             _ => {
-                let object = read_document(value, Origin { file: None, lines: lines.clone() });
+                let object = read_document(value, Origin { lines: lines.clone(), ..Origin::default() });
                 let located =
                     object.map_err(|error| (lines.of(&error.field), format!("{}: {}", error.field, error.message)));
                 return self.0.extend(located.transpose());

@@ -43,6 +43,16 @@ pub struct Update {
     /// Every file that cannot be read now.
     pub unreadable: Vec<FileError>,
     pub files_read: u64,
+    /// To be told once this has been applied.
+    pub waiters: Vec<Waiter>,
+}
+
+/// Learns when all that the directory held, as it began to wait, has been taken in.
+pub type Waiter = tokio::sync::oneshot::Sender<Result<(), String>>;
+
+enum Notice {
+    Change(notify::Result<notify::Event>),
+    Waiter(Waiter),
 }
 
 /// What is known of the way in which a file was last changed.
@@ -66,8 +76,9 @@ pub struct Watcher {
     /// The root as events spell it.
     absolute_root: PathBuf,
     notifier: Option<notify::RecommendedWatcher>,
-    notices: mpsc::Receiver<notify::Result<notify::Event>>,
-    _keeps_channel_open: mpsc::Sender<notify::Result<notify::Event>>,
+    notices: mpsc::Receiver<Notice>,
+    sender: mpsc::Sender<Notice>,
+    waiters: Vec<(Instant, Waiter)>,
     directories: BTreeSet<PathBuf>,
     catalog: Catalog,
     stamps: HashMap<Arc<Path>, Stamp>,
@@ -85,7 +96,8 @@ impl Watcher {
     /// Starts to watch, and reads everything.
     pub fn start(root: &Path) -> io::Result<(Self, Update)> {
         let (sender, notices) = mpsc::channel();
-        let notifier = notify::recommended_watcher(sender.clone())
+        let changes = sender.clone();
+        let notifier = notify::recommended_watcher(move |change| _ = changes.send(Notice::Change(change)))
             .inspect_err(|error| warn!("cannot watch for changes ({error}), so they are found only by rescanning"));
         let now = Instant::now();
         let mut watcher = Self {
@@ -93,7 +105,8 @@ impl Watcher {
             absolute_root: std::path::absolute(root)?,
             notifier: notifier.ok(),
             notices,
-            _keeps_channel_open: sender,
+            sender,
+            waiters: Vec::new(),
             directories: BTreeSet::new(),
             catalog: Catalog::default(),
             stamps: HashMap::new(),
@@ -110,7 +123,12 @@ impl Watcher {
         Ok((watcher, update))
     }
 
-    /// Blocks until something has changed.
+    pub fn waiting_room(&self) -> impl Fn(Waiter) + Send + Sync + use<> {
+        let sender = self.sender.clone();
+        move |waiter| _ = sender.send(Notice::Waiter(waiter))
+    }
+
+    /// Blocks until something has changed, or a waiter can be told that nothing has.
     pub fn next_update(&mut self) -> Update {
         let unreadable = self.unreadable_files();
         loop {
@@ -118,14 +136,21 @@ impl Watcher {
             let mut notice = self.notices.recv_timeout(timeout).ok();
             let now = Instant::now();
             while let Some(next) = notice {
-                self.note(next, now);
+                match next {
+                    Notice::Change(change) => self.note(change, now),
+                    Notice::Waiter(waiter) => {
+                        self.waiters.push((now, waiter));
+                        self.rescan = Some(Writing::InPlace);
+                    }
+                }
                 notice = (now.elapsed() < QUIET).then(|| self.notices.try_recv().ok()).flatten();
             }
             if let Some(writing) = self.rescan.take().or((self.next_rescan <= now).then_some(Writing::InPlace)) {
                 self.scan(writing, now);
             }
             let update = self.apply_due(now);
-            if update.files_read > 0 || !update.events.is_empty() || update.unreadable != unreadable {
+            let is_news = update.files_read > 0 || !update.events.is_empty() || update.unreadable != unreadable;
+            if is_news || !update.waiters.is_empty() {
                 return update;
             }
         }
@@ -237,7 +262,12 @@ impl Watcher {
             self.vanished_at.remove(&key);
             events.extend(self.catalog.delete(&key));
         }
-        Update { events, unreadable: self.unreadable_files(), files_read }
+        let (is_deleting, oldest) = (self.deletions().next().is_some(), self.pending.values().map(|it| it.since).min());
+        let is_served = |(since, waiter): &mut (Instant, Waiter)| {
+            waiter.is_closed() || (!is_deleting && oldest.is_none_or(|it| it > *since))
+        };
+        let waiters = self.waiters.extract_if(.., is_served).map(|(_, waiter)| waiter).collect();
+        Update { events, unreadable: self.unreadable_files(), files_read, waiters }
     }
 
     /// True if the file was read.

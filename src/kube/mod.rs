@@ -3,11 +3,13 @@
 
 mod admission;
 mod api;
+mod catch_up;
 mod decode;
 mod election;
 mod health;
 mod identity;
 mod reflect;
+mod replicas;
 mod secrets;
 mod status;
 mod store;
@@ -22,7 +24,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tracing::warn;
 
-pub use self::{admission::WebhookUrl, health::Health, visit::Visit};
+pub use self::{admission::WebhookUrl, health::Health, replicas::Replica, visit::Visit};
 use self::{api::Collection, store::Store};
 use crate::{
     compile::Platform,
@@ -37,6 +39,9 @@ use crate::{
 
 /// Of the chart's Service, our field manager, and the start of what else we name.
 const NAME: &str = "fleetgate";
+
+/// Where the manifest and the guide install fleetgate.
+const USUAL_NAMESPACE: &str = "fleetgate-system";
 
 pub struct Settings {
     /// Holds the Leases and our keys. `None` is the client's own.
@@ -152,6 +157,8 @@ pub async fn start(
         workloads_are_due: Notify::new(),
         is_leading: watch::Sender::new(false),
     });
+    let for_waiters = context.clone();
+    context.control.catch_up_by(move |waiter| catch_up::serve(for_waiters.clone(), waiter));
     match context.settings.webhook_address {
         Some(address) => server
             .spawn_until_shutdown(admission::serve(context.clone(), server::bind(address, "--webhook-addr").await?)),

@@ -134,7 +134,7 @@ fn is_read_by_name(kind: Kind) -> bool {
     matches!(kind, Kind::Secret | Kind::ConfigMap)
 }
 
-fn collections(context: &Context, kind: Kind) -> Vec<Collection> {
+pub fn collections(context: &Context, kind: Kind) -> Vec<Collection> {
     let namespaces = &context.settings.watched_namespaces;
     match kind {
         Kind::Namespace if namespaces.is_empty() => vec![context.of_kind(kind)],

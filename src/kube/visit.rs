@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use serde_json::json;
 use tracing::info;
 
-use super::{api::Collection, connect, decode, identity::read_authority};
+use super::{USUAL_NAMESPACE, api::Collection, connect, decode, identity::read_authority};
 use crate::{
     compile::{Compiled, Platform, compile, gateway::owner_of},
     identity::{Material, Subject},
@@ -14,8 +14,6 @@ use crate::{
     resources::{Event, Key, Kind, Object},
 };
 
-/// Where the manifest and the guide install fleetgate.
-const USUAL_NAMESPACE: &str = "fleetgate-system";
 /// The API server makes none that is shorter.
 const MIN_TOKEN_SECONDS: u64 = 600;
 

@@ -81,6 +81,16 @@ impl Backend {
     }
 }
 
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Service(service, port) => write!(f, "{service}:{port}"),
+            Self::Dns(name, port) => write!(f, "{name}:{port}"),
+            Self::Ip(address, port) => SocketAddr::new(*address, port.get()).fmt(f),
+        }
+    }
+}
+
 /// How Envoy learns a backend's addresses.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Discovery {

@@ -5,7 +5,7 @@ use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
 };
 
-use super::{Host, LogFormat, Port, Scheme, TlsSettings};
+use super::{Host, LogFormat, Port, Scheme, TlsSettings, Upstream};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FleetSettings {
@@ -19,6 +19,35 @@ pub struct FleetSettings {
     pub tls: TlsSettings,
     pub front: Front,
     pub public: PublicAddress,
+    pub telemetry: Telemetry,
+}
+
+impl FleetSettings {
+    pub fn for_routes(&self) -> RouteSettings {
+        RouteSettings { public: self.public.clone(), has_stats: self.telemetry.has_route_stats }
+    }
+}
+
+/// What of a fleet shows in each of its routes.
+#[derive(Clone, Default, PartialEq)]
+pub struct RouteSettings {
+    pub public: PublicAddress,
+    pub has_stats: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Telemetry {
+    pub metrics_port: Option<Port>,
+    pub has_route_stats: bool,
+    pub tracing: Option<Tracing>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tracing {
+    /// It speaks OTLP over gRPC.
+    pub collector: Upstream,
+    pub service_name: String,
+    pub sampled_per_million: u32,
 }
 
 /// What stands between the clients and the Envoys.

@@ -1,6 +1,7 @@
 //! The routing model. Parsing is the only way to build its values, so rendering checks nothing.
 //! It knows neither Envoy's API nor Kubernetes'.
 
+pub mod arm;
 mod auth;
 mod backend;
 mod door;
@@ -11,6 +12,7 @@ mod matching;
 mod mock;
 mod name;
 mod policy;
+mod redirect;
 mod regex;
 mod relay;
 pub mod request_rules;
@@ -23,12 +25,13 @@ mod template;
 mod tls;
 mod upstream;
 
+pub use arm::{Guard, GuardAnswer, HeaderTest};
 pub use auth::{Auth, Authorizer, CookieNames, Endpoint, JwtProvider, Login};
 pub use backend::{Backend, Discovery, Port};
 pub use door::{Door, DoorUse, Doors, PeerCheck, Secure};
 pub use fleet::{
-    AccessLog, Authentications, EscapedSlashes, FleetSettings, Front, IpFamily, Listening, PublicAddress, TableLayout,
-    ValidatorPlace,
+    AccessLog, Authentications, EscapedSlashes, FleetSettings, Front, IpFamily, Listening, PublicAddress,
+    RouteSettings, TableLayout, Telemetry, Tracing, ValidatorPlace,
 };
 pub use host::{DnsName, Host};
 pub use log_format::LogFormat;
@@ -36,9 +39,10 @@ pub use matching::{Method, PathMatch, Token};
 pub use mock::{Mock, MockAnswer};
 pub use name::{FleetId, Name, is_dns_label};
 pub use policy::{Cors, Policy, RateLimit};
+pub use redirect::{Redirect, RedirectPath, RedirectStatus, Scheme};
 pub use regex::{Regex, Rewrite};
 pub use relay::{Condition, Edits, HeaderEdits, Mirror, Refinement, Relay, Retry, Share, ValueMatch};
-pub use rule::{Action, ApiPath, Forward, Redirect, RedirectPath, RedirectStatus, Rule, Scheme, Target};
+pub use rule::{Action, ApiPath, Forward, Rule, Target};
 pub use scope::{Exclusion, Scope};
 pub use secret::{SecretBytes, SecretUse};
 pub use selector::{Labels, Requirement, Selector};

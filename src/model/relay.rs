@@ -8,6 +8,8 @@ use super::{Host, Regex, Rewrite, Token, Upstream};
 pub struct Refinement {
     /// Of the resource and the rule, for access logs.
     pub name: String,
+    /// Of the rule, within `spec.rules`.
+    pub index: usize,
     pub headers: Vec<Condition>,
     pub queries: Vec<Condition>,
     /// A gRPC method of any service, which yields to every match that names one.

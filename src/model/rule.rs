@@ -3,7 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Auth, Cors, Host, Login, Method, Mock, PathMatch, Policy, Port, Refinement, Relay, Rewrite, SecretUse, Upstream,
+    Auth, Cors, Login, Method, Mock, PathMatch, Policy, Redirect, RedirectPath, Refinement, Relay, Rewrite, SecretUse,
+    Upstream,
 };
 
 /// Envoy's route timeout when a rule sets none.
@@ -60,6 +61,10 @@ impl Rule {
     /// The upstreams that may get its requests.
     pub fn destinations(&self) -> impl Iterator<Item = &Upstream> {
         self.targets().iter().map(|target| &target.upstream).chain(self.relay().into_iter().flat_map(Relay::upstreams))
+    }
+
+    pub fn refuses_websocket(&self) -> bool {
+        matches!(self.action, Action::Mock(_)) || self.forward().is_some_and(|it| !it.websocket)
     }
 
     pub fn cors(&self) -> Option<&Cors> {
@@ -171,52 +176,4 @@ pub struct Target {
     /// `None` for a lone upstream, which is not one of a split.
     pub weight: Option<u8>,
     pub rewrite: Option<Arc<Rewrite>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Redirect {
-    pub scheme: Option<Scheme>,
-    pub host: Option<Host>,
-    pub port: Option<Port>,
-    pub path: Option<RedirectPath>,
-    pub status: RedirectStatus,
-    pub strip_query: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scheme {
-    Http,
-    Https,
-}
-
-impl Scheme {
-    pub const ALL: [Self; 2] = [Self::Http, Self::Https];
-
-    pub fn as_str(self) -> &'static str {
-        if self == Self::Https { "https" } else { "http" }
-    }
-
-    pub fn default_port(self) -> Port {
-        if self == Self::Https { Port::HTTPS } else { Port::HTTP }
-    }
-
-    /// As a URL has it, which is not at all for the default.
-    pub fn port_suffix(self, port: Port) -> String {
-        if port == self.default_port() { String::new() } else { format!(":{port}") }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum RedirectPath {
-    Replace(String),
-    Rewrite(Rewrite),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RedirectStatus {
-    MovedPermanently,
-    Found,
-    SeeOther,
-    Temporary,
-    Permanent,
 }

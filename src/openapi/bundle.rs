@@ -42,8 +42,9 @@ impl Sources {
             Some(read) => read,
             unread => {
                 let text = files::read_text(path).map_err(|error| anyhow!("{error}"))?;
-                let value = super::parse_fragment(&text).map_err(|problem| anyhow!("{}: {problem}", path.display()))?;
-                unread.insert((text, value))
+                let document =
+                    super::parse_fragment(&text).map_err(|problem| anyhow!("{}: {problem}", path.display()))?;
+                unread.insert((text, document.value))
             }
         };
         Ok((real, text, value))

@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::{
     resources::{
-        FieldPath, Findings, Reason,
+        FieldPath, Findings, Lines, Reason,
         yaml::{self, Dialect},
     },
     text::quoted,
@@ -66,16 +66,16 @@ pub fn entries(mapping: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 /// One YAML or JSON mapping. The error is the cause and the remedy.
-pub fn parse(text: &str) -> Result<Value, String> {
+fn parse(text: &str) -> Result<yaml::Document, String> {
     match parse_fragment(text)? {
-        root @ Value::Object(_) => Ok(root),
+        document if document.value.is_object() => Ok(document),
         _ => {
             Err("this is not an OpenAPI document; give its content, which starts with `openapi:` or `swagger:`".into())
         }
     }
 }
 
-fn parse_fragment(text: &str) -> Result<Value, String> {
+fn parse_fragment(text: &str) -> Result<yaml::Document, String> {
     let mut documents =
         yaml::parse::<yaml::Document>(text.trim_start_matches('\u{feff}'), Dialect::OpenApi).map_err(|error| {
             match error.line {
@@ -84,7 +84,7 @@ fn parse_fragment(text: &str) -> Result<Value, String> {
             }
         })?;
     match (documents.pop(), documents.is_empty()) {
-        (Some(document), true) => Ok(document.value),
+        (Some(document), true) => Ok(document),
         (None, _) => Err("the document is empty; add its content".into()),
         _ => Err("there are several YAML documents; keep one".into()),
     }
@@ -103,6 +103,7 @@ pub fn weight(value: &Value) -> usize {
 /// The operations have the shape of OpenAPI 3, whatever was written.
 pub struct Document {
     root: Value,
+    pub lines: Lines,
     at: FieldPath,
     is_swagger: bool,
     bytes_left: Cell<usize>,
@@ -128,12 +129,13 @@ impl Broken {
 impl Document {
     /// `at` is the field that holds the text.
     pub fn read(text: &str, at: FieldPath, findings: &mut Findings) -> Option<Self> {
-        let root = parse(text).map_or_else(|message| findings.invalid(at.clone(), message), Some)?;
+        let yaml::Document { value: root, lines } =
+            parse(text).map_or_else(|message| findings.invalid(at.clone(), message), Some)?;
         let is_swagger = root.get("swagger").is_some();
         if !is_swagger && root.get("openapi").is_none() {
             findings.warn(at.clone(), "this has neither `openapi` nor `swagger`, so it is read as OpenAPI 3.0");
         }
-        let mut document = Self { root, at, is_swagger, bytes_left: MAX_EXPANDED_BYTES.into() };
+        let mut document = Self { root, lines, at, is_swagger, bytes_left: MAX_EXPANDED_BYTES.into() };
         document.check_references(findings);
         if is_swagger {
             swagger::upgrade(&mut document, findings)?;

@@ -16,7 +16,7 @@ use super::{
     filters::{notes_on_route, on_route},
     inline,
 };
-use crate::model::{Mock, PublicAddress, Redirect, Rule, Scheme};
+use crate::model::{Mock, PublicAddress, Redirect, Rule};
 
 pub const FILTER: &str = "fleetgate.answer";
 pub const LUA_TYPE: &str = "envoy.extensions.filters.http.lua.v3.Lua";
@@ -70,24 +70,16 @@ pub fn cache_part(rule: &Rule, route: &[u8]) -> Vec<u8> {
     [script(CACHE), notes_on_route(FILTER, [("cache-control", cache_control.as_str()), ("route", &id)])].concat()
 }
 
-/// Empty where Envoy's own `Location` is right. `is_for_any_host` says that `Host` need not be a public name.
+/// Empty where Envoy's own `Location` is right.
 pub fn location_part(redirect: &Redirect, is_for_any_host: bool, public: &PublicAddress) -> Vec<u8> {
-    let is_to_us = redirect.host.is_none() || redirect.host == public.hostname;
-    let has_default_port = Scheme::ALL.into_iter().any(|scheme| redirect.port == Some(scheme.default_port()));
-    let changes_our_port = is_to_us && (public.is_declared || (redirect.scheme.is_some() && redirect.port.is_none()));
-    if !has_default_port && !changes_our_port && !public.is_scheme_forwarded {
-        return Vec::new();
-    }
-    let port =
-        |scheme: Scheme| redirect.port.unwrap_or(if is_to_us { public.port(scheme) } else { scheme.default_port() });
-    let [http, https] = Scheme::ALL.map(|scheme| scheme.port_suffix(port(scheme)));
-    let hostname = public.hostname.as_ref().filter(|_| is_for_any_host && redirect.host.is_none());
+    let Some(location) = redirect.public_location(is_for_any_host, public) else { return Vec::new() };
+    let [http, https] = &location.ports;
     let notes = [
         Some(("http", http.as_str())),
-        Some(("https", &https)),
+        Some(("https", https)),
         redirect.scheme.map(|scheme| ("scheme", scheme.as_str())),
-        hostname.map(|host| ("host", host.as_str())),
-        (public.is_declared || redirect.port.is_some()).then_some(("always", "")),
+        location.host.map(|host| ("host", host.as_str())),
+        location.always_replaces_port.then_some(("always", "")),
     ];
     [script(LOCATION), notes_on_route(FILTER, notes.into_iter().flatten())].concat()
 }

@@ -1,11 +1,11 @@
 //! The file that an Envoy starts from.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use serde_json::{Value, json};
 
-use super::identity::IdentityFiles;
-use crate::model::{FleetId, IpFamily, Port, ServerAddress};
+use super::{identity::IdentityFiles, telemetry};
+use crate::model::{FleetId, FleetSettings, IpFamily, Listening, Port, ServerAddress};
 
 /// In RE2 instructions. Envoy's own limit, 100, refuses quite ordinary patterns. What we send is
 /// bounded far below this when it is parsed.
@@ -19,7 +19,7 @@ pub(super) const VALIDATOR_CLUSTER: &str = "fleetgate_validator";
 const MAX_STREAMS: u32 = 100_000;
 
 /// Stats of each cluster or host would make every flush, and so the worst request, grow with the fleet.
-const KEPT_STAT_PREFIXES: [&str; 10] = [
+const KEPT_STAT_PREFIXES: [&str; 11] = [
     "server.",
     "control_plane.",
     "cluster_manager.",
@@ -30,6 +30,8 @@ const KEPT_STAT_PREFIXES: [&str; 10] = [
     "http.http.downstream_",
     "http.http.rds.local_route.",
     "http.http.scoped_rds.",
+    // Only a fleet with `routeStats` has any.
+    "vhost.",
 ];
 const KEPT_STAT_SUFFIXES: [&str; 1] = [".update_rejected"];
 
@@ -41,7 +43,9 @@ pub struct Bootstrap {
     pub ip_family: IpFamily,
     pub admin: Admin,
     /// Answers `/ready` on every address, once Envoy has its configuration.
-    pub probe_port: Option<u16>,
+    pub probe_port: Option<Port>,
+    /// Serves Envoy's metrics there, and nothing else of its admin interface.
+    pub metrics: Option<SocketAddr>,
     /// Where a sidecar validates requests.
     pub validator_socket: Option<String>,
 }
@@ -54,6 +58,26 @@ pub enum Admin {
 }
 
 impl Bootstrap {
+    /// In plaintext, and with nothing that is optional.
+    pub fn new(fleet: FleetId, server: ServerAddress, admin: Admin) -> Self {
+        Self {
+            fleet,
+            server,
+            admin,
+            identity: None,
+            ip_family: IpFamily::default(),
+            probe_port: None,
+            metrics: None,
+            validator_socket: None,
+        }
+    }
+
+    /// With what the fleet's settings ask of it.
+    pub fn with_settings(self, settings: &FleetSettings) -> Self {
+        let metrics = settings.telemetry.metrics_port.map(|port| Listening::on_every_address(port, settings.ip_family));
+        Self { ip_family: settings.ip_family, metrics: metrics.map(|it| it.address), ..self }
+    }
+
     pub fn to_json(&self) -> Value {
         // No timeout: an Envoy that started without its configuration would report itself ready.
         let source = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
@@ -61,7 +85,9 @@ impl Bootstrap {
         let suffixes = KEPT_STAT_SUFFIXES.map(|suffix| json!({"suffix": suffix}));
         let validator =
             self.validator_socket.iter().map(|path| grpc_cluster(VALIDATOR_CLUSTER, json!({"pipe": {"path": path}})));
-        let clusters: Vec<_> = [self.xds_cluster()].into_iter().chain(validator).collect();
+        let admin = self.admin_address();
+        let to_admin = admin.iter().filter(|_| self.metrics.is_some()).map(telemetry::admin_cluster);
+        let clusters: Vec<_> = [self.xds_cluster()].into_iter().chain(validator).chain(to_admin).collect();
         let mut bootstrap = json!({
             "node": {"cluster": self.fleet.to_string(), "id": self.fleet.to_string()},
             "dynamic_resources": {
@@ -84,39 +110,29 @@ impl Bootstrap {
             "stats_config": {"stats_matcher": {"inclusion_list": {"patterns": ([&prefixes[..], &suffixes[..]].concat())}}},
             "layered_runtime": runtime(),
         });
-        let loopback = if self.ip_family == IpFamily::V6 { "::1" } else { "127.0.0.1" };
-        match &self.admin {
-            Admin::Off => {}
-            Admin::OnLoopback(port) => {
-                bootstrap["admin"]["address"]["socket_address"] = json!({"address": loopback, "port_value": port})
-            }
-            Admin::OnSocket(path) => bootstrap["admin"]["address"]["pipe"] = json!({"path": path}),
+        if let Some(address) = admin {
+            bootstrap["admin"]["address"] = address;
         }
-        if let Some(port) = self.probe_port {
-            bootstrap["static_resources"]["listeners"] = json!([self.probe_listener(port)]);
+        // Envoy opens no listener, not even a static one, before its first configuration is complete.
+        let ready = json!([{"match": {"path": "/ready"}, "direct_response": {"status": 200}}]);
+        let probe = self.probe_port.map(|port| Listening::on_every_address(port, self.ip_family).address);
+        let probe = probe.map(|address| static_listener("probe", address, ready));
+        let metrics = self.metrics.map(|address| static_listener("metrics", address, telemetry::metrics_routes()));
+        if probe.is_some() || metrics.is_some() {
+            bootstrap["static_resources"]["listeners"] = probe.into_iter().chain(metrics).collect();
         }
         bootstrap
     }
 
-    /// Envoy opens no listener, not even a static one, before its first configuration is complete.
-    fn probe_listener(&self, port: u16) -> Value {
-        let socket = match self.ip_family {
-            IpFamily::V4 => json!({"address": "0.0.0.0", "port_value": port}),
-            IpFamily::V6 | IpFamily::Dual => json!({"address": "::", "port_value": port, "ipv4_compat": true}),
-        };
-        let ready = json!({"match": {"path": "/ready"}, "direct_response": {"status": 200}});
-        let router = json!({"@type": "type.googleapis.com/envoy.extensions.filters.http.router.v3.Router"});
-        let manager = json!({
-            "@type": "type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
-            "stat_prefix": "probe",
-            "route_config": {"virtual_hosts": [{"name": "probe", "domains": ["*"], "routes": [ready]}]},
-            "http_filters": [{"name": "envoy.filters.http.router", "typed_config": router}],
-        });
-        json!({
-            "name": "probe",
-            "address": {"socket_address": socket},
-            "filter_chains": [{"filters": [{"name": "envoy.filters.network.http_connection_manager", "typed_config": manager}]}],
-        })
+    fn admin_address(&self) -> Option<Value> {
+        let loopback = if self.ip_family == IpFamily::V6 { "::1" } else { "127.0.0.1" };
+        match (&self.admin, self.metrics) {
+            (Admin::Off, None) => None,
+            // Metrics come from nowhere else.
+            (Admin::Off, Some(metrics)) => Some(json!({"pipe": {"path": format!("@envoy-admin.{}", metrics.port())}})),
+            (Admin::OnLoopback(port), _) => Some(json!({"socket_address": {"address": loopback, "port_value": port}})),
+            (Admin::OnSocket(path), _) => Some(json!({"pipe": {"path": path}})),
+        }
     }
 
     fn xds_cluster(&self) -> Value {
@@ -139,6 +155,25 @@ pub fn server_of(bootstrap: &Value) -> Option<ServerAddress> {
     Some(ServerAddress {
         host: socket["address"].as_str()?.parse().ok()?,
         port: Port::new(socket["port_value"].as_i64()?).ok()?,
+    })
+}
+
+fn static_listener(name: &str, address: SocketAddr, routes: Value) -> Value {
+    let mut socket = json!({"address": address.ip(), "port_value": address.port()});
+    if address.is_ipv6() {
+        socket["ipv4_compat"] = true.into();
+    }
+    let router = json!({"@type": "type.googleapis.com/envoy.extensions.filters.http.router.v3.Router"});
+    let manager = json!({
+        "@type": "type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
+        "stat_prefix": name,
+        "route_config": {"virtual_hosts": [{"name": name, "domains": ["*"], "routes": routes}]},
+        "http_filters": [{"name": "envoy.filters.http.router", "typed_config": router}],
+    });
+    json!({
+        "name": name,
+        "address": {"socket_address": socket},
+        "filter_chains": [{"filters": [{"name": "envoy.filters.network.http_connection_manager", "typed_config": manager}]}],
     })
 }
 

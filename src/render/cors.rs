@@ -2,7 +2,7 @@
 
 use envoy_types::pb::{
     envoy::{
-        config::route::v3::{Route, header_matcher::HeaderMatchSpecifier},
+        config::route::v3::Route,
         extensions::filters::http::cors::v3::{self as envoy, CorsPolicy},
         r#type::matcher::v3::StringMatcher,
     },
@@ -13,10 +13,10 @@ use super::{
     any,
     filters::on_route,
     flag, literal,
-    route::{by_regex, exactly, header},
+    route::{by_regex, exactly, tested},
     set_header,
 };
-use crate::model::{Cors, Token};
+use crate::model::{Cors, HeaderTest, Token};
 
 pub const FILTER: &str = "envoy.filters.http.cors";
 
@@ -30,19 +30,6 @@ fn joined(names: &[Token]) -> String {
 
 fn origins(cors: &Cors) -> impl Iterator<Item = StringMatcher> {
     cors.origins.iter().map(|origin| exactly(origin)).chain(cors.origin_patterns.iter().map(by_regex))
-}
-
-/// A copy of the route for each.
-pub fn only_for_its_origins(cors: &Cors, route: &Route) -> impl Iterator<Item = Route> {
-    origins(cors).map(|origin| {
-        let mut matcher = header("origin", None);
-        if origin != exactly("*") {
-            matcher.header_match_specifier = Some(HeaderMatchSpecifier::StringMatch(origin));
-        }
-        let mut copy = route.clone();
-        copy.r#match.get_or_insert_default().headers.push(matcher);
-        copy
-    })
 }
 
 pub fn route_part(cors: &Cors) -> Vec<u8> {
@@ -72,5 +59,10 @@ pub fn for_each_origin(cors: &Cors, route: &Route) -> Vec<Route> {
     }
     let mut route = route.clone();
     route.response_headers_to_add.extend(headers);
-    only_for_its_origins(cors, &route).collect()
+    let only_for = |origin| {
+        let mut copy = route.clone();
+        copy.r#match.get_or_insert_default().headers.push(tested(&origin));
+        copy
+    };
+    HeaderTest::of_origins(cors).map(only_for).collect()
 }

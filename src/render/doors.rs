@@ -1,6 +1,6 @@
 //! One port of a Gateway.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use envoy_types::pb::envoy::{
     config::listener::v3::{Filter, FilterChain},
@@ -13,13 +13,10 @@ use envoy_types::pb::envoy::{
 use super::{
     guard,
     listener::{self, Entrance},
-    path_routes,
     relay::cluster_of,
     tls,
 };
-use crate::model::{
-    Action, Door, DoorUse, FleetSettings, Host, Listening, Port, PublicAddress, Redirect, Relay, Rule, Scheme,
-};
+use crate::model::{Door, DoorUse, FleetSettings, Host, Listening, Relay};
 
 /// It has no filters, so Envoy closes its connections.
 const CLOSING_CHAIN: &str = "closed";
@@ -88,23 +85,4 @@ fn tunnel(relay: &Relay) -> Filter {
         "TcpProxy",
         &TcpProxy { stat_prefix: "tls".to_owned(), cluster_specifier, ..Default::default() },
     )
-}
-
-/// What comes before the routes of each of its hosts. A browser may try a connection that it opened for another door.
-pub fn guard(door: &Door, usage: &DoorUse) -> Vec<u8> {
-    if *usage == DoorUse::Http { Vec::new() } else { guard::only_from(door.hostname.as_str()) }
-}
-
-/// `rules` are as for [`path_routes`].
-pub fn routes(rules: &[Rule], host: &Host, (port, scheme): (Port, Scheme), public: &PublicAddress) -> Vec<u8> {
-    let [rule @ Rule { action: Action::Redirect(redirect), refinement: Some(_), .. }] = rules else {
-        return path_routes(rules, host, public);
-    };
-    let usual = match redirect.scheme {
-        scheme_given if public.is_declared && redirect.host.is_none() => public.port(scheme_given.unwrap_or(scheme)),
-        Some(given) => given.default_port(),
-        None => port,
-    };
-    let redirect = Redirect { port: redirect.port.or(Some(usual)), ..Redirect::clone(redirect) };
-    path_routes(&[Rule { action: Action::Redirect(Arc::new(redirect)), ..rule.clone() }], host, public)
 }

@@ -3,30 +3,18 @@
 //! A certificate is checked in the handshake, which SNI chooses, while `Host` chooses the route. So each filter chain
 //! marks its requests with the check that they passed, and a host refuses any other mark.
 
-use envoy_types::pb::envoy::config::route::v3::{
-    HeaderMatcher, header_matcher::HeaderMatchSpecifier, route::Action as EnvoyAction,
-};
-
 use super::{
     action, answer,
-    route::{by_regex, for_everything, header},
+    route::{for_everything, tested},
 };
 use crate::model::{
-    ClientCheck, ClientValidation, DnsName, Guards, Host, PublicAddress, Redirect, RedirectStatus, Scheme, Zone,
+    ClientCheck, ClientValidation, DnsName, Door, DoorUse, Guard, GuardAnswer, Guards, HeaderTest, Host, PublicAddress,
+    Redirect, ValueMatch, Zone, arm::AUTHORITY_HEADER,
 };
 
 pub const MARK_HEADER: &str = "x-fleetgate-connection";
 pub const PLAIN_MARK: &str = "plain";
-
-const MISDIRECTED: u32 = 421;
-const TO_HTTPS: Redirect = Redirect {
-    scheme: Some(Scheme::Https),
-    host: None,
-    port: None,
-    path: None,
-    status: RedirectStatus::MovedPermanently,
-    strip_query: false,
-};
+pub const SCHEME_HEADER: &str = "x-forwarded-proto";
 
 /// Domains with equal checks share a mark, and so a browser's connection.
 pub fn tls_mark(validation: Option<&ClientValidation>) -> String {
@@ -37,15 +25,35 @@ pub fn tls_mark(validation: Option<&ClientValidation>) -> String {
     })
 }
 
-/// A part of the host's virtual host.
-pub fn guards(host: &Host, guards: &Guards, public: &PublicAddress) -> Vec<u8> {
-    let mut routes = Vec::new();
-    for name in names_to_redirect(host, guards) {
+/// A part of a virtual host.
+pub fn routes(guards: &[Guard], public: &PublicAddress) -> Vec<u8> {
+    let encode = |Guard { tests, answer }: &Guard| {
+        let (headers, refusal) = (tests.iter().map(tested).collect(), action::status(answer.status()));
+        match answer {
+            GuardAnswer::ToHttps { is_for_any_host } => {
+                let location = answer::location_part(&Redirect::TO_HTTPS, *is_for_any_host, public);
+                for_everything("https-redirect", headers, action::redirecting(&Redirect::TO_HTTPS), &location)
+            }
+            GuardAnswer::OtherListener => for_everything("misdirected", headers, refusal, &[]),
+            _ => for_everything("client-certificate", headers, refusal, &[]),
+        }
+    };
+    guards.iter().flat_map(encode).collect()
+}
+
+/// A browser may try a connection that it opened for another door.
+pub fn of_door(door: &Door, usage: &DoorUse) -> Option<Guard> {
+    let tests = vec![HeaderTest::is(MARK_HEADER, door.hostname.as_str()).negated()];
+    (*usage != DoorUse::Http).then_some(Guard { tests, answer: GuardAnswer::OtherListener })
+}
+
+pub fn of_host(host: &Host, guards: &Guards) -> Vec<Guard> {
+    let redirect = |name: Option<HeaderTest>| Guard {
         // A wildcard's redirect keeps the name that it was asked for.
-        let location = answer::location_part(&TO_HTTPS, name.is_none() && *host == Host::any(), public);
-        let headers = [header("x-forwarded-proto", Some("http"))].into_iter().chain(name).collect();
-        routes.extend(for_everything("https-redirect", headers, action::redirecting(&TO_HTTPS), &location));
-    }
+        answer: GuardAnswer::ToHttps { is_for_any_host: name.is_none() && *host == Host::any() },
+        tests: [HeaderTest::is(SCHEME_HEADER, "http")].into_iter().chain(name).collect(),
+    };
+    let mut all: Vec<_> = names_to_redirect(host, guards).into_iter().map(redirect).collect();
     let own = guards.zone_of(host);
     let is_further_in = |zone: &&Zone| own.is_none_or(|own| !std::ptr::eq(own, *zone));
     let inner = guards.zones.iter().take_while(is_further_in);
@@ -54,21 +62,15 @@ pub fn guards(host: &Host, guards: &Guards, public: &PublicAddress) -> Vec<u8> {
         let within = zone.domain.as_ref().filter(|_| index < inner.len()).map(under);
         let nested = inner[..index].iter().filter_map(|it| it.domain.as_ref());
         let nested = nested.filter(|it| zone.domain.as_ref().is_none_or(|outer| it.is_within(outer)));
-        let names: Vec<_> = within.into_iter().chain(nested.map(|domain| not(under(domain)))).collect();
-        for (marks, action) in refusals(&zone.check) {
-            routes.extend(for_everything("client-certificate", [marks, names.clone()].concat(), action, &[]));
-        }
+        let names: Vec<_> = within.into_iter().chain(nested.map(|domain| under(domain).negated())).collect();
+        let with_names = |(marks, answer)| Guard { tests: [marks, names.clone()].concat(), answer };
+        all.extend(refusals(&zone.check).into_iter().map(with_names));
     }
-    routes
-}
-
-/// A part of a virtual host that refuses the requests of every other filter chain.
-pub fn only_from(mark: &str) -> Vec<u8> {
-    for_everything("misdirected", vec![not(header(MARK_HEADER, Some(mark)))], action::status(MISDIRECTED), &[])
+    all
 }
 
 /// `None` stands for all of the host's names.
-fn names_to_redirect(host: &Host, guards: &Guards) -> Vec<Option<HeaderMatcher>> {
+fn names_to_redirect(host: &Host, guards: &Guards) -> Vec<Option<HeaderTest>> {
     if guards.https_hosts.contains(host) || guards.https_domains.iter().any(|domain| host.is_within(domain)) {
         return vec![None];
     }
@@ -77,28 +79,20 @@ fn names_to_redirect(host: &Host, guards: &Guards) -> Vec<Option<HeaderMatcher>>
     exact.map(|name| authority("", name)).chain(domains.map(under)).map(Some).collect()
 }
 
-fn refusals(check: &ClientCheck) -> Vec<(Vec<HeaderMatcher>, EnvoyAction)> {
-    let Some(validation) = check.validation() else { return vec![(Vec::new(), action::status(500))] };
-    let marked = |mark: &str| header(MARK_HEADER, Some(mark));
+fn refusals(check: &ClientCheck) -> Vec<(Vec<HeaderTest>, GuardAnswer)> {
+    let Some(validation) = check.validation() else { return vec![(Vec::new(), GuardAnswer::UnusableCheck)] };
+    let marked = |mark: &str| HeaderTest::is(MARK_HEADER, mark);
     // Even where a certificate is optional, one that another authority vouched for must not pass as this one's.
-    let misdirected = vec![not(marked(&tls_mark(Some(validation)))), not(marked(PLAIN_MARK))];
-    let plain = validation.is_required.then(|| (vec![marked(PLAIN_MARK)], action::status(403)));
-    [(misdirected, action::status(MISDIRECTED))].into_iter().chain(plain).collect()
+    let misdirected = vec![marked(&tls_mark(Some(validation))).negated(), marked(PLAIN_MARK).negated()];
+    let plain = validation.is_required.then(|| (vec![marked(PLAIN_MARK)], GuardAnswer::NoCertificate));
+    [(misdirected, GuardAnswer::OtherCheck)].into_iter().chain(plain).collect()
 }
 
-fn not(matcher: HeaderMatcher) -> HeaderMatcher {
-    HeaderMatcher { invert_match: true, treat_missing_header_as_empty: true, ..matcher }
-}
-
-fn under(domain: &DnsName) -> HeaderMatcher {
+fn under(domain: &DnsName) -> HeaderTest {
     authority(r"(?:.*\.)?", &domain.into())
 }
 
-fn authority(start: &str, name: &Host) -> HeaderMatcher {
+fn authority(start: &str, name: &Host) -> HeaderTest {
     let pattern = format!(r"(?i){start}{}\.*(?::.*)?", regex_syntax::escape(name.as_str())).parse().ok();
-    let matcher = pattern.as_ref().map(by_regex);
-    HeaderMatcher {
-        header_match_specifier: matcher.map(HeaderMatchSpecifier::StringMatch),
-        ..header(":authority", None)
-    }
+    HeaderTest::new(AUTHORITY_HEADER, pattern.map(ValueMatch::Regex))
 }

@@ -28,7 +28,7 @@ use super::{
     access_log::access_log,
     address, ads, any, any_of_bytes, duration,
     filters::{http_filter, policy_filters},
-    flag, guard, scopes, shared_table_name, socket_address, tls,
+    flag, guard, scopes, shared_table_name, socket_address, telemetry, tls,
 };
 use crate::model::{EscapedSlashes, FleetSettings, Handshake, IpFamily, Listening, Port, TableLayout, Termination};
 
@@ -65,6 +65,13 @@ pub fn listener(settings: &FleetSettings, termination: &Termination, listening: 
     let by_name = termination.handshakes.iter().map(|(name, handshake)| (name, tls::chain_name(handshake)));
     // The inspector is there from the start, since adding it with the first certificate would drain every connection.
     assemble(settings, listening, chains, Some(tls::chain_matcher(by_name, true)))
+}
+
+/// What Envoy drains when it changes: all but the filter chains, and then each of those by its name.
+pub fn listener_parts(encoded: &[u8]) -> (Vec<u8>, Vec<(String, Vec<u8>)>) {
+    let mut listener = Listener { filter_chain_matcher: None, ..Listener::decode(encoded).unwrap_or_default() };
+    let chains = listener.filter_chains.drain(..).map(|chain| (chain.name.clone(), chain.encode_to_vec())).collect();
+    (listener.encode_to_vec(), chains)
 }
 
 /// With a matcher, it looks at each connection for TLS and its SNI.
@@ -147,6 +154,7 @@ fn connection_manager(settings: &FleetSettings, entrance: &Entrance) -> HttpConn
         early_header_mutation_extensions: early_mutations,
         http_filters: filters,
         access_log: settings.access_log.iter().map(access_log).collect(),
+        tracing: settings.telemetry.tracing.as_ref().map(telemetry::tracing),
         // Clients must not be able to pass for internal ones, whose `x-envoy-*` headers are obeyed.
         use_remote_address: flag(true),
         xff_num_trusted_hops: settings.front.trusted_hops.into(),

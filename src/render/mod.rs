@@ -13,7 +13,7 @@ mod cluster;
 mod cors;
 pub mod doors;
 mod filters;
-mod guard;
+pub mod guard;
 pub mod identity;
 mod listener;
 mod prefix_tree;
@@ -24,6 +24,7 @@ mod route_table;
 pub mod scopes;
 mod secret;
 pub mod static_config;
+mod telemetry;
 mod tls;
 mod validation;
 
@@ -41,8 +42,7 @@ use prost::{
 };
 
 pub use cluster::{cluster, cluster_from_name, endpoints};
-pub use guard::guards;
-pub use listener::{listener, listener_name};
+pub use listener::{listener, listener_name, listener_parts};
 pub use route::path_routes;
 pub use route_table::{HostRoutes, SHARED_TABLE, route_table, shared_table_name};
 pub use secret::{HOLDER_PREFIX, holder, secret};

@@ -7,8 +7,7 @@ use envoy_types::pb::{
         config::{
             core::v3::{HeaderValueOption, RuntimeFractionalPercent, header_value_option::HeaderAppendAction},
             route::v3::{
-                HeaderMatcher, QueryParameterMatcher, RetryPolicy, Route, RouteAction, WeightedCluster,
-                header_matcher::HeaderMatchSpecifier,
+                QueryParameterMatcher, RetryPolicy, Route, RouteAction, WeightedCluster,
                 query_parameter_matcher::QueryParameterMatchSpecifier,
                 retry_policy::RetryBackOff,
                 route::Action,
@@ -18,44 +17,22 @@ use envoy_types::pb::{
                 weighted_cluster::{ClusterWeight, cluster_weight},
             },
         },
-        r#type::{
-            matcher::v3::StringMatcher,
-            v3::{FractionalPercent, fractional_percent::DenominatorType},
-        },
+        r#type::v3::{FractionalPercent, fractional_percent::DenominatorType},
     },
     google::protobuf::UInt32Value,
 };
 
-use super::{
-    action, duration, literal,
-    route::{by_regex, exactly},
-    set_header,
-};
-use crate::model::{Condition, Edits, HeaderEdits, Host, Mirror, Refinement, Relay, Share, Token, ValueMatch};
-
-fn matcher(value: &ValueMatch) -> StringMatcher {
-    match value {
-        ValueMatch::Exact(text) => exactly(text),
-        ValueMatch::Regex(pattern) => by_regex(pattern),
-    }
-}
+use super::{action, duration, literal, route::by_value, set_header};
+use crate::model::{Condition, Edits, HeaderEdits, Host, Mirror, Refinement, Relay, Share, Token};
 
 pub fn queries(refinement: &Refinement) -> impl Iterator<Item = QueryParameterMatcher> {
     refinement.queries.iter().map(|Condition { name, value }| QueryParameterMatcher {
         name: name.as_str().to_owned(),
-        query_parameter_match_specifier: Some(QueryParameterMatchSpecifier::StringMatch(matcher(value))),
+        query_parameter_match_specifier: Some(QueryParameterMatchSpecifier::StringMatch(by_value(value))),
     })
 }
 
-/// Not for the route of a preflight, which comes without the headers that it asks about.
-pub fn refine(route: &mut Route, Refinement { headers, edits, .. }: &Refinement) {
-    route.r#match.get_or_insert_default().headers.extend(headers.iter().map(|Condition { name, value }| {
-        HeaderMatcher {
-            name: if name.as_str().eq_ignore_ascii_case("host") { ":authority" } else { name.as_str() }.to_owned(),
-            header_match_specifier: Some(HeaderMatchSpecifier::StringMatch(matcher(value))),
-            ..Default::default()
-        }
-    }));
+pub fn edit_headers(route: &mut Route, edits: &HeaderEdits) {
     (route.request_headers_to_add, route.request_headers_to_remove) = changes(&edits.request);
     (route.response_headers_to_add, route.response_headers_to_remove) = changes(&edits.response);
 }

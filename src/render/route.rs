@@ -1,7 +1,5 @@
 //! The routes of one path.
 
-use std::collections::BTreeSet;
-
 use envoy_types::pb::{
     envoy::{
         config::route::v3::{
@@ -17,31 +15,35 @@ use envoy_types::pb::{
 };
 use prost::Message;
 
-use super::{action, answer, auth, bootstrap::REGEX_SIZE_LIMIT, cors, field, rate_limit, relay, scopes, validation};
-use crate::model::{Action, Cors, Host, Method, PathMatch, Policy, PublicAddress, Regex, Rule};
+use super::{
+    action, answer, auth, bootstrap::REGEX_SIZE_LIMIT, cors, field, rate_limit, relay, scopes, telemetry, validation,
+};
+use crate::model::{
+    Action, HeaderTest, Host, Method, PathMatch, Policy, PublicAddress, Regex, RouteSettings, Rule, ValueMatch,
+    arm::{Arm, METHOD_HEADER, Purpose, arms},
+};
 
 /// Of a virtual host.
 const ROUTES_FIELD: u32 = 3;
-const OPTIONS: &str = "OPTIONS";
-const ASKED_METHOD: &str = "access-control-request-method";
 
 /// `rules` share a path and are ordered by method. The result is a part of a virtual host.
-pub fn path_routes(rules: &[Rule], host: &Host, public: &PublicAddress) -> Vec<u8> {
-    let routes_of = |rule: &Rule, method: &str, headers| routes_of(rule, matching(rule, method, headers), host, public);
-    let with_cors = || rules.iter().filter(|rule| rule.cors().is_some());
-    let mut routes: Vec<_> = with_cors().flat_map(|rule| rule.cors().map(|cors| preflight(rule, cors))).collect();
-    routes.extend(rules.iter().map(|rule| match &rule.method {
-        Method::Only(name) => routes_of(rule, name.as_str(), vec![header(":method", Some(name.as_str()))]),
-        Method::Any => routes_of(rule, rule.method.as_str(), Vec::new()),
-    }));
-    // As in Kusk, an operation with CORS matches OPTIONS too.
-    if !rules
-        .iter()
-        .any(|rule| rule.refinement.is_some() || rule.method == Method::Any || rule.method.as_str() == OPTIONS)
-    {
-        routes.extend(with_cors().next().map(|rule| routes_of(rule, OPTIONS, other_options(rule, rules))));
-    }
-    routes.concat()
+pub fn path_routes(rules: &[Rule], host: &Host, settings: &RouteSettings) -> Vec<u8> {
+    let encode = |Arm { rule, purpose, method, tests, .. }: Arm| {
+        let headers = method.map(|it| header(METHOD_HEADER, Some(it))).into_iter().chain(tests.iter().map(tested));
+        let mut route = matching(rule, method.unwrap_or(rule.method.as_str()), headers.collect());
+        if settings.has_stats {
+            route.stat_prefix = telemetry::stat_label(&route.name);
+        }
+        match rule.cors().filter(|_| purpose == Purpose::Preflight) {
+            // A preflight has no credentials, so its route has no auth, and must not lead to the upstream.
+            Some(cors) => {
+                let route = Route { action: Some(action::left_to_filters()), ..route };
+                field(ROUTES_FIELD, &[route.encode_to_vec(), cors::route_part(cors)].concat())
+            }
+            None => routes_of(rule, route, host, &settings.public),
+        }
+    };
+    arms(rules).into_iter().map(encode).collect::<Vec<_>>().concat()
 }
 
 /// A part of a virtual host that answers 404 to everything.
@@ -54,37 +56,6 @@ pub fn for_everything(name: &str, headers: Vec<HeaderMatcher>, action: route::Ac
     let everything = matching(&Rule::new(PathMatch::everything(), Method::Any, Action::Closed), "", headers);
     let route = Route { name: name.to_owned(), action: Some(action), ..everything };
     field(ROUTES_FIELD, &[&route.encode_to_vec(), more, &scopes::websocket_mark()].concat())
-}
-
-/// OPTIONS requests, but for the preflights that an answer from `rule` would wrongly allow: those
-/// about another rule's method, or about one that browsers send even if it is not advertised.
-fn other_options(rule: &Rule, siblings: &[Rule]) -> Vec<HeaderMatcher> {
-    let is_advertised =
-        |method: &&str| rule.cors().is_some_and(|cors| cors.methods.iter().any(|it| it.as_str() == *method));
-    let unadvertised = ["GET", "HEAD", "POST"].into_iter().filter(|method| !is_advertised(method));
-    let excluded: BTreeSet<_> = unadvertised.chain(siblings.iter().map(|rule| rule.method.as_str())).collect();
-    let unless = |method| HeaderMatcher {
-        invert_match: true,
-        treat_missing_header_as_empty: true,
-        ..header(ASKED_METHOD, Some(method))
-    };
-    [header(":method", Some(OPTIONS))].into_iter().chain(excluded.into_iter().map(unless)).collect()
-}
-
-/// Lets the policy of the method that a browser asks about answer it.
-fn preflight(rule: &Rule, cors: &Cors) -> Vec<u8> {
-    let asked = (rule.method != Method::Any).then(|| rule.method.as_str());
-    let headers = [(":method", Some(OPTIONS)), ("origin", None), (ASKED_METHOD, asked)];
-    let matching = matching(rule, OPTIONS, headers.map(|(name, value)| header(name, value)).to_vec());
-    // A preflight has no credentials, so this route has no auth, and must not lead to the upstream.
-    let route = Route { action: Some(action::left_to_filters()), ..matching };
-    // One that only a header sets apart from other rules must leave them the origins that it does not allow.
-    let is_set_apart = rule.refinement.as_ref().is_some_and(|it| !it.headers.is_empty());
-    let routes = if is_set_apart { cors::only_for_its_origins(cors, &route).collect() } else { vec![route] };
-    routes
-        .iter()
-        .flat_map(|route| field(ROUTES_FIELD, &[route.encode_to_vec(), cors::route_part(cors)].concat()))
-        .collect()
 }
 
 /// A route without its action.
@@ -109,7 +80,7 @@ fn matching(rule: &Rule, method: &str, headers: Vec<HeaderMatcher>) -> Route {
 }
 
 fn routes_of(rule: &Rule, mut matching: Route, host: &Host, public: &PublicAddress) -> Vec<u8> {
-    rule.refinement.iter().for_each(|refinement| relay::refine(&mut matching, refinement));
+    rule.refinement.iter().for_each(|refinement| relay::edit_headers(&mut matching, &refinement.edits));
     let doing = |action| Route { action: Some(action), ..matching.clone() };
     let mut shared = rule.policy.as_deref().map(policy_part).unwrap_or_default();
     let routes = match &rule.action {
@@ -137,8 +108,7 @@ fn routes_of(rule: &Rule, mut matching: Route, host: &Host, public: &PublicAddre
         Action::LoginEndpoint => vec![doing(action::status(400))],
         Action::Closed => vec![doing(action::status(500))],
     };
-    let refuses_websocket = matches!(rule.action, Action::Mock(_)) || rule.forward().is_some_and(|it| !it.websocket);
-    if !refuses_websocket {
+    if !rule.refuses_websocket() {
         shared.extend(scopes::websocket_mark());
     }
     let mut encoded: Vec<_> = routes.iter().map(|route| [&route.encode_to_vec()[..], &shared].concat()).collect();
@@ -161,9 +131,24 @@ fn policy_part(policy: &Policy) -> Vec<u8> {
 
 /// Without a value, the header need only be present.
 pub fn header(name: &str, value: Option<&str>) -> HeaderMatcher {
-    let specifier =
-        value.map_or(HeaderMatchSpecifier::PresentMatch(true), |it| HeaderMatchSpecifier::StringMatch(exactly(it)));
-    HeaderMatcher { name: name.to_owned(), header_match_specifier: Some(specifier), ..Default::default() }
+    tested(&HeaderTest::new(name, value.map(|it| ValueMatch::Exact(it.to_owned()))))
+}
+
+pub fn tested(HeaderTest { name, value, is_negated }: &HeaderTest) -> HeaderMatcher {
+    let specifier = value.as_ref().map(|it| HeaderMatchSpecifier::StringMatch(by_value(it)));
+    HeaderMatcher {
+        name: name.clone(),
+        header_match_specifier: specifier.or(Some(HeaderMatchSpecifier::PresentMatch(true))),
+        invert_match: *is_negated,
+        treat_missing_header_as_empty: *is_negated,
+    }
+}
+
+pub fn by_value(value: &ValueMatch) -> StringMatcher {
+    match value {
+        ValueMatch::Exact(text) => exactly(text),
+        ValueMatch::Regex(pattern) => by_regex(pattern),
+    }
 }
 
 pub fn exactly(text: &str) -> StringMatcher {

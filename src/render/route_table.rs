@@ -6,7 +6,7 @@ use envoy_types::pb::envoy::config::route::v3::{self as envoy, RouteConfiguratio
 use litemap::LiteMap;
 use prost::Message;
 
-use super::{guard, opening, prefix_tree, route::not_found, scopes};
+use super::{guard, opening, prefix_tree, route::not_found, scopes, telemetry::stat_label};
 use crate::{
     model::{Host, PathMatch, Port},
     snapshot::Resource,
@@ -58,7 +58,11 @@ impl HostRoutes {
 
     /// A part of a table. `first` and `last` are routes that stand around its own.
     pub fn virtual_host(&self, host: &Host, first: &[u8], last: &[u8]) -> Vec<u8> {
-        let head = envoy::VirtualHost { name: host.to_string(), domains: vec![host.to_string()], ..Default::default() };
+        let head = envoy::VirtualHost {
+            name: stat_label(host.as_str()),
+            domains: vec![host.to_string()],
+            ..Default::default()
+        };
         let head = head.encode_to_vec();
         let tree = prefix_tree::matcher(self.0.as_slice().iter().map(|(path, routes)| (path, &**routes)), first, last);
         let mut pieces: Vec<&[u8]> = vec![&head];

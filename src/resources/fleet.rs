@@ -9,7 +9,10 @@ use k8s_openapi::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Lenient, Opaque, route::ObjectRef};
+use super::{
+    Lenient, Opaque,
+    route::{HostUpstream, ObjectRef, ServiceUpstream},
+};
 
 /// A set of Envoys with one configuration.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -49,6 +52,8 @@ pub struct EnvoyFleetSpec {
     pub external: Lenient<External>,
     /// How what stands in front tells of the client's address and scheme.
     pub front: Lenient<Front>,
+    /// Metrics and traces of the fleet's Envoys.
+    pub telemetry: Lenient<Telemetry>,
     /// Not built in this release.
     pub tunnel: Option<Opaque>,
 
@@ -224,6 +229,41 @@ pub struct Front {
     pub proxy_protocol: bool,
     /// The `targetPort`s to which a load balancer sends what it received by TLS.
     pub ends_tls_on: Vec<i64>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Telemetry {
+    /// Each Envoy serves `/metrics` there, and nothing else. It is set in the bootstrap, so a change needs a restart.
+    #[schemars(range(min = 1, max = 65535))]
+    pub metrics_port: Lenient<i64>,
+    /// Counts and times the requests of each route. Each costs every Envoy memory.
+    pub route_stats: Lenient<bool>,
+    /// Sends traces to an OpenTelemetry collector. A change drains the fleet's connections.
+    pub tracing: Lenient<Tracing>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Tracing {
+    /// Its OTLP port for gRPC, usually 4317.
+    pub collector: Collector,
+    /// Of the requests that bring no decision in `traceparent`. The default is 100.
+    #[schemars(range(min = 0, max = 100))]
+    pub sampling_percent: Option<f64>,
+    /// The default is the fleet's id.
+    pub service_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.service) != has(self.host)", "message": "give exactly one of `service` and `host`"},
+]))]
+pub struct Collector {
+    /// A Kubernetes Service.
+    pub service: Option<ServiceUpstream>,
+    /// A DNS name or an IP address.
+    pub host: Option<HostUpstream>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

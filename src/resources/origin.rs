@@ -68,6 +68,8 @@ impl Lines {
 pub struct Origin {
     pub file: Option<Arc<Path>>,
     pub lines: Lines,
+    /// The line before an API's document, if each line of that is one of the file.
+    pub document_after: Option<u32>,
 }
 
 impl Origin {

@@ -5,13 +5,14 @@ mod xds;
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
+use axum::serve::ListenerExt;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
     task::JoinSet,
 };
 use tokio_util::sync::CancellationToken;
-use tracing::info;
+use tracing::{info, warn};
 
 use crate::{admin, control::Control};
 
@@ -45,12 +46,19 @@ impl Server {
         server.stop_on_signals()?;
         info!(xds = %server.xds_address, admin = %admin.local_addr()?, "listening");
 
-        server.serve_http(admin, admin::router(control.clone()));
+        let is_on_loopback = admin.local_addr()?.ip().to_canonical().is_loopback();
+        if !is_on_loopback {
+            warn!(
+                "whoever reaches --admin-addr can read every fleet's routes; to expose only probes and metrics, use --metrics-addr"
+            );
+        }
+        server.serve_http(admin, admin::router(control.clone(), is_on_loopback)?);
         server.spawn(self::xds::serve(xds, limits, control.clone(), server.shutdown.clone()));
         Ok(server)
     }
 
     pub fn serve_http(&mut self, listener: TcpListener, router: axum::Router) {
+        let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
         let serving = axum::serve(listener, router).with_graceful_shutdown(self.shutdown.clone().cancelled_owned());
         self.spawn(async { serving.await.context("the admin server failed") });
     }

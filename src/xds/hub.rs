@@ -1,13 +1,14 @@
 //! The latest snapshot of each fleet, for streams to follow.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use dashmap::DashMap;
 use tokio::sync::watch;
 
 use crate::snapshot::Snapshot;
 
-type Latest = Option<Arc<Snapshot>>;
+/// With the time at which its change reached us.
+type Latest = Option<(Arc<Snapshot>, Instant)>;
 
 /// Keyed by what an Envoy states in `node.cluster`, which need not be a fleet yet.
 #[derive(Default)]
@@ -16,8 +17,8 @@ pub struct Hub {
 }
 
 impl Hub {
-    pub fn publish(&self, fleet: &str, snapshot: Latest) {
-        self.fleets.entry(fleet.to_owned()).or_default().send_replace(snapshot);
+    pub fn publish(&self, fleet: &str, snapshot: Option<Arc<Snapshot>>, changed_at: Instant) {
+        self.fleets.entry(fleet.to_owned()).or_default().send_replace(snapshot.map(|it| (it, changed_at)));
         self.prune(fleet);
     }
 

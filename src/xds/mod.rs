@@ -4,6 +4,7 @@
 mod channel;
 mod framing;
 mod hub;
+mod lag;
 mod registry;
 mod revival;
 mod service;

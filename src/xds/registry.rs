@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use dashmap::DashMap;
@@ -14,7 +15,7 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::{Protocol, session::Report};
-use crate::{identity::Pass, snapshot::ResourceType, text::printable};
+use crate::{identity::Pass, metrics::Timings, snapshot::ResourceType, text::printable};
 
 const MAX_NODE_CHARS: usize = 320;
 
@@ -89,6 +90,7 @@ pub struct Registry {
     streams_opened: AtomicU64,
     responses: PerType,
     nacks: PerType,
+    pub ack_times: Timings,
 }
 
 impl Registry {
@@ -136,6 +138,10 @@ impl Registration {
 
     pub fn count_response(&self, kind: ResourceType) {
         self.registry.responses[kind as usize].fetch_add(1, Relaxed);
+    }
+
+    pub fn time_ack(&self, time: Duration) {
+        self.registry.ack_times.observe(time);
     }
 
     pub fn count_nack(&self, kind: ResourceType) {

@@ -29,6 +29,7 @@ use super::{
     Connection, Hub, Registry,
     framing::{frame, put_status, refusal},
     hub::Follower,
+    lag::Lag,
     registry::Registration,
     session::{Report, Session},
     wire::WireRequest,
@@ -144,6 +145,7 @@ impl Discovery {
             farewell: &self.farewell,
             pass,
             report: Report::default(),
+            lag: Lag::default(),
         };
         let outcome = stream.run(first, requests, responses).instrument(span.clone()).await;
         span.in_scope(|| info!("disconnected"));
@@ -159,6 +161,7 @@ struct Stream<'a> {
     farewell: &'a Arc<Snapshot>,
     pass: &'a Pass,
     report: Report,
+    lag: Lag,
 }
 
 impl Stream<'_> {
@@ -207,7 +210,7 @@ impl Stream<'_> {
     }
 
     fn take_snapshot(&mut self) {
-        let mut snapshot = self.follower.receiver.borrow_and_update().clone();
+        let (mut snapshot, changed_at) = self.follower.receiver.borrow_and_update().clone().unzip();
         // Asked after the snapshot was taken, so that it cannot be that of a newer fleet of this name.
         match self.pass.standing() {
             Standing::Valid => {}
@@ -229,6 +232,7 @@ impl Stream<'_> {
             warn!("this Envoy gets no keys, since it connects in plaintext; start it from `fleetgate bootstrap --out`");
             snapshot = Some(Arc::new(reduced));
         }
+        snapshot.iter().zip(changed_at).for_each(|(it, at)| self.lag.offer(it.routing_version(), at));
         self.session.set_snapshot(snapshot, self.farewell);
     }
 
@@ -254,6 +258,9 @@ impl Stream<'_> {
             if let Some((version, error)) = new.filter(|_| old != new) {
                 warn!(r#type = kind.service(), %version, "Envoy rejected an update: {error}");
             }
+        }
+        if let Some(applied) = report.applied {
+            self.lag.acknowledge(applied, Instant::now()).for_each(|time| self.registration.time_ack(time));
         }
         self.registration.update(report.clone());
         self.report = report;

@@ -1,12 +1,8 @@
 //! Mutated input must never crash us, nor make Envoy reject an update. Each test is one round from a fixed seed;
 //! `scripts/fuzz` runs more, with other seeds in `FUZZ_SEED`.
 
-use std::{env, fs};
+use std::fs;
 
-use proptest::{
-    prelude::Rng,
-    test_runner::{RngAlgorithm, TestRng},
-};
 use serde_json::{Value, json};
 
 use crate::{
@@ -27,22 +23,8 @@ const OPTIONS: &str = "{openapi: 3.1.0, x-kusk: {public_api_path: /spec, path: {
             redirect_uri: /c, redirect_path_matcher: /c, signout_path: /s, auth_scopes: [a], resources: [a], pass_through_matcher: [/a],
             credentials: {client_id: a, client_secret: a, cookie_names: {oauth_hmac: a, bearer_token: b}}}}}}}}}";
 
-struct Mutator(TestRng);
-
-impl Mutator {
-    fn new() -> Self {
-        let seed: u128 = env::var("FUZZ_SEED").map_or(1, |seed| seed.parse().unwrap());
-        Self(TestRng::from_seed(RngAlgorithm::ChaCha, &[seed.to_le_bytes(); 2].concat()))
-    }
-
-    fn below(&mut self, bound: usize) -> usize {
-        self.0.next_u32() as usize % bound
-    }
-
-    fn pick<T: Clone>(&mut self, items: &[T]) -> T {
-        items[self.below(items.len())].clone()
-    }
-
+/// The mutations, which only this file needs.
+impl Dice {
     fn text(&mut self, text: &str) -> String {
         let mut chars: Vec<_> = text.chars().collect();
         for _ in 0..=self.below(3) {
@@ -104,7 +86,7 @@ fn seeds() -> [Value; 5] {
 
 #[test]
 fn manifests() {
-    let (mut mutator, documents) = (Mutator::new(), seeds());
+    let (mut mutator, documents) = (Dice::new(), seeds());
     let files = ["two-fleets/shop", "two-fleets/fleets", "cluster/platform", "compose/manifests/routes"];
     let mut texts =
         files.map(|name| fs::read_to_string(in_repository(&format!("examples/{name}.yaml"))).unwrap()).to_vec();
@@ -133,7 +115,7 @@ fn manifests() {
 }
 
 /// Serves each document on a host of its own, and sends each a few requests.
-fn serve(documents: impl Iterator<Item = Value>, mutator: &mut Mutator) {
+fn serve(documents: impl Iterator<Item = Value>, mutator: &mut Dice) {
     let on_own_host = |(n, mut document): (usize, Value)| {
         if let Some(Value::Object(options)) = document.get_mut("x-kusk") {
             options.insert("hosts".to_owned(), json!([format!("h{n}")]));
@@ -181,7 +163,7 @@ fn serve(documents: impl Iterator<Item = Value>, mutator: &mut Mutator) {
 #[test]
 fn openapi_documents() {
     in_private_network(&[], || {
-        let (mut mutator, seeds) = (Mutator::new(), seeds());
+        let (mut mutator, seeds) = (Dice::new(), seeds());
         let documents: Vec<_> = (0..INPUTS_PER_ROUND).map(|_| mutator.document(&seeds)).collect();
         serve(documents.into_iter(), &mut mutator);
     });
@@ -190,7 +172,7 @@ fn openapi_documents() {
 #[test]
 fn path_templates() {
     in_private_network(&[], || {
-        let mut mutator = Mutator::new();
+        let mut mutator = Dice::new();
         let mut document = |_| {
             let parameter = json!({"name": "id", "in": "path", "schema": {"enum": [mutator.text("a.b"), 7]}});
             let options = json!({"mocking": {"enabled": true}, "validation": {"request": {"enabled": true}}});
@@ -216,7 +198,7 @@ const REDIRECT: &str = "{matches: [{path: {type: RegularExpression, value: /a.*}
 fn http_routes() {
     in_private_network(&[], || {
         let (mut mutator, seeds) =
-            (Mutator::new(), [RULE, RULE, REDIRECT].map(|text| serde_saphyr::from_str(text).unwrap()));
+            (Dice::new(), [RULE, RULE, REDIRECT].map(|text| serde_saphyr::from_str(text).unwrap()));
         let mut mutated = |n| {
             let spec = json!({"parentRefs": [{"name": "gw"}], "hostnames": [format!("h{n}")], "rules": [mutator.document(&seeds)]});
             document(

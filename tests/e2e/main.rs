@@ -16,6 +16,8 @@ mod hostile_input;
 mod identity;
 mod kube;
 mod layouts;
+mod monitoring;
+mod operating;
 mod protocol;
 mod public_address;
 mod routing;

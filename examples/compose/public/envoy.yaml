@@ -76,4 +76,5 @@ stats_config:
       - prefix: http.http.downstream_
       - prefix: http.http.rds.local_route.
       - prefix: http.http.scoped_rds.
+      - prefix: vhost.
       - suffix: .update_rejected

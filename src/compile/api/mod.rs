@@ -59,7 +59,7 @@ pub fn compile(object: &Object, spec: &ApiSpec) -> Route {
     }
     draft.lacks_auth = auth::is_at_fault(&findings);
     let mut route = Route::new(object, draft, findings);
-    route.note_document(spec.spec.get().map_or("", String::as_str), document.is_some());
+    route.note_document(spec.spec.get().map_or("", String::as_str), document.map(|it| it.lines));
     route
 }
 

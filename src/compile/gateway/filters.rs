@@ -178,17 +178,10 @@ fn redirect(
     at: &FieldPath,
     findings: &mut Findings,
 ) -> Option<Redirect> {
-    let status = match written.status_code.unwrap_or(302) {
-        301 => RedirectStatus::MovedPermanently,
-        302 => RedirectStatus::Found,
-        303 => RedirectStatus::SeeOther,
-        307 => RedirectStatus::Temporary,
-        308 => RedirectStatus::Permanent,
-        other => {
-            return findings
-                .invalid(at.key("statusCode"), format!("{other} is not a redirect; use 301, 302, 303, 307 or 308"));
-        }
-    };
+    let code = written.status_code.unwrap_or(302);
+    let status = RedirectStatus::from_code(code).or_else(|| {
+        findings.invalid(at.key("statusCode"), format!("{code} is not a redirect; use 301, 302, 303, 307 or 308"))
+    })?;
     Some(Redirect {
         scheme: written.scheme.as_ref().map(|it| {
             if *it == HttpRouteRulesFiltersRequestRedirectScheme::Https { Scheme::Https } else { Scheme::Http }

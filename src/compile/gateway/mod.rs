@@ -63,11 +63,11 @@ impl Pointer<'_> {
                 quoted(&format!("{}/{}", self.namespace, self.name))
             )),
             None => Err(format!(
-                "{} of the group {} cannot be named here; use {} of the group {}",
+                "{} of {} cannot be named here; use {} of {}",
                 quoted(kind),
-                quoted(group),
+                shown_group(group),
                 listed(kinds.iter().map(|it| it.as_str()), "or"),
-                quoted(kinds[0].group())
+                shown_group(kinds[0].group())
             )),
         };
         Reference { target, at }
@@ -96,4 +96,8 @@ fn hostname(text: &str) -> Result<Host, Invalid> {
 
 fn exact_hostname(text: &str) -> Result<Host, Invalid> {
     if text.contains('*') { invalid!("{} holds a wildcard; name one host", quoted(text)) } else { text.parse() }
+}
+
+fn shown_group(group: &str) -> String {
+    if group.is_empty() { "the core group".to_owned() } else { format!("the group {}", quoted(group)) }
 }

@@ -101,7 +101,7 @@ fn add_rules<M: Match>(rules: &mut Vec<Rule>, key: &Key, index: usize, written: 
 
     for Matched { path, method, refinement } in matches {
         let mut rule = Rule::new(path, method, Action::Closed);
-        let mut refinement = Refinement { name: name.clone(), ..refinement };
+        let mut refinement = Refinement { name: name.clone(), index, ..refinement };
         if let Some((filters, relay)) = &built
             && let Some(action) = action(filters, relay, &rule, findings)
         {

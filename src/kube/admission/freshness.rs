@@ -14,8 +14,9 @@ use crate::{
     engine::Judgement,
     kube::{
         Context,
-        api::{ApiError, Collection, Reply},
-        decode::{Head, Metadata},
+        api::{ApiError, Reply},
+        catch_up::list_into,
+        decode::Metadata,
         store::Store,
     },
     model::FleetId,
@@ -54,19 +55,6 @@ pub async fn catch_up(context: &Context, namespace: &str) -> Reply<()> {
     };
     let outcome = tokio::time::timeout(CATCH_UP_TIME, catching_up).await;
     outcome.unwrap_or_else(|_| Err(ApiError::unanswered("fleetgate's watch is behind")))
-}
-
-async fn list_into(versions: &mut HashMap<Key, u128>, kind: Kind, collection: Collection) -> Reply<()> {
-    let mut token = String::new();
-    loop {
-        let page = collection.page_of_metadata(&token).await?;
-        let listed = page.items.iter().flatten().map(|item| Head::of(item).metadata);
-        versions.extend(listed.map(|metadata| (Key { kind, name: metadata.name() }, metadata.version())));
-        token = page.metadata.r#continue;
-        if token.is_empty() {
-            return Ok(());
-        }
-    }
 }
 
 fn has_caught_up(store: &Store, current: &HashMap<Key, u128>) -> bool {

@@ -84,14 +84,12 @@ impl<'a> Blueprint<'a> {
         method: Option<Method>,
     ) -> anyhow::Result<Self> {
         let bootstrap = Bootstrap {
-            fleet: id.clone(),
-            server: fleet.control_plane.address(xds),
             identity: method.map(|method| IdentityFiles { directory: IDENTITY_DIRECTORY.to_owned(), method }),
-            ip_family: fleet.settings.ip_family,
-            admin: Admin::OnSocket(admin_socket(id)),
-            probe_port: Some(PROBE_PORT),
+            probe_port: Port::new(PROBE_PORT).ok(),
             validator_socket: settings.sidecar_image.is_some().then(|| validator_socket(id)),
-        };
+            ..Bootstrap::new(id.clone(), fleet.control_plane.address(xds), Admin::OnSocket(admin_socket(id)))
+        }
+        .with_settings(&fleet.settings);
         Ok(Self {
             id,
             uid,
@@ -210,6 +208,11 @@ impl<'a> Blueprint<'a> {
     /// `in_use` are the ports that the Service leads to now.
     pub fn deployment(&self, replicas: Option<i64>, in_use: &BTreeSet<Port>) -> Value {
         let mut annotations = self.fleet.spec.annotations.0.clone().unwrap_or_default();
+        if let Some(port) = self.fleet.settings.telemetry.metrics_port {
+            for (key, value) in [("scrape", "true"), ("port", &port.to_string())] {
+                annotations.entry(format!("prometheus.io/{key}")).or_insert_with(|| value.to_owned());
+            }
+        }
         // Envoy reads its bootstrap only at start, so a new one must roll the pods.
         annotations
             .insert("fleetgate.dev/bootstrap".to_owned(), format!("{:032x}", xxh3_128(self.bootstrap.as_bytes())));
@@ -225,7 +228,8 @@ impl<'a> Blueprint<'a> {
     fn pod(&self, in_use: &BTreeSet<Port>) -> Value {
         let spec = &self.fleet.spec;
         let grace = spec.termination_grace_period_seconds.0.unwrap_or(DEFAULT_GRACE_SECONDS);
-        let has_low_port = self.fleet.settings.ports.union(in_use).any(|port| port.get() < 1024);
+        let metrics = &self.fleet.settings.telemetry.metrics_port;
+        let has_low_port = self.fleet.settings.ports.union(in_use).chain(metrics).any(|port| port.get() < 1024);
         let containers: Vec<_> = [self.envoy(grace)].into_iter().chain(self.sidecar()).collect();
         json!({
             "containers": containers,
@@ -248,10 +252,13 @@ impl<'a> Blueprint<'a> {
     }
 
     fn envoy(&self, grace: i64) -> Value {
-        let port = |port: &Port| {
-            let name = if *port == Port::DEFAULT_LISTENER { "http".to_owned() } else { format!("http-{port}") };
-            json!({"name": name, "containerPort": port.get(), "protocol": "TCP"})
-        };
+        let settings = &self.fleet.settings;
+        let name = |port: Port| if port == Port::DEFAULT_LISTENER { "http".to_owned() } else { format!("http-{port}") };
+        // They only inform, and a change would roll a Gateway's pods for each new listener.
+        let listeners = settings.ports.iter().filter(|_| !self.fleet.scope.is_gateway).map(|port| (name(*port), *port));
+        let ports = listeners.chain(settings.telemetry.metrics_port.map(|port| ("metrics".to_owned(), port)));
+        let ports: Vec<_> =
+            ports.map(|(name, port)| json!({"name": name, "containerPort": port.get(), "protocol": "TCP"})).collect();
         let mounts = [("envoy-config", "/etc/envoy")]
             .into_iter()
             .chain(self.identity.as_ref().map(|_| ("identity", IDENTITY_DIRECTORY)));
@@ -263,8 +270,7 @@ impl<'a> Blueprint<'a> {
             "command": ["envoy"],
             "args": ["--config-path", "/etc/envoy/envoy.yaml", "--service-node", "$(POD_NAME)", "--disable-hot-restart", "--drain-strategy", "immediate"],
             "env": [{"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
-            // They only inform, and a change would roll a Gateway's pods for each new listener.
-            "ports": (!self.fleet.scope.is_gateway).then(|| self.fleet.settings.ports.iter().map(port).collect::<Vec<_>>()),
+            "ports": (!ports.is_empty()).then_some(ports),
             "readinessProbe": {"httpGet": {"path": "/ready", "port": PROBE_PORT}, "periodSeconds": 2},
             "lifecycle": (draining > 0).then(|| json!({"preStop": {"sleep": {"seconds": draining}}})),
             "resources": self.fleet.spec.resources.0,

@@ -29,6 +29,11 @@ impl Regex {
         &self.text
     }
 
+    /// As the `regex` crate reads it.
+    pub fn respelled(&self) -> String {
+        respell_for_parser(&self.text).unwrap_or_default()
+    }
+
     pub fn may_exceed_default_size_limit(&self) -> bool {
         self.program_size > ENVOY_DEFAULT_PROGRAM_SIZE
     }

@@ -42,6 +42,10 @@ impl Authority {
 
     /// A name with a colon is a URI.
     pub fn issue(&self, names: &[&str]) -> Leaf {
+        self.issue_until(names, rcgen::date_time_ymd(2040, 1, 1))
+    }
+
+    pub fn issue_until(&self, names: &[&str], expiry: time::OffsetDateTime) -> Leaf {
         let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::default());
         let alternative = |name: &&str| match name.parse() {
             Ok(address) => SanType::IpAddress(address),
@@ -49,7 +53,7 @@ impl Authority {
             Err(_) => SanType::DnsName((*name).try_into().unwrap()),
         };
         params.subject_alt_names = names.iter().map(alternative).collect();
-        params.not_after = rcgen::date_time_ymd(2040, 1, 1);
+        params.not_after = expiry;
         Leaf { certificate: params.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
     }
 

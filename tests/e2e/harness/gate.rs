@@ -150,6 +150,17 @@ impl Gate {
         request("GET", &format!("http://{}{path}", self.admin), &[])
     }
 
+    /// A method of the admin API, as the console calls it.
+    pub fn call(&self, method: &str, request: Value) -> super::Reply {
+        let url = format!("http://{}/fleetgate.admin.v1.Admin/{method}", self.admin);
+        super::http::post(&url, &[("content-type", "application/json")], request.to_string())
+    }
+
+    /// A subcommand that asks this server.
+    pub fn ask(&self, args: &[&str]) -> super::Finished {
+        run(fleetgate(args).args(["--admin-addr", &self.admin]))
+    }
+
     /// The sum of the samples that start with `prefix`.
     pub fn metric(&self, prefix: &str) -> u64 {
         let text = self.get("/metrics").body;
@@ -158,7 +169,7 @@ impl Gate {
     }
 
     pub fn status(&self) -> Value {
-        run(&mut fleetgate(&["status", "--admin-addr", &self.admin, "-o", "json"])).json()
+        self.ask(&["status", "-o", "json"]).json()
     }
 
     #[track_caller]

@@ -1,6 +1,10 @@
 //! An HTTP client that sends what it is given and follows nothing.
 
-use std::sync::LazyLock;
+use std::{
+    io::{self, BufRead, BufReader, Read, Write},
+    net::TcpStream,
+    sync::LazyLock,
+};
 
 use serde_json::Value;
 use ureq::{Agent, AsSendBody, http};
@@ -60,4 +64,25 @@ fn exchange(agent: &Agent, method: &str, url: &str, headers: &[(&str, &str)], bo
         Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })
     });
     reply.unwrap_or_else(|error| Reply { body: error.to_string(), ..Reply::default() })
+}
+
+/// Sends `head`, a whole request without a body, exactly as it is.
+pub fn send_raw(port: u16, head: &str) -> Reply {
+    let mut socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    socket.set_read_timeout(Some(DEADLINE)).unwrap();
+    socket.write_all(head.as_bytes()).unwrap();
+    read_reply(&mut BufReader::new(socket)).unwrap()
+}
+
+pub(super) fn read_reply(connection: &mut impl BufRead) -> io::Result<Reply> {
+    let lines = connection.by_ref().lines().take_while(|line| !line.as_ref().is_ok_and(String::is_empty));
+    let head: Vec<_> = lines.collect::<Result<_, _>>()?;
+    let (first, rest) = head.split_first().ok_or(io::ErrorKind::UnexpectedEof)?;
+    let mut reply = Reply { status: first[9..12].parse().unwrap(), ..Reply::default() };
+    for (name, value) in rest.iter().filter_map(|line| line.split_once(": ")) {
+        reply.headers.append(name.parse::<http::HeaderName>().unwrap(), value.parse().unwrap());
+    }
+    let length = reply.header("content-length").map_or(0, |length| length.parse().unwrap());
+    connection.take(length).read_to_string(&mut reply.body)?;
+    Ok(reply)
 }

@@ -1,7 +1,7 @@
 //! A TLS client whose SNI and `Host` are chosen apart.
 
 use std::{
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufReader, Write},
     net::TcpStream,
     sync::Arc,
 };
@@ -10,9 +10,8 @@ use rustls::{
     ClientConfig, ClientConnection, RootCertStore, StreamOwned,
     pki_types::{CertificateDer, pem::PemObject},
 };
-use ureq::http::HeaderName;
 
-use super::{Authority, DEADLINE, Envoy, Leaf, Reply, authority::crypto, envoy::split, eventually};
+use super::{Authority, DEADLINE, Envoy, Leaf, Reply, authority::crypto, envoy::split, eventually, http::read_reply};
 
 #[derive(Clone)]
 pub struct TlsClient(pub(super) Arc<ClientConfig>);
@@ -89,21 +88,12 @@ impl TlsConnection {
     }
 
     pub fn get(&mut self, target: &str) -> Reply {
-        self.exchange(target).unwrap_or_else(failure)
+        let (host, path) = split(target);
+        self.send(&format!("GET {path} HTTP/1.1\r\nhost: {host}\r\n\r\n"))
     }
 
-    fn exchange(&mut self, target: &str) -> io::Result<Reply> {
-        let (host, path) = split(target);
-        self.0.get_mut().write_all(format!("GET {path} HTTP/1.1\r\nhost: {host}\r\n\r\n").as_bytes())?;
-        let lines = self.0.by_ref().lines().take_while(|line| !line.as_ref().is_ok_and(String::is_empty));
-        let head: Vec<_> = lines.collect::<Result<_, _>>()?;
-        let (first, rest) = head.split_first().ok_or(io::ErrorKind::UnexpectedEof)?;
-        let mut reply = Reply { status: first[9..12].parse().unwrap(), ..Reply::default() };
-        for (name, value) in rest.iter().filter_map(|line| line.split_once(": ")) {
-            reply.headers.append(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
-        }
-        let length = reply.header("content-length").unwrap().parse().unwrap();
-        self.0.by_ref().take(length).read_to_string(&mut reply.body)?;
-        Ok(reply)
+    /// `head` is a whole request without a body.
+    pub fn send(&mut self, head: &str) -> Reply {
+        self.0.get_mut().write_all(head.as_bytes()).and_then(|()| read_reply(&mut self.0)).unwrap_or_else(failure)
     }
 }

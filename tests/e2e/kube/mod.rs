@@ -9,6 +9,7 @@ mod gateway;
 mod identity;
 mod install;
 mod node;
+mod operating;
 mod status;
 mod workloads;
 

@@ -1,0 +1,127 @@
+//! The fleets, the Envoys and the refusals of this process, as the admin API gives them.
+
+use std::collections::{BTreeSet, HashMap};
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    control::Control,
+    engine::{Engine, FleetView, Verdict},
+    proto::{self, count},
+    render::HOLDER_PREFIX,
+    snapshot::{ResourceType, Version},
+    text::printable,
+    xds::{Connection, SyncState},
+};
+
+const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(14 * 24);
+
+pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Status {
+    let engine = control.engine();
+    let is_named = |verdict: &&Verdict| {
+        let name = &verdict.key.name;
+        [(&asked.namespace, &name.namespace), (&asked.name, &name.name)]
+            .iter()
+            .all(|(wanted, it)| wanted.is_empty() || **wanted == ***it)
+    };
+    let named: Option<BTreeSet<_>> = (!asked.namespace.is_empty() || !asked.name.is_empty())
+        .then(|| engine.verdicts().filter(is_named).flat_map(|it| fleets_of(&engine, it)).collect());
+    let is_wanted =
+        |id: &String| (asked.fleet.is_empty() || *id == asked.fleet) && named.as_ref().is_none_or(|it| it.contains(id));
+
+    let mut fleets: Vec<_> =
+        engine.fleets().filter(|view| is_wanted(&view.id.to_string())).map(|view| (fleet(&view), view)).collect();
+    let places: HashMap<_, _> =
+        fleets.iter().enumerate().map(|(index, (fleet, _))| (fleet.id.clone(), index)).collect();
+    let mut envoys = Vec::new();
+    for connection in control.registry.connections().into_iter().filter(|it| is_wanted(&it.fleet)) {
+        let mut is_current = false;
+        if let Some((fleet, view)) = places.get(&connection.fleet).map(|index| &mut fleets[*index]) {
+            fleet.connected_envoys += 1;
+            fleet.synced_envoys += u32::from(connection.report.state == SyncState::Synced);
+            is_current = connection.report.applied == Some(view.snapshot.routing_version());
+        }
+        envoys.push(envoy(connection, is_current));
+    }
+    // A resource with no fleet may have been meant for the one that was asked about.
+    let is_on_it = |it: &proto::Refusal| asked.fleet.is_empty() || it.fleet.is_empty() || it.fleet == asked.fleet;
+    let files = control.unreadable_files().into_iter().map(|fault| proto::UnreadableFile {
+        file: printable(&fault.place.file.to_string_lossy(), usize::MAX),
+        line: fault.place.line.unwrap_or(0),
+        message: fault.message,
+    });
+    proto::Status {
+        fleets: fleets.into_iter().map(|(fleet, _)| fleet).collect(),
+        envoys,
+        refusals: engine.verdicts().filter(is_named).filter_map(refusal).filter(is_on_it).collect(),
+        unreadable_files: files.collect(),
+        revision: control.revision().to_string(),
+        server_version: env!("CARGO_PKG_VERSION").to_owned(),
+    }
+}
+
+fn fleets_of(engine: &Engine, verdict: &Verdict) -> Vec<String> {
+    let of_route = engine.route(&verdict.key).map(|route| route.fleets);
+    of_route.unwrap_or_else(|| verdict.fleet.iter().collect()).into_iter().map(ToString::to_string).collect()
+}
+
+/// Without its Envoys.
+fn fleet(view: &FleetView) -> proto::Fleet {
+    let certificates = view.expiries.iter().map(|(secret, expires)| proto::Certificate {
+        secret: secret.to_string(),
+        expires: expires.to_string(),
+        expires_soon: Timestamp::now().duration_until(*expires) < EXPIRY_NOTICE,
+    });
+    let clusters = view.snapshot[ResourceType::Cluster].iter().filter(|(name, _)| !name.starts_with(HOLDER_PREFIX));
+    proto::Fleet {
+        id: view.id.to_string(),
+        version: view.snapshot.version().to_string(),
+        ports: view.fleet.settings.ports.iter().map(|port| port.get().into()).collect(),
+        routes: count(view.routes),
+        clusters: count(clusters.count()),
+        urls: view.urls(&[]),
+        certificates: certificates.collect(),
+        hint: view.hint().unwrap_or_default().to_owned(),
+        ..Default::default()
+    }
+}
+
+fn envoy(connection: Connection, is_current: bool) -> proto::Envoy {
+    let shown = |version: Option<Version>| version.map(|it| it.to_string()).unwrap_or_default();
+    let subscriptions = ResourceType::ALL.into_iter().zip(connection.report.progress).filter_map(|(kind, progress)| {
+        let progress = progress?;
+        let (rejected, error) = progress.rejected.unzip();
+        Some(proto::Subscription {
+            r#type: kind.service().to_owned(),
+            sent_version: shown(progress.sent),
+            acked_version: shown(progress.acked),
+            rejected_version: shown(rejected),
+            error: error.as_deref().unwrap_or_default().to_owned(),
+        })
+    });
+    proto::Envoy {
+        id: connection.node,
+        fleet: connection.fleet,
+        address: connection.address.to_string(),
+        authentication: connection.authentication.to_owned(),
+        protocol: connection.protocol.as_str().to_owned(),
+        envoy_version: connection.envoy_version,
+        connected_at: format!("{:.0}", connection.since),
+        state: connection.report.state.as_str().to_owned(),
+        subscriptions: subscriptions.collect(),
+        is_current,
+        replica: String::new(),
+    }
+}
+
+fn refusal(verdict: &Verdict) -> Option<proto::Refusal> {
+    Some(proto::Refusal {
+        reason: verdict.reason()?.as_str().to_owned(),
+        kind: verdict.key.kind.as_str().to_owned(),
+        namespace: verdict.key.name.namespace.to_string(),
+        name: verdict.key.name.name.to_string(),
+        fleet: verdict.fleet.as_ref().map(ToString::to_string).unwrap_or_default(),
+        message: verdict.message(),
+        serves_older_form: verdict.serves_older_form,
+    })
+}

@@ -1,0 +1,106 @@
+//! `fleetgate explain`.
+
+use std::path::PathBuf;
+
+use anyhow::{anyhow, bail};
+
+use super::{
+    Outcome, UsageError,
+    live::{Client, LiveArgs},
+    offline::{self, TrustArgs},
+    output::{self, ReportFormat},
+};
+use crate::{
+    inspect::{Explainer, Patterns, Unanswerable, survey},
+    model::FleetId,
+    proto::{Candidate, ExplainRequest, Explanation},
+    text::on_one_line,
+};
+
+#[derive(clap::Args)]
+#[command(override_usage = "fleetgate explain [OPTIONS] [PATH]... <METHOD> <URL>")]
+pub struct Args {
+    /// Manifests, then the method and the URL. Without manifests, a running server is asked
+    #[arg(required = true, value_name = "[PATH]... METHOD URL")]
+    words: Vec<String>,
+    /// The fleet, as `<name>.<namespace>` [default: the only one that could be meant]
+    #[arg(long, env = "FLEETGATE_FLEET", value_name = "ID")]
+    fleet: Option<FleetId>,
+    /// A header of the request; repeat the flag for several
+    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE")]
+    headers: Vec<String>,
+    #[arg(short, long, env = "FLEETGATE_OUTPUT", value_enum, default_value_t = ReportFormat::Text)]
+    output: ReportFormat,
+    #[command(flatten)]
+    trust: TrustArgs,
+    #[command(flatten)]
+    live: LiveArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Outcome> {
+    let is_method = |word: &str| !std::path::Path::new(word).exists() || word.bytes().all(|it| it.is_ascii_uppercase());
+    let (paths, method, url) = match &args.words[..] {
+        [paths @ .., method, url] if is_method(method) => (paths, method.clone(), url.clone()),
+        _ => bail!(UsageError("end with a method and a URL, as in `GET http://shop.example.com/cart`".to_owned())),
+    };
+    let fleet = args.fleet.as_ref().map(ToString::to_string).unwrap_or_default();
+    let request = ExplainRequest { fleet, method, url, headers: args.headers };
+    let explained = if paths.is_empty() {
+        let answer = args.live.ask(async |mut client: Client| client.explain(request.clone()).await).await;
+        match answer.map_err(anyhow::Error::downcast::<tonic::Status>) {
+            Ok(explanation) => Ok(explanation),
+            Err(Ok(status)) if status.code() == tonic::Code::NotFound => {
+                Err(Unanswerable::NoSuchFleet(status.message().into()))
+            }
+            Err(Ok(status)) => Err(Unanswerable::BadRequest(status.message().into())),
+            Err(Err(silence)) => return Err(silence),
+        }
+    } else if args.live.kube {
+        bail!(UsageError("--kube asks the cluster; drop it, or the manifests".to_owned()));
+    } else {
+        let engine = offline::load_all(&paths.iter().map(PathBuf::from).collect::<Vec<_>>(), &args.trust)?;
+        Explainer::new(&survey(&engine), &Patterns::default()).explain(&request)
+    };
+    let explanation = explained.map_err(|error| match error {
+        Unanswerable::BadRequest(message) => anyhow!(UsageError(message)),
+        Unanswerable::NoSuchFleet(message) => anyhow!(message),
+    })?;
+    match args.output {
+        ReportFormat::Text => output::print(&text(&explanation))?,
+        ReportFormat::Json => output::print_json(&explanation)?,
+    }
+    Ok(Outcome::Fine)
+}
+
+pub fn text(it: &Explanation) -> String {
+    let mut rows = vec![("Outcome", it.outcome.clone())];
+    rows.push((
+        "Fleet",
+        if it.why_fleet.is_empty() { it.fleet.clone() } else { format!("{}, since {}", it.fleet, it.why_fleet) },
+    ));
+    rows.extend((!it.host.is_empty()).then(|| ("Host", it.host.clone())));
+    if let Some(rule) = it.rule.as_ref().filter(|rule| rule.resource.is_some()) {
+        rows.extend(rule.path.is_some().then(|| ("Rule", rule.to_string())));
+        rows.push(("Resource", format!("{}, {}", rule.author(), rule.source.as_ref().map_or("", |it| &it.field))));
+    }
+    rows.extend(
+        (!it.path.is_empty() && it.rule.as_ref().is_none_or(|rule| rule.path.is_some()))
+            .then(|| ("Path", it.path.clone())),
+    );
+    rows.extend(it.policies.iter().map(|policy| ("Policy", format!("{}: {}", policy.kind, policy.summary))));
+    for (upstream, path) in it.upstreams.iter().filter_map(|it| Some((it.upstream.as_ref()?, &it.path))) {
+        let host = if upstream.host.is_empty() { String::new() } else { format!(", with Host {}", upstream.host) };
+        let is_reached = !path.is_empty() && !upstream.address.is_empty();
+        rows.push((
+            "Upstream",
+            if is_reached { format!("{upstream} gets {path}{host}") } else { upstream.to_string() },
+        ));
+    }
+    for (label, candidates) in [("Shadows", &it.shadowed), ("Nearest", &it.misses)] {
+        for (Candidate { host, why, .. }, rule) in candidates.iter().filter_map(|it| Some((it, it.rule.as_ref()?))) {
+            rows.extend([(label, format!("{rule} on {host}, of {}", rule.author())), ("", format!("  {why}"))]);
+        }
+    }
+    rows.extend(it.notes.iter().map(|note| ("Note", note.clone())));
+    rows.into_iter().map(|(label, text)| format!("{label:<9} {}\n", on_one_line(&text))).collect()
+}

@@ -1,0 +1,99 @@
+//! Finds a running fleetgate, for the commands that ask one.
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+use tonic::transport::{Channel, Endpoint};
+
+use super::{offline::namespace, sockets::DEFAULT_ADMIN_ADDRESS};
+use crate::{kube, model::ServerAddress, proto::admin_client::AdminClient};
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+const KEEPALIVE: Duration = Duration::from_secs(10);
+
+pub type Client = AdminClient<Channel>;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "A running server")]
+pub struct LiveArgs {
+    /// Its admin address
+    #[arg(long, env = "FLEETGATE_ADMIN_ADDR", value_name = "HOST:PORT", default_value = DEFAULT_ADMIN_ADDRESS)]
+    admin_addr: ServerAddress,
+    /// Find the controller's pods through the kubeconfig instead
+    #[arg(long)]
+    pub kube: bool,
+    /// With --kube, where those run [default: the kubeconfig's, then fleetgate-system, then any]
+    #[arg(long, env = "FLEETGATE_NAMESPACE", value_parser = namespace)]
+    namespace: Option<String>,
+}
+
+pub enum Server {
+    At(ServerAddress),
+    Pod(kube::Replica),
+}
+
+impl LiveArgs {
+    pub async fn servers(&self) -> anyhow::Result<Vec<Server>> {
+        if !self.kube {
+            return Ok(vec![Server::At(self.admin_addr.clone())]);
+        }
+        let found = tokio::time::timeout(TIMEOUT, kube::Replica::all(self.namespace.as_deref())).await;
+        Ok(found.map_err(|_| anyhow!("the API server does not answer"))??.into_iter().map(Server::Pod).collect())
+    }
+
+    /// Asks the first replica that answers, since all hold the same routes.
+    pub async fn ask<T>(
+        &self,
+        ask: impl AsyncFn(Client) -> Result<tonic::Response<T>, tonic::Status>,
+    ) -> anyhow::Result<T> {
+        let mut failure = anyhow!("no replica runs");
+        for server in self.servers().await? {
+            match server.ask(&ask).await {
+                Err(error) if !error.is::<tonic::Status>() => failure = error,
+                answer => return answer,
+            }
+        }
+        Err(failure)
+    }
+}
+
+impl Server {
+    /// The name of its pod, if it is one.
+    pub fn replica(&self) -> &str {
+        if let Self::Pod(replica) = self { &replica.name } else { "" }
+    }
+
+    /// The error is a [`tonic::Status`] only if the question was at fault.
+    pub async fn ask<T>(
+        &self,
+        ask: impl AsyncFn(Client) -> Result<tonic::Response<T>, tonic::Status>,
+    ) -> anyhow::Result<T> {
+        let asking = async {
+            let at = |address: &dyn std::fmt::Display| {
+                Endpoint::from_shared(format!("http://{address}")).map(|it| it.http2_keep_alive_interval(KEEPALIVE))
+            };
+            let channel = match self {
+                Self::At(address) => at(address)?.connect().await?,
+                Self::Pod(replica) => replica.connect(at(&"localhost")?).await?,
+            };
+            anyhow::Ok(ask(AdminClient::new(channel).max_decoding_message_size(usize::MAX)).await?.into_inner())
+        };
+        let outcome = tokio::time::timeout(TIMEOUT, asking).await.unwrap_or_else(|_| Err(anyhow!("none came in time")));
+        outcome.map_err(|error| match error.downcast_ref::<tonic::Status>() {
+            Some(status) if matches!(status.code(), tonic::Code::InvalidArgument | tonic::Code::NotFound) => error,
+            Some(status) => self.silence(status.message()),
+            None => self.silence(&error.root_cause().to_string()),
+        })
+    }
+
+    pub fn silence(&self, cause: &str) -> anyhow::Error {
+        match self {
+            Self::At(address) => {
+                anyhow!(
+                    "no answer from fleetgate at {address}: {cause}; start `fleetgate serve`, or pass --admin-addr or --kube"
+                )
+            }
+            Self::Pod(replica) => anyhow!("no answer from pod {}: {cause}", replica.name),
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! `fleetgate status`.
+
+mod overview;
+mod text;
+
+use std::{
+    io::{IsTerminal, stdout},
+    ops::ControlFlow,
+    time::Duration,
+};
+
+use anyhow::bail;
+use futures_util::{
+    StreamExt,
+    future::join_all,
+    stream::{self, select_all},
+};
+use tokio::time::{sleep, timeout};
+use tracing::warn;
+
+use self::overview::Overview;
+use super::{
+    Outcome,
+    live::{Client, LiveArgs, Server},
+    output::{self, ReportFormat},
+};
+use crate::{
+    model::{FleetId, is_dns_label},
+    proto,
+};
+
+const RETRY_PERIOD: Duration = Duration::from_millis(500);
+/// How often a watch looks for new pods.
+const DISCOVERY_PERIOD: Duration = Duration::from_secs(15);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this fleet, as `<name>.<namespace>`
+    #[arg(long, value_name = "ID")]
+    fleet: Option<FleetId>,
+    /// Only these resources, and the fleets that serve them
+    #[arg(long, value_name = "NAMESPACE[/NAME]", value_parser = resources)]
+    only: Option<(String, String)>,
+    /// Print it again whenever it changes
+    #[arg(short, long, conflicts_with = "wait")]
+    watch: bool,
+    /// Wait until all that the files or the cluster hold now is live; fail at once on a refusal or a rejection
+    #[arg(long)]
+    wait: bool,
+    /// How long to wait
+    #[arg(long, value_name = "N", default_value_t = 60, requires = "wait", value_parser = 1..=86_400)]
+    timeout_seconds: i64,
+    /// How many Envoys each fleet that has routes must have, to count as live
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "wait")]
+    min_envoys: u32,
+    #[arg(short, long, env = "FLEETGATE_OUTPUT", value_enum, default_value_t = ReportFormat::Text)]
+    output: ReportFormat,
+    #[command(flatten)]
+    live: LiveArgs,
+}
+
+fn resources(text: &str) -> Result<(String, String), String> {
+    let (namespace, name) = text.split_once('/').unwrap_or((text, ""));
+    let is_valid = is_dns_label(namespace) && (name.is_empty() || name.split('.').all(is_dns_label));
+    is_valid
+        .then(|| (namespace.to_owned(), name.to_owned()))
+        .ok_or("write one such as `shop` or `shop/cart`".to_owned())
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Outcome> {
+    let overview = if args.watch {
+        return args.watch().await;
+    } else if args.wait {
+        args.wait().await?
+    } else {
+        let (servers, asked) = (args.live.servers().await?, &args.request());
+        let ask = async |mut client: Client| client.get_status(asked.clone()).await;
+        Overview::merge(&servers, &join_all(servers.iter().map(|it| it.ask(ask))).await)?
+    };
+    output::print(&args.shown(&overview)?)?;
+    if overview.fleets.is_empty() && overview.refusals.is_empty() && args.is_narrowed() {
+        bail!("no fleet or route matches; correct --fleet or --only");
+    }
+    if args.wait && overview.is_faulty() {
+        bail!("not live, since something is refused, rejected or unreadable");
+    }
+    let lacks = overview.lacks(args.min_envoys);
+    if args.wait && !lacks.is_empty() {
+        bail!("not live after {} s: {}", args.timeout_seconds, lacks.join("; "));
+    }
+    Ok(Outcome::fine_if(!overview.is_faulty() && overview.replicas.iter().all(|it| it.error.is_empty())))
+}
+
+impl Args {
+    fn request(&self) -> proto::GetStatusRequest {
+        let (namespace, name) = self.only.clone().unwrap_or_default();
+        let fleet = self.fleet.as_ref().map(ToString::to_string).unwrap_or_default();
+        proto::GetStatusRequest { fleet, namespace, name, catch_up: self.wait }
+    }
+
+    fn is_narrowed(&self) -> bool {
+        self.fleet.is_some() || self.only.is_some()
+    }
+
+    fn shown(&self, overview: &Overview) -> anyhow::Result<String> {
+        match self.output {
+            ReportFormat::Text => text::text(overview),
+            ReportFormat::Json if self.watch => Ok(serde_json::to_string(overview)? + "\n"),
+            ReportFormat::Json => output::ConfigFormat::Json.write(overview),
+        }
+    }
+
+    /// Gives the last that it saw.
+    async fn wait(&self) -> anyhow::Result<Overview> {
+        let mut last =
+            Err(anyhow::anyhow!("fleetgate has not caught up with its source in {} s", self.timeout_seconds));
+        let following = self.follow(|seen| {
+            let is_settled = seen.as_ref().is_ok_and(|it| it.is_faulty() || it.lacks(self.min_envoys).is_empty());
+            last = seen;
+            if is_settled { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        _ = timeout(Duration::from_secs(self.timeout_seconds.unsigned_abs()), following).await;
+        last
+    }
+
+    async fn watch(&self) -> anyhow::Result<Outcome> {
+        const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+        let mut last = String::new();
+        let following = self.follow(|seen| {
+            let shown = seen.and_then(|it| self.shown(&it)).map_err(|error| format!("{error:#}"));
+            let (Ok(text) | Err(text)) = &shown;
+            if std::mem::replace(&mut last, text.clone()) == *text {
+                return ControlFlow::Continue(());
+            }
+            let heading = match self.output {
+                ReportFormat::Json => String::new(),
+                _ => format!(
+                    "{}--- {:.0}\n",
+                    if stdout().is_terminal() { CLEAR_SCREEN } else { "" },
+                    jiff::Timestamp::now()
+                ),
+            };
+            match shown.map(|text| output::print_while_read(&(heading + &text))) {
+                Ok(Ok(true)) => {}
+                Ok(ended) => return ControlFlow::Break(ended.map(|_| Outcome::Fine)),
+                Err(cause) => warn!("{cause}"),
+            }
+            ControlFlow::Continue(())
+        });
+        following.await
+    }
+
+    /// Shows `look` each new state until it breaks, and goes on through restarts of the server.
+    async fn follow<T>(&self, mut look: impl FnMut(anyhow::Result<Overview>) -> ControlFlow<T, ()>) -> T {
+        loop {
+            let flow = match self.live.servers().await {
+                Ok(servers) => self.follow_these(&servers, &mut look).await,
+                Err(error) => look(Err(error)),
+            };
+            if let ControlFlow::Break(result) = flow {
+                return result;
+            }
+            sleep(RETRY_PERIOD).await;
+        }
+    }
+
+    /// Until one of them fails, or it is time to look for new pods.
+    async fn follow_these<T>(
+        &self,
+        servers: &[Server],
+        look: &mut impl FnMut(anyhow::Result<Overview>) -> ControlFlow<T, ()>,
+    ) -> ControlFlow<T, ()> {
+        let asked = &self.request();
+        let open = async |mut client: Client| {
+            let mut stream = client.watch_status(asked.clone()).await?.into_inner();
+            let first = stream.message().await?.ok_or_else(|| tonic::Status::unavailable("the stream ended"))?;
+            Ok(tonic::Response::new((first, stream)))
+        };
+        let (mut latest, mut streams) = (Vec::new(), Vec::new());
+        for (index, opened) in join_all(servers.iter().map(|it| it.ask(open))).await.into_iter().enumerate() {
+            latest.push(opened.map(|(first, rest)| {
+                streams.push(rest.map(Result::ok).chain(stream::iter([None])).map(move |next| (index, next)));
+                first
+            }));
+        }
+        look(Overview::merge(servers, &latest))?;
+        if latest.iter().any(Result::is_err) {
+            return ControlFlow::Continue(());
+        }
+        let until = sleep(if self.live.kube { DISCOVERY_PERIOD } else { Duration::MAX });
+        let mut updates = std::pin::pin!(select_all(streams).take_until(until));
+        while let Some((index, Some(next))) = updates.next().await {
+            latest[index] = Ok(next);
+            look(Overview::merge(servers, &latest))?;
+        }
+        ControlFlow::Continue(())
+    }
+}

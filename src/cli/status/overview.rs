@@ -1,0 +1,91 @@
+//! What all replicas together say.
+
+use anyhow::anyhow;
+use serde::Serialize;
+
+use crate::{cli::live::Server, proto, text::counted, xds::SyncState};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Overview {
+    pub fleets: Vec<proto::Fleet>,
+    pub envoys: Vec<proto::Envoy>,
+    pub refusals: Vec<proto::Refusal>,
+    pub unreadable_files: Vec<proto::UnreadableFile>,
+    /// Empty without `--kube`.
+    pub replicas: Vec<Replica>,
+}
+
+#[derive(Serialize)]
+pub struct Replica {
+    pub name: String,
+    pub version: String,
+    pub envoys: usize,
+    /// Why it could not be asked, or empty.
+    pub error: String,
+}
+
+impl Overview {
+    /// Fails if no server has answered.
+    pub fn merge(servers: &[Server], answers: &[anyhow::Result<proto::Status>]) -> anyhow::Result<Self> {
+        if let (Some(Err(error)), true) = (answers.first(), answers.iter().all(Result::is_err)) {
+            return Err(anyhow!("{error:#}"));
+        }
+        let mut overview = Self::default();
+        for (name, answer) in servers.iter().map(Server::replica).zip(answers) {
+            let status = answer.as_ref().ok().cloned().unwrap_or_default();
+            overview.replicas.extend((!name.is_empty()).then(|| Replica {
+                name: name.to_owned(),
+                version: status.server_version.clone(),
+                envoys: status.envoys.len(),
+                error: answer.as_ref().err().map(|error| format!("{error:#}")).unwrap_or_default(),
+            }));
+            overview.add(name, status);
+        }
+        overview.envoys.sort_by(|a, b| (&a.fleet, &a.id).cmp(&(&b.fleet, &b.id)));
+        Ok(overview)
+    }
+
+    fn add(&mut self, replica: &str, status: proto::Status) {
+        for fleet in status.fleets {
+            match self.fleets.iter_mut().find(|known| known.id == fleet.id) {
+                Some(known) => {
+                    known.connected_envoys += fleet.connected_envoys;
+                    known.synced_envoys += fleet.synced_envoys;
+                    if known.version != fleet.version {
+                        known.hint =
+                            "the replicas serve different versions of it; if that lasts, the watch of one is behind"
+                                .to_owned();
+                    }
+                }
+                None => self.fleets.push(fleet),
+            }
+        }
+        self.envoys.extend(status.envoys.into_iter().map(|it| proto::Envoy { replica: replica.to_owned(), ..it }));
+        let known = self.refusals.len();
+        for refusal in status.refusals {
+            self.refusals.extend((!self.refusals[..known].contains(&refusal)).then_some(refusal));
+        }
+        self.unreadable_files.extend(status.unreadable_files);
+    }
+
+    /// Waiting would not mend it.
+    pub fn is_faulty(&self) -> bool {
+        let is_rejected = self.envoys.iter().any(|it| it.state == SyncState::Rejected.as_str());
+        is_rejected || !self.refusals.is_empty() || !self.unreadable_files.is_empty()
+    }
+
+    /// What keeps it from being live.
+    pub fn lacks(&self, min_envoys: u32) -> Vec<String> {
+        let of_fleets = self.fleets.iter().filter_map(|fleet| {
+            let behind = self.envoys.iter().filter(|it| it.fleet == fleet.id && !it.is_current).count();
+            let connected = counted(fleet.connected_envoys as usize, "Envoy");
+            match behind {
+                0 if fleet.routes == 0 || fleet.connected_envoys >= min_envoys => None,
+                0 => Some(format!("fleet `{}` has {connected}, and needs {min_envoys}", fleet.id)),
+                _ => Some(format!("fleet `{}` waits for {behind} of its {connected}", fleet.id)),
+            }
+        });
+        of_fleets.chain(self.replicas.iter().map(|it| it.error.clone()).filter(|error| !error.is_empty())).collect()
+    }
+}

@@ -1,0 +1,67 @@
+//! The status, for people.
+
+use super::overview::{Overview, Replica};
+use crate::{cli::output, proto};
+
+const SHOWN_VERSION_CHARS: usize = 12;
+
+pub fn text(overview: &Overview) -> anyhow::Result<String> {
+    let fleets = overview.fleets.iter().map(|fleet| {
+        let proto::Fleet { id, routes, synced_envoys, connected_envoys, version, .. } = fleet;
+        let ports = fleet.ports.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+        format!("{id}\t{ports}\t{routes}\t{synced_envoys}/{connected_envoys}\t{version:.SHOWN_VERSION_CHARS$}")
+    });
+    let in_last_column = |text: &str| if overview.replicas.is_empty() { String::new() } else { format!("\t{text}") };
+    let envoys = overview.envoys.iter().map(|envoy| {
+        let proto::Envoy { id, fleet, address, protocol, authentication, envoy_version, state, .. } = envoy;
+        format!(
+            "{id}\t{fleet}\t{address}\t{protocol}\t{authentication}\t{envoy_version}\t{state}{}",
+            in_last_column(&envoy.replica)
+        )
+    });
+    let replicas = overview.replicas.iter().map(|Replica { name, version, envoys, error }| match error.as_str() {
+        "" => format!("{name}\t{version}\t{envoys}"),
+        _ => format!("{name}\t?\t?"),
+    });
+    let faults: String = faults(overview).collect();
+    let envoy_heading = format!("ENVOY\tFLEET\tADDRESS\tPROTOCOL\tPROOF\tVERSION\tSTATE{}", in_last_column("REPLICA"));
+    let sections = [
+        section("REPLICA\tVERSION\tENVOYS", replicas.collect(), "")?,
+        section("FLEET\tPORTS\tROUTES\tSYNCED\tVERSION", fleets.collect(), "No fleet is served.\n")?
+            + &overview.fleets.iter().flat_map(remarks).collect::<String>(),
+        section(&envoy_heading, envoys.collect(), "No Envoy is connected.\n")?,
+        if faults.is_empty() { "Nothing is refused.\n".to_owned() } else { faults },
+    ];
+    Ok(sections.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n"))
+}
+
+fn remarks(proto::Fleet { id, urls, certificates, hint, .. }: &proto::Fleet) -> impl Iterator<Item = String> {
+    let urls = (!urls.is_empty()).then(|| format!("URL {id}: {}\n", urls.join(" ")));
+    let certificates = certificates.iter().map(move |it| {
+        let (label, remedy) = if it.expires_soon { ("EXPIRING", "; renew it") } else { ("CERTIFICATE", "") };
+        format!("{label} {id}: {} expires {}{remedy}\n", it.secret, it.expires)
+    });
+    urls.into_iter().chain(certificates).chain((!hint.is_empty()).then(|| format!("HINT {id}: {hint}\n")))
+}
+
+fn faults(overview: &Overview) -> impl Iterator<Item = String> {
+    let refusals = overview.refusals.iter().map(|it| {
+        let note = if it.serves_older_form { "; its last accepted form goes on serving" } else { "" };
+        format!("REFUSED {} {}/{} ({}{note})\n  {}\n", it.kind, it.namespace, it.name, it.reason, it.message)
+    });
+    let files = overview.unreadable_files.iter().map(|it| {
+        let line = if it.line > 0 { format!(":{}", it.line) } else { String::new() };
+        format!("UNREADABLE {}{line} (what was last read from it goes on serving)\n  {}\n", it.file, it.message)
+    });
+    let nacks = overview.envoys.iter().flat_map(|envoy| {
+        let rejected = envoy.subscriptions.iter().filter(|it| !it.rejected_version.is_empty());
+        rejected.map(|it| format!("REJECTED {} by Envoy {} of {}\n  {}\n", it.r#type, envoy.id, envoy.fleet, it.error))
+    });
+    let silent = overview.replicas.iter().filter(|it| !it.error.is_empty());
+    let silent = silent.map(|it| format!("UNREACHABLE {} (its Envoys are not shown)\n  {}\n", it.name, it.error));
+    refusals.chain(files).chain(nacks).chain(silent)
+}
+
+fn section(heading: &str, rows: Vec<String>, if_empty: &str) -> anyhow::Result<String> {
+    if rows.is_empty() { Ok(if_empty.to_owned()) } else { output::table([heading.to_owned()].into_iter().chain(rows)) }
+}

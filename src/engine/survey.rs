@@ -1,0 +1,87 @@
+//! What a fleet serves, in the order in which Envoy tries it, with the resource that each rule came from.
+
+use super::{Engine, routes::RouteView};
+use crate::{
+    compile::PathRules,
+    model::{Door, DoorUse, FleetId, FleetSettings, Guard, Host, Listening, Port, Rule, Termination},
+    render::{self, guard},
+    resources::Key,
+    snapshot::ResourceSet,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    Own,
+    /// From a broader host of a Gateway.
+    Inherited,
+    /// It lost a conflict, and is not served.
+    Beaten,
+}
+
+/// Rules that share a path, and are rendered together.
+pub struct Group {
+    pub rules: PathRules,
+    /// Of each rule.
+    pub owners: Vec<Key>,
+    pub standing: Standing,
+}
+
+impl Group {
+    pub fn of(owner: &Key, rules: PathRules, standing: Standing) -> Self {
+        Self { owners: vec![owner.clone(); rules.len()], rules, standing }
+    }
+}
+
+pub struct HostSurvey<'a> {
+    pub host: &'a Host,
+    pub guards: Vec<Guard>,
+    pub groups: Vec<Group>,
+}
+
+pub struct DoorSurvey<'a> {
+    pub door: &'a Door,
+    pub usage: &'a DoorUse,
+    pub hosts: Vec<HostSurvey<'a>>,
+    pub tls_routes: Vec<(&'a Host, &'a Key, &'a Rule)>,
+}
+
+pub enum Contents<'a> {
+    Fleet(&'a Termination, Vec<HostSurvey<'a>>),
+    Gateway(Vec<DoorSurvey<'a>>),
+}
+
+pub struct Survey<'a> {
+    pub settings: &'a FleetSettings,
+    pub contents: Contents<'a>,
+    /// Encoded as any process would, whatever its flags, so that two can be compared.
+    pub listeners: Vec<(Port, Vec<u8>)>,
+}
+
+impl Engine {
+    pub fn survey(&self, id: &FleetId) -> Option<Survey<'_>> {
+        let (_, table) = self.tables.get(id)?;
+        let configuration = table.configuration()?;
+        let (settings, termination) = (&configuration.settings, &configuration.termination);
+        let plain = &FleetSettings { validator: Default::default(), ..settings.clone() };
+        let listening: Vec<_> =
+            plain.ports.iter().map(|it| Listening::on_every_address(*it, plain.ip_family)).collect();
+        let of_gateway = table.sites().listeners_with(plain, &listening);
+        let named = |set: &ResourceSet, port| Some(set.get(&render::listener_name(port))?.1.whole());
+        let listeners = listening.iter().filter_map(|at| match &of_gateway {
+            Some(set) => Some((at.port, named(set, at.port)?)),
+            None => Some((at.port, render::listener(plain, termination, *at))),
+        });
+        let contents = if of_gateway.is_some() {
+            Contents::Gateway(table.sites().survey().collect())
+        } else {
+            let with_guards =
+                |(host, groups)| HostSurvey { host, guards: guard::of_host(host, &termination.guards), groups };
+            Contents::Fleet(termination, table.claims().survey().map(with_guards).collect())
+        };
+        Some(Survey { settings, contents, listeners: listeners.collect() })
+    }
+
+    pub fn route(&self, key: &Key) -> Option<RouteView<'_>> {
+        self.routes.view(key)
+    }
+}

@@ -1,0 +1,172 @@
+//! What a change does: to requests, to the routes' fleets, and to open connections.
+
+mod requests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+pub use self::requests::{Effect, RequestChange};
+use crate::proto::{FleetRouting, Placement, Resource, Routing};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    Added,
+    Removed,
+    Changed,
+}
+
+#[derive(Serialize)]
+pub struct Diff {
+    pub fleets: Vec<FleetDiff>,
+    pub resources: Vec<ResourceChange>,
+}
+
+#[derive(Serialize)]
+pub struct FleetDiff {
+    pub id: String,
+    pub change: Change,
+    pub requests: Vec<RequestChange>,
+    /// Changes that concern every request.
+    pub settings: Vec<String>,
+    pub drains: Vec<Drain>,
+}
+
+#[derive(Serialize)]
+pub struct Drain {
+    pub port: u32,
+    pub connections: String,
+    pub cause: &'static str,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fate {
+    Moved,
+    Ambiguous,
+    Refused,
+    Accepted,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceChange {
+    pub resource: Resource,
+    pub change: Fate,
+    pub fleets_before: Vec<String>,
+    pub fleets_after: Vec<String>,
+    /// Of its refusal after the change, or empty.
+    pub reason: String,
+    pub message: String,
+}
+
+impl Diff {
+    pub fn new(old: &Routing, new: &Routing) -> Self {
+        let resources = resource_changes(old, new);
+        let patterns = super::Patterns::default();
+        let sides = requests::Sides::new(old, new, &resources, &patterns);
+        let ids: BTreeSet<_> = old.fleets.iter().chain(&new.fleets).map(|fleet| &fleet.id).collect();
+        let fleets = ids.into_iter().map(|id| {
+            let (before, after) = (old.fleet(id), new.fleet(id));
+            FleetDiff {
+                id: id.clone(),
+                change: Change::between(before.is_some(), after.is_some()),
+                requests: sides.changes_on(id),
+                settings: before.zip(after).map(|(old, new)| settings(old, new)).unwrap_or_default(),
+                drains: before.map(|old| drains(old, after)).unwrap_or_default(),
+            }
+        });
+        let is_notable = |it: &FleetDiff| {
+            it.change != Change::Changed || !(it.requests.is_empty() && it.settings.is_empty() && it.drains.is_empty())
+        };
+        Self { fleets: fleets.filter(is_notable).collect(), resources }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.fleets.is_empty() && self.resources.is_empty()
+    }
+}
+
+impl Change {
+    fn between(was_there: bool, is_there: bool) -> Self {
+        match (was_there, is_there) {
+            (false, true) => Self::Added,
+            (true, false) => Self::Removed,
+            _ => Self::Changed,
+        }
+    }
+}
+
+fn resource_changes(old: &Routing, new: &Routing) -> Vec<ResourceChange> {
+    let before: BTreeMap<_, _> =
+        old.placements.iter().filter_map(|it| Some((it.resource.as_ref()?.to_string(), it))).collect();
+    let change = |after: &Placement| {
+        let resource = after.resource.clone()?;
+        let before = before.get(&resource.to_string());
+        let (was_refused, fleets_before) = before.map_or(("", Vec::new()), |it| (&it.reason, it.fleets.clone()));
+        let change = match after.reason.as_str() {
+            _ if !fleets_before.is_empty() && !after.fleets.is_empty() && fleets_before != after.fleets => Fate::Moved,
+            reason if reason == was_refused && fleets_before.is_empty() == after.fleets.is_empty() => return None,
+            "" if was_refused.is_empty() => return None,
+            "" => Fate::Accepted,
+            "AmbiguousFleet" => Fate::Ambiguous,
+            _ => Fate::Refused,
+        };
+        let Placement { fleets: fleets_after, reason, message, .. } = after.clone();
+        Some(ResourceChange { resource, change, fleets_before, fleets_after, reason, message })
+    };
+    new.placements.iter().filter_map(change).collect()
+}
+
+fn settings(old: &FleetRouting, new: &FleetRouting) -> Vec<String> {
+    let values = |it: &FleetRouting| {
+        let ports = it.listeners.iter().map(|it| it.port.to_string()).collect::<Vec<_>>().join(",");
+        [
+            ("Envoy's ports", ports),
+            ("paths.mergeSlashes", it.merges_slashes.to_string()),
+            ("paths.escapedSlashes", it.escaped_slashes.clone()),
+        ]
+    };
+    let changed = values(old).into_iter().zip(values(new)).filter(|(before, after)| before != after);
+    changed.map(|((name, before), (_, after))| format!("{name}: {before} -> {after}")).collect()
+}
+
+/// Envoy drains a filter chain that changes or goes, and all of them if the listener around them does.
+fn drains(old: &FleetRouting, new: Option<&FleetRouting>) -> Vec<Drain> {
+    let mut drains = Vec::new();
+    for before in &old.listeners {
+        let mut add = |connections: &str, cause| {
+            drains.push(Drain { port: before.port, connections: connections.to_owned(), cause })
+        };
+        let Some(after) = new.and_then(|fleet| fleet.listeners.iter().find(|it| it.port == before.port)) else {
+            add("all", "the port closes");
+            continue;
+        };
+        let changed: Vec<_> = before.chains.iter().filter(|chain| !after.chains.contains(chain)).collect();
+        if after.digest != before.digest || changed.len() == before.chains.len() {
+            add("all", "the listener's settings change");
+            continue;
+        }
+        for chain in changed {
+            let stays = after.chains.iter().any(|it| it.name == chain.name);
+            add(
+                &connections_of(&chain.name),
+                if stays {
+                    "their settings or backends change"
+                } else {
+                    "nothing serves them in the same way any more"
+                },
+            );
+        }
+    }
+    drains
+}
+
+fn connections_of(chain: &str) -> String {
+    match chain.split_once(' ') {
+        None => "plain HTTP".to_owned(),
+        Some(("https" | "tls", host)) => format!("TLS for {host}"),
+        Some((secret, _)) => format!("TLS with the certificate {secret}"),
+    }
+}

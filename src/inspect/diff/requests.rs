@@ -1,0 +1,263 @@
+//! Which requests fare differently. Samples of the rules are sent through both sides, so that what a request falls
+//! to, or is taken from, shows as well as the rule that was edited.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use prost::Message;
+use serde::Serialize;
+
+use super::{Change, Fate, ResourceChange};
+use crate::{
+    inspect::{
+        outcome::outcome,
+        patterns::{Patterns, host_fit},
+        request::Request,
+        router::{Router, Trace},
+        sample,
+    },
+    proto::{Action, Entrance, ExplainRequest, Policy, Resource, Routing, Rule, VirtualHost, action, role},
+};
+
+/// Stands for the methods that no rule of a host names.
+const OTHER_METHOD: &str = "OTHER";
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RequestChange {
+    pub change: Change,
+    /// Empty for all. `OTHER` stands for those that no rule of the host names.
+    pub methods: Vec<String>,
+    /// Empty if it holds for each scheme that the host has.
+    pub scheme: &'static str,
+    pub host: String,
+    /// Of a Gateway's listener, or 0.
+    pub port: u32,
+    /// The path and the conditions.
+    pub target: String,
+    pub example: ExplainRequest,
+    pub before: Option<Effect>,
+    pub after: Option<Effect>,
+    /// The kinds of auth that these requests needed, and now get through without.
+    pub removed_auth: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Effect {
+    pub resource: Option<Resource>,
+    pub action: Action,
+    pub policies: Vec<Policy>,
+}
+
+pub struct Sides<'a> {
+    old: BTreeMap<&'a str, Router<'a>>,
+    new: BTreeMap<&'a str, Router<'a>>,
+    moved: Vec<(Resource, Vec<String>)>,
+}
+
+/// One name on one port, as the two sides serve it.
+struct Site<'s, 'a> {
+    routers: [Option<&'s Router<'a>>; 2],
+    port: u32,
+    entry: &'a str,
+}
+
+impl<'a> Sides<'a> {
+    pub fn new(old: &'a Routing, new: &'a Routing, resources: &[ResourceChange], patterns: &'a Patterns) -> Self {
+        let [old, new] = [old, new]
+            .map(|it| it.fleets.iter().map(|fleet| (fleet.id.as_str(), Router::new(fleet, patterns))).collect());
+        let moved = resources.iter().filter(|it| it.change == Fate::Moved);
+        Self { old, new, moved: moved.map(|it| (it.resource.clone(), it.fleets_before.clone())).collect() }
+    }
+
+    pub fn changes_on(&self, fleet: &str) -> Vec<RequestChange> {
+        let routers = [self.old.get(fleet), self.new.get(fleet)];
+        let tables = routers.iter().flatten().flat_map(|router| &router.fleet.tables);
+        let entries = tables.flat_map(|table| {
+            let secure = table.entrances.iter().map(|it| &it.server_name).filter(|name| !name.is_empty());
+            table.hosts.iter().map(|it| &it.name).chain(secure).map(|name| (table.port, name.as_str()))
+        });
+        let sites = entries.collect::<BTreeSet<_>>().into_iter().map(|(port, entry)| Site { routers, port, entry });
+        let mut changes: Vec<_> = sites.flat_map(|site| site.changes()).collect();
+        changes.iter_mut().filter(|it| it.before.is_none()).for_each(|it| self.compare_with_former_fleet(it));
+        changes.iter_mut().for_each(|it| it.example.fleet = fleet.to_owned());
+        changes
+    }
+
+    /// A route that moves may leave its auth behind.
+    fn compare_with_former_fleet(&self, change: &mut RequestChange) {
+        let (Some(after), Ok(request)) = (&change.after, Request::parse(&change.example)) else { return };
+        let former =
+            self.moved.iter().filter(|(it, _)| after.resource.as_ref() == Some(it)).flat_map(|(_, fleets)| fleets);
+        let before = former.filter_map(|id| self.old.get(id.as_str())).find_map(|it| effect(it, &it.trace(&request)));
+        change.removed_auth = removed_auth(before.as_ref(), Some(after));
+    }
+}
+
+impl<'a> Site<'_, 'a> {
+    fn hosts(&self) -> [Option<&'a VirtualHost>; 2] {
+        self.routers.map(|router| router?.host(self.port, &sample::name(self.entry)))
+    }
+
+    /// Of each side: the way in for plain HTTP, and that for TLS.
+    fn entrances(&self) -> [[Option<&'a Entrance>; 2]; 2] {
+        let name = sample::name(self.entry);
+        self.routers.map(|router| {
+            let table = router.and_then(|it| it.fleet.tables.iter().find(|table| table.port == self.port));
+            let all = || table.into_iter().flat_map(|table| &table.entrances);
+            let secure =
+                all().filter_map(|it| Some((host_fit(&it.server_name, &name)?, it))).max_by_key(|(fit, _)| *fit);
+            [all().find(|it| it.server_name.is_empty()), secure.map(|(_, it)| it)]
+        })
+    }
+
+    fn changes(&self) -> Vec<RequestChange> {
+        let served = |host: Option<&'a VirtualHost>| -> Vec<_> {
+            host.iter()
+                .flat_map(|it| &it.rules)
+                .filter(|it| it.role != role::BEATEN)
+                .map(|it| (essence(it), it))
+                .collect()
+        };
+        let ([old, new], entrances) = (self.hosts().map(served), self.entrances());
+        let [old_ways, new_ways] = entrances
+            .map(|side| side.map(|it| it.map(|it| (&it.mark, &it.client_check, it.rule.as_ref().map(essence)))));
+        let [old_keys, new_keys] = [&old, &new].map(|rules| rules.iter().map(|(key, _)| key).collect::<HashSet<_>>());
+        let is_common = |key: &&Vec<u8>| old_keys.contains(key) && new_keys.contains(key);
+        let [old_order, new_order] =
+            [&old, &new].map(|rules| rules.iter().map(|(key, _)| key).filter(is_common).collect::<Vec<_>>());
+        let edited: Vec<_> =
+            old.iter().chain(&new).filter(|(key, _)| !is_common(&key)).map(|(_, rule)| *rule).collect();
+        let affects_all =
+            old_ways != new_ways || old_order != new_order || edited.iter().any(|it| it.role == role::GUARD);
+        if edited.is_empty() && !affects_all {
+            return Vec::new();
+        }
+
+        let schemes: Vec<_> = [false, true]
+            .into_iter()
+            .filter(|it| entrances.iter().any(|side| side[usize::from(*it)].is_some()))
+            .collect();
+        let named: BTreeSet<_> =
+            old.iter().chain(&new).filter(|(_, it)| it.is_written()).flat_map(|(_, it)| &it.methods).collect();
+        let of_tls = entrances.iter().filter_map(|side| side[1]?.rule.as_ref()).map(|rule| (true, rule));
+        let of_hosts =
+            old.iter().chain(new.iter().filter(|(key, _)| !is_common(&key))).filter(|(_, it)| it.is_written());
+        let mut found = Found::default();
+        for (is_edited, rule) in of_hosts.map(|(key, rule)| (affects_all || !is_common(&key), *rule)).chain(of_tls) {
+            let methods: Vec<_> = match &rule.methods[..] {
+                [] if rule.path.is_none() => vec![OTHER_METHOD],
+                [] => [OTHER_METHOD].into_iter().chain(named.iter().map(|it| it.as_str())).collect(),
+                own => own.iter().map(String::as_str).collect(),
+            };
+            for (is_https, method) in schemes.iter().flat_map(|it| methods.iter().map(move |method| (*it, *method))) {
+                let changed = self.change_for(rule, is_https, method, (!is_edited).then_some(&edited));
+                changed.into_iter().for_each(|change| found.add(change));
+            }
+        }
+        found.finish(schemes.len(), named.len() + 1)
+    }
+
+    /// With `edited`, the rule itself is as it was, and only its requests that one of those matches are of interest.
+    fn change_for(
+        &self,
+        rule: &Rule,
+        is_https: bool,
+        method: &str,
+        edited: Option<&Vec<&Rule>>,
+    ) -> Option<RequestChange> {
+        let any_router = self.routers.iter().flatten().next()?;
+        let origin = sample::origin(is_https, self.entry, self.port);
+        (0..sample::VARIANTS).find_map(|variant| {
+            let example = sample::request(&origin, rule, method, variant);
+            let mut request = Request::parse(&example).ok()?;
+            request.port = Some(self.port);
+            if edited.is_some_and(|rules| !rules.iter().any(|it| any_router.matches(it, &request))) {
+                return None;
+            }
+            let traces = self.routers.map(|router| router.map(|it| (it, it.trace(&request))));
+            // Otherwise a narrower rule has this sample on both sides, and is looked at in its own turn.
+            let is_at_stake = |it: &Rule| {
+                it.role == role::GUARD
+                    || (&it.path, &it.headers, &it.queries) == (&rule.path, &rule.headers, &rule.queries)
+            };
+            traces.iter().flatten().any(|(_, trace)| trace.rule.is_some_and(is_at_stake)).then_some(())?;
+            let [before, after] = traces.map(|it| it.and_then(|(router, trace)| effect(router, &trace)));
+            (before != after).then(|| RequestChange {
+                change: Change::between(before.is_some(), after.is_some()),
+                methods: vec![method.to_owned()],
+                scheme: if is_https { "https" } else { "http" },
+                host: self.entry.to_owned(),
+                port: self.port,
+                target: rule.target(),
+                example: ExplainRequest {
+                    method: if method == OTHER_METHOD { "GET" } else { method }.to_owned(),
+                    ..example
+                },
+                removed_auth: removed_auth(before.as_ref(), after.as_ref()),
+                before,
+                after,
+            })
+        })
+    }
+}
+
+/// One site's changes, with those joined that differ only in their method or scheme.
+#[derive(Default)]
+struct Found(BTreeMap<String, Vec<RequestChange>>);
+
+impl Found {
+    fn add(&mut self, change: RequestChange) {
+        let siblings = self.0.entry(change.target.clone()).or_default();
+        match siblings
+            .iter_mut()
+            .find(|it| it.scheme == change.scheme && (&it.before, &it.after) == (&change.before, &change.after))
+        {
+            Some(same) => same.methods.extend(change.methods),
+            None => siblings.push(change),
+        }
+    }
+
+    /// Given how many schemes and methods were tried.
+    fn finish(self, schemes: usize, methods: usize) -> Vec<RequestChange> {
+        let mut all = Vec::new();
+        for siblings in self.0.into_values() {
+            let mut kept = Vec::<RequestChange>::new();
+            for mut change in siblings {
+                change.methods.sort();
+                change.methods.dedup();
+                if change.methods.len() == methods || change.target.is_empty() {
+                    change.methods.clear();
+                }
+                match kept
+                    .iter_mut()
+                    .find(|it| (&it.methods, &it.before, &it.after) == (&change.methods, &change.before, &change.after))
+                {
+                    Some(twin) => twin.scheme = "",
+                    None => kept.push(RequestChange { scheme: if schemes > 1 { change.scheme } else { "" }, ..change }),
+                }
+            }
+            all.extend(kept);
+        }
+        all
+    }
+}
+
+/// All of a rule but where it is written.
+fn essence(rule: &Rule) -> Vec<u8> {
+    Rule { source: None, ..rule.clone() }.encode_to_vec()
+}
+
+/// `None` if no route has the request.
+fn effect(router: &Router, trace: &Trace) -> Option<Effect> {
+    let rule = trace.rule?;
+    let action = rule.action.clone().filter(|it| it.status != 404 || it.kind == action::MOCK)?;
+    Some(Effect { resource: rule.resource.clone(), action, policies: outcome(trace, router.patterns).policies })
+}
+
+fn removed_auth(before: Option<&Effect>, after: Option<&Effect>) -> Vec<String> {
+    let Some(after) = after.filter(|it| [action::FORWARD, action::MOCK].contains(&it.action.kind.as_str())) else {
+        return Vec::new();
+    };
+    let needed = before.iter().flat_map(|it| &it.policies).filter(|it| it.is_auth());
+    needed.filter(|it| !after.policies.iter().any(|kept| kept.kind == it.kind)).map(|it| it.kind.clone()).collect()
+}

@@ -1,0 +1,148 @@
+//! Where a request goes, and why.
+
+use super::{
+    misses::misses,
+    outcome::outcome,
+    patterns::Patterns,
+    request::Request,
+    router::{Router, Trace},
+};
+use crate::{
+    proto::{Candidate, ExplainRequest, Explanation, Routing, Rule, matching, role},
+    text::{listed, quoted},
+};
+
+const MAX_SHADOWED: usize = 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unanswerable {
+    #[error("{0}")]
+    BadRequest(String),
+    #[error("{0}")]
+    NoSuchFleet(String),
+}
+
+pub struct Explainer<'a> {
+    routing: &'a Routing,
+    routers: Vec<Router<'a>>,
+}
+
+impl<'a> Explainer<'a> {
+    pub fn new(routing: &'a Routing, patterns: &'a Patterns) -> Self {
+        Self { routing, routers: routing.fleets.iter().map(|fleet| Router::new(fleet, patterns)).collect() }
+    }
+
+    pub fn explain(&self, asked: &ExplainRequest) -> Result<Explanation, Unanswerable> {
+        let request = Request::parse(asked).map_err(|error| Unanswerable::BadRequest(error.0))?;
+        let router = if asked.fleet.is_empty() { self.only_fleet_for(&request) } else { self.fleet(&asked.fleet) }?;
+        let trace = router.trace(&request);
+        let outcome = outcome(&trace, router.patterns);
+        let resource = trace.rule.and_then(|rule| rule.resource.clone()).filter(|_| outcome.status != 404);
+        let placement = resource.as_ref().and_then(|it| self.routing.placement(it));
+
+        let refusal = placement.filter(|it| !it.reason.is_empty()).map(|it| match it.serves_older_form {
+            true => format!(
+                "an earlier form of this route serves, since its edit is refused ({}): {}",
+                it.reason, it.message
+            ),
+            false => format!("this route is refused in part ({}): {}", it.reason, it.message),
+        });
+        let is_ended_in_front = request.is_https && trace.entrance.is_some_and(|it| it.server_name.is_empty());
+        let front = is_ended_in_front
+            .then(|| "the fleet has no certificate for this name, so TLS is taken to end in front of it".to_owned());
+        let of_tls_route = trace.entrance.filter(|it| it.rule.is_some()).map(|it| &it.server_name);
+        Ok(Explanation {
+            fleet: router.fleet.id.clone(),
+            why_fleet: placement.map(|it| it.why.clone()).unwrap_or_default(),
+            host: trace.host.map(|it| &it.name).or(of_tls_route).cloned().unwrap_or_default(),
+            rule: trace.rule.cloned(),
+            path: format!("{}{}", trace.request.path, trace.request.query),
+            shadowed: shadowed(router, &trace),
+            misses: if outcome.status == 404 && resource.is_none() {
+                misses(self.routing, router, &trace)
+            } else {
+                Vec::new()
+            },
+            notes: refusal.into_iter().chain(front).collect(),
+            resource,
+            outcome: outcome.summary,
+            status: outcome.status,
+            location: outcome.location,
+            upstreams: outcome.deliveries,
+            policies: outcome.policies,
+        })
+    }
+
+    fn fleet(&self, id: &str) -> Result<&Router<'a>, Unanswerable> {
+        self.routers.iter().find(|it| it.fleet.id == id).ok_or_else(|| {
+            let is_it = |it: &crate::proto::Resource| {
+                matches!(it.kind.as_str(), "EnvoyFleet" | "Gateway") && format!("{}.{}", it.name, it.namespace) == id
+            };
+            let refused = self.routing.placements.iter().find(|it| it.resource.as_ref().is_some_and(is_it));
+            Unanswerable::NoSuchFleet(match refused {
+                Some(refused) => format!("fleet `{id}` is refused: {}", refused.message),
+                None => format!("there is no fleet {}; the fleets are: {}", quoted(id), names(&self.routers)),
+            })
+        })
+    }
+
+    /// The one fleet that has a rule for the request or, if none has, the one that has its host.
+    fn only_fleet_for(&self, request: &Request) -> Result<&Router<'a>, Unanswerable> {
+        let traced: Vec<_> = self.routers.iter().map(|router| (router, router.trace(request))).collect();
+        let tests: [fn(&Trace) -> bool; 3] =
+            [|it| it.rule.is_some(), |it| it.host.is_some_and(|host| host.name != "*"), |_| true];
+        let passing =
+            tests.map(|test| traced.iter().filter(|(_, it)| test(it)).map(|(router, _)| *router).collect::<Vec<_>>());
+        match passing.iter().find(|routers| !routers.is_empty()).map(Vec::as_slice) {
+            None => Err(Unanswerable::NoSuchFleet("no fleet is served; `fleetgate check` tells why".to_owned())),
+            Some([only]) => Ok(only),
+            Some(several) => Err(Unanswerable::BadRequest(format!(
+                "this request could be meant for {}; name its fleet",
+                listed(several.iter().map(|it| &it.fleet.id), "or")
+            ))),
+        }
+    }
+}
+
+fn names(routers: &[Router]) -> String {
+    listed(routers.iter().map(|it| &it.fleet.id), "and")
+}
+
+fn shadowed(router: &Router, trace: &Trace) -> Vec<Candidate> {
+    let Some((host, winner)) = trace.host.zip(trace.rule) else { return Vec::new() };
+    let is_rival = |rule: &&Rule| !std::ptr::eq(*rule, winner) && (rule.is_written() || rule.role == role::BEATEN);
+    let losers = host.rules.iter().filter(is_rival).filter(|rule| router.matches(rule, &trace.request));
+    let candidate = |rule: &Rule| Candidate {
+        fleet: router.fleet.id.clone(),
+        host: host.name.clone(),
+        rule: Some(rule.clone()),
+        why: why_it_loses(winner, rule),
+    };
+    losers.take(MAX_SHADOWED).map(candidate).collect()
+}
+
+fn why_it_loses(winner: &Rule, loser: &Rule) -> String {
+    let noun = |rule: &Rule| match rule.path.as_ref().map_or("", |it| &it.kind) {
+        matching::EXACT => "an exact path",
+        matching::TEMPLATE => "a template",
+        matching::REGEX => "a regex",
+        _ => "a prefix",
+    };
+    let conditions = |rule: &Rule| (rule.headers.len(), rule.queries.len());
+    match (winner.role.as_str(), loser.role.as_str()) {
+        (_, role::BEATEN) => "it lost a conflict with an older route, and is not served",
+        (role::GUARD, _) => "the host's redirect to HTTPS or its check of the connection comes first",
+        (role::PREFLIGHT | role::OPTIONS, _) => "a rule with CORS takes the OPTIONS requests for its own path",
+        (role::ROUTE, role::INHERITED) => "it is for a broader host, whose rules come after this host's own",
+        _ if noun(winner) != noun(loser) => return format!("{} comes before {} here", noun(winner), noun(loser)),
+        _ if winner.path != loser.path && noun(winner) == "a template" => {
+            "of two templates, the one that is literal or narrower sooner comes first"
+        }
+        _ if winner.path != loser.path => "the longer of the two comes first, unless the other is for a narrower host",
+        _ if winner.methods != loser.methods => "a rule for one method comes before one for any",
+        _ if conditions(winner) != conditions(loser) => "the rule with more conditions comes first",
+        _ if winner.resource == loser.resource => "of equal rules of one route, the earlier comes first",
+        _ => "of equal rules, that of the narrower host, the older route or else the first by name wins",
+    }
+    .to_owned()
+}

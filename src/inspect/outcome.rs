@@ -1,0 +1,94 @@
+//! What becomes of a request once its rule is known.
+
+use super::{
+    describe,
+    patterns::Patterns,
+    request::{Request, split_port},
+    router::Trace,
+};
+use crate::{
+    model::arm::{ASKED_METHOD_HEADER, OPTIONS},
+    proto::{Action, Delivery, Policy, Redirect, Rule, action, policy},
+    render::guard::SCHEME_HEADER,
+};
+
+#[derive(Default)]
+pub struct Outcome {
+    pub summary: String,
+    pub status: u32,
+    pub location: String,
+    pub deliveries: Vec<Delivery>,
+    pub policies: Vec<Policy>,
+}
+
+pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
+    let check = trace.entrance.and_then(|it| it.client_check.clone());
+    let policies = check.into_iter().chain(trace.rule.iter().flat_map(|it| it.policies.clone())).collect();
+    let mut outcome = Outcome { policies, ..Outcome::default() };
+    let request = &trace.request;
+    let Some(action) = trace.rule.and_then(|rule| action_for(rule, request)) else {
+        let cause = match trace.host {
+            Some(host) => format!("Envoy answers 404, since no rule of host `{}` matches", host.name),
+            None => format!("Envoy answers 404, since no route has a host that matches `{}`", request.host()),
+        };
+        (outcome.status, outcome.summary) = trace.stop.clone().unwrap_or((404, cause));
+        return outcome;
+    };
+    if action.kind == action::PREFLIGHT {
+        outcome.policies.retain(|it| it.kind == policy::CORS || it.kind == policy::CLIENT_CERTIFICATE);
+    }
+    outcome.location = action.redirect.as_ref().map(|it| location(it, request, patterns)).unwrap_or_default();
+    outcome.status = action.status;
+    outcome.summary = match outcome.location.as_str() {
+        "" => format!("Envoy {}", action.summary),
+        location => format!("Envoy redirects with {} to {location}", action.status),
+    };
+    let deliver = |upstream: crate::proto::Upstream| {
+        let path = patterns.rewrite(upstream.rewrite.as_ref(), &request.path) + &request.query;
+        // A TLSRoute's connection is not read.
+        Delivery { path: if trace.host.is_some() { path } else { String::new() }, upstream: Some(upstream) }
+    };
+    outcome.deliveries = action.upstreams.into_iter().map(deliver).collect();
+    outcome
+}
+
+/// Filters may answer in place of the rule's action.
+fn action_for(rule: &Rule, request: &Request) -> Option<Action> {
+    let action = rule.action.as_ref()?;
+    let has = |name| request.header(name).is_some_and(|value| !value.is_empty());
+    let is_upgrade = request.header("upgrade").is_some_and(|it| it.eq_ignore_ascii_case("websocket"))
+        && request.header("connection").is_some_and(|it| it.to_ascii_lowercase().contains("upgrade"));
+    let is_preflight = request.method == OPTIONS && has("origin") && has(ASKED_METHOD_HEADER);
+    Some(if is_upgrade && action.refuses_websocket {
+        let summary = "answers 403, since the rule allows no WebSocket".to_owned();
+        Action { kind: action::REFUSE.to_owned(), summary, status: 403, ..Action::default() }
+    } else if is_preflight && action.redirect.is_none() && rule.policies.iter().any(|it| it.kind == policy::CORS) {
+        describe::preflight()
+    } else {
+        action.clone()
+    })
+}
+
+fn location(redirect: &Redirect, request: &Request, patterns: &Patterns) -> String {
+    let or = |given: &str, otherwise: &str| if given.is_empty() { otherwise } else { given }.to_owned();
+    let asked = if request.header(SCHEME_HEADER) == Some("https") { "https" } else { "http" };
+    let scheme = or(&redirect.scheme, asked);
+    let (own_host, own_port) = split_port(&request.authority);
+    let was_default = matches!((asked, own_port), ("http", ":80") | ("https", ":443"));
+    let (mut host, mut port) = (or(&redirect.host, own_host), own_port.to_owned());
+    if redirect.port > 0 {
+        port = format!(":{}", redirect.port);
+    } else if !redirect.host.is_empty() || (scheme != asked && was_default) {
+        port.clear();
+    }
+    if let Some(public) = &redirect.public {
+        host = or(&public.host, &host);
+        if public.always_replaces_port || scheme != asked {
+            port = if scheme == "https" { &public.https_port } else { &public.http_port }.clone();
+        }
+    }
+    let path = or(&redirect.path, &patterns.rewrite(redirect.rewrite.as_ref(), &request.path));
+    let slash = if path.starts_with('/') { "" } else { "/" };
+    let query = if redirect.strips_query || redirect.path.contains('?') { "" } else { &request.query };
+    format!("{scheme}://{host}{port}{slash}{path}{query}")
+}

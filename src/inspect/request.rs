@@ -1,0 +1,163 @@
+//! A request that someone asks about, and what Envoy makes of it before it tries a rule.
+
+use std::collections::BTreeMap;
+
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use crate::{
+    model::{Host, Invalid, Token, arm::AUTHORITY_HEADER, invalid},
+    proto::{ExplainRequest, FleetRouting},
+    text::quoted,
+};
+
+const MAX_URL_LEN: usize = 16_384;
+/// A client cannot send these as they are.
+const SENT_ENCODED: &AsciiSet = &CONTROLS.add(b' ');
+/// Envoy encodes these in a path when it normalises it.
+const NORMALISED_TO_ENCODED: &AsciiSet =
+    &CONTROLS.add(b'"').add(b'<').add(b'>').add(b'^').add(b'`').add(b'{').add(b'|').add(b'}');
+
+#[derive(Clone)]
+pub struct Request {
+    pub is_https: bool,
+    /// The URL's host, in lower case.
+    pub server_name: String,
+    pub port: Option<u32>,
+    pub method: String,
+    /// As `Host` has it.
+    pub authority: String,
+    pub path: String,
+    /// With its `?`, or empty.
+    pub query: String,
+    /// By lower-case name. Envoy tests each value of a repeated one by itself.
+    pub headers: BTreeMap<String, Vec<String>>,
+}
+
+impl Request {
+    pub fn parse(ExplainRequest { method, url, headers, .. }: &ExplainRequest) -> Result<Self, Invalid> {
+        let method = method.to_ascii_uppercase().parse::<Token>()?.as_str().to_owned();
+        let (scheme, rest) = url.split_once("://").filter(|(it, _)| !it.contains(['/', '?'])).unwrap_or(("http", url));
+        let rest = rest.split('#').next().unwrap_or_default();
+        let (authority, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+        let (host, port) = split_port(authority);
+        let port = port.strip_prefix(':').map(str::parse::<u16>).transpose();
+        let is_https = scheme.eq_ignore_ascii_case("https");
+        let is_sound = (is_https || scheme.eq_ignore_ascii_case("http")) && url.len() <= MAX_URL_LEN;
+        if authority.contains('@') {
+            return invalid!("this URL holds a user name or a password; remove them");
+        }
+        let (true, Ok(port), Some(server_name)) =
+            (is_sound, port, host.parse::<Host>().ok().filter(|it| !it.is_wildcard()))
+        else {
+            return invalid!("{} is not a URL; write one such as `http://shop.example.com/cart`", quoted(url));
+        };
+        let target = utf8_percent_encode(target, SENT_ENCODED).to_string();
+        let (path, query) = target.split_at(target.find('?').unwrap_or(target.len()));
+        let mut headers = parse_headers(headers)?;
+        Ok(Self {
+            is_https,
+            server_name: server_name.to_string(),
+            port: port.map(Into::into),
+            method,
+            authority: headers.remove("host").map(|values| values.join(",")).unwrap_or_else(|| authority.to_owned()),
+            path: if path.is_empty() { "/" } else { path }.to_owned(),
+            query: query.to_owned(),
+            headers,
+        })
+    }
+
+    /// `None` if Envoy refuses its path.
+    pub fn normalised(&self, fleet: &FleetRouting) -> Option<Self> {
+        let escapes = [("%2f", "/"), ("%2F", "/"), ("%5c", "\\"), ("%5C", "\\")];
+        let unescaped =
+            escapes.into_iter().fold(self.path.clone(), |path, (escape, slash)| path.replace(escape, slash));
+        let path = match fleet.escaped_slashes.as_str() {
+            "Reject" if unescaped != self.path => return None,
+            "Unescape" => &unescaped,
+            _ => &self.path,
+        };
+        let mut path = without_dot_segments(&respelled(path));
+        while fleet.merges_slashes && path.contains("//") {
+            path = path.replace("//", "/");
+        }
+        let (host, port) = split_port(&self.authority);
+        Some(Self { path, authority: format!("{}{port}", host.strip_suffix('.').unwrap_or(host)), ..self.clone() })
+    }
+
+    /// The name that picks its host.
+    pub fn host(&self) -> String {
+        split_port(&self.authority).0.to_ascii_lowercase()
+    }
+
+    pub fn values(&self, name: &str) -> &[String] {
+        match name {
+            AUTHORITY_HEADER => std::slice::from_ref(&self.authority),
+            _ => self.headers.get(&name.to_ascii_lowercase()).map_or(&[], Vec::as_slice),
+        }
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.values(name).first().map(String::as_str)
+    }
+
+    /// The first of that name. Envoy decodes neither the name nor the value.
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        let pairs = self.query.get(1..)?.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+        pairs.into_iter().find(|(key, _)| *key == name).map(|(_, value)| value)
+    }
+}
+
+/// The port keeps its colon.
+pub fn split_port(authority: &str) -> (&str, &str) {
+    authority.split_at(authority.rfind(':').filter(|_| !authority.ends_with(']')).unwrap_or(authority.len()))
+}
+
+fn parse_headers(written: &[String]) -> Result<BTreeMap<String, Vec<String>>, Invalid> {
+    let mut headers = BTreeMap::<_, Vec<_>>::new();
+    for (number, line) in (1..).zip(written) {
+        let parts = line
+            .split_once(':')
+            .filter(|(name, value)| name.parse::<Token>().is_ok() && !value.contains(['\r', '\n', '\0']));
+        // It is not quoted, since it may hold a token.
+        let Some((name, value)) = parts else {
+            return invalid!("header {number} cannot be read; write it as `Name: value`");
+        };
+        headers.entry(name.to_ascii_lowercase()).or_default().push(value.trim_matches([' ', '\t']).to_owned());
+    }
+    Ok(headers)
+}
+
+/// With the escapes that Envoy adds, and without those that it finds needless.
+pub fn respelled(path: &str) -> String {
+    let encoded = utf8_percent_encode(path, NORMALISED_TO_ENCODED).to_string();
+    let mut parts = encoded.split('%');
+    let mut plain = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let digits = part.get(..2).filter(|it| it.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        match digits
+            .and_then(|it| u8::from_str_radix(it, 16).ok())
+            .filter(|it| it.is_ascii_alphanumeric() || b"-._~".contains(it))
+        {
+            Some(byte) => plain.extend([char::from(byte)].into_iter().chain(part[2..].chars())),
+            None => plain.extend(["%", part]),
+        }
+    }
+    plain
+}
+
+fn without_dot_segments(path: &str) -> String {
+    let mut kept = Vec::new();
+    let mut segments = path.split(['/', '\\']).skip(1).peekable();
+    while let Some(segment) = segments.next() {
+        match segment {
+            "." => {}
+            ".." => _ = kept.pop(),
+            _ => {
+                kept.push(segment);
+                continue;
+            }
+        }
+        kept.extend(segments.peek().is_none().then_some(""));
+    }
+    format!("/{}", kept.join("/"))
+}

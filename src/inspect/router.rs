@@ -1,0 +1,123 @@
+//! Follows a request through one fleet, as its Envoys would: the port, the handshake, the host and the rule.
+
+use std::collections::HashMap;
+
+use super::{
+    patterns::{Patterns, host_fit},
+    request::Request,
+};
+use crate::{
+    model::Port,
+    proto::{Entrance, FleetRouting, Rule, Table, VirtualHost, role},
+    render::guard::{MARK_HEADER, SCHEME_HEADER},
+    text::listed,
+};
+
+pub struct Router<'a> {
+    pub fleet: &'a FleetRouting,
+    pub patterns: &'a Patterns,
+    exact_hosts: HashMap<(u32, &'a str), &'a VirtualHost>,
+    wildcard_hosts: Vec<(u32, &'a VirtualHost)>,
+}
+
+/// How far a request comes.
+pub struct Trace<'a> {
+    /// As rules see it, if it comes that far.
+    pub request: Request,
+    /// Of its table.
+    pub port: u32,
+    pub entrance: Option<&'a Entrance>,
+    pub host: Option<&'a VirtualHost>,
+    pub rule: Option<&'a Rule>,
+    /// The status, or 0, and the cause, if no rule is tried.
+    pub stop: Option<(u32, String)>,
+}
+
+impl<'a> Router<'a> {
+    pub fn new(fleet: &'a FleetRouting, patterns: &'a Patterns) -> Self {
+        let (wildcard_hosts, exact): (Vec<_>, Vec<_>) = fleet.hosts().partition(|(_, host)| host.name.contains('*'));
+        let exact_hosts = exact.into_iter().map(|(port, host)| ((port, host.name.as_str()), host)).collect();
+        Self { fleet, patterns, exact_hosts, wildcard_hosts }
+    }
+
+    pub fn trace(&self, request: &Request) -> Trace<'a> {
+        let mut trace = Trace { request: request.clone(), port: 0, entrance: None, host: None, rule: None, stop: None };
+        trace.stop = self.follow(&mut trace).err();
+        trace
+    }
+
+    fn follow(&self, trace: &mut Trace<'a>) -> Result<(), (u32, String)> {
+        let table = self.table(&trace.request).map_err(|cause| (0, cause))?;
+        trace.port = table.port;
+        let entrance = self.entrance(table, &trace.request).map_err(|cause| (0, cause))?;
+        trace.entrance = Some(entrance);
+        if entrance.mark.is_empty() {
+            trace.rule = entrance.rule.as_ref();
+            let cause =
+                "the connection is closed, since its listener has no TLSRoute for this name, or no usable certificate";
+            return trace.rule.map(drop).ok_or((0, cause.to_owned()));
+        }
+        let refusal = || (400, "Envoy answers 400, since this fleet's `paths.escapedSlashes` is `Reject`".to_owned());
+        let mut request = trace.request.normalised(self.fleet).ok_or_else(refusal)?;
+        if !self.fleet.trusts_forwarded_scheme || request.header(SCHEME_HEADER).is_none() {
+            request
+                .headers
+                .insert(SCHEME_HEADER.to_owned(), vec![if request.is_https { "https" } else { "http" }.to_owned()]);
+        }
+        request.headers.insert(MARK_HEADER.to_owned(), vec![entrance.mark.clone()]);
+        trace.host = self.host(table.port, &request.host());
+        let mut rules = trace.host.iter().flat_map(|host| &host.rules);
+        trace.rule = rules.find(|rule| rule.role != role::BEATEN && self.matches(rule, &request));
+        trace.request = request;
+        Ok(())
+    }
+
+    fn table(&self, request: &Request) -> Result<&'a Table, String> {
+        let tables = &self.fleet.tables;
+        let wanted = request.port.unwrap_or(if request.is_https { 443 } else { 80 });
+        let is_wanted = |table: &&Table| match Port::new(table.port) {
+            Ok(port) => table.port == wanted || u32::from(port.unprivileged().get()) == wanted,
+            Err(_) => true,
+        };
+        let of_scheme: Vec<_> = tables
+            .iter()
+            .filter(|it| it.entrances.iter().any(|it| it.server_name.is_empty() != request.is_https))
+            .collect();
+        match (tables.iter().find(is_wanted), &of_scheme[..]) {
+            (Some(table), _) => Ok(table),
+            (None, [only]) if request.port.is_none() => Ok(only),
+            _ => Err(format!(
+                "the connection is refused, since the Gateway has no listener on port {wanted}; its ports are {}",
+                listed(tables.iter().map(|it| it.port), "and")
+            )),
+        }
+    }
+
+    fn entrance(&self, table: &'a Table, request: &Request) -> Result<&'a Entrance, String> {
+        let plain = table.entrances.iter().find(|it| it.server_name.is_empty());
+        if !request.is_https {
+            return plain.ok_or_else(|| format!("the connection is closed, since port {} takes only TLS", table.port));
+        }
+        let fitting =
+            table.entrances.iter().filter_map(|it| Some((host_fit(&it.server_name, &request.server_name)?, it)));
+        let secure = fitting.max_by_key(|(fit, _)| *fit).map(|(_, entrance)| entrance);
+        secure.or(plain.filter(|_| self.fleet.may_have_tls_in_front)).ok_or_else(|| {
+            format!("the connection is closed, since the fleet has no certificate for `{}` there", request.server_name)
+        })
+    }
+
+    pub fn host(&self, port: u32, name: &str) -> Option<&'a VirtualHost> {
+        self.exact_hosts.get(&(port, name)).copied().or_else(|| {
+            let on_port = self.wildcard_hosts.iter().filter(|(theirs, _)| *theirs == port);
+            let fitting = on_port.filter_map(|(_, host)| Some((host_fit(&host.name, name)?, *host)));
+            fitting.max_by_key(|(fit, _)| *fit).map(|(_, host)| host)
+        })
+    }
+
+    pub fn matches(&self, rule: &Rule, request: &Request) -> bool {
+        rule.takes(&request.method)
+            && rule.path.as_ref().is_some_and(|path| self.patterns.matches_path(path, &request.path))
+            && rule.headers.iter().all(|it| self.patterns.holds(it, request.values(&it.name)))
+            && rule.queries.iter().all(|it| self.patterns.holds(it, request.parameter(&it.name)))
+    }
+}

@@ -1,0 +1,117 @@
+//! Requests that a rule matches.
+
+use regex_syntax::hir::{Class, Hir, HirKind};
+
+use crate::{
+    model::{Regex, arm::AUTHORITY_HEADER},
+    proto::{Condition, ExplainRequest, PathMatch, Rule, matching},
+};
+
+/// How many different samples a rule can give.
+pub const VARIANTS: usize = 4;
+
+/// A name that this entry of `hosts` matches, and that no narrower entry is likely to.
+pub fn name(entry: &str) -> String {
+    if entry == "*" { "any.invalid".to_owned() } else { entry.replace('*', "any") }
+}
+
+pub fn path(PathMatch { kind, text, pattern }: &PathMatch, variant: usize) -> String {
+    let endings: [&str; VARIANTS] = ["", "x", "7/Y_-.%20", "a/b/c/d/e/f/"];
+    let ending = endings[variant % VARIANTS];
+    match kind.as_str() {
+        matching::EXACT => text.clone(),
+        matching::SEGMENTS if !ending.is_empty() => format!("{text}/{ending}"),
+        matching::PREFIX | matching::SEGMENTS => format!("{text}{ending}"),
+        _ => {
+            let text = text_for(pattern, variant);
+            if text.starts_with('/') { text } else { format!("/{text}") }
+        }
+    }
+}
+
+/// `origin` is a scheme, a name and perhaps a port.
+pub fn request(origin: &str, rule: &Rule, method: &str, variant: usize) -> ExplainRequest {
+    let value = |Condition { kind, value, .. }: &Condition| match kind.as_str() {
+        matching::PRESENT => "x".to_owned(),
+        matching::REGEX => text_for(value, variant),
+        _ => value.clone(),
+    };
+    let headers = rule
+        .headers
+        .iter()
+        .filter(|it| !it.is_negated)
+        .map(|it| format!("{}: {}", if it.name == AUTHORITY_HEADER { "host" } else { &it.name }, value(it)));
+    let query: Vec<_> = rule.queries.iter().map(|it| format!("{}={}", it.name, value(it))).collect();
+    let mark = if query.is_empty() { "" } else { "?" };
+    let path = rule.path.as_ref().map_or("/".to_owned(), |it| path(it, variant));
+    ExplainRequest {
+        fleet: String::new(),
+        method: method.to_owned(),
+        url: format!("{origin}{path}{mark}{}", query.join("&")),
+        headers: headers.collect(),
+    }
+}
+
+pub fn origin(is_https: bool, host: &str, port: u32) -> String {
+    let (scheme, usual) = if is_https { ("https", 443) } else { ("http", 80) };
+    if port == 0 || port == usual {
+        format!("{scheme}://{}", name(host))
+    } else {
+        format!("{scheme}://{}:{port}", name(host))
+    }
+}
+
+fn text_for(pattern: &str, variant: usize) -> String {
+    let parsed = pattern.parse::<Regex>().ok().and_then(|regex| regex_syntax::parse(&regex.respelled()).ok());
+    let mut text = Vec::new();
+    parsed.iter().for_each(|hir| write(hir, variant, &mut text));
+    String::from_utf8_lossy(&text).into_owned()
+}
+
+fn write(hir: &Hir, variant: usize, text: &mut Vec<u8>) {
+    const MAX_LEN: usize = 8192;
+    match hir.kind() {
+        HirKind::Literal(literal) => text.extend(&literal.0),
+        HirKind::Class(class) => text.extend(member(class, variant)),
+        HirKind::Repetition(repetition) => {
+            let times = repetition.min.saturating_add(u32::from(variant > 0)).min(repetition.max.unwrap_or(u32::MAX));
+            for _ in 0..times {
+                if text.len() < MAX_LEN {
+                    write(&repetition.sub, variant, text);
+                }
+            }
+        }
+        HirKind::Capture(group) => write(&group.sub, variant, text),
+        HirKind::Concat(parts) => parts.iter().for_each(|part| write(part, variant, text)),
+        HirKind::Alternation(options) => write(&options[variant % options.len()], variant, text),
+        HirKind::Empty | HirKind::Look(_) => {}
+    }
+}
+
+fn member(class: &Class, variant: usize) -> Option<u8> {
+    let has = |byte: &u8| match class {
+        Class::Unicode(class) => class.iter().any(|range| (range.start()..=range.end()).contains(&char::from(*byte))),
+        Class::Bytes(class) => class.iter().any(|range| (range.start()..=range.end()).contains(byte)),
+    };
+    let preferred = b"1xZ-".iter().cycle().skip(variant % VARIANTS).take(VARIANTS).copied();
+    preferred.chain(b'a'..=b'z').chain(b'!'..=b'~').find(has)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::inspect::patterns::Patterns;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(200))]
+        #[test]
+        fn a_regex_matches_each_of_its_samples(pattern in r"/((a|\\d|\[b-e\]|\[\^/\]|\.|\(x\|yz\))(\*|\+|\?|\{2,3\})?){1,5}") {
+            let wanted = PathMatch { kind: matching::REGEX.to_owned(), text: pattern.clone(), pattern };
+            for variant in 0..VARIANTS {
+                prop_assert!(Patterns::default().matches_path(&wanted, &path(&wanted, variant)), "{}", path(&wanted, variant));
+            }
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Finds rules by words, a page at a time.
+
+use super::{patterns::host_fit, sample};
+use crate::proto::{
+    self, ExplainRequest, FoundRoute, Routing, Rule, SearchRoutesRequest, SearchRoutesResponse, Table, role,
+};
+
+const DEFAULT_LIMIT: u32 = 100;
+const MAX_LIMIT: u32 = 1000;
+
+pub fn search(routing: &Routing, asked: &SearchRoutesRequest) -> SearchRoutesResponse {
+    let words: Vec<_> = asked.query.split_whitespace().map(str::to_lowercase).collect();
+    let fleets = routing.fleets.iter().filter(|it| asked.fleet.is_empty() || it.id == asked.fleet);
+    let all = fleets.flat_map(|fleet| {
+        fleet.tables.iter().flat_map(move |table| rules(table).map(move |(host, rule)| (&fleet.id, table, host, rule)))
+    });
+    let is_wanted = |fleet: &str, host: &str, rule: &Rule| {
+        let resource = rule.resource.as_ref().map(ToString::to_string).unwrap_or_default();
+        let text = format!("{fleet} {host}{} {resource} {}", rule.target(), rule.summary()).to_lowercase();
+        words.iter().all(|word| text.contains(word))
+    };
+    let found: Vec<_> = all.filter(|(fleet, _, host, rule)| words.is_empty() || is_wanted(fleet, host, rule)).collect();
+    let limit = if asked.limit == 0 { DEFAULT_LIMIT } else { asked.limit.min(MAX_LIMIT) };
+    let page =
+        found.iter().skip(asked.offset as usize).take(limit as usize).map(|(fleet, table, host, rule)| FoundRoute {
+            fleet: (*fleet).clone(),
+            port: table.port,
+            host: (*host).clone(),
+            rule: Some((*rule).clone()),
+            example: Some(ExplainRequest { fleet: (*fleet).clone(), ..example(table, host, rule) }),
+        });
+    SearchRoutesResponse { routes: page.collect(), total: proto::count(found.len()) }
+}
+
+fn rules(table: &Table) -> impl Iterator<Item = (&String, &Rule)> {
+    let of_hosts = table.hosts.iter().flat_map(|host| host.rules.iter().map(|rule| (&host.name, rule)));
+    let of_tls = table.entrances.iter().filter_map(|it| Some((&it.server_name, it.rule.as_ref()?)));
+    of_hosts.filter(|(_, rule)| rule.role == role::ROUTE).chain(of_tls)
+}
+
+fn example(table: &Table, host: &str, rule: &Rule) -> ExplainRequest {
+    let name = sample::name(host);
+    let is_https = table.entrances.iter().any(|it| host_fit(&it.server_name, &name).is_some());
+    let method = if rule.takes("GET") { "GET" } else { &rule.methods[0] };
+    sample::request(&sample::origin(is_https, host, table.port), rule, method, 0)
+}

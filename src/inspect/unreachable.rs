@@ -1,0 +1,133 @@
+//! Finds the rules that no request can reach, because an earlier one takes all that they match.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::{
+    patterns::{Patterns, literal_start},
+    request::respelled,
+    sample,
+};
+use crate::{
+    proto::{PathMatch, Routing, Rule, Source, VirtualHost, matching, role},
+    text::{printable, quoted},
+};
+
+/// Each is compiled and tried on every later rule, so a host with very many is not searched whole.
+const MAX_REGEXES: usize = 50;
+
+/// For each resource as it is shown: fields, each with its message.
+pub type Unreachable = BTreeMap<String, Vec<(String, String)>>;
+
+/// A rule that serves on any one of its hosts is left out.
+pub fn unreachable(routing: &Routing) -> Unreachable {
+    let patterns = Patterns::default();
+    let (mut hidden, mut reached, mut present) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+    for (_, host) in routing.fleets.iter().flat_map(|fleet| fleet.hosts()) {
+        present.extend(host.rules.iter().filter_map(|rule| rule.resource.as_ref()).map(ToString::to_string));
+        for (rule, cover) in covers_on(host, &patterns) {
+            let Some((resource, source)) = rule.resource.as_ref().zip(rule.source.as_ref()) else { continue };
+            let key = (resource.to_string(), source.field.clone(), rule.to_string());
+            match cover {
+                Some(cover) => _ = hidden.entry(key).or_insert((source, &host.name, cover)),
+                None => _ = reached.insert(key),
+            }
+        }
+    }
+    let mut found = BTreeMap::<_, Vec<_>>::new();
+    for ((resource, field, rule), (source, host, cover)) in hidden.into_iter().filter(|(key, _)| !reached.contains(key))
+    {
+        let message = format!(
+            "{}: no request reaches `{}`, since `{}` of {} comes first on host `{host}` and matches all of \
+             it; narrow that rule, or remove this one",
+            located(source),
+            printable(&rule, 200),
+            printable(&cover.to_string(), 200),
+            cover.author(),
+        );
+        found.entry(resource).or_default().push((field, message));
+    }
+    for (resource, field, message) in
+        routing.fleets.iter().flat_map(|fleet| fleet.hosts()).flat_map(|(_, host)| &host.rules).filter_map(misspelt)
+    {
+        let known = found.entry(resource).or_default();
+        known.extend((!known.iter().any(|(_, it)| *it == message)).then_some((field, message)));
+    }
+    let entrances = routing.fleets.iter().flat_map(|it| &it.tables).flat_map(|it| &it.entrances);
+    present.extend(entrances.filter_map(|it| it.rule.as_ref()?.resource.as_ref()).map(ToString::to_string));
+    let accepted = routing.placements.iter().filter(|it| it.reason.is_empty()).filter_map(|it| it.resource.as_ref());
+    for absent in accepted.filter(|it| it.kind.ends_with("Route") && it.kind != "StaticRoute").map(ToString::to_string)
+    {
+        if !present.contains(&absent) {
+            let message = "no request reaches this route: it has no rules, or a narrower listener or an older TLSRoute has \
+                           each of its hosts; change its `hostnames` or `parentRefs`";
+            found.entry(absent).or_default().push((String::new(), message.to_owned()));
+        }
+    }
+    found
+}
+
+fn located(Source { field, file, line }: &Source) -> String {
+    if file.is_empty() { field.clone() } else { format!("{file}:{line}: {field}") }
+}
+
+/// A literal path that Envoy would respell in every request, before it matches.
+fn misspelt(rule: &Rule) -> Option<(String, String, String)> {
+    let (path, source) = rule.path.as_ref().zip(rule.source.as_ref()).filter(|(path, _)| path.pattern.is_empty())?;
+    let seen = Some(respelled(&path.text)).filter(|seen| *seen != path.text)?;
+    let message = format!(
+        "{}: no request reaches this path, since Envoy matches it as {}; write that",
+        located(source),
+        quoted(&seen)
+    );
+    Some((rule.resource.as_ref()?.to_string(), source.field.clone(), message))
+}
+
+/// Each of the host's own rules, with the first earlier one that matches all of it.
+fn covers_on<'a>(host: &'a VirtualHost, patterns: &Patterns) -> Vec<(&'a Rule, Option<&'a Rule>)> {
+    let (mut by_text, mut regexes, mut all) = (HashMap::<&str, Vec<&Rule>>::new(), Vec::new(), Vec::new());
+    for (rule, path) in
+        host.rules.iter().filter(|it| it.role == role::ROUTE).filter_map(|it| Some((it, it.path.as_ref()?)))
+    {
+        let text = path.text.as_str();
+        let starts = text.match_indices('/').flat_map(|(at, _)| [&text[..at], &text[..=at]]).chain([text, "/"]);
+        let earlier = starts.filter_map(|start| by_text.get(start)).flatten().chain(&regexes);
+        let mut covering = earlier.copied().filter(|it| covers(it, rule, path, patterns)).peekable();
+        let first = covering.peek().copied();
+        let covering: Vec<_> = covering.collect();
+        let is_hidden = match &rule.methods[..] {
+            [] => covering.iter().any(|it| it.methods.is_empty()),
+            methods => methods.iter().all(|method| covering.iter().any(|it| it.takes(method))),
+        };
+        all.push((rule, first.filter(|_| is_hidden)));
+        by_text.entry(text).or_default().push(rule);
+        regexes.extend((path.kind == matching::REGEX && regexes.len() < MAX_REGEXES).then_some(rule));
+    }
+    all
+}
+
+/// Whether a regex matches every path of another rule is judged from samples, which is enough for a warning.
+fn covers(earlier: &Rule, later: &Rule, path: &PathMatch, patterns: &Patterns) -> bool {
+    let Some(theirs) = &earlier.path else { return false };
+    let takes_its_paths = || match (theirs.kind.as_str(), path.kind.as_str()) {
+        _ if theirs == path => true,
+        (matching::EXACT | matching::TEMPLATE, _) => false,
+        (matching::PREFIX, matching::REGEX) => theirs.text == "/",
+        (matching::SEGMENTS, matching::REGEX) => false,
+        (matching::REGEX, matching::REGEX) => theirs.pattern.ends_with(".*") && samples_match(theirs, path, patterns),
+        (matching::REGEX, _) => samples_match(theirs, path, patterns),
+        _ => patterns.matches_path(theirs, literal_start(&path.text)),
+    };
+    (later.methods.is_empty() || later.methods.iter().any(|method| earlier.takes(method)))
+        && earlier.headers.iter().all(|it| {
+            later
+                .headers
+                .iter()
+                .any(|own| own.name.eq_ignore_ascii_case(&it.name) && (&own.kind, &own.value) == (&it.kind, &it.value))
+        })
+        && earlier.queries.iter().all(|it| later.queries.contains(it))
+        && takes_its_paths()
+}
+
+fn samples_match(regex: &PathMatch, path: &PathMatch, patterns: &Patterns) -> bool {
+    (0..sample::VARIANTS).all(|variant| patterns.matches_path(regex, &sample::path(path, variant)))
+}

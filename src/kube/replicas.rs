@@ -1,0 +1,70 @@
+//! Reaches the admin address of each replica, which is on its pod's loopback, through the API server.
+
+use anyhow::{Context, bail};
+use hyper_util::rt::TokioIo;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, api::ListParams};
+use tonic::transport::{Channel, Endpoint};
+
+use super::{NAME, USUAL_NAMESPACE, connect};
+use crate::text::listed;
+
+const DEFAULT_ADMIN_PORT: u16 = 18001;
+
+pub struct Replica {
+    pub name: String,
+    pods: Api<Pod>,
+    port: u16,
+}
+
+impl Replica {
+    /// Those that run. Without a namespace, it tries the kubeconfig's, the usual one, and then all.
+    pub async fn all(namespace: Option<&str>) -> anyhow::Result<Vec<Self>> {
+        let client = connect().await?;
+        let selector = format!("app.kubernetes.io/name={NAME}");
+        let running = ListParams::default().labels(&selector).fields("status.phase=Running");
+        let places =
+            namespace.map_or(vec![Some(client.default_namespace()), Some(USUAL_NAMESPACE), None], |it| vec![Some(it)]);
+        let mut denial = None;
+        for place in places {
+            let api = place.map_or_else(|| Api::<Pod>::all(client.clone()), |it| Api::namespaced(client.clone(), it));
+            let pods = match api.list(&running).await {
+                Err(kube::Error::Api(status)) if status.code == 403 => {
+                    denial = Some(status.message);
+                    continue;
+                }
+                listing => listing.context("cannot list pods")?.items,
+            };
+            let mut namespaces: Vec<_> = pods.iter().filter_map(|pod| pod.metadata.namespace.clone()).collect();
+            namespaces.dedup();
+            let api = match &namespaces[..] {
+                [] => continue,
+                [only] => Api::namespaced(client.clone(), only),
+                several => bail!("fleetgate runs in {}; pass --namespace", listed(several, "and")),
+            };
+            let replica =
+                |pod: &Pod| Some(Self { name: pod.metadata.name.clone()?, pods: api.clone(), port: admin_port(pod) });
+            return Ok(pods.iter().filter_map(replica).collect());
+        }
+        let cause = denial.map(|message| format!(" ({message})")).unwrap_or_default();
+        bail!("no running pod has the label {selector}{cause}; install fleetgate, or pass its --namespace")
+    }
+
+    pub async fn connect(&self, endpoint: Endpoint) -> anyhow::Result<Channel> {
+        let forwarding = self.pods.portforward(&self.name, &[self.port]).await;
+        let remedy = "you need `get` and `create` on `pods/portforward`";
+        let mut forwarder = forwarding.map_err(|error| anyhow::anyhow!("cannot forward a port ({error}); {remedy}"))?;
+        let mut stream = forwarder.take_stream(self.port);
+        let once = tower::service_fn(move |_| {
+            std::future::ready(stream.take().map(TokioIo::new).ok_or("the connection was lost"))
+        });
+        Ok(endpoint.connect_with_connector(once).await?)
+    }
+}
+
+fn admin_port(pod: &Pod) -> u16 {
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    let mut words = containers.flat_map(|it| it.args.iter().flatten()).flat_map(|arg| arg.split('='));
+    let address = words.find(|word| *word == "--admin-addr").and_then(|_| words.next());
+    address.and_then(|it| it.rsplit(':').next()?.parse().ok()).unwrap_or(DEFAULT_ADMIN_PORT)
+}

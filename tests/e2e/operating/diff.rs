@@ -1,0 +1,142 @@
+//! `fleetgate diff`.
+
+use super::*;
+
+fn diff(old: &str, new: &str, flags: &[&str]) -> Finished {
+    beside(&[("old.yaml", old), ("new.yaml", new)], &[&["diff", "old.yaml", "new.yaml"], flags].concat())
+}
+
+fn on_edge(routes: &[&str]) -> String {
+    fleet("edge", 8080, "") + &routes.concat()
+}
+
+#[test]
+fn moving_things_about_is_no_difference() {
+    let [a, b] =
+        [("a", 1), ("b", 2)].map(|(name, port)| route(name, &format!("hosts: [{name}.test], upstream: {}", at(port))));
+    assert_contains(
+        &diff(&on_edge(&[&a, &b]), &on_edge(&["# a comment\n", &b, &a]), &[]).expect(0).stdout,
+        &["No request"],
+    );
+    assert_contains(&diff(&a, "a: [", &[]).expect(1).stderr, &["cannot read new.yaml"]);
+}
+
+#[test]
+fn requests_that_fall_to_an_open_route_have_lost_their_auth() {
+    let open = route("open", &format!("paths: {{/: {{any: {}}}}}", to(1)));
+    let guarded = route("admin", &format!("auth: {JWT}, paths: {{/admin/: {{post: {}}}}}", to(2)));
+    let (old, new) = (on_edge(&[&open, &guarded]), on_edge(&[&open]));
+    let json = diff(&old, &new, &["-o", "json"]).expect(1).json();
+    let [change] = &json["fleets"][0]["requests"].as_array().unwrap()[..] else { panic!("{json:#}") };
+    assert_eq!(
+        (&change["change"], &change["methods"], &change["removedAuth"]),
+        (&json!("changed"), &json!(["POST"]), &json!(["jwt"]))
+    );
+    assert_eq!(
+        (&change["before"]["resource"]["name"], &change["after"]["resource"]["name"]),
+        (&json!("admin"), &json!("open"))
+    );
+    let markdown = diff(&old, &new, &["-o", "markdown"]).expect(1).stdout;
+    assert_contains(&markdown, &["AUTH IS REMOVED from 1", "```diff\n", "! AUTH REMOVED (jwt): POST /admin/* on *"]);
+    assert!(!diff(&new, &old, &[]).expect(1).stdout.contains("AUTH"));
+}
+
+#[test]
+fn a_new_host_takes_its_requests_away_from_a_wildcard() {
+    let rest = route("rest", &format!("paths: {{/y: {{get: {}}}}}", to(1)));
+    let own = route("own", &format!("hosts: [a.test], paths: {{/x: {{get: {}}}}}", to(2)));
+    let text = diff(&on_edge(&[&rest]), &on_edge(&[&rest, &own]), &[]).expect(1).stdout;
+    assert_contains(
+        &text,
+        &["+ GET /x on a.test", "- GET /y on a.test", "1 gained, 1 lost, 0 changed", "No connection drains"],
+    );
+}
+
+#[test]
+fn a_new_fleet_takes_some_routes_and_makes_others_ambiguous() {
+    let [shop, blog] = ["shop", "blog"].map(|name| route(name, &format!("hosts: [{name}.test], upstream: {}", at(1))));
+    let more = fleet("other", 8081, "") + &fleet("shops", 8082, "domains: [shop.test]");
+    let text = diff(&on_edge(&[&shop, &blog]), &on_edge(&[&shop, &blog, &more]), &[]).expect(1).stdout;
+    assert_contains(
+        &text,
+        &[
+            "~ StaticRoute default/shop moves from edge.default to shops.default",
+            "! StaticRoute default/blog becomes ambiguous, and leaves edge.default",
+            "Fleet shops.default (new)\n+ ALL /* on shop.test",
+            "- ALL /* on blog.test",
+        ],
+    );
+}
+
+#[test]
+fn a_client_check_that_goes_is_removed_auth() {
+    let authority = Authority::new("clients");
+    let rest = [
+        authority.secret("ca"),
+        authority.issue(&["a.test"]).secret("a"),
+        route("a", &format!("hosts: [a.test], upstream: {}", at(1))),
+    ]
+    .concat();
+    let with = |check: &str| fleet("edge", 8080, &tls(&["a"], check)) + &rest;
+    let text = diff(&with(&client_validation("ca", "")), &with(&client_validation("ca", "required: false")), &[])
+        .expect(1)
+        .stdout;
+    assert_contains(
+        &text,
+        &[
+            "(client-certificate): ALL /* on http://a.test",
+            "(client-certificate): ALL /* on https://a.test",
+            "drains TLS with the certificate default/a",
+        ],
+    );
+}
+
+#[test]
+fn on_a_gateway_precedence_values_and_tls_routes_count() {
+    let listeners =
+        "{name: web, port: 80, protocol: HTTP}, {name: tls, port: 443, protocol: TLS, tls: {mode: Passthrough}}";
+    let side = |rules: &str, db: &str| {
+        [
+            gateway_class(),
+            gateway("gw", listeners, ""),
+            http_route("web", "a.test", rules),
+            attached("TLSRoute", "db", "{name: gw}", "db.test", db),
+        ]
+        .concat()
+    };
+    let keyed = |key| {
+        format!(
+            "{{filters: [{{type: RequestHeaderModifier, requestHeaderModifier: {{set: [{{name: x-key, value: {key}}}]}}}}], $a}}"
+        )
+    };
+    let text = diff(&side("{$a}, {$b}", "{$a}"), &side("{$b}, {$a}", "{$b}"), &[]).expect(1).stdout;
+    assert_contains(
+        &text,
+        &["~ ANY /* on a.test:80", "~ TLS connections on db.test:443", "port 10443 drains TLS for db.test"],
+    );
+    let text = diff(&side(&keyed("hush1"), "{$a}"), &side(&keyed("hush2"), "{$a}"), &[]).expect(1).stdout;
+    assert!(text.contains("headers (details") && !text.contains("hush"), "{text}");
+}
+
+#[test]
+fn what_it_says_of_draining_is_what_envoy_does() {
+    let backend = Backend::start("site");
+    let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &site("site", "a.test", &backend));
+    let next = TempDir::new().unwrap();
+    let path = next.path().join("all.yaml");
+    let steps = [("", "b.test"), ("telemetry: {routeStats: true}", "b.test"), ("accesslog: {format: text}", "b.test")];
+    let mut outcomes = Vec::new();
+    for (settings, host) in steps {
+        let (fleet, routes) = (fleet("edge", envoy.port, settings), site("site", host, &backend));
+        fs::write(&path, fleet.clone() + &routes).unwrap();
+        let would_drain = gate.ask(&["diff", "live", path.to_str().unwrap()]).stdout.contains("Connections drain");
+        let updates = || envoy.stat("listener_manager.listener_modified");
+        let before = updates();
+        gate.write("fleet.yaml", fleet);
+        gate.write("routes.yaml", routes);
+        gate.ask(&["status", "--wait"]).expect(0);
+        outcomes.push((would_drain, updates() > before));
+        gate.ask(&["diff", path.to_str().unwrap(), "live"]).expect(0);
+    }
+    assert_eq!(outcomes, [(false, false), (false, false), (true, true)]);
+}

@@ -1,0 +1,163 @@
+//! What `explain` and `check` say beyond the outcome, which `agreement.rs` holds to Envoy's.
+
+use super::*;
+
+fn explain(manifests: &str, words: &str) -> Finished {
+    beside(&[("all.yaml", manifests)], &[&["explain", "all.yaml"], &words.split(' ').collect::<Vec<_>>()[..]].concat())
+}
+
+fn shop() -> String {
+    let paths = format!("/: {{any: {}}}, /cart/: {{get: {}}}, /cart/items: {{get: {}}}", to(1), to(2), to(3));
+    let rival = format!("hosts: [shop.test], paths: {{/cart/items: {{get: {}}}}}", to(4));
+    [
+        fleet("edge", 8080, "domains: [test]"),
+        fleet("inner", 8081, ""),
+        route("a-shop", &format!("hosts: [shop.test], auth: {JWT}, paths: {{{paths}}}")),
+        route("b-rival", &rival),
+        route("docs", &format!("hosts: [docs.test], paths: {{/v1/: {{get: {0}}}, /faq: {{get: {0}}}}}", to(5))),
+        route("rest", &format!("hosts: ['*.test'], upstream: {}", at(6))),
+        route(
+            "lost",
+            &format!(
+                "fleet: {{name: gone, namespace: default}}, hosts: [docs.test], paths: {{/v2/: {{get: {}}}}}",
+                to(7)
+            ),
+        ),
+    ]
+    .concat()
+}
+
+#[test]
+fn a_match_tells_its_fleet_rule_policies_and_what_it_shadows() {
+    let text = explain(&shop(), "GET http://SHOP.test//cart/x/../items?a=1").expect(0).stdout;
+    assert_contains(
+        &text,
+        &[
+            "edge.default, since the route names no fleet, and only this one's selectors or `domains` take it",
+            "StaticRoute default/a-shop (all.yaml:15)",
+            "jwt: a token of me",
+            "127.0.0.1:3 gets /cart/items?a=1",
+            "of StaticRoute default/b-rival (all.yaml:20)\n            it lost a conflict",
+            "GET /cart/* on shop.test",
+            "an exact path comes before a prefix",
+        ],
+    );
+    assert!(!text.contains("hush"));
+    let json = explain(&shop(), "--fleet edge.default GET shop.test/x -o json").expect(0).json();
+    assert_eq!(json["resource"], json!({"kind": "StaticRoute", "namespace": "default", "name": "a-shop"}));
+}
+
+#[test]
+fn a_404_tells_the_nearest_misses() {
+    for (request, miss) in [
+        ("GET docs.test/v1", "it needs a final `/`"),
+        ("POST docs.test/faq", "it takes only GET"),
+        ("GET docs.test/FAQ", "differs in letter case"),
+        ("GET docs.test/faq/1", "takes nothing below it"),
+        ("GET docs.test/x", "do not fall through to `*.test`"),
+        ("GET docs.test/v2/x", "it is not served (FleetNotFound)"),
+        ("GET docs.tst/faq --fleet edge.default", "its host is `docs.test`, not `docs.tst`"),
+        ("GET docs.test/faq --fleet inner.default", "it is on fleet `edge.default`"),
+    ] {
+        let json = explain(&shop(), &format!("{request} -o json")).expect(0).json();
+        assert_eq!((&json["resource"], &json["status"]), (&Value::Null, &404.into()), "{request}");
+        let first_two: Vec<_> =
+            json["misses"].as_array().unwrap().iter().take(2).map(|it| it["why"].as_str().unwrap()).collect();
+        assert_contains(&first_two.join("\n"), &[miss]);
+    }
+}
+
+#[test]
+fn a_question_that_cannot_be_answered_says_why() {
+    for (words, code, cause) in [
+        ("GET nowhere/", 2, "could be meant for `edge.default` or `inner.default`"),
+        ("GET ftp://a.test/", 2, "is not a URL"),
+        ("GET http://me:hush@a.test/", 2, "user name or a password"),
+        ("GET a.test/ -H hush", 2, "header 1 cannot be read"),
+        ("a.test/", 2, "a method and a URL"),
+        ("GET a.test/ --fleet gone.default", 1, "the fleets are: `edge.default` and `inner.default`"),
+    ] {
+        let said = explain(&shop(), words).expect(code).stderr;
+        assert!(said.contains(cause) && !said.contains("hush"), "{words}: {said}");
+    }
+}
+
+#[test]
+fn an_operation_has_its_line_in_the_file() {
+    let manifest =
+        run(fleetgate(&["generate", "--upstream", "127.0.0.1:1"]).arg(in_repository("examples/openapi/books.yaml")))
+            .expect(0)
+            .stdout;
+    let json = explain(&(manifest.clone() + &fleet("edge", 8080, "")), "POST localhost/library/books -o json")
+        .expect(0)
+        .json();
+    let line = json["rule"]["source"]["line"].as_u64().unwrap() as usize;
+    assert_eq!(manifest.lines().nth(line - 1).unwrap().trim(), "post:");
+}
+
+fn gateway_routes() -> String {
+    let listeners = "{name: web, port: 80, protocol: HTTP}, {name: narrow, port: 80, protocol: HTTP, hostname: narrow.test}, \
+                     {name: tls, port: 443, protocol: TLS, tls: {mode: Passthrough}}";
+    let canary = "{matches: [{path: {value: /app}, headers: [{name: x-canary, value: 'yes'}]}], $canary}";
+    let everything = "{matches: [{path: {type: RegularExpression, value: '/old/.*'}}], $web}";
+    [
+        gateway_class(),
+        gateway("gw", listeners, ""),
+        http_route("a", "app.test", &format!("{canary}, {everything}")),
+        http_route("b", "app.test", &format!("{canary}, {{matches: [{{path: {{value: /old/x}}}}], $web}}, {{matches: [{{path: {{value: /new}}}}], $web}}")),
+        http_route("d", "app.test", "{matches: [{path: {value: /%7Eme}}], $web}"),
+        attached("HTTPRoute", "c", "{name: gw, sectionName: web}", "narrow.test", "{$web}"),
+        attached("GRPCRoute", "rpc", "{name: gw}", "rpc.test", "{matches: [{method: {service: a.B, method: C}}], $rpc}"),
+        attached("TLSRoute", "db", "{name: gw}", "db.test", "{$db}"),
+    ]
+    .concat()
+}
+
+#[test]
+fn every_kind_of_gateway_route_is_explained() {
+    for (request, parts) in [
+        (
+            "GET app.test/app/1 -H x-canary:yes",
+            &["HTTPRoute default/a", "spec.rules[0]", "default/canary:80", "the older route"][..],
+        ),
+        (
+            "GET app.test/app/1 -H x-canary:hush",
+            &["it needs the header `x-canary=yes`, and the request has another value"],
+        ),
+        ("POST http://rpc.test:10080/a.B/C", &["GRPCRoute default/rpc", "`parentRefs`"]),
+        ("GET https://db.test/", &["TLSRoute default/db", "Upstream  default/db:80\n"]),
+        ("GET https://other.test/", &["the connection is closed"]),
+        ("GET http://app.test:81/", &["no listener on port 81"]),
+    ] {
+        let text = explain(&gateway_routes(), request).expect(0).stdout;
+        assert_contains(&text, parts);
+        assert!(!text.contains("hush"));
+    }
+}
+
+#[test]
+fn check_warns_of_what_no_request_reaches() {
+    let checked = beside(&[("all.yaml", &gateway_routes())], &["check", ".", "-o", "json"]).expect(0).json();
+    let warnings = |name: &str| {
+        checked["resources"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()["warnings"].clone()
+    };
+    assert_eq!([warnings("a"), warnings("rpc"), warnings("db")], [json!([]), json!([]), json!([])]);
+    assert_eq!(warnings("b").as_array().unwrap().len(), 2);
+    assert_contains(
+        &warnings("b").to_string(),
+        &["spec.rules[0]: no request reaches", "spec.rules[1]", "`ANY ~/old/.*` of HTTPRoute default/a"],
+    );
+    assert_contains(&warnings("c").to_string(), &["a narrower listener"]);
+    assert_contains(&warnings("d").to_string(), &["Envoy matches it as `/~me`"]);
+}
+
+#[test]
+fn a_server_explains_what_it_serves_rather_than_what_is_written() {
+    let backend = Backend::start("site");
+    let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &site("site", "a.test", &backend));
+    gate.apply("routes.yaml", route("site", "hosts: [a.test], upstream: {host: {hostname: b, port: 0}}"));
+    envoy.assert(&[("a.test/", "site")]);
+    let text = gate.ask(&["explain", "GET", "a.test/"]).expect(0).stdout;
+    assert_contains(&text, &[&format!("{} gets /", backend.address), "an earlier form of this route serves"]);
+    assert_contains(&gate.ask(&["explain", "GET", "a b"]).expect(2).stderr, &["is not a URL"]);
+}
