@@ -18,11 +18,8 @@ const DESCRIPTORS_IN_CRATE: &str = "src/generated/types.bin";
 const DESCRIPTORS_OVERRIDE: &str = "FLEETGATE_ENVOY_DESCRIPTORS";
 
 /// Every file whose messages we send is under one of these, or is imported by one that is.
-const DESCRIBED: [&str; 28] = [
+const DESCRIBED: [&str; 25] = [
     "envoy/config/trace/v3/opentelemetry",
-    "envoy/extensions/clusters/reverse_connection/",
-    "envoy/extensions/filters/network/reverse_tunnel/",
-    "envoy/extensions/filters/network/rbac/",
     "envoy/config/cluster/v3/",
     "envoy/config/endpoint/v3/",
     "envoy/config/listener/v3/",

@@ -100,7 +100,11 @@ impl Applicant<'_> {
         scope.exclusion(self.labels, self.namespace_labels, self.hosts.iter().copied())
     }
 
-    /// The cause and the remedy.
+    /// The cause and the remedy, if a fleet with this scope does not admit it.
+    pub fn objection_of(&self, scope: &Scope) -> Option<(String, &'static str)> {
+        Some(self.explain(&self.exclusion_from(scope)?, scope))
+    }
+
     fn explain(&self, exclusion: &Exclusion, scope: &Scope) -> (String, &'static str) {
         let needs = |unmet: Option<String>| quoted(&unmet.unwrap_or_default());
         match exclusion {
@@ -139,8 +143,7 @@ fn admit<'a>(route: &Applicant, id: &FleetId, directory: &'a Directory) -> Resul
         };
         return refuse(Reason::FleetNotFound, format!("fleet `{id}` does not exist; {remedy}"));
     };
-    let Some(exclusion) = route.exclusion_from(scope) else { return Ok(scope) };
-    let (cause, remedy) = route.explain(&exclusion, scope);
+    let Some((cause, remedy)) = route.objection_of(scope) else { return Ok(scope) };
     let message = format!("fleet `{id}` does not admit this route: {cause}; {remedy}, or name another fleet");
     refuse(Reason::NotAllowedByFleet, message)
 }
@@ -210,7 +213,7 @@ fn no_fleet_message(route: &Applicant, directory: &Directory) -> String {
     const MAX_EXPLAINED: usize = 5;
     let causes: Vec<_> = directory
         .fleets_reaching(route.namespace)
-        .filter_map(|(id, scope)| Some(format!("`{id}`: {}", route.explain(&route.exclusion_from(scope)?, scope).0)))
+        .filter_map(|(id, scope)| Some(format!("`{id}`: {}", route.objection_of(scope)?.0)))
         .take(MAX_EXPLAINED)
         .collect();
     if causes.is_empty() {

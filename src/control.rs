@@ -23,6 +23,9 @@ use crate::{
     xds::{Hub, Registry},
 };
 
+/// Of every fleet, where no record of deletions is kept.
+pub const FIRST_INCARNATION: &str = "0";
+
 /// What a source other than files adds to the probes and the metrics.
 pub trait Source: Send + Sync {
     fn is_ready(&self) -> bool;
@@ -115,9 +118,11 @@ impl Control {
         let began = Instant::now();
         let mut engine = self.engine.write();
         self.revision.fetch_add(events.iter().any(|it| it.key().kind != Kind::EndpointSlice).into(), Relaxed);
-        let changes = engine.apply(events);
+        let mut changes = engine.apply(events);
         if changes.touches_fleets || !self.is_loaded() {
-            self.identities.enrol(incarnate(engine.fleet_ids()), &engine);
+            let incarnations = incarnate(engine.fleet_ids());
+            engine.settle_tunnels(&incarnations, &mut changes);
+            self.identities.enrol(incarnations, &engine);
         }
         for (fleet, snapshot) in &changes.snapshots {
             self.hub.publish(&fleet.to_string(), snapshot.clone(), began);
@@ -129,7 +134,10 @@ impl Control {
 
     pub fn apply_files(&self, update: Update, register: Option<&mut Register>) {
         let before = std::mem::replace(&mut *self.unreadable_files.lock(), update.unreadable.clone());
-        self.apply(update.events, |fleets| register.map(|it| it.update(fleets)).unwrap_or_default());
+        self.apply(update.events, |fleets| match register {
+            Some(register) => register.update(fleets),
+            None => fleets.into_iter().map(|id| (id, FIRST_INCARNATION.into())).collect(),
+        });
         for fault in update.unreadable.iter().filter(|fault| !before.contains(fault)) {
             error!("{fault}. What was last read from it goes on serving, but a restart would fail");
         }

@@ -14,8 +14,9 @@ mod propagation;
 mod servers;
 mod start;
 mod stream;
+mod tunnel;
 
-const MEASURES: [(&str, fn()); 10] = [
+const MEASURES: [(&str, fn()); 11] = [
     ("per-host", propagation::per_host),
     ("shared", propagation::shared),
     ("kube", cluster::with_own_api_server),
@@ -24,6 +25,7 @@ const MEASURES: [(&str, fn()); 10] = [
     ("start", start::cold_start),
     ("churn", churn::run),
     ("openapi", openapi::run),
+    ("tunnel", tunnel::run),
     ("http-routes", http_routes::fleetgate),
     ("traefik", http_routes::traefik),
 ];

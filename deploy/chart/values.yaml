@@ -18,6 +18,8 @@ envoyImage: ""
 xdsSecurity: tls
 # With `both`, plaintext Envoys get keys too. So does any pod that asks.
 insecureXds: false
+# Such as `ReverseTunnel: true`. See docs/tunnels.md.
+featureGates: {}
 # Listen on IPv6 too. Needed in an IPv6-only cluster.
 ipv6: false
 

@@ -1,4 +1,4 @@
-# Needs Gateway API's CRDs, and the namespace from platform.yaml.
+# Needs Gateway API's CRDs, and the namespace `shop`.
 apiVersion: gateway.networking.k8s.io/v1
 kind: GatewayClass
 metadata: {name: fleetgate}

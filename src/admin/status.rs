@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     control::Control,
     engine::{Engine, FleetView, Verdict},
+    model::{Rule, TunnelRole, Upstream},
     proto::{self, count},
     render::HOLDER_PREFIX,
     snapshot::{ResourceType, Version},
@@ -33,15 +34,22 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
         engine.fleets().filter(|view| is_wanted(&view.id.to_string())).map(|view| (fleet(&view), view)).collect();
     let places: HashMap<_, _> =
         fleets.iter().enumerate().map(|(index, (fleet, _))| (fleet.id.clone(), index)).collect();
+    let connections = control.registry.connections();
+    for tunnel in tunnels(&engine, &connections) {
+        for index in [&tunnel.hub, &tunnel.site].into_iter().filter_map(|id| places.get(id)) {
+            fleets[*index].0.tunnels.push(tunnel.clone());
+        }
+    }
     let mut envoys = Vec::new();
-    for connection in control.registry.connections().into_iter().filter(|it| is_wanted(&it.fleet)) {
-        let mut is_current = false;
+    for connection in connections.into_iter().filter(|it| is_wanted(&it.fleet)) {
+        let (mut is_current, mut lacks_tunnel) = (false, false);
         if let Some((fleet, view)) = places.get(&connection.fleet).map(|index| &mut fleets[*index]) {
             fleet.connected_envoys += 1;
             fleet.synced_envoys += u32::from(connection.report.state == SyncState::Synced);
             is_current = connection.report.applied == Some(view.snapshot.routing_version());
+            lacks_tunnel = view.snapshot.tunnel.as_ref().is_some_and(|end| Some(end.role()) != connection.tunnel_role);
         }
-        envoys.push(envoy(connection, is_current));
+        envoys.push(proto::Envoy { is_current, lacks_tunnel, ..envoy(connection) });
     }
     // A resource with no fleet may have been meant for the one that was asked about.
     let is_on_it = |it: &proto::Refusal| asked.fleet.is_empty() || it.fleet.is_empty() || it.fleet == asked.fleet;
@@ -60,9 +68,33 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
     }
 }
 
+/// A route that uses a tunnel is live only once the site has it too.
 fn fleets_of(engine: &Engine, verdict: &Verdict) -> Vec<String> {
-    let of_route = engine.route(&verdict.key).map(|route| route.fleets);
-    of_route.unwrap_or_else(|| verdict.fleet.iter().collect()).into_iter().map(ToString::to_string).collect()
+    let Some(route) = engine.route(&verdict.key) else {
+        return verdict.fleet.iter().map(ToString::to_string).collect();
+    };
+    let sites = route.form.claims.rules().flat_map(Rule::destinations).filter_map(Upstream::site);
+    route.fleets.iter().copied().chain(sites).map(ToString::to_string).collect()
+}
+
+fn tunnels(engine: &Engine, connections: &[Connection]) -> Vec<proto::Tunnel> {
+    let mut equipped = HashMap::<_, u32>::new();
+    for (connection, role) in connections.iter().filter_map(|it| Some((it, it.tunnel_role?))) {
+        *equipped.entry((connection.fleet.clone(), role == TunnelRole::Hub)).or_default() += 1;
+    }
+    let tunnels = engine.links().map(|link| {
+        let [hub, site] = [link.hub, link.site].map(ToString::to_string);
+        let upstreams: BTreeSet<_> = engine.exposed_by(link.site).map(|it| it.backend.to_string()).collect();
+        proto::Tunnel {
+            hub_envoys: equipped.get(&(hub.clone(), true)).copied().unwrap_or(0),
+            site_envoys: equipped.get(&(site.clone(), false)).copied().unwrap_or(0),
+            address: link.address.to_string(),
+            upstreams: upstreams.into_iter().collect(),
+            hub,
+            site,
+        }
+    });
+    tunnels.collect()
 }
 
 /// Without its Envoys.
@@ -86,7 +118,7 @@ fn fleet(view: &FleetView) -> proto::Fleet {
     }
 }
 
-fn envoy(connection: Connection, is_current: bool) -> proto::Envoy {
+fn envoy(connection: Connection) -> proto::Envoy {
     let shown = |version: Option<Version>| version.map(|it| it.to_string()).unwrap_or_default();
     let subscriptions = ResourceType::ALL.into_iter().zip(connection.report.progress).filter_map(|(kind, progress)| {
         let progress = progress?;
@@ -109,8 +141,7 @@ fn envoy(connection: Connection, is_current: bool) -> proto::Envoy {
         connected_at: format!("{:.0}", connection.since),
         state: connection.report.state.as_str().to_owned(),
         subscriptions: subscriptions.collect(),
-        is_current,
-        replica: String::new(),
+        ..Default::default()
     }
 }
 

@@ -12,7 +12,7 @@ use tracing::warn;
 
 use super::{
     Outcome,
-    offline::{self, TrustArgs, namespace},
+    offline::{self, EngineArgs, namespace},
     output::{self, ConfigFormat},
     sockets::{DEFAULT_XDS_ADDRESS, LifetimeArgs},
     state::StateArgs,
@@ -23,11 +23,12 @@ use crate::{
     identity::{Authority, Subject, state},
     keys::replace_file,
     kube::Visit,
-    model::{FleetId, ServerAddress},
+    model::{FleetId, SecretBytes, ServerAddress},
     render::{
         bootstrap::{Admin, Bootstrap},
         identity::{IDENTITY_FILE, IdentityFiles, Method, ROOTS_FILE, TOKEN_FILE},
     },
+    resources::FieldPath,
 };
 
 pub const BOOTSTRAP_FILE: &str = "envoy.yaml";
@@ -77,11 +78,11 @@ pub struct Args {
     #[command(flatten)]
     state: StateArgs,
     #[command(flatten)]
-    trust: TrustArgs,
+    engine: EngineArgs,
 }
 
 /// A name, the content and the mode.
-type File = (String, Vec<u8>, u32);
+pub type File = (String, Vec<u8>, u32);
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let visit = if args.kube { Some(Visit::to(&args.fleet).await?) } else { None };
@@ -104,14 +105,19 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let mut bootstrap = Bootstrap { identity, ..Bootstrap::new(args.fleet.clone(), server, admin) };
     if let Some(fleet) = &fleet {
         bootstrap = bootstrap.with_settings(&fleet.settings);
+        let at = FieldPath::from("spec.tunnel");
+        if let Some(refusal) = fleet.findings.refusals.iter().find(|it| it.field.starts_with(&at)) {
+            bail!("the tunnel of fleet `{}` is refused: {}: {}", args.fleet, refusal.field, refusal.message);
+        } else if fleet.settings.tunnel.is_some() && bootstrap.tunnel.is_none() {
+            warn!("this Envoy will have no part in the fleet's tunnel, which needs --out and an identity by `mtls`");
+        }
     }
     if bootstrap.metrics.is_some() && admin_port == Some(0) {
         bail!(super::UsageError(
             "the fleet's `metricsPort` needs a known admin port; pass one other than 0".to_owned()
         ));
     }
-    let is_local =
-        bootstrap.server.host.as_str().trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let is_local = bootstrap.server.host.unbracketed().parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
     if bootstrap.identity.is_none() && !is_local && args.authentication.is_none() {
         warn!("this bootstrap connects in plaintext; for TLS and an identity, pass --out and the manifests or --kube");
     }
@@ -119,24 +125,37 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let Some(directory) = &args.out else { return output::print(&text).map(|()| Outcome::Fine) };
 
     files.push((BOOTSTRAP_FILE.to_owned(), text.into(), PUBLIC));
-    for (name, content, mode) in files {
+    write(directory, files)?;
+    output::print(&format!("{}\n", directory.join(BOOTSTRAP_FILE).display())).map(|()| Outcome::Fine)
+}
+
+pub fn write(directory: &Path, files: Vec<File>) -> anyhow::Result<()> {
+    files.into_iter().try_for_each(|(name, content, mode)| {
         let file = directory.join(name);
         let written = fs::create_dir_all(directory).and_then(|()| replace_file(&file, &content, mode));
-        written.with_context(|| format!("cannot write {}", file.display()))?;
-    }
-    output::print(&format!("{}\n", directory.join(BOOTSTRAP_FILE).display())).map(|()| Outcome::Fine)
+        written.with_context(|| format!("cannot write {}", file.display()))
+    })
+}
+
+pub fn identity_files(identity: &IdentityFiles, roots: String, proof: &SecretBytes) -> Vec<File> {
+    let name = if identity.method == Method::Mtls { IDENTITY_FILE } else { TOKEN_FILE };
+    let pointers = identity.pointers().map(|(name, text)| (name, text.into(), PUBLIC));
+    [(ROOTS_FILE.to_owned(), roots.into(), PUBLIC), (name.to_owned(), proof.reveal().into(), PRIVATE)]
+        .into_iter()
+        .chain(pointers)
+        .collect()
 }
 
 impl Args {
     fn load_fleet(&self, visit: Option<&Visit>) -> anyhow::Result<Option<Fleet>> {
         let engine = match visit {
             Some(visit) => {
-                let mut engine = Engine::new(Options { platform: Platform::Kubernetes, ..self.trust.options() });
+                let mut engine = Engine::new(Options { platform: Platform::Kubernetes, ..self.engine.options() });
                 engine.apply(visit.sources.clone());
                 engine
             }
             None if self.paths.is_empty() => return Ok(None),
-            None => offline::load_all(&self.paths, &self.trust)?,
+            None => offline::load_all(&self.paths, &self.engine)?,
         };
         Ok(Some(offline::find_fleet(&engine, &self.fleet)?.fleet.clone()))
     }
@@ -174,9 +193,9 @@ impl Args {
         };
         let authority = Authority::read(material).context("the authority for xDS is unusable")?;
         let subject = Subject { fleet: self.fleet.clone(), incarnation: incarnation.into() };
-        let (name, proof) = match (method, visit) {
-            (Method::Mtls, _) => (IDENTITY_FILE, authority.issue(&subject, ca_bundle, self.lifetime.get())?.identity),
-            (Method::Token, Some(visit)) => (TOKEN_FILE, visit.token(&subject, self.lifetime.get()).await?),
+        let proof = match (method, visit) {
+            (Method::Mtls, _) => authority.issue(&subject, ca_bundle, self.lifetime.get())?.identity,
+            (Method::Token, Some(visit)) => visit.token(&subject, self.lifetime.get()).await?,
             (Method::Token, None) => bail!("only a cluster can make a token; pass --kube, or allow and use `mtls`"),
         };
         let directory = self.install_dir.clone().map_or_else(|| path::absolute(out), Ok)?;
@@ -184,11 +203,7 @@ impl Args {
             directory: directory.to_str().context("the directory's name is not UTF-8")?.to_owned(),
             method,
         };
-        let mut files = vec![
-            (ROOTS_FILE.to_owned(), authority.roots(ca_bundle).into(), PUBLIC),
-            (name.to_owned(), proof.reveal().into(), PRIVATE),
-        ];
-        files.extend(identity.pointers().map(|(name, text)| (name, text.into(), PUBLIC)));
+        let files = identity_files(&identity, authority.roots(ca_bundle), &proof);
         Ok((Some(identity), files))
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Outcome,
-    offline::{self, TrustArgs},
+    offline::{self, EngineArgs},
     output::{self, ReportFormat},
 };
 use crate::{
@@ -25,11 +25,11 @@ pub struct Args {
     #[arg(short, long, env = "FLEETGATE_OUTPUT", value_enum, default_value_t = ReportFormat::Text)]
     output: ReportFormat,
     #[command(flatten)]
-    trust: TrustArgs,
+    engine: EngineArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    let (engine, errors) = offline::load(&args.paths, &args.trust);
+    let (engine, errors) = offline::load(&args.paths, &args.engine);
     let unreachable = unreachable(&survey(&engine));
     let is_notable = |verdict: &&Verdict| {
         verdict.key.kind.is_ours() || verdict.fleet.is_some() || verdict.findings != Findings::default()

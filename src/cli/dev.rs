@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
     process::Stdio,
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, anyhow, bail};
@@ -15,20 +16,23 @@ use tokio::{process::Command, task::JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
-    Outcome, UsageError, document,
+    Outcome, UsageError, bootstrap, document,
     generate::EditArgs,
-    offline::TrustArgs,
+    offline::EngineArgs,
     output::{self, ConfigFormat},
     serve::follow_directory,
     sockets::SocketArgs,
     state::StateArgs,
 };
 use crate::{
-    control::Control,
-    engine::Options,
-    identity::Tls,
-    model::{FleetId, Port, ServerAddress},
-    render::bootstrap::{Admin, Bootstrap},
+    control::{Control, FIRST_INCARNATION},
+    engine::{FleetView, Options},
+    identity::{Authority, Material, Subject, Tls},
+    model::{FleetId, Port, ServerAddress, Tunnel, TunnelRole},
+    render::{
+        bootstrap::{Admin, Bootstrap},
+        identity::{IdentityFiles, Method},
+    },
     xds::SyncState,
 };
 
@@ -50,7 +54,7 @@ pub struct Args {
     #[command(flatten)]
     sockets: SocketArgs,
     #[command(flatten)]
-    trust: TrustArgs,
+    engine: EngineArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
@@ -72,7 +76,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let options = Options {
         binder: Some(Arc::new(move |fleet, port| binder.address(fleet, port))),
         root_key: args.state.root_key(),
-        ..args.trust.options()
+        ..args.engine.options()
     };
     let identities = args.sockets.identities(Tls::Off)?;
     if identities.security.tls != Tls::Off {
@@ -99,6 +103,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         xds: xds.to_string().parse()?,
         ports,
         control,
+        authority: Authority::read(Material::generate()?)?,
         running: BTreeMap::new(),
         processes: JoinSet::new(),
     };
@@ -127,7 +132,11 @@ fn free_address() -> io::Result<SocketAddr> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()
 }
 
+/// What of a fleet is in its bootstrap, so that a change needs a new Envoy.
+type Outfit = (Option<Port>, Option<TunnelRole>);
+
 struct Running {
+    outfit: Outfit,
     admin: SocketAddr,
     announced: BTreeSet<Port>,
     _stop: DropGuard,
@@ -138,6 +147,8 @@ struct Envoys {
     xds: ServerAddress,
     ports: Arc<Ports>,
     control: Arc<Control>,
+    /// For the tunnels between the fleets. It lasts as long as this process.
+    authority: Authority,
     running: BTreeMap<FleetId, Running>,
     processes: JoinSet<anyhow::Result<()>>,
 }
@@ -164,13 +175,17 @@ impl Envoys {
     }
 
     fn reconcile(&mut self, scratch: &Path) -> anyhow::Result<()> {
-        let fleets: BTreeMap<_, _> =
-            self.control.engine().fleets().map(|view| (view.id.clone(), view.fleet.settings.ports.clone())).collect();
+        let described = |view: FleetView| {
+            let settings = &view.fleet.settings;
+            let outfit = (settings.telemetry.metrics_port, settings.tunnel.as_ref().map(Tunnel::role));
+            (view.id.clone(), (settings.ports.clone(), outfit))
+        };
+        let fleets: BTreeMap<_, _> = self.control.engine().fleets().map(described).collect();
         let connections = self.control.registry.connections();
-        self.running.retain(|id, _| fleets.contains_key(id));
-        for (id, ports) in fleets {
+        self.running.retain(|id, running| fleets.get(id).is_some_and(|(_, outfit)| *outfit == running.outfit));
+        for (id, (ports, outfit)) in fleets {
             let Some(running) = self.running.get_mut(&id) else {
-                let running = self.start(&id, scratch)?;
+                let running = self.start(&id, outfit, scratch)?;
                 self.running.insert(id, running);
                 continue;
             };
@@ -190,11 +205,25 @@ impl Envoys {
         Ok(())
     }
 
-    fn start(&mut self, id: &FleetId, scratch: &Path) -> anyhow::Result<Running> {
+    /// Gives the directory that it has written the fleet's identity to.
+    fn issue_identity(&self, id: &FleetId, directory: &Path) -> anyhow::Result<String> {
+        const LIFETIME: Duration = Duration::from_secs(365 * 86_400);
+        let identity = IdentityFiles { directory: directory.to_string_lossy().into_owned(), method: Method::Mtls };
+        let issued = self.authority.issue(
+            &Subject { fleet: id.clone(), incarnation: FIRST_INCARNATION.into() },
+            None,
+            LIFETIME,
+        )?;
+        bootstrap::write(directory, bootstrap::identity_files(&identity, issued.roots, &issued.identity))?;
+        Ok(identity.directory)
+    }
+
+    fn start(&mut self, id: &FleetId, outfit @ (metrics, role): Outfit, scratch: &Path) -> anyhow::Result<Running> {
         let admin = free_address()?;
-        let metrics = self.control.engine().fleet(id).and_then(|view| view.fleet.settings.telemetry.metrics_port);
+        let equip = |role| anyhow::Ok((role, self.issue_identity(id, &scratch.join(admin.port().to_string()))?));
         let bootstrap = Bootstrap {
             metrics: metrics.map(|port| self.ports.address(id, port)),
+            tunnel: role.map(equip).transpose()?,
             ..Bootstrap::new(id.clone(), self.xds.clone(), Admin::OnLoopback(admin.port()))
         };
         let file = scratch.join(format!("{}.yaml", admin.port()));
@@ -217,7 +246,7 @@ impl Envoys {
             .with_context(|| format!("cannot start {}", self.binary.display()))?;
 
         let (stop, id) = (CancellationToken::new(), id.clone());
-        let running = Running { admin, announced: BTreeSet::new(), _stop: stop.clone().drop_guard() };
+        let running = Running { outfit, admin, announced: BTreeSet::new(), _stop: stop.clone().drop_guard() };
         self.processes.spawn(async move {
             match stop.run_until_cancelled(child.wait()).await {
                 Some(status) => bail!("the Envoy of fleet `{id}` ended ({}); its log above tells why", status?),

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use super::{
     Outcome, UsageError,
     live::{Client, LiveArgs},
-    offline::{self, TrustArgs},
+    offline::{self, EngineArgs},
     output,
 };
 use crate::{
@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(short, long, env = "FLEETGATE_OUTPUT", value_enum, default_value_t = Format::Text)]
     output: Format,
     #[command(flatten)]
-    trust: TrustArgs,
+    engine: EngineArgs,
     #[command(flatten)]
     live: LiveArgs,
 }
@@ -56,10 +56,10 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
         (false, false) => Routing::default(),
         _ => args.live.ask(async |mut client: Client| client.get_routing(proto::GetRoutingRequest {}).await).await?,
     };
-    args.trust.default_to(&live.operator_namespaces);
+    args.engine.default_to(&live);
     let read = |side: &PathBuf| {
         let paths: Vec<_> = [side].into_iter().chain(&args.with).cloned().collect();
-        let loaded = (!is_live(side)).then(|| offline::load_all(&paths, &args.trust).map(|engine| survey(&engine)));
+        let loaded = (!is_live(side)).then(|| offline::load_all(&paths, &args.engine).map(|engine| survey(&engine)));
         loaded.transpose().with_context(|| format!("cannot read {}", side.display()))
     };
     let (old, new) = (read(&args.old)?, read(&args.new)?);

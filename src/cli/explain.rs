@@ -7,7 +7,7 @@ use anyhow::{anyhow, bail};
 use super::{
     Outcome, UsageError,
     live::{Client, LiveArgs},
-    offline::{self, TrustArgs},
+    offline::{self, EngineArgs},
     output::{self, ReportFormat},
 };
 use crate::{
@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(short, long, env = "FLEETGATE_OUTPUT", value_enum, default_value_t = ReportFormat::Text)]
     output: ReportFormat,
     #[command(flatten)]
-    trust: TrustArgs,
+    engine: EngineArgs,
     #[command(flatten)]
     live: LiveArgs,
 }
@@ -58,7 +58,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     } else if args.live.kube {
         bail!(UsageError("--kube asks the cluster; drop it, or the manifests".to_owned()));
     } else {
-        let engine = offline::load_all(&paths.iter().map(PathBuf::from).collect::<Vec<_>>(), &args.trust)?;
+        let engine = offline::load_all(&paths.iter().map(PathBuf::from).collect::<Vec<_>>(), &args.engine)?;
         Explainer::new(&survey(&engine), &Patterns::default()).explain(&request)
     };
     let explanation = explained.map_err(|error| match error {

@@ -6,18 +6,32 @@ use anyhow::{anyhow, bail};
 
 use crate::{
     assign::Trust,
-    engine::{Engine, FleetView, Options},
+    engine::{Engine, FeatureGates, FleetView, Options, REVERSE_TUNNEL},
     files::{self, FileError},
     model::{FleetId, is_dns_label},
+    proto::Routing,
     resources::{Key, Kind},
     text::{listed, quoted},
 };
 
 #[derive(clap::Args)]
-pub struct TrustArgs {
+pub struct EngineArgs {
     /// The trusted namespaces; fleets in the others take only their own namespace's routes [default: all]
     #[arg(long, env = "FLEETGATE_OPERATOR_NAMESPACES", value_name = "A,B", value_delimiter = ',', value_parser = namespace)]
     operator_namespaces: Option<Vec<String>>,
+    /// Features that are off until they are asked for: ReverseTunnel
+    #[arg(long, env = "FLEETGATE_FEATURE_GATES", value_name = "NAME=true", value_delimiter = ',', value_parser = gate)]
+    feature_gates: Vec<bool>,
+}
+
+/// There is only one so far.
+fn gate(text: &str) -> Result<bool, String> {
+    match text.trim().split_once('=') {
+        Some((REVERSE_TUNNEL, value)) => {
+            value.parse().map_err(|_| format!("write `{REVERSE_TUNNEL}=true` or `{REVERSE_TUNNEL}=false`"))
+        }
+        _ => Err(format!("{} is not a feature gate with a value; write `{REVERSE_TUNNEL}=true`", quoted(text))),
+    }
 }
 
 pub fn namespace(text: &str) -> Result<String, String> {
@@ -25,32 +39,34 @@ pub fn namespace(text: &str) -> Result<String, String> {
     if is_dns_label(name) { Ok(name.to_owned()) } else { Err(format!("{} is not a namespace", quoted(name))) }
 }
 
-impl TrustArgs {
-    /// Takes a server's, unless the flag was given.
-    pub fn default_to(&mut self, namespaces: &[String]) {
-        if self.operator_namespaces.is_none() && !namespaces.is_empty() {
-            self.operator_namespaces = Some(namespaces.to_vec());
+impl EngineArgs {
+    /// Takes a server's, for each flag that was not given.
+    pub fn default_to(&mut self, server: &Routing) {
+        if self.operator_namespaces.is_none() && !server.operator_namespaces.is_empty() {
+            self.operator_namespaces = Some(server.operator_namespaces.clone());
         }
+        self.feature_gates.insert(0, server.feature_gates.iter().any(|it| it == REVERSE_TUNNEL));
     }
 
     pub fn options(&self) -> Options {
         Options {
             trust: Trust(self.operator_namespaces.clone().map(|names| names.into_iter().collect())),
+            gates: FeatureGates { reverse_tunnel: self.feature_gates.last() == Some(&true) },
             ..Options::default()
         }
     }
 }
 
-pub fn load(paths: &[PathBuf], trust: &TrustArgs) -> (Engine, Vec<FileError>) {
+pub fn load(paths: &[PathBuf], flags: &EngineArgs) -> (Engine, Vec<FileError>) {
     let (events, errors) = files::load(paths);
-    let mut engine = Engine::new(trust.options());
+    let mut engine = Engine::new(flags.options());
     engine.apply(events);
     (engine, errors)
 }
 
 /// For a command whose result would be wrong, not just incomplete, if a file were left out.
-pub fn load_all(paths: &[PathBuf], trust: &TrustArgs) -> anyhow::Result<Engine> {
-    let (engine, errors) = load(paths, trust);
+pub fn load_all(paths: &[PathBuf], flags: &EngineArgs) -> anyhow::Result<Engine> {
+    let (engine, errors) = load(paths, flags);
     require_readable(&errors)?;
     Ok(engine)
 }

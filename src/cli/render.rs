@@ -6,7 +6,7 @@ use tracing::warn;
 
 use super::{
     Outcome,
-    offline::{self, TrustArgs},
+    offline::{self, EngineArgs},
     output::{self, ConfigFormat},
 };
 use crate::{
@@ -30,11 +30,11 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t = ConfigFormat::Yaml)]
     output: ConfigFormat,
     #[command(flatten)]
-    trust: TrustArgs,
+    engine: EngineArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    let engine = offline::load_all(&args.paths, &args.trust)?;
+    let engine = offline::load_all(&args.paths, &args.engine)?;
     let (snapshot, closed) = closing::for_lone_envoy(offline::find_fleet(&engine, &args.fleet)?.snapshot);
     output::print(&args.output.write(&static_config(&snapshot)?)?)?;
     if !closed.is_empty() {
@@ -42,6 +42,9 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             "`oauth2` and `validation` need a running fleetgate, so these routes answer 500: {}",
             listed(closed, "and")
         );
+    }
+    if offline::find_fleet(&engine, &args.fleet)?.fleet.settings.tunnel.is_some() {
+        warn!("a tunnel needs a running fleetgate, so it is left out, and routes with `via` answer 503");
     }
     for secret in offline::find_fleet(&engine, &args.fleet)?.expiries.keys() {
         let variable = key_variable(&SecretUse::Certificate(secret.clone()).sds_name());

@@ -9,7 +9,7 @@ use tracing::warn;
 
 use super::{
     Outcome, UsageError, cluster,
-    offline::{TrustArgs, require_readable},
+    offline::{EngineArgs, require_readable},
     sockets::SocketArgs,
     state::StateArgs,
 };
@@ -36,18 +36,18 @@ pub struct Args {
     #[command(flatten)]
     sockets: SocketArgs,
     #[command(flatten)]
-    trust: TrustArgs,
+    engine: EngineArgs,
     #[command(flatten)]
     state: StateArgs,
     #[command(flatten)]
     cluster: cluster::Args,
 }
 
-pub async fn run(Args { dir, kube, sockets, trust, state, cluster }: Args) -> anyhow::Result<Outcome> {
+pub async fn run(Args { dir, kube, sockets, engine, state, cluster }: Args) -> anyhow::Result<Outcome> {
     let server = if let Some(directory) = dir {
         let identities = sockets.identities(Tls::IfPossible)?;
         let control =
-            Arc::new(Control::new(Options { root_key: state.root_key(), ..trust.options() }, identities, None));
+            Arc::new(Control::new(Options { root_key: state.root_key(), ..engine.options() }, identities, None));
         let home = take_up_authority(&control, &state)?;
         let mut server = sockets.start(&control).await?;
         if let Some(home) = home.clone() {
@@ -65,7 +65,7 @@ pub async fn run(Args { dir, kube, sockets, trust, state, cluster }: Args) -> an
         let health = Arc::new(kube::Health::new(cluster.webhook_addr.is_some()));
         let external_names = cluster.allow_external_names.clone();
         let cluster = kube::Cluster::find(cluster.into()).await?;
-        let options = Options { external_names, ..cluster.engine_options(trust.options()) };
+        let options = Options { external_names, ..cluster.engine_options(engine.options()) };
         let control = Arc::new(Control::new(options, identities, Some(health.clone())));
         let mut server = sockets.start(&control).await?;
         kube::start(&mut server, control, health, cluster).await?;

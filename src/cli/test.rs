@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{
     Outcome, explain,
-    offline::{self, TrustArgs},
+    offline::{self, EngineArgs},
     output::{self, ReportFormat},
 };
 use crate::{
@@ -24,11 +24,11 @@ pub struct Args {
     #[arg(short, long, env = "FLEETGATE_OUTPUT", value_enum, default_value_t = ReportFormat::Text)]
     output: ReportFormat,
     #[command(flatten)]
-    trust: TrustArgs,
+    engine: EngineArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    let routing = survey(&offline::load_all(&args.paths, &args.trust)?);
+    let routing = survey(&offline::load_all(&args.paths, &args.engine)?);
     let (mut cases, mut faults) = (Vec::new(), Vec::new());
     for file in files::list(&args.paths).0 {
         route_test::read(&file).map_or_else(|found| faults.extend(found), |found| cases.extend(found));

@@ -14,7 +14,7 @@ use super::{
     custom_domain::DEDICATED_LABEL,
     telemetry,
     tls::{self, FleetTls},
-    workload,
+    tunnel, workload,
 };
 use crate::{
     model::{
@@ -71,9 +71,10 @@ impl Fleet {
 pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fleet {
     let mut findings = object.findings.clone();
     let (tls, tls_settings) = tls::compile(&spec.tls, &mut findings);
-    let settings = settings(&FleetId(object.key().name.clone()), spec, tls_settings, &mut findings);
+    let mut settings = settings(&FleetId(object.key().name.clone()), spec, tls_settings, &mut findings);
     let mut scope = Scope { is_dedicated: object.labels.contains_key(DEDICATED_LABEL), ..scope(spec, &mut findings) };
     let control_plane = address::control_plane(spec, platform, &mut findings);
+    settings.tunnel = tunnel::compile(object, spec, &settings, &control_plane, &mut findings);
     if spec.size.0.is_some_and(|size| size < 1) {
         findings.refuse(Reason::Invalid, "spec.size", "a fleet needs at least one Envoy; use 1 or more");
     }
@@ -83,7 +84,9 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
     } else if !is_managed {
         workload::check_unmanaged(spec, &mut findings);
     }
-    report_unbuilt_fields(spec, &mut findings);
+    if spec.agent.is_some() {
+        findings.warn("spec.agent", "Kusk's mocking sidecar is gone, so this has no effect; remove it");
+    }
     // A stray field at the top may have been meant to restrict the fleet.
     let has_stray = findings.refusals.iter().any(|refusal| refusal.is_stray && refusal.field.ancestor(3).is_none());
     if has_stray {
@@ -127,6 +130,7 @@ fn settings(id: &FleetId, spec: &EnvoyFleetSpec, tls: TlsSettings, findings: &mu
         },
         access_log: spec.accesslog.get().and_then(|log| access_log::compile(log, findings)),
         validator: Default::default(),
+        tunnel: None,
         merge_slashes: paths.merge_slashes.unwrap_or(true),
         escaped_slashes: match paths.escaped_slashes {
             None | Some(written::EscapedSlashes::Keep) => EscapedSlashes::Keep,
@@ -205,14 +209,5 @@ fn requirement(expression: &LabelSelectorRequirement, at: &FieldPath, findings: 
             let message = format!("{} is not allowed; use `In`, `NotIn`, `Exists` or `DoesNotExist`", quoted(other));
             findings.invalid(at.key("operator"), message)
         }
-    }
-}
-
-fn report_unbuilt_fields(spec: &EnvoyFleetSpec, findings: &mut Findings) {
-    if spec.tunnel.is_some() {
-        findings.refuse(Reason::Unsupported, "spec.tunnel", "this release has no reverse tunnels; remove this field");
-    }
-    if spec.agent.is_some() {
-        findings.warn("spec.agent", "Kusk's mocking sidecar is gone, so this has no effect; remove it");
     }
 }

@@ -15,6 +15,7 @@ mod shadow;
 mod static_route;
 mod telemetry;
 mod tls;
+mod tunnel;
 mod upstream;
 pub mod workload;
 

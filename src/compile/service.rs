@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use k8s_openapi::api::{core::v1 as core, discovery::v1 as discovery};
 
-use super::workload::{FLEET_LABEL, listener_of};
+use super::workload::{FLEET_LABEL, listener_behind};
 use crate::{
     model::{DnsName, FleetId, Name, Port},
     resources::{FieldPath, Findings, Object},
@@ -58,7 +58,7 @@ pub fn service(object: &Object, service: &core::Service, findings: &mut Findings
         let Some(number) = findings.check(at.key("port"), Port::new(port.port)) else { continue };
         let name = port.name.as_deref().unwrap_or_default();
         let is_http2 = port.app_protocol.as_deref().is_some_and(|it| HTTP2_PROTOCOLS.contains(&it));
-        let listener = is_a_fleets.then(|| listener_of(port)).and_then(Result::ok);
+        let listener = listener_behind(port).filter(|_| is_a_fleets);
         if ports.insert(name, ServicePort { number, name: name.into(), is_http2, listener }).is_some() {
             findings
                 .invalid::<()>(at.key("name"), "slices could not tell this port from another; give each its own name");

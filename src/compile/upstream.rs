@@ -4,9 +4,9 @@ use std::{net::IpAddr, sync::Arc};
 
 use super::{action::rewrite, all, is_plain_text, label, optional, reference};
 use crate::{
-    model::{Backend, DnsName, Endpoint, Name, Port, SecretUse, Target, Upstream, UpstreamTls},
+    model::{Backend, DnsName, Endpoint, FleetId, Name, Port, SecretUse, Target, Upstream, UpstreamTls, Way},
     resources::{
-        FieldPath, Findings, Reason,
+        FieldPath, Findings,
         route::{self as written, ObjectRef, Protocol, ServiceUpstream},
     },
     text::quoted,
@@ -51,10 +51,7 @@ fn target<S: Clone + Into<ServiceUpstream>>(
     findings: &mut Findings,
 ) -> Option<(Target, u32, FieldPath)> {
     let rewrite = rewrite(written.rewrite.as_ref(), &at.key("rewrite"), findings);
-    if written.via.is_some() {
-        findings.refuse(Reason::Unsupported, at.key("via"), "this release has no reverse tunnels; remove this field");
-        return None;
-    }
+    let site = optional(written.via.as_ref(), |site| reference(site, "EnvoyFleet", &at.key("via"), findings));
     let (backend, weight, place) = match (written.service.clone().map(Into::into), &written.host) {
         (Some(service), None) => (service_backend(&service, &at.key("service"), findings), service.weight, "service"),
         (None, Some(host)) => (host_backend(&host.hostname, host.port, &at.key("host"), findings), host.weight, "host"),
@@ -65,6 +62,7 @@ fn target<S: Clone + Into<ServiceUpstream>>(
     if let Some(tls) = &written.tls {
         upstream = secured(upstream, tls.server_name.as_deref(), tls.ca_secret.as_ref(), &at.key("tls"), findings)?;
     }
+    upstream.way = site?.map_or(Way::Direct, |site| Way::Via(FleetId(site).into()));
     let target = Target { upstream, weight: None, rewrite: rewrite?.map(Arc::new) };
     Some((target, weight.unwrap_or_default(), at.key(place).key("weight")))
 }
@@ -106,8 +104,8 @@ fn secured(
     let roots = secret?.map_or(SecretUse::SystemRoots, SecretUse::Roots);
     let tls = UpstreamTls::new(server_name.trim_end_matches('.').to_owned(), roots);
     let upstream = Upstream { tls: Some(Arc::new(tls)), ..upstream };
-    // With room for the mark of HTTP/2.
-    if upstream.cluster_name().len() + 3 > Upstream::MAX_CLUSTER_NAME_LEN {
+    // With room for the marks of HTTP/2 and of a site.
+    if upstream.at_site().cluster_name().len() + 3 > Upstream::MAX_CLUSTER_NAME_LEN {
         return findings
             .invalid(at.clone(), "the host, the server name and the Secret are too long together; shorten one");
     }

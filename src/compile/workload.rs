@@ -16,6 +16,8 @@ use crate::{
 /// Where a managed Envoy answers its readiness probe.
 pub const PROBE_PORT: u16 = 19001;
 
+pub const TUNNEL_PORT_NAME: &str = "fleetgate-tunnel";
+
 /// Holds the fleet's id, on each object of its workload.
 pub const FLEET_LABEL: &str = "fleet";
 
@@ -31,6 +33,11 @@ pub fn listener_of(port: &ServicePort) -> Result<Port, Invalid> {
         Some(IntOrString::Int(number)) if number != 0 => Port::new(number),
         _ => Ok(Port::DEFAULT_LISTENER),
     }
+}
+
+/// The same for a port of the Service as it is stored, where one may be for tunnels instead.
+pub fn listener_behind(port: &ServicePort) -> Option<Port> {
+    listener_of(port).ok().filter(|_| port.name.as_deref() != Some(TUNNEL_PORT_NAME))
 }
 
 /// The text itself if it fits in a label, or else its start and a hash.
@@ -55,12 +62,16 @@ pub fn chosen_image(spec: &EnvoyFleetSpec) -> Option<&str> {
     spec.image.get().map(String::as_str).filter(is_chosen)
 }
 
-/// Why pods must not be started from this image. One whose tag tells no Envoy version passes.
-pub fn objection_to_image(image: &str) -> Option<String> {
+/// Of an image whose tag tells an Envoy version.
+pub fn envoy_minor(image: &str) -> Option<u32> {
     let (repository, tag) = image.split('@').next()?.rsplit('/').next()?.split_once(':')?;
     let version = tag.split('-').find_map(|part| part.trim_start_matches('v').strip_prefix("1."))?;
-    let minor: u32 = version.split('.').next()?.parse().ok()?;
-    (repository.contains("envoy") && minor < OLDEST_ENVOY_MINOR).then(|| {
+    version.split('.').next()?.parse().ok().filter(|_| repository.contains("envoy"))
+}
+
+/// Why pods must not be started from this image. One whose tag tells no Envoy version passes.
+pub fn objection_to_image(image: &str) -> Option<String> {
+    (envoy_minor(image)? < OLDEST_ENVOY_MINOR).then(|| {
         format!(
             "{} is older than Envoy 1.{OLDEST_ENVOY_MINOR}, so the fleet's pods are left as they are; name a newer image, or \
              remove `image`",
@@ -104,6 +115,13 @@ pub fn check_managed(object: &Object, spec: &EnvoyFleetSpec, ports: &BTreeSet<Po
         let name = port.name.as_deref().unwrap_or_default();
         if !name.is_empty() {
             super::label(name, at.key("name"), findings);
+        }
+        if name == TUNNEL_PORT_NAME {
+            findings.refuse(
+                Reason::Invalid,
+                at.key("name"),
+                "this name is kept for `tunnel.acceptPort`; choose another",
+            );
         }
         if declared.len() > 1 && (name.is_empty() || !names.insert(name)) {
             findings.refuse(Reason::Invalid, at.key("name"), "of several ports, each needs a name of its own; add one");

@@ -57,6 +57,7 @@ impl Engine {
             for claim in homeless.filter(|claim| trust.reaches(&claim.owner.namespace, &id.0.namespace)) {
                 outcome.termination.guards.close(&claim.domain);
             }
+            outcome.findings.entry(fleet.rank.key.clone()).or_default().extend(self.fleets.faults_of_tunnel(fleet));
             findings.extend(outcome.findings);
             holding.extend(outcome.holding);
             let doors = gateways.doors.remove(id);

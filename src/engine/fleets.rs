@@ -147,7 +147,8 @@ impl Fleets {
         let affects_routes = match (old, new) {
             (Some(old), Some(new)) if Arc::ptr_eq(&old, &new) => return None,
             (Some(old), Some(new)) => {
-                (&old.scope, old.host_ownership, old.is_managed) != (&new.scope, new.host_ownership, new.is_managed)
+                (&old.scope, old.host_ownership, old.is_managed, &old.settings.tunnel)
+                    != (&new.scope, new.host_ownership, new.is_managed, &new.settings.tunnel)
             }
             _ => true,
         };

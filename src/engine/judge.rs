@@ -11,7 +11,7 @@ use super::{
     termination::terminate,
 };
 use crate::{
-    compile::{Claims, Compiled, CustomDomain, Fleet, Route, compile},
+    compile::{Claims, Compiled, CustomDomain, Fleet, Route},
     keys::RootKey,
     model::FleetId,
     resources::{Findings, Key, Object, Rank, Reason},
@@ -29,7 +29,7 @@ impl Engine {
     /// `secrets` are those that it names, since the engine has only the ones that are in use.
     pub fn judge(&self, object: &Object, secrets: &[Object]) -> Judgement {
         let secrets = &self.secrets_with(secrets);
-        let (fleet, findings, claims) = match compile(object, self.options.platform) {
+        let (fleet, findings, claims) = match self.options.compile(object) {
             Compiled::Route(route) => self.judge_route(&route, secrets),
             Compiled::Fleet(fleet) => {
                 let id = FleetId(object.key().name.clone());
@@ -55,7 +55,7 @@ impl Engine {
         let mut secrets = self.secrets.clone();
         secrets.root_key = RootKey::NotServing;
         for object in named {
-            if let Compiled::Secret(secret) = compile(object, self.options.platform) {
+            if let Compiled::Secret(secret) = self.options.compile(object) {
                 secrets.set(&object.key().name, Some(secret));
             }
         }

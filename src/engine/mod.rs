@@ -22,6 +22,7 @@ mod table;
 mod termination;
 #[cfg(test)]
 mod tests;
+mod tunnels;
 mod verdict;
 
 use std::{
@@ -55,8 +56,8 @@ use crate::{
         gateway::{Class, owner_of},
     },
     keys::RootKey,
-    model::{DnsName, FleetId, Labels, Name, Port, Scheme, TableLayout},
-    resources::{Event, Key, Kind, Object, fleet::ServiceType, status::Address},
+    model::{DnsName, FleetId, IpFamily, Labels, Listening, Name, Port, Scheme, TableLayout},
+    resources::{Event, Key, Kind, Object, Reason, fleet::ServiceType, status::Address},
     snapshot::Snapshot,
 };
 
@@ -74,9 +75,36 @@ pub struct Options {
     pub root_key: RootKey,
     /// The pods of managed fleets have a sidecar that validates requests.
     pub has_sidecars: bool,
+    pub gates: FeatureGates,
+}
+
+pub const REVERSE_TUNNEL: &str = "ReverseTunnel";
+
+#[derive(Clone, Copy, Default)]
+pub struct FeatureGates {
+    pub reverse_tunnel: bool,
 }
 
 impl Options {
+    fn listening(&self, fleet: &FleetId, port: Port, family: IpFamily) -> Listening {
+        match &self.binder {
+            Some(bind) => Listening { port, address: bind(fleet, port) },
+            None => Listening::on_every_address(port, family),
+        }
+    }
+
+    fn compile(&self, object: &Object) -> Compiled {
+        let mut compiled = compile(object, self.platform);
+        if let Compiled::Fleet(fleet) = &mut compiled
+            && !self.gates.reverse_tunnel
+            && fleet.spec.tunnel.get().is_some()
+        {
+            fleet.settings.tunnel = None;
+            fleet.findings.refuse(Reason::Unsupported, "spec.tunnel", tunnels::GATE_IS_OFF);
+        }
+        compiled
+    }
+
     /// In a cluster, admission refuses a bad edit, and replicas must agree whatever they have seen.
     fn keeps_last_accepted(&self) -> bool {
         self.platform == Platform::Files
@@ -110,7 +138,7 @@ pub struct FleetView<'a> {
 impl FleetView<'_> {
     /// The name or the IP address that clients use, given those of its Service.
     pub fn public_host(&self, of_service: &[Address]) -> Option<String> {
-        let declared = self.fleet.settings.public.hostname.as_ref().map(|host| host.as_str().trim_matches(['[', ']']));
+        let declared = self.fleet.settings.public.hostname.as_ref().map(|host| host.unbracketed());
         // A node port is reached at a node's address, and any of those may go.
         let is_on_nodes = self.fleet.spec.service.get().is_some_and(|it| it.r#type.0 == Some(ServiceType::NodePort));
         declared.or(of_service.first().filter(|_| !is_on_nodes).map(|it| it.value.as_str())).map(String::from)
@@ -223,7 +251,7 @@ impl Engine {
         }
         self.work.compiled += 1;
         let key = object.key();
-        match compile(object, self.options.platform) {
+        match self.options.compile(object) {
             Compiled::Fleet(fleet) => self.fleets.put(*fleet),
             Compiled::CustomDomain(domain) => self.domains.put(domain, self.options.keeps_last_accepted()),
             Compiled::Route(route) => self.routes.put(route),

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet, btree_map::Entry},
     mem,
+    sync::Arc,
     time::Duration,
 };
 
@@ -11,7 +12,7 @@ use crate::{
     compile::PathRules,
     model::{
         Backend, Discovery, DoorUse, Doors, FleetId, FleetSettings, Host, Listening, PathMatch, RouteSettings, Rule,
-        SecretBytes, SecretUse, Secure, Termination, Upstream,
+        SecretBytes, SecretUse, Secure, Termination, TunnelEnd, Upstream, Way,
     },
     render,
     snapshot::{ResourceSet, ResourceType, Snapshot},
@@ -83,6 +84,8 @@ impl Output {
         doors: Option<&Doors>,
         listening: Vec<Listening>,
     ) {
+        let tunnel = self.tunnel().cloned();
+        self.set_tunnel(None);
         if doors.is_none() {
             let mut listeners = ResourceSet::default();
             listening.iter().for_each(|at| {
@@ -114,6 +117,34 @@ impl Output {
         if mem::replace(&mut self.draft.ip_family, settings.ip_family) != settings.ip_family {
             self.stale_upstreams.extend(self.upstreams.0.keys().cloned());
         }
+        self.set_tunnel(tunnel);
+    }
+
+    pub fn tunnel(&self) -> Option<&TunnelEnd> {
+        self.draft.tunnel.as_deref()
+    }
+
+    pub fn set_tunnel(&mut self, end: Option<TunnelEnd>) {
+        let family = self.draft.ip_family;
+        let older = mem::replace(&mut self.draft.tunnel, end.map(Arc::new));
+        for (end, is_added) in [(older, false), (self.draft.tunnel.clone(), true)] {
+            for (kind, name, bytes) in end.iter().flat_map(|end| render::tunnel::resources(end, family, None)) {
+                self.draft.set_mut(kind).set(&name, is_added.then(|| bytes.into()));
+            }
+        }
+    }
+
+    /// For a route of its hub, whose requests may still need the upstream for `window` after the route has changed.
+    pub fn expose(&mut self, upstream: Upstream, window: Duration, is_added: bool) {
+        // The hub may hear of the change later than the site does.
+        const HUB_LAG: Duration = Duration::from_secs(3);
+        self.retry_windows.count(&(window + HUB_LAG), is_added);
+        self.stale_secrets.extend(upstream.secrets().filter(|it| self.secrets.count(it, is_added)).cloned());
+        self.stale_upstreams.extend(self.upstreams.count(&upstream, is_added).then_some(upstream));
+    }
+
+    pub fn exposed(&self) -> impl Iterator<Item = &Upstream> {
+        self.upstreams.0.keys().filter(|it| it.way == Way::Exposed)
     }
 
     pub fn host_count(&self) -> usize {
@@ -163,7 +194,8 @@ impl Output {
             if rule.needs_recent_envoy() {
                 self.recent_filters.count(&(), is_added);
             }
-            self.stale_upstreams.extend(rule.upstreams().filter(|it| self.upstreams.count(it, is_added)).cloned());
+            let own = rule.upstreams().filter(|it| it.site().is_none());
+            self.stale_upstreams.extend(own.filter(|it| self.upstreams.count(it, is_added)).cloned());
             self.stale_secrets.extend(rule.secrets().filter(|it| self.secrets.count(it, is_added)).cloned());
         }
     }

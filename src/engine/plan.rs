@@ -18,7 +18,7 @@ use super::{
 use crate::{
     assign::{Applicant, Ground, assign},
     compile::{Claims, FleetChoice, Platform, Route},
-    model::{Action, Backend, FleetId, Forward, Labels, Name, Rule, SecretUse, Target},
+    model::{Action, Backend, FleetId, Forward, Labels, Name, Rule, SecretUse, Target, Upstream},
     resources::{Findings, Key, Rank, Reason, Refusal},
     text::{counted, quoted},
 };
@@ -148,15 +148,19 @@ impl Planner<'_> {
     }
 
     fn close_what_cannot_serve(&self, route: &Route, fleet: Option<&FleetId>, plan: &mut Plan) -> Claims {
-        let fleet = fleet.and_then(|id| self.fleets.served(id));
-        let reach = Reach { options: self.options, fleet, route_namespace: &route.rank.key.name.namespace };
+        let served = fleet.and_then(|id| self.fleets.served(id));
+        let reach = Reach { options: self.options, fleet: served, route_namespace: &route.rank.key.name.namespace };
         let (mut backends, mut secrets) = (BTreeMap::new(), BTreeMap::new());
         for rule in route.claims.rules() {
             let refusal = |(reason, message)| Refusal::new(reason, route.field_of(rule), message as String);
-            for backend in rule.upstreams().map(|it| &it.backend) {
-                backends
-                    .entry(backend)
-                    .or_insert_with(|| self.problem_with(backend, &reach, &mut plan.dependencies).map(refusal));
+            for upstream in rule.upstreams() {
+                backends.entry(reached(upstream)).or_insert_with(|| {
+                    let problem = match upstream.site() {
+                        Some(site) => self.problem_with_site(route, fleet, (upstream, site), &mut plan.dependencies),
+                        None => self.problem_with(&upstream.backend, &reach, &mut plan.dependencies),
+                    };
+                    problem.map(refusal)
+                });
             }
             for usage in rule.secrets() {
                 secrets.entry(usage).or_insert_with(|| {
@@ -173,11 +177,11 @@ impl Planner<'_> {
             return route.claims.clone();
         }
         plan.lacks_auth |= route.claims.rules().filter_map(Rule::auth).any(|auth| {
-            auth.upstreams().any(|it| backends.contains_key(&it.backend))
+            auth.upstreams().any(|it| backends.contains_key(&reached(it)))
                 || auth.secrets().any(|it| secrets.contains_key(it))
         });
         let claims = route.claims.map(|rule| {
-            let lacks_something = rule.upstreams().any(|it| backends.contains_key(&it.backend))
+            let lacks_something = rule.upstreams().any(|it| backends.contains_key(&reached(it)))
                 || rule.secrets().any(|it| secrets.contains_key(it));
             if lacks_something { rule.closed() } else { self.with_protocols(rule) }
         });
@@ -187,7 +191,8 @@ impl Planner<'_> {
 
     /// Never `Some(false)`, so that one cluster has one spelling.
     fn protocol_of(&self, Target { upstream, .. }: &Target) -> Option<bool> {
-        upstream.is_http2.unwrap_or_else(|| self.services.wants_http2(&upstream.backend)).then_some(true)
+        let of_service = || upstream.site().is_none() && self.services.wants_http2(&upstream.backend);
+        upstream.is_http2.unwrap_or_else(of_service).then_some(true)
     }
 
     fn with_protocols(&self, rule: &Rule) -> Rule {
@@ -227,6 +232,10 @@ impl Planner<'_> {
         objection(self.services.external_name(service))
             .or_else(|| self.services.problem(service, *port).map(|it| (Reason::BackendNotFound, it)))
     }
+}
+
+fn reached(upstream: &Upstream) -> (&Backend, Option<&FleetId>) {
+    (&upstream.backend, upstream.site())
 }
 
 /// One refusal for each winner, however many matches it takes.

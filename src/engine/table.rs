@@ -18,7 +18,7 @@ use super::{
     services::Services,
 };
 use crate::{
-    model::{Backend, Doors, FleetId, FleetSettings, Listening, Name, Termination},
+    model::{Backend, Doors, FleetId, FleetSettings, Name, Termination, TunnelEnd, Upstream},
     resources::{Key, fleet::HostOwnership},
     snapshot::Snapshot,
 };
@@ -60,6 +60,10 @@ impl Table {
 
     pub fn configuration(&self) -> Option<&Configuration> {
         self.configuration.as_ref()
+    }
+
+    pub fn exposed(&self) -> impl Iterator<Item = &Upstream> {
+        self.output.exposed()
     }
 
     pub fn sites(&self) -> &Sites {
@@ -120,17 +124,25 @@ impl Tables {
         }
         self.edit(id, |table| {
             let Configuration { settings, ownership, termination, doors } = &wanted;
-            let listening = settings.ports.iter().map(|port| match &options.binder {
-                Some(bind) => Listening { port: *port, address: bind(id, *port) },
-                None => Listening::on_every_address(*port, settings.ip_family),
-            });
+            let listening = settings.ports.iter().map(|port| options.listening(id, *port, settings.ip_family));
             table.claims.set_ownership(*ownership, &mut table.disturbed);
             table.output.configure(settings, termination, doors.as_ref(), listening.collect());
             table.configuration = Some(wanted);
         });
     }
 
+    pub fn set_tunnel(&mut self, id: &FleetId, end: Option<TunnelEnd>) {
+        if self.by_fleet.get(id).is_some_and(|table| table.output.tunnel() != end.as_ref()) {
+            self.edit(id, |table| table.output.set_tunnel(end));
+        }
+    }
+
     pub fn set_placed(&mut self, placement: &Placement, is_added: bool) {
+        for rule in placement.claims.rules() {
+            for (upstream, site) in rule.destinations().filter_map(|it| Some((it, it.site()?))) {
+                self.edit(site, |table| table.output.expose(upstream.at_site(), rule.needs_clusters_for(), is_added));
+            }
+        }
         self.disturbed_parents.extend(placement.berths.iter().map(|berth| berth.parent.clone()));
         self.edit(&placement.fleet, |table| {
             if placement.can_conflict() {

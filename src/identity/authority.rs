@@ -115,7 +115,9 @@ impl Authority {
         lifetime: Duration,
     ) -> anyhow::Result<Credentials> {
         let name = SanType::URI(subject.uri().try_into()?);
-        let (chain, key) = self.sign(params("fleetgate fleet", lifetime), name, ExtendedKeyUsagePurpose::ClientAuth)?;
+        // Each end of a tunnel is a server to the other. With only a URI, it cannot pass for fleetgate.
+        let purposes = vec![ExtendedKeyUsagePurpose::ClientAuth, ExtendedKeyUsagePurpose::ServerAuth];
+        let (chain, key) = self.sign(params("fleetgate fleet", lifetime), name, purposes)?;
         let identity = (pem::certificates(&chain) + &key.serialize_pem()).as_bytes().into();
         Ok(Credentials { identity, roots: self.roots(ca_bundle) })
     }
@@ -124,9 +126,9 @@ impl Authority {
         &self,
         mut params: CertificateParams,
         name: SanType,
-        purpose: ExtendedKeyUsagePurpose,
+        purposes: Vec<ExtendedKeyUsagePurpose>,
     ) -> anyhow::Result<(Vec<CertificateDer<'static>>, KeyPair)> {
-        (params.subject_alt_names, params.extended_key_usages) = (vec![name], vec![purpose]);
+        (params.subject_alt_names, params.extended_key_usages) = (vec![name], purposes);
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
         let leaf = params.signed_by(&key, &self.issuer)?.into();
@@ -146,7 +148,8 @@ pub struct ServerIdentity {
 impl ServerIdentity {
     pub(super) fn new(authority: Authority, lifetime: Duration) -> anyhow::Result<Self> {
         let name = SanType::DnsName(SERVER_NAME.try_into()?);
-        let (chain, key) = authority.sign(params(SERVER_NAME, lifetime), name, ExtendedKeyUsagePurpose::ServerAuth)?;
+        let (chain, key) =
+            authority.sign(params(SERVER_NAME, lifetime), name, vec![ExtendedKeyUsagePurpose::ServerAuth])?;
         let (_, leaf) = parse_x509_certificate(&chain[0])?;
         let (expires, renew_at) = (expiry(&leaf), renewal_time(&leaf));
 

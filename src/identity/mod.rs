@@ -5,7 +5,6 @@ mod credentials;
 mod gate;
 pub mod renewal;
 pub mod state;
-mod subject;
 mod tokens;
 
 use std::{
@@ -21,9 +20,9 @@ pub use self::{
     authority::{Authority, Material, ServerIdentity},
     credentials::Credentials,
     gate::{Channel, Pass, Refusal, Refusals, Standing},
-    subject::Subject,
     tokens::{Reviewed, Tokens},
 };
+pub use crate::model::{Incarnations, Subject};
 use crate::{
     engine::Engine,
     model::{Authentications, FleetId},
@@ -50,9 +49,6 @@ pub enum Plaintext {
     WithoutKeys,
     WithKeys,
 }
-
-/// Tells a fleet from an earlier one of the same name.
-pub type Incarnations = BTreeMap<FleetId, Arc<str>>;
 
 #[derive(Clone, PartialEq)]
 struct Member {

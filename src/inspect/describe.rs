@@ -203,7 +203,13 @@ fn forwarding(upstreams: impl Iterator<Item = proto::Upstream>) -> proto::Action
 }
 
 fn upstream(upstream: &Upstream) -> proto::Upstream {
-    proto::Upstream { address: upstream.backend.to_string(), cluster: upstream.cluster_name(), ..Default::default() }
+    let site = upstream.site();
+    proto::Upstream {
+        address: upstream.backend.to_string(),
+        cluster: if site.is_some() { upstream.at_site().cluster_name() } else { upstream.cluster_name() },
+        via: site.map(ToString::to_string).unwrap_or_default(),
+        ..Default::default()
+    }
 }
 
 fn rewrite(rewrite: &Rewrite) -> proto::Rewrite {

@@ -1,5 +1,7 @@
 //! Where a request goes, and why.
 
+use std::collections::BTreeSet;
+
 use super::{
     misses::misses,
     outcome::outcome,
@@ -50,6 +52,10 @@ impl<'a> Explainer<'a> {
         let is_ended_in_front = request.is_https && trace.entrance.is_some_and(|it| it.server_name.is_empty());
         let front = is_ended_in_front
             .then(|| "the fleet has no certificate for this name, so TLS is taken to end in front of it".to_owned());
+        let sites = outcome.deliveries.iter().filter_map(|it| self.routing.fleet(&it.upstream.as_ref()?.via));
+        let tunnels: BTreeSet<_> = sites
+            .map(|it| format!("site {} {}, and gets this request through that tunnel", it.id, it.tunnel))
+            .collect();
         let of_tls_route = trace.entrance.filter(|it| it.rule.is_some()).map(|it| &it.server_name);
         Ok(Explanation {
             fleet: router.fleet.id.clone(),
@@ -63,7 +69,7 @@ impl<'a> Explainer<'a> {
             } else {
                 Vec::new()
             },
-            notes: refusal.into_iter().chain(front).collect(),
+            notes: refusal.into_iter().chain(front).chain(tunnels).collect(),
             resource,
             outcome: outcome.summary,
             status: outcome.status,

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use super::{describe, policies};
 use crate::{
     engine::{
-        Engine, Verdict,
+        Engine, REVERSE_TUNNEL, Verdict,
         survey::{Contents, DoorSurvey, Group, HostSurvey, Standing},
     },
-    model::{DoorUse, FleetId, Host, PublicAddress, Termination},
+    model::{DoorUse, FleetId, Host, PublicAddress, Termination, Tunnel},
     proto,
     render::{guard, listener_parts},
 };
@@ -17,6 +17,7 @@ pub fn survey(engine: &Engine) -> proto::Routing {
     let mut routing = proto::Routing {
         fleets: engine.fleets().filter_map(|view| fleet(engine, view.id)).collect(),
         operator_namespaces: engine.options().trust.0.iter().flatten().cloned().collect(),
+        feature_gates: engine.options().gates.reverse_tunnel.then(|| REVERSE_TUNNEL.to_owned()).into_iter().collect(),
         ..Default::default()
     };
     for verdict in engine.verdicts() {
@@ -83,6 +84,11 @@ fn fleet(engine: &Engine, id: &FleetId) -> Option<proto::FleetRouting> {
         merges_slashes: settings.merge_slashes,
         escaped_slashes: format!("{:?}", settings.escaped_slashes),
         trusts_forwarded_scheme: settings.front.trusted_hops > 0,
+        tunnel: match &settings.tunnel {
+            Some(Tunnel::Hub { accept_port }) => format!("accepts sites on port {accept_port}"),
+            Some(Tunnel::Site { hub, address }) => format!("dials {hub} at {address}"),
+            None => String::new(),
+        },
         may_have_tls_in_front: settings.public.is_scheme_forwarded,
     })
 }

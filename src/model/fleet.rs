@@ -5,7 +5,7 @@ use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
 };
 
-use super::{Host, LogFormat, Port, Scheme, TlsSettings, Upstream};
+use super::{Host, LogFormat, Port, Scheme, TlsSettings, Tunnel, Upstream};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FleetSettings {
@@ -20,6 +20,7 @@ pub struct FleetSettings {
     pub front: Front,
     pub public: PublicAddress,
     pub telemetry: Telemetry,
+    pub tunnel: Option<Tunnel>,
 }
 
 impl FleetSettings {

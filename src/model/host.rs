@@ -73,6 +73,11 @@ impl Host {
         &self.0
     }
 
+    /// As a socket takes it, which is without the brackets of an IPv6 address.
+    pub fn unbracketed(&self) -> &str {
+        self.0.trim_matches(['[', ']'])
+    }
+
     pub fn is_wildcard(&self) -> bool {
         self.0.contains('*')
     }

@@ -21,8 +21,10 @@ mod scope;
 mod secret;
 mod selector;
 mod server_address;
+mod subject;
 mod template;
 mod tls;
+mod tunnel;
 mod upstream;
 
 pub use arm::{Guard, GuardAnswer, HeaderTest};
@@ -47,11 +49,13 @@ pub use scope::{Exclusion, Scope};
 pub use secret::{SecretBytes, SecretUse};
 pub use selector::{Labels, Requirement, Selector};
 pub use server_address::ServerAddress;
+pub use subject::{Incarnations, Subject};
 pub use template::{Accepts, Template};
 pub use tls::{
     Certificate, ClientCheck, ClientValidation, Guards, Handshake, Termination, TlsSettings, TlsVersion, Zone,
 };
-pub use upstream::{Upstream, UpstreamTls};
+pub use tunnel::{Tunnel, TunnelEnd, TunnelRole};
+pub use upstream::{Upstream, UpstreamTls, Way};
 
 /// Why a text is not a value of the model: the cause, then the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Backend, Name, Port, SecretUse};
+use super::{Backend, FleetId, Name, Port, SecretUse};
 
 /// Orders by backend first, with the plain way first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,6 +11,16 @@ pub struct Upstream {
     /// `None` leaves it to the Service's `appProtocol`.
     pub is_http2: Option<bool>,
     pub tls: Option<Arc<UpstreamTls>>,
+    pub way: Way,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Way {
+    Direct,
+    /// From a hub, through the tunnel of this site.
+    Via(Arc<FleetId>),
+    /// From a site, for its hub.
+    Exposed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +46,7 @@ impl UpstreamTls {
 
 impl From<Backend> for Upstream {
     fn from(backend: Backend) -> Self {
-        Self { backend, is_http2: None, tls: None }
+        Self { backend, is_http2: None, tls: None, way: Way::Direct }
     }
 }
 
@@ -44,9 +54,33 @@ impl Upstream {
     /// Streams refuse longer names.
     pub const MAX_CLUSTER_NAME_LEN: usize = 512;
 
+    /// A site lets its hub reach the clusters whose names end in this, and no others.
+    pub const EXPOSED_SUFFIX: &str = "+exposed";
+
+    pub fn site(&self) -> Option<&FleetId> {
+        if let Way::Via(site) = &self.way { Some(site) } else { None }
+    }
+
+    /// As its site has it. That looks a Service up by DNS, since ours may be another cluster's of the same name.
+    pub fn at_site(&self) -> Self {
+        let backend = match &self.backend {
+            Backend::Service(_, port) => self.backend.host_name().parse().ok().map(|name| Backend::Dns(name, *port)),
+            _ => None,
+        };
+        Self { backend: backend.unwrap_or_else(|| self.backend.clone()), way: Way::Exposed, ..self.clone() }
+    }
+
+    /// A hub has one for each site, since each cluster takes connections of the tunnel for itself.
+    pub fn cluster_of_site(site: &FleetId) -> String {
+        format!("tunnel/{site}")
+    }
+
     /// Kusk's `<dns name>-<port>`, which shows in access logs, and then each setting. So reordering rules
     /// renames nothing, and a change of settings is a new cluster, which is warm before it is used.
     pub fn cluster_name(&self) -> String {
+        if let Some(site) = self.site() {
+            return Self::cluster_of_site(site);
+        }
         let mut name = self.backend.cluster_name();
         if self.is_http2 == Some(true) {
             name += "+h2";
@@ -59,6 +93,9 @@ impl Upstream {
             }
             name.extend((!tls.other_names.is_empty()).then(|| format!("+names={}", tls.other_names.join(","))));
             name.extend(tls.client.as_ref().and_then(SecretUse::stored_in).map(|secret| format!("+as={secret}")));
+        }
+        if self.way == Way::Exposed {
+            name += Self::EXPOSED_SUFFIX;
         }
         name
     }

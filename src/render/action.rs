@@ -20,7 +20,7 @@ use envoy_types::pb::{
     google::protobuf::UInt32Value,
 };
 
-use super::{duration, flag, literal, route::regex, set_header};
+use super::{duration, flag, literal, route::regex, set_header, tunnel};
 use crate::model::{Forward, Redirect, RedirectPath, RedirectStatus, Rewrite, Scheme, Target};
 
 pub fn status(status: u32) -> Action {
@@ -65,6 +65,7 @@ fn route_action(forward: &Forward, targets: &[Target]) -> RouteAction {
         ClusterWeight {
             weight: target.weight.map(|weight| UInt32Value { value: weight.into() }),
             host_rewrite_specifier: host(target).map(cluster_weight::HostRewriteSpecifier::HostRewriteLiteral),
+            request_headers_to_add: tunnel::upstream_header(&target.upstream).into_iter().collect(),
             response_headers_to_add: vec![set_header("x-kusk-weighted-cluster", &literal(&name))],
             name,
             ..Default::default()
@@ -82,13 +83,14 @@ fn route_action(forward: &Forward, targets: &[Target]) -> RouteAction {
         num_retries: Some(UInt32Value { value: forward.retries.into() }),
         ..Default::default()
     });
+    let has_site = targets.iter().any(|target| target.upstream.site().is_some());
     RouteAction {
         cluster_specifier: Some(clusters),
         host_rewrite_specifier: lone_host.map(HostRewriteSpecifier::HostRewriteLiteral),
         regex_rewrite: targets.first().and_then(|target| target.rewrite.as_deref()).map(substitution),
         timeout: forward.request_timeout.map(duration),
         idle_timeout: forward.idle_timeout.map(duration),
-        retry_policy,
+        retry_policy: if has_site { Some(tunnel::retrying(retry_policy)) } else { retry_policy },
         upgrade_configs: vec![websocket(forward.websocket)],
         ..Default::default()
     }

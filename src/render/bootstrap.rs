@@ -4,8 +4,11 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde_json::{Value, json};
 
-use super::{identity::IdentityFiles, telemetry};
-use crate::model::{FleetId, FleetSettings, IpFamily, Listening, Port, ServerAddress};
+use super::{
+    identity::{IdentityFiles, Method},
+    telemetry, tunnel,
+};
+use crate::model::{FleetId, FleetSettings, IpFamily, Listening, Port, ServerAddress, TunnelRole};
 
 /// In RE2 instructions. Envoy's own limit, 100, refuses quite ordinary patterns. What we send is
 /// bounded far below this when it is parsed.
@@ -19,7 +22,7 @@ pub(super) const VALIDATOR_CLUSTER: &str = "fleetgate_validator";
 const MAX_STREAMS: u32 = 100_000;
 
 /// Stats of each cluster or host would make every flush, and so the worst request, grow with the fleet.
-const KEPT_STAT_PREFIXES: [&str; 11] = [
+const KEPT_STAT_PREFIXES: [&str; 14] = [
     "server.",
     "control_plane.",
     "cluster_manager.",
@@ -32,6 +35,10 @@ const KEPT_STAT_PREFIXES: [&str; 11] = [
     "http.http.scoped_rds.",
     // Only a fleet with `routeStats` has any.
     "vhost.",
+    // Only the ends of a tunnel have any.
+    "http.tunnel.",
+    "tunnel.clusters.",
+    "reverse_tunnel.handshake.",
 ];
 const KEPT_STAT_SUFFIXES: [&str; 1] = [".update_rejected"];
 
@@ -46,6 +53,8 @@ pub struct Bootstrap {
     pub probe_port: Option<Port>,
     /// Serves Envoy's metrics there, and nothing else of its admin interface.
     pub metrics: Option<SocketAddr>,
+    /// With the directory of the identity that its tunnels use.
+    pub tunnel: Option<(TunnelRole, String)>,
     /// Where a sidecar validates requests.
     pub validator_socket: Option<String>,
 }
@@ -68,14 +77,18 @@ impl Bootstrap {
             ip_family: IpFamily::default(),
             probe_port: None,
             metrics: None,
+            tunnel: None,
             validator_socket: None,
         }
     }
 
-    /// With what the fleet's settings ask of it.
+    /// With what the fleet's settings ask of it. A tunnel needs the identity to be set before.
     pub fn with_settings(self, settings: &FleetSettings) -> Self {
         let metrics = settings.telemetry.metrics_port.map(|port| Listening::on_every_address(port, settings.ip_family));
-        Self { ip_family: settings.ip_family, metrics: metrics.map(|it| it.address), ..self }
+        let certified = self.identity.as_ref().filter(|identity| identity.method == Method::Mtls);
+        let tunnel =
+            settings.tunnel.as_ref().zip(certified).map(|(it, identity)| (it.role(), identity.directory.clone()));
+        Self { tunnel, ip_family: settings.ip_family, metrics: metrics.map(|it| it.address), ..self }
     }
 
     pub fn to_json(&self) -> Value {
@@ -121,6 +134,9 @@ impl Bootstrap {
         if probe.is_some() || metrics.is_some() {
             bootstrap["static_resources"]["listeners"] = probe.into_iter().chain(metrics).collect();
         }
+        if let Some((role, directory)) = &self.tunnel {
+            tunnel::equip(&mut bootstrap, *role, directory);
+        }
         bootstrap
     }
 
@@ -136,7 +152,7 @@ impl Bootstrap {
     }
 
     fn xds_cluster(&self) -> Value {
-        let host = self.server.host.as_str().trim_matches(['[', ']']);
+        let host = self.server.host.unbracketed();
         let socket = json!({"address": host, "port_value": self.server.port.get()});
         let mut cluster = grpc_cluster(XDS_CLUSTER, json!({"socket_address": socket}));
         if host.parse::<IpAddr>().is_err() {

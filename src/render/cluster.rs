@@ -1,6 +1,7 @@
 //! Clusters and their endpoints.
 
 use std::{
+    collections::HashMap,
     net::{IpAddr, SocketAddr},
     time::Duration,
 };
@@ -11,7 +12,7 @@ use envoy_types::pb::envoy::{
             Cluster,
             cluster::{ClusterDiscoveryType, DiscoveryType, DnsLookupFamily, EdsClusterConfig},
         },
-        core::v3::{SocketAddress, TransportSocket},
+        core::v3::{Http2ProtocolOptions, SocketAddress, TransportSocket},
         endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints, lb_endpoint::HostIdentifier},
     },
     extensions::{
@@ -27,6 +28,7 @@ use envoy_types::pb::envoy::{
         },
     },
 };
+use envoy_types::pb::google::protobuf::Any;
 use prost::Message;
 
 use super::{address, ads, any, duration, secret::by_sds, socket_address, tls};
@@ -39,18 +41,23 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 pub fn cluster(name: &str, discovery: &Discovery, family: IpFamily) -> Vec<u8> {
     let (is_http2, tls) =
         Upstream::read_cluster_name(name).map(|(.., is_http2, tls)| (is_http2, tls)).unwrap_or_default();
+    let options = is_http2.then(|| protocol_options(&http2(Http2ProtocolOptions::default())));
+    Cluster {
+        typed_extension_protocol_options: options.unwrap_or_default(),
+        transport_socket: tls.as_ref().map(|tls| verifying_tls(tls, is_http2)),
+        ..plain(name, discovery, family)
+    }
+    .encode_to_vec()
+}
+
+pub(super) fn plain(name: &str, discovery: &Discovery, family: IpFamily) -> Cluster {
     let of_type = |kind: DiscoveryType| Cluster {
         name: name.to_owned(),
         cluster_discovery_type: Some(ClusterDiscoveryType::Type(kind.into())),
         connect_timeout: Some(duration(CONNECT_TIMEOUT)),
-        typed_extension_protocol_options: is_http2
-            .then(|| (PROTOCOL_OPTIONS.to_owned(), any(PROTOCOL_OPTIONS, &http2())))
-            .into_iter()
-            .collect(),
-        transport_socket: tls.as_ref().map(|tls| verifying_tls(tls, is_http2)),
         ..Default::default()
     };
-    let cluster = match discovery {
+    match discovery {
         Discovery::Fixed(at) => Cluster {
             load_assignment: Some(assignment(name, [socket_address(at.ip(), at.port())])),
             ..of_type(DiscoveryType::Static)
@@ -71,23 +78,20 @@ pub fn cluster(name: &str, discovery: &Discovery, family: IpFamily) -> Vec<u8> {
             eds_cluster_config: Some(EdsClusterConfig { eds_config: Some(ads()), ..Default::default() }),
             ..of_type(DiscoveryType::Eds)
         },
-    };
-    cluster.encode_to_vec()
+    }
 }
 
 pub fn without_hosts(name: String, http_filters: Vec<HttpFilter>) -> Vec<u8> {
-    let options = any(PROTOCOL_OPTIONS, &HttpProtocolOptions { http_filters, ..http2() });
-    Cluster {
-        name,
-        typed_extension_protocol_options: [(PROTOCOL_OPTIONS.to_owned(), options)].into(),
-        ..Default::default()
-    }
-    .encode_to_vec()
+    let options = HttpProtocolOptions { http_filters, ..http2(Http2ProtocolOptions::default()) };
+    Cluster { name, typed_extension_protocol_options: protocol_options(&options), ..Default::default() }.encode_to_vec()
 }
 
-fn http2() -> HttpProtocolOptions {
-    let explicit =
-        ExplicitHttpConfig { protocol_config: Some(ProtocolConfig::Http2ProtocolOptions(Default::default())) };
+pub(super) fn protocol_options(options: &HttpProtocolOptions) -> HashMap<String, Any> {
+    [(PROTOCOL_OPTIONS.to_owned(), any(PROTOCOL_OPTIONS, options))].into()
+}
+
+pub(super) fn http2(options: Http2ProtocolOptions) -> HttpProtocolOptions {
+    let explicit = ExplicitHttpConfig { protocol_config: Some(ProtocolConfig::Http2ProtocolOptions(options)) };
     HttpProtocolOptions {
         upstream_protocol_options: Some(UpstreamProtocolOptions::ExplicitHttpConfig(explicit)),
         ..Default::default()

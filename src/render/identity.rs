@@ -35,8 +35,12 @@ impl IdentityFiles {
         format!("{}/{file}", self.directory.trim_end_matches('/'))
     }
 
+    pub(super) fn pointer_path(&self, secret: &str) -> String {
+        self.path(&format!("sds-{secret}.json"))
+    }
+
     fn reference(&self, secret: &str) -> Value {
-        json!({"name": secret, "sds_config": {"path_config_source": {"path": self.path(&format!("sds-{secret}.json"))}}})
+        json!({"name": secret, "sds_config": {"path_config_source": {"path": self.pointer_path(secret)}}})
     }
 
     /// By name and content. They only point to the files that hold the keys, and never change.
@@ -99,7 +103,7 @@ impl IdentityFiles {
     }
 }
 
-fn extension(name: &str, kind: &str, mut config: Value) -> Value {
+pub(super) fn extension(name: &str, kind: &str, mut config: Value) -> Value {
     config["@type"] = format!("type.googleapis.com/envoy.extensions.{kind}").into();
     json!({"name": name, "typed_config": config})
 }

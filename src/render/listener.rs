@@ -1,11 +1,11 @@
 //! Listeners. They are made from a fleet's settings and certificates alone, since changing one drains its connections.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, net::SocketAddr, time::Duration};
 
 use envoy_types::pb::envoy::{
     config::{
         core::v3::{
-            ConfigSource, Http1ProtocolOptions, SchemeHeaderTransformation, SocketAddress,
+            Address, ConfigSource, Http1ProtocolOptions, SchemeHeaderTransformation, SocketAddress,
             scheme_header_transformation::Transformation,
         },
         listener::v3::{Filter, FilterChain, Listener, ListenerFilter, filter, listener_filter},
@@ -32,6 +32,7 @@ use super::{
 };
 use crate::model::{EscapedSlashes, FleetSettings, Handshake, IpFamily, Listening, Port, TableLayout, Termination};
 
+pub(super) const TLS_INSPECTOR: &str = "tls_inspector.v3.TlsInspector";
 const WEBSOCKET: &str = "websocket";
 const SILENCE_PATIENCE: Duration = Duration::from_secs(300);
 
@@ -83,21 +84,10 @@ pub(super) fn assemble(
 ) -> Vec<u8> {
     let proxy_protocol = settings.front.speaks_proxy_protocol.then_some("proxy_protocol.v3.ProxyProtocol");
     let listener_filters =
-        proxy_protocol.into_iter().chain(matcher.as_ref().map(|_| "tls_inspector.v3.TlsInspector")).map(|name| {
-            let config = any_of_bytes(&format!("envoy.extensions.filters.listener.{name}"), Vec::new());
-            ListenerFilter {
-                name: name.to_owned(),
-                config_type: Some(listener_filter::ConfigType::TypedConfig(config)),
-                filter_disabled: None,
-            }
-        });
-    let socket = SocketAddress {
-        ipv4_compat: settings.ip_family == IpFamily::Dual && listening.address.is_ipv6(),
-        ..socket_address(listening.address.ip(), listening.address.port())
-    };
+        proxy_protocol.into_iter().chain(matcher.as_ref().map(|_| TLS_INSPECTOR)).map(listener_filter);
     let listener = Listener {
         name: listener_name(listening.port),
-        address: address(socket),
+        address: bound_to(listening.address, settings.ip_family),
         listener_filters: listener_filters.collect(),
         // Browsers and load balancers open connections ahead of their first request.
         listener_filters_timeout: Some(duration(SILENCE_PATIENCE)),
@@ -105,6 +95,19 @@ pub(super) fn assemble(
         ..Default::default()
     };
     [listener.encode_to_vec(), matcher.unwrap_or_default()].concat()
+}
+
+pub(super) fn bound_to(at: SocketAddr, family: IpFamily) -> Option<Address> {
+    address(SocketAddress {
+        ipv4_compat: family == IpFamily::Dual && at.is_ipv6(),
+        ..socket_address(at.ip(), at.port())
+    })
+}
+
+pub(super) fn listener_filter(name: &str) -> ListenerFilter {
+    let config = any_of_bytes(&format!("envoy.extensions.filters.listener.{name}"), Vec::new());
+    let config_type = Some(listener_filter::ConfigType::TypedConfig(config));
+    ListenerFilter { name: name.to_owned(), config_type, filter_disabled: None }
 }
 
 pub(super) fn network_filter(name: &str, message: &str, config: &impl Message) -> Filter {

@@ -26,6 +26,7 @@ mod secret;
 pub mod static_config;
 mod telemetry;
 mod tls;
+pub mod tunnel;
 mod validation;
 
 use envoy_types::pb::{

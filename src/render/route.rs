@@ -16,10 +16,11 @@ use envoy_types::pb::{
 use prost::Message;
 
 use super::{
-    action, answer, auth, bootstrap::REGEX_SIZE_LIMIT, cors, field, rate_limit, relay, scopes, telemetry, validation,
+    action, answer, auth, bootstrap::REGEX_SIZE_LIMIT, cors, field, rate_limit, relay, scopes, telemetry, tunnel,
+    validation,
 };
 use crate::model::{
-    Action, HeaderTest, Host, Method, PathMatch, Policy, PublicAddress, Regex, RouteSettings, Rule, ValueMatch,
+    Action, HeaderTest, Host, Method, PathMatch, Policy, PublicAddress, Regex, RouteSettings, Rule, Target, ValueMatch,
     arm::{Arm, METHOD_HEADER, Purpose, arms},
 };
 
@@ -88,6 +89,9 @@ fn routes_of(rule: &Rule, mut matching: Route, host: &Host, public: &PublicAddre
             let with_share = |(action, share): (_, Option<_>)| {
                 let mut route = doing(action);
                 route.r#match.get_or_insert_default().runtime_fraction = share;
+                if let [Target { upstream, weight: None, .. }] = &*forward.targets {
+                    route.request_headers_to_add.extend(tunnel::upstream_header(upstream));
+                }
                 route
             };
             action::forwarding(forward).into_iter().map(with_share).collect()

@@ -7,7 +7,8 @@ use envoy_types::pb::{
     envoy::{
         config::core::v3::{TransportSocket, transport_socket::ConfigType},
         extensions::transport_sockets::tls::v3::{
-            CertificateValidationContext, CommonTlsContext, DownstreamTlsContext, SubjectAltNameMatcher, TlsParameters,
+            CertificateValidationContext, CommonTlsContext, DownstreamTlsContext, SdsSecretConfig,
+            SubjectAltNameMatcher, TlsParameters,
             certificate_validation_context::TrustChainVerification,
             common_tls_context::{CombinedCertificateValidationContext, ValidationContextType},
             subject_alt_name_matcher::SanType,
@@ -51,6 +52,10 @@ pub fn transport_socket(config: Any) -> TransportSocket {
 
 /// The peer's certificate must come from these roots, and have one of these names if any is given.
 pub fn verifying<'a>(roots: &SecretUse, names: impl IntoIterator<Item = &'a String>) -> ValidationContextType {
+    verifying_by(by_sds(roots), names)
+}
+
+pub fn verifying_by<'a>(roots: SdsSecretConfig, names: impl IntoIterator<Item = &'a String>) -> ValidationContextType {
     let matcher = |name: &String| {
         let (kind, name) = match name.parse::<IpAddr>() {
             Ok(address) => (SanType::IpAddress, address.to_string()),
@@ -66,7 +71,7 @@ pub fn verifying<'a>(roots: &SecretUse, names: impl IntoIterator<Item = &'a Stri
     };
     ValidationContextType::CombinedValidationContext(CombinedCertificateValidationContext {
         default_validation_context: Some(names),
-        validation_context_sds_secret_config: Some(by_sds(roots)),
+        validation_context_sds_secret_config: Some(roots),
         ..Default::default()
     })
 }

@@ -54,8 +54,8 @@ pub struct EnvoyFleetSpec {
     pub front: Lenient<Front>,
     /// Metrics and traces of the fleet's Envoys.
     pub telemetry: Lenient<Telemetry>,
-    /// Not built in this release.
-    pub tunnel: Option<Opaque>,
+    /// Makes it the hub or a site of reverse tunnels. It needs the feature gate `ReverseTunnel`.
+    pub tunnel: Lenient<Tunnel>,
 
     /// False if you run the Envoys yourself. The default is true.
     pub managed: Lenient<bool>,
@@ -229,6 +229,26 @@ pub struct Front {
     pub proxy_protocol: bool,
     /// The `targetPort`s to which a load balancer sends what it received by TLS.
     pub ends_tls_on: Vec<i64>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.acceptPort) ? !(has(self.hub) || has(self.host) || has(self.port)) : has(self.hub) && has(self.host) && has(self.port)",
+    "message": "a hub has only `acceptPort`, and a site has `hub`, `host` and `port`",
+}]))]
+pub struct Tunnel {
+    /// Of a hub: where its Envoys accept the sites' tunnels. It joins the fleet's Service.
+    #[schemars(range(min = 1, max = 65535))]
+    pub accept_port: Option<i64>,
+    /// Of a site: the EnvoyFleet that is its hub.
+    pub hub: Option<ObjectRef>,
+    /// Of a site: the hub's DNS name or IP address, as the site sees it.
+    #[schemars(length(min = 1, max = 253))]
+    pub host: Option<String>,
+    /// Of a site: the port that leads to the hub's `acceptPort`.
+    #[schemars(range(min = 1, max = 65535))]
+    pub port: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

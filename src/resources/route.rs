@@ -99,7 +99,7 @@ pub struct Upstream<Service = ServiceUpstream> {
     pub host: Option<HostUpstream>,
     /// Changes the path before forwarding.
     pub rewrite: Option<Rewrite>,
-    /// Not built in this release: a route that has it answers 500.
+    /// The site fleet that reaches it, through its tunnel. It needs the feature gate `ReverseTunnel`.
     pub via: Option<ObjectRef>,
     /// Connects by TLS, and verifies the upstream's certificate. `{}` takes the defaults.
     pub tls: Option<UpstreamTls>,

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::{Protocol, session::Report};
-use crate::{identity::Pass, metrics::Timings, snapshot::ResourceType, text::printable};
+use crate::{identity::Pass, metrics::Timings, model::TunnelRole, snapshot::ResourceType, text::printable};
 
 const MAX_NODE_CHARS: usize = 320;
 
@@ -48,6 +48,8 @@ pub struct Connection {
     pub address: SocketAddr,
     pub authentication: &'static str,
     pub protocol: Protocol,
+    /// The end of a tunnel that its bootstrap was made for.
+    pub tunnel_role: Option<TunnelRole>,
     pub since: Timestamp,
     pub report: Report,
 }
@@ -59,7 +61,7 @@ impl Connection {
         progress.find_map(|(kind, progress)| Some((kind, &*progress.as_ref()?.rejected.as_ref()?.1)))
     }
 
-    pub(super) fn new(node: &Node, pass: &Pass, protocol: Protocol) -> Self {
+    pub(super) fn new(node: &Node, pass: &Pass, protocol: Protocol, tunnel_role: Option<TunnelRole>) -> Self {
         let envoy_version = match &node.user_agent_version_type {
             Some(UserAgentVersionType::UserAgentVersion(version)) => printable(version, MAX_NODE_CHARS),
             Some(UserAgentVersionType::UserAgentBuildVersion(build)) => build
@@ -75,6 +77,7 @@ impl Connection {
             address: pass.peer(),
             authentication: pass.method(),
             protocol,
+            tunnel_role,
             since: Timestamp::now(),
             report: Report::default(),
         }

@@ -3,6 +3,7 @@
 use std::{
     convert::Infallible,
     future::{Ready, ready},
+    hash::{BuildHasher, RandomState},
     pin::pin,
     sync::Arc,
     task::{Context, Poll},
@@ -36,7 +37,10 @@ use super::{
 };
 use crate::{
     identity::{Pass, Refusal, Standing},
-    render::closing,
+    render::{
+        closing,
+        tunnel::{self, Equipment},
+    },
     snapshot::{ResourceType, Snapshot},
 };
 
@@ -134,11 +138,13 @@ impl Discovery {
             ));
         };
         pass.check_claim(&node.cluster)?;
-        let connection = Connection::new(node, pass, R::PROTOCOL);
+        let equipment = Equipment::of(node, RandomState::new().hash_one(pass.peer()));
+        let connection = Connection::new(node, pass, R::PROTOCOL, equipment.as_ref().map(|it| it.role));
         let span = info_span!("envoy", fleet = %connection.fleet, node = %connection.node);
         span.in_scope(|| info!(protocol = R::PROTOCOL.as_str(), version = %connection.envoy_version, authentication = pass.method(), "connected"));
         let mut stream = Stream {
             is_older_envoy: closing::is_older_envoy(&connection.envoy_version),
+            equipment,
             follower: self.hub.follow(&connection.fleet),
             registration: self.registry.register(connection),
             session: Session::new(R::PROTOCOL),
@@ -155,6 +161,7 @@ impl Discovery {
 
 struct Stream<'a> {
     is_older_envoy: bool,
+    equipment: Option<Equipment>,
     follower: Follower,
     registration: Registration,
     session: Session,
@@ -231,6 +238,14 @@ impl Stream<'_> {
         {
             warn!("this Envoy gets no keys, since it connects in plaintext; start it from `fleetgate bootstrap --out`");
             snapshot = Some(Arc::new(reduced));
+        }
+        if let Some(general) = snapshot.take_if(|it| it.tunnel.is_some()) {
+            if general.tunnel.as_ref().map(|end| end.role()) != self.equipment.as_ref().map(|it| it.role) {
+                warn!(
+                    "this Envoy has no part in its fleet's tunnel; restart it from a new `fleetgate bootstrap --out`"
+                );
+            }
+            snapshot = Some(Arc::new(tunnel::for_envoy(&general, self.equipment.as_ref())));
         }
         snapshot.iter().zip(changed_at).for_each(|(it, at)| self.lag.offer(it.routing_version(), at));
         self.session.set_snapshot(snapshot, self.farewell);

@@ -5,7 +5,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { assertAccessible, launch, lists, open, shows } from "./browser.js";
 import { expiringSecret, fleet, forward, route, shop, twoFleets } from "./manifests.js";
-import { eventually, serve, startEnvoy } from "./processes.js";
+import { eventually, freePort, serve, startEnvoy } from "./processes.js";
 
 const NARROW = { width: 360, height: 740 };
 
@@ -154,6 +154,27 @@ test("refusals come first, and all is legible in light and dark", async (t) => {
   server.write("shop.json", [shop()]);
   await shows(page.locator("#faults-summary"), "1 refused resource");
   await stray.leave();
+  assertClean();
+});
+
+test("a tunnel shows between its fleets, on its routes and in an explanation", async (t) => {
+  const [acceptPort, named] = [await freePort(), (/** @type {string} */ name) => ({ name, namespace: "default" })];
+  const upstream = { host: { hostname: "127.0.0.1", port: 9001 }, via: named("branch") };
+  const documents = [
+    await fleet("hub", { tunnel: { acceptPort } }),
+    await fleet("branch", { tunnel: { hub: named("hub"), host: "127.0.0.1", port: acceptPort } }),
+    route("till", "hub", "till.test", { "/": { route: { upstream } } }),
+  ];
+  const server = await serve(t, { "all.json": documents }, ["--feature-gates", "ReverseTunnel=true"]);
+  const envoy = await startEnvoy(t, server, "hub.default", "plain-1");
+  const { page, assertClean } = await open(t, browser, server);
+
+  await shows(page.locator(".tunnel"), /hub\.default No Envoy .*branch\.default No Envoy leads to 127\.0\.0\.1:9001/);
+  await shows(page.locator(".fault"), /No tunnel hub\.default .*plain-1/);
+  await shows(page.locator(".node.tunnelled"), "through branch.default");
+  await shows(await explain(page, "http://till.test/"), "dials hub.default");
+  await assertAccessible(page);
+  await envoy.leave();
   assertClean();
 });
 

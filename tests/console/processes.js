@@ -82,11 +82,12 @@ async function start(binary, args, home, readyUrl) {
 /**
  * @param {Owner} owner
  * @param {Record<string, string | object[]>} files Text or documents, by file name.
+ * @param {string[]} flags
  */
-export async function serve(owner, files) {
+export async function serve(owner, files, flags = []) {
   const home = mkdtempSync(join(tmpdir(), "fleetgate-console-"));
   const [xds, admin] = [`127.0.0.1:${await freePort()}`, `127.0.0.1:${await freePort()}`];
-  const args = ["serve", "--dir", "manifests", "--xds-addr", xds, "--admin-addr", admin];
+  const args = ["serve", "--dir", "manifests", "--xds-addr", xds, "--admin-addr", admin, ...flags];
   const server = {
     home,
     xds,

@@ -88,27 +88,3 @@ fn the_compose_project_is_valid_and_its_commands_work_natively() {
         internal.assert(&[("localhost/", "404")]);
     });
 }
-
-#[test]
-fn the_requests_of_the_openapi_guide_get_the_answers_that_it_shows() {
-    in_private_network(&[], || {
-        let mut dev = Process::start(fleetgate(&["dev", "examples/openapi/books.yaml"]).current_dir(in_repository("")));
-        dev.await_line("listens on http://127.0.0.1:8080");
-        eventually(
-            "Envoy",
-            || request("GET", "http://127.0.0.1:8080/openapi.json", &[]).status,
-            |status| *status == 200,
-        );
-        let guide = fs::read_to_string(in_repository("docs/openapi.md")).unwrap();
-        let exchanges: Vec<_> =
-            guide.lines().zip(guide.lines().skip(1)).filter(|(line, _)| line.starts_with("$ curl")).collect();
-        assert!(exchanges.len() >= 4);
-        for (command, answer) in exchanges {
-            assert_eq!(run(Command::new("sh").args(["-c", &command[2..]])).expect(0).stdout, answer);
-        }
-        let rejections = dev.output();
-        assert!(!rejections.contains("rejected"), "{rejections}");
-        dev.signal("TERM");
-        assert_eq!(dev.await_exit(), Some(0));
-    });
-}

@@ -4,6 +4,7 @@
 mod api;
 mod auth;
 mod commands;
+mod docs;
 mod domains;
 mod examples;
 mod files;
@@ -23,4 +24,5 @@ mod public_address;
 mod routing;
 mod server;
 mod tls;
+mod tunnels;
 mod upstreams;

@@ -930,9 +930,48 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               tunnel:
-                description: Not built in this release.
+                description: Makes it the hub or a site of reverse tunnels. It needs the feature gate `ReverseTunnel`.
+                properties:
+                  acceptPort:
+                    description: "Of a hub: where its Envoys accept the sites' tunnels. It joins the fleet's Service."
+                    format: int64
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  host:
+                    description: "Of a site: the hub's DNS name or IP address, as the site sees it."
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  hub:
+                    description: "Of a site: the EnvoyFleet that is its hub."
+                    properties:
+                      name:
+                        description: The name of the object.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: Its namespace.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  port:
+                    description: "Of a site: the port that leads to the hub's `acceptPort`."
+                    format: int64
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: a hub has only `acceptPort`, and a site has `hub`, `host` and `port`
+                  rule: "has(self.acceptPort) ? !(has(self.hub) || has(self.host) || has(self.port)) : has(self.hub) && has(self.host) && has(self.port)"
             type: object
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
@@ -1880,7 +1919,7 @@ spec:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               via:
-                                description: "Not built in this release: a route that has it answers 500."
+                                description: The site fleet that reaches it, through its tunnel. It needs the feature gate `ReverseTunnel`.
                                 properties:
                                   name:
                                     description: The name of the object.
@@ -2014,7 +2053,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   via:
-                    description: "Not built in this release: a route that has it answers 500."
+                    description: The site fleet that reaches it, through its tunnel. It needs the feature gate `ReverseTunnel`.
                     properties:
                       name:
                         description: The name of the object.

@@ -55,6 +55,9 @@ spec:
             {{- with .Values.allowExternalNames }}
             - --allow-external-names={{ join "," . }}
             {{- end }}
+            {{- range $name, $isOn := .Values.featureGates }}
+            - --feature-gates={{ $name }}={{ $isOn }}
+            {{- end }}
             {{- with .Values.envoyImage }}
             - --envoy-image={{ . }}
             {{- end }}

@@ -77,4 +77,7 @@ stats_config:
       - prefix: http.http.rds.local_route.
       - prefix: http.http.scoped_rds.
       - prefix: vhost.
+      - prefix: http.tunnel.
+      - prefix: tunnel.clusters.
+      - prefix: reverse_tunnel.handshake.
       - suffix: .update_rejected

@@ -34,6 +34,7 @@ export function showFaults(status) {
     ["unreadable file", status.unreadableFiles.map(unreadable)],
     ["refused resource", status.refusals.map(refused)],
     ["unknown fleet", unknownFleets(status.envoys)],
+    ["unequipped fleet", unequipped(status.envoys)],
     ["expiring certificate", status.fleets.flatMap(expiring)],
   ];
   const all = groups.flatMap(([, faults]) => faults);
@@ -108,6 +109,21 @@ function unknownFleets(envoys) {
     reason: "Unknown fleet",
     subject: fleet,
     message: "No fleet with this id is served. Define it, or correct node.cluster in the bootstrap.",
+    effect: `${count(group.length, "Envoy")}: ${few(group.map(({ id }) => id))}`,
+  }));
+}
+
+/**
+ * @param {Envoy[]} envoys
+ * @returns {Fault[]}
+ */
+function unequipped(envoys) {
+  const lacking = envoys.filter(({ lacksTunnel }) => lacksTunnel);
+  return [...Map.groupBy(lacking, ({ fleet }) => fleet)].map(([fleet, group]) => ({
+    tone: "bad",
+    reason: "No tunnel",
+    subject: fleet,
+    message: "Their bootstrap was not made for a tunnel. Restart them from a new `fleetgate bootstrap --out`.",
     effect: `${count(group.length, "Envoy")}: ${few(group.map(({ id }) => id))}`,
   }));
 }

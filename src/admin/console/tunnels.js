@@ -33,17 +33,27 @@ function keyOf({ hub, site }) {
 
 /** @param {Tunnel} tunnel */
 function draw(tunnel) {
-  const { hub, site, address, upstreams } = tunnel;
+  const { hub, site, address, upstreams, hubEnvoys, siteEnvoys } = tunnel;
   return keyed(
     keyOf(tunnel),
     h(
       "li.tunnel",
-      h("p.end", h("span.quiet", "Hub "), h("strong", hub)),
+      end("Hub ", hub, hubEnvoys),
       h("p.dial", "dialled at ", h("code", address), " by"),
-      h("p.end", h("span.quiet", "Site "), h("strong", site)),
+      end("Site ", site, siteEnvoys),
       upstreams.length > 0
         ? h("p", h("span.quiet", "leads to "), h("code", few(upstreams, 5)))
         : h("p.quiet", "No route uses it"),
     ),
   );
+}
+
+/**
+ * @param {string} role
+ * @param {string} fleet
+ * @param {number} envoys
+ */
+function end(role, fleet, envoys) {
+  const state = envoys > 0 ? h("span.quiet", count(envoys, "Envoy")) : h("span.state.bad", "No Envoy");
+  return h("p.end", h("span.quiet", role), h("strong", fleet), " ", state);
 }

@@ -34,6 +34,8 @@ export interface Tunnel {
   site: string;
   address: string;
   upstreams: string[];
+  hubEnvoys: number;
+  siteEnvoys: number;
 }
 
 export interface Envoy {
@@ -46,6 +48,7 @@ export interface Envoy {
   state: string;
   subscriptions: { type: string; error: string }[];
   authentication: string;
+  lacksTunnel: boolean;
 }
 
 export interface Resource {

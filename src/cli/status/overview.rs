@@ -52,6 +52,11 @@ impl Overview {
                 Some(known) => {
                     known.connected_envoys += fleet.connected_envoys;
                     known.synced_envoys += fleet.synced_envoys;
+                    for (known, more) in known.tunnels.iter_mut().zip(&fleet.tunnels).filter(|(a, b)| a.site == b.site)
+                    {
+                        known.hub_envoys += more.hub_envoys;
+                        known.site_envoys += more.site_envoys;
+                    }
                     if known.version != fleet.version {
                         known.hint =
                             "the replicas serve different versions of it; if that lasts, the watch of one is behind"

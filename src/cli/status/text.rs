@@ -23,12 +23,25 @@ pub fn text(overview: &Overview) -> anyhow::Result<String> {
         "" => format!("{name}\t{version}\t{envoys}"),
         _ => format!("{name}\t?\t?"),
     });
+    let mut tunnels: Vec<_> = overview
+        .fleets
+        .iter()
+        .flat_map(|fleet| &fleet.tunnels)
+        .map(|it| {
+            let proto::Tunnel { hub, site, address, upstreams, hub_envoys, site_envoys } = it;
+            format!("{site}\t{site_envoys}\t{hub}\t{hub_envoys}\t{address}\t{}", upstreams.join(" "))
+        })
+        .collect();
+    // Its hub and its site each list it.
+    tunnels.sort();
+    tunnels.dedup();
     let faults: String = faults(overview).collect();
     let envoy_heading = format!("ENVOY\tFLEET\tADDRESS\tPROTOCOL\tPROOF\tVERSION\tSTATE{}", in_last_column("REPLICA"));
     let sections = [
         section("REPLICA\tVERSION\tENVOYS", replicas.collect(), "")?,
         section("FLEET\tPORTS\tROUTES\tSYNCED\tVERSION", fleets.collect(), "No fleet is served.\n")?
             + &overview.fleets.iter().flat_map(remarks).collect::<String>(),
+        section("SITE\tENVOYS\tHUB\tENVOYS\tTUNNEL TO\tUPSTREAMS", tunnels, "")?,
         section(&envoy_heading, envoys.collect(), "No Envoy is connected.\n")?,
         if faults.is_empty() { "Nothing is refused.\n".to_owned() } else { faults },
     ];
@@ -59,7 +72,10 @@ fn faults(overview: &Overview) -> impl Iterator<Item = String> {
     });
     let silent = overview.replicas.iter().filter(|it| !it.error.is_empty());
     let silent = silent.map(|it| format!("UNREACHABLE {} (its Envoys are not shown)\n  {}\n", it.name, it.error));
-    refusals.chain(files).chain(nacks).chain(silent)
+    let unequipped = overview.envoys.iter().filter(|it| it.lacks_tunnel).map(|it| {
+        format!("NO TUNNEL for Envoy {} of {}\n  restart it from a new `fleetgate bootstrap --out`, with an identity by `mtls`\n", it.id, it.fleet)
+    });
+    refusals.chain(files).chain(nacks).chain(unequipped).chain(silent)
 }
 
 fn section(heading: &str, rows: Vec<String>, if_empty: &str) -> anyhow::Result<String> {

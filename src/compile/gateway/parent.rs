@@ -176,7 +176,7 @@ impl Gateway {
     /// Of `settings`, it takes nothing that picks routes, ports or certificates.
     pub fn fleet(&self, settings: Option<&EnvoyFleetSpec>, ports: &BTreeSet<Port>, platform: Platform) -> Fleet {
         let mut spec = settings.cloned().unwrap_or_default();
-        (spec.host_ownership, spec.template) = Default::default();
+        (spec.host_ownership, spec.template, spec.tunnel) = Default::default();
         if let Some(tls) = &mut spec.tls.0 {
             (tls.tls_secrets, tls.https_redirect_hosts, tls.client_validation) = Default::default();
         }

@@ -126,6 +126,7 @@ fn settings(old: &FleetRouting, new: &FleetRouting) -> Vec<String> {
             ("Envoy's ports", ports),
             ("paths.mergeSlashes", it.merges_slashes.to_string()),
             ("paths.escapedSlashes", it.escaped_slashes.clone()),
+            ("tunnel", if it.tunnel.is_empty() { "none" } else { &it.tunnel }.to_owned()),
         ]
     };
     let changed = values(old).into_iter().zip(values(new)).filter(|(before, after)| before != after);

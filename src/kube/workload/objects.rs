@@ -3,14 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::{ByteString, apimachinery::pkg::util::intstr::IntOrString};
+use k8s_openapi::{ByteString, api::core::v1::ServicePort, apimachinery::pkg::util::intstr::IntOrString};
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
     compile::{
         Fleet,
-        workload::{FLEET_LABEL, PROBE_PORT, chosen_image, label_value, service_name},
+        workload::{FLEET_LABEL, PROBE_PORT, TUNNEL_PORT_NAME, chosen_image, label_value, service_name},
     },
     identity::Subject,
     kube::Settings,
@@ -178,10 +178,28 @@ impl<'a> Blueprint<'a> {
         )
     }
 
+    fn accept_port(&self) -> Option<Port> {
+        self.fleet.settings.tunnel.as_ref()?.accept_port()
+    }
+
     pub fn service(&self) -> Value {
         let written = self.fleet.spec.service.0.clone().unwrap_or_default();
         let kind = written.r#type.0.unwrap_or_default();
         let mut ports = written.ports.0.unwrap_or_default();
+        if let Some(number) = self.accept_port().map(|port| port.get().into()) {
+            // Of several ports, each needs a name.
+            ports
+                .iter_mut()
+                .filter(|it| it.name.as_deref().is_none_or(str::is_empty))
+                .for_each(|it| it.name = Some("http".to_owned()));
+            let name = Some(TUNNEL_PORT_NAME.to_owned());
+            ports.push(ServicePort {
+                name,
+                port: number,
+                target_port: Some(IntOrString::Int(number)),
+                ..Default::default()
+            });
+        }
         for port in &mut ports {
             if !matches!(port.target_port, Some(IntOrString::Int(1..))) {
                 port.target_port = Some(IntOrString::Int(Port::DEFAULT_LISTENER.get().into()));
@@ -229,7 +247,14 @@ impl<'a> Blueprint<'a> {
         let spec = &self.fleet.spec;
         let grace = spec.termination_grace_period_seconds.0.unwrap_or(DEFAULT_GRACE_SECONDS);
         let metrics = &self.fleet.settings.telemetry.metrics_port;
-        let has_low_port = self.fleet.settings.ports.union(in_use).chain(metrics).any(|port| port.get() < 1024);
+        let has_low_port = self
+            .fleet
+            .settings
+            .ports
+            .union(in_use)
+            .chain(metrics)
+            .chain(&self.accept_port())
+            .any(|port| port.get() < 1024);
         let containers: Vec<_> = [self.envoy(grace)].into_iter().chain(self.sidecar()).collect();
         json!({
             "containers": containers,
@@ -257,6 +282,7 @@ impl<'a> Blueprint<'a> {
         // They only inform, and a change would roll a Gateway's pods for each new listener.
         let listeners = settings.ports.iter().filter(|_| !self.fleet.scope.is_gateway).map(|port| (name(*port), *port));
         let ports = listeners.chain(settings.telemetry.metrics_port.map(|port| ("metrics".to_owned(), port)));
+        let ports = ports.chain(self.accept_port().map(|port| ("tunnel".to_owned(), port)));
         let ports: Vec<_> =
             ports.map(|(name, port)| json!({"name": name, "containerPort": port.get(), "protocol": "TCP"})).collect();
         let mounts = [("envoy-config", "/etc/envoy")]

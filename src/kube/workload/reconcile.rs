@@ -15,7 +15,7 @@ use super::{
 use crate::{
     compile::{
         Fleet,
-        workload::{chosen_image, listener_of, objection_to_image},
+        workload::{chosen_image, listener_behind, objection_to_image},
     },
     identity::{Credentials, Tls},
     kube::{
@@ -247,7 +247,7 @@ fn fingerprint(wanted: &str, stored: &Value) -> u128 {
 
 fn listeners(service: &Value) -> BTreeSet<Port> {
     adopt::items(&service["spec"]["ports"])
-        .filter_map(|port| listener_of(&ServicePort::deserialize(port).ok()?).ok())
+        .filter_map(|port| listener_behind(&ServicePort::deserialize(port).ok()?))
         .collect()
 }
 

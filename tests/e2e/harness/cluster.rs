@@ -10,7 +10,7 @@ use std::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Finished, Gate, Process, eventually, fleetgate, free_port, in_private_network, run};
+use super::{Finished, Gate, Process, Reader, eventually, fleetgate, free_port, in_private_network, run};
 
 pub const API_PORT: u16 = 6443;
 
@@ -117,6 +117,11 @@ impl Cluster {
         let path = self.home.path().join(name);
         fs::write(&path, config.to_string()).unwrap();
         path
+    }
+
+    /// One who follows the page as the cluster's administrator.
+    pub fn reader(&self, page: &str) -> Reader {
+        Reader::of(page).with_kubeconfig(&self.home.path().join("admin"))
     }
 
     /// A program that acts as this user.

@@ -123,6 +123,17 @@ impl Gate {
         envoy
     }
 
+    /// The files of `bootstrap --out`, made with this server's flags for its state and gates, and Envoy's admin port.
+    pub fn bootstrap(&self, fleet: &str, xds: &str) -> (PathBuf, u16) {
+        let admin = free_port();
+        let out = self.home.path().join(admin.to_string());
+        let shared =
+            self.args.iter().filter(|arg| arg.starts_with("--state-dir=") || arg.starts_with("--feature-gates="));
+        let mut command = fleetgate(&["bootstrap", "--fleet", fleet, "--xds", xds, "--admin-port", &admin.to_string()]);
+        run(command.args(shared).arg(self.path("")).arg("--out").arg(&out)).expect(0);
+        (out, admin)
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.home.path().join("manifests").join(name)
     }

@@ -8,8 +8,14 @@ use std::{
     },
 };
 
+use futures_util::future::try_join;
+use parking_lot::Mutex;
 use tokio::{
-    net::{TcpListener, TcpStream},
+    io::{self, AsyncReadExt, AsyncWriteExt},
+    net::{
+        TcpListener, TcpStream,
+        tcp::{ReadHalf, WriteHalf},
+    },
     sync::watch,
     task::JoinHandle,
 };
@@ -21,12 +27,18 @@ enum State {
     Open,
     Cut,
     Silent,
+    Held,
 }
+
+/// The first of what has passed, in either direction.
+type Carried = Arc<Mutex<Vec<u8>>>;
+const MAX_KEPT_BYTES: usize = 4 << 20;
 
 pub struct Link {
     pub address: SocketAddr,
     target: Arc<AtomicU16>,
     state: watch::Sender<State>,
+    carried: Carried,
     task: JoinHandle<()>,
 }
 
@@ -40,13 +52,14 @@ impl Link {
         let listener = RUNTIME.block_on(TcpListener::bind(near)).unwrap();
         let (state, target) = (watch::Sender::new(State::Open), Arc::new(AtomicU16::new(far.port())));
         let address = listener.local_addr().unwrap();
-        let (watched, aimed) = (state.clone(), target.clone());
+        let carried = Carried::default();
+        let (watched, aimed, kept) = (state.clone(), target.clone(), carried.clone());
         let task = RUNTIME.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(carry(client, (far.ip(), aimed.load(SeqCst)).into(), watched.subscribe()));
+                tokio::spawn(carry(client, (far.ip(), aimed.load(SeqCst)).into(), watched.subscribe(), kept.clone()));
             }
         });
-        Self { address, target, state, task }
+        Self { address, target, state, carried, task }
     }
 
     /// Closes every connection, and each new one, until it is mended.
@@ -64,25 +77,59 @@ impl Link {
         self.state.send_replace(State::Silent);
     }
 
+    /// Delays all that is sent until it is mended.
+    pub fn hold(&self) {
+        self.state.send_replace(State::Held);
+    }
+
+    pub fn has_carried(&self, text: &str) -> bool {
+        memchr::memmem::find(&self.carried.lock(), text.as_bytes()).is_some()
+    }
+
     /// For new connections.
     pub fn lead_to(&self, port: u16) {
         self.target.store(port, SeqCst);
     }
 }
 
-async fn carry(mut client: TcpStream, far: SocketAddr, mut state: watch::Receiver<State>) {
+async fn carry(mut client: TcpStream, far: SocketAddr, mut state: watch::Receiver<State>, carried: Carried) {
     if *state.borrow_and_update() == State::Cut {
         return;
     }
     let Ok(mut server) = TcpStream::connect(far).await else { return };
     _ = (client.set_nodelay(true), server.set_nodelay(true));
+    let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+    let both_ways = try_join(
+        copy(from_client, to_server, state.clone(), &carried),
+        copy(from_server, to_client, state.clone(), &carried),
+    );
+    let breaking = async {
+        while state.changed().await.is_ok() && matches!(*state.borrow_and_update(), State::Open | State::Held) {}
+    };
     tokio::select! {
-        _ = tokio::io::copy_bidirectional(&mut client, &mut server) => return,
-        _ = state.changed() => {}
+        _ = both_ways => return,
+        () = breaking => {}
     }
     if *state.borrow() == State::Silent {
         _ = state.changed().await;
     }
+}
+
+async fn copy(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    mut state: watch::Receiver<State>,
+    carried: &Carried,
+) -> io::Result<()> {
+    let mut buffer = vec![0; 16_384];
+    while let count @ 1.. = from.read(&mut buffer).await? {
+        _ = state.wait_for(|state| *state != State::Held).await;
+        if carried.lock().len() < MAX_KEPT_BYTES {
+            carried.lock().extend(&buffer[..count]);
+        }
+        to.write_all(&buffer[..count]).await?;
+    }
+    to.shutdown().await
 }
 
 impl Drop for Link {

@@ -16,6 +16,8 @@ pub mod manifest;
 mod network;
 mod node;
 mod process;
+mod reader;
+mod remote;
 mod scripted;
 mod tls;
 
@@ -46,6 +48,8 @@ pub use load::Load;
 pub use network::in_private_network;
 pub use node::Node;
 pub use process::{Finished, Process, run};
+pub use reader::{Reader, blocks_of};
+pub use remote::Remote;
 pub use scripted::{CDS, Client, EDS, LDS, RDS, SDS};
 pub use tls::TlsClient;
 

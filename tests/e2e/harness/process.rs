@@ -68,6 +68,10 @@ impl Process {
         eventually("the process to end", || self.child.try_wait().unwrap(), Option::is_some).unwrap().code()
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn kill(&mut self) {
         _ = self.child.kill();
         _ = self.child.wait();

@@ -18,7 +18,7 @@ fn helm(cluster: &Cluster, args: &str) {
 }
 
 /// Runs the installed Deployment's command, with nothing but its service account's rights.
-fn start_controller(cluster: &Cluster) -> Gate {
+pub fn start_controller(cluster: &Cluster) -> Gate {
     let pod = cluster.get(&format!("deployment fleetgate -n {SYSTEM}"))["spec"]["template"]["spec"].take();
     let token = cluster.kubectl(&format!("create token {} -n {SYSTEM}", text(&pod["serviceAccountName"])));
     let container = &pod["containers"][0];

@@ -4,6 +4,7 @@ mod admission;
 mod apis;
 mod availability;
 mod crds;
+mod docs;
 mod domains;
 mod gateway;
 mod identity;
@@ -11,6 +12,7 @@ mod install;
 mod node;
 mod operating;
 mod status;
+mod tunnels;
 mod workloads;
 
 use std::{fs, os::unix::fs::symlink, path::Path};

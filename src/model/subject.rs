@@ -1,12 +1,15 @@
 //! Whom an identity stands for, and how a certificate or a token says so.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use x509_parser::{certificate::X509Certificate, extensions::GeneralName};
 
-use crate::model::{FleetId, Name};
+use super::{FleetId, Name};
 
 const URI_START: &str = "spiffe://fleetgate/fleet/";
+
+/// Tells a fleet from an earlier one of the same name.
+pub type Incarnations = BTreeMap<FleetId, Arc<str>>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Subject {

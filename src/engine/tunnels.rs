@@ -1,0 +1,128 @@
+//! Which sites and hubs belong together, and which routes may use a site.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    Changes, Engine,
+    fleets::Fleets,
+    plan::{Dependency, Planner, labels_of_namespace},
+    reach::Reach,
+};
+use crate::{
+    assign::Applicant,
+    compile::{Fleet, Route},
+    model::{FleetId, Incarnations, ServerAddress, Subject, Tunnel, TunnelEnd, Upstream},
+    resources::{Findings, Reason},
+};
+
+pub const GATE_IS_OFF: &str = "reverse tunnels are behind a feature gate, which is off; run fleetgate with `--feature-gates ReverseTunnel=true`, or remove this";
+
+/// A site, and the hub that accepts it.
+pub struct Link<'a> {
+    pub site: &'a FleetId,
+    pub hub: &'a FleetId,
+    pub address: &'a ServerAddress,
+}
+
+impl Fleets {
+    fn is_hub(&self, id: &FleetId) -> bool {
+        self.served(id).is_some_and(|fleet| matches!(fleet.settings.tunnel, Some(Tunnel::Hub { .. })))
+    }
+
+    fn links(&self) -> impl Iterator<Item = Link<'_>> {
+        self.all_served().filter_map(|(site, fleet)| match &fleet.settings.tunnel {
+            Some(Tunnel::Site { hub, address }) if self.is_hub(hub) => Some(Link { site, hub, address }),
+            _ => None,
+        })
+    }
+
+    /// A site serves without its hub, and joins it when that appears.
+    pub fn faults_of_tunnel(&self, fleet: &Fleet) -> Findings {
+        let mut findings = Findings::default();
+        if let Some(hub) = fleet.settings.tunnel.as_ref().and_then(Tunnel::hub).filter(|hub| !self.is_hub(hub)) {
+            let message = format!(
+                "fleet `{hub}` is not served, or has no usable `tunnel.acceptPort`; correct that, or this name"
+            );
+            findings.refuse(Reason::BackendNotFound, "spec.tunnel.hub", message);
+        }
+        findings
+    }
+}
+
+impl Planner<'_> {
+    /// Why a route on `hub` cannot reach this upstream through `site`.
+    pub(super) fn problem_with_site(
+        &self,
+        route: &Route,
+        hub: Option<&FleetId>,
+        (upstream, site): (&Upstream, &FleetId),
+        dependencies: &mut BTreeSet<Dependency>,
+    ) -> Option<(Reason, String)> {
+        if !self.options.gates.reverse_tunnel {
+            return Some((Reason::Unsupported, format!("`via`: {GATE_IS_OFF}")));
+        }
+        dependencies.insert(Dependency::Fleet(site.clone()));
+        let fleet = self.fleets.served(site);
+        let Some((fleet, its_hub)) = fleet.zip(fleet.and_then(|it| it.settings.tunnel.as_ref()?.hub())) else {
+            let message = format!(
+                "`via` names fleet `{site}`, which is not served or has no usable `tunnel.hub`; correct one of the two"
+            );
+            return Some((Reason::BackendNotFound, message));
+        };
+        if let Some(hub) = hub.filter(|hub| *hub != its_hub) {
+            let message = format!(
+                "site `{site}` dials `{its_hub}`, but this route is on `{hub}`; set `fleet: {}`, or name another site",
+                its_hub.as_reference()
+            );
+            return Some((Reason::BackendNotAllowed, message));
+        } else if hub.is_some() && !self.fleets.is_hub(its_hub) {
+            return Some((
+                Reason::BackendNotFound,
+                format!("fleet `{its_hub}` accepts no tunnels; give it a usable `tunnel.acceptPort`"),
+            ));
+        }
+        let namespace = &route.rank.key.name.namespace;
+        let namespace_labels = &labels_of_namespace(self.namespaces, namespace);
+        let hosts = route.claims.hosts().collect();
+        let applicant = Applicant { namespace, labels: &route.labels, namespace_labels, hosts, named_fleet: None };
+        if let Some((cause, remedy)) = applicant.objection_of(&fleet.scope) {
+            return Some((
+                Reason::BackendNotAllowed,
+                format!("site `{site}` does not admit this route: {cause}; {remedy}, or name another site"),
+            ));
+        }
+        let reach = Reach { options: self.options, fleet: Some(fleet), route_namespace: namespace };
+        self.problem_with(&upstream.at_site().backend, &reach, dependencies)
+    }
+}
+
+impl Engine {
+    pub fn links(&self) -> impl Iterator<Item = Link<'_>> {
+        self.fleets.links()
+    }
+
+    /// What a site lets its hub reach.
+    pub fn exposed_by(&self, site: &FleetId) -> impl Iterator<Item = &Upstream> {
+        self.tables.get(site).into_iter().flat_map(|(_, table)| table.exposed())
+    }
+
+    /// Renders the ends of the tunnels, and adds that to `changes`. Each end takes only the other's present identity,
+    /// so a fleet without one has no tunnel.
+    pub fn settle_tunnels(&mut self, incarnations: &Incarnations, changes: &mut Changes) {
+        let subject = |id: &FleetId| Some(Subject { fleet: id.clone(), incarnation: incarnations.get(id)?.clone() });
+        let (mut sites, mut ends) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
+        for Link { site, hub, address } in self.fleets.links() {
+            let Some((own, its_hub)) = subject(site).zip(subject(hub)) else { continue };
+            sites.entry(hub).or_default().push(own.clone());
+            ends.insert(site, TunnelEnd::Site { own, hub: its_hub, address: address.clone() });
+        }
+        for (id, fleet) in self.fleets.all_served() {
+            let accepting = fleet.settings.tunnel.as_ref().and_then(Tunnel::accept_port).map(|port| TunnelEnd::Hub {
+                address: self.options.listening(id, port, fleet.settings.ip_family).address,
+                sites: sites.remove(id).unwrap_or_default(),
+            });
+            self.tables.set_tunnel(id, accepting.or_else(|| ends.remove(id)));
+        }
+        changes.snapshots.extend(self.tables.flush(&mut self.services, &self.secrets, &mut self.work));
+    }
+}

@@ -1,0 +1,43 @@
+//! Reverse tunnels: a site's Envoys dial a hub's, which then send requests back over those connections.
+
+use super::{FleetId, Port, ServerAddress, Subject};
+
+/// What a fleet declares.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Tunnel {
+    Hub { accept_port: Port },
+    Site { hub: FleetId, address: ServerAddress },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TunnelRole {
+    Hub,
+    Site,
+}
+
+impl Tunnel {
+    pub fn role(&self) -> TunnelRole {
+        if self.hub().is_some() { TunnelRole::Site } else { TunnelRole::Hub }
+    }
+
+    pub fn hub(&self) -> Option<&FleetId> {
+        if let Self::Site { hub, .. } = self { Some(hub) } else { None }
+    }
+
+    pub fn accept_port(&self) -> Option<Port> {
+        if let Self::Hub { accept_port } = self { Some(*accept_port) } else { None }
+    }
+}
+
+/// The same, with whom it is to meet.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TunnelEnd {
+    Hub { address: std::net::SocketAddr, sites: Vec<Subject> },
+    Site { own: Subject, hub: Subject, address: ServerAddress },
+}
+
+impl TunnelEnd {
+    pub fn role(&self) -> TunnelRole {
+        if matches!(self, Self::Hub { .. }) { TunnelRole::Hub } else { TunnelRole::Site }
+    }
+}

@@ -1,0 +1,152 @@
+//! A hub's end of its tunnels: the port that accepts them, a cluster for each site, and what its routes add.
+
+use std::{net::SocketAddr, time::Duration};
+
+use envoy_types::pb::envoy::{
+    config::{
+        cluster::v3::{
+            CircuitBreakers, Cluster,
+            circuit_breakers::Thresholds,
+            cluster::{ClusterDiscoveryType, CustomClusterType, LbPolicy},
+        },
+        core::v3::{self, HeaderValueOption},
+        listener::v3::{FilterChain, Listener},
+        route::v3::{
+            RetryPolicy,
+            retry_policy::{RateLimitedRetryBackOff, ResetHeader, RetryBackOff},
+        },
+    },
+    extensions::{
+        clusters::reverse_connection::v3::ReverseConnectionClusterConfig,
+        filters::network::reverse_tunnel::v3::{ReverseTunnel, Validation},
+        upstreams::http::v3::HttpProtocolOptions,
+    },
+};
+use prost::Message;
+
+use super::{Equipment, MAX_STREAMS, NOT_YET_HEADER, UPSTREAM_HEADER, http2, number, server_name, tenant};
+use crate::{
+    model::{Host, IpFamily, Subject, Upstream},
+    render::{any, cluster, duration, listener, literal, route::header, set_header, tls},
+    snapshot::ResourceType,
+};
+
+const LISTENER: &str = "tunnel_accept";
+const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) fn resources(
+    address: SocketAddr,
+    family: IpFamily,
+    sites: &[Subject],
+    equipment: &Equipment,
+) -> Vec<(ResourceType, String, Vec<u8>)> {
+    let clusters = sites.iter().map(|site| {
+        let name = Upstream::cluster_of_site(&site.fleet);
+        (ResourceType::Cluster, name.clone(), to_site(name, site, equipment))
+    });
+    clusters
+        .chain([(ResourceType::Listener, LISTENER.to_owned(), accepting(address, family, sites, equipment))])
+        .collect()
+}
+
+/// Each site has a chain, which takes only its certificate and only its id.
+fn accepting(address: SocketAddr, family: IpFamily, sites: &[Subject], equipment: &Equipment) -> Vec<u8> {
+    let chains = sites.iter().map(|site| {
+        let validation = Validation {
+            cluster_id_format: site.fleet.to_string(),
+            tenant_id_format: tenant(site),
+            ..Default::default()
+        };
+        let filter = ReverseTunnel { validation: Some(validation), ..Default::default() };
+        FilterChain {
+            name: site.fleet.to_string(),
+            filters: vec![listener::network_filter("reverse_tunnel", "ReverseTunnel", &filter)],
+            transport_socket: equipment.serving(site),
+            transport_socket_connect_timeout: Some(duration(HANDSHAKE_PATIENCE)),
+            ..Default::default()
+        }
+    });
+    // It has no filters, so Envoy closes its connections. A listener must have a chain.
+    let closing = FilterChain { name: "closed".to_owned(), ..Default::default() };
+    let names: Vec<_> = sites
+        .iter()
+        .filter_map(|site| Some((server_name(site).parse::<Host>().ok()?, site.fleet.to_string())))
+        .chain([(Host::any(), closing.name.clone())])
+        .collect();
+    let listener = Listener {
+        name: LISTENER.to_owned(),
+        address: listener::bound_to(address, family),
+        listener_filters: vec![listener::listener_filter(listener::TLS_INSPECTOR)],
+        listener_filters_timeout: Some(duration(HANDSHAKE_PATIENCE)),
+        filter_chains: chains.chain([closing]).collect(),
+        ..Default::default()
+    };
+    [listener.encode_to_vec(), tls::chain_matcher(names.iter().map(|(name, chain)| (name, chain.clone())), false)]
+        .concat()
+}
+
+/// Envoy drops the handshake's TLS once it has a tunnel's socket, so the requests need TLS of their own.
+fn to_site(name: String, site: &Subject, equipment: &Equipment) -> Vec<u8> {
+    let config = ReverseConnectionClusterConfig {
+        host_id_format: site.fleet.to_string(),
+        tenant_id_format: tenant(site),
+        cleanup_interval: None,
+    };
+    let kind = CustomClusterType {
+        name: "envoy.clusters.reverse_connection".to_owned(),
+        typed_config: Some(any(
+            "envoy.extensions.clusters.reverse_connection.v3.ReverseConnectionClusterConfig",
+            &config,
+        )),
+    };
+    let never_idle = v3::HttpProtocolOptions { idle_timeout: Some(duration(Duration::ZERO)), ..Default::default() };
+    let options = HttpProtocolOptions { common_http_protocol_options: Some(never_idle), ..cluster::http2(http2(2, 5)) };
+    let many = number(MAX_STREAMS);
+    let limits = Thresholds {
+        max_connections: many,
+        max_pending_requests: many,
+        max_requests: many,
+        max_retries: many,
+        ..Default::default()
+    };
+    Cluster {
+        name,
+        cluster_discovery_type: Some(ClusterDiscoveryType::ClusterType(kind)),
+        lb_policy: LbPolicy::ClusterProvided.into(),
+        circuit_breakers: Some(CircuitBreakers { thresholds: vec![limits], ..Default::default() }),
+        typed_extension_protocol_options: cluster::protocol_options(&options),
+        transport_socket: equipment.calling(site, String::new()),
+        ..Default::default()
+    }
+    .encode_to_vec()
+}
+
+/// For an upstream that a site reaches.
+pub fn upstream_header(upstream: &Upstream) -> Option<HeaderValueOption> {
+    upstream.site().map(|_| set_header(UPSTREAM_HEADER, &literal(&upstream.at_site().cluster_name())))
+}
+
+/// Besides the route's `own` retries, those that no upstream can notice: after a connection of the tunnel turned out
+/// dead, and while the site has yet to hear of a new upstream.
+pub fn retrying(own: Option<RetryPolicy>) -> RetryPolicy {
+    const RETRIES: u32 = 2;
+    let own = own.unwrap_or_else(|| RetryPolicy {
+        retry_on: "connect-failure,refused-stream,reset-before-request".to_owned(),
+        num_retries: number(RETRIES),
+        retry_back_off: Some(RetryBackOff {
+            base_interval: Some(duration(Duration::from_millis(2))),
+            max_interval: None,
+        }),
+        ..Default::default()
+    });
+    let reset_headers = vec![ResetHeader { name: NOT_YET_HEADER.to_owned(), ..Default::default() }];
+    RetryPolicy {
+        retry_on: format!("{},retriable-headers", own.retry_on),
+        retriable_headers: vec![header(NOT_YET_HEADER, None)],
+        rate_limited_retry_back_off: Some(RateLimitedRetryBackOff {
+            reset_headers,
+            max_interval: Some(duration(Duration::from_secs(1))),
+        }),
+        ..own
+    }
+}

@@ -1,0 +1,42 @@
+//! The commands of the docs that need a cluster.
+
+use super::{install::start_controller, *};
+
+#[test]
+fn the_guide_to_installing_works() {
+    with_bare_cluster(|cluster| {
+        // No kubelet makes the pods ready.
+        let mut reader = cluster.reader("docs/install.md").replacing(" --wait", "").replacing("HOST", "192.0.2.1");
+        reader.follow_through("helm install");
+        let gate = start_controller(cluster);
+        cluster.await_admission(&gate, "default");
+        reader.follow_through("kubectl get fleetgate");
+        assert_eq!(cluster.get("staticroute storefront -n shop")["spec"]["fleet"]["name"], "public");
+        drop(gate);
+
+        reader.follow_through("fleetgate serve");
+        cluster.await_object("validatingwebhookconfiguration fleetgate-default", Value::is_object);
+        reader.stop_all();
+        reader.follow_through("helm upgrade");
+        let pod = &cluster.get("deployment fleetgate -n fleetgate-system")["spec"]["template"]["spec"];
+        assert_eq!(pod["containers"][0]["image"], "YOUR_NEW_IMAGE");
+        reader.follow_the_rest();
+        assert_contains(&fs::read_to_string(reader.path("kusk.yaml")).unwrap(), &["storefront"]);
+    });
+}
+
+#[test]
+fn what_the_guides_apply_becomes_programmed() {
+    with_cluster(|cluster| {
+        cluster.install_gateway_crds();
+        let node = Node::start(cluster);
+        let ((gate, _link), backend) = (node.controller(cluster), Backend::start_at("site", "198.18.0.1:0"));
+        cluster.apply(&of_kind("EnvoyFleet", "edge", "service: {ports: [{port: 80}]}"));
+        cluster.reader("docs/gateway-api.md").follow_the_rest();
+
+        let mut reader = cluster.reader("docs/kubernetes.md");
+        fs::write(reader.path("route.yaml"), site("site", "*", &backend)).unwrap();
+        reader.follow_the_rest();
+        assert_eq!(gate.metric("fleetgate_xds_nacks_total"), 0);
+    });
+}
