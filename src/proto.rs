@@ -75,6 +75,11 @@ impl FleetRouting {
 }
 
 impl Rule {
+    /// It only keeps its requests from a broader rule, and answers 404.
+    pub fn is_hidden(&self) -> bool {
+        self.action.as_ref().is_some_and(|it| it.status == 404 && it.kind != action::MOCK)
+    }
+
     /// A user wrote it, for this host or for a broader one, and Envoy has it.
     pub fn is_written(&self) -> bool {
         self.role == role::ROUTE || self.role == role::INHERITED
@@ -154,6 +159,9 @@ impl fmt::Display for Condition {
 impl fmt::Display for Upstream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if self.address.is_empty() { "an unusable backend" } else { &self.address })?;
+        if !self.external_name.is_empty() {
+            write!(f, " at {}", self.external_name)?;
+        }
         if !self.via.is_empty() {
             write!(f, " via {}", self.via)?;
         }

@@ -14,6 +14,8 @@ tests:
       - {series: 'fleetgate_xds_streams{fleet="edge.default", state="Rejected"}', values: 1 1 stale}
       - {series: 'fleetgate_xds_streams{fleet="edge.default", state="Syncing"}', values: 1x5 stale 1x5 stale}
       - {series: 'fleetgate_xds_streams{state="UnknownFleet"}', values: 1x5 stale}
+      - {series: 'fleetgate_tunnel_open_envoys{instance="a", site="branch.default"}', values: 0x30}
+      - {series: 'fleetgate_tunnel_open_envoys{instance="b", site="branch.default"}', values: 0 1x29}
       # One slow change, and no other.
       - {series: 'fleetgate_change_to_ack_seconds_bucket{le="5.0"}', values: 0x30}
       - {series: 'fleetgate_change_to_ack_seconds_bucket{le="10.0"}', values: 0 1x29}
@@ -47,6 +49,7 @@ tests:
       - {series: 'fleetgate_xds_streams{instance="b", fleet="edge.default", state="Rejected"}', values: 2x30}
       - {series: 'fleetgate_xds_streams{fleet="edge.default", state="Syncing"}', values: 1x30}
       - {series: 'fleetgate_xds_streams{state="UnknownFleet"}', values: 1x30}
+      - {series: 'fleetgate_tunnel_open_envoys{site="branch.default"}', values: 0x30}
       - {series: 'fleetgate_change_to_ack_seconds_bucket{le="5.0"}', values: 0+1x30}
       - {series: 'fleetgate_change_to_ack_seconds_bucket{le="10.0"}', values: 0+2x30}
       - {series: 'fleetgate_change_to_ack_seconds_bucket{le="+Inf"}', values: 0+2x30}
@@ -67,6 +70,7 @@ tests:
           - {labels: '{alertname="FleetgateEnvoyRejectsConfiguration"}', value: 1}
           - {labels: '{alertname="FleetgateEnvoyStuckSyncing"}', value: 1}
           - {labels: '{alertname="FleetgateEnvoyOfUnknownFleet"}', value: 1}
+          - {labels: '{alertname="FleetgateTunnelDown"}', value: 1}
           - {labels: '{alertname="FleetgateChangesSlow"}', value: 1}
           - {labels: '{alertname="FleetgateResourcesRefused"}', value: 1}
           - {labels: '{alertname="FleetgateOlderFormServing"}', value: 1}

@@ -52,6 +52,16 @@ groups:
           description: >-
             `fleetgate status --fleet {{ $labels.fleet }}` names them. Check their logs and their CPU, and restart one that hangs.
 
+      - alert: FleetgateTunnelDown
+        expr: sum by (job, site) (fleetgate_tunnel_open_envoys) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No Envoy of {{ $labels.site }} reports a connection to its hub"
+          description: >-
+            The routes through it answer 503, unless it has only lost its way to fleetgate. Check that its Envoys run,
+            and that they reach the address in its `tunnel`.
+
       - alert: FleetgateEnvoyOfUnknownFleet
         expr: sum by (job) (fleetgate_xds_streams{state="UnknownFleet"}) > 0
         for: 10m

@@ -59,6 +59,9 @@ fn add_xds(scrape: &mut Scrape, control: &Control) {
         vec![("fleet", fleet), ("state", connection.report.state.as_str().to_owned())]
     });
     scrape.tally("xds_streams", "Connected Envoys", streams);
+    let tunnels = super::tunnels::all(&control.engine(), &registry.connections());
+    let open = tunnels.into_iter().map(|it| (vec![("site", it.site)], it.open_envoys.into()));
+    scrape.levels("tunnel_open_envoys", "Envoys of a site that report a connection to its hub", open);
     let responses = ResourceType::ALL.map(|kind| (kind.service(), registry.responses(kind)));
     scrape.counters("xds_responses", "Responses sent to Envoys", "type", responses);
     let nacks = ResourceType::ALL.map(|kind| (kind.service(), registry.nacks(kind)));

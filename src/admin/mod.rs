@@ -5,6 +5,7 @@ mod console;
 mod json;
 mod metrics;
 mod status;
+mod tunnels;
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 

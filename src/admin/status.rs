@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::tunnels;
 use crate::{
     control::Control,
     engine::{Engine, FleetView, Verdict},
-    model::{Rule, TunnelRole, Upstream},
+    model::{Rule, Upstream},
     proto::{self, count},
     render::HOLDER_PREFIX,
     snapshot::{ResourceType, Version},
@@ -35,21 +36,27 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
     let places: HashMap<_, _> =
         fleets.iter().enumerate().map(|(index, (fleet, _))| (fleet.id.clone(), index)).collect();
     let connections = control.registry.connections();
-    for tunnel in tunnels(&engine, &connections) {
+    for tunnel in tunnels::all(&engine, &connections) {
         for index in [&tunnel.hub, &tunnel.site].into_iter().filter_map(|id| places.get(id)) {
             fleets[*index].0.tunnels.push(tunnel.clone());
         }
     }
     let mut envoys = Vec::new();
     for connection in connections.into_iter().filter(|it| is_wanted(&it.fleet)) {
-        let (mut is_current, mut lacks_tunnel) = (false, false);
+        let (mut is_current, mut lacks_tunnel, report) = (false, false, &connection.report);
+        let mut tunnel_state = String::new();
+        let was_served = report.progress.iter().flatten().any(|it| it.sent.is_some());
+        let mut has_answered = report.state == SyncState::UnknownFleet && (!was_served || report.answered.is_some());
         if let Some((fleet, view)) = places.get(&connection.fleet).map(|index| &mut fleets[*index]) {
             fleet.connected_envoys += 1;
             fleet.synced_envoys += u32::from(connection.report.state == SyncState::Synced);
-            is_current = connection.report.applied == Some(view.snapshot.routing_version());
+            [is_current, has_answered] =
+                [report.applied, report.answered].map(|it| it == Some(view.snapshot.routing_version()));
+            let is_open = tunnels::is_open(view, &connection);
+            tunnel_state.extend(is_open.map(|it| if it { "Open" } else { "Closed" }));
             lacks_tunnel = view.snapshot.tunnel.as_ref().is_some_and(|end| Some(end.role()) != connection.tunnel_role);
         }
-        envoys.push(proto::Envoy { is_current, lacks_tunnel, ..envoy(connection) });
+        envoys.push(proto::Envoy { is_current, has_answered, lacks_tunnel, tunnel_state, ..envoy(connection) });
     }
     // A resource with no fleet may have been meant for the one that was asked about.
     let is_on_it = |it: &proto::Refusal| asked.fleet.is_empty() || it.fleet.is_empty() || it.fleet == asked.fleet;
@@ -75,26 +82,6 @@ fn fleets_of(engine: &Engine, verdict: &Verdict) -> Vec<String> {
     };
     let sites = route.form.claims.rules().flat_map(Rule::destinations).filter_map(Upstream::site);
     route.fleets.iter().copied().chain(sites).map(ToString::to_string).collect()
-}
-
-fn tunnels(engine: &Engine, connections: &[Connection]) -> Vec<proto::Tunnel> {
-    let mut equipped = HashMap::<_, u32>::new();
-    for (connection, role) in connections.iter().filter_map(|it| Some((it, it.tunnel_role?))) {
-        *equipped.entry((connection.fleet.clone(), role == TunnelRole::Hub)).or_default() += 1;
-    }
-    let tunnels = engine.links().map(|link| {
-        let [hub, site] = [link.hub, link.site].map(ToString::to_string);
-        let upstreams: BTreeSet<_> = engine.exposed_by(link.site).map(|it| it.backend.to_string()).collect();
-        proto::Tunnel {
-            hub_envoys: equipped.get(&(hub.clone(), true)).copied().unwrap_or(0),
-            site_envoys: equipped.get(&(site.clone(), false)).copied().unwrap_or(0),
-            address: link.address.to_string(),
-            upstreams: upstreams.into_iter().collect(),
-            hub,
-            site,
-        }
-    });
-    tunnels.collect()
 }
 
 /// Without its Envoys.

@@ -144,9 +144,7 @@ fn lines(diff: &Diff) -> Vec<String> {
         ));
         let (unguarded, others): (Vec<_>, Vec<_>) = requests.iter().partition(|it| !it.removed_auth.is_empty());
         lines.extend(unguarded.into_iter().flat_map(request));
-        lines.extend(
-            drains.iter().map(|it| format!("! port {} drains {} connections: {}", it.port, it.connections, it.cause)),
-        );
+        lines.extend(drains.iter().map(|it| format!("! port {} drains {}: {}", it.port, it.connections, it.cause)));
         lines.extend(settings.iter().map(|it| format!("~ {it}")));
         lines.extend(others.into_iter().flat_map(request).chain([String::new()]));
     }
@@ -175,6 +173,9 @@ fn request(it: &RequestChange) -> Vec<String> {
     };
     let requests = format!("{what} on {scheme}{}{port}", it.host);
     let mut lines = match (&it.before, &it.after) {
+        (Some(before), Some(after)) if before == after => {
+            vec![format!("~ {requests}"), "    its match is edited, and no sample of it fares differently".to_owned()]
+        }
         (Some(before), Some(after)) => {
             vec![
                 format!("~ {requests}"),
@@ -188,6 +189,10 @@ fn request(it: &RequestChange) -> Vec<String> {
             .chain(gained.iter().map(|it| format!("    now {}", effect(it, None))))
             .collect(),
     };
+    if it.is_partial && it.before != it.after {
+        let headers = it.example.headers.iter().map(|header| format!(", with {header}"));
+        lines.insert(1, format!("    only some, such as {}{}", it.example.url, headers.collect::<String>()));
+    }
     if !it.removed_auth.is_empty() {
         lines[0] = format!("! AUTH REMOVED ({}): {requests}", it.removed_auth.join(", "));
     }
@@ -199,7 +204,7 @@ fn effect(it: &Effect, other: Option<&Effect>) -> String {
     let owner = it.resource.as_ref().map(|resource| format!("{resource}: ")).unwrap_or_default();
     let policy = |policy: &Policy| match other.map(|other| &other.policies) {
         Some(theirs) if theirs.contains(policy) => policy.kind.clone(),
-        Some(theirs) if theirs.iter().any(|it| it.summary == policy.summary) => {
+        Some(theirs) if theirs.iter().any(|it| (&it.kind, &it.summary) == (&policy.kind, &policy.summary)) => {
             format!("{} (details {})", policy.kind, policy.digest)
         }
         Some(_) => format!("{} ({})", policy.kind, policy.summary),
@@ -223,9 +228,9 @@ fn effect(it: &Effect, other: Option<&Effect>) -> String {
 
 fn redirect(it: &proto::Redirect) -> String {
     let port = if it.port == 0 { "the same port".to_owned() } else { format!("port {}", it.port) };
-    let public = it
-        .public
-        .iter()
-        .map(|it| format!(", publicly http://{0}{1} and https://{0}{2}", it.host, it.http_port, it.https_port));
+    let public = it.public.iter().map(|it| {
+        let host = if it.host.is_empty() { "HOST" } else { &it.host };
+        format!(", publicly http://{host}{} and https://{host}{}", it.http_port, it.https_port)
+    });
     format!("{port}, {} the query{}", if it.strips_query { "without" } else { "with" }, public.collect::<String>())
 }

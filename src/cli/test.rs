@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use serde_json::json;
+use tracing::warn;
 
 use super::{
     Outcome, explain,
@@ -13,7 +14,7 @@ use super::{
 use crate::{
     files,
     inspect::{Explainer, Patterns, route_test, survey},
-    text::on_one_line,
+    text::{counted, on_one_line},
 };
 
 #[derive(clap::Args)]
@@ -40,6 +41,10 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         route_test::API_VERSION,
         route_test::KIND
     );
+    let refused = routing.placements.iter().filter(|it| !it.reason.is_empty()).count();
+    if refused > 0 {
+        warn!("the tests run with {} refused; `fleetgate check` tells why", counted(refused, "resource"));
+    }
     let patterns = Patterns::default();
     let explainer = Explainer::new(&routing, &patterns);
     let results: Vec<_> = cases.iter().map(|case| (case, case.run(&explainer))).collect();

@@ -3,7 +3,10 @@
 use super::{Engine, routes::RouteView};
 use crate::{
     compile::PathRules,
-    model::{Door, DoorUse, FleetId, FleetSettings, Guard, Host, Listening, Port, Rule, Termination},
+    model::{
+        Backend, DnsName, Door, DoorUse, FleetId, FleetSettings, Guard, Host, Listening, Port, Rule, Termination,
+        Upstream,
+    },
     render::{self, guard},
     resources::Key,
     snapshot::ResourceSet,
@@ -79,6 +82,11 @@ impl Engine {
             Contents::Fleet(termination, table.claims().survey().map(with_guards).collect())
         };
         Some(Survey { settings, contents, listeners: listeners.collect() })
+    }
+
+    pub fn external_name(&self, upstream: &Upstream) -> Option<&DnsName> {
+        let (Backend::Service(service, _), None) = (&upstream.backend, upstream.site()) else { return None };
+        self.services.external_name(service)
     }
 
     pub fn route(&self, key: &Key) -> Option<RouteView<'_>> {

@@ -106,6 +106,14 @@ impl Engine {
         self.tables.get(site).into_iter().flat_map(|(_, table)| table.exposed())
     }
 
+    /// `dev` moves a hub whose port is taken, and its sites must follow.
+    fn dialled(&self, hub: &FleetId, written: &ServerAddress) -> ServerAddress {
+        let declared = self.fleets.served(hub).and_then(|it| it.settings.tunnel.as_ref()?.accept_port());
+        let binder = self.options.binder.as_ref().filter(|_| declared == Some(written.port));
+        let moved = binder.and_then(|bind| bind(hub, written.port).to_string().parse().ok());
+        moved.unwrap_or_else(|| written.clone())
+    }
+
     /// Renders the ends of the tunnels, and adds that to `changes`. Each end takes only the other's present identity,
     /// so a fleet without one has no tunnel.
     pub fn settle_tunnels(&mut self, incarnations: &Incarnations, changes: &mut Changes) {
@@ -114,7 +122,7 @@ impl Engine {
         for Link { site, hub, address } in self.fleets.links() {
             let Some((own, its_hub)) = subject(site).zip(subject(hub)) else { continue };
             sites.entry(hub).or_default().push(own.clone());
-            ends.insert(site, TunnelEnd::Site { own, hub: its_hub, address: address.clone() });
+            ends.insert(site, TunnelEnd::Site { own, hub: its_hub, address: self.dialled(hub, address) });
         }
         for (id, fleet) in self.fleets.all_served() {
             let accepting = fleet.settings.tunnel.as_ref().and_then(Tunnel::accept_port).map(|port| TunnelEnd::Hub {

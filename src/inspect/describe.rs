@@ -66,7 +66,7 @@ fn arm(engine: &Engine, group: &Group, arm: &Arm, host: &Host, public: &PublicAd
     };
     let (action, policies) = match arm.purpose {
         Purpose::Preflight => (preflight(), rule.cors().map(policies::cors).into_iter().collect()),
-        _ => (action(rule, *host == Host::any(), public), policies::of_rule(rule)),
+        _ => (action(engine, rule, *host == Host::any(), public), policies::of_rule(rule)),
     };
     let queries = rule.refinement.iter().flat_map(|it| &it.queries);
     proto::Rule {
@@ -82,8 +82,8 @@ fn arm(engine: &Engine, group: &Group, arm: &Arm, host: &Host, public: &PublicAd
     }
 }
 
-pub fn tls_rule(engine: &Engine, owner: &Key, rule: &Rule) -> proto::Rule {
-    let action = action(rule, false, &PublicAddress::default());
+pub fn tls_rule(engine: &Engine, owner: &Key, rule: &Rule, ends_tls: bool) -> proto::Rule {
+    let action = action(engine, rule, false, &PublicAddress::default());
     proto::Rule {
         role: role::ROUTE.to_owned(),
         resource: Some(resource(owner)),
@@ -93,6 +93,7 @@ pub fn tls_rule(engine: &Engine, owner: &Key, rule: &Rule) -> proto::Rule {
         } else {
             answer(action::CLOSED, 0, "closes the connection, since its rule cannot be built")
         }),
+        policies: vec![policies::plain("tls", if ends_tls { "ends at the Gateway" } else { "is passed through" })],
         ..Default::default()
     }
 }
@@ -155,23 +156,31 @@ fn answer(kind: &str, status: u32, summary: &str) -> proto::Action {
     proto::Action { kind: kind.to_owned(), summary: summary.to_owned(), status, ..Default::default() }
 }
 
+pub fn mocking(status: u32) -> proto::Action {
+    answer(action::MOCK, status, &format!("answers {status} with a mock"))
+}
+
 pub fn preflight() -> proto::Action {
     answer(action::PREFLIGHT, 200, "answers the preflight from the rule's CORS policy")
 }
 
-fn action(rule: &Rule, is_for_any_host: bool, public: &PublicAddress) -> proto::Action {
+fn action(engine: &Engine, rule: &Rule, is_for_any_host: bool, public: &PublicAddress) -> proto::Action {
     match &rule.action {
         Action::Forward(forward) => forwarding(forward.targets.iter().map(|target| proto::Upstream {
             weight: target.weight.map_or(0, Into::into),
             rewrite: target.rewrite.as_deref().map(rewrite),
             host: if forward.replaces_host { target.upstream.host_header() } else { String::new() },
-            ..upstream(&target.upstream)
+            ..upstream(engine, &target.upstream)
         })),
-        Action::Relay(relay) => relaying(relay, rule.refinement.as_ref().and_then(|it| it.edits.host.as_ref())),
+        Action::Relay(relay) => relaying(engine, relay, rule.refinement.as_ref().and_then(|it| it.edits.host.as_ref())),
         Action::Redirect(written) => redirect(written, is_for_any_host, public),
         Action::Mock(mock) => {
-            let status = mock.0.first().map_or(0, |it| it.status.into());
-            answer(action::MOCK, status, &format!("answers {status} with a mock"))
+            let answers =
+                mock.0.iter().map(|it| proto::MockAnswer { status: it.status.into(), example: it.example.clone() });
+            proto::Action {
+                mock_answers: answers.collect(),
+                ..mocking(mock.0.first().map_or(0, |it| it.status.into()))
+            }
         }
         Action::Hidden => answer(
             action::REFUSE,
@@ -183,7 +192,7 @@ fn action(rule: &Rule, is_for_any_host: bool, public: &PublicAddress) -> proto::
     }
 }
 
-fn relaying(relay: &Relay, host: Option<&Host>) -> proto::Action {
+fn relaying(engine: &Engine, relay: &Relay, host: Option<&Host>) -> proto::Action {
     if relay.shares.iter().all(|share| share.upstream.is_none()) {
         let status = if relay.is_grpc { 503 } else { 500 };
         return answer(action::CLOSED, status, &format!("answers {status}, since the rule has no usable backend"));
@@ -192,7 +201,7 @@ fn relaying(relay: &Relay, host: Option<&Host>) -> proto::Action {
         weight: if relay.shares.len() > 1 { *weight } else { 0 },
         rewrite: relay.rewrite.as_ref().map(rewrite),
         host: edits.host.as_ref().or(host).map(ToString::to_string).unwrap_or_default(),
-        ..usable.as_ref().map(upstream).unwrap_or_default()
+        ..usable.as_ref().map(|it| upstream(engine, it)).unwrap_or_default()
     }))
 }
 
@@ -202,12 +211,13 @@ fn forwarding(upstreams: impl Iterator<Item = proto::Upstream>) -> proto::Action
     proto::Action { upstreams, ..answer(action::FORWARD, 0, &summary) }
 }
 
-fn upstream(upstream: &Upstream) -> proto::Upstream {
+fn upstream(engine: &Engine, upstream: &Upstream) -> proto::Upstream {
     let site = upstream.site();
     proto::Upstream {
         address: upstream.backend.to_string(),
-        cluster: if site.is_some() { upstream.at_site().cluster_name() } else { upstream.cluster_name() },
+        cluster: upstream.last_cluster_name(),
         via: site.map(ToString::to_string).unwrap_or_default(),
+        external_name: engine.external_name(upstream).map(ToString::to_string).unwrap_or_default(),
         ..Default::default()
     }
 }

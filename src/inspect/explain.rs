@@ -39,7 +39,7 @@ impl<'a> Explainer<'a> {
         let router = if asked.fleet.is_empty() { self.only_fleet_for(&request) } else { self.fleet(&asked.fleet) }?;
         let trace = router.trace(&request);
         let outcome = outcome(&trace, router.patterns);
-        let resource = trace.rule.and_then(|rule| rule.resource.clone()).filter(|_| outcome.status != 404);
+        let resource = trace.rule.filter(|rule| !rule.is_hidden()).and_then(|rule| rule.resource.clone());
         let placement = resource.as_ref().and_then(|it| self.routing.placement(it));
 
         let refusal = placement.filter(|it| !it.reason.is_empty()).map(|it| match it.serves_older_form {
@@ -92,9 +92,17 @@ impl<'a> Explainer<'a> {
         })
     }
 
-    /// The one fleet that has a rule for the request or, if none has, the one that has its host.
+    /// The one fleet that has a rule for the request or, if none has, the one that has its host. If some listen on the
+    /// port that it names, it is one of those.
     fn only_fleet_for(&self, request: &Request) -> Result<&Router<'a>, Unanswerable> {
-        let traced: Vec<_> = self.routers.iter().map(|router| (router, router.trace(request))).collect();
+        let has_port = |Router { fleet, .. }: &Router| {
+            let mut ports = fleet.listeners.iter().map(|it| it.port).chain(fleet.tables.iter().map(|it| it.port));
+            ports.any(|port| Some(port) == request.port)
+        };
+        // A fleet's Service usually has these two, whatever Envoy listens on.
+        let tells_fleet = !matches!(request.port, Some(80 | 443)) && self.routers.iter().any(has_port);
+        let meant = self.routers.iter().filter(|it| !tells_fleet || has_port(it));
+        let traced: Vec<_> = meant.map(|router| (router, router.trace(request))).collect();
         let tests: [fn(&Trace) -> bool; 3] =
             [|it| it.rule.is_some(), |it| it.host.is_some_and(|host| host.name != "*"), |_| true];
         let passing =

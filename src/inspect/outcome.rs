@@ -3,12 +3,13 @@
 use super::{
     describe,
     patterns::Patterns,
+    policies,
     request::{Request, split_port},
     router::Trace,
 };
 use crate::{
     model::arm::{ASKED_METHOD_HEADER, OPTIONS},
-    proto::{Action, Delivery, Policy, Redirect, Rule, action, policy},
+    proto::{Action, Delivery, MockAnswer, Policy, Redirect, Rule, action, policy},
     render::guard::SCHEME_HEADER,
 };
 
@@ -23,9 +24,13 @@ pub struct Outcome {
 
 pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
     let check = trace.entrance.and_then(|it| it.client_check.clone());
-    let policies = check.into_iter().chain(trace.rule.iter().flat_map(|it| it.policies.clone())).collect();
-    let mut outcome = Outcome { policies, ..Outcome::default() };
     let request = &trace.request;
+    let met = |policy: &Policy| match policy.open_targets.contains(&format!("{}{}", request.path, request.query)) {
+        true => policies::plain("open", "`pass_through_matcher` lets it through without a login"),
+        false => policy.clone(),
+    };
+    let policies = check.into_iter().chain(trace.rule.iter().flat_map(|it| &it.policies).map(met)).collect();
+    let mut outcome = Outcome { policies, ..Outcome::default() };
     let Some(action) = trace.rule.and_then(|rule| action_for(rule, request)) else {
         let cause = match trace.host {
             Some(host) => format!("Envoy answers 404, since no rule of host `{}` matches", host.name),
@@ -64,9 +69,23 @@ fn action_for(rule: &Rule, request: &Request) -> Option<Action> {
         Action { kind: action::REFUSE.to_owned(), summary, status: 403, ..Action::default() }
     } else if is_preflight && action.redirect.is_none() && rule.policies.iter().any(|it| it.kind == policy::CORS) {
         describe::preflight()
+    } else if let Some(status) = preferred_status(&action.mock_answers, request) {
+        describe::mocking(status)
     } else {
         action.clone()
     })
+}
+
+/// As the script for mocks picks it.
+fn preferred_status(answers: &[MockAnswer], request: &Request) -> Option<u32> {
+    let prefer = request.values("prefer").join(",");
+    let wish = |name: &str| {
+        let mut pairs = prefer.split([',', ';']).filter_map(|it| it.split_once('='));
+        pairs.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim().trim_matches('"'))
+    };
+    let has_code = |it: &&MockAnswer| wish("code") == Some(&it.status.to_string());
+    let is_named = |it: &&MockAnswer| wish("example") == Some(&it.example);
+    answers.iter().find(has_code).or_else(|| answers.iter().find(is_named)).map(|it| it.status)
 }
 
 fn location(redirect: &Redirect, request: &Request, patterns: &Patterns) -> String {

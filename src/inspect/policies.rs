@@ -16,8 +16,8 @@ pub fn digest(content: &[u8]) -> String {
     ring::digest::digest(&SHA256, content).as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn plain(kind: &str, summary: impl Into<String>) -> Policy {
-    Policy { kind: kind.to_owned(), summary: summary.into(), digest: String::new() }
+pub fn plain(kind: &str, summary: impl Into<String>) -> Policy {
+    Policy { kind: kind.to_owned(), summary: summary.into(), ..Policy::default() }
 }
 
 fn with_details<T: AsRef<str>>(policy: Policy, details: impl IntoIterator<Item = T>) -> Policy {
@@ -93,8 +93,12 @@ fn auth(Auth { jwt, authorizer, login, .. }: &Auth) -> Vec<Policy> {
         let summary = format!("a login at {}, as client {}", shown(&it.authorization_endpoint), it.client_id);
         let open =
             if it.open_targets.is_empty() { String::new() } else { format!("; open: {}", joined(&it.open_targets)) };
-        let details = [whole(&it.token_endpoint), it.redirect_uri.clone(), joined(&it.scopes), joined(&it.resources)];
-        with_details(plain(policy::OAUTH2, summary + &open), details.into_iter().chain([it.forwards_token.to_string()]))
+        let cookies = format!("{:?}", it.cookie_names);
+        let secret = it.client_secret.stored_in().map(ToString::to_string).unwrap_or_default();
+        let urls = [it.authorization_endpoint.clone(), whole(&it.token_endpoint), it.redirect_uri.clone()];
+        let rest = [joined(&it.scopes), joined(&it.resources), it.forwards_token.to_string(), cookies, secret];
+        let policy = Policy { open_targets: it.open_targets.clone(), ..plain(policy::OAUTH2, summary + &open) };
+        with_details(policy, urls.into_iter().chain(rest))
     });
     let authorizer = authorizer.iter().map(|it| {
         let summary = format!("asks {}{}", it.upstream.backend, it.path_prefix);
@@ -151,5 +155,9 @@ fn of_relay(relay: &Relay) -> impl Iterator<Item = Policy> {
         )
     });
     let timeout = timeouts([(relay.timeout, "in all"), (relay.try_timeout, "for each try")]);
-    relay.shares.iter().filter_map(|it| header_edits(&it.edits)).chain(mirrors).chain(retries).chain(timeout)
+    let of_backends = relay.shares.iter().filter_map(|share| {
+        let (edits, upstream) = header_edits(&share.edits).zip(share.upstream.as_ref())?;
+        Some(Policy { summary: format!("for {}, {}", upstream.backend, edits.summary), ..edits })
+    });
+    of_backends.chain(mirrors).chain(retries).chain(timeout)
 }

@@ -57,6 +57,9 @@ impl<'a> Router<'a> {
                 "the connection is closed, since its listener has no TLSRoute for this name, or no usable certificate";
             return trace.rule.map(drop).ok_or((0, cause.to_owned()));
         }
+        if trace.request.path.contains("%00") {
+            return Err((400, "Envoy answers 400, since a path cannot hold `%00`".to_owned()));
+        }
         let refusal = || (400, "Envoy answers 400, since this fleet's `paths.escapedSlashes` is `Reject`".to_owned());
         let mut request = trace.request.normalised(self.fleet).ok_or_else(refusal)?;
         if !self.fleet.trusts_forwarded_scheme || request.header(SCHEME_HEADER).is_none() {

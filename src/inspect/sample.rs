@@ -7,8 +7,11 @@ use crate::{
     proto::{Condition, ExplainRequest, PathMatch, Rule, matching},
 };
 
-/// How many different samples a rule can give.
+/// How many samples of a rule are enough to tell it from an unrelated one.
 pub const VARIANTS: usize = 4;
+/// How many tell a regex from an edit of it. The further ones try its longest repeats, and then each choice in turn.
+pub const FINE_VARIANTS: usize = 256;
+const LONGEST: usize = VARIANTS;
 
 /// A name that this entry of `hosts` matches, and that no narrower entry is likely to.
 pub fn name(entry: &str) -> String {
@@ -27,6 +30,12 @@ pub fn path(PathMatch { kind, text, pattern }: &PathMatch, variant: usize) -> St
             if text.starts_with('/') { text } else { format!("/{text}") }
         }
     }
+}
+
+/// Whether samples may miss a part of what it matches that another rule tells apart.
+pub fn has_regex(rule: &Rule) -> bool {
+    rule.path.as_ref().is_some_and(|it| !it.pattern.is_empty())
+        || rule.headers.iter().chain(&rule.queries).any(|it| it.kind == matching::REGEX)
 }
 
 /// `origin` is a scheme, a name and perhaps a port.
@@ -64,35 +73,41 @@ pub fn origin(is_https: bool, host: &str, port: u32) -> String {
 fn text_for(pattern: &str, variant: usize) -> String {
     let parsed = pattern.parse::<Regex>().ok().and_then(|regex| regex_syntax::parse(&regex.respelled()).ok());
     let mut text = Vec::new();
-    parsed.iter().for_each(|hir| write(hir, variant, &mut text));
+    let choice = if variant > LONGEST { variant - LONGEST } else { variant };
+    parsed.iter().for_each(|hir| write(hir, variant, choice, &mut text));
     String::from_utf8_lossy(&text).into_owned()
 }
 
-fn write(hir: &Hir, variant: usize, text: &mut Vec<u8>) {
+fn write(hir: &Hir, variant: usize, choice: usize, text: &mut Vec<u8>) {
     const MAX_LEN: usize = 8192;
+    const MANY_MORE: u32 = 100;
     match hir.kind() {
         HirKind::Literal(literal) => text.extend(&literal.0),
-        HirKind::Class(class) => text.extend(member(class, variant)),
+        HirKind::Class(class) => text.extend(member(class, variant, choice)),
         HirKind::Repetition(repetition) => {
-            let times = repetition.min.saturating_add(u32::from(variant > 0)).min(repetition.max.unwrap_or(u32::MAX));
+            let more = if variant == LONGEST { MANY_MORE } else { u32::from(variant > 0) };
+            let times = repetition.min.saturating_add(more).min(repetition.max.unwrap_or(u32::MAX));
             for _ in 0..times {
                 if text.len() < MAX_LEN {
-                    write(&repetition.sub, variant, text);
+                    write(&repetition.sub, variant, choice, text);
                 }
             }
         }
-        HirKind::Capture(group) => write(&group.sub, variant, text),
-        HirKind::Concat(parts) => parts.iter().for_each(|part| write(part, variant, text)),
-        HirKind::Alternation(options) => write(&options[variant % options.len()], variant, text),
+        HirKind::Capture(group) => write(&group.sub, variant, choice, text),
+        HirKind::Concat(parts) => parts.iter().for_each(|part| write(part, variant, choice, text)),
+        HirKind::Alternation(options) => write(&options[choice % options.len()], variant, choice / options.len(), text),
         HirKind::Empty | HirKind::Look(_) => {}
     }
 }
 
-fn member(class: &Class, variant: usize) -> Option<u8> {
+fn member(class: &Class, variant: usize, choice: usize) -> Option<u8> {
     let has = |byte: &u8| match class {
         Class::Unicode(class) => class.iter().any(|range| (range.start()..=range.end()).contains(&char::from(*byte))),
         Class::Bytes(class) => class.iter().any(|range| (range.start()..=range.end()).contains(byte)),
     };
+    if variant > LONGEST {
+        return (b'!'..=b'~').filter(has).cycle().nth(choice);
+    }
     let preferred = b"1xZ-".iter().cycle().skip(variant % VARIANTS).take(VARIANTS).copied();
     preferred.chain(b'a'..=b'z').chain(b'!'..=b'~').find(has)
 }
@@ -109,7 +124,7 @@ mod tests {
         #[test]
         fn a_regex_matches_each_of_its_samples(pattern in r"/((a|\\d|\[b-e\]|\[\^/\]|\.|\(x\|yz\))(\*|\+|\?|\{2,3\})?){1,5}") {
             let wanted = PathMatch { kind: matching::REGEX.to_owned(), text: pattern.clone(), pattern };
-            for variant in 0..VARIANTS {
+            for variant in 0..3 * VARIANTS {
                 prop_assert!(Patterns::default().matches_path(&wanted, &path(&wanted, variant)), "{}", path(&wanted, variant));
             }
         }

@@ -122,7 +122,8 @@ fn entrances_of_doors(engine: &Engine, doors: &[DoorSurvey]) -> Vec<proto::Entra
         };
         by_name.insert(&door.hostname, entrance(&door.hostname, None));
         for (host, owner, rule) in tls_routes {
-            by_name.insert(host, entrance(host, Some(describe::tls_rule(engine, owner, rule))));
+            by_name
+                .insert(host, entrance(host, Some(describe::tls_rule(engine, owner, rule, usage.secure().is_some()))));
         }
     }
     by_name.into_values().collect()

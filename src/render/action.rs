@@ -61,12 +61,12 @@ pub fn forwarding(forward: &Forward) -> Vec<(Action, Option<RuntimeFractionalPer
 fn route_action(forward: &Forward, targets: &[Target]) -> RouteAction {
     let host = |target: &Target| forward.replaces_host.then(|| target.upstream.host_header());
     let weighted = |target: &Target| {
-        let name = target.upstream.cluster_name();
+        let (name, shown) = (target.upstream.cluster_name(), target.upstream.last_cluster_name());
         ClusterWeight {
             weight: target.weight.map(|weight| UInt32Value { value: weight.into() }),
             host_rewrite_specifier: host(target).map(cluster_weight::HostRewriteSpecifier::HostRewriteLiteral),
             request_headers_to_add: tunnel::upstream_header(&target.upstream).into_iter().collect(),
-            response_headers_to_add: vec![set_header("x-kusk-weighted-cluster", &literal(&name))],
+            response_headers_to_add: vec![set_header("x-kusk-weighted-cluster", &literal(&shown))],
             name,
             ..Default::default()
         }

@@ -25,7 +25,7 @@ use crate::{
     render::{self, SHARED_TABLE},
     snapshot::{ResourceType, Snapshot},
     validator,
-    xds::{Discovery, refusal},
+    xds::{Discovery, gauges, refusal},
 };
 
 const MAX_STREAMS_PER_CONNECTION: u32 = 1024;
@@ -55,7 +55,11 @@ pub async fn serve(
     let (hub, registry) = (control.hub.clone(), control.registry.clone());
     let places = Arc::new(Semaphore::new(limits.max_streams));
     let discovery = Discovery { hub, registry, places, farewell: Arc::new(farewell()), shutdown: shutdown.clone() };
-    let routes = Routes::new(discovery).add_service(validator::service()).add_service(renewal::service()).prepare();
+    let routes = Routes::from(gauges::router(control.registry.clone()))
+        .add_service(discovery)
+        .add_service(validator::service())
+        .add_service(renewal::service())
+        .prepare();
     let door = Arc::new(Door { routes, identities, keepalive: limits.keepalive, shutdown: shutdown.clone() });
 
     let mut connections = JoinSet::new();

@@ -3,6 +3,7 @@
 
 mod channel;
 mod framing;
+pub mod gauges;
 mod hub;
 mod lag;
 mod registry;

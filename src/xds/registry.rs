@@ -6,7 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use dashmap::DashMap;
@@ -18,6 +18,8 @@ use super::{Protocol, session::Report};
 use crate::{identity::Pass, metrics::Timings, model::TunnelRole, snapshot::ResourceType, text::printable};
 
 const MAX_NODE_CHARS: usize = 320;
+/// Envoy reports every 5 s.
+const GAUGES_HOLD_FOR: Duration = Duration::from_secs(16);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SyncState {
@@ -50,6 +52,8 @@ pub struct Connection {
     pub protocol: Protocol,
     /// The end of a tunnel that its bootstrap was made for.
     pub tunnel_role: Option<TunnelRole>,
+    /// When it last reported, and the names of the gauges that were above zero.
+    gauges: Option<(Instant, Arc<[String]>)>,
     pub since: Timestamp,
     pub report: Report,
 }
@@ -59,6 +63,12 @@ impl Connection {
     pub fn rejection(&self) -> Option<(ResourceType, &str)> {
         let mut progress = ResourceType::ALL.into_iter().zip(&self.report.progress);
         progress.find_map(|(kind, progress)| Some((kind, &*progress.as_ref()?.rejected.as_ref()?.1)))
+    }
+
+    /// `None` unless it has reported lately.
+    pub fn is_above_zero(&self, gauge: &str) -> Option<bool> {
+        let (_, names) = self.gauges.as_ref().filter(|(at, _)| at.elapsed() < GAUGES_HOLD_FOR)?;
+        Some(names.iter().any(|it| it == gauge))
     }
 
     pub(super) fn new(node: &Node, pass: &Pass, protocol: Protocol, tunnel_role: Option<TunnelRole>) -> Self {
@@ -78,6 +88,7 @@ impl Connection {
             authentication: pass.method(),
             protocol,
             tunnel_role,
+            gauges: None,
             since: Timestamp::now(),
             report: Report::default(),
         }
@@ -102,6 +113,15 @@ impl Registry {
         self.connections.insert(id, connection);
         self.changes.send_replace(());
         Registration { registry: self.clone(), id }
+    }
+
+    pub(super) fn note_gauges(&self, peer: SocketAddr, above_zero: Arc<[String]>) {
+        for mut connection in self.connections.iter_mut().filter(|it| it.address == peer) {
+            let older = connection.gauges.replace((Instant::now(), above_zero.clone()));
+            if older.is_none_or(|(at, names)| names != above_zero || at.elapsed() >= GAUGES_HOLD_FOR) {
+                self.changes.send_replace(());
+            }
+        }
     }
 
     /// Marked as changed whenever an Envoy comes, goes or makes progress.

@@ -63,6 +63,8 @@ pub struct Report {
     pub state: SyncState,
     /// The routing version of the last snapshot that the client accepted whole.
     pub applied: Option<Version>,
+    /// That of the latest snapshot, once the client has accepted or rejected all that it will be sent of it.
+    pub answered: Option<Version>,
     pub progress: [Option<Progress>; ResourceType::ALL.len()],
 }
 
@@ -436,8 +438,14 @@ impl Session {
         } else {
             SyncState::Syncing
         };
+        let is_all_sent = |latest: &&Step| is_current || (self.clusters_step == latest.number && self.is_blocked());
+        // A deleted fleet's Envoys serve until their listeners are removed.
+        let is_ending = !self.fleet_exists && (self.removal_is_unscheduled || !self.removals.is_empty());
+        let is_quiet = !is_ending && self.channels.iter().all(Channel::is_quiet);
+        let answered = self.latest.as_ref().filter(is_all_sent).filter(|_| is_quiet);
         Report {
             state,
+            answered: answered.map(|latest| latest.snapshot.routing_version()),
             applied: self.applied,
             progress: self.channels.each_ref().map(|channel| channel.progress().cloned()),
         }

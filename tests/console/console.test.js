@@ -169,7 +169,10 @@ test("a tunnel shows between its fleets, on its routes and in an explanation", a
   const envoy = await startEnvoy(t, server, "hub.default", "plain-1");
   const { page, assertClean } = await open(t, browser, server);
 
-  await shows(page.locator(".tunnel"), /hub\.default No Envoy .*branch\.default No Envoy leads to 127\.0\.0\.1:9001/);
+  await shows(
+    page.locator(".tunnel"),
+    /hub\.default No Envoy .*branch\.default No Envoy Not open leads to 127\.0\.0\.1:9001/,
+  );
   await shows(page.locator(".fault"), /No tunnel hub\.default .*plain-1/);
   await shows(page.locator(".node.tunnelled"), "through branch.default");
   await shows(await explain(page, "http://till.test/"), "dials hub.default");

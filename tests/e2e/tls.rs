@@ -35,7 +35,7 @@ fn sni_picks_the_certificate_and_host_picks_the_route(protocol: Protocol) {
     envoy.assert(&[("y.a.test/", "b")]);
     assert_eq!(
         gate.status()["fleets"][0]["certificates"][0],
-        json!({"secret": "default/own", "expires": Leaf::EXPIRES})
+        json!({"secret": "default/own", "expires": Leaf::EXPIRES, "expiresSoon": false})
     );
     let metric = r#"fleetgate_certificate_expiry_timestamp_seconds{fleet="edge.default",secret="default/own"}"#;
     assert_eq!(gate.metric(metric), 2_208_988_800);

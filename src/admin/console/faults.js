@@ -34,7 +34,7 @@ export function showFaults(status) {
     ["unreadable file", status.unreadableFiles.map(unreadable)],
     ["refused resource", status.refusals.map(refused)],
     ["unknown fleet", unknownFleets(status.envoys)],
-    ["unequipped fleet", unequipped(status.envoys)],
+    ["tunnel fault", withoutTunnel(status.envoys)],
     ["expiring certificate", status.fleets.flatMap(expiring)],
   ];
   const all = groups.flatMap(([, faults]) => faults);
@@ -104,26 +104,35 @@ function refused(refusal) {
  */
 function unknownFleets(envoys) {
   const strays = envoys.filter(({ state }) => state === "UnknownFleet");
-  return [...Map.groupBy(strays, ({ fleet }) => fleet)].map(([fleet, group]) => ({
-    tone: "bad",
-    reason: "Unknown fleet",
-    subject: fleet,
-    message: "No fleet with this id is served. Define it, or correct node.cluster in the bootstrap.",
-    effect: `${count(group.length, "Envoy")}: ${few(group.map(({ id }) => id))}`,
-  }));
+  const message = "No fleet with this id is served. Define it, or correct node.cluster in the bootstrap.";
+  return byFleet(strays, "Unknown fleet", message);
 }
 
 /**
  * @param {Envoy[]} envoys
  * @returns {Fault[]}
  */
-function unequipped(envoys) {
+function withoutTunnel(envoys) {
   const lacking = envoys.filter(({ lacksTunnel }) => lacksTunnel);
-  return [...Map.groupBy(lacking, ({ fleet }) => fleet)].map(([fleet, group]) => ({
+  const closed = envoys.filter(({ tunnelState }) => tunnelState === "Closed");
+  return [
+    ...byFleet(lacking, "No tunnel", "Restart them from a new `fleetgate bootstrap --out`, with an identity."),
+    ...byFleet(closed, "Tunnel down", "Check that the hub runs, and that they reach the address in `tunnel`."),
+  ];
+}
+
+/**
+ * @param {Envoy[]} envoys
+ * @param {string} reason
+ * @param {string} message
+ * @returns {Fault[]}
+ */
+function byFleet(envoys, reason, message) {
+  return [...Map.groupBy(envoys, ({ fleet }) => fleet)].map(([fleet, group]) => ({
     tone: "bad",
-    reason: "No tunnel",
+    reason,
     subject: fleet,
-    message: "Their bootstrap was not made for a tunnel. Restart them from a new `fleetgate bootstrap --out`.",
+    message,
     effect: `${count(group.length, "Envoy")}: ${few(group.map(({ id }) => id))}`,
   }));
 }

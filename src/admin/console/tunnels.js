@@ -33,7 +33,7 @@ function keyOf({ hub, site }) {
 
 /** @param {Tunnel} tunnel */
 function draw(tunnel) {
-  const { hub, site, address, upstreams, hubEnvoys, siteEnvoys } = tunnel;
+  const { hub, site, address, upstreams, hubEnvoys, siteEnvoys, openEnvoys } = tunnel;
   return keyed(
     keyOf(tunnel),
     h(
@@ -41,6 +41,10 @@ function draw(tunnel) {
       end("Hub ", hub, hubEnvoys),
       h("p.dial", "dialled at ", h("code", address), " by"),
       end("Site ", site, siteEnvoys),
+      h(
+        "p",
+        openEnvoys > 0 ? h("span.state.good", `${openEnvoys} of ${siteEnvoys} open`) : h("span.state.bad", "Not open"),
+      ),
       upstreams.length > 0
         ? h("p", h("span.quiet", "leads to "), h("code", few(upstreams, 5)))
         : h("p.quiet", "No route uses it"),

@@ -36,6 +36,7 @@ export interface Tunnel {
   upstreams: string[];
   hubEnvoys: number;
   siteEnvoys: number;
+  openEnvoys: number;
 }
 
 export interface Envoy {
@@ -49,6 +50,7 @@ export interface Envoy {
   subscriptions: { type: string; error: string }[];
   authentication: string;
   lacksTunnel: boolean;
+  tunnelState: string;
 }
 
 export interface Resource {

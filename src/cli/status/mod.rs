@@ -81,7 +81,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     if overview.fleets.is_empty() && overview.refusals.is_empty() && args.is_narrowed() {
         bail!("no fleet or route matches; correct --fleet or --only");
     }
-    if args.wait && overview.is_faulty() {
+    if args.wait && overview.is_stuck() {
         bail!("not live, since something is refused, rejected or unreadable");
     }
     let lacks = overview.lacks(args.min_envoys);
@@ -115,7 +115,7 @@ impl Args {
         let mut last =
             Err(anyhow::anyhow!("fleetgate has not caught up with its source in {} s", self.timeout_seconds));
         let following = self.follow(|seen| {
-            let is_settled = seen.as_ref().is_ok_and(|it| it.is_faulty() || it.lacks(self.min_envoys).is_empty());
+            let is_settled = seen.as_ref().is_ok_and(|it| it.is_stuck() || it.lacks(self.min_envoys).is_empty());
             last = seen;
             if is_settled { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });

@@ -56,6 +56,7 @@ impl Overview {
                     {
                         known.hub_envoys += more.hub_envoys;
                         known.site_envoys += more.site_envoys;
+                        known.open_envoys += more.open_envoys;
                     }
                     if known.version != fleet.version {
                         known.hint =
@@ -74,16 +75,21 @@ impl Overview {
         self.unreadable_files.extend(status.unreadable_files);
     }
 
-    /// Waiting would not mend it.
     pub fn is_faulty(&self) -> bool {
-        let is_rejected = self.envoys.iter().any(|it| it.state == SyncState::Rejected.as_str());
+        self.is_stuck() || self.envoys.iter().any(is_rejecting)
+    }
+
+    /// Waiting would not mend it.
+    pub fn is_stuck(&self) -> bool {
+        let is_rejected = self.envoys.iter().any(|it| is_rejecting(it) && it.has_answered);
         is_rejected || !self.refusals.is_empty() || !self.unreadable_files.is_empty()
     }
 
     /// What keeps it from being live.
     pub fn lacks(&self, min_envoys: u32) -> Vec<String> {
         let of_fleets = self.fleets.iter().filter_map(|fleet| {
-            let behind = self.envoys.iter().filter(|it| it.fleet == fleet.id && !it.is_current).count();
+            let behind =
+                self.envoys.iter().filter(|it| it.fleet == fleet.id && (!it.is_current || is_rejecting(it))).count();
             let connected = counted(fleet.connected_envoys as usize, "Envoy");
             match behind {
                 0 if fleet.routes == 0 || fleet.connected_envoys >= min_envoys => None,
@@ -91,6 +97,14 @@ impl Overview {
                 _ => Some(format!("fleet `{}` waits for {behind} of its {connected}", fleet.id)),
             }
         });
-        of_fleets.chain(self.replicas.iter().map(|it| it.error.clone()).filter(|error| !error.is_empty())).collect()
+        let left =
+            self.envoys.iter().filter(|it| !it.has_answered && self.fleets.iter().all(|fleet| fleet.id != it.fleet));
+        let left = left.map(|it| format!("Envoy {} has not acknowledged the end of fleet `{}`", it.id, it.fleet));
+        let silent = self.replicas.iter().map(|it| it.error.clone()).filter(|error| !error.is_empty());
+        of_fleets.chain(left).chain(silent).collect()
     }
+}
+
+fn is_rejecting(envoy: &proto::Envoy) -> bool {
+    envoy.state == SyncState::Rejected.as_str()
 }

@@ -28,8 +28,8 @@ pub fn text(overview: &Overview) -> anyhow::Result<String> {
         .iter()
         .flat_map(|fleet| &fleet.tunnels)
         .map(|it| {
-            let proto::Tunnel { hub, site, address, upstreams, hub_envoys, site_envoys } = it;
-            format!("{site}\t{site_envoys}\t{hub}\t{hub_envoys}\t{address}\t{}", upstreams.join(" "))
+            let proto::Tunnel { hub, site, address, upstreams, hub_envoys, site_envoys, open_envoys } = it;
+            format!("{site}\t{open_envoys}/{site_envoys}\t{hub}\t{hub_envoys}\t{address}\t{}", upstreams.join(" "))
         })
         .collect();
     // Its hub and its site each list it.
@@ -41,7 +41,7 @@ pub fn text(overview: &Overview) -> anyhow::Result<String> {
         section("REPLICA\tVERSION\tENVOYS", replicas.collect(), "")?,
         section("FLEET\tPORTS\tROUTES\tSYNCED\tVERSION", fleets.collect(), "No fleet is served.\n")?
             + &overview.fleets.iter().flat_map(remarks).collect::<String>(),
-        section("SITE\tENVOYS\tHUB\tENVOYS\tTUNNEL TO\tUPSTREAMS", tunnels, "")?,
+        section("SITE\tOPEN\tHUB\tENVOYS\tTUNNEL TO\tUPSTREAMS", tunnels, "")?,
         section(&envoy_heading, envoys.collect(), "No Envoy is connected.\n")?,
         if faults.is_empty() { "Nothing is refused.\n".to_owned() } else { faults },
     ];
@@ -75,7 +75,11 @@ fn faults(overview: &Overview) -> impl Iterator<Item = String> {
     let unequipped = overview.envoys.iter().filter(|it| it.lacks_tunnel).map(|it| {
         format!("NO TUNNEL for Envoy {} of {}\n  restart it from a new `fleetgate bootstrap --out`, with an identity by `mtls`\n", it.id, it.fleet)
     });
-    refusals.chain(files).chain(nacks).chain(unequipped).chain(silent)
+    let closed = overview.envoys.iter().filter(|it| it.tunnel_state == "Closed").map(|it| {
+        let remedy = "check that the hub runs, and that this Envoy reaches the address in its fleet's `tunnel`";
+        format!("TUNNEL DOWN for Envoy {} of {}\n  {remedy}\n", it.id, it.fleet)
+    });
+    refusals.chain(files).chain(nacks).chain(unequipped).chain(closed).chain(silent)
 }
 
 fn section(heading: &str, rows: Vec<String>, if_empty: &str) -> anyhow::Result<String> {

@@ -141,12 +141,12 @@ fn drains(old: &FleetRouting, new: Option<&FleetRouting>) -> Vec<Drain> {
             drains.push(Drain { port: before.port, connections: connections.to_owned(), cause })
         };
         let Some(after) = new.and_then(|fleet| fleet.listeners.iter().find(|it| it.port == before.port)) else {
-            add("all", "the port closes");
+            add("all connections", "the port closes");
             continue;
         };
         let changed: Vec<_> = before.chains.iter().filter(|chain| !after.chains.contains(chain)).collect();
         if after.digest != before.digest || changed.len() == before.chains.len() {
-            add("all", "the listener's settings change");
+            add("all connections", "the listener's settings change");
             continue;
         }
         for chain in changed {
@@ -166,8 +166,8 @@ fn drains(old: &FleetRouting, new: Option<&FleetRouting>) -> Vec<Drain> {
 
 fn connections_of(chain: &str) -> String {
     match chain.split_once(' ') {
-        None => "plain HTTP".to_owned(),
-        Some(("https" | "tls", host)) => format!("TLS for {host}"),
-        Some((secret, _)) => format!("TLS with the certificate {secret}"),
+        None => "plain HTTP connections".to_owned(),
+        Some(("https" | "tls", host)) => format!("TLS connections for {host}"),
+        Some((secret, _)) => format!("TLS connections with the certificate {secret}"),
     }
 }

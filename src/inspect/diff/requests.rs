@@ -35,6 +35,9 @@ pub struct RequestChange {
     /// The path and the conditions.
     pub target: String,
     pub example: ExplainRequest,
+    /// Only some of those requests are concerned, such as the example. If `before` equals `after`, the match has
+    /// been edited, and no sample shows which.
+    pub is_partial: bool,
     pub before: Option<Effect>,
     pub after: Option<Effect>,
     /// The kinds of auth that these requests needed, and now get through without.
@@ -143,6 +146,8 @@ impl<'a> Site<'_, 'a> {
         let of_hosts =
             old.iter().chain(new.iter().filter(|(key, _)| !is_common(&key))).filter(|(_, it)| it.is_written());
         let mut found = Found::default();
+        let [old_matches, new_matches] = [&old, &new]
+            .map(|rules| rules.iter().map(|(_, it)| (&it.path, &it.headers, &it.queries)).collect::<HashSet<_>>());
         for (is_edited, rule) in of_hosts.map(|(key, rule)| (affects_all || !is_common(&key), *rule)).chain(of_tls) {
             let methods: Vec<_> = match &rule.methods[..] {
                 [] if rule.path.is_none() => vec![OTHER_METHOD],
@@ -150,53 +155,87 @@ impl<'a> Site<'_, 'a> {
                 own => own.iter().map(String::as_str).collect(),
             };
             for (is_https, method) in schemes.iter().flat_map(|it| methods.iter().map(move |method| (*it, *method))) {
-                let changed = self.change_for(rule, is_https, method, (!is_edited).then_some(&edited));
-                changed.into_iter().for_each(|change| found.add(change));
+                let probe = Probe { site: self, rule, is_https, method, edited: (!is_edited).then_some(&edited) };
+                let matched = (&rule.path, &rule.headers, &rule.queries);
+                let is_new_match = !old_matches.contains(&matched) || !new_matches.contains(&matched);
+                let changed = probe.by_samples(is_new_match && sample::has_regex(rule));
+                changed.into_iter().chain(probe.by_open_targets()).for_each(|change| found.add(change));
             }
         }
         found.finish(schemes.len(), named.len() + 1)
     }
+}
 
-    /// With `edited`, the rule itself is as it was, and only its requests that one of those matches are of interest.
-    fn change_for(
-        &self,
-        rule: &Rule,
-        is_https: bool,
-        method: &str,
-        edited: Option<&Vec<&Rule>>,
-    ) -> Option<RequestChange> {
-        let any_router = self.routers.iter().flatten().next()?;
-        let origin = sample::origin(is_https, self.entry, self.port);
-        (0..sample::VARIANTS).find_map(|variant| {
-            let example = sample::request(&origin, rule, method, variant);
-            let mut request = Request::parse(&example).ok()?;
-            request.port = Some(self.port);
-            if edited.is_some_and(|rules| !rules.iter().any(|it| any_router.matches(it, &request))) {
-                return None;
+/// The requests of one rule, by one scheme and method.
+struct Probe<'p> {
+    site: &'p Site<'p, 'p>,
+    rule: &'p Rule,
+    is_https: bool,
+    method: &'p str,
+    /// If given, the rule itself is as it was, and only its requests that one of these matches are of interest.
+    edited: Option<&'p Vec<&'p Rule>>,
+}
+
+impl Probe<'_> {
+    fn origin(&self) -> String {
+        sample::origin(self.is_https, self.site.entry, self.site.port)
+    }
+
+    fn by_samples(&self, has_new_regex: bool) -> Option<RequestChange> {
+        let (origin, mut alike) = (self.origin(), None);
+        let tried = |variants: std::ops::Range<usize>| {
+            variants.filter_map(|variant| self.compare(sample::request(&origin, self.rule, self.method, variant)))
+        };
+        for change in tried(0..if has_new_regex { sample::FINE_VARIANTS } else { sample::VARIANTS }) {
+            if change.before != change.after {
+                let is_partial =
+                    alike.is_some() || has_new_regex && tried(0..sample::VARIANTS).any(|it| it.before == it.after);
+                return Some(RequestChange { is_partial, ..change });
             }
-            let traces = self.routers.map(|router| router.map(|it| (it, it.trace(&request))));
-            // Otherwise a narrower rule has this sample on both sides, and is looked at in its own turn.
-            let is_at_stake = |it: &Rule| {
-                it.role == role::GUARD
-                    || (&it.path, &it.headers, &it.queries) == (&rule.path, &rule.headers, &rule.queries)
-            };
-            traces.iter().flatten().any(|(_, trace)| trace.rule.is_some_and(is_at_stake)).then_some(())?;
-            let [before, after] = traces.map(|it| it.and_then(|(router, trace)| effect(router, &trace)));
-            (before != after).then(|| RequestChange {
-                change: Change::between(before.is_some(), after.is_some()),
-                methods: vec![method.to_owned()],
-                scheme: if is_https { "https" } else { "http" },
-                host: self.entry.to_owned(),
-                port: self.port,
-                target: rule.target(),
-                example: ExplainRequest {
-                    method: if method == OTHER_METHOD { "GET" } else { method }.to_owned(),
-                    ..example
-                },
-                removed_auth: removed_auth(before.as_ref(), after.as_ref()),
-                before,
-                after,
-            })
+            alike.get_or_insert(change);
+        }
+        alike.filter(|it| has_new_regex && it.before.is_some()).map(|it| RequestChange { is_partial: true, ..it })
+    }
+
+    /// Those that its login lets through, where that takes auth from them.
+    fn by_open_targets(&self) -> impl Iterator<Item = RequestChange> {
+        self.rule.policies.iter().flat_map(|it| &it.open_targets).filter_map(|target| {
+            let example = sample::request("", self.rule, self.method, 0);
+            let change = self.compare(ExplainRequest { url: self.origin() + target, ..example })?;
+            (!change.removed_auth.is_empty()).then(|| RequestChange { target: target.clone(), ..change })
+        })
+    }
+
+    /// `None` if the request tells nothing of this rule.
+    fn compare(&self, example: ExplainRequest) -> Option<RequestChange> {
+        let Self { site, rule, method, .. } = *self;
+        let any_router = site.routers.iter().flatten().next()?;
+        let request = Request { port: Some(site.port), ..Request::parse(&example).ok()? };
+        if self.edited.is_some_and(|rules| !rules.iter().any(|it| any_router.matches(it, &request))) {
+            return None;
+        }
+        let traces = site.routers.map(|router| router.map(|it| (it, it.trace(&request))));
+        // Otherwise a narrower rule has this sample on both sides, and is looked at in its own turn.
+        let is_at_stake = |it: &Rule| {
+            it.role == role::GUARD || (&it.path, &it.headers, &it.queries) == (&rule.path, &rule.headers, &rule.queries)
+        };
+        traces.iter().flatten().any(|(_, trace)| trace.rule.is_some_and(is_at_stake)).then_some(())?;
+        let [before, after] = traces.map(|it| it.and_then(|(router, trace)| effect(router, &trace)));
+        Some(RequestChange {
+            change: Change::between(before.is_some(), after.is_some()),
+            methods: vec![method.to_owned()],
+            scheme: if self.is_https { "https" } else { "http" },
+            host: site.entry.to_owned(),
+            port: site.port,
+            target: rule.target(),
+            example: ExplainRequest {
+                method: if method == OTHER_METHOD { "GET" } else { method }.to_owned(),
+                ..example
+            },
+            is_partial: false,
+            removed_auth: removed_auth(before.as_ref(), after.as_ref()),
+            before,
+            after,
         })
     }
 }
@@ -220,7 +259,11 @@ impl Found {
     /// Given how many schemes and methods were tried.
     fn finish(self, schemes: usize, methods: usize) -> Vec<RequestChange> {
         let mut all = Vec::new();
-        for siblings in self.0.into_values() {
+        for mut siblings in self.0.into_values() {
+            // A template that was narrowed has one target in both forms, and the old form's samples tell all.
+            if siblings.iter().any(|it| it.before != it.after) {
+                siblings.retain(|it| it.before != it.after);
+            }
             let mut kept = Vec::<RequestChange>::new();
             for mut change in siblings {
                 change.methods.sort();
@@ -249,8 +292,8 @@ fn essence(rule: &Rule) -> Vec<u8> {
 
 /// `None` if no route has the request.
 fn effect(router: &Router, trace: &Trace) -> Option<Effect> {
-    let rule = trace.rule?;
-    let action = rule.action.clone().filter(|it| it.status != 404 || it.kind == action::MOCK)?;
+    let rule = trace.rule.filter(|it| !it.is_hidden())?;
+    let action = rule.action.clone()?;
     Some(Effect { resource: rule.resource.clone(), action, policies: outcome(trace, router.patterns).policies })
 }
 

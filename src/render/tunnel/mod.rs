@@ -26,7 +26,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::hub::{retrying, upstream_header};
 use super::{
-    any, duration, flag,
+    any,
+    bootstrap::XDS_CLUSTER,
+    duration, flag,
     identity::{IdentityFiles, Method, extension},
     tls,
 };
@@ -41,6 +43,8 @@ const UPSTREAM_HEADER: &str = "x-fleetgate-upstream";
 const NOT_YET_HEADER: &str = "x-fleetgate-not-yet";
 /// All of a worker's requests for a site share one connection.
 const MAX_STREAMS: u32 = 100_000;
+
+const NAME_PREFIX: &str = "tunnel_";
 
 const ROLE_KEY: &str = "fleetgate.dev/tunnel";
 const DIRECTORY_KEY: &str = "fleetgate.dev/identity";
@@ -130,6 +134,7 @@ pub(super) fn equip(bootstrap: &mut Value, role: TunnelRole, directory: &str) {
             // Otherwise ordinary clients that hang up would together pass for an attack, and close the tunnel.
             bootstrap["layered_runtime"]["layers"][0]["static_layer"]["overload.premature_reset_total_stream_count"] =
                 1_000_000_000.into();
+            bootstrap["stats_sinks"] = json!([reporting()]);
             (
                 "downstream",
                 "Downstream",
@@ -140,6 +145,33 @@ pub(super) fn equip(bootstrap: &mut Value, role: TunnelRole, directory: &str) {
     let name = format!("bootstrap.reverse_tunnel.{side}_socket_interface");
     let kind = format!("{name}.v3.{message}ReverseConnectionSocketInterface");
     bootstrap["bootstrap_extensions"] = json!([extension(&format!("envoy.{name}"), &kind, config)]);
+}
+
+/// The stat that counts the connections of a site's present tunnel.
+pub fn gauge_of(end: &TunnelEnd) -> Option<String> {
+    let TunnelEnd::Site { own, hub, address } = end else { return None };
+    Some(format!("listener.{}.downstream_cx_active", site::name(own, hub, address)))
+}
+
+/// Sends fleetgate those stats at each flush. Only this sink can leave out all the others, and a site's link may be
+/// metered. A stat that was never touched is not sent, so `server.live` goes too, to tell none from no report.
+fn reporting() -> Value {
+    const SINK: &str = "stat_sinks.open_telemetry";
+    let config = format!("{SINK}.v3.SinkConfig");
+    let name = extension("name", "matching.common_inputs.stats.v3.StatFullNameMatchInput", json!({}));
+    let wanted = format!(r"server\.live|listener\.{NAME_PREFIX}\w+\.downstream_cx_active");
+    let is_wanted = json!({"input": name, "value_match": {"safe_regex": {"google_re2": {}, "regex": wanted}}});
+    let dropping = json!({
+        "predicate": {"not_matcher": {"single_predicate": is_wanted}},
+        "on_match": {"action": extension("drop", &format!("{config}.DropAction"), json!({}))},
+    });
+    let settings = json!({
+        "grpc_service": {"envoy_grpc": {"cluster_name": XDS_CLUSTER}},
+        "emit_tags_as_attributes": false,
+        "use_tag_extracted_name": false,
+        "custom_metric_conversions": {"matcher_list": {"matchers": [dropping]}},
+    });
+    extension(&format!("envoy.{SINK}"), &config, settings)
 }
 
 /// By type and name. Without `equipment`, in the general form, whose versions hold for every Envoy.

@@ -7,8 +7,8 @@ use envoy_types::pb::envoy::{
         accesslog::v3::{AccessLogFilter, ResponseFlagFilter, access_log_filter::FilterSpecifier},
         cluster::v3::{Cluster, UpstreamConnectionOptions},
         core::v3::{
-            BindConfig, Http2ProtocolOptions, HttpProtocolOptions, SocketAddress, SocketOption, TcpKeepalive,
-            socket_option,
+            BindConfig, ConfigSource, Http2ProtocolOptions, HttpProtocolOptions, SocketAddress, SocketOption,
+            TcpKeepalive, socket_option,
         },
         listener::v3::{FilterChain, Listener},
         route::v3::{
@@ -20,7 +20,7 @@ use envoy_types::pb::envoy::{
     extensions::filters::{
         http::router::v3::Router,
         network::http_connection_manager::v3::{
-            HttpConnectionManager, LocalReplyConfig, ResponseMapper,
+            HttpConnectionManager, LocalReplyConfig, Rds, ResponseMapper,
             http_connection_manager::{
                 CodecType, ForwardClientCertDetails, RouteSpecifier, ServerHeaderTransformation, UpgradeConfig,
             },
@@ -32,18 +32,26 @@ use envoy_types::pb::google::protobuf::UInt64Value;
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Equipment, NOT_YET_HEADER, UPSTREAM_HEADER, http2, number, server_name, tenant};
+use super::{Equipment, NAME_PREFIX, NOT_YET_HEADER, UPSTREAM_HEADER, http2, number, server_name, tenant};
 use crate::{
     model::{Discovery, IpFamily, ServerAddress, Subject, Upstream},
     render::{
-        address, any, cluster, duration, filters::http_filter, flag, listener, scopes, set_header, socket_address,
+        address, ads, any, cluster, duration, filters::http_filter, flag, listener, route::header, scopes, set_header,
+        socket_address,
     },
     snapshot::ResourceType,
 };
 
-const CLUSTER: &str = "tunnel_hub";
+const TABLE: &str = "tunnel";
+const HUB_HEADER: &str = "x-fleetgate-hub";
 /// For each worker and each address of the hub. Each of the hub's workers takes one, and needs a spare.
 const CONNECTIONS: u32 = 32;
+
+/// Of the listener and of its cluster. Envoy closes the old tunnels only with their listener, and loses requests if
+/// that changes in place. While it drains, it must not dial a new hub with what it knows of the old one.
+pub(super) fn name(own: &Subject, hub: &Subject, at: &ServerAddress) -> String {
+    format!("{NAME_PREFIX}{:016x}", xxh3_64(format!("{} {} {at}", own.uri(), hub.uri()).as_bytes()))
+}
 
 pub(super) fn resources(
     own: &Subject,
@@ -52,15 +60,9 @@ pub(super) fn resources(
     family: IpFamily,
     equipment: &Equipment,
 ) -> Vec<(ResourceType, String, Vec<u8>)> {
-    // Envoy closes the old tunnels only with their listener, and loses requests if that changes in place.
-    let version = xxh3_64(format!("{} {} {at}", own.uri(), hub.uri()).as_bytes());
-    let name = format!("tunnel_{version:016x}");
-    let dialling = format!(
-        "rc://{:016x}-{version:016x}:{}:{}@{CLUSTER}:{CONNECTIONS}",
-        equipment.instance,
-        own.fleet,
-        tenant(own)
-    );
+    let name = name(own, hub, at);
+    let dialling =
+        format!("rc://{:016x}-{name}:{}:{}@{name}:{CONNECTIONS}", equipment.instance, own.fleet, tenant(own));
     let chain = FilterChain {
         filters: vec![listener::network_filter("http_connection_manager", "HttpConnectionManager", &passing_on())],
         transport_socket: equipment.serving(hub),
@@ -68,6 +70,7 @@ pub(super) fn resources(
     };
     let listener = Listener {
         name: name.clone(),
+        stat_prefix: name.clone(),
         address: address(SocketAddress {
             resolver_name: "envoy.resolvers.reverse_connection".to_owned(),
             ..socket_address(dialling, 0)
@@ -75,14 +78,15 @@ pub(super) fn resources(
         filter_chains: vec![chain],
         ..Default::default()
     };
-    let to_hub = Cluster { transport_socket: equipment.calling(hub, server_name(own)), ..to_hub(at, family) };
+    let to_hub = Cluster { transport_socket: equipment.calling(hub, server_name(own)), ..to_hub(&name, at, family) };
     vec![
-        (ResourceType::Cluster, CLUSTER.to_owned(), to_hub.encode_to_vec()),
+        (ResourceType::Cluster, name.clone(), to_hub.encode_to_vec()),
+        (ResourceType::Routes, TABLE.to_owned(), to_exposed_clusters(hub).encode_to_vec()),
         (ResourceType::Listener, name, listener.encode_to_vec()),
     ]
 }
 
-fn to_hub(ServerAddress { host, port }: &ServerAddress, family: IpFamily) -> Cluster {
+fn to_hub(name: &str, ServerAddress { host, port }: &ServerAddress, family: IpFamily) -> Cluster {
     // Linux's numbers. Without this, a connection with unacknowledged data outlives a cut link by minutes.
     const IPPROTO_TCP: i64 = 6;
     const TCP_USER_TIMEOUT: i64 = 18;
@@ -106,7 +110,7 @@ fn to_hub(ServerAddress { host, port }: &ServerAddress, family: IpFamily) -> Clu
             ..Default::default()
         }),
         upstream_bind_config: Some(BindConfig { socket_options: vec![give_up], ..Default::default() }),
-        ..cluster::plain(CLUSTER, &discovery, family)
+        ..cluster::plain(name, &discovery, family)
     }
 }
 
@@ -121,10 +125,15 @@ fn passing_on() -> HttpConnectionManager {
         headers_to_add: vec![set_header(NOT_YET_HEADER, "1")],
         ..Default::default()
     };
+    // Listeners that drain follow the table too, so a former hub loses its access at once.
+    let source = ConfigSource { initial_fetch_timeout: never, ..ads() };
     HttpConnectionManager {
         stat_prefix: "tunnel".to_owned(),
         codec_type: CodecType::Http2.into(),
-        route_specifier: Some(RouteSpecifier::RouteConfig(to_exposed_clusters())),
+        route_specifier: Some(RouteSpecifier::Rds(Rds {
+            config_source: Some(source),
+            route_config_name: TABLE.to_owned(),
+        })),
         http_filters: vec![http_filter(
             "envoy.filters.http.router",
             any("envoy.extensions.filters.http.router.v3.Router", &router),
@@ -149,18 +158,18 @@ fn passing_on() -> HttpConnectionManager {
         preserve_external_request_id: true,
         forward_client_cert_details: ForwardClientCertDetails::AlwaysForwardOnly.into(),
         server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
-        // Of a repeated header, one value could match while another names the cluster. This joins them.
-        early_header_mutation_extensions: vec![scopes::early_header(
-            UPSTREAM_HEADER,
-            &format!("%REQ({UPSTREAM_HEADER})%"),
-        )],
+        early_header_mutation_extensions: vec![
+            scopes::early_header(HUB_HEADER, "%DOWNSTREAM_PEER_URI_SAN%"),
+            // Of a repeated header, one value could match while another names the cluster. This joins them.
+            scopes::early_header(UPSTREAM_HEADER, &format!("%REQ({UPSTREAM_HEADER})%")),
+        ],
         local_reply_config: Some(LocalReplyConfig { mappers: vec![not_yet], ..Default::default() }),
         ..Default::default()
     }
 }
 
 /// An upstream is exposed for exactly as long as it has a cluster, so it comes and goes as safely as any cluster does.
-fn to_exposed_clusters() -> RouteConfiguration {
+fn to_exposed_clusters(hub: &Subject) -> RouteConfiguration {
     let exposed = StringMatcher {
         match_pattern: Some(MatchPattern::Suffix(Upstream::EXPOSED_SUFFIX.to_owned())),
         ..Default::default()
@@ -178,11 +187,13 @@ fn to_exposed_clusters() -> RouteConfiguration {
     let route = Route {
         r#match: Some(RouteMatch {
             path_specifier: Some(PathSpecifier::Prefix("/".to_owned())),
-            headers: vec![named],
+            headers: vec![named, header(HUB_HEADER, Some(&hub.uri()))],
             ..Default::default()
         }),
         action: Some(Action::Route(action)),
-        request_headers_to_remove: vec![UPSTREAM_HEADER.to_owned()],
+        request_headers_to_remove: vec![UPSTREAM_HEADER.to_owned(), HUB_HEADER.to_owned()],
+        // An upstream must not be able to make the hub send a request again.
+        response_headers_to_remove: vec![NOT_YET_HEADER.to_owned()],
         ..Default::default()
     };
     let host = VirtualHost {
@@ -191,5 +202,5 @@ fn to_exposed_clusters() -> RouteConfiguration {
         routes: vec![route],
         ..Default::default()
     };
-    RouteConfiguration { name: "tunnel".to_owned(), virtual_hosts: vec![host], ..Default::default() }
+    RouteConfiguration { name: TABLE.to_owned(), virtual_hosts: vec![host], ..Default::default() }
 }

@@ -13,7 +13,7 @@ use std::{
 use regex::Regex;
 use tempfile::TempDir;
 
-use super::{Process, in_repository, run};
+use super::{Process, eventually, in_repository, run};
 
 /// The language and the text of each fenced block.
 pub fn blocks_of(page: &str) -> Vec<(String, String)> {
@@ -123,15 +123,12 @@ impl Reader {
         } else if let Some(lasting) = command.strip_suffix(" &") {
             return self.background.push(Process::start(&mut self.shell(&format!("exec {lasting}"))));
         }
-        let ran = run(&mut self.shell(&command));
-        let is_as_shown = match &output {
-            None => ran.code == Some(0),
-            Some(shown) => {
-                let pattern = regex::escape(shown.trim_end()).replace('…', ".*");
-                Regex::new(&format!("(?s)^{pattern}$")).unwrap().is_match(ran.stdout.trim_end())
-            }
-        };
-        assert!(is_as_shown, "`{command}` ended with {:?}, and printed:\n{}\n{}", ran.code, ran.stdout, ran.stderr);
+        let try_it = || run(&mut self.shell(&command));
+        let Some(shown) = output else { return drop(try_it().expect(0)) };
+        let pattern = regex::escape(shown.trim_end()).replace('…', ".*");
+        let pattern = Regex::new(&format!("(?s)^{pattern}$")).unwrap();
+        // A reader takes some seconds to type it.
+        eventually(&format!("`{command}` to print {shown}"), try_it, |ran| pattern.is_match(ran.stdout.trim_end()));
     }
 
     fn shell(&self, script: &str) -> Command {

@@ -86,7 +86,7 @@ fn a_client_check_that_goes_is_removed_auth() {
         &[
             "(client-certificate): ALL /* on http://a.test",
             "(client-certificate): ALL /* on https://a.test",
-            "drains TLS with the certificate default/a",
+            "drains TLS connections with the certificate default/a",
         ],
     );
 }
@@ -112,7 +112,7 @@ fn on_a_gateway_precedence_values_and_tls_routes_count() {
     let text = diff(&side("{$a}, {$b}", "{$a}"), &side("{$b}, {$a}", "{$b}"), &[]).expect(1).stdout;
     assert_contains(
         &text,
-        &["~ ANY /* on a.test:80", "~ TLS connections on db.test:443", "port 10443 drains TLS for db.test"],
+        &["~ ANY /* on a.test:80", "~ TLS connections on db.test:443", "port 10443 drains TLS connections for db.test"],
     );
     let text = diff(&side(&keyed("hush1"), "{$a}"), &side(&keyed("hush2"), "{$a}"), &[]).expect(1).stdout;
     assert!(text.contains("headers (details") && !text.contains("hush"), "{text}");
@@ -139,4 +139,52 @@ fn what_it_says_of_draining_is_what_envoy_does() {
         gate.ask(&["diff", path.to_str().unwrap(), "live"]).expect(0);
     }
     assert_eq!(outcomes, [(false, false), (false, false), (true, true)]);
+}
+
+#[test]
+fn a_value_that_leaves_an_enum_loses_its_auth() {
+    let side = |last: u8| {
+        let values: Vec<_> = (1..=last).map(|number| format!("a{number}")).collect();
+        let id = format!("{{name: id, in: path, schema: {{enum: [{}]}}}}", values.join(", "));
+        let paths = format!("/: {{get: {{}}}}, '/e/{{id}}': {{get: {{parameters: [{id}], x-kusk: {{auth: {JWT}}}}}}}");
+        on_edge(&[&api_of("api", &format!("upstream: {}", at(1)), &paths)])
+    };
+    assert_contains(
+        &diff(&side(8), &side(7), &[]).expect(1).stdout,
+        &["AUTH REMOVED (jwt): GET /e/{id} on *\n    only some, such as http://any.invalid/e/a8", "1 changed"],
+    );
+}
+
+#[test]
+fn no_edit_of_a_regex_or_a_backend_goes_unreported() {
+    let side = |regex: &str, target: &str| {
+        let rule = format!("{{matches: [{{path: {{type: RegularExpression, value: '{regex}'}}}}], $a}}");
+        let service = document("Service", "a", "", &format!("spec: {{type: ExternalName, externalName: {target}}}"));
+        let listener = "{name: web, port: 80, protocol: HTTP}";
+        [gateway_class(), gateway("gw", listener, ""), http_route("web", "a.test", &rule), service].concat()
+    };
+    for (old, new, shown) in [
+        ("/(aa|bb|cc|dd|ee)", "/(aa|bb|cc|dd)", "such as http://a.test/ee"),
+        ("/x{1,3}", "/x{1,2}", "such as http://a.test/xxx"),
+        ("/[0-9]", "/[0-8]", "such as http://a.test/9"),
+        ("/x+", "/x{1,500}", "its match is edited"),
+    ] {
+        assert_contains(&diff(&side(old, "one.test"), &side(new, "one.test"), &[]).expect(1).stdout, &[shown]);
+    }
+    assert_contains(&diff(&side("/", "one.test"), &side("/", "two.test"), &[]).expect(1).stdout, &["at two.test"]);
+}
+
+#[test]
+fn a_path_that_a_login_lets_through_has_no_auth() {
+    let provider = IdentityProvider::start();
+    let side = |more: &str| {
+        on_edge(&[&route("a", &format!("auth: {}, upstream: {}", provider.oauth2("client_secret: s", more), at(1)))])
+    };
+    let open = side("pass_through_matcher: [/admin]");
+    assert_contains(&diff(&side(""), &open, &[]).expect(1).stdout, &["AUTH REMOVED (oauth2): ALL /admin on *"]);
+    let kind = |url| {
+        let explained = beside(&[("all.yaml", &open)], &["explain", "all.yaml", "GET", url, "-o", "json"]);
+        explained.json()["policies"][0]["kind"].take()
+    };
+    assert_eq!(["h/admin", "h/admin?x"].map(kind), ["open", "oauth2"]);
 }

@@ -161,3 +161,24 @@ fn a_server_explains_what_it_serves_rather_than_what_is_written() {
     assert_contains(&text, &[&format!("{} gets /", backend.address), "an earlier form of this route serves"]);
     assert_contains(&gate.ask(&["explain", "GET", "a b"]).expect(2).stderr, &["is not a URL"]);
 }
+
+#[test]
+fn a_port_picks_the_fleet_that_listens_on_it() {
+    let fleet_for = |port: u16| explain(&shop(), &format!("GET shop.test:{port}/ -o json")).json()["fleet"].take();
+    assert_eq!([8080, 8081, 9].map(fleet_for), ["edge.default", "inner.default", "edge.default"]);
+}
+
+#[test]
+fn a_mock_answers_as_it_is_asked_to_and_its_404_is_a_route() {
+    let body = |name: &str| format!("{{content: {{text/plain: {{examples: {{{name}: {{value: x}}}}}}}}}}");
+    let paths = format!("/a: {{get: {{responses: {{200: {}, 404: {}}}}}}}", body("fine"), body("gone"));
+    let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &api_of("api", "mocking: {enabled: true}", &paths));
+    for (prefer, status) in
+        [("code=404", 404), ("a, example=\"gone\"", 404), ("code=200; example=gone", 200), ("code=1", 200)]
+    {
+        let told = gate.ask(&["explain", "GET", "h/a", "-H", &format!("Prefer: {prefer}"), "-o", "json"]).json();
+        assert_eq!((&told["status"], &told["resource"]["name"]), (&json!(status), &json!("api")), "{prefer}");
+        assert_eq!(envoy.send("GET", "h/a", &[("prefer", prefer)]).status, status, "{prefer}");
+    }
+    assert_eq!(gate.ask(&["explain", "GET", "h/%00", "-o", "json"]).json()["status"], envoy.get("h/%00").status);
+}

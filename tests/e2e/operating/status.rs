@@ -45,6 +45,16 @@ fn wait_fails_with_envoys_own_message_when_it_rejects_a_change() {
     let taken = TcpListener::bind("0.0.0.0:0").unwrap();
     gate.write("fleet.yaml", fleet("edge", taken.local_addr().unwrap().port(), ""));
     assert_contains(&gate.ask(&["status", "--wait"]).expect(1).stdout, &["REJECTED LDS", "Address already in use"]);
+
+    // That rejection is not held against the change that mends it, and a deletion must be acknowledged too.
+    for (next, lack) in [(fleet("edge", envoy.port, ""), "waits for 1"), (fleet("new", 1, ""), "the end of fleet")] {
+        envoy.process.signal("STOP");
+        gate.write("fleet.yaml", next);
+        let waited = gate.ask(&["status", "--wait", "--timeout-seconds", "3"]);
+        envoy.process.signal("CONT");
+        assert_contains(&waited.expect(1).stderr, &[lack]);
+        gate.ask(&["status", "--wait"]).expect(0);
+    }
 }
 
 #[test]

@@ -47,11 +47,13 @@ fn requests_reach_only_the_named_upstream_and_no_change_fails_one() {
             "shop"
         );
 
-        let status = centre.gate.ask(&["status", "--wait"]).expect(0).stdout;
-        assert_contains(
-            &status,
-            &[&format!("a.default  1       hub.default  1       {}  {}", wire.address, shop.address)],
+        let row = format!("a.default  1/1   hub.default  1       {}  {}", wire.address, shop.address);
+        eventually(
+            "the site's report",
+            || centre.gate.ask(&["status", "--wait"]).expect(0).stdout,
+            |it| it.contains(&row),
         );
+        assert_eq!(centre.gate.metric("fleetgate_tunnel_open_envoys"), 1);
         assert_contains(
             &centre.gate.ask(&["explain", "--fleet=hub.default", "GET", "shop.test"]).stdout,
             &["via a.default gets /", "dials hub.default at"],
@@ -112,6 +114,11 @@ fn two_envoys_share_a_site_and_it_recovers_from_a_cut_and_a_restart() {
         others.assert_only(&["b"]);
 
         drop(hub);
+        eventually(
+            "the sites' reports",
+            || centre.gate.ask(&["status"]).stdout,
+            |it| it.matches("TUNNEL DOWN").count() == 2,
+        );
         hub = centre.hub_envoy(2);
         await_steady(&hub, "a.test/", "a1");
         await_steady(&hub, "b.test/", "b");

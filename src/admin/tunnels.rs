@@ -1,0 +1,41 @@
+//! The reverse tunnels, and what the Envoys of this process tell of them.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::{
+    engine::{Engine, FleetView},
+    model::TunnelRole,
+    proto::{self, count},
+    render::tunnel::gauge_of,
+    xds::Connection,
+};
+
+/// `None` unless the fleet is a site, and this Envoy of it has reported lately.
+pub fn is_open(fleet: &FleetView, envoy: &Connection) -> Option<bool> {
+    envoy.is_above_zero(&gauge_of(fleet.snapshot.tunnel.as_ref()?)?)
+}
+
+pub fn all(engine: &Engine, connections: &[Connection]) -> Vec<proto::Tunnel> {
+    let mut equipped = HashMap::<_, Vec<_>>::new();
+    for (connection, role) in connections.iter().filter_map(|it| Some((it, it.tunnel_role?))) {
+        equipped.entry((connection.fleet.clone(), role == TunnelRole::Hub)).or_default().push(connection);
+    }
+    let tunnels = engine.links().map(|link| {
+        let [hub, site] = [link.hub, link.site].map(ToString::to_string);
+        let [of_hub, of_site] =
+            [(hub.clone(), true), (site.clone(), false)].map(|end| equipped.get(&end).map_or(&[][..], Vec::as_slice));
+        let fleet = engine.fleet(link.site);
+        let open = of_site.iter().filter(|envoy| fleet.as_ref().and_then(|it| is_open(it, envoy)) == Some(true));
+        let upstreams: BTreeSet<_> = engine.exposed_by(link.site).map(|it| it.backend.to_string()).collect();
+        proto::Tunnel {
+            hub_envoys: count(of_hub.len()),
+            site_envoys: count(of_site.len()),
+            open_envoys: count(open.count()),
+            address: link.address.to_string(),
+            upstreams: upstreams.into_iter().collect(),
+            hub,
+            site,
+        }
+    });
+    tunnels.collect()
+}
