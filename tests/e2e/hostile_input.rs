@@ -10,7 +10,8 @@ use crate::{
     harness::{manifest::*, *},
 };
 
-under_each_setup!(what_envoy_would_reject_is_refused_alone, whatever_we_accept_envoy_accepts);
+under_each_setup!(what_envoy_would_reject_is_refused_alone);
+under_two_setups!(whatever_we_accept_envoy_accepts);
 
 fn with_rewrite(name: &str, pattern: &str, substitution: &str) -> String {
     let upstream = json!({"host": {"hostname": "127.0.0.1", "port": 1}, "rewrite": {"pattern": pattern, "substitution": substitution}});

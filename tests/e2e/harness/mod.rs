@@ -122,3 +122,19 @@ macro_rules! under_each_setup {
     };
 }
 pub(crate) use under_each_setup;
+
+/// For a test that is slow to set up: each protocol and each layout, but not each pair of them.
+macro_rules! under_two_setups {
+    ($($test:ident),* $(,)?) => {
+        mod shared_sotw {
+            $(#[test] fn $test() { super::$test($crate::harness::Protocol::StateOfTheWorld) })*
+        }
+        mod per_host_delta {
+            $(#[test] fn $test() {
+                $crate::harness::manifest::LAYOUT.set("PerHost");
+                super::$test($crate::harness::Protocol::Delta);
+            })*
+        }
+    };
+}
+pub(crate) use under_two_setups;

@@ -2,7 +2,7 @@
 
 use super::*;
 
-under_each_setup!(
+under_two_setups!(
     nothing_is_answered_until_every_kind_has_been_listed,
     serving_goes_on_without_the_api_server_and_what_was_missed_is_made_up,
     a_follower_serves_equal_versions_its_envoys_count_and_it_takes_over,

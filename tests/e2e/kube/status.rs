@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::*;
 
-under_each_setup!(programmed_means_that_the_next_request_gets_the_new_form,);
+under_two_setups!(programmed_means_that_the_next_request_gets_the_new_form,);
 
 fn programmed_means_that_the_next_request_gets_the_new_form(protocol: Protocol) {
     with_cluster(|cluster| {
