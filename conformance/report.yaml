@@ -1,5 +1,5 @@
 apiVersion: gateway.networking.k8s.io/v1
-date: "2026-12-25T17:10:00Z"
+date: "2026-12-25T21:34:21Z"
 gatewayAPIChannel: standard
 gatewayAPIVersion: v1.5.1
 implementation:
