@@ -43,6 +43,8 @@ pub mod policy {
     pub const OAUTH2: &str = "oauth2";
     pub const AUTHORIZER: &str = "authorizer";
     pub const JWT: &str = "jwt";
+    /// In place of `oauth2`, for a request that needs no login.
+    pub const OPEN: &str = "open";
     pub const CORS: &str = "cors";
     pub const AUTH: [&str; 4] = [CLIENT_CERTIFICATE, OAUTH2, AUTHORIZER, JWT];
 }

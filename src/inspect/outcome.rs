@@ -26,7 +26,7 @@ pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
     let check = trace.entrance.and_then(|it| it.client_check.clone());
     let request = &trace.request;
     let met = |policy: &Policy| match policy.open_targets.contains(&format!("{}{}", request.path, request.query)) {
-        true => policies::plain("open", "`pass_through_matcher` lets it through without a login"),
+        true => policies::plain(policy::OPEN, "`pass_through_matcher` lets it through without a login"),
         false => policy.clone(),
     };
     let policies = check.into_iter().chain(trace.rule.iter().flat_map(|it| &it.policies).map(met)).collect();

@@ -159,6 +159,10 @@ impl Registration {
         self.registry.changes.send_replace(());
     }
 
+    pub fn forget_gauges(&self) {
+        self.registry.connections.get_mut(&self.id).into_iter().for_each(|mut connection| connection.gauges = None);
+    }
+
     pub fn count_response(&self, kind: ResourceType) {
         self.registry.responses[kind as usize].fetch_add(1, Relaxed);
     }

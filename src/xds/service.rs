@@ -37,6 +37,7 @@ use super::{
 };
 use crate::{
     identity::{Pass, Refusal, Standing},
+    model::TunnelEnd,
     render::{
         closing,
         tunnel::{self, Equipment},
@@ -145,6 +146,7 @@ impl Discovery {
         let mut stream = Stream {
             is_older_envoy: closing::is_older_envoy(&connection.envoy_version),
             equipment,
+            tunnel: None,
             follower: self.hub.follow(&connection.fleet),
             registration: self.registry.register(connection),
             session: Session::new(R::PROTOCOL),
@@ -162,6 +164,7 @@ impl Discovery {
 struct Stream<'a> {
     is_older_envoy: bool,
     equipment: Option<Equipment>,
+    tunnel: Option<Arc<TunnelEnd>>,
     follower: Follower,
     registration: Registration,
     session: Session,
@@ -244,6 +247,10 @@ impl Stream<'_> {
                 warn!(
                     "this Envoy has no part in its fleet's tunnel; restart it from a new `fleetgate bootstrap --out`"
                 );
+            }
+            // What it has reported is of the tunnel that it had.
+            if std::mem::replace(&mut self.tunnel, general.tunnel.clone()) != self.tunnel {
+                self.registration.forget_gauges();
             }
             snapshot = Some(Arc::new(tunnel::for_envoy(&general, self.equipment.as_ref())));
         }

@@ -78,7 +78,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         Overview::merge(&servers, &join_all(servers.iter().map(|it| it.ask(ask))).await)?
     };
     output::print(&args.shown(&overview)?)?;
-    if overview.fleets.is_empty() && overview.refusals.is_empty() && args.is_narrowed() {
+    if overview.fleets.is_empty() && overview.envoys.is_empty() && overview.refusals.is_empty() && args.is_narrowed() {
         bail!("no fleet or route matches; correct --fleet or --only");
     }
     if args.wait && overview.is_stuck() {

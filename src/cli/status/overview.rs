@@ -85,6 +85,12 @@ impl Overview {
         is_rejected || !self.refusals.is_empty() || !self.unreadable_files.is_empty()
     }
 
+    /// Those of the sites that are shown.
+    pub fn tunnels_in_use(&self) -> impl Iterator<Item = &proto::Tunnel> {
+        let own = self.fleets.iter().flat_map(|fleet| fleet.tunnels.iter().filter(|it| it.site == fleet.id));
+        own.filter(|it| !it.upstreams.is_empty())
+    }
+
     /// What keeps it from being live.
     pub fn lacks(&self, min_envoys: u32) -> Vec<String> {
         let of_fleets = self.fleets.iter().filter_map(|fleet| {
@@ -101,7 +107,11 @@ impl Overview {
             self.envoys.iter().filter(|it| !it.has_answered && self.fleets.iter().all(|fleet| fleet.id != it.fleet));
         let left = left.map(|it| format!("Envoy {} has not acknowledged the end of fleet `{}`", it.id, it.fleet));
         let silent = self.replicas.iter().map(|it| it.error.clone()).filter(|error| !error.is_empty());
-        of_fleets.chain(left).chain(silent).collect()
+        let closed = self.tunnels_in_use().filter(|it| it.open_envoys < min_envoys).map(|it| {
+            let open = counted(it.open_envoys as usize, "Envoy");
+            format!("site `{}` has {open} with an open tunnel, and needs {min_envoys}", it.site)
+        });
+        of_fleets.chain(closed).chain(left).chain(silent).collect()
     }
 }
 

@@ -79,7 +79,13 @@ fn faults(overview: &Overview) -> impl Iterator<Item = String> {
         let remedy = "check that the hub runs, and that this Envoy reaches the address in its fleet's `tunnel`";
         format!("TUNNEL DOWN for Envoy {} of {}\n  {remedy}\n", it.id, it.fleet)
     });
-    refusals.chain(files).chain(nacks).chain(unequipped).chain(closed).chain(silent)
+    let absent = overview.tunnels_in_use().filter(|it| it.site_envoys == 0).map(|it| {
+        format!(
+            "TUNNEL DOWN for {}\n  none of its Envoys is connected to fleetgate with a bootstrap for it; start one\n",
+            it.site
+        )
+    });
+    refusals.chain(files).chain(nacks).chain(unequipped).chain(closed).chain(absent).chain(silent)
 }
 
 fn section(heading: &str, rows: Vec<String>, if_empty: &str) -> anyhow::Result<String> {

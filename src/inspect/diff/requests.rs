@@ -1,7 +1,10 @@
 //! Which requests fare differently. Samples of the rules are sent through both sides, so that what a request falls
 //! to, or is taken from, shows as well as the rule that was edited.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    hash::Hash,
+};
 
 use prost::Message;
 use serde::Serialize;
@@ -15,7 +18,7 @@ use crate::{
         router::{Router, Trace},
         sample,
     },
-    proto::{Action, Entrance, ExplainRequest, Policy, Resource, Routing, Rule, VirtualHost, action, role},
+    proto::{Action, Entrance, ExplainRequest, Policy, Resource, Routing, Rule, VirtualHost, action, policy, role},
 };
 
 /// Stands for the methods that no rule of a host names.
@@ -42,6 +45,13 @@ pub struct RequestChange {
     pub after: Option<Effect>,
     /// The kinds of auth that these requests needed, and now get through without.
     pub removed_auth: Vec<String>,
+}
+
+impl RequestChange {
+    fn opens_a_target(&self) -> bool {
+        let mut policies = self.after.iter().flat_map(|it| &it.policies);
+        !self.removed_auth.is_empty() && policies.any(|it| it.kind == policy::OPEN)
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -146,8 +156,9 @@ impl<'a> Site<'_, 'a> {
         let of_hosts =
             old.iter().chain(new.iter().filter(|(key, _)| !is_common(&key))).filter(|(_, it)| it.is_written());
         let mut found = Found::default();
-        let [old_matches, new_matches] = [&old, &new]
-            .map(|rules| rules.iter().map(|(_, it)| (&it.path, &it.headers, &it.queries)).collect::<HashSet<_>>());
+        let [old_matches, new_matches] =
+            [&old, &new].map(|rules| rules.iter().map(|(_, it)| matched(it)).collect::<HashSet<_>>());
+        let may_lose_auth = old.iter().flat_map(|(_, it)| &it.policies).any(Policy::is_auth);
         for (is_edited, rule) in of_hosts.map(|(key, rule)| (affects_all || !is_common(&key), *rule)).chain(of_tls) {
             let methods: Vec<_> = match &rule.methods[..] {
                 [] if rule.path.is_none() => vec![OTHER_METHOD],
@@ -156,9 +167,8 @@ impl<'a> Site<'_, 'a> {
             };
             for (is_https, method) in schemes.iter().flat_map(|it| methods.iter().map(move |method| (*it, *method))) {
                 let probe = Probe { site: self, rule, is_https, method, edited: (!is_edited).then_some(&edited) };
-                let matched = (&rule.path, &rule.headers, &rule.queries);
-                let is_new_match = !old_matches.contains(&matched) || !new_matches.contains(&matched);
-                let changed = probe.by_samples(is_new_match && sample::has_regex(rule));
+                let is_new_match = !old_matches.contains(&matched(rule)) || !new_matches.contains(&matched(rule));
+                let changed = probe.by_samples(is_new_match && sample::has_regex(rule), may_lose_auth);
                 changed.into_iter().chain(probe.by_open_targets()).for_each(|change| found.add(change));
             }
         }
@@ -181,20 +191,29 @@ impl Probe<'_> {
         sample::origin(self.is_https, self.site.entry, self.site.port)
     }
 
-    fn by_samples(&self, has_new_regex: bool) -> Option<RequestChange> {
-        let (origin, mut alike) = (self.origin(), None);
-        let tried = |variants: std::ops::Range<usize>| {
-            variants.filter_map(|variant| self.compare(sample::request(&origin, self.rule, self.method, variant)))
-        };
-        for change in tried(0..if has_new_regex { sample::FINE_VARIANTS } else { sample::VARIANTS }) {
-            if change.before != change.after {
-                let is_partial =
-                    alike.is_some() || has_new_regex && tried(0..sample::VARIANTS).any(|it| it.before == it.after);
-                return Some(RequestChange { is_partial, ..change });
+    /// One change for each way in which its samples fare differently.
+    fn by_samples(&self, has_new_regex: bool, may_lose_auth: bool) -> Vec<RequestChange> {
+        let (origin, mut asked, mut seen) = (self.origin(), HashSet::new(), Vec::<RequestChange>::new());
+        let differs = |it: &RequestChange| it.before != it.after;
+        for variant in 0..if has_new_regex { sample::FINE_VARIANTS } else { sample::VARIANTS } {
+            if variant >= sample::VARIANTS && !may_lose_auth && seen.iter().any(differs) {
+                break;
             }
-            alike.get_or_insert(change);
+            let example = sample::request(&origin, self.rule, self.method, variant);
+            let is_new = asked.insert((example.url.clone(), example.headers.clone()));
+            let change = is_new.then(|| self.compare(example)).flatten().filter(|it| !it.opens_a_target());
+            seen.extend(
+                change.filter(|new| seen.iter().all(|it| (&it.before, &it.after) != (&new.before, &new.after))),
+            );
         }
-        alike.filter(|it| has_new_regex && it.before.is_some()).map(|it| RequestChange { is_partial: true, ..it })
+        let is_partial = seen.len() > 1 || !seen.iter().any(differs);
+        if seen.iter().any(differs) || !has_new_regex {
+            seen.retain(differs);
+        } else {
+            seen.truncate(1);
+            seen.retain(|it| it.before.is_some());
+        }
+        seen.into_iter().map(|it| RequestChange { is_partial, ..it }).collect()
     }
 
     /// Those that its login lets through, where that takes auth from them.
@@ -202,7 +221,7 @@ impl Probe<'_> {
         self.rule.policies.iter().flat_map(|it| &it.open_targets).filter_map(|target| {
             let example = sample::request("", self.rule, self.method, 0);
             let change = self.compare(ExplainRequest { url: self.origin() + target, ..example })?;
-            (!change.removed_auth.is_empty()).then(|| RequestChange { target: target.clone(), ..change })
+            change.opens_a_target().then(|| RequestChange { target: target.clone(), ..change })
         })
     }
 
@@ -283,6 +302,12 @@ impl Found {
         }
         all
     }
+}
+
+/// Without the names of a template's parameters.
+fn matched(rule: &Rule) -> impl Eq + Hash {
+    let path = rule.path.as_ref().map(|it| (&it.kind, if it.pattern.is_empty() { &it.text } else { &it.pattern }));
+    (path, &rule.headers, &rule.queries)
 }
 
 /// All of a rule but where it is written.

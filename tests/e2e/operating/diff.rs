@@ -143,16 +143,18 @@ fn what_it_says_of_draining_is_what_envoy_does() {
 
 #[test]
 fn a_value_that_leaves_an_enum_loses_its_auth() {
-    let side = |last: u8| {
+    let side = |last: u8, port: u16| {
         let values: Vec<_> = (1..=last).map(|number| format!("a{number}")).collect();
         let id = format!("{{name: id, in: path, schema: {{enum: [{}]}}}}", values.join(", "));
         let paths = format!("/: {{get: {{}}}}, '/e/{{id}}': {{get: {{parameters: [{id}], x-kusk: {{auth: {JWT}}}}}}}");
-        on_edge(&[&api_of("api", &format!("upstream: {}", at(1)), &paths)])
+        on_edge(&[&api_of("api", &format!("upstream: {}", at(port)), &paths)])
     };
     assert_contains(
-        &diff(&side(8), &side(7), &[]).expect(1).stdout,
+        &diff(&side(8, 1), &side(7, 1), &[]).expect(1).stdout,
         &["AUTH REMOVED (jwt): GET /e/{id} on *\n    only some, such as http://any.invalid/e/a8", "1 changed"],
     );
+    assert_contains(&diff(&side(8, 1), &side(7, 2), &[]).expect(1).stdout, &["AUTH IS REMOVED from 1"]);
+    diff(&side(8, 1), &side(8, 1).replace("{id}", "{key}").replace("name: id, in", "name: key, in"), &[]).expect(0);
 }
 
 #[test]
@@ -182,6 +184,7 @@ fn a_path_that_a_login_lets_through_has_no_auth() {
     };
     let open = side("pass_through_matcher: [/admin]");
     assert_contains(&diff(&side(""), &open, &[]).expect(1).stdout, &["AUTH REMOVED (oauth2): ALL /admin on *"]);
+    assert_contains(&diff(&side(""), &side("pass_through_matcher: [/]"), &[]).stdout, &["AUTH IS REMOVED from 1"]);
     let kind = |url| {
         let explained = beside(&[("all.yaml", &open)], &["explain", "all.yaml", "GET", url, "-o", "json"]);
         explained.json()["policies"][0]["kind"].take()

@@ -21,6 +21,11 @@ fn requests_reach_only_the_named_upstream_and_no_change_fails_one() {
         let centre = Centre::start(&[("fixed.yaml", &fixed.concat()), ("shop.yaml", &through("shop", "a", &shop))]);
         let hub = centre.hub_envoy(4);
         hub.assert(&[("shop.test/", "503")]);
+        let waited = centre.gate.ask(&["status", "--wait", "--only=default/shop", "--timeout-seconds=1"]).expect(1);
+        assert_contains(
+            &(waited.stdout + &waited.stderr),
+            &["TUNNEL DOWN for a.default", "0 Envoys with an open tunnel"],
+        );
         let site = centre.site_envoy("a", &remote, 2);
         await_steady(&hub, "shop.test/", "shop");
         assert_eq!(request("GET", &format!("http://{}:8081/", remote.far), &[]).status, 0);
@@ -48,11 +53,7 @@ fn requests_reach_only_the_named_upstream_and_no_change_fails_one() {
         );
 
         let row = format!("a.default  1/1   hub.default  1       {}  {}", wire.address, shop.address);
-        eventually(
-            "the site's report",
-            || centre.gate.ask(&["status", "--wait"]).expect(0).stdout,
-            |it| it.contains(&row),
-        );
+        assert_contains(&centre.gate.ask(&["status", "--wait"]).expect(0).stdout, &[&row]);
         assert_eq!(centre.gate.metric("fleetgate_tunnel_open_envoys"), 1);
         assert_contains(
             &centre.gate.ask(&["explain", "--fleet=hub.default", "GET", "shop.test"]).stdout,
