@@ -8,6 +8,11 @@ pub fn quoted(text: &str) -> String {
     format!("`{}`", printable(text, MAX_QUOTED_CHARS))
 }
 
+/// The port keeps its colon, and is empty if there is none. An IPv6 address must be in brackets.
+pub fn split_port(authority: &str) -> (&str, &str) {
+    authority.split_at(authority.rfind(':').filter(|_| !authority.ends_with(']')).unwrap_or(authority.len()))
+}
+
 /// For a whole line that holds users' text.
 pub fn on_one_line(text: &str) -> String {
     printable(text, usize::MAX)

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     harness::{
-        Backend, Envoy, Gate, eventually, free_port,
+        Backend, Gate, eventually, free_port,
         http::{agent, request_with},
         manifest::{fleet, route},
     },
@@ -37,10 +37,7 @@ pub fn run() {
     ];
     let flags = ["--feature-gates=ReverseTunnel=true", &format!("--state-dir={}", state.path().display())];
     let gate = Gate::start_with(&[("all.yaml", &manifests.concat())], &flags);
-    let [hub, _site] = ["hub.default", "site.default"].map(|id| {
-        let (files, admin) = gate.bootstrap(id, &gate.xds);
-        Envoy::from_file(&files.join("envoy.yaml"), port, admin, 1)
-    });
+    let [hub, _site] = ["hub.default", "site.default"].map(|id| gate.identified_envoy(id, &gate.xds, port, 1));
     eventually("the tunnel", || hub.get("tunnel/").status, |status| *status == 200);
 
     let url = format!("http://127.0.0.1:{port}/");

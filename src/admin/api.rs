@@ -38,10 +38,6 @@ impl Api {
         Self { control, surveyed: Arc::default() }
     }
 
-    async fn whole_status(&self) -> Result<proto::Status, Status> {
-        read(&self.control, |control| status(control, &proto::GetStatusRequest::default())).await
-    }
-
     async fn with_routing<T: Send + 'static>(
         &self,
         answer: impl FnOnce(&Surveyed) -> T + Send + 'static,
@@ -116,7 +112,9 @@ impl Admin for Api {
     }
 
     async fn list_fleets(&self, _: Request<proto::ListFleetsRequest>) -> Reply<proto::ListFleetsResponse> {
-        Ok(Response::new(proto::ListFleetsResponse { fleets: self.whole_status().await?.fleets }))
+        Ok(Response::new(proto::ListFleetsResponse {
+            fleets: current(&self.control, Default::default()).await?.fleets,
+        }))
     }
 
     async fn list_envoys(&self, request: Request<proto::ListEnvoysRequest>) -> Reply<proto::ListEnvoysResponse> {
@@ -125,7 +123,7 @@ impl Admin for Api {
     }
 
     async fn list_refusals(&self, _: Request<proto::ListRefusalsRequest>) -> Reply<proto::ListRefusalsResponse> {
-        let proto::Status { refusals, unreadable_files, .. } = self.whole_status().await?;
+        let proto::Status { refusals, unreadable_files, .. } = current(&self.control, Default::default()).await?;
         Ok(Response::new(proto::ListRefusalsResponse { refusals, unreadable_files }))
     }
 

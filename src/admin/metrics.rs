@@ -2,13 +2,16 @@
 
 use std::{collections::HashSet, fmt};
 
-use crate::{control::Control, identity::Refusal, metrics::Scrape, model::Name, snapshot::ResourceType};
+use crate::{
+    control::Control, identity::Refusal, metrics::Scrape, model::Name, snapshot::ResourceType, xds::Connection,
+};
 
 pub fn encode(control: &Control) -> Result<String, fmt::Error> {
     let mut scrape = Scrape::new();
     add_engine(&mut scrape, control);
-    add_xds(&mut scrape, control);
-    add_identities(&mut scrape, control);
+    let connections = control.registry.connections();
+    add_xds(&mut scrape, control, &connections);
+    add_identities(&mut scrape, control, &connections);
     match control.source() {
         Some(source) => source.add_metrics(&mut scrape),
         None => {
@@ -51,15 +54,15 @@ fn add_engine(scrape: &mut Scrape, control: &Control) {
     scrape.counters("engine_steps", "Units of work that the engine has done", "step", steps);
 }
 
-fn add_xds(scrape: &mut Scrape, control: &Control) {
+fn add_xds(scrape: &mut Scrape, control: &Control, connections: &[Connection]) {
     let registry = &control.registry;
     let known: HashSet<_> = control.engine().fleets().map(|view| view.id.to_string()).collect();
-    let streams = registry.connections().into_iter().map(|connection| {
-        let fleet = Some(connection.fleet).filter(|fleet| known.contains(fleet)).unwrap_or_default();
+    let streams = connections.iter().map(|connection| {
+        let fleet = known.get(&connection.fleet).cloned().unwrap_or_default();
         vec![("fleet", fleet), ("state", connection.report.state.as_str().to_owned())]
     });
     scrape.tally("xds_streams", "Connected Envoys", streams);
-    let tunnels = super::tunnels::all(&control.engine(), &registry.connections());
+    let tunnels = super::tunnels::all(&control.engine(), connections);
     let open = tunnels.into_iter().map(|it| (vec![("site", it.site)], it.open_envoys.into()));
     scrape.levels("tunnel_open_envoys", "Envoys of a site that report a connection to its hub", open);
     let responses = ResourceType::ALL.map(|kind| (kind.service(), registry.responses(kind)));
@@ -73,8 +76,8 @@ fn add_xds(scrape: &mut Scrape, control: &Control) {
     );
 }
 
-fn add_identities(scrape: &mut Scrape, control: &Control) {
-    let (identities, registry) = (&control.identities, &control.registry);
+fn add_identities(scrape: &mut Scrape, control: &Control, connections: &[Connection]) {
+    let identities = &control.identities;
     let refusals = Refusal::ALL.map(|it| (format!("{it:?}"), identities.refusals.count(it)));
     scrape.counters(
         "xds_refusals",
@@ -82,7 +85,7 @@ fn add_identities(scrape: &mut Scrape, control: &Control) {
         "reason",
         refusals.iter().map(|(name, count)| (&**name, *count)),
     );
-    let in_plaintext = registry.connections().iter().filter(|it| it.authentication == "none").count();
+    let in_plaintext = connections.iter().filter(|it| it.authentication == "none").count();
     scrape.gauge("xds_plaintext_streams", "Connected Envoys that have proved nothing", in_plaintext);
     if let Some(server) = identities.server() {
         scrape.gauge(

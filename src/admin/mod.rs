@@ -27,6 +27,7 @@ use self::api::Api;
 use crate::{
     control::Control,
     proto::{self, admin_server::AdminServer},
+    text::split_port,
 };
 
 const SERVICE: &str = AdminServer::<Api>::NAME;
@@ -67,7 +68,7 @@ pub fn probes(control: Arc<Control>) -> Router {
 /// gRPC has no `Host`, and no browser speaks it here.
 async fn refuse_foreign_names(request: Request, next: Next) -> Response {
     let is_local = |host: &str| {
-        let name = host.rsplit_once(':').filter(|_| !host.ends_with(']')).map_or(host, |(name, _)| name);
+        let (name, _) = split_port(host);
         name.eq_ignore_ascii_case("localhost") || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
     };
     if request.headers().get(HOST).is_none_or(|host| host.to_str().is_ok_and(is_local)) {

@@ -12,7 +12,7 @@ use crate::{
     proto::{self, count},
     render::HOLDER_PREFIX,
     snapshot::{ResourceType, Version},
-    text::printable,
+    text::on_one_line,
     xds::{Connection, SyncState},
 };
 
@@ -61,7 +61,7 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
     // A resource with no fleet may have been meant for the one that was asked about.
     let is_on_it = |it: &proto::Refusal| asked.fleet.is_empty() || it.fleet.is_empty() || it.fleet == asked.fleet;
     let files = control.unreadable_files().into_iter().map(|fault| proto::UnreadableFile {
-        file: printable(&fault.place.file.to_string_lossy(), usize::MAX),
+        file: on_one_line(&fault.place.file.to_string_lossy()),
         line: fault.place.line.unwrap_or(0),
         message: fault.message,
     });

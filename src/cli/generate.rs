@@ -16,7 +16,7 @@ use crate::{
         overlay,
     },
     resources::{Kind, Object, Origin, options, read_document, yaml},
-    text::quoted,
+    text::{quoted, split_port},
 };
 
 const MAX_NAME_LEN: usize = 63;
@@ -57,13 +57,10 @@ fn name(text: &str) -> Result<String, String> {
     if is_valid { Ok(text.to_owned()) } else { Err("use lower-case letters, digits, `-` and `.`".to_owned()) }
 }
 
-fn split_port(text: &str, usual: u16) -> Result<(&str, u16), String> {
-    match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
-        Some((rest, port)) => {
-            Ok((rest, port.parse().ok().filter(|port| *port > 0).ok_or(format!("{} is not a port", quoted(port)))?))
-        }
-        None => Ok((text, usual)),
-    }
+fn with_port(text: &str, usual: u16) -> Result<(&str, u16), String> {
+    let (rest, port) = split_port(text);
+    let Some(port) = port.strip_prefix(':') else { return Ok((text, usual)) };
+    Ok((rest, port.parse().ok().filter(|port| *port > 0).ok_or(format!("{} is not a port", quoted(port)))?))
 }
 
 fn host_upstream(text: &str) -> Result<Value, String> {
@@ -72,13 +69,13 @@ fn host_upstream(text: &str) -> Result<Value, String> {
     if !matches!(scheme, "http" | "https") || authority.contains(['/', '@', '?']) {
         return Err("write a host and a port, such as `http://127.0.0.1:9000`, with no path".to_owned());
     }
-    let (hostname, port) = split_port(authority, if scheme == "https" { 443 } else { 80 })?;
+    let (hostname, port) = with_port(authority, if scheme == "https" { 443 } else { 80 })?;
     let host = json!({"hostname": hostname, "port": port});
     Ok(if scheme == "https" { json!({"host": host, "tls": {}}) } else { json!({"host": host}) })
 }
 
 fn service_upstream(text: &str) -> Result<Value, String> {
-    let (service, port) = split_port(text, 80)?;
+    let (service, port) = with_port(text, 80)?;
     Ok(match service.split_once('/') {
         Some((namespace, name)) => json!({"service": {"name": name, "namespace": namespace, "port": port}}),
         None => json!({"service": {"name": service, "port": port}}),

@@ -35,7 +35,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let engine = offline::load_all(&args.paths, &args.engine)?;
-    let (snapshot, closed) = closing::for_lone_envoy(offline::find_fleet(&engine, &args.fleet)?.snapshot);
+    let view = offline::find_fleet(&engine, &args.fleet)?;
+    let (snapshot, closed) = closing::for_lone_envoy(view.snapshot);
     output::print(&args.output.write(&static_config(&snapshot)?)?)?;
     if !closed.is_empty() {
         warn!(
@@ -43,10 +44,10 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             listed(closed, "and")
         );
     }
-    if offline::find_fleet(&engine, &args.fleet)?.fleet.settings.tunnel.is_some() {
+    if view.fleet.settings.tunnel.is_some() {
         warn!("a tunnel needs a running fleetgate, so it is left out, and routes with `via` answer 503");
     }
-    for secret in offline::find_fleet(&engine, &args.fleet)?.expiries.keys() {
+    for secret in view.expiries.keys() {
         let variable = key_variable(&SecretUse::Certificate(secret.clone()).sds_name());
         warn!("no key is printed; give Envoy the `tls.key` of Secret {secret} in the variable {variable}");
     }

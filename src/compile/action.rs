@@ -138,9 +138,7 @@ pub fn redirect(written: &written::Redirect, at: &FieldPath, findings: &mut Find
     let port = optional(port, |port| findings.check(at.key("port_redirect"), Port::new(port)));
     let path = redirect_path(written, at, findings);
     let code = if written.response_code == 0 { 301 } else { written.response_code };
-    let status = RedirectStatus::from_code(code.into()).or_else(|| {
-        findings.invalid(at.key("response_code"), format!("{code} is not a redirect; use 301, 302, 303, 307 or 308"))
-    });
+    let status = findings.check(at.key("response_code"), RedirectStatus::from_code(code.into()));
     let redirect = Redirect {
         scheme: scheme?,
         host: host?,

@@ -9,7 +9,7 @@ use crate::{
         FieldPath, Findings,
         route::{self as written, ObjectRef, Protocol, ServiceUpstream},
     },
-    text::quoted,
+    text::{quoted, split_port},
 };
 
 const MAX_WEIGHT: u8 = 100;
@@ -129,10 +129,11 @@ pub fn url(text: &str, at: FieldPath, findings: &mut Findings) -> Option<(Backen
             _ => return None,
         };
         let authority = rest.split(['/', '?']).next()?;
-        let (host, port) = match authority.rsplit_once(':').filter(|_| !authority.ends_with(']')) {
-            Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => (host, port.parse().ok()?),
+        let (host, port) = split_port(authority);
+        let port = match port.strip_prefix(':') {
+            Some(port) if port.bytes().all(|byte| byte.is_ascii_digit()) => port.parse().ok()?,
             Some(_) => return None,
-            None => (authority, default_port),
+            None => default_port,
         };
         let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
         let is_spelt_well =

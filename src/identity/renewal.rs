@@ -53,7 +53,7 @@ impl Identity for Renewer {
 
 pub async fn fetch(server: &ServerAddress, current: &Credentials) -> anyhow::Result<Credentials> {
     let (connector, address) = (TlsConnector::from(Arc::new(client_config(current)?)), server.to_string());
-    let name = ServerName::try_from(server.host.as_str().trim_matches(['[', ']']).to_owned())?;
+    let name = ServerName::try_from(server.host.unbracketed().to_owned())?;
     let connect = tower::service_fn(move |_| {
         let (connector, address, name) = (connector.clone(), address.clone(), name.clone());
         async move {

@@ -13,7 +13,7 @@ use crate::{
     },
     proto::{self, action, matching, role},
     resources::Key,
-    text::printable,
+    text::on_one_line,
 };
 
 pub fn resource(key: &Key) -> proto::Resource {
@@ -103,7 +103,7 @@ fn source(engine: &Engine, owner: &Key, rule: &Rule) -> Option<proto::Source> {
     let place = route.place_of(rule, origin);
     Some(proto::Source {
         field: route.field_of(rule).to_string(),
-        file: place.as_ref().map(|it| printable(&it.file.to_string_lossy(), usize::MAX)).unwrap_or_default(),
+        file: place.as_ref().map(|it| on_one_line(&it.file.to_string_lossy())).unwrap_or_default(),
         line: place.and_then(|it| it.line).unwrap_or(0),
     })
 }

@@ -1,16 +1,11 @@
 //! What becomes of a request once its rule is known.
 
-use super::{
-    describe,
-    patterns::Patterns,
-    policies,
-    request::{Request, split_port},
-    router::Trace,
-};
+use super::{describe, patterns::Patterns, policies, request::Request, router::Trace};
 use crate::{
     model::arm::{ASKED_METHOD_HEADER, OPTIONS},
     proto::{Action, Delivery, MockAnswer, Policy, Redirect, Rule, action, policy},
     render::guard::SCHEME_HEADER,
+    text::split_port,
 };
 
 #[derive(Default)]

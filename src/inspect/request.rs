@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use crate::{
     model::{Host, Invalid, Token, arm::AUTHORITY_HEADER, invalid},
     proto::{ExplainRequest, FleetRouting},
-    text::quoted,
+    text::{quoted, split_port},
 };
 
 const MAX_URL_LEN: usize = 16_384;
@@ -105,11 +105,6 @@ impl Request {
         let pairs = self.query.get(1..)?.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
         pairs.into_iter().find(|(key, _)| *key == name).map(|(_, value)| value)
     }
-}
-
-/// The port keeps its colon.
-pub fn split_port(authority: &str) -> (&str, &str) {
-    authority.split_at(authority.rfind(':').filter(|_| !authority.ends_with(']')).unwrap_or(authority.len()))
 }
 
 fn parse_headers(written: &[String]) -> Result<BTreeMap<String, Vec<String>>, Invalid> {

@@ -97,13 +97,10 @@ impl<'a> Router<'a> {
     }
 
     fn entrance(&self, table: &'a Table, request: &Request) -> Result<&'a Entrance, String> {
-        let plain = table.entrances.iter().find(|it| it.server_name.is_empty());
+        let [plain, secure] = entrances_for(table, &request.server_name);
         if !request.is_https {
             return plain.ok_or_else(|| format!("the connection is closed, since port {} takes only TLS", table.port));
         }
-        let fitting =
-            table.entrances.iter().filter_map(|it| Some((host_fit(&it.server_name, &request.server_name)?, it)));
-        let secure = fitting.max_by_key(|(fit, _)| *fit).map(|(_, entrance)| entrance);
         secure.or(plain.filter(|_| self.fleet.may_have_tls_in_front)).ok_or_else(|| {
             format!("the connection is closed, since the fleet has no certificate for `{}` there", request.server_name)
         })
@@ -123,4 +120,11 @@ impl<'a> Router<'a> {
             && rule.headers.iter().all(|it| self.patterns.holds(it, request.values(&it.name)))
             && rule.queries.iter().all(|it| self.patterns.holds(it, request.parameter(&it.name)))
     }
+}
+
+/// The way in for plain HTTP, and that for TLS with this name.
+pub fn entrances_for<'a>(table: &'a Table, name: &str) -> [Option<&'a Entrance>; 2] {
+    let fitting = table.entrances.iter().filter_map(|it| Some((host_fit(&it.server_name, name)?, it)));
+    let secure = fitting.max_by_key(|(fit, _)| *fit).map(|(_, entrance)| entrance);
+    [table.entrances.iter().find(|it| it.server_name.is_empty()), secure]
 }

@@ -1,6 +1,6 @@
 //! Finds rules by words, a page at a time.
 
-use super::{patterns::host_fit, sample};
+use super::{router::entrances_for, sample};
 use crate::proto::{
     self, ExplainRequest, FoundRoute, Routing, Rule, SearchRoutesRequest, SearchRoutesResponse, Table, role,
 };
@@ -39,8 +39,7 @@ fn rules(table: &Table) -> impl Iterator<Item = (&String, &Rule)> {
 }
 
 fn example(table: &Table, host: &str, rule: &Rule) -> ExplainRequest {
-    let name = sample::name(host);
-    let is_https = table.entrances.iter().any(|it| host_fit(&it.server_name, &name).is_some());
+    let [_, secure] = entrances_for(table, &sample::name(host));
     let method = if rule.takes("GET") { "GET" } else { &rule.methods[0] };
-    sample::request(&sample::origin(is_https, host, table.port), rule, method, 0)
+    sample::request(&sample::origin(secure.is_some(), host, table.port), rule, method, 0)
 }

@@ -8,6 +8,7 @@ use super::{
     Context,
     api::{Collection, Reply},
     decode::Head,
+    store::Store,
     sync::collections,
 };
 use crate::{
@@ -31,7 +32,6 @@ pub fn serve(context: Arc<Context>, mut waiter: Waiter) {
 
 /// Of the kinds that have a status: the fleets, the domains and the routes.
 async fn everything(context: &Context) -> Reply<()> {
-    let mut batches = context.control.batches();
     loop {
         let known =
             context.store.lock().objects.iter().map(|(key, live)| (key.clone(), live.uid.clone())).collect::<Vec<_>>();
@@ -47,21 +47,33 @@ async fn everything(context: &Context) -> Reply<()> {
         }
         let deleted: Vec<_> =
             known.iter().filter(|(key, _)| key.kind.has_status() && !current.contains_key(key)).collect();
-        let has_caught_up = || {
-            let objects = &context.store.lock().objects;
-            current.iter().all(|(key, version)| objects.get(key).is_some_and(|live| live.seen_version >= *version))
-                && deleted.iter().all(|(key, uid)| objects.get(key).is_none_or(|live| live.uid != *uid))
-        };
-        let lists_again_at = Instant::now() + ARRIVAL_TIME;
-        loop {
-            if has_caught_up() {
-                return Ok(());
-            }
-            if timeout_at(lists_again_at, batches.changed()).await.is_err() {
-                break;
-            }
+        let are_gone =
+            |store: &Store| deleted.iter().all(|(key, uid)| store.objects.get(key).is_none_or(|live| live.uid != *uid));
+        if arrive_within(ARRIVAL_TIME, context, &current, are_gone).await {
+            return Ok(());
         }
     }
+}
+
+/// Whether the store comes to have these versions or newer ones, while `also` holds of it.
+pub async fn arrive_within(
+    patience: Duration,
+    context: &Context,
+    versions: &HashMap<Key, u128>,
+    also: impl Fn(&Store) -> bool,
+) -> bool {
+    let (mut batches, deadline) = (context.control.batches(), Instant::now() + patience);
+    let have_arrived = || {
+        let store = context.store.lock();
+        versions.iter().all(|(key, version)| store.objects.get(key).is_some_and(|live| live.seen_version >= *version))
+            && also(&store)
+    };
+    while !have_arrived() {
+        if timeout_at(deadline, batches.changed()).await.is_err() {
+            return false;
+        }
+    }
+    true
 }
 
 pub async fn list_into(versions: &mut HashMap<Key, u128>, kind: Kind, collection: Collection) -> Reply<()> {

@@ -1,6 +1,6 @@
 //! Where a redirect sends the client.
 
-use super::{Host, Port, PublicAddress, Rewrite};
+use super::{Host, Invalid, Port, PublicAddress, Rewrite, invalid};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Redirect {
@@ -95,9 +95,10 @@ pub enum RedirectStatus {
 }
 
 impl RedirectStatus {
-    pub fn from_code(code: i64) -> Option<Self> {
+    pub fn from_code(code: i64) -> Result<Self, Invalid> {
         let all = [Self::MovedPermanently, Self::Found, Self::SeeOther, Self::Temporary, Self::Permanent];
-        all.into_iter().find(|it| i64::from(it.code()) == code)
+        let found = all.into_iter().find(|it| i64::from(it.code()) == code);
+        found.map_or_else(|| invalid!("{code} is not a redirect; use 301, 302, 303, 307 or 308"), Ok)
     }
 
     pub fn code(self) -> u32 {

@@ -70,12 +70,12 @@ impl Upstream {
         Self { backend: backend.unwrap_or_else(|| self.backend.clone()), way: Way::Exposed, ..self.clone() }
     }
 
-    /// A hub has one for each site, since each cluster takes connections of the tunnel for itself.
     /// That of the cluster which connects to it, be that a site's.
     pub fn last_cluster_name(&self) -> String {
         if self.site().is_some() { self.at_site().cluster_name() } else { self.cluster_name() }
     }
 
+    /// A hub has one for each site, since each cluster takes connections of the tunnel for itself.
     pub fn cluster_of_site(site: &FleetId) -> String {
         format!("tunnel/{site}")
     }

@@ -5,7 +5,7 @@ use std::{fmt, path::Path, sync::Arc};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{FieldPath, finding::Segment};
-use crate::text::printable;
+use crate::text::on_one_line;
 
 /// A hash of a field path. Keeping hashes rather than paths makes a document's lines cheap to hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,7 +90,7 @@ pub struct Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&printable(&self.file.to_string_lossy(), usize::MAX))?;
+        f.write_str(&on_one_line(&self.file.to_string_lossy()))?;
         self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
     }
 }

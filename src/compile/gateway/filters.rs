@@ -178,10 +178,7 @@ fn redirect(
     at: &FieldPath,
     findings: &mut Findings,
 ) -> Option<Redirect> {
-    let code = written.status_code.unwrap_or(302);
-    let status = RedirectStatus::from_code(code).or_else(|| {
-        findings.invalid(at.key("statusCode"), format!("{code} is not a redirect; use 301, 302, 303, 307 or 308"))
-    })?;
+    let status = findings.check(at.key("statusCode"), RedirectStatus::from_code(written.status_code.unwrap_or(302)))?;
     Some(Redirect {
         scheme: written.scheme.as_ref().map(|it| {
             if *it == HttpRouteRulesFiltersRequestRedirectScheme::Https { Scheme::Https } else { Scheme::Http }

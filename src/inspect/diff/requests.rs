@@ -13,9 +13,9 @@ use super::{Change, Fate, ResourceChange};
 use crate::{
     inspect::{
         outcome::outcome,
-        patterns::{Patterns, host_fit},
+        patterns::Patterns,
         request::Request,
-        router::{Router, Trace},
+        router::{Router, Trace, entrances_for},
         sample,
     },
     proto::{Action, Entrance, ExplainRequest, Policy, Resource, Routing, Rule, VirtualHost, action, policy, role},
@@ -116,10 +116,7 @@ impl<'a> Site<'_, 'a> {
         let name = sample::name(self.entry);
         self.routers.map(|router| {
             let table = router.and_then(|it| it.fleet.tables.iter().find(|table| table.port == self.port));
-            let all = || table.into_iter().flat_map(|table| &table.entrances);
-            let secure =
-                all().filter_map(|it| Some((host_fit(&it.server_name, &name)?, it))).max_by_key(|(fit, _)| *fit);
-            [all().find(|it| it.server_name.is_empty()), secure.map(|(_, it)| it)]
+            table.map(|it| entrances_for(it, &name)).unwrap_or_default()
         })
     }
 
@@ -165,10 +162,11 @@ impl<'a> Site<'_, 'a> {
                 [] => [OTHER_METHOD].into_iter().chain(named.iter().map(|it| it.as_str())).collect(),
                 own => own.iter().map(String::as_str).collect(),
             };
+            let is_new_match = !old_matches.contains(&matched(rule)) || !new_matches.contains(&matched(rule));
+            let has_new_regex = is_new_match && sample::has_regex(rule);
             for (is_https, method) in schemes.iter().flat_map(|it| methods.iter().map(move |method| (*it, *method))) {
                 let probe = Probe { site: self, rule, is_https, method, edited: (!is_edited).then_some(&edited) };
-                let is_new_match = !old_matches.contains(&matched(rule)) || !new_matches.contains(&matched(rule));
-                let changed = probe.by_samples(is_new_match && sample::has_regex(rule), may_lose_auth);
+                let changed = probe.by_samples(has_new_regex, may_lose_auth);
                 changed.into_iter().chain(probe.by_open_targets()).for_each(|change| found.add(change));
             }
         }

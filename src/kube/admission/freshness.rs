@@ -15,7 +15,7 @@ use crate::{
     kube::{
         Context,
         api::{ApiError, Reply},
-        catch_up::list_into,
+        catch_up::{arrive_within, list_into},
         decode::Metadata,
         store::Store,
     },
@@ -31,9 +31,7 @@ const ARRIVAL_TIME: Duration = Duration::from_secs(1);
 /// Returns when the engine has the fleets, the domains and this namespace, as they are now or newer.
 pub async fn catch_up(context: &Context, namespace: &str) -> Reply<()> {
     let catching_up = async {
-        let mut batches = context.control.batches();
         loop {
-            batches.mark_unchanged();
             let mut current = HashMap::new();
             for kind in [Kind::EnvoyFleet, Kind::CustomDomain] {
                 for collection in context.watched(kind.api_version(), kind.plural()) {
@@ -42,14 +40,8 @@ pub async fn catch_up(context: &Context, namespace: &str) -> Reply<()> {
             }
             list_into(&mut current, Kind::Namespace, context.of_kind(Kind::Namespace).named(namespace)).await?;
             // An object that is deleted meanwhile never arrives, so after a while we look again.
-            let look_again_at = Instant::now() + ARRIVAL_TIME / 4;
-            loop {
-                if has_caught_up(&context.store.lock(), &current) {
-                    return Ok(());
-                }
-                if timeout_at(look_again_at, batches.changed()).await.is_err() {
-                    break;
-                }
+            if arrive_within(ARRIVAL_TIME / 4, context, &current, |store| has_no_others(store, &current)).await {
+                return Ok(());
             }
         }
     };
@@ -57,10 +49,8 @@ pub async fn catch_up(context: &Context, namespace: &str) -> Reply<()> {
     outcome.unwrap_or_else(|_| Err(ApiError::unanswered("fleetgate's watch is behind")))
 }
 
-fn has_caught_up(store: &Store, current: &HashMap<Key, u128>) -> bool {
-    let has_all =
-        current.iter().all(|(key, version)| store.objects.get(key).is_some_and(|live| live.seen_version >= *version));
-    has_all && store.fleets_and_domains.iter().filter(|key| key.kind.is_ours()).all(|key| current.contains_key(key))
+fn has_no_others(store: &Store, current: &HashMap<Key, u128>) -> bool {
+    store.fleets_and_domains.iter().filter(|key| key.kind.is_ours()).all(|key| current.contains_key(key))
 }
 
 struct Admitted {

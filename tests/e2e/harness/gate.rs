@@ -134,6 +134,12 @@ impl Gate {
         (out, admin)
     }
 
+    /// An Envoy that starts from those files. It may not be ready yet.
+    pub fn identified_envoy(&self, fleet: &str, xds: &str, port: u16, workers: u8) -> Envoy {
+        let (files, admin) = self.bootstrap(fleet, xds);
+        Envoy::from_file(&files.join("envoy.yaml"), port, admin, workers)
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.home.path().join("manifests").join(name)
     }

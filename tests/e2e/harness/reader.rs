@@ -13,7 +13,7 @@ use std::{
 use regex::Regex;
 use tempfile::TempDir;
 
-use super::{Process, eventually, in_repository, run};
+use super::{Process, in_repository, run};
 
 /// The language and the text of each fenced block.
 pub fn blocks_of(page: &str) -> Vec<(String, String)> {
@@ -123,12 +123,11 @@ impl Reader {
         } else if let Some(lasting) = command.strip_suffix(" &") {
             return self.background.push(Process::start(&mut self.shell(&format!("exec {lasting}"))));
         }
-        let try_it = || run(&mut self.shell(&command));
-        let Some(shown) = output else { return drop(try_it().expect(0)) };
+        let ran = run(&mut self.shell(&command));
+        let Some(shown) = output else { return drop(ran.expect(0)) };
         let pattern = regex::escape(shown.trim_end()).replace('…', ".*");
         let pattern = Regex::new(&format!("(?s)^{pattern}$")).unwrap();
-        // A reader takes some seconds to type it.
-        eventually(&format!("`{command}` to print {shown}"), try_it, |ran| pattern.is_match(ran.stdout.trim_end()));
+        assert!(pattern.is_match(ran.stdout.trim_end()), "`{command}` printed:\n{}\n{}", ran.stdout, ran.stderr);
     }
 
     fn shell(&self, script: &str) -> Command {

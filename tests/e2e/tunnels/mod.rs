@@ -50,8 +50,7 @@ impl Centre {
     }
 
     fn hub_envoy(&self, workers: u8) -> Envoy {
-        let (files, admin) = self.gate.bootstrap("hub.default", &self.gate.xds);
-        let envoy = Envoy::from_file(&files.join("envoy.yaml"), HUB_PORT, admin, workers);
+        let envoy = self.gate.identified_envoy("hub.default", &self.gate.xds, HUB_PORT, workers);
         envoy.await_ready();
         envoy
     }

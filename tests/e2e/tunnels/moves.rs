@@ -19,12 +19,9 @@ fn a_site_follows_its_hubs_address_and_a_former_hub_loses_it() {
         let dialling = |port| site_fleet("a", &remote.near, port, "") + &through("shop", "a", &backend);
         let hubs = hub() + &fleet("next", 8082, "tunnel: {acceptPort: 9444}");
         let centre = Centre::start(&[("hubs.yaml", &hubs), ("a.yaml", &dialling(ACCEPT_PORT))]);
-        let (xds, start) = (Link::to(centre.gate.xds_port()), |fleet, xds: &str, port| {
-            let (files, admin) = centre.gate.bootstrap(fleet, xds);
-            Envoy::from_file(&files.join("envoy.yaml"), port, admin, 2)
-        });
-        let (old, next) =
-            (start("hub.default", &xds.address.to_string(), HUB_PORT), start("next.default", &centre.gate.xds, 8082));
+        let xds = Link::to(centre.gate.xds_port());
+        let old = centre.gate.identified_envoy("hub.default", &xds.address.to_string(), HUB_PORT, 2);
+        let next = centre.gate.identified_envoy("next.default", &centre.gate.xds, 8082, 2);
         let _site = centre.site_envoy("a", &remote, 1);
         await_steady(&old, "shop.test/", "shop");
 
