@@ -11,7 +11,7 @@ use rustls::{
 };
 use x509_parser::{extensions::GeneralName, parse_x509_certificate, public_key::PublicKey};
 
-use crate::model::{Certificate, Host, SecretBytes};
+use crate::model::{Certificate, Host, KeyAlgorithm, SecretBytes};
 
 /// Envoy rejects a certificate that must come with an OCSP answer, and does not.
 const MUST_STAPLE: &str = "1.3.6.1.5.5.7.1.24";
@@ -75,7 +75,8 @@ pub fn server_certificate(chain: &[u8], key: &[u8]) -> Result<Certificate, &'sta
     // Written anew, so that Envoy gets nothing that we did not check.
     let pem = (certificates(&chain) + &block(label, key.secret_der())).as_bytes().into();
     let expires = Timestamp::from_second(leaf.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX);
-    Ok(Certificate { pem, names, expires })
+    let is_rsa = matches!(leaf.public_key().parsed(), Ok(PublicKey::RSA(_)));
+    Ok(Certificate { pem, names, expires, algorithm: if is_rsa { KeyAlgorithm::Rsa } else { KeyAlgorithm::Ecdsa } })
 }
 
 /// The chain and the key of a [`Certificate`].

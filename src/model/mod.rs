@@ -52,7 +52,8 @@ pub use server_address::ServerAddress;
 pub use subject::{Incarnations, Subject};
 pub use template::{Accepts, Template};
 pub use tls::{
-    Certificate, ClientCheck, ClientValidation, Guards, Handshake, Termination, TlsSettings, TlsVersion, Zone,
+    Certificate, ClientCheck, ClientValidation, Guards, Handshake, KeyAlgorithm, Termination, TlsSettings, TlsVersion,
+    Zone,
 };
 pub use tunnel::{Tunnel, TunnelEnd, TunnelRole};
 pub use upstream::{Upstream, UpstreamTls, Way};

@@ -33,6 +33,14 @@ pub struct Certificate {
     /// Each is exact, or starts with `*.`.
     pub names: Vec<Host>,
     pub expires: Timestamp,
+    pub algorithm: KeyAlgorithm,
+}
+
+/// The algorithm of a certificate's key. Envoy can serve one name with a certificate of each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum KeyAlgorithm {
+    Ecdsa,
+    Rsa,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
