@@ -113,11 +113,12 @@ impl Rule {
     }
 }
 
-/// `ANY` for none.
+/// The result is `ANY` for no names. HEAD usually follows GET, so the two together are shown as `GET`.
 pub fn methods(names: &[String]) -> String {
     let standard = crate::model::Method::STANDARD;
     match names.len() {
         0 => "ANY".to_owned(),
+        _ if names == ["GET", "HEAD"] => "GET".to_owned(),
         count if count == standard.len() && names.iter().all(|it| standard.contains(&it.as_str())) => "ALL".to_owned(),
         _ => names.join(","),
     }

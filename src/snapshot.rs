@@ -12,7 +12,7 @@ use imbl::{OrdMap, ordmap::DiffItem};
 use ring::digest::{SHA256, digest};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
-use crate::model::{IpFamily, TunnelEnd};
+use crate::model::{Connections, IpFamily, TunnelEnd};
 
 pub type ResourceName = Arc<str>;
 
@@ -230,6 +230,8 @@ pub struct Snapshot {
     pub for_older_envoys: OnceLock<Arc<Snapshot>>,
     /// What its clusters were rendered with.
     pub ip_family: IpFamily,
+    /// Its clusters were rendered with these settings too.
+    pub connections: Connections,
     /// What the resources of its tunnels were rendered from. Each stream renders them again for its own Envoy.
     pub tunnel: Option<Arc<TunnelEnd>>,
     /// Grows with each change. It has a meaning only within this process.

@@ -30,7 +30,11 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let (engine, errors) = offline::load(&args.paths, &args.engine);
-    let unreachable = unreachable(&survey(&engine));
+    let mut unreachable = unreachable(&survey(&engine));
+    for (verdict, field, message) in engine.idle_https_redirects() {
+        let warning = (field.to_string(), verdict.locate(&field, &message));
+        unreachable.entry(verdict.key.to_string()).or_default().push(warning);
+    }
     let is_notable = |verdict: &&Verdict| {
         verdict.key.kind.is_ours() || verdict.fleet.is_some() || verdict.findings != Findings::default()
     };

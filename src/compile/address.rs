@@ -30,6 +30,7 @@ pub fn front(spec: &EnvoyFleetSpec, listening: &std::collections::BTreeSet<Port>
         trusted_hops: written.trusted_hops,
         speaks_proxy_protocol: written.proxy_protocol,
         ends_tls_on: ports.collect(),
+        trusts_current_user: written.trusts_current_user,
     }
 }
 

@@ -7,7 +7,10 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::{all, is_plain_text, optional, reference, upstream};
 use crate::{
-    model::{Action, Auth, Authorizer, CookieNames, JwtProvider, Login, Method, PathMatch, Policy, Rule, SecretUse},
+    model::{
+        Action, Auth, Authorizer, CookieNames, JwtProvider, Login, Method, PathMatch, Policy, Rule, SecretUse,
+        TokenCookies,
+    },
     resources::{FieldPath, Findings, Key, Reason, auth as written},
     text::quoted,
 };
@@ -150,6 +153,16 @@ fn login(written: &written::OAuth2, owner: &Key, at: &FieldPath, findings: &mut 
     ]
     .map(|(field, texts)| all(texts.iter().map(|text| word(text, at.key(field), findings))));
 
+    let token_cookies = match written.token_cookies {
+        None | Some(written::TokenCookies::Plain) => Some(TokenCookies::Plain),
+        Some(written::TokenCookies::Encrypted) => Some(TokenCookies::Encrypted),
+        Some(written::TokenCookies::None) if written.forward_bearer_token => findings.invalid(
+            at.key("token_cookies"),
+            "without its cookie there is no token to forward; use `Plain`, or remove `forward_bearer_token`",
+        ),
+        Some(written::TokenCookies::None) => Some(TokenCookies::None),
+    };
+
     let (credentials, at) = (&written.credentials, at.key("credentials"));
     let block = xxh3_128(format!("{owner} {at:?}").as_bytes());
     let client_id = word(&credentials.client_id, at.key("client_id"), findings);
@@ -169,6 +182,7 @@ fn login(written: &written::OAuth2, owner: &Key, at: &FieldPath, findings: &mut 
         client_secret: client_secret?,
         cookie_key: SecretUse::CookieKey { owner: block, purpose: purpose.to_string().as_bytes().into() },
         cookie_names: cookie_names?,
+        token_cookies: token_cookies?,
         redirect_uri: redirect_uri?,
         callback: callback?,
         signout: signout?,

@@ -10,7 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use super::{
     Platform, access_log,
     address::{self, ControlPlane},
-    all,
+    all, connections,
     custom_domain::DEDICATED_LABEL,
     telemetry,
     tls::{self, FleetTls},
@@ -115,6 +115,7 @@ fn settings(id: &FleetId, spec: &EnvoyFleetSpec, tls: TlsSettings, findings: &mu
     FleetSettings {
         public: address::public(spec, &front, findings),
         telemetry: spec.telemetry.get().map(|it| telemetry::compile(it, id, &ports, findings)).unwrap_or_default(),
+        connections: connections::compile(spec, findings),
         ports,
         front,
         tls,

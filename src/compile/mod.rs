@@ -5,6 +5,7 @@ mod action;
 mod address;
 mod api;
 mod auth;
+mod connections;
 mod custom_domain;
 mod fleet;
 pub mod gateway;
@@ -19,7 +20,7 @@ mod tunnel;
 mod upstream;
 pub mod workload;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 pub use custom_domain::{CustomDomain, DEDICATED_LABEL, Dedicated};
 pub use fleet::Fleet;
@@ -126,7 +127,8 @@ pub fn secrets_used_by(object: &Object) -> BTreeSet<SecretUse> {
     match may_use_any.then(|| compile(object, Platform::Kubernetes)) {
         Some(Compiled::Route(route)) => route.claims.rules().flat_map(Rule::secrets).cloned().collect(),
         Some(Compiled::Fleet(fleet)) => {
-            of_tls(fleet.tls.certificates.into_iter().map(|(name, _)| name).collect(), fleet.tls.check)
+            let certificates = fleet.tls.certificates.into_iter().map(|(name, _)| name);
+            of_tls(certificates.chain(fleet.tls.default_certificate).collect(), fleet.tls.check)
         }
         Some(Compiled::CustomDomain(domain)) => of_tls(Vec::from_iter(domain.certificate), domain.check),
         _ => BTreeSet::new(),
@@ -187,4 +189,14 @@ fn is_plain_text(text: &str) -> bool {
 /// Every item, if none is missing. Unlike `collect`, it runs to the end, so each fault is found.
 fn all<T>(items: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
     items.collect::<Vec<_>>().into_iter().collect()
+}
+
+/// Reads a duration as Gateway API writes it. The outer `None` means that it is refused.
+fn duration(text: Option<&str>, at: FieldPath, findings: &mut Findings) -> Option<Option<Duration>> {
+    optional(text, |text| {
+        let millis = text.parse::<gateway_api::Duration>().ok().and_then(|it| u64::try_from(it.as_millis()).ok());
+        millis.map(Duration::from_millis).or_else(|| {
+            findings.invalid(at, format!("{} is not a duration; write one such as `500ms` or `1m30s`", quoted(text)))
+        })
+    })
 }

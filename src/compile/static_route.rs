@@ -46,11 +46,12 @@ pub fn compile(object: &Object, spec: &StaticRouteSpec) -> Route {
     if has_upstream {
         let target =
             spec.upstream.get().and_then(|it| upstream::lone_target(it, &"spec.upstream".into(), &mut findings));
-        let forward = target.map(|target| action::forward([target].into(), Default::default(), false));
+        let forward = target.map(|target| action::forward([target].into(), Default::default(), true));
         let action = forward.map_or(Action::Closed, |forward| Action::Forward(Arc::new(forward)));
         let rule =
             Rule::new(PathMatch::everything(), Method::Any, action).with_policy(Policy { auth, ..Policy::default() });
-        rules.extend(Method::standard().map(|method| Rule { method, ..rule.clone() }));
+        // As in Kusk, each standard method is a rule, so another route may take single methods of the same path.
+        rules.extend(Method::standard().chain([Method::Other]).map(|method| Rule { method, ..rule.clone() }));
     }
     let lacks_auth = auth::is_at_fault(&findings);
     let is_closed = lacks_auth || has_fault_beyond_one_match(&findings);

@@ -31,9 +31,11 @@ const CIPHERS: [&str; 14] = [
 pub struct FleetTls {
     /// Each with the field that names it.
     pub certificates: Vec<(Name, FieldPath)>,
+    pub default_certificate: Option<Name>,
     pub check: Option<ClientCheck>,
     /// Its versions, ciphers or redirects cannot be read. The defaults could be weaker than what was meant.
     pub is_faulty: bool,
+    pub redirects_every_host: bool,
     pub https_hosts: BTreeSet<Host>,
 }
 
@@ -42,7 +44,7 @@ pub fn compile(written: &Lenient<written::Tls>, findings: &mut Findings) -> (Fle
     let unreadable = written::Tls::default();
     let tls = written.get().unwrap_or(&unreadable);
     let check = client_check(&tls.client_validation, &at.key("clientValidation"), findings);
-    let lacks_redirects = findings.touch(at.key("https_redirect_hosts"));
+    let lacks_redirects = ["httpsRedirect", "https_redirect_hosts"].iter().any(|field| findings.touch(at.key(field)));
     let hosts = tls.https_redirect_hosts.get().into_iter().flatten().enumerate();
     let https_hosts: BTreeSet<_> = hosts
         .filter_map(|(index, host)| findings.check(at.key("https_redirect_hosts").index(index), host.parse()))
@@ -55,10 +57,17 @@ pub fn compile(written: &Lenient<written::Tls>, findings: &mut Findings) -> (Fle
     });
     let certificates: Vec<_> = secrets.collect();
     let settings = settings(tls, &at, findings);
-    (
-        FleetTls { certificates, check, https_hosts, is_faulty: lacks_redirects || settings.is_none() },
-        settings.unwrap_or_default(),
-    )
+    let default_certificate =
+        tls.default_certificate.get().and_then(|it| reference(it, "Secret", &at.key("defaultCertificate"), findings));
+    let compiled = FleetTls {
+        certificates,
+        default_certificate,
+        check,
+        is_faulty: lacks_redirects || settings.is_none(),
+        redirects_every_host: tls.https_redirect.0 == Some(true),
+        https_hosts,
+    };
+    (compiled, settings.unwrap_or_default())
 }
 
 fn settings(tls: &written::Tls, at: &FieldPath, findings: &mut Findings) -> Option<TlsSettings> {

@@ -120,6 +120,10 @@ impl ClaimTable {
         Some(served)
     }
 
+    pub fn hosts(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.keys()
+    }
+
     /// Each host, with the rules that serve it and those that lost.
     pub fn survey(&self) -> impl Iterator<Item = (&Host, Vec<Group>)> {
         self.hosts.iter().map(|(host, on_host)| {

@@ -114,7 +114,8 @@ impl Output {
                 self.hosts.set_path(host.clone(), path.clone(), render::path_routes(rules, host, &self.for_routes));
             }
         }
-        if mem::replace(&mut self.draft.ip_family, settings.ip_family) != settings.ip_family {
+        if (self.draft.ip_family, self.draft.connections) != (settings.ip_family, settings.connections) {
+            (self.draft.ip_family, self.draft.connections) = (settings.ip_family, settings.connections);
             self.stale_upstreams.extend(self.upstreams.0.keys().cloned());
         }
         self.set_tunnel(tunnel);
@@ -242,7 +243,8 @@ impl Output {
     }
 
     fn set_backend(&mut self, name: &str, discovery: Option<Discovery>) {
-        let cluster = discovery.as_ref().map(|discovery| render::cluster(name, discovery, self.draft.ip_family).into());
+        let Snapshot { ip_family, connections, .. } = &self.draft;
+        let cluster = discovery.as_ref().map(|it| render::cluster(name, it, *ip_family, connections).into());
         let assignment = match discovery {
             Some(Discovery::Endpoints(addresses)) => Some(render::endpoints(name, &addresses).into()),
             _ => None,

@@ -1,6 +1,8 @@
 //! What a fleet serves, in the order in which Envoy tries it, with the resource that each rule came from.
 
-use super::{Engine, routes::RouteView};
+use std::collections::BTreeSet;
+
+use super::{Engine, Verdict, routes::RouteView};
 use crate::{
     compile::PathRules,
     model::{
@@ -8,7 +10,7 @@ use crate::{
         Upstream,
     },
     render::{self, guard},
-    resources::Key,
+    resources::{FieldPath, Key},
     snapshot::ResourceSet,
 };
 
@@ -82,6 +84,33 @@ impl Engine {
             Contents::Fleet(termination, table.claims().survey().map(with_guards).collect())
         };
         Some(Survey { settings, contents, listeners: listeners.collect() })
+    }
+
+    /// The entries of `https_redirect_hosts` that concern no route, each with its fleet and a warning. A fleet without
+    /// routes is left out, since its routes may be in files that were not given.
+    pub fn idle_https_redirects(&self) -> Vec<(&Verdict, FieldPath, String)> {
+        let mut idle = Vec::new();
+        for view in self.fleets().filter(|view| !view.fleet.tls.https_hosts.is_empty()) {
+            let (Some(verdict), Some((_, table))) = (self.verdict(&view.fleet.rank.key), self.tables.get(view.id))
+            else {
+                continue;
+            };
+            let hosts: BTreeSet<_> = table.claims().hosts().collect();
+            let wildcards: Vec<_> = hosts.iter().filter(|host| host.is_wildcard()).collect();
+            for entry in view.fleet.tls.https_hosts.iter().filter(|entry| !hosts.is_empty() && !hosts.contains(entry)) {
+                let remedy = match entry.is_wildcard() {
+                    true => {
+                        "a wildcard stands only for routes that have that very wildcard; set `httpsRedirect: true` \
+                             to redirect every host, or list the hosts"
+                    }
+                    false if wildcards.iter().any(|host| host.covers(entry)) => continue,
+                    false => "correct it, or remove it",
+                };
+                let message = format!("`{entry}` redirects nothing, since no route has that host; {remedy}");
+                idle.push((verdict, "spec.tls.https_redirect_hosts".into(), message));
+            }
+        }
+        idle
     }
 
     pub fn external_name(&self, upstream: &Upstream) -> Option<&DnsName> {

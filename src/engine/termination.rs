@@ -41,7 +41,13 @@ pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, tr
         });
     }
 
-    let mut guards = Guards { https_hosts: fleet.tls.https_hosts.clone(), ..Guards::default() };
+    builder.add_default(fleet);
+
+    let mut guards = Guards {
+        redirects_every_host: fleet.tls.redirects_every_host,
+        https_hosts: fleet.tls.https_hosts.clone(),
+        ..Guards::default()
+    };
     for (domain, owner) in &domains {
         guards.https_domains.extend(owner.redirects_to_https.then(|| (*domain).clone()));
         let check = builder.buildable(&owner.check, &owner.rank.key, "spec.clientValidation.caSecret");
@@ -57,10 +63,13 @@ pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, tr
 
     let Builder { mut outcome, names, .. } = builder;
     let mut handshakes = BTreeMap::new();
-    for (name, (certificate, expires)) in names {
+    for (name, mut served) in names {
         let validation = guards.zone_of(&name).and_then(|zone| zone.check.validation()).cloned();
-        outcome.expiries.insert(certificate.clone(), expires);
-        handshakes.insert(name, Handshake { certificate, validation });
+        outcome.expiries.extend(served.iter().map(|(secret, certificate)| (secret.clone(), certificate.expires)));
+        // Envoy takes the first certificate that a client supports, and an ECDSA handshake costs it less.
+        served.sort_by_key(|(_, certificate)| certificate.algorithm);
+        let certificates = served.into_iter().map(|(secret, _)| secret).collect();
+        handshakes.insert(name, Handshake { certificates, validation });
     }
     Outcome { termination: Termination { handshakes, guards }, ..outcome }
 }
@@ -68,7 +77,8 @@ pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, tr
 struct Builder<'a> {
     secrets: &'a Secrets,
     outcome: Outcome,
-    names: BTreeMap<Host, (Name, Timestamp)>,
+    /// Each server name has its certificates, with the Secrets that hold them.
+    names: BTreeMap<Host, Vec<(Name, Arc<Certificate>)>>,
 }
 
 impl Builder<'_> {
@@ -99,13 +109,26 @@ impl Builder<'_> {
                 self.refuse(&fleet.rank.key, at.clone(), (Reason::InvalidSecret, message));
             }
             for name in &certificate.names {
-                let (first, _) = self.names.entry(name.clone()).or_insert((secret.clone(), certificate.expires));
-                if first != secret {
-                    let message =
-                        format!("`{name}` is in Secret {first} too, which serves it; keep it in one certificate");
-                    self.refuse(&fleet.rank.key, at.clone(), (Reason::DomainConflict, message));
+                let served = self.names.entry(name.clone()).or_default();
+                match served.iter().find(|(_, other)| other.algorithm == certificate.algorithm) {
+                    None => served.push((secret.clone(), certificate.clone())),
+                    Some((first, _)) if first != secret => {
+                        let message = format!(
+                            "`{name}` is in Secret {first} too, which serves it; keep it in one certificate, or in one \
+                             with an ECDSA key and one with an RSA key"
+                        );
+                        self.refuse(&fleet.rank.key, at.clone(), (Reason::DomainConflict, message));
+                    }
+                    Some(_) => {}
                 }
             }
+        }
+    }
+
+    fn add_default(&mut self, fleet: &Fleet) {
+        let Some(secret) = &fleet.tls.default_certificate else { return };
+        if let Some(certificate) = self.certificate(secret, &fleet.rank.key, &"spec.tls.defaultCertificate".into()) {
+            self.names.insert(Host::any(), vec![(secret.clone(), certificate)]);
         }
     }
 
@@ -132,7 +155,7 @@ impl Builder<'_> {
             names
                 .into_iter()
                 .filter(|name| may_take(name))
-                .map(|name| (name.clone(), (secret.clone(), certificate.expires))),
+                .map(|name| (name.clone(), vec![(secret.clone(), certificate.clone())])),
         );
     }
 

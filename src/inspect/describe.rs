@@ -7,8 +7,8 @@ use crate::{
         survey::{Group, HostSurvey, Standing},
     },
     model::{
-        Action, Guard, GuardAnswer, HeaderTest, Host, PathMatch, PublicAddress, Redirect, RedirectPath, Relay, Rewrite,
-        Rule, Share, Upstream, ValueMatch,
+        Action, Guard, GuardAnswer, HeaderTest, Host, Method, PathMatch, PublicAddress, Redirect, RedirectPath, Relay,
+        Rewrite, Rule, Share, Upstream, ValueMatch,
         arm::{Arm, Purpose, arms},
     },
     proto::{self, action, matching, role},
@@ -35,13 +35,17 @@ pub fn host(
         let wanted = arms(&group.rules)
             .into_iter()
             .filter(|it| group.standing != Standing::Beaten || it.purpose == Purpose::Own);
-        for mut rule in wanted.map(|it| arm(engine, group, &it, host, public)) {
-            // One `upstream` stands for a rule for each standard method.
+        for (takes_the_rest, mut rule) in
+            wanted.map(|it| (it.rule.method == Method::Other, arm(engine, group, &it, host, public)))
+        {
+            // One `upstream` stands for a rule for each standard method, and one for the other methods.
             let methods = std::mem::take(&mut rule.methods);
+            let may_join = takes_the_rest || !methods.is_empty();
             match rules
                 .last_mut()
-                .filter(|last| !last.methods.is_empty() && !methods.is_empty() && differs_only_in_methods(last, &rule))
+                .filter(|last| may_join && !last.methods.is_empty() && differs_only_in_methods(last, &rule))
             {
+                Some(last) if takes_the_rest => last.methods.clear(),
                 Some(last) => last.methods.extend(methods),
                 None => rules.push(proto::Rule { methods, ..rule }),
             }
@@ -73,7 +77,7 @@ fn arm(engine: &Engine, group: &Group, arm: &Arm, host: &Host, public: &PublicAd
         role: role.to_owned(),
         resource: Some(resource(owner)),
         source: source(engine, owner, rule),
-        methods: arm.method.map(String::from).into_iter().collect(),
+        methods: arm.methods.iter().copied().map(String::from).collect(),
         path: Some(path(rule)),
         headers: arm.tests.iter().map(condition).collect(),
         queries: queries.map(|it| condition(&HeaderTest::new(it.name.as_str(), Some(it.value.clone())))).collect(),

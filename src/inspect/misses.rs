@@ -80,7 +80,7 @@ fn rule_gaps(rule: &Rule, router: &Router, trace: &Trace) -> Vec<Gap> {
     let (request, patterns) = (&trace.request, router.patterns);
     let mut gaps = Vec::from_iter(rule.path.as_ref().and_then(|path| path_gap(path, &request.path, router)));
     if !rule.takes(&request.method) {
-        gaps.push((1, format!("it takes only {}", rule.methods.join(", "))));
+        gaps.push((1, format!("it takes only {}", proto::methods(&rule.methods).replace(',', ", "))));
     }
     // The request's own value is left out, since it may be a token.
     let unmet = |noun: &str, condition: &Condition, is_there: bool| {
@@ -89,7 +89,7 @@ fn rule_gaps(rule: &Rule, router: &Router, trace: &Trace) -> Vec<Gap> {
     };
     let headers = rule.headers.iter().filter(|it| !patterns.holds(it, request.values(&it.name)));
     gaps.extend(headers.map(|it| unmet("header", it, request.header(&it.name).is_some())));
-    let queries = rule.queries.iter().filter(|it| !patterns.holds(it, request.parameter(&it.name)));
+    let queries = rule.queries.iter().filter(|it| !patterns.holds_for_query(it, request.parameter(&it.name)));
     gaps.extend(queries.map(|it| unmet("parameter", it, request.parameter(&it.name).is_some())));
     gaps
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 
 use crate::{
-    model::Regex,
+    model::{Regex, escapes},
     proto::{Condition, PathMatch, Rewrite, matching},
 };
 
@@ -24,16 +24,18 @@ impl Patterns {
         regex.as_ref().map(apply)
     }
 
-    fn matches_whole(&self, pattern: &str, text: &str) -> bool {
+    pub fn matches_whole(&self, pattern: &str, text: &str) -> bool {
         self.with(pattern, true, |regex| regex.is_match(text)) == Some(true)
     }
 
     /// `path` has no query.
     pub fn matches_path(&self, PathMatch { kind, text, pattern }: &PathMatch, path: &str) -> bool {
+        if pattern.is_empty() && escapes::has_cased_escape(text) {
+            let [text, path] = [text, path].map(escapes::with_upper_case_escapes);
+            return matches_literal(kind, &text, &path);
+        }
         match kind.as_str() {
-            matching::EXACT => path == text,
-            matching::PREFIX => path.starts_with(text),
-            matching::SEGMENTS => path.strip_prefix(text).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')),
+            matching::EXACT | matching::PREFIX | matching::SEGMENTS => matches_literal(kind, text, path),
             // An API may have thousands, and the first tests spare compiling nearly all of them.
             matching::TEMPLATE => {
                 let depth = |path: &str| path.matches('/').count();
@@ -56,12 +58,28 @@ impl Patterns {
         values.into_iter().any(|value| is_met(value.as_ref())) != condition.is_negated
     }
 
+    /// An exact value of a query parameter also matches as clients escape it.
+    pub fn holds_for_query(&self, condition: &Condition, value: Option<&str>) -> bool {
+        match escapes::query_value_regex(&condition.value).filter(|_| condition.kind == matching::EXACT) {
+            Some(any_spelling) => value.is_some_and(|value| self.matches_whole(any_spelling.as_str(), value)),
+            None => self.holds(condition, value),
+        }
+    }
+
     pub fn rewrite(&self, rewrite: Option<&Rewrite>, path: &str) -> String {
         let replace = |Rewrite { pattern, substitution }: &Rewrite| {
             self.with(pattern, false, |regex| regex.replace_all(path, replacement(substitution)).into_owned())
         };
         rewrite.and_then(replace).unwrap_or_else(|| path.to_owned())
     }
+}
+
+fn matches_literal(kind: &str, text: &str, path: &str) -> bool {
+    path.strip_prefix(text).is_some_and(|rest| match kind {
+        matching::EXACT => rest.is_empty(),
+        matching::SEGMENTS => rest.is_empty() || rest.starts_with('/'),
+        _ => true,
+    })
 }
 
 /// From RE2's `\1` to the `regex` crate's `${1}`.
@@ -79,7 +97,7 @@ fn replacement(substitution: &str) -> String {
 
 /// Of a template, up to its first parameter or to what a client would encode.
 pub fn literal_start(template: &str) -> &str {
-    template.split(|c: char| c == '{' || !c.is_ascii_graphic()).next().unwrap_or_default()
+    template.split(|c: char| c == '{' || c == '%' || !c.is_ascii_graphic()).next().unwrap_or_default()
 }
 
 /// How well an entry of `hosts` matches a lower-case name. Envoy takes the greatest.

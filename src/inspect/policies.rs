@@ -93,7 +93,7 @@ fn auth(Auth { jwt, authorizer, login, .. }: &Auth) -> Vec<Policy> {
         let summary = format!("a login at {}, as client {}", shown(&it.authorization_endpoint), it.client_id);
         let open =
             if it.open_targets.is_empty() { String::new() } else { format!("; open: {}", joined(&it.open_targets)) };
-        let cookies = format!("{:?}", it.cookie_names);
+        let cookies = format!("{:?} {:?}", it.cookie_names, it.token_cookies);
         let secret = it.client_secret.stored_in().map(ToString::to_string).unwrap_or_default();
         let urls = [it.authorization_endpoint.clone(), whole(&it.token_endpoint), it.redirect_uri.clone()];
         let rest = [joined(&it.scopes), joined(&it.resources), it.forwards_token.to_string(), cookies, secret];

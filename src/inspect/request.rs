@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::{
-    model::{Host, Invalid, Token, arm::AUTHORITY_HEADER, invalid},
+    model::{Host, Invalid, Token, arm::AUTHORITY_HEADER, escapes, invalid},
     proto::{ExplainRequest, FleetRouting},
     text::{quoted, split_port},
 };
@@ -100,10 +100,11 @@ impl Request {
         self.values(name).first().map(String::as_str)
     }
 
-    /// The first of that name. Envoy decodes neither the name nor the value.
+    /// The value of the first parameter with that name, as it is written or escaped. The value is not decoded.
     pub fn parameter(&self, name: &str) -> Option<&str> {
         let pairs = self.query.get(1..)?.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-        pairs.into_iter().find(|(key, _)| *key == name).map(|(_, value)| value)
+        let named = |name: &str| pairs.clone().find(|(key, _)| *key == name).map(|(_, value)| value);
+        named(name).or_else(|| named(&escapes::encoded(name)))
     }
 }
 

@@ -7,7 +7,7 @@ use super::{
     request::Request,
 };
 use crate::{
-    model::Port,
+    model::{Port, TrustedHeaders, arm::PATH_HEADER},
     proto::{Entrance, FleetRouting, Rule, Table, VirtualHost, role},
     render::guard::{MARK_HEADER, SCHEME_HEADER},
     text::listed,
@@ -62,7 +62,9 @@ impl<'a> Router<'a> {
         }
         let refusal = || (400, "Envoy answers 400, since this fleet's `paths.escapedSlashes` is `Reject`".to_owned());
         let mut request = trace.request.normalised(self.fleet).ok_or_else(refusal)?;
-        if !self.fleet.trusts_forwarded_scheme || request.header(SCHEME_HEADER).is_none() {
+        self.remove_untrusted_headers(&mut request);
+        request.headers.insert(PATH_HEADER.to_owned(), vec![format!("{}{}", request.path, request.query)]);
+        if request.header(SCHEME_HEADER).is_none() {
             request
                 .headers
                 .insert(SCHEME_HEADER.to_owned(), vec![if request.is_https { "https" } else { "http" }.to_owned()]);
@@ -73,6 +75,17 @@ impl<'a> Router<'a> {
         trace.rule = rules.find(|rule| rule.role != role::BEATEN && self.matches(rule, &request));
         trace.request = request;
         Ok(())
+    }
+
+    fn remove_untrusted_headers(&self, request: &mut Request) {
+        let trusted = TrustedHeaders {
+            of_proxies: self.fleet.trusts_forwarded_scheme,
+            current_user: self.fleet.trusts_current_user,
+        };
+        let patterns = if request.headers.is_empty() { Vec::new() } else { trusted.removed_patterns() };
+        request.headers.retain(|name, _| {
+            trusted.removed_name() != Some(name) && !patterns.iter().any(|it| self.patterns.matches_whole(it, name))
+        });
     }
 
     fn table(&self, request: &Request) -> Result<&'a Table, String> {
@@ -118,7 +131,7 @@ impl<'a> Router<'a> {
         rule.takes(&request.method)
             && rule.path.as_ref().is_some_and(|path| self.patterns.matches_path(path, &request.path))
             && rule.headers.iter().all(|it| self.patterns.holds(it, request.values(&it.name)))
-            && rule.queries.iter().all(|it| self.patterns.holds(it, request.parameter(&it.name)))
+            && rule.queries.iter().all(|it| self.patterns.holds_for_query(it, request.parameter(&it.name)))
     }
 }
 

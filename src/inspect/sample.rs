@@ -3,7 +3,7 @@
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 use crate::{
-    model::{Regex, arm::AUTHORITY_HEADER},
+    model::{Regex, arm::AUTHORITY_HEADER, escapes},
     proto::{Condition, ExplainRequest, PathMatch, Rule, matching},
 };
 
@@ -50,7 +50,8 @@ pub fn request(origin: &str, rule: &Rule, method: &str, variant: usize) -> Expla
         .iter()
         .filter(|it| !it.is_negated)
         .map(|it| format!("{}: {}", if it.name == AUTHORITY_HEADER { "host" } else { &it.name }, value(it)));
-    let query: Vec<_> = rule.queries.iter().map(|it| format!("{}={}", it.name, value(it))).collect();
+    let escaped = |it: &Condition| if it.kind == matching::EXACT { escapes::encoded(&it.value) } else { value(it) };
+    let query: Vec<_> = rule.queries.iter().map(|it| format!("{}={}", it.name, escaped(it))).collect();
     let mark = if query.is_empty() { "" } else { "?" };
     let path = rule.path.as_ref().map_or("/".to_owned(), |it| path(it, variant));
     ExplainRequest {

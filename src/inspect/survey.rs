@@ -84,6 +84,7 @@ fn fleet(engine: &Engine, id: &FleetId) -> Option<proto::FleetRouting> {
         merges_slashes: settings.merge_slashes,
         escaped_slashes: format!("{:?}", settings.escaped_slashes),
         trusts_forwarded_scheme: settings.front.trusted_hops > 0,
+        trusts_current_user: settings.front.trusts_current_user,
         tunnel: match &settings.tunnel {
             Some(Tunnel::Hub { accept_port }) => format!("accepts sites on port {accept_port}"),
             Some(Tunnel::Site { hub, address }) => format!("dials {hub} at {address}"),

@@ -115,7 +115,8 @@ fn covers(earlier: &Rule, later: &Rule, path: &PathMatch, patterns: &Patterns) -
         (matching::SEGMENTS, matching::REGEX) => false,
         (matching::REGEX, matching::REGEX) => theirs.pattern.ends_with(".*") && samples_match(theirs, path, patterns),
         (matching::REGEX, _) => samples_match(theirs, path, patterns),
-        _ => patterns.matches_path(theirs, literal_start(&path.text)),
+        (_, matching::TEMPLATE) => patterns.matches_path(theirs, literal_start(&path.text)),
+        _ => patterns.matches_path(theirs, &path.text),
     };
     (later.methods.is_empty() || later.methods.iter().any(|method| earlier.takes(method)))
         && earlier.headers.iter().all(|it| {

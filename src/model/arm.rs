@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{Condition, Cors, Method, Redirect, Rule, ValueMatch};
+use super::{Action, Condition, Cors, Redirect, Rule, ValueMatch};
 
 pub const METHOD_HEADER: &str = ":method";
 pub const AUTHORITY_HEADER: &str = ":authority";
+pub const PATH_HEADER: &str = ":path";
 pub const ASKED_METHOD_HEADER: &str = "access-control-request-method";
 pub const OPTIONS: &str = "OPTIONS";
 
@@ -84,42 +85,52 @@ pub struct Arm<'a> {
     pub index: usize,
     pub rule: &'a Rule,
     pub purpose: Purpose,
-    /// `None` for every method.
-    pub method: Option<&'a str>,
+    /// The arm takes every method if this is empty. Its route is named for the first.
+    pub methods: Vec<&'a str>,
     pub tests: Vec<HeaderTest>,
 }
 
 /// `rules` share a path and are ordered by method.
 pub fn arms(rules: &[Rule]) -> Vec<Arm<'_>> {
-    let arm = |index, purpose, method, tests| Arm { index, rule: &rules[index], purpose, method, tests };
+    let arm = |index, purpose, methods, tests| Arm { index, rule: &rules[index], purpose, methods, tests };
     let with_cors = || rules.iter().enumerate().filter_map(|(index, rule)| Some((index, rule, rule.cors()?)));
     let mut arms = Vec::new();
     for (index, rule, cors) in with_cors() {
-        arms.extend(preflights(rule, cors).into_iter().map(|it| arm(index, Purpose::Preflight, Some(OPTIONS), it)));
+        let all = preflights(rule, &methods(rule, rules), cors);
+        arms.extend(all.into_iter().map(|tests| arm(index, Purpose::Preflight, vec![OPTIONS], tests)));
     }
     for (index, rule) in rules.iter().enumerate() {
         let conditions = rule.refinement.iter().flat_map(|it| &it.headers).map(|Condition { name, value }| {
             let name = if name.as_str().eq_ignore_ascii_case("host") { AUTHORITY_HEADER } else { name.as_str() };
             HeaderTest::new(name, Some(value.clone()))
         });
-        arms.push(arm(index, Purpose::Own, only_method(rule), conditions.collect()));
+        arms.push(arm(index, Purpose::Own, methods(rule, rules), conditions.collect()));
     }
-    if !rules.iter().any(|rule| rule.refinement.is_some() || only_method(rule).is_none_or(|it| it == OPTIONS)) {
+    if !rules.iter().any(|rule| rule.refinement.is_some() || rule.method.name().is_none_or(|it| it == OPTIONS)) {
         let first = with_cors().next();
         arms.extend(
-            first.map(|(index, _, cors)| arm(index, Purpose::OtherOptions, Some(OPTIONS), others(cors, rules))),
+            first.map(|(index, _, cors)| arm(index, Purpose::OtherOptions, vec![OPTIONS], others(cors, rules))),
         );
     }
     arms
 }
 
-fn only_method(rule: &Rule) -> Option<&str> {
-    (rule.method != Method::Any).then(|| rule.method.as_str())
+/// HEAD follows GET unless another rule of the path takes it. In Gateway API, a method must match exactly.
+fn methods<'a>(rule: &'a Rule, siblings: &[Rule]) -> Vec<&'a str> {
+    let may_lead_head = rule.refinement.is_none() && rule.action != Action::LoginEndpoint && !rule.leaves_head;
+    match rule.method.name() {
+        Some("GET") if may_lead_head && !siblings.iter().any(|it| it.method.takes_head()) => vec!["GET", "HEAD"],
+        own => own.into_iter().collect(),
+    }
 }
 
 /// A preflight comes without the headers that it asks about.
-fn preflights(rule: &Rule, cors: &Cors) -> Vec<Vec<HeaderTest>> {
-    let asked = only_method(rule).map(|method| ValueMatch::Exact(method.to_owned()));
+fn preflights(rule: &Rule, methods: &[&str], cors: &Cors) -> Vec<Vec<HeaderTest>> {
+    let asked = match methods {
+        [] => None,
+        [method] => Some(ValueMatch::Exact((*method).to_owned())),
+        several => several.join("|").parse().ok().map(ValueMatch::Regex),
+    };
     let tests = vec![HeaderTest::new("origin", None), HeaderTest::new(ASKED_METHOD_HEADER, asked)];
     // A rule that only a header sets apart from others must leave them the origins that it does not allow.
     if rule.refinement.as_ref().is_some_and(|it| !it.headers.is_empty()) {

@@ -67,6 +67,7 @@ pub struct Login {
     pub client_secret: SecretUse,
     pub cookie_key: SecretUse,
     pub cookie_names: CookieNames,
+    pub token_cookies: TokenCookies,
     /// A path, or a whole URL.
     pub redirect_uri: String,
     /// Both are exact.
@@ -87,9 +88,18 @@ impl Login {
             (SecretUse::CookieKey { purpose: ours, .. }, SecretUse::CookieKey { purpose: theirs, .. }) if ours == theirs
         );
         have_one_key
+            && self.token_cookies == other.token_cookies
             && (&self.cookie_names, &self.redirect_uri, &self.callback, &self.signout)
                 == (&other.cookie_names, &other.redirect_uri, &other.callback, &other.signout)
     }
+}
+
+/// How the browser's cookies hold the tokens of a login.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TokenCookies {
+    Plain,
+    Encrypted,
+    None,
 }
 
 /// `None` keeps Envoy's name.

@@ -5,7 +5,7 @@ use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
 };
 
-use super::{Host, LogFormat, Port, Scheme, TlsSettings, Tunnel, Upstream};
+use super::{Connections, Host, LogFormat, Port, Scheme, TlsSettings, TrustedHeaders, Tunnel, Upstream};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FleetSettings {
@@ -18,6 +18,7 @@ pub struct FleetSettings {
     pub validator: ValidatorPlace,
     pub tls: TlsSettings,
     pub front: Front,
+    pub connections: Connections,
     pub public: PublicAddress,
     pub telemetry: Telemetry,
     pub tunnel: Option<Tunnel>,
@@ -25,7 +26,11 @@ pub struct FleetSettings {
 
 impl FleetSettings {
     pub fn for_routes(&self) -> RouteSettings {
-        RouteSettings { public: self.public.clone(), has_stats: self.telemetry.has_route_stats }
+        RouteSettings {
+            public: self.public.clone(),
+            has_stats: self.telemetry.has_route_stats,
+            connections: self.connections,
+        }
     }
 }
 
@@ -34,6 +39,7 @@ impl FleetSettings {
 pub struct RouteSettings {
     pub public: PublicAddress,
     pub has_stats: bool,
+    pub connections: Connections,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -58,6 +64,13 @@ pub struct Front {
     pub speaks_proxy_protocol: bool,
     /// Listening ports whose plain requests were HTTPS to the client.
     pub ends_tls_on: BTreeSet<Port>,
+    pub trusts_current_user: bool,
+}
+
+impl Front {
+    pub fn trusted_headers(&self) -> TrustedHeaders {
+        TrustedHeaders { of_proxies: self.trusted_hops > 0, current_user: self.trusts_current_user }
+    }
 }
 
 /// Where redirects send clients.

@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, fmt, str::FromStr, sync::Arc};
 
-use super::{Invalid, Regex, Template, invalid};
+use super::{Invalid, Regex, Template, escapes, invalid};
 use crate::text::quoted;
 
 const MAX_PATH_LEN: usize = 4096;
@@ -56,6 +56,18 @@ impl PathMatch {
         if let Self::Template(template) = self { template.regex().as_str() } else { self.as_str() }
     }
 
+    /// The regex that stands for a literal path whose escapes a client may write in either letter case. The result is
+    /// `None` for any other match, and for a path that is too long for a regex.
+    pub fn regex_for_escapes(&self) -> Option<Regex> {
+        let (path, rest) = match self {
+            Self::Exact(path) => (path, ""),
+            Self::Prefix(path) => (path, ".*"),
+            Self::Segments(path) => (path, "(?:/.*)?"),
+            Self::Template(_) | Self::Regex(_) => return None,
+        };
+        escapes::has_cased_escape(path).then(|| (escapes::path_pattern(path) + rest).parse().ok())?
+    }
+
     fn class(&self) -> u8 {
         match self {
             Self::Exact(_) => 0,
@@ -107,18 +119,36 @@ impl FromStr for Token {
     }
 }
 
-/// `Any` orders last, so that a rule for one method comes before it.
+/// The variants are in matching order, so that a rule for one method comes before the broader ones.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Method {
     Only(Token),
     Any,
+    /// This takes the methods that are not standard. It only accompanies rules for all of the standard ones.
+    Other,
 }
 
 impl Method {
     pub const STANDARD: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE"];
 
+    /// A request with one of these methods has the same effect when it is repeated (RFC 9110, 9.2.2).
+    pub const IDEMPOTENT: [&str; 6] = ["GET", "HEAD", "PUT", "DELETE", "OPTIONS", "TRACE"];
+
     pub fn get() -> Self {
         Self::Only(Token("GET".into()))
+    }
+
+    pub fn is_idempotent(&self) -> bool {
+        self.name().is_some_and(|name| Self::IDEMPOTENT.contains(&name))
+    }
+
+    pub fn takes_head(&self) -> bool {
+        *self == Self::Any || self.name() == Some("HEAD")
+    }
+
+    /// The name of the one method that this takes, if it takes only one.
+    pub fn name(&self) -> Option<&str> {
+        if let Self::Only(name) = self { Some(name.as_str()) } else { None }
     }
 
     pub fn standard() -> impl Iterator<Item = Self> {
@@ -129,6 +159,7 @@ impl Method {
         match self {
             Self::Only(name) => name.as_str(),
             Self::Any => "ANY",
+            Self::Other => "OTHER",
         }
     }
 

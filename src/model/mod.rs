@@ -4,8 +4,11 @@
 pub mod arm;
 mod auth;
 mod backend;
+mod connections;
 mod door;
+pub mod escapes;
 mod fleet;
+mod forwarding;
 mod host;
 mod log_format;
 mod matching;
@@ -28,13 +31,15 @@ mod tunnel;
 mod upstream;
 
 pub use arm::{Guard, GuardAnswer, HeaderTest};
-pub use auth::{Auth, Authorizer, CookieNames, Endpoint, JwtProvider, Login};
+pub use auth::{Auth, Authorizer, CookieNames, Endpoint, JwtProvider, Login, TokenCookies};
 pub use backend::{Backend, Discovery, Port};
+pub use connections::{Connections, Overload, TcpKeepalive, UpstreamConnections};
 pub use door::{Door, DoorUse, Doors, PeerCheck, Secure};
 pub use fleet::{
     AccessLog, Authentications, EscapedSlashes, FleetSettings, Front, IpFamily, Listening, PublicAddress,
     RouteSettings, TableLayout, Telemetry, Tracing, ValidatorPlace,
 };
+pub use forwarding::TrustedHeaders;
 pub use host::{DnsName, Host};
 pub use log_format::LogFormat;
 pub use matching::{Method, PathMatch, Token};

@@ -46,6 +46,11 @@ pub struct Cors {
 }
 
 impl Cors {
+    /// With credentials, a browser takes `*` for the name of a header. Each response must then list its own headers.
+    pub fn lists_exposed_headers(&self) -> bool {
+        self.credentials == Some(true) && self.expose_headers.iter().any(|name| name.as_str() == "*")
+    }
+
     fn text_len(&self) -> usize {
         let tokens = self.methods.iter().chain(&self.headers).chain(&self.expose_headers);
         let texts = tokens

@@ -4,11 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     Auth, Cors, Login, Method, Mock, PathMatch, Policy, Redirect, RedirectPath, Refinement, Relay, Rewrite, SecretUse,
-    Upstream,
+    Upstream, UpstreamConnections,
 };
-
-/// Envoy's route timeout when a rule sets none.
-const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
 const ENDLESS_RETRIES: Duration = Duration::from_secs(600);
 
@@ -21,6 +18,8 @@ pub struct Rule {
     pub api_path: Option<Arc<ApiPath>>,
     /// Every rule of Gateway API has one, and no other.
     pub refinement: Option<Arc<Refinement>>,
+    /// On a Gateway, another route takes HEAD on this path, so HEAD does not follow this rule's GET.
+    pub leaves_head: bool,
 }
 
 /// An operation's path as its document has it, with the names of its parameters.
@@ -33,7 +32,7 @@ pub struct ApiPath {
 
 impl Rule {
     pub fn new(path: PathMatch, method: Method, action: Action) -> Self {
-        Self { path, method, action, policy: None, api_path: None, refinement: None }
+        Self { path, method, action, policy: None, api_path: None, refinement: None, leaves_head: false }
     }
 
     pub fn with_policy(self, policy: Policy) -> Self {
@@ -104,12 +103,14 @@ impl Rule {
     }
 
     /// How long after being routed a request may still look up a cluster: after its checks, and at each retry.
+    /// The default retries are left out, since they follow at once on a connection that failed.
     pub fn needs_clusters_for(&self) -> Duration {
+        let usual_try = UpstreamConnections::default().response_timeout;
         let retrying = self.forward().filter(|forward| forward.retries > 0);
-        let retries = retrying.map(|forward| forward.request_timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT));
-        let of_relay = self.relay().filter(|relay| relay.retry.is_some()).map(|relay| match relay.timeout {
-            Some(Duration::ZERO) => ENDLESS_RETRIES,
-            timeout => timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT),
+        let retries = retrying.map(|forward| forward.request_timeout.unwrap_or(usual_try * forward.retries.into()));
+        let of_relay = self.relay().and_then(|relay| {
+            let all_tries = relay.try_timeout.unwrap_or(usual_try) * relay.retry.as_ref()?.attempts.into();
+            Some(Some(relay.timeout.unwrap_or(all_tries)).filter(|it| !it.is_zero()).unwrap_or(ENDLESS_RETRIES))
         });
         retries.or(of_relay).unwrap_or_default()
             + self.policy.as_ref().map(|policy| policy.longest_wait()).unwrap_or_default()

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, sync::Arc};
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::{Invalid, PathMatch, Regex, invalid};
+use super::{Invalid, PathMatch, Regex, escapes, invalid};
 use crate::text::quoted;
 
 /// A client cannot send these as they are.
@@ -97,7 +97,7 @@ impl Template {
     fn new(literals: &[String], kinds: &[Accepts]) -> Result<Self, Invalid> {
         let groups = kinds.iter().map(|kind| format!("({})", kind.pattern())).chain([String::new()]);
         let pattern: String =
-            literals.iter().zip(groups).map(|(it, group)| regex_syntax::escape(it) + &group).collect();
+            literals.iter().zip(groups).map(|(it, group)| escapes::path_pattern(it) + &group).collect();
         let (text, mut kinds) = (literals.join("{}"), kinds.iter());
         let rank = |segment: &str| {
             let count = segment.matches("{}").count();
@@ -117,7 +117,7 @@ impl Template {
 
     /// What every path that it matches starts with.
     pub fn literal_start(&self) -> &str {
-        self.text.split('{').next().unwrap_or_default()
+        self.text.split(['{', '%']).next().unwrap_or_default()
     }
 }
 

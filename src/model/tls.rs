@@ -76,6 +76,7 @@ pub struct Zone {
 pub struct Guards {
     /// The innermost first. Only the first that holds a name applies to it.
     pub zones: Vec<Zone>,
+    pub redirects_every_host: bool,
     pub https_hosts: BTreeSet<Host>,
     pub https_domains: Vec<DnsName>,
 }
@@ -97,13 +98,14 @@ impl Guards {
 /// One kind of handshake. Its connections last as long as it does, whichever names lead to it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Handshake {
-    pub certificate: Name,
+    /// There is at least one, and at most one of each key algorithm.
+    pub certificates: Vec<Name>,
     pub validation: Option<Arc<ClientValidation>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Termination {
-    /// By SNI.
+    /// The keys are server names. `*` stands for every other name, and for a client that sends none.
     pub handshakes: BTreeMap<Host, Handshake>,
     pub guards: Guards,
 }
@@ -112,7 +114,7 @@ impl Termination {
     pub fn secrets(&self) -> BTreeSet<SecretUse> {
         let of_one = |it: &Handshake| {
             let roots = it.validation.as_ref().map(|validation| SecretUse::Roots(validation.roots.clone()));
-            [SecretUse::Certificate(it.certificate.clone())].into_iter().chain(roots)
+            it.certificates.iter().cloned().map(SecretUse::Certificate).chain(roots).collect::<Vec<_>>()
         };
         self.handshakes.values().flat_map(of_one).collect()
     }

@@ -3,9 +3,9 @@
 use envoy_types::pb::{
     envoy::{
         config::{
-            core::v3::RuntimeFractionalPercent,
+            core::v3::{HeaderValueOption, RuntimeFractionalPercent},
             route::v3::{
-                DirectResponseAction, RedirectAction, RetryPolicy, RouteAction, WeightedCluster,
+                DirectResponseAction, RedirectAction, RouteAction, WeightedCluster,
                 redirect_action::{PathRewriteSpecifier, RedirectResponseCode, SchemeRewriteSpecifier},
                 route::Action,
                 route_action::{ClusterNotFoundResponseCode, ClusterSpecifier, HostRewriteSpecifier, UpgradeConfig},
@@ -20,7 +20,7 @@ use envoy_types::pb::{
     google::protobuf::UInt32Value,
 };
 
-use super::{duration, flag, literal, route::regex, set_header, tunnel};
+use super::{flag, headers, literal, route::regex, set_header, tunnel};
 use crate::model::{Forward, Redirect, RedirectPath, RedirectStatus, Rewrite, Scheme, Target};
 
 pub fn status(status: u32) -> Action {
@@ -58,6 +58,14 @@ pub fn forwarding(forward: &Forward) -> Vec<(Action, Option<RuntimeFractionalPer
     groups.iter().map(with_share).collect()
 }
 
+/// The headers that are added to the requests for one target.
+pub fn request_headers(forward: &Forward, target: &Target) -> Vec<HeaderValueOption> {
+    tunnel::upstream_header(&target.upstream)
+        .into_iter()
+        .chain(forward.replaces_host.then(headers::forwarded_host))
+        .collect()
+}
+
 fn route_action(forward: &Forward, targets: &[Target]) -> RouteAction {
     let host = |target: &Target| forward.replaces_host.then(|| target.upstream.host_header());
     let weighted = |target: &Target| {
@@ -65,7 +73,7 @@ fn route_action(forward: &Forward, targets: &[Target]) -> RouteAction {
         ClusterWeight {
             weight: target.weight.map(|weight| UInt32Value { value: weight.into() }),
             host_rewrite_specifier: host(target).map(cluster_weight::HostRewriteSpecifier::HostRewriteLiteral),
-            request_headers_to_add: tunnel::upstream_header(&target.upstream).into_iter().collect(),
+            request_headers_to_add: request_headers(forward, target),
             response_headers_to_add: vec![set_header("x-kusk-weighted-cluster", &literal(&shown))],
             name,
             ..Default::default()
@@ -78,19 +86,10 @@ fn route_action(forward: &Forward, targets: &[Target]) -> RouteAction {
             (ClusterSpecifier::WeightedClusters(split), None)
         }
     };
-    let retry_policy = (forward.retries > 0).then(|| RetryPolicy {
-        retry_on: "5xx".to_owned(),
-        num_retries: Some(UInt32Value { value: forward.retries.into() }),
-        ..Default::default()
-    });
-    let has_site = targets.iter().any(|target| target.upstream.site().is_some());
     RouteAction {
         cluster_specifier: Some(clusters),
         host_rewrite_specifier: lone_host.map(HostRewriteSpecifier::HostRewriteLiteral),
         regex_rewrite: targets.first().and_then(|target| target.rewrite.as_deref()).map(substitution),
-        timeout: forward.request_timeout.map(duration),
-        idle_timeout: forward.idle_timeout.map(duration),
-        retry_policy: if has_site { Some(tunnel::retrying(retry_policy)) } else { retry_policy },
         upgrade_configs: vec![websocket(forward.websocket)],
         ..Default::default()
     }

@@ -1,6 +1,6 @@
 //! Mocks and the cache, which answer in the upstream's place after every check. Both are Lua: Envoy's own
 //! direct response cannot weigh `Accept`, and its cache has no bound and fetches around the route's settings.
-//! A third script completes the address of a redirect.
+//! A third script only edits the headers of a response: the address of a redirect, and the list of exposed headers.
 //!
 //! The scripts are fixed. What a user wrote reaches them as data, in the route's metadata.
 
@@ -16,34 +16,61 @@ use super::{
     filters::{notes_on_route, on_route},
     inline,
 };
-use crate::model::{Mock, PublicAddress, Redirect, Rule};
+use crate::model::{Action, Cors, Mock, PublicAddress, Redirect, Rule};
 
 pub const FILTER: &str = "fleetgate.answer";
 pub const LUA_TYPE: &str = "envoy.extensions.filters.http.lua.v3.Lua";
 
 const MOCK: &str = "mock";
 const CACHE: &str = "cache";
-const LOCATION: &str = "location";
+/// Routes and listeners change at different moments of an upgrade, so a script's name must stay the same.
+const HEADERS: &str = "location";
+
+/// The texts that a route has for its script, by key.
+type Notes = Vec<(String, String)>;
 
 pub fn filter() -> Any {
     let part = |(name, code): (&str, &str)| {
-        Lua { source_codes: [(name.to_owned(), inline(code))].into(), ..Default::default() }.encode_to_vec()
+        let code = [code, include_str!("expose.lua")].concat();
+        Lua { source_codes: [(name.to_owned(), inline(&code))].into(), ..Default::default() }.encode_to_vec()
     };
     any_of_bytes(
         LUA_TYPE,
-        [
-            (MOCK, include_str!("mock.lua")),
-            (CACHE, include_str!("cache.lua")),
-            (LOCATION, include_str!("location.lua")),
-        ]
-        .map(part)
-        .concat(),
+        [(MOCK, include_str!("mock.lua")), (CACHE, include_str!("cache.lua")), (HEADERS, include_str!("location.lua"))]
+            .map(part)
+            .concat(),
     )
 }
 
-fn script(name: &str) -> Vec<u8> {
-    let config = LuaPerRoute { r#override: Some(Override::Name(name.to_owned())), ..Default::default() };
-    on_route(FILTER, &any("envoy.extensions.filters.http.lua.v3.LuaPerRoute", &config))
+/// A part of each of a rule's `routes`, which are otherwise complete. It is empty if they need no script.
+pub fn route_part(rule: &Rule, routes: &[Vec<u8>], is_for_any_host: bool, public: &PublicAddress) -> Vec<u8> {
+    let own = match &rule.action {
+        Action::Mock(mock) => Some((MOCK, mock_notes(rule, mock))),
+        Action::Forward(_) => cache_notes(rule, routes).map(|notes| (CACHE, notes)),
+        Action::Redirect(redirect) => location_notes(redirect, is_for_any_host, public).map(|notes| (HEADERS, notes)),
+        _ => None,
+    };
+    let (script, mut notes) = own.unwrap_or((HEADERS, Notes::new()));
+    notes.extend(rule.cors().is_some_and(Cors::lists_exposed_headers).then(|| note("expose", "")));
+    running(script, &notes)
+}
+
+/// A part of a route that redirects. It is empty where Envoy's own `Location` is right.
+pub fn location_part(redirect: &Redirect, is_for_any_host: bool, public: &PublicAddress) -> Vec<u8> {
+    running(HEADERS, &location_notes(redirect, is_for_any_host, public).unwrap_or_default())
+}
+
+fn running(script: &str, notes: &Notes) -> Vec<u8> {
+    if notes.is_empty() {
+        return Vec::new();
+    }
+    let config = LuaPerRoute { r#override: Some(Override::Name(script.to_owned())), ..Default::default() };
+    let config = on_route(FILTER, &any("envoy.extensions.filters.http.lua.v3.LuaPerRoute", &config));
+    [config, notes_on_route(FILTER, notes.iter().map(|(key, text)| (key, text.as_str())))].concat()
+}
+
+fn note(key: impl ToString, text: impl Into<String>) -> (String, String) {
+    (key.to_string(), text.into())
 }
 
 fn cache_control(rule: &Rule) -> Option<String> {
@@ -52,34 +79,31 @@ fn cache_control(rule: &Rule) -> Option<String> {
     Some(format!("{}max-age={seconds}", if rule.login().is_some() { "private, " } else { "" }))
 }
 
-pub fn mock_part(rule: &Rule, Mock(answers): &Mock) -> Vec<u8> {
+fn mock_notes(rule: &Rule, Mock(answers): &Mock) -> Notes {
     let lines = answers
         .iter()
         .map(|it| format!("{}\t{}\t{}\n", it.status, it.media_type, it.example.replace(char::is_control, " ")));
-    let (index, cache_control): (String, _) = (lines.collect(), cache_control(rule));
-    let bodies = (1..).zip(answers).map(|(number, answer)| (number.to_string(), answer.body.as_str()));
-    let notes = [("answers".to_owned(), index.as_str())].into_iter().chain(bodies);
-    let notes = notes.chain(cache_control.as_deref().map(|value| ("cache-control".to_owned(), value)));
-    [script(MOCK), notes_on_route(FILTER, notes)].concat()
+    let bodies = (1..).zip(answers).map(|(number, answer)| note(number, answer.body.as_str()));
+    let notes = [note("answers", lines.collect::<String>())].into_iter().chain(bodies);
+    notes.chain(cache_control(rule).map(|value| note("cache-control", value))).collect()
 }
 
-/// `route` is all the rest of the route, so that an edit of it leaves the old answers behind.
-pub fn cache_part(rule: &Rule, route: &[u8]) -> Vec<u8> {
-    let Some(cache_control) = cache_control(rule) else { return Vec::new() };
-    let id = format!("{:032x} {cache_control}", xxh3_128(route));
-    [script(CACHE), notes_on_route(FILTER, [("cache-control", cache_control.as_str()), ("route", &id)])].concat()
+/// The key of each entry has a hash of the routes, so that an edit of them leaves the old answers behind.
+fn cache_notes(rule: &Rule, routes: &[Vec<u8>]) -> Option<Notes> {
+    let cache_control = cache_control(rule)?;
+    let id = format!("{:032x} {cache_control}", xxh3_128(&routes.concat()));
+    Some(vec![note("cache-control", cache_control), note("route", id)])
 }
 
-/// Empty where Envoy's own `Location` is right.
-pub fn location_part(redirect: &Redirect, is_for_any_host: bool, public: &PublicAddress) -> Vec<u8> {
-    let Some(location) = redirect.public_location(is_for_any_host, public) else { return Vec::new() };
+fn location_notes(redirect: &Redirect, is_for_any_host: bool, public: &PublicAddress) -> Option<Notes> {
+    let location = redirect.public_location(is_for_any_host, public)?;
     let [http, https] = &location.ports;
     let notes = [
-        Some(("http", http.as_str())),
-        Some(("https", https)),
-        redirect.scheme.map(|scheme| ("scheme", scheme.as_str())),
-        location.host.map(|host| ("host", host.as_str())),
-        location.always_replaces_port.then_some(("always", "")),
+        Some(note("http", http)),
+        Some(note("https", https)),
+        redirect.scheme.map(|scheme| note("scheme", scheme.as_str())),
+        location.host.map(|host| note("host", host.as_str())),
+        location.always_replaces_port.then(|| note("always", "")),
     ];
-    [script(LOCATION), notes_on_route(FILTER, notes.into_iter().flatten())].concat()
+    Some(notes.into_iter().flatten().collect())
 }

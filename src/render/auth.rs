@@ -4,7 +4,7 @@
 use envoy_types::pb::{
     envoy::{
         config::{
-            core::v3::{HttpUri, TypedExtensionConfig, http_uri::HttpUpstreamType},
+            core::v3::{BackoffStrategy, HttpUri, RetryPolicy, TypedExtensionConfig, http_uri::HttpUpstreamType},
             route::v3::{Route, RouteMatch, route_match::PathSpecifier},
         },
         extensions::{
@@ -13,8 +13,8 @@ use envoy_types::pb::{
                 composite::v3::{Composite, ExecuteFilterAction},
                 ext_authz::v3::{AuthorizationResponse, ExtAuthz, HttpService, ext_authz::Services},
                 jwt_authn::v3::{
-                    self as jwt, JwtAuthentication, JwtRequirement, JwtRequirementOrList, RemoteJwks, RequirementRule,
-                    jwt_provider::JwksSourceSpecifier, jwt_requirement::RequiresType,
+                    self as jwt, JwtAuthentication, JwtHeader, JwtRequirement, JwtRequirementOrList, RemoteJwks,
+                    RequirementRule, jwt_provider::JwksSourceSpecifier, jwt_requirement::RequiresType,
                     requirement_rule::RequirementType,
                 },
                 oauth2::v3::{
@@ -42,12 +42,14 @@ use prost::Message;
 use super::{
     any, any_of_bytes, duration,
     filters::on_route,
-    literal,
+    literal, number, retries,
     route::{exactly, header},
     secret::by_sds,
     set_header,
 };
-use crate::model::{Auth, Authorizer, Endpoint, JwtProvider, Login, PathMatch, Token};
+use crate::model::{
+    Auth, Authorizer, Endpoint, JwtProvider, Login, PathMatch, Token, TokenCookies, UpstreamConnections,
+};
 
 /// Runs a login or an authorizer. It comes first, since a login supplies the token and the JWT check removes it.
 pub const GATE_FILTER: &str = "fleetgate.gate";
@@ -58,6 +60,10 @@ pub const LOGIN_TYPE: &str = "envoy.extensions.filters.http.oauth2.v3.OAuth2";
 const USER_HEADER: &str = "x-current-user";
 /// For the cache's key. It does not reach the upstream.
 const CLAIMS_HEADER: &str = "x-fleetgate-claims";
+/// The scheme `Bearer` may come in any letter case. Envoy looks for a prefix anywhere in the value, so its end will do.
+const ENDS_OF_BEARER: [&str; 2] = ["r ", "R "];
+/// A provider need not say how long its token lasts (RFC 6749, 5.1), and Envoy would then refuse the login.
+const USUAL_TOKEN_LIFETIME: std::time::Duration = std::time::Duration::from_secs(3600);
 const KEY_LIFETIME: std::time::Duration = std::time::Duration::from_secs(300);
 
 fn extension(name: &str, config: Any) -> Option<TypedExtensionConfig> {
@@ -128,6 +134,10 @@ fn jwt_authn(providers: &[JwtProvider]) -> Any {
             issuer: provider.issuer.clone(),
             audiences: provider.audiences.clone(),
             forward: provider.forwards_token,
+            from_headers: ENDS_OF_BEARER
+                .map(|end| JwtHeader { name: "authorization".to_owned(), value_prefix: end.to_owned() })
+                .into(),
+            from_params: vec!["access_token".to_owned()],
             forward_payload_header: CLAIMS_HEADER.to_owned(),
             jwks_source_specifier: Some(JwksSourceSpecifier::RemoteJwks(keys)),
             ..Default::default()
@@ -142,6 +152,16 @@ fn ext_authz(Authorizer { upstream, path_prefix }: &Authorizer) -> Any {
     let service = HttpService {
         server_uri: http_uri(&endpoint, Auth::AUTHORIZER_TIMEOUT),
         path_prefix: path_prefix.trim_end_matches('/').to_owned(),
+        // Asking again changes nothing, whatever the method of the request that is checked.
+        retry_policy: Some(RetryPolicy {
+            retry_on: retries::WITHOUT_RESPONSE.to_owned(),
+            num_retries: number(UpstreamConnections::default().retries),
+            retry_back_off: Some(BackoffStrategy {
+                base_interval: Some(duration(std::time::Duration::from_millis(25))),
+                max_interval: None,
+            }),
+            ..Default::default()
+        }),
         authorization_response: Some(AuthorizationResponse {
             dynamic_metadata_from_headers: Some(ListStringMatcher { patterns: vec![exactly(USER_HEADER)] }),
             ..Default::default()
@@ -176,6 +196,7 @@ fn oauth2(login: &Login) -> Any {
         cookie_names: Some(cookie_names(&login.cookie_names)),
         ..Default::default()
     };
+    let keeps_no_token = login.token_cookies == TokenCookies::None;
     let config = OAuth2Config {
         token_endpoint: http_uri(&login.token_endpoint, Auth::FETCH_TIMEOUT),
         authorization_endpoint: login.authorization_endpoint.clone(),
@@ -187,6 +208,12 @@ fn oauth2(login: &Login) -> Any {
         pass_through_matcher: login.open_targets.iter().map(|target| header(":path", Some(target))).collect(),
         auth_scopes: login.scopes.clone(),
         resources: login.resources.clone(),
+        default_expires_in: Some(duration(USUAL_TOKEN_LIFETIME)),
+        // Encryption makes a cookie a third longer, and a browser drops one above 4,096 bytes.
+        disable_token_encryption: login.token_cookies == TokenCookies::Plain,
+        disable_access_token_set_cookie: keeps_no_token,
+        disable_id_token_set_cookie: keeps_no_token,
+        disable_refresh_token_set_cookie: keeps_no_token,
         ..Default::default()
     };
     any(LOGIN_TYPE, &OAuth2 { config: Some(config) })

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::{
     identity::{IdentityFiles, Method},
-    telemetry, tunnel,
+    overload, telemetry, tunnel,
 };
-use crate::model::{FleetId, FleetSettings, IpFamily, Listening, Port, ServerAddress, TunnelRole};
+use crate::model::{FleetId, FleetSettings, IpFamily, Listening, Overload, Port, ServerAddress, TunnelRole};
 
 /// In RE2 instructions. Envoy's own limit, 100, refuses quite ordinary patterns. What we send is
 /// bounded far below this when it is parsed.
@@ -22,13 +22,17 @@ pub(super) const VALIDATOR_CLUSTER: &str = "fleetgate_validator";
 const MAX_STREAMS: u32 = 100_000;
 
 /// Stats of each cluster or host would make every flush, and so the worst request, grow with the fleet.
-const KEPT_STAT_PREFIXES: [&str; 14] = [
+const KEPT_STAT_PREFIXES: [&str; 18] = [
     "server.",
     "control_plane.",
     "cluster_manager.",
     "listener_manager.",
     "listener.",
     "runtime.",
+    "overload.",
+    "http1.",
+    "http2.",
+    "tcp.tls.",
     "cluster.xds_cluster.",
     "http.http.downstream_",
     "http.http.rds.local_route.",
@@ -41,6 +45,19 @@ const KEPT_STAT_PREFIXES: [&str; 14] = [
     "reverse_tunnel.handshake.",
 ];
 const KEPT_STAT_SUFFIXES: [&str; 1] = [".update_rejected"];
+/// These counters tell that a backend met a limit. Envoy makes them only for a cluster that has had a request.
+const KEPT_CLUSTER_STATS: [&str; 10] = [
+    "upstream_cx_connect_timeout",
+    "upstream_cx_idle_timeout",
+    "upstream_cx_protocol_error",
+    "upstream_rq_timeout",
+    "upstream_rq_per_try_timeout",
+    "upstream_rq_max_duration_reached",
+    "upstream_rq_retry",
+    "upstream_rq_retry_limit_exceeded",
+    "upstream_rq_retry_overflow",
+    "retry_or_shadow_abandoned",
+];
 
 pub struct Bootstrap {
     pub fleet: FleetId,
@@ -57,6 +74,7 @@ pub struct Bootstrap {
     pub tunnel: Option<(TunnelRole, String)>,
     /// Where a sidecar validates requests.
     pub validator_socket: Option<String>,
+    pub overload: Overload,
 }
 
 pub enum Admin {
@@ -79,6 +97,7 @@ impl Bootstrap {
             metrics: None,
             tunnel: None,
             validator_socket: None,
+            overload: Overload::default(),
         }
     }
 
@@ -88,7 +107,13 @@ impl Bootstrap {
         let certified = self.identity.as_ref().filter(|identity| identity.method == Method::Mtls);
         let tunnel =
             settings.tunnel.as_ref().zip(certified).map(|(it, identity)| (it.role(), identity.directory.clone()));
-        Self { tunnel, ip_family: settings.ip_family, metrics: metrics.map(|it| it.address), ..self }
+        Self {
+            tunnel,
+            overload: settings.connections.overload,
+            ip_family: settings.ip_family,
+            metrics: metrics.map(|it| it.address),
+            ..self
+        }
     }
 
     pub fn to_json(&self) -> Value {
@@ -96,6 +121,9 @@ impl Bootstrap {
         let source = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
         let prefixes = KEPT_STAT_PREFIXES.map(|prefix| json!({"prefix": prefix}));
         let suffixes = KEPT_STAT_SUFFIXES.map(|suffix| json!({"suffix": suffix}));
+        let of_clusters = KEPT_CLUSTER_STATS.map(|name| json!({"suffix": format!(".{name}")}));
+        // Envoy's own tag ends at the first dot of a cluster's name, and would leave the rest in the metric's name.
+        let backend = format!(r"^cluster\.((.+)\.)(?:{})$", KEPT_CLUSTER_STATS.join("|"));
         let validator =
             self.validator_socket.iter().map(|path| grpc_cluster(VALIDATOR_CLUSTER, json!({"pipe": {"path": path}})));
         let admin = self.admin_address();
@@ -120,11 +148,15 @@ impl Bootstrap {
             "static_resources": {"clusters": clusters},
             "cluster_manager": {"enable_deferred_cluster_creation": true},
             "deferred_stat_options": {"enable_deferred_creation_stats": true},
-            "stats_config": {"stats_matcher": {"inclusion_list": {"patterns": ([&prefixes[..], &suffixes[..]].concat())}}},
+            "stats_config": {
+                "stats_matcher": {"inclusion_list": {"patterns": ([&prefixes[..], &suffixes, &of_clusters].concat())}},
+                "stats_tags": [{"tag_name": "backend", "regex": backend}],
+            },
+            "overload_manager": overload::manager(self.overload),
             "layered_runtime": runtime(),
         });
         if let Some(address) = admin {
-            bootstrap["admin"]["address"] = address;
+            bootstrap["admin"] = json!({"address": address, "ignore_global_conn_limit": true});
         }
         // Envoy opens no listener, not even a static one, before its first configuration is complete.
         let ready = json!([{"match": {"path": "/ready"}, "direct_response": {"status": 200}}]);
@@ -189,6 +221,8 @@ fn static_listener(name: &str, address: SocketAddr, routes: Value) -> Value {
     json!({
         "name": name,
         "address": {"socket_address": socket},
+        // An overloaded Envoy must still tell of it, and a failed probe would only move its load to the others.
+        "bypass_overload_manager": true,
         "filter_chains": [{"filters": [{"name": "envoy.filters.network.http_connection_manager", "typed_config": manager}]}],
     })
 }

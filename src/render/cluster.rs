@@ -3,7 +3,6 @@
 use std::{
     collections::HashMap,
     net::{IpAddr, SocketAddr},
-    time::Duration,
 };
 
 use envoy_types::pb::envoy::{
@@ -12,7 +11,7 @@ use envoy_types::pb::envoy::{
             Cluster,
             cluster::{ClusterDiscoveryType, DiscoveryType, DnsLookupFamily, EdsClusterConfig},
         },
-        core::v3::{Http2ProtocolOptions, SocketAddress, TransportSocket},
+        core::v3::{Http1ProtocolOptions, Http2ProtocolOptions, SocketAddress, TransportSocket},
         endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints, lb_endpoint::HostIdentifier},
     },
     extensions::{
@@ -31,19 +30,29 @@ use envoy_types::pb::envoy::{
 use envoy_types::pb::google::protobuf::Any;
 use prost::Message;
 
-use super::{address, ads, any, duration, secret::by_sds, socket_address, tls};
-use crate::model::{Discovery, DnsName, IpFamily, Upstream, UpstreamTls};
+use super::{address, ads, any, connections, duration, number, secret::by_sds, socket_address, tls};
+use crate::model::{Connections, Discovery, DnsName, IpFamily, Upstream, UpstreamConnections, UpstreamTls};
 
 const PROTOCOL_OPTIONS: &str = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The name tells how to speak to it.
-pub fn cluster(name: &str, discovery: &Discovery, family: IpFamily) -> Vec<u8> {
+pub fn cluster(name: &str, discovery: &Discovery, family: IpFamily, limits: &Connections) -> Vec<u8> {
     let (is_http2, tls) =
         Upstream::read_cluster_name(name).map(|(.., is_http2, tls)| (is_http2, tls)).unwrap_or_default();
-    let options = is_http2.then(|| protocol_options(&http2(Http2ProtocolOptions::default())));
+    let protocol = match is_http2 {
+        true => http2(connections::upstream_http2(limits)),
+        false => speaking(ProtocolConfig::HttpProtocolOptions(Http1ProtocolOptions::default())),
+    };
+    let common_http_protocol_options = Some(connections::upstream_http(limits, is_http2));
     Cluster {
-        typed_extension_protocol_options: options.unwrap_or_default(),
+        typed_extension_protocol_options: protocol_options(&HttpProtocolOptions {
+            common_http_protocol_options,
+            ..protocol
+        }),
+        connect_timeout: Some(duration(limits.upstream.connect_timeout)),
+        per_connection_buffer_limit_bytes: number(limits.buffer_limit_bytes()),
+        circuit_breakers: Some(connections::circuit_breakers(&limits.upstream)),
+        upstream_connection_options: limits.tcp_keepalive.map(connections::upstream_keepalive),
         transport_socket: tls.as_ref().map(|tls| verifying_tls(tls, is_http2)),
         ..plain(name, discovery, family)
     }
@@ -54,7 +63,7 @@ pub(super) fn plain(name: &str, discovery: &Discovery, family: IpFamily) -> Clus
     let of_type = |kind: DiscoveryType| Cluster {
         name: name.to_owned(),
         cluster_discovery_type: Some(ClusterDiscoveryType::Type(kind.into())),
-        connect_timeout: Some(duration(CONNECT_TIMEOUT)),
+        connect_timeout: Some(duration(UpstreamConnections::default().connect_timeout)),
         ..Default::default()
     };
     match discovery {
@@ -91,7 +100,11 @@ pub(super) fn protocol_options(options: &HttpProtocolOptions) -> HashMap<String,
 }
 
 pub(super) fn http2(options: Http2ProtocolOptions) -> HttpProtocolOptions {
-    let explicit = ExplicitHttpConfig { protocol_config: Some(ProtocolConfig::Http2ProtocolOptions(options)) };
+    speaking(ProtocolConfig::Http2ProtocolOptions(options))
+}
+
+fn speaking(protocol: ProtocolConfig) -> HttpProtocolOptions {
+    let explicit = ExplicitHttpConfig { protocol_config: Some(protocol) };
     HttpProtocolOptions {
         upstream_protocol_options: Some(UpstreamProtocolOptions::ExplicitHttpConfig(explicit)),
         ..Default::default()
@@ -123,14 +136,14 @@ fn verifying_tls(
 }
 
 /// The cluster that we served under this name.
-pub fn cluster_from_name(name: &str, uses_eds: bool, family: IpFamily) -> Option<Vec<u8>> {
+pub fn cluster_from_name(name: &str, uses_eds: bool, family: IpFamily, limits: &Connections) -> Option<Vec<u8>> {
     let (host, port, ..) = Upstream::read_cluster_name(name)?;
     let discovery = match host.parse() {
         _ if uses_eds => Discovery::Endpoints(Vec::new()),
         Ok(address) => Discovery::Fixed(SocketAddr::new(address, port.get())),
         Err(_) => Discovery::Dns(host.parse::<DnsName>().ok()?.to_string(), port),
     };
-    Some(cluster(name, &discovery, family))
+    Some(cluster(name, &discovery, family, limits))
 }
 
 pub fn endpoints(cluster: &str, addresses: &[SocketAddr]) -> Vec<u8> {

@@ -2,7 +2,7 @@
 
 use envoy_types::pb::{
     envoy::{
-        config::route::v3::Route,
+        config::{core::v3::HeaderValueOption, route::v3::Route},
         extensions::filters::http::cors::v3::{self as envoy, CorsPolicy},
         r#type::matcher::v3::StringMatcher,
     },
@@ -10,7 +10,7 @@ use envoy_types::pb::{
 };
 
 use super::{
-    any,
+    any, append_header,
     filters::on_route,
     flag, literal,
     route::{by_regex, exactly, tested},
@@ -32,13 +32,23 @@ fn origins(cors: &Cors) -> impl Iterator<Item = StringMatcher> {
     cors.origins.iter().map(|origin| exactly(origin)).chain(cors.origin_patterns.iter().map(by_regex))
 }
 
+/// The list is empty where a script writes it for each response.
+fn exposed(cors: &Cors) -> String {
+    if cors.lists_exposed_headers() { String::new() } else { joined(&cors.expose_headers) }
+}
+
+/// Envoy echoes an allowed origin. Without this header, a cache would give one origin's response to another.
+pub fn vary() -> HeaderValueOption {
+    append_header("vary", "Origin")
+}
+
 pub fn route_part(cors: &Cors) -> Vec<u8> {
     let policy = CorsPolicy {
         // Envoy takes an exact `*` for every origin.
         allow_origin_string_match: origins(cors).collect(),
         allow_methods: joined(&cors.methods),
         allow_headers: joined(&cors.headers),
-        expose_headers: joined(&cors.expose_headers),
+        expose_headers: exposed(cors),
         max_age: cors.max_age_seconds.to_string(),
         allow_credentials: cors.credentials.and_then(flag),
         // Otherwise the backend could allow an origin that the route does not.
@@ -50,12 +60,12 @@ pub fn route_part(cors: &Cors) -> Vec<u8> {
 
 /// The filter skips a redirect, so each allowed origin gets a copy of its route that sets the headers.
 pub fn for_each_origin(cors: &Cors, route: &Route) -> Vec<Route> {
-    let mut headers = vec![set_header("access-control-allow-origin", "%REQ(origin)%"), set_header("vary", "origin")];
+    let mut headers = vec![set_header("access-control-allow-origin", "%REQ(origin)%")];
     if cors.credentials == Some(true) {
         headers.push(set_header("access-control-allow-credentials", "true"));
     }
-    if !cors.expose_headers.is_empty() {
-        headers.push(set_header("access-control-expose-headers", &literal(&joined(&cors.expose_headers))));
+    if !exposed(cors).is_empty() {
+        headers.push(set_header("access-control-expose-headers", &literal(&exposed(cors))));
     }
     let mut route = route.clone();
     route.response_headers_to_add.extend(headers);

@@ -11,12 +11,12 @@ use envoy_types::pb::envoy::{
 };
 
 use super::{
-    guard,
     listener::{self, Entrance},
+    number,
     relay::cluster_of,
     tls,
 };
-use crate::model::{Door, DoorUse, FleetSettings, Host, Listening, Relay};
+use crate::model::{Connections, Door, DoorUse, FleetSettings, Host, Listening, Relay};
 
 /// It has no filters, so Envoy closes its connections.
 const CLOSING_CHAIN: &str = "closed";
@@ -26,17 +26,12 @@ pub type Tunnels<'a> = BTreeMap<&'a Host, Option<&'a Relay>>;
 
 /// `doors` share a port, and are all plain or all TLS.
 pub fn listener(settings: &FleetSettings, listening: Listening, doors: &[(&Door, &DoorUse, Tunnels)]) -> Vec<u8> {
-    let http = |door: &Door, mark: &str, has_verified_clients| {
-        let entrance = Entrance {
-            listening: listening.port,
-            tables: Some(door.port),
-            mark: mark.to_owned(),
-            has_verified_clients,
-        };
+    let http = |door: &Door, mark: Option<String>, has_verified_clients| {
+        let entrance = Entrance { listening: listening.port, tables: Some(door.port), mark, has_verified_clients };
         listener::http(settings, &entrance)
     };
     if let [(door, DoorUse::Http, _), ..] = doors {
-        let chain = FilterChain { filters: vec![http(door, guard::PLAIN_MARK, false)], ..Default::default() };
+        let chain = FilterChain { filters: vec![http(door, None, false)], ..Default::default() };
         return listener::assemble(settings, listening, vec![chain], None);
     }
 
@@ -56,7 +51,7 @@ pub fn listener(settings: &FleetSettings, listening: Listening, doors: &[(&Door,
             match usage {
                 DoorUse::Https(secure) => {
                     let is_verified = secure.check.as_ref().is_some_and(|check| check.is_enforced);
-                    add(format!("https {}", door.hostname), http(door, door.hostname.as_str(), is_verified))
+                    add(format!("https {}", door.hostname), http(door, Some(door.hostname.to_string()), is_verified))
                 }
                 _ => CLOSING_CHAIN.to_owned(),
             },
@@ -65,7 +60,9 @@ pub fn listener(settings: &FleetSettings, listening: Listening, doors: &[(&Door,
             let usable = relay.filter(|relay| relay.upstreams().next().is_some());
             by_name.insert(
                 host,
-                usable.map_or(CLOSING_CHAIN.to_owned(), |relay| add(format!("tls {host}"), tunnel(relay))),
+                usable.map_or(CLOSING_CHAIN.to_owned(), |relay| {
+                    add(format!("tls {host}"), tunnel(relay, &settings.connections))
+                }),
             );
         }
     }
@@ -73,16 +70,19 @@ pub fn listener(settings: &FleetSettings, listening: Listening, doors: &[(&Door,
     listener::assemble(settings, listening, chains, Some(tls::chain_matcher(by_name.into_iter(), false)))
 }
 
-fn tunnel(relay: &Relay) -> Filter {
+fn tunnel(relay: &Relay, connections: &Connections) -> Filter {
     let weighted = relay.shares.iter().map(|share| ClusterWeight {
         name: cluster_of(Some(share)),
         weight: share.weight,
         metadata_match: None,
     });
     let cluster_specifier = Some(ClusterSpecifier::WeightedClusters(WeightedCluster { clusters: weighted.collect() }));
+    // A TCP proxy cannot avoid the endpoint that has just failed, so it gets more attempts than a request does.
+    const ATTEMPTS_PER_RETRY: u32 = 5;
+    let max_connect_attempts = number(1 + ATTEMPTS_PER_RETRY * connections.upstream.retries);
     listener::network_filter(
         "tcp_proxy",
         "TcpProxy",
-        &TcpProxy { stat_prefix: "tls".to_owned(), cluster_specifier, ..Default::default() },
+        &TcpProxy { stat_prefix: "tls".to_owned(), cluster_specifier, max_connect_attempts, ..Default::default() },
     )
 }

@@ -9,12 +9,17 @@ use super::{
 };
 use crate::model::{
     ClientCheck, ClientValidation, DnsName, Door, DoorUse, Guard, GuardAnswer, Guards, HeaderTest, Host, PublicAddress,
-    Redirect, ValueMatch, Zone, arm::AUTHORITY_HEADER,
+    Redirect, ValueMatch, Zone,
+    arm::{AUTHORITY_HEADER, PATH_HEADER},
 };
 
 pub const MARK_HEADER: &str = "x-fleetgate-connection";
+/// A plain request has no mark, or this one if it came by a listener of an earlier release that is still draining.
 pub const PLAIN_MARK: &str = "plain";
 pub const SCHEME_HEADER: &str = "x-forwarded-proto";
+
+/// A certificate authority fetches this over plain HTTP, before the host has a certificate (RFC 8555, 8.3).
+const ACME_CHALLENGE: &str = r"/\.well-known/acme-challenge/[A-Za-z0-9_-]+";
 
 /// Domains with equal checks share a mark, and so a browser's connection.
 pub fn tls_mark(validation: Option<&ClientValidation>) -> String {
@@ -48,10 +53,15 @@ pub fn of_door(door: &Door, usage: &DoorUse) -> Option<Guard> {
 }
 
 pub fn of_host(host: &Host, guards: &Guards) -> Vec<Guard> {
+    let is_challenge = || HeaderTest::new(PATH_HEADER, ACME_CHALLENGE.parse().ok().map(ValueMatch::Regex));
     let redirect = |name: Option<HeaderTest>| Guard {
         // A wildcard's redirect keeps the name that it was asked for.
         answer: GuardAnswer::ToHttps { is_for_any_host: name.is_none() && *host == Host::any() },
-        tests: [HeaderTest::is(SCHEME_HEADER, "http")].into_iter().chain(name).collect(),
+        tests: [HeaderTest::is(SCHEME_HEADER, "http")]
+            .into_iter()
+            .chain(name)
+            .chain([is_challenge().negated()])
+            .collect(),
     };
     let mut all: Vec<_> = names_to_redirect(host, guards).into_iter().map(redirect).collect();
     let own = guards.zone_of(host);
@@ -71,7 +81,10 @@ pub fn of_host(host: &Host, guards: &Guards) -> Vec<Guard> {
 
 /// `None` stands for all of the host's names.
 fn names_to_redirect(host: &Host, guards: &Guards) -> Vec<Option<HeaderTest>> {
-    if guards.https_hosts.contains(host) || guards.https_domains.iter().any(|domain| host.is_within(domain)) {
+    if guards.redirects_every_host
+        || guards.https_hosts.contains(host)
+        || guards.https_domains.iter().any(|domain| host.is_within(domain))
+    {
         return vec![None];
     }
     let exact = guards.https_hosts.iter().filter(|name| host.is_wildcard() && !name.is_wildcard());
@@ -83,8 +96,9 @@ fn refusals(check: &ClientCheck) -> Vec<(Vec<HeaderTest>, GuardAnswer)> {
     let Some(validation) = check.validation() else { return vec![(Vec::new(), GuardAnswer::UnusableCheck)] };
     let marked = |mark: &str| HeaderTest::is(MARK_HEADER, mark);
     // Even where a certificate is optional, one that another authority vouched for must not pass as this one's.
-    let misdirected = vec![marked(&tls_mark(Some(validation))).negated(), marked(PLAIN_MARK).negated()];
-    let plain = validation.is_required.then(|| (vec![marked(PLAIN_MARK)], GuardAnswer::NoCertificate));
+    let is_unchecked = marked(&tls_mark(Some(validation))).negated();
+    let misdirected = vec![HeaderTest::new(MARK_HEADER, None), is_unchecked.clone(), marked(PLAIN_MARK).negated()];
+    let plain = validation.is_required.then(|| (vec![is_unchecked], GuardAnswer::NoCertificate));
     [(misdirected, GuardAnswer::OtherCheck)].into_iter().chain(plain).collect()
 }
 

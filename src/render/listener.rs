@@ -15,26 +15,33 @@ use envoy_types::pb::envoy::{
         network::http_connection_manager::v3::{
             HttpConnectionManager, Rds,
             http_connection_manager::{
-                ForwardClientCertDetails, PathWithEscapedSlashesAction, RouteSpecifier, SetCurrentClientCertDetails,
-                UpgradeConfig,
+                ForwardClientCertDetails, PathWithEscapedSlashesAction, RouteSpecifier, ServerHeaderTransformation,
+                SetCurrentClientCertDetails, UpgradeConfig,
             },
         },
     },
-    r#type::matcher::v3::{RegexMatcher, StringMatcher, string_matcher::MatchPattern},
+    r#type::matcher::v3::StringMatcher,
 };
 use prost::Message;
 
 use super::{
     access_log::access_log,
-    address, ads, any, any_of_bytes, duration,
+    address, ads, any, any_of_bytes, connections, duration,
     filters::{http_filter, policy_filters},
-    flag, guard, scopes, shared_table_name, socket_address, telemetry, tls,
+    flag, guard, headers, number,
+    route::by_small_regex,
+    scopes, shared_table_name, socket_address, telemetry, timeouts, tls,
 };
-use crate::model::{EscapedSlashes, FleetSettings, Handshake, IpFamily, Listening, Port, TableLayout, Termination};
+use crate::model::{
+    EscapedSlashes, FleetSettings, Front, Handshake, IpFamily, Listening, Port, TableLayout, Termination,
+};
 
 pub(super) const TLS_INSPECTOR: &str = "tls_inspector.v3.TlsInspector";
 const WEBSOCKET: &str = "websocket";
-const SILENCE_PATIENCE: Duration = Duration::from_secs(300);
+/// An HTTP/1.0 request without `Host` gets this name, which usually leads to the routes for every host.
+const HOST_OF_HTTP_10: &str = "localhost";
+/// A worker returns to its open connections after accepting this many, so a flood of new ones cannot starve them.
+const ACCEPTS_PER_EVENT: u32 = 16;
 
 /// Kusk had one listener, and dashboards know it by that name.
 pub fn listener_name(port: Port) -> String {
@@ -46,15 +53,15 @@ pub(super) struct Entrance {
     pub listening: Port,
     /// The port of a Gateway, whose tables it uses.
     pub tables: Option<Port>,
-    /// Tells its routes which chain a request came by.
-    pub mark: String,
+    /// The mark tells the routes which TLS chain a request came by. A plain chain sets none, which spares each request.
+    pub mark: Option<String>,
     pub has_verified_clients: bool,
 }
 
 pub fn listener(settings: &FleetSettings, termination: &Termination, listening: Listening) -> Vec<u8> {
     let chain = |name, handshake: Option<&Handshake>| {
         let validation = handshake.and_then(|handshake| handshake.validation.as_deref());
-        let mark = handshake.map_or(guard::PLAIN_MARK.to_owned(), |_| guard::tls_mark(validation));
+        let mark = handshake.map(|_| guard::tls_mark(validation));
         let entrance =
             Entrance { listening: listening.port, tables: None, mark, has_verified_clients: validation.is_some() };
         let transport_socket = handshake.map(|handshake| tls::downstream(handshake, &settings.tls));
@@ -79,9 +86,16 @@ pub fn listener_parts(encoded: &[u8]) -> (Vec<u8>, Vec<(String, Vec<u8>)>) {
 pub(super) fn assemble(
     settings: &FleetSettings,
     listening: Listening,
-    filter_chains: Vec<FilterChain>,
+    mut filter_chains: Vec<FilterChain>,
     matcher: Option<Vec<u8>>,
 ) -> Vec<u8> {
+    let limits = &settings.connections;
+    for chain in filter_chains.iter_mut().filter(|chain| chain.transport_socket.is_some()) {
+        chain.transport_socket_connect_timeout = Some(duration(limits.tls_handshake_timeout));
+    }
+    // A load balancer opens connections long before their first request, and answers 502 if one closes as it is used.
+    let until_first_bytes =
+        if settings.front == Front::default() { limits.request_headers_timeout } else { limits.idle_timeout };
     let proxy_protocol = settings.front.speaks_proxy_protocol.then_some("proxy_protocol.v3.ProxyProtocol");
     let listener_filters =
         proxy_protocol.into_iter().chain(matcher.as_ref().map(|_| TLS_INSPECTOR)).map(listener_filter);
@@ -89,8 +103,10 @@ pub(super) fn assemble(
         name: listener_name(listening.port),
         address: bound_to(listening.address, settings.ip_family),
         listener_filters: listener_filters.collect(),
-        // Browsers and load balancers open connections ahead of their first request.
-        listener_filters_timeout: Some(duration(SILENCE_PATIENCE)),
+        listener_filters_timeout: Some(duration(until_first_bytes)),
+        per_connection_buffer_limit_bytes: number(limits.buffer_limit_bytes()),
+        max_connections_to_accept_per_socket_event: number(ACCEPTS_PER_EVENT),
+        socket_options: limits.tcp_keepalive.map(connections::listener_keepalive).unwrap_or_default(),
         filter_chains,
         ..Default::default()
     };
@@ -127,18 +143,20 @@ fn connection_manager(settings: &FleetSettings, entrance: &Entrance) -> HttpConn
         EscapedSlashes::Reject => PathWithEscapedSlashesAction::RejectRequest,
         EscapedSlashes::Unescape => PathWithEscapedSlashesAction::UnescapeAndForward,
     };
-    let (routes, mut early_mutations, mut filters) = match settings.layout {
+    let (routes, scope_key, mut filters) = match settings.layout {
         TableLayout::Shared => {
             let rds = Rds { config_source: Some(source), route_config_name: shared_table_name(entrance.tables) };
-            (RouteSpecifier::Rds(rds), Vec::new(), Vec::new())
+            (RouteSpecifier::Rds(rds), None, Vec::new())
         }
         TableLayout::PerHost => (
             RouteSpecifier::ScopedRoutes(scopes::scoped_routes(source)),
-            vec![scopes::early_header(scopes::KEY_HEADER, &scopes::key_format(entrance.tables))],
+            Some(headers::setting(scopes::KEY_HEADER, &scopes::key_format(entrance.tables))),
             scopes::rerouting_filters(entrance.tables).into(),
         ),
     };
-    early_mutations.push(scopes::early_header(guard::MARK_HEADER, &entrance.mark));
+    let mark = entrance.mark.as_ref().map(|mark| headers::setting(guard::MARK_HEADER, mark));
+    let early_mutations = headers::removing_untrusted(settings.front.trusted_headers()).chain(scope_key).chain(mark);
+    let limits = &settings.connections;
     let client_details = if entrance.has_verified_clients {
         ForwardClientCertDetails::SanitizeSet
     } else {
@@ -149,12 +167,13 @@ fn connection_manager(settings: &FleetSettings, entrance: &Entrance) -> HttpConn
         ..Default::default()
     };
     filters.extend(policy_filters(settings));
-    let router = any("envoy.extensions.filters.http.router.v3.Router", &Router::default());
-    filters.push(http_filter("envoy.filters.http.router", router));
+    let router = Router { upstream_http_filters: timeouts::upstream_filters(), ..Default::default() };
+    filters
+        .push(http_filter("envoy.filters.http.router", any("envoy.extensions.filters.http.router.v3.Router", &router)));
     HttpConnectionManager {
         stat_prefix: "http".to_owned(),
         route_specifier: Some(routes),
-        early_header_mutation_extensions: early_mutations,
+        early_header_mutation_extensions: vec![headers::before_routing(early_mutations)],
         http_filters: filters,
         access_log: settings.access_log.iter().map(access_log).collect(),
         tracing: settings.telemetry.tracing.as_ref().map(telemetry::tracing),
@@ -176,11 +195,21 @@ fn connection_manager(settings: &FleetSettings, entrance: &Entrance) -> HttpConn
         strip_trailing_host_dot: true,
         // Each route says whether it allows it. A request that is routed twice gets this default first.
         upgrade_configs: vec![UpgradeConfig { upgrade_type: WEBSOCKET.to_owned(), ..Default::default() }],
-        // Some clients offer TLS or h2c with every request. Envoy would answer 403, where HTTP lets it decline.
         http_protocol_options: Some(Http1ProtocolOptions {
+            accept_http_10: true,
+            default_host_for_http_10: HOST_OF_HTTP_10.to_owned(),
+            allow_custom_methods: true,
+            // Some clients offer TLS or h2c with every request. Envoy would answer 403, where HTTP lets it decline.
             ignore_http_11_upgrade: all_but(WEBSOCKET),
             ..Default::default()
         }),
+        http2_protocol_options: Some(connections::downstream_http2(limits)),
+        common_http_protocol_options: Some(connections::downstream_http(limits)),
+        max_request_headers_kb: number(limits.max_headers_kib),
+        request_headers_timeout: Some(duration(limits.request_headers_timeout)),
+        stream_idle_timeout: Some(duration(limits.stream_idle_timeout)),
+        // Each route sets `Server`, so that a rule can change or remove it.
+        server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
         ..Default::default()
     }
 }
@@ -188,9 +217,5 @@ fn connection_manager(settings: &FleetSettings, entrance: &Entrance) -> HttpConn
 /// A matcher cannot be negated, and one regex for all would pass Envoy's default size limit.
 fn all_but(word: &str) -> Vec<StringMatcher> {
     let parting = word.char_indices().map(|(at, letter)| format!("(?i){}(?:[^{letter}].*)?", &word[..at]));
-    let matcher = |regex| {
-        let pattern = MatchPattern::SafeRegex(RegexMatcher { regex, ..Default::default() });
-        StringMatcher { match_pattern: Some(pattern), ..Default::default() }
-    };
-    parting.chain([format!("(?i){word}.+")]).map(matcher).collect()
+    parting.chain([format!("(?i){word}.+")]).map(by_small_regex).collect()
 }

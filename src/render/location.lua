@@ -4,6 +4,8 @@
 local NAMESPACE = "fleetgate.location"
 
 function envoy_on_request(handle)
+  -- A route that is no redirect runs this script only to list the exposed headers.
+  if not handle:metadata():get("http") then return end
   local scheme = handle:headers():get("x-forwarded-proto") == "https" and "https" or "http"
   handle:streamInfo():dynamicMetadata():set(NAMESPACE, "scheme", scheme)
 end

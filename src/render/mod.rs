@@ -10,21 +10,26 @@ mod auth;
 pub mod bootstrap;
 pub mod closing;
 mod cluster;
+mod connections;
 mod cors;
 pub mod doors;
 mod filters;
 pub mod guard;
+mod headers;
 pub mod identity;
 mod listener;
+mod overload;
 mod prefix_tree;
 mod rate_limit;
 mod relay;
+mod retries;
 mod route;
 mod route_table;
 pub mod scopes;
 mod secret;
 pub mod static_config;
 mod telemetry;
+mod timeouts;
 mod tls;
 pub mod tunnel;
 mod validation;
@@ -35,7 +40,7 @@ use envoy_types::pb::{
         SocketAddress, address, config_source::ConfigSourceSpecifier, data_source,
         header_value_option::HeaderAppendAction, socket_address::PortSpecifier,
     },
-    google::protobuf::{Any, BoolValue, Duration},
+    google::protobuf::{Any, BoolValue, Duration, UInt32Value},
 };
 use prost::{
     Message,
@@ -90,6 +95,10 @@ fn flag(value: bool) -> Option<BoolValue> {
     Some(BoolValue { value })
 }
 
+fn number(value: u32) -> Option<UInt32Value> {
+    Some(UInt32Value { value })
+}
+
 fn duration(span: std::time::Duration) -> Duration {
     Duration { seconds: span.as_secs().try_into().unwrap_or(i64::MAX), nanos: span.subsec_nanos().cast_signed() }
 }
@@ -126,6 +135,10 @@ fn set_header(name: &str, format: &str) -> HeaderValueOption {
         append_action: HeaderAppendAction::OverwriteIfExistsOrAdd.into(),
         ..Default::default()
     }
+}
+
+fn append_header(name: &str, format: &str) -> HeaderValueOption {
+    HeaderValueOption { append_action: HeaderAppendAction::AppendIfExistsOrAdd.into(), ..set_header(name, format) }
 }
 
 fn literal(text: &str) -> String {

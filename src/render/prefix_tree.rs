@@ -82,7 +82,8 @@ fn as_route_list(mut routes: &[u8], list: &mut Vec<u8>) {
 fn lists<'a>(paths: &[&'a PathMatch]) -> impl Iterator<Item = (&'a str, Vec<usize>)> {
     let start_of = |path: &'a PathMatch| match path {
         PathMatch::Template(template) => template.literal_start(),
-        literal => literal.as_str(),
+        // A client may write the rest in another letter case.
+        literal => literal.as_str().split('%').next().unwrap_or_default(),
     };
     let indexed = paths.iter().enumerate().map(move |(index, path)| (start_of(path), index));
     let (regexes, mut literals): (Vec<_>, Vec<_>) =
@@ -93,7 +94,9 @@ fn lists<'a>(paths: &[&'a PathMatch]) -> impl Iterator<Item = (&'a str, Vec<usiz
     std::iter::from_fn(move || {
         let (key, range, mut members) = pending.pop()?;
         let ending_here = literals[range.clone()].iter().take_while(|(text, _)| *text == key);
-        let open_ended = ending_here.map(|(_, index)| *index).filter(|it| !matches!(paths[*it], PathMatch::Exact(_)));
+        let open_ended = ending_here
+            .map(|(_, index)| *index)
+            .filter(|it| !matches!(paths[*it], PathMatch::Exact(path) if **path == *key));
         let inherited: Vec<_> = members.iter().copied().chain(open_ended).collect();
 
         let next_byte = |(text, _): &(&str, usize)| text.as_bytes().get(key.len()).copied();

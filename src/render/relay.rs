@@ -1,15 +1,12 @@
 //! The parts of a route that only Gateway API can ask for.
 
-use std::time::Duration;
-
 use envoy_types::pb::{
     envoy::{
         config::{
             core::v3::{HeaderValueOption, RuntimeFractionalPercent, header_value_option::HeaderAppendAction},
             route::v3::{
-                QueryParameterMatcher, RetryPolicy, Route, RouteAction, WeightedCluster,
+                QueryParameterMatcher, Route, RouteAction, WeightedCluster,
                 query_parameter_matcher::QueryParameterMatchSpecifier,
-                retry_policy::RetryBackOff,
                 route::Action,
                 route_action::{
                     ClusterNotFoundResponseCode, ClusterSpecifier, HostRewriteSpecifier, RequestMirrorPolicy,
@@ -22,19 +19,48 @@ use envoy_types::pb::{
     google::protobuf::UInt32Value,
 };
 
-use super::{action, duration, literal, route::by_value, set_header};
-use crate::model::{Condition, Edits, HeaderEdits, Host, Mirror, Refinement, Relay, Share, Token};
+use super::{
+    action, headers, literal,
+    route::{by_regex, by_value},
+    set_header,
+};
+use crate::model::{Condition, Edits, HeaderEdits, Host, Mirror, Refinement, Relay, Share, Token, ValueMatch, escapes};
 
-pub fn queries(refinement: &Refinement) -> impl Iterator<Item = QueryParameterMatcher> {
-    refinement.queries.iter().map(|Condition { name, value }| QueryParameterMatcher {
-        name: name.as_str().to_owned(),
-        query_parameter_match_specifier: Some(QueryParameterMatchSpecifier::StringMatch(by_value(value))),
-    })
+/// The matchers of a rule's query: once with the names as they are written, and again if clients may escape any of them.
+pub fn queries(refinement: &Refinement) -> Vec<Vec<QueryParameterMatcher>> {
+    let matchers = |spell: fn(&str) -> String| {
+        let matcher = |Condition { name, value }: &Condition| {
+            let any_spelling =
+                if let ValueMatch::Exact(text) = value { escapes::query_value_regex(text) } else { None };
+            let value = any_spelling.map_or_else(|| by_value(value), |it| by_regex(&it));
+            QueryParameterMatcher {
+                name: spell(name.as_str()),
+                query_parameter_match_specifier: Some(QueryParameterMatchSpecifier::StringMatch(value)),
+            }
+        };
+        refinement.queries.iter().map(matcher).collect()
+    };
+    let mut spellings = vec![matchers(str::to_owned), matchers(escapes::encoded)];
+    spellings.dedup();
+    spellings
+}
+
+/// Envoy applies a backend's edits before the rule's. So if one of them is about `Server`, the default stands there too.
+pub fn backends_set_server(relay: &Relay) -> bool {
+    relay.shares.iter().any(|share| headers::edit_server(&share.edits.response))
 }
 
 pub fn edit_headers(route: &mut Route, edits: &HeaderEdits) {
-    (route.request_headers_to_add, route.request_headers_to_remove) = changes(&edits.request);
+    (route.request_headers_to_add, route.request_headers_to_remove) = request_changes(edits);
     (route.response_headers_to_add, route.response_headers_to_remove) = changes(&edits.response);
+}
+
+fn request_changes(edits: &HeaderEdits) -> (Vec<HeaderValueOption>, Vec<String>) {
+    let (mut added, removed) = changes(&edits.request);
+    if edits.host.is_some() && !removed.iter().any(|name| name.eq_ignore_ascii_case("x-forwarded-host")) {
+        added.push(headers::forwarded_host());
+    }
+    (added, removed)
 }
 
 fn changes(Edits { set, add, remove }: &Edits) -> (Vec<HeaderValueOption>, Vec<String>) {
@@ -55,9 +81,10 @@ pub fn cluster_of(share: Option<&Share>) -> String {
     share.and_then(|share| share.upstream.as_ref()).map_or_else(|| "none".to_owned(), |it| it.cluster_name())
 }
 
-fn weighted(share: &Share) -> ClusterWeight {
-    let (request_headers_to_add, request_headers_to_remove) = changes(&share.edits.request);
-    let (response_headers_to_add, response_headers_to_remove) = changes(&share.edits.response);
+fn weighted(share: &Share, sets_server: bool) -> ClusterWeight {
+    let (request_headers_to_add, request_headers_to_remove) = request_changes(&share.edits);
+    let (mut response_headers_to_add, response_headers_to_remove) = changes(&share.edits.response);
+    response_headers_to_add.extend(headers::default_server(Some(&share.edits.response)).filter(|_| sets_server));
     ClusterWeight {
         name: cluster_of(Some(share)),
         weight: Some(UInt32Value { value: share.weight }),
@@ -84,25 +111,11 @@ fn mirroring(Mirror { upstream, per_million }: &Mirror) -> RequestMirrorPolicy {
     }
 }
 
-fn retrying(Relay { retry, try_timeout, .. }: &Relay) -> Option<RetryPolicy> {
-    let backoff = retry.as_ref().and_then(|it| it.backoff).filter(|it| !it.is_zero());
-    (retry.is_some() || try_timeout.is_some()).then(|| RetryPolicy {
-        retry_on: retry
-            .as_ref()
-            .map_or("", |_| "connect-failure,refused-stream,reset,retriable-status-codes")
-            .to_owned(),
-        num_retries: Some(UInt32Value { value: retry.as_ref().map_or(0, |it| it.attempts.into()) }),
-        retriable_status_codes: retry.as_ref().map(|it| it.statuses.clone()).unwrap_or_default(),
-        retry_back_off: backoff.map(|base| RetryBackOff { base_interval: Some(duration(base)), max_interval: None }),
-        per_try_timeout: try_timeout.map(duration),
-        ..Default::default()
-    })
-}
-
 pub fn relaying(relay: &Relay, host: Option<&Host>) -> Action {
+    let sets_server = backends_set_server(relay);
     let clusters = if relay.shares.len() > 1 || relay.shares.iter().any(|share| share.edits != HeaderEdits::default()) {
         ClusterSpecifier::WeightedClusters(WeightedCluster {
-            clusters: relay.shares.iter().map(weighted).collect(),
+            clusters: relay.shares.iter().map(|share| weighted(share, sets_server)).collect(),
             ..Default::default()
         })
     } else {
@@ -114,16 +127,12 @@ pub fn relaying(relay: &Relay, host: Option<&Host>) -> Action {
     } else {
         ClusterNotFoundResponseCode::InternalServerError
     };
-    // Envoy's own 15 s would cut a stream, or a longer limit for each try.
-    let unlimited = (relay.is_grpc || relay.try_timeout.is_some()).then_some(Duration::ZERO);
     Action::Route(RouteAction {
         cluster_specifier: Some(clusters),
         cluster_not_found_response_code: if_unusable.into(),
         host_rewrite_specifier: host.map(|host| HostRewriteSpecifier::HostRewriteLiteral(host.to_string())),
         regex_rewrite: relay.rewrite.as_ref().map(action::substitution),
         request_mirror_policies: relay.mirrors.iter().map(mirroring).collect(),
-        timeout: relay.timeout.or(unlimited).map(duration),
-        retry_policy: retrying(relay),
         upgrade_configs: vec![action::websocket(true)],
         ..Default::default()
     })

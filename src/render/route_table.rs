@@ -2,7 +2,10 @@
 
 use std::sync::LazyLock;
 
-use envoy_types::pb::envoy::config::route::v3::{self as envoy, RouteConfiguration};
+use envoy_types::pb::{
+    envoy::config::route::v3::{self as envoy, RouteConfiguration},
+    google::protobuf::UInt64Value,
+};
 use litemap::LiteMap;
 use prost::Message;
 
@@ -15,6 +18,8 @@ use crate::{
 pub const SHARED_TABLE: &str = "local_route";
 
 const VIRTUAL_HOSTS_FIELD: u32 = 2;
+/// Envoy keeps this much of a request's body for a retry or for validation, however small a connection's buffer is.
+const BODY_BUFFER_BYTES: u64 = 1 << 20;
 
 /// Each port of a Gateway has its own.
 pub fn shared_table_name(port: Option<Port>) -> String {
@@ -61,6 +66,8 @@ impl HostRoutes {
         let head = envoy::VirtualHost {
             name: stat_label(host.as_str()),
             domains: vec![host.to_string()],
+            include_is_timeout_retry_header: true,
+            request_body_buffer_limit: Some(UInt64Value { value: BODY_BUFFER_BYTES }),
             ..Default::default()
         };
         let head = head.encode_to_vec();

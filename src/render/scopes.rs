@@ -8,25 +8,21 @@
 
 use envoy_types::pb::envoy::{
     config::{
-        common::mutation_rules::v3::{self as rules, header_mutation},
-        core::v3::{ConfigSource, HeaderValueOption, TypedExtensionConfig},
+        core::v3::ConfigSource,
         route::v3::{
             FilterConfig, RouteConfiguration, ScopedRouteConfiguration,
             scoped_route_configuration::{Key, key},
         },
     },
-    extensions::{
-        filters::{
-            http::lua::v3::Lua,
-            network::http_connection_manager::v3::{
-                HttpFilter, ScopedRds, ScopedRoutes,
-                scoped_routes::{
-                    ConfigSpecifier, ScopeKeyBuilder,
-                    scope_key_builder::{FragmentBuilder, fragment_builder},
-                },
+    extensions::filters::{
+        http::lua::v3::Lua,
+        network::http_connection_manager::v3::{
+            HttpFilter, ScopedRds, ScopedRoutes,
+            scoped_routes::{
+                ConfigSpecifier, ScopeKeyBuilder,
+                scope_key_builder::{FragmentBuilder, fragment_builder},
             },
         },
-        http::early_header_mutation::header_mutation::v3::HeaderMutation,
     },
 };
 use prost::Message;
@@ -35,7 +31,7 @@ use super::{
     answer::LUA_TYPE,
     any,
     filters::{self, http_filter, notes_on_route},
-    inline, set_header,
+    inline,
 };
 use crate::{
     model::{Host, Port},
@@ -112,21 +108,6 @@ pub fn scoped_routes(source: ConfigSource) -> ScopedRoutes {
         scope_key_builder: Some(ScopeKeyBuilder { fragments: vec![fragment] }),
         rds_config_source: Some(source),
         config_specifier: Some(ConfigSpecifier::ScopedRds(scopes)),
-    }
-}
-
-/// Sets a header before the route is chosen. It overwrites whatever the client sent under that name.
-pub fn early_header(name: &str, format: &str) -> TypedExtensionConfig {
-    let option = HeaderValueOption { keep_empty_value: true, ..set_header(name, format) };
-    let mutation = HeaderMutation {
-        mutations: vec![rules::HeaderMutation { action: Some(header_mutation::Action::Append(option)) }],
-    };
-    TypedExtensionConfig {
-        name: "envoy.http.early_header_mutation.header_mutation".to_owned(),
-        typed_config: Some(any(
-            "envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation",
-            &mutation,
-        )),
     }
 }
 

@@ -13,7 +13,7 @@ const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/envoy_descr
 pub fn static_config(snapshot: &Snapshot) -> anyhow::Result<Value> {
     let decoder = Decoder { pool: DescriptorPool::decode(DESCRIPTORS)?, snapshot };
     let mut listeners = decoder.all(ResourceType::Listener)?;
-    listeners.iter_mut().for_each(without_sds);
+    listeners.iter_mut().for_each(without_dynamic_fields);
     let chains = listeners.iter_mut().filter_map(|listener| listener["filter_chains"].as_array_mut()).flatten();
     for manager in chains.filter_map(|chain| chain.pointer_mut("/filters/0/typed_config")?.as_object_mut()) {
         if let Some(rds) = manager.remove("rds") {
@@ -27,7 +27,7 @@ pub fn static_config(snapshot: &Snapshot) -> anyhow::Result<Value> {
     }
     let mut clusters = decoder.all(ResourceType::Cluster)?;
     for cluster in &mut clusters {
-        without_sds(cluster);
+        without_dynamic_fields(cluster);
         if cluster.as_object_mut().and_then(|fields| fields.remove("eds_cluster_config")).is_some() {
             cluster["type"] = "STATIC".into();
             cluster["load_assignment"] = decoder.named(ResourceType::Endpoints, &cluster["name"])?;
@@ -44,13 +44,15 @@ pub fn static_config(snapshot: &Snapshot) -> anyhow::Result<Value> {
     }))
 }
 
-/// Makes every reference to a secret one to a static secret.
-fn without_sds(value: &mut Value) {
+/// Makes every reference to a secret one to a static secret. It also drops the one field that the oldest supported Envoy
+/// does not know, since Envoy ignores such a field over xDS and refuses it in a file.
+fn without_dynamic_fields(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(without_sds),
+        Value::Array(items) => items.iter_mut().for_each(without_dynamic_fields),
         Value::Object(fields) => {
             fields.remove("sds_config");
-            fields.values_mut().for_each(without_sds);
+            fields.remove("max_header_field_size_kb");
+            fields.values_mut().for_each(without_dynamic_fields);
         }
         _ => {}
     }

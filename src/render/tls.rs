@@ -40,7 +40,8 @@ use crate::model::{Handshake, Host, Name, PeerCheck, SecretUse, Secure, TlsSetti
 pub const PLAIN_CHAIN: &str = "plain";
 
 pub fn chain_name(handshake: &Handshake) -> String {
-    format!("{} {}", handshake.certificate, guard::tls_mark(handshake.validation.as_deref()))
+    let certificates: String = handshake.certificates.iter().map(|secret| format!("{secret} ")).collect();
+    format!("{certificates}{}", guard::tls_mark(handshake.validation.as_deref()))
 }
 
 pub fn transport_socket(config: Any) -> TransportSocket {
@@ -76,11 +77,11 @@ pub fn verifying_by<'a>(roots: SdsSecretConfig, names: impl IntoIterator<Item = 
     })
 }
 
-pub fn downstream(Handshake { certificate, validation }: &Handshake, settings: &TlsSettings) -> TransportSocket {
+pub fn downstream(Handshake { certificates, validation }: &Handshake, settings: &TlsSettings) -> TransportSocket {
     let check = validation
         .as_ref()
         .map(|it| (verifying(&SecretUse::Roots(it.roots.clone()), &it.allowed_names), it.is_required));
-    serving(std::slice::from_ref(certificate), check, true, settings)
+    serving(certificates, check, true, settings)
 }
 
 pub fn of_door(Secure { certificates, check }: &Secure, speaks_http: bool, settings: &TlsSettings) -> TransportSocket {

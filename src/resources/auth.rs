@@ -102,6 +102,16 @@ pub struct OAuth2 {
     pub resources: Vec<String>,
     /// Request targets, with their query, that need no login.
     pub pass_through_matcher: Vec<String>,
+    /// How the browser's cookies hold the tokens. The default is `Plain`, which fits tokens of up to 4,000 bytes.
+    /// `Encrypted` fits 3,000. `None` keeps no token, so it fits any, but Envoy can neither forward nor refresh one.
+    pub token_cookies: Option<TokenCookies>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+pub enum TokenCookies {
+    Plain,
+    Encrypted,
+    None,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Lenient, Opaque,
+    connections::Connections,
     route::{HostUpstream, ObjectRef, ServiceUpstream},
 };
 
@@ -52,6 +53,8 @@ pub struct EnvoyFleetSpec {
     pub external: Lenient<External>,
     /// How what stands in front tells of the client's address and scheme.
     pub front: Lenient<Front>,
+    /// Timeouts, limits and retries, for the connections of clients and to backends.
+    pub connections: Lenient<Connections>,
     /// Metrics and traces of the fleet's Envoys.
     pub telemetry: Lenient<Telemetry>,
     /// Makes it the hub or a site of reverse tunnels. It needs the feature gate `ReverseTunnel`.
@@ -173,12 +176,16 @@ pub enum RouteTables {
 pub struct Tls {
     /// Secrets with the entries `tls.crt` and `tls.key`. Each serves the DNS names of its certificate.
     pub tls_secrets: Lenient<Vec<Lenient<TlsSecret>>>,
+    /// A Secret whose certificate serves the clients that send no server name, or one that no other certificate has.
+    pub default_certificate: Lenient<ObjectRef>,
     /// For TLS 1.2 and older, in Envoy's names.
     pub cipher_suites: Lenient<Vec<String>>,
     /// `TLSv1_0` to `TLSv1_3`. The default is `TLSv1_2`.
     pub tls_minimum_protocol_version: Lenient<String>,
     /// `TLSv1_0` to `TLSv1_3`. The default is `TLSv1_3`.
     pub tls_maximum_protocol_version: Lenient<String>,
+    /// Sends the plain HTTP requests of every host to HTTPS.
+    pub https_redirect: Lenient<bool>,
     /// Entries of the routes' `hosts` whose plain HTTP requests are sent to HTTPS.
     #[serde(rename = "https_redirect_hosts")]
     pub https_redirect_hosts: Lenient<Vec<String>>,
@@ -223,12 +230,14 @@ pub struct External {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Front {
-    /// How many HTTP proxies stand in front. Their `X-Forwarded-For` and `X-Forwarded-Proto` are believed.
+    /// How many HTTP proxies stand in front. Their `X-Forwarded-*`, `Forwarded` and `X-Real-IP` are believed.
     pub trusted_hops: u8,
     /// Every connection starts with a PROXY protocol header, of version 1 or 2.
     pub proxy_protocol: bool,
     /// The `targetPort`s to which a load balancer sends what it received by TLS.
     pub ends_tls_on: Vec<i64>,
+    /// What stands in front authenticates users, so its `x-current-user` reaches the backends.
+    pub trusts_current_user: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

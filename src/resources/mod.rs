@@ -1,6 +1,7 @@
 //! What users write: the kinds that we read, and their decoding from a JSON value.
 
 pub mod auth;
+pub mod connections;
 pub mod crd;
 mod decode;
 mod document;

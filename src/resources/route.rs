@@ -45,7 +45,7 @@ pub struct StaticRouteSpec {
     pub auth: Lenient<Box<Auth>>,
     /// Path, then method or `any`. A path that ends in `/` is a prefix.
     pub paths: Lenient<BTreeMap<String, Lenient<Operations>>>,
-    /// Takes every path, for the standard methods.
+    /// Takes every path and every method, with WebSockets.
     pub upstream: Lenient<Upstream>,
 }
 
@@ -187,7 +187,7 @@ impl Cors {
 pub struct Qos {
     /// How often to try again after a 5xx or a failed connection.
     pub retries: u8,
-    /// In seconds. The default is 15.
+    /// In how many seconds the whole response must have come. By default it must begin within 15, and may last.
     pub request_timeout: u32,
     /// For how many seconds a request may pass no data. The default is 300.
     pub idle_timeout: u32,

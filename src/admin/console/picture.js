@@ -82,7 +82,8 @@ function drawFlow({ key, first, routes }) {
 
 /** @param {FoundRoute} route */
 function drawRoute({ host, rule, example }) {
-  const name = `${rule.methods.length === 1 ? `${rule.methods[0]} ` : ""}${host}${rule.path?.text ?? ""}`;
+  const hasOneMethod = rule.methods.length === 1 || rule.methods.join() === "GET,HEAD";
+  const name = `${hasOneMethod ? `${rule.methods[0]} ` : ""}${host}${rule.path?.text ?? ""}`;
   const owner = rule.resource ? resourceName(rule.resource) : "";
   const chips = rule.policies.flatMap(({ kind, summary }) => [" ", set(h("span.chip", kind), { title: summary })]);
   return keyed(

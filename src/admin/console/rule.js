@@ -38,6 +38,7 @@ export function sourceOf({ source }) {
 
 /** @param {string[]} methods */
 function drawMethods(methods) {
+  if (methods.join() === "GET,HEAD") return set(h("span.method", "GET"), { title: "GET HEAD" });
   if (!STANDARD_METHODS.every((method) => methods.includes(method)))
     return h("span.method", methods.join(" ") || "ANY");
   return set(h("span.method", "ALL"), { title: methods.join(" ") });

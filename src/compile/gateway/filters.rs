@@ -11,7 +11,7 @@ use crate::{
     compile::{all, is_plain_text, optional},
     model::{
         Cors, Edits, HeaderEdits, Host, Invalid, Mirror, PathMatch, Port, Redirect, RedirectStatus, Rewrite, Scheme,
-        Token, invalid,
+        Token, escapes, invalid,
     },
     resources::{
         FieldPath, Findings, Reason,
@@ -56,8 +56,8 @@ impl PathEdit {
         let (pattern, substitution) = match (matched, text.trim_end_matches('/')) {
             _ if self.is_whole => ("^/.*$".to_owned(), if text.is_empty() { "/".to_owned() } else { text.clone() }),
             (PathMatch::Prefix(_), start) => ("^/".to_owned(), format!("{start}/")),
-            (PathMatch::Segments(prefix), "") => (format!("^{}/?", regex_syntax::escape(prefix)), "/".to_owned()),
-            (PathMatch::Segments(prefix), start) => (format!("^{}", regex_syntax::escape(prefix)), start.to_owned()),
+            (PathMatch::Segments(prefix), "") => (format!("^{}/?", escapes::path_pattern(prefix)), "/".to_owned()),
+            (PathMatch::Segments(prefix), start) => (format!("^{}", escapes::path_pattern(prefix)), start.to_owned()),
             _ => return invalid!("only a `PathPrefix` match has a prefix to replace; use one, or `ReplaceFullPath`"),
         };
         Rewrite::new(pattern.parse()?, &substitution)

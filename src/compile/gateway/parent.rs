@@ -178,7 +178,8 @@ impl Gateway {
         let mut spec = settings.cloned().unwrap_or_default();
         (spec.host_ownership, spec.template, spec.tunnel) = Default::default();
         if let Some(tls) = &mut spec.tls.0 {
-            (tls.tls_secrets, tls.https_redirect_hosts, tls.client_validation) = Default::default();
+            (tls.tls_secrets, tls.default_certificate, tls.https_redirect_hosts, tls.client_validation) =
+                Default::default();
         }
         if let Some(front) = &mut spec.front.0 {
             front.ends_tls_on.retain(|number| ports.iter().any(|port| i64::from(port.unprivileged().get()) == *number));

@@ -1,6 +1,6 @@
 //! HTTPRoute, GRPCRoute and TLSRoute.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     Pointer,
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     compile::{
-        all, optional,
+        all, duration, optional,
         route::{Draft, FleetChoice, Layout, Route},
     },
     model::{
@@ -20,7 +20,7 @@ use crate::{
         FieldPath, Findings, Key, Kind, Lenient, Object, Reason,
         gateway::{HttpRouteParentRefs, HttpRouteRulesBackendRefs, RouteSpec, RuleSpec, recast},
     },
-    text::{printable, quoted},
+    text::printable,
 };
 
 const MAX_WEIGHT: u32 = 1_000_000;
@@ -141,12 +141,20 @@ fn relay<M>(key: &Key, written: &RuleSpec<M>, at: &FieldPath, findings: &mut Fin
         let attempts = u8::try_from(retry.attempts.unwrap_or(1)).ok();
         let statuses =
             retry.codes.iter().flatten().map(|code| u32::try_from(*code).ok().filter(|it| (400..600).contains(it)));
+        let backoff = duration(retry.backoff.as_deref(), at.key("backoff"), findings)?;
+        if backoff.is_some_and(|it| !it.is_zero()) {
+            findings.warn(
+                at.key("backoff"),
+                "Envoy has no minimum wait: it waits a random time of up to this before the first retry, and longer before \
+                 later ones; write twice the average wait that you want",
+            );
+        }
         Some(Retry {
             attempts: attempts
                 .or_else(|| findings.invalid(at.key("attempts"), "this is out of range; use 0 to 255"))?,
             statuses: all(statuses)
                 .or_else(|| findings.invalid(at.key("codes"), "only errors are retried; use 400 to 599"))?,
-            backoff: duration(retry.backoff.as_deref(), at.key("backoff"), findings)?,
+            backoff,
         })
     });
     let shares = shares?.into_iter().filter(|share| share.weight > 0).collect();
@@ -157,15 +165,6 @@ fn relay<M>(key: &Key, written: &RuleSpec<M>, at: &FieldPath, findings: &mut Fin
         retry: retry?,
         is_grpc: key.kind == Kind::GrpcRoute,
         ..Relay::default()
-    })
-}
-
-fn duration(text: Option<&str>, at: FieldPath, findings: &mut Findings) -> Option<Option<Duration>> {
-    optional(text, |text| {
-        let millis = text.parse::<gateway_api::Duration>().ok().and_then(|it| u64::try_from(it.as_millis()).ok());
-        millis.map(Duration::from_millis).or_else(|| {
-            findings.invalid(at, format!("{} is not a duration; write one such as `500ms` or `1m30s`", quoted(text)))
-        })
     })
 }
 

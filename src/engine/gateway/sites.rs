@@ -266,5 +266,20 @@ fn in_precedence<'a>(paths: Vec<(&'a Rank, &'a PathRules)>) -> Vec<Entry<'a>> {
     });
     let mut keyed: Vec<_> = keyed.collect();
     keyed.sort_by(|a, b| (&a.0.order, a.1).cmp(&(&b.0.order, b.1)));
-    keyed.into_iter().map(|(entry, _)| entry).collect()
+    let mut entries: Vec<_> = keyed.into_iter().map(|(entry, _)| entry).collect();
+    entries.chunk_by_mut(|a, b| a.order == b.order).for_each(leave_head_to_its_rule);
+    entries
+}
+
+/// `entries` share a path. If one of them takes every HEAD request, HEAD must not follow the GET of another.
+fn leave_head_to_its_rule(entries: &mut [Entry]) {
+    let is_unconditional =
+        |rule: &Rule| rule.refinement.iter().all(|it| it.headers.is_empty() && it.queries.is_empty());
+    if entries.len() > 1
+        && entries.iter().flat_map(|it| it.rules.iter()).any(|it| it.method.takes_head() && is_unconditional(it))
+    {
+        for entry in entries.iter_mut().filter(|it| it.rules[0].refinement.is_none()) {
+            entry.rules = entry.rules.iter().map(|rule| Rule { leaves_head: true, ..rule.clone() }).collect();
+        }
+    }
 }

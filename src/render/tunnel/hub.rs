@@ -24,10 +24,13 @@ use envoy_types::pb::envoy::{
 };
 use prost::Message;
 
-use super::{Equipment, MAX_STREAMS, NOT_YET_HEADER, UPSTREAM_HEADER, http2, number, server_name, tenant};
+use super::{
+    Equipment, MAX_HEADERS, MAX_HEADERS_KIB, MAX_STREAMS, NOT_YET_HEADER, UPSTREAM_HEADER, http2, number, server_name,
+    tenant,
+};
 use crate::{
     model::{Host, IpFamily, Subject, Upstream},
-    render::{any, cluster, duration, listener, literal, route::header, set_header, tls},
+    render::{any, cluster, duration, listener, literal, retries, route::header, set_header, tls},
     snapshot::ResourceType,
 };
 
@@ -99,8 +102,13 @@ fn to_site(name: String, site: &Subject, equipment: &Equipment) -> Vec<u8> {
             &config,
         )),
     };
-    let never_idle = v3::HttpProtocolOptions { idle_timeout: Some(duration(Duration::ZERO)), ..Default::default() };
-    let options = HttpProtocolOptions { common_http_protocol_options: Some(never_idle), ..cluster::http2(http2(2, 5)) };
+    let common = v3::HttpProtocolOptions {
+        idle_timeout: Some(duration(Duration::ZERO)),
+        max_headers_count: number(MAX_HEADERS),
+        max_response_headers_kb: number(MAX_HEADERS_KIB),
+        ..Default::default()
+    };
+    let options = HttpProtocolOptions { common_http_protocol_options: Some(common), ..cluster::http2(http2(2, 5)) };
     let many = number(MAX_STREAMS);
     let limits = Thresholds {
         max_connections: many,
@@ -128,17 +136,15 @@ pub fn upstream_header(upstream: &Upstream) -> Option<HeaderValueOption> {
 
 /// Besides the route's `own` retries, those that no upstream can notice: after a connection of the tunnel turned out
 /// dead, and while the site has yet to hear of a new upstream.
-pub fn retrying(own: Option<RetryPolicy>) -> RetryPolicy {
+pub fn retrying(own: RetryPolicy) -> RetryPolicy {
     const RETRIES: u32 = 2;
-    let own = own.unwrap_or_else(|| RetryPolicy {
-        retry_on: "connect-failure,refused-stream,reset-before-request".to_owned(),
-        num_retries: number(RETRIES),
-        retry_back_off: Some(RetryBackOff {
-            base_interval: Some(duration(Duration::from_millis(2))),
-            max_interval: None,
-        }),
-        ..Default::default()
-    });
+    let own = match own.retry_on.as_str() {
+        "" => RetryPolicy { retry_on: retries::NEVER_PROCESSED.to_owned(), num_retries: number(RETRIES), ..own },
+        _ => own,
+    };
+    // Another connection of the tunnel is ready at once. Only the route's own retries wait for a backend to recover.
+    let is_default = [retries::NEVER_PROCESSED, retries::WITHOUT_RESPONSE].contains(&own.retry_on.as_str());
+    let at_once = RetryBackOff { base_interval: Some(duration(Duration::from_millis(2))), max_interval: None };
     let reset_headers = vec![ResetHeader { name: NOT_YET_HEADER.to_owned(), ..Default::default() }];
     RetryPolicy {
         retry_on: format!("{},retriable-headers", own.retry_on),
@@ -147,6 +153,9 @@ pub fn retrying(own: Option<RetryPolicy>) -> RetryPolicy {
             reset_headers,
             max_interval: Some(duration(Duration::from_secs(1))),
         }),
+        retry_back_off: is_default.then_some(at_once),
+        // The site chooses the endpoint.
+        retry_host_predicate: Vec::new(),
         ..own
     }
 }

@@ -19,7 +19,7 @@ use envoy_types::pb::{
             downstream_tls_context::SessionTicketKeysType, tls_parameters::TlsProtocol,
         },
     },
-    google::protobuf::{UInt32Value, value::Kind},
+    google::protobuf::value::Kind,
 };
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
@@ -30,10 +30,10 @@ use super::{
     bootstrap::XDS_CLUSTER,
     duration, flag,
     identity::{IdentityFiles, Method, extension},
-    tls,
+    number, tls,
 };
 use crate::{
-    model::{IpFamily, Subject, TunnelEnd, TunnelRole},
+    model::{Connections, IpFamily, Subject, TunnelEnd, TunnelRole},
     snapshot::{ResourceType, Snapshot},
 };
 
@@ -43,6 +43,10 @@ const UPSTREAM_HEADER: &str = "x-fleetgate-upstream";
 const NOT_YET_HEADER: &str = "x-fleetgate-not-yet";
 /// All of a worker's requests for a site share one connection.
 const MAX_STREAMS: u32 = 100_000;
+
+/// A tunnel carries any headers that a hub's `connections` can allow, and those that the hub adds.
+const MAX_HEADERS_KIB: u32 = Connections::MOST_HEADERS_KIB + 16;
+const MAX_HEADERS: u32 = 2 * Connections::MOST_HEADERS;
 
 const NAME_PREFIX: &str = "tunnel_";
 
@@ -203,10 +207,6 @@ pub fn for_envoy(snapshot: &Snapshot, equipment: Option<&Equipment>) -> Snapshot
     own
 }
 
-fn number(value: u32) -> Option<UInt32Value> {
-    Some(UInt32Value { value })
-}
-
 /// What a site asks for by SNI, which picks the one identity that the hub will then accept.
 fn server_name(site: &Subject) -> String {
     format!("{:016x}.tunnel.fleetgate", xxh3_64(site.fleet.to_string().as_bytes()))
@@ -221,6 +221,7 @@ fn http2(ping_seconds: u64, patience_seconds: u64) -> Http2ProtocolOptions {
     let seconds = |count| Some(duration(Duration::from_secs(count)));
     Http2ProtocolOptions {
         allow_connect: true,
+        max_header_field_size_kb: number(MAX_HEADERS_KIB),
         max_concurrent_streams: number(MAX_STREAMS),
         override_stream_error_on_invalid_http_message: flag(true),
         connection_keepalive: Some(KeepaliveSettings {

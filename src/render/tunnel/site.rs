@@ -5,10 +5,10 @@ use std::time::Duration;
 use envoy_types::pb::envoy::{
     config::{
         accesslog::v3::{AccessLogFilter, ResponseFlagFilter, access_log_filter::FilterSpecifier},
-        cluster::v3::{Cluster, UpstreamConnectionOptions},
+        cluster::v3::Cluster,
         core::v3::{
             BindConfig, ConfigSource, Http2ProtocolOptions, HttpProtocolOptions, SocketAddress, SocketOption,
-            TcpKeepalive, socket_option,
+            socket_option,
         },
         listener::v3::{FilterChain, Listener},
         route::v3::{
@@ -32,12 +32,15 @@ use envoy_types::pb::google::protobuf::UInt64Value;
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Equipment, NAME_PREFIX, NOT_YET_HEADER, UPSTREAM_HEADER, http2, number, server_name, tenant};
+use super::{
+    Equipment, MAX_HEADERS, MAX_HEADERS_KIB, NAME_PREFIX, NOT_YET_HEADER, UPSTREAM_HEADER, http2, number, server_name,
+    tenant,
+};
 use crate::{
-    model::{Discovery, IpFamily, ServerAddress, Subject, Upstream},
+    model::{Discovery, IpFamily, Method, ServerAddress, Subject, TcpKeepalive, Upstream, UpstreamConnections},
     render::{
-        address, ads, any, cluster, duration, filters::http_filter, flag, listener, route::header, scopes, set_header,
-        socket_address,
+        address, ads, any, cluster, connections, duration, filters::http_filter, flag, headers, listener,
+        retries::Retries, route::header, set_header, socket_address,
     },
     snapshot::ResourceType,
 };
@@ -50,7 +53,9 @@ const CONNECTIONS: u32 = 32;
 /// Of the listener and of its cluster. Envoy closes the old tunnels only with their listener, and loses requests if
 /// that changes in place. While it drains, it must not dial a new hub with what it knows of the old one.
 pub(super) fn name(own: &Subject, hub: &Subject, at: &ServerAddress) -> String {
-    format!("{NAME_PREFIX}{:016x}", xxh3_64(format!("{} {} {at}", own.uri(), hub.uri()).as_bytes()))
+    // Whoever changes what the listener holds must raise this, so that an upgrade replaces the listener.
+    const REVISION: u32 = 2;
+    format!("{NAME_PREFIX}{:016x}", xxh3_64(format!("{} {} {at} {REVISION}", own.uri(), hub.uri()).as_bytes()))
 }
 
 pub(super) fn resources(
@@ -94,8 +99,7 @@ fn to_hub(name: &str, ServerAddress { host, port }: &ServerAddress, family: IpFa
         Ok(ip) => Discovery::Fixed((std::net::IpAddr::to_canonical(&ip), port.get()).into()),
         Err(_) => Discovery::Dns(host.to_string(), *port),
     };
-    let keepalive =
-        TcpKeepalive { keepalive_time: number(5), keepalive_interval: number(2), keepalive_probes: number(3) };
+    let keepalive = TcpKeepalive { idle_seconds: 5, interval_seconds: 2, probes: 3 };
     let give_up = SocketOption {
         level: IPPROTO_TCP,
         name: TCP_USER_TIMEOUT,
@@ -105,10 +109,7 @@ fn to_hub(name: &str, ServerAddress { host, port }: &ServerAddress, family: IpFa
     Cluster {
         // The site's own routes must not wait for the hub's name to resolve.
         wait_for_warm_on_init: flag(false),
-        upstream_connection_options: Some(UpstreamConnectionOptions {
-            tcp_keepalive: Some(keepalive),
-            ..Default::default()
-        }),
+        upstream_connection_options: Some(connections::upstream_keepalive(keepalive)),
         upstream_bind_config: Some(BindConfig { socket_options: vec![give_up], ..Default::default() }),
         ..cluster::plain(name, &discovery, family)
     }
@@ -144,13 +145,12 @@ fn passing_on() -> HttpConnectionManager {
             stream_reset_rate: many,
             ..http2(10, 10)
         }),
-        // The hub adds headers to as many as it allows.
         common_http_protocol_options: Some(HttpProtocolOptions {
             idle_timeout: never,
-            max_headers_count: number(1000),
+            max_headers_count: number(MAX_HEADERS),
             ..Default::default()
         }),
-        max_request_headers_kb: number(128),
+        max_request_headers_kb: number(MAX_HEADERS_KIB),
         stream_idle_timeout: never,
         upgrade_configs: vec![UpgradeConfig { upgrade_type: "websocket".to_owned(), ..Default::default() }],
         use_remote_address: flag(false),
@@ -158,11 +158,11 @@ fn passing_on() -> HttpConnectionManager {
         preserve_external_request_id: true,
         forward_client_cert_details: ForwardClientCertDetails::AlwaysForwardOnly.into(),
         server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
-        early_header_mutation_extensions: vec![
-            scopes::early_header(HUB_HEADER, "%DOWNSTREAM_PEER_URI_SAN%"),
+        early_header_mutation_extensions: vec![headers::before_routing([
+            headers::setting(HUB_HEADER, "%DOWNSTREAM_PEER_URI_SAN%"),
             // Of a repeated header, one value could match while another names the cluster. This joins them.
-            scopes::early_header(UPSTREAM_HEADER, &format!("%REQ({UPSTREAM_HEADER})%")),
-        ],
+            headers::setting(UPSTREAM_HEADER, &format!("%REQ({UPSTREAM_HEADER})%")),
+        ])],
         local_reply_config: Some(LocalReplyConfig { mappers: vec![not_yet], ..Default::default() }),
         ..Default::default()
     }
@@ -196,10 +196,12 @@ fn to_exposed_clusters(hub: &Subject) -> RouteConfiguration {
         response_headers_to_remove: vec![NOT_YET_HEADER.to_owned()],
         ..Default::default()
     };
+    // Only the site can try another of its endpoints. The hub's route has the timeouts.
+    let retries = Retries::by_default(&Method::Any, UpstreamConnections::default().retries);
     let host = VirtualHost {
         name: "tunnel".to_owned(),
         domains: vec!["*".to_owned()],
-        routes: vec![route],
+        routes: retries.iter().map(|it| it.applied_to(route.clone(), Duration::ZERO)).collect(),
         ..Default::default()
     };
     RouteConfiguration { name: TABLE.to_owned(), virtual_hosts: vec![host], ..Default::default() }

@@ -1,0 +1,93 @@
+//! The retry policies of a route that forwards: the one that its author asked for, or the safe defaults.
+
+use std::time::Duration;
+
+use envoy_types::pb::envoy::config::route::v3::{
+    HeaderMatcher, RetryPolicy, Route,
+    retry_policy::{RetryBackOff, RetryHostPredicate, retry_host_predicate::ConfigType},
+    route::Action,
+};
+
+use super::{any_of_bytes, duration, number, route::one_of};
+use crate::model::{Forward, Method, Relay, arm::METHOD_HEADER};
+
+/// After these failures, no backend has seen the request.
+pub const NEVER_PROCESSED: &str = "connect-failure,refused-stream,reset-before-request";
+/// A reset may come after the backend has acted, so only an idempotent request may be repeated.
+pub const WITHOUT_RESPONSE: &str = "connect-failure,refused-stream,reset";
+/// How often Envoy asks its load balancer for an endpoint that this request has not tried.
+const HOST_SELECTIONS: i64 = 10;
+
+/// A retry policy, for the requests of a route that have one of these methods or, without a matcher, for the others.
+pub struct Retries {
+    methods: Option<HeaderMatcher>,
+    pub policy: RetryPolicy,
+}
+
+impl Retries {
+    fn for_all(policy: RetryPolicy) -> Vec<Self> {
+        vec![Self { methods: None, policy }]
+    }
+
+    pub fn of_forward(forward: &Forward, method: &Method, default_count: u32) -> Vec<Self> {
+        match forward.retries {
+            0 => Self::by_default(method, default_count),
+            count => Self::for_all(policy("5xx", count.into())),
+        }
+    }
+
+    pub fn of_relay(relay: &Relay, method: &Method, default_count: u32) -> Vec<Self> {
+        let Some(retry) = &relay.retry else {
+            // Every gRPC request is a POST.
+            return if relay.is_grpc {
+                Self::for_all(policy(NEVER_PROCESSED, default_count))
+            } else {
+                Self::by_default(method, default_count)
+            };
+        };
+        let backoff = retry.backoff.filter(|it| !it.is_zero());
+        Self::for_all(RetryPolicy {
+            retriable_status_codes: retry.statuses.clone(),
+            retry_back_off: backoff
+                .map(|base| RetryBackOff { base_interval: Some(duration(base)), max_interval: None }),
+            ..policy(&format!("{WITHOUT_RESPONSE},retriable-status-codes"), retry.attempts.into())
+        })
+    }
+
+    /// A policy cannot tell methods apart, so a rule for any method needs two routes.
+    pub fn by_default(method: &Method, count: u32) -> Vec<Self> {
+        let mut all =
+            Self::for_all(policy(if method.is_idempotent() { WITHOUT_RESPONSE } else { NEVER_PROCESSED }, count));
+        if *method == Method::Any && count > 0 {
+            let methods = Some(one_of(METHOD_HEADER, &Method::IDEMPOTENT));
+            all.insert(0, Self { methods, policy: policy(WITHOUT_RESPONSE, count) });
+        }
+        all
+    }
+
+    /// A `per_try_timeout` of zero means that there is no limit.
+    pub fn applied_to(&self, mut route: Route, per_try_timeout: Duration) -> Route {
+        route.r#match.get_or_insert_default().headers.extend(self.methods.clone());
+        if let Some(Action::Route(action)) = &mut route.action {
+            let per_try_timeout = (!per_try_timeout.is_zero()).then(|| duration(per_try_timeout));
+            action.retry_policy = Some(RetryPolicy { per_try_timeout, ..self.policy.clone() });
+        }
+        route
+    }
+}
+
+fn policy(retry_on: &str, count: u32) -> RetryPolicy {
+    if count == 0 {
+        // Without a condition Envoy keeps no copy of the body, and counts no failure as one of retries.
+        return RetryPolicy { num_retries: number(0), ..Default::default() };
+    }
+    let config = any_of_bytes("envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate", Vec::new());
+    let untried = RetryHostPredicate { name: "untried".to_owned(), config_type: Some(ConfigType::TypedConfig(config)) };
+    RetryPolicy {
+        retry_on: retry_on.to_owned(),
+        num_retries: number(count),
+        retry_host_predicate: vec![untried],
+        host_selection_retry_max_attempts: HOST_SELECTIONS,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,170 @@
+//! The timeouts of a route that forwards.
+//!
+//! Envoy's route timeout lasts until a response has ended, so it cuts a stream. Only the per-try timeout ends when a
+//! response begins, and so it carries the default. But Envoy takes a per-try timeout for a reset, and would send an
+//! idempotent request again to a backend that is merely slow. An upstream filter answers 504 in place of that retry.
+
+use std::time::Duration;
+
+use envoy_types::pb::{
+    envoy::{
+        config::{
+            common::mutation_rules::v3::{HeaderMutation, header_mutation},
+            core::v3::TypedExtensionConfig,
+            route::v3::{Route, RouteAction, route::Action},
+        },
+        extensions::{
+            common::matching::v3::ExtensionWithMatcher,
+            filters::{http::lua::v3::Lua, network::http_connection_manager::v3::HttpFilter},
+        },
+        r#type::matcher::v3::HttpRequestHeaderMatchInput,
+    },
+    xds::{
+        self,
+        r#type::matcher::v3::{
+            Matcher, StringMatcher,
+            matcher::{
+                MatcherList, MatcherType, OnMatch,
+                matcher_list::{
+                    FieldMatcher, Predicate,
+                    predicate::{MatchType, SinglePredicate, single_predicate},
+                },
+                on_match,
+            },
+            string_matcher::MatchPattern,
+        },
+    },
+};
+
+use super::{
+    answer::LUA_TYPE,
+    any, any_of_bytes, duration,
+    filters::{http_filter, notes_on_route},
+    inline,
+    route::header,
+    set_header,
+};
+use crate::model::{Connections, Forward, Relay};
+
+const FILTER: &str = "fleetgate.timeout";
+/// Envoy sets this header on each try, since every virtual host asks for it.
+const IS_TIMEOUT_RETRY_HEADER: &str = "x-envoy-is-timeout-retry";
+
+const ANSWER_504: &str = r#"function envoy_on_request(handle)
+  if handle:headers():get("x-envoy-is-timeout-retry") == "true" and not handle:metadata():get("retried") then
+    handle:respond({[":status"] = "504", ["content-type"] = "text/plain"}, "upstream request timeout")
+  end
+end"#;
+
+/// A timeout of zero means that there is no limit.
+#[derive(Clone, Copy, Default)]
+pub struct Timeouts {
+    /// This lasts from the end of the request to the end of the response, over all tries.
+    total: Duration,
+    /// This lasts from the end of the request to the start of the response, in each try.
+    pub per_try: Duration,
+    /// The fleet's stream idle timeout applies if this is `None`.
+    idle: Option<Duration>,
+    /// The user wrote `per_try`. It then lasts to the end of the response, and a try that exceeds it is retried.
+    limits_whole_try: bool,
+}
+
+impl Timeouts {
+    pub fn of_forward(forward: &Forward, connections: &Connections) -> Self {
+        let timeouts = match forward.request_timeout {
+            Some(total) => Self { total, ..Self::default() },
+            None => Self { per_try: connections.upstream.response_timeout, ..Self::default() },
+        };
+        Self { idle: forward.idle_timeout.or(timeouts.longer_idle(connections)), ..timeouts }
+    }
+
+    pub fn of_relay(relay: &Relay, connections: &Connections) -> Self {
+        let [total, each] = [relay.timeout, relay.try_timeout].map(Option::unwrap_or_default);
+        let timeouts = match (relay.timeout.or(relay.try_timeout), &relay.retry) {
+            // A gRPC stream may send its first message at any time, and its client brings a deadline.
+            (None, _) if relay.is_grpc => Self::default(),
+            (None, _) => Self { per_try: connections.upstream.response_timeout, ..Self::default() },
+            _ if total.is_zero() && each.is_zero() => return Self { idle: Some(Duration::ZERO), ..Self::default() },
+            _ if each.is_zero() => Self { total, ..Self::default() },
+            (_, Some(_)) => Self { total, per_try: each, limits_whole_try: true, idle: None },
+            (_, None) => Self { total: if total.is_zero() { each } else { total.min(each) }, ..Self::default() },
+        };
+        Self { idle: timeouts.longer_idle(connections), ..timeouts }
+    }
+
+    /// No data passes while a request waits for its response, so the idle timeout must outlast the wait.
+    fn longer_idle(&self, connections: &Connections) -> Option<Duration> {
+        let (longest, idle) = (self.total.max(self.per_try), connections.stream_idle_timeout);
+        (longest >= idle && !idle.is_zero()).then(|| longest + Duration::from_secs(1))
+    }
+
+    /// The routes that stand for `route`, with these timeouts. Its retry policy carries `per_try`.
+    pub fn applied_to(&self, mut route: Route) -> Vec<Route> {
+        if let Some(Action::Route(action)) = &mut route.action {
+            (action.timeout, action.idle_timeout) = (Some(duration(self.total)), self.idle.map(duration));
+            self.limit_mirrors(action);
+        }
+        if !self.limits_whole_try {
+            return vec![route];
+        }
+        // The per-try timeout should be the one that fires before a response has begun, since it answers 504.
+        const MARGIN: Duration = Duration::from_millis(50);
+        let mut for_websockets = route.clone();
+        for_websockets.r#match.get_or_insert_default().headers.push(header("upgrade", None));
+        let limit = (self.per_try + MARGIN).as_millis().to_string();
+        route.request_headers_to_add.push(set_header("x-envoy-upstream-stream-duration-ms", &limit));
+        vec![for_websockets, route]
+    }
+
+    /// A mirror has only the route's total timeout. Without one, a mirror that hangs would gather requests for ever.
+    fn limit_mirrors(&self, action: &mut RouteAction) {
+        if self.total.is_zero() && !self.per_try.is_zero() {
+            let limit = set_header("x-envoy-upstream-rq-timeout-ms", &self.per_try.as_millis().to_string());
+            let mutation = HeaderMutation { action: Some(header_mutation::Action::Append(limit)) };
+            action
+                .request_mirror_policies
+                .iter_mut()
+                .for_each(|it| it.request_headers_mutations.push(mutation.clone()));
+        }
+    }
+
+    /// A part of a route.
+    pub fn route_part(&self) -> Vec<u8> {
+        if self.limits_whole_try { notes_on_route(FILTER, [("retried", "")]) } else { Vec::new() }
+    }
+}
+
+/// The router's upstream filters. A matcher skips the script on every try but one that follows a timeout, since running
+/// Lua would cost each request a seventh more.
+pub fn upstream_filters() -> Vec<HttpFilter> {
+    let extension =
+        |name: &str, config| xds::core::v3::TypedExtensionConfig { name: name.to_owned(), typed_config: Some(config) };
+    let input = HttpRequestHeaderMatchInput { header_name: IS_TIMEOUT_RETRY_HEADER.to_owned() };
+    let is_false = StringMatcher { match_pattern: Some(MatchPattern::Exact("false".to_owned())), ignore_case: false };
+    let test = SinglePredicate {
+        input: Some(extension("header", any("envoy.type.matcher.v3.HttpRequestHeaderMatchInput", &input))),
+        matcher: Some(single_predicate::Matcher::ValueMatch(is_false)),
+    };
+    let skip = any_of_bytes("envoy.extensions.filters.common.matcher.action.v3.SkipFilter", Vec::new());
+    let skipping = FieldMatcher {
+        predicate: Some(Predicate { match_type: Some(MatchType::SinglePredicate(test)) }),
+        on_match: Some(OnMatch {
+            on_match: Some(on_match::OnMatch::Action(extension("skip", skip))),
+            ..Default::default()
+        }),
+    };
+    let script = any(LUA_TYPE, &Lua { default_source_code: Some(inline(ANSWER_504)), ..Default::default() });
+    let config = ExtensionWithMatcher {
+        extension_config: Some(TypedExtensionConfig { name: FILTER.to_owned(), typed_config: Some(script) }),
+        xds_matcher: Some(Matcher {
+            matcher_type: Some(MatcherType::MatcherList(MatcherList { matchers: vec![skipping] })),
+            on_no_match: None,
+        }),
+        ..Default::default()
+    };
+    let codec = any_of_bytes("envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec", Vec::new());
+    vec![
+        http_filter(FILTER, any("envoy.extensions.common.matching.v3.ExtensionWithMatcher", &config)),
+        http_filter("envoy.filters.http.upstream_codec", codec),
+    ]
+}
