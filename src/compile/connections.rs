@@ -98,7 +98,10 @@ fn upstream(written: &written::UpstreamConnections, mut block: Block) -> Upstrea
 }
 
 fn overload(written: &written::Connections, spec: &EnvoyFleetSpec, block: &mut Block) -> Overload {
-    let bytes = |Quantity(text): &Quantity| parse_size::parse_size(text).ok().filter(|it| *it >= MIN_MEMORY_BYTES);
+    // To Kubernetes, `m` is a thousandth, where the parser would take it for a million.
+    let bytes = |Quantity(text): &Quantity| {
+        parse_size::parse_size(text).ok().filter(|it| *it >= MIN_MEMORY_BYTES && !text.ends_with('m'))
+    };
     let own = written.memory_limit.get().and_then(|limit| {
         bytes(limit).or_else(|| {
             let message = format!("{} is not a size of 32Mi or more; write one such as `512Mi`", quoted(&limit.0));

@@ -163,7 +163,10 @@ fn operation_rules(
 
 fn method(written: &str, at: &FieldPath, findings: &mut Findings) -> Option<Method> {
     let method: Method = findings.check(at.clone(), written.parse())?;
-    if method != Method::Any && !Method::STANDARD.contains(&method.as_str()) {
+    if method.name() == Some("QUERY") {
+        findings
+            .warn(at.clone(), "Envoy 1.40 and later answer 400 to a QUERY without `Content-Type`, as RFC 10008 asks");
+    } else if method != Method::Any && !Method::STANDARD.contains(&method.as_str()) {
         let meant = closest(written, Method::STANDARD).unwrap_or("any").to_lowercase();
         findings.warn(at.clone(), format!("{} is not a standard method; did you mean `{meant}`?", quoted(written)));
     }

@@ -60,6 +60,9 @@ impl<'a> Router<'a> {
         if trace.request.path.contains("%00") {
             return Err((400, "Envoy answers 400, since a path cannot hold `%00`".to_owned()));
         }
+        if trace.request.method == "QUERY" && trace.request.header("content-type").is_none() {
+            return Err((400, "Envoy 1.40 and later answer 400, since a QUERY needs `Content-Type`".to_owned()));
+        }
         let refusal = || (400, "Envoy answers 400, since this fleet's `paths.escapedSlashes` is `Reject`".to_owned());
         let mut request = trace.request.normalised(self.fleet).ok_or_else(refusal)?;
         self.remove_untrusted_headers(&mut request);

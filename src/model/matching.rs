@@ -131,8 +131,8 @@ pub enum Method {
 impl Method {
     pub const STANDARD: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE"];
 
-    /// A request with one of these methods has the same effect when it is repeated (RFC 9110, 9.2.2).
-    pub const IDEMPOTENT: [&str; 6] = ["GET", "HEAD", "PUT", "DELETE", "OPTIONS", "TRACE"];
+    /// A request with one of these methods has the same effect when it is repeated (RFC 9110, 9.2.2; RFC 10008).
+    pub const IDEMPOTENT: [&str; 7] = ["GET", "HEAD", "PUT", "DELETE", "OPTIONS", "TRACE", "QUERY"];
 
     pub fn get() -> Self {
         Self::Only(Token("GET".into()))

@@ -6,6 +6,7 @@ mod auth;
 mod commands;
 mod docs;
 mod domains;
+mod edge;
 mod examples;
 mod files;
 mod fleets;

@@ -2,26 +2,31 @@
 
 use std::{
     collections::BTreeMap,
+    convert::Infallible,
     net::SocketAddr,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::SeqCst},
     },
+    time::Duration,
 };
 
 use axum::{
     Json, Router,
+    body::Body,
     extract::{FromRequestParts, Request, State, WebSocketUpgrade},
     http::StatusCode,
     response::{AppendHeaders, IntoResponse, Response},
 };
+use futures_util::{StreamExt, stream};
 use serde_json::json;
 use tokio::task::JoinHandle;
 
 use super::{Authority, authority::serve};
 
 /// Echoes WebSocket messages. `x-fail-first: N` fails its first N requests, and `x-hang` never answers.
-/// `x-answer-with: NAME=VALUE` adds a header to its answer.
+/// `x-answer-with: NAME=VALUE` adds a header to its answer. `x-delay: N` answers after N tenths of a second, and
+/// `x-drip: N` sends a body of N bytes, one in each tenth.
 pub struct Backend {
     name: String,
     pub address: SocketAddr,
@@ -98,6 +103,14 @@ async fn answer(State((name, requests)): State<(String, Arc<AtomicUsize>)>, requ
     }
     if headers.get("x-fail-first").is_some_and(|count| earlier < count.parse().unwrap()) {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
+    }
+    const TENTH: Duration = Duration::from_millis(100);
+    if let Some(tenths) = headers.get("x-delay") {
+        tokio::time::sleep(TENTH * tenths.parse().unwrap()).await;
+    }
+    if let Some(bytes) = headers.get("x-drip") {
+        let drops = stream::iter(0..bytes.parse::<u32>().unwrap()).then(|_| tokio::time::sleep(TENTH));
+        return ([("x-backend", name)], Body::from_stream(drops.map(|()| Ok::<_, Infallible>(".")))).into_response();
     }
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
     let (method, path, version) = (head.method.as_str(), head.uri.to_string(), format!("{:?}", head.version));

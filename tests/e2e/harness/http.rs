@@ -74,7 +74,7 @@ pub fn send_raw(port: u16, head: &str) -> Reply {
     read_reply(&mut BufReader::new(socket)).unwrap()
 }
 
-pub(super) fn read_reply(connection: &mut impl BufRead) -> io::Result<Reply> {
+pub fn read_reply(connection: &mut impl BufRead) -> io::Result<Reply> {
     let lines = connection.by_ref().lines().take_while(|line| !line.as_ref().is_ok_and(String::is_empty));
     let head: Vec<_> = lines.collect::<Result<_, _>>()?;
     let (first, rest) = head.split_first().ok_or(io::ErrorKind::UnexpectedEof)?;

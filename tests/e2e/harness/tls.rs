@@ -34,6 +34,10 @@ impl TlsClient {
         Self(config.into())
     }
 
+    pub fn config(&self) -> Arc<ClientConfig> {
+        self.0.clone()
+    }
+
     pub fn connect(&self, port: u16, sni: &str) -> io::Result<TlsConnection> {
         let mut socket = TcpStream::connect(("127.0.0.1", port))?;
         socket.set_read_timeout(Some(DEADLINE))?;

@@ -1,0 +1,131 @@
+//! The defaults that let a fleet carry production traffic, on every kind of route. docs/defaults.md lists them.
+
+mod headers;
+mod limits;
+mod requests;
+mod retries;
+mod timeouts;
+mod tls;
+
+use std::{
+    io::{BufRead, BufReader},
+    net::{SocketAddr, TcpListener, TcpStream},
+    thread,
+};
+
+use crate::harness::{manifest::*, *};
+
+const UPSTREAM: &str = "upstream: {service: {name: a, namespace: default, port: 80}}";
+const ON_FLEET: &str = "fleet: {name: edge, namespace: default}";
+
+/// An EnvoyFleet and a Gateway with the same settings, and a route of each kind to the Service `a`.
+struct Edge {
+    fleet: Envoy,
+    gateway: Envoy,
+    gate: Gate,
+    ports: [u16; 2],
+}
+
+impl Edge {
+    fn start(protocol: Protocol, settings: &str, endpoints: &[SocketAddr], more_routes: &str) -> Self {
+        let ports = [free_port(), free_port()];
+        let slices = endpoints.iter().enumerate().map(|(index, at)| slice(&format!("a{index}"), "a", *at, ""));
+        let routes = [
+            service("a") + &slices.collect::<String>(),
+            route("short", &format!("{ON_FLEET}, hosts: [short.test], {UPSTREAM}")),
+            operation("paths", ""),
+            api_of("api", &format!("hosts: [api.test], {UPSTREAM}"), "/x: {get: {}, put: {}, post: {}}"),
+            http_route("rule", "rule.test", "{$a}"),
+            more_routes.to_owned(),
+        ];
+        let gate = Gate::start(&[("fleets.yaml", &Self::fleets(ports, settings)), ("routes.yaml", &routes.concat())]);
+        let fleet = gate.envoy("edge.default", ports[0], protocol);
+        Self { fleet, gateway: gate.envoy("gw.default", ports[1], protocol), gate, ports }
+    }
+
+    fn fleets([of_fleet, of_gateway]: [u16; 2], settings: &str) -> String {
+        let reference = "parametersRef: {group: gateway.kusk.io, kind: EnvoyFleet, name: settings}";
+        let listener = format!("{{name: http, port: {of_gateway}, protocol: HTTP}}");
+        [
+            fleet("edge", of_fleet, settings),
+            of_kind("EnvoyFleet", "settings", &format!("template: true, routeTables: {}, {settings}", LAYOUT.get())),
+            gateway_class(),
+            gateway("gw", &listener, &format!("infrastructure: {{{reference}}}")),
+        ]
+        .concat()
+    }
+
+    /// Changes the settings of both, and waits until their Envoys have them.
+    fn configure(&self, settings: &str) {
+        self.gate.apply("fleets.yaml", Self::fleets(self.ports, settings));
+        self.gate.await_synced(2);
+        for envoy in [&self.fleet, &self.gateway] {
+            eventually("the listeners to be warm", || envoy.stat("total_listeners_warming"), |count| *count == 0);
+        }
+    }
+
+    /// A target of each kind of route, with the Envoy that serves it.
+    fn targets(&self) -> [(&Envoy, &'static str); 4] {
+        [
+            (&self.fleet, "short.test/x"),
+            (&self.fleet, "paths.test/x"),
+            (&self.fleet, "api.test/x"),
+            (&self.gateway, "rule.test/x"),
+        ]
+    }
+
+    /// Runs `check` for all the targets at once.
+    fn on_each_kind(&self, check: impl Fn(&Envoy, &str) + Sync) {
+        thread::scope(|scope| {
+            self.targets().into_iter().for_each(|(envoy, target)| {
+                _ = scope.spawn({
+                    let check = &check;
+                    move || check(envoy, target)
+                })
+            })
+        });
+    }
+}
+
+/// A StaticRoute for every request to `<name>.test`, with more fields in its operation's `route`.
+fn operation(name: &str, fields: &str) -> String {
+    route(
+        name,
+        &format!("{ON_FLEET}, hosts: [{name}.test], paths: {{/: {{any: {{route: {{{UPSTREAM}, {fields}}}}}}}}}"),
+    )
+}
+
+/// A backend that gives the head of each request, with its connection, to `answer`. It closes the connection when
+/// that returns false.
+fn raw_backend(answer: impl Fn(&str, &mut TcpStream) -> bool + Clone + Send + 'static) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || {
+        for connection in listener.incoming().flatten() {
+            let answer = answer.clone();
+            thread::spawn(move || {
+                let mut connection = BufReader::new(connection);
+                loop {
+                    let lines = (&mut connection).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+                    let head = lines.collect::<Vec<_>>().join("\n");
+                    if head.is_empty() || !answer(&head, connection.get_mut()) {
+                        break;
+                    }
+                }
+            });
+        }
+    });
+    address
+}
+
+fn connect(envoy: &Envoy) -> TcpStream {
+    let connection = TcpStream::connect(("127.0.0.1", envoy.port)).unwrap();
+    connection.set_read_timeout(Some(DEADLINE)).unwrap();
+    connection
+}
+
+/// The head of a request for `target`. Each of its `headers` ends in CRLF.
+fn head(method: &str, target: &str, headers: &str) -> String {
+    let (host, path) = target.split_at(target.find('/').unwrap());
+    format!("{method} {path} HTTP/1.1\r\nhost: {host}\r\n{headers}\r\n")
+}

@@ -1,0 +1,124 @@
+//! What is retried unasked, and what never is.
+
+use std::{
+    collections::BTreeMap,
+    io::Write,
+    sync::{Arc, Barrier, Mutex},
+};
+
+use super::*;
+
+under_two_setups!(a_dead_endpoint_fails_no_request, only_an_idempotent_request_is_repeated_after_a_reset);
+
+const CLIENTS: usize = 20;
+const OK: &[u8] = b"HTTP/1.1 200 OK\r\nx-backend: a\r\ncontent-length: 0\r\n\r\n";
+
+fn dead_endpoint() -> SocketAddr {
+    ([127, 0, 0, 1], free_port()).into()
+}
+
+/// Counts the outcomes of `send`, which each of many clients calls with its number at the same time.
+fn at_once(send: impl Fn(usize) -> Vec<Reply> + Sync) -> BTreeMap<String, usize> {
+    let mut outcomes = BTreeMap::new();
+    thread::scope(|scope| {
+        let send = &send;
+        let clients: Vec<_> = (0..CLIENTS).map(|number| scope.spawn(move || send(number))).collect();
+        for reply in clients.into_iter().flat_map(|client| client.join().unwrap()) {
+            *outcomes.entry(reply.outcome()).or_default() += 1;
+        }
+    });
+    outcomes
+}
+
+fn a_dead_endpoint_fails_no_request(protocol: Protocol) {
+    let backends = ["a", "a"].map(Backend::start);
+    let endpoints = [backends[0].address, dead_endpoint(), backends[1].address];
+    let edge = Edge::start(protocol, "", &endpoints, &operation("asked", "qos: {retries: 1}"));
+    for (envoy, target) in edge.targets().into_iter().chain([(&edge.fleet, "asked.test/x")]) {
+        let send = |_| (0..3).flat_map(|_| [envoy.get(target), envoy.post(target, "text/plain", "body")]).collect();
+        assert_eq!(at_once(send), [("a".to_owned(), 6 * CLIENTS)].into(), "{target}");
+    }
+    assert_eq!(backends.iter().map(Backend::requests).sum::<usize>(), 5 * 6 * CLIENTS);
+    assert!(edge.fleet.stat("^cluster.a.*upstream_rq_retry$") > 0);
+
+    edge.configure("connections: {upstream: {retries: 0}}");
+    for (envoy, target) in edge.targets() {
+        assert!((0..3).any(|_| envoy.get(target).status == 503), "{target}");
+    }
+}
+
+fn only_an_idempotent_request_is_repeated_after_a_reset(protocol: Protocol) {
+    let tries = Arc::<Mutex<BTreeMap<String, usize>>>::default();
+    let counted = tries.clone();
+    let resets_once = raw_backend(move |head, connection| {
+        let id = head.lines().find_map(|line| line.strip_prefix("x-id: ")).unwrap();
+        let count = *counted.lock().unwrap().entry(id.to_owned()).and_modify(|count| *count += 1).or_insert(1);
+        count > 1 && connection.write_all(OK).is_ok()
+    });
+    let more =
+        operation("asked", "qos: {retries: 1}") + &http_route("asked", "asked.test", "{retry: {attempts: 1}, $a}");
+    let edge = Edge::start(protocol, "", &[resets_once], &more);
+    let send = |envoy: &Envoy, method: &str, target: &str| {
+        let id = format!("{method} {target} {}", envoy.port);
+        let reply = http::send_raw(envoy.port, &head(method, target, &format!("x-id: {id}\r\n")));
+        (reply.status, tries.lock().unwrap()[&id])
+    };
+    for (envoy, target) in edge.targets() {
+        let outcomes = ["GET", "HEAD", "PUT", "POST"].map(|method| send(envoy, method, target));
+        assert_eq!(outcomes, [(200, 2), (200, 2), (200, 2), (503, 1)], "{target}");
+    }
+    assert_eq!(["PATCH", "PURGE"].map(|method| send(&edge.fleet, method, "short.test/")), [(503, 1); 2]);
+    assert_eq!([&edge.fleet, &edge.gateway].map(|envoy| send(envoy, "POST", "asked.test/")), [(200, 2); 2]);
+}
+
+#[test]
+fn retries_hold_under_load_until_their_budget_is_spent() {
+    let (first_tries, retries) = (Arc::new(Barrier::new(CLIENTS)), Arc::new(Barrier::new(CLIENTS)));
+    let seen = Arc::<Mutex<Vec<String>>>::default();
+    // Every retry stays open until all of them have come.
+    let fails_once = raw_backend(move |head, connection| {
+        let line = head.lines().next().unwrap().to_owned();
+        if seen.lock().unwrap().contains(&line) {
+            retries.wait();
+            return connection.write_all(OK).is_ok();
+        }
+        seen.lock().unwrap().push(line);
+        first_tries.wait();
+        connection.write_all(b"HTTP/1.1 503 Busy\r\ncontent-length: 0\r\n\r\n").is_ok()
+    });
+    let edge = Edge::start(Protocol::Delta, "", &[fails_once], &operation("asked", "qos: {retries: 2}"));
+    let round = |name: &str| at_once(|number| vec![edge.fleet.get(&format!("asked.test/{name}{number}"))]);
+    assert_eq!(round("first"), [("a".to_owned(), CLIENTS)].into());
+
+    edge.configure("connections: {upstream: {retryBudgetPercent: 0, minRetryConcurrency: 0}}");
+    assert_eq!(round("second"), [("503".to_owned(), CLIENTS)].into());
+    assert_eq!(edge.fleet.stat("upstream_rq_retry_overflow"), CLIENTS as u64);
+    let metrics = edge.fleet.admin("/stats/prometheus?filter=retry_overflow").body;
+    let of_backend = metrics.lines().find(|line| line.ends_with(&format!(" {CLIENTS}"))).unwrap();
+    assert_contains(of_backend, &["envoy_cluster_upstream_rq_retry_overflow{", "backend=\"a.default"]);
+}
+
+#[test]
+fn an_authorizer_and_a_tls_route_get_past_a_dead_endpoint_too() {
+    let (ca, backend, port) = (Authority::new("ca"), Backend::start("a"), free_port());
+    let secure = Backend::with_tls("secure", &ca, "secure.test");
+    let half_dead = |name: &str, live: &Backend| {
+        backed_service(name, live) + &slice(&format!("{name}-dead"), name, dead_endpoint(), "")
+    };
+    let listener = format!("{{name: tls, port: {port}, protocol: TLS, tls: {{mode: Passthrough}}}}");
+    let manifests = [
+        gateway_class() + &gateway("gw", &listener, "") + &half_dead("secure", &secure),
+        attached("TLSRoute", "secure", "{name: gw}", "secure.test", "{$secure}"),
+        half_dead("a", &backend),
+        route(
+            "guarded",
+            &format!(
+                "{ON_FLEET}, {UPSTREAM}, auth: {{custom: {{service: {{name: a, namespace: default, port: 80}}}}}}"
+            ),
+        ),
+    ];
+    let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &manifests.concat());
+    assert!((0..10).all(|_| envoy.post("a.test/", "text/plain", "").status == 200));
+    let (gateway, client) = (gate.envoy("gw.default", port, Protocol::Delta), TlsClient::trusting(&ca));
+    client.assert(&gateway, &[("secure.test/", "secure"); 6]);
+}
