@@ -11,12 +11,14 @@ mod http_routes;
 mod measure;
 mod openapi;
 mod propagation;
+mod release;
 mod servers;
 mod start;
 mod stream;
 mod tunnel;
+mod websockets;
 
-const MEASURES: [(&str, fn()); 11] = [
+const MEASURES: [(&str, fn()); 14] = [
     ("per-host", propagation::per_host),
     ("shared", propagation::shared),
     ("kube", cluster::with_own_api_server),
@@ -26,6 +28,9 @@ const MEASURES: [(&str, fn()); 11] = [
     ("churn", churn::run),
     ("openapi", openapi::run),
     ("tunnel", tunnel::run),
+    ("websockets", websockets::run),
+    ("request-cost", release::request_cost),
+    ("upgrade", release::upgrade),
     ("http-routes", http_routes::fleetgate),
     ("traefik", http_routes::traefik),
 ];

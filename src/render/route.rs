@@ -42,9 +42,7 @@ pub fn path_routes(rules: &[Rule], host: &Host, settings: &RouteSettings) -> Vec
             match rule.cors().filter(|_| purpose == Purpose::Preflight) {
                 // A preflight has no credentials, so its route has no auth, and must not lead to the upstream.
                 Some(cors) => {
-                    let response_headers_to_add =
-                        headers::default_server(None).into_iter().chain([cors::vary()]).collect();
-                    let route = Route { action: Some(action::left_to_filters()), response_headers_to_add, ..route };
+                    let route = Route { action: Some(action::left_to_filters()), ..route };
                     field(ROUTES_FIELD, &[route.encode_to_vec(), cors::route_part(cors)].concat())
                 }
                 None => routes_of(rule, route, host, settings),

@@ -89,11 +89,14 @@ fn a_token_of_any_listed_provider_passes(protocol: Protocol) {
     let (_gate, envoy) = Gate::with_envoy(protocol, &[backend.fill(&guarded), authority.secret("ca")].concat());
     let send = |token: &str| envoy.send("GET", "h/x", &[("authorization", token)]);
     let (first, second) = (plain.bearer(json!({"iss": "one", "aud": "shop"})), secure.bearer(json!({"iss": "two"})));
-    let forwarded = |token| (send(token).outcome(), send(token).json()["headers"]["authorization"].take());
+    let forwarded = |token: &str| (send(token).outcome(), send(token).json()["headers"]["authorization"].take());
     assert_eq!(
         [forwarded(&first), forwarded(&second)],
         [("a".to_owned(), json!(null)), ("a".to_owned(), json!(second))]
     );
+    for scheme in ["bearer", "BEARER"] {
+        assert_eq!(forwarded(&first.replace("Bearer", scheme)), ("a".to_owned(), json!(null)));
+    }
     envoy.assert(&[(&format!("h/x?access_token={}", &first["Bearer ".len()..]), "a"), ("h/x", "401")]);
     for (token, status) in [
         (plain.bearer(json!({"iss": "one", "aud": "bank"})), 403),

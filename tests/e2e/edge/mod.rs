@@ -2,6 +2,7 @@
 
 mod headers;
 mod limits;
+mod oauth2;
 mod requests;
 mod retries;
 mod timeouts;

@@ -3,7 +3,10 @@
 use std::{
     collections::BTreeMap,
     io::Write,
-    sync::{Arc, Barrier, Mutex},
+    sync::{
+        Arc, Barrier, Mutex,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
 };
 
 use super::*;
@@ -99,26 +102,26 @@ fn retries_hold_under_load_until_their_budget_is_spent() {
 }
 
 #[test]
-fn an_authorizer_and_a_tls_route_get_past_a_dead_endpoint_too() {
-    let (ca, backend, port) = (Authority::new("ca"), Backend::start("a"), free_port());
+fn an_authorizer_is_asked_again_after_a_reset() {
+    let (backend, checks) = (Backend::start("a"), Arc::new(AtomicUsize::new(0)));
+    let resets_every_other =
+        raw_backend(move |_, connection| checks.fetch_add(1, SeqCst) % 2 == 1 && connection.write_all(OK).is_ok());
+    let auth = format!("auth: {{custom: {{host: {{hostname: 127.0.0.1, port: {}}}}}}}", resets_every_other.port());
+    let (_gate, envoy) =
+        Gate::with_envoy(Protocol::Delta, &route("a", &backend.fill(&format!("upstream: $a, {auth}"))));
+    envoy.assert(&[("a.test/", "a"), ("POST a.test/", "a")]);
+}
+
+#[test]
+fn a_tls_route_gets_past_a_dead_endpoint() {
+    let (ca, port) = (Authority::new("ca"), free_port());
     let secure = Backend::with_tls("secure", &ca, "secure.test");
-    let half_dead = |name: &str, live: &Backend| {
-        backed_service(name, live) + &slice(&format!("{name}-dead"), name, dead_endpoint(), "")
-    };
     let listener = format!("{{name: tls, port: {port}, protocol: TLS, tls: {{mode: Passthrough}}}}");
     let manifests = [
-        gateway_class() + &gateway("gw", &listener, "") + &half_dead("secure", &secure),
+        gateway_class() + &gateway("gw", &listener, ""),
+        backed_service("secure", &secure) + &slice("dead", "secure", dead_endpoint(), ""),
         attached("TLSRoute", "secure", "{name: gw}", "secure.test", "{$secure}"),
-        half_dead("a", &backend),
-        route(
-            "guarded",
-            &format!(
-                "{ON_FLEET}, {UPSTREAM}, auth: {{custom: {{service: {{name: a, namespace: default, port: 80}}}}}}"
-            ),
-        ),
     ];
-    let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &manifests.concat());
-    assert!((0..10).all(|_| envoy.post("a.test/", "text/plain", "").status == 200));
-    let (gateway, client) = (gate.envoy("gw.default", port, Protocol::Delta), TlsClient::trusting(&ca));
-    client.assert(&gateway, &[("secure.test/", "secure"); 6]);
+    let gate = Gate::start(&[("all.yaml", &manifests.concat())]);
+    TlsClient::trusting(&ca).assert(&gate.envoy("gw.default", port, Protocol::Delta), &[("secure.test/", "secure"); 6]);
 }

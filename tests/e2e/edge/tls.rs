@@ -21,7 +21,7 @@ fn the_default_certificate_serves_clients_without_a_known_name() {
     client.assert(&envoy, &[("127.0.0.1>a.test/", "a"), ("other.test/", "a"), ("127.0.0.1>x.guarded.test/", "421")]);
     client.await_certificate(&envoy, "127.0.0.1", &default);
     client.await_certificate(&envoy, "a.test", &named);
-    assert_eq!(gate.ask(&["explain", "https://other.test/", "-o", "json"]).json()["status"], 0);
+    assert_eq!(gate.ask(&["explain", "-o", "json", "GET", "https://other.test/"]).json()["status"], 0);
 
     gate.apply("fleet.yaml", fleet("edge", envoy.port, &spec.replace("name: default", "name: absent")));
     assert_contains(gate.await_refusal("edge", "SecretNotFound")["message"].as_str().unwrap(), &["defaultCertificate"]);
@@ -71,8 +71,9 @@ fn every_host_is_redirected_but_for_its_acme_challenge(protocol: Protocol) {
             ["solver", "301", "301", "301", "301"]
         );
     }
-    let explain =
-        |path: &str| edge.gate.ask(&["explain", "--fleet", "edge.default", &format!("short.test{path}"), "-o", "json"]);
+    let explain = |path: &str| {
+        edge.gate.ask(&["explain", "--fleet", "edge.default", "-o", "json", "GET", &format!("short.test{path}")])
+    };
     assert_eq!([explain("/x"), explain(&format!("{CHALLENGE}/t"))].map(|it| it.json()["status"].clone()), [301, 0]);
 }
 

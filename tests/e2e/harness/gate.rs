@@ -1,6 +1,7 @@
 //! A `fleetgate serve` process, and the directory that it follows.
 
 use std::{
+    cell::RefCell,
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -12,8 +13,13 @@ use tempfile::TempDir;
 
 use super::{Envoy, Process, Protocol, eventually, free_port, manifest, request, run};
 
+thread_local! {
+    /// The program that this thread starts. The benchmark puts the last release here.
+    pub static PROGRAM: RefCell<PathBuf> = RefCell::new(env!("CARGO_BIN_EXE_fleetgate").into());
+}
+
 pub fn fleetgate(args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_fleetgate"));
+    let mut command = PROGRAM.with_borrow(|program| Command::new(program));
     command.args(args).env("XDG_STATE_HOME", env!("CARGO_TARGET_TMPDIR"));
     command
 }

@@ -26,6 +26,8 @@ pub struct IdentityProvider {
     pub address: SocketAddr,
     pub url: String,
     pub client_secret: Arc<Mutex<String>>,
+    /// The answer of `/token`.
+    pub tokens: Arc<Mutex<Value>>,
     /// The method and path of each check.
     pub checks: Arc<Mutex<Vec<String>>>,
     key: EcdsaKeyPair,
@@ -45,17 +47,18 @@ impl IdentityProvider {
         let [x, y] = [1..33, 33..65].map(|range| BASE64.encode(&key.public_key().as_ref()[range]));
         let keys = json!({"keys": [{"kty": "EC", "crv": "P-256", "alg": "ES256", "x": x, "y": y}]});
         let (client_secret, checks) = (Arc::new(Mutex::new("hunter2".to_owned())), Arc::<Mutex<Vec<_>>>::default());
-        let (secret, seen) = (client_secret.clone(), checks.clone());
+        let tokens = Arc::new(Mutex::new(json!({"access_token": "the-token", "expires_in": 3600})));
+        let (secret, seen, issued) = (client_secret.clone(), checks.clone(), tokens.clone());
         let router = Router::new()
             .route("/keys", get(Json(keys)))
-            .route("/token", post(async move |form: String| redeem(&form, &secret.lock())))
+            .route("/token", post(async move |form: String| redeem(&form, &secret.lock(), &issued.lock())))
             .fallback(async move |request: Request| {
                 seen.lock().push(format!("{} {}", request.method(), request.uri()));
                 authorise(request.headers().get("authorization").map(|it| it.to_str().unwrap()))
             });
         let (address, task) = serve(router, &format!("{ip}:0"), tls.map(|authority| (authority, ip)));
         let url = format!("http{}://{address}", if tls.is_some() { "s" } else { "" });
-        Self { address, url, client_secret, checks, key, task }
+        Self { address, url, client_secret, tokens, checks, key, task }
     }
 
     /// As the value of `Authorization`.
@@ -88,12 +91,12 @@ impl Drop for IdentityProvider {
     }
 }
 
-fn redeem(form: &str, secret: &str) -> Response {
+fn redeem(form: &str, secret: &str, tokens: &Value) -> Response {
     let form: HashMap<_, _> = form_urlencoded::parse(form.as_bytes()).collect();
     if [&form["code"], &form["client_id"], &form["client_secret"]] != ["good", "shop", secret] {
         return StatusCode::UNAUTHORIZED.into_response();
     }
-    Json(json!({"access_token": "the-token", "token_type": "Bearer", "expires_in": 3600})).into_response()
+    Json(tokens).into_response()
 }
 
 fn authorise(user: Option<&str>) -> Response {

@@ -39,6 +39,8 @@ pub use caller::Caller;
 pub use cluster::{API_PORT, Cluster, condition, with_bare_cluster, with_cluster};
 pub use dice::Dice;
 pub use envoy::{BINARY, Envoy, Protocol, envoy_binary};
+#[allow(unused_imports, reason = "only the benchmark uses it")]
+pub use gate::PROGRAM;
 pub use gate::{Gate, fleetgate};
 pub use http::{Reply, request};
 pub use identity::IdentityProvider;

@@ -1,0 +1,151 @@
+//! This build beside the last release: what a request costs Envoy under each, and whether an upgrade fails any.
+
+use std::{env, thread, time::Duration};
+
+use crate::{
+    harness::{
+        Authority, Backend, Envoy, Gate, IdentityProvider, Load, PROGRAM, Protocol, TlsClient, eventually, free_port,
+        http::{agent, request_with},
+        manifest::*,
+    },
+    measure::{Samples, cpu_time},
+};
+
+const ROUNDS: usize = 150;
+const CLIENTS: usize = 4;
+const REQUESTS_IN_A_ROUND: usize = 200;
+const UPGRADES: usize = 10;
+
+/// With `Host`, a request has as many headers as a browser's.
+const HEADERS: [(&str, &str); 6] = [
+    ("accept-language", "en-GB,en;q=0.9"),
+    ("cookie", "session=0123456789abcdef0123456789abcdef"),
+    ("referer", "https://shop.example.com/cart"),
+    ("sec-fetch-dest", "empty"),
+    ("sec-fetch-mode", "cors"),
+    ("sec-fetch-site", "same-origin"),
+];
+
+/// Calls `start` with the last release as the program.
+fn as_released<T>(start: impl FnOnce() -> T) -> T {
+    PROGRAM.set(env::var_os("RELEASED").expect("run scripts/bench").into());
+    let started = start();
+    PROGRAM.set(env!("CARGO_BIN_EXE_fleetgate").into());
+    started
+}
+
+fn serving(kind: &str, backend: &Backend) -> (Gate, Envoy) {
+    let port = free_port();
+    let on_fleet = |route: String| ("edge.default", fleet("edge", port, "") + &route);
+    let (id, manifests) = match kind {
+        "StaticRoute" => on_fleet(site("a", "a.test", backend)),
+        "API" => on_fleet(api_of("a", &backend.fill("hosts: [a.test], upstream: $a"), "/x: {get: {}}")),
+        _ => {
+            let own = gateway("gw", &format!("{{name: http, port: {port}, protocol: HTTP}}"), "");
+            ("gw.default", gateway_class() + &own + &backed_service("a", backend) + &http_route("a", "a.test", "{$a}"))
+        }
+    };
+    let gate = Gate::start(&[("all.yaml", &manifests)]);
+    let envoy = gate.envoy(id, port, Protocol::Delta);
+    (gate, envoy)
+}
+
+pub fn request_cost() {
+    let backend = Backend::start("a");
+    for kind in ["StaticRoute", "API", "HTTPRoute"] {
+        // The second copy of the release shows how much two equal Envoys differ.
+        let all =
+            [as_released(|| serving(kind, &backend)), serving(kind, &backend), as_released(|| serving(kind, &backend))];
+        let agents = [(); CLIENTS].map(|()| agent(all.len()));
+        let headers = [&HEADERS[..], &[("host", "a.test")]].concat();
+        let round = |envoy: &Envoy| {
+            let (url, before) = (format!("http://127.0.0.1:{}/x", envoy.port), cpu_time(envoy.process.id()));
+            let send = |agent| assert_eq!(request_with(agent, "GET", &url, &headers).status, 200);
+            thread::scope(|scope| {
+                agents
+                    .iter()
+                    .for_each(|agent| _ = scope.spawn(move || (0..REQUESTS_IN_A_ROUND).for_each(|_| send(agent))));
+            });
+            (cpu_time(envoy.process.id()) - before) / (CLIENTS * REQUESTS_IN_A_ROUND) as u32
+        };
+        // The Envoys take turns in short rounds, and each round is compared with its neighbour, so all meet the same noise.
+        let (mut of_release, mut ratios) = (Samples::default(), [Vec::new(), Vec::new()]);
+        for number in 0..ROUNDS {
+            let mut times = [Duration::ZERO; 3];
+            (0..3).map(|place| (place + number) % 3).for_each(|index| times[index] = round(&all[index].1));
+            of_release.add(times[0]);
+            ratios.iter_mut().zip(&times[1..]).for_each(|(ratios, time)| ratios.push(time.div_duration_f64(times[0])));
+        }
+        let [ours, copy] = ratios.map(|mut ratios| {
+            ratios.sort_by(f64::total_cmp);
+            100.0 * (ratios[ROUNDS / 2] - 1.0)
+        });
+        let micros = of_release.median() * 1000.0;
+        println!("{kind}: {micros:.1} µs under the release; this build {ours:+.1}%; a copy of the release {copy:+.1}%");
+    }
+}
+
+/// Replaces the release by this build under an Envoy that keeps its bootstrap. It panics if a request fails.
+pub fn upgrade() {
+    let (backend, provider, ca) = (Backend::start("a"), IdentityProvider::start(), Authority::new("ca"));
+    let mock = "{x-kusk: {mocking: {enabled: true}}, responses: {'200': {description: d, content: {text/plain: {example: e}}}}}";
+    let paths = format!("/mock: {{get: {mock}}}, /cached: {{get: {{x-kusk: {{cache: {{enabled: true}}}}}}}}");
+    let on_fleet = "fleet: {name: edge, namespace: default}";
+    let optional_check = format!("{on_fleet}, {}", client_validation("clients", "required: false"));
+    let routes = [
+        backed_service("a", &backend) + &site_of_service("service", "service.test", "a") + &chat(&backend),
+        api_of("api", &backend.fill("hosts: [api.test], upstream: $a"), &paths),
+        route("guarded", &backend.fill(&format!("hosts: [guarded.test], upstream: $a, auth: {}", provider.custom()))),
+        ca.issue(&["optional.test"]).secret("optional") + &ca.secret("clients"),
+        custom_domain("optional", "optional.test", &optional_check) + &site("optional", "optional.test", &backend),
+        gateway_class() + &http_route("rule", "rule.test", "{$a}"),
+    ];
+    let expectations = [
+        (0, "service.test/", "a"),
+        (0, "api.test/mock", "200"),
+        (0, "api.test/cached", "a"),
+        (0, "guarded.test/", "401"),
+        (0, "optional.test/", "a"),
+        (1, "rule.test/", "a"),
+    ];
+    let mut requests = 0;
+    for number in 0..UPGRADES {
+        LAYOUT.set(["Shared", "PerHost"][number % 2]);
+        let (ports, protocol) =
+            ([free_port(), free_port()], [Protocol::Delta, Protocol::StateOfTheWorld][number / 2 % 2]);
+        let fleets = fleet("edge", ports[0], "")
+            + &gateway("gw", &format!("{{name: http, port: {}, protocol: HTTP}}", ports[1]), "");
+        let (mut gate, envoys) = as_released(|| {
+            let gate = Gate::start(&[("all.yaml", &(fleets + &routes.concat()))]);
+            let envoys = [gate.envoy("edge.default", ports[0], protocol), gate.envoy("gw.default", ports[1], protocol)];
+            (gate, envoys)
+        });
+        let loads = expectations.map(|(index, target, outcome)| (Load::start(&envoys[index], target), outcome));
+        let with_socket = Load::with_websocket(&envoys[0], "service.test/");
+        let client = TlsClient::trusting(&ca);
+        let is_upgraded = |envoy: &Envoy| {
+            envoy.stat("listener_manager.listener_modified") > 0 && envoy.stat("total_listeners_warming") == 0
+        };
+        thread::scope(|scope| {
+            // These requests each open a connection, and so meet the listener's socket as it is replaced.
+            let on_new_connections = [(); CLIENTS].map(|()| {
+                scope.spawn(|| {
+                    while !envoys.iter().all(is_upgraded) {
+                        envoys[0].assert(&[("service.test/", "a"); 20]);
+                        client.assert(&envoys[0], &[("optional.test/", "a")]);
+                    }
+                })
+            });
+            gate.restart();
+            eventually(
+                "the new listeners",
+                || on_new_connections.iter().all(|it| it.is_finished()),
+                |is_done| *is_done,
+            );
+        });
+        gate.await_synced(2);
+        loads.into_iter().chain([(with_socket, "a")]).for_each(|(load, outcome)| load.assert_only(&[outcome]));
+        requests += envoys.iter().map(|envoy| envoy.stat("http.http.downstream_rq_total")).sum::<u64>();
+    }
+    println!("{UPGRADES} upgrades under load: none of {requests} requests failed");
+}
