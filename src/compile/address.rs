@@ -92,13 +92,10 @@ pub fn control_plane(spec: &EnvoyFleetSpec, platform: Platform, findings: &mut F
     }
     let ca_bundle = written.and_then(|it| it.ca_bundle.as_ref()).and_then(|text| {
         let decoded = BASE64_STANDARD.decode(text.trim()).unwrap_or_else(|_| text.clone().into_bytes());
-        let certificates = pem::read_certificates(&decoded).map(|all| pem::certificates(&all));
-        certificates.or_else(|| {
-            findings.invalid(
-                "spec.controlPlane.caBundle",
-                "this is not one or more PEM certificates; paste them, or their base64",
-            )
-        })
+        match pem::control_plane_certificates(&decoded) {
+            Ok(all) => Some(pem::certificates(&all)),
+            Err(problem) => findings.invalid("spec.controlPlane.caBundle", format!("this {problem}")),
+        }
     });
     ControlPlane {
         host: written.and_then(|it| one_host(it.host.as_ref()?, "spec.controlPlane.host", findings)),

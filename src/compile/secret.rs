@@ -13,9 +13,8 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Secret {
     /// Only those that we have a use for, each with its value or with what is wrong with it.
-    entries: BTreeMap<&'static str, Result<SecretBytes, &'static str>>,
-    certificate: Result<Arc<Certificate>, &'static str>,
-    fault: Option<&'static str>,
+    entries: BTreeMap<&'static str, Result<SecretBytes, String>>,
+    key_pair: Result<pem::KeyPair, String>,
 }
 
 impl Secret {
@@ -24,55 +23,60 @@ impl Secret {
     pub const KEY: &str = "tls.key";
     pub const CLIENT_SECRET: &str = "client_secret";
     pub const ROOT_KEY: &str = "root.key";
+    const SINGLE_ENTRIES: [&str; 3] = [Self::ROOTS, Self::CLIENT_SECRET, Self::ROOT_KEY];
 
     pub(super) fn new(object: &Object, written: &written::Secret) -> Self {
-        let entry = |name: &'static str| {
-            let bytes = match (written.string_data.get(name), written.data.get(name)) {
-                (Some(text), _) => text.get().map(|text| text.clone().into_bytes()).ok_or("is not text"),
-                (None, encoded) => {
-                    let decode = |text: &String| BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok();
-                    encoded?.get().and_then(decode).ok_or("is not base64")
-                }
-            };
-            Some((name, bytes.and_then(|bytes| check(name, &bytes))))
-        };
-        let certificate = match (entry(Self::CHAIN), entry(Self::KEY)) {
-            (Some((_, Ok(chain))), Some((_, Ok(key)))) => {
-                pem::server_certificate(chain.reveal(), key.reveal()).map(Arc::new)
-            }
-            _ => Err("needs the entries `tls.crt` and `tls.key`, and one is missing, empty or not base64"),
-        };
-        let is_duplicate = object.findings.refusals.iter().any(|it| it.reason == Reason::DuplicateResource);
+        if object.findings.refusals.iter().any(|it| it.reason == Reason::DuplicateResource) {
+            const DUPLICATE: &str = "is defined twice, differently; remove one definition";
+            let entries = Self::SINGLE_ENTRIES.map(|name| (name, Err(DUPLICATE.to_owned())));
+            return Self { entries: entries.into(), key_pair: Err(format!("the Secret {DUPLICATE}")) };
+        }
+        let entry = |name| Some((name, read(written, name)?.map_err(String::from).and_then(|it| check(name, &it))));
+        let required =
+            |name| read(written, name).unwrap_or(Err(MISSING)).map_err(|problem| format!("`{name}` {problem}"));
         Self {
-            entries: [Self::ROOTS, Self::CLIENT_SECRET, Self::ROOT_KEY].into_iter().filter_map(entry).collect(),
-            certificate,
-            fault: is_duplicate.then_some("is defined twice, differently"),
+            entries: Self::SINGLE_ENTRIES.into_iter().filter_map(entry).collect(),
+            key_pair: required(Self::CHAIN).and_then(|chain| pem::key_pair(&chain, &required(Self::KEY)?)),
         }
     }
 
-    /// The error completes "its certificate …".
-    pub fn certificate(&self) -> Result<&Arc<Certificate>, &'static str> {
-        self.fault.map_or(self.certificate.as_ref().map_err(|problem| *problem), Err)
+    /// The certificate as a listener presents it. The error is a sentence with the cause and the remedy.
+    pub fn certificate(&self) -> Result<&Arc<Certificate>, &str> {
+        let pair = self.key_pair.as_ref().map_err(String::as_str)?;
+        pair.server_problem.map_or(Ok(&pair.certificate), Err)
     }
 
-    /// The error completes "its entry …".
-    pub fn entry(&self, name: &str) -> Result<&SecretBytes, &'static str> {
-        let entry = self.entries.get(name).ok_or("is missing")?.as_ref().map_err(|problem| *problem);
-        self.fault.map_or(entry, Err)
+    /// The certificate as Envoy presents it to a backend, which asks less of it.
+    pub fn client_certificate(&self) -> Result<&Arc<Certificate>, &str> {
+        self.key_pair.as_ref().map(|pair| &pair.certificate).map_err(String::as_str)
+    }
+
+    /// The error completes "its entry …", and ends with the remedy.
+    pub fn entry(&self, name: &str) -> Result<&SecretBytes, &str> {
+        self.entries.get(name).ok_or(MISSING)?.as_ref().map_err(String::as_str)
     }
 }
 
-fn check(name: &str, bytes: &[u8]) -> Result<SecretBytes, &'static str> {
+const MISSING: &str = "is missing; add it";
+
+fn read(written: &written::Secret, name: &str) -> Option<Result<Vec<u8>, &'static str>> {
+    if let Some(text) = written.string_data.get(name) {
+        return Some(text.get().map(|text| text.clone().into_bytes()).ok_or("is not text; quote it"));
+    }
+    let decode = |text: &String| BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok();
+    Some(written.data.get(name)?.get().and_then(decode).ok_or("is not base64; encode it, or move it to `stringData`"))
+}
+
+fn check(name: &str, bytes: &[u8]) -> Result<SecretBytes, String> {
     const MIN_KEY_LEN: usize = 32;
-    match name {
-        Secret::ROOTS => {
-            let certificates = pem::read_certificates(bytes).ok_or("is not one or more PEM certificates")?;
-            // Written anew, so that Envoy gets nothing that we did not check, and no stray private key.
-            Ok(pem::certificates(&certificates).as_bytes().into())
+    // `echo secret | base64` leaves a line end, which no provider expects.
+    match (name, bytes.trim_ascii_end()) {
+        (Secret::ROOTS, _) => pem::ca_bundle(bytes),
+        (Secret::ROOT_KEY, _) if bytes.len() < MIN_KEY_LEN => {
+            Err(format!("is too short; use at least {MIN_KEY_LEN} random bytes"))
         }
-        Secret::ROOT_KEY if bytes.len() < MIN_KEY_LEN => Err("is too short"),
-        // `echo secret | base64` leaves a line end, which no provider expects.
-        _ => Some(bytes.trim_ascii_end()).filter(|it| !it.is_empty()).map(SecretBytes::from).ok_or("is empty"),
+        (_, []) => Err("is empty; give it a value".to_owned()),
+        (_, value) => Ok(value.into()),
     }
 }
 

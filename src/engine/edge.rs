@@ -66,7 +66,8 @@ impl Engine {
             let for_backends =
                 self.gateways.parent(&fleet.rank.key).and_then(|it| it.client_certificate.as_ref()?.as_ref().ok());
             let expiry = |name: &Name| Some((name.clone(), self.secrets.last_good_certificate(name)?.expires));
-            outcome.expiries.extend(of_doors.chain(for_backends).filter_map(expiry));
+            let client = for_backends.and_then(|(name, _)| Some((name.clone(), self.secrets.client_expiry(name)?)));
+            outcome.expiries.extend(client.into_iter().chain(of_doors.filter_map(expiry)));
             in_use.extend(outcome.expiries.keys().cloned());
             let has_sidecar = fleet.is_managed && self.options.has_sidecars;
             let validator = if has_sidecar { ValidatorPlace::Sidecar } else { ValidatorPlace::ControlPlane };

@@ -5,6 +5,8 @@ use std::{
     sync::Arc,
 };
 
+use jiff::Timestamp;
+
 use super::Options;
 use crate::{
     assign::Trust,
@@ -20,14 +22,18 @@ use crate::{
 
 /// The reason, and the message.
 type Problem = (Reason, String);
+/// A Secret with a certificate to serve. It comes with a fault if that is only its last good certificate.
+pub type ResolvedCertificate = Result<(Name, Option<Fault>), Fault>;
 
 #[derive(Clone)]
 pub struct Secrets {
     platform: Platform,
     trust: Trust,
     pub root_key: RootKey,
-    /// Of each Secret that has a good one, or had one while it was served.
+    /// The certificate of each Secret that has a good one, or had one while it was served.
     certificates: HashMap<Name, Arc<Certificate>>,
+    /// The same for presenting to backends, for which Envoy asks less of a certificate.
+    client_certificates: HashMap<Name, Arc<Certificate>>,
     secrets: HashMap<Name, Secret>,
     config_maps: HashMap<Name, Secret>,
     grants: BTreeMap<Name, Grant>,
@@ -41,6 +47,7 @@ impl Secrets {
             trust: options.trust.clone(),
             root_key,
             certificates: HashMap::new(),
+            client_certificates: HashMap::new(),
             secrets: HashMap::new(),
             config_maps: HashMap::new(),
             grants: BTreeMap::new(),
@@ -49,6 +56,8 @@ impl Secrets {
 
     pub fn set(&mut self, name: &Name, secret: Option<Secret>) {
         self.certificates.extend(secret.as_ref().and_then(|it| Some((name.clone(), it.certificate().ok()?.clone()))));
+        self.client_certificates
+            .extend(secret.as_ref().and_then(|it| Some((name.clone(), it.client_certificate().ok()?.clone()))));
         match secret {
             Some(secret) => self.secrets.insert(name.clone(), secret),
             None => self.secrets.remove(name),
@@ -66,10 +75,55 @@ impl Secrets {
         self.certificates.get(name)
     }
 
+    /// The Secret of a listener's certificate.
+    pub fn resolve_certificate(&self, user: &Key, reference: &Reference) -> ResolvedCertificate {
+        self.resolve_key_pair(user, reference, SecretUse::Certificate, "InvalidCertificateRef")
+    }
+
+    /// The Secret of the certificate that a Gateway presents to backends.
+    pub fn resolve_client_certificate(&self, user: &Key, reference: &Reference) -> ResolvedCertificate {
+        self.resolve_key_pair(user, reference, SecretUse::ClientCertificate, "InvalidClientCertificateRef")
+    }
+
+    fn resolve_key_pair(
+        &self,
+        user: &Key,
+        reference: &Reference,
+        usage: fn(Name) -> SecretUse,
+        code: &'static str,
+    ) -> ResolvedCertificate {
+        let name = &self.resolve(user, reference, code)?.name;
+        let usage = usage(name.clone());
+        let fault = |reason, message: String| Fault::new(code, reason, reference.at.clone(), message);
+        match self.check(&usage) {
+            Ok(()) => Ok((name.clone(), None)),
+            Err((reason, message)) if self.last_good(&usage).is_none() => Err(fault(reason, message)),
+            Err((reason, message)) => {
+                let note = "Its last good certificate goes on serving, but a restart of fleetgate would forget it";
+                Ok((name.clone(), Some(fault(reason, format!("{message}. {note}")))))
+            }
+        }
+    }
+
+    fn last_good(&self, usage: &SecretUse) -> Option<&Arc<Certificate>> {
+        match usage {
+            SecretUse::Certificate(name) => self.certificates.get(name),
+            SecretUse::ClientCertificate(name) => self.client_certificates.get(name),
+            _ => None,
+        }
+    }
+
+    pub fn client_expiry(&self, name: &Name) -> Option<Timestamp> {
+        self.client_certificates.get(name).map(|certificate| certificate.expires)
+    }
+
     /// Drops the earlier certificates that nothing serves.
     pub fn forget_certificates_except(&mut self, served: &BTreeSet<Name>) {
         self.certificates.retain(|name, _| {
             served.contains(name) || self.secrets.get(name).is_some_and(|it| it.certificate().is_ok())
+        });
+        self.client_certificates.retain(|name, _| {
+            served.contains(name) || self.secrets.get(name).is_some_and(|it| it.client_certificate().is_ok())
         });
     }
 
@@ -143,13 +197,10 @@ impl Secrets {
     }
 
     pub fn value(&self, usage: &SecretUse, fleet: &FleetId) -> Option<SecretBytes> {
-        if let SecretUse::Certificate(name) = usage {
-            return self.last_good_certificate(name).map(|certificate| certificate.pem.clone());
-        }
-        let source = self.source_value(usage).ok()?;
         Some(match usage {
-            SecretUse::CookieKey { purpose, .. } => keys::cookie_key(&source, fleet, purpose),
-            _ => source,
+            SecretUse::Certificate(_) | SecretUse::ClientCertificate(_) => self.last_good(usage)?.pem.clone(),
+            SecretUse::CookieKey { purpose, .. } => keys::cookie_key(&self.source_value(usage).ok()?, fleet, purpose),
+            _ => self.source_value(usage).ok()?,
         })
     }
 
@@ -160,12 +211,13 @@ impl Secrets {
                 missing("fleetgate's machine has no root certificates; install them, or name a `ca_secret`")
             }),
             (SecretUse::Roots(name), _) => self.entry(name, Secret::ROOTS),
-            (SecretUse::Certificate(name), _) => {
-                let certificate = self
-                    .find(&Key { kind: Kind::Secret, name: name.clone() }, "the entries `tls.crt` and `tls.key`")?
-                    .certificate();
+            (SecretUse::Certificate(name) | SecretUse::ClientCertificate(name), _) => {
+                let secret =
+                    self.find(&Key { kind: Kind::Secret, name: name.clone() }, "the entries `tls.crt` and `tls.key`")?;
+                let is_for_listener = matches!(usage, SecretUse::Certificate(_));
+                let certificate = if is_for_listener { secret.certificate() } else { secret.client_certificate() };
                 certificate.map(|it| it.pem.clone()).map_err(|problem| {
-                    (Reason::InvalidSecret, format!("the certificate of Secret {name} {problem}; correct that Secret"))
+                    (Reason::InvalidSecret, format!("the certificate of Secret {name} is refused: {problem}"))
                 })
             }
             (SecretUse::ClientSecret(name), _) => self.entry(name, Secret::CLIENT_SECRET),
@@ -187,11 +239,9 @@ impl Secrets {
     }
 
     fn entry_of(&self, key: &Key, entry: &str) -> Result<SecretBytes, Problem> {
-        self.find(key, &format!("the entry `{entry}`"))?.entry(entry).cloned().map_err(|problem| {
-            (
-                Reason::InvalidSecret,
-                format!("the entry `{entry}` of {key} {problem}; correct that {}", key.kind.as_str()),
-            )
-        })
+        self.find(key, &format!("the entry `{entry}`"))?
+            .entry(entry)
+            .cloned()
+            .map_err(|problem| (Reason::InvalidSecret, format!("the entry `{entry}` of {key} {problem}")))
     }
 }

@@ -37,6 +37,8 @@ pub enum SecretUse {
         value: SecretBytes,
     },
     Certificate(Name),
+    /// The certificate that Envoy presents to backends.
+    ClientCertificate(Name),
     ClientSecret(Name),
     WrittenClientSecret {
         owner: u128,
@@ -56,6 +58,7 @@ impl SecretUse {
             Self::Roots(secret) => format!("roots/{secret}"),
             Self::Bundle { owner, .. } => format!("roots/{owner}"),
             Self::Certificate(secret) => format!("certificate/{secret}"),
+            Self::ClientCertificate(secret) => format!("client-certificate/{secret}"),
             Self::ClientSecret(secret) => format!("client-secret/{secret}"),
             Self::WrittenClientSecret { owner, .. } => format!("client-secret/{owner:032x}"),
             Self::CookieKey { owner, .. } => format!("cookie-key/{owner:032x}"),
@@ -74,7 +77,10 @@ impl SecretUse {
     /// The Secret that a user named for it.
     pub fn stored_in(&self) -> Option<&Name> {
         match self {
-            Self::Roots(secret) | Self::Certificate(secret) | Self::ClientSecret(secret) => Some(secret),
+            Self::Roots(secret)
+            | Self::Certificate(secret)
+            | Self::ClientCertificate(secret)
+            | Self::ClientSecret(secret) => Some(secret),
             Self::SystemRoots | Self::Bundle { .. } | Self::WrittenClientSecret { .. } | Self::CookieKey { .. } => None,
         }
     }

@@ -30,7 +30,7 @@ pub struct UpstreamTls {
     pub roots: SecretUse,
     /// If there are any, the certificate must have one of these instead. None has a `+`, a `,` or a space.
     pub other_names: Vec<String>,
-    /// A [`SecretUse::Certificate`].
+    /// A [`SecretUse::ClientCertificate`].
     pub client: Option<SecretUse>,
 }
 
@@ -119,7 +119,7 @@ impl Upstream {
             server_name: name.to_owned(),
             roots: bundle.or(secret("ca=").map(SecretUse::Roots)).unwrap_or(SecretUse::SystemRoots),
             other_names: setting("names=").into_iter().flat_map(|names| names.split(',')).map(String::from).collect(),
-            client: secret("as=").map(SecretUse::Certificate),
+            client: secret("as=").map(SecretUse::ClientCertificate),
         });
         Some((host, port, setting("h2").is_some(), tls))
     }

@@ -51,7 +51,7 @@ pub use cluster::{cluster, cluster_from_name, endpoints};
 pub use listener::{listener, listener_name, listener_parts};
 pub use route::path_routes;
 pub use route_table::{HostRoutes, SHARED_TABLE, route_table, shared_table_name};
-pub use secret::{HOLDER_PREFIX, holder, secret};
+pub use secret::{HOLDER_PREFIX, holder, placeholder_secret, reworded_secret, secret};
 
 fn any(type_name: &str, message: &impl Message) -> Any {
     any_of_bytes(type_name, message.encode_to_vec())

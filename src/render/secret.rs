@@ -1,5 +1,7 @@
 //! Secrets, and references to them.
 
+use std::sync::LazyLock;
+
 use envoy_types::pb::envoy::{
     config::core::v3::{DataSource, TypedExtensionConfig, data_source::Specifier},
     extensions::transport_sockets::tls::v3::{
@@ -19,29 +21,69 @@ use crate::{
 };
 
 pub fn secret(usage: &SecretUse, value: &SecretBytes) -> Resource {
-    let source = |bytes: &[u8]| {
-        Some(DataSource { specifier: Some(Specifier::InlineBytes(bytes.to_vec())), ..Default::default() })
-    };
     let content = match usage {
-        SecretUse::Certificate(_) => {
-            let (chain, key) = pem::split_off_key(value.reveal());
-            Type::TlsCertificate(TlsCertificate {
-                certificate_chain: source(chain),
-                private_key: source(key),
-                ..Default::default()
-            })
+        SecretUse::Certificate(_) | SecretUse::ClientCertificate(_) => {
+            tls_certificate(pem::split_off_key(value.reveal()))
         }
-        SecretUse::SystemRoots | SecretUse::Roots(_) | SecretUse::Bundle { .. } => {
-            Type::ValidationContext(CertificateValidationContext {
-                trusted_ca: source(value.reveal()),
-                ..Default::default()
-            })
-        }
+        SecretUse::SystemRoots | SecretUse::Roots(_) | SecretUse::Bundle { .. } => validation_context(value.reveal()),
         SecretUse::ClientSecret(_) | SecretUse::WrittenClientSecret { .. } | SecretUse::CookieKey { .. } => {
             Type::GenericSecret(GenericSecret { secret: source(value.reveal()), ..Default::default() })
         }
     };
     Resource::of_secret(Secret { name: usage.sds_name(), r#type: Some(content) }.encode_to_vec())
+}
+
+fn source(bytes: &[u8]) -> Option<DataSource> {
+    Some(DataSource { specifier: Some(Specifier::InlineBytes(bytes.to_vec())), ..Default::default() })
+}
+
+fn tls_certificate((chain, key): (&[u8], &[u8])) -> Type {
+    Type::TlsCertificate(TlsCertificate {
+        certificate_chain: source(chain),
+        private_key: source(key),
+        ..Default::default()
+    })
+}
+
+fn validation_context(bundle: &[u8]) -> Type {
+    Type::ValidationContext(CertificateValidationContext { trusted_ca: source(bundle), ..Default::default() })
+}
+
+/// The same secret with a numbered comment after its PEM blocks, so that Envoy takes it for new and loads it again.
+pub fn reworded_secret(resource: &Resource, number: u64) -> Resource {
+    let mut secret = Secret::decode(&*resource.bytes).unwrap_or_default();
+    let certificates = match &mut secret.r#type {
+        Some(Type::TlsCertificate(certificate)) => certificate.certificate_chain.as_mut(),
+        Some(Type::ValidationContext(context)) => context.trusted_ca.as_mut(),
+        _ => None,
+    };
+    let Some(Specifier::InlineBytes(pem)) = certificates.and_then(|source| source.specifier.as_mut()) else {
+        return resource.clone();
+    };
+    pem.extend_from_slice(format!("# {number}\n").as_bytes());
+    Resource { version: resource.version, ..secret.encode_to_vec().into() }
+}
+
+/// A secret of the same name and type that Envoy is sure to load, and that grants nothing: a certificate that no client
+/// trusts, or an authority whose key nobody has. Envoy cannot be told to forget a secret, so a bad one is overwritten.
+pub fn placeholder_secret(resource: &Resource) -> Option<Resource> {
+    fn self_signed() -> Option<(String, String)> {
+        let generated = rcgen::generate_simple_self_signed(["rejected.invalid".to_owned()]).ok()?;
+        Some((generated.cert.pem(), generated.signing_key.serialize_pem()))
+    }
+    static CERTIFICATE: LazyLock<Option<(String, String)>> = LazyLock::new(self_signed);
+    static AUTHORITY: LazyLock<Option<String>> = LazyLock::new(|| self_signed().map(|(certificate, _)| certificate));
+
+    let Secret { name, r#type } = Secret::decode(&*resource.bytes).ok()?;
+    let content = match r#type? {
+        Type::TlsCertificate(_) => {
+            let (chain, key) = CERTIFICATE.as_ref()?;
+            tls_certificate((chain.as_bytes(), key.as_bytes()))
+        }
+        Type::ValidationContext(_) => validation_context(AUTHORITY.as_ref()?.as_bytes()),
+        _ => return None,
+    };
+    Some(Resource::of_secret(Secret { name, r#type: Some(content) }.encode_to_vec()))
 }
 
 pub const HOLDER_PREFIX: &str = "hold/";

@@ -19,7 +19,7 @@ use crate::{
 
 /// A client with this many responses unanswered gets no more, which bounds what it costs us.
 const MAX_UNANSWERED: usize = 16;
-const MAX_ERROR_CHARS: usize = 4096;
+pub const MAX_ERROR_CHARS: usize = 4096;
 
 /// What the registry shows of a channel.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -172,6 +172,11 @@ impl Channel {
 
     pub fn offers(&self, name: &str) -> bool {
         self.lookup(name).is_some()
+    }
+
+    /// The resource of this name, if there is one and the client has asked for it.
+    pub fn wanted(&self, name: &str) -> Option<&Resource> {
+        self.lookup(name).filter(|_| self.subscription.as_ref().is_some_and(|it| it.wants(name)))
     }
 
     /// Whether each response must list all that exists, so that leaving a resource out deletes it.
@@ -401,14 +406,7 @@ impl Channel {
         }
         let was_opening = self.opening.take().map(|opening| self.open(opening)).is_some();
         let owed = std::mem::take(&mut self.owed);
-        let mut response = Response {
-            kind: self.kind,
-            nonce,
-            version: self.current.version(),
-            note: String::new(),
-            resources: Vec::new(),
-            removed: Vec::new(),
-        };
+        let mut response = Response::new(self.kind, nonce, self.current.version());
         if self.sends_everything() {
             let subscription = self.subscription.as_ref()?;
             let wanted = self.current.iter().chain(self.kept_resources()).filter(|(name, _)| subscription.wants(name));
@@ -420,10 +418,15 @@ impl Channel {
                 return None;
             }
         }
-        self.last_nonce = Some(nonce);
-        self.progress.sent = Some(response.version);
-        self.unanswered.push_back(Sent { nonce, version: response.version, names: owed.into_keys().collect() });
+        self.note_sent(&response, owed.into_keys().collect());
         Some((response, &self.unanswered.back()?.names))
+    }
+
+    /// `names` are the resources that are new in the response.
+    pub fn note_sent(&mut self, &Response { nonce, version, .. }: &Response, names: Vec<ResourceName>) {
+        self.last_nonce = Some(nonce);
+        self.progress.sent = Some(version);
+        self.unanswered.push_back(Sent { nonce, version, names });
     }
 
     fn settle(&self, name: &ResourceName, debt: Debt, response: &mut Response) {

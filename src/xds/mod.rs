@@ -5,6 +5,7 @@ mod channel;
 mod framing;
 pub mod gauges;
 mod hub;
+mod isolation;
 mod lag;
 mod registry;
 mod revival;

@@ -62,6 +62,12 @@ pub struct Response {
     pub removed: Vec<ResourceName>,
 }
 
+impl Response {
+    pub fn new(kind: ResourceType, nonce: u64, version: Version) -> Self {
+        Self { kind, nonce, version, note: String::new(), resources: Vec::new(), removed: Vec::new() }
+    }
+}
+
 /// A request as it arrives.
 pub trait WireRequest: prost::Message + Default + 'static {
     const PROTOCOL: Protocol;

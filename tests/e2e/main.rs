@@ -3,6 +3,7 @@
 
 mod api;
 mod auth;
+mod certificates;
 mod commands;
 mod docs;
 mod domains;

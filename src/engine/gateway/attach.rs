@@ -266,7 +266,10 @@ impl Planner<'_> {
             unusable(format!("the client certificate of Gateway {} cannot be used; correct that", id.0))
         })?;
         let secured = Upstream {
-            tls: Some(Arc::new(UpstreamTls { client: client.map(SecretUse::Certificate), ..UpstreamTls::clone(tls) })),
+            tls: Some(Arc::new(UpstreamTls {
+                client: client.map(|(name, _)| SecretUse::ClientCertificate(name)),
+                ..UpstreamTls::clone(tls)
+            })),
             ..upstream.clone()
         };
         if secured.cluster_name().len() > Upstream::MAX_CLUSTER_NAME_LEN {

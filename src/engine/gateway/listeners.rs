@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     compile::{
-        gateway::{Fault, Gateway, Listener, Namespaces, Protocol, Reference},
+        gateway::{Fault, Gateway, Listener, Namespaces, Protocol},
         workload::PROBE_PORT,
     },
     engine::secrets::Secrets,
@@ -83,7 +83,11 @@ impl<'a> Builder<'a> {
             kinds: listener.kinds.clone(),
             namespaces: listener.namespaces.clone(),
             rejection,
-            unresolved: usage.clone().err().or(listener.stray_kind.clone()).or_else(|| self.faulty_renewal(listener)),
+            unresolved: usage
+                .clone()
+                .err()
+                .or(listener.stray_kind.clone())
+                .or_else(|| self.certificate_fault(owner, listener)),
             usage: has_door.then(|| usage.unwrap_or(DoorUse::Shut)),
         }
     }
@@ -98,34 +102,18 @@ impl<'a> Builder<'a> {
                 "this listener ends TLS; name a Secret",
             ));
         }
+        // A reference that fails is left out, so that it does not cost the listener its other certificates.
         let mut names = Vec::new();
-        for reference in &listener.certificates {
-            let name = self.certificate(owner, reference, "InvalidCertificateRef")?;
+        for (name, _) in listener.certificates.iter().flat_map(|it| self.secrets.resolve_certificate(owner, it)) {
             names.extend((!names.contains(&name)).then_some(name));
         }
-        Ok(names)
+        if names.is_empty() { self.certificate_fault(owner, listener).map_or(Ok(names), Err) } else { Ok(names) }
     }
 
-    /// The last good pair of a Secret will do.
-    pub fn certificate(&self, user: &Key, reference: &Reference, code: &'static str) -> Result<Name, Fault> {
-        let name = &self.secrets.resolve(user, reference, code)?.name;
-        match self.secrets.check(&SecretUse::Certificate(name.clone())) {
-            Err((reason, message)) if self.secrets.last_good_certificate(name).is_none() => {
-                Err(Fault::new(code, reason, reference.at.clone(), message))
-            }
-            _ => Ok(name.clone()),
-        }
-    }
-
-    fn faulty_renewal(&self, listener: &Listener) -> Option<Fault> {
+    fn certificate_fault(&self, owner: &Key, listener: &Listener) -> Option<Fault> {
         let ends_tls = matches!(listener.protocol, Protocol::Https | Protocol::Terminate);
-        listener.certificates.iter().filter(|_| ends_tls).find_map(|Reference { target, at }| {
-            let (reason, message) =
-                self.secrets.check(&SecretUse::Certificate(target.as_ref().ok()?.name.clone())).err()?;
-            let message =
-                message + ". Its last good certificate goes on serving, but a restart of fleetgate would forget it";
-            Some(Fault::new("InvalidCertificateRef", reason, at.clone(), message))
-        })
+        let mut references = listener.certificates.iter().filter(|_| ends_tls);
+        references.find_map(|it| self.secrets.resolve_certificate(owner, it).map_or_else(Some, |(_, fault)| fault))
     }
 
     fn check(&self, door: &Door) -> Result<Option<PeerCheck>, Fault> {

@@ -20,7 +20,10 @@ pub use self::{
     policies::PolicyState,
     sites::Sites,
 };
-use super::plan::{Dependency, Planner, labels_of_namespace};
+use super::{
+    plan::{Dependency, Planner, labels_of_namespace},
+    secrets::ResolvedCertificate,
+};
 use crate::{
     compile::{
         Fleet,
@@ -38,7 +41,7 @@ pub struct Parent {
     pub rejection: Option<Fault>,
     pub listeners: Vec<ListenerState>,
     /// The rest is a Gateway's.
-    pub client_certificate: Option<Result<Name, Fault>>,
+    pub client_certificate: Option<ResolvedCertificate>,
     pub addresses: Vec<IpAddr>,
 }
 
@@ -47,10 +50,13 @@ impl Parent {
         Self { rejection: Some(fault), ..Self::default() }
     }
 
+    pub fn client_certificate_fault(&self) -> Option<&Fault> {
+        self.client_certificate.as_ref()?.as_ref().map_or_else(Some, |(_, fault)| fault.as_ref())
+    }
+
     fn findings(&self) -> Findings {
         let of_listeners = self.listeners.iter().flat_map(|it| it.rejection.iter().chain(&it.unresolved));
-        let of_certificate = self.client_certificate.iter().filter_map(|it| it.as_ref().err());
-        let faults = self.rejection.iter().chain(of_certificate).chain(of_listeners);
+        let faults = self.rejection.iter().chain(self.client_certificate_fault()).chain(of_listeners);
         Findings { refusals: faults.map(|fault| fault.refusal.clone()).collect(), warnings: Vec::new() }
     }
 }
@@ -218,7 +224,7 @@ impl Decisions {
         };
         let mut builder = listeners::Builder::new(gateway, planner.secrets);
         let client_certificate =
-            gateway.client_certificate.as_ref().map(|it| builder.certificate(key, it, "InvalidClientCertificateRef"));
+            gateway.client_certificate.as_ref().map(|it| planner.secrets.resolve_client_certificate(key, it));
         let listeners = builder.add(key, &gateway.listeners);
         self.parents.insert(
             key.clone(),

@@ -190,7 +190,7 @@ impl Facts<'_> {
     }
 
     fn of_gateways_tls(&self, parent: &Parent) -> Vec<Judged> {
-        let of_client = parent.client_certificate.as_ref().and_then(|it| it.as_ref().err());
+        let of_client = parent.client_certificate_fault();
         let references = match parent.listeners.iter().find_map(|it| it.unresolved.as_ref()) {
             Some(fault) if of_client.is_none() => {
                 self.failing(RESOLVED_REFS, &Fault { code: "ListenersNotResolved", ..fault.clone() })

@@ -33,7 +33,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use authority::{Authority, Leaf};
+pub use authority::{Authority, Leaf, crypto};
 pub use backend::Backend;
 pub use caller::Caller;
 pub use cluster::{API_PORT, Cluster, condition, with_bare_cluster, with_cluster};

@@ -3,15 +3,18 @@
 //! Clusters, their endpoints and secrets go first. Listeners and routes follow when those are acknowledged.
 //! Clusters and listeners that are no longer needed go last, once no request can still be on its way to them.
 
+mod report;
+
 use std::{
     collections::{HashMap, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
 
+pub use self::report::Report;
 use super::{
-    channel::{Channel, Progress},
-    registry::SyncState,
+    channel::Channel,
+    isolation::SecretIsolation,
     revival,
     wire::{Interest, Protocol, Request, Response},
 };
@@ -57,20 +60,10 @@ struct Warming {
     awaited: HashMap<(ResourceType, ResourceName), u64>,
 }
 
-/// What the registry shows of a stream.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Report {
-    pub state: SyncState,
-    /// The routing version of the last snapshot that the client accepted whole.
-    pub applied: Option<Version>,
-    /// That of the latest snapshot, once the client has accepted or rejected all that it will be sent of it.
-    pub answered: Option<Version>,
-    pub progress: [Option<Progress>; ResourceType::ALL.len()],
-}
-
 pub struct Session {
     protocol: Protocol,
     channels: [Channel; ResourceType::ALL.len()],
+    isolation: SecretIsolation,
     nonce: u64,
     latest: Option<Step>,
     fleet_exists: bool,
@@ -99,6 +92,7 @@ impl Session {
             held_clusters: None,
             awaits_scopes: false,
             channels: ResourceType::ALL.map(|kind| Channel::new(kind, protocol)),
+            isolation: SecretIsolation::default(),
             nonce: 0,
             latest: None,
             fleet_exists: false,
@@ -131,13 +125,18 @@ impl Session {
         self.latest = snapshot.map(|snapshot| Step { snapshot, number });
     }
 
-    pub fn receive(&mut self, request: Request) {
+    pub fn receive(&mut self, mut request: Request) {
         let (kind, nonce) = (request.kind, request.nonce);
         let clusters_were_requested = self.channel(Cluster).is_subscribed();
         if let (Cluster, false, Interest::World { held, .. }) = (kind, clusters_were_requested, &request.interest) {
             self.held_clusters = Some(held.clone()).filter(|held| !held.is_empty());
         }
+        let secrets = self.latest.as_ref().map(|latest| &latest.snapshot[Secret]);
+        self.isolation.receive(&mut request, &self.channels[Secret as usize], secrets);
         let answered = self.channel_mut(kind).receive(request, clusters_were_requested);
+        if kind == Secret {
+            self.isolation.forget_unwanted(&self.channels[Secret as usize]);
+        }
         if let Some(warming) = &mut self.warming {
             for key in answered.into_iter().map(|name| (kind, name)) {
                 if warming.awaited.get(&key).is_some_and(|from| Some(*from) <= nonce) {
@@ -170,7 +169,8 @@ impl Session {
                 return Some(response);
             }
             self.note_applied();
-            if !(self.revive(now)
+            if !(self.retry_after_bad_secret()
+                || self.revive(now)
                 || self.release(now)
                 || self.finish_scopes(now)
                 || self.remove_old(now)
@@ -190,6 +190,10 @@ impl Session {
         if self.clusters_step == 0 || is_held {
             return None;
         }
+        if kind == Secret {
+            let response = self.isolation.respond(&mut self.channels[Secret as usize], self.nonce + 1);
+            return response.inspect(|_| self.nonce += 1);
+        }
         let (mut response, names) = self.channels[kind as usize].respond(self.nonce + 1)?;
         self.nonce += 1;
         if kind == Listener && !response.resources.is_empty() {
@@ -208,6 +212,16 @@ impl Session {
             }
         }
         Some(response)
+    }
+
+    /// Envoy rejects each listener and cluster that uses a bad secret, until that secret has been overwritten.
+    fn retry_after_bad_secret(&mut self) -> bool {
+        let has_recovered = self.isolation.take_recovery();
+        for kind in [Cluster, Listener].into_iter().filter(|_| has_recovered) {
+            let rejected: Vec<_> = self.channel(kind).rejected_names().cloned().collect();
+            rejected.iter().for_each(|name| self.channel_mut(kind).resend(name));
+        }
+        has_recovered
     }
 
     /// When we know all that we will about a returning client's clusters.
@@ -372,7 +386,7 @@ impl Session {
             && !self.awaits_scopes
             && self.routing().all(Channel::is_complete)
             && self.channel(Secret).is_quiet()
-            && !self.channel(Secret).is_rejected()
+            && self.isolation.rejection().is_none()
             && !self.channel(Cluster).rejected_names().any(|name| released.snapshot[Cluster].contains(name))
         {
             self.applied = Some(released.snapshot.routing_version());
@@ -422,34 +436,5 @@ impl Session {
         .into_iter()
         .flatten()
         .min()
-    }
-
-    pub fn report(&self) -> Report {
-        let is_current =
-            self.latest.as_ref().map(|latest| latest.number) == self.released.as_ref().map(|it| it.0.number);
-        let state = if !self.fleet_exists {
-            SyncState::UnknownFleet
-        } else if self.channels.iter().any(Channel::is_rejected) {
-            SyncState::Rejected
-        } else if is_current
-            && self.channels.iter().all(Channel::is_quiet)
-            && !self.awaits_scopes
-            && self.routing().all(Channel::is_complete)
-        {
-            SyncState::Synced
-        } else {
-            SyncState::Syncing
-        };
-        let is_all_sent = |latest: &&Step| is_current || (self.clusters_step == latest.number && self.is_blocked());
-        // A deleted fleet's Envoys serve until their listeners are removed.
-        let is_ending = !self.fleet_exists && (self.removal_is_unscheduled || !self.removals.is_empty());
-        let is_quiet = !is_ending && self.channels.iter().all(Channel::is_quiet);
-        let answered = self.latest.as_ref().filter(is_all_sent).filter(|_| is_quiet);
-        Report {
-            state,
-            answered: answered.map(|latest| latest.snapshot.routing_version()),
-            applied: self.applied,
-            progress: self.channels.each_ref().map(|channel| channel.progress().cloned()),
-        }
     }
 }

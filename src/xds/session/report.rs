@@ -1,0 +1,57 @@
+//! What a session tells the registry about its client.
+
+use super::{Session, Step};
+use crate::{
+    snapshot::{
+        ResourceType::{self, Secret},
+        Version,
+    },
+    xds::{
+        channel::{Channel, Progress},
+        registry::SyncState,
+    },
+};
+
+/// What the registry shows of a stream.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    pub state: SyncState,
+    /// The routing version of the last snapshot that the client accepted whole.
+    pub applied: Option<Version>,
+    /// That of the latest snapshot, once the client has accepted or rejected all that it will be sent of it.
+    pub answered: Option<Version>,
+    pub progress: [Option<Progress>; ResourceType::ALL.len()],
+}
+
+impl Session {
+    pub fn report(&self) -> Report {
+        let is_current =
+            self.latest.as_ref().map(|latest| latest.number) == self.released.as_ref().map(|it| it.0.number);
+        let mut progress = self.channels.each_ref().map(|channel| channel.progress().cloned());
+        progress[Secret as usize].iter_mut().for_each(|secrets| secrets.rejected = self.isolation.rejection());
+        let state = if !self.fleet_exists {
+            SyncState::UnknownFleet
+        } else if progress.iter().flatten().any(|it| it.rejected.is_some()) {
+            SyncState::Rejected
+        } else if is_current
+            && self.channels.iter().all(Channel::is_quiet)
+            && !self.awaits_scopes
+            && self.routing().all(Channel::is_complete)
+        {
+            SyncState::Synced
+        } else {
+            SyncState::Syncing
+        };
+        let is_all_sent = |latest: &&Step| is_current || (self.clusters_step == latest.number && self.is_blocked());
+        // A deleted fleet's Envoys serve until their listeners are removed.
+        let is_ending = !self.fleet_exists && (self.removal_is_unscheduled || !self.removals.is_empty());
+        let is_quiet = !is_ending && self.channels.iter().all(Channel::is_quiet);
+        let answered = self.latest.as_ref().filter(is_all_sent).filter(|_| is_quiet);
+        Report {
+            state,
+            answered: answered.map(|latest| latest.snapshot.routing_version()),
+            applied: self.applied,
+            progress,
+        }
+    }
+}
