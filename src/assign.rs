@@ -50,6 +50,8 @@ pub struct DomainClaim {
 #[derive(Clone, Debug, Default)]
 pub struct Directory {
     pub fleets: BTreeMap<FleetId, Scope>,
+    /// The fleets that no file defines any more, and that are in their grace period.
+    pub missing: BTreeSet<FleetId>,
     pub domains: Vec<DomainClaim>,
     pub trust: Trust,
 }
@@ -190,7 +192,12 @@ fn choose<'a>(route: &Applicant, directory: &'a Directory) -> Result<((&'a Fleet
         .filter(|(_, scope)| !scope.is_dedicated && !scope.is_gateway)
         .filter(admits);
     let (selecting, others): (Vec<_>, Vec<_>) = admitting.partition(|(_, scope)| scope.is_selective());
-    let candidates = if selecting.is_empty() { others } else { selecting };
+    let mut candidates = if selecting.is_empty() { others } else { selecting };
+    // A missing fleet keeps its routes, but makes none ambiguous. Otherwise renaming a fleet would be an outage.
+    let is_ambiguous = candidates.iter().filter(|(_, scope)| scope.is_default).count() != 1;
+    if is_ambiguous && candidates.iter().any(|(id, _)| !directory.missing.contains(id)) {
+        candidates.retain(|(id, _)| !directory.missing.contains(id));
+    }
     let defaults: Vec<_> = candidates.iter().copied().filter(|(_, scope)| scope.is_default).collect();
 
     match (&candidates[..], &defaults[..]) {

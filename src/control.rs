@@ -1,7 +1,7 @@
 //! A running control plane: the engine, and the streams that follow it.
 
 use std::{
-    collections::BTreeSet,
+    mem,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -15,10 +15,9 @@ use tracing::{error, info, warn};
 
 use crate::{
     engine::{Changes, Engine, Options, Verdict},
-    files::{FileError, Update, Waiter},
-    identity::{Identities, Incarnations, state::Register},
+    files::{FileError, MissingFleet, Waiter},
+    identity::{Identities, Incarnations},
     metrics::Scrape,
-    model::FleetId,
     resources::{Event, Kind},
     xds::{Hub, Registry},
 };
@@ -39,8 +38,9 @@ pub struct Control {
     pub hub: Arc<Hub>,
     pub registry: Arc<Registry>,
     unreadable_files: Mutex<Vec<FileError>>,
+    missing_fleets: Mutex<Vec<MissingFleet>>,
     files_read: AtomicU64,
-    /// Counts the batches applied. The first is the complete load.
+    /// Counts the batches applied, and the changes in what is wrong with the files. The first is the complete load.
     batches: watch::Sender<u64>,
     /// Starts at the time, so that no other process has had the same.
     revision: AtomicU64,
@@ -56,6 +56,7 @@ impl Control {
             hub: Arc::default(),
             registry: Arc::default(),
             unreadable_files: Mutex::default(),
+            missing_fleets: Mutex::default(),
             files_read: AtomicU64::default(),
             batches: watch::Sender::default(),
             revision: jiff::Timestamp::now().as_microsecond().unsigned_abs().into(),
@@ -109,18 +110,28 @@ impl Control {
         self.unreadable_files.lock().clone()
     }
 
+    pub fn missing_fleets(&self) -> Vec<MissingFleet> {
+        self.missing_fleets.lock().clone()
+    }
+
     pub fn files_read(&self) -> u64 {
         self.files_read.load(Relaxed)
     }
 
-    /// `incarnate` is asked about the fleets that exist, whenever those may have changed.
-    pub fn apply(&self, events: Vec<Event>, incarnate: impl FnOnce(BTreeSet<FleetId>) -> Incarnations) -> Changes {
+    /// Tells the engine something that takes effect with the next batch.
+    pub fn prepare(&self, tell: impl FnOnce(&mut Engine)) {
+        tell(&mut self.engine.write());
+    }
+
+    /// `incarnate` is asked for the fleets' incarnations, whenever the fleets may have changed.
+    pub fn apply(&self, events: Vec<Event>, incarnate: impl FnOnce(&Engine) -> Incarnations) -> Changes {
         let began = Instant::now();
         let mut engine = self.engine.write();
-        self.revision.fetch_add(events.iter().any(|it| it.key().kind != Kind::EndpointSlice).into(), Relaxed);
+        let may_change_routing = events.iter().any(|it| it.key().kind != Kind::EndpointSlice);
         let mut changes = engine.apply(events);
+        self.revision.fetch_add((may_change_routing || changes.touches_fleets).into(), Relaxed);
         if changes.touches_fleets || !self.is_loaded() {
-            let incarnations = incarnate(engine.fleet_ids());
+            let incarnations = incarnate(&engine);
             engine.settle_tunnels(&incarnations, &mut changes);
             self.identities.enrol(incarnations, &engine);
         }
@@ -132,20 +143,20 @@ impl Control {
         changes
     }
 
-    pub fn apply_files(&self, update: Update, register: Option<&mut Register>) {
-        let before = std::mem::replace(&mut *self.unreadable_files.lock(), update.unreadable.clone());
-        self.apply(update.events, |fleets| match register {
-            Some(register) => register.update(fleets),
-            None => fleets.into_iter().map(|id| (id, FIRST_INCARNATION.into())).collect(),
-        });
-        for fault in update.unreadable.iter().filter(|fault| !before.contains(fault)) {
+    /// Records what is wrong with the files now, and how many more have been read.
+    pub fn report_files(&self, unreadable: Vec<FileError>, files_read: u64, missing: &[MissingFleet]) {
+        let before = mem::replace(&mut *self.unreadable_files.lock(), unreadable.clone());
+        for fault in unreadable.iter().filter(|fault| !before.contains(fault)) {
             error!("{fault}. What was last read from it goes on serving, but a restart would fail");
         }
-        for mended in before.iter().filter(|old| !update.unreadable.iter().any(|it| it.place.file == old.place.file)) {
+        for mended in before.iter().filter(|old| !unreadable.iter().any(|it| it.place.file == old.place.file)) {
             info!(file = ?mended.place.file, "no longer unreadable");
         }
-        self.files_read.fetch_add(update.files_read, Relaxed);
-        update.waiters.into_iter().for_each(|waiter| _ = waiter.send(Ok(())));
+        let missing_before = mem::replace(&mut *self.missing_fleets.lock(), missing.to_vec());
+        self.files_read.fetch_add(files_read, Relaxed);
+        if self.is_loaded() && (before != unreadable || missing_before != missing) {
+            self.batches.send_modify(|count| *count += 1);
+        }
     }
 }
 

@@ -18,6 +18,8 @@ use crate::{
 
 /// Changes that come this close together reach a watcher as one.
 const WATCH_WINDOW: Duration = Duration::from_millis(50);
+/// No event tells that a caller which was turned away has given up, so a watcher looks this often.
+const GIVING_UP_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Api {
     control: Arc<Control>,
@@ -90,24 +92,28 @@ impl Admin for Api {
 
     async fn watch_status(&self, request: Request<proto::GetStatusRequest>) -> Reply<Self::WatchStatusStream> {
         let (control, asked) = (self.control.clone(), request.into_inner());
-        let changes = (control.batches(), control.registry.changes());
+        let changes =
+            (control.batches(), control.registry.changes(), control.identities.refusals.turned_away.changes());
         let first = current(&control, asked.clone()).await?;
-        let later = stream::unfold((changes, first.clone()), move |((mut batches, mut streams), last)| {
-            let (control, asked) = (control.clone(), proto::GetStatusRequest { catch_up: false, ..asked.clone() });
-            async move {
-                loop {
-                    tokio::select! {
-                        changed = batches.changed() => changed.ok()?,
-                        changed = streams.changed() => changed.ok()?,
-                    }
-                    tokio::time::sleep(WATCH_WINDOW).await;
-                    let next = current(&control, asked.clone()).await.ok()?;
-                    if next != last {
-                        return Some((next.clone(), ((batches, streams), next)));
+        let later =
+            stream::unfold((changes, first.clone()), move |((mut batches, mut streams, mut refusals), last)| {
+                let (control, asked) = (control.clone(), proto::GetStatusRequest { catch_up: false, ..asked.clone() });
+                async move {
+                    loop {
+                        tokio::select! {
+                            changed = batches.changed() => changed.ok()?,
+                            changed = streams.changed() => changed.ok()?,
+                            changed = refusals.changed() => changed.ok()?,
+                            () = tokio::time::sleep(GIVING_UP_PERIOD), if !last.turned_away.is_empty() => {}
+                        }
+                        tokio::time::sleep(WATCH_WINDOW).await;
+                        let next = current(&control, asked.clone()).await.ok()?;
+                        if next != last {
+                            return Some((next.clone(), ((batches, streams, refusals), next)));
+                        }
                     }
                 }
-            }
-        });
+            });
         Ok(Response::new(stream::iter([first]).chain(later).map(Ok).boxed()))
     }
 

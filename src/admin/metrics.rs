@@ -16,6 +16,11 @@ pub fn encode(control: &Control) -> Result<String, fmt::Error> {
         Some(source) => source.add_metrics(&mut scrape),
         None => {
             scrape.gauge("unreadable_files", "Files that cannot be read now", control.unreadable_files().len());
+            scrape.gauge(
+                "missing_fleets",
+                "Fleets that no file defines, and that are kept for now",
+                control.missing_fleets().len(),
+            );
             scrape.counter("file_reads", "Files read", control.files_read());
         }
     }

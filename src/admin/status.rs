@@ -8,12 +8,12 @@ use super::tunnels;
 use crate::{
     control::Control,
     engine::{Engine, FleetView, Verdict},
-    model::{Rule, Upstream},
+    model::{FleetId, Rule, Upstream},
     proto::{self, count},
     render::HOLDER_PREFIX,
     snapshot::{ResourceType, Version},
     text::on_one_line,
-    xds::{Connection, SyncState},
+    xds::{Connection, ENVOY_TOO_OLD, SyncState},
 };
 
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(14 * 24);
@@ -41,6 +41,11 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
             fleets[*index].0.tunnels.push(tunnel.clone());
         }
     }
+    let mut refusals: Vec<_> = engine.verdicts().filter(is_named).filter_map(refusal).collect();
+    let outdated = outdated_envoys(&connections);
+    if !outdated.is_empty() {
+        refusals.extend(engine.verdicts().filter(is_named).filter_map(|it| unservable(&engine, it, &outdated)));
+    }
     let mut envoys = Vec::new();
     for connection in connections.into_iter().filter(|it| is_wanted(&it.fleet)) {
         let (mut is_current, mut lacks_tunnel, report) = (false, false, &connection.report);
@@ -65,14 +70,39 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
         line: fault.place.line.unwrap_or(0),
         message: fault.message,
     });
+    let missing = control.missing_fleets().into_iter().map(|fleet| proto::MissingFleet {
+        id: fleet.id.to_string(),
+        deleted_at: format!("{:.0}", fleet.deleted_at),
+        is_directory_empty: fleet.is_directory_empty,
+    });
+    let turned_away = control.identities.refusals.turned_away.callers().into_iter().map(|caller| proto::TurnedAway {
+        address: caller.address.to_string(),
+        fleet: caller.fleet.map(|id| id.to_string()).unwrap_or_default(),
+        reason: format!("{:?}", caller.refusal),
+        message: caller.refusal.message().to_owned(),
+    });
     proto::Status {
+        missing_fleets: missing.filter(|it| is_wanted(&it.id)).collect(),
+        turned_away: turned_away.filter(|it| is_wanted(&it.fleet)).collect(),
         fleets: fleets.into_iter().map(|(fleet, _)| fleet).collect(),
         envoys,
-        refusals: engine.verdicts().filter(is_named).filter_map(refusal).filter(is_on_it).collect(),
+        refusals: refusals.into_iter().filter(is_on_it).collect(),
         unreadable_files: files.collect(),
         revision: control.revision().to_string(),
         server_version: env!("CARGO_PKG_VERSION").to_owned(),
     }
+}
+
+/// For each fleet, one connected Envoy that is too old for some routes.
+fn outdated_envoys(connections: &[Connection]) -> HashMap<FleetId, &Connection> {
+    let outdated = connections.iter().rev().filter(|it| it.is_older_envoy());
+    outdated.filter_map(|connection| Some((connection.fleet.parse().ok()?, connection))).collect()
+}
+
+/// A route that some Envoy cannot serve is not live, though the engine has accepted it.
+fn unservable(engine: &Engine, verdict: &Verdict, outdated: &HashMap<FleetId, &Connection>) -> Option<proto::Refusal> {
+    let envoy = outdated.get(verdict.fleet.as_ref()?).filter(|_| engine.needs_recent_envoy(&verdict.key))?;
+    Some(proto::Refusal { reason: ENVOY_TOO_OLD.to_owned(), message: envoy.why_too_old(), ..about(verdict) })
 }
 
 /// A route that uses a tunnel is live only once the site has it too.
@@ -135,11 +165,19 @@ fn envoy(connection: Connection) -> proto::Envoy {
 fn refusal(verdict: &Verdict) -> Option<proto::Refusal> {
     Some(proto::Refusal {
         reason: verdict.reason()?.as_str().to_owned(),
+        message: verdict.message(),
+        serves_older_form: verdict.serves_older_form,
+        ..about(verdict)
+    })
+}
+
+/// A refusal that so far only names the resource and its fleet.
+fn about(verdict: &Verdict) -> proto::Refusal {
+    proto::Refusal {
         kind: verdict.key.kind.as_str().to_owned(),
         namespace: verdict.key.name.namespace.to_string(),
         name: verdict.key.name.name.to_string(),
         fleet: verdict.fleet.as_ref().map(ToString::to_string).unwrap_or_default(),
-        message: verdict.message(),
-        serves_older_form: verdict.serves_older_form,
-    })
+        ..Default::default()
+    }
 }

@@ -27,7 +27,7 @@ use super::{
 use crate::{
     control::{Control, FIRST_INCARNATION},
     engine::{FleetView, Options},
-    identity::{Authority, Material, Subject, Tls},
+    identity::{Authority, Material, Register, Subject, Tls},
     model::{FleetId, Port, ServerAddress, Tunnel, TunnelRole},
     render::{
         bootstrap::{Admin, Bootstrap},
@@ -35,6 +35,9 @@ use crate::{
     },
     xds::SyncState,
 };
+
+/// No identity is at stake here, and a developer who deletes a fleet wants to see it go.
+const GRACE_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -91,7 +94,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         let port = args.port.unwrap_or(Port::DEFAULT_LISTENER.get());
         server.spawn_until_shutdown(document::follow(control.clone(), args.source, args.edits, port));
     } else {
-        follow_directory(&mut server, control.clone(), args.source, None);
+        follow_directory(&mut server, control.clone(), args.source, Register::default(), GRACE_PERIOD);
     }
 
     let mut xds = server.xds_address;

@@ -15,6 +15,7 @@ mod offline;
 mod output;
 mod render;
 mod renew;
+mod revoke;
 mod serve;
 mod sidecar;
 mod sockets;
@@ -97,6 +98,9 @@ enum Command {
     /// Renew an identity that `bootstrap --out` wrote, on the Envoy's machine
     #[command(after_help = examples("renew /etc/envoy --follow"))]
     Renew(renew::Args),
+    /// Revoke every identity of a fleet at once, for the servers that follow a directory
+    #[command(after_help = examples("revoke --fleet edge.default --state-dir /var/lib/fleetgate"))]
+    Revoke(revoke::Args),
     /// Wrap an OpenAPI document in an API manifest
     #[command(after_help = examples("generate openapi.yaml --service shop/books:80 > api.yaml"))]
     Generate(generate::Args),
@@ -150,6 +154,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Render(args) => render::run(&args),
         Command::Bootstrap(args) => block_on(bootstrap::run(args)),
         Command::Renew(args) => block_on(renew::run(args)),
+        Command::Revoke(args) => revoke::run(&args),
         Command::Status(args) => block_on(status::run(args)),
         Command::Explain(args) => block_on(explain::run(args)),
         Command::Diff(args) => block_on(diff::run(args)),

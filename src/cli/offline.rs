@@ -10,7 +10,6 @@ use crate::{
     files::{self, FileError},
     model::{FleetId, is_dns_label},
     proto::Routing,
-    resources::{Key, Kind},
     text::{listed, quoted},
 };
 
@@ -79,16 +78,13 @@ pub fn require_readable(errors: &[FileError]) -> anyhow::Result<()> {
 }
 
 pub fn find_fleet<'a>(engine: &'a Engine, id: &FleetId) -> anyhow::Result<FleetView<'a>> {
-    engine.fleet(id).ok_or_else(|| {
-        match [Kind::EnvoyFleet, Kind::Gateway]
-            .into_iter()
-            .find_map(|kind| engine.verdict(&Key { kind, name: id.0.clone() }))
-            .filter(|it| !it.is_accepted())
-        {
-            Some(verdict) => anyhow!("fleet `{id}` is refused: {}", verdict.message()),
-            None => {
-                anyhow!("there is no fleet `{id}`; the fleets are: {}", listed(engine.fleets().map(|it| it.id), "and"))
-            }
+    engine.fleet(id).ok_or_else(|| match engine.unserved_fleets().remove(id) {
+        Some(cause) => anyhow!(cause),
+        None => {
+            let unserved = engine.unserved_fleets().into_keys().filter(|id| !engine.is_template(id));
+            let known =
+                engine.fleets().map(|it| it.id.to_string()).chain(unserved.map(|id| format!("{id} (not served)")));
+            anyhow!("there is no fleet `{id}`; the fleets are: {}", listed(known, "and"))
         }
     })
 }

@@ -1,6 +1,6 @@
 //! `fleetgate serve`.
 
-use std::{future::ready, path::PathBuf, sync::Arc};
+use std::{future::ready, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
@@ -16,11 +16,8 @@ use super::{
 use crate::{
     control::Control,
     engine::Options,
-    files::Watcher,
-    identity::{
-        Tls,
-        state::{self, Register},
-    },
+    files::{Follower, Watcher},
+    identity::{Register, Tls, state},
     kube,
     server::Server,
 };
@@ -33,6 +30,10 @@ pub struct Args {
     /// Serve the resources of a cluster: the one that fleetgate runs in, or that of $KUBECONFIG
     #[arg(long, env = "FLEETGATE_KUBE", conflicts_with = "dir", value_parser = BoolishValueParser::new())]
     kube: bool,
+    /// With --dir, how long a fleet that no file defines is kept, before it is deleted and its identities are revoked
+    // The default is below the 60 s of `status --wait`, so that a deploy which deletes a fleet can wait for that.
+    #[arg(long, env = "FLEETGATE_GRACE_SECONDS", value_name = "N", default_value_t = 45, value_parser = 0..=30 * 86_400)]
+    grace_seconds: i64,
     #[command(flatten)]
     sockets: SocketArgs,
     #[command(flatten)]
@@ -43,7 +44,7 @@ pub struct Args {
     cluster: cluster::Args,
 }
 
-pub async fn run(Args { dir, kube, sockets, engine, state, cluster }: Args) -> anyhow::Result<Outcome> {
+pub async fn run(Args { dir, kube, grace_seconds, sockets, engine, state, cluster }: Args) -> anyhow::Result<Outcome> {
     let server = if let Some(directory) = dir {
         let identities = sockets.identities(Tls::IfPossible)?;
         let control =
@@ -57,8 +58,8 @@ pub async fn run(Args { dir, kube, sockets, engine, state, cluster }: Args) -> a
                 Ok(())
             });
         }
-        let register = home.map(|home| Register::new(home, &directory));
-        follow_directory(&mut server, control, directory, register);
+        let register = home.map(|home| Register::open(home, &directory)).unwrap_or_default();
+        follow_directory(&mut server, control, directory, register, Duration::from_secs(grace_seconds.unsigned_abs()));
         server
     } else if kube {
         let identities = sockets.identities(Tls::Off)?;
@@ -97,17 +98,15 @@ pub fn follow_directory(
     server: &mut Server,
     control: Arc<Control>,
     directory: PathBuf,
-    mut register: Option<Register>,
+    register: Register,
+    grace_period: Duration,
 ) {
     let following = tokio::task::spawn_blocking(move || -> anyhow::Result<()> {
-        let (mut watcher, first) = Watcher::start(&directory).context("cannot find the directory")?;
+        let (watcher, first) = Watcher::start(&directory).context("cannot find the directory")?;
         // Serving the rest would take this file's routes away from Envoys that still have them.
         require_readable(&first.unreadable)?;
         control.catch_up_by(watcher.waiting_room());
-        control.apply_files(first, register.as_mut());
-        loop {
-            control.apply_files(watcher.next_update(), register.as_mut());
-        }
+        Follower::new(&control, watcher, register, grace_period).run(first)
     });
     server.spawn_until_shutdown(async { following.await? });
 }

@@ -52,6 +52,8 @@ pub struct Fleet {
     pub spec: Arc<EnvoyFleetSpec>,
     pub control_plane: ControlPlane,
     /// For each object of its workload, and for its pods.
+    /// The resource as JSON, without its identity.
+    pub content: Arc<str>,
     pub infrastructure: Infrastructure,
     pub findings: Findings,
 }
@@ -103,6 +105,7 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
         is_managed,
         spec: Arc::new(spec.clone()),
         control_plane,
+        content: (*object.content).into(),
         infrastructure: Infrastructure::default(),
         findings,
     }

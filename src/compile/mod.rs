@@ -26,7 +26,7 @@ pub use custom_domain::{CustomDomain, DEDICATED_LABEL, Dedicated};
 pub use fleet::Fleet;
 pub use route::{Claims, FleetChoice, PathRules, Route};
 pub use secret::{Grant, Secret};
-pub use service::{Service, ServicePort, Slice};
+pub use service::{AppProtocol, Service, ServicePort, Slice};
 pub use tls::held_check;
 
 use crate::{

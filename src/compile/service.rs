@@ -12,7 +12,29 @@ use crate::{
 };
 
 const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
-const HTTP2_PROTOCOLS: [&str; 4] = ["kubernetes.io/h2c", "h2c", "http2", "grpc"];
+
+/// What the `appProtocol` of a Service's port asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AppProtocol {
+    Http2,
+    Https,
+    WebSocket,
+    SecureWebSocket,
+    /// The port has no `appProtocol`, or one that makes no difference to a route.
+    Other,
+}
+
+impl AppProtocol {
+    fn new(written: Option<&str>) -> Self {
+        match written.unwrap_or_default() {
+            "kubernetes.io/h2c" | "h2c" | "http2" | "grpc" => Self::Http2,
+            "https" | "HTTPS" => Self::Https,
+            "kubernetes.io/ws" => Self::WebSocket,
+            "kubernetes.io/wss" => Self::SecureWebSocket,
+            _ => Self::Other,
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Service {
@@ -26,7 +48,7 @@ pub struct ServicePort {
     pub number: Port,
     /// May be empty. Slices know ports only by name.
     pub name: Box<str>,
-    pub is_http2: bool,
+    pub protocol: AppProtocol,
     /// Where it leads, if this is the Service of the fleet with the same name.
     pub listener: Option<Port>,
 }
@@ -57,9 +79,9 @@ pub fn service(object: &Object, service: &core::Service, findings: &mut Findings
         let at = FieldPath::from("spec.ports").index(index);
         let Some(number) = findings.check(at.key("port"), Port::new(port.port)) else { continue };
         let name = port.name.as_deref().unwrap_or_default();
-        let is_http2 = port.app_protocol.as_deref().is_some_and(|it| HTTP2_PROTOCOLS.contains(&it));
+        let protocol = AppProtocol::new(port.app_protocol.as_deref());
         let listener = listener_behind(port).filter(|_| is_a_fleets);
-        if ports.insert(name, ServicePort { number, name: name.into(), is_http2, listener }).is_some() {
+        if ports.insert(name, ServicePort { number, name: name.into(), protocol, listener }).is_some() {
             findings
                 .invalid::<()>(at.key("name"), "slices could not tell this port from another; give each its own name");
         }

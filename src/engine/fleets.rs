@@ -100,10 +100,10 @@ impl Fleets {
     }
 
     /// For lending its settings.
-    pub fn sound_form(&self, id: &FleetId) -> Option<&Fleet> {
+    pub fn sound_form(&self, id: &FleetId) -> Option<&Arc<Fleet>> {
         let forms = self.forms.get(id)?;
         let is_sound = forms.written.findings.refusals.iter().all(|it| it.reason == Reason::Unsupported);
-        if is_sound { Some(&forms.written) } else { forms.last_sound.as_deref() }
+        if is_sound { Some(&forms.written) } else { forms.last_sound.as_ref() }
     }
 
     /// Whether no CustomDomain can have this id for its own fleet.
@@ -114,6 +114,12 @@ impl Fleets {
     pub fn set_stand_ins(&mut self, wanted: BTreeMap<FleetId, Arc<Fleet>>) {
         self.edited.extend(self.stand_ins.keys().chain(wanted.keys()).cloned());
         self.stand_ins = wanted;
+    }
+
+    /// True if they have changed.
+    pub fn set_missing(&mut self, missing: BTreeSet<FleetId>) -> bool {
+        self.edited.extend(self.directory.missing.symmetric_difference(&missing).cloned());
+        mem::replace(&mut self.directory.missing, missing) != self.directory.missing
     }
 
     /// True if they have changed.
@@ -180,7 +186,8 @@ impl Fleets {
     /// The fleet's own findings, and whether it is a second default.
     pub fn judge(&self, fleet: &Fleet, is_newcomer: bool) -> Findings {
         let mut findings = fleet.findings.clone();
-        if !fleet.scope.is_default {
+        let missing = &self.directory.missing;
+        if !fleet.scope.is_default || missing.contains(&FleetId(fleet.rank.key.name.clone())) {
             return findings;
         }
         let trust = &self.directory.trust;
@@ -193,6 +200,7 @@ impl Fleets {
             .forms
             .iter()
             .filter(|(id, forms)| forms.written.scope.is_default && id.0 != *ours && shares_routes(&id.0))
+            .filter(|(id, _)| !missing.contains(id))
             .map(|(id, forms)| ((forms.is_newcomer(), &forms.written.rank), id))
             .min();
         if let Some((_, first)) = first.filter(|(theirs, _)| *theirs < (is_newcomer, &fleet.rank)) {

@@ -2,6 +2,7 @@
 //! It does no I/O, and its result does not depend on the order of its input.
 
 mod claims;
+mod definitions;
 mod domains;
 mod edge;
 mod fleets;
@@ -177,6 +178,8 @@ pub struct Engine {
     namespaces: HashMap<Arc<str>, Labels>,
     tables: Tables,
     work: Work,
+    /// The next batch must settle the fleets, whatever its events are.
+    are_fleets_stale: bool,
 }
 
 impl Engine {
@@ -193,14 +196,17 @@ impl Engine {
             namespaces: HashMap::new(),
             tables: Tables::default(),
             work: Work::default(),
+            are_fleets_stale: false,
             options,
         }
     }
 
     /// The events count as one change: no state between them is ever published.
     pub fn apply(&mut self, events: impl IntoIterator<Item = Event>) -> Changes {
-        let mut touches_fleets = false;
+        let mut touches_fleets = std::mem::take(&mut self.are_fleets_stale);
+        let mut may_change_routes = touches_fleets;
         for event in events {
+            may_change_routes |= event.key().kind != Kind::EndpointSlice;
             touches_fleets |= match event.key().kind {
                 Kind::Namespace => !self.domains.is_empty() || !self.gateways.is_empty(),
                 Kind::Service => self.fleets.is_written(&FleetId(event.key().name.clone())),
@@ -229,6 +235,9 @@ impl Engine {
             options: &self.options,
         };
         self.routes.settle(&planner, &mut self.tables, &mut self.ledger, &mut self.work);
+        if may_change_routes {
+            self.judge_policies();
+        }
         let snapshots = self.tables.flush(&mut self.services, &self.secrets, &mut self.work);
         let (verdicts, formerly_refused) = self.ledger.take_changed();
         Changes { snapshots, verdicts, formerly_refused, touches_fleets, parents: self.tables.take_disturbed_parents() }
@@ -388,17 +397,6 @@ impl Engine {
 
     pub fn domains(&self) -> &[DomainDecision] {
         &self.decided_domains
-    }
-
-    /// The fleets that exist, whether or not they are served.
-    pub fn fleet_ids(&self) -> BTreeSet<FleetId> {
-        let written = self.fleets.decisions().map(|it| FleetId(it.key.name.clone()));
-        let gateways = self
-            .gateways
-            .parents()
-            .filter(|(key, _)| key.kind == Kind::Gateway)
-            .map(|(key, _)| FleetId(key.name.clone()));
-        written.chain(gateways).chain(self.decided_domains.iter().filter_map(|it| it.form.own_fleet())).collect()
     }
 
     pub fn options(&self) -> &Options {

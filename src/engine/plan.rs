@@ -120,7 +120,11 @@ impl Planner<'_> {
             Some(placement) if self.fleets.served(&placement.fleet).is_some_and(|it| it.scope.is_gateway) => {
                 self.attach_guest(route, placement, &mut plan)
             }
-            placement => plan.placements.extend(placement),
+            Some(placement) => {
+                let claims = self.close_unsupported_protocols(route, placement.claims, &mut plan);
+                plan.placements.push(Placement { claims, ..placement });
+            }
+            None => {}
         }
         plan
     }

@@ -9,7 +9,8 @@ use std::{
 use litemap::LiteMap;
 
 use super::{
-    Work,
+    Options, Work,
+    gateway::Hostnames,
     plan::{Dependency, Placement, Plan, Planner},
     table::Tables,
     verdict::Ledger,
@@ -18,7 +19,7 @@ use crate::{
     assign::Ground,
     compile::Route,
     model::{FleetId, Name},
-    resources::{Key, Rank},
+    resources::{Key, Rank, Reason},
 };
 
 struct Entry {
@@ -44,6 +45,9 @@ pub struct Routes {
     unsettled: BTreeSet<Rank>,
     /// Refused edits. They are in no table, so nothing tells them when their conflict ends.
     held: BTreeSet<Key>,
+    hostnames: Hostnames,
+    /// The routes of Gateway API that have lost a hostname. Nothing tells them either when their conflict ends.
+    displaced: BTreeSet<Key>,
     tables_changed: bool,
 }
 
@@ -71,6 +75,7 @@ impl Routes {
         self.place(key, Vec::new(), tables);
         self.depend(key, BTreeSet::new());
         self.held.remove(key);
+        self.displaced.remove(key);
         self.entries.remove(key);
     }
 
@@ -92,6 +97,17 @@ impl Routes {
         placements.filter(|it| !it.berths.is_empty()).map(|it| &it.fleet)
     }
 
+    /// Whether any route names this Service.
+    pub fn uses(&self, service: &Name) -> bool {
+        self.dependents.contains_key(&Dependency::Service(service.clone()))
+    }
+
+    /// Whether the route, as it is served, needs a feature that older Envoys lack.
+    pub fn needs_recent_envoy(&self, key: &Key) -> bool {
+        let mut rules = self.placement(key).into_iter().flat_map(|placement| placement.claims.rules());
+        rules.any(|rule| rule.needs_recent_envoy() || rule.destinations().any(|upstream| upstream.site().is_some()))
+    }
+
     pub fn wake(&mut self, dependency: &Dependency) {
         let dependents = self.dependents.get(dependency).into_iter().flat_map(LiteMap::keys);
         self.unsettled.extend(ranks(&self.entries, dependents));
@@ -105,12 +121,22 @@ impl Routes {
         loop {
             self.unsettled.extend(ranks(&self.entries, &tables.take_disturbed()));
             if self.unsettled.is_empty() && mem::take(&mut self.tables_changed) {
-                self.unsettled.extend(ranks(&self.entries, &self.held));
+                self.unsettled.extend(ranks(&self.entries, self.held.iter().chain(&self.displaced)));
             }
             let Some(Rank { key, .. }) = self.unsettled.pop_first() else { return };
             let Some(entry) = self.entries.get_mut(&key) else { continue };
             work.placed += 1;
-            let (plan, serves_older_form) = entry.choose_form(planner, tables);
+            let (plan, serves_older_form) = entry.choose_form(planner.options, |route| {
+                let mut plan = planner.plan(route, tables);
+                self.hostnames.reject_conflicts(&mut plan);
+                plan
+            });
+            let mut rejections = plan.parents.iter().filter_map(|it| it.rejection.as_ref());
+            if rejections.any(|it| it.refusal.reason == Reason::RouteConflict) {
+                self.displaced.insert(key.clone())
+            } else {
+                self.displaced.remove(&key)
+            };
             entry.ground = plan.ground;
             ledger.set_parents(&key, plan.parents);
             ledger.decide(&key, plan.placements.first().map(|it| it.fleet.clone()), plan.findings, serves_older_form);
@@ -126,8 +152,15 @@ impl Routes {
 
     fn place(&mut self, key: &Key, placements: Vec<Placement>, tables: &mut Tables) {
         let Some(entry) = self.entries.get_mut(key).filter(|entry| *entry.placements != placements) else { return };
-        entry.placements.iter().for_each(|old| tables.set_placed(old, false));
-        placements.iter().for_each(|new| tables.set_placed(new, true));
+        for old in &entry.placements {
+            tables.set_placed(old, false);
+            self.hostnames.edit(old, false);
+        }
+        for new in &placements {
+            tables.set_placed(new, true);
+            self.hostnames.edit(new, true);
+            self.unsettled.extend(self.hostnames.displaced_by(new).cloned());
+        }
         entry.placements = placements.into();
         self.tables_changed = true;
     }
@@ -158,10 +191,10 @@ fn ranks<'a>(
 
 impl Entry {
     /// The plan to carry out, and whether it places the last accepted form instead of the written one.
-    fn choose_form(&mut self, planner: &Planner, tables: &Tables) -> (Plan, bool) {
-        let mut plan = planner.plan(&self.written, tables);
+    fn choose_form(&mut self, options: &Options, plan_for: impl Fn(&Route) -> Plan) -> (Plan, bool) {
+        let mut plan = plan_for(&self.written);
         if !plan.findings.is_refused() {
-            self.last_accepted = planner.options.keeps_last_accepted().then(|| self.written.clone());
+            self.last_accepted = options.keeps_last_accepted().then(|| self.written.clone());
             return (plan, false);
         }
         let Some(older) = self.last_accepted.as_mut().filter(|older| !Arc::ptr_eq(older, &self.written)) else {
@@ -174,7 +207,7 @@ impl Entry {
                 return (plan, false);
             }
         }
-        let older_plan = planner.plan(older, tables);
+        let older_plan = plan_for(older);
         plan.dependencies.extend(older_plan.dependencies);
         let serves_older_form = !older_plan.placements.is_empty();
         if serves_older_form {

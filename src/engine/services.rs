@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    compile::{Platform, Service, ServicePort, Slice, workload::PROBE_PORT},
+    compile::{AppProtocol, Platform, Service, ServicePort, Slice, workload::PROBE_PORT},
     model::{Backend, Discovery, DnsName, FleetId, IpFamily, Name, Port},
     text::listed,
 };
@@ -99,8 +99,24 @@ impl Services {
 
     /// Whether the `appProtocol` of a Service's port asks for HTTP/2.
     pub fn wants_http2(&self, backend: &Backend) -> bool {
-        let Backend::Service(service, port) = backend else { return false };
-        self.ports(service).iter().any(|it| it.number == *port && it.is_http2)
+        self.app_protocol(backend) == AppProtocol::Http2
+    }
+
+    pub fn app_protocol(&self, backend: &Backend) -> AppProtocol {
+        let Backend::Service(service, port) = backend else { return AppProtocol::Other };
+        self.ports(service).iter().find(|it| it.number == *port).map_or(AppProtocol::Other, |it| it.protocol)
+    }
+
+    /// Whether a Service of this name is defined, be it refused.
+    pub fn exists(&self, service: &Name) -> bool {
+        self.entries.get(service).is_some_and(|entry| entry.definition != Definition::Absent)
+    }
+
+    /// The Services of a namespace that are defined.
+    pub fn names_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a str> {
+        let later = self.entries.range(Name::new(namespace, "")..);
+        let own = later.take_while(move |(name, _)| *name.namespace == *namespace);
+        own.filter(|(_, entry)| entry.definition != Definition::Absent).map(|(name, _)| &*name.name)
     }
 
     pub fn ports(&self, service: &Name) -> &[ServicePort] {

@@ -118,6 +118,10 @@ impl Engine {
         self.services.external_name(service)
     }
 
+    pub fn needs_recent_envoy(&self, route: &Key) -> bool {
+        self.routes.needs_recent_envoy(route)
+    }
+
     pub fn route(&self, key: &Key) -> Option<RouteView<'_>> {
         self.routes.view(key)
     }

@@ -56,6 +56,10 @@ impl Catalog {
         events
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.definitions.is_empty()
+    }
+
     /// The resources that no file defines any more.
     pub fn vanished(&self) -> &BTreeSet<Key> {
         &self.vanished

@@ -1,6 +1,8 @@
 //! Manifests in files, as events. docs/files.md states what is read, and when.
 
 mod catalog;
+mod follow;
+mod links;
 mod read;
 mod walk;
 mod watch;
@@ -12,6 +14,7 @@ use std::{
     sync::Arc,
 };
 
+pub use follow::{Follower, MissingFleet, POLL_PERIOD};
 pub use read::read_text;
 pub use watch::{Update, Waiter, Watcher};
 

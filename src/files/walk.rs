@@ -5,11 +5,11 @@ use std::{
     fs::{self, Metadata},
     io,
     os::unix::fs::MetadataExt,
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
-use super::FileError;
+use super::{FileError, links::target_of};
 
 /// Differs whenever a file's content may.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl Stamp {
     }
 }
 
-fn identity(metadata: &Metadata) -> (u64, u64) {
+pub fn identity(metadata: &Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }
 
@@ -52,11 +52,24 @@ pub struct Listing {
     pub errors: Vec<FileError>,
     /// Links to manifests that do not exist.
     pub dangling: Vec<FileError>,
+    /// The root and the directories that links lead to or into, each with its identity before it was read.
+    pub linked: BTreeMap<PathBuf, Option<(u64, u64)>>,
+}
+
+impl Listing {
+    fn note_link(&mut self, link: &Path) {
+        let parent_of_target = || Some(link.parent()?.join(fs::read_link(link).ok()?).parent()?.to_owned());
+        // Many links to files share a few directories, which are cheaper to check than the files.
+        if let Some(directory) = if is_manifest(link) { parent_of_target() } else { Some(link.to_owned()) } {
+            self.linked.entry(directory).or_insert_with_key(|directory| target_of(directory));
+        }
+    }
 }
 
 /// Follows links. `entering` is told of each directory before it is read.
 pub fn list(root: &Path, mut entering: impl FnMut(&Path)) -> Listing {
     let mut listing = Listing::default();
+    listing.linked.insert(root.to_owned(), target_of(root));
     let mut seen = HashSet::new();
     let mut directories = vec![root.to_path_buf()];
     while let Some(directory) = directories.pop() {
@@ -65,14 +78,18 @@ pub fn list(root: &Path, mut entering: impl FnMut(&Path)) -> Listing {
                 return Ok(Vec::new());
             }
             entering(&directory);
-            fs::read_dir(&directory)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()
+            let described = |entry: fs::DirEntry| (entry.path(), entry.file_type().is_ok_and(|it| it.is_symlink()));
+            fs::read_dir(&directory)?.map(|entry| entry.map(described)).collect::<io::Result<Vec<_>>>()
         });
         let mut entries = entries.unwrap_or_else(|error| {
             listing.errors.push(FileError::of_io(&directory, &error));
             Vec::new()
         });
         entries.sort_by(|a, b| b.cmp(a));
-        for path in entries.into_iter().filter(|path| !is_hidden(path)) {
+        for (path, is_link) in entries.into_iter().filter(|(path, _)| !is_hidden(path)) {
+            if is_link {
+                listing.note_link(&path);
+            }
             match fs::metadata(&path) {
                 Ok(metadata) if metadata.is_dir() => directories.push(path),
                 _ if !is_manifest(&path) => {}
@@ -80,7 +97,7 @@ pub fn list(root: &Path, mut entering: impl FnMut(&Path)) -> Listing {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
                     listing.errors.push(FileError::of_io(&path, &error))
                 }
-                Err(error) if path.is_symlink() => listing.dangling.push(FileError::of_io(&path, &error)),
+                Err(error) if is_link => listing.dangling.push(FileError::of_io(&path, &error)),
                 Err(_) => {}
             }
         }

@@ -17,6 +17,7 @@ use tracing::warn;
 use super::{
     FileError,
     catalog::Catalog,
+    links::Links,
     read::{names_in, read},
     walk::{self, Stamp},
 };
@@ -33,7 +34,7 @@ const MAX_BATCH_WAIT: Duration = Duration::from_secs(2);
 /// A resource that vanishes may be on its way to another file.
 const DELETION_DELAY: Duration = Duration::from_secs(1);
 const MAX_DELETION_DELAY: Duration = Duration::from_secs(5);
-/// For changes that raise no event: on network filesystems, or behind links that leave the directory.
+/// For changes that raise no event: on network filesystems, or in a file that a link leads to.
 const MIN_RESCAN_PERIOD: Duration = Duration::from_secs(2);
 const RESCAN_PERIOD_PER_SCAN_TIME: u32 = 500;
 
@@ -45,6 +46,15 @@ pub struct Update {
     pub files_read: u64,
     /// To be told once this has been applied.
     pub waiters: Vec<Waiter>,
+}
+
+impl Update {
+    pub fn extend(&mut self, later: Self) {
+        self.events.extend(later.events);
+        self.unreadable = later.unreadable;
+        self.files_read += later.files_read;
+        self.waiters.extend(later.waiters);
+    }
 }
 
 /// Learns when all that the directory held, as it began to wait, has been taken in.
@@ -80,6 +90,7 @@ pub struct Watcher {
     sender: mpsc::Sender<Notice>,
     waiters: Vec<(Instant, Waiter)>,
     directories: BTreeSet<PathBuf>,
+    links: Links,
     catalog: Catalog,
     stamps: HashMap<Arc<Path>, Stamp>,
     pending: BTreeMap<Arc<Path>, Pending>,
@@ -108,6 +119,7 @@ impl Watcher {
             sender,
             waiters: Vec::new(),
             directories: BTreeSet::new(),
+            links: Links::new([]),
             catalog: Catalog::default(),
             stamps: HashMap::new(),
             pending: BTreeMap::new(),
@@ -128,11 +140,30 @@ impl Watcher {
         move |waiter| _ = sender.send(Notice::Waiter(waiter))
     }
 
-    /// Blocks until something has changed, or a waiter can be told that nothing has.
-    pub fn next_update(&mut self) -> Update {
-        let unreadable = self.unreadable_files();
+    /// Whether no file defines any resource.
+    pub fn is_empty(&self) -> bool {
+        self.catalog.is_empty()
+    }
+
+    /// Whether no file defines this resource any more, and its deletion is still to come.
+    pub fn is_vanishing(&self, key: &Key) -> bool {
+        self.vanished_at.contains_key(key)
+    }
+
+    /// Whether a resource of this name may be in a file or a directory that cannot be read.
+    pub fn may_hide(&self, name: &str) -> bool {
+        !self.unlistable.is_empty() || self.is_named_by_an_unreadable_file(name)
+    }
+
+    fn is_named_by_an_unreadable_file(&self, name: &str) -> bool {
+        self.unreadable.values().any(|(_, names)| names.contains(name))
+    }
+
+    /// Blocks until something has changed, or a waiter can be told that nothing has, or `patience` has passed.
+    pub fn next_update(&mut self, patience: Duration) -> Update {
+        let (unreadable, gives_up_at) = (self.unreadable_files(), Instant::now() + patience);
         loop {
-            let timeout = self.next_deadline().saturating_duration_since(Instant::now());
+            let timeout = self.next_deadline().min(gives_up_at).saturating_duration_since(Instant::now());
             let mut notice = self.notices.recv_timeout(timeout).ok();
             let now = Instant::now();
             while let Some(next) = notice {
@@ -145,12 +176,17 @@ impl Watcher {
                 }
                 notice = (now.elapsed() < QUIET).then(|| self.notices.try_recv().ok()).flatten();
             }
+            if self.links.has_one_moved(now) {
+                // The watches are on the old directories, whose events would pass for those of the new ones.
+                self.unwatch_all_but(BTreeSet::new());
+                self.rescan.get_or_insert(Writing::InPlace);
+            }
             if let Some(writing) = self.rescan.take().or((self.next_rescan <= now).then_some(Writing::InPlace)) {
                 self.scan(writing, now);
             }
             let update = self.apply_due(now);
             let is_news = update.files_read > 0 || !update.events.is_empty() || update.unreadable != unreadable;
-            if is_news || !update.waiters.is_empty() {
+            if is_news || !update.waiters.is_empty() || gives_up_at <= now {
                 return update;
             }
         }
@@ -208,12 +244,7 @@ impl Watcher {
             }
             directories.insert(directory.to_owned());
         });
-        for gone in self.directories.difference(&directories) {
-            if let (Some(notifier), Ok(absolute)) = (&mut self.notifier, std::path::absolute(gone)) {
-                _ = notifier.unwatch(&absolute);
-            }
-        }
-        self.directories = directories;
+        self.unwatch_all_but(directories);
 
         let is_unknown = |path: &Path| listing.errors.iter().any(|error| path.starts_with(&error.place.file));
         let gone = self.stamps.keys().filter(|path| !listing.files.contains_key(*path) && !is_unknown(path));
@@ -224,9 +255,18 @@ impl Watcher {
                 self.mark(path, writing, now);
             }
         }
-        self.unlistable = listing.errors;
+        (self.unlistable, self.links) = (listing.errors, Links::new(listing.linked));
         self.next_rescan = now + MIN_RESCAN_PERIOD.max(now.elapsed() * RESCAN_PERIOD_PER_SCAN_TIME);
         listing.dangling
+    }
+
+    fn unwatch_all_but(&mut self, directories: BTreeSet<PathBuf>) {
+        for gone in self.directories.difference(&directories) {
+            if let (Some(notifier), Ok(absolute)) = (&mut self.notifier, std::path::absolute(gone)) {
+                _ = notifier.unwatch(&absolute);
+            }
+        }
+        self.directories = directories;
     }
 
     /// When the files that were written in place have all been quiet for long enough.
@@ -237,8 +277,8 @@ impl Watcher {
     /// When each vanished resource is deleted. One that may have moved into an unreadable file is not.
     fn deletions(&self) -> impl Iterator<Item = (&Key, Instant)> {
         let delay = if self.pending.is_empty() { DELETION_DELAY } else { MAX_DELETION_DELAY };
-        let may_have_moved = |key: &Key| self.unreadable.values().any(|(_, names)| names.contains(&*key.name.name));
-        self.vanished_at.iter().filter(move |(key, _)| !may_have_moved(key)).map(move |(key, at)| (key, *at + delay))
+        let deleted = self.vanished_at.iter().filter(|(key, _)| !self.is_named_by_an_unreadable_file(&key.name.name));
+        deleted.map(move |(key, at)| (key, *at + delay))
     }
 
     fn next_deadline(&self) -> Instant {

@@ -19,10 +19,15 @@ use tonic::Status;
 use tracing::warn;
 use x509_parser::parse_x509_certificate;
 
-use super::{Credentials, Identities, Plaintext, Subject, Tokens, authority::expiry, tokens::FRESH_FOR};
-use crate::model::SecretBytes;
+use super::{
+    Credentials, Identities, Plaintext, Subject, Tokens,
+    authority::expiry,
+    tokens::FRESH_FOR,
+    turned_away::{Caller, TurnedAway},
+};
+use crate::model::{FleetId, SecretBytes};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Refusal {
     TlsOff,
     Handshake,
@@ -33,10 +38,11 @@ pub enum Refusal {
     BadToken,
     TokenUnchecked,
     OtherFleet,
+    TooManyStreams,
 }
 
 impl Refusal {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::TlsOff,
         Self::Handshake,
         Self::Plaintext,
@@ -46,9 +52,10 @@ impl Refusal {
         Self::BadToken,
         Self::TokenUnchecked,
         Self::OtherFleet,
+        Self::TooManyStreams,
     ];
 
-    fn message(self) -> &'static str {
+    pub fn message(self) -> &'static str {
         match self {
             Self::TlsOff => "xDS is not served over TLS here; serve with `--xds-security both`",
             Self::Handshake => {
@@ -61,7 +68,7 @@ impl Refusal {
                 "the caller showed neither a fleet's certificate nor a token; start it from `fleetgate bootstrap --out`"
             }
             Self::UnknownIdentity => {
-                "this identity is of no fleet that exists now; make a new one with `fleetgate bootstrap --out`"
+                "this identity is revoked, or is of no fleet that exists now; make a new one with `fleetgate bootstrap --out`"
             }
             Self::MethodNotAllowed => {
                 "this kind of proof is not in the fleet's `controlPlane.authentications`; use one that is"
@@ -71,6 +78,9 @@ impl Refusal {
             }
             Self::TokenUnchecked => "the token cannot be checked, since no API server answers",
             Self::OtherFleet => "node.cluster is not the fleet of this identity; correct it",
+            Self::TooManyStreams => {
+                "this replica has as many streams as --max-streams allows; raise that, or add a replica"
+            }
         }
     }
 }
@@ -79,11 +89,18 @@ impl Refusal {
 pub struct Refusals {
     counts: [AtomicU64; Refusal::ALL.len()],
     last_logged: [AtomicI64; Refusal::ALL.len()],
+    pub turned_away: TurnedAway,
 }
 
 impl Refusals {
     pub fn count(&self, refusal: Refusal) -> u64 {
         self.counts[refusal as usize].load(Relaxed)
+    }
+
+    /// Counts and logs the refusal, and has `fleetgate status` show the caller.
+    pub fn turn_away(&self, refusal: Refusal, peer: SocketAddr, fleet: Option<FleetId>) -> Status {
+        self.turned_away.note(Caller { address: peer.ip().to_canonical(), fleet, refusal });
+        self.note(refusal, peer)
     }
 
     /// Anyone can cause these, so each kind is logged once in ten seconds at most.
@@ -95,6 +112,7 @@ impl Refusals {
         }
         match refusal {
             Refusal::TokenUnchecked => Status::unavailable(refusal.message()),
+            Refusal::TooManyStreams => Status::resource_exhausted(refusal.message()),
             Refusal::OtherFleet | Refusal::MethodNotAllowed => Status::permission_denied(refusal.message()),
             _ => Status::unauthenticated(refusal.message()),
         }
@@ -156,26 +174,25 @@ pub enum Standing {
 impl Identities {
     pub async fn admit(self: &Arc<Self>, channel: &Arc<Channel>, headers: &HeaderMap) -> Result<Pass, Status> {
         let pass = |proof| Pass { proof, channel: channel.clone(), identities: self.clone() };
-        let admitting = async {
-            let Some(chain) = &channel.chain else {
-                return (self.security.plaintext != Plaintext::Off)
-                    .then(|| pass(Proof::None))
-                    .ok_or(Refusal::Plaintext);
+        let Some(chain) = &channel.chain else {
+            let pass = pass(Proof::None);
+            return if self.security.plaintext == Plaintext::Off {
+                Err(pass.refuse(Refusal::Plaintext))
+            } else {
+                Ok(pass)
             };
-
-            let of_certificate =
-                chain.first().and_then(|leaf| Subject::of_certificate(&parse_x509_certificate(leaf).ok()?.1));
-            let pass = pass(match of_certificate {
-                Some(subject) => Proof::Certificate(subject),
-                None => self.prove_by_token(headers).await?,
-            });
-            match pass.standing() {
-                Standing::Valid => Ok(pass),
-                Standing::FleetGone => Err(Refusal::UnknownIdentity),
-                Standing::Withdrawn => Err(Refusal::MethodNotAllowed),
-            }
         };
-        admitting.await.map_err(|refusal| pass(Proof::None).refuse(refusal))
+        let of_certificate =
+            chain.first().and_then(|leaf| Subject::of_certificate(&parse_x509_certificate(leaf).ok()?.1));
+        let pass = pass(match of_certificate {
+            Some(subject) => Proof::Certificate(subject),
+            None => self.prove_by_token(headers).await.map_err(|refusal| pass(Proof::None).refuse(refusal))?,
+        });
+        match pass.standing() {
+            Standing::Valid => Ok(pass),
+            Standing::FleetGone => Err(pass.refuse(Refusal::UnknownIdentity)),
+            Standing::Withdrawn => Err(pass.refuse(Refusal::MethodNotAllowed)),
+        }
     }
 
     async fn prove_by_token(&self, headers: &HeaderMap) -> Result<Proof, Refusal> {
@@ -219,9 +236,10 @@ impl Pass {
         Status::unauthenticated(reason.message())
     }
 
-    fn refuse(&self, refusal: Refusal) -> Status {
+    pub fn refuse(&self, refusal: Refusal) -> Status {
+        // A new connection may come with a newer certificate, or reach a replica that has room.
         self.channel.retire.cancel();
-        self.identities.refusals.note(refusal, self.channel.peer)
+        self.identities.refusals.turn_away(refusal, self.channel.peer, self.subject().map(|it| it.fleet.clone()))
     }
 
     /// The validator does not ask this: it tells no secret, and a call to it may cross our notice to reconnect.
@@ -235,6 +253,11 @@ impl Pass {
             Some(subject) if subject.fleet.to_string() != fleet => Err(self.refuse(Refusal::OtherFleet)),
             _ => Ok(()),
         }
+    }
+
+    /// Notes that the caller has opened a stream for this fleet, and so is no longer being turned away.
+    pub fn note_served(&self, fleet: &str) {
+        self.identities.refusals.turned_away.forget(self.channel.peer.ip().to_canonical(), fleet);
     }
 
     pub fn standing(&self) -> Standing {

@@ -3,9 +3,11 @@
 mod authority;
 mod credentials;
 mod gate;
+mod register;
 pub mod renewal;
 pub mod state;
 mod tokens;
+mod turned_away;
 
 use std::{
     collections::BTreeMap,
@@ -20,6 +22,7 @@ pub use self::{
     authority::{Authority, Material, ServerIdentity},
     credentials::Credentials,
     gate::{Channel, Pass, Refusal, Refusals, Standing},
+    register::{Absence, Register},
     tokens::{Reviewed, Tokens},
 };
 pub use crate::model::{Incarnations, Subject};

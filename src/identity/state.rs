@@ -1,27 +1,33 @@
-//! Without a cluster, the authority and the record of deleted fleets are kept in the state directory.
+//! Without a cluster, the authority and the records of served and revoked fleets are kept in the state directory.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     fs, io,
-    os::unix::ffi::OsStrExt,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{MetadataExt, chown},
+    },
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use anyhow::Context;
-use tracing::{error, warn};
+use tracing::warn;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Incarnations, Material};
+use super::Material;
 use crate::{
     keys::{make_private_directory, replace_file},
     model::FleetId,
 };
 
 const AUTHORITY: &str = "xds-ca";
-/// A file for each fleet id, with the number of times that it was deleted.
+/// A file for each fleet id, with the number of times that it was deleted or revoked.
 const DELETIONS: &str = "deleted-fleets";
 /// A file for each directory of manifests, with the fleets that it last had.
 const SERVED: &str = "served-fleets";
+/// A file for each directory of manifests, with the times since which fleets are missing from it.
+const MISSING: &str = "missing-fleets";
 
 /// Processes that share the directory end with the same authority.
 pub fn authority(state: &Path, may_make: bool) -> anyhow::Result<Material> {
@@ -61,61 +67,54 @@ pub fn deletions(state: &Path, id: &FleetId) -> anyhow::Result<u64> {
     count.with_context(|| format!("{} holds no number; write a higher one than it had", file.display()))
 }
 
-/// Counts the deletions of one directory's fleets, also those made while no server ran.
-pub struct Register {
-    state: PathBuf,
-    list: PathBuf,
-    /// `None` before the first load.
-    served: Option<BTreeMap<FleetId, u64>>,
-    /// In case they cannot be written.
-    deleted: BTreeMap<FleetId, u64>,
+/// Revokes every identity of the fleet that has a lower incarnation.
+pub fn set_incarnation(state: &Path, id: &FleetId, incarnation: u64) -> anyhow::Result<()> {
+    let record = record_of(state, id);
+    write(&record, &format!("{incarnation}\n"))?;
+    // After `sudo fleetgate revoke`, the server's own user must still be able to read the record.
+    let home = fs::metadata(state)?;
+    for path in [record, state.join(DELETIONS)] {
+        if fs::metadata(&path)?.uid() == 0 && home.uid() != 0 {
+            chown(&path, Some(home.uid()), Some(home.gid()))
+                .with_context(|| format!("cannot hand over {}", path.display()))?;
+        }
+    }
+    Ok(())
 }
 
-impl Register {
-    pub fn new(state: PathBuf, manifests: &Path) -> Self {
-        let manifests = std::path::absolute(manifests).unwrap_or_else(|_| manifests.to_owned());
-        let key = xxh3_128(manifests.components().collect::<PathBuf>().as_os_str().as_bytes());
-        Self { list: state.join(SERVED).join(format!("{key:032x}")), state, served: None, deleted: BTreeMap::new() }
-    }
+/// When any fleet's incarnation was last set.
+pub(super) fn last_revocation(state: &Path) -> Option<SystemTime> {
+    fs::metadata(state.join(DELETIONS)).and_then(|metadata| metadata.modified()).ok()
+}
 
-    fn last_served(&self) -> BTreeMap<FleetId, u64> {
-        let entry =
-            |line: &str| line.split_once(' ').and_then(|(id, count)| Some((id.parse().ok()?, count.parse().ok()?)));
-        fs::read_to_string(&self.list).unwrap_or_default().lines().filter_map(entry).collect()
-    }
+/// The files that list the served and the missing fleets of one directory of manifests.
+pub(super) fn records_of_directory(state: &Path, manifests: &Path) -> (PathBuf, PathBuf) {
+    let manifests = std::path::absolute(manifests).unwrap_or_else(|_| manifests.to_owned());
+    let name = format!("{:032x}", xxh3_128(manifests.components().collect::<PathBuf>().as_os_str().as_bytes()));
+    (state.join(SERVED).join(&name), state.join(MISSING).join(name))
+}
 
-    fn write(file: &Path, text: &str) {
-        let written = file
-            .parent()
-            .map_or(Ok(()), make_private_directory)
-            .and_then(|()| replace_file(file, text.as_bytes(), 0o600));
-        if let Err(error) = written {
-            error!(
-                "cannot write {}, so after a restart a deleted fleet's identity may be valid again: {error}",
-                file.display()
-            );
-        }
-    }
+pub(super) fn read_served(file: &Path) -> BTreeMap<FleetId, u64> {
+    let entry = |line: &str| line.split_once(' ').and_then(|(id, count)| Some((id.parse().ok()?, count.parse().ok()?)));
+    fs::read_to_string(file).unwrap_or_default().lines().filter_map(entry).collect()
+}
 
-    /// A fleet whose record cannot be read is left out, so that no identity opens it.
-    pub fn update(&mut self, fleets: BTreeSet<FleetId>) -> Incarnations {
-        let before = self.served.take().unwrap_or_else(|| self.last_served());
-        for (id, count) in before.iter().filter(|(id, _)| !fleets.contains(id)) {
-            // Every replica sees the deletion, and all come to the same number.
-            let count = count.saturating_add(1).max(deletions(&self.state, id).unwrap_or(0));
-            Self::write(&record_of(&self.state, id), &format!("{count}\n"));
-            self.deleted.insert(id.clone(), count);
-        }
-        let counted = fleets.into_iter().filter_map(|id| {
-            let stored =
-                deletions(&self.state, &id).inspect_err(|error| error!("no identity opens fleet {id}: {error:#}"));
-            let count = stored.ok()?.max(self.deleted.get(&id).copied().unwrap_or(0));
-            Some((id, count))
-        });
-        let now = self.served.insert(counted.collect());
-        if *now != before {
-            Self::write(&self.list, &now.iter().map(|(id, count)| format!("{id} {count}\n")).collect::<String>());
-        }
-        now.iter().map(|(id, count)| (id.clone(), count.to_string().into())).collect()
+pub(super) fn write_served(file: &Path, fleets: &BTreeMap<FleetId, u64>) -> anyhow::Result<()> {
+    write(file, &fleets.iter().map(|(id, incarnation)| format!("{id} {incarnation}\n")).collect::<String>())
+}
+
+/// The fleets of every directory of manifests, each with the highest incarnation that was served.
+pub fn served_fleets(state: &Path) -> BTreeMap<FleetId, u64> {
+    let files = fs::read_dir(state.join(SERVED)).into_iter().flatten().flatten();
+    let mut fleets = BTreeMap::<_, u64>::new();
+    for (id, incarnation) in files.flat_map(|file| read_served(&file.path())) {
+        fleets.entry(id).and_modify(|highest| *highest = incarnation.max(*highest)).or_insert(incarnation);
     }
+    fleets
+}
+
+pub(super) fn write(file: &Path, text: &str) -> anyhow::Result<()> {
+    let directory = file.parent().map_or(Ok(()), make_private_directory);
+    let written = directory.and_then(|()| replace_file(file, text.as_bytes(), 0o600));
+    written.with_context(|| format!("cannot write {}", file.display()))
 }

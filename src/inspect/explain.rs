@@ -81,12 +81,8 @@ impl<'a> Explainer<'a> {
 
     fn fleet(&self, id: &str) -> Result<&Router<'a>, Unanswerable> {
         self.routers.iter().find(|it| it.fleet.id == id).ok_or_else(|| {
-            let is_it = |it: &crate::proto::Resource| {
-                matches!(it.kind.as_str(), "EnvoyFleet" | "Gateway") && format!("{}.{}", it.name, it.namespace) == id
-            };
-            let refused = self.routing.placements.iter().find(|it| it.resource.as_ref().is_some_and(is_it));
-            Unanswerable::NoSuchFleet(match refused {
-                Some(refused) => format!("fleet `{id}` is refused: {}", refused.message),
+            Unanswerable::NoSuchFleet(match self.routing.unserved_fleets.iter().find(|it| it.id == id) {
+                Some(unserved) => unserved.message.clone(),
                 None => format!("there is no fleet {}; the fleets are: {}", quoted(id), names(&self.routers)),
             })
         })

@@ -14,10 +14,13 @@ use crate::{
 };
 
 pub fn survey(engine: &Engine) -> proto::Routing {
+    let unserved =
+        engine.unserved_fleets().into_iter().map(|(id, message)| proto::UnservedFleet { id: id.to_string(), message });
     let mut routing = proto::Routing {
         fleets: engine.fleets().filter_map(|view| fleet(engine, view.id)).collect(),
         operator_namespaces: engine.options().trust.0.iter().flatten().cloned().collect(),
         feature_gates: engine.options().gates.reverse_tunnel.then(|| REVERSE_TUNNEL.to_owned()).into_iter().collect(),
+        unserved_fleets: unserved.collect(),
         ..Default::default()
     };
     for verdict in engine.verdicts() {

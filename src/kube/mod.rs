@@ -6,6 +6,7 @@ mod api;
 mod catch_up;
 mod decode;
 mod election;
+mod gateway_settings;
 mod health;
 mod identity;
 mod reflect;
@@ -183,6 +184,7 @@ async fn write_while_leading(context: Arc<Context>) -> anyhow::Result<()> {
             biased;
             lost = is_leading.wait_for(|leads| !*leads) => drop(lost?),
             failure = status::keep_written(&context) => return failure,
+            failure = gateway_settings::keep_stored(&context) => return failure,
             failure = workload::keep_built(&context) => return failure,
         }
     }

@@ -14,6 +14,7 @@ use super::{
     Context,
     api::Collection,
     decode::{self, Head},
+    gateway_settings,
     reflect::{Reflector, Sighting},
     secrets::{self, Needs},
     store::Live,
@@ -38,6 +39,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     for kind in Kind::ALL.into_iter().filter(|kind| !is_read_by_name(*kind)) {
         collections(&context, kind).into_iter().for_each(|collection| _ = watches.start(kind, collection, false));
     }
+    gateway_settings::restore(&context).await;
     let (mut needs, mut have_needs_changed) = (Needs::default(), false);
     let mut gives_up_at = Instant::now();
     let (mut sightings, mut arrivals) = (Vec::<Sighting<Arrival>>::new(), Vec::new());
@@ -171,9 +173,9 @@ fn apply(context: &Context, arrivals: impl Iterator<Item = Arrival>) {
         event
     };
     let events = arrivals.map(record).collect();
-    let changes = context.control.apply(events, |fleets| {
+    let changes = context.control.apply(events, |engine| {
         let uid = |id: &FleetId| Some(store.objects.get(&store.fleet_key(id))?.uid.as_str().into());
-        fleets.into_iter().filter_map(|id| Some((id.clone(), uid(&id)?))).collect()
+        engine.fleet_definitions().into_values().filter_map(|id| Some((id.clone(), uid(&id)?))).collect()
     });
     if store.note(&changes, &context.control.engine()) {
         context.status_is_due.notify_one();

@@ -97,6 +97,9 @@ fn make_structural(schema: &mut Value, keeps_unknown_fields: bool, is_native: bo
     if keeps_unknown_fields && keywords.contains_key("properties") {
         keywords.insert("x-kubernetes-preserve-unknown-fields".to_owned(), true.into());
     }
+    if let Some(Value::Array(rules)) = keywords.get_mut("x-kubernetes-validations") {
+        rules.iter_mut().for_each(limit_to_new_values);
+    }
     for (keyword, value) in keywords.iter_mut() {
         let children: Vec<_> = match (keyword.as_str(), value) {
             ("properties", Value::Object(fields)) => {
@@ -112,6 +115,13 @@ fn make_structural(schema: &mut Value, keeps_unknown_fields: bool, is_native: bo
             make_structural(child, keeps_unknown_fields, is_native || NATIVE_FIELDS.contains(&name));
         }
     }
+}
+
+/// The API server runs a spec's rules on every write, so a stored object that breaks one could get no status and
+/// lose no finalizer. Its own ratcheting gives up on a value with an unknown field. The webhook checks the updates.
+fn limit_to_new_values(validation: &mut Value) {
+    validation["rule"] = format!("oldSelf.hasValue() || ({})", validation["rule"].as_str().unwrap_or_default()).into();
+    validation["optionalOldSelf"] = true.into();
 }
 
 impl<T: JsonSchema> JsonSchema for Lenient<T> {

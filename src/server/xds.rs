@@ -92,12 +92,16 @@ impl Door {
             return Box::pin(self.carry(socket, Channel::new(peer, None))).await;
         }
         let Some(server) = self.identities.server() else {
-            return drop(self.identities.refusals.note(Refusal::TlsOff, peer));
+            return drop(self.identities.refusals.turn_away(Refusal::TlsOff, peer, None));
         };
         match timeout(STRANGER_PATIENCE, Box::pin(TlsAcceptor::from(server.config.clone()).accept(socket))).await {
             Ok(Ok(stream)) => {
                 let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
                 Box::pin(self.carry(stream, Channel::new(peer, Some(chain)))).await;
+            }
+            // One end has refused the other's certificate. A health check that merely hangs up is no Envoy.
+            Ok(Err(error)) if error.get_ref().and_then(|it| it.downcast_ref()).is_some_and(is_about_a_certificate) => {
+                drop(self.identities.refusals.turn_away(Refusal::Handshake, peer, None))
             }
             _ => drop(self.identities.refusals.note(Refusal::Handshake, peer)),
         }
@@ -148,6 +152,10 @@ impl Door {
             () = outstayed => {}
         }
     }
+}
+
+fn is_about_a_certificate(error: &rustls::Error) -> bool {
+    matches!(error, rustls::Error::InvalidCertificate(_) | rustls::Error::AlertReceived(_))
 }
 
 /// No listeners, and an empty table for the connections that are still draining.

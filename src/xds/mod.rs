@@ -18,6 +18,6 @@ mod wire;
 
 pub use framing::refusal;
 pub use hub::Hub;
-pub use registry::{Connection, Registry, SyncState};
+pub use registry::{Connection, ENVOY_TOO_OLD, Registry, SyncState};
 pub use service::Discovery;
 pub use wire::Protocol;

@@ -15,7 +15,12 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use super::{Protocol, session::Report};
-use crate::{identity::Pass, metrics::Timings, model::TunnelRole, snapshot::ResourceType, text::printable};
+use crate::{
+    identity::Pass, metrics::Timings, model::TunnelRole, render::closing, snapshot::ResourceType, text::printable,
+};
+
+/// The reason of a route that a connected Envoy is too old for.
+pub const ENVOY_TOO_OLD: &str = "EnvoyTooOld";
 
 const MAX_NODE_CHARS: usize = 320;
 /// Envoy reports every 5 s.
@@ -63,6 +68,19 @@ impl Connection {
     pub fn rejection(&self) -> Option<(ResourceType, &str)> {
         let mut progress = ResourceType::ALL.into_iter().zip(&self.report.progress);
         progress.find_map(|(kind, progress)| Some((kind, &*progress.as_ref()?.rejected.as_ref()?.1)))
+    }
+
+    /// Whether routes with `jwt` or `oauth2` answer 500 on this Envoy.
+    pub fn is_older_envoy(&self) -> bool {
+        closing::is_older_envoy(&self.envoy_version)
+    }
+
+    /// The message for a route that this Envoy is too old for.
+    pub fn why_too_old(&self) -> String {
+        format!(
+            "`jwt`, `oauth2` and `via` need Envoy 1.40, so their requests fail on Envoy {}, which runs {}; upgrade the fleet's Envoys",
+            self.node, self.envoy_version
+        )
     }
 
     /// `None` unless it has reported lately.

@@ -93,16 +93,12 @@ impl tower::Service<http::Request<Body>> for Discovery {
 
 impl Discovery {
     fn open<R: WireRequest>(&self, request: http::Request<Body>) -> Result<http::Response<Body>, Status> {
-        let place = self.places.clone().try_acquire_owned().map_err(|_| {
-            let message = "a stream is refused: this replica has as many as --max-streams allows";
-            warn!("{message}");
-            Status::resource_exhausted(message)
-        })?;
         let pass = request
             .extensions()
             .get::<Pass>()
             .cloned()
             .ok_or_else(|| Status::unauthenticated("the caller is unknown"))?;
+        let place = self.places.clone().try_acquire_owned().map_err(|_| pass.refuse(Refusal::TooManyStreams))?;
         let decoder = ProstCodec::<(), R>::default().decoder();
         let requests = Streaming::new_request(decoder, request.into_body(), None, Some(MAX_REQUEST_BYTES));
         let (responses, receiver) = mpsc::channel(QUEUED_RESPONSES);
@@ -139,12 +135,13 @@ impl Discovery {
             ));
         };
         pass.check_claim(&node.cluster)?;
+        pass.note_served(&node.cluster);
         let equipment = Equipment::of(node, RandomState::new().hash_one(pass.peer()));
         let connection = Connection::new(node, pass, R::PROTOCOL, equipment.as_ref().map(|it| it.role));
         let span = info_span!("envoy", fleet = %connection.fleet, node = %connection.node);
         span.in_scope(|| info!(protocol = R::PROTOCOL.as_str(), version = %connection.envoy_version, authentication = pass.method(), "connected"));
         let mut stream = Stream {
-            is_older_envoy: closing::is_older_envoy(&connection.envoy_version),
+            is_older_envoy: connection.is_older_envoy(),
             equipment,
             tunnel: None,
             follower: self.hub.follow(&connection.fleet),
@@ -229,7 +226,7 @@ impl Stream<'_> {
         }
         if snapshot.is_none() {
             warn!(
-                "this Envoy's fleet does not exist; it is served when an EnvoyFleet with the id in its node.cluster appears"
+                "this Envoy's fleet does not exist, or is refused; the Envoy is served once a fleet with the id in its node.cluster is"
             );
         }
         if let Some(full) = snapshot.take_if(|it| self.is_older_envoy && it.needs_recent_envoy) {

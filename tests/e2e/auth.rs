@@ -347,5 +347,6 @@ fn an_older_envoy_closes_the_routes_that_it_cannot_guard_and_serves_the_rest() {
         }
         gate.await_synced(1);
         gate.process.await_line("upgrade it to 1.40");
+        assert_contains(&gate.ask(&["status", "--wait"]).expect(1).stdout, &["EnvoyTooOld", "which runs 1.36"]);
     }
 }

@@ -62,10 +62,12 @@ fn the_security_guide_connects_an_envoy_with_an_identity() {
         fs::write(reader.path("manifests/all.yaml"), fleet("edge", 8080, "") + &site("shop", "*", &backend)).unwrap();
         reader.follow_through("fleetgate bootstrap");
         run(Command::new("cp").arg("-r").arg(reader.path("edge/.")).arg(installed.path())).expect(0);
-        reader.follow_the_rest();
+        reader.follow_through("fleetgate renew");
         let status = run(&mut fleetgate(&["status", "--wait", "-o", "json"])).expect(0).json();
         assert_eq!(status["envoys"][0]["authentication"], "mtls");
         eventually("the shop", || request("GET", "http://127.0.0.1:8080/", &[]).outcome(), |it| it == "shop");
+        reader.follow_the_rest();
+        eventually("the revocation", || run(&mut fleetgate(&["status"])).stdout, |it| it.contains("TURNED AWAY"));
     });
 }
 

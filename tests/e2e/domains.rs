@@ -60,7 +60,8 @@ fn a_dedicated_fleet_takes_the_routes_under_its_domain_and_no_others() {
         let (ca, [shop, rest]) = (Authority::new("ca"), ["shop", "rest"].map(Backend::start));
         let manifests =
             [ca.issue(&["*.shop.test"]).secret("shop"), site("shop", "www.shop.test", &shop), site("rest", "*", &rest)];
-        let (gate, edge) = Gate::with_envoy(Protocol::Delta, &manifests.concat());
+        let (mut gate, edge) = Gate::with_envoy(Protocol::Delta, &manifests.concat());
+        gate.restart_with(NO_GRACE_PERIOD);
         gate.apply("domain.yaml", custom_domain("shop", "shop.test", ""));
         let (dedicated, client) = (gate.envoy("shop.default", 8080, Protocol::Delta), TlsClient::trusting(&ca));
         client.assert(&dedicated, &[("www.shop.test/", "shop"), ("www.shop.test>other.test/", "404")]);

@@ -224,3 +224,34 @@ fn a_link_to_a_neighbouring_file_is_no_duplicate(protocol: Protocol) {
     assert_eq!(gate.status()["refusals"], serde_json::json!([]));
     envoy.expect("a.test/", "new");
 }
+
+#[test]
+fn a_link_that_is_swapped_to_a_new_release_is_followed_without_a_rescan() {
+    let ([old, new], port, home) = (["old", "new"].map(Backend::start), free_port(), tempfile::tempdir().unwrap());
+    let release = |name: &str, backend| {
+        let directory = home.path().join(name).join("manifests");
+        fs::create_dir_all(&directory).unwrap();
+        fs::write(directory.join("all.yaml"), fleet("edge", port, "") + &site("site", "a.test", backend)).unwrap();
+        // So many files put the next rescan beyond the test's deadline.
+        fs::write(directory.join("0.yaml"), "").unwrap();
+        (1..10_000).for_each(|n| fs::hard_link(directory.join("0.yaml"), directory.join(format!("{n}.yaml"))).unwrap());
+    };
+    let point_at = |name: &str| {
+        symlink(name, home.path().join("next")).unwrap();
+        fs::rename(home.path().join("next"), home.path().join("current")).unwrap();
+    };
+    release("v1", &old);
+    release("v2", &new);
+    point_at("v1");
+    let gate = Gate::start(&[]);
+    symlink(home.path().join("current/manifests"), gate.path("linked")).unwrap();
+    let envoy = gate.envoy("edge.default", port, Protocol::Delta);
+    let load = Load::start(&envoy, "a.test/");
+
+    point_at("v2");
+    envoy.expect("a.test/", "new");
+    // The new release is watched in place of the old one.
+    fs::write(home.path().join("v2/manifests/more.yaml"), site("more", "b.test", &old)).unwrap();
+    envoy.expect("b.test/", "old");
+    load.assert_only(&["old", "new"]);
+}

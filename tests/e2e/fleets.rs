@@ -100,10 +100,17 @@ fn a_losing_route_keeps_its_other_paths_and_takes_over_when_the_winner_goes(prot
 fn an_envoy_waits_for_its_fleet_and_stops_when_it_is_deleted(protocol: Protocol) {
     let backend = Backend::start("site");
     let spec = format!("fleet: {{name: late, namespace: default}}, upstream: {}", backend.upstream());
-    let gate = Gate::start(&[("other.yaml", &fleet("other", free_port(), "")), ("site.yaml", &route("site", &spec))]);
+    let gate = Gate::start_with(
+        &[("other.yaml", &fleet("other", free_port(), "")), ("site.yaml", &route("site", &spec))],
+        &[NO_GRACE_PERIOD],
+    );
     gate.await_refusal("site", "FleetNotFound");
     let envoy = Envoy::connect(&gate.xds, "late.default", free_port(), protocol, 1);
     gate.await_status("the Envoy to show", |status| status["envoys"][0]["state"] == "UnknownFleet");
+    assert_contains(
+        &gate.ask(&["status", "--fleet", "late.default"]).expect(1).stdout,
+        &["UNKNOWN FLEET late.default"],
+    );
     gate.apply("other.yaml", fleet("other", free_port(), ""));
     assert_eq!(gate.metric("fleetgate_xds_responses_total"), 0);
     assert_eq!(gate.metric(r#"fleetgate_xds_streams{fleet="",state="UnknownFleet"}"#), 1);

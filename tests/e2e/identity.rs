@@ -115,7 +115,7 @@ fn an_identity_opens_its_own_fleet_and_nothing_else() {
 
 #[test]
 fn a_deleted_fleets_identity_does_not_open_its_successor() {
-    let mut site = Site::start(&["--xds-security=tls"]);
+    let mut site = Site::start(&["--xds-security=tls", NO_GRACE_PERIOD]);
     let ((envoy, _), [of_a, of_b]) = (site.envoy(&[]), ["a.default", "b.default"].map(|fleet| site.caller(fleet)));
     let [a, b] = ["a.yaml", "b.yaml"].map(|name| fs::read(site.gate.path(name)).unwrap());
     site.gate.remove("a.yaml");
@@ -131,6 +131,8 @@ fn a_deleted_fleets_identity_does_not_open_its_successor() {
     site.gate.process.kill();
     site.gate.remove("b.yaml");
     site.gate.restart();
+    site.gate.process.await_line("its identities are revoked");
+    site.gate.await_status("the deletion", |status| status["missingFleets"] == json!([]));
     site.gate.apply("b.yaml", b);
     site.gate.restart();
     of_a.assert_all("a.default", "no fleet that exists");

@@ -19,6 +19,7 @@ mod hostile_input;
 mod identity;
 mod kube;
 mod layouts;
+mod missing_fleets;
 mod monitoring;
 mod operating;
 mod protocol;

@@ -818,7 +818,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
                         - message: give exactly one of `service` and `host`
-                          rule: has(self.service) != has(self.host)
+                          optionalOldSelf: true
+                          rule: oldSelf.hasValue() || (has(self.service) != has(self.host))
                       samplingPercent:
                         description: Of the requests that bring no decision in `traceparent`. The default is 100.
                         maximum: 100
@@ -971,12 +972,14 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - message: a hub has only `acceptPort`, and a site has `hub`, `host` and `port`
-                  rule: "has(self.acceptPort) ? !(has(self.hub) || has(self.host) || has(self.port)) : has(self.hub) && has(self.host) && has(self.port)"
+                  optionalOldSelf: true
+                  rule: "oldSelf.hasValue() || (has(self.acceptPort) ? !(has(self.hub) || has(self.host) || has(self.port)) : has(self.hub) && has(self.host) && has(self.port))"
             type: object
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
             - message: "a managed fleet needs `service`; add it, or set `managed: false`"
-              rule: has(self.service) || (has(self.managed) && !self.managed) || (has(self.template) && self.template)
+              optionalOldSelf: true
+              rule: oldSelf.hasValue() || (has(self.service) || (has(self.managed) && !self.managed) || (has(self.template) && self.template))
           status:
             description: What became of the fleet.
             properties:
@@ -1721,7 +1724,8 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                             x-kubernetes-validations:
                             - message: a substitution needs a pattern
-                              rule: has(self.pattern) || !has(self.substitution) || self.substitution == ''
+                              optionalOldSelf: true
+                              rule: oldSelf.hasValue() || (has(self.pattern) || !has(self.substitution) || self.substitution == '')
                           scheme_redirect:
                             description: The new scheme.
                             enum:
@@ -1736,7 +1740,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
                         - message: "`path_redirect` and `rewrite_regex` exclude each other"
-                          rule: "!has(self.rewrite_regex) || !has(self.path_redirect) || self.path_redirect == ''"
+                          optionalOldSelf: true
+                          rule: oldSelf.hasValue() || (!has(self.rewrite_regex) || !has(self.path_redirect) || self.path_redirect == '')
                       route:
                         description: Forwards the request.
                         properties:
@@ -1801,7 +1806,8 @@ spec:
                                 x-kubernetes-preserve-unknown-fields: true
                                 x-kubernetes-validations:
                                 - message: a substitution needs a pattern
-                                  rule: has(self.pattern) || !has(self.substitution) || self.substitution == ''
+                                  optionalOldSelf: true
+                                  rule: oldSelf.hasValue() || (has(self.pattern) || !has(self.substitution) || self.substitution == '')
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           qos:
@@ -1866,7 +1872,8 @@ spec:
                                 x-kubernetes-preserve-unknown-fields: true
                                 x-kubernetes-validations:
                                 - message: a substitution needs a pattern
-                                  rule: has(self.pattern) || !has(self.substitution) || self.substitution == ''
+                                  optionalOldSelf: true
+                                  rule: oldSelf.hasValue() || (has(self.pattern) || !has(self.substitution) || self.substitution == '')
                               service:
                                 description: A Kubernetes Service.
                                 properties:
@@ -1940,7 +1947,8 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                             x-kubernetes-validations:
                             - message: give exactly one of `service` and `host`
-                              rule: has(self.service) != has(self.host)
+                              optionalOldSelf: true
+                              rule: oldSelf.hasValue() || (has(self.service) != has(self.host))
                           websocket:
                             description: Allows the upgrade to a WebSocket.
                             type: boolean
@@ -1952,7 +1960,8 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
                     - message: add `route` or `redirect`
-                      rule: has(self.route) || has(self.redirect)
+                      optionalOldSelf: true
+                      rule: oldSelf.hasValue() || (has(self.route) || has(self.redirect))
                   type: object
                 description: Path, then method or `any`. A path that ends in `/` is a prefix.
                 type: object
@@ -2000,7 +2009,8 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
                     - message: a substitution needs a pattern
-                      rule: has(self.pattern) || !has(self.substitution) || self.substitution == ''
+                      optionalOldSelf: true
+                      rule: oldSelf.hasValue() || (has(self.pattern) || !has(self.substitution) || self.substitution == '')
                   service:
                     description: A Kubernetes Service.
                     properties:
@@ -2074,12 +2084,14 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
                 - message: give exactly one of `service` and `host`
-                  rule: has(self.service) != has(self.host)
+                  optionalOldSelf: true
+                  rule: oldSelf.hasValue() || (has(self.service) != has(self.host))
             type: object
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
             - message: give exactly one of `paths` and `upstream`
-              rule: has(self.paths) != has(self.upstream)
+              optionalOldSelf: true
+              rule: oldSelf.hasValue() || (has(self.paths) != has(self.upstream))
           status:
             description: What became of the route.
             properties:

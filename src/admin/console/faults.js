@@ -32,6 +32,8 @@ export function showFaults(status) {
   const groups = [
     ["rejected update", rejections(status.envoys)],
     ["unreadable file", status.unreadableFiles.map(unreadable)],
+    ["missing fleet", status.missingFleets.map(missing)],
+    ["refused Envoy", status.turnedAway.map(turnedAway)],
     ["refused resource", status.refusals.map(refused)],
     ["unknown fleet", unknownFleets(status.envoys)],
     ["tunnel fault", withoutTunnel(status.envoys)],
@@ -77,6 +79,34 @@ function unreadable(file) {
     subject: fileAndLine(file),
     message: file.message,
     effect: "What was last read from it goes on serving. A restart would fail.",
+  };
+}
+
+/**
+ * @param {Status["missingFleets"][number]} fleet
+ * @returns {Fault}
+ */
+function missing({ id, deletedAt, isDirectoryEmpty }) {
+  return {
+    tone: "warn",
+    reason: "Missing fleet",
+    subject: id,
+    message: `${isDirectoryEmpty ? "The directory is empty" : "No file defines it"}. Restore its manifest.`,
+    effect: `Its Envoys keep their routes and identities until ${moment(deletedAt)}.`,
+  };
+}
+
+/**
+ * @param {Status["turnedAway"][number]} caller
+ * @returns {Fault}
+ */
+function turnedAway({ address, fleet, reason, message }) {
+  return {
+    tone: "bad",
+    reason: "Turned away",
+    subject: `Envoy${fleet && ` of ${fleet}`} at ${address} (${reason})`,
+    message,
+    effect: "It gets no configuration.",
   };
 }
 

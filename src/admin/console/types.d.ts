@@ -11,6 +11,8 @@ export interface Status {
   envoys: Envoy[];
   refusals: Refusal[];
   unreadableFiles: { file: string; line: number; message: string }[];
+  missingFleets: { id: string; deletedAt: string; isDirectoryEmpty: boolean }[];
+  turnedAway: { address: string; fleet: string; reason: string; message: string }[];
   revision: string;
   serverVersion: string;
 }

@@ -78,8 +78,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         Overview::merge(&servers, &join_all(servers.iter().map(|it| it.ask(ask))).await)?
     };
     output::print(&args.shown(&overview)?)?;
-    if overview.fleets.is_empty() && overview.envoys.is_empty() && overview.refusals.is_empty() && args.is_narrowed() {
-        bail!("no fleet or route matches; correct --fleet or --only");
+    if overview.is_blank() && args.is_narrowed() {
+        bail!("no fleet or route matches among those that are served; correct --fleet or --only");
     }
     if args.wait && overview.is_stuck() {
         bail!("not live, since something is refused, rejected or unreadable");
@@ -88,7 +88,11 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     if args.wait && !lacks.is_empty() {
         bail!("not live after {} s: {}", args.timeout_seconds, lacks.join("; "));
     }
-    Ok(Outcome::fine_if(!overview.is_faulty() && overview.replicas.iter().all(|it| it.error.is_empty())))
+    // A deploy that deletes a fleet is complete, even though that fleet's Envoys are still connected.
+    let has_idle_envoys = !args.wait && overview.envoys_without_fleet().next().is_some();
+    Ok(Outcome::fine_if(
+        !overview.is_faulty() && !has_idle_envoys && overview.replicas.iter().all(|it| it.error.is_empty()),
+    ))
 }
 
 impl Args {

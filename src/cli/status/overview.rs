@@ -12,6 +12,8 @@ pub struct Overview {
     pub envoys: Vec<proto::Envoy>,
     pub refusals: Vec<proto::Refusal>,
     pub unreadable_files: Vec<proto::UnreadableFile>,
+    pub missing_fleets: Vec<proto::MissingFleet>,
+    pub turned_away: Vec<proto::TurnedAway>,
     /// Empty without `--kube`.
     pub replicas: Vec<Replica>,
 }
@@ -73,10 +75,31 @@ impl Overview {
             self.refusals.extend((!self.refusals[..known].contains(&refusal)).then_some(refusal));
         }
         self.unreadable_files.extend(status.unreadable_files);
+        self.missing_fleets.extend(status.missing_fleets);
+        for caller in status.turned_away {
+            self.turned_away.extend((!self.turned_away.contains(&caller)).then_some(caller));
+        }
     }
 
     pub fn is_faulty(&self) -> bool {
-        self.is_stuck() || self.envoys.iter().any(is_rejecting)
+        self.is_stuck()
+            || self.envoys.iter().any(is_rejecting)
+            || !self.missing_fleets.is_empty()
+            || !self.turned_away.is_empty()
+    }
+
+    /// The Envoys that are connected and get nothing, since their fleets are not served.
+    pub fn envoys_without_fleet(&self) -> impl Iterator<Item = &proto::Envoy> {
+        self.envoys.iter().filter(|it| it.state == SyncState::UnknownFleet.as_str())
+    }
+
+    /// Whether the server knows nothing of what was asked for.
+    pub fn is_blank(&self) -> bool {
+        self.fleets.is_empty()
+            && self.envoys.is_empty()
+            && self.refusals.is_empty()
+            && self.missing_fleets.is_empty()
+            && self.turned_away.is_empty()
     }
 
     /// Waiting would not mend it.
@@ -111,7 +134,12 @@ impl Overview {
             let open = counted(it.open_envoys as usize, "Envoy");
             format!("site `{}` has {open} with an open tunnel, and needs {min_envoys}", it.site)
         });
-        of_fleets.chain(closed).chain(left).chain(silent).collect()
+        let missing = self
+            .missing_fleets
+            .iter()
+            .map(|it| format!("fleet `{}` is missing, and is kept until {}", it.id, it.deleted_at));
+        let turned_away = self.turned_away.iter().map(|it| format!("an Envoy at {} is being turned away", it.address));
+        of_fleets.chain(closed).chain(left).chain(missing).chain(turned_away).chain(silent).collect()
     }
 }
 

@@ -85,7 +85,21 @@ fn faults(overview: &Overview) -> impl Iterator<Item = String> {
             it.site
         )
     });
-    refusals.chain(files).chain(nacks).chain(unequipped).chain(closed).chain(absent).chain(silent)
+    let missing = overview.missing_fleets.iter().map(|proto::MissingFleet { id, deleted_at, is_directory_empty }| {
+        let cause = if *is_directory_empty { "the directory is empty" } else { "no file defines it" };
+        format!(
+            "MISSING fleet {id} (its Envoys keep their routes and identities until {deleted_at})\n  {cause}; restore its manifest, or delete it now with `fleetgate revoke --fleet {id}`\n"
+        )
+    });
+    let turned_away = overview.turned_away.iter().map(|proto::TurnedAway { address, fleet, reason, message }| {
+        let of_fleet = if fleet.is_empty() { String::new() } else { format!(" of {fleet}") };
+        format!("TURNED AWAY an Envoy{of_fleet} at {address} ({reason})\n  {message}\n")
+    });
+    let idle = overview.envoys_without_fleet().map(|proto::Envoy { id, fleet, .. }| {
+        format!("UNKNOWN FLEET {fleet} of Envoy {id}\n  no fleet with this id is served; define or correct it, or correct node.cluster\n")
+    });
+    let of_envoys = turned_away.chain(idle).chain(nacks);
+    refusals.chain(files).chain(missing).chain(of_envoys).chain(unequipped).chain(closed).chain(absent).chain(silent)
 }
 
 fn section(heading: &str, rows: Vec<String>, if_empty: &str) -> anyhow::Result<String> {

@@ -12,6 +12,8 @@ pub struct TlsPolicy {
     pub rank: Rank,
     /// Each Service, with the name of one of its ports or for all.
     pub targets: Vec<(Name, Option<String>)>,
+    /// The field of each of `targets`.
+    pub target_fields: Vec<FieldPath>,
     /// Empty for the system's.
     pub authorities: Vec<Reference>,
     /// The name for SNI, and those that the certificate may have instead. `None` if the policy is refused.
@@ -31,15 +33,18 @@ impl TlsPolicy {
                 namespace,
                 name: it["name"].as_str()?,
             };
-            let is_for_a_service = pointer.kind.is_none_or(|kind| kind.eq_ignore_ascii_case("service"));
+            // Another controller may know a backend of another group. In the core group, only a Service can be meant.
+            let is_for_a_service = pointer.kind.is_none_or(|kind| kind.eq_ignore_ascii_case("service"))
+                || pointer.group.is_none_or(|group| ["", "core", "v1"].contains(&group));
             match pointer.among(&[Kind::Service], at.clone()).target {
-                Err(message) if is_for_a_service => findings.refuse(Reason::Invalid, at, message),
-                Err(message) => findings.warn(at, message),
+                Err(message) if is_for_a_service => findings.refuse(Reason::Invalid, at.clone(), message),
+                Err(message) => findings.warn(at.clone(), message),
                 Ok(_) => {}
             }
-            is_for_a_service.then(|| (Name::new(namespace, pointer.name), it["sectionName"].as_str().map(String::from)))
+            let target = (Name::new(namespace, pointer.name), it["sectionName"].as_str().map(String::from));
+            is_for_a_service.then_some((target, at))
         });
-        let targets = targets.collect();
+        let (targets, target_fields) = targets.unzip();
 
         let written = spec.iter().flat_map(|it| it.validation.ca_certificate_refs.iter().flatten()).enumerate();
         let authorities = written.map(|(index, it)| {
@@ -50,7 +55,13 @@ impl TlsPolicy {
         });
         let names = spec.and_then(|spec| names(spec, &mut findings)).filter(|_| !findings.is_refused());
         Supporting {
-            value: Some(Self { rank: object.rank.clone(), targets, authorities: authorities.collect(), names }),
+            value: Some(Self {
+                rank: object.rank.clone(),
+                targets,
+                target_fields,
+                authorities: authorities.collect(),
+                names,
+            }),
             findings,
         }
     }

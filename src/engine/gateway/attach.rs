@@ -183,7 +183,9 @@ impl Planner<'_> {
                     let refusal = |(reason, message)| Refusal::new(reason, route.field_of(rule), message as String);
                     let usable =
                         self.permitted(route, upstream, fleet, plan).and_then(|it| self.secured(it, route, fleet));
-                    usable.map_err(|problem| plan.findings.refusals.push(refusal(problem))).ok()
+                    let usable = usable.map_err(|problem| plan.findings.refusals.push(refusal(problem))).ok();
+                    // Without a Gateway, no BackendTLSPolicy has been applied.
+                    usable.filter(|it| fleet.is_none() || self.check_protocol(route, rule, it, plan))
                 });
             }
         }

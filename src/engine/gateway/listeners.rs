@@ -1,6 +1,6 @@
 //! Which of a Gateway's listeners serve, and with what.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     compile::{
@@ -8,7 +8,7 @@ use crate::{
         workload::PROBE_PORT,
     },
     engine::secrets::Secrets,
-    model::{Door, DoorUse, Doors, Name, PeerCheck, SecretUse, Secure},
+    model::{Door, DoorUse, Doors, Host, Name, PeerCheck, SecretUse, Secure},
     resources::{Key, Kind, Reason},
     text::quoted,
 };
@@ -23,6 +23,8 @@ pub struct ListenerState {
     pub unresolved: Option<Fault>,
     /// `None` if the port and the name are not its own.
     pub usage: Option<DoorUse>,
+    /// The hostname of another TLS listener on its port that shares some names with it.
+    pub overlap: Option<Host>,
 }
 
 impl ListenerState {
@@ -62,6 +64,20 @@ impl<'a> Builder<'a> {
         states
     }
 
+    /// For each TLS listener whose hostname overlaps that of another on its port, the other's hostname.
+    pub fn overlaps(&self) -> BTreeMap<Door, Host> {
+        let mut overlaps = BTreeMap::new();
+        for (door, _) in self.doors.iter().filter(|(_, usage)| **usage != DoorUse::Http) {
+            let wider =
+                door.hostname.widenings().into_iter().skip(1).map(|hostname| Door { port: door.port, hostname });
+            for other in wider.filter(|other| self.doors.contains_key(other)) {
+                overlaps.entry(door.clone()).or_insert_with(|| other.hostname.clone());
+                overlaps.entry(other).or_insert_with(|| door.hostname.clone());
+            }
+        }
+        overlaps
+    }
+
     fn state(&self, owner: &Key, listener: &Listener, mut rejection: Option<Fault>) -> ListenerState {
         let has_door = rejection.is_none();
         let usage = match listener.protocol {
@@ -89,6 +105,7 @@ impl<'a> Builder<'a> {
                 .or(listener.stray_kind.clone())
                 .or_else(|| self.certificate_fault(owner, listener)),
             usage: has_door.then(|| usage.unwrap_or(DoorUse::Shut)),
+            overlap: None,
         }
     }
 

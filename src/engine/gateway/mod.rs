@@ -1,8 +1,11 @@
 //! Gateway API: which Gateways are ours, what becomes of their listeners, and where routes attach.
 
 mod attach;
+mod hostnames;
 mod listeners;
 mod policies;
+mod protocols;
+mod settings;
 mod sites;
 mod view;
 
@@ -13,13 +16,14 @@ use std::{
     sync::Arc,
 };
 
-use self::policies::Policies;
 pub use self::{
     attach::{Berth, ParentVerdict},
+    hostnames::Hostnames,
     listeners::ListenerState,
     policies::PolicyState,
     sites::Sites,
 };
+use self::{policies::Policies, settings::GatewaySettings};
 use super::{
     plan::{Dependency, Planner, labels_of_namespace},
     secrets::ResolvedCertificate,
@@ -27,10 +31,10 @@ use super::{
 use crate::{
     compile::{
         Fleet,
-        gateway::{Class, Fault, Gateway, ListenerSet, Reference, owner_of},
+        gateway::{Class, Fault, Gateway, ListenerSet, owner_of},
     },
     model::{Doors, FleetId, Name},
-    resources::{Findings, Key, Kind, Object, Reason, fleet::EnvoyFleetSpec},
+    resources::{Findings, Key, Kind, Object, Reason},
 };
 
 /// What has become of a Gateway of ours, or of one of its ListenerSets.
@@ -43,6 +47,8 @@ pub struct Parent {
     /// The rest is a Gateway's.
     pub client_certificate: Option<ResolvedCertificate>,
     pub addresses: Vec<IpAddr>,
+    /// Its class or its settings are missing, and it serves with the settings that it last had.
+    pub missing_settings: Option<Fault>,
 }
 
 impl Parent {
@@ -56,7 +62,8 @@ impl Parent {
 
     fn findings(&self) -> Findings {
         let of_listeners = self.listeners.iter().flat_map(|it| it.rejection.iter().chain(&it.unresolved));
-        let faults = self.rejection.iter().chain(self.client_certificate_fault()).chain(of_listeners);
+        let own = self.rejection.iter().chain(&self.missing_settings).chain(self.client_certificate_fault());
+        let faults = own.chain(of_listeners);
         Findings { refusals: faults.map(|fault| fault.refusal.clone()).collect(), warnings: Vec::new() }
     }
 }
@@ -97,12 +104,14 @@ pub struct Gateways {
     pub sets: Shelf<ListenerSet>,
     pub policies: Policies,
     parents: BTreeMap<Key, Parent>,
+    settings: BTreeMap<Name, GatewaySettings>,
 }
 
 /// What follows from the Gateways as they are now.
 #[derive(Default)]
 pub struct Decisions {
     parents: BTreeMap<Key, Parent>,
+    settings: BTreeMap<Name, GatewaySettings>,
     policies: BTreeMap<Name, PolicyState>,
     pub fleets: BTreeMap<FleetId, Arc<Fleet>>,
     pub doors: BTreeMap<FleetId, Doors>,
@@ -149,6 +158,15 @@ impl Gateways {
         self.parents.contains_key(&Key { kind: Kind::Gateway, name: id.0.clone() })
     }
 
+    /// The Gateways that are ours, and those whose class is missing and so may be.
+    pub fn possibly_ours(&self) -> impl Iterator<Item = Key> {
+        let is_anothers = |class: &Key| self.classes.get(&class.name.name).is_some_and(|it| !it.is_ours);
+        let gateways = self.gateways.0.iter().map(|(name, it)| (Key { kind: Kind::Gateway, name: name.clone() }, it));
+        gateways
+            .filter(move |(key, it)| self.parents.contains_key(key) || !it.owner.as_ref().is_some_and(is_anothers))
+            .map(|(key, _)| key)
+    }
+
     fn exists(&self, key: &Key) -> bool {
         if key.kind == Kind::Gateway {
             self.gateways.0.contains_key(&key.name)
@@ -166,9 +184,12 @@ impl Gateways {
         for (name, Written { value, findings, owner }) in &self.gateways.0 {
             let key = Key { kind: Kind::Gateway, name: name.clone() };
             let class_name = value.as_ref().map(|it| it.class.as_str()).or(owner.as_ref().map(|it| &*it.name.name));
+            let created = value.as_ref().map(|gateway| gateway.rank().created);
+            let last = self.settings.get(name).filter(|last| Some(last.created) == created);
             match (class_name.and_then(|it| self.classes.get(it)), value) {
-                (Some(class), Some(gateway)) if class.is_ours => {
-                    decisions.add(gateway, class, sets_of.remove(name).unwrap_or_default(), planner);
+                (class, Some(gateway)) if class.map_or(last.is_some(), |it| it.is_ours) => {
+                    let settings = planner.settings_of(gateway, class, last);
+                    decisions.add(gateway, settings, sets_of.remove(name).unwrap_or_default(), planner);
                 }
                 (Some(class), None) if class.is_ours => decisions.add_unreadable(key, findings),
                 _ => {}
@@ -181,7 +202,6 @@ impl Gateways {
         }
         decisions.judge(Kind::Gateway, &self.gateways, |class| self.classes.contains_key(&class.name.name), planner);
         decisions.judge(Kind::ListenerSet, &self.sets, |gateway| self.exists(gateway), planner);
-        decisions.verdicts.extend(self.policies.verdicts(&decisions.policies));
         decisions
     }
 
@@ -190,6 +210,7 @@ impl Gateways {
         let older = mem::replace(&mut self.parents, mem::take(&mut decisions.parents));
         let changed: BTreeSet<_> =
             older.keys().chain(self.parents.keys()).filter(|key| older.get(key) != self.parents.get(key)).collect();
+        self.settings = mem::take(&mut decisions.settings);
         let services = self.policies.adopt(mem::take(&mut decisions.policies));
         changed
             .into_iter()
@@ -206,9 +227,16 @@ impl Decisions {
         self.parents.insert(key, Parent { rejection, ..Parent::default() });
     }
 
-    fn add(&mut self, gateway: &Gateway, class: &Class, mut sets: Vec<&ListenerSet>, planner: &Planner) {
+    fn add(
+        &mut self,
+        gateway: &Gateway,
+        settings: Result<(GatewaySettings, Option<Fault>), Fault>,
+        mut sets: Vec<&ListenerSet>,
+        planner: &Planner,
+    ) {
         let (key, id) = (&gateway.rank().key, FleetId(gateway.rank().key.name.clone()));
-        let (settings, addresses) = match basis(gateway, class, planner) {
+        let basis = check_id(&id, planner).and(settings).and_then(|it| Ok((it, gateway.addresses.clone()?)));
+        let ((settings, missing_settings), addresses) = match basis {
             Ok(basis) => basis,
             Err(fault) => {
                 let orphan = Fault::new(
@@ -228,11 +256,18 @@ impl Decisions {
         let listeners = builder.add(key, &gateway.listeners);
         self.parents.insert(
             key.clone(),
-            Parent { fleet: Some(id.clone()), rejection: None, listeners, client_certificate, addresses },
+            Parent {
+                fleet: Some(id.clone()),
+                rejection: None,
+                listeners,
+                client_certificate,
+                addresses,
+                missing_settings,
+            },
         );
 
         sets.sort_by_key(|set| &set.rank);
-        for set in sets {
+        for set in &sets {
             let namespace = &set.rank.key.name.namespace;
             let parent = if gateway
                 .allowed_sets
@@ -250,8 +285,15 @@ impl Decisions {
             };
             self.parents.insert(set.rank.key.clone(), parent);
         }
+        let overlaps = builder.overlaps();
+        for owner in sets.iter().map(|set| &set.rank.key).chain([key]) {
+            let listeners = self.parents.get_mut(owner).into_iter().flat_map(|parent| &mut parent.listeners);
+            listeners.filter(|it| it.usage.is_some()).for_each(|it| it.overlap = overlaps.get(&it.door).cloned());
+        }
         let ports = builder.doors.keys().map(|door| door.port).collect();
-        self.fleets.insert(id.clone(), Arc::new(gateway.fleet(settings, &ports, planner.options.platform)));
+        let spec = settings.source.as_ref().map(|fleet| &*fleet.spec);
+        self.fleets.insert(id.clone(), Arc::new(gateway.fleet(spec, &ports, planner.options.platform)));
+        self.settings.insert(id.0.clone(), settings);
         self.doors.insert(id, builder.doors);
     }
 
@@ -274,43 +316,17 @@ impl Decisions {
                 }
                 (None, None) => {}
             }
-            let is_held = written.findings.is_refused() && written.value.is_some();
+            let is_held = (written.findings.is_refused() && written.value.is_some())
+                || parent.is_some_and(|it| it.missing_settings.is_some());
             self.verdicts.push((key, parent.and_then(|it| it.fleet.clone()), findings, is_held));
         }
     }
 }
 
-/// Its settings and its addresses, or why it cannot be served at all.
-fn basis<'a>(
-    gateway: &Gateway,
-    class: &Class,
-    planner: &Planner<'a>,
-) -> Result<(Option<&'a EnvoyFleetSpec>, Vec<IpAddr>), Fault> {
-    let id = FleetId(gateway.rank().key.name.clone());
-    if planner.fleets.is_written(&id) {
-        return Err(Fault::new(
-            "Invalid",
-            Reason::Invalid,
-            "metadata.name",
-            format!("an EnvoyFleet has the id `{id}` too; rename one of the two"),
-        ));
+fn check_id(id: &FleetId, planner: &Planner) -> Result<(), Fault> {
+    if !planner.fleets.is_written(id) {
+        return Ok(());
     }
-    let settings =
-        gateway.parameters.as_ref().or(class.parameters.as_ref()).map(|it| planner.settings(it)).transpose()?;
-    Ok((settings, gateway.addresses.clone()?))
-}
-
-impl<'a> Planner<'a> {
-    pub fn settings(&self, Reference { target, at }: &Reference) -> Result<&'a EnvoyFleetSpec, Fault> {
-        let fault = |message| Fault::new("InvalidParameters", Reason::FleetNotFound, at.clone(), message);
-        let key = target.as_ref().map_err(|message| fault(message.clone()))?;
-        let fleet = self.fleets.sound_form(&FleetId(key.name.clone()));
-        let fleet = fleet.ok_or_else(|| fault(format!("{key} does not exist, or is refused; create or correct it")))?;
-        if fleet.tls.check.is_some() {
-            return Err(fault(format!(
-                "the client check of {key} cannot apply to a Gateway; move it to the Gateway's `tls.frontend`"
-            )));
-        }
-        Ok(&fleet.spec)
-    }
+    let message = format!("an EnvoyFleet has the id `{id}` too; rename one of the two");
+    Err(Fault::new("Invalid", Reason::Invalid, "metadata.name", message))
 }

@@ -74,7 +74,16 @@ impl Sites {
     }
 
     pub fn edit(&mut self, Placement { rank, claims, berths, .. }: &Placement, is_added: bool) {
-        for listener in berths.iter().map(|it| (it.parent.clone(), it.listener.clone())).collect::<BTreeSet<_>>() {
+        // A route of Gateway API that has no sound rule is not `Accepted`, and so must not count as attached.
+        let is_accepted = !rank.key.kind.is_gateway_api()
+            || claims.is_empty()
+            || claims.rules().any(|it| it.action != Action::Closed);
+        for listener in berths
+            .iter()
+            .filter(|_| is_accepted)
+            .map(|it| (it.parent.clone(), it.listener.clone()))
+            .collect::<BTreeSet<_>>()
+        {
             let count =
                 self.attached.remove(&listener).unwrap_or(0).saturating_add_signed(if is_added { 1 } else { -1 });
             self.attached.extend((count > 0).then_some((listener, count)));

@@ -14,7 +14,7 @@ impl Engine {
     /// `None` for a class that is not ours.
     pub fn class(&self, name: &str) -> Option<Result<(), Fault>> {
         let class = self.gateways.classes.get(name).filter(|class| class.is_ours)?;
-        Some(class.parameters.iter().try_for_each(|it| self.planner().settings(it).map(drop)))
+        Some(class.parameters.iter().try_for_each(|it| self.planner().check_settings(it)))
     }
 
     /// `None` for one that is not ours.

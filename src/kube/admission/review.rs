@@ -21,8 +21,13 @@ use crate::{
 
 const FLEET_RULE: [Reason; 3] = [Reason::NoFleet, Reason::AmbiguousFleet, Reason::FleetNotFound];
 /// These end by themselves when the other object is applied, so the order of applying is free.
-const AWAITED: [Reason; 4] =
-    [Reason::FleetNotFound, Reason::BackendNotFound, Reason::SecretNotFound, Reason::RefNotPermitted];
+const AWAITED: [Reason; 5] = [
+    Reason::FleetNotFound,
+    Reason::BackendNotFound,
+    Reason::UnsupportedProtocol,
+    Reason::SecretNotFound,
+    Reason::RefNotPermitted,
+];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

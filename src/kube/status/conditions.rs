@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::standing::Standing;
 use crate::{
-    engine::{FleetView, Verdict},
+    engine::{Engine, FleetView, Verdict},
     kube::{
         store::{Live, Store},
         workload::Built,
@@ -18,6 +18,7 @@ use crate::{
         status::{CertificateStatus, DomainStatus, FleetStatus, RouteStatus},
     },
     text::printable,
+    xds::ENVOY_TOO_OLD,
 };
 
 pub(super) const ACCEPTED: &str = "Accepted";
@@ -27,7 +28,9 @@ pub(super) const PROGRAMMED: &str = "Programmed";
 pub(super) const CONFLICTED: &str = "Conflicted";
 pub(super) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
 pub(super) const INSECURE: &str = "InsecureFrontendValidationMode";
-const OURS: [&str; 7] = [ACCEPTED, RESOLVED_REFS, DEPLOYED, PROGRAMMED, CONFLICTED, PARTIALLY_INVALID, INSECURE];
+pub(super) const OVERLAPPING_TLS: &str = "OverlappingTLSConfig";
+pub(super) const OURS: [&str; 8] =
+    [ACCEPTED, RESOLVED_REFS, DEPLOYED, PROGRAMMED, CONFLICTED, PARTIALLY_INVALID, INSECURE, OVERLAPPING_TLS];
 
 const MAX_MESSAGE_CHARS: usize = 8000;
 
@@ -77,10 +80,15 @@ impl Facts<'_> {
         self.standing.floor >= Some(self.live.live_from)
     }
 
-    pub fn route_status(&self) -> Option<NewStatus> {
+    pub fn route_status(&self, engine: &Engine) -> Option<NewStatus> {
         let old: RouteStatus = self.stored();
-        let (conditions, news) =
-            self.merge(&old.conditions, vec![self.accepted(), self.references(), self.programmed(&old.conditions)]);
+        let programmed = match &self.standing.too_old {
+            Some(message) if self.verdict.is_accepted() && engine.needs_recent_envoy(&self.verdict.key) => {
+                Judged::fault(PROGRAMMED, ENVOY_TOO_OLD, message)
+            }
+            _ => self.programmed(&old.conditions),
+        };
+        let (conditions, news) = self.merge(&old.conditions, vec![self.accepted(), self.references(), programmed]);
         differing(&old, &RouteStatus { fleet: self.verdict.fleet.as_ref().map(ToString::to_string), conditions }, news)
     }
 

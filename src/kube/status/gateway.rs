@@ -1,23 +1,34 @@
 //! The status of Gateway API's kinds, as its specification has it. Other controllers' entries stay as they are.
 
+use std::net::IpAddr;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::conditions::{
-    ACCEPTED, CONFLICTED, Facts, INSECURE, Judged, NewStatus, PARTIALLY_INVALID, PROGRAMMED, RESOLVED_REFS,
+    ACCEPTED, CONFLICTED, Facts, INSECURE, Judged, NewStatus, OURS, OVERLAPPING_TLS, PARTIALLY_INVALID, PROGRAMMED,
+    RESOLVED_REFS,
 };
 use crate::{
     compile::gateway::Fault,
     engine::{Engine, ListenerState, Parent, ParentVerdict},
     kube::store::Store,
-    model::{DoorUse, FleetId},
-    resources::{GATEWAY_GROUP, Kind, Reason, gateway::CONTROLLER, status::Address},
+    model::{DoorUse, FleetId, is_dns_label},
+    resources::{
+        GATEWAY_GROUP, Kind, Reason,
+        gateway::CONTROLLER,
+        status::{Address, AddressType},
+    },
 };
 
 /// Those whose conformance tests pass, in the order that the specification asks for.
 const FEATURES: &str = include_str!("features.txt");
+/// The CRDs set these limits, and the API server rejects the whole of a status that is past one.
 const MAX_ANCESTORS: usize = 16;
+const MAX_PARENTS: usize = 32;
+const MAX_ADDRESSES: usize = 16;
+const MAX_CONDITIONS: usize = 8;
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
@@ -25,6 +36,19 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 fn conditions_of(holder: &Value) -> Vec<Condition> {
     Vec::deserialize(&holder["conditions"]).unwrap_or_default()
+}
+
+/// The addresses that a Gateway's status can hold, with those that the Gateway asks for first.
+fn fitting(addresses: impl IntoIterator<Item = Address>, asked: &[IpAddr]) -> Vec<Address> {
+    let mut fitting = Vec::new();
+    for address in addresses {
+        let address = Address { value: address.value.trim_end_matches('.').to_ascii_lowercase(), ..address };
+        let is_valid = address.r#type == AddressType::IPAddress || address.value.split('.').all(is_dns_label);
+        fitting.extend((is_valid && !fitting.contains(&address)).then_some(address));
+    }
+    fitting.sort_by_key(|address| !address.value.parse().is_ok_and(|ip| asked.contains(&ip)));
+    fitting.truncate(MAX_ADDRESSES);
+    fitting
 }
 
 impl Facts<'_> {
@@ -42,9 +66,11 @@ impl Facts<'_> {
             Kind::Gateway | Kind::ListenerSet => self.of_parent(engine.parent(key)?, &old, engine, store)?,
             Kind::BackendTlsPolicy => {
                 let (state, gateways) = engine.policy(&key.name)?;
+                let rejection =
+                    state.rejection.clone().or_else(|| engine.missing_targets(&key.name).into_iter().next());
                 let ours = gateways.into_iter().map(|FleetId(name)| {
                     let reference = json!({"group": GATEWAY_GROUP, "kind": "Gateway", "namespace": &*name.namespace, "name": &*name.name});
-                    (reference, vec![self.unless(ACCEPTED, state.rejection.as_ref()), self.unless(RESOLVED_REFS, state.unresolved.as_ref())])
+                    (reference, vec![self.unless(ACCEPTED, rejection.as_ref()), self.unless(RESOLVED_REFS, state.unresolved.as_ref())])
                 });
                 let mut ancestors = self.entries(&old["ancestors"], "ancestorRef", ours);
                 ancestors.truncate(MAX_ANCESTORS);
@@ -52,7 +78,9 @@ impl Facts<'_> {
             }
             _ => {
                 let ours = self.verdict.parents.iter().map(|it| (json!(it.reference.written), self.of_route(it)));
-                json!({"parents": self.entries(&old["parents"], "parentRef", ours)})
+                let mut parents = self.entries(&old["parents"], "parentRef", ours);
+                parents.truncate(MAX_PARENTS);
+                json!({"parents": parents})
             }
         };
         let is_same =
@@ -60,8 +88,12 @@ impl Facts<'_> {
         (!new.as_object()?.iter().all(is_same)).then_some(NewStatus { value: new, news: Vec::new() })
     }
 
-    fn conditions(&self, old: &Value, judged: Vec<Judged>) -> Value {
-        json!(self.merge(&conditions_of(old), judged).0)
+    /// The conditions of others must stay, so the last of ours give way if there is no room for all.
+    fn conditions(&self, old: &Value, mut judged: Vec<Judged>) -> Value {
+        let old = conditions_of(old);
+        let of_others = old.iter().filter(|it| !OURS.contains(&it.type_.as_str())).count();
+        judged.truncate(MAX_CONDITIONS.saturating_sub(of_others));
+        json!(self.merge(&old, judged).0)
     }
 
     fn failing(&self, kind: &'static str, Fault { code, refusal }: &Fault) -> Judged {
@@ -143,7 +175,7 @@ impl Facts<'_> {
             let sets = Some(sets.count()).filter(|count| *count > 0 || !old["attachedListenerSets"].is_null());
             status = json!({"addresses": addresses, "attachedListenerSets": sets});
             programmed = obstacle.unwrap_or(programmed);
-            more = self.of_gateways_tls(parent);
+            more = self.of_gateways_references(parent);
         }
         if !accepted.holds {
             programmed =
@@ -166,7 +198,7 @@ impl Facts<'_> {
         let built =
             store.built.get(id).filter(|it| (&it.uid, it.generation) == (&self.live.uid, self.live.generation))?;
         let view = engine.fleet(id)?;
-        let declared = view.public_host(&[]).map(Address::new);
+        let declared = fitting(view.public_host(&[]).map(Address::new), &[]);
         let missing =
             parent.addresses.iter().find(|asked| !built.addresses.iter().any(|it| it.value.parse() == Ok(**asked)));
         let obstacle = match (&built.outcome, missing) {
@@ -184,18 +216,18 @@ impl Facts<'_> {
             _ => None,
         };
         Some((
-            declared.map_or_else(|| built.addresses.clone(), |it| vec![it]),
+            if declared.is_empty() { fitting(built.addresses.clone(), &parent.addresses) } else { declared },
             obstacle.map(|(reason, message)| Judged::fault(PROGRAMMED, reason, message)),
         ))
     }
 
-    fn of_gateways_tls(&self, parent: &Parent) -> Vec<Judged> {
-        let of_client = parent.client_certificate_fault();
+    fn of_gateways_references(&self, parent: &Parent) -> Vec<Judged> {
+        let own = parent.missing_settings.as_ref().or(parent.client_certificate_fault());
         let references = match parent.listeners.iter().find_map(|it| it.unresolved.as_ref()) {
-            Some(fault) if of_client.is_none() => {
+            Some(fault) if own.is_none() => {
                 self.failing(RESOLVED_REFS, &Fault { code: "ListenersNotResolved", ..fault.clone() })
             }
-            _ => self.unless(RESOLVED_REFS, of_client),
+            _ => self.unless(RESOLVED_REFS, own),
         };
         let mut checks =
             parent.listeners.iter().filter_map(|it| it.usage.as_ref().and_then(DoorUse::secure)?.check.as_ref());
@@ -217,12 +249,19 @@ impl Facts<'_> {
             || Judged::fault(CONFLICTED, "NoConflicts", ""),
             |it| Judged::holds_because(CONFLICTED, it.code, &it.refusal.message),
         );
-        let judged = vec![
+        let mut judged = vec![
             self.unless(ACCEPTED, listener.rejection.as_ref()),
             self.unless(RESOLVED_REFS, listener.unresolved.as_ref()),
             programmed,
             conflicted,
         ];
+        judged.extend(listener.overlap.as_ref().map(|other| {
+            let message = format!(
+                "the listener for `{other}` on this port matches some of the same names; a client that reuses a \
+                 connection for the other listener gets 421, and must connect again"
+            );
+            Judged::holds_because(OVERLAPPING_TLS, "OverlappingHostnames", message)
+        }));
         let before = items(&old["listeners"]).find(|it| it["name"] == *listener.name).unwrap_or(&Value::Null);
         json!({
             "name": &*listener.name,

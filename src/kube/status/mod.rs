@@ -102,15 +102,16 @@ impl Writer<'_> {
         let context = self.context;
         let mut retried: HashMap<_, _> = self.failed.extract_if(|_, (at, _)| *at <= Instant::now()).collect();
         context.store.lock().stale_statuses.extend(retried.keys().cloned());
-        let sending = stream::iter(self.decide()).map(|write| async move { (write.send(context).await, write.key) });
-        for (outcome, key) in sending.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await {
+        let sending = stream::iter(self.decide()).map(|write| async move { (write.send(context).await, write) });
+        for (outcome, write) in sending.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await {
             let Err(error) = outcome else { continue };
-            let mut backoff = retried.remove(&key).map(|(_, backoff)| backoff).unwrap_or_default();
+            let mut backoff = retried.remove(&write.key).map(|(_, backoff)| backoff).unwrap_or_default();
             let at = Instant::now() + backoff.next();
             if backoff.is_new() {
-                warn!(resource = %key, "cannot write its status, and will try again: {error}");
+                warn!(resource = %write.key, "cannot write its status, and will try again: {error}");
+                write.report_failure(context, &error).await;
             }
-            self.failed.insert(key, (at, backoff));
+            self.failed.insert(write.key, (at, backoff));
         }
     }
 
@@ -137,7 +138,7 @@ impl Writer<'_> {
                     facts.domain_status(view, domain.and_then(|it| it.form.certificate.as_ref()), &store)
                 }
                 kind if kind.is_gateway_api() => facts.gateway_api_status(&engine, &store),
-                _ => facts.route_status(),
+                _ => facts.route_status(&engine),
             };
             let shows_progress = if key.kind.is_ours() { verdict.is_accepted() } else { key.kind.shapes_fleets() };
             if shows_progress && !facts.is_acknowledged() {
@@ -166,6 +167,9 @@ impl Writer<'_> {
             let is_doubt_over = tracker.doubt_until.take_if(|until| *until <= now).is_some();
             if is_new || standing.floor < tracker.standing.floor {
                 tracker.doubt_until = Some(now + DOUBT);
+                set_back.insert(view.id);
+            }
+            if standing.too_old != tracker.standing.too_old {
                 set_back.insert(view.id);
             }
             let has_moved = mem::replace(&mut tracker.standing, standing.clone()) != standing || is_doubt_over;

@@ -21,6 +21,8 @@ pub struct Summary {
     applied: BTreeMap<String, u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     rejection: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    too_old: Option<String>,
 }
 
 /// By fleet id.
@@ -32,6 +34,9 @@ pub fn summarise(registry: &Registry) -> Summaries {
         let summary = summaries.entry(connection.fleet.clone()).or_default();
         *summary.applied.entry(connection.report.applied.map(|it| it.to_string()).unwrap_or_default()).or_default() +=
             1;
+        if connection.is_older_envoy() && summary.too_old.is_none() {
+            summary.too_old = Some(connection.why_too_old());
+        }
         if let Some((kind, error)) = connection.rejection().filter(|_| summary.rejection.is_none()) {
             let error = printable(error, MAX_REJECTION_CHARS);
             summary.rejection =
@@ -49,6 +54,8 @@ pub struct Standing {
     /// The revision that every one of them has reached; 0 is none. `None` if there is no Envoy.
     pub floor: Option<u64>,
     pub rejection: Option<String>,
+    /// The message for the routes that need a recent Envoy, if one of these Envoys is too old for them.
+    pub too_old: Option<String>,
 }
 
 impl Standing {
@@ -67,5 +74,6 @@ impl Standing {
         *known_floor = floor.unwrap_or(0);
         self.floor = self.floor.into_iter().chain(floor).min();
         self.rejection = self.rejection.take().into_iter().chain(summary.rejection.clone()).min();
+        self.too_old = self.too_old.take().into_iter().chain(summary.too_old.clone()).min();
     }
 }

@@ -9,7 +9,7 @@ use super::conditions::NewStatus;
 use crate::{
     kube::{
         Context, NAME,
-        api::{CONFLICT, Collection, NOT_FOUND, Reply},
+        api::{ApiError, CONFLICT, Collection, INVALID, NOT_FOUND, Reply},
         decode::Head,
         store::Live,
     },
@@ -68,13 +68,26 @@ impl Write {
         if let Some(live) = context.store.lock().objects.get_mut(&self.key).filter(|it| it.version < written.version) {
             (live.version, live.status) = (written.version, written.status);
         }
+        self.raise_events(context, &status.news).await;
+        Ok(())
+    }
+
+    /// If the API server finds the object invalid, Events are the only way left to tell its author anything.
+    pub async fn report_failure(&self, context: &Context, error: &ApiError) {
+        if let (Edit::Status(status), INVALID) = (&self.edit, error.code) {
+            let cause =
+                format!("the API server refuses this object's status; update the CRDs, or correct this: {error}");
+            self.raise_events(context, &[&status.news[..], &[("StatusRejected".to_owned(), cause)]].concat()).await;
+        }
+    }
+
+    async fn raise_events(&self, context: &Context, news: &[(String, String)]) {
         let events = Collection::new(&context.client, "v1", "events").within(&self.key.name.namespace);
-        for (reason, message) in &status.news {
+        for (reason, message) in news {
             if let Err(error) = events.create(&self.event(reason, message)).await {
                 warn!(resource = %self.key, "cannot raise an Event: {error}");
             }
         }
-        Ok(())
     }
 
     fn event(&self, reason: &str, message: &str) -> Value {

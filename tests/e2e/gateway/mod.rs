@@ -1,6 +1,7 @@
 //! Gateway API, in files.
 
 mod filters;
+mod mistakes;
 mod routing;
 mod tls;
 

@@ -18,6 +18,9 @@ thread_local! {
     pub static PROGRAM: RefCell<PathBuf> = RefCell::new(env!("CARGO_BIN_EXE_fleetgate").into());
 }
 
+/// For a test that deletes a fleet, and is not about the grace period.
+pub const NO_GRACE_PERIOD: &str = "--grace-seconds=0";
+
 pub fn fleetgate(args: &[&str]) -> Command {
     let mut command = PROGRAM.with_borrow(|program| Command::new(program));
     command.args(args).env("XDG_STATE_HOME", env!("CARGO_TARGET_TMPDIR"));

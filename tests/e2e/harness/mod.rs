@@ -41,7 +41,7 @@ pub use dice::Dice;
 pub use envoy::{BINARY, Envoy, Protocol, envoy_binary};
 #[allow(unused_imports, reason = "only the benchmark uses it")]
 pub use gate::PROGRAM;
-pub use gate::{Gate, fleetgate};
+pub use gate::{Gate, NO_GRACE_PERIOD, fleetgate};
 pub use http::{Reply, request};
 pub use identity::IdentityProvider;
 pub use kubelet::Kubelet;

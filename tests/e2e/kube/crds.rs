@@ -90,3 +90,52 @@ fn the_schemas_refuse_what_they_can_without_a_webhook() {
         eventually("the descriptions", explained, |shown| shown.contains("An RE2 regex"));
     });
 }
+
+#[test]
+fn a_stored_object_that_breaks_a_rule_of_its_crd_gets_a_status_and_can_be_deleted() {
+    with_bare_cluster(|cluster| {
+        cluster.apply(&[old_crd("EnvoyFleet", "envoyfleet"), old_crd("StaticRoute", "staticroutes")].concat());
+        cluster.kubectl("wait --for=condition=Established crd --all");
+        let specs = ["upstraem: {}", "upstream: 5", "paths: {/: {get: {rout: {}}}}"];
+        for (n, spec) in specs.iter().enumerate() {
+            let finalizer = "finalizers: [gateway.kusk.io/srfinalizer]";
+            cluster.apply(&document("StaticRoute", &format!("r{n}"), finalizer, &format!("spec: {{{spec}}}")));
+        }
+        cluster.apply(
+            &(of_kind("EnvoyFleet", "odd", "routeSelector: {matchLabels: {a: b}}, servise: {}")
+                + &fleet("edge", 8080, "")),
+        );
+
+        cluster.install_crds();
+        let is_enforced = |answer: &Finished| answer.stderr.contains("exactly one of");
+        eventually(
+            "the rules",
+            || cluster.kubectl_as("admin", "create --dry-run=server -f -", &route("new", "")),
+            is_enforced,
+        );
+        let _gate = cluster.admitting_controller(&[]);
+        for what in ["staticroute r0", "staticroute r1", "staticroute r2", "envoyfleet odd"] {
+            cluster.await_condition(what, "Accepted", "Invalid");
+        }
+        cluster.kubectl("delete --timeout=30s staticroutes --all");
+
+        // The rules hold only for new values, so an edit is the webhook's to refuse.
+        cluster.apply(&site("site", "a.test", &backend("site")));
+        assert_contains(&cluster.apply_refused(&route("site", "hosts: [a.test]")), &["denied", "`upstream`"]);
+    });
+}
+
+#[test]
+fn the_faults_of_an_object_whose_status_cannot_be_written_become_events() {
+    with_cluster(|cluster| {
+        let rule = json!([{"rule": "!has(self.conditions)", "message": "no conditions"}]);
+        let path = "/spec/versions/0/schema/openAPIV3Schema/properties/status/x-kubernetes-validations";
+        let patch = json!([{"op": "add", "path": path, "value": rule}]).to_string();
+        let mut kubectl = cluster.command("kubectl", "admin");
+        run(kubectl.args(["patch", "crd", "staticroutes.gateway.kusk.io", "--type=json", "-p", &patch])).expect(0);
+        let _gate = cluster.controller(&[]);
+        cluster.apply(&site("site", "a.test", &backend("site")));
+        let events = eventually("an Event", || cluster.kubectl("get events"), |it| it.contains("StatusRejected"));
+        assert_contains(&events, &["no conditions", "NoFleet"]);
+    });
+}

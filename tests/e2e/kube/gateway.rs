@@ -115,3 +115,100 @@ fn a_gateway_takes_its_workload_from_a_template_and_can_be_left_unmanaged() {
         assert_eq!(cluster.get(&what)["status"]["addresses"], json!([{"type": "Hostname", "value": "a.test"}]));
     });
 }
+
+#[test]
+fn a_gateway_whose_settings_and_class_vanish_is_served_by_a_new_replica_too() {
+    with_cluster(|cluster| {
+        cluster.install_gateway_crds();
+        let (mut gate, backend) = (cluster.controller(&[]), backend("web"));
+        let settings =
+            of_kind("EnvoyFleet", "settings", "template: true, managed: false, paths: {mergeSlashes: false}");
+        let reference = "parametersRef: {group: gateway.kusk.io, kind: EnvoyFleet, name: settings, namespace: default}";
+        let class = settings + &gateway_class().replace("controllerName", &format!("{reference}, controllerName"));
+        let routes = backed_service("web", &backend) + &http_route("r", "h", "{$web}");
+        cluster.apply(&[class.clone(), gateway("gw", HTTP, ""), routes].concat());
+        let envoy = gate.envoy("gw.default", 10_080, Protocol::Delta);
+        envoy.expect("h/", "web");
+        let load = Load::start(&envoy, "h/");
+        let await_records = |count: usize| {
+            cluster.await_object("leases -l fleetgate.dev/gateway", |it| it["items"].as_array().unwrap().len() == count)
+        };
+        await_records(1);
+
+        cluster.kubectl("delete envoyfleet settings");
+        let told = cluster.await_condition("gateway gw", "ResolvedRefs", "InvalidParameters");
+        assert_contains(text(&told["message"]), &["default/settings", "goes on serving"]);
+        gate.process.signal("TERM");
+        gate.process.await_exit();
+        cluster.kubectl("delete gatewayclass fleetgate");
+        gate.restart();
+        cluster.await_condition("gateway gw", "ResolvedRefs", "GatewayClassNotFound");
+        cluster.apply(&http_route("more", "new", "{$web}"));
+        assert_eq!(envoy.expect("new//x", "web").json()["path"], "//x");
+        cluster.await_condition("gateway gw", "Programmed", "Programmed");
+
+        cluster.apply(&class);
+        cluster.await_condition("gateway gw", "ResolvedRefs", "ResolvedRefs");
+        load.assert_only(&["web"]);
+        cluster.kubectl("delete gateway gw");
+        await_records(0);
+    });
+}
+
+#[test]
+fn the_status_fits_its_crd_and_tells_of_overlaps_conflicts_and_protocols() {
+    with_cluster(|cluster| {
+        cluster.install_gateway_crds();
+        let _gate = cluster.controller(&[]);
+        let with_listeners = |hostnames: [&str; 3]| {
+            let tls = "port: 443, protocol: HTTPS, tls: {certificateRefs: [{name: c}]}";
+            let listeners = [0, 1, 2].map(|n| format!("{{name: l{n}, hostname: '{}', {tls}}}", hostnames[n]));
+            gateway("gw", &format!("{}, {HTTP}", listeners.join(", ")), "addresses: [{value: 198.51.100.20}]")
+        };
+        let route = |kind, name, host, rules| attached(kind, name, "{name: gw, sectionName: http}", host, rules);
+        let policy = "targetRefs: [{group: '', kind: Service, name: web, sectionName: htp}], validation: {hostname: a, \
+                      caCertificateRefs: [{group: '', kind: Secret, name: ca}]}";
+        let ca = Authority::new("ca");
+        let manifests = [
+            gateway_class(),
+            ca.issue(&["*.a.test"]).secret("c") + &ca.secret("ca"),
+            with_listeners(["x.a.test", "b.test", "*.a.test"]),
+            service("web") + &service("wss").replace("port: 80", "port: 80, appProtocol: kubernetes.io/wss"),
+            route("GRPCRoute", "first", "o.test", "{$web}"),
+            route("HTTPRoute", "second", "o.test", "{}"),
+            route("HTTPRoute", "wss", "w.test", "{$wss}"),
+            route(
+                "HTTPRoute",
+                "unsound",
+                "u.test",
+                "{filters: [{type: ExtensionRef, extensionRef: {group: a, kind: A, name: a}}]}",
+            ),
+            of_kind("BackendTLSPolicy", "p", policy),
+        ];
+        cluster.apply(&manifests.concat());
+        for (what, list, entry) in [
+            ("httproute second", "parents", "fleet gw HostnameConflict ResolvedRefs"),
+            ("httproute wss", "parents", "fleet gw Accepted UnsupportedProtocol"),
+            ("backendtlspolicy p", "ancestors", "fleet gw TargetNotFound ResolvedRefs"),
+        ] {
+            cluster.await_object(what, |it| entries(&it["status"][list]) == [entry]);
+        }
+        cluster.await_object("gateway gw", |it| it["status"]["listeners"][3]["attachedRoutes"] == 2);
+
+        let await_overlaps = |wanted: [bool; 4]| {
+            cluster.await_object("gateway gw", |it| {
+                [0, 1, 2, 3].map(|n| it["status"]["listeners"][n].to_string().contains("OverlappingTLSConfig"))
+                    == wanted
+            })
+        };
+        await_overlaps([true, false, true, false]);
+        cluster.apply(&with_listeners(["x.a.test", "b.test", "y.a.test"]));
+        await_overlaps([false; 4]);
+
+        let ingress: Vec<_> = (1..=20).map(|n| json!({"ip": format!("198.51.100.{n}")})).collect();
+        let patch = json!({"status": {"loadBalancer": {"ingress": ingress}}});
+        cluster.kubectl(&format!("patch service gw --subresource=status --type=merge -p {patch}"));
+        let shown = cluster.await_object("gateway gw", |it| it["status"]["addresses"][15].is_object());
+        assert_eq!(shown["status"]["addresses"][0]["value"], "198.51.100.20");
+    });
+}

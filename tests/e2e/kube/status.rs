@@ -153,3 +153,25 @@ fn status_follows_a_route_between_fleets_and_keeps_the_conditions_of_others() {
         assert_eq!((&orphaned["status"]["fleet"], condition(&orphaned, "Audited")), (&Value::Null, foreign));
     });
 }
+
+#[test]
+fn a_route_that_an_envoy_of_any_replica_is_too_old_for_is_not_programmed() {
+    with_cluster(|cluster| {
+        let (leader, backend) = (cluster.controller(&[]), backend("site"));
+        let jwt = "auth: {jwt: {providers: [{name: id, jwks: 'http://192.0.2.10:1/keys'}]}}";
+        let guarded = route("guarded", &format!("hosts: [a.test], {jwt}, upstream: {}", backend.upstream()));
+        let port = free_port();
+        cluster.apply(&[fleet("edge", port, ""), guarded, site("open", "b.test", &backend)].concat());
+        let _recent = leader.envoy("edge.default", port, Protocol::Delta);
+        cluster.await_condition("staticroute guarded", "Programmed", "Programmed");
+
+        BINARY.set("OLDEST_ENVOY");
+        let follower = leader.replica();
+        let old = follower.envoy("edge.default", port, Protocol::Delta);
+        let told = cluster.await_condition("staticroute guarded", "Programmed", "EnvoyTooOld");
+        assert_contains(text(&told["message"]), &["need Envoy 1.40", "runs 1.36"]);
+        cluster.await_condition("staticroute open", "Programmed", "Programmed");
+        drop(old);
+        cluster.await_condition("staticroute guarded", "Programmed", "Programmed");
+    });
+}

@@ -40,7 +40,9 @@ fn wait_returns_only_when_envoy_has_what_the_files_hold() {
 
 #[test]
 fn wait_fails_with_envoys_own_message_when_it_rejects_a_change() {
-    let (gate, mut envoy) = Gate::with_envoy(Protocol::Delta, "");
+    let port = free_port();
+    let gate = Gate::start_with(&[("fleet.yaml", &fleet("edge", port, ""))], &[NO_GRACE_PERIOD]);
+    let mut envoy = gate.envoy("edge.default", port, Protocol::Delta);
     envoy.may_reject = true;
     let taken = TcpListener::bind("0.0.0.0:0").unwrap();
     gate.write("fleet.yaml", fleet("edge", taken.local_addr().unwrap().port(), ""));

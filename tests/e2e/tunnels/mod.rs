@@ -45,7 +45,8 @@ struct Centre {
 impl Centre {
     fn start(files: &[(&str, &str)]) -> Self {
         let state = TempDir::new().unwrap();
-        let gate = Gate::start_with(files, &[GATE, &format!("--state-dir={}", state.path().display())]);
+        let gate =
+            Gate::start_with(files, &[GATE, NO_GRACE_PERIOD, &format!("--state-dir={}", state.path().display())]);
         Self { gate, _state: state }
     }
 

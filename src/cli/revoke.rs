@@ -1,0 +1,39 @@
+//! `fleetgate revoke`.
+
+use std::thread;
+
+use anyhow::ensure;
+
+use super::{Outcome, output, state::StateArgs};
+use crate::{files::POLL_PERIOD, identity::state, model::FleetId, text::listed};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The fleet, as `<name>.<namespace>`
+    // It reads no variable, so that one which was set for another command cannot choose the fleet.
+    #[arg(long, value_name = "ID")]
+    fleet: FleetId,
+    #[command(flatten)]
+    state: StateArgs,
+}
+
+pub fn run(Args { fleet, state }: &Args) -> anyhow::Result<Outcome> {
+    let home = state.directory()?;
+    let (served, incarnation) = (state::served_fleets(&home), state::deletions(&home, fleet)?);
+    // Success with a misspelt id, or in the wrong directory, would leave a leaked identity valid unnoticed.
+    ensure!(
+        served.contains_key(fleet) || incarnation > 0,
+        "no server with the state directory {} has served fleet `{fleet}`, and those that it knows are: {}; correct \
+         --fleet or --state-dir. In a cluster, delete the fleet to revoke its identities",
+        home.display(),
+        listed(served.keys(), "and")
+    );
+    let highest = incarnation.max(served.get(fleet).copied().unwrap_or(0));
+    state::set_incarnation(&home, fleet, highest.saturating_add(1))?;
+    // The servers that share the directory poll it, and the caller expects them to know once this returns.
+    thread::sleep(POLL_PERIOD * 3);
+    output::print(&format!(
+        "Every identity of fleet `{fleet}` is revoked. Make new ones with `fleetgate bootstrap --out`.\n"
+    ))?;
+    Ok(Outcome::Fine)
+}

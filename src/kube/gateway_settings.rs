@@ -1,0 +1,137 @@
+//! Keeps the settings of each Gateway in a Lease. A replica that starts after the Gateway's class or its
+//! EnvoyFleet has vanished then serves that Gateway as the other replicas do.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::time::sleep;
+use tracing::warn;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{
+    Context, NAME,
+    api::{Backoff, FORBIDDEN, Reply},
+    decode,
+};
+use crate::{model::Name, resources::Kind};
+
+const LABEL: &str = "fleetgate.dev/gateway";
+const ANNOTATION: &str = "fleetgate.dev/settings";
+const BATCH_WINDOW: Duration = Duration::from_millis(100);
+
+/// Replicas of different releases exchange this as JSON.
+#[derive(Deserialize, Serialize)]
+struct Record {
+    namespace: String,
+    name: String,
+    /// The Gateway's creation time, in Unix seconds.
+    created: i64,
+    /// The manifest of the EnvoyFleet that the settings come from.
+    source: Option<Value>,
+}
+
+/// The text of each record, by the name of its Lease.
+type Records = BTreeMap<String, String>;
+
+/// Gives the stored settings to the engine, which must not have had a batch yet.
+pub async fn restore(context: &Context) {
+    for text in read_patiently(context).await.values() {
+        let Ok(Record { namespace, name, created, source }) = serde_json::from_str(text) else { continue };
+        let Ok(created) = Timestamp::from_second(created) else { continue };
+        let source = match source.map(|manifest| decode::object(Kind::EnvoyFleet, manifest)) {
+            Some(None) => continue,
+            source => source.flatten(),
+        };
+        let gateway = Name::new(&namespace, &name);
+        context.control.prepare(|engine| engine.restore_gateway_settings(gateway, created, source.as_ref()));
+    }
+}
+
+/// Runs on the leader until it is dropped.
+pub async fn keep_stored(context: &Context) -> anyhow::Result<()> {
+    let (mut stored, mut batches) = (read_patiently(context).await, context.control.batches());
+    let mut backoff = Backoff::default();
+    loop {
+        let revision = context.control.revision();
+        if let Err(error) = store(context, &mut stored).await {
+            let wait = backoff.next();
+            if backoff.is_new() {
+                warn!("cannot store the settings of a Gateway, and will try again: {error}");
+            }
+            sleep(wait).await;
+            continue;
+        }
+        backoff = Backoff::default();
+        while context.control.revision() == revision {
+            batches.changed().await?;
+        }
+        sleep(BATCH_WINDOW).await;
+    }
+}
+
+async fn read_patiently(context: &Context) -> Records {
+    let mut backoff = Backoff::default();
+    loop {
+        let error = match read(context).await {
+            Ok(records) => return records,
+            Err(error) => error,
+        };
+        let wait = backoff.next();
+        if backoff.is_new() {
+            warn!("cannot read from the API server which settings the Gateways last had: {error}");
+        }
+        // A replica that may not read Leases can still serve.
+        if error.code == FORBIDDEN {
+            return Records::new();
+        }
+        sleep(wait).await;
+    }
+}
+
+async fn read(context: &Context) -> Reply<Records> {
+    let (leases, mut records, mut token) = (context.leases().labelled(LABEL), Records::new(), String::new());
+    loop {
+        let page = leases.page(&token).await?;
+        records.extend(page.items.iter().flatten().filter_map(|lease| {
+            let metadata = serde_json::from_str::<Value>(lease.get()).ok()?["metadata"].take();
+            Some((metadata["name"].as_str()?.to_owned(), metadata["annotations"][ANNOTATION].as_str()?.to_owned()))
+        }));
+        token = page.metadata.r#continue;
+        if token.is_empty() {
+            return Ok(records);
+        }
+    }
+}
+
+/// One Lease that cannot be written holds up no other.
+async fn store(context: &Context, stored: &mut Records) -> Reply<()> {
+    let (wanted, leases, mut outcome) = (wanted(context), context.leases(), Ok(()));
+    for name in stored.keys().filter(|name| !wanted.contains_key(*name)).cloned().collect::<Vec<_>>() {
+        outcome = outcome.and(leases.delete(&name, None).await.map(|()| _ = stored.remove(&name)));
+    }
+    for (name, text) in wanted {
+        if stored.get(&name) != Some(&text) {
+            let metadata = json!({"name": name, "labels": {LABEL: "true"}, "annotations": {ANNOTATION: text}});
+            let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
+            outcome = outcome.and(leases.apply(&name, &lease, true).await.map(|_| _ = stored.insert(name, text)));
+        }
+    }
+    outcome
+}
+
+fn wanted(context: &Context) -> Records {
+    let settings = context.control.engine().gateway_settings().clone();
+    let records = settings.into_iter().map(|(gateway, settings)| {
+        let source = settings.source.map(|fleet| {
+            let (content, Name { namespace, name }) =
+                (serde_json::from_str::<Value>(&fleet.content), &fleet.rank.key.name);
+            json!({"metadata": {"namespace": **namespace, "name": **name}, "spec": content.unwrap_or_default()["spec"]})
+        });
+        let (namespace, name) = (gateway.namespace.to_string(), gateway.name.to_string());
+        let record = Record { namespace, name, created: settings.created.as_second(), source };
+        (format!("{NAME}-gateway-{:032x}", xxh3_128(gateway.to_string().as_bytes())), json!(record).to_string())
+    });
+    records.collect()
+}

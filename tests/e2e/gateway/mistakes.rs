@@ -1,0 +1,130 @@
+//! Resources that vanish, are misspelt, or contradict each other.
+
+use std::fs;
+
+use serde_json::json;
+
+use super::*;
+
+under_two_setups!(
+    a_gateway_keeps_serving_when_its_class_or_its_settings_vanish,
+    of_an_http_route_and_a_grpc_route_with_one_hostname_the_older_serves,
+);
+
+fn a_gateway_keeps_serving_when_its_class_or_its_settings_vanish(protocol: Protocol) {
+    let (_backends, services) = backends(["a"]);
+    let (gate, envoy) = serve(protocol, HTTP, "", &(services + &http_route("r", "h", "{$a}")));
+    let whole = class().replace("template: true", "template: true, paths: {mergeSlashes: false}");
+    gate.apply("class.yaml", &whole);
+    eventually("the settings", || envoy.get("h//x").body, |body| body.contains("//x"));
+    let load = Load::start(&envoy, "h/");
+
+    let (settings, class) = whole.split_at(whole.rfind("---").unwrap());
+    for (left, cause) in [(class, "EnvoyFleet default/settings does not exist"), (settings, "GatewayClass `fleetgate`")]
+    {
+        gate.apply("class.yaml", left);
+        let refusal = gate.await_refusal("gw", "FleetNotFound");
+        assert_contains(refusal["message"].as_str().unwrap(), &[cause, "goes on serving"]);
+        assert_eq!(refusal["servesOlderForm"], true);
+
+        let host = format!("h{}", cause.len());
+        gate.apply("more.yaml", http_route("more", &host, "{$a}"));
+        assert_eq!(envoy.expect(&format!("{host}//x"), "a").json()["path"], "//x");
+        gate.apply("class.yaml", &whole);
+        gate.ask(&["status", "--wait"]).expect(0);
+    }
+    load.assert_only(&["a"]);
+
+    gate.apply("class.yaml", of_kind("GatewayClass", "fleetgate", "controllerName: other.test/c"));
+    envoy.expect("h/", "0");
+}
+
+fn of_an_http_route_and_a_grpc_route_with_one_hostname_the_older_serves(protocol: Protocol) {
+    let (_backends, services) = backends(["http", "grpc", "rest"]);
+    let grpc = |name: &str, hosts: &str| attached("GRPCRoute", name, "{name: gw}", hosts, "{$grpc}");
+    let routes = [services, http_route("m", "a.test", "{$http}"), http_route("rest", "", "{$rest}"), grpc("z", "z")];
+    let (gate, envoy) = serve(protocol, HTTP, "", &routes.concat());
+    envoy.assert(&[("a.test/", "http"), ("z/", "grpc")]);
+    gate.ask(&["status"]).expect(0);
+
+    gate.apply("rival.yaml", grpc("p", "a.test, b.test"));
+    assert_contains(gate.await_refusal("p", "RouteConflict")["message"].as_str().unwrap(), &["HTTPRoute default/m"]);
+    gate.await_synced(1);
+    envoy.assert(&[("a.test/", "http"), ("b.test/", "rest")]);
+
+    // Of two routes of the same age, the first by name wins, whatever its kind.
+    gate.apply("wild.yaml", grpc("a", "'*.test'"));
+    gate.await_refusal("m", "RouteConflict");
+    envoy.expect("a.test/", "grpc");
+    assert_eq!(gate.status()["refusals"].as_array().unwrap().len(), 1);
+    gate.remove("wild.yaml");
+    envoy.expect("a.test/", "http");
+}
+
+#[test]
+fn a_port_for_secure_websockets_gets_tls_or_nothing() {
+    let ca = Authority::new("ca");
+    let backend = Backend::with_tls("a", &ca, "inner.test");
+    let service = backed_service("a", &backend).replacen("port: 80", "port: 80, appProtocol: kubernetes.io/wss", 1);
+    let (gate, envoy) = serve(Protocol::Delta, HTTP, "", &[&*service, &http_route("r", "", "{$a}")].concat());
+    assert_contains(gate.await_refusal("r", "UnsupportedProtocol")["message"].as_str().unwrap(), &["BackendTLSPolicy"]);
+    envoy.assert(&[("h/", "500")]);
+
+    let validation = "validation: {hostname: inner.test, caCertificateRefs: [{group: '', kind: Secret, name: ca}]}";
+    let policy = format!("targetRefs: [{{group: '', kind: Service, name: a}}], {validation}");
+    gate.apply("policy.yaml", of_kind("BackendTLSPolicy", "p", &policy) + &ca.secret("ca"));
+    envoy.expect("h/", "a");
+    assert_eq!(gate.status()["refusals"], json!([]));
+
+    let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &(service + &site_of_service("s", "*", "a")));
+    gate.await_refusal("s", "UnsupportedProtocol");
+    envoy.assert(&[("h/", "500")]);
+}
+
+fn offline(manifests: &str, args: &[&str]) -> Finished {
+    let home = tempfile::tempdir().unwrap();
+    fs::write(home.path().join("all.yaml"), manifests).unwrap();
+    run(fleetgate(args).current_dir(&home))
+}
+
+#[test]
+fn check_finds_a_misspelt_target_of_a_policy() {
+    let routes = [http_route("a", "a", "{$books}"), http_route("b", "b", "{$indns}")].concat();
+    let rest = [class(), gateway("gw", &HTTP.replace("PORT", "80"), ""), service("books"), routes].concat();
+    let check = |target: &str| {
+        let validation = "validation: {hostname: a.test, caCertificateRefs: [{group: '', kind: Secret, name: ca}]}";
+        let policy = of_kind("BackendTLSPolicy", "p", &format!("targetRefs: [{{group: '', {target}}}], {validation}"));
+        offline(&[&*rest, &policy, &Authority::new("ca").secret("ca")].concat(), &["check", "."])
+    };
+    check("kind: Service, name: books, sectionName: http").expect(0);
+    check("kind: Service, name: indns").expect(0);
+    for (target, parts) in [
+        ("kind: Service, name: boks", ["targetRefs[0].name", "did you mean `books`?"]),
+        ("kind: Service, name: books, sectionName: htp", ["targetRefs[0].sectionName", "(`http`)"]),
+        ("kind: Servce, name: books", ["targetRefs[0]", "use `Service`"]),
+    ] {
+        assert_contains(
+            &check(target).expect(1).stdout,
+            &[&["REFUSED   BackendTLSPolicy default/p"], &parts[..]].concat(),
+        );
+    }
+}
+
+#[test]
+fn the_commands_tell_why_a_fleet_that_is_defined_is_not_served() {
+    let own = gateway("edge", &HTTP.replace("PORT", "80"), "");
+    let template = of_kind("EnvoyFleet", "edge", "template: true");
+    for (manifests, cause) in [
+        (fleet("edge", 8080, "domains: 5"), "is refused: ./all.yaml"),
+        (custom_domain("edge", "a.test", "scope: Nowhere"), "is refused, since CustomDomain default/edge is"),
+        ([class(), own.clone(), template.clone()].concat(), "an EnvoyFleet has the id"),
+        (own.clone(), "GatewayClass fleetgate does not exist"),
+        (own + &of_kind("GatewayClass", "fleetgate", "controllerName: other.test/c"), "no GatewayClass of fleetgate's"),
+        (template, "is a template"),
+    ] {
+        for args in [&["render", "."][..], &["bootstrap", "."], &["explain", ".", "GET", "http://h/"]] {
+            let failure = offline(&manifests, &[args, &["--fleet", "edge.default"]].concat()).expect(1).stderr;
+            assert_contains(&failure, &["fleet `edge.default` is", cause]);
+        }
+    }
+}
