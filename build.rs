@@ -18,7 +18,7 @@ const DESCRIPTORS_IN_CRATE: &str = "src/generated/types.bin";
 const DESCRIPTORS_OVERRIDE: &str = "FLEETGATE_ENVOY_DESCRIPTORS";
 
 /// Every file whose messages we send is under one of these, or is imported by one that is.
-const DESCRIBED: [&str; 28] = [
+const DESCRIBED: [&str; 29] = [
     "envoy/config/trace/v3/opentelemetry",
     "envoy/config/cluster/v3/",
     "envoy/config/endpoint/v3/",
@@ -27,6 +27,7 @@ const DESCRIBED: [&str; 28] = [
     "envoy/extensions/access_loggers/stream/",
     "envoy/extensions/common/matching/",
     "envoy/extensions/filters/common/matcher/action/",
+    "envoy/extensions/filters/http/buffer/",
     "envoy/extensions/filters/http/composite/",
     "envoy/extensions/filters/http/upstream_codec/",
     "envoy/extensions/retry/host/previous_hosts/",

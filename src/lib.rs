@@ -5,11 +5,15 @@
 
 mod admin;
 mod assign;
+mod budget;
 mod cli;
 mod compile;
 mod control;
 mod engine;
 mod files;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod identity;
 mod inspect;
 mod json_schema;

@@ -11,6 +11,8 @@ use crate::resources::{
 };
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
+/// The work that an API may take grows with its size, so aliases must not multiply that size.
+const MAX_API_EXPANSION: usize = 16;
 
 /// In UTF-8 or UTF-16, and within the limit of size.
 pub fn read_text(path: &Path) -> Result<String, FileError> {
@@ -33,11 +35,18 @@ pub fn read(path: &Arc<Path>) -> Result<Vec<Arc<Object>>, FileError> {
     let documents: Vec<Found> =
         yaml::parse(&text, Dialect::Kubectl).map_err(|error| fault(error.line, error.message))?;
 
-    let (mut objects, mut source) = (Vec::new(), None);
+    let (mut objects, mut source, mut api_bytes) = (Vec::new(), None, 0);
     for found in documents.into_iter().flat_map(|found| found.0) {
         let mut object = found.map_err(|(line, message)| fault(line, message))?;
         object.origin.file = Some(path.clone());
         if object.key().kind == Kind::Api {
+            api_bytes += object.content.len();
+            if api_bytes > MAX_API_EXPANSION * text.len() {
+                let message = format!(
+                    "aliases repeat its APIs past the limit of {MAX_API_EXPANSION} times the file's size; write them out"
+                );
+                return Err(fault(None, message));
+            }
             let source = source.get_or_insert_with(|| text.lines().collect::<Vec<_>>());
             let opens_block =
                 |line: &u32| source.get((*line as usize).wrapping_sub(1)).is_some_and(|it| it.contains(": |"));

@@ -54,7 +54,7 @@ pub fn of_rule(rule: &Rule) -> Vec<Policy> {
         all.extend(policy.rate_limit.as_ref().map(rate_limit));
         all.extend(policy.auth.iter().flat_map(|it| auth(it)));
         let validation = |rules| with_details(plain("validation", "against the OpenAPI document"), [rules]);
-        all.extend(policy.validation.as_deref().map(validation));
+        all.extend(policy.validation.as_ref().map(|it| validation(&it.rules)));
         all.extend(policy.cache_seconds.map(|seconds| plain("cache", format!("for {seconds} s"))));
     }
     all.extend(rule.refinement.as_ref().and_then(|it| header_edits(&it.edits)));

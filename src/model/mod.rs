@@ -45,7 +45,7 @@ pub use log_format::LogFormat;
 pub use matching::{Method, PathMatch, Token};
 pub use mock::{Mock, MockAnswer};
 pub use name::{FleetId, Name, is_dns_label};
-pub use policy::{Cors, Policy, RateLimit};
+pub use policy::{Cors, Policy, RateLimit, Validation};
 pub use redirect::{Redirect, RedirectPath, RedirectStatus, Scheme};
 pub use regex::{Regex, Rewrite};
 pub use relay::{Condition, Edits, HeaderEdits, Mirror, Refinement, Relay, Retry, Share, ValueMatch};

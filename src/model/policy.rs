@@ -9,8 +9,7 @@ pub struct Policy {
     pub cors: Option<Arc<Cors>>,
     pub rate_limit: Option<RateLimit>,
     pub auth: Option<Arc<Auth>>,
-    /// [`super::request_rules::RequestRules`], as JSON.
-    pub validation: Option<Arc<str>>,
+    pub validation: Option<Arc<Validation>>,
     pub cache_seconds: Option<u32>,
 }
 
@@ -29,7 +28,21 @@ impl Policy {
     pub(super) fn text_len(&self) -> usize {
         self.cors.as_ref().map_or(0, |cors| cors.text_len())
             + self.auth.as_ref().map_or(0, |auth| auth.text_len)
-            + self.validation.as_ref().map_or(0, |rules| rules.len())
+            + self.validation.as_ref().map_or(0, |it| it.text_len())
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Validation {
+    /// [`super::request_rules::RequestRules`], as JSON.
+    pub rules: String,
+    /// The media types and ranges whose bodies have a schema.
+    pub checked_media_types: Vec<String>,
+}
+
+impl Validation {
+    pub fn text_len(&self) -> usize {
+        self.rules.len() + self.checked_media_types.iter().map(|it| 3 * (it.len() + 128)).sum::<usize>()
     }
 }
 

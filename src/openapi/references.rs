@@ -48,15 +48,22 @@ pub struct Reference {
 
 pub fn find(value: &Value, context: Context) -> Vec<Reference> {
     let mut found = Vec::new();
-    walk(value, context, &mut String::new(), &mut found);
+    visit(value, context, &mut |pointer, target, context| {
+        found.push(Reference { pointer: pointer.to_owned(), target: target.to_owned(), context })
+    });
     found
 }
 
-fn walk(value: &Value, context: Context, pointer: &mut String, found: &mut Vec<Reference>) {
+/// Calls `found` with the fields of each [`Reference`], and so copies none.
+pub fn visit<'a>(value: &'a Value, context: Context, found: &mut impl FnMut(&str, &'a str, Context)) {
+    walk(value, context, &mut String::new(), found);
+}
+
+fn walk<'a>(value: &'a Value, context: Context, pointer: &mut String, found: &mut impl FnMut(&str, &'a str, Context)) {
     if let Some(target) = value["$ref"].as_str() {
-        found.push(Reference { pointer: pointer.clone(), target: target.to_owned(), context });
+        found(pointer, target, context);
     }
-    let mut enter = |key: &str, child: &Value, context| {
+    let mut enter = |key: &str, child: &'a Value, context| {
         if child.is_object() || child.is_array() {
             let len = pointer.len();
             pointer.extend(["/", &key.replace('~', "~0").replace('/', "~1")]);
@@ -67,5 +74,21 @@ fn walk(value: &Value, context: Context, pointer: &mut String, found: &mut Vec<R
     super::items(value).enumerate().for_each(|(index, item)| enter(&index.to_string(), item, context));
     for (key, child) in super::entries(value) {
         context.of_field(key, child).into_iter().for_each(|context| enter(key, child, context));
+    }
+}
+
+/// Replaces the target of each reference for which `change` gives another.
+pub fn rewrite(value: &mut Value, context: Context, change: &impl Fn(&str) -> Option<String>) {
+    if let Some(target) = value["$ref"].as_str().and_then(change) {
+        value["$ref"] = target.into();
+    }
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| rewrite(item, context, change)),
+        Value::Object(fields) => {
+            for (key, child) in fields {
+                context.of_field(key, child).into_iter().for_each(|context| rewrite(child, context, change));
+            }
+        }
+        _ => {}
     }
 }

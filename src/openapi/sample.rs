@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Document, entries, items, weight};
+use super::{Document, entries, items, steps_to_copy, weight};
 
 const MAX_DEPTH: usize = 24;
 /// Past this, only required properties are added, and at ten times this, nothing is.
@@ -12,10 +12,10 @@ const BOUNDS: [&str; 7] =
 const MAX_ITEMS: u64 = 100;
 const MAX_TEXT_LEN: u64 = 4096;
 
-/// With the work that it took, in bytes.
-pub fn sample(document: &Document, schema: &Value) -> (Value, usize) {
+/// The work is charged to the document, and the value is incomplete if that passes its limit.
+pub fn sample(document: &Document, schema: &Value) -> Value {
     let mut sampler = Sampler { document, within: Vec::new(), bytes: 0 };
-    (sampler.of(schema).unwrap_or_else(|| json!({})), sampler.bytes)
+    sampler.of(schema).unwrap_or_else(|| json!({}))
 }
 
 struct Sampler<'a> {
@@ -33,6 +33,8 @@ impl<'a> Sampler<'a> {
         if is_within || self.within.len() >= MAX_DEPTH || self.bytes > 10 * AMPLE_BYTES {
             return None;
         }
+        let lists = ["oneOf", "anyOf", "required", "type"].map(|key| schema[key].as_array().map_or(0, Vec::len));
+        self.document.charge(8 + lists.iter().sum::<usize>())?;
         let given = [
             &written["example"],
             &schema["example"],
@@ -42,6 +44,7 @@ impl<'a> Sampler<'a> {
             &schema["enum"][0],
         ];
         if let Some(given) = given.into_iter().find(|value| !value.is_null()) {
+            self.document.charge(steps_to_copy(given))?;
             self.bytes += weight(given);
             return Some(given.clone());
         }
@@ -69,8 +72,13 @@ impl<'a> Sampler<'a> {
 
     /// The parts of an `allOf` may each say something of it.
     fn scalar(&mut self, schema: &'a Value) -> Option<Value> {
-        let parts = || items(&schema["allOf"]).map(|part| self.document.peek(part)).chain([schema]);
-        let keyword = |name: &str| parts().filter_map(|part| part.get(name)).last().unwrap_or(&Value::Null);
+        let parts: Vec<_> = items(&schema["allOf"]).map(|part| self.document.peek(part)).chain([schema]).collect();
+        let keyword = |name: &str| parts.iter().rev().find_map(|part| part.get(name)).unwrap_or(&Value::Null);
+        self.document.charge(2 * parts.len() + keyword("type").as_array().map_or(0, Vec::len))?;
+        let kind = items(keyword("type")).find(|it| *it != "null").unwrap_or(keyword("type")).as_str()?;
+        if matches!(kind, "object" | "array") {
+            return None;
+        }
         let bounds: Value = BOUNDS
             .into_iter()
             .map(|name| (name, Some(keyword(name)).filter(|it| it.is_number() || it.is_boolean()).cloned()))
@@ -78,8 +86,7 @@ impl<'a> Sampler<'a> {
         let given = [keyword("example"), keyword("const"), keyword("default"), &keyword("enum")[0]]
             .into_iter()
             .find(|it| !it.is_null());
-        let made = match items(keyword("type")).find(|it| *it != "null").unwrap_or(keyword("type")).as_str()? {
-            "object" | "array" => return None,
+        let made = match kind {
             "integer" => number(&bounds, 1.0),
             "number" => number(&bounds, 0.5),
             "boolean" => true.into(),
@@ -87,7 +94,8 @@ impl<'a> Sampler<'a> {
             _ => text(keyword("format").as_str().unwrap_or_default(), &bounds).into(),
         };
         let value = given.cloned().unwrap_or(made);
-        self.bytes += weight(&value) + parts().count();
+        self.document.charge(8 + steps_to_copy(&value) + value.as_str().map_or(0, |text| text.len() / 8))?;
+        self.bytes += weight(&value) + parts.len();
         Some(value)
     }
 
@@ -101,6 +109,9 @@ impl<'a> Sampler<'a> {
         let required: std::collections::BTreeSet<_> = items(&schema["required"]).filter_map(Value::as_str).collect();
         let mut object = Map::new();
         for (name, property) in entries(&schema["properties"]) {
+            if self.document.charge(1 + name.len() / 32).is_none() {
+                break;
+            }
             let is_wanted = self.bytes < AMPLE_BYTES || required.contains(name.as_str());
             self.bytes += name.len();
             if is_wanted && self.document.peek(property)["writeOnly"] != true {

@@ -1,182 +1,173 @@
-//! The schemas of any OpenAPI version as JSON Schema 2020-12, for checking requests.
+//! The schemas that requests are checked against. Each is translated and checked once for the whole document, and an
+//! operation's rules get a copy of those that it leads to.
 
-use std::collections::HashMap;
-
-use serde_json::{Map, Value, json};
-
-use super::{Document, Node, entries, items, place_within, weight};
-use crate::{
-    json_schema::{self, Checker},
-    resources::Findings,
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
 };
 
-const COPIED: [&str; 21] = [
-    "type",
-    "enum",
-    "const",
-    "format",
-    "pattern",
-    "minLength",
-    "maxLength",
-    "minimum",
-    "maximum",
-    "exclusiveMinimum",
-    "exclusiveMaximum",
-    "multipleOf",
-    "minItems",
-    "maxItems",
-    "uniqueItems",
-    "minContains",
-    "maxContains",
-    "minProperties",
-    "maxProperties",
-    "dependentRequired",
-    "required",
-];
-const WITH_ONE: [&str; 10] = [
-    "items",
-    "contains",
-    "additionalProperties",
-    "propertyNames",
-    "unevaluatedItems",
-    "unevaluatedProperties",
-    "not",
-    "if",
-    "then",
-    "else",
-];
-const WITH_LIST: [&str; 4] = ["allOf", "anyOf", "oneOf", "prefixItems"];
-const WITH_NAMES: [&str; 3] = ["properties", "patternProperties", "dependentSchemas"];
+use serde_json::{Value, value::RawValue};
+use xxhash_rust::xxh3::xxh3_64;
 
-/// The schemas that one operation needs. Each is translated once, so recursion needs no more than a reference.
+use super::{
+    Document, Node, entries, items, place_within,
+    read_only::{Names, ReadOnly},
+    translate::{Target, Translator},
+};
+use crate::{
+    json_schema::{Compiler, MAX_PATTERN_STEPS, Problem, pattern::Pattern},
+    resources::{FieldPath, Findings},
+};
+
+/// The rules must be read as JSON again, and `nullable` adds levels.
+const MAX_DEPTH: usize = 100;
+
 pub struct Schemas<'a> {
     document: &'a Document,
-    sources: Vec<Node<'a>>,
-    indexes: HashMap<*const Value, usize>,
+    read_only: ReadOnly<'a>,
+    compiler: Compiler<'a>,
+    definitions: Definitions<'a>,
+    /// By the index of a definition. The error is its place and the cause.
+    translations: HashMap<usize, Result<Translation, (FieldPath, String)>>,
+}
+
+#[derive(Default)]
+struct Definitions<'a> {
+    all: Vec<Definition<'a>>,
+    indexes: HashMap<(*const Value, Names<'a>), usize>,
+    names: HashSet<String>,
+}
+
+struct Definition<'a> {
+    source: Node<'a>,
+    read_only: Names<'a>,
+    /// A definition that is referred to has a name that does not depend on the others. So an edit changes only the
+    /// rules of the operations that it concerns.
+    name: Option<String>,
+}
+
+struct Translation {
+    json: Box<RawValue>,
+    references: Vec<usize>,
+    patterns: Vec<Arc<Pattern>>,
+}
+
+impl<'a> Definitions<'a> {
+    fn index(&mut self, schema: &'a Value, read_only: Names<'a>, at: impl FnOnce() -> FieldPath) -> usize {
+        *self.indexes.entry((schema, read_only.clone())).or_insert_with(|| {
+            self.all.push(Definition { source: Node { value: schema, at: at() }, read_only, name: None });
+            self.all.len() - 1
+        })
+    }
+
+    fn name(&mut self, index: usize, pointer: &str) -> &str {
+        let Definition { read_only, name, .. } = &mut self.all[index];
+        name.get_or_insert_with(|| {
+            let hash = format!("{:016x}", xxh3_64(format!("{pointer}{read_only:?}").as_bytes()));
+            let name = if self.names.contains(&hash[..6]) { format!("{hash}{index}") } else { hash[..6].to_owned() };
+            self.names.insert(name.clone());
+            name
+        })
+    }
 }
 
 impl<'a> Schemas<'a> {
     pub fn new(document: &'a Document) -> Self {
-        Self { document, sources: Vec::new(), indexes: HashMap::new() }
+        let (read_only, compiler) = (ReadOnly::new(document), Compiler::new(&document.limits.steps));
+        Self { document, read_only, compiler, definitions: Definitions::default(), translations: HashMap::new() }
     }
 
-    /// Gives what stands for the schema in the result of [`Self::finish`].
-    pub fn add(&mut self, schema: Node<'a>) -> Value {
-        let next = self.sources.len();
-        let index = *self.indexes.entry(schema.value).or_insert(next);
-        self.sources.extend((index == next).then_some(schema));
-        json!({"$ref": format!("#/$defs/{index}")})
-    }
-
-    /// A schema with these properties, which the validator is sure to accept.
-    pub fn finish(mut self, properties: Value, operation: &Node, findings: &mut Findings) -> Option<Value> {
-        let mut definitions = Map::new();
-        while let Some(source) = self.sources.get(definitions.len()).cloned() {
-            self.document.spend(0, findings)?;
-            let translated = self.translate(source.value, &source, findings)?;
-            self.document.spend(weight(&translated), findings)?;
-            definitions.insert(definitions.len().to_string(), translated);
-        }
-        let schema = json!({"properties": properties, "$defs": definitions});
-        let Err(json_schema::Unusable { place, problem }) = Checker::new(&schema) else { return Some(schema) };
-        let source = place.and_then(|(name, pointer)| Some((self.sources.get(name.parse::<usize>().ok()?)?, pointer)));
-        let at = source.map_or(operation.at.clone(), |(source, pointer)| place_within(source, &pointer));
-        findings.invalid(at, format!("this schema cannot be used: {problem}; correct it, or turn `validation` off"))
-    }
-
-    fn translate(&mut self, written: &'a Value, source: &Node, findings: &mut Findings) -> Option<Value> {
-        if !written.is_object() {
-            return Some(written.clone());
-        }
-        let mut schema = Map::new();
-        if let Some(reference) = written["$ref"].as_str() {
-            let (value, pointer) = match self.document.target(reference) {
-                Ok(target) => target,
-                Err(broken) => return findings.invalid(source.at.clone(), broken.explain(reference)),
-            };
-            schema.insert("$ref".into(), self.add(Node { value, at: self.document.place_of(&pointer) })["$ref"].take());
-        }
-        let ignores_the_rest = !schema.is_empty() && self.document.is_before_3_1();
-        for (key, value) in entries(written).filter(|(key, it)| !ignores_the_rest && (!it.is_null() || *key == "const"))
-        {
-            let mut inner = |value| self.translate(value, source, findings);
-            let (key, value) = match (key.as_str(), value) {
-                (key, _) if COPIED.contains(&key) => (key, value.clone()),
-                ("items", Value::Array(list)) => ("prefixItems", list.iter().map(inner).collect::<Option<_>>()?),
-                (key, Value::Array(list)) if WITH_LIST.contains(&key) => {
-                    (key, list.iter().map(inner).collect::<Option<_>>()?)
+    /// Gives these schemas in their order, and the `$defs` that they need. The validator is sure to accept them.
+    pub fn translate(
+        &mut self,
+        roots: Vec<Node<'a>>,
+        operation: &Node,
+        findings: &mut Findings,
+    ) -> Option<(Vec<&RawValue>, BTreeMap<&str, &RawValue>)> {
+        let roots: Vec<_> =
+            roots.into_iter().map(|it| self.definitions.index(it.value, Names::new(), || it.at)).collect();
+        let (mut pending, mut seen, mut referred) = (roots.clone(), HashSet::new(), HashSet::new());
+        let mut patterns = HashMap::new();
+        while let Some(index) = pending.pop() {
+            if !seen.insert(index) {
+                continue;
+            }
+            if !self.translations.contains_key(&index) {
+                let translation = self.translate_one(index, findings)?;
+                self.translations.insert(index, translation);
+            }
+            match &self.translations[&index] {
+                Ok(translation) => {
+                    self.document.charge(4 + translation.references.len() + translation.patterns.len())?;
+                    pending.extend(&translation.references);
+                    referred.extend(translation.references.iter().copied());
+                    patterns.extend(translation.patterns.iter().map(|it| (Arc::as_ptr(it), it.compile_steps)));
                 }
-                (key, _) if WITH_ONE.contains(&key) => (key, inner(value)?),
-                (key, Value::Object(named)) if WITH_NAMES.contains(&key) => {
-                    let named = named.iter().filter(|(_, it)| !it.is_null());
-                    (key, named.map(|(name, it)| Some((name.clone(), inner(it)?))).collect::<Option<_>>()?)
-                }
-                // Left for the checker to report.
-                (key, _) if WITH_LIST.contains(&key) || WITH_NAMES.contains(&key) => (key, value.clone()),
-                _ => continue,
-            };
-            schema.insert(key.to_owned(), value);
-        }
-        if !ignores_the_rest {
-            self.adjust(written, source.value, &mut schema);
-        }
-        let is_nullable = written["nullable"] == true || written["x-nullable"] == true;
-        Some(if is_nullable { json!({"if": {"type": "null"}, "else": schema}) } else { schema.into() })
-    }
-
-    fn is_read_only(&self, schema: &Value, name: &str, looks_left: &mut usize) -> bool {
-        let property = &schema["properties"][name];
-        *looks_left = looks_left.saturating_sub(1);
-        [property, self.document.peek(property)].iter().any(|it| it["readOnly"] == true)
-            || items(&schema["allOf"])
-                .any(|part| *looks_left > 0 && self.is_read_only(self.document.peek(part), name, looks_left))
-    }
-
-    /// For what OpenAPI means otherwise than JSON Schema does.
-    fn adjust(&self, written: &Value, whole: &Value, schema: &mut Map<String, Value>) {
-        for (exclusive, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
-            if let Some(is_exclusive) = written[exclusive].as_bool() {
-                schema.remove(exclusive);
-                let bound = is_exclusive.then(|| schema.remove(bound)).flatten();
-                schema.extend(bound.map(|bound| (exclusive.to_owned(), bound)));
+                Err((at, message)) => return findings.invalid(at.clone(), message),
             }
         }
-        for (format, min, max) in [("int32", i32::MIN.into(), i32::MAX.into()), ("int64", i64::MIN, i64::MAX)] {
-            if written["format"] == format {
-                schema.entry("minimum").or_insert(min.into());
-                schema.entry("maximum").or_insert(max.into());
+        if patterns.values().sum::<usize>() >= MAX_PATTERN_STEPS {
+            let message = "its schemas pass the limit on patterns, which is about 1000 short ones; simplify them, or \
+                           turn `validation` off";
+            return findings.invalid(operation.at.clone(), message);
+        }
+        let json = |index: usize| self.translations[&index].as_ref().ok().map(|it| &*it.json);
+        let named =
+            referred.into_iter().map(|index| Some((self.definitions.all[index].name.as_deref()?, json(index)?)));
+        Some((roots.into_iter().map(json).collect::<Option<_>>()?, named.collect::<Option<_>>()?))
+    }
+
+    /// The result is `None` if the document's work has passed its limit.
+    fn translate_one(
+        &mut self,
+        index: usize,
+        findings: &mut Findings,
+    ) -> Option<Result<Translation, (FieldPath, String)>> {
+        let Self { document, read_only, definitions, .. } = self;
+        let Definition { source, read_only: inherited, .. } = &definitions.all[index];
+        let (source, inherited, mut references) = (source.clone(), inherited.clone(), Vec::new());
+        let refer = &mut |Target { schema, pointer, read_only }| {
+            let index = definitions.index(schema, read_only, || document.place_of(&pointer));
+            references.push(index);
+            format!("#/$defs/{}", definitions.name(index, &pointer))
+        };
+        let mut translator = Translator { document, read_only, refer, problem: None };
+        let Some(translated) = translator.translate(source.value, &inherited) else {
+            return translator.problem.map(|message| Err((source.at, message)));
+        };
+        let checked = match depth(&translated) {
+            ..=MAX_DEPTH => self.compiler.check(&translated),
+            _ => Err(Problem { pointer: String::new(), message: "it is nested too deeply".to_owned() }),
+        };
+        for Problem { pointer, message } in self.compiler.warnings.drain(..) {
+            findings.warn(place_in_source(&source, &pointer), message);
+        }
+        references.sort_unstable();
+        references.dedup();
+        Some(match checked {
+            Ok(patterns) => {
+                Ok(Translation { json: serde_json::value::to_raw_value(&translated).ok()?, references, patterns })
             }
-        }
-        if written["type"] == "file" {
-            schema.remove("type");
-        }
-        discriminate(written, schema);
-        // A client does not send what is read-only. `required: true` on a property is a common slip, and means nothing.
-        if schema.remove("required").is_some() {
-            let is_a_part = items(&whole["allOf"]).any(|part| std::ptr::eq(part, written));
-            let is_sent = |name: &&str| !self.is_read_only(if is_a_part { whole } else { written }, name, &mut 100);
-            let names = items(&written["required"]).filter_map(Value::as_str).filter(is_sent);
-            schema.insert("required".into(), json!(names.collect::<std::collections::BTreeSet<_>>()));
-        }
+            Err(Problem { pointer, message }) => Err((
+                place_in_source(&source, &pointer),
+                format!("this schema cannot be used: {message}; correct it, or turn `validation` off"),
+            )),
+        })
     }
 }
 
-/// The alternatives often overlap, since the tag is what tells them apart. So any may fit, and the tagged one must.
-fn discriminate(written: &Value, schema: &mut Map<String, Value>) {
-    let key = if schema.contains_key("anyOf") { "anyOf" } else { "oneOf" };
-    let Some(property) = written["discriminator"]["propertyName"].as_str() else { return };
-    let Some(alternatives) = schema.remove(key) else { return };
-    let tagged = items(&written[key]).zip(items(&alternatives)).filter_map(|(written_one, translated)| {
-        let reference = written_one["$ref"].as_str()?;
-        let name = reference.rsplit('/').next()?;
-        let mapped = entries(&written["discriminator"]["mapping"]).filter(|(_, to)| *to == reference || *to == name);
-        let own = written["discriminator"]["mapping"].get(name).is_none().then_some(name);
-        let tags: Vec<_> = mapped.map(|(tag, _)| tag.as_str()).chain(own).collect();
-        (!tags.is_empty()).then(
-            || json!({"if": {"required": [property], "properties": {property: {"enum": tags}}}, "then": translated}),
-        )
-    });
-    let all: Vec<_> = schema.get("allOf").into_iter().flat_map(items).cloned().chain(tagged).collect();
-    schema.extend((!all.is_empty()).then(|| ("allOf".to_owned(), all.into())));
-    schema.insert("anyOf".to_owned(), alternatives);
+/// Leaves out the `else` that the translation of `nullable` adds to a pointer.
+fn place_in_source(source: &Node, pointer: &str) -> FieldPath {
+    let mut written = String::new();
+    for segment in pointer.split('/').skip(1) {
+        let longer = format!("{written}/{segment}");
+        if segment != "else" || source.value.pointer(&longer).is_some() {
+            written = longer;
+        }
+    }
+    place_within(source, &written)
+}
+
+fn depth(value: &Value) -> usize {
+    1 + entries(value).map(|(_, it)| it).chain(items(value)).map(depth).max().unwrap_or(0)
 }

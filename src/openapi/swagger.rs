@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Document, METHODS, entries, items,
     references::{self, Context},
-    weight,
+    steps_to_copy, steps_to_read,
 };
 use crate::resources::Findings;
 
@@ -27,21 +27,21 @@ pub fn upgrade(document: &mut Document, findings: &mut Findings) -> Option<()> {
                     "in Swagger 2.0, a path and the item that it refers to may not have the same field; keep one";
                 return findings.invalid(document.at.key("paths"), message);
             }
-            document.spend(referred.values().map(weight).sum(), findings)?;
+            document.charge(referred.values().map(steps_to_copy).sum())?;
             item.remove("$ref");
             item.extend(referred);
         }
         let shared = item.get("parameters").cloned().unwrap_or_default();
         keep_plain_parameters(document, item);
         for (_, operation) in item.iter_mut().filter(|(key, it)| METHODS.contains(&key.as_str()) && it.is_object()) {
-            upgrade_operation(document, operation, &shared, findings)?;
+            upgrade_operation(document, operation, &shared)?;
         }
     }
     let parameters = entries(&root["parameters"]).filter(|(_, it)| !is_in_body(it));
     let parameters: Map<_, _> = parameters.map(|(name, it)| (name.clone(), parameter(it))).collect();
     let produces = media_types(&root["produces"], &Value::Null);
-    let responses = entries(&root["responses"])
-        .map(|(name, it)| Some((name.clone(), response(document, it, &produces, findings)?)));
+    let responses =
+        entries(&root["responses"]).map(|(name, it)| Some((name.clone(), response(document, it, &produces)?)));
     let responses: Map<_, _> = responses.collect::<Option<_>>()?;
     for (key, value) in [("paths", paths), ("parameters", parameters.into()), ("responses", responses.into())] {
         document.root[key] = value;
@@ -65,25 +65,22 @@ fn keep_plain_parameters(document: &Document, holder: &mut Map<String, Value>) {
     }
 }
 
-fn upgrade_operation(
-    document: &Document,
-    operation: &mut Value,
-    shared: &Value,
-    findings: &mut Findings,
-) -> Option<()> {
+fn upgrade_operation(document: &Document, operation: &mut Value, shared: &Value) -> Option<()> {
     let written = operation.clone();
     let operation = operation.as_object_mut()?;
     operation.retain(|key, _| !matches!(key.as_str(), "consumes" | "produces" | "schemes"));
     keep_plain_parameters(document, operation);
 
     let parameters: Vec<_> = items(shared).chain(items(&written["parameters"])).map(|it| document.peek(it)).collect();
+    let inherited = [shared, &document.root["consumes"], &document.root["produces"]];
+    document.charge(inherited.into_iter().map(steps_to_read).sum())?;
     let consumes = media_types(&written["consumes"], &document.root["consumes"]);
     let fields: Vec<_> = parameters.iter().copied().filter(|it| it["in"] == "formData").collect();
     if let Some(body) = parameters.iter().rfind(|it| it["in"] == "body") {
-        let content = content(document, &json!({"schema": body["schema"]}), &consumes, findings)?;
+        let content = content(document, &json!({"schema": body["schema"]}), &consumes)?;
         operation.insert("requestBody".into(), json!({"required": body["required"] == true, "content": content}));
     } else if !fields.is_empty() {
-        operation.insert("requestBody".into(), form(document, &fields, consumes, findings)?);
+        operation.insert("requestBody".into(), form(document, &fields, consumes)?);
     }
 
     let produces = media_types(&written["produces"], &document.root["produces"]);
@@ -91,18 +88,20 @@ fn upgrade_operation(
         // A shared response is copied, since its media types are this operation's.
         let resolved = document.peek(answer);
         if resolved.is_object() {
-            *answer = response(document, resolved, &produces, findings)?;
+            *answer = response(document, resolved, &produces)?;
         }
     }
     Some(())
 }
 
-fn content(document: &Document, media: &Value, types: &[&str], findings: &mut Findings) -> Option<Map<String, Value>> {
-    document.spend(weight(media).saturating_mul(types.len()), findings)?;
+fn content(document: &Document, media: &Value, types: &[&str]) -> Option<Map<String, Value>> {
+    let steps = steps_to_copy(media);
+    types.iter().try_for_each(|name| document.charge(steps + name.len() / 32))?;
     Some(types.iter().map(|name| ((*name).to_owned(), media.clone())).collect())
 }
 
-fn form(document: &Document, fields: &[&Value], mut consumes: Vec<&str>, findings: &mut Findings) -> Option<Value> {
+fn form(document: &Document, fields: &[&Value], mut consumes: Vec<&str>) -> Option<Value> {
+    fields.iter().try_for_each(|field| document.charge(2 * steps_to_copy(field)))?;
     consumes.retain(|name| name.starts_with(FORM) || name.starts_with(MULTIPART));
     if consumes.is_empty() {
         consumes = vec![FORM, MULTIPART];
@@ -119,7 +118,7 @@ fn form(document: &Document, fields: &[&Value], mut consumes: Vec<&str>, finding
     if !required.is_empty() {
         media["schema"]["required"] = json!(required);
     }
-    Some(json!({"required": !required.is_empty(), "content": content(document, &media, &consumes, findings)?}))
+    Some(json!({"required": !required.is_empty(), "content": content(document, &media, &consumes)?}))
 }
 
 /// Also a header of a response.
@@ -145,11 +144,11 @@ fn parameter(written: &Value) -> Value {
     upgraded.into()
 }
 
-fn response(document: &Document, written: &Value, produces: &[&str], findings: &mut Findings) -> Option<Value> {
-    document.spend(weight(written), findings)?;
+fn response(document: &Document, written: &Value, produces: &[&str]) -> Option<Value> {
+    document.charge(steps_to_copy(written))?;
     let Some(mut upgraded) = written.as_object().cloned() else { return Some(written.clone()) };
     let media = upgraded.remove("schema").map(|schema| json!({"schema": schema}));
-    let mut all = media.as_ref().map_or(Some(Map::new()), |media| content(document, media, produces, findings))?;
+    let mut all = media.as_ref().map_or(Some(Map::new()), |media| content(document, media, produces))?;
     for (name, example) in entries(&upgraded.remove("examples").unwrap_or_default()) {
         all.entry(name).or_insert_with(|| json!({}))["example"] = example.clone();
     }
@@ -166,14 +165,11 @@ fn response(document: &Document, written: &Value, produces: &[&str], findings: &
 pub fn relocate(root: &mut Value) {
     const MOVES: [(&str, &str); 3] =
         [("definitions", "schemas"), ("parameters", "parameters"), ("responses", "responses")];
-    for reference in references::find(root, Context::Object) {
-        let moved = MOVES.iter().find_map(|(old, new)| {
-            Some(format!("#/components/{new}/{}", reference.target.strip_prefix(&format!("#/{old}/"))?))
-        });
-        if let (Some(moved), Some(holder)) = (moved, root.pointer_mut(&reference.pointer)) {
-            holder["$ref"] = moved.into();
-        }
-    }
+    references::rewrite(root, Context::Object, &|target| {
+        MOVES
+            .iter()
+            .find_map(|(old, new)| Some(format!("#/components/{new}/{}", target.strip_prefix(&format!("#/{old}/"))?)))
+    });
     let Some(fields) = root.as_object_mut() else { return };
     let mut take = |key: &str| fields.remove(key).unwrap_or_default();
     let mut components: Map<_, _> = MOVES.iter().map(|(old, new)| ((*new).to_owned(), take(old))).collect();

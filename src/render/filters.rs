@@ -11,8 +11,15 @@ use super::{answer, auth, cors, field, map_entry, rate_limit, validation};
 use crate::model::{FleetSettings, TableLayout};
 
 /// In the order that a request passes them.
-pub const NAMES: [&str; 6] =
-    [cors::FILTER, rate_limit::FILTER, auth::GATE_FILTER, auth::JWT_FILTER, validation::FILTER, answer::FILTER];
+pub const NAMES: [&str; 7] = [
+    cors::FILTER,
+    rate_limit::FILTER,
+    auth::GATE_FILTER,
+    auth::JWT_FILTER,
+    validation::BUFFER_FILTER,
+    validation::FILTER,
+    answer::FILTER,
+];
 
 pub fn policy_filters(settings: &FleetSettings) -> impl Iterator<Item = HttpFilter> {
     let configs = [
@@ -20,6 +27,7 @@ pub fn policy_filters(settings: &FleetSettings) -> impl Iterator<Item = HttpFilt
         rate_limit::filter(),
         auth::filter(),
         auth::filter(),
+        validation::buffer_filter(),
         validation::filter(settings.validator),
         answer::filter(),
     ];

@@ -3,23 +3,53 @@
 use envoy_types::pb::{
     envoy::{
         config::core::v3::{
-            GrpcService,
+            GrpcService, TypedExtensionConfig,
             grpc_service::{EnvoyGrpc, TargetSpecifier},
         },
-        extensions::filters::http::ext_proc::v3::{
-            ExtProcOverrides, ExtProcPerRoute, ExternalProcessor, ProcessingMode, ext_proc_per_route::Override,
-            processing_mode::HeaderSendMode,
+        extensions::{
+            common::matching::v3::{ExtensionWithMatcher, ExtensionWithMatcherPerRoute},
+            filters::http::{
+                buffer::v3::Buffer,
+                ext_proc::v3::{
+                    ExtProcOverrides, ExtProcPerRoute, ExternalProcessor, ProcessingMode, ext_proc_per_route::Override,
+                    processing_mode::HeaderSendMode,
+                },
+            },
+        },
+        r#type::matcher::v3::HttpRequestHeaderMatchInput,
+    },
+    google::protobuf::{Any, UInt32Value},
+    xds::{
+        self,
+        r#type::matcher::v3::{
+            Matcher, RegexMatcher, StringMatcher,
+            matcher::{
+                MatcherList, MatcherType, OnMatch,
+                matcher_list::{
+                    FieldMatcher, Predicate,
+                    predicate::{MatchType, PredicateList, SinglePredicate, single_predicate},
+                },
+                on_match,
+            },
+            regex_matcher::{EngineType, GoogleRe2},
+            string_matcher::MatchPattern,
         },
     },
-    google::protobuf::Any,
 };
 
 use super::{
-    any, bootstrap, duration,
+    any, any_of_bytes, bootstrap, duration,
     filters::{notes_on_route, on_route},
 };
-use crate::model::{Policy, ValidatorPlace};
+use crate::model::{
+    Policy, Validation, ValidatorPlace,
+    request_rules::{MAX_BODY_BYTES, Syntax, specificity},
+};
 
+/// This filter collects a body that is to be checked, and answers 413 to one that is too large. Left to itself, ext_proc
+/// has only the connection's buffer, stalls if that fills while it waits for the validator, and keeps a stream to the
+/// validator open for as long as a slow client likes.
+pub const BUFFER_FILTER: &str = "fleetgate.buffer";
 pub const FILTER: &str = "fleetgate.validate";
 pub const ROUTE_TYPE: &str = "envoy.extensions.filters.http.ext_proc.v3.ExtProcPerRoute";
 
@@ -51,8 +81,83 @@ pub fn filter(place: ValidatorPlace) -> Any {
     any("envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor", &config)
 }
 
-pub fn route_part(rules: &str) -> Vec<u8> {
+pub fn buffer_filter() -> Any {
+    let buffer = Buffer { max_request_bytes: Some(UInt32Value { value: MAX_BODY_BYTES as u32 }) };
+    let typed_config = Some(any("envoy.extensions.filters.http.buffer.v3.Buffer", &buffer));
+    let config = ExtensionWithMatcher {
+        extension_config: Some(TypedExtensionConfig { name: "buffer".to_owned(), typed_config }),
+        xds_matcher: Some(Matcher { on_no_match: Some(skip_filter().into()), matcher_type: None }),
+        ..Default::default()
+    };
+    any("envoy.extensions.common.matching.v3.ExtensionWithMatcher", &config)
+}
+
+pub fn route_part(validation: &Validation) -> Vec<u8> {
     let overrides = ExtProcOverrides { processing_mode: mode(HeaderSendMode::Send), ..Default::default() };
     let config = any(ROUTE_TYPE, &ExtProcPerRoute { r#override: Some(Override::Overrides(overrides)) });
-    [on_route(FILTER, &config), notes_on_route(FILTER, [(RULES, rules)])].concat()
+    let rules = notes_on_route(FILTER, [(RULES, validation.rules.as_str())]);
+    [buffer_part(&validation.checked_media_types), on_route(FILTER, &config), rules].concat()
+}
+
+fn extension(name: &str, config: Any) -> xds::core::v3::TypedExtensionConfig {
+    xds::core::v3::TypedExtensionConfig { name: name.to_owned(), typed_config: Some(config) }
+}
+
+fn skip_filter() -> OnMatch {
+    let skip = any_of_bytes("envoy.extensions.filters.common.matcher.action.v3.SkipFilter", Vec::new());
+    OnMatch { on_match: Some(on_match::OnMatch::Action(extension("skip", skip))), ..Default::default() }
+}
+
+/// Bodies of other media types skip the buffer, and so still stream. A body that is announced as too large skips it too,
+/// so that the validator refuses it at once.
+fn buffer_part(media_types: &[String]) -> Vec<u8> {
+    let patterns = media_types.iter().flat_map(|it| content_type_patterns(it));
+    let predicate: Vec<_> = patterns.map(|it| header_matches("content-type", it)).collect();
+    let is_checked = match &predicate[..] {
+        [] => return Vec::new(),
+        [only] => only.clone(),
+        _ => Predicate { match_type: Some(MatchType::OrMatcher(PredicateList { predicate })) },
+    };
+    let is_unchecked = Predicate { match_type: Some(MatchType::NotMatcher(is_checked.into())) };
+    let too_large = RegexMatcher { regex: numbers_above(MAX_BODY_BYTES), engine_type: Some(EngineType::GoogleRe2(GoogleRe2 {})) };
+    let reasons = [is_unchecked, header_matches("content-length", MatchPattern::SafeRegex(too_large))];
+    let list = MatcherList { matchers: reasons.map(|it| FieldMatcher { predicate: Some(it), on_match: Some(skip_filter()) }).into() };
+    let xds_matcher = Some(Matcher { matcher_type: Some(MatcherType::MatcherList(list)), on_no_match: None });
+    let config = ExtensionWithMatcherPerRoute { xds_matcher };
+    on_route(BUFFER_FILTER, &any("envoy.extensions.common.matching.v3.ExtensionWithMatcherPerRoute", &config))
+}
+
+/// A regex is not used, since this kind of matcher cannot raise Envoy's limit on its size.
+fn content_type_patterns(range: &str) -> Vec<MatchPattern> {
+    let with_any_parameters = |essence: &str| {
+        [
+            MatchPattern::Exact(essence.to_owned()),
+            MatchPattern::Prefix(format!("{essence};")),
+            MatchPattern::Prefix(format!("{essence} ")),
+        ]
+    };
+    if !range.contains('*') {
+        return Syntax::of(range).into_iter().flat_map(|_| with_any_parameters(range)).collect();
+    }
+    let forms = [Syntax::URL_ENCODED, Syntax::MULTIPART].into_iter().filter(|it| specificity(range, it).is_some());
+    let json = ["/json", "+json"].map(|ending| MatchPattern::Contains(ending.to_owned()));
+    forms.flat_map(with_any_parameters).chain(json).collect()
+}
+
+/// A regex for the decimal numbers above `limit`.
+fn numbers_above(limit: usize) -> String {
+    let digits = limit.to_string();
+    let first_larger_at = digits.bytes().enumerate().filter(|(_, digit)| *digit < b'9').map(|(at, digit)| {
+        format!("|{}[{}-9][0-9]{{{}}}", &digits[..at], char::from(digit + 1), digits.len() - at - 1)
+    });
+    format!("[1-9][0-9]{{{},}}", digits.len()) + &first_larger_at.collect::<String>()
+}
+
+fn header_matches(name: &str, pattern: MatchPattern) -> Predicate {
+    let header = HttpRequestHeaderMatchInput { header_name: name.to_owned() };
+    let input = extension("header", any("envoy.type.matcher.v3.HttpRequestHeaderMatchInput", &header));
+    let matcher =
+        single_predicate::Matcher::ValueMatch(StringMatcher { ignore_case: true, match_pattern: Some(pattern) });
+    let single = SinglePredicate { input: Some(input), matcher: Some(matcher) };
+    Predicate { match_type: Some(MatchType::SinglePredicate(single)) }
 }

@@ -15,11 +15,14 @@ use super::{LineKey, Lines};
 use crate::text::printable;
 
 // All are per text, with aliases expanded. docs/files.md states them.
-const MAX_DEPTH: usize = 64;
+pub const MAX_DEPTH: usize = 64;
 const MAX_DOCUMENTS: usize = 100_000;
 const MAX_NODES: usize = 4_000_000;
 const MAX_ALIASED_EVENTS: usize = 1_000_000;
 const MAX_SCALAR_BYTES: usize = 64 << 20;
+// A file may hold any number of OpenAPI documents, so what aliases add must also be in proportion to the text.
+const ALIASED_EVENTS_PER_BYTE: usize = 16;
+const SCALAR_BYTES_PER_BYTE: usize = 256;
 
 /// The stack that a thread needs to parse text nested to the limit, in an unoptimised build too.
 pub const STACK_BYTES: usize = 8 << 20;
@@ -46,8 +49,8 @@ pub struct SyntaxError {
 /// Every document in `text` that is not empty. Each becomes a `T` as it arrives, so that a long
 /// text is never held whole as values.
 pub fn parse<T: From<Document>>(text: &str, dialect: Dialect) -> Result<Vec<T>, SyntaxError> {
-    let documents: Documents<T> =
-        serde_saphyr::from_str_multiple_with_options(text, options(dialect)).map_err(|error| explain(&error, text))?;
+    let documents: Documents<T> = serde_saphyr::from_str_multiple_with_options(text, options(dialect, text.len()))
+        .map_err(|error| explain(&error, text))?;
     Ok(documents.0)
 }
 
@@ -58,13 +61,13 @@ pub fn write(value: &impl Serialize) -> Result<String, serde_saphyr::ser::Error>
     serde_saphyr::to_string_with_options(value, options)
 }
 
-fn options(dialect: Dialect) -> Options {
+fn options(dialect: Dialect, text_len: usize) -> Options {
     let mut budget = Budget::default();
     budget.max_depth = MAX_DEPTH;
     budget.max_documents = MAX_DOCUMENTS;
     budget.max_nodes = MAX_NODES;
     budget.max_events = 2 * MAX_NODES;
-    budget.max_total_scalar_bytes = MAX_SCALAR_BYTES;
+    budget.max_total_scalar_bytes = MAX_SCALAR_BYTES.min(SCALAR_BYTES_PER_BYTE * text_len);
     budget.max_anchors = MAX_ALIASED_EVENTS;
     budget.max_aliases = MAX_ALIASED_EVENTS;
     budget.max_merge_keys = MAX_ALIASED_EVENTS;
@@ -73,7 +76,7 @@ fn options(dialect: Dialect) -> Options {
 
     let mut options = Options::default();
     options.budget = Some(budget);
-    options.alias_limits.max_total_replayed_events = MAX_ALIASED_EVENTS;
+    options.alias_limits.max_total_replayed_events = MAX_ALIASED_EVENTS.min(ALIASED_EVENTS_PER_BYTE * text_len);
     options.legacy_octal_numbers = dialect == Dialect::Kubectl;
     options.strict_booleans = dialect == Dialect::OpenApi;
     options.non_finite_float_policy = NonFiniteFloatPolicy::AsString;
@@ -94,11 +97,15 @@ fn explain(error: &Error, text: &str) -> SyntaxError {
             format!("there are more than the limit of {MAX_DOCUMENTS} documents; split the file")
         }
         (Some(_), _) => format!(
-            "with aliases expanded, this passes the limit of {MAX_NODES} values or {} MiB; split the file, or use fewer aliases",
+            "with aliases expanded, this passes the limit of {MAX_NODES} values, or of {} MiB or {SCALAR_BYTES_PER_BYTE} times \
+             its size; split the file, or use fewer aliases",
             MAX_SCALAR_BYTES >> 20
         ),
         (_, Error::AliasReplayLimitExceeded { .. } | Error::AliasReplayStackDepthExceeded { .. }) => {
-            format!("aliases expand past the limit of {MAX_ALIASED_EVENTS} values; nest fewer of them")
+            format!(
+                "aliases expand past the limit of {MAX_ALIASED_EVENTS} values, or of {ALIASED_EVENTS_PER_BYTE} for each \
+                 byte of the text; nest fewer of them"
+            )
         }
         (_, cause) => {
             let written = line.and_then(|line| text.lines().nth(line as usize - 1)).unwrap_or_default();

@@ -1,12 +1,17 @@
 //! Request validation for Envoy, over ext_proc. It keeps no state that matters: each request brings the rules of
 //! its route. So it can run in any replica, or beside an Envoy with no control plane in reach.
 
-mod body;
-mod parameters;
-mod request;
+mod cache;
+mod form;
+pub mod request;
+pub mod scheduler;
+mod styles;
+mod text;
+mod values;
 
-use std::{collections::HashMap, mem, sync::Arc};
+use std::sync::Arc;
 
+use bytes::Bytes;
 use envoy_types::pb::{
     envoy::{
         config::core::v3::{HeaderValue, HeaderValueOption, header_value_option::HeaderAppendAction},
@@ -28,59 +33,29 @@ use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use parking_lot::Mutex;
 use serde_json::json;
-use tokio::task::block_in_place;
 use tonic::{Status, Streaming};
 
-use self::request::{Examination, Operation, Outcome};
+use self::{
+    cache::Cache,
+    request::{Examination, Headers, Operation, Outcome},
+    scheduler::Scheduler,
+};
 
 /// Rules and a body, with room for a listener whose buffer is larger than ours.
 const MAX_MESSAGE_BYTES: usize = 8 << 20;
-/// As text. Compiled, they take some twenty times that.
-const MAX_GENERATION_BYTES: usize = 2 << 20;
-/// A larger body could hold up the other tasks of its thread.
-const SMALL_BODY_BYTES: usize = 16 << 10;
 
 pub fn service() -> ExternalProcessorServer<Validator> {
     ExternalProcessorServer::new(Validator::default()).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
 #[derive(Default)]
-pub struct Validator(Arc<Compiled>);
+pub struct Validator(Arc<Shared>);
 
 #[derive(Default)]
-struct Compiled(Mutex<Generations>);
-
-/// When the young one is full it replaces the old one, so rules that no request brought meanwhile go.
-#[derive(Default)]
-struct Generations {
-    young: HashMap<String, Arc<Operation>>,
-    old: HashMap<String, Arc<Operation>>,
-    young_bytes: usize,
-}
-
-impl Compiled {
-    fn get(&self, rules: String) -> Result<Arc<Operation>, Status> {
-        let older = {
-            let mut generations = self.0.lock();
-            if let Some(operation) = generations.young.get(&rules) {
-                return Ok(operation.clone());
-            }
-            generations.old.remove(&rules)
-        };
-        let operation = match older {
-            Some(operation) => operation,
-            None => Arc::new(block_in_place(|| Operation::new(&rules)).map_err(Status::invalid_argument)?),
-        };
-        let mut generations = self.0.lock();
-        if generations.young_bytes > MAX_GENERATION_BYTES {
-            (generations.old, generations.young_bytes) = (mem::take(&mut generations.young), 0);
-        }
-        generations.young_bytes += rules.len();
-        generations.young.insert(rules, operation.clone());
-        Ok(operation)
-    }
+struct Shared {
+    cache: Cache,
+    scheduler: Scheduler,
 }
 
 #[tonic::async_trait]
@@ -92,7 +67,7 @@ impl ExternalProcessor for Validator {
         &self,
         messages: tonic::Request<Streaming<ProcessingRequest>>,
     ) -> Result<tonic::Response<Self::ProcessStream>, Status> {
-        let exchange = Exchange { compiled: self.0.clone(), awaiting_body: None };
+        let exchange = Exchange { shared: self.0.clone(), awaiting_body: None };
         let replies = stream::try_unfold((messages.into_inner(), exchange), |(mut messages, mut exchange)| async {
             let Some(message) = messages.message().await? else { return Ok(None) };
             Ok(Some((exchange.answer(message).await?, (messages, exchange))))
@@ -102,8 +77,8 @@ impl ExternalProcessor for Validator {
 }
 
 struct Exchange {
-    compiled: Arc<Compiled>,
-    awaiting_body: Option<Examination>,
+    shared: Arc<Shared>,
+    awaiting_body: Option<(Arc<Operation>, Examination)>,
 }
 
 impl Exchange {
@@ -115,24 +90,23 @@ impl Exchange {
                     return Err(Status::invalid_argument("the request came without its route's rules"));
                 };
                 let headers = head.headers.unwrap_or_default().headers.into_iter();
-                let headers: Vec<_> =
+                let headers: Headers =
                     headers.map(|it| (it.key, it.value + &String::from_utf8_lossy(&it.raw_value))).collect();
-                let outcome = self.compiled.get(rules)?.examine_head(&headers, !head.end_of_stream);
+                let operation = self.shared.cache.get(rules).await.map_err(Status::invalid_argument)?;
+                let check = |budget: &_| operation.check_head(&headers, !head.end_of_stream, budget);
+                let outcome = self.shared.scheduler.run(headers.bytes(), check).await;
+                if let Outcome::NeedsBody(examination) = &outcome {
+                    self.awaiting_body = Some((operation, examination.clone()));
+                }
                 (outcome, Reply::RequestHeaders(Default::default()))
             }
-            (Some(Message::RequestBody(body)), Some(examination)) => {
-                let content = examination.split(body.body).await;
-                let outcome = if content.len() > SMALL_BODY_BYTES {
-                    block_in_place(|| examination.finish(content))
-                } else {
-                    examination.finish(content)
-                };
-                (outcome, Reply::RequestBody(Default::default()))
+            (Some(Message::RequestBody(body)), Some(awaited)) => {
+                (self.check_body(awaited, body.body.into()).await, Reply::RequestBody(Default::default()))
             }
-            (Some(Message::RequestTrailers(_)), examination) => {
-                let outcome = examination.map_or(Outcome::Valid, |it| it.finish(body::Content::Whole(Vec::new())));
-                (outcome, Reply::RequestTrailers(Default::default()))
+            (Some(Message::RequestTrailers(_)), Some(awaited)) => {
+                (self.check_body(awaited, Bytes::new()).await, Reply::RequestTrailers(Default::default()))
             }
+            (Some(Message::RequestTrailers(_)), None) => (Outcome::Valid, Reply::RequestTrailers(Default::default())),
             _ => {
                 return Err(Status::invalid_argument(
                     "only a request's headers, body and trailers are checked, in that order",
@@ -143,8 +117,7 @@ impl Exchange {
         match outcome {
             Outcome::Valid => {}
             Outcome::Refused(status, message) => response.response = Some(refusal(status, &message)),
-            Outcome::NeedsBody(examination) => {
-                self.awaiting_body = Some(examination);
+            Outcome::NeedsBody(_) => {
                 response.mode_override = Some(ProcessingMode {
                     request_body_mode: BodySendMode::Buffered.into(),
                     // Otherwise trailers with no body before them would end the request unchecked.
@@ -155,6 +128,10 @@ impl Exchange {
             }
         }
         Ok(response)
+    }
+
+    async fn check_body(&self, (operation, examination): (Arc<Operation>, Examination), body: Bytes) -> Outcome {
+        self.shared.scheduler.run(body.len(), |budget| operation.check_body(&examination, &body, budget)).await
     }
 }
 

@@ -1,24 +1,27 @@
 //! Holds one request to its operation's rules. No message quotes a value, since it may be a credential.
 
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use percent_encoding::percent_decode_str;
+use bytes::Bytes;
 use regex::Regex;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    body::{self, Content},
-    parameters::{self, Pairs, Shape},
+    form::{self, Part},
+    text::{self, Escapes, Text},
+    values::{Read, Reader, Unreadable},
 };
 use crate::{
-    json_schema::Checker,
-    model::request_rules::{Parameter, Place, RequestRules, Syntax, essence},
+    budget::{Budget, Exhausted},
+    json_schema::{Checker, Compiler, Json, MAX_FAULTS, MAX_PATTERN_STEPS, Schema, SchemaId, Shape},
+    model::request_rules::{
+        Body, MAX_BODY_BYTES, Parameter, Place, RequestRules, Style, Syntax, essence, media_parameters, specificity,
+    },
     text::{listed, quoted},
 };
 
-/// Envoy's buffer holds no more, and answers 413 by itself if the length was not announced.
-const MAX_BODY_BYTES: usize = 1 << 20;
-const MAX_FAULTS: usize = 100;
+/// An estimate for the regex of a path, with the caches that it keeps.
+const PATH_REGEX_BYTES: usize = 16 << 10;
 
 pub enum Outcome {
     Valid,
@@ -28,185 +31,292 @@ pub enum Outcome {
 
 pub struct Operation {
     rules: RequestRules,
-    path: Regex,
-    checker: Checker,
+    path: Option<Regex>,
+    schema: Schema,
+    root: SchemaId,
+    /// An estimate of the memory that the operation takes.
+    pub bytes: usize,
 }
 
-/// A request whose head has been read.
+/// What is known of a request whose head has been checked.
+#[derive(Clone)]
 pub struct Examination {
-    operation: Arc<Operation>,
-    /// In the shape that the schema describes.
-    values: Value,
     faults: Vec<String>,
-    /// Which of the rules' bodies it has, in what syntax, and its `Content-Type`.
-    body: Option<(usize, Syntax, String)>,
+    /// The index of the request's body among those of the rules.
+    body: usize,
+    syntax: Syntax,
+    content_type: String,
 }
 
-fn joined(headers: &[(String, String)], name: &str, separator: &str) -> Option<String> {
-    let values: Vec<_> = headers.iter().filter(|(key, _)| key == name).map(|(_, value)| value.as_str()).collect();
-    (!values.is_empty()).then(|| values.join(separator))
+/// The values of each header, joined.
+pub struct Headers(HashMap<String, String>);
+
+impl FromIterator<(String, String)> for Headers {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(all: I) -> Self {
+        let mut joined = HashMap::<_, String>::new();
+        for (name, value) in all {
+            let separator = if name == "cookie" { "; " } else { "," };
+            joined.entry(name).and_modify(|earlier| earlier.extend([separator, &value])).or_insert(value);
+        }
+        Self(joined)
+    }
 }
 
-fn decoded(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
+impl Headers {
+    fn get(&self, name: &str) -> Option<&str> {
+        // Envoy keeps `Host` under HTTP/2's name for it.
+        self.0.get(if name == "host" { ":authority" } else { name }).map(String::as_str)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|(name, value)| name.len() + value.len()).sum()
+    }
 }
 
 impl Operation {
-    pub fn new(rules: &str) -> Result<Self, String> {
-        let rules: RequestRules = serde_json::from_str(rules).map_err(|error| error.to_string())?;
-        let path = Regex::new(&format!("^(?:{})$", rules.path_pattern)).map_err(|error| error.to_string())?;
-        let checker = Checker::new(&rules.schema).map_err(|unusable| unusable.problem)?;
-        Ok(Self { rules, path, checker })
+    pub fn new(text: &str) -> Result<Self, String> {
+        let mut rules: RequestRules = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        let path = (!rules.path_names.is_empty()).then(|| Regex::new(&format!("^(?:{})$", rules.path_pattern)));
+        let path = path.transpose().map_err(|error| error.to_string())?;
+        // The control plane has held the patterns to their limit, and warnings are charged too.
+        let budget = Budget::new(MAX_PATTERN_STEPS + 64 * text.len());
+        let (schema, root) =
+            Compiler::new(&budget).compile(&Value::take(&mut rules.schema)).map_err(|it| it.message)?;
+        let bytes = 2 * text.len()
+            + schema.bytes
+            + path.as_ref().map_or(0, |_| PATH_REGEX_BYTES + 100 * rules.path_pattern.len());
+        Ok(Self { rules, path, schema, root, bytes })
     }
 
-    fn shape(&self, place: &str, name: &str) -> Shape<'_> {
-        Shape::new(&self.rules.schema, [&self.rules.schema["properties"][place]["properties"][name]])
+    fn schema_of(&self, place: &str, name: &str) -> Option<SchemaId> {
+        self.schema.property(self.schema.property(self.root, place)?, name)
     }
 
-    pub fn examine_head(self: Arc<Self>, headers: &[(String, String)], may_have_body: bool) -> Outcome {
-        let mut examination =
-            Examination { operation: self.clone(), values: json!({}), faults: Vec::new(), body: None };
-        let target = joined(headers, ":path", "").unwrap_or_default();
-        let (path, query) = target.split_once('?').unwrap_or((&target, ""));
-        let query: Pairs = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
-        let cookies = joined(headers, "cookie", ";").unwrap_or_default();
-        let cookies = cookies.split(';').filter_map(|cookie| cookie.trim().split_once('='));
-        let cookies: Pairs =
-            cookies.map(|(name, value)| (name.trim().to_owned(), decoded(value.trim().trim_matches('"')))).collect();
-        let segments = self.path.captures(path);
+    fn check<'a>(&'a self, faults: Vec<String>, budget: &'a Budget) -> Check<'a> {
+        Check { operation: self, reader: Reader { checker: Checker::new(&self.schema, budget) }, faults }
+    }
 
-        for parameter @ Parameter { name, place, encoding, .. } in &self.rules.parameters {
-            let shape = self.shape(place.as_str(), name);
-            let from_text = |text: Option<String>| {
-                text.map(|text| parameters::from_text(name, *encoding, &shape, &text)).transpose()
-            };
-            let from_pairs = |pairs: &Pairs| {
-                let is_anothers = |key: &str| {
-                    self.rules.parameters.iter().any(|it| it.place == *place && it.name == key && key != name)
-                };
-                let is_wanted = |(key, value): &&(String, String)| {
-                    !(is_anothers(key) || (parameter.may_be_empty && value.is_empty()))
-                };
-                parameters::from_pairs(
-                    name,
-                    *encoding,
-                    &shape,
-                    &pairs.iter().filter(is_wanted).cloned().collect::<Pairs>(),
-                )
-            };
-            let value = match place {
-                Place::Path => {
-                    let group = self.rules.path_names.iter().position(|it| it == name).map(|index| index + 1);
-                    from_text(group.and_then(|group| segments.as_ref()?.get(group)).map(|it| decoded(it.as_str())))
-                }
-                Place::Header => from_text(joined(headers, name, ",")),
-                Place::Query => from_pairs(&query),
-                Place::Cookie => from_pairs(&cookies),
-            };
-            let is_given_empty = || *place == Place::Query && query.iter().any(|(key, _)| key == name);
-            let mut fault = |problem: &str| {
-                examination.faults.push(format!("{} parameter {} {problem}", place.as_str(), quoted(name)))
-            };
-            match value {
-                Ok(Some(value)) => examination.values[place.as_str()][name] = value,
-                Ok(None) if (parameter.is_required || *place == Place::Path) && !is_given_empty() => {
-                    fault("is required")
-                }
-                Ok(None) => {}
-                Err(problem) => fault(problem),
-            }
+    pub fn check_head(&self, headers: &Headers, may_have_body: bool, budget: &Budget) -> Result<Outcome, Exhausted> {
+        let mut check = self.check(Vec::new(), budget);
+        check.parameters(headers)?;
+        check.consider_body(headers, may_have_body)
+    }
+
+    pub fn check_body(
+        &self,
+        examination: &Examination,
+        content: &Bytes,
+        budget: &Budget,
+    ) -> Result<Outcome, Exhausted> {
+        let mut check = self.check(examination.faults.clone(), budget);
+        match content.len() {
+            0 => check.no_body(),
+            1..=MAX_BODY_BYTES => check.body(examination, content)?,
+            _ => return Ok(too_large()),
         }
-        examination.consider_body(headers, may_have_body)
+        Ok(check.conclude())
     }
 }
 
-impl Examination {
-    fn consider_body(mut self, headers: &[(String, String)], may_have_body: bool) -> Outcome {
-        let operation = self.operation.clone();
-        let RequestRules { bodies, schema, .. } = &operation.rules;
-        let length = joined(headers, "content-length", ",").and_then(|text| text.parse::<usize>().ok());
-        if !may_have_body || length == Some(0) {
-            return self.finish(Content::Whole(Vec::new()));
-        }
-        let content_type = joined(headers, "content-type", ",").unwrap_or_default();
-        let essence = essence(&content_type);
-        let ranges =
-            [essence.clone(), format!("{}/*", essence.split('/').next().unwrap_or_default()), "*/*".to_owned()];
-        let Some(index) = ranges.iter().find_map(|range| bodies.iter().position(|body| body.media_type == *range))
-        else {
-            if !bodies.is_empty() {
-                self.faults.push(format!(
-                    "header `content-type` must be {}",
-                    listed(bodies.iter().map(|it| &it.media_type), "or")
-                ));
-            }
-            return self.conclude();
-        };
-        let has_schema = !schema["properties"]["body"]["properties"][&bodies[index].media_type].is_null();
-        let Some(syntax) = Syntax::of(&essence).filter(|_| has_schema) else { return self.conclude() };
-        if length.is_some_and(|length| length > MAX_BODY_BYTES) {
-            return too_large();
-        }
-        if joined(headers, "content-encoding", ",").is_some_and(|coding| !coding.eq_ignore_ascii_case("identity")) {
-            self.faults.push("a compressed body cannot be checked; send it without `content-encoding`".to_owned());
-            return self.conclude();
-        }
-        self.body = Some((index, syntax, content_type));
-        Outcome::NeedsBody(self)
-    }
+struct Check<'a> {
+    operation: &'a Operation,
+    reader: Reader<'a>,
+    faults: Vec<String>,
+}
 
-    pub async fn split(&self, body: Vec<u8>) -> Content {
-        match &self.body {
-            Some((_, Syntax::Multipart, content_type)) if !body.is_empty() => body::parts(body, content_type).await,
-            _ => Content::Whole(body),
+impl<'a> Check<'a> {
+    fn fault(&mut self, message: impl FnOnce() -> String) {
+        if self.faults.len() <= MAX_FAULTS {
+            self.faults.push(message());
         }
     }
 
-    pub fn finish(mut self, content: Content) -> Outcome {
-        if content.len() > MAX_BODY_BYTES {
-            return too_large();
-        }
-        let operation = self.operation.clone();
-        match self.body.take().filter(|_| content.len() > 0) {
-            Some((index, syntax, _)) => {
-                let body = &operation.rules.bodies[index];
-                match content.read(syntax, body, &operation.shape("body", &body.media_type), &mut self.faults) {
-                    Ok(value) => self.values["body"][&body.media_type] = value,
-                    Err(problem) => self.faults.push(format!("the body {problem}")),
+    /// `subject` gives the name of the value, or of the part of it that a path leads to.
+    fn judge(
+        &mut self,
+        schema: Option<SchemaId>,
+        value: Read,
+        subject: impl Fn(&str) -> String,
+    ) -> Result<(), Exhausted> {
+        match (value, schema.filter(|_| self.faults.len() <= MAX_FAULTS)) {
+            (Ok(value), Some(schema)) => {
+                for fault in self.reader.checker.faults(schema, &value)? {
+                    self.fault(|| format!("{}: {}", subject(&fault.path), fault.message));
                 }
             }
-            None if operation.rules.is_body_required => self.faults.push("the body is required".to_owned()),
-            None => {}
+            (Ok(_), None) => {}
+            (Err(Unreadable::Because(cause)), _) => self.fault(|| format!("{} {cause}", subject(""))),
+            (Err(Unreadable::Exhausted), _) => return Err(Exhausted),
         }
-        self.conclude()
+        Ok(())
+    }
+
+    fn parameters(&mut self, headers: &Headers) -> Result<(), Exhausted> {
+        let Operation { rules, path: regex, .. } = self.operation;
+        let target = headers.get(":path").unwrap_or_default();
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        self.reader.spend(headers.bytes() + path.len() * rules.path_pattern.len() / 32 + 8 * rules.parameters.len())?;
+        let segments = regex.as_ref().and_then(|regex| regex.captures(path));
+        let mut query = Text { raw: query, escapes: Escapes::Form }.pairs('&');
+        let cookies = text::cookies(headers.get("cookie").unwrap_or_default());
+        let mut given_empty = HashSet::new();
+        for Parameter { name, .. } in rules.parameters.iter().filter(|it| it.may_be_empty && it.place == Place::Query) {
+            let Some(texts) = query.get_mut(name.as_str()) else { continue };
+            texts.retain(|text| !text.raw.is_empty());
+            if texts.is_empty() {
+                query.remove(name.as_str());
+                given_empty.insert(name);
+            }
+        }
+        let styles: HashMap<_, _> =
+            rules.parameters.iter().map(|it| ((it.place, &*it.name), it.encoding.style)).collect();
+
+        for Parameter { name, place, encoding, is_required, .. } in &rules.parameters {
+            let schema = self.operation.schema_of(place.as_str(), name);
+            let shape = Shape::new(schema, &self.reader.checker)?;
+            let is_taken = |key: &str| {
+                let stem = key.split('[').next().unwrap_or(key);
+                (key != name && styles.contains_key(&(*place, key)))
+                    || styles.get(&(*place, stem)) == Some(&Style::DeepObject)
+            };
+            let value = match place {
+                Place::Path | Place::Header => {
+                    let segment = || segments.as_ref()?.get(rules.path_names.iter().position(|it| it == name)? + 1);
+                    let text = match place {
+                        Place::Path => segment().map(|it| Text { raw: it.as_str(), escapes: Escapes::Percent }),
+                        _ => headers.get(name).map(Text::plain),
+                    };
+                    text.map(|text| self.reader.styled_text(name, *encoding, &shape, text)).transpose()
+                }
+                Place::Query => self.reader.styled_pairs(name, *encoding, &shape, &query, &is_taken),
+                Place::Cookie => self.reader.styled_pairs(name, *encoding, &shape, &cookies, &is_taken),
+            };
+            let is_needed =
+                *place == Place::Path || (*is_required && !(*place == Place::Query && given_empty.contains(name)));
+            if let Some(value) = value.transpose().or_else(|| is_needed.then(|| Err("is required".into()))) {
+                self.judge(schema, value, |path| format!("{} parameter {}", place.as_str(), within(name, path)))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn no_body(&mut self) {
+        if self.operation.rules.is_body_required {
+            self.fault(|| "the body is required".to_owned());
+        }
+    }
+
+    fn consider_body(mut self, headers: &Headers, may_have_body: bool) -> Result<Outcome, Exhausted> {
+        let bodies = &self.operation.rules.bodies;
+        let length = headers.get("content-length").and_then(|text| text.parse::<usize>().ok());
+        if !may_have_body || length == Some(0) {
+            // A HEAD request may have come by the route of a GET.
+            if headers.get(":method") != Some("HEAD") {
+                self.no_body();
+            }
+            return Ok(self.conclude());
+        }
+        // RFC 9110, 8.3, gives this default.
+        let content_type = headers.get("content-type").unwrap_or("application/octet-stream");
+        self.reader.spend(bodies.iter().map(|it| 2 + it.parameters.len()).sum())?;
+        let Some(body) = closest_body(bodies, content_type) else {
+            if !bodies.is_empty() {
+                self.fault(|| format!("header `content-type` must be {}", listed(bodies.iter().map(Body::key), "or")));
+            }
+            return Ok(self.conclude());
+        };
+        let has_schema = self.operation.schema_of("body", &bodies[body].key()).is_some();
+        let Some(syntax) = Syntax::of(&essence(content_type)).filter(|_| has_schema) else {
+            return Ok(self.conclude());
+        };
+        if length.is_some_and(|length| length > MAX_BODY_BYTES) {
+            return Ok(too_large());
+        }
+        if headers.get("content-encoding").is_some_and(|coding| !coding.eq_ignore_ascii_case("identity")) {
+            self.fault(|| "a compressed body cannot be checked; send it without `content-encoding`".to_owned());
+            return Ok(self.conclude());
+        }
+        Ok(Outcome::NeedsBody(Examination { faults: self.faults, body, syntax, content_type: content_type.to_owned() }))
+    }
+
+    fn body(&mut self, examination: &Examination, content: &Bytes) -> Result<(), Exhausted> {
+        let body = &self.operation.rules.bodies[examination.body];
+        let schema = self.operation.schema_of("body", &body.key());
+        let value = match examination.syntax {
+            Syntax::Json => self.reader.json(content),
+            _ => self.form(body, schema, examination, content),
+        };
+        let subject =
+            |path: &str| if path.is_empty() { "the body".to_owned() } else { format!("body field {}", quoted(path)) };
+        self.judge(schema, value, subject)
+    }
+
+    fn form(&mut self, body: &Body, schema: Option<SchemaId>, examination: &Examination, content: &Bytes) -> Read {
+        self.reader.spend(2 * content.len())?;
+        let shape = Shape::new(schema, &self.reader.checker)?;
+        let fields = if examination.syntax == Syntax::Multipart {
+            let parts = form::parts(content.clone(), &examination.content_type)?;
+            self.part_headers(body, &parts)?;
+            self.reader.multipart_form(body, &shape, &parts)?
+        } else {
+            self.reader.url_encoded_form(body, &shape, content)?
+        };
+        let mut values = Vec::new();
+        for (name, value) in fields {
+            // A field that cannot be read has its fault, and is not also missing.
+            let value = value.or_else(|cause| {
+                self.judge(None, Err(cause), |_| format!("body field {}", quoted(&name))).map(|()| Json::Opaque(0))
+            })?;
+            values.push((name.into(), value));
+        }
+        Ok(Json::object(values).ok_or("has a field twice")?)
+    }
+
+    fn part_headers(&mut self, body: &Body, parts: &BTreeMap<String, Vec<Part>>) -> Result<(), Exhausted> {
+        for (field, parts) in parts {
+            for Parameter { name, encoding, is_required, .. } in body.part_headers.get(field).into_iter().flatten() {
+                let key = body.part_key(field, name);
+                let schema = self.operation.schema_of("part", &key);
+                let shape = Shape::new(schema, &self.reader.checker)?;
+                for part in parts {
+                    self.reader.spend(8 + key.len() / 16)?;
+                    let given: Vec<_> =
+                        part.headers.get_all(name).iter().map(|it| String::from_utf8_lossy(it.as_bytes())).collect();
+                    let value = match given.is_empty() {
+                        true if *is_required => Err("is required".into()),
+                        true => continue,
+                        false => self.reader.styled_text(name, *encoding, &shape, Text::plain(&given.join(","))),
+                    };
+                    self.judge(schema, value, |path| {
+                        format!("header {} of body field {}", within(name, path), quoted(field))
+                    })?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn conclude(mut self) -> Outcome {
-        match self.operation.checker.faults(&self.values) {
-            Some(found) => {
-                self.faults.extend(found.iter().map(|(pointer, message)| format!("{}: {message}", field_name(pointer))))
-            }
-            None => self.faults.push("the request is too deeply nested, or too complex, to be checked".to_owned()),
-        }
-        if let more @ 1.. = self.faults.len().saturating_sub(MAX_FAULTS) {
-            self.faults.truncate(MAX_FAULTS);
-            self.faults.push(format!("and {more} more"));
+        if self.faults.len() > MAX_FAULTS {
+            self.faults[MAX_FAULTS] = "and more".to_owned();
         }
         if self.faults.is_empty() { Outcome::Valid } else { Outcome::Refused(400, self.faults.join("; ")) }
     }
 }
 
-fn too_large() -> Outcome {
-    Outcome::Refused(413, format!("the body is larger than the limit of {MAX_BODY_BYTES} bytes"))
+/// The most specific range wins. Within it, a body whose parameters all match comes before the first, which has none.
+fn closest_body(bodies: &[Body], content_type: &str) -> Option<usize> {
+    let (essence, given): (_, HashSet<_>) = (essence(content_type), media_parameters(content_type).collect());
+    let fitting = bodies.iter().enumerate().filter(|(_, body)| body.parameters.iter().all(|it| given.contains(it)));
+    let ranked =
+        fitting.filter_map(|(index, it)| Some((specificity(&it.media_type, &essence)?, it.parameters.len(), index)));
+    ranked.max().map(|(.., index)| index)
 }
 
-fn field_name(pointer: &str) -> String {
-    let segments: Vec<_> = pointer.split('/').skip(1).map(|it| it.replace("~1", "/").replace("~0", "~")).collect();
-    match &segments[..] {
-        [place, _, path @ ..] if place == "body" && !path.is_empty() => {
-            format!("body field {}", quoted(&path.join(".")))
-        }
-        [place, path @ ..] if place != "body" => format!("{place} parameter {}", quoted(&path.join("."))),
-        _ => "the body".to_owned(),
-    }
+fn within(name: &str, path: &str) -> String {
+    if path.is_empty() { quoted(name) } else { quoted(&format!("{name}.{path}")) }
+}
+
+fn too_large() -> Outcome {
+    Outcome::Refused(413, format!("the body is larger than the limit of {MAX_BODY_BYTES} bytes"))
 }

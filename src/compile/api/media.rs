@@ -1,4 +1,4 @@
-//! An example as the body of a given media type.
+//! Media types, and an example as the body of one.
 
 use serde_json::Value;
 
@@ -7,6 +7,30 @@ use crate::{
     openapi,
     resources::yaml,
 };
+
+/// Published documents also use a list, such as `text/csv, text/plain`, where one media type is expected.
+pub fn types_in(list: &str) -> impl Iterator<Item = &str> {
+    let mut is_quoted = false;
+    let is_separator = move |c| {
+        is_quoted ^= c == '"';
+        c == ',' && !is_quoted
+    };
+    list.split(is_separator).map(str::trim).filter(|it| !it.is_empty())
+}
+
+/// The steps that [`body`] takes at most. XML and forms repeat a list's name for each item, and YAML indents each line.
+pub fn steps(media_type: &str, example: &Value) -> usize {
+    fn repeated(value: &Value, depth: usize) -> usize {
+        let of_fields = openapi::entries(value).map(|(name, it)| name.len() * each(it).len() + repeated(it, depth + 1));
+        let own = value.as_str().map_or(0, |text| text.len() * (1 + depth / 4));
+        32 + 4 * depth + own + of_fields.chain(openapi::items(value).map(|it| repeated(it, depth + 1))).sum::<usize>()
+    }
+    match (Syntax::of(&request_rules::essence(media_type)), example) {
+        (Some(Syntax::Json), Value::String(text)) if text.trim_start().starts_with(['{', '[']) => text.len() / 2,
+        (Some(Syntax::Json), _) | (_, Value::String(_)) => openapi::weight(example) / 8,
+        _ => repeated(example, 0) / 2,
+    }
+}
 
 pub fn body(media_type: &str, example: &Value, schema: &Value) -> String {
     let essence = request_rules::essence(media_type);

@@ -1,6 +1,6 @@
 //! The answers of a mocked operation, from its `responses`.
 
-use std::borrow::Cow;
+use std::collections::{HashMap, hash_map::Entry};
 
 use serde_json::Value;
 
@@ -19,6 +19,10 @@ use crate::{
 const MAX_ANSWERS: usize = 500;
 const MAX_MEDIA_TYPE_LEN: usize = 256;
 
+/// The bodies that were made from schemas, by the schema and the media type. Many operations share one.
+#[derive(Default)]
+pub struct Samples(HashMap<(*const Value, String), String>);
+
 struct Response {
     status: u16,
     /// It is written as a range, or as `default`.
@@ -27,10 +31,11 @@ struct Response {
     answers: Vec<MockAnswer>,
 }
 
-pub fn answers(operation: &Operation, findings: &mut Findings) -> Option<Mock> {
+pub fn answers(operation: &Operation, samples: &mut Samples, findings: &mut Findings) -> Option<Mock> {
+    operation.document.spend(0, findings)?;
     let written = operation.node.entries("responses").filter_map(|(key, node)| Some((status_of(key)?, key, node)));
     let read = |(status, key, node): (u16, &str, _)| {
-        let response = response(operation.document, status, node, findings)?;
+        let response = response(operation.document, status, node, samples, findings)?;
         Some((key == "default", Response { is_vague: key.parse::<u16>().is_err(), ..response }))
     };
     let mut responses = all(written.map(read))?;
@@ -64,33 +69,47 @@ fn without_body(status: u16) -> MockAnswer {
     MockAnswer { status, media_type: String::new(), example: String::new(), body: String::new() }
 }
 
-fn response(document: &Document, status: u16, node: Node, findings: &mut Findings) -> Option<Response> {
+fn response(
+    document: &Document,
+    status: u16,
+    node: Node,
+    samples: &mut Samples,
+    findings: &mut Findings,
+) -> Option<Response> {
     let node = document.resolve(node, findings)?;
     let mut response = Response { status, is_vague: false, has_example: false, answers: Vec::new() };
     let mut ranked = Vec::new();
-    for (name, media) in node.entries("content").filter(|_| !matches!(status, 204 | 205 | 304)) {
+    let content = node.entries("content").filter(|_| !matches!(status, 204 | 205 | 304));
+    for (name, media) in content.flat_map(|(list, media)| media::types_in(list).map(move |it| (it, media.clone()))) {
+        document.spend(0, findings)?;
         let media_type = concrete_type(name, &media, findings)?;
-        let schema = media.get("schema").map_or(Some(None), |it| document.resolve(it, findings).map(Some))?;
-        let schema = schema.map_or(&Value::Null, |it| it.value);
-        let written = examples(document, &media, schema, findings)?;
-        let has_example = !written.is_empty();
-        response.has_example |= has_example;
-        let mut values: Vec<_> = written.into_iter().map(|(name, value)| (name, Cow::Borrowed(value))).collect();
-        if !has_example {
-            document.spend(0, findings)?;
-            let (value, work) = sample(document, &media.value["schema"]);
-            document.spend(work, findings)?;
-            values.push(("", Cow::Owned(value)));
+        let schema = document.peek(&media.value["schema"]);
+        if let Some(broken) = media.get("schema").filter(|_| schema.is_null()) {
+            document.resolve(broken, findings)?;
         }
-        let essence = essence(media_type);
+        let written = examples(document, &media, schema, findings)?;
+        let (has_example, essence) = (!written.is_empty(), essence(media_type));
         let is_json = Syntax::of(&essence) == Some(Syntax::Json);
-        for (example, value) in values {
-            document.spend(0, findings)?;
-            let is_undescribed = !has_example && schema.is_null() && !is_json;
-            let body = if is_undescribed { String::new() } else { media::body(media_type, &value, schema) };
-            document.spend(body.len() + 64, findings)?;
+        response.has_example |= has_example;
+        let body_of = |value: &Value| {
+            document.charge(media::steps(media_type, value)).map(|()| media::body(media_type, value, schema))
+        };
+        let mut add = |example: &str, body: String| {
+            document.spend(body.len() + example.len() + media_type.len() + 128, findings)?;
             let answer = MockAnswer { status, media_type: media_type.to_owned(), example: example.to_owned(), body };
             ranked.push(((!has_example, essence != "application/json", !is_json), answer));
+            Some(())
+        };
+        if has_example {
+            written.into_iter().try_for_each(|(example, value)| add(example, body_of(value)?))?;
+        } else if schema.is_null() && !is_json {
+            add("", String::new())?;
+        } else {
+            let body = match samples.0.entry((schema, essence.clone())) {
+                Entry::Occupied(known) => known.get().clone(),
+                Entry::Vacant(free) => free.insert(body_of(&sample(document, schema))?).clone(),
+            };
+            add("", body)?;
         }
     }
     ranked.sort_by_key(|(rank, _)| *rank);

@@ -12,15 +12,18 @@ use std::{
 
 use serde_json::Value;
 
-use self::level::{Destination, Level, Levels, Published};
+use self::{
+    level::{Destination, Level, Levels, Published},
+    mock::Samples,
+};
 use super::{
     action, auth,
     route::{Draft, FleetChoice, Layout, Route},
 };
 use crate::{
     model::{Accepts, Action, ApiPath, Forward, Method, Mock, MockAnswer, PathMatch, Policy, Rule, Template},
-    openapi::{self, Document, METHODS, Node, publish},
-    resources::{FieldPath, Findings, Object, Reason, route::ApiSpec},
+    openapi::{self, Document, METHODS, Node, publish, schema::Schemas},
+    resources::{FieldPath, Findings, Object, Reason, options, route::ApiSpec},
     text::{closest, quoted},
 };
 
@@ -44,48 +47,61 @@ pub fn compile(object: &Object, spec: &ApiSpec) -> Route {
         auth_digest: 0,
         layout: Layout::OpenApi,
     };
-    if let Some(document) = &document {
-        let mut api =
-            Api { document, levels: Levels::new(object.key()), rules: BTreeMap::new(), served: BTreeSet::new() };
+    let lines = document.and_then(|document| {
+        let mut api = Api {
+            document: &document,
+            levels: Levels::new(object.key()),
+            schemas: Schemas::new(&document),
+            samples: Samples::default(),
+            rules: BTreeMap::new(),
+            served: BTreeSet::new(),
+        };
         let (root, hosts, published) = api.levels.root(&document.root(), &mut findings);
         api.add_paths(&root, &mut findings);
         published.into_iter().for_each(|published| api.publish(published, &root, &mut findings));
+        // A document that was left unfinished counts as one that cannot be read.
+        document.require_within_limit(&mut findings)?;
         (draft.hosts, draft.auth_digest) = (hosts, api.levels.auth_digest);
         draft.rules = api.rules.into_values().collect();
-    }
+        Some(document.lines.clone())
+    });
     auth::add_login_endpoints(&mut draft.rules, &DOCUMENT_FIELD.into(), &mut findings);
     if is_closed {
         draft.rules = draft.rules.iter().map(Rule::closed).collect();
     }
     draft.lacks_auth = auth::is_at_fault(&findings);
     let mut route = Route::new(object, draft, findings);
-    route.note_document(spec.spec.get().map_or("", String::as_str), document.map(|it| it.lines));
+    route.note_document(spec.spec.get().map_or("", String::as_str), lines);
     route
 }
 
 struct Api<'a> {
     document: &'a Document,
     levels: Levels<'a>,
+    schemas: Schemas<'a>,
+    samples: Samples,
     rules: BTreeMap<(PathMatch, Method), Rule>,
     /// By their keys in the document.
     served: BTreeSet<(&'a str, &'a str)>,
 }
 
 /// An operation, with the path item that it belongs to.
-struct Operation<'a> {
+struct Operation<'a, 'i> {
     document: &'a Document,
-    item: &'a Node<'a>,
+    item: &'i Node<'a>,
+    method: &'a str,
     node: Node<'a>,
 }
 
-impl<'a> Operation<'a> {
+impl<'a> Operation<'a, '_> {
     /// Those of the path come first, so that the operation's replace them.
     fn parameters(&self) -> impl Iterator<Item = Node<'a>> {
         self.item.items("parameters").chain(self.node.items("parameters"))
     }
 
     fn accepts(&self, name: &str) -> Accepts {
-        let declared = self.parameters().map(|it| self.document.peek(it.value));
+        let declared = [self.item, &self.node].into_iter().flat_map(|it| openapi::items(&it.value["parameters"]));
+        let declared = declared.map_while(|it| self.document.charge(1).map(|()| self.document.peek(it)));
         let parameter = declared.filter(|it| it["in"] == "path" && it["name"] == name).last().unwrap_or(&Value::Null);
         let schema = self.document.peek(&parameter["schema"]);
         let schema = if schema["allOf"][1].is_null() && schema["type"].is_null() {
@@ -98,7 +114,9 @@ impl<'a> Operation<'a> {
             Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
             _ => None,
         };
-        let values: Vec<_> = openapi::items(&schema["enum"]).filter_map(spelt).collect();
+        let listed =
+            openapi::items(&schema["enum"]).take_while(|it| self.document.charge(2 * openapi::weight(it)).is_some());
+        let values: Vec<_> = listed.filter_map(spelt).collect();
         match schema["type"].as_str() {
             _ if parameter["style"].as_str().is_some_and(|style| style != "simple") => Accepts::Anything,
             _ if !values.is_empty() => Accepts::OneOf(values),
@@ -113,7 +131,9 @@ impl<'a> Api<'a> {
     fn add_paths(&mut self, root: &Level, findings: &mut Findings) {
         let document = self.document.root();
         let mut items = document.entries("paths").filter(|(key, _)| !key.starts_with("x-")).peekable();
-        if items.peek().is_none() {
+        if items.peek().is_none() && is_without_paths_on_purpose(document.value) {
+            findings.warn(document.at.key("paths"), "the document has no paths, so it gets no route");
+        } else if items.peek().is_none() {
             findings.invalid::<()>(document.at.key("paths"), "the document has no paths; add at least one");
         }
         for (key, written) in items {
@@ -121,7 +141,7 @@ impl<'a> Api<'a> {
                 Value::Object(_) | Value::Null => Some(item),
                 _ => findings.invalid(item.at, "this is not a mapping; put `get` or another method under the path"),
             });
-            let level = self.levels.through_reference(root, &written, item.as_ref(), findings);
+            let Some(level) = self.level(root, &written, item.as_ref(), findings) else { return };
             let Some(item) = item else {
                 self.close_path(key, &level, &written.at, findings);
                 continue;
@@ -142,9 +162,30 @@ impl<'a> Api<'a> {
         }
     }
 
+    /// The result is `None` if the document's work has passed its limit.
+    fn level(
+        &mut self,
+        outer: &Level,
+        written: &Node,
+        resolved: Option<&Node>,
+        findings: &mut Findings,
+    ) -> Option<Level> {
+        let blocks = resolved.into_iter().chain([written]).map(|it| openapi::weight(&it.value[options::KEY]));
+        self.document.charge_with_findings(100 + 2 * blocks.sum::<usize>(), findings)?;
+        Some(self.levels.through_reference(outer, written, resolved, findings))
+    }
+
+    /// Gives what `key` matches, with the level's prefix, unless the level gets no route.
+    fn prefixed(&self, key: &str, level: &Level) -> Option<String> {
+        // A key such as `/jobs#start` tells operations apart in the document, but no client sends the fragment.
+        let prefixed = level.prefixed(key.split('#').next().unwrap_or(key))?;
+        self.document.charge(2 * prefixed.len())?;
+        (!level.is_disabled).then_some(prefixed)
+    }
+
     /// For a path whose operations cannot be read.
     fn close_path(&mut self, key: &str, level: &Level, at: &FieldPath, findings: &mut Findings) {
-        let Some(prefixed) = level.prefixed(key).filter(|_| !level.is_disabled) else { return };
+        let Some(prefixed) = self.prefixed(key, level) else { return };
         if let Some((path, _)) = findings.check(at.clone(), Template::parse(&prefixed, |_| Accepts::Anything)) {
             self.add(Rule::new(path, Method::Any, Action::Closed), at, findings);
         }
@@ -164,15 +205,16 @@ impl<'a> Api<'a> {
             Value::Object(_) => Some(node),
             _ => findings.invalid(node.at, "this is not a mapping; write `{}` for an operation with no details"),
         });
-        let (is_readable, level) =
-            (node.is_some(), self.levels.through_reference(outer, &written, node.as_ref(), findings));
+        let Some(level) = self.level(outer, &written, node.as_ref(), findings) else { return };
+        let is_readable = node.is_some();
         let operation = Operation {
             document: self.document,
             item,
+            method,
             node: node.unwrap_or(Node { value: &Value::Null, at: at.clone() }),
         };
 
-        let Some(prefixed) = level.prefixed(key).filter(|_| !level.is_disabled) else { return };
+        let Some(prefixed) = self.prefixed(key, &level) else { return };
         let Some((path, names)) =
             findings.check(item.at.clone(), Template::parse(&prefixed, |name| operation.accepts(name)))
         else {
@@ -185,9 +227,9 @@ impl<'a> Api<'a> {
             findings.warn(at.clone(), "only GET and HEAD are cached, so `cache` has no effect here");
         }
         let built = (is_readable && !level.is_faulty).then(|| {
-            let action = action_of(&operation, &level, findings);
+            let action = action_of(&operation, &level, &mut self.samples, findings);
             let validation = super::optional(level.validates.then_some(()), |()| {
-                validation::rules(&operation, &path, &names, findings)
+                validation::rules(&operation, &path, &names, &mut self.schemas, findings)
             });
             let cache_seconds = level.policy.cache_seconds.filter(|_| is_safe);
             Some((action?, Policy { validation: validation?, cache_seconds, ..level.policy.clone() }))
@@ -229,11 +271,18 @@ impl<'a> Api<'a> {
     }
 }
 
-fn action_of(operation: &Operation, level: &Level, findings: &mut Findings) -> Option<Action> {
+/// Either `paths` is written empty, or the document describes only webhooks, as OpenAPI 3.1 allows.
+fn is_without_paths_on_purpose(root: &Value) -> bool {
+    root["paths"].is_object()
+        || (root["webhooks"].is_object() && !openapi::entries(root).any(|(key, _)| closest(key, ["paths"]).is_some()))
+}
+
+fn action_of(operation: &Operation, level: &Level, samples: &mut Samples, findings: &mut Findings) -> Option<Action> {
     match &level.destination {
         Some(Destination::Redirect(redirect)) => Some(Action::Redirect(redirect.clone())),
-        _ if level.is_mocked => mock::answers(operation, findings).map(|mock| Action::Mock(Arc::new(mock))),
+        _ if level.is_mocked => mock::answers(operation, samples, findings).map(|mock| Action::Mock(Arc::new(mock))),
         Some(Destination::Targets(targets)) => {
+            operation.document.charge(4 * targets.len())?;
             let forward = action::forward(level.with_older_rewrite(targets), level.qos, level.websocket);
             Some(Action::Forward(Arc::new(Forward { replaces_host: true, ..forward })))
         }

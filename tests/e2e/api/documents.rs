@@ -165,3 +165,23 @@ fn an_unreadable_edit_is_held_unless_it_brings_auth() {
         envoy.assert(&[("h/x", outcome)]);
     }
 }
+
+#[test]
+fn shapes_that_published_documents_have_are_accepted() {
+    let sheet = "/sheet: {get: {responses: {200: {content: {'text/csv, text/plain': {example: 'a,b'}}}}}}";
+    let manifests = [
+        api_of("fragment", "upstream: $a", "'/jobs#start': {post: {}}, '/jobs#stop': {put: {}}"),
+        api_of("list", "mocking: {enabled: true}", sheet),
+        api_of("empty", "upstream: $a", ""),
+        api("hooks", "{openapi: 3.1.0, webhooks: {paid: {post: {}}}}"),
+    ];
+    let (_backends, gate, envoy) = serving(Protocol::Delta, &manifests);
+    envoy.assert(&[("POST h/jobs", "a"), ("PUT h/jobs", "a"), ("h/jobs", "404")]);
+    for media_type in ["text/csv", "text/plain"] {
+        let reply = envoy.send("GET", "h/sheet", &[("accept", media_type)]);
+        assert_eq!((reply.header("content-type"), &*reply.body), (Some(media_type), "a,b"));
+    }
+    gate.process.await_line("the document has no paths, so it gets no route");
+    let misspelt = api("hooks", "{openapi: 3.1.0, webhooks: {}, path: {/a: {get: {}}}}");
+    assert_contains(&check(&[fleet("edge", 1, ""), misspelt].concat()).expect(1).stdout, &["no paths"]);
+}

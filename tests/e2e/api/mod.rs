@@ -1,9 +1,11 @@
 //! The API kind.
 
+mod bounds;
 mod commands;
 pub mod documents;
 mod limits;
 pub mod mocking;
+mod requests;
 mod routing;
 pub mod validation;
 

@@ -10,10 +10,10 @@ under_each_setup!(
     a_schema_changes_with_its_route_and_only_its_route_needs_the_validator,
 );
 
-const VALIDATED: &str = "upstream: $a, validation: {request: {enabled: true}}";
+pub const VALIDATED: &str = "upstream: $a, validation: {request: {enabled: true}}";
 
 #[track_caller]
-fn assert_refused(reply: &Reply, parts: &[&str]) {
+pub fn assert_refused(reply: &Reply, parts: &[&str]) {
     assert_eq!((reply.status, reply.header("content-type")), (400, Some("application/json")), "{reply:?}");
     assert_contains(reply.json()["error"].as_str().unwrap(), parts);
 }

@@ -1,5 +1,5 @@
-//! Mutated input must never crash us, nor make Envoy reject an update. Each test is one round from a fixed seed;
-//! `scripts/fuzz` runs more, with other seeds in `FUZZ_SEED`.
+//! Envoy accepts whatever is made from mutated resources, which the targets in `fuzz/` cannot show. `FUZZ_SEED` picks
+//! other mutations.
 
 use std::fs;
 
@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{documents::SWAGGER, mocking::MOCKED, validation::PETS},
-    commands::offline,
     harness::{manifest::*, *},
 };
 
@@ -82,36 +81,6 @@ fn seeds() -> [Value; 5] {
     let example = fs::read_to_string(in_repository("examples/openapi/books.yaml")).unwrap();
     [SWAGGER, MOCKED, PETS, OPTIONS, &example]
         .map(|text| serde_saphyr::from_str(&text.replace("$a", "{host: {hostname: 127.0.0.1, port: 1}}")).unwrap())
-}
-
-#[test]
-fn manifests() {
-    let (mut mutator, documents) = (Dice::new(), seeds());
-    let files = ["two-fleets/shop", "two-fleets/fleets", "cluster/platform", "compose/manifests/routes"];
-    let mut texts =
-        files.map(|name| fs::read_to_string(in_repository(&format!("examples/{name}.yaml"))).unwrap()).to_vec();
-    texts.extend([
-        service("s"),
-        slice("s", "s", ([10, 0, 0, 1], 1).into(), "ready: true"),
-        secret("s", "ca.crt", "x"),
-        api("a", &documents[3].to_string()),
-    ]);
-    let values: Vec<Value> =
-        texts.iter().flat_map(|text| serde_saphyr::from_str_multiple::<Value, Vec<_>>(text).unwrap()).collect();
-    let mut mutated = |n: usize| {
-        let text = mutator.pick(&texts);
-        (
-            format!("{n}.yaml"),
-            if n.is_multiple_of(2) { mutator.text(&text) } else { mutator.document(&values).to_string() },
-        )
-    };
-    let files: Vec<_> = (0..4 * INPUTS_PER_ROUND).map(&mut mutated).collect();
-    let verdicts = offline(
-        &files.iter().map(|(name, text)| (name.as_str(), text.as_bytes())).collect::<Vec<_>>(),
-        &["check", "."],
-    )
-    .expect(1);
-    assert_contains(&verdicts.stdout, &["REFUSED", "ERROR", "accepted  "]);
 }
 
 /// Serves each document on a host of its own, and sends each a few requests.

@@ -1,0 +1,141 @@
+//! No request and no small manifest takes much time or memory.
+
+use std::{fs, io::{self, Write}, net::TcpStream, process::Command};
+
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use serde_json::{Value, json};
+
+use super::{
+    validation::{VALIDATED, assert_refused},
+    *,
+};
+
+under_two_setups!(a_checked_body_may_have_1_mib_however_it_is_sent);
+
+fn with_body(schema: &str) -> String {
+    format!("{{post: {{requestBody: {{content: {{application/json: {{schema: {schema}}}}}}}}}}}")
+}
+
+fn a_checked_body_may_have_1_mib_however_it_is_sent(protocol: Protocol) {
+    let mocked = with_body("{type: string}").replacen('{', "{x-kusk: {mocking: {enabled: true}}, ", 1);
+    let paths = format!("/forwarded: {}, /mocked: {mocked}", with_body("{type: string}"));
+    // The oldest Envoy does not apply a route's buffer limit before the router.
+    if matches!(protocol, Protocol::Delta) {
+        BINARY.set("OLDEST_ENVOY");
+    }
+    let (_backends, gate, envoy) = serving(protocol, &[api_of("p", VALIDATED, &paths)]);
+    let file = gate.path("body.txt");
+    for (len, status) in [(1 << 20, 200), ((1 << 20) + 1, 413), (9 << 20, 413)] {
+        let body = format!("\"{}\"", "x".repeat(len - 2));
+        fs::write(&file, &body).unwrap();
+        let mut curl = Command::new("curl");
+        curl.args(["-s", "-m20", "--noproxy", "*", "-o/dev/null", "-w%{http_code}", "-HExpect:", "-XPOST"]);
+        curl.args(["-Hcontent-type:application/json", "-Htransfer-encoding:chunked", "-T"]).arg(&file);
+        assert_eq!(run(curl.arg(format!("127.0.0.1:{}/forwarded", envoy.port))).stdout, status.to_string(), "{len}");
+        assert_eq!(post_over_http2(envoy.port, "/mocked", body), status, "{len}");
+    }
+    for len in [(1 << 20) + 1, 1_050_000, 10_000_000] {
+        let mut client = TcpStream::connect(("127.0.0.1", envoy.port)).unwrap();
+        let head = "POST /forwarded HTTP/1.1\r\nhost: h\r\nconnection: close\r\ncontent-type: application/json";
+        write!(client, "{head}\r\ncontent-length: {len}\r\n\r\n").unwrap();
+        assert_contains(&io::read_to_string(client).unwrap(), &["413", r#"{"error":"the body is larger than the limit"#]);
+    }
+}
+
+/// The request has no `Content-Length`. curl 7 is not used, since it drops a response that comes before the upload ends.
+#[tokio::main(flavor = "current_thread")]
+async fn post_over_http2(port: u16, path: &str, body: String) -> u16 {
+    let socket = TokioIo::new(tokio::net::TcpStream::connect(("127.0.0.1", port)).await.unwrap());
+    let (mut sender, connection) = hyper::client::conn::http2::handshake(TokioExecutor::new(), socket).await.unwrap();
+    tokio::spawn(connection);
+    let body = axum::body::Body::from_stream(futures_util::stream::iter([io::Result::Ok(body)]));
+    let request = hyper::Request::post(format!("http://h{path}")).header("content-type", "application/json");
+    sender.send_request(request.body(body).unwrap()).await.unwrap().status().as_u16()
+}
+
+#[test]
+fn a_costly_request_is_refused_in_bounded_memory() {
+    let node = "{$ref: '#/paths/~1tree/post/requestBody/content/application~1json/schema'}";
+    let branch = |name| format!("{{type: object, required: [{name}], properties: {{c: {node}}}}}");
+    let paths = [
+        ("tree", format!("{{anyOf: [{}, {}]}}", branch("x"), branch("z"))),
+        ("wide", format!("{{items: {{allOf: [{}]}}}}", "{minimum: 0},".repeat(500))),
+        ("pattern", "{pattern: '^(?=a)(a+)+$'}".to_owned()),
+        ("faults", "{items: {type: string}}".to_owned()),
+    ];
+    let paths = paths.map(|(path, schema)| format!("/{path}: {},", with_body(&schema))).concat();
+    let (_backends, gate, envoy) = serving(Protocol::Delta, &[api_of("p", VALIDATED, &paths)]);
+    let numbers = format!("[{}1]", "1,".repeat(10_000));
+    for (path, body, part) in [
+        (
+            "tree",
+            format!("{}\"{}\"{}", r#"{"x":1,"z":1,"c":"#.repeat(60), "a".repeat(900_000), "}".repeat(60)),
+            "anyOf",
+        ),
+        ("wide", numbers.clone(), "too complex"),
+        ("pattern", format!("\"{}!\"", "a".repeat(60)), "too complex"),
+        ("faults", numbers, "`99`: value is not of type \"string\"; and more"),
+    ] {
+        assert_refused(&envoy.post(&format!("h/{path}"), "application/json", body), &[part]);
+    }
+    let status = fs::read_to_string(format!("/proc/{}/status", gate.process.id())).unwrap();
+    let peak =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
+    assert!(peak.unwrap() < 200_000, "{peak:?} kB");
+}
+
+#[test]
+fn a_small_manifest_is_judged_in_bounded_memory() {
+    let many = |count, item: &dyn Fn(usize) -> (String, Value)| (0..count).map(item).collect::<Value>();
+    let document = |paths: Value, shared: Value| {
+        let options = json!({"mocking": {"enabled": true}, "validation": {"request": {"enabled": true}}});
+        api("a", &json!({"openapi": "3.0.3", "x-kusk": options, "paths": paths, "s": shared}).to_string())
+    };
+    let content = |schema| json!({"content": {"application/json": {"schema": schema}}});
+    let mock = |response| json!({"get": {"responses": {"200": response}}});
+    let patterns = |count| {
+        let properties = many(count, &|n| (format!("p{n}"), json!({"pattern": format!(r"^[\p{{L}} ]{{1,100}}x{n}$")})));
+        document(json!({"/": {"post": {"requestBody": content(json!({"properties": properties}))}}}), json!({}))
+    };
+    let fan_out = many(25, &|n| (n.to_string(), json!({"allOf": vec![json!({"$ref": format!("#/s/{}", n + 1)}); 9]})));
+    let mocks =
+        |schema: Value| document(many(100, &|n| (format!("/p{n}"), mock(content(schema.clone())))), fan_out.clone());
+    let long = "k".repeat(1_000);
+    let deep = (0..50).fold(json!(vec![json!({"$ref": "#/no"}); 10_000]), |inner, _| json!({&long: inner}));
+    let aliases: String = (1..6).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect();
+    let copy =
+        |n| format!("- {{apiVersion: gateway.kusk.io/v1alpha1, kind: API, metadata: {{name: a{n}}}, spec: *s}}\n");
+    let cases = [
+        (patterns(200), 0, "accepted"),
+        (patterns(900), 1, "limit on patterns"),
+        (mocks(json!({"$ref": "#/s/0"})), 0, "accepted"),
+        (mocks(json!({"items": {"$ref": "#/s/0"}})), 1, "limit on work"),
+        (
+            document(
+                json!({"/": mock(json!({"content": {"text/xml": {"example": {&long: vec![0; 20_000]}}}}))}),
+                json!({}),
+            ),
+            1,
+            "limit on work",
+        ),
+        (
+            document(json!({"/": {"get": {}}}), deep),
+            1,
+            "limit on work",
+        ),
+        (api("a", &format!("a0: &a0 [x,x,x,x,x,x,x,x,x]\n{aliases}")), 1, "16 for each byte"),
+        (
+            format!("kind: List\nx: &s {{spec: {}}}\nitems:\n{}", long.repeat(100), (0..99).map(copy).collect::<String>()),
+            1,
+            "16 times the file's size",
+        ),
+    ];
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("fleet.yaml"), fleet("edge", 1, "")).unwrap();
+    for (manifest, code, part) in cases {
+        fs::write(directory.path().join("api.yaml"), manifest).unwrap();
+        let mut limited = Command::new("sh");
+        limited.args(["-c", r#"ulimit -v 600000 && exec "$0" check "$1""#, env!("CARGO_BIN_EXE_fleetgate")]);
+        assert_contains(&run(limited.arg(directory.path())).expect(code).stdout, &[part]);
+    }
+}
