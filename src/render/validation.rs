@@ -119,9 +119,12 @@ fn buffer_part(media_types: &[String]) -> Vec<u8> {
         _ => Predicate { match_type: Some(MatchType::OrMatcher(PredicateList { predicate })) },
     };
     let is_unchecked = Predicate { match_type: Some(MatchType::NotMatcher(is_checked.into())) };
-    let too_large = RegexMatcher { regex: numbers_above(MAX_BODY_BYTES), engine_type: Some(EngineType::GoogleRe2(GoogleRe2 {})) };
+    let too_large =
+        RegexMatcher { regex: numbers_above(MAX_BODY_BYTES), engine_type: Some(EngineType::GoogleRe2(GoogleRe2 {})) };
     let reasons = [is_unchecked, header_matches("content-length", MatchPattern::SafeRegex(too_large))];
-    let list = MatcherList { matchers: reasons.map(|it| FieldMatcher { predicate: Some(it), on_match: Some(skip_filter()) }).into() };
+    let list = MatcherList {
+        matchers: reasons.map(|it| FieldMatcher { predicate: Some(it), on_match: Some(skip_filter()) }).into(),
+    };
     let xds_matcher = Some(Matcher { matcher_type: Some(MatcherType::MatcherList(list)), on_no_match: None });
     let config = ExtensionWithMatcherPerRoute { xds_matcher };
     on_route(BUFFER_FILTER, &any("envoy.extensions.common.matching.v3.ExtensionWithMatcherPerRoute", &config))

@@ -161,7 +161,7 @@ impl World {
                 self.requests.pop_front().into_iter().for_each(|request| self.session.receive(request));
             }
             Step::Reconnect => {
-println!("TRACE reconnect");
+                println!("TRACE reconnect");
                 self.session = Session::new(self.protocol);
                 self.session.set_snapshot(Some(self.snapshot.clone()), &Arc::default());
                 (self.requests, self.responses) = Default::default();

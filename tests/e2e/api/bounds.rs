@@ -1,6 +1,11 @@
 //! No request and no small manifest takes much time or memory.
 
-use std::{fs, io::{self, Write}, net::TcpStream, process::Command};
+use std::{
+    fs,
+    io::{self, Write},
+    net::TcpStream,
+    process::Command,
+};
 
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::{Value, json};
@@ -38,7 +43,10 @@ fn a_checked_body_may_have_1_mib_however_it_is_sent(protocol: Protocol) {
         let mut client = TcpStream::connect(("127.0.0.1", envoy.port)).unwrap();
         let head = "POST /forwarded HTTP/1.1\r\nhost: h\r\nconnection: close\r\ncontent-type: application/json";
         write!(client, "{head}\r\ncontent-length: {len}\r\n\r\n").unwrap();
-        assert_contains(&io::read_to_string(client).unwrap(), &["413", r#"{"error":"the body is larger than the limit"#]);
+        assert_contains(
+            &io::read_to_string(client).unwrap(),
+            &["413", r#"{"error":"the body is larger than the limit"#],
+        );
     }
 }
 
@@ -118,14 +126,14 @@ fn a_small_manifest_is_judged_in_bounded_memory() {
             1,
             "limit on work",
         ),
-        (
-            document(json!({"/": {"get": {}}}), deep),
-            1,
-            "limit on work",
-        ),
+        (document(json!({"/": {"get": {}}}), deep), 1, "limit on work"),
         (api("a", &format!("a0: &a0 [x,x,x,x,x,x,x,x,x]\n{aliases}")), 1, "16 for each byte"),
         (
-            format!("kind: List\nx: &s {{spec: {}}}\nitems:\n{}", long.repeat(100), (0..99).map(copy).collect::<String>()),
+            format!(
+                "kind: List\nx: &s {{spec: {}}}\nitems:\n{}",
+                long.repeat(100),
+                (0..99).map(copy).collect::<String>()
+            ),
             1,
             "16 times the file's size",
         ),
