@@ -501,6 +501,121 @@ spec:
                   type: string
                 description: Put on the pods.
                 type: object
+              connections:
+                description: Timeouts, limits and retries, for the connections of clients and to backends.
+                properties:
+                  bufferLimitKiB:
+                    description: How much Envoy buffers for a connection before it stops reading from the other side. The default is 32.
+                    format: int64
+                    maximum: 65536
+                    minimum: 16
+                    type: integer
+                  http2MaxConcurrentStreams:
+                    description: How many requests a client may have open on one HTTP/2 connection. The default is 100.
+                    format: int64
+                    maximum: 100000
+                    minimum: 1
+                    type: integer
+                  http2StreamWindowKiB:
+                    description: How much a peer may send on one HTTP/2 stream before Envoy has passed it on. The default is 64.
+                    format: int64
+                    maximum: 65536
+                    minimum: 64
+                    type: integer
+                  idleTimeout:
+                    description: How long a client's connection stays open without a request. The default is `620s`, and `0s` is no limit.
+                    type: string
+                  maxConnections:
+                    description: How many client connections one Envoy accepts. The default is 250000. A change needs a new bootstrap.
+                    format: int64
+                    maximum: 100000000
+                    minimum: 1
+                    type: integer
+                  maxHeaders:
+                    description: The largest number of headers in a request or a response. The default is 1000.
+                    format: int64
+                    maximum: 5000
+                    minimum: 32
+                    type: integer
+                  maxHeadersKiB:
+                    description: The largest size of all the headers of a request or a response. The default is 128.
+                    format: int64
+                    maximum: 240
+                    minimum: 8
+                    type: integer
+                  memoryLimit:
+                    description: |-
+                      The memory that one Envoy may use, from which its overload manager is sized. The default is
+                      `resources.limits.memory`. A change needs a new bootstrap.
+                    x-kubernetes-int-or-string: true
+                  requestHeadersTimeout:
+                    description: How long a client may take to send a request's headers. The default is `30s`, and `0s` is no limit.
+                    type: string
+                  streamIdleTimeout:
+                    description: How long a request or a WebSocket may pass no data. The default is `5m`, and `0s` is no limit.
+                    type: string
+                  tcpKeepalive:
+                    description: TCP keepalive finds the clients and the backends that vanished without closing their connections.
+                    properties:
+                      idleSeconds:
+                        description: How long a connection is silent before the first probe. The default is 60, and 0 turns keepalive off.
+                        format: int64
+                        maximum: 32767
+                        minimum: 0
+                        type: integer
+                      intervalSeconds:
+                        description: The time between two probes. The default is 10.
+                        format: int64
+                        maximum: 32767
+                        minimum: 1
+                        type: integer
+                      probes:
+                        description: How many unanswered probes close the connection. The default is 3.
+                        format: int64
+                        maximum: 127
+                        minimum: 1
+                        type: integer
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  tlsHandshakeTimeout:
+                    description: How long a client may take to finish a TLS handshake. The default is `10s`, and `0s` is no limit.
+                    type: string
+                  upstream:
+                    description: These settings apply between Envoy and the backends.
+                    properties:
+                      connectTimeout:
+                        description: How long connecting to an endpoint may take, with its TLS handshake. The default is `5s`.
+                        type: string
+                      idleTimeout:
+                        description: How long an unused HTTP/1.1 connection is kept for another request. The default is `4s`, and `0s` is no limit.
+                        type: string
+                      minRetryConcurrency:
+                        description: How many retries to a backend may be open at once, whatever that share is. The default is 1000.
+                        format: int64
+                        maximum: 1000000
+                        minimum: 0
+                        type: integer
+                      responseTimeout:
+                        description: |-
+                          How long a route without a timeout of its own waits for a response to begin. The default is `15s`, and `0s` is
+                          no limit.
+                        type: string
+                      retries:
+                        description: How often a failure that is safe to retry is retried, on a route that sets no retries. The default is 2.
+                        format: int64
+                        maximum: 10
+                        minimum: 0
+                        type: integer
+                      retryBudgetPercent:
+                        description: The share of a backend's open requests that may be retries. The default is 50.
+                        format: int64
+                        maximum: 100
+                        minimum: 0
+                        type: integer
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               controlPlane:
                 description: How this fleet's Envoys reach fleetgate.
                 properties:
@@ -573,10 +688,13 @@ spec:
                     description: Every connection starts with a PROXY protocol header, of version 1 or 2.
                     type: boolean
                   trustedHops:
-                    description: How many HTTP proxies stand in front. Their `X-Forwarded-For` and `X-Forwarded-Proto` are believed.
+                    description: How many HTTP proxies stand in front. Their `X-Forwarded-*`, `Forwarded` and `X-Real-IP` are believed.
                     maximum: 255
                     minimum: 0
                     type: integer
+                  trustsCurrentUser:
+                    description: What stands in front authenticates users, so its `x-current-user` reaches the backends.
+                    type: boolean
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               hostOwnership:
@@ -888,6 +1006,27 @@ spec:
                     - caSecret
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  defaultCertificate:
+                    description: A Secret whose certificate serves the clients that send no server name, or one that no other certificate has.
+                    properties:
+                      name:
+                        description: The name of the object.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: Its namespace.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  httpsRedirect:
+                    description: Sends the plain HTTP requests of every host to HTTPS.
+                    type: boolean
                   https_redirect_hosts:
                     description: Entries of the routes' `hosts` whose plain HTTP requests are sent to HTTPS.
                     items:
@@ -1429,6 +1568,15 @@ spec:
                       signout_path:
                         description: The path that logs out. Required.
                         type: string
+                      token_cookies:
+                        description: |-
+                          How the browser's cookies hold the tokens. The default is `Plain`, which fits tokens of up to 4,000 bytes.
+                          `Encrypted` fits 3,000. `None` keeps no token, so it fits any, but Envoy can neither forward nor refresh one.
+                        enum:
+                        - Plain
+                        - Encrypted
+                        - None
+                        type: string
                       token_endpoint:
                         description: The URL at which Envoy redeems the code. Required.
                         type: string
@@ -1677,6 +1825,15 @@ spec:
                               signout_path:
                                 description: The path that logs out. Required.
                                 type: string
+                              token_cookies:
+                                description: |-
+                                  How the browser's cookies hold the tokens. The default is `Plain`, which fits tokens of up to 4,000 bytes.
+                                  `Encrypted` fits 3,000. `None` keeps no token, so it fits any, but Envoy can neither forward nor refresh one.
+                                enum:
+                                - Plain
+                                - Encrypted
+                                - None
+                                type: string
                               token_endpoint:
                                 description: The URL at which Envoy redeems the code. Required.
                                 type: string
@@ -1823,7 +1980,7 @@ spec:
                                 minimum: 0
                                 type: integer
                               request_timeout:
-                                description: In seconds. The default is 15.
+                                description: In how many seconds the whole response must have come. By default it must begin within 15, and may last.
                                 minimum: 0
                                 type: integer
                               retries:
@@ -1971,7 +2128,7 @@ spec:
                 description: Path, then method or `any`. A path that ends in `/` is a prefix.
                 type: object
               upstream:
-                description: Takes every path, for the standard methods.
+                description: Takes every path and every method, with WebSockets.
                 properties:
                   host:
                     description: A DNS name or an IP address.

@@ -3,6 +3,7 @@ admin:
     socket_address:
       address: "127.0.0.1"
       port_value: 19000
+  ignore_global_conn_limit: true
 cluster_manager:
   enable_deferred_cluster_creation: true
 deferred_stat_options:
@@ -35,6 +36,12 @@ layered_runtime:
 node:
   cluster: public.default
   id: public.default
+overload_manager:
+  resource_monitors:
+  - name: envoy.resource_monitors.global_downstream_max_connections
+    typed_config:
+      "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+      max_active_downstream_connections: 250000
 static_resources:
   clusters:
   - circuit_breakers:
@@ -71,6 +78,10 @@ stats_config:
       - prefix: listener_manager.
       - prefix: listener.
       - prefix: runtime.
+      - prefix: overload.
+      - prefix: http1.
+      - prefix: http2.
+      - prefix: tcp.tls.
       - prefix: cluster.xds_cluster.
       - prefix: http.http.downstream_
       - prefix: http.http.rds.local_route.
@@ -80,3 +91,16 @@ stats_config:
       - prefix: tunnel.clusters.
       - prefix: reverse_tunnel.handshake.
       - suffix: .update_rejected
+      - suffix: .upstream_cx_connect_timeout
+      - suffix: .upstream_cx_idle_timeout
+      - suffix: .upstream_cx_protocol_error
+      - suffix: .upstream_rq_timeout
+      - suffix: .upstream_rq_per_try_timeout
+      - suffix: .upstream_rq_max_duration_reached
+      - suffix: .upstream_rq_retry
+      - suffix: .upstream_rq_retry_limit_exceeded
+      - suffix: .upstream_rq_retry_overflow
+      - suffix: .retry_or_shadow_abandoned
+  stats_tags:
+  - regex: ^cluster\.((.+)\.)(?:upstream_cx_connect_timeout|upstream_cx_idle_timeout|upstream_cx_protocol_error|upstream_rq_timeout|upstream_rq_per_try_timeout|upstream_rq_max_duration_reached|upstream_rq_retry|upstream_rq_retry_limit_exceeded|upstream_rq_retry_overflow|retry_or_shadow_abandoned)$
+    tag_name: backend
