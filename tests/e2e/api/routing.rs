@@ -35,7 +35,7 @@ fn templates_match_one_segment_and_literals_win(protocol: Protocol) {
         paths.split_whitespace().for_each(|path| envoy.assert(&[(&format!("h/{path}"), outcome)]));
     }
     envoy.assert(&[
-        ("HEAD h/items/7", "404"),
+        ("POST h/items/7", "404"),
         ("all.test/items/7", "a"),
         ("ALL.test:80/items/7", "a"),
         ("all.test/x", "b"),
