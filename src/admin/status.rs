@@ -81,9 +81,11 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
         reason: format!("{:?}", caller.refusal),
         message: caller.refusal.message().to_owned(),
     });
+    // An Envoy that could prove no fleet may belong to the one that was asked about.
+    let may_be_wanted = |it: &proto::TurnedAway| is_wanted(&it.fleet) || (it.fleet.is_empty() && named.is_none());
     proto::Status {
         missing_fleets: missing.filter(|it| is_wanted(&it.id)).collect(),
-        turned_away: turned_away.filter(|it| is_wanted(&it.fleet)).collect(),
+        turned_away: turned_away.filter(may_be_wanted).collect(),
         fleets: fleets.into_iter().map(|(fleet, _)| fleet).collect(),
         envoys,
         refusals: refusals.into_iter().filter(is_on_it).collect(),

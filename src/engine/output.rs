@@ -126,10 +126,10 @@ impl Output {
     }
 
     pub fn set_tunnel(&mut self, end: Option<TunnelEnd>) {
-        let family = self.draft.ip_family;
         let older = mem::replace(&mut self.draft.tunnel, end.map(Arc::new));
         for (end, is_added) in [(older, false), (self.draft.tunnel.clone(), true)] {
-            for (kind, name, bytes) in end.iter().flat_map(|end| render::tunnel::resources(end, family, None)) {
+            let resources = end.map(|end| render::tunnel::resources(&end, &self.draft, None));
+            for (kind, name, bytes) in resources.unwrap_or_default() {
                 self.draft.set_mut(kind).set(&name, is_added.then(|| bytes.into()));
             }
         }

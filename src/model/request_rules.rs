@@ -32,6 +32,9 @@ pub struct Parameter {
     pub is_required: bool,
     /// `?name=` counts as absent.
     pub may_be_empty: bool,
+    /// A `+` in the query may stand for itself, and not only for a space.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allows_reserved: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]

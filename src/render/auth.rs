@@ -111,6 +111,17 @@ fn http_uri(Endpoint { url, upstream }: &Endpoint, timeout: std::time::Duration)
     Some(HttpUri { uri: url.clone(), timeout: Some(duration(timeout)), http_upstream_type: Some(cluster) })
 }
 
+/// The policy for a call that a filter makes. Envoy would wait a second before such a retry, so this sets a route's wait.
+fn retry_policy(retry_on: &str) -> Option<RetryPolicy> {
+    let base_interval = Some(duration(std::time::Duration::from_millis(25)));
+    Some(RetryPolicy {
+        retry_on: retry_on.to_owned(),
+        num_retries: number(UpstreamConnections::default().retries),
+        retry_back_off: Some(BackoffStrategy { base_interval, max_interval: None }),
+        ..Default::default()
+    })
+}
+
 fn jwt_authn(providers: &[JwtProvider]) -> Any {
     let requiring = |kind| JwtRequirement { requires_type: Some(kind) };
     let names = (0..providers.len()).map(|index| index.to_string());
@@ -128,6 +139,7 @@ fn jwt_authn(providers: &[JwtProvider]) -> Any {
         let keys = RemoteJwks {
             http_uri: http_uri(&provider.jwks, Auth::FETCH_TIMEOUT),
             cache_duration: Some(duration(KEY_LIFETIME)),
+            retry_policy: retry_policy(retries::WITHOUT_RESPONSE),
             ..Default::default()
         };
         let provider = jwt::JwtProvider {
@@ -153,15 +165,7 @@ fn ext_authz(Authorizer { upstream, path_prefix }: &Authorizer) -> Any {
         server_uri: http_uri(&endpoint, Auth::AUTHORIZER_TIMEOUT),
         path_prefix: path_prefix.trim_end_matches('/').to_owned(),
         // Asking again changes nothing, whatever the method of the request that is checked.
-        retry_policy: Some(RetryPolicy {
-            retry_on: retries::WITHOUT_RESPONSE.to_owned(),
-            num_retries: number(UpstreamConnections::default().retries),
-            retry_back_off: Some(BackoffStrategy {
-                base_interval: Some(duration(std::time::Duration::from_millis(25))),
-                max_interval: None,
-            }),
-            ..Default::default()
-        }),
+        retry_policy: retry_policy(retries::WITHOUT_RESPONSE),
         authorization_response: Some(AuthorizationResponse {
             dynamic_metadata_from_headers: Some(ListStringMatcher { patterns: vec![exactly(USER_HEADER)] }),
             ..Default::default()
@@ -199,6 +203,8 @@ fn oauth2(login: &Login) -> Any {
     let keeps_no_token = login.token_cookies == TokenCookies::None;
     let config = OAuth2Config {
         token_endpoint: http_uri(&login.token_endpoint, Auth::FETCH_TIMEOUT),
+        // A provider redeems a code only once, and may revoke its tokens if it sees the code again.
+        retry_policy: retry_policy(retries::NEVER_PROCESSED),
         authorization_endpoint: login.authorization_endpoint.clone(),
         credentials: Some(credentials),
         redirect_uri: format!("{origin}{}", literal(&login.redirect_uri)),

@@ -17,7 +17,7 @@ use crate::model::{Connections, TcpKeepalive, UpstreamConnections};
 /// Envoy decodes no single HTTP/2 header above this size unless it is told to.
 const DEFAULT_HTTP2_FIELD_KIB: u32 = 64;
 /// HTTP/2 allows no larger window.
-const MAX_WINDOW_BYTES: u32 = i32::MAX.cast_unsigned();
+pub const MAX_WINDOW_BYTES: u32 = i32::MAX.cast_unsigned();
 /// Envoy opens another connection to a backend when one has this many streams.
 const UPSTREAM_STREAMS: u32 = 1024;
 

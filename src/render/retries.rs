@@ -54,11 +54,11 @@ impl Retries {
         })
     }
 
-    /// A policy cannot tell methods apart, so a rule for any method needs two routes.
+    /// A policy cannot tell methods apart, so a rule for several methods needs two routes.
     pub fn by_default(method: &Method, count: u32) -> Vec<Self> {
         let mut all =
             Self::for_all(policy(if method.is_idempotent() { WITHOUT_RESPONSE } else { NEVER_PROCESSED }, count));
-        if *method == Method::Any && count > 0 {
+        if matches!(method, Method::Any | Method::Other) && count > 0 {
             let methods = Some(one_of(METHOD_HEADER, &Method::IDEMPOTENT));
             all.insert(0, Self { methods, policy: policy(WITHOUT_RESPONSE, count) });
         }

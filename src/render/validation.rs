@@ -143,7 +143,13 @@ fn content_type_patterns(range: &str) -> Vec<MatchPattern> {
         return Syntax::of(range).into_iter().flat_map(|_| with_any_parameters(range)).collect();
     }
     let forms = [Syntax::URL_ENCODED, Syntax::MULTIPART].into_iter().filter(|it| specificity(range, it).is_some());
-    let json = ["/json", "+json"].map(|ending| MatchPattern::Contains(ending.to_owned()));
+    let json = ["/json", "+json"].into_iter().flat_map(|ending| {
+        [
+            MatchPattern::Suffix(ending.to_owned()),
+            MatchPattern::Contains(format!("{ending};")),
+            MatchPattern::Contains(format!("{ending} ")),
+        ]
+    });
     forms.flat_map(with_any_parameters).chain(json).collect()
 }
 

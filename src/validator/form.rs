@@ -22,6 +22,7 @@ use crate::{
 };
 
 const MAX_FIELDS: usize = 10_000;
+pub const OCTET_STREAM: &str = "application/octet-stream";
 
 /// Each field with its value, or with the reason that it has none.
 pub type Fields = Vec<(String, Read)>;
@@ -50,6 +51,8 @@ impl Part {
         match self.content_type().map(|it| essence(&it)) {
             given if allowed.is_empty() => Ok(given.filter(|it| is_json(it))),
             Some(given) if allowed.iter().any(|range| specificity(range, &given).is_some()) => Ok(Some(given)),
+            // Any content is a stream of octets, and a browser labels a file by its name.
+            Some(_) if allowed.iter().any(|it| it == OCTET_STREAM) => Ok(Some(OCTET_STREAM.to_owned())),
             Some(_) => Err(format!("must have the `content-type` {}", listed(allowed, "or")).into()),
             None => Ok(allowed.iter().find(|it| is_json(it)).or(allowed.first()).cloned()),
         }

@@ -157,6 +157,8 @@ impl<'a> Check<'a> {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         self.reader.spend(headers.bytes() + path.len() * rules.path_pattern.len() / 32 + 8 * rules.parameters.len())?;
         let segments = regex.as_ref().and_then(|regex| regex.captures(path));
+        let may_have_plus_signs = query.contains('+') && rules.parameters.iter().any(|it| it.allows_reserved);
+        let with_plus_signs = may_have_plus_signs.then(|| Text { raw: query, escapes: Escapes::Percent }.pairs('&'));
         let mut query = Text { raw: query, escapes: Escapes::Form }.pairs('&');
         let cookies = text::cookies(headers.get("cookie").unwrap_or_default());
         let mut given_empty = HashSet::new();
@@ -171,7 +173,7 @@ impl<'a> Check<'a> {
         let styles: HashMap<_, _> =
             rules.parameters.iter().map(|it| ((it.place, &*it.name), it.encoding.style)).collect();
 
-        for Parameter { name, place, encoding, is_required, .. } in &rules.parameters {
+        for Parameter { name, place, encoding, is_required, allows_reserved, .. } in &rules.parameters {
             let schema = self.operation.schema_of(place.as_str(), name);
             let shape = Shape::new(schema, &self.reader.checker)?;
             let is_taken = |key: &str| {
@@ -188,7 +190,12 @@ impl<'a> Check<'a> {
                     };
                     text.map(|text| self.reader.styled_text(name, *encoding, &shape, text)).transpose()
                 }
-                Place::Query => self.reader.styled_pairs(name, *encoding, &shape, &query, &is_taken),
+                Place::Query => {
+                    let all = [&query].into_iter().chain(with_plus_signs.iter().filter(|_| *allows_reserved));
+                    let read = |pairs| self.reader.styled_pairs(name, *encoding, &shape, pairs, &is_taken).transpose();
+                    let readings: Option<Vec<_>> = all.map(read).collect();
+                    readings.map(|readings| self.reader.choose(&shape, readings)).transpose()
+                }
                 Place::Cookie => self.reader.styled_pairs(name, *encoding, &shape, &cookies, &is_taken),
             };
             let is_needed =
@@ -217,7 +224,7 @@ impl<'a> Check<'a> {
             return Ok(self.conclude());
         }
         // RFC 9110, 8.3, gives this default.
-        let content_type = headers.get("content-type").unwrap_or("application/octet-stream");
+        let content_type = headers.get("content-type").unwrap_or(form::OCTET_STREAM);
         self.reader.spend(bodies.iter().map(|it| 2 + it.parameters.len()).sum())?;
         let Some(body) = closest_body(bodies, content_type) else {
             if !bodies.is_empty() {

@@ -227,6 +227,7 @@ fn status_fails_while_an_envoy_is_turned_away_for_plaintext() {
     gate.await_status("the refusal", |status| status["turnedAway"][0]["reason"] == "Plaintext");
     let waited = gate.ask(&["status", "--wait", "--timeout-seconds=1"]).expect(1);
     assert_contains(&waited.stderr, &["an Envoy at 127.0.0.1 is being turned away"]);
+    gate.ask(&["status", "--fleet", EDGE]).expect(1);
     drop(envoy);
     gate.ask(&["status", "--wait"]).expect(0);
 }

@@ -209,6 +209,7 @@ fn parameter<'a>(
         encoding,
         is_required: node.value["required"] == true,
         may_be_empty: node.value["allowEmptyValue"] == true,
+        allows_reserved: node.value["allowReserved"] == true,
     };
     Some((parameter, schema))
 }

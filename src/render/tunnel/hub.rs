@@ -25,8 +25,7 @@ use envoy_types::pb::envoy::{
 use prost::Message;
 
 use super::{
-    Equipment, MAX_HEADERS, MAX_HEADERS_KIB, MAX_STREAMS, NOT_YET_HEADER, UPSTREAM_HEADER, http2, number, server_name,
-    tenant,
+    Equipment, MAX_HEADERS, MAX_HEADERS_KIB, NOT_YET_HEADER, UPSTREAM_HEADER, http2, number, server_name, tenant,
 };
 use crate::{
     model::{Host, IpFamily, Subject, Upstream},
@@ -109,7 +108,7 @@ fn to_site(name: String, site: &Subject, equipment: &Equipment) -> Vec<u8> {
         ..Default::default()
     };
     let options = HttpProtocolOptions { common_http_protocol_options: Some(common), ..cluster::http2(http2(2, 5)) };
-    let many = number(MAX_STREAMS);
+    let many = number(u32::MAX);
     let limits = Thresholds {
         max_connections: many,
         max_pending_requests: many,

@@ -28,12 +28,13 @@ pub use self::hub::{retrying, upstream_header};
 use super::{
     any,
     bootstrap::XDS_CLUSTER,
+    connections::MAX_WINDOW_BYTES,
     duration, flag,
     identity::{IdentityFiles, Method, extension},
     number, tls,
 };
 use crate::{
-    model::{Connections, IpFamily, Subject, TunnelEnd, TunnelRole},
+    model::{Connections, Subject, TunnelEnd, TunnelRole},
     snapshot::{ResourceType, Snapshot},
 };
 
@@ -43,6 +44,8 @@ const UPSTREAM_HEADER: &str = "x-fleetgate-upstream";
 const NOT_YET_HEADER: &str = "x-fleetgate-not-yet";
 /// All of a worker's requests for a site share one connection.
 const MAX_STREAMS: u32 = 100_000;
+/// This bounds what a slow reader makes an Envoy hold. It is above a client's window, since a site may be far away.
+const STREAM_WINDOW_BYTES: u32 = 512 << 10;
 
 /// A tunnel carries any headers that a hub's `connections` can allow, and those that the hub adds.
 const MAX_HEADERS_KIB: u32 = Connections::MOST_HEADERS_KIB + 16;
@@ -181,14 +184,14 @@ fn reporting() -> Value {
 /// By type and name. Without `equipment`, in the general form, whose versions hold for every Envoy.
 pub fn resources(
     end: &TunnelEnd,
-    family: IpFamily,
+    fleet: &Snapshot,
     equipment: Option<&Equipment>,
 ) -> Vec<(ResourceType, String, Vec<u8>)> {
     let general = Equipment { role: end.role(), directory: String::new(), instance: 0 };
     let equipment = equipment.unwrap_or(&general);
     match end {
-        TunnelEnd::Hub { address, sites } => hub::resources(*address, family, sites, equipment),
-        TunnelEnd::Site { own, hub, address } => site::resources(own, hub, address, family, equipment),
+        TunnelEnd::Hub { address, sites } => hub::resources(*address, fleet.ip_family, sites, equipment),
+        TunnelEnd::Site { own, hub, address } => site::resources(own, hub, address, fleet, equipment),
     }
 }
 
@@ -197,7 +200,7 @@ pub fn for_envoy(snapshot: &Snapshot, equipment: Option<&Equipment>) -> Snapshot
     let mut own = snapshot.clone();
     if let Some(end) = &snapshot.tunnel {
         let equipment = equipment.filter(|it| it.role == end.role());
-        for (kind, name, bytes) in resources(end, snapshot.ip_family, equipment) {
+        for (kind, name, bytes) in resources(end, snapshot, equipment) {
             match equipment {
                 Some(_) => own.set_mut(kind).substitute(&name, bytes),
                 None => own.set_mut(kind).set(&name, None),
@@ -223,6 +226,9 @@ fn http2(ping_seconds: u64, patience_seconds: u64) -> Http2ProtocolOptions {
         allow_connect: true,
         max_header_field_size_kb: number(MAX_HEADERS_KIB),
         max_concurrent_streams: number(MAX_STREAMS),
+        initial_stream_window_size: number(STREAM_WINDOW_BYTES),
+        // With Envoy's default windows, two slow readers would stall every request of the tunnel.
+        initial_connection_window_size: number(MAX_WINDOW_BYTES),
         override_stream_error_on_invalid_http_message: flag(true),
         connection_keepalive: Some(KeepaliveSettings {
             interval: seconds(ping_seconds),

@@ -37,12 +37,12 @@ use super::{
     tenant,
 };
 use crate::{
-    model::{Discovery, IpFamily, Method, ServerAddress, Subject, TcpKeepalive, Upstream, UpstreamConnections},
+    model::{Discovery, IpFamily, Method, ServerAddress, Subject, TcpKeepalive, Upstream},
     render::{
         address, ads, any, cluster, connections, duration, filters::http_filter, flag, headers, listener,
         retries::Retries, route::header, set_header, socket_address,
     },
-    snapshot::ResourceType,
+    snapshot::{ResourceType, Snapshot},
 };
 
 const TABLE: &str = "tunnel";
@@ -62,7 +62,7 @@ pub(super) fn resources(
     own: &Subject,
     hub: &Subject,
     at: &ServerAddress,
-    family: IpFamily,
+    fleet: &Snapshot,
     equipment: &Equipment,
 ) -> Vec<(ResourceType, String, Vec<u8>)> {
     let name = name(own, hub, at);
@@ -83,10 +83,12 @@ pub(super) fn resources(
         filter_chains: vec![chain],
         ..Default::default()
     };
-    let to_hub = Cluster { transport_socket: equipment.calling(hub, server_name(own)), ..to_hub(&name, at, family) };
+    let to_hub =
+        Cluster { transport_socket: equipment.calling(hub, server_name(own)), ..to_hub(&name, at, fleet.ip_family) };
+    let routes = to_exposed_clusters(hub, fleet.connections.upstream.retries);
     vec![
         (ResourceType::Cluster, name.clone(), to_hub.encode_to_vec()),
-        (ResourceType::Routes, TABLE.to_owned(), to_exposed_clusters(hub).encode_to_vec()),
+        (ResourceType::Routes, TABLE.to_owned(), routes.encode_to_vec()),
         (ResourceType::Listener, name, listener.encode_to_vec()),
     ]
 }
@@ -169,7 +171,7 @@ fn passing_on() -> HttpConnectionManager {
 }
 
 /// An upstream is exposed for exactly as long as it has a cluster, so it comes and goes as safely as any cluster does.
-fn to_exposed_clusters(hub: &Subject) -> RouteConfiguration {
+fn to_exposed_clusters(hub: &Subject, retry_count: u32) -> RouteConfiguration {
     let exposed = StringMatcher {
         match_pattern: Some(MatchPattern::Suffix(Upstream::EXPOSED_SUFFIX.to_owned())),
         ..Default::default()
@@ -197,7 +199,7 @@ fn to_exposed_clusters(hub: &Subject) -> RouteConfiguration {
         ..Default::default()
     };
     // Only the site can try another of its endpoints. The hub's route has the timeouts.
-    let retries = Retries::by_default(&Method::Any, UpstreamConnections::default().retries);
+    let retries = Retries::by_default(&Method::Any, retry_count);
     let host = VirtualHost {
         name: "tunnel".to_owned(),
         domains: vec!["*".to_owned()],

@@ -50,6 +50,19 @@ fn a_checked_body_may_have_1_mib_however_it_is_sent(protocol: Protocol) {
     }
 }
 
+#[test]
+fn under_a_media_range_only_the_bodies_that_are_checked_have_a_limit() {
+    let paths = format!("/any: {}", with_body("{}").replace("application/json", "'*/*'"));
+    let (_backends, _gate, envoy) = serving(Protocol::Delta, &[api_of("p", VALIDATED, &paths)]);
+    for (media_type, status) in [("application/jsonl", 200), ("application/json-seq", 200), ("a/b+json; c=d", 413)] {
+        let mut client = TcpStream::connect(("127.0.0.1", envoy.port)).unwrap();
+        let head = format!("POST /any HTTP/1.1\r\nhost: h\r\ntransfer-encoding: chunked\r\ncontent-type: {media_type}");
+        let body = "1".repeat((1 << 20) + 1);
+        client.write_all(format!("{head}\r\n\r\n{:x}\r\n{body}\r\n0\r\n\r\n", body.len()).as_bytes()).unwrap();
+        assert_eq!(http::read_reply(&mut io::BufReader::new(client)).unwrap().status, status, "{media_type}");
+    }
+}
+
 /// The request has no `Content-Length`. curl 7 is not used, since it drops a response that comes before the upload ends.
 #[tokio::main(flavor = "current_thread")]
 async fn post_over_http2(port: u16, path: &str, body: String) -> u16 {

@@ -235,7 +235,7 @@ fn form_fields_are_read_by_their_encoding() {
         };
         parts.split('&').map(part).collect::<String>() + "--b--\r\n"
     };
-    let in_parts: [(_, _, &[_], &[_]); 10] = [
+    let in_parts: [(_, _, &[_], &[_]); 11] = [
         (object, "", &[r#"{"a":1}"#], &["{}", "content-type: application/xml|<m/>", r#"{"a":1}&{"a":1}"#]),
         (
             object,
@@ -258,6 +258,12 @@ fn form_fields_are_read_by_their_encoding() {
             "contentType: 'image/*'",
             &["content-type: image/png|abc"],
             &["éé", "content-type: text/html|a"],
+        ),
+        (
+            "{type: string, format: binary, maxLength: 3}",
+            "contentType: application/octet-stream",
+            &["content-type: image/png|abc"],
+            &["content-type: image/png|abcd"],
         ),
         ("{type: string, enum: [a]}", "contentType: application/json", &["\"a\""], &["\"b\""]),
         (

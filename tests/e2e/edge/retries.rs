@@ -63,7 +63,7 @@ fn only_an_idempotent_request_is_repeated_after_a_reset(protocol: Protocol) {
     let edge = Edge::start(protocol, "", &[resets_once], &more);
     let send = |envoy: &Envoy, method: &str, target: &str| {
         let id = format!("{method} {target} {}", envoy.port);
-        let reply = http::send_raw(envoy.port, &head(method, target, &format!("x-id: {id}\r\n")));
+        let reply = http::send_raw(envoy.port, &head(method, target, &format!("content-type: a/b\r\nx-id: {id}\r\n")));
         (reply.status, tries.lock().unwrap()[&id])
     };
     for (envoy, target) in edge.targets() {
@@ -71,6 +71,7 @@ fn only_an_idempotent_request_is_repeated_after_a_reset(protocol: Protocol) {
         assert_eq!(outcomes, [(200, 2), (200, 2), (200, 2), (503, 1)], "{target}");
     }
     assert_eq!(["PATCH", "PURGE"].map(|method| send(&edge.fleet, method, "short.test/")), [(503, 1); 2]);
+    assert_eq!(send(&edge.fleet, "QUERY", "short.test/"), (200, 2));
     assert_eq!([&edge.fleet, &edge.gateway].map(|envoy| send(envoy, "POST", "asked.test/")), [(200, 2); 2]);
 }
 
@@ -110,6 +111,49 @@ fn an_authorizer_is_asked_again_after_a_reset() {
     let (_gate, envoy) =
         Gate::with_envoy(Protocol::Delta, &route("a", &backend.fill(&format!("upstream: $a, {auth}"))));
     envoy.assert(&[("a.test/", "a"), ("POST a.test/", "a")]);
+}
+
+#[test]
+fn a_fetch_of_keys_is_repeated_after_a_reset_and_a_code_is_sent_only_once() {
+    let (backend, mut provider, calls) =
+        (Backend::start("a"), IdentityProvider::start(), Arc::new(AtomicUsize::new(0)));
+    let (keys, counted) = (request("GET", &format!("{}/keys", provider.url), &[]).body, calls.clone());
+    let answers_only_the_second = raw_backend(move |_, connection| {
+        counted.fetch_add(1, SeqCst) == 1
+            && write!(connection, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{keys}", keys.len()).is_ok()
+    });
+    let guarded =
+        |name: &str, auth| route(name, &backend.fill(&format!("hosts: [{name}], upstream: $a, auth: {auth}")));
+    provider.url = format!("http://{answers_only_the_second}");
+    let mut routes = guarded("jwt", provider.jwt()) + &guarded("reset", provider.oauth2("client_secret: s", ""));
+    let dead = dead_endpoint();
+    provider.url = format!("http://{dead}");
+    routes += &guarded("dead", provider.oauth2("client_secret: s", ""));
+    let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &routes);
+    gate.await_synced(1);
+
+    let token = provider.bearer(serde_json::json!({}));
+    assert_eq!(envoy.send("GET", "jwt/", &[("authorization", &token)]).outcome(), "a");
+    let log_in_until = |target: &str, has_called: &dyn Fn() -> bool| {
+        eventually(target, || crate::auth::log_in(&envoy, target).is_none() && has_called(), |it| *it);
+    };
+    log_in_until("reset/", &|| calls.load(SeqCst) > 2);
+    assert_eq!(calls.load(SeqCst), 3);
+    let retries = || envoy.stat(&format!("{}.*upstream_rq_retry$", dead.port()));
+    log_in_until("dead/", &|| retries() > 0);
+    assert_eq!(retries(), 2);
+}
+
+#[test]
+fn a_grpc_route_gets_past_a_dead_endpoint_and_has_no_timeout() {
+    let backends = ["a", "a"].map(Backend::start);
+    let endpoints = [backends[0].address, dead_endpoint(), backends[1].address];
+    let more = attached("GRPCRoute", "rpc", "{name: gw}", "rpc.test", "{$a}");
+    let edge = Edge::start(Protocol::Delta, "connections: {upstream: {responseTimeout: 1s}}", &endpoints, &more);
+    let call = |header| edge.gateway.send("POST", "rpc.test/a.B/C", &[("content-type", "application/grpc"), header]);
+    // Envoy answers 200 to a gRPC call that fails, so only the backend's name shows success.
+    let headers = [("x-delay", "15"), ("x-drip", "15"), ("x-token", &"t".repeat(96_000))];
+    assert_eq!(at_once(|_| headers.map(call).into()), [("a".to_owned(), 3 * CLIENTS)].into());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Reverse tunnels, between real Envoys in networks of their own.
 
+mod defaults;
 mod moves;
 mod refusals;
 mod traffic;
