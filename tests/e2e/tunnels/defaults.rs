@@ -58,7 +58,7 @@ fn streams_large_headers_slow_readers_and_retries_work_through_a_tunnel() {
         let paused = || hub.stat("http.http.downstream_flow_control_paused_reading_total|upstream_flow_control_paused");
         eventually("the hub to stop reading", paused, |count| *count >= SLOW_READERS);
 
-        let send = |header| hub.send("GET", "shop.test/", &[header]);
+        let send = |header: (&str, &str)| hub.send("GET", "shop.test/", &[header]);
         assert_eq!(send(("x-drip", "15")).body.len(), 15);
         assert_eq!(send(("x-token", &"t".repeat(96_000))).outcome(), "shop");
         let before = shop.requests();
