@@ -208,8 +208,10 @@ impl Entry {
             }
         }
         let older_plan = plan_for(older);
-        plan.dependencies.extend(older_plan.dependencies);
         let serves_older_form = !older_plan.placements.is_empty();
+        // A form that does not serve uses no Service, and no Service can make it serve.
+        let matters = |dependency: &Dependency| serves_older_form || !matches!(dependency, Dependency::Service(_));
+        plan.dependencies.extend(older_plan.dependencies.into_iter().filter(matters));
         if serves_older_form {
             (plan.placements, plan.ground) = (older_plan.placements, older_plan.ground);
         }

@@ -112,12 +112,14 @@ fn http_uri(Endpoint { url, upstream }: &Endpoint, timeout: std::time::Duration)
 }
 
 /// The policy for a call that a filter makes. Envoy would wait a second before such a retry, so this sets a route's wait.
-fn retry_policy(retry_on: &str) -> Option<RetryPolicy> {
+fn retry_policy(retry_on: &str, timeout: std::time::Duration) -> Option<RetryPolicy> {
     let base_interval = Some(duration(std::time::Duration::from_millis(25)));
+    // Envoy also uses the longest wait as the timeout of each try.
+    let max_interval = Some(duration(timeout));
     Some(RetryPolicy {
         retry_on: retry_on.to_owned(),
         num_retries: number(UpstreamConnections::default().retries),
-        retry_back_off: Some(BackoffStrategy { base_interval, max_interval: None }),
+        retry_back_off: Some(BackoffStrategy { base_interval, max_interval }),
         ..Default::default()
     })
 }
@@ -139,7 +141,7 @@ fn jwt_authn(providers: &[JwtProvider]) -> Any {
         let keys = RemoteJwks {
             http_uri: http_uri(&provider.jwks, Auth::FETCH_TIMEOUT),
             cache_duration: Some(duration(KEY_LIFETIME)),
-            retry_policy: retry_policy(retries::WITHOUT_RESPONSE),
+            retry_policy: retry_policy(retries::WITHOUT_RESPONSE, Auth::FETCH_TIMEOUT),
             ..Default::default()
         };
         let provider = jwt::JwtProvider {
@@ -165,7 +167,7 @@ fn ext_authz(Authorizer { upstream, path_prefix }: &Authorizer) -> Any {
         server_uri: http_uri(&endpoint, Auth::AUTHORIZER_TIMEOUT),
         path_prefix: path_prefix.trim_end_matches('/').to_owned(),
         // Asking again changes nothing, whatever the method of the request that is checked.
-        retry_policy: retry_policy(retries::WITHOUT_RESPONSE),
+        retry_policy: retry_policy(retries::WITHOUT_RESPONSE, Auth::AUTHORIZER_TIMEOUT),
         authorization_response: Some(AuthorizationResponse {
             dynamic_metadata_from_headers: Some(ListStringMatcher { patterns: vec![exactly(USER_HEADER)] }),
             ..Default::default()
@@ -204,7 +206,7 @@ fn oauth2(login: &Login) -> Any {
     let config = OAuth2Config {
         token_endpoint: http_uri(&login.token_endpoint, Auth::FETCH_TIMEOUT),
         // A provider redeems a code only once, and may revoke its tokens if it sees the code again.
-        retry_policy: retry_policy(retries::NEVER_PROCESSED),
+        retry_policy: retry_policy(retries::NEVER_PROCESSED, Auth::FETCH_TIMEOUT),
         authorization_endpoint: login.authorization_endpoint.clone(),
         credentials: Some(credentials),
         redirect_uri: format!("{origin}{}", literal(&login.redirect_uri)),

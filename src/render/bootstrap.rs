@@ -46,7 +46,8 @@ const KEPT_STAT_PREFIXES: [&str; 18] = [
 ];
 const KEPT_STAT_SUFFIXES: [&str; 1] = [".update_rejected"];
 /// These counters tell that a backend met a limit. Envoy makes them only for a cluster that has had a request.
-const KEPT_CLUSTER_STATS: [&str; 10] = [
+const KEPT_CLUSTER_STATS: [&str; 11] = [
+    "upstream_flow_control_paused_reading_total",
     "upstream_cx_connect_timeout",
     "upstream_cx_idle_timeout",
     "upstream_cx_protocol_error",

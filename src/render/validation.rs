@@ -165,8 +165,9 @@ fn numbers_above(limit: usize) -> String {
 fn header_matches(name: &str, pattern: MatchPattern) -> Predicate {
     let header = HttpRequestHeaderMatchInput { header_name: name.to_owned() };
     let input = extension("header", any("envoy.type.matcher.v3.HttpRequestHeaderMatchInput", &header));
-    let matcher =
-        single_predicate::Matcher::ValueMatch(StringMatcher { ignore_case: true, match_pattern: Some(pattern) });
+    // Envoy rejects a regex that is to ignore case.
+    let ignore_case = !matches!(pattern, MatchPattern::SafeRegex(_));
+    let matcher = single_predicate::Matcher::ValueMatch(StringMatcher { ignore_case, match_pattern: Some(pattern) });
     let single = SinglePredicate { input: Some(input), matcher: Some(matcher) };
     Predicate { match_type: Some(MatchType::SinglePredicate(single)) }
 }

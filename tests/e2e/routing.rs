@@ -7,7 +7,7 @@ use crate::harness::{manifest::*, *};
 under_each_setup!(
     paths_and_methods_match_in_the_documented_order,
     the_most_specific_host_wins_and_nothing_falls_through,
-    the_newer_shape_takes_every_path_and_standard_method,
+    the_short_form_takes_every_path_and_method,
     paths_are_rewritten_in_both_spellings,
     redirects_change_what_they_name,
     each_method_has_its_own_cors_policy,
@@ -37,7 +37,8 @@ fn paths_and_methods_match_in_the_documented_order(protocol: Protocol) {
         ("h/a/b/345", "long"),
         ("h/a/b", "root"),
         ("h/A/b/", "root"),
-        ("HEAD h/", "404"),
+        ("HEAD h/", "root"),
+        ("PUT h/", "404"),
         ("POST h/x.y", "exact"),
         ("POST h/xzy", "404"),
     ]);
@@ -68,14 +69,13 @@ fn the_most_specific_host_wins_and_nothing_falls_through(protocol: Protocol) {
     assert_eq!(envoy.get("A.test:443/x").json()["headers"]["host"], "A.test:443");
 }
 
-fn the_newer_shape_takes_every_path_and_standard_method(protocol: Protocol) {
+fn the_short_form_takes_every_path_and_method(protocol: Protocol) {
     let backend = Backend::start("site");
     let upstream = format!("upstream: {{host: {{hostname: localhost, port: {}}}}}", backend.port());
     let (_gate, envoy) = Gate::with_envoy(protocol, &route("site", &upstream));
-    for method in ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"] {
+    for method in ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "PROPFIND"] {
         envoy.assert(&[(&format!("{method} h/any/path"), "site")]);
     }
-    envoy.assert(&[("PROPFIND h/", "404")]);
 }
 
 fn paths_are_rewritten_in_both_spellings(protocol: Protocol) {
@@ -180,7 +180,8 @@ fn websockets_work_only_where_allowed(protocol: Protocol) {
         "chat",
         &format!("paths: {{/chat: {{get: {{route: {{upstream: {}, websocket: true}}}}}}}}", backend.upstream()),
     );
-    let (gate, envoy) = Gate::with_envoy(protocol, &[chat, site("site", "*", &backend)].concat());
+    let rest = route("site", &format!("paths: {{/: {{get: {}}}}}", backend.operation()));
+    let (gate, envoy) = Gate::with_envoy(protocol, &[chat, rest].concat());
     assert_eq!(envoy.websocket("h/other").err(), Some(403));
     let mut socket = envoy.websocket("h/chat").unwrap();
     let declined = envoy.send("GET", "h/chat", &[("connection", "upgrade"), ("upgrade", "other")]);

@@ -188,8 +188,11 @@ impl Gateways {
             let last = self.settings.get(name).filter(|last| Some(last.created) == created);
             match (class_name.and_then(|it| self.classes.get(it)), value) {
                 (class, Some(gateway)) if class.map_or(last.is_some(), |it| it.is_ours) => {
-                    let settings = planner.settings_of(gateway, class, last);
-                    decisions.add(gateway, settings, sets_of.remove(name).unwrap_or_default(), planner);
+                    let settings = check_id(name, planner).and(planner.settings_of(gateway, class, last));
+                    // Without its class, a Gateway is ours only for as long as it can go on serving.
+                    if class.is_some() || (settings.is_ok() && gateway.addresses.is_ok()) {
+                        decisions.add(gateway, settings, sets_of.remove(name).unwrap_or_default(), planner);
+                    }
                 }
                 (Some(class), None) if class.is_ours => decisions.add_unreadable(key, findings),
                 _ => {}
@@ -235,7 +238,7 @@ impl Decisions {
         planner: &Planner,
     ) {
         let (key, id) = (&gateway.rank().key, FleetId(gateway.rank().key.name.clone()));
-        let basis = check_id(&id, planner).and(settings).and_then(|it| Ok((it, gateway.addresses.clone()?)));
+        let basis = settings.and_then(|it| Ok((it, gateway.addresses.clone()?)));
         let ((settings, missing_settings), addresses) = match basis {
             Ok(basis) => basis,
             Err(fault) => {
@@ -323,8 +326,9 @@ impl Decisions {
     }
 }
 
-fn check_id(id: &FleetId, planner: &Planner) -> Result<(), Fault> {
-    if !planner.fleets.is_written(id) {
+fn check_id(gateway: &Name, planner: &Planner) -> Result<(), Fault> {
+    let id = FleetId(gateway.clone());
+    if !planner.fleets.is_written(&id) {
         return Ok(());
     }
     let message = format!("an EnvoyFleet has the id `{id}` too; rename one of the two");

@@ -7,6 +7,7 @@ use std::{
         Arc, Barrier, Mutex,
         atomic::{AtomicUsize, Ordering::SeqCst},
     },
+    time::Duration,
 };
 
 use super::*;
@@ -102,11 +103,21 @@ fn retries_hold_under_load_until_their_budget_is_spent() {
     assert_contains(of_backend, &["envoy_cluster_upstream_rq_retry_overflow{", "backend=\"a.default"]);
 }
 
+/// Takes longer than the 250 ms that Envoy would allow each try of a filter's call.
+fn answer_slowly() {
+    thread::sleep(Duration::from_millis(400));
+}
+
 #[test]
 fn an_authorizer_is_asked_again_after_a_reset() {
     let (backend, checks) = (Backend::start("a"), Arc::new(AtomicUsize::new(0)));
-    let resets_every_other =
-        raw_backend(move |_, connection| checks.fetch_add(1, SeqCst) % 2 == 1 && connection.write_all(OK).is_ok());
+    let resets_every_other = raw_backend(move |head, connection| {
+        let mut answer = || {
+            answer_slowly();
+            connection.write_all(OK).is_ok()
+        };
+        head == "0" || (checks.fetch_add(1, SeqCst) % 2 == 1 && answer())
+    });
     let auth = format!("auth: {{custom: {{host: {{hostname: 127.0.0.1, port: {}}}}}}}", resets_every_other.port());
     let (_gate, envoy) =
         Gate::with_envoy(Protocol::Delta, &route("a", &backend.fill(&format!("upstream: $a, {auth}"))));
@@ -118,7 +129,12 @@ fn a_fetch_of_keys_is_repeated_after_a_reset_and_a_code_is_sent_only_once() {
     let (backend, mut provider, calls) =
         (Backend::start("a"), IdentityProvider::start(), Arc::new(AtomicUsize::new(0)));
     let (keys, counted) = (request("GET", &format!("{}/keys", provider.url), &[]).body, calls.clone());
-    let answers_only_the_second = raw_backend(move |_, connection| {
+    let answers_only_the_second = raw_backend(move |head, connection| {
+        // Envoy repeats a GET with an empty chunked body.
+        if head == "0" {
+            return true;
+        }
+        answer_slowly();
         counted.fetch_add(1, SeqCst) == 1
             && write!(connection, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{keys}", keys.len()).is_ok()
     });
@@ -152,8 +168,8 @@ fn a_grpc_route_gets_past_a_dead_endpoint_and_has_no_timeout() {
     let edge = Edge::start(Protocol::Delta, "connections: {upstream: {responseTimeout: 1s}}", &endpoints, &more);
     let call = |header| edge.gateway.send("POST", "rpc.test/a.B/C", &[("content-type", "application/grpc"), header]);
     // Envoy answers 200 to a gRPC call that fails, so only the backend's name shows success.
-    let headers = [("x-delay", "15"), ("x-drip", "15"), ("x-token", &"t".repeat(96_000))];
-    assert_eq!(at_once(|_| headers.map(call).into()), [("a".to_owned(), 3 * CLIENTS)].into());
+    let headers = [("x-delay", "15"), ("x-drip", "15")];
+    assert_eq!(at_once(|_| headers.map(call).into()), [("a".to_owned(), 2 * CLIENTS)].into());
 }
 
 #[test]

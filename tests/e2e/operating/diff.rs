@@ -62,8 +62,8 @@ fn a_new_fleet_takes_some_routes_and_makes_others_ambiguous() {
         &[
             "~ StaticRoute default/shop moves from edge.default to shops.default",
             "! StaticRoute default/blog becomes ambiguous, and leaves edge.default",
-            "Fleet shops.default (new)\n+ ALL /* on shop.test",
-            "- ALL /* on blog.test",
+            "Fleet shops.default (new)\n+ ANY /* on shop.test",
+            "- ANY /* on blog.test",
         ],
     );
 }
@@ -84,8 +84,8 @@ fn a_client_check_that_goes_is_removed_auth() {
     assert_contains(
         &text,
         &[
-            "(client-certificate): ALL /* on http://a.test",
-            "(client-certificate): ALL /* on https://a.test",
+            "(client-certificate): ANY /* on http://a.test",
+            "(client-certificate): ANY /* on https://a.test",
             "drains TLS connections with the certificate default/a",
         ],
     );
@@ -183,7 +183,7 @@ fn a_path_that_a_login_lets_through_has_no_auth() {
         on_edge(&[&route("a", &format!("auth: {}, upstream: {}", provider.oauth2("client_secret: s", more), at(1)))])
     };
     let open = side("pass_through_matcher: [/admin]");
-    assert_contains(&diff(&side(""), &open, &[]).expect(1).stdout, &["AUTH REMOVED (oauth2): ALL /admin on *"]);
+    assert_contains(&diff(&side(""), &open, &[]).expect(1).stdout, &["AUTH REMOVED (oauth2): ANY /admin on *"]);
     assert_contains(&diff(&side(""), &side("pass_through_matcher: [/]"), &[]).stdout, &["AUTH IS REMOVED from 1"]);
     let kind = |url| {
         let explained = beside(&[("all.yaml", &open)], &["explain", "all.yaml", "GET", url, "-o", "json"]);

@@ -55,7 +55,7 @@ fn streams_large_headers_slow_readers_and_retries_work_through_a_tunnel() {
             connection
         };
         let _slow_readers: Vec<_> = (0..SLOW_READERS).map(slow_reader).collect();
-        let paused = || hub.stat("http.http.downstream_flow_control_paused_reading_total|upstream_flow_control_paused");
+        let paused = || hub.stat("upstream_flow_control_paused_reading_total");
         eventually("the hub to stop reading", paused, |count| *count >= SLOW_READERS);
 
         let send = |header: (&str, &str)| hub.send("GET", "shop.test/", &[header]);
