@@ -92,6 +92,7 @@ stats_config:
       - prefix: tunnel.clusters.
       - prefix: reverse_tunnel.handshake.
       - suffix: .update_rejected
+      - suffix: .upstream_flow_control_paused_reading_total
       - suffix: .upstream_cx_connect_timeout
       - suffix: .upstream_cx_idle_timeout
       - suffix: .upstream_cx_protocol_error
@@ -103,5 +104,5 @@ stats_config:
       - suffix: .upstream_rq_retry_overflow
       - suffix: .retry_or_shadow_abandoned
   stats_tags:
-  - regex: ^cluster\.((.+)\.)(?:upstream_cx_connect_timeout|upstream_cx_idle_timeout|upstream_cx_protocol_error|upstream_rq_timeout|upstream_rq_per_try_timeout|upstream_rq_max_duration_reached|upstream_rq_retry|upstream_rq_retry_limit_exceeded|upstream_rq_retry_overflow|retry_or_shadow_abandoned)$
+  - regex: ^cluster\.((.+)\.)(?:upstream_flow_control_paused_reading_total|upstream_cx_connect_timeout|upstream_cx_idle_timeout|upstream_cx_protocol_error|upstream_rq_timeout|upstream_rq_per_try_timeout|upstream_rq_max_duration_reached|upstream_rq_retry|upstream_rq_retry_limit_exceeded|upstream_rq_retry_overflow|retry_or_shadow_abandoned)$
     tag_name: backend
