@@ -33,7 +33,8 @@ pub fn run(Args { fleet, state }: &Args) -> anyhow::Result<Outcome> {
     // The servers that share the directory poll it, and the caller expects them to know once this returns.
     thread::sleep(POLL_PERIOD * 3);
     output::print(&format!(
-        "Every identity of fleet `{fleet}` is revoked. Make new ones with `fleetgate bootstrap --out`.\n"
+        "Every identity of fleet `{fleet}` is revoked. Make new ones with `fleetgate bootstrap --out`. An Envoy that \
+         connects in plaintext has no identity, and is not affected.\n"
     ))?;
     Ok(Outcome::Fine)
 }

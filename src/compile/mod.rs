@@ -196,7 +196,7 @@ fn duration(text: Option<&str>, at: FieldPath, findings: &mut Findings) -> Optio
     optional(text, |text| {
         let millis = text.parse::<gateway_api::Duration>().ok().and_then(|it| u64::try_from(it.as_millis()).ok());
         millis.map(Duration::from_millis).or_else(|| {
-            findings.invalid(at, format!("{} is not a duration; write one such as `500ms` or `1m30s`", quoted(text)))
+            findings.invalid(at, format!("{} is not a duration; write one such as `500ms` or `1m30s`, in whole numbers of `h`, `m`, `s` and `ms`", quoted(text)))
         })
     })
 }

@@ -214,6 +214,9 @@ impl<'f> Reader<'_, 'f> {
             Value::Bool(_) => {
                 self.mismatch("text", "put it in quotes, as YAML reads yes, no, on, off, y and n as booleans")
             }
+            Value::Number(_) => {
+                self.mismatch("text", "put it in quotes, or if it is a duration add a unit, as in `60s`")
+            }
             _ => self.mismatch("text", "write one value, in quotes"),
         }
     }

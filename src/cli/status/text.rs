@@ -1,5 +1,7 @@
 //! The status, for people.
 
+use jiff::Timestamp;
+
 use super::overview::{Overview, Replica};
 use crate::{cli::output, proto};
 
@@ -51,8 +53,12 @@ pub fn text(overview: &Overview) -> anyhow::Result<String> {
 fn remarks(proto::Fleet { id, urls, certificates, hint, .. }: &proto::Fleet) -> impl Iterator<Item = String> {
     let urls = (!urls.is_empty()).then(|| format!("URL {id}: {}\n", urls.join(" ")));
     let certificates = certificates.iter().map(move |it| {
-        let (label, remedy) = if it.expires_soon { ("EXPIRING", "; renew it") } else { ("CERTIFICATE", "") };
-        format!("{label} {id}: {} expires {}{remedy}\n", it.secret, it.expires)
+        let proto::Certificate { secret, expires, .. } = it;
+        match (expires.parse().is_ok_and(|at: Timestamp| at < Timestamp::now()), it.expires_soon) {
+            (true, _) => format!("EXPIRED {id}: {secret} expired {expires}; renew it\n"),
+            (false, true) => format!("EXPIRING {id}: {secret} expires {expires}; renew it\n"),
+            (false, false) => format!("CERTIFICATE {id}: {secret} expires {expires}\n"),
+        }
     });
     urls.into_iter().chain(certificates).chain((!hint.is_empty()).then(|| format!("HINT {id}: {hint}\n")))
 }
@@ -96,7 +102,11 @@ fn faults(overview: &Overview) -> impl Iterator<Item = String> {
         format!("TURNED AWAY an Envoy{of_fleet} at {address} ({reason})\n  {message}\n")
     });
     let idle = overview.envoys_without_fleet().map(|proto::Envoy { id, fleet, .. }| {
-        format!("UNKNOWN FLEET {fleet} of Envoy {id}\n  no fleet with this id is served; define or correct it, or correct node.cluster\n")
+        let cause = match overview.fleets.iter().any(|it| it.id == *fleet) {
+            true => "its identity is revoked, or is that of an earlier fleet with this id; make a new one with `fleetgate bootstrap --out`",
+            false => "no fleet with this id is served; define or correct it, or correct node.cluster",
+        };
+        format!("UNKNOWN FLEET {fleet} of Envoy {id}\n  {cause}\n")
     });
     let of_envoys = turned_away.chain(idle).chain(nacks);
     refusals.chain(files).chain(missing).chain(of_envoys).chain(unequipped).chain(closed).chain(absent).chain(silent)

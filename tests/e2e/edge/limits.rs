@@ -166,6 +166,8 @@ fn the_heap_limit_follows_the_containers_memory_limit() {
 fn a_wrong_setting_is_refused_with_its_field_and_a_remedy() {
     let faults = [
         ("idleTimeout: soon", "spec.connections.idleTimeout: `soon` is not a duration; write one such as"),
+        ("idleTimeout: 60", "add a unit, as in `60s`"),
+        ("idleTimeout: 1.5s", "in whole numbers"),
         ("maxHeadersKiB: 9000", "spec.connections.maxHeadersKiB: this is out of range; use 8 to 240"),
         ("maxHeaders: -1", "spec.connections.maxHeaders: this is out of range"),
         ("memoryLimit: 512m", "spec.connections.memoryLimit: `512m` is not a size of 32Mi or more"),

@@ -72,6 +72,9 @@ fn watch_follows_changes_and_a_restart() {
     gate.write("fleet.yaml", fleet("edge", 8080, &tls(&["a"], "")) + &soon.secret("a"));
     gate.restart();
     watching.await_line("EXPIRING edge.default: default/a expires");
+    let past = Authority::new("a").issue_until(&["a.test"], time::OffsetDateTime::now_utc() - time::Duration::days(1));
+    gate.write("fleet.yaml", fleet("edge", 8080, &tls(&["a"], "")) + &past.secret("a"));
+    watching.await_line("EXPIRED edge.default: default/a expired");
 }
 
 #[test]
