@@ -228,6 +228,8 @@ pub struct Snapshot {
     pub needs_recent_envoy: bool,
     /// What such Envoys get instead, made when the first of them asks.
     pub for_older_envoys: OnceLock<Arc<Snapshot>>,
+    /// The listeners for each `Compatibility`, made when the first such Envoy asks. Later snapshots share them.
+    pub adapted_listeners: Arc<[[OnceLock<ResourceSet>; 2]; 2]>,
     /// What its clusters were rendered with.
     pub ip_family: IpFamily,
     /// Its clusters were rendered with these settings too.
@@ -240,6 +242,9 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn set_mut(&mut self, kind: ResourceType) -> &mut ResourceSet {
+        if kind == ResourceType::Listener {
+            self.adapted_listeners = Arc::default();
+        }
         &mut self.sets[kind as usize]
     }
 

@@ -52,7 +52,10 @@ fn serving(kind: &str, backend: &Backend) -> (Gate, Envoy) {
 
 pub fn request_cost() {
     let backend = Backend::start("a");
-    for kind in ["StaticRoute", "API", "HTTPRoute"] {
+    for (kind, layout) in
+        [("StaticRoute", "Shared"), ("StaticRoute", "PerHost"), ("API", "Shared"), ("HTTPRoute", "PerHost")]
+    {
+        LAYOUT.set(layout);
         // The second copy of the release shows how much two equal Envoys differ.
         let all =
             [as_released(|| serving(kind, &backend)), serving(kind, &backend), as_released(|| serving(kind, &backend))];
@@ -81,7 +84,9 @@ pub fn request_cost() {
             100.0 * (ratios[ROUNDS / 2] - 1.0)
         });
         let micros = of_release.median() * 1000.0;
-        println!("{kind}: {micros:.1} µs under the release; this build {ours:+.1}%; a copy of the release {copy:+.1}%");
+        println!(
+            "{kind}, {layout}: {micros:.1} µs under the release; this build {ours:+.1}%; a copy of the release {copy:+.1}%"
+        );
     }
 }
 

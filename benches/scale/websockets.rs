@@ -25,7 +25,7 @@ pub fn run() {
     let count = most.map_or(GOAL, |most| GOAL.min((most - SPARE_DESCRIPTORS) / 2));
     let backend = Backend::start("a");
     let (_gate, envoy) = Gate::with_envoy(Protocol::Delta, &site("a", "a.test", &backend));
-    let (before, mut times) = (megabytes(envoy.process.id(), "VmRSS:"), Samples::default());
+    let (before, mut times) = (megabytes(envoy.process.id(), "VmRSS"), Samples::default());
     let open = |number: u64| {
         let mut socket = TcpStream::connect(("127.0.0.1", envoy.port)).unwrap();
         socket.write_all(UPGRADE.as_bytes()).unwrap();
@@ -39,7 +39,7 @@ pub fn run() {
     };
     let _sockets: Vec<_> = (0..count).map(open).collect();
     assert_eq!(envoy.stat("http.http.downstream_cx_upgrades_active"), count);
-    let each = (megabytes(envoy.process.id(), "VmRSS:") - before) * 1000.0 / count as f64;
+    let each = (megabytes(envoy.process.id(), "VmRSS") - before) * 1000.0 / count as f64;
     println!("{count} WebSockets of {GOAL}, as the limit on open files allows; {each:.0} kB of Envoy each");
     println!("plain requests meanwhile: {times}");
 }

@@ -29,20 +29,13 @@ use envoy_types::pb::{
         },
     },
     google::protobuf::Any,
-    xds::{
-        self,
-        r#type::matcher::v3::{
-            Matcher,
-            matcher::{OnMatch, on_match},
-        },
-    },
 };
 use prost::Message;
 
 use super::{
     any, any_of_bytes, duration,
     filters::on_route,
-    literal, number, retries,
+    literal, matcher, number, retries,
     route::{exactly, header},
     secret::by_sds,
     set_header,
@@ -78,13 +71,8 @@ pub fn filter() -> Any {
 
 fn always_run(filter: &str, config: Any) -> Vec<u8> {
     let action = ExecuteFilterAction { typed_config: extension(filter, config), ..Default::default() };
-    let action = xds::core::v3::TypedExtensionConfig {
-        name: "run".to_owned(),
-        typed_config: Some(any("envoy.extensions.filters.http.composite.v3.ExecuteFilterAction", &action)),
-    };
-    let always = OnMatch { on_match: Some(on_match::OnMatch::Action(action)), ..Default::default() };
-    let matcher = Matcher { on_no_match: Some(Box::new(always)), matcher_type: None };
-    let config = ExtensionWithMatcherPerRoute { xds_matcher: Some(matcher) };
+    let run = any("envoy.extensions.filters.http.composite.v3.ExecuteFilterAction", &action);
+    let config = ExtensionWithMatcherPerRoute { xds_matcher: Some(matcher::always(run)) };
     on_route(filter, &any("envoy.extensions.common.matching.v3.ExtensionWithMatcherPerRoute", &config))
 }
 

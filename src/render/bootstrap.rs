@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde_json::{Value, json};
 
 use super::{
+    compatibility::KEEPALIVE_KEY,
     identity::{IdentityFiles, Method},
     overload, telemetry, tunnel,
 };
@@ -131,7 +132,7 @@ impl Bootstrap {
         let to_admin = admin.iter().filter(|_| self.metrics.is_some()).map(telemetry::admin_cluster);
         let clusters: Vec<_> = [self.xds_cluster()].into_iter().chain(validator).chain(to_admin).collect();
         let mut bootstrap = json!({
-            "node": {"cluster": self.fleet.to_string(), "id": self.fleet.to_string()},
+            "node": {"cluster": self.fleet.to_string(), "id": self.fleet.to_string(), "metadata": {KEEPALIVE_KEY: true}},
             "dynamic_resources": {
                 "ads_config": {
                     "api_type": "DELTA_GRPC",

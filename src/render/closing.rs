@@ -13,7 +13,7 @@ use envoy_types::pb::{
 use memchr::memmem;
 use prost::Message;
 
-use super::{action, auth, validation};
+use super::{action, auth, compatibility::Compatibility, validation};
 use crate::{
     model::SecretUse,
     snapshot::{ResourceType, Snapshot},
@@ -37,7 +37,7 @@ pub fn for_older_envoys(snapshot: &Snapshot) -> Arc<Snapshot> {
 
 /// With the names of the routes that were closed.
 pub fn for_lone_envoy(snapshot: &Snapshot) -> (Snapshot, Vec<String>) {
-    without(snapshot, &CONNECTED_FILTERS)
+    without(Compatibility::STATIC.applied_to(snapshot).as_ref().unwrap_or(snapshot), &CONNECTED_FILTERS)
 }
 
 /// `None` if it has none.

@@ -13,7 +13,7 @@ use envoy_types::pb::envoy::{
     extensions::filters::{
         http::router::v3::Router,
         network::http_connection_manager::v3::{
-            HttpConnectionManager, Rds,
+            HttpConnectionManager, HttpFilter, Rds,
             http_connection_manager::{
                 ForwardClientCertDetails, PathWithEscapedSlashesAction, RouteSpecifier, ServerHeaderTransformation,
                 SetCurrentClientCertDetails, UpgradeConfig,
@@ -131,6 +131,11 @@ pub(super) fn network_filter(name: &str, message: &str, config: &impl Message) -
     Filter { name: format!("envoy.filters.network.{name}"), config_type: Some(filter::ConfigType::TypedConfig(config)) }
 }
 
+pub(super) fn router(upstream_http_filters: Vec<HttpFilter>) -> HttpFilter {
+    let config = Router { upstream_http_filters, ..Default::default() };
+    http_filter("envoy.filters.http.router", any("envoy.extensions.filters.http.router.v3.Router", &config))
+}
+
 pub(super) fn http(settings: &FleetSettings, entrance: &Entrance) -> Filter {
     network_filter("http_connection_manager", "HttpConnectionManager", &connection_manager(settings, entrance))
 }
@@ -167,9 +172,7 @@ fn connection_manager(settings: &FleetSettings, entrance: &Entrance) -> HttpConn
         ..Default::default()
     };
     filters.extend(policy_filters(settings));
-    let router = Router { upstream_http_filters: timeouts::upstream_filters(), ..Default::default() };
-    filters
-        .push(http_filter("envoy.filters.http.router", any("envoy.extensions.filters.http.router.v3.Router", &router)));
+    filters.push(router(timeouts::upstream_filters()));
     HttpConnectionManager {
         stat_prefix: "http".to_owned(),
         route_specifier: Some(routes),

@@ -15,32 +15,24 @@ use envoy_types::pb::{
         },
         extensions::{
             common::matching::v3::ExtensionWithMatcher,
-            filters::{http::lua::v3::Lua, network::http_connection_manager::v3::HttpFilter},
-        },
-        r#type::matcher::v3::HttpRequestHeaderMatchInput,
-    },
-    xds::{
-        self,
-        r#type::matcher::v3::{
-            Matcher, StringMatcher,
-            matcher::{
-                MatcherList, MatcherType, OnMatch,
-                matcher_list::{
-                    FieldMatcher, Predicate,
-                    predicate::{MatchType, SinglePredicate, single_predicate},
+            filters::{
+                http::{
+                    composite::v3::{Composite, ExecuteFilterAction},
+                    lua::v3::Lua,
                 },
-                on_match,
+                network::http_connection_manager::v3::HttpFilter,
             },
-            string_matcher::MatchPattern,
         },
     },
+    google::protobuf::Any,
+    xds::r#type::matcher::v3::{Matcher, string_matcher::MatchPattern},
 };
 
 use super::{
     answer::LUA_TYPE,
     any, any_of_bytes, duration,
     filters::{http_filter, notes_on_route},
-    inline,
+    inline, matcher,
     route::header,
     set_header,
 };
@@ -134,37 +126,35 @@ impl Timeouts {
     }
 }
 
-/// The router's upstream filters. A matcher skips the script on every try but one that follows a timeout, since running
-/// Lua would cost each request a seventh more.
+/// The router's upstream filters. The script is made only for a try that follows a timeout, since making it for every
+/// request would cost Envoy a tenth more CPU.
 pub fn upstream_filters() -> Vec<HttpFilter> {
-    let extension =
-        |name: &str, config| xds::core::v3::TypedExtensionConfig { name: name.to_owned(), typed_config: Some(config) };
-    let input = HttpRequestHeaderMatchInput { header_name: IS_TIMEOUT_RETRY_HEADER.to_owned() };
-    let is_false = StringMatcher { match_pattern: Some(MatchPattern::Exact("false".to_owned())), ignore_case: false };
-    let test = SinglePredicate {
-        input: Some(extension("header", any("envoy.type.matcher.v3.HttpRequestHeaderMatchInput", &input))),
-        matcher: Some(single_predicate::Matcher::ValueMatch(is_false)),
-    };
-    let skip = any_of_bytes("envoy.extensions.filters.common.matcher.action.v3.SkipFilter", Vec::new());
-    let skipping = FieldMatcher {
-        predicate: Some(Predicate { match_type: Some(MatchType::SinglePredicate(test)) }),
-        on_match: Some(OnMatch {
-            on_match: Some(on_match::OnMatch::Action(extension("skip", skip))),
-            ..Default::default()
-        }),
-    };
-    let script = any(LUA_TYPE, &Lua { default_source_code: Some(inline(ANSWER_504)), ..Default::default() });
+    let action = ExecuteFilterAction { typed_config: Some(script()), ..Default::default() };
+    let run = any("envoy.extensions.filters.http.composite.v3.ExecuteFilterAction", &action);
+    let config = Composite { matcher: Some(if_timeout_retry_is("true", run)), ..Default::default() };
+    before_codec(any("envoy.extensions.filters.http.composite.v3.Composite", &config))
+}
+
+/// On an older Envoy the composite filter has no matcher of its own, so this takes the costlier way.
+pub fn upstream_filters_for_older_envoys() -> Vec<HttpFilter> {
     let config = ExtensionWithMatcher {
-        extension_config: Some(TypedExtensionConfig { name: FILTER.to_owned(), typed_config: Some(script) }),
-        xds_matcher: Some(Matcher {
-            matcher_type: Some(MatcherType::MatcherList(MatcherList { matchers: vec![skipping] })),
-            on_no_match: None,
-        }),
+        extension_config: Some(script()),
+        xds_matcher: Some(if_timeout_retry_is("false", matcher::skip_filter())),
         ..Default::default()
     };
+    before_codec(any("envoy.extensions.common.matching.v3.ExtensionWithMatcher", &config))
+}
+
+fn script() -> TypedExtensionConfig {
+    let config = any(LUA_TYPE, &Lua { default_source_code: Some(inline(ANSWER_504)), ..Default::default() });
+    TypedExtensionConfig { name: FILTER.to_owned(), typed_config: Some(config) }
+}
+
+fn before_codec(config: Any) -> Vec<HttpFilter> {
     let codec = any_of_bytes("envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec", Vec::new());
-    vec![
-        http_filter(FILTER, any("envoy.extensions.common.matching.v3.ExtensionWithMatcher", &config)),
-        http_filter("envoy.filters.http.upstream_codec", codec),
-    ]
+    vec![http_filter(FILTER, config), http_filter("envoy.filters.http.upstream_codec", codec)]
+}
+
+fn if_timeout_retry_is(value: &str, action: Any) -> Matcher {
+    matcher::first_of([(matcher::header(IS_TIMEOUT_RETRY_HEADER, MatchPattern::Exact(value.to_owned())), action)])
 }

@@ -16,30 +16,23 @@ use envoy_types::pb::{
                 },
             },
         },
-        r#type::matcher::v3::HttpRequestHeaderMatchInput,
     },
     google::protobuf::{Any, UInt32Value},
-    xds::{
-        self,
-        r#type::matcher::v3::{
-            Matcher, RegexMatcher, StringMatcher,
-            matcher::{
-                MatcherList, MatcherType, OnMatch,
-                matcher_list::{
-                    FieldMatcher, Predicate,
-                    predicate::{MatchType, PredicateList, SinglePredicate, single_predicate},
-                },
-                on_match,
-            },
-            regex_matcher::{EngineType, GoogleRe2},
-            string_matcher::MatchPattern,
+    xds::r#type::matcher::v3::{
+        RegexMatcher,
+        matcher::matcher_list::{
+            Predicate,
+            predicate::{MatchType, PredicateList},
         },
+        regex_matcher::{EngineType, GoogleRe2},
+        string_matcher::MatchPattern,
     },
 };
 
 use super::{
-    any, any_of_bytes, bootstrap, duration,
+    any, bootstrap, duration,
     filters::{notes_on_route, on_route},
+    matcher,
 };
 use crate::model::{
     Policy, Validation, ValidatorPlace,
@@ -86,7 +79,7 @@ pub fn buffer_filter() -> Any {
     let typed_config = Some(any("envoy.extensions.filters.http.buffer.v3.Buffer", &buffer));
     let config = ExtensionWithMatcher {
         extension_config: Some(TypedExtensionConfig { name: "buffer".to_owned(), typed_config }),
-        xds_matcher: Some(Matcher { on_no_match: Some(skip_filter().into()), matcher_type: None }),
+        xds_matcher: Some(matcher::always(matcher::skip_filter())),
         ..Default::default()
     };
     any("envoy.extensions.common.matching.v3.ExtensionWithMatcher", &config)
@@ -99,20 +92,11 @@ pub fn route_part(validation: &Validation) -> Vec<u8> {
     [buffer_part(&validation.checked_media_types), on_route(FILTER, &config), rules].concat()
 }
 
-fn extension(name: &str, config: Any) -> xds::core::v3::TypedExtensionConfig {
-    xds::core::v3::TypedExtensionConfig { name: name.to_owned(), typed_config: Some(config) }
-}
-
-fn skip_filter() -> OnMatch {
-    let skip = any_of_bytes("envoy.extensions.filters.common.matcher.action.v3.SkipFilter", Vec::new());
-    OnMatch { on_match: Some(on_match::OnMatch::Action(extension("skip", skip))), ..Default::default() }
-}
-
 /// Bodies of other media types skip the buffer, and so still stream. A body that is announced as too large skips it too,
 /// so that the validator refuses it at once.
 fn buffer_part(media_types: &[String]) -> Vec<u8> {
     let patterns = media_types.iter().flat_map(|it| content_type_patterns(it));
-    let predicate: Vec<_> = patterns.map(|it| header_matches("content-type", it)).collect();
+    let predicate: Vec<_> = patterns.map(|it| matcher::header("content-type", it)).collect();
     let is_checked = match &predicate[..] {
         [] => return Vec::new(),
         [only] => only.clone(),
@@ -121,11 +105,8 @@ fn buffer_part(media_types: &[String]) -> Vec<u8> {
     let is_unchecked = Predicate { match_type: Some(MatchType::NotMatcher(is_checked.into())) };
     let too_large =
         RegexMatcher { regex: numbers_above(MAX_BODY_BYTES), engine_type: Some(EngineType::GoogleRe2(GoogleRe2 {})) };
-    let reasons = [is_unchecked, header_matches("content-length", MatchPattern::SafeRegex(too_large))];
-    let list = MatcherList {
-        matchers: reasons.map(|it| FieldMatcher { predicate: Some(it), on_match: Some(skip_filter()) }).into(),
-    };
-    let xds_matcher = Some(Matcher { matcher_type: Some(MatcherType::MatcherList(list)), on_no_match: None });
+    let reasons = [is_unchecked, matcher::header("content-length", MatchPattern::SafeRegex(too_large))];
+    let xds_matcher = Some(matcher::first_of(reasons.map(|reason| (reason, matcher::skip_filter()))));
     let config = ExtensionWithMatcherPerRoute { xds_matcher };
     on_route(BUFFER_FILTER, &any("envoy.extensions.common.matching.v3.ExtensionWithMatcherPerRoute", &config))
 }
@@ -160,14 +141,4 @@ fn numbers_above(limit: usize) -> String {
         format!("|{}[{}-9][0-9]{{{}}}", &digits[..at], char::from(digit + 1), digits.len() - at - 1)
     });
     format!("[1-9][0-9]{{{},}}", digits.len()) + &first_larger_at.collect::<String>()
-}
-
-fn header_matches(name: &str, pattern: MatchPattern) -> Predicate {
-    let header = HttpRequestHeaderMatchInput { header_name: name.to_owned() };
-    let input = extension("header", any("envoy.type.matcher.v3.HttpRequestHeaderMatchInput", &header));
-    // Envoy rejects a regex that is to ignore case.
-    let ignore_case = !matches!(pattern, MatchPattern::SafeRegex(_));
-    let matcher = single_predicate::Matcher::ValueMatch(StringMatcher { ignore_case, match_pattern: Some(pattern) });
-    let single = SinglePredicate { input: Some(input), matcher: Some(matcher) };
-    Predicate { match_type: Some(MatchType::SinglePredicate(single)) }
 }

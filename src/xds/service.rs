@@ -40,6 +40,7 @@ use crate::{
     model::TunnelEnd,
     render::{
         closing,
+        compatibility::Compatibility,
         tunnel::{self, Equipment},
     },
     snapshot::{ResourceType, Snapshot},
@@ -141,7 +142,7 @@ impl Discovery {
         let span = info_span!("envoy", fleet = %connection.fleet, node = %connection.node);
         span.in_scope(|| info!(protocol = R::PROTOCOL.as_str(), version = %connection.envoy_version, authentication = pass.method(), "connected"));
         let mut stream = Stream {
-            is_older_envoy: connection.is_older_envoy(),
+            compatibility: Compatibility::of(node, connection.is_older_envoy()),
             equipment,
             tunnel: None,
             follower: self.hub.follow(&connection.fleet),
@@ -159,7 +160,7 @@ impl Discovery {
 }
 
 struct Stream<'a> {
-    is_older_envoy: bool,
+    compatibility: Compatibility,
     equipment: Option<Equipment>,
     tunnel: Option<Arc<TunnelEnd>>,
     follower: Follower,
@@ -229,9 +230,12 @@ impl Stream<'_> {
                 "this Envoy's fleet does not exist, or is refused; the Envoy is served once a fleet with the id in its node.cluster is"
             );
         }
-        if let Some(full) = snapshot.take_if(|it| self.is_older_envoy && it.needs_recent_envoy) {
+        if let Some(full) = snapshot.take_if(|it| self.compatibility.is_older_envoy && it.needs_recent_envoy) {
             warn!("routes with `jwt` or `oauth2` answer 500 on this Envoy; upgrade it to 1.40 or later");
             snapshot = Some(closing::for_older_envoys(&full));
+        }
+        if let Some(adapted) = snapshot.as_ref().and_then(|it| self.compatibility.applied_to(it)) {
+            snapshot = Some(Arc::new(adapted));
         }
         if let Some(reduced) =
             snapshot.as_ref().filter(|_| !self.pass.may_have_keys()).and_then(|it| closing::without_keys(it))

@@ -36,6 +36,8 @@ layered_runtime:
 node:
   cluster: internal.default
   id: internal.default
+  metadata:
+    fleetgate.dev/keepalive: true
 overload_manager:
   resource_monitors:
   - name: envoy.resource_monitors.global_downstream_max_connections

@@ -129,7 +129,8 @@ impl Equipment {
 
 /// Adds to a bootstrap.
 pub(super) fn equip(bootstrap: &mut Value, role: TunnelRole, directory: &str) {
-    bootstrap["node"]["metadata"] = json!({ROLE_KEY: role_name(role), DIRECTORY_KEY: directory});
+    let metadata = &mut bootstrap["node"]["metadata"];
+    (metadata[ROLE_KEY], metadata[DIRECTORY_KEY]) = (role_name(role).into(), directory.into());
     let (side, message, config) = match role {
         // Without the isolation, a site could take another's requests by giving that one's id as its node's.
         TunnelRole::Hub => (

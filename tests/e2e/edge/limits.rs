@@ -100,6 +100,17 @@ fn both_sides_have_tcp_keepalive_and_http2_clients_are_bounded() {
     eventually("the new settings", || settings_of(&edge.fleet), |it| *it == (Some(7), Some(1 << 20)));
 }
 
+/// A change of a socket's options would reset the connections in its backlog.
+#[test]
+fn an_envoy_whose_bootstrap_does_not_ask_for_keepalive_gets_no_socket_options() {
+    let backend = Backend::start("a");
+    for (protocol, has_options) in [(Protocol::Delta, true), (Protocol::StateOfTheWorld, false)] {
+        let (gate, envoy) = Gate::with_envoy(protocol, &site("a", "a.test", &backend));
+        gate.await_synced(1);
+        assert_eq!(envoy.config_dump().to_string().contains("socket_options"), has_options);
+    }
+}
+
 fn envoy_with_bootstrap_for(spec: &str, backend: &Backend) -> (Gate, Envoy, u16) {
     let (port, metrics) = (free_port(), free_port());
     let fleet = fleet("edge", port, &format!("telemetry: {{metricsPort: {metrics}}}, {spec}"));
