@@ -229,7 +229,7 @@ pub struct Snapshot {
     /// What such Envoys get instead, made when the first of them asks.
     pub for_older_envoys: OnceLock<Arc<Snapshot>>,
     /// The listeners for each `Compatibility`, made when the first such Envoy asks. Later snapshots share them.
-    pub adapted_listeners: Arc<[[OnceLock<ResourceSet>; 2]; 2]>,
+    pub adapted_listeners: Arc<[OnceLock<ResourceSet>; 7]>,
     /// What its clusters were rendered with.
     pub ip_family: IpFamily,
     /// Its clusters were rendered with these settings too.

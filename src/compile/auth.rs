@@ -9,7 +9,7 @@ use super::{all, is_plain_text, optional, reference, upstream};
 use crate::{
     model::{
         Action, Auth, Authorizer, CookieNames, JwtProvider, Login, Method, PathMatch, Policy, Rule, SecretUse,
-        TokenCookies,
+        TokenCookies, Upstream, Way,
     },
     resources::{FieldPath, Findings, Key, Reason, auth as written},
     text::quoted,
@@ -123,7 +123,7 @@ fn authorizer(
             path
         }
     };
-    Some(Authorizer { upstream: backend?.into(), path_prefix })
+    Some(Authorizer { upstream: Upstream { way: Way::ToAuthorizer, ..backend?.into() }, path_prefix })
 }
 
 fn login(written: &written::OAuth2, owner: &Key, at: &FieldPath, findings: &mut Findings) -> Option<Login> {

@@ -21,6 +21,8 @@ pub enum Way {
     Via(Arc<FleetId>),
     /// From a site, for its hub.
     Exposed,
+    /// From the filter that asks an authorizer.
+    ToAuthorizer,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,6 +58,9 @@ impl Upstream {
 
     /// A site lets its hub reach the clusters whose names end in this, and no others.
     pub const EXPOSED_SUFFIX: &str = "+exposed";
+
+    /// Envoy fails a filter's open calls when their cluster changes, so these clusters are apart and never change.
+    pub const AUTHORIZER_SUFFIX: &str = "+authorizer";
 
     pub fn site(&self) -> Option<&FleetId> {
         if let Way::Via(site) = &self.way { Some(site) } else { None }
@@ -99,10 +104,11 @@ impl Upstream {
             name.extend((!tls.other_names.is_empty()).then(|| format!("+names={}", tls.other_names.join(","))));
             name.extend(tls.client.as_ref().and_then(SecretUse::stored_in).map(|secret| format!("+as={secret}")));
         }
-        if self.way == Way::Exposed {
-            name += Self::EXPOSED_SUFFIX;
+        name + match self.way {
+            Way::Exposed => Self::EXPOSED_SUFFIX,
+            Way::ToAuthorizer => Self::AUTHORIZER_SUFFIX,
+            Way::Direct | Way::Via(_) => "",
         }
-        name
     }
 
     /// The host, the port, whether it is HTTP/2, and the TLS settings that a cluster's name was made from.

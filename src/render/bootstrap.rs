@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde_json::{Value, json};
 
 use super::{
-    compatibility::KEEPALIVE_KEY,
+    compatibility::{FEW_STATS_KEY, KEEPALIVE_KEY},
     identity::{IdentityFiles, Method},
     overload, telemetry, tunnel,
 };
@@ -131,8 +131,9 @@ impl Bootstrap {
         let admin = self.admin_address();
         let to_admin = admin.iter().filter(|_| self.metrics.is_some()).map(telemetry::admin_cluster);
         let clusters: Vec<_> = [self.xds_cluster()].into_iter().chain(validator).chain(to_admin).collect();
+        let metadata = json!({KEEPALIVE_KEY: true, FEW_STATS_KEY: true});
         let mut bootstrap = json!({
-            "node": {"cluster": self.fleet.to_string(), "id": self.fleet.to_string(), "metadata": {KEEPALIVE_KEY: true}},
+            "node": {"cluster": self.fleet.to_string(), "id": self.fleet.to_string(), "metadata": metadata},
             "dynamic_resources": {
                 "ads_config": {
                     "api_type": "DELTA_GRPC",

@@ -37,6 +37,7 @@ const PROTOCOL_OPTIONS: &str = "envoy.extensions.upstreams.http.v3.HttpProtocolO
 
 /// The name tells how to speak to it.
 pub fn cluster(name: &str, discovery: &Discovery, family: IpFamily, limits: &Connections) -> Vec<u8> {
+    let limits = if name.ends_with(Upstream::AUTHORIZER_SUFFIX) { &Connections::default() } else { limits };
     let (is_http2, tls) =
         Upstream::read_cluster_name(name).map(|(.., is_http2, tls)| (is_http2, tls)).unwrap_or_default();
     let protocol = match is_http2 {
@@ -135,15 +136,24 @@ fn verifying_tls(
     tls::transport_socket(any("envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext", &context))
 }
 
-/// The cluster that we served under this name.
-pub fn cluster_from_name(name: &str, uses_eds: bool, family: IpFamily, limits: &Connections) -> Option<Vec<u8>> {
-    let (host, port, ..) = Upstream::read_cluster_name(name)?;
+/// The cluster that we served under this name. Without `limits`, it is from a release that set none. An authorizer's
+/// cluster of that release has no TLS and no HTTP/2, and must come back unchanged.
+pub fn cluster_from_name(
+    name: &str,
+    uses_eds: bool,
+    family: IpFamily,
+    limits: Option<&Connections>,
+) -> Option<Vec<u8>> {
+    let (host, port, is_http2, tls) = Upstream::read_cluster_name(name)?;
     let discovery = match host.parse() {
         _ if uses_eds => Discovery::Endpoints(Vec::new()),
         Ok(address) => Discovery::Fixed(SocketAddr::new(address, port.get())),
         Err(_) => Discovery::Dns(host.parse::<DnsName>().ok()?.to_string(), port),
     };
-    Some(cluster(name, &discovery, family, limits))
+    Some(match limits {
+        None if !is_http2 && tls.is_none() => plain(name, &discovery, family).encode_to_vec(),
+        _ => cluster(name, &discovery, family, &limits.copied().unwrap_or_default()),
+    })
 }
 
 pub fn endpoints(cluster: &str, addresses: &[SocketAddr]) -> Vec<u8> {

@@ -75,6 +75,8 @@ pub struct Channel {
     unrequested: BTreeSet<ResourceName>,
     /// A returning client gets the wildcard table only after the tables of the hosts that are new to it.
     withheld: Vec<ResourceName>,
+    /// These are to be sent at the opening even if the client holds their version.
+    due_at_opening: BTreeSet<ResourceName>,
     progress: Progress,
 }
 
@@ -94,6 +96,7 @@ impl Channel {
             untried: BTreeSet::new(),
             unrequested: BTreeSet::new(),
             withheld: Vec::new(),
+            due_at_opening: BTreeSet::new(),
             progress: Progress::default(),
         }
     }
@@ -202,6 +205,9 @@ impl Channel {
     }
 
     pub fn resend(&mut self, name: &ResourceName) {
+        if self.last_nonce.is_none() {
+            self.due_at_opening.insert(name.clone());
+        }
         self.owe(name, Debt::Content);
     }
 
@@ -361,15 +367,16 @@ impl Channel {
                 self.current.iter().map(|(name, _)| name).filter(|name| !names.contains(*name)).cloned().collect();
         }
         self.owed.clear();
+        let due = std::mem::take(&mut self.due_at_opening);
         for name in names {
+            let may_skip = !may_be_warming && !due.contains(&name);
             let its_version = held.get(&*name);
             let may_hold_it = match self.protocol {
                 Protocol::Delta => its_version.is_some(),
                 Protocol::StateOfTheWorld => is_resuming && !may_be_warming && !self.sends_everything(),
             };
             match self.lookup(&name) {
-                Some(ours)
-                    if !may_be_warming && its_version.and_then(|it| Version::parse(it)) == Some(ours.version) => {}
+                Some(ours) if may_skip && its_version.and_then(|it| Version::parse(it)) == Some(ours.version) => {}
                 // A scope must go before its clusters do, unless only a draining listener has it.
                 None if may_hold_it
                     && self.defers_removal()

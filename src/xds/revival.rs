@@ -9,6 +9,8 @@ use crate::snapshot::Version;
 const SEPARATOR: char = ',';
 /// Envoy keeps a copy of the version with every cluster.
 const MAX_NOTE_LEN: usize = 8192;
+/// This ends a note whose clusters have the limits of `connections`. It is no cluster's name.
+const HAS_LIMITS: &str = ",+limits";
 
 /// What to add to a CDS version: as many of these names as fit.
 pub fn note<'a>(names: impl Iterator<Item = &'a str>) -> String {
@@ -19,10 +21,15 @@ pub fn note<'a>(names: impl Iterator<Item = &'a str>) -> String {
         }
         note.extend([SEPARATOR].into_iter().chain(name.chars()));
     }
-    note
+    if note.is_empty() { note } else { note + HAS_LIMITS }
+}
+
+/// Whether the version is from a release whose clusters had no limits. Only a note tells.
+pub fn lacks_limits(held: &str) -> bool {
+    held.contains(SEPARATOR) && !held.ends_with(HAS_LIMITS)
 }
 
 pub fn read(held: &str) -> (Option<Version>, impl Iterator<Item = &str>) {
-    let mut parts = held.split(SEPARATOR);
+    let mut parts = held.strip_suffix(HAS_LIMITS).unwrap_or(held).split(SEPARATOR);
     (parts.next().and_then(Version::parse), parts.take(MAX_NOTE_LEN))
 }

@@ -7,6 +7,7 @@ under_each_setup!(
     while_a_route_moves_between_a_wildcard_and_its_own_host,
     while_the_control_plane_is_killed_in_the_middle_of_changes,
     while_the_layout_changes,
+    while_every_cluster_changes_live_and_during_a_restart,
     a_reconnect_with_nothing_changed_applies_nothing,
 );
 
@@ -158,6 +159,31 @@ fn while_the_layout_changes(protocol: Protocol) {
         scene.envoy.expect("a.test/", NAMES[(n + 1) % 2]);
     }
     scene.assert_nothing_failed();
+}
+
+fn while_every_cluster_changes_live_and_during_a_restart(protocol: Protocol) {
+    let (backend, provider, port) = (Backend::start("a"), IdentityProvider::start(), free_port());
+    let guarded =
+        route("guarded", &backend.fill(&format!("hosts: [guarded], upstream: $a, auth: {}", provider.custom())));
+    let routes = backed_service("a", &backend) + &site_of_service("open", "open", "a") + &guarded;
+    let with_timeout =
+        |seconds: u8| fleet("edge", port, &format!("connections: {{upstream: {{connectTimeout: {seconds}s}}}}"));
+    let mut gate = Gate::start(&[("fleet.yaml", &with_timeout(5)), ("routes.yaml", &routes)]);
+    let envoy = gate.envoy("edge.default", port, protocol);
+    let loads = [("open/", "a"), ("guarded/", "401")].map(|(target, outcome)| (Load::start(&envoy, target), outcome));
+    let await_changes = |gate: &Gate, count| {
+        gate.await_synced(1);
+        eventually("the changed clusters", || envoy.stat("cluster_manager.cluster_modified"), |it| *it >= count);
+        eventually("warm clusters", || envoy.stat("cluster_manager.warming_clusters"), |it| *it == 0);
+    };
+    gate.apply("fleet.yaml", with_timeout(6));
+    await_changes(&gate, 2);
+    gate.process.kill();
+    gate.write("fleet.yaml", with_timeout(7));
+    gate.start_again();
+    await_changes(&gate, 4);
+    assert_eq!(envoy.stat("cluster_manager.cluster_modified"), 4, "the authorizer's cluster has changed");
+    loads.into_iter().for_each(|(load, outcome)| load.assert_only(&[outcome]));
 }
 
 fn a_reconnect_with_nothing_changed_applies_nothing(protocol: Protocol) {

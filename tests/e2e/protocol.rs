@@ -186,6 +186,20 @@ fn a_delta_client_that_subscribes_again_is_answered_again() {
 }
 
 #[test]
+fn a_returning_delta_client_gets_the_endpoints_of_a_changed_cluster_again() {
+    let gate = start();
+    let mut first = Client::connect(&gate.xds, "edge.default", Protocol::Delta);
+    let (clusters, endpoints) = (first.fetch(CDS, &["*"]), first.fetch(EDS, &[&cluster("a")]));
+    gate.apply("fleet.yaml", fleet("edge", 8080, "connections: {upstream: {connectTimeout: 9s}}"));
+
+    let mut client = Client::connect(&gate.xds, "edge.default", Protocol::Delta);
+    client.resume(&[], &clusters);
+    assert_eq!(client.accept(CDS).names(), [cluster("a")]);
+    client.resume(&[&cluster("a")], &endpoints);
+    assert_eq!(client.accept(EDS).names(), [cluster("a")]);
+}
+
+#[test]
 fn a_returning_delta_client_gets_only_what_it_lacks_and_in_order() {
     let gate = start();
     let mut first = Client::connect(&gate.xds, "edge.default", Protocol::Delta);

@@ -37,6 +37,7 @@ node:
   cluster: internal.default
   id: internal.default
   metadata:
+    fleetgate.dev/few-stats: true
     fleetgate.dev/keepalive: true
 overload_manager:
   resource_monitors:

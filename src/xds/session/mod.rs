@@ -238,11 +238,12 @@ impl Session {
         let is_due = self.revive_at().is_some_and(|at| at <= now);
         let (Some(held), Some(latest)) = (self.held_clusters.take_if(|_| is_due), &self.latest) else { return false };
         let (family, limits) = (latest.snapshot.ip_family, latest.snapshot.connections);
+        let limits = (!revival::lacks_limits(&held)).then_some(limits);
         let with_eds = self.channel(Endpoints).subscribed_names().map(|name| (name.clone(), true));
         let names = revival::read(&held).1.map(|name| (ResourceName::from(name), false)).chain(with_eds);
         let rebuilders = names
             .map(|(name, uses_eds)| {
-                (name.clone(), move || Some(cluster_from_name(&name, uses_eds, family, &limits)?.into()))
+                (name.clone(), move || Some(cluster_from_name(&name, uses_eds, family, limits.as_ref())?.into()))
             })
             .collect();
         self.channel_mut(Cluster).adopt(&rebuilders);

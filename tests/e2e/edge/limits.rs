@@ -102,12 +102,14 @@ fn both_sides_have_tcp_keepalive_and_http2_clients_are_bounded() {
 
 /// A change of a socket's options would reset the connections in its backlog.
 #[test]
-fn an_envoy_whose_bootstrap_does_not_ask_for_keepalive_gets_no_socket_options() {
+fn an_envoy_with_another_bootstrap_gets_no_socket_options_and_keeps_its_stats() {
     let backend = Backend::start("a");
     for (protocol, has_options) in [(Protocol::Delta, true), (Protocol::StateOfTheWorld, false)] {
         let (gate, envoy) = Gate::with_envoy(protocol, &site("a", "a.test", &backend));
         gate.await_synced(1);
         assert_eq!(envoy.config_dump().to_string().contains("socket_options"), has_options);
+        envoy.assert(&[("a.test/", "a")]);
+        assert_eq!(envoy.stat(&format!("{}.upstream_rq_200", backend.port())), u64::from(!has_options));
     }
 }
 
