@@ -181,6 +181,7 @@ fn while_every_cluster_changes_live_and_during_a_restart(protocol: Protocol) {
     gate.process.kill();
     gate.write("fleet.yaml", with_timeout(7));
     gate.start_again();
+    gate.await_ready();
     await_changes(&gate, 4);
     assert_eq!(envoy.stat("cluster_manager.cluster_modified"), 4, "the authorizer's cluster has changed");
     loads.into_iter().for_each(|(load, outcome)| load.assert_only(&[outcome]));
