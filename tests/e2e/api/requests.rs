@@ -142,7 +142,7 @@ fn a_parameter_passes_if_any_reading_of_it_fits() {
 /// A media type, a body, and the status that it gets.
 type Exchange<'a> = (&'a str, String, u16);
 
-/// Posts bodies to one operation each. A request is its media type, its body and the status that it must get.
+/// Posts bodies to one operation each.
 fn assert_statuses(cases: &[(String, Vec<Exchange>)], schemas: &str) {
     let api = api_with("3.1.0", cases.iter().map(|(item, _)| item.clone()), schemas);
     let (_backends, _gate, envoy) = serving(Protocol::Delta, &[api]);
