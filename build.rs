@@ -65,7 +65,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         .compile_fds(protox::compile(["fleetgate/identity/v1/identity.proto"], ["proto"])?)?;
     fs::write(out_dir.join("console_files.rs"), console_files()?)?;
 
-    let all = FileDescriptorSet::decode(&*fs::read(find_envoy_descriptors()?)?)?;
+    let descriptors = find_envoy_descriptors()?.canonicalize()?;
+    // The golden tests also decode the resources that `render` never prints, such as those of tunnels.
+    println!("cargo::rustc-env=ALL_ENVOY_DESCRIPTORS={}", descriptors.display());
+    let all = FileDescriptorSet::decode(&*fs::read(descriptors)?)?;
     fs::write(out_dir.join("envoy_descriptors.bin"), described(all).encode_to_vec())?;
     Ok(())
 }

@@ -14,6 +14,8 @@ mod files;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
+#[cfg(test)]
+mod golden;
 mod identity;
 mod inspect;
 mod json_schema;

@@ -1,0 +1,1 @@
+olderEnvoy: true

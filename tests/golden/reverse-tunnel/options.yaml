@@ -1,0 +1,1 @@
+reverseTunnel: true

@@ -1,0 +1,1 @@
+operatorNamespaces: [platform]
