@@ -232,11 +232,15 @@ fn replicas_share_one_certificate_and_renew_it_without_failing_a_review() {
             balancer.lead_to(ports[turn % 2]);
             balancer.mend();
             cluster.kubectl_as("admin", "create --dry-run=server -f -", &fleet("edge", 1, "")).expect(0);
-            (expiries(), std::time::UNIX_EPOCH.elapsed().unwrap().as_secs())
+            (expiries(), std::time::UNIX_EPOCH.elapsed().unwrap().as_secs(), turn)
         };
-        eventually("the first certificate to be replaced and expire", review_on_a_new_connection, |(served, now)| {
-            served[0] == served[1] && served[0] > first[0] && *now > first[0]
-        });
+        eventually(
+            "the first certificate to be replaced and expire",
+            review_on_a_new_connection,
+            |(served, now, turns)| {
+                *turns >= ports.len() && served[0] == served[1] && served[0] > first[0] && *now > first[0]
+            },
+        );
         for replica in &replicas {
             assert!(replica.metric("fleetgate_admission_reviews_total") > 0);
             assert!(!replica.process.output().contains("PRIVATE KEY"));

@@ -237,6 +237,8 @@ fn lists_are_paged_secrets_are_not_read_and_memory_returns_after_churn() {
             gate.process.heap_kib()
         });
         assert_eq!(gate.metric(r#"fleetgate_resources{kind="StaticRoute"}"#), 0);
-        assert!(after_rounds[2] <= after_rounds[0] * 11 / 10, "{after_rounds:?}");
+        // The allocator gives freed pages back only after a second.
+        let what = format!("the heap to return to its first size, after rounds that left {after_rounds:?} KiB");
+        eventually(&what, || gate.process.heap_kib(), |heap| *heap <= after_rounds[0] * 11 / 10);
     });
 }

@@ -124,10 +124,11 @@ fn what_it_says_of_draining_is_what_envoy_does() {
     let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &site("site", "a.test", &backend));
     let next = TempDir::new().unwrap();
     let path = next.path().join("all.yaml");
-    let steps = [("", "b.test"), ("telemetry: {routeStats: true}", "b.test"), ("accesslog: {format: text}", "b.test")];
+    let steps =
+        ["", "connections: {upstream: {retries: 1}}", "telemetry: {routeStats: true}", "accesslog: {format: text}"];
     let mut outcomes = Vec::new();
-    for (settings, host) in steps {
-        let (fleet, routes) = (fleet("edge", envoy.port, settings), site("site", host, &backend));
+    for settings in steps {
+        let (fleet, routes) = (fleet("edge", envoy.port, settings), site("site", "b.test", &backend));
         fs::write(&path, fleet.clone() + &routes).unwrap();
         let would_drain = gate.ask(&["diff", "live", path.to_str().unwrap()]).stdout.contains("Connections drain");
         let updates = || envoy.stat("listener_manager.listener_modified");
@@ -138,7 +139,7 @@ fn what_it_says_of_draining_is_what_envoy_does() {
         outcomes.push((would_drain, updates() > before));
         gate.ask(&["diff", path.to_str().unwrap(), "live"]).expect(0);
     }
-    assert_eq!(outcomes, [(false, false), (false, false), (true, true)]);
+    assert_eq!(outcomes, [(false, false), (false, false), (true, true), (true, true)]);
 }
 
 #[test]
