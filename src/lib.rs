@@ -1,12 +1,12 @@
-//! fleetgate, an Envoy xDS control plane that gives every route to exactly one fleet.
+//! fleetgate is an Envoy xDS control plane that gives every route to exactly one fleet.
 //!
 //! The product is the `fleetgate` command. The library offers only [`run`], so that its inner
-//! parts are free to change. docs/architecture.md is their map.
+//! parts are free to change. docs/architecture.md describes them.
 
 mod admin;
-mod assign;
-mod budget;
+mod api;
 mod cli;
+mod common;
 mod compile;
 mod control;
 mod engine;
@@ -18,21 +18,17 @@ pub mod fuzz;
 mod golden;
 mod identity;
 mod inspect;
+mod ir;
 mod json_schema;
-mod keys;
 mod kube;
-mod metrics;
-mod model;
 mod openapi;
 mod pem;
-mod proto;
 mod render;
-mod resources;
+mod revision;
 mod server;
 mod snapshot;
 #[cfg(test)]
 mod testing;
-mod text;
 mod validator;
 mod xds;
 

@@ -12,8 +12,11 @@ use tonic::{Request, Response, Status};
 use super::status::status;
 use crate::{
     control::Control,
-    inspect::{Explainer, Patterns, Unanswerable, search, survey},
-    proto::{self, admin_server::Admin},
+    inspect::{
+        Explainer, Patterns, Unanswerable, config_dump,
+        proto::{self, admin_server::Admin},
+        search,
+    },
 };
 
 /// Changes that come this close together reach a watcher as one.
@@ -24,10 +27,10 @@ const GIVING_UP_PERIOD: Duration = Duration::from_secs(1);
 pub struct Api {
     control: Arc<Control>,
     /// It is made only when someone asks.
-    surveyed: Arc<Mutex<Option<Arc<Surveyed>>>>,
+    dump: Arc<Mutex<Option<Arc<CachedDump>>>>,
 }
 
-struct Surveyed {
+struct CachedDump {
     revision: u64,
     routing: proto::Routing,
     patterns: Patterns,
@@ -37,21 +40,21 @@ type Reply<T> = Result<Response<T>, Status>;
 
 impl Api {
     pub fn new(control: Arc<Control>) -> Self {
-        Self { control, surveyed: Arc::default() }
+        Self { control, dump: Arc::default() }
     }
 
     async fn with_routing<T: Send + 'static>(
         &self,
-        answer: impl FnOnce(&Surveyed) -> T + Send + 'static,
+        answer: impl FnOnce(&CachedDump) -> T + Send + 'static,
     ) -> Result<T, Status> {
-        let cache = self.surveyed.clone();
+        let cache = self.dump.clone();
         read(&self.control, move |control| {
             let mut cached = cache.lock();
             let current = cached.take().filter(|it| it.revision == control.revision()).unwrap_or_else(|| {
                 let engine = control.engine();
-                Arc::new(Surveyed {
+                Arc::new(CachedDump {
                     revision: control.revision(),
-                    routing: survey(&engine),
+                    routing: config_dump(&engine),
                     patterns: Patterns::default(),
                 })
             });

@@ -12,10 +12,10 @@ use axum::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
-use tonic::{Code, Status};
+use tonic::{Code, Status, server::NamedService};
 
-use super::{SERVICE, api::Api};
-use crate::proto::admin_server::Admin;
+use super::api::Api;
+use crate::inspect::proto::admin_server::{Admin, AdminServer};
 
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 
@@ -56,3 +56,5 @@ async fn call<Q: DeserializeOwned, A: Serialize, F: Future<Output = Result<tonic
     let question = serde_json::from_slice(&body).map_err(|it| unreadable(it.to_string()))?;
     Ok(Json(method(tonic::Request::new(question)).await?.into_inner()).into_response())
 }
+
+pub const SERVICE: &str = AdminServer::<Api>::NAME;

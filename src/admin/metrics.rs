@@ -3,7 +3,11 @@
 use std::{collections::HashSet, fmt};
 
 use crate::{
-    control::Control, identity::Refusal, metrics::Scrape, model::Name, snapshot::ResourceType, xds::Connection,
+    common::{Name, metrics::Scrape},
+    control::Control,
+    identity::Refusal,
+    snapshot::ResourceType,
+    xds::Connection,
 };
 
 pub fn encode(control: &Control) -> Result<String, fmt::Error> {
@@ -48,13 +52,14 @@ fn add_engine(scrape: &mut Scrape, control: &Control) {
         "When a certificate that a fleet serves expires",
         certificates,
     );
+    let rendered = control.renderer().work();
     let work = engine.work();
     let steps = [
         ("compile", work.compiled),
         ("place", work.placed),
-        ("render_path", work.rendered_paths),
-        ("render_table", work.rendered_tables),
-        ("render_backend", work.rendered_backends),
+        ("render_path", rendered.paths),
+        ("render_table", rendered.tables),
+        ("render_backend", rendered.clusters),
     ];
     scrape.counters("engine_steps", "Units of work that the engine has done", "step", steps);
 }

@@ -20,17 +20,15 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use tonic::{server::NamedService, service::Routes};
+use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
-use self::api::Api;
+use self::{api::Api, json::SERVICE};
 use crate::{
+    common::text::split_port,
     control::Control,
-    proto::{self, admin_server::AdminServer},
-    text::split_port,
+    inspect::proto::{self, admin_server::AdminServer},
 };
-
-const SERVICE: &str = AdminServer::<Api>::NAME;
 
 /// It must be called within the runtime.
 pub fn router(control: Arc<Control>, is_on_loopback: bool) -> anyhow::Result<Router> {

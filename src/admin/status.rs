@@ -6,20 +6,19 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::tunnels;
 use crate::{
+    common::{FleetId, text::on_one_line},
     control::Control,
     engine::{Engine, FleetView, Verdict},
-    model::{FleetId, Rule, Upstream},
-    proto::{self, count},
-    render::HOLDER_PREFIX,
-    snapshot::{ResourceType, Version},
-    text::on_one_line,
+    inspect::proto::{self, count},
+    ir::{Rule, Upstream},
+    snapshot::{ResourceType, Snapshot, Version},
     xds::{Connection, ENVOY_TOO_OLD, SyncState},
 };
 
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(14 * 24);
 
 pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Status {
-    let engine = control.engine();
+    let (engine, renderer) = (control.engine(), control.renderer());
     let is_named = |verdict: &&Verdict| {
         let name = &verdict.key.name;
         [(&asked.namespace, &name.namespace), (&asked.name, &name.name)]
@@ -31,8 +30,12 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
     let is_wanted =
         |id: &String| (asked.fleet.is_empty() || *id == asked.fleet) && named.as_ref().is_none_or(|it| it.contains(id));
 
+    let described = |view: FleetView<'_>| {
+        let snapshot = renderer.fleet(view.id)?.snapshot();
+        Some((fleet(&view, snapshot), (view.ir.clone(), snapshot)))
+    };
     let mut fleets: Vec<_> =
-        engine.fleets().filter(|view| is_wanted(&view.id.to_string())).map(|view| (fleet(&view), view)).collect();
+        engine.fleets().filter(|view| is_wanted(&view.id.to_string())).filter_map(described).collect();
     let places: HashMap<_, _> =
         fleets.iter().enumerate().map(|(index, (fleet, _))| (fleet.id.clone(), index)).collect();
     let connections = control.registry.connections();
@@ -52,14 +55,14 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
         let mut tunnel_state = String::new();
         let was_served = report.progress.iter().flatten().any(|it| it.sent.is_some());
         let mut has_answered = report.state == SyncState::UnknownFleet && (!was_served || report.answered.is_some());
-        if let Some((fleet, view)) = places.get(&connection.fleet).map(|index| &mut fleets[*index]) {
+        if let Some((fleet, (ir, snapshot))) = places.get(&connection.fleet).map(|index| &mut fleets[*index]) {
             fleet.connected_envoys += 1;
             fleet.synced_envoys += u32::from(connection.report.state == SyncState::Synced);
             [is_current, has_answered] =
-                [report.applied, report.answered].map(|it| it == Some(view.snapshot.routing_version()));
-            let is_open = tunnels::is_open(view, &connection);
+                [report.applied, report.answered].map(|it| it == Some(snapshot.routing_version()));
+            let is_open = tunnels::is_open(ir, &connection);
             tunnel_state.extend(is_open.map(|it| if it { "Open" } else { "Closed" }));
-            lacks_tunnel = view.snapshot.tunnel.as_ref().is_some_and(|end| Some(end.role()) != connection.tunnel_role);
+            lacks_tunnel = ir.tunnel.as_ref().is_some_and(|end| Some(end.role()) != connection.tunnel_role);
         }
         envoys.push(proto::Envoy { is_current, has_answered, lacks_tunnel, tunnel_state, ..envoy(connection) });
     }
@@ -117,19 +120,20 @@ fn fleets_of(engine: &Engine, verdict: &Verdict) -> Vec<String> {
 }
 
 /// Without its Envoys.
-fn fleet(view: &FleetView) -> proto::Fleet {
+fn fleet(view: &FleetView, snapshot: &Snapshot) -> proto::Fleet {
     let certificates = view.expiries.iter().map(|(secret, expires)| proto::Certificate {
         secret: secret.to_string(),
         expires: expires.to_string(),
         expires_soon: Timestamp::now().duration_until(*expires) < EXPIRY_NOTICE,
     });
-    let clusters = view.snapshot[ResourceType::Cluster].iter().filter(|(name, _)| !name.starts_with(HOLDER_PREFIX));
+    // The clusters that only make Envoy fetch the secrets of OAuth2 do not count.
+    let holders = view.ir.secrets.values().filter(|it| it.reference.is_for_oauth2()).count();
     proto::Fleet {
         id: view.id.to_string(),
-        version: view.snapshot.version().to_string(),
+        version: snapshot.version().to_string(),
         ports: view.fleet.settings.ports.iter().map(|port| port.get().into()).collect(),
         routes: count(view.routes),
-        clusters: count(clusters.count()),
+        clusters: count(snapshot[ResourceType::Cluster].len() - holders),
         urls: view.urls(&[]),
         certificates: certificates.collect(),
         hint: view.hint().unwrap_or_default().to_owned(),

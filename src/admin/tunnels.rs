@@ -3,16 +3,17 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::{
-    engine::{Engine, FleetView},
-    model::TunnelRole,
-    proto::{self, count},
-    render::tunnel::gauge_of,
+    common::TunnelRole,
+    engine::Engine,
+    inspect::proto::{self, count},
+    ir,
+    render::gauge_of,
     xds::Connection,
 };
 
 /// `None` unless the fleet is a site, and this Envoy of it has reported lately.
-pub fn is_open(fleet: &FleetView, envoy: &Connection) -> Option<bool> {
-    envoy.is_above_zero(&gauge_of(fleet.snapshot.tunnel.as_ref()?)?)
+pub fn is_open(fleet: &ir::Fleet, envoy: &Connection) -> Option<bool> {
+    envoy.is_above_zero(&gauge_of(fleet.tunnel.as_ref()?)?)
 }
 
 pub fn all(engine: &Engine, connections: &[Connection]) -> Vec<proto::Tunnel> {
@@ -25,7 +26,7 @@ pub fn all(engine: &Engine, connections: &[Connection]) -> Vec<proto::Tunnel> {
         let [of_hub, of_site] =
             [(hub.clone(), true), (site.clone(), false)].map(|end| equipped.get(&end).map_or(&[][..], Vec::as_slice));
         let fleet = engine.fleet(link.site);
-        let open = of_site.iter().filter(|envoy| fleet.as_ref().and_then(|it| is_open(it, envoy)) == Some(true));
+        let open = of_site.iter().filter(|envoy| fleet.as_ref().and_then(|it| is_open(it.ir, envoy)) == Some(true));
         let upstreams: BTreeSet<_> = engine.exposed_by(link.site).map(|it| it.backend.to_string()).collect();
         proto::Tunnel {
             hub_envoys: count(of_hub.len()),

@@ -11,24 +11,24 @@ use clap::ValueEnum;
 use tracing::warn;
 
 use super::{
-    Outcome,
     offline::{self, EngineArgs, namespace},
+    outcome::Outcome,
     output::{self, ConfigFormat},
     sockets::{DEFAULT_XDS_ADDRESS, LifetimeArgs},
     state::StateArgs,
 };
 use crate::{
+    api::FieldPath,
+    common::FleetId,
     compile::{Fleet, Platform},
     engine::{Engine, Options},
-    identity::{Authority, Subject, state},
-    keys::replace_file,
+    identity::{Authority, keys::replace_file, state},
+    ir::{SecretBytes, ServerAddress, Subject},
     kube::Visit,
-    model::{FleetId, SecretBytes, ServerAddress},
     render::{
         bootstrap::{Admin, Bootstrap},
         identity::{IDENTITY_FILE, IdentityFiles, Method, ROOTS_FILE, TOKEN_FILE},
     },
-    resources::FieldPath,
 };
 
 pub const BOOTSTRAP_FILE: &str = "envoy.yaml";

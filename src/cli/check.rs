@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::{
-    Outcome,
     offline::{self, EngineArgs},
+    outcome::Outcome,
     output::{self, ReportFormat},
 };
 use crate::{
+    api::{Findings, Place},
+    common::text::counted,
     engine::Verdict,
     files::FileError,
-    inspect::{Unreachable, survey, unreachable},
-    resources::{Findings, Place},
-    text::counted,
+    inspect::{Unreachable, config_dump, unreachable},
 };
 
 #[derive(clap::Args)]
@@ -30,7 +30,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let (engine, errors) = offline::load(&args.paths, &args.engine);
-    let mut unreachable = unreachable(&survey(&engine));
+    let mut unreachable = unreachable(&config_dump(&engine));
     for (verdict, field, message) in engine.idle_https_redirects() {
         let warning = (field.to_string(), verdict.locate(&field, &message));
         unreachable.entry(verdict.key.to_string()).or_default().push(warning);

@@ -4,8 +4,8 @@ use std::{net::SocketAddr, time::Duration};
 
 use super::offline::namespace;
 use crate::{
+    ir::{DnsName, ServerAddress},
     kube::{Settings, WebhookUrl},
-    model::{DnsName, ServerAddress},
 };
 
 #[derive(clap::Args)]

@@ -1,7 +1,7 @@
 //! `fleetgate crds`.
 
-use super::{Outcome, output};
-use crate::resources::{crd, yaml};
+use super::{outcome::Outcome, output};
+use crate::api::{crd, yaml};
 
 pub fn run() -> anyhow::Result<Outcome> {
     let documents: Result<Vec<_>, _> = crd::definitions().iter().map(yaml::write).collect();

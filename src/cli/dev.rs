@@ -16,19 +16,21 @@ use tokio::{process::Command, task::JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
-    Outcome, UsageError, bootstrap, document,
+    bootstrap, document,
     generate::EditArgs,
     offline::EngineArgs,
+    outcome::{Outcome, UsageError},
     output::{self, ConfigFormat},
     serve::follow_directory,
     sockets::SocketArgs,
     state::StateArgs,
 };
 use crate::{
+    common::{FleetId, TunnelRole},
     control::{Control, FIRST_INCARNATION},
     engine::{FleetView, Options},
-    identity::{Authority, Material, Register, Subject, Tls},
-    model::{FleetId, Port, ServerAddress, Tunnel, TunnelRole},
+    identity::{Authority, Material, Register, Tls},
+    ir::{Port, ServerAddress, Subject, Tunnel},
     render::{
         bootstrap::{Admin, Bootstrap},
         identity::{IdentityFiles, Method},

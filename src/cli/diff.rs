@@ -6,18 +6,18 @@ use anyhow::{Context, bail};
 use clap::ValueEnum;
 
 use super::{
-    Outcome, UsageError,
     live::{Client, LiveArgs},
     offline::{self, EngineArgs},
+    outcome::{Outcome, UsageError},
     output,
 };
 use crate::{
+    common::text::{counted, on_one_line},
     inspect::{
+        config_dump,
         diff::{Change, Diff, Effect, Fate, FleetDiff, RequestChange, ResourceChange},
-        survey,
+        proto::{self, Policy, Routing},
     },
-    proto::{self, Policy, Routing},
-    text::{counted, on_one_line},
 };
 
 const LIVE: &str = "live";
@@ -59,7 +59,8 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
     args.engine.default_to(&live);
     let read = |side: &PathBuf| {
         let paths: Vec<_> = [side].into_iter().chain(&args.with).cloned().collect();
-        let loaded = (!is_live(side)).then(|| offline::load_all(&paths, &args.engine).map(|engine| survey(&engine)));
+        let loaded =
+            (!is_live(side)).then(|| offline::load_all(&paths, &args.engine).map(|engine| config_dump(&engine)));
         loaded.transpose().with_context(|| format!("cannot read {}", side.display()))
     };
     let (old, new) = (read(&args.old)?, read(&args.new)?);

@@ -12,9 +12,9 @@ use tracing::error;
 
 use super::generate::{EditArgs, Manifest};
 use crate::{
+    api::{Event, Kind, Origin, options::KEY},
     control::Control,
     openapi::{self, METHODS, bundle::Sources},
-    resources::{Event, Kind, Origin, options::KEY},
 };
 
 const NAME: &str = "dev";

@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use anyhow::{anyhow, bail};
 
 use super::{
-    Outcome, UsageError,
     live::{Client, LiveArgs},
     offline::{self, EngineArgs},
+    outcome::{Outcome, UsageError},
     output::{self, ReportFormat},
 };
 use crate::{
-    inspect::{Explainer, Patterns, Unanswerable, survey},
-    model::FleetId,
-    proto::{Candidate, ExplainRequest, Explanation},
-    text::on_one_line,
+    common::{FleetId, text::on_one_line},
+    inspect::{
+        Explainer, Patterns, Unanswerable, config_dump,
+        proto::{Candidate, ExplainRequest, Explanation},
+    },
 };
 
 #[derive(clap::Args)]
@@ -59,7 +60,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         bail!(UsageError("--kube asks the cluster; drop it, or the manifests".to_owned()));
     } else {
         let engine = offline::load_all(&paths.iter().map(PathBuf::from).collect::<Vec<_>>(), &args.engine)?;
-        Explainer::new(&survey(&engine), &Patterns::default()).explain(&request)
+        Explainer::new(&config_dump(&engine), &Patterns::default()).explain(&request)
     };
     let explanation = explained.map_err(|error| match error {
         Unanswerable::BadRequest(message) => anyhow!(UsageError(message)),

@@ -7,16 +7,22 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tracing::{error, warn};
 
-use super::{Outcome, UsageError, offline::namespace, output};
+use super::{
+    offline::namespace,
+    outcome::{Outcome, UsageError},
+    output,
+};
 use crate::{
+    api::{Kind, Object, Origin, options, read_document, yaml},
+    common::{
+        FleetId, is_dns_label,
+        text::{quoted, split_port},
+    },
     compile::{Compiled, Platform, compile},
-    model::{FleetId, is_dns_label},
     openapi::{
         bundle::{Sources, bundle},
         overlay,
     },
-    resources::{Kind, Object, Origin, options, read_document, yaml},
-    text::{quoted, split_port},
 };
 
 const MAX_NAME_LEN: usize = 63;

@@ -6,7 +6,7 @@ use anyhow::anyhow;
 use tonic::transport::{Channel, Endpoint};
 
 use super::{offline::namespace, sockets::DEFAULT_ADMIN_ADDRESS};
-use crate::{kube, model::ServerAddress, proto::admin_client::AdminClient};
+use crate::{inspect::proto::admin_client::AdminClient, ir::ServerAddress, kube};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const KEEPALIVE: Duration = Duration::from_secs(10);

@@ -12,6 +12,7 @@ mod generate;
 mod live;
 mod logging;
 mod offline;
+mod outcome;
 mod output;
 mod render;
 mod renew;
@@ -27,7 +28,8 @@ use std::{ffi::OsString, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::resources::yaml;
+use self::outcome::{Outcome, UsageError};
+use crate::api::yaml;
 
 /// An Envoy xDS control plane that gives every route to exactly one fleet.
 #[derive(Parser)]
@@ -116,25 +118,6 @@ enum Command {
     #[command(hide = true)]
     Sidecar(sidecar::Args),
 }
-
-/// What a command that ran to its end found.
-#[derive(Clone, Copy, PartialEq)]
-enum Outcome {
-    Fine,
-    /// It has already said what is wrong.
-    Faulty,
-}
-
-impl Outcome {
-    fn fine_if(condition: bool) -> Self {
-        if condition { Self::Fine } else { Self::Faulty }
-    }
-}
-
-/// Flags that are valid alone but not together.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct UsageError(String);
 
 /// Runs the `fleetgate` command with these arguments, the first being the program's name.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use anyhow::{anyhow, bail};
 
 use crate::{
-    assign::Trust,
-    engine::{Engine, FeatureGates, FleetView, Options, REVERSE_TUNNEL},
+    common::{
+        FleetId, is_dns_label,
+        text::{listed, quoted},
+    },
+    engine::{Engine, FeatureGates, FleetView, Options, REVERSE_TUNNEL, Trust},
     files::{self, FileError},
-    model::{FleetId, is_dns_label},
-    proto::Routing,
-    text::{listed, quoted},
+    inspect::proto::Routing,
 };
 
 #[derive(clap::Args)]

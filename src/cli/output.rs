@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 use tabwriter::TabWriter;
 
-use crate::resources::yaml;
+use crate::api::yaml;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum ReportFormat {

@@ -5,18 +5,18 @@ use std::path::PathBuf;
 use tracing::warn;
 
 use super::{
-    Outcome,
     offline::{self, EngineArgs},
+    outcome::Outcome,
     output::{self, ConfigFormat},
 };
 use crate::{
+    common::{FleetId, text::listed},
     control::log_verdict,
-    model::{FleetId, SecretUse},
+    ir::SecretRef,
     render::{
-        closing,
+        render_once,
         static_config::{key_variable, static_config},
     },
-    text::listed,
 };
 
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let engine = offline::load_all(&args.paths, &args.engine)?;
     let view = offline::find_fleet(&engine, &args.fleet)?;
-    let (snapshot, closed) = closing::for_lone_envoy(view.snapshot);
+    let (snapshot, closed) = render_once(view.ir).standalone();
     output::print(&args.output.write(&static_config(&snapshot)?)?)?;
     if !closed.is_empty() {
         warn!(
@@ -48,7 +48,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         warn!("a tunnel needs a running fleetgate, so it is left out, and routes with `via` answer 503");
     }
     for secret in view.expiries.keys() {
-        let variable = key_variable(&SecretUse::Certificate(secret.clone()).sds_name());
+        let variable = key_variable(&SecretRef::Certificate(secret.clone()).sds_name());
         warn!("no key is printed; give Envoy the `tls.key` of Secret {secret} in the variable {variable}");
     }
     // A resource with no fleet may have been meant for this one.

@@ -6,11 +6,10 @@ use anyhow::Context;
 use jiff::Timestamp;
 use tracing::{info, warn};
 
-use super::{Outcome, bootstrap::BOOTSTRAP_FILE};
+use super::{bootstrap::BOOTSTRAP_FILE, outcome::Outcome};
 use crate::{
-    identity::{Credentials, renewal},
-    keys::replace_file,
-    model::ServerAddress,
+    identity::{Credentials, keys::replace_file, renewal},
+    ir::ServerAddress,
     render::{
         bootstrap::server_of,
         identity::{IDENTITY_FILE, ROOTS_FILE},

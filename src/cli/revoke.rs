@@ -4,8 +4,12 @@ use std::thread;
 
 use anyhow::ensure;
 
-use super::{Outcome, output, state::StateArgs};
-use crate::{files::POLL_PERIOD, identity::state, model::FleetId, text::listed};
+use super::{outcome::Outcome, output, state::StateArgs};
+use crate::{
+    common::{FleetId, text::listed},
+    control::POLL_PERIOD,
+    identity::state,
+};
 
 #[derive(clap::Args)]
 pub struct Args {

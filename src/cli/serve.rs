@@ -8,15 +8,16 @@ use tokio::task::block_in_place;
 use tracing::warn;
 
 use super::{
-    Outcome, UsageError, cluster,
+    cluster,
     offline::{EngineArgs, require_readable},
+    outcome::{Outcome, UsageError},
     sockets::SocketArgs,
     state::StateArgs,
 };
 use crate::{
-    control::Control,
+    control::{Control, Follower},
     engine::Options,
-    files::{Follower, Watcher},
+    files::Watcher,
     identity::{Register, Tls, state},
     kube,
     server::Server,

@@ -12,7 +12,7 @@ use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::Server;
 use tracing::info;
 
-use super::Outcome;
+use super::outcome::Outcome;
 use crate::validator;
 
 const TIMEOUT: Duration = Duration::from_secs(5);

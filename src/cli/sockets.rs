@@ -5,7 +5,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::bail;
 use clap::{ValueEnum, builder::BoolishValueParser};
 
-use super::UsageError;
+use super::outcome::UsageError;
 use crate::{
     admin,
     control::Control,

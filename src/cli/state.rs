@@ -4,7 +4,7 @@ use std::{env, path::PathBuf};
 
 use anyhow::Context;
 
-use crate::keys::{self, RootKey};
+use crate::{engine::RootKey, identity::keys};
 
 #[derive(clap::Args)]
 pub struct StateArgs {

@@ -7,14 +7,15 @@ use serde_json::json;
 use tracing::warn;
 
 use super::{
-    Outcome, explain,
+    explain,
     offline::{self, EngineArgs},
+    outcome::Outcome,
     output::{self, ReportFormat},
 };
 use crate::{
+    common::text::{counted, on_one_line},
     files,
-    inspect::{Explainer, Patterns, route_test, survey},
-    text::{counted, on_one_line},
+    inspect::{Explainer, Patterns, config_dump, route_test},
 };
 
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    let routing = survey(&offline::load_all(&args.paths, &args.engine)?);
+    let routing = config_dump(&offline::load_all(&args.paths, &args.engine)?);
     let (mut cases, mut faults) = (Vec::new(), Vec::new());
     for file in files::list(&args.paths).0 {
         route_test::read(&file).map_or_else(|found| faults.extend(found), |found| cases.extend(found));

@@ -4,19 +4,24 @@ use std::{net::IpAddr, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{Compiled, Fleet, Platform, reference, route::FleetChoice, tls};
+use super::{
+    Fleet, Platform,
+    fields::reference,
+    fleet::{
+        tls::{self, ClientAuth},
+        workload::DEDICATED_LABEL,
+    },
+    route::FleetChoice,
+};
 use crate::{
-    model::{ClientCheck, DnsName, FleetId, Name},
-    resources::{
-        FieldPath, Findings, Kind, Object, Origin, Rank, Reason,
+    api::{
+        FieldPath, Findings, Kind, Object, Origin, Rank, Reason, Spec,
         fleet::{CustomDomainSpec, DomainScope},
         read_document,
     },
-    text::quoted,
+    common::{FleetId, Name, text::quoted},
+    ir::DnsName,
 };
-
-/// Marks the EnvoyFleet that was made for a CustomDomain.
-pub const DEDICATED_LABEL: &str = "fleetgate.dev/dedicated";
 
 /// Kubernetes has no field for an internal load balancer, and each cloud ignores the others' annotations.
 const INTERNAL_ANNOTATIONS: [(&str, &str); 6] = [
@@ -36,7 +41,7 @@ pub struct CustomDomain {
     /// For one that names no fleet, unless something in it that shapes the fleet is wrong.
     pub dedicated: Option<Dedicated>,
     pub certificate: Option<Name>,
-    pub check: Option<ClientCheck>,
+    pub check: Option<ClientAuth>,
     pub redirects_to_https: bool,
     pub findings: Findings,
 }
@@ -136,9 +141,10 @@ fn dedicated(
     let metadata = json!({"name": &*name.name, "namespace": &*name.namespace, "labels": {DEDICATED_LABEL: "true"}});
     let manifest =
         json!({"apiVersion": kind.api_version(), "kind": kind.as_str(), "metadata": metadata, "spec": fleet});
-    let Compiled::Fleet(fleet) = super::compile(&read_document(&manifest, Origin::default()).ok()??, platform) else {
-        return None;
-    };
+    let mut generated = read_document(&manifest, Origin::default()).ok()??;
+    let (Spec::EnvoyFleet(fleet_spec), fleet_findings) = generated.decode() else { return None };
+    generated.findings = fleet_findings;
+    let fleet = super::fleet::compile(&generated, &fleet_spec, platform);
     findings.refusals.extend(fleet.findings.refusals.iter().cloned());
 
     // A fleet made from a misread scope or selector could be public, or take routes that it should not.

@@ -5,11 +5,11 @@ use std::{
     sync::Arc,
 };
 
-use super::{gateway::ParentRef, reference, shadow};
+use super::{fields::reference, shadow};
 use crate::{
-    model::{Action, FleetId, Host, Labels, Rule},
-    resources::{FieldPath, Findings, Lenient, Lines, Object, Origin, Place, Rank, route::ObjectRef},
-    text::quoted,
+    api::{FieldPath, Findings, Key, Lenient, Lines, Object, ObjectRef, Rank, gateway::HttpRouteParentRefs},
+    common::{FleetId, Labels, text::quoted},
+    ir::{Action, Host, PathRules, Position, Rule, Source},
 };
 
 // Each host repeats each rule, so a short manifest could otherwise make a huge table.
@@ -19,14 +19,11 @@ pub(super) const MAX_RENDERED_BYTES: usize = 64 << 20;
 /// In a cluster, each has a watch of its own.
 const MAX_SECRETS: usize = 32;
 
-/// The rules of one path, ordered by method. Never empty.
-pub type PathRules = Arc<[Rule]>;
-
 /// The matches that a resource asks for, by host and then by path.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Claims(Arc<[(Host, Arc<[PathRules]>)]>);
+pub struct RulesByHost(Arc<[(Host, Arc<[PathRules]>)]>);
 
-impl Claims {
+impl RulesByHost {
     pub fn of_host(&self, host: &Host) -> Arc<[PathRules]> {
         self.0.binary_search_by_key(&host, |(ours, _)| ours).map(|index| self.0[index].1.clone()).unwrap_or_default()
     }
@@ -78,7 +75,7 @@ impl Claims {
 
 fn by_path(mut rules: Vec<Rule>) -> Arc<[PathRules]> {
     // Those of Gateway API may share a path and a method, and are ordered among other resources' rules.
-    if rules.first().is_some_and(|rule| rule.refinement.is_some()) {
+    if rules.first().is_some_and(is_listed) {
         return rules.into_iter().map(|rule| [rule].into()).collect();
     }
     rules.sort_by(|a, b| (&a.path, &a.method).cmp(&(&b.path, &b.method)));
@@ -106,15 +103,6 @@ impl FleetChoice {
     }
 }
 
-/// Where in the resource its rules are written.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Layout {
-    Paths,
-    Upstream,
-    OpenApi,
-    Rules,
-}
-
 /// The entries of `hosts`, which stands at `at`.
 pub(super) fn hosts(written: &Lenient<Vec<Lenient<String>>>, at: FieldPath, findings: &mut Findings) -> BTreeSet<Host> {
     match written.get().filter(|hosts| !hosts.is_empty()) {
@@ -133,14 +121,13 @@ pub struct Route {
     pub rank: Rank,
     pub labels: Labels,
     pub fleet: FleetChoice,
-    pub claims: Claims,
+    pub claims: RulesByHost,
     /// It asks for auth that cannot be built, so not even an earlier form of it may serve.
     pub lacks_auth: bool,
     auth_digest: u64,
     /// How often its document has the key `auth`, and whether that is all that can be told of it.
     auth_mentions: (u16, bool),
     pub findings: Findings,
-    layout: Layout,
     document_lines: Lines,
 }
 
@@ -152,7 +139,6 @@ pub(super) struct Draft {
     pub lacks_auth: bool,
     /// The sum of [`super::auth::digest`] over its blocks.
     pub auth_digest: u64,
-    pub layout: Layout,
 }
 
 impl Route {
@@ -177,24 +163,24 @@ impl Route {
             draft.rules = draft.rules.iter().map(Rule::closed).collect();
         }
         for (prefix, regex) in
-            shadow::hidden_prefixes(if matches!(draft.layout, Layout::Rules) { &[] } else { &draft.rules })
+            shadow::hidden_prefixes(if draft.rules.iter().any(is_listed) { &[] } else { &draft.rules })
         {
             let message = format!(
                 "regex {} comes first and matches all of this, so no request gets here",
                 quoted(regex.shown_path())
             );
-            findings.warn(draft.layout.field_of(prefix), message);
+            findings.warn(field_of(prefix), message);
         }
         Self {
             rank: object.rank.clone(),
             labels: object.labels.clone(),
             fleet: draft.fleet,
-            claims: Claims::new(draft.hosts, draft.rules),
+            claims: RulesByHost::new(draft.hosts, draft.rules),
             lacks_auth: draft.lacks_auth,
             auth_digest: draft.auth_digest,
             auth_mentions: (0, false),
             findings,
-            layout: draft.layout,
+
             document_lines: Lines::default(),
         }
     }
@@ -227,29 +213,41 @@ impl Route {
         }
     }
 
-    pub fn field_of(&self, rule: &Rule) -> FieldPath {
-        self.layout.field_of(rule)
-    }
-
-    pub fn place_of(&self, rule: &Rule, origin: &Origin) -> Option<Place> {
-        let place = origin.place_of(&self.field_of(rule))?;
-        let within = origin.document_after.zip(rule.api_path.as_ref().and_then(|path| {
-            self.document_lines.of(&FieldPath::from("paths").key(&path.key).key(&rule.method.as_str().to_lowercase()))
-        }));
-        Some(Place { line: within.map(|(start, line)| start.saturating_add(line)).or(place.line), ..place })
+    /// Gives the line of an operation within the OpenAPI document, counted from the document's start.
+    pub fn document_line(&self, rule: &Rule) -> Option<u32> {
+        let Position::Operation { key, .. } = &rule.source.position else { return None };
+        self.document_lines.of(&FieldPath::from("paths").key(key).key(&rule.method.as_str().to_lowercase()))
     }
 }
 
-impl Layout {
-    fn field_of(self, rule: &Rule) -> FieldPath {
-        let operation = |paths: &str, key| FieldPath::from(paths).key(key).key(&rule.method.as_str().to_lowercase());
-        match (self, &rule.api_path) {
-            (Self::OpenApi, Some(path)) => operation("spec.spec.paths", &path.key),
-            (Self::OpenApi, None) => "spec.spec".into(),
-            (Self::Rules, _) => FieldPath::from("spec.rules").index(rule.refinement.as_ref().map_or(0, |it| it.index)),
-            _ if rule.action == Action::LoginEndpoint => "spec.auth".into(),
-            (Self::Paths, _) => operation("spec.paths", rule.path.as_str()),
-            (Self::Upstream, _) => "spec.upstream".into(),
-        }
+#[derive(Clone, Debug, PartialEq)]
+pub struct ParentRef {
+    /// A Gateway or a ListenerSet.
+    pub key: Key,
+    pub index: usize,
+    pub written: HttpRouteParentRefs,
+}
+
+impl Eq for ParentRef {}
+
+/// Makes the tag for the rules that stand at this position of the resource.
+pub(super) fn source(key: &Key, position: Position) -> Arc<Source> {
+    Arc::new(Source { kind: key.kind.as_str(), name: key.name.clone(), position })
+}
+
+fn is_listed(rule: &Rule) -> bool {
+    matches!(rule.source.position, Position::Rules { .. })
+}
+
+/// Gives the field of its resource that a rule was written in.
+pub fn field_of(rule: &Rule) -> FieldPath {
+    let operation = |paths: &str, key| FieldPath::from(paths).key(key).key(&rule.method.as_str().to_lowercase());
+    match &rule.source.position {
+        Position::Operation { key, .. } => operation("spec.spec.paths", key),
+        Position::Document => "spec.spec".into(),
+        Position::Rules { index, .. } => FieldPath::from("spec.rules").index(*index),
+        _ if rule.action == Action::OAuth2Endpoint => "spec.auth".into(),
+        Position::Paths => operation("spec.paths", rule.path.as_str()),
+        Position::Upstream => "spec.upstream".into(),
     }
 }

@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use crate::{
-    model::{Certificate, SecretBytes},
+    api::{Key, Object, Reason, secret as written},
+    ir::{Certificate, SecretBytes},
     pem,
-    resources::{Key, Object, Reason, secret as written},
 };
 
 #[derive(Clone, Debug)]

@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use k8s_openapi::api::{core::v1 as core, discovery::v1 as discovery};
 
-use super::workload::{FLEET_LABEL, listener_behind};
+use super::fleet::workload::{FLEET_LABEL, listener_behind};
 use crate::{
-    model::{DnsName, FleetId, Name, Port},
-    resources::{FieldPath, Findings, Object},
-    text::quoted,
+    api::{FieldPath, Findings, Object},
+    common::{FleetId, Name, text::quoted},
+    ir::{DnsName, Port},
 };
 
 const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";

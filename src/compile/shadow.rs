@@ -1,6 +1,6 @@
 //! Finds the rules of a resource that its own regexes leave no request for.
 
-use crate::model::{PathMatch, Rule};
+use crate::ir::{PathMatch, Rule};
 
 /// Each try compiles a regex, so a resource with very many is not searched whole.
 const MAX_REGEXES: usize = 50;

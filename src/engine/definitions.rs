@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Engine, plan::Dependency};
+use super::{Engine, placement::Dependency};
 use crate::{
-    model::FleetId,
-    resources::{Key, Kind},
+    api::{Key, Kind},
+    common::FleetId,
 };
 
 impl Engine {
@@ -54,7 +54,7 @@ impl Engine {
     pub fn set_missing_fleets(&mut self, missing: BTreeSet<FleetId>) {
         self.are_fleets_stale = true;
         if self.fleets.set_missing(missing) {
-            self.routes.wake(&Dependency::EveryFleet);
+            self.routes.requeue(&Dependency::EveryFleet);
         }
     }
 }

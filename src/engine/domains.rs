@@ -2,21 +2,20 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use super::assign::{DomainClaim, Trust};
 use crate::{
-    assign::{DomainClaim, Trust},
-    compile::{CustomDomain, Dedicated, Fleet, FleetChoice, held_check},
-    model::{DnsName, Exclusion, FleetId, Host, Labels, Name, Scope},
-    resources::{Findings, Reason},
-    text::{listed, quoted},
+    api::{Findings, Reason},
+    common::{
+        FleetId, Labels, Name,
+        text::{listed, quoted},
+    },
+    compile::{CustomDomain, Dedicated, Exclusion, Fleet, FleetChoice, Scope, held_check},
+    ir::{DnsName, Host},
+    revision::{Retention, Revisions},
 };
 
-struct Forms {
-    written: Arc<CustomDomain>,
-    last_sound: Option<Arc<CustomDomain>>,
-}
-
 #[derive(Default)]
-pub struct Domains(BTreeMap<Name, Forms>);
+pub struct Domains(BTreeMap<Name, Revisions<Arc<CustomDomain>>>);
 
 /// What has become of one.
 pub struct Decision {
@@ -32,14 +31,13 @@ impl Domains {
         self.0.is_empty()
     }
 
-    pub fn put(&mut self, domain: CustomDomain, keeps_last_accepted: bool) {
-        let (name, written) = (domain.rank.key.name.clone(), Arc::new(domain));
-        let older = self.0.remove(&name).and_then(|forms| forms.last_sound).map(|older| {
-            Arc::new(CustomDomain { check: held_check(&older.check, &written.check), ..CustomDomain::clone(&older) })
-        });
-        let last_sound =
-            if written.findings.is_refused() { older } else { keeps_last_accepted.then(|| written.clone()) };
-        self.0.insert(name, Forms { written, last_sound });
+    pub fn put(&mut self, domain: CustomDomain, retention: Retention) {
+        let revisions = Revisions::put(&mut self.0, domain.rank.key.name.clone(), Arc::new(domain));
+        if !revisions.latest().findings.is_refused() {
+            revisions.accept(retention);
+        }
+        revisions
+            .restrict_fallback(|older, latest| Arc::make_mut(older).check = held_check(&older.check, &latest.check));
     }
 
     pub fn remove(&mut self, name: &Name) {
@@ -67,7 +65,8 @@ impl Domains {
     fn rank(&self, trust: &Trust, incumbents: &[Decision], is_taken: impl Fn(&FleetId) -> bool) -> Vec<Decision> {
         let mut ranked: Vec<_> = self.0.values().collect();
         // Operators come first, so that a tenant cannot get ahead of them by being early.
-        ranked.sort_by_key(|Forms { written, .. }| {
+        ranked.sort_by_key(|revisions| {
+            let written = revisions.latest();
             let holds = |it: &Decision| {
                 it.claim.is_some() && it.form.rank.key == written.rank.key && it.form.domain == written.domain
             };
@@ -75,11 +74,10 @@ impl Domains {
             (!is_operators, written.rank.created, !incumbents.iter().any(holds), written.check.is_none(), &written.rank)
         });
         let mut decisions = Vec::<Decision>::new();
-        for Forms { written, last_sound } in ranked {
-            let form = last_sound.as_ref().unwrap_or(written);
-            let mut decision = Decision::new(form.clone(), decisions.iter(), trust, &is_taken);
-            if !Arc::ptr_eq(form, written) {
-                decision.findings.extend(written.findings.clone());
+        for revisions in ranked {
+            let mut decision = Decision::new(revisions.in_force().clone(), decisions.iter(), trust, &is_taken);
+            if revisions.fallback().is_some() {
+                decision.findings.extend(revisions.latest().findings.clone());
                 decision.serves_older_form = true;
             }
             decisions.push(decision);

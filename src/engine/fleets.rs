@@ -6,26 +6,16 @@ use std::{
     sync::Arc,
 };
 
-use super::Options;
-use crate::{
+use super::{
+    Options,
     assign::{Directory, DomainClaim},
-    compile::{Fleet, held_check},
-    model::{FleetId, Name},
-    resources::{Findings, Key, Reason},
 };
-
-#[derive(Clone)]
-struct Forms {
-    written: Arc<Fleet>,
-    last_sound: Option<Arc<Fleet>>,
-}
-
-impl Forms {
-    /// Whether it would be a default only through an edit that is not yet accepted.
-    fn is_newcomer(&self) -> bool {
-        self.last_sound.as_ref().is_some_and(|older| !older.scope.is_default)
-    }
-}
+use crate::{
+    api::{Findings, Key, Reason},
+    common::{FleetId, Name},
+    compile::{Fleet, held_check},
+    revision::{Retention, Revisions},
+};
 
 /// A fleet whose form in force changed.
 pub struct FleetUpdate {
@@ -42,25 +32,25 @@ pub struct Decision {
 }
 
 pub struct Fleets {
-    forms: BTreeMap<FleetId, Forms>,
+    revisions: BTreeMap<FleetId, Revisions<Arc<Fleet>>>,
     /// The Gateways, and the dedicated fleets of CustomDomains. In a cluster, one of those serves until its EnvoyFleet has been made.
-    stand_ins: BTreeMap<FleetId, Arc<Fleet>>,
+    generated: BTreeMap<FleetId, Arc<Fleet>>,
     in_force: BTreeMap<FleetId, Arc<Fleet>>,
     decisions: BTreeMap<FleetId, Decision>,
     directory: Directory,
-    keeps_last_accepted: bool,
+    retention: Retention,
     edited: BTreeSet<FleetId>,
 }
 
 impl Fleets {
     pub fn new(options: &Options) -> Self {
         Self {
-            forms: BTreeMap::new(),
+            revisions: BTreeMap::new(),
             in_force: BTreeMap::new(),
-            stand_ins: BTreeMap::new(),
+            generated: BTreeMap::new(),
             decisions: BTreeMap::new(),
             directory: Directory { trust: options.trust.clone(), ..Directory::default() },
-            keeps_last_accepted: options.keeps_last_accepted(),
+            retention: options.retention(),
             edited: BTreeSet::new(),
         }
     }
@@ -75,13 +65,12 @@ impl Fleets {
 
     pub fn put(&mut self, fleet: Fleet) {
         let id = FleetId(fleet.rank.key.name.clone());
-        let last_sound = self.forms.remove(&id).and_then(|forms| forms.last_sound);
-        self.forms.insert(id.clone(), Forms { written: Arc::new(fleet), last_sound });
+        Revisions::put(&mut self.revisions, id.clone(), Arc::new(fleet));
         self.edited.insert(id);
     }
 
     pub fn remove(&mut self, id: &FleetId) {
-        self.forms.remove(id);
+        self.revisions.remove(id);
         self.decisions.remove(id);
         self.edited.insert(id.clone());
     }
@@ -96,24 +85,24 @@ impl Fleets {
     }
 
     pub fn is_written(&self, id: &FleetId) -> bool {
-        self.forms.contains_key(id)
+        self.revisions.contains_key(id)
     }
 
     /// For lending its settings.
     pub fn sound_form(&self, id: &FleetId) -> Option<&Arc<Fleet>> {
-        let forms = self.forms.get(id)?;
-        let is_sound = forms.written.findings.refusals.iter().all(|it| it.reason == Reason::Unsupported);
-        if is_sound { Some(&forms.written) } else { forms.last_sound.as_ref() }
+        let revisions = self.revisions.get(id)?;
+        let is_sound = revisions.latest().findings.refusals.iter().all(|it| it.reason == Reason::Unsupported);
+        if is_sound { Some(revisions.latest()) } else { revisions.last_good() }
     }
 
     /// Whether no CustomDomain can have this id for its own fleet.
     pub fn is_taken(&self, id: &FleetId) -> bool {
-        self.forms.get(id).is_some_and(|forms| !forms.written.scope.is_dedicated)
+        self.revisions.get(id).is_some_and(|revisions| !revisions.latest().scope.is_dedicated)
     }
 
-    pub fn set_stand_ins(&mut self, wanted: BTreeMap<FleetId, Arc<Fleet>>) {
-        self.edited.extend(self.stand_ins.keys().chain(wanted.keys()).cloned());
-        self.stand_ins = wanted;
+    pub fn set_generated(&mut self, wanted: BTreeMap<FleetId, Arc<Fleet>>) {
+        self.edited.extend(self.generated.keys().chain(wanted.keys()).cloned());
+        self.generated = wanted;
     }
 
     /// True if they have changed.
@@ -127,19 +116,19 @@ impl Fleets {
         mem::replace(&mut self.directory.domains, claims) != self.directory.domains
     }
 
-    pub fn settle(&mut self) -> Vec<FleetUpdate> {
-        let mut unsettled = mem::take(&mut self.edited);
-        if unsettled.is_empty() {
+    pub fn reconcile(&mut self) -> Vec<FleetUpdate> {
+        let mut pending = mem::take(&mut self.edited);
+        if pending.is_empty() {
             return Vec::new();
         }
         // An edit of one fleet can make another a second default, or stop it being one.
-        let defaults = self.forms.iter().filter(|(_, forms)| forms.written.scope.is_default);
-        unsettled.extend(defaults.map(|(id, _)| id.clone()));
-        unsettled.into_iter().filter_map(|id| self.settle_fleet(id)).collect()
+        let defaults = self.revisions.iter().filter(|(_, revisions)| revisions.latest().scope.is_default);
+        pending.extend(defaults.map(|(id, _)| id.clone()));
+        pending.into_iter().filter_map(|id| self.reconcile_fleet(id)).collect()
     }
 
-    fn settle_fleet(&mut self, id: FleetId) -> Option<FleetUpdate> {
-        let new = self.decide(&id).or_else(|| self.stand_ins.get(&id).cloned());
+    fn reconcile_fleet(&mut self, id: FleetId) -> Option<FleetUpdate> {
+        let new = self.decide(&id).or_else(|| self.generated.get(&id).cloned());
         let old = match &new {
             Some(fleet) => {
                 self.directory.fleets.insert(id.clone(), fleet.scope.clone());
@@ -163,20 +152,17 @@ impl Fleets {
 
     /// Records the fleet's verdict, and gives the form of it that is to be in force.
     fn decide(&mut self, id: &FleetId) -> Option<Arc<Fleet>> {
-        let forms = self.forms.get(id)?.clone();
-        let findings = self.judge(&forms.written, forms.is_newcomer());
-        let Forms { written, last_sound } = forms;
-        // What is merely unsupported is no slip.
-        let is_sound = written.scope.is_served && findings.refusals.iter().all(|it| it.reason == Reason::Unsupported);
-        let older = last_sound.filter(|older| !is_sound && !Arc::ptr_eq(older, &written));
-        let form = older.as_ref().map_or(written.clone(), |older| {
-            let mut held = Fleet::clone(older);
-            held.tls.check = held_check(&older.tls.check, &written.tls.check);
-            Arc::new(held)
-        });
-        if self.keeps_last_accepted && (is_sound || older.is_some()) {
-            self.forms.get_mut(id)?.last_sound = Some(form.clone());
+        let revisions = self.revisions.get(id)?;
+        let findings = self.check(revisions.latest(), is_newcomer(revisions));
+        let revisions = self.revisions.get_mut(id)?;
+        // A field that is merely unsupported is no mistake, so it does not bring an older form back.
+        if revisions.latest().scope.is_served && findings.refusals.iter().all(|it| it.reason == Reason::Unsupported) {
+            revisions.accept(self.retention);
         }
+        revisions.restrict_fallback(|older, latest| {
+            Arc::make_mut(older).tls.check = held_check(&older.tls.check, &latest.tls.check)
+        });
+        let (written, older, form) = (revisions.latest(), revisions.fallback(), revisions.in_force().clone());
         let (key, fleet) =
             (written.rank.key.clone(), (form.scope.is_served && !form.is_template()).then(|| id.clone()));
         self.decisions.insert(id.clone(), Decision { key, fleet, findings, serves_older_form: older.is_some() });
@@ -184,7 +170,7 @@ impl Fleets {
     }
 
     /// The fleet's own findings, and whether it is a second default.
-    pub fn judge(&self, fleet: &Fleet, is_newcomer: bool) -> Findings {
+    pub fn check(&self, fleet: &Fleet, is_new_default: bool) -> Findings {
         let mut findings = fleet.findings.clone();
         let missing = &self.directory.missing;
         if !fleet.scope.is_default || missing.contains(&FleetId(fleet.rank.key.name.clone())) {
@@ -197,16 +183,21 @@ impl Fleets {
         };
         // A fleet that has just become a default yields to one that already was, whatever their ages.
         let first = self
-            .forms
+            .revisions
             .iter()
-            .filter(|(id, forms)| forms.written.scope.is_default && id.0 != *ours && shares_routes(&id.0))
+            .filter(|(id, revisions)| revisions.latest().scope.is_default && id.0 != *ours && shares_routes(&id.0))
             .filter(|(id, _)| !missing.contains(id))
-            .map(|(id, forms)| ((forms.is_newcomer(), &forms.written.rank), id))
+            .map(|(id, revisions)| ((is_newcomer(revisions), &revisions.latest().rank), id))
             .min();
-        if let Some((_, first)) = first.filter(|(theirs, _)| *theirs < (is_newcomer, &fleet.rank)) {
+        if let Some((_, first)) = first.filter(|(theirs, _)| *theirs < (is_new_default, &fleet.rank)) {
             let message = format!("fleet `{first}` is already the default; remove `default: true` from one of the two");
             findings.refuse(Reason::DuplicateDefault, "spec.default", message);
         }
         findings
     }
+}
+
+/// Tells whether the fleet would be a default only through an edit that is not yet accepted.
+fn is_newcomer(revisions: &Revisions<Arc<Fleet>>) -> bool {
+    revisions.last_good().is_some_and(|older| !older.scope.is_default)
 }

@@ -1,110 +1,50 @@
 //! Where a route would go, and what of it would serve, given everything else. Nothing is changed here.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
 use super::{
-    Options,
-    claims::Loss,
-    fleets::Fleets,
-    gateway::{Berth, Gateways, ParentVerdict},
-    reach::Reach,
-    secrets::Secrets,
-    services::Services,
-    table::Tables,
+    assign::{AssignmentReason, RouteToAssign, assign},
+    conflicts::Loss,
+    fleet_state::FleetStates,
+    gateway::Gateways,
+    inputs::{Inputs, labels_of_namespace},
+    placement::{Dependency, Placement, Plan},
+    restrictions::BackendRestrictions,
 };
 use crate::{
-    assign::{Applicant, Ground, assign},
-    compile::{Claims, FleetChoice, Platform, Route},
-    model::{Action, Backend, FleetId, Forward, Labels, Name, Rule, SecretUse, Target, Upstream},
-    resources::{Findings, Key, Rank, Reason, Refusal},
-    text::{counted, quoted},
+    api::{Findings, Key, Reason, Refusal},
+    common::{
+        FleetId,
+        text::{counted, quoted},
+    },
+    compile::{FleetChoice, Route, RulesByHost, field_of},
+    ir::{Backend, Rule, SecretRef, Upstream},
 };
 
-/// Kubernetes puts this on every namespace, and selectors rely on it.
-const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
-
-pub fn labels_of_namespace(namespaces: &HashMap<Arc<str>, Labels>, namespace: &str) -> Labels {
-    let mut labels = namespaces.get(namespace).cloned().unwrap_or_default();
-    labels.insert(NAMESPACE_NAME_LABEL.to_owned(), namespace.to_owned());
-    labels
-}
-
-/// Something whose change may change a route's plan.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Dependency {
-    Fleet(FleetId),
-    EveryFleet,
-    Namespace(Arc<str>),
-    Service(Name),
-    Secret(Name),
-    /// The ReferenceGrants of a namespace.
-    Grants(Arc<str>),
-    /// A Gateway or a ListenerSet.
-    Parent(Key),
-}
-
-/// What a route puts into a fleet's table.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Placement {
-    pub fleet: FleetId,
-    pub rank: Rank,
-    pub claims: Claims,
-    /// Empty unless the fleet is a Gateway.
-    pub berths: Box<[Berth]>,
-}
-
-impl Placement {
-    /// Between the routes of Gateway API there is only precedence.
-    pub fn can_conflict(&self) -> bool {
-        !self.rank.key.kind.is_gateway_api()
-    }
-}
-
-pub struct Plan {
-    /// Only a route of Gateway API can have several.
-    pub placements: Vec<Placement>,
-    pub ground: Ground,
-    pub parents: Vec<ParentVerdict>,
-    /// The route's own, and those that come from other resources.
-    pub findings: Findings,
-    pub dependencies: BTreeSet<Dependency>,
-    /// Some of its auth cannot be built.
-    pub lacks_auth: bool,
-}
-
 pub struct Planner<'a> {
-    pub fleets: &'a Fleets,
+    pub inputs: Inputs<'a>,
     pub gateways: &'a Gateways,
-    pub services: &'a Services,
-    pub secrets: &'a Secrets,
-    pub namespaces: &'a HashMap<Arc<str>, Labels>,
-    pub options: &'a Options,
 }
 
 impl Planner<'_> {
-    pub fn plan(&self, route: &Route, tables: &Tables) -> Plan {
+    pub fn plan(&self, route: &Route, states: &FleetStates) -> Plan {
         let mut plan = self.plan_alone(route);
         if let Some(Placement { fleet, rank, claims, .. }) = plan.placements.first().filter(|it| it.can_conflict())
-            && let Some((_, table)) = tables.get(fleet)
+            && let Some((_, state)) = states.get(fleet)
         {
-            report_losses(route, fleet, table.claims().losses(rank, claims), &mut plan.findings);
+            report_losses(fleet, state.conflicts().losses(rank, claims), &mut plan.findings);
         }
         plan
-    }
-
-    /// In a cluster, what we do not know of may be another controller's.
-    pub fn sees_everything(&self) -> bool {
-        self.options.platform == Platform::Files
     }
 
     /// As if there were no other routes.
     pub fn plan_alone(&self, route: &Route) -> Plan {
         let mut plan = Plan {
             placements: Vec::new(),
-            ground: Ground::default(),
+            ground: AssignmentReason::default(),
             parents: Vec::new(),
             findings: route.findings.clone(),
             dependencies: BTreeSet::new(),
@@ -116,8 +56,8 @@ impl Planner<'_> {
         }
         let fleet = self.fleet_for(route, &mut plan);
         let claims = self.close_what_cannot_serve(route, fleet.as_ref(), &mut plan);
-        match fleet.map(|fleet| Placement { fleet, rank: route.rank.clone(), claims, berths: Box::default() }) {
-            Some(placement) if self.fleets.served(&placement.fleet).is_some_and(|it| it.scope.is_gateway) => {
+        match fleet.map(|fleet| Placement { fleet, rank: route.rank.clone(), claims, attachments: Box::default() }) {
+            Some(placement) if self.inputs.fleets.served(&placement.fleet).is_some_and(|it| it.scope.is_gateway) => {
                 self.attach_guest(route, placement, &mut plan)
             }
             Some(placement) => {
@@ -136,11 +76,11 @@ impl Planner<'_> {
             FleetChoice::Unreadable | FleetChoice::Parents(_) => return None,
         };
         let namespace = &route.rank.key.name.namespace;
-        let namespace_labels = labels_of_namespace(self.namespaces, namespace);
+        let namespace_labels = labels_of_namespace(self.inputs.namespaces, namespace);
         let hosts = route.claims.hosts().collect();
         let applicant =
-            Applicant { namespace, labels: &route.labels, namespace_labels: &namespace_labels, hosts, named_fleet };
-        let assigned = assign(&applicant, self.fleets.directory());
+            RouteToAssign { namespace, labels: &route.labels, namespace_labels: &namespace_labels, hosts, named_fleet };
+        let assigned = assign(&applicant, self.inputs.fleets.directory());
 
         // A refusal's message may mention any fleet.
         let only_fleet = named_fleet.filter(|_| assigned.is_ok()).cloned();
@@ -151,12 +91,16 @@ impl Planner<'_> {
         Some(fleet)
     }
 
-    fn close_what_cannot_serve(&self, route: &Route, fleet: Option<&FleetId>, plan: &mut Plan) -> Claims {
-        let served = fleet.and_then(|id| self.fleets.served(id));
-        let reach = Reach { options: self.options, fleet: served, route_namespace: &route.rank.key.name.namespace };
+    fn close_what_cannot_serve(&self, route: &Route, fleet: Option<&FleetId>, plan: &mut Plan) -> RulesByHost {
+        let served = fleet.and_then(|id| self.inputs.fleets.served(id));
+        let reach = BackendRestrictions {
+            options: self.inputs.options,
+            fleet: served,
+            route_namespace: &route.rank.key.name.namespace,
+        };
         let (mut backends, mut secrets) = (BTreeMap::new(), BTreeMap::new());
         for rule in route.claims.rules() {
-            let refusal = |(reason, message)| Refusal::new(reason, route.field_of(rule), message as String);
+            let refusal = |problem: Refusal| problem.at(field_of(rule));
             for upstream in rule.upstreams() {
                 backends.entry(reached(upstream)).or_insert_with(|| {
                     let problem = match upstream.site() {
@@ -175,9 +119,7 @@ impl Planner<'_> {
         backends.retain(|_, problem| problem.is_some());
         secrets.retain(|_, problem| problem.is_some());
         let is_sound = backends.is_empty() && secrets.is_empty();
-        if is_sound
-            && route.claims.rules().flat_map(Rule::targets).all(|it| self.protocol_of(it) == it.upstream.is_http2)
-        {
+        if is_sound && route.claims.rules().flat_map(Rule::destinations).all(|it| self.protocol_of(it) == it.is_http2) {
             return route.claims.clone();
         }
         plan.lacks_auth |= route.claims.rules().filter_map(Rule::auth).any(|auth| {
@@ -194,47 +136,47 @@ impl Planner<'_> {
     }
 
     /// Never `Some(false)`, so that one cluster has one spelling.
-    fn protocol_of(&self, Target { upstream, .. }: &Target) -> Option<bool> {
-        let of_service = || upstream.site().is_none() && self.services.wants_http2(&upstream.backend);
+    fn protocol_of(&self, upstream: &Upstream) -> Option<bool> {
+        let of_service = || upstream.site().is_none() && self.inputs.services.wants_http2(&upstream.backend);
         upstream.is_http2.unwrap_or_else(of_service).then_some(true)
     }
 
     fn with_protocols(&self, rule: &Rule) -> Rule {
-        let Some(forward) = rule.forward() else { return rule.clone() };
-        let mut targets = forward.targets.to_vec();
-        targets.iter_mut().for_each(|target| target.upstream.is_http2 = self.protocol_of(target));
-        Rule {
-            action: Action::Forward(Arc::new(Forward { targets: targets.into(), ..forward.clone() })),
-            ..rule.clone()
-        }
+        rule.with_route_action(|action| {
+            for upstream in Arc::make_mut(&mut action.clusters).iter_mut().flat_map(|it| &mut it.upstream) {
+                upstream.is_http2 = self.protocol_of(upstream);
+            }
+        })
     }
 
     fn check_secret(
         &self,
-        usage: &SecretUse,
+        usage: &SecretRef,
         user: &Key,
         dependencies: &mut BTreeSet<Dependency>,
-    ) -> Result<(), (Reason, String)> {
-        dependencies.extend(self.secrets.source_of(usage).cloned().map(Dependency::Secret));
+    ) -> Result<(), Refusal> {
+        dependencies.extend(self.inputs.secrets.source_of(usage).cloned().map(Dependency::Secret));
         if let Some(secret) = usage.stored_in() {
             dependencies.insert(Dependency::Grants(secret.namespace.clone()));
-            self.secrets.permit(user, secret)?;
+            self.inputs.secrets.permit(user, secret)?;
         }
-        self.secrets.check(usage)
+        self.inputs.secrets.check(usage)
     }
 
     pub(super) fn problem_with(
         &self,
         backend: &Backend,
-        reach: &Reach,
+        reach: &BackendRestrictions,
         dependencies: &mut BTreeSet<Dependency>,
-    ) -> Option<(Reason, String)> {
-        let objection =
-            |external_name| reach.objection(backend, external_name).map(|it| (Reason::BackendNotAllowed, it));
+    ) -> Option<Refusal> {
+        let objection = |external_name| {
+            reach.objection(backend, external_name).map(|it| Refusal::without_field(Reason::BackendNotAllowed, it))
+        };
         let Backend::Service(service, port) = backend else { return objection(None) };
         dependencies.insert(Dependency::Service(service.clone()));
-        objection(self.services.external_name(service))
-            .or_else(|| self.services.problem(service, *port).map(|it| (Reason::BackendNotFound, it)))
+        objection(self.inputs.services.external_name(service)).or_else(|| {
+            self.inputs.services.problem(service, *port).map(|it| Refusal::without_field(Reason::BackendNotFound, it))
+        })
     }
 }
 
@@ -243,7 +185,7 @@ fn reached(upstream: &Upstream) -> (&Backend, Option<&FleetId>) {
 }
 
 /// One refusal for each winner, however many matches it takes.
-pub fn report_losses(route: &Route, fleet: &FleetId, losses: Vec<Loss>, findings: &mut Findings) {
+pub fn report_losses(fleet: &FleetId, losses: Vec<Loss>, findings: &mut Findings) {
     let mut by_winner = BTreeMap::new();
     for loss in losses {
         by_winner.entry((loss.winner, loss.whole_host)).or_insert((loss, 0)).1 += 1;
@@ -265,6 +207,6 @@ pub fn report_losses(route: &Route, fleet: &FleetId, losses: Vec<Loss>, findings
             rule.method,
             quoted(rule.shown_path()),
         );
-        findings.refuse(Reason::RouteConflict, route.field_of(rule), message);
+        findings.refuse(Reason::RouteConflict, field_of(rule), message);
     }
 }

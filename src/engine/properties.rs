@@ -9,14 +9,17 @@ use super::{
     tests::{options, slice, to_service},
 };
 use crate::{
+    api::{Event, Key, Kind, Object},
+    common::FleetId,
     compile::Platform,
-    resources::{Event, Key, Kind, Object},
+    ir,
+    render::{Renderer, render_once},
     testing::{object, seeded, to_port},
 };
 
-/// Every verdict, and each fleet's version and number of routes.
-pub fn state(engine: &Engine) -> (Vec<Verdict>, Vec<String>) {
-    let fleets = engine.fleets().map(|view| format!("{} {} {}", view.id, view.snapshot.version(), view.routes));
+/// Gives every verdict, and each fleet's IR and number of routes.
+pub fn state(engine: &Engine) -> (Vec<Verdict>, Vec<(FleetId, Arc<ir::Fleet>, usize)>) {
+    let fleets = engine.fleets().map(|view| (view.id.clone(), view.ir.clone(), view.routes));
     (engine.verdicts().cloned().collect(), fleets.collect())
 }
 
@@ -157,15 +160,17 @@ proptest! {
     #[test]
     fn the_incremental_engine_equals_a_build_from_scratch(batches in any_batches()) {
         let (mut engine, mut objects, mut published) = (Engine::new(options(Platform::Kubernetes)), BTreeMap::new(), BTreeMap::new());
+        let mut renderer = Renderer::default();
         for batch in batches {
             record(&mut objects, &batch);
-            published.extend(engine.apply(batch).snapshots.into_iter().map(|(id, it)| (id, it.map(|it| it.version()))));
+            let rendered = renderer.update(&engine.apply(batch).fleets);
+            published.extend(rendered.into_iter().map(|(id, it)| (id, it.map(|it| it.snapshot().version()))));
             published.retain(|_, version| version.is_some());
             // A Gateway keeps the settings that it last had.
             if !engine.verdicts().any(|verdict| verdict.serves_older_form && verdict.key.kind == Kind::Gateway) {
                 prop_assert_eq!(state(&engine), state(&from_scratch(Platform::Kubernetes, &objects)));
             }
-            prop_assert_eq!(&published, &engine.fleets().map(|it| (it.id.clone(), Some(it.snapshot.version()))).collect());
+            prop_assert_eq!(&published, &engine.fleets().map(|it| (it.id.clone(), Some(render_once(it.ir).snapshot().version()))).collect());
         }
     }
 

@@ -3,30 +3,30 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     mem,
-    sync::Arc,
 };
 
 use litemap::LiteMap;
 
 use super::{
     Options, Work,
+    assign::AssignmentReason,
+    fleet_state::FleetStates,
     gateway::Hostnames,
-    plan::{Dependency, Placement, Plan, Planner},
-    table::Tables,
-    verdict::Ledger,
+    placement::{Dependency, Placement, Plan},
+    plan::Planner,
+    verdict::Verdicts,
 };
 use crate::{
-    assign::Ground,
+    api::{Key, Rank, Reason},
+    common::{FleetId, Name},
     compile::Route,
-    model::{FleetId, Name},
-    resources::{Key, Rank, Reason},
+    revision::Revisions,
 };
 
 struct Entry {
-    written: Arc<Route>,
-    last_accepted: Option<Arc<Route>>,
+    revisions: Revisions<Box<Route>>,
     placements: Box<[Placement]>,
-    ground: Ground,
+    ground: AssignmentReason,
     dependencies: Box<[Dependency]>,
 }
 
@@ -34,7 +34,7 @@ pub struct RouteView<'a> {
     /// The one that serves, or else the one that is written.
     pub form: &'a Route,
     pub fleets: Vec<&'a FleetId>,
-    pub ground: &'a Ground,
+    pub ground: &'a AssignmentReason,
 }
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ pub struct Routes {
     entries: BTreeMap<Key, Box<Entry>>,
     dependents: BTreeMap<Dependency, LiteMap<Key, ()>>,
     /// Taken in rank order, so that a route meets only rivals that are already settled.
-    unsettled: BTreeSet<Rank>,
+    pending: BTreeSet<Rank>,
     /// Refused edits. They are in no table, so nothing tells them when their conflict ends.
     held: BTreeSet<Key>,
     hostnames: Hostnames,
@@ -53,17 +53,16 @@ pub struct Routes {
 
 impl Routes {
     pub fn put(&mut self, route: Route) {
-        let written = Arc::new(route);
-        self.unsettled.insert(written.rank.clone());
+        let written = Box::new(route);
+        self.pending.insert(written.rank.clone());
         match self.entries.get_mut(&written.rank.key) {
-            Some(entry) => entry.written = written,
+            Some(entry) => entry.revisions.edit(written),
             None => {
                 let key = written.rank.key.clone();
                 let entry = Entry {
-                    written,
-                    last_accepted: None,
+                    revisions: Revisions::new(written),
                     placements: Box::default(),
-                    ground: Ground::default(),
+                    ground: AssignmentReason::default(),
                     dependencies: Box::default(),
                 };
                 self.entries.insert(key, Box::new(entry));
@@ -71,8 +70,8 @@ impl Routes {
         }
     }
 
-    pub fn remove(&mut self, key: &Key, tables: &mut Tables) {
-        self.place(key, Vec::new(), tables);
+    pub fn remove(&mut self, key: &Key, states: &mut FleetStates) {
+        self.place(key, Vec::new(), states);
         self.depend(key, BTreeSet::new());
         self.held.remove(key);
         self.displaced.remove(key);
@@ -85,16 +84,16 @@ impl Routes {
 
     pub fn view(&self, key: &Key) -> Option<RouteView<'_>> {
         let entry = self.entries.get(key)?;
-        let older = entry.last_accepted.as_ref().filter(|_| self.held.contains(key));
+        let older = entry.revisions.fallback().filter(|_| self.held.contains(key));
         let fleets = entry.placements.iter().map(|it| &it.fleet).collect();
-        Some(RouteView { form: older.unwrap_or(&entry.written), fleets, ground: &entry.ground })
+        Some(RouteView { form: older.unwrap_or(entry.revisions.latest()), fleets, ground: &entry.ground })
     }
 
     /// The Gateways with a route that names this Service.
     pub fn gateways_using(&self, service: &Name) -> impl Iterator<Item = &FleetId> {
         let users = self.dependents.get(&Dependency::Service(service.clone())).into_iter().flat_map(LiteMap::keys);
         let placements = users.filter_map(|key| self.entries.get(key)).flat_map(|entry| &entry.placements);
-        placements.filter(|it| !it.berths.is_empty()).map(|it| &it.fleet)
+        placements.filter(|it| !it.attachments.is_empty()).map(|it| &it.fleet)
     }
 
     /// Whether any route names this Service.
@@ -108,58 +107,58 @@ impl Routes {
         rules.any(|rule| rule.needs_recent_envoy() || rule.destinations().any(|upstream| upstream.site().is_some()))
     }
 
-    pub fn wake(&mut self, dependency: &Dependency) {
+    pub fn requeue(&mut self, dependency: &Dependency) {
         let dependents = self.dependents.get(dependency).into_iter().flat_map(LiteMap::keys);
-        self.unsettled.extend(ranks(&self.entries, dependents));
+        self.pending.extend(ranks(&self.entries, dependents));
     }
 
-    pub fn wake_all(&mut self) {
-        self.unsettled.extend(ranks(&self.entries, self.entries.keys()));
+    pub fn requeue_all(&mut self) {
+        self.pending.extend(ranks(&self.entries, self.entries.keys()));
     }
 
-    pub fn settle(&mut self, planner: &Planner, tables: &mut Tables, ledger: &mut Ledger, work: &mut Work) {
+    pub fn reconcile(&mut self, planner: &Planner, states: &mut FleetStates, verdicts: &mut Verdicts, work: &mut Work) {
         loop {
-            self.unsettled.extend(ranks(&self.entries, &tables.take_disturbed()));
-            if self.unsettled.is_empty() && mem::take(&mut self.tables_changed) {
-                self.unsettled.extend(ranks(&self.entries, self.held.iter().chain(&self.displaced)));
+            self.pending.extend(ranks(&self.entries, &states.take_affected()));
+            if self.pending.is_empty() && mem::take(&mut self.tables_changed) {
+                self.pending.extend(ranks(&self.entries, self.held.iter().chain(&self.displaced)));
             }
-            let Some(Rank { key, .. }) = self.unsettled.pop_first() else { return };
+            let Some(Rank { key, .. }) = self.pending.pop_first() else { return };
             let Some(entry) = self.entries.get_mut(&key) else { continue };
             work.placed += 1;
-            let (plan, serves_older_form) = entry.choose_form(planner.options, |route| {
-                let mut plan = planner.plan(route, tables);
+            let (plan, serves_older_form) = entry.choose_form(planner.inputs.options, |route| {
+                let mut plan = planner.plan(route, states);
                 self.hostnames.reject_conflicts(&mut plan);
                 plan
             });
             let mut rejections = plan.parents.iter().filter_map(|it| it.rejection.as_ref());
-            if rejections.any(|it| it.refusal.reason == Reason::RouteConflict) {
+            if rejections.any(|it| it.reason == Reason::RouteConflict) {
                 self.displaced.insert(key.clone())
             } else {
                 self.displaced.remove(&key)
             };
             entry.ground = plan.ground;
-            ledger.set_parents(&key, plan.parents);
-            ledger.decide(&key, plan.placements.first().map(|it| it.fleet.clone()), plan.findings, serves_older_form);
+            verdicts.set_parents(&key, plan.parents);
+            verdicts.decide(&key, plan.placements.first().map(|it| it.fleet.clone()), plan.findings, serves_older_form);
             if serves_older_form {
                 self.held.insert(key.clone())
             } else {
                 self.held.remove(&key)
             };
-            self.place(&key, plan.placements, tables);
+            self.place(&key, plan.placements, states);
             self.depend(&key, plan.dependencies);
         }
     }
 
-    fn place(&mut self, key: &Key, placements: Vec<Placement>, tables: &mut Tables) {
+    fn place(&mut self, key: &Key, placements: Vec<Placement>, states: &mut FleetStates) {
         let Some(entry) = self.entries.get_mut(key).filter(|entry| *entry.placements != placements) else { return };
         for old in &entry.placements {
-            tables.set_placed(old, false);
+            states.set_placed(old, false);
             self.hostnames.edit(old, false);
         }
         for new in &placements {
-            tables.set_placed(new, true);
+            states.set_placed(new, true);
             self.hostnames.edit(new, true);
-            self.unsettled.extend(self.hostnames.displaced_by(new).cloned());
+            self.pending.extend(self.hostnames.displaced_by(new).cloned());
         }
         entry.placements = placements.into();
         self.tables_changed = true;
@@ -186,27 +185,28 @@ fn ranks<'a>(
     entries: &BTreeMap<Key, Box<Entry>>,
     keys: impl IntoIterator<Item = &'a Key>,
 ) -> impl Iterator<Item = Rank> {
-    keys.into_iter().filter_map(|key| Some(entries.get(key)?.written.rank.clone()))
+    keys.into_iter().filter_map(|key| Some(entries.get(key)?.revisions.latest().rank.clone()))
 }
 
 impl Entry {
     /// The plan to carry out, and whether it places the last accepted form instead of the written one.
     fn choose_form(&mut self, options: &Options, plan_for: impl Fn(&Route) -> Plan) -> (Plan, bool) {
-        let mut plan = plan_for(&self.written);
+        let mut plan = plan_for(self.revisions.latest());
         if !plan.findings.is_refused() {
-            self.last_accepted = options.keeps_last_accepted().then(|| self.written.clone());
+            self.revisions.accept(options.retention());
             return (plan, false);
         }
-        let Some(older) = self.last_accepted.as_mut().filter(|older| !Arc::ptr_eq(older, &self.written)) else {
+        let mut is_closed = false;
+        self.revisions.restrict_fallback(|older, latest| {
+            is_closed = plan.lacks_auth || latest.asks_for_other_auth_than(older);
+            if is_closed {
+                **older = older.closed();
+            }
+        });
+        let has_own_matches = plan.placements.iter().any(|placement| !placement.claims.is_empty());
+        let Some(older) = self.revisions.fallback().filter(|_| !(is_closed && has_own_matches)) else {
             return (plan, false);
         };
-        if plan.lacks_auth || self.written.asks_for_other_auth_than(older) {
-            // Once its author has asked for auth, the open form must never come back.
-            *older = Arc::new(older.closed());
-            if plan.placements.iter().any(|placement| !placement.claims.is_empty()) {
-                return (plan, false);
-            }
-        }
         let older_plan = plan_for(older);
         let serves_older_form = !older_plan.placements.is_empty();
         // A form that does not serve uses no Service, and no Service can make it serve.

@@ -7,33 +7,34 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::Options;
-use crate::{
+use super::{
+    Options,
     assign::Trust,
-    compile::{
-        Grant, Platform, Secret,
-        gateway::{Fault, Reference},
-    },
-    keys::{self, RootKey},
-    model::{Certificate, FleetId, Name, SecretBytes, SecretUse},
+    root_key::{RootKey, cookie_key},
+};
+use crate::{
+    api::{Key, Kind, Reason, Refusal},
+    common::{FleetId, Name},
+    compile::{Grant, Platform, Secret, gateway::Reference},
+    ir::{Certificate, SecretBytes, SecretRef},
     pem,
-    resources::{Key, Kind, Reason},
+    revision::{Retention, Revisions},
 };
 
-/// The reason, and the message.
-type Problem = (Reason, String);
+pub const LAST_GOOD_CERTIFICATE_SERVES: &str =
+    "Its last good certificate goes on serving, but a restart of fleetgate would forget it";
+
 /// A Secret with a certificate to serve. It comes with a fault if that is only its last good certificate.
-pub type ResolvedCertificate = Result<(Name, Option<Fault>), Fault>;
+pub type ResolvedCertificate = Result<(Name, Option<Refusal>), Refusal>;
 
 #[derive(Clone)]
 pub struct Secrets {
     platform: Platform,
     trust: Trust,
     pub root_key: RootKey,
-    /// The certificate of each Secret that has a good one, or had one while it was served.
-    certificates: HashMap<Name, Arc<Certificate>>,
-    /// The same for presenting to backends, for which Envoy asks less of a certificate.
-    client_certificates: HashMap<Name, Arc<Certificate>>,
+    certificates: Certificates,
+    /// Envoy asks less of a certificate that it presents to backends, so these may differ from `certificates`.
+    client_certificates: Certificates,
     secrets: HashMap<Name, Secret>,
     config_maps: HashMap<Name, Secret>,
     grants: BTreeMap<Name, Grant>,
@@ -46,8 +47,8 @@ impl Secrets {
             platform,
             trust: options.trust.clone(),
             root_key,
-            certificates: HashMap::new(),
-            client_certificates: HashMap::new(),
+            certificates: Certificates::default(),
+            client_certificates: Certificates::default(),
             secrets: HashMap::new(),
             config_maps: HashMap::new(),
             grants: BTreeMap::new(),
@@ -55,9 +56,8 @@ impl Secrets {
     }
 
     pub fn set(&mut self, name: &Name, secret: Option<Secret>) {
-        self.certificates.extend(secret.as_ref().and_then(|it| Some((name.clone(), it.certificate().ok()?.clone()))));
-        self.client_certificates
-            .extend(secret.as_ref().and_then(|it| Some((name.clone(), it.client_certificate().ok()?.clone()))));
+        self.certificates.set(name, secret.as_ref().and_then(|it| it.certificate().ok()));
+        self.client_certificates.set(name, secret.as_ref().and_then(|it| it.client_certificate().ok()));
         match secret {
             Some(secret) => self.secrets.insert(name.clone(), secret),
             None => self.secrets.remove(name),
@@ -77,38 +77,34 @@ impl Secrets {
 
     /// The Secret of a listener's certificate.
     pub fn resolve_certificate(&self, user: &Key, reference: &Reference) -> ResolvedCertificate {
-        self.resolve_key_pair(user, reference, SecretUse::Certificate, "InvalidCertificateRef")
+        self.resolve_key_pair(user, reference, SecretRef::Certificate, "InvalidCertificateRef")
     }
 
     /// The Secret of the certificate that a Gateway presents to backends.
     pub fn resolve_client_certificate(&self, user: &Key, reference: &Reference) -> ResolvedCertificate {
-        self.resolve_key_pair(user, reference, SecretUse::ClientCertificate, "InvalidClientCertificateRef")
+        self.resolve_key_pair(user, reference, SecretRef::ClientCertificate, "InvalidClientCertificateRef")
     }
 
     fn resolve_key_pair(
         &self,
         user: &Key,
         reference: &Reference,
-        usage: fn(Name) -> SecretUse,
+        usage: fn(Name) -> SecretRef,
         code: &'static str,
     ) -> ResolvedCertificate {
         let name = &self.resolve(user, reference, code)?.name;
         let usage = usage(name.clone());
-        let fault = |reason, message: String| Fault::new(code, reason, reference.at.clone(), message);
-        match self.check(&usage) {
+        match self.check(&usage).map_err(|refusal| refusal.at(reference.at.clone()).with_gateway_reason(code)) {
             Ok(()) => Ok((name.clone(), None)),
-            Err((reason, message)) if self.last_good(&usage).is_none() => Err(fault(reason, message)),
-            Err((reason, message)) => {
-                let note = "Its last good certificate goes on serving, but a restart of fleetgate would forget it";
-                Ok((name.clone(), Some(fault(reason, format!("{message}. {note}")))))
-            }
+            Err(refusal) if self.last_good(&usage).is_none() => Err(refusal),
+            Err(refusal) => Ok((name.clone(), Some(refusal.with_note(LAST_GOOD_CERTIFICATE_SERVES)))),
         }
     }
 
-    fn last_good(&self, usage: &SecretUse) -> Option<&Arc<Certificate>> {
+    fn last_good(&self, usage: &SecretRef) -> Option<&Arc<Certificate>> {
         match usage {
-            SecretUse::Certificate(name) => self.certificates.get(name),
-            SecretUse::ClientCertificate(name) => self.client_certificates.get(name),
+            SecretRef::Certificate(name) => self.certificates.get(name),
+            SecretRef::ClientCertificate(name) => self.client_certificates.get(name),
             _ => None,
         }
     }
@@ -119,12 +115,8 @@ impl Secrets {
 
     /// Drops the earlier certificates that nothing serves.
     pub fn forget_certificates_except(&mut self, served: &BTreeSet<Name>) {
-        self.certificates.retain(|name, _| {
-            served.contains(name) || self.secrets.get(name).is_some_and(|it| it.certificate().is_ok())
-        });
-        self.client_certificates.retain(|name, _| {
-            served.contains(name) || self.secrets.get(name).is_some_and(|it| it.client_certificate().is_ok())
-        });
+        self.certificates.forget_fallbacks_except(served);
+        self.client_certificates.forget_fallbacks_except(served);
     }
 
     pub fn set_grant(&mut self, name: &Name, grant: Option<Grant>) {
@@ -135,15 +127,15 @@ impl Secrets {
     }
 
     /// The Secret that its value comes from, whether a user named it or not.
-    pub fn source_of<'a>(&'a self, usage: &'a SecretUse) -> Option<&'a Name> {
+    pub fn source_of<'a>(&'a self, usage: &'a SecretRef) -> Option<&'a Name> {
         match (usage, &self.root_key) {
-            (SecretUse::CookieKey { .. }, RootKey::InSecret(name)) => Some(name),
+            (SecretRef::CookieKey { .. }, RootKey::InSecret(name)) => Some(name),
             _ => usage.stored_in(),
         }
     }
 
     /// Asked first, so that a tenant does not learn what another namespace holds.
-    pub fn permit(&self, user: &Key, secret: &Name) -> Result<(), Problem> {
+    pub fn permit(&self, user: &Key, secret: &Name) -> Result<(), Refusal> {
         if self.trust.reaches(&user.name.namespace, &secret.namespace) {
             return Ok(());
         }
@@ -151,7 +143,7 @@ impl Secrets {
     }
 
     /// Gateway API trusts no namespace with another's objects.
-    pub fn require_grant(&self, user: &Key, target: &Key) -> Result<(), Problem> {
+    pub fn require_grant(&self, user: &Key, target: &Key) -> Result<(), Refusal> {
         let later = self.grants.range(Name::new(&target.name.namespace, "")..);
         let mut grants = later.take_while(|(name, _)| name.namespace == target.name.namespace);
         if user.name.namespace == target.name.namespace || grants.any(|(_, grant)| grant.allows(user, target)) {
@@ -163,7 +155,7 @@ impl Secrets {
             user.name.namespace,
             target.kind.as_str()
         );
-        Err((Reason::RefNotPermitted, message))
+        Err(Refusal::without_field(Reason::RefNotPermitted, message))
     }
 
     /// `code` is for a reference to the wrong kind.
@@ -172,76 +164,106 @@ impl Secrets {
         user: &Key,
         Reference { target, at }: &'a Reference,
         code: &'static str,
-    ) -> Result<&'a Key, Fault> {
-        let key = target.as_ref().map_err(|message| Fault::new(code, Reason::InvalidKind, at.clone(), message))?;
+    ) -> Result<&'a Key, Refusal> {
+        let key = target
+            .as_ref()
+            .map_err(|message| Refusal::for_gateway_api(code, Reason::InvalidKind, at.clone(), message))?;
         self.require_grant(user, key)
-            .map_err(|(reason, message)| Fault::new("RefNotPermitted", reason, at.clone(), message))?;
+            .map_err(|refusal| refusal.at(at.clone()).with_gateway_reason("RefNotPermitted"))?;
         Ok(key)
     }
 
     /// The authorities in all of these ConfigMaps and Secrets.
-    pub fn bundle(&self, user: &Key, references: &[Reference], code: &'static str) -> Result<SecretBytes, Fault> {
+    pub fn bundle(&self, user: &Key, references: &[Reference], code: &'static str) -> Result<SecretBytes, Refusal> {
         let mut all = Vec::new();
         for reference in references {
             let roots = self.entry_of(self.resolve(user, reference, code)?, Secret::ROOTS);
-            let roots = roots.map_err(|(reason, message)| {
-                Fault::new("InvalidCACertificateRef", reason, reference.at.clone(), message)
-            })?;
+            let roots = roots
+                .map_err(|refusal| refusal.at(reference.at.clone()).with_gateway_reason("InvalidCACertificateRef"))?;
             all.extend_from_slice(roots.reveal());
         }
         Ok(all[..].into())
     }
 
-    pub fn check(&self, usage: &SecretUse) -> Result<(), Problem> {
+    pub fn check(&self, usage: &SecretRef) -> Result<(), Refusal> {
         self.source_value(usage).map(drop)
     }
 
-    pub fn value(&self, usage: &SecretUse, fleet: &FleetId) -> Option<SecretBytes> {
+    pub fn value(&self, usage: &SecretRef, fleet: &FleetId) -> Option<SecretBytes> {
         Some(match usage {
-            SecretUse::Certificate(_) | SecretUse::ClientCertificate(_) => self.last_good(usage)?.pem.clone(),
-            SecretUse::CookieKey { purpose, .. } => keys::cookie_key(&self.source_value(usage).ok()?, fleet, purpose),
+            SecretRef::Certificate(_) | SecretRef::ClientCertificate(_) => self.last_good(usage)?.pem.clone(),
+            SecretRef::CookieKey { purpose, .. } => cookie_key(&self.source_value(usage).ok()?, fleet, purpose),
             _ => self.source_value(usage).ok()?,
         })
     }
 
-    fn source_value(&self, usage: &SecretUse) -> Result<SecretBytes, Problem> {
-        let missing = |message: &str| (Reason::SecretNotFound, message.to_owned());
+    fn source_value(&self, usage: &SecretRef) -> Result<SecretBytes, Refusal> {
+        let missing = |message: &str| Refusal::without_field(Reason::SecretNotFound, message.to_owned());
         match (usage, &self.root_key) {
-            (SecretUse::SystemRoots, _) => pem::system_roots().ok_or_else(|| {
+            (SecretRef::SystemRoots, _) => pem::system_roots().ok_or_else(|| {
                 missing("fleetgate's machine has no root certificates; install them, or name a `ca_secret`")
             }),
-            (SecretUse::Roots(name), _) => self.entry(name, Secret::ROOTS),
-            (SecretUse::Certificate(name) | SecretUse::ClientCertificate(name), _) => {
+            (SecretRef::Roots(name), _) => self.entry(name, Secret::ROOTS),
+            (SecretRef::Certificate(name) | SecretRef::ClientCertificate(name), _) => {
                 let secret =
                     self.find(&Key { kind: Kind::Secret, name: name.clone() }, "the entries `tls.crt` and `tls.key`")?;
-                let is_for_listener = matches!(usage, SecretUse::Certificate(_));
+                let is_for_listener = matches!(usage, SecretRef::Certificate(_));
                 let certificate = if is_for_listener { secret.certificate() } else { secret.client_certificate() };
                 certificate.map(|it| it.pem.clone()).map_err(|problem| {
-                    (Reason::InvalidSecret, format!("the certificate of Secret {name} is refused: {problem}"))
+                    Refusal::without_field(
+                        Reason::InvalidSecret,
+                        format!("the certificate of Secret {name} is refused: {problem}"),
+                    )
                 })
             }
-            (SecretUse::ClientSecret(name), _) => self.entry(name, Secret::CLIENT_SECRET),
-            (SecretUse::WrittenClientSecret { value, .. } | SecretUse::Bundle { value, .. }, _) => Ok(value.clone()),
-            (SecretUse::CookieKey { .. }, RootKey::NotServing) => Ok(SecretBytes::default()),
-            (SecretUse::CookieKey { .. }, RootKey::Read(key)) => key.clone().map_err(|problem| missing(&problem)),
-            (SecretUse::CookieKey { .. }, RootKey::InSecret(name)) => self.entry(name, Secret::ROOT_KEY),
+            (SecretRef::ClientSecret(name), _) => self.entry(name, Secret::CLIENT_SECRET),
+            (SecretRef::WrittenClientSecret { value, .. } | SecretRef::Bundle { value, .. }, _) => Ok(value.clone()),
+            (SecretRef::CookieKey { .. }, RootKey::NotServing) => Ok(SecretBytes::default()),
+            (SecretRef::CookieKey { .. }, RootKey::Read(key)) => key.clone().map_err(|problem| missing(&problem)),
+            (SecretRef::CookieKey { .. }, RootKey::InSecret(name)) => self.entry(name, Secret::ROOT_KEY),
         }
     }
 
-    fn find(&self, key: &Key, content: &str) -> Result<&Secret, Problem> {
+    fn find(&self, key: &Key, content: &str) -> Result<&Secret, Refusal> {
         let doubt = if self.platform == Platform::Kubernetes { ", or fleetgate may not read it" } else { "" };
-        let missing = || (Reason::SecretNotFound, format!("{key} does not exist{doubt}; create it, with {content}"));
+        let missing = || {
+            Refusal::without_field(
+                Reason::SecretNotFound,
+                format!("{key} does not exist{doubt}; create it, with {content}"),
+            )
+        };
         if key.kind == Kind::ConfigMap { &self.config_maps } else { &self.secrets }.get(&key.name).ok_or_else(missing)
     }
 
-    fn entry(&self, name: &Name, entry: &str) -> Result<SecretBytes, Problem> {
+    fn entry(&self, name: &Name, entry: &str) -> Result<SecretBytes, Refusal> {
         self.entry_of(&Key { kind: Kind::Secret, name: name.clone() }, entry)
     }
 
-    fn entry_of(&self, key: &Key, entry: &str) -> Result<SecretBytes, Problem> {
-        self.find(key, &format!("the entry `{entry}`"))?
-            .entry(entry)
-            .cloned()
-            .map_err(|problem| (Reason::InvalidSecret, format!("the entry `{entry}` of {key} {problem}")))
+    fn entry_of(&self, key: &Key, entry: &str) -> Result<SecretBytes, Refusal> {
+        self.find(key, &format!("the entry `{entry}`"))?.entry(entry).cloned().map_err(|problem| {
+            Refusal::without_field(Reason::InvalidSecret, format!("the entry `{entry}` of {key} {problem}"))
+        })
+    }
+}
+
+/// The certificate of each Secret that has a good one, or had one while it was served.
+#[derive(Clone, Default)]
+struct Certificates(BTreeMap<Name, Revisions<Option<Arc<Certificate>>>>);
+
+impl Certificates {
+    fn set(&mut self, secret: &Name, certificate: Option<&Arc<Certificate>>) {
+        let revisions = Revisions::put(&mut self.0, secret.clone(), certificate.cloned());
+        if certificate.is_some() {
+            // No admission checks a Secret, so a certificate has a fallback in a cluster too.
+            revisions.accept(Retention::LastGood);
+        }
+    }
+
+    fn get(&self, secret: &Name) -> Option<&Arc<Certificate>> {
+        self.0.get(secret)?.in_force().as_ref()
+    }
+
+    fn forget_fallbacks_except(&mut self, served: &BTreeSet<Name>) {
+        self.0.retain(|secret, revisions| served.contains(secret) || revisions.latest().is_some());
     }
 }

@@ -6,9 +6,9 @@ use std::{
 };
 
 use crate::{
-    compile::{AppProtocol, Platform, Service, ServicePort, Slice, workload::PROBE_PORT},
-    model::{Backend, Discovery, DnsName, FleetId, IpFamily, Name, Port},
-    text::listed,
+    common::{FleetId, Name, text::listed},
+    compile::{AppProtocol, Platform, Service, ServicePort, Slice, fleet::workload::PROBE_PORT},
+    ir::{Backend, Discovery, DnsName, IpFamily, Port},
 };
 
 #[derive(Default, PartialEq)]

@@ -8,17 +8,29 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::secrets::Secrets;
-use crate::{
+use super::{
     assign::Trust,
-    compile::{CustomDomain, Fleet},
-    model::{Certificate, ClientCheck, DnsName, Guards, Handshake, Host, Name, SecretUse, Termination, Zone},
-    resources::{FieldPath, Findings, Key, Reason},
+    pre_routes::{DomainClientAuth, HostRequirements},
+    secrets::{LAST_GOOD_CERTIFICATE_SERVES, Secrets},
 };
+use crate::{
+    api::{FieldPath, Findings, Key, Reason, Refusal},
+    common::Name,
+    compile::{ClientAuth, CustomDomain, Fleet},
+    ir::{Certificate, DnsName, DownstreamTls, Host, SecretRef},
+};
+
+/// The TLS of a fleet that is no Gateway, and what every fleet asks of a request's connection.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TlsTermination {
+    /// The name `*` stands for every other server name, and for a client that sends none.
+    pub by_server_name: BTreeMap<Host, DownstreamTls>,
+    pub requirements: HostRequirements,
+}
 
 #[derive(Default)]
 pub struct Outcome {
-    pub termination: Termination,
+    pub termination: TlsTermination,
     /// Of the certificates that are served.
     pub expiries: BTreeMap<Name, Timestamp>,
     /// Of the fleet and of its domains.
@@ -43,35 +55,35 @@ pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, tr
 
     builder.add_default(fleet);
 
-    let mut guards = Guards {
+    let mut requirements = HostRequirements {
         redirects_every_host: fleet.tls.redirects_every_host,
         https_hosts: fleet.tls.https_hosts.clone(),
-        ..Guards::default()
+        ..HostRequirements::default()
     };
     for (domain, owner) in &domains {
-        guards.https_domains.extend(owner.redirects_to_https.then(|| (*domain).clone()));
+        requirements.https_domains.extend(owner.redirects_to_https.then(|| (*domain).clone()));
         let check = builder.buildable(&owner.check, &owner.rank.key, "spec.clientValidation.caSecret");
-        guards.zones.extend(check.map(|check| Zone { domain: Some((*domain).clone()), check }));
+        requirements.client_auth.extend(check.map(|check| DomainClientAuth { domain: Some((*domain).clone()), check }));
         builder.set_apart(Host::from(*domain));
     }
     let check = builder.buildable(&fleet.tls.check, &fleet.rank.key, "spec.tls.clientValidation.caSecret");
-    guards.zones.extend(check.map(|check| Zone { domain: None, check }));
+    requirements.client_auth.extend(check.map(|check| DomainClientAuth { domain: None, check }));
     // A dedicated fleet outlives its domain for a moment, and would serve its routes without the domain's check.
     if fleet.tls.is_faulty || (fleet.scope.is_dedicated && domains.is_empty()) {
-        guards.zones = vec![Zone { domain: None, check: ClientCheck::Closed }];
+        requirements.client_auth = vec![DomainClientAuth { domain: None, check: ClientAuth::Closed }];
     }
 
     let Builder { mut outcome, names, .. } = builder;
-    let mut handshakes = BTreeMap::new();
+    let mut by_server_name = BTreeMap::new();
     for (name, mut served) in names {
-        let validation = guards.zone_of(&name).and_then(|zone| zone.check.validation()).cloned();
+        let validation = requirements.client_auth_of(&name).and_then(|zone| zone.check.validation()).cloned();
         outcome.expiries.extend(served.iter().map(|(secret, certificate)| (secret.clone(), certificate.expires)));
         // Envoy takes the first certificate that a client supports, and an ECDSA handshake costs it less.
         served.sort_by_key(|(_, certificate)| certificate.algorithm);
         let certificates = served.into_iter().map(|(secret, _)| secret).collect();
-        handshakes.insert(name, Handshake { certificates, validation });
+        by_server_name.insert(name, DownstreamTls { certificates, client_validation: validation });
     }
-    Outcome { termination: Termination { handshakes, guards }, ..outcome }
+    Outcome { termination: TlsTermination { by_server_name, requirements }, ..outcome }
 }
 
 struct Builder<'a> {
@@ -82,19 +94,19 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    fn refuse(&mut self, user: &Key, at: impl Into<FieldPath>, (reason, message): (Reason, String)) {
-        self.outcome.findings.entry(user.clone()).or_default().refuse(reason, at, message);
+    fn refuse(&mut self, user: &Key, at: impl Into<FieldPath>, refusal: Refusal) {
+        self.outcome.findings.entry(user.clone()).or_default().refusals.push(refusal.at(at));
     }
 
     fn certificate(&mut self, secret: &Name, user: &Key, at: &FieldPath) -> Option<Arc<Certificate>> {
         self.secrets.permit(user, secret).map_err(|problem| self.refuse(user, at.clone(), problem)).ok()?;
         let served = self.secrets.last_good_certificate(secret).cloned();
-        if let Err((reason, mut message)) = self.secrets.check(&SecretUse::Certificate(secret.clone())) {
+        if let Err(mut refusal) = self.secrets.check(&SecretRef::Certificate(secret.clone())) {
             if served.is_some() {
-                message += ". Its last good certificate goes on serving, but a restart of fleetgate would forget it";
+                refusal = refusal.with_note(LAST_GOOD_CERTIFICATE_SERVES);
                 self.outcome.holding.insert(user.clone());
             }
-            self.refuse(user, at.clone(), (reason, message));
+            self.refuse(user, at.clone(), refusal);
         }
         served
     }
@@ -106,7 +118,7 @@ impl Builder<'_> {
                 let message = format!(
                     "the certificate of Secret {secret} has no DNS name among its subject alternative names; add one"
                 );
-                self.refuse(&fleet.rank.key, at.clone(), (Reason::InvalidSecret, message));
+                self.refuse(&fleet.rank.key, at.clone(), Refusal::without_field(Reason::InvalidSecret, message));
             }
             for name in &certificate.names {
                 let served = self.names.entry(name.clone()).or_default();
@@ -117,7 +129,11 @@ impl Builder<'_> {
                             "`{name}` is in Secret {first} too, which serves it; keep it in one certificate, or in one \
                              with an ECDSA key and one with an RSA key"
                         );
-                        self.refuse(&fleet.rank.key, at.clone(), (Reason::DomainConflict, message));
+                        self.refuse(
+                            &fleet.rank.key,
+                            at.clone(),
+                            Refusal::without_field(Reason::DomainConflict, message),
+                        );
                     }
                     Some(_) => {}
                 }
@@ -149,7 +165,7 @@ impl Builder<'_> {
         if names.is_empty() {
             let message =
                 format!("the certificate of Secret {secret} has no name under `{domain}`; use one for `*.{apex}`");
-            self.refuse(key, at, (Reason::InvalidSecret, message));
+            self.refuse(key, at, Refusal::without_field(Reason::InvalidSecret, message));
         }
         self.names.extend(
             names
@@ -167,14 +183,11 @@ impl Builder<'_> {
     }
 
     /// Unlike a certificate, an authority that is withdrawn must not live on.
-    fn buildable(&mut self, check: &Option<ClientCheck>, user: &Key, at: &str) -> Option<ClientCheck> {
+    fn buildable(&mut self, check: &Option<ClientAuth>, user: &Key, at: &str) -> Option<ClientAuth> {
         let Some(validation) = check.as_ref()?.validation() else { return check.clone() };
-        let usable = self
-            .secrets
-            .permit(user, &validation.roots)
-            .and_then(|()| self.secrets.check(&SecretUse::Roots(validation.roots.clone())));
-        let Err((reason, message)) = usable else { return check.clone() };
-        self.refuse(user, at, (reason, message + ". Until then its names answer 500"));
-        Some(ClientCheck::Closed)
+        let permitted = validation.roots.stored_in().map_or(Ok(()), |secret| self.secrets.permit(user, secret));
+        let Err(refusal) = permitted.and_then(|()| self.secrets.check(&validation.roots)) else { return check.clone() };
+        self.refuse(user, at, refusal.with_note("Until then its names answer 500"));
+        Some(ClientAuth::Closed)
     }
 }

@@ -1,6 +1,8 @@
 use super::{properties::state, *};
 use crate::{
-    resources::Reason::{self, *},
+    api::Reason::{self, *},
+    compile::Platform,
+    render::Renderer,
     testing::{fleet, object, route, to_port},
 };
 
@@ -142,7 +144,9 @@ fn an_edit_that_makes_a_second_default_is_held_and_moves_no_route() {
     let unnamed = site("r", "", "");
     let mut engine = engine_of(&[fleet("a", ""), fleet("z", "default: true"), unnamed.clone()]);
     let edit = fleet("a", "default: true");
-    assert!(put(&mut engine, std::slice::from_ref(&edit)).snapshots.is_empty());
+    let before = state(&engine).1;
+    put(&mut engine, std::slice::from_ref(&edit));
+    assert_eq!(state(&engine).1, before);
     assert_eq!(outcome(&engine, &edit).1, Some(DuplicateDefault));
     put(&mut engine, &[fleet("z", "")]);
     assert_eq!(outcome(&engine, &unnamed), (Some("a".to_owned()), None));
@@ -152,7 +156,9 @@ fn an_edit_that_makes_a_second_default_is_held_and_moves_no_route() {
 fn a_held_edit_takes_effect_when_its_conflict_ends() {
     let (winner, edit) = (site("a", "", "hosts: [a.test]"), site("b", "", "hosts: [a.test]"));
     let mut engine = engine_of(&[fleet("edge", ""), winner.clone(), site("b", "", "hosts: [b.test]")]);
-    assert!(put(&mut engine, std::slice::from_ref(&edit)).snapshots.is_empty());
+    let before = state(&engine).1;
+    put(&mut engine, std::slice::from_ref(&edit));
+    assert_eq!(state(&engine).1, before);
     assert!(engine.verdict(edit.key()).unwrap().serves_older_form);
     engine.apply([Event::Delete(winner.key().clone())]);
     assert_eq!(state(&engine), state(&engine_of(&[fleet("edge", ""), edit])));
@@ -183,15 +189,20 @@ fn a_change_costs_what_it_touches() {
         object("Service", "s0", "", "spec: {ports: [{port: 80}]}"),
         slice("s0", "s0", 1, ""),
     ]);
-    let mut engine = engine_of(&objects);
+    let (mut engine, mut renderer) = (Engine::new(options(Platform::Files)), Renderer::default());
+    renderer.update(&put(&mut engine, &objects).fleets);
+    let counts = |engine: &Engine, renderer: &Renderer| {
+        let (resolved, rendered) = (engine.work(), renderer.work());
+        [resolved.compiled, resolved.placed, rendered.paths, rendered.tables, rendered.clusters]
+    };
     let mut cost = |object| {
-        let before = engine.work();
-        let fleets = put(&mut engine, &[object]).snapshots.len();
-        let counts = |it: Work| [it.compiled, it.placed, it.rendered_paths, it.rendered_tables, it.rendered_backends];
-        (fleets, std::array::from_fn(|index| counts(engine.work())[index] - counts(before)[index]))
+        let before = counts(&engine, &renderer);
+        let fleets = renderer.update(&put(&mut engine, &[object]).fleets).len();
+        let after = counts(&engine, &renderer);
+        (fleets, std::array::from_fn(|index| after[index] - before[index]))
     };
     assert_eq!(cost(slice("s0", "s0", 1, "{addresses: [10.0.0.1]}")), (1, [1, 0, 0, 0, 1]));
-    assert_eq!(cost(on(4, "/moved")), (1, [1, 1, 2, 1, 0]));
+    assert_eq!(cost(on(4, "/moved")), (1, [1, 1, 1, 1, 0]));
     assert_eq!(cost(on(4, "/moved")), (0, [0; 5]));
     assert_eq!(cost(fleet("f1", "accesslog: {format: text}")), (1, [1, 0, 0, 0, 0]));
 }

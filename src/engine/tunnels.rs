@@ -3,19 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Changes, Engine,
-    fleets::Fleets,
-    plan::{Dependency, Planner, labels_of_namespace},
-    reach::Reach,
+    Changes, Engine, assign::RouteToAssign, fleets::Fleets, inputs::labels_of_namespace, options::GATE_IS_OFF,
+    placement::Dependency, plan::Planner, restrictions::BackendRestrictions,
 };
 use crate::{
-    assign::Applicant,
+    api::{Findings, Reason, Refusal},
+    common::FleetId,
     compile::{Fleet, Route},
-    model::{FleetId, Incarnations, ServerAddress, Subject, Tunnel, TunnelEnd, Upstream},
-    resources::{Findings, Reason},
+    ir::{Incarnations, ServerAddress, Subject, Transport, Tunnel, TunnelEnd, Upstream},
 };
-
-pub const GATE_IS_OFF: &str = "reverse tunnels are behind a feature gate, which is off; run fleetgate with `--feature-gates ReverseTunnel=true`, or remove this";
 
 /// A site, and the hub that accepts it.
 pub struct Link<'a> {
@@ -57,41 +53,42 @@ impl Planner<'_> {
         hub: Option<&FleetId>,
         (upstream, site): (&Upstream, &FleetId),
         dependencies: &mut BTreeSet<Dependency>,
-    ) -> Option<(Reason, String)> {
-        if !self.options.gates.reverse_tunnel {
-            return Some((Reason::Unsupported, format!("`via`: {GATE_IS_OFF}")));
+    ) -> Option<Refusal> {
+        if !self.inputs.options.gates.reverse_tunnel {
+            return Some(Refusal::without_field(Reason::Unsupported, format!("`via`: {GATE_IS_OFF}")));
         }
         dependencies.insert(Dependency::Fleet(site.clone()));
-        let fleet = self.fleets.served(site);
+        let fleet = self.inputs.fleets.served(site);
         let Some((fleet, its_hub)) = fleet.zip(fleet.and_then(|it| it.settings.tunnel.as_ref()?.hub())) else {
             let message = format!(
                 "`via` names fleet `{site}`, which is not served or has no usable `tunnel.hub`; correct one of the two"
             );
-            return Some((Reason::BackendNotFound, message));
+            return Some(Refusal::without_field(Reason::BackendNotFound, message));
         };
         if let Some(hub) = hub.filter(|hub| *hub != its_hub) {
             let message = format!(
                 "site `{site}` dials `{its_hub}`, but this route is on `{hub}`; set `fleet: {}`, or name another site",
                 its_hub.as_reference()
             );
-            return Some((Reason::BackendNotAllowed, message));
-        } else if hub.is_some() && !self.fleets.is_hub(its_hub) {
-            return Some((
+            return Some(Refusal::without_field(Reason::BackendNotAllowed, message));
+        } else if hub.is_some() && !self.inputs.fleets.is_hub(its_hub) {
+            return Some(Refusal::without_field(
                 Reason::BackendNotFound,
                 format!("fleet `{its_hub}` accepts no tunnels; give it a usable `tunnel.acceptPort`"),
             ));
         }
         let namespace = &route.rank.key.name.namespace;
-        let namespace_labels = &labels_of_namespace(self.namespaces, namespace);
+        let namespace_labels = &labels_of_namespace(self.inputs.namespaces, namespace);
         let hosts = route.claims.hosts().collect();
-        let applicant = Applicant { namespace, labels: &route.labels, namespace_labels, hosts, named_fleet: None };
+        let applicant = RouteToAssign { namespace, labels: &route.labels, namespace_labels, hosts, named_fleet: None };
         if let Some((cause, remedy)) = applicant.objection_of(&fleet.scope) {
-            return Some((
+            return Some(Refusal::without_field(
                 Reason::BackendNotAllowed,
                 format!("site `{site}` does not admit this route: {cause}; {remedy}, or name another site"),
             ));
         }
-        let reach = Reach { options: self.options, fleet: Some(fleet), route_namespace: namespace };
+        let reach =
+            BackendRestrictions { options: self.inputs.options, fleet: Some(fleet), route_namespace: namespace };
         self.problem_with(&upstream.at_site().backend, &reach, dependencies)
     }
 }
@@ -103,7 +100,8 @@ impl Engine {
 
     /// What a site lets its hub reach.
     pub fn exposed_by(&self, site: &FleetId) -> impl Iterator<Item = &Upstream> {
-        self.tables.get(site).into_iter().flat_map(|(_, table)| table.exposed())
+        let clusters = self.fleet(site).into_iter().flat_map(|view| view.ir.clusters.values());
+        clusters.map(|cluster| &cluster.upstream).filter(|it| it.transport == Transport::Exposed)
     }
 
     /// `dev` moves a hub whose port is taken, and its sites must follow.
@@ -116,7 +114,7 @@ impl Engine {
 
     /// Renders the ends of the tunnels, and adds that to `changes`. Each end takes only the other's present identity,
     /// so a fleet without one has no tunnel.
-    pub fn settle_tunnels(&mut self, incarnations: &Incarnations, changes: &mut Changes) {
+    pub fn reconcile_tunnels(&mut self, incarnations: &Incarnations, changes: &mut Changes) {
         let subject = |id: &FleetId| Some(Subject { fleet: id.clone(), incarnation: incarnations.get(id)?.clone() });
         let (mut sites, mut ends) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
         for Link { site, hub, address } in self.fleets.links() {
@@ -126,11 +124,11 @@ impl Engine {
         }
         for (id, fleet) in self.fleets.all_served() {
             let accepting = fleet.settings.tunnel.as_ref().and_then(Tunnel::accept_port).map(|port| TunnelEnd::Hub {
-                address: self.options.listening(id, port, fleet.settings.ip_family).address,
+                address: self.options.listen_address(id, port, fleet.settings.ip_family).address,
                 sites: sites.remove(id).unwrap_or_default(),
             });
-            self.tables.set_tunnel(id, accepting.or_else(|| ends.remove(id)));
+            self.states.set_tunnel(id, accepting.or_else(|| ends.remove(id)));
         }
-        changes.snapshots.extend(self.tables.flush(&mut self.services, &self.secrets, &mut self.work));
+        changes.fleets.extend(self.states.flush(&mut self.services, &self.secrets));
     }
 }

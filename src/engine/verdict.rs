@@ -7,8 +7,9 @@ use std::{
 
 use super::ParentVerdict;
 use crate::{
-    model::FleetId,
-    resources::{FieldPath, Findings, Key, Object, Origin, Reason},
+    api::{FieldPath, Findings, Key, Object, Origin, Reason},
+    common::FleetId,
+    revision::{Retention, Revisions},
 };
 
 /// Of refusals, and of warnings. More help nobody, and a status must fit in its object.
@@ -61,31 +62,32 @@ impl Verdict {
 }
 
 struct Record {
-    fingerprint: u128,
+    fingerprints: Revisions<u128>,
     verdict: Verdict,
     /// False until the batch that brought the resource is settled.
     is_decided: bool,
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct Verdicts {
     records: BTreeMap<Key, Box<Record>>,
     changed: BTreeSet<Key>,
     formerly_refused: BTreeSet<Key>,
 }
 
-impl Ledger {
+impl Verdicts {
     /// False if the object says nothing new, as when it only moved to another file.
     pub fn note(&mut self, object: &Object) -> bool {
         let Some(record) = self.records.get_mut(object.key()) else {
             let verdict = Verdict::new(object.key(), None, Findings::default(), object.origin.clone());
-            let record = Record { fingerprint: object.fingerprint, verdict, is_decided: false };
+            let record = Record { fingerprints: Revisions::new(object.fingerprint), verdict, is_decided: false };
             self.records.insert(object.key().clone(), Box::new(record));
             return true;
         };
         record.verdict.origin = object.origin.clone();
-        let is_new = mem::replace(&mut record.fingerprint, object.fingerprint) != object.fingerprint;
+        let is_new = *record.fingerprints.latest() != object.fingerprint;
         if is_new {
+            record.fingerprints.edit(object.fingerprint);
             self.changed.insert(object.key().clone());
         }
         is_new
@@ -121,8 +123,13 @@ impl Ledger {
         }
     }
 
-    pub fn has_accepted_form(&self, key: &Key) -> bool {
-        self.verdict(key).is_some_and(|verdict| verdict.is_accepted() || verdict.serves_older_form)
+    /// Takes the findings on the latest form of a supporting resource, and tells whether an earlier form stays in force.
+    pub fn falls_back(&mut self, key: &Key, findings: &Findings, retention: Retention) -> bool {
+        let Some(record) = self.records.get_mut(key) else { return false };
+        if !findings.is_refused() {
+            record.fingerprints.accept(retention);
+        }
+        record.fingerprints.fallback().is_some()
     }
 
     pub fn verdict(&self, key: &Key) -> Option<&Verdict> {

@@ -9,7 +9,7 @@ use std::{
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::resources::{Event, Key, Object, Reason};
+use crate::api::{Event, Key, Object, Reason};
 
 const MAX_NAMED_PLACES: usize = 5;
 
@@ -90,19 +90,19 @@ fn merge(definitions: &[Arc<Object>]) -> Option<Arc<Object>> {
     let places: Vec<_> =
         sorted.iter().skip(1).filter_map(|object| object.origin.start()).take(MAX_NAMED_PLACES).collect();
     sorted.dedup_by_key(|object| object.fingerprint);
-    let (first, rivals) = sorted.split_first()?;
+    let (first, duplicates) = sorted.split_first()?;
     // Several apps' manifests often repeat one Namespace or Service, and kubectl does not mind.
-    if rivals.is_empty() && !first.key().kind.has_status() {
+    if duplicates.is_empty() && !first.key().kind.has_status() {
         return Some(first.clone());
     }
     let places = places.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-    let how = if rivals.is_empty() { "" } else { ", differently," };
+    let how = if duplicates.is_empty() { "" } else { ", differently," };
     let message = format!("this resource is also defined{how} at {places}; keep one, or give each its own name");
     let fingerprints: Vec<_> = sorted.iter().map(|object| object.fingerprint).collect();
 
     let mut merged = Object::clone(first);
     merged.fingerprint = xxh3_128(format!("{fingerprints:?}{message}").as_bytes());
     merged.findings.refuse(Reason::DuplicateResource, "metadata.name", message);
-    merged.rivals = rivals.to_vec();
+    merged.duplicates = duplicates.to_vec();
     Some(Arc::new(merged))
 }

@@ -2,12 +2,11 @@
 //! its path, so swapping a link to a new release raises no event.
 
 use std::{
-    fs,
+    fs::{self, Metadata},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Instant,
 };
-
-use super::walk::identity;
 
 /// However many links there are, checking them takes no more than this share of the time.
 const PERIOD_PER_CHECK_TIME: u32 = 100;
@@ -36,4 +35,8 @@ impl Links {
 
 pub fn target_of(path: &Path) -> Option<(u64, u64)> {
     fs::metadata(path).ok().map(|metadata| identity(&metadata))
+}
+
+pub fn identity(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
 }

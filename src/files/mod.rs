@@ -1,7 +1,7 @@
 //! Manifests in files, as events. docs/files.md states what is read, and when.
 
 mod catalog;
-mod follow;
+mod error;
 mod links;
 mod read;
 mod walk;
@@ -9,37 +9,16 @@ mod watch;
 
 use std::{
     collections::BTreeMap,
-    fmt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-pub use follow::{Follower, MissingFleet, POLL_PERIOD};
+use self::catalog::Catalog;
+use crate::api::Event;
+
+pub use error::FileError;
 pub use read::read_text;
 pub use watch::{Update, Waiter, Watcher};
-
-use self::catalog::Catalog;
-use crate::resources::{Event, Place};
-
-/// Why a file gives no resources at all.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct FileError {
-    pub place: Place,
-    pub message: String,
-}
-
-impl FileError {
-    fn of_io(path: &Path, error: &std::io::Error) -> Self {
-        let message = format!("cannot read this: {error}; check the path and its permissions");
-        Self { place: Place { file: path.into(), line: None }, message }
-    }
-}
-
-impl fmt::Display for FileError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.place, self.message)
-    }
-}
 
 /// The files in these paths. A file that is named counts whatever its extension.
 pub fn list(paths: &[PathBuf]) -> (Vec<Arc<Path>>, Vec<FileError>) {

@@ -5,7 +5,7 @@ use std::{collections::HashSet, fs::File, io::Read, path::Path, sync::Arc};
 use serde_json::Value;
 
 use super::FileError;
-use crate::resources::{
+use crate::api::{
     FieldPath, Kind, Lines, Object, Origin, Place, read_document,
     yaml::{self, Dialect, Document},
 };

@@ -9,7 +9,10 @@ use std::{
     sync::Arc,
 };
 
-use super::{FileError, links::target_of};
+use super::{
+    FileError,
+    links::{identity, target_of},
+};
 
 /// Differs whenever a file's content may.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,10 +32,6 @@ impl Stamp {
     pub fn is_other_file_than(&self, other: &Self) -> bool {
         self.identity != other.identity
     }
-}
-
-pub fn identity(metadata: &Metadata) -> (u64, u64) {
-    (metadata.dev(), metadata.ino())
 }
 
 /// Hidden names cover editors' scratch files, `.git`, and the inner copies of a mounted ConfigMap.

@@ -21,7 +21,7 @@ use super::{
     read::{names_in, read},
     walk::{self, Stamp},
 };
-use crate::resources::{Event, Key};
+use crate::api::{Event, Key};
 
 /// A file written in place is read when it has been left alone this long.
 const QUIET: Duration = Duration::from_millis(100);

@@ -3,7 +3,7 @@
 use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
 use serde_json::json;
 
-use crate::{resources::Event, testing::object};
+use crate::{api::Event, testing::object};
 
 /// PKCS#8 puts these bytes before the 32 bytes of an Ed25519 key (RFC 8410, section 10.3).
 const ED25519_PREFIX: [u8; 16] = [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];

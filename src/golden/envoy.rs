@@ -1,6 +1,9 @@
 //! The resources that an Envoy of each fleet is sent, decoded from the bytes of the snapshot.
 
-use std::{collections::HashSet, sync::LazyLock};
+use std::{
+    collections::HashSet,
+    sync::{Arc, LazyLock},
+};
 
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
 use serde_json::{Value, json};
@@ -8,8 +11,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     engine::Engine,
-    render::{closing, compatibility::Compatibility, tunnel},
-    snapshot::{Resource, ResourceType, Snapshot},
+    ir,
+    render::render_once,
+    snapshot::{Capabilities, FleetSnapshots, NodeMetadata, Resource, ResourceType, Snapshot, TunnelNode},
 };
 
 /// A value with fewer bytes of JSON than this is quicker to read than to look up in another file.
@@ -23,18 +27,21 @@ pub fn resources(engine: &Engine, is_older_envoy: bool) -> Value {
         let of_type = |kind| snapshot[kind].iter().map(move |(name, it)| describe(kind, name, it));
         ResourceType::ALL.into_iter().flat_map(of_type).collect()
     };
-    engine.fleets().map(|fleet| (fleet.id.to_string(), of_fleet(&as_sent(fleet.snapshot, is_older_envoy)))).collect()
+    engine.fleets().map(|fleet| (fleet.id.to_string(), of_fleet(&as_sent(fleet.ir, is_older_envoy)))).collect()
 }
 
 /// Adapts the snapshot as a stream does for its own Envoy.
-fn as_sent(snapshot: &Snapshot, is_older_envoy: bool) -> Snapshot {
-    if is_older_envoy {
-        let closed = closing::for_older_envoys(snapshot);
-        return Compatibility::of(&Default::default(), true).applied_to(&closed).unwrap();
-    }
-    let Some(end) = &snapshot.tunnel else { return snapshot.clone() };
-    let node = tunnel::Equipment { role: end.role(), directory: "/identity".to_owned(), instance: 1 };
-    tunnel::for_envoy(snapshot, Some(&node))
+fn as_sent(fleet: &Arc<ir::Fleet>, is_older_envoy: bool) -> Arc<Snapshot> {
+    let oldest = Capabilities { is_recent: false, wants_keepalive: false, drops_status_stats: false };
+    render_once(fleet).for_node(&NodeMetadata {
+        capabilities: if is_older_envoy { oldest } else { Capabilities::ALL },
+        may_have_keys: true,
+        tunnel: fleet.tunnel.as_ref().map(|end| TunnelNode {
+            role: end.role(),
+            directory: "/identity".to_owned(),
+            instance: 1,
+        }),
+    })
 }
 
 /// The version is a hash of the bytes, so it also covers what is left out or abbreviated. A secret shows nothing else.

@@ -15,11 +15,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    assign::Trust,
+    api::{Event, yaml},
     compile::Platform,
-    engine::{Engine, FeatureGates, Options},
+    engine::{Engine, FeatureGates, Options, Trust},
     files, inspect,
-    resources::{Event, yaml},
 };
 
 /// A case's `options.yaml` sets the flags of `serve`, the Envoy that connects, and how much is written out.
@@ -100,7 +99,7 @@ fn each_case_gives_its_golden_files() {
         if options.versions_only {
             envoy::keep_only_versions(&mut resources);
         } else {
-            outputs.push(("routing", without_defaults(serde_json::to_value(inspect::survey(&engine)).unwrap())));
+            outputs.push(("routing", without_defaults(serde_json::to_value(inspect::config_dump(&engine)).unwrap())));
         }
         outputs.push(("envoy", resources));
 

@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::{
-    compile::gateway::Fault,
+    api::{Kind, Refusal},
     engine::{Engine, Verdict},
-    resources::Kind,
 };
 
 pub fn verdicts(engine: &Engine) -> Value {
@@ -42,6 +41,6 @@ fn describe(engine: &Engine, verdict: &Verdict) -> Value {
 }
 
 /// Gives `true`, or the reason that Gateway API has for the condition being false.
-fn condition(fault: Option<&Fault>) -> Value {
-    fault.map_or(true.into(), |fault| fault.code.into())
+fn condition(fault: Option<&Refusal>) -> Value {
+    fault.map_or(true.into(), |fault| fault.gateway_reason.into())
 }

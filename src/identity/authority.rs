@@ -14,13 +14,18 @@ use rustls::{
     server::{NoServerSessionStorage, WebPkiClientVerifier, danger::ClientCertVerifier},
 };
 use time::OffsetDateTime;
-use x509_parser::{certificate::X509Certificate, parse_x509_certificate};
+use x509_parser::parse_x509_certificate;
 
-use super::{Credentials, Subject};
-use crate::{compile::Secret, model::SecretBytes, pem, render::bootstrap::SERVER_NAME};
+use super::{
+    Credentials,
+    credentials::{BACKDATING, expiry, renewal_time},
+};
+use crate::{
+    compile::Secret,
+    ir::{SERVER_NAME, SecretBytes, Subject},
+    pem,
+};
 
-/// Clocks differ, so a certificate is valid from this long before it is made.
-const BACKDATING: Duration = Duration::from_secs(3600);
 const AUTHORITY_LIFETIME: Duration = Duration::from_secs(20 * 365 * 86_400);
 
 /// An authority as it is stored, in PEM.
@@ -58,17 +63,6 @@ fn params(common_name: &str, lifetime: Duration) -> CertificateParams {
     params.distinguished_name.push(DnType::CommonName, common_name);
     (params.not_before, params.not_after) = (now - BACKDATING, now + lifetime);
     params
-}
-
-pub(super) fn expiry(certificate: &X509Certificate) -> Timestamp {
-    Timestamp::from_second(certificate.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX)
-}
-
-/// When a certificate of ours has a third of its life left.
-pub(super) fn renewal_time(certificate: &X509Certificate) -> Timestamp {
-    let made = certificate.validity().not_before.timestamp().saturating_add_unsigned(BACKDATING.as_secs());
-    let expires = expiry(certificate).as_second();
-    Timestamp::from_second(expires - expires.saturating_sub(made) / 3).unwrap_or_default()
 }
 
 pub struct Authority {

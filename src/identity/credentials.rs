@@ -1,10 +1,16 @@
 //! A fleet's client certificate, as its Envoys keep it.
 
-use jiff::Timestamp;
-use x509_parser::{oid_registry::OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER, parse_x509_certificate};
+use std::time::Duration;
 
-use super::{Subject, authority::renewal_time};
-use crate::{model::SecretBytes, pem};
+use jiff::Timestamp;
+use x509_parser::{
+    certificate::X509Certificate, oid_registry::OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER, parse_x509_certificate,
+};
+
+use crate::{
+    ir::{SecretBytes, Subject},
+    pem,
+};
 
 pub struct Credentials {
     /// The chain and the key are one file, so that they change together.
@@ -31,4 +37,18 @@ impl Credentials {
         self.roots == fresh.roots
             && both.is_some_and(|((ours, renew_at), (theirs, _))| ours == theirs && Timestamp::now() < renew_at)
     }
+}
+
+/// When a certificate of ours has a third of its life left.
+pub fn renewal_time(certificate: &X509Certificate) -> Timestamp {
+    let made = certificate.validity().not_before.timestamp().saturating_add_unsigned(BACKDATING.as_secs());
+    let expires = expiry(certificate).as_second();
+    Timestamp::from_second(expires - expires.saturating_sub(made) / 3).unwrap_or_default()
+}
+
+/// Clocks differ, so a certificate is valid from this long before it is made.
+pub const BACKDATING: Duration = Duration::from_secs(3600);
+
+pub fn expiry(certificate: &X509Certificate) -> Timestamp {
+    Timestamp::from_second(certificate.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX)
 }

@@ -5,7 +5,7 @@ use std::{
     net::SocketAddr,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -16,108 +16,10 @@ use rustls::pki_types::CertificateDer;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
-use tracing::warn;
 use x509_parser::parse_x509_certificate;
 
-use super::{
-    Credentials, Identities, Plaintext, Subject, Tokens,
-    authority::expiry,
-    tokens::FRESH_FOR,
-    turned_away::{Caller, TurnedAway},
-};
-use crate::model::{FleetId, SecretBytes};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Refusal {
-    TlsOff,
-    Handshake,
-    Plaintext,
-    NoProof,
-    UnknownIdentity,
-    MethodNotAllowed,
-    BadToken,
-    TokenUnchecked,
-    OtherFleet,
-    TooManyStreams,
-}
-
-impl Refusal {
-    pub const ALL: [Self; 10] = [
-        Self::TlsOff,
-        Self::Handshake,
-        Self::Plaintext,
-        Self::NoProof,
-        Self::UnknownIdentity,
-        Self::MethodNotAllowed,
-        Self::BadToken,
-        Self::TokenUnchecked,
-        Self::OtherFleet,
-        Self::TooManyStreams,
-    ];
-
-    pub fn message(self) -> &'static str {
-        match self {
-            Self::TlsOff => "xDS is not served over TLS here; serve with `--xds-security both`",
-            Self::Handshake => {
-                "a certificate has expired, or the two ends trust different authorities; renew the caller's identity"
-            }
-            Self::Plaintext => {
-                "xDS needs TLS here; start Envoy from `fleetgate bootstrap --out`, or serve with `--xds-security both`"
-            }
-            Self::NoProof => {
-                "the caller showed neither a fleet's certificate nor a token; start it from `fleetgate bootstrap --out`"
-            }
-            Self::UnknownIdentity => {
-                "this identity is revoked, or is of no fleet that exists now; make a new one with `fleetgate bootstrap --out`"
-            }
-            Self::MethodNotAllowed => {
-                "this kind of proof is not in the fleet's `controlPlane.authentications`; use one that is"
-            }
-            Self::BadToken => {
-                "the token is not valid for this fleet; use one of its service account, for the audience `fleetgate/<its uid>`"
-            }
-            Self::TokenUnchecked => "the token cannot be checked, since no API server answers",
-            Self::OtherFleet => "node.cluster is not the fleet of this identity; correct it",
-            Self::TooManyStreams => {
-                "this replica has as many streams as --max-streams allows; raise that, or add a replica"
-            }
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct Refusals {
-    counts: [AtomicU64; Refusal::ALL.len()],
-    last_logged: [AtomicI64; Refusal::ALL.len()],
-    pub turned_away: TurnedAway,
-}
-
-impl Refusals {
-    pub fn count(&self, refusal: Refusal) -> u64 {
-        self.counts[refusal as usize].load(Relaxed)
-    }
-
-    /// Counts and logs the refusal, and has `fleetgate status` show the caller.
-    pub fn turn_away(&self, refusal: Refusal, peer: SocketAddr, fleet: Option<FleetId>) -> Status {
-        self.turned_away.note(Caller { address: peer.ip().to_canonical(), fleet, refusal });
-        self.note(refusal, peer)
-    }
-
-    /// Anyone can cause these, so each kind is logged once in ten seconds at most.
-    pub fn note(&self, refusal: Refusal, peer: SocketAddr) -> Status {
-        self.counts[refusal as usize].fetch_add(1, Relaxed);
-        let period = Timestamp::now().as_second() / 10;
-        if self.last_logged[refusal as usize].swap(period, Relaxed) != period {
-            warn!(%peer, reason = ?refusal, "a caller is refused: {}", refusal.message());
-        }
-        match refusal {
-            Refusal::TokenUnchecked => Status::unavailable(refusal.message()),
-            Refusal::TooManyStreams => Status::resource_exhausted(refusal.message()),
-            Refusal::OtherFleet | Refusal::MethodNotAllowed => Status::permission_denied(refusal.message()),
-            _ => Status::unauthenticated(refusal.message()),
-        }
-    }
-}
+use super::{Credentials, Identities, Plaintext, Tokens, credentials::expiry, refusal::Refusal, tokens::FRESH_FOR};
+use crate::ir::{SecretBytes, Subject};
 
 /// One connection.
 pub struct Channel {

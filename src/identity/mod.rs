@@ -3,6 +3,9 @@
 mod authority;
 mod credentials;
 mod gate;
+pub mod keys;
+mod refusal;
+mod refusals;
 mod register;
 pub mod renewal;
 pub mod state;
@@ -18,17 +21,20 @@ use std::{
 use tokio::sync::watch;
 use tracing::{info, warn};
 
+use crate::{
+    common::FleetId,
+    engine::Engine,
+    ir::{Authentications, Incarnations},
+};
+
 pub use self::{
     authority::{Authority, Material, ServerIdentity},
     credentials::Credentials,
-    gate::{Channel, Pass, Refusal, Refusals, Standing},
+    gate::{Channel, Pass, Standing},
+    refusal::Refusal,
+    refusals::Refusals,
     register::{Absence, Register},
     tokens::{Reviewed, Tokens},
-};
-pub use crate::model::{Incarnations, Subject};
-use crate::{
-    engine::Engine,
-    model::{Authentications, FleetId},
 };
 
 /// What is accepted on the xDS address.

@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tracing::error;
 
-use super::{Incarnations, state};
-use crate::model::FleetId;
+use super::state;
+use crate::{common::FleetId, ir::Incarnations};
 
 /// Two writes within one tick of a filesystem's clock leave the same modification time.
 const CLOCK_TICK: Duration = Duration::from_secs(2);

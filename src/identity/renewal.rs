@@ -22,7 +22,10 @@ use self::proto::{
     identity_server::{Identity, IdentityServer},
 };
 use super::{Credentials, Pass};
-use crate::{model::ServerAddress, pem, render::bootstrap::SERVER_NAME};
+use crate::{
+    ir::{SERVER_NAME, ServerAddress},
+    pem,
+};
 
 mod proto {
     tonic::include_proto!("fleetgate.identity.v1");

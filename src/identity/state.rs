@@ -15,11 +15,11 @@ use anyhow::Context;
 use tracing::warn;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::Material;
-use crate::{
+use super::{
+    Material,
     keys::{make_private_directory, replace_file},
-    model::FleetId,
 };
+use crate::common::FleetId;
 
 const AUTHORITY: &str = "xds-ca";
 /// A file for each fleet id, with the number of times that it was deleted or revoked.

@@ -12,8 +12,11 @@ use ring::digest::{SHA256, digest};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::{Refusal, Subject};
-use crate::model::{FleetId, Name};
+use super::Refusal;
+use crate::{
+    common::{FleetId, Name},
+    ir::Subject,
+};
 
 /// Each request that is validated brings the token anew.
 pub(super) const FRESH_FOR: Duration = Duration::from_secs(60);

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::Refusal;
-use crate::model::FleetId;
+use crate::common::FleetId;
 
 /// An Envoy on our bootstrap tries again within 3 s.
 const MIN_SHOWN_FOR: Duration = Duration::from_secs(6);

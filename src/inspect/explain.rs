@@ -6,13 +6,11 @@ use super::{
     misses::misses,
     outcome::outcome,
     patterns::Patterns,
+    proto::{Candidate, ExplainRequest, Explanation, Routing, Rule, matching, role},
     request::Request,
     router::{Router, Trace},
 };
-use crate::{
-    proto::{Candidate, ExplainRequest, Explanation, Routing, Rule, matching, role},
-    text::{listed, quoted},
-};
+use crate::common::text::{listed, quoted};
 
 const MAX_SHADOWED: usize = 20;
 

@@ -2,12 +2,10 @@
 
 use super::{
     patterns::{host_fit, literal_start},
+    proto::{self, Candidate, Condition, PathMatch, Routing, Rule, VirtualHost, matching, role},
     router::{Router, Trace},
 };
-use crate::{
-    proto::{self, Candidate, Condition, PathMatch, Routing, Rule, VirtualHost, matching, role},
-    text::printable,
-};
+use crate::common::text::printable;
 
 const MAX_MISSES: usize = 5;
 /// The distances of one rule's gaps add up, and past this it is no near miss.

@@ -1,6 +1,7 @@
-//! Answers to an operator's questions. [`survey`] turns an engine into a [`crate::proto::Routing`], and all the rest
+//! Answers to an operator's questions. [`config_dump`] turns an engine into a [`crate::inspect::proto::Routing`], and all the rest
 //! works on that alone, so it does not matter whether that came from files or from a server.
 
+mod config_dump;
 mod describe;
 pub mod diff;
 mod explain;
@@ -8,16 +9,16 @@ mod misses;
 mod outcome;
 mod patterns;
 mod policies;
+pub mod proto;
 mod request;
 pub mod route_test;
 mod router;
 mod sample;
 mod search;
-mod survey;
 mod unreachable;
 
+pub use config_dump::config_dump;
 pub use explain::{Explainer, Unanswerable};
 pub use patterns::Patterns;
 pub use search::search;
-pub use survey::survey;
 pub use unreachable::{Unreachable, unreachable};

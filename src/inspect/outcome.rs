@@ -1,11 +1,16 @@
 //! What becomes of a request once its rule is known.
 
-use super::{describe, patterns::Patterns, policies, request::Request, router::Trace};
-use crate::{
-    model::arm::{ASKED_METHOD_HEADER, OPTIONS},
+use super::{
+    describe,
+    patterns::Patterns,
+    policies,
     proto::{Action, Delivery, MockAnswer, Policy, Redirect, Rule, action, policy},
-    render::guard::SCHEME_HEADER,
-    text::split_port,
+    request::Request,
+    router::Trace,
+};
+use crate::{
+    common::text::split_port,
+    ir::{OPTIONS, REQUESTED_METHOD_HEADER, SCHEME_HEADER},
 };
 
 #[derive(Default)]
@@ -43,7 +48,7 @@ pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
         "" => format!("Envoy {}", action.summary),
         location => format!("Envoy redirects with {} to {location}", action.status),
     };
-    let deliver = |upstream: crate::proto::Upstream| {
+    let deliver = |upstream: crate::inspect::proto::Upstream| {
         let path = patterns.rewrite(upstream.rewrite.as_ref(), &request.path) + &request.query;
         // A TLSRoute's connection is not read.
         Delivery { path: if trace.host.is_some() { path } else { String::new() }, upstream: Some(upstream) }
@@ -58,7 +63,7 @@ fn action_for(rule: &Rule, request: &Request) -> Option<Action> {
     let has = |name| request.header(name).is_some_and(|value| !value.is_empty());
     let is_upgrade = request.header("upgrade").is_some_and(|it| it.eq_ignore_ascii_case("websocket"))
         && request.header("connection").is_some_and(|it| it.to_ascii_lowercase().contains("upgrade"));
-    let is_preflight = request.method == OPTIONS && has("origin") && has(ASKED_METHOD_HEADER);
+    let is_preflight = request.method == OPTIONS && has("origin") && has(REQUESTED_METHOD_HEADER);
     Some(if is_upgrade && action.refuses_websocket {
         let summary = "answers 403, since the rule allows no WebSocket".to_owned();
         Action { kind: action::REFUSE.to_owned(), summary, status: 403, ..Action::default() }

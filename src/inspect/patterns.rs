@@ -4,10 +4,8 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
-use crate::{
-    model::{Regex, escapes},
-    proto::{Condition, PathMatch, Rewrite, matching},
-};
+use super::proto::{Condition, PathMatch, Rewrite, matching};
+use crate::ir::{Regex, escapes};
 
 /// Compiles each regex once, when it is first needed.
 #[derive(Default)]

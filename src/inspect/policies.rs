@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use ring::digest::SHA256;
 
-use crate::{
-    model::{
-        Action, Auth, ClientValidation, Cors, Endpoint, Forward, HeaderEdits, PeerCheck, RateLimit, Regex, Relay, Rule,
-        Token,
-    },
-    proto::{Policy, policy},
+use super::proto::{Policy, policy};
+use crate::ir::{
+    Action, Auth, ClientValidation, Cors, Endpoint, HeaderModifiers, Mirror, RateLimit, Regex, Retry, RetryOn,
+    RouteAction, Rule, SecretRef, Timeouts, Token,
 };
 
 pub fn digest(content: &[u8]) -> String {
@@ -33,20 +31,6 @@ pub fn certificate_needed() -> Policy {
     plain(policy::CLIENT_CERTIFICATE, "required")
 }
 
-pub fn client_validation(ClientValidation { roots, is_required, allowed_names }: &ClientValidation) -> Policy {
-    let names = if allowed_names.is_empty() { String::new() } else { format!(", for {}", joined(allowed_names)) };
-    client_check(*is_required, format!("from the authority in Secret {roots}{names}"))
-}
-
-pub fn peer_check(PeerCheck { roots, is_enforced }: &PeerCheck) -> Policy {
-    client_check(*is_enforced, format!("from the authorities of {}", roots.sds_name().trim_start_matches("roots/")))
-}
-
-/// One that a client may go without is no auth.
-fn client_check(is_required: bool, summary: String) -> Policy {
-    plain(if is_required { policy::CLIENT_CERTIFICATE } else { "optional-client-certificate" }, summary)
-}
-
 pub fn of_rule(rule: &Rule) -> Vec<Policy> {
     let mut all = Vec::new();
     if let Some(policy) = &rule.policy {
@@ -57,10 +41,9 @@ pub fn of_rule(rule: &Rule) -> Vec<Policy> {
         all.extend(policy.validation.as_ref().map(|it| validation(&it.rules)));
         all.extend(policy.cache_seconds.map(|seconds| plain("cache", format!("for {seconds} s"))));
     }
-    all.extend(rule.refinement.as_ref().and_then(|it| header_edits(&it.edits)));
+    all.extend(rule.header_modifiers().and_then(header_edits));
     match &rule.action {
-        Action::Forward(forward) => all.extend(of_forward(forward)),
-        Action::Relay(relay) => all.extend(of_relay(relay)),
+        Action::Forward(action) => all.extend(of_route_action(action)),
         Action::Mock(mock) => {
             let answers = mock.0.iter().map(|it| format!("{} {}", it.status, it.media_type).trim_end().to_owned());
             all.push(with_details(
@@ -85,11 +68,11 @@ fn rate_limit(RateLimit { requests, period, is_per_connection, status }: &RateLi
     plain("rate-limit", format!("{requests} in {period:?} for each {scope}, then {status}"))
 }
 
-fn auth(Auth { jwt, authorizer, login, .. }: &Auth) -> Vec<Policy> {
+fn auth(Auth { jwt, authorizer, oauth2, .. }: &Auth) -> Vec<Policy> {
     // A query may hold a key.
     let shown = |url: &str| url.split('?').next().unwrap_or_default().to_owned();
     let whole = |Endpoint { url, upstream }: &Endpoint| format!("{url} {}", upstream.cluster_name());
-    let login = login.iter().map(|it| {
+    let oauth2 = oauth2.iter().map(|it| {
         let summary = format!("a login at {}, as client {}", shown(&it.authorization_endpoint), it.client_id);
         let open =
             if it.open_targets.is_empty() { String::new() } else { format!("; open: {}", joined(&it.open_targets)) };
@@ -113,10 +96,10 @@ fn auth(Auth { jwt, authorizer, login, .. }: &Auth) -> Vec<Policy> {
         let details = jwt.iter().flat_map(|it| [whole(&it.jwks), it.forwards_token.to_string()]);
         with_details(plain(policy::JWT, providers.collect::<Vec<_>>().join("; or ")), details)
     });
-    login.chain(authorizer).chain(jwt).collect()
+    oauth2.chain(authorizer).chain(jwt).collect()
 }
 
-fn header_edits(HeaderEdits { request, response, .. }: &HeaderEdits) -> Option<Policy> {
+fn header_edits(HeaderModifiers { request, response, .. }: &HeaderModifiers) -> Option<Policy> {
     let (mut parts, mut values) = (Vec::new(), Vec::new());
     for (edits, side) in [(request, "request"), (response, "response")] {
         let [set, add] = [&edits.set, &edits.add].map(|pairs| pairs.iter().map(|(name, _)| name).collect::<Vec<_>>());
@@ -129,35 +112,48 @@ fn header_edits(HeaderEdits { request, response, .. }: &HeaderEdits) -> Option<P
     (!parts.is_empty()).then(|| with_details(plain("headers", parts.join("; ")), values))
 }
 
-fn timeouts(limits: [(Option<Duration>, &str); 2]) -> Option<Policy> {
+pub fn client_validation(validation: &ClientValidation) -> Policy {
+    let ClientValidation { roots, allowed_names, .. } = validation;
+    let names = if allowed_names.is_empty() { String::new() } else { format!(", for {}", joined(allowed_names)) };
+    let summary = match roots {
+        SecretRef::Bundle { owner, .. } => format!("from the authorities of {owner}{names}"),
+        _ => format!(
+            "from the authority in Secret {}{names}",
+            roots.stored_in().map(ToString::to_string).unwrap_or_default()
+        ),
+    };
+    // A certificate that a client may go without is no auth.
+    plain(if validation.is_required() { policy::CLIENT_CERTIFICATE } else { "optional-client-certificate" }, summary)
+}
+
+fn of_route_action(action: &RouteAction) -> impl Iterator<Item = Policy> {
+    let of_clusters = action.clusters.iter().filter_map(|cluster| {
+        let (edits, upstream) = cluster.headers.as_deref().and_then(header_edits).zip(cluster.upstream.as_ref())?;
+        Some(Policy { summary: format!("for {}, {}", upstream.backend, edits.summary), ..edits })
+    });
+    let mirror =
+        |it: &Mirror| plain("mirror", format!("{}% to {}", f64::from(it.per_million) / 10_000.0, it.upstream.backend));
+    let websocket = (action.allows_websocket == Some(true)).then(|| plain("websocket", "allowed"));
+    of_clusters
+        .chain(action.mirrors.iter().map(mirror))
+        .chain(action.retry.as_deref().map(retries))
+        .chain(timeouts(action.timeouts))
+        .chain(websocket)
+}
+
+fn retries(Retry { attempts, on, backoff }: &Retry) -> Policy {
+    let policy = plain("retries", format!("up to {attempts}"));
+    match on {
+        RetryOn::Any5xx => policy,
+        RetryOn::Statuses(statuses) => with_details(policy, [format!("{statuses:?} {backoff:?}")]),
+    }
+}
+
+fn timeouts(Timeouts { request, per_try, idle }: Timeouts) -> Option<Policy> {
     let shown = |(limit, scope): (Option<Duration>, _)| match limit? {
         Duration::ZERO => Some(format!("none {scope}")),
         limit => Some(format!("{limit:?} {scope}")),
     };
+    let limits = [(request, "in all"), (per_try, "for each try"), (idle, "while idle")];
     Some(joined(limits.into_iter().filter_map(shown))).filter(|it| !it.is_empty()).map(|it| plain("timeout", it))
-}
-
-fn of_forward(forward: &Forward) -> impl Iterator<Item = Policy> {
-    let retries = (forward.retries > 0).then(|| plain("retries", format!("up to {}", forward.retries)));
-    let timeout = timeouts([(forward.request_timeout, "in all"), (forward.idle_timeout, "while idle")]);
-    [retries, timeout, forward.websocket.then(|| plain("websocket", "allowed"))].into_iter().flatten()
-}
-
-fn of_relay(relay: &Relay) -> impl Iterator<Item = Policy> {
-    let mirrors = relay
-        .mirrors
-        .iter()
-        .map(|it| plain("mirror", format!("{}% to {}", f64::from(it.per_million) / 10_000.0, it.upstream.backend)));
-    let retries = relay.retry.as_ref().map(|it| {
-        with_details(
-            plain("retries", format!("up to {}", it.attempts)),
-            [format!("{:?} {:?}", it.statuses, it.backoff)],
-        )
-    });
-    let timeout = timeouts([(relay.timeout, "in all"), (relay.try_timeout, "for each try")]);
-    let of_backends = relay.shares.iter().filter_map(|share| {
-        let (edits, upstream) = header_edits(&share.edits).zip(share.upstream.as_ref())?;
-        Some(Policy { summary: format!("for {}, {}", upstream.backend, edits.summary), ..edits })
-    });
-    of_backends.chain(mirrors).chain(retries).chain(timeout)
 }

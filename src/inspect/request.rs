@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use super::proto::{ExplainRequest, FleetRouting};
 use crate::{
-    model::{Host, Invalid, Token, arm::AUTHORITY_HEADER, escapes, invalid},
-    proto::{ExplainRequest, FleetRouting},
-    text::{quoted, split_port},
+    common::{
+        Invalid, invalid,
+        text::{quoted, split_port},
+    },
+    ir::{AUTHORITY_HEADER, Host, Token, escapes},
 };
 
 const MAX_URL_LEN: usize = 16_384;

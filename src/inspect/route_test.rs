@@ -5,15 +5,17 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Explainer;
-use crate::{
-    files::{self, FileError},
+use super::{
+    Explainer,
     proto::{ExplainRequest, Explanation, policy},
-    resources::{
-        FieldPath, Findings, Lines, Opaque, Place, Strangers, decode,
+};
+use crate::{
+    api::{
+        FieldPath, FieldValidation, Findings, Lines, Opaque, Place, decode,
         yaml::{self, Dialect, Document},
     },
-    text::{closest, listed, quoted},
+    common::text::{closest, listed, quoted},
+    files::{self, FileError},
 };
 
 pub const API_VERSION: &str = "fleetgate.dev/v1alpha1";
@@ -68,7 +70,7 @@ pub fn read(path: &Arc<Path>) -> Result<Vec<Case>, Vec<FileError>> {
     let (mut cases, mut faults) = (Vec::new(), Vec::new());
     for Document { value, lines } in documents.iter().filter(|it| is_meant_as_a_test(&it.value)) {
         let mut findings = Findings::default();
-        let written = decode(value, FieldPath::default(), Strangers::Refuse, &mut findings);
+        let written = decode(value, FieldPath::default(), FieldValidation::Refuse, &mut findings);
         cases.extend(written.into_iter().flat_map(|it| compile(it, path, lines, &mut findings)));
         faults.extend(
             findings.refusals.iter().map(|it| fault(lines.of(&it.field), format!("{}: {}", it.field, it.message))),

@@ -4,13 +4,12 @@ use std::collections::HashMap;
 
 use super::{
     patterns::{Patterns, host_fit},
+    proto::{Entrance, FleetRouting, Rule, Table, VirtualHost, role},
     request::Request,
 };
 use crate::{
-    model::{Port, TrustedHeaders, arm::PATH_HEADER},
-    proto::{Entrance, FleetRouting, Rule, Table, VirtualHost, role},
-    render::guard::{MARK_HEADER, SCHEME_HEADER},
-    text::listed,
+    common::text::listed,
+    ir::{MARK_HEADER, PATH_HEADER, Port, SCHEME_HEADER, TrustedHeaders},
 };
 
 pub struct Router<'a> {

@@ -2,10 +2,8 @@
 
 use regex_syntax::hir::{Class, Hir, HirKind};
 
-use crate::{
-    model::{Regex, arm::AUTHORITY_HEADER, escapes},
-    proto::{Condition, ExplainRequest, PathMatch, Rule, matching},
-};
+use super::proto::{Condition, ExplainRequest, PathMatch, Rule, matching};
+use crate::ir::{AUTHORITY_HEADER, Regex, escapes};
 
 /// How many samples of a rule are enough to tell it from an unrelated one.
 pub const VARIANTS: usize = 4;

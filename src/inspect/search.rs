@@ -1,8 +1,9 @@
 //! Finds rules by words, a page at a time.
 
-use super::{router::entrances_for, sample};
-use crate::proto::{
-    self, ExplainRequest, FoundRoute, Routing, Rule, SearchRoutesRequest, SearchRoutesResponse, Table, role,
+use super::{
+    proto::{self, ExplainRequest, FoundRoute, Routing, Rule, SearchRoutesRequest, SearchRoutesResponse, Table, role},
+    router::entrances_for,
+    sample,
 };
 
 const DEFAULT_LIMIT: u32 = 100;

@@ -4,13 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{
     patterns::{Patterns, literal_start},
+    proto::{PathMatch, Routing, Rule, Source, VirtualHost, matching, role},
     request::respelled,
     sample,
 };
-use crate::{
-    proto::{PathMatch, Routing, Rule, Source, VirtualHost, matching, role},
-    text::{printable, quoted},
-};
+use crate::common::text::{printable, quoted};
 
 /// Each is compiled and tried on every later rule, so a host with very many is not searched whole.
 const MAX_REGEXES: usize = 50;

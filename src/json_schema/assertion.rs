@@ -13,7 +13,7 @@ use super::{
     Json, Number,
     pattern::{self, Matcher, Pattern},
 };
-use crate::{
+use crate::common::{
     budget::{Budget, Exhausted},
     text::printable,
 };

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Json, Keyword, Properties, Schema, SchemaId, pattern::Matcher};
-use crate::{
+use crate::common::{
     budget::{Budget, Exhausted},
     text::printable,
 };

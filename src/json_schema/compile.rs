@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Assertion, Json, Keyword, Number, Properties, Schema, SchemaId, Type, assertion::Enum, pattern::Pattern};
-use crate::{
+use crate::common::{
     budget::Budget,
     text::{listed, printable},
 };

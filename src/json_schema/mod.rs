@@ -18,6 +18,7 @@ mod value;
 use std::{collections::BTreeMap, ops::Index, sync::Arc};
 
 use self::{assertion::Assertion, pattern::Pattern};
+
 pub use self::{
     assertion::Type,
     check::{Checker, MAX_FAULTS},

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Assertion, Checker, Json, Keyword, SchemaId, Type};
-use crate::budget::Exhausted;
+use crate::common::budget::Exhausted;
 
 pub struct Shape<'a> {
     /// The schemas that are written for the value. Several come from the alternatives of the value that holds it.

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    budget::{Budget, Exhausted},
-    resources::yaml::STACK_BYTES,
+    api::yaml::STACK_BYTES,
+    common::budget::{Budget, Exhausted},
 };
 
 /// Gives the number of faults, and the steps that it took to find them.

@@ -14,8 +14,6 @@ use kube::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-use super::NAME;
-
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const PAGE_SIZE: u32 = 500;
@@ -229,3 +227,6 @@ impl Backoff {
         self.failures == 1
     }
 }
+
+/// Of the chart's Service, our field manager, and the start of what else we name.
+pub const NAME: &str = "fleetgate";

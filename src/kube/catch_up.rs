@@ -5,15 +5,15 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    Context,
     api::{Collection, Reply},
+    context::Context,
     decode::Head,
     store::Store,
     sync::collections,
 };
 use crate::{
+    api::{Key, Kind},
     files::Waiter,
-    resources::{Key, Kind},
 };
 
 /// An object that is deleted meanwhile never arrives, so after this long we list again.
@@ -36,7 +36,7 @@ async fn everything(context: &Context) -> Reply<()> {
         let known =
             context.store.lock().objects.iter().map(|(key, live)| (key.clone(), live.uid.clone())).collect::<Vec<_>>();
         let mut current = HashMap::new();
-        for kind in Kind::ALL.into_iter().filter(|kind| kind.has_status()) {
+        for kind in Kind::all().filter(|kind| kind.has_status()) {
             for collection in collections(context, kind) {
                 match list_into(&mut current, kind, collection).await {
                     // Its CRD is not installed, or we may not read it. Then we do not watch it either.

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
-    model::Name,
-    resources::{Kind, Object, Origin, read_document},
+    api::{Kind, Object, Origin, read_document},
+    common::Name,
 };
 
 /// What the API server guarantees of any object, however odd the rest is.

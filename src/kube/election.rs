@@ -12,10 +12,10 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::{
-    Context,
     api::{ApiError, CONFLICT, Reply},
+    context::Context,
 };
-use crate::model::is_dns_label;
+use crate::common::is_dns_label;
 
 const LEASE: &str = "fleetgate-leader";
 const TRIES_PER_DURATION: u32 = 7;

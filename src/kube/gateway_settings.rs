@@ -11,11 +11,11 @@ use tracing::warn;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
-    Context, NAME,
-    api::{Backoff, FORBIDDEN, Reply},
+    api::{Backoff, FORBIDDEN, NAME, Reply},
+    context::Context,
     decode,
 };
-use crate::{model::Name, resources::Kind};
+use crate::{api::Kind, common::Name};
 
 const LABEL: &str = "fleetgate.dev/gateway";
 const ANNOTATION: &str = "fleetgate.dev/settings";

@@ -11,7 +11,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::{control::Source, metrics::Scrape};
+use crate::{common::metrics::Scrape, control::Source};
 
 /// When a watch last heard from the API server.
 pub type Contact = Arc<Mutex<Instant>>;

@@ -8,13 +8,13 @@ use serde_json::json;
 use tracing::warn;
 
 use super::{
-    Context,
     api::{CONFLICT, Collection, FORBIDDEN},
+    context::Context,
     decode::secret_entry,
 };
 use crate::{
+    api::Kind,
     identity::{Material, Reviewed, Tokens},
-    resources::Kind,
 };
 
 const SECRET: &str = "fleetgate-xds-ca";

@@ -4,6 +4,7 @@
 mod admission;
 mod api;
 mod catch_up;
+mod context;
 mod decode;
 mod election;
 mod gateway_settings;
@@ -18,89 +19,32 @@ mod sync;
 mod visit;
 mod workload;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use anyhow::Context as _;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tracing::warn;
 
-pub use self::{admission::WebhookUrl, health::Health, replicas::Replica, visit::Visit};
-use self::{api::Collection, store::Store};
+use self::context::Context;
 use crate::{
     compile::Platform,
     control::Control,
-    engine::Options,
+    engine::{Options, RootKey},
     identity::Tls,
-    keys::RootKey,
-    model::ServerAddress,
-    resources::{Key, Kind},
     server::{self, Server},
 };
 
-/// Of the chart's Service, our field manager, and the start of what else we name.
-const NAME: &str = "fleetgate";
+pub use self::{
+    admission::WebhookUrl,
+    context::{Settings, default_xds_address},
+    health::Health,
+    replicas::Replica,
+    visit::Visit,
+};
 
 /// Where the manifest and the guide install fleetgate.
 const USUAL_NAMESPACE: &str = "fleetgate-system";
-
-pub struct Settings {
-    /// Holds the Leases and our keys. `None` is the client's own.
-    pub namespace: Option<String>,
-    /// Empty means all.
-    pub watched_namespaces: Vec<String>,
-    pub webhook_address: Option<SocketAddr>,
-    pub webhook_url: Option<WebhookUrl>,
-
-    pub xds_advertised: Option<ServerAddress>,
-    pub envoy_image: String,
-    pub sidecar_image: Option<String>,
-    pub lease_duration: Duration,
-    pub watch_timeout: Duration,
-}
-
-/// What the controller's tasks share.
-struct Context {
-    client: kube::Client,
-    settings: Settings,
-    namespace: String,
-    /// Differs between any two processes.
-    identity: String,
-    control: Arc<Control>,
-    health: Arc<Health>,
-    /// Locked before the engine, so that the two are seen to agree.
-    store: Mutex<Store>,
-    status_is_due: Notify,
-    workloads_are_due: Notify,
-    is_leading: watch::Sender<bool>,
-}
-
-impl Context {
-    /// One collection for each watched namespace, or one for all.
-    fn watched(&self, api_version: &'static str, plural: &'static str) -> Vec<Collection> {
-        let everywhere = Collection::new(&self.client, api_version, plural);
-        match &self.settings.watched_namespaces[..] {
-            [] => vec![everywhere],
-            namespaces => namespaces.iter().map(|namespace| everywhere.within(namespace)).collect(),
-        }
-    }
-
-    fn of_kind(&self, kind: Kind) -> Collection {
-        Collection::new(&self.client, kind.api_version(), kind.plural())
-    }
-
-    fn beside(&self, key: &Key) -> Collection {
-        if key.kind.has_namespace() {
-            self.of_kind(key.kind).within(&key.name.namespace)
-        } else {
-            self.of_kind(key.kind)
-        }
-    }
-
-    fn leases(&self) -> Collection {
-        Collection::new(&self.client, "coordination.k8s.io/v1", "leases").within(&self.namespace)
-    }
-}
 
 async fn connect() -> anyhow::Result<kube::Client> {
     let remedy = "cannot find a cluster; run in one, or point KUBECONFIG at a kubeconfig";
@@ -108,11 +52,6 @@ async fn connect() -> anyhow::Result<kube::Client> {
     // Each caller retries in its own way, and within its own deadline.
     config.default_retry = false;
     config.try_into().context(remedy)
-}
-
-/// The address of the chart's Service.
-fn default_xds_address(namespace: &str) -> anyhow::Result<ServerAddress> {
-    Ok(format!("{NAME}.{namespace}.svc:18000").parse()?)
 }
 
 /// A cluster that has not been contacted yet.

@@ -18,14 +18,14 @@ use super::{
     decode::{Head, Metadata},
     health::Contact,
 };
-use crate::model::Name;
+use crate::common::Name;
 
 /// How long past its timeout a watch may stay silent before it counts as dead.
 const SILENCE_MARGIN: Duration = Duration::from_secs(5);
 const MIN_WATCH_TIME: Duration = Duration::from_secs(1);
 
 /// One event, or the whole difference that a list found.
-pub struct Sighting<T> {
+pub struct WatchBatch<T> {
     pub changes: Vec<T>,
     pub is_first_list: bool,
 }
@@ -38,7 +38,7 @@ pub struct Reflector<T, F> {
     pub is_optional: bool,
     /// Gets an object, or `None` for one that is gone.
     pub convert: F,
-    pub sender: mpsc::Sender<Sighting<T>>,
+    pub sender: mpsc::Sender<WatchBatch<T>>,
 }
 
 #[derive(Default)]
@@ -67,7 +67,7 @@ impl<T, F: Fn(Name, Option<&RawValue>) -> Option<T>> Reflector<T, F> {
             };
             if self.is_optional && !position.has_listed && [FORBIDDEN, NOT_FOUND].contains(&error.code) {
                 position.has_listed = true;
-                _ = self.sender.send(Sighting { changes: Vec::new(), is_first_list: true }).await;
+                _ = self.sender.send(WatchBatch { changes: Vec::new(), is_first_list: true }).await;
             }
             // A server that has been restored may not have reached our version.
             if error.code == GONE
@@ -108,7 +108,7 @@ impl<T, F: Fn(Name, Option<&RawValue>) -> Option<T>> Reflector<T, F> {
         };
         changes.extend(position.known.difference(&present).filter_map(|name| (self.convert)(name.clone(), None)));
         self.note_contact();
-        _ = self.sender.send(Sighting { changes, is_first_list: !position.has_listed }).await;
+        _ = self.sender.send(WatchBatch { changes, is_first_list: !position.has_listed }).await;
         (position.known, position.has_listed, position.version) = (present, true, Some(version));
         Ok(())
     }
@@ -150,6 +150,6 @@ impl<T, F: Fn(Name, Option<&RawValue>) -> Option<T>> Reflector<T, F> {
         };
         position.version = Some(metadata.resource_version);
         let changes = Vec::from_iter((self.convert)(name, object));
-        _ = self.sender.send(Sighting { changes, is_first_list: false }).await;
+        _ = self.sender.send(WatchBatch { changes, is_first_list: false }).await;
     }
 }

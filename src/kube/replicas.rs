@@ -6,8 +6,8 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::ListParams};
 use tonic::transport::{Channel, Endpoint};
 
-use super::{NAME, USUAL_NAMESPACE, connect};
-use crate::text::listed;
+use super::{USUAL_NAMESPACE, api::NAME, connect};
+use crate::common::text::listed;
 
 const DEFAULT_ADMIN_PORT: u16 = 18001;
 

@@ -7,14 +7,15 @@ use serde_json::json;
 use tracing::warn;
 
 use super::{
-    Context, NAME,
-    api::{Backoff, CONFLICT, Collection},
+    api::{Backoff, CONFLICT, Collection, NAME},
+    context::Context,
 };
 use crate::{
+    api::{Event, Key, Kind},
+    common::Name,
     compile::{Secret, keys_named_by, secrets_used_by},
-    keys,
-    model::{Name, SecretUse},
-    resources::{Event, Key, Kind},
+    identity::keys,
+    ir::SecretRef,
 };
 
 pub fn root_key_name(namespace: &str) -> Name {
@@ -38,8 +39,8 @@ pub struct Needs(HashMap<Key, BTreeSet<Key>>);
 impl Needs {
     /// True if they have changed.
     pub fn note(&mut self, context: &Context, event: &Event) -> bool {
-        let source = |usage: SecretUse| match usage {
-            SecretUse::CookieKey { .. } => Some(root_key_name(&context.namespace)),
+        let source = |usage: SecretRef| match usage {
+            SecretRef::CookieKey { .. } => Some(root_key_name(&context.namespace)),
             other => other.stored_in().cloned(),
         };
         let names: BTreeSet<_> = match event {

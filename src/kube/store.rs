@@ -9,9 +9,10 @@ use super::{
     workload::{Built, Dedication},
 };
 use crate::{
-    engine::{Changes, Engine},
-    model::FleetId,
-    resources::{Key, Kind},
+    api::{Key, Kind},
+    common::FleetId,
+    control::Applied,
+    engine::Engine,
     snapshot::{ResourceType, Version},
 };
 
@@ -184,7 +185,7 @@ impl Store {
     }
 
     /// True if a status may have changed.
-    pub fn note(&mut self, changes: &Changes, engine: &Engine) -> bool {
+    pub fn note(&mut self, Applied { changes, snapshots }: &Applied, engine: &Engine) -> bool {
         if changes.touches_fleets {
             self.note_dedications(engine);
             self.note_gateways(engine);
@@ -196,8 +197,8 @@ impl Store {
         }
         self.stale_statuses.extend(changes.parents.iter().cloned());
         let mut is_news = false;
-        for (id, snapshot) in &changes.snapshots {
-            let Some(snapshot) = snapshot else {
+        for (id, snapshot) in snapshots {
+            let Some(snapshot) = snapshot.as_ref().map(|it| it.snapshot()) else {
                 self.histories.remove(id);
                 self.reach.remove(id);
                 continue;

@@ -11,17 +11,17 @@ use tokio::{
 };
 
 use super::{
-    Context,
     api::Collection,
+    context::Context,
     decode::{self, Head},
     gateway_settings,
-    reflect::{Reflector, Sighting},
+    reflect::{Reflector, WatchBatch},
     secrets::{self, Needs},
     store::Live,
 };
 use crate::{
-    model::FleetId,
-    resources::{Event, Key, Kind},
+    api::{Event, Key, Kind},
+    common::FleetId,
 };
 
 /// When it is full the watches wait, so a burst takes no memory of ours.
@@ -36,13 +36,13 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let (sender, mut receiver) = mpsc::channel(QUEUE_LEN);
     let mut watches =
         Watches { context: context.clone(), sender, tasks: JoinSet::new(), unlisted: 0, of_secrets: HashMap::new() };
-    for kind in Kind::ALL.into_iter().filter(|kind| !is_read_by_name(*kind)) {
+    for kind in Kind::all().filter(|kind| !is_read_by_name(*kind)) {
         collections(&context, kind).into_iter().for_each(|collection| _ = watches.start(kind, collection, false));
     }
     gateway_settings::restore(&context).await;
     let (mut needs, mut have_needs_changed) = (Needs::default(), false);
     let mut gives_up_at = Instant::now();
-    let (mut sightings, mut arrivals) = (Vec::<Sighting<Arrival>>::new(), Vec::new());
+    let (mut sightings, mut arrivals) = (Vec::<WatchBatch<Arrival>>::new(), Vec::new());
     loop {
         tokio::select! {
             _ = receiver.recv_many(&mut sightings, QUEUE_LEN) => {}
@@ -75,7 +75,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
 
 struct Watches {
     context: Arc<Context>,
-    sender: mpsc::Sender<Sighting<Arrival>>,
+    sender: mpsc::Sender<WatchBatch<Arrival>>,
     tasks: JoinSet<()>,
     /// How many have yet to bring their first list.
     unlisted: usize,
@@ -85,7 +85,7 @@ struct Watches {
 impl Watches {
     fn start(&mut self, kind: Kind, collection: Collection, is_root_key: bool) -> AbortHandle {
         let convert = move |name, raw: Option<&RawValue>| arrival(Key { kind, name }, raw);
-        let (context, is_optional) = (self.context.clone(), kind.is_judged_only_in_use() || kind.is_gateway_api());
+        let (context, is_optional) = (self.context.clone(), kind.is_checked_only_in_use() || kind.is_gateway_api());
         let (timeout, contact) =
             (context.settings.watch_timeout, (!is_optional).then(|| context.health.track_watch(kind.as_str())));
         let reflector = Reflector { collection, timeout, contact, is_optional, convert, sender: self.sender.clone() };

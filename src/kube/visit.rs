@@ -8,10 +8,11 @@ use tracing::info;
 
 use super::{USUAL_NAMESPACE, api::Collection, connect, decode, identity::read_authority};
 use crate::{
+    api::{Event, Key, Kind, Object},
+    common::{FleetId, Name},
     compile::{Compiled, Platform, compile, gateway::owner_of},
-    identity::{Material, Subject},
-    model::{FleetId, Name, SecretBytes},
-    resources::{Event, Key, Kind, Object},
+    identity::Material,
+    ir::{SecretBytes, Subject},
 };
 
 /// The API server makes none that is shorter.

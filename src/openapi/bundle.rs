@@ -15,7 +15,7 @@ use super::{
     references::{self, Context, Reference},
     weight,
 };
-use crate::{files, text::quoted};
+use crate::{common::text::quoted, files};
 
 const MAX_NESTING: usize = 32;
 /// In the document that results. It must still be read as one.
@@ -72,7 +72,7 @@ pub fn bundle(path: &Path, sources: &mut Sources) -> anyhow::Result<Value> {
     bundler.note(references::find(&bundler.root, Context::Object), "", &main, 0);
     while let Some(pending) = bundler.pending.pop_front() {
         let (target, file) = (quoted(&pending.reference.target), pending.file.display().to_string());
-        bundler.settle(pending).with_context(|| format!("{file}: cannot inline {target}"))?;
+        bundler.reconcile(pending).with_context(|| format!("{file}: cannot inline {target}"))?;
     }
     Ok(bundler.root)
 }
@@ -110,7 +110,7 @@ impl Bundler<'_> {
         }
     }
 
-    fn settle(&mut self, Pending { reference, file, nesting }: Pending) -> anyhow::Result<()> {
+    fn reconcile(&mut self, Pending { reference, file, nesting }: Pending) -> anyhow::Result<()> {
         let (location, fragment) = reference.target.split_once('#').unwrap_or((&reference.target, ""));
         ensure!(!location.contains("://"), "nothing is fetched; download it, and refer to the file");
         let [location, pointer] =

@@ -5,22 +5,22 @@ use std::cell::Cell;
 
 use serde_json::Value;
 
-use super::{Document, entries, items};
-use crate::{budget::Budget, resources::Findings};
+use super::{entries, items};
+use crate::common::budget::Budget;
 
 pub const MAX_EXPANDED_BYTES: usize = 64 << 20;
-const EXPANSION_FACTOR: usize = 1024;
+pub(super) const EXPANSION_FACTOR: usize = 1024;
 /// A step takes about a tenth of a microsecond.
 const STEPS_PER_BYTE: usize = 100;
 /// Past this many steps, a byte earns only enough for the work that does not come from references.
 const AMPLE_STEPS: usize = 20_000_000;
-const STEPS_PER_FINDING: usize = 64;
+pub(super) const STEPS_PER_FINDING: usize = 64;
 
 pub struct Limits {
     pub steps: Budget,
-    bytes: Budget,
-    max_bytes: usize,
-    charged_findings: Cell<usize>,
+    pub(super) bytes: Budget,
+    pub(super) max_bytes: usize,
+    pub(super) charged_findings: Cell<usize>,
 }
 
 impl Limits {
@@ -28,46 +28,6 @@ impl Limits {
         let steps = 100_000 + (STEPS_PER_BYTE * text_len).min(AMPLE_STEPS + 8 * text_len);
         let max_bytes = (EXPANSION_FACTOR * text_len).min(MAX_EXPANDED_BYTES);
         Self { steps: Budget::new(steps), bytes: Budget::new(max_bytes), max_bytes, charged_findings: 0.into() }
-    }
-}
-
-impl Document {
-    /// Counts work. Once the result is `None`, the caller need only return, since the whole document is refused.
-    pub fn charge(&self, steps: usize) -> Option<()> {
-        self.limits.steps.spend(steps).ok()
-    }
-
-    /// Counts work, and the findings that were added since the last call.
-    pub fn charge_with_findings(&self, steps: usize, findings: &Findings) -> Option<()> {
-        let count = findings.refusals.len() + findings.warnings.len();
-        self.charge(steps + STEPS_PER_FINDING * count.saturating_sub(self.limits.charged_findings.replace(count)))
-    }
-
-    /// If the work has passed its limit, this replaces the findings, which are incomplete, by one refusal.
-    pub fn require_within_limit(&self, findings: &mut Findings) -> Option<()> {
-        self.charge(0).or_else(|| {
-            findings.refusals.retain(|it| !it.field.starts_with(&self.at));
-            findings.warnings.retain(|it| !it.field.starts_with(&self.at));
-            let message = "with references expanded, the document passes the limit on work for one of its size; \
-                           mock or validate fewer operations, give mocks an `example`, or nest fewer references";
-            findings.invalid(self.at.clone(), message)
-        })
-    }
-
-    /// Counts the bytes that are made from the document. The result is `None` once they are too many.
-    pub fn spend(&self, bytes: usize, findings: &mut Findings) -> Option<()> {
-        self.charge_with_findings(0, findings)?;
-        self.limits.bytes.spend(bytes).ok().or_else(|| {
-            let limit = match self.limits.max_bytes {
-                MAX_EXPANDED_BYTES => format!("{} MiB", MAX_EXPANDED_BYTES >> 20),
-                _ => format!("{EXPANSION_FACTOR} times the document's size"),
-            };
-            let message = format!(
-                "with references expanded, its examples and schemas pass the limit of {limit}; mock or validate \
-                 fewer operations, or split the API"
-            );
-            findings.invalid(self.at.clone(), message)
-        })
     }
 }
 

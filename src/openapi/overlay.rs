@@ -4,7 +4,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Map, Value};
 use serde_json_path::JsonPath;
 
-use crate::text::quoted;
+use crate::common::text::quoted;
 
 /// Gives the targets that matched nothing.
 pub fn apply(overlay: &Value, document: &mut Value) -> anyhow::Result<Vec<String>> {

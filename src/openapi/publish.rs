@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Map, Value};
 
 use super::{Document, METHODS, entries, swagger};
-use crate::{resources::options, text::closest};
+use crate::{api::options, common::text::closest};
 
 /// As OpenAPI 3, with only the operations that `is_served`, by path and method, and without our options.
 pub fn public_form(document: &Document, is_served: impl Fn(&str, &str) -> bool) -> Value {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::resources::options;
+use crate::api::options;
 
 /// What a value is, as far as that tells which of its keys are keywords.
 #[derive(Clone, Copy, PartialEq)]

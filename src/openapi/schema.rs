@@ -10,13 +10,15 @@ use serde_json::{Value, value::RawValue};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    Document, Node, entries, items, place_within,
+    Document, Node,
+    document::place_within,
+    entries, items,
     read_only::{Names, ReadOnly},
     translate::{Target, Translator},
 };
 use crate::{
+    api::{FieldPath, Findings},
     json_schema::{Compiler, MAX_PATTERN_STEPS, Problem, pattern::Pattern},
-    resources::{FieldPath, Findings},
 };
 
 /// The rules must be read as JSON again, and `nullable` adds levels.

@@ -7,7 +7,7 @@ use super::{
     references::{self, Context},
     steps_to_copy, steps_to_read,
 };
-use crate::resources::Findings;
+use crate::api::Findings;
 
 /// These describe a parameter. Its other fields describe its value, and so move into a schema.
 const OF_PARAMETER: [&str; 5] = ["name", "in", "description", "required", "allowEmptyValue"];

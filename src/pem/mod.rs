@@ -16,7 +16,7 @@ use self::{
     key::{PrivateKey, PublicKey},
     x509::X509,
 };
-use crate::model::{Certificate, Host, KeyAlgorithm, SecretBytes};
+use crate::ir::{Certificate, Host, KeyAlgorithm, SecretBytes};
 
 #[expect(deprecated, reason = "the Kubernetes client already uses ring, and its successor takes minutes more to build")]
 pub fn crypto() -> Arc<CryptoProvider> {

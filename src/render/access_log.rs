@@ -12,8 +12,8 @@ use envoy_types::pb::{
 };
 use prost::Message;
 
-use super::{any_of_bytes, inline};
-use crate::model::AccessLog;
+use super::{config_core::inline, wire::any_of_bytes};
+use crate::ir::AccessLog;
 
 pub fn access_log(log: &AccessLog) -> envoy::AccessLog {
     let encoded = match log {

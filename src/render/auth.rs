@@ -18,7 +18,7 @@ use envoy_types::pb::{
                     requirement_rule::RequirementType,
                 },
                 oauth2::v3::{
-                    OAuth2, OAuth2Config, OAuth2Credentials,
+                    OAuth2 as EnvoyOAuth2, OAuth2Config, OAuth2Credentials,
                     o_auth2_credentials::{CookieNames, TokenFormation},
                 },
             },
@@ -33,19 +33,17 @@ use envoy_types::pb::{
 use prost::Message;
 
 use super::{
-    any, any_of_bytes, duration,
-    filters::on_route,
-    literal, matcher, number, retries,
-    route::{exactly, header},
-    secret::by_sds,
-    set_header,
+    filter_config::on_route,
+    headers::{literal, set_header},
+    matcher, retries,
+    string_match::{exactly, header},
+    tls::by_sds,
+    wire::{any, any_of_bytes, duration, number},
 };
-use crate::model::{
-    Auth, Authorizer, Endpoint, JwtProvider, Login, PathMatch, Token, TokenCookies, UpstreamConnections,
-};
+use crate::ir::{Auth, Authorizer, Endpoint, JwtProvider, OAuth2, PathMatch, Token, TokenCookies, UpstreamConnections};
 
 /// Runs a login or an authorizer. It comes first, since a login supplies the token and the JWT check removes it.
-pub const GATE_FILTER: &str = "fleetgate.gate";
+pub const AUTHORIZATION_FILTER: &str = "fleetgate.gate";
 pub const JWT_FILTER: &str = "fleetgate.jwt";
 pub const JWT_TYPE: &str = "envoy.extensions.filters.http.jwt_authn.v3.JwtAuthentication";
 pub const LOGIN_TYPE: &str = "envoy.extensions.filters.http.oauth2.v3.OAuth2";
@@ -78,11 +76,11 @@ fn always_run(filter: &str, config: Any) -> Vec<u8> {
 
 pub fn route_part(auth: &Auth) -> Vec<u8> {
     let mut part = Vec::new();
-    if let Some(login) = &auth.login {
-        part.extend(always_run(GATE_FILTER, oauth2(login)));
+    if let Some(settings) = &auth.oauth2 {
+        part.extend(always_run(AUTHORIZATION_FILTER, oauth2(settings)));
     }
     if let Some(authorizer) = &auth.authorizer {
-        part.extend(always_run(GATE_FILTER, ext_authz(authorizer)));
+        part.extend(always_run(AUTHORIZATION_FILTER, ext_authz(authorizer)));
         part.extend(only_the_authorizers_user().encode_to_vec());
     }
     if !auth.jwt.is_empty() {
@@ -180,43 +178,43 @@ fn only_the_authorizers_user() -> Route {
     }
 }
 
-fn oauth2(login: &Login) -> Any {
+fn oauth2(oauth2: &OAuth2) -> Any {
     let path = |path: &PathMatch| Some(PathMatcher { rule: Some(path_matcher::Rule::Path(exactly(path.as_str()))) });
-    let origin = if login.redirect_uri.starts_with('/') { "%REQ(x-forwarded-proto)%://%REQ(:authority)%" } else { "" };
+    let origin = if oauth2.redirect_uri.starts_with('/') { "%REQ(x-forwarded-proto)%://%REQ(:authority)%" } else { "" };
     let credentials = OAuth2Credentials {
-        client_id: login.client_id.clone(),
-        token_secret: Some(by_sds(&login.client_secret)),
-        token_formation: Some(TokenFormation::HmacSecret(by_sds(&login.cookie_key))),
-        cookie_names: Some(cookie_names(&login.cookie_names)),
+        client_id: oauth2.client_id.clone(),
+        token_secret: Some(by_sds(&oauth2.client_secret)),
+        token_formation: Some(TokenFormation::HmacSecret(by_sds(&oauth2.cookie_key))),
+        cookie_names: Some(cookie_names(&oauth2.cookie_names)),
         ..Default::default()
     };
-    let keeps_no_token = login.token_cookies == TokenCookies::None;
+    let keeps_no_token = oauth2.token_cookies == TokenCookies::None;
     let config = OAuth2Config {
-        token_endpoint: http_uri(&login.token_endpoint, Auth::FETCH_TIMEOUT),
+        token_endpoint: http_uri(&oauth2.token_endpoint, Auth::FETCH_TIMEOUT),
         // A provider redeems a code only once, and may revoke its tokens if it sees the code again.
         retry_policy: retry_policy(retries::NEVER_PROCESSED, Auth::FETCH_TIMEOUT),
-        authorization_endpoint: login.authorization_endpoint.clone(),
+        authorization_endpoint: oauth2.authorization_endpoint.clone(),
         credentials: Some(credentials),
-        redirect_uri: format!("{origin}{}", literal(&login.redirect_uri)),
-        redirect_path_matcher: path(&login.callback),
-        signout_path: path(&login.signout),
-        forward_bearer_token: login.forwards_token,
-        pass_through_matcher: login.open_targets.iter().map(|target| header(":path", Some(target))).collect(),
-        auth_scopes: login.scopes.clone(),
-        resources: login.resources.clone(),
+        redirect_uri: format!("{origin}{}", literal(&oauth2.redirect_uri)),
+        redirect_path_matcher: path(&oauth2.callback),
+        signout_path: path(&oauth2.signout),
+        forward_bearer_token: oauth2.forwards_token,
+        pass_through_matcher: oauth2.open_targets.iter().map(|target| header(":path", Some(target))).collect(),
+        auth_scopes: oauth2.scopes.clone(),
+        resources: oauth2.resources.clone(),
         default_expires_in: Some(duration(USUAL_TOKEN_LIFETIME)),
         // Encryption makes a cookie a third longer, and a browser drops one above 4,096 bytes.
-        disable_token_encryption: login.token_cookies == TokenCookies::Plain,
+        disable_token_encryption: oauth2.token_cookies == TokenCookies::Plain,
         disable_access_token_set_cookie: keeps_no_token,
         disable_id_token_set_cookie: keeps_no_token,
         disable_refresh_token_set_cookie: keeps_no_token,
         ..Default::default()
     };
-    any(LOGIN_TYPE, &OAuth2 { config: Some(config) })
+    any(LOGIN_TYPE, &EnvoyOAuth2 { config: Some(config) })
 }
 
 /// Envoy has four more cookies than Kusk could name, and two logins on one host need those apart too.
-fn cookie_names(names: &crate::model::CookieNames) -> CookieNames {
+fn cookie_names(names: &crate::ir::CookieNames) -> CookieNames {
     let named = |name: &Option<Token>, suffix: &str| {
         name.as_ref().map(|it| it.as_str().to_owned() + suffix).unwrap_or_default()
     };

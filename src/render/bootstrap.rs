@@ -5,20 +5,18 @@ use std::net::{IpAddr, SocketAddr};
 use serde_json::{Value, json};
 
 use super::{
-    compatibility::{FEW_STATS_KEY, KEEPALIVE_KEY},
     identity::{IdentityFiles, Method},
-    overload, telemetry, tunnel,
+    names::{VALIDATOR_CLUSTER, XDS_CLUSTER},
+    overload,
+    string_match::REGEX_SIZE_LIMIT,
+    telemetry, tunnel,
 };
-use crate::model::{FleetId, FleetSettings, IpFamily, Listening, Overload, Port, ServerAddress, TunnelRole};
+use crate::{
+    common::{FleetId, TunnelRole},
+    ir::{FleetSettings, IpFamily, ListenAddress, Overload, Port, ServerAddress},
+    snapshot::{FEW_STATS_KEY, KEEPALIVE_KEY},
+};
 
-/// In RE2 instructions. Envoy's own limit, 100, refuses quite ordinary patterns. What we send is
-/// bounded far below this when it is parsed.
-pub const REGEX_SIZE_LIMIT: u32 = 100_000;
-
-/// In the certificate of every replica, so that it can be reached under any address.
-pub const SERVER_NAME: &str = "xds.fleetgate";
-pub(super) const XDS_CLUSTER: &str = "xds_cluster";
-pub(super) const VALIDATOR_CLUSTER: &str = "fleetgate_validator";
 /// Each request that is being validated has a stream, and Envoy would refuse more than 1,024.
 const MAX_STREAMS: u32 = 100_000;
 
@@ -105,7 +103,8 @@ impl Bootstrap {
 
     /// With what the fleet's settings ask of it. A tunnel needs the identity to be set before.
     pub fn with_settings(self, settings: &FleetSettings) -> Self {
-        let metrics = settings.telemetry.metrics_port.map(|port| Listening::on_every_address(port, settings.ip_family));
+        let metrics =
+            settings.telemetry.metrics_port.map(|port| ListenAddress::on_every_address(port, settings.ip_family));
         let certified = self.identity.as_ref().filter(|identity| identity.method == Method::Mtls);
         let tunnel =
             settings.tunnel.as_ref().zip(certified).map(|(it, identity)| (it.role(), identity.directory.clone()));
@@ -163,14 +162,14 @@ impl Bootstrap {
         }
         // Envoy opens no listener, not even a static one, before its first configuration is complete.
         let ready = json!([{"match": {"path": "/ready"}, "direct_response": {"status": 200}}]);
-        let probe = self.probe_port.map(|port| Listening::on_every_address(port, self.ip_family).address);
+        let probe = self.probe_port.map(|port| ListenAddress::on_every_address(port, self.ip_family).address);
         let probe = probe.map(|address| static_listener("probe", address, ready));
         let metrics = self.metrics.map(|address| static_listener("metrics", address, telemetry::metrics_routes()));
         if probe.is_some() || metrics.is_some() {
             bootstrap["static_resources"]["listeners"] = probe.into_iter().chain(metrics).collect();
         }
         if let Some((role, directory)) = &self.tunnel {
-            tunnel::equip(&mut bootstrap, *role, directory);
+            tunnel::add_to_bootstrap(&mut bootstrap, *role, directory);
         }
         bootstrap
     }

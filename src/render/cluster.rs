@@ -5,47 +5,62 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
-use envoy_types::pb::envoy::{
-    config::{
-        cluster::v3::{
-            Cluster,
-            cluster::{ClusterDiscoveryType, DiscoveryType, DnsLookupFamily, EdsClusterConfig},
+use envoy_types::pb::{
+    envoy::{
+        config::{
+            cluster::v3::{
+                Cluster,
+                cluster::{ClusterDiscoveryType, DiscoveryType, DnsLookupFamily, EdsClusterConfig},
+            },
+            core::v3::{Http1ProtocolOptions, Http2ProtocolOptions, SocketAddress, TransportSocket},
+            endpoint::v3::{
+                ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints, lb_endpoint::HostIdentifier,
+            },
         },
-        core::v3::{Http1ProtocolOptions, Http2ProtocolOptions, SocketAddress, TransportSocket},
-        endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints, lb_endpoint::HostIdentifier},
-    },
-    extensions::{
-        filters::network::http_connection_manager::v3::HttpFilter,
-        transport_sockets::tls::v3::{
-            CommonTlsContext, TlsParameters, UpstreamTlsContext, tls_parameters::TlsProtocol,
-        },
-        upstreams::http::v3::{
-            HttpProtocolOptions,
-            http_protocol_options::{
-                ExplicitHttpConfig, UpstreamProtocolOptions, explicit_http_config::ProtocolConfig,
+        extensions::{
+            filters::network::http_connection_manager::v3::HttpFilter,
+            transport_sockets::tls::v3::{
+                CommonTlsContext, TlsParameters, UpstreamTlsContext, tls_parameters::TlsProtocol,
+            },
+            upstreams::http::v3::{
+                HttpProtocolOptions,
+                http_protocol_options::{
+                    ExplicitHttpConfig, UpstreamProtocolOptions, explicit_http_config::ProtocolConfig,
+                },
             },
         },
     },
+    google::protobuf::Any,
 };
-use envoy_types::pb::google::protobuf::Any;
 use prost::Message;
 
-use super::{address, ads, any, connections, duration, number, secret::by_sds, socket_address, tls};
-use crate::model::{Connections, Discovery, DnsName, IpFamily, Upstream, UpstreamConnections, UpstreamTls};
+use super::{
+    config_core::{address, ads, socket_address},
+    connections,
+    tls::{self, by_sds},
+    wire::{any, duration, number},
+};
+use crate::{
+    ir::{self, Connections, Discovery, IpFamily, Transport, UpstreamConnections, UpstreamTls},
+    snapshot::Resource,
+};
 
 const PROTOCOL_OPTIONS: &str = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
 
-/// The name tells how to speak to it.
-pub fn cluster(name: &str, discovery: &Discovery, family: IpFamily, limits: &Connections) -> Vec<u8> {
-    let limits = if name.ends_with(Upstream::AUTHORIZER_SUFFIX) { &Connections::default() } else { limits };
-    let (is_http2, tls) =
-        Upstream::read_cluster_name(name).map(|(.., is_http2, tls)| (is_http2, tls)).unwrap_or_default();
+pub fn cluster(
+    name: &str,
+    ir::Cluster { upstream, discovery }: &ir::Cluster,
+    family: IpFamily,
+    limits: &Connections,
+) -> Resource {
+    let limits = if upstream.transport == Transport::ToAuthorizer { &Connections::default() } else { limits };
+    let (is_http2, tls) = (upstream.is_http2 == Some(true), &upstream.tls);
     let protocol = match is_http2 {
         true => http2(connections::upstream_http2(limits)),
         false => speaking(ProtocolConfig::HttpProtocolOptions(Http1ProtocolOptions::default())),
     };
     let common_http_protocol_options = Some(connections::upstream_http(limits, is_http2));
-    Cluster {
+    let cluster = Cluster {
         typed_extension_protocol_options: protocol_options(&HttpProtocolOptions {
             common_http_protocol_options,
             ..protocol
@@ -56,8 +71,8 @@ pub fn cluster(name: &str, discovery: &Discovery, family: IpFamily, limits: &Con
         upstream_connection_options: limits.tcp_keepalive.map(connections::upstream_keepalive),
         transport_socket: tls.as_ref().map(|tls| verifying_tls(tls, is_http2)),
         ..plain(name, discovery, family)
-    }
-    .encode_to_vec()
+    };
+    Resource::of_cluster(cluster.encode_to_vec(), upstream.secrets().map(|it| it.sds_name().into()).collect())
 }
 
 pub(super) fn plain(name: &str, discovery: &Discovery, family: IpFamily) -> Cluster {
@@ -134,26 +149,6 @@ fn verifying_tls(
     let sni = if is_address { String::new() } else { server_name.clone() };
     let context = UpstreamTlsContext { common_tls_context: Some(common), sni, ..Default::default() };
     tls::transport_socket(any("envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext", &context))
-}
-
-/// The cluster that we served under this name. Without `limits`, it is from a release that set none. An authorizer's
-/// cluster of that release has no TLS and no HTTP/2, and must come back unchanged.
-pub fn cluster_from_name(
-    name: &str,
-    uses_eds: bool,
-    family: IpFamily,
-    limits: Option<&Connections>,
-) -> Option<Vec<u8>> {
-    let (host, port, is_http2, tls) = Upstream::read_cluster_name(name)?;
-    let discovery = match host.parse() {
-        _ if uses_eds => Discovery::Endpoints(Vec::new()),
-        Ok(address) => Discovery::Fixed(SocketAddr::new(address, port.get())),
-        Err(_) => Discovery::Dns(host.parse::<DnsName>().ok()?.to_string(), port),
-    };
-    Some(match limits {
-        None if !is_http2 && tls.is_none() => plain(name, &discovery, family).encode_to_vec(),
-        _ => cluster(name, &discovery, family, &limits.copied().unwrap_or_default()),
-    })
 }
 
 pub fn endpoints(cluster: &str, addresses: &[SocketAddr]) -> Vec<u8> {

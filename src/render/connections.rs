@@ -11,8 +11,8 @@ use envoy_types::pb::envoy::{
     r#type::v3::Percent,
 };
 
-use super::{duration, number};
-use crate::model::{Connections, TcpKeepalive, UpstreamConnections};
+use super::wire::{duration, number};
+use crate::ir::{Connections, TcpKeepalive, UpstreamConnections};
 
 /// Envoy decodes no single HTTP/2 header above this size unless it is told to.
 const DEFAULT_HTTP2_FIELD_KIB: u32 = 64;

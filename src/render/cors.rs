@@ -10,13 +10,12 @@ use envoy_types::pb::{
 };
 
 use super::{
-    any, append_header,
-    filters::on_route,
-    flag, literal,
-    route::{by_regex, exactly, tested},
-    set_header,
+    filter_config::on_route,
+    headers::{append_header, literal, set_header},
+    string_match::{by_regex, exactly, header_matcher},
+    wire::{any, flag},
 };
-use crate::model::{Cors, HeaderTest, Token};
+use crate::ir::{Cors, Token};
 
 pub const FILTER: &str = "envoy.filters.http.cors";
 
@@ -71,8 +70,8 @@ pub fn for_each_origin(cors: &Cors, route: &Route) -> Vec<Route> {
     route.response_headers_to_add.extend(headers);
     let only_for = |origin| {
         let mut copy = route.clone();
-        copy.r#match.get_or_insert_default().headers.push(tested(&origin));
+        copy.r#match.get_or_insert_default().headers.push(header_matcher(&origin));
         copy
     };
-    HeaderTest::of_origins(cors).map(only_for).collect()
+    cors.origin_matches().map(only_for).collect()
 }

@@ -1,4 +1,4 @@
-//! The headers that Envoy removes and sets without being asked to by a route.
+//! The headers that Envoy sets and removes, by default and for a rule.
 
 use envoy_types::pb::envoy::{
     config::{
@@ -6,13 +6,13 @@ use envoy_types::pb::envoy::{
             HeaderMutation,
             header_mutation::{Action, RemoveOnMatch},
         },
-        core::v3::{HeaderValueOption, TypedExtensionConfig, header_value_option::HeaderAppendAction},
+        core::v3::{HeaderValue, HeaderValueOption, TypedExtensionConfig, header_value_option::HeaderAppendAction},
     },
     extensions::http::early_header_mutation::header_mutation::v3 as early,
 };
 
-use super::{any, route::by_small_regex, set_header};
-use crate::model::{Edits, TrustedHeaders};
+use super::{string_match::by_small_regex, wire::any};
+use crate::ir::{HeaderModifier, HeaderModifiers, Token, TrustedHeaders};
 
 const SERVER: &str = "server";
 
@@ -48,11 +48,50 @@ pub fn forwarded_host() -> HeaderValueOption {
 }
 
 /// Hides which software a backend runs, unless the `edits` at the same level of the route decide about `Server`.
-pub fn default_server(edits: Option<&Edits>) -> Option<HeaderValueOption> {
+pub fn default_server(edits: Option<&HeaderModifier>) -> Option<HeaderValueOption> {
     (!edits.is_some_and(edit_server)).then(|| set_header(SERVER, "envoy"))
 }
 
-pub fn edit_server(edits: &Edits) -> bool {
+pub fn edit_server(edits: &HeaderModifier) -> bool {
     let names = edits.set.iter().chain(&edits.add).map(|(name, _)| name).chain(&edits.remove);
     names.into_iter().any(|name| name.as_str().eq_ignore_ascii_case(SERVER))
+}
+
+/// Envoy reads `%` in `format` as the start of an operator, so a user's text must be [`literal`].
+pub fn set_header(name: &str, format: &str) -> HeaderValueOption {
+    HeaderValueOption {
+        header: Some(HeaderValue { key: name.to_owned(), value: format.to_owned(), ..Default::default() }),
+        append_action: HeaderAppendAction::OverwriteIfExistsOrAdd.into(),
+        ..Default::default()
+    }
+}
+
+pub fn append_header(name: &str, format: &str) -> HeaderValueOption {
+    HeaderValueOption { append_action: HeaderAppendAction::AppendIfExistsOrAdd.into(), ..set_header(name, format) }
+}
+
+pub fn literal(text: &str) -> String {
+    text.replace('%', "%%")
+}
+
+/// These are the headers to add, and the names of those to remove.
+type Changes = (Vec<HeaderValueOption>, Vec<String>);
+
+pub fn request_changes(modifiers: &HeaderModifiers) -> Changes {
+    let (mut added, removed) = changes(&modifiers.request);
+    if modifiers.host.is_some() && !removed.iter().any(|name| name.eq_ignore_ascii_case("x-forwarded-host")) {
+        added.push(forwarded_host());
+    }
+    (added, removed)
+}
+
+pub fn changes(HeaderModifier { set, add, remove }: &HeaderModifier) -> Changes {
+    let option = |make: fn(&str, &str) -> HeaderValueOption| {
+        move |(name, value): &(Token, String)| HeaderValueOption {
+            keep_empty_value: true,
+            ..make(name.as_str(), &literal(value))
+        }
+    };
+    let added = set.iter().map(option(set_header)).chain(add.iter().map(option(append_header)));
+    (added.collect(), remove.iter().map(|it| it.as_str().to_owned()).collect())
 }

@@ -4,8 +4,7 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use super::bootstrap::SERVER_NAME;
-use crate::model::Authentications;
+use crate::ir::{Authentications, SERVER_NAME};
 
 pub const IDENTITY_FILE: &str = "identity.pem";
 pub const ROOTS_FILE: &str = "ca.crt";

@@ -20,7 +20,7 @@ use envoy_types::pb::{
     },
 };
 
-use super::{any, any_of_bytes};
+use super::wire::{any, any_of_bytes};
 
 pub fn always(action: Any) -> Matcher {
     Matcher { on_no_match: Some(on_match(action).into()), matcher_type: None }

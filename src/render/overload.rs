@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::identity::extension;
-use crate::model::Overload;
+use crate::ir::Overload;
 
 const HEAP_MONITOR: &str = "envoy.resource_monitors.fixed_heap";
 const CONNECTIONS_MONITOR: &str = "envoy.resource_monitors.global_downstream_max_connections";

@@ -6,11 +6,10 @@
 use envoy_types::pb::envoy::{
     config::core::v3::TypedExtensionConfig, r#type::matcher::v3::HttpRequestHeaderMatchInput,
 };
-use memchr::memmem;
 use prost::Message;
 
-use super::{any, field, opening, put_field, rate_limit};
-use crate::model::PathMatch;
+use super::wire::{any, field, opening, put_field};
+use crate::ir::PathMatch;
 
 /// Below this, walking a list costs a request next to nothing.
 const MIN_PATHS: usize = 128;
@@ -23,26 +22,29 @@ const MAX_GROWTH: usize = 3;
 
 const ROUTE_LIST: &str = "type.googleapis.com/envoy.config.route.v3.RouteList";
 
-/// `paths` has each path with its encoded routes, in matching order; `first` and `last` surround every list.
-/// Gives a part of a virtual host, in two pieces, or `None` where a tree is not worth it.
-pub fn matcher<'a>(
-    paths: impl ExactSizeIterator<Item = (&'a PathMatch, &'a [u8])>,
-    first: &[u8],
-    last: &[u8],
-) -> Option<[Vec<u8>; 2]> {
+/// The encoded routes of one path.
+pub struct PathRoutes<'a> {
+    pub path: &'a PathMatch,
+    pub routes: &'a [u8],
+    /// Each copy of such a route would have a token bucket of its own.
+    pub has_rate_limit: bool,
+}
+
+/// Gives a part of a virtual host, in two pieces, or `None` where a tree is not worth it. The `paths` are in matching order,
+/// and the routes `first` and `last` surround every list.
+pub fn matcher(paths: &[PathRoutes], first: &[u8], last: &[u8]) -> Option<[Vec<u8>; 2]> {
     if paths.len() < MIN_PATHS {
         return None;
     }
-    let (matches, routes): (Vec<_>, Vec<_>) = paths.unzip();
+    let (matches, routes): (Vec<_>, Vec<_>) = paths.iter().map(|it| (it.path, it.routes)).unzip();
     let plain_len = routes.iter().map(|routes| routes.len()).sum::<usize>();
     let mut budget = MAX_GROWTH * plain_len;
     let (mut map, mut list) = (Vec::with_capacity(plain_len * 5 / 4), Vec::new());
     let (action_name, list_type) = (field(1, b"routes"), field(1, ROUTE_LIST.as_bytes()));
     let mut is_listed = vec![false; routes.len()];
     for (key, members) in lists(&matches) {
-        // Each copy of a route would have a bucket of its own.
         let mut repeated = members.iter().filter(|index| std::mem::replace(&mut is_listed[**index], true));
-        if repeated.any(|index| memmem::find(routes[*index], rate_limit::TYPE.as_bytes()).is_some()) {
+        if repeated.any(|index| paths[*index].has_rate_limit) {
             return None;
         }
         list.clear();
@@ -121,7 +123,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::{Accepts, Template};
+    use crate::ir::Accepts;
 
     proptest! {
         #![proptest_config(crate::testing::seeded(50))]
@@ -132,7 +134,7 @@ mod tests {
         ) {
             let mut paths: Vec<_> = texts.iter().map(|text| PathMatch::literal(text).unwrap()).collect();
             paths.push(PathMatch::Regex("/.*".parse().unwrap()));
-            let template = |text: &String| Template::parse(&format!("{text}{{p}}"), |_| Accepts::Anything).unwrap().0;
+            let template = |text: &String| PathMatch::from_openapi(&format!("{text}{{p}}"), |_| Accepts::Anything).unwrap().0;
             paths.extend(texts.iter().step_by(10).map(template));
             paths.sort();
             let lists: Vec<_> = lists(&paths.iter().collect::<Vec<_>>()).collect();

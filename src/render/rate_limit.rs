@@ -9,8 +9,11 @@ use envoy_types::pb::{
     google::protobuf::{Any, UInt32Value},
 };
 
-use super::{any, duration, filters::on_route};
-use crate::model::RateLimit;
+use super::{
+    filter_config::on_route,
+    wire::{any, duration},
+};
+use crate::ir::RateLimit;
 
 pub const FILTER: &str = "fleetgate.rate_limit";
 pub const TYPE: &str = "envoy.extensions.filters.http.local_ratelimit.v3.LocalRateLimit";

@@ -8,8 +8,11 @@ use envoy_types::pb::envoy::config::route::v3::{
     route::Action,
 };
 
-use super::{any_of_bytes, duration, number, route::one_of};
-use crate::model::{Forward, Method, Relay, arm::METHOD_HEADER};
+use super::{
+    string_match::one_of,
+    wire::{any_of_bytes, duration, number},
+};
+use crate::ir::{METHOD_HEADER, Method, RetryOn, RouteAction};
 
 /// After these failures, no backend has seen the request.
 pub const NEVER_PROCESSED: &str = "connect-failure,refused-stream,reset-before-request";
@@ -29,28 +32,25 @@ impl Retries {
         vec![Self { methods: None, policy }]
     }
 
-    pub fn of_forward(forward: &Forward, method: &Method, default_count: u32) -> Vec<Self> {
-        match forward.retries {
-            0 => Self::by_default(method, default_count),
-            count => Self::for_all(policy("5xx", count.into())),
-        }
-    }
-
-    pub fn of_relay(relay: &Relay, method: &Method, default_count: u32) -> Vec<Self> {
-        let Some(retry) = &relay.retry else {
+    pub fn of_action(action: &RouteAction, method: &Method, default_count: u32) -> Vec<Self> {
+        let Some(retry) = &action.retry else {
             // Every gRPC request is a POST.
-            return if relay.is_grpc {
+            return if action.is_grpc {
                 Self::for_all(policy(NEVER_PROCESSED, default_count))
             } else {
                 Self::by_default(method, default_count)
             };
         };
+        let (retry_on, retriable_status_codes) = match &retry.on {
+            RetryOn::Any5xx => ("5xx".to_owned(), Vec::new()),
+            RetryOn::Statuses(statuses) => (format!("{WITHOUT_RESPONSE},retriable-status-codes"), statuses.clone()),
+        };
         let backoff = retry.backoff.filter(|it| !it.is_zero());
         Self::for_all(RetryPolicy {
-            retriable_status_codes: retry.statuses.clone(),
+            retriable_status_codes,
             retry_back_off: backoff
                 .map(|base| RetryBackOff { base_interval: Some(duration(base)), max_interval: None }),
-            ..policy(&format!("{WITHOUT_RESPONSE},retriable-status-codes"), retry.attempts.into())
+            ..policy(&retry_on, retry.attempts.into())
         })
     }
 

@@ -1,146 +1,203 @@
 //! The routes of one path.
 
-use envoy_types::pb::{
-    envoy::{
-        config::route::v3::{
-            HeaderMatcher, Route, RouteMatch, header_matcher::HeaderMatchSpecifier, route, route_match::PathSpecifier,
-        },
-        r#type::matcher::v3::{
-            RegexMatcher, StringMatcher,
-            regex_matcher::{EngineType, GoogleRe2},
-            string_matcher::MatchPattern,
-        },
-    },
-    google::protobuf::UInt32Value,
+use envoy_types::pb::envoy::config::route::v3::{
+    HeaderMatcher, QueryParameterMatcher, Route, RouteMatch, query_parameter_matcher::QueryParameterMatchSpecifier,
+    route, route_match::PathSpecifier,
 };
 use prost::Message;
 
 use super::{
-    action, answer, auth, bootstrap::REGEX_SIZE_LIMIT, cors, field, headers, rate_limit, relay, retries::Retries,
-    scopes, telemetry, timeouts::Timeouts, tunnel, validation,
+    action, answer, auth, cors, forward, headers, rate_limit,
+    retries::Retries,
+    scopes,
+    string_match::{by_regex, by_value, header_matcher, one_of, regex},
+    telemetry,
+    timeouts::Timeouts,
+    tunnel, validation,
+    wire::{field, put_field},
 };
-use crate::model::{
-    Action, HeaderTest, Host, Method, PathMatch, Policy, Regex, RouteSettings, Rule, Target, ValueMatch,
-    arm::{Arm, METHOD_HEADER, Purpose, arms},
+use crate::ir::{
+    Action, EntryKind, FleetSettings, Host, METHOD_HEADER, PathMatch, Policy, Position, QueryParamMatch, RouteAction,
+    RouteEntry, Rule, RuleGroup, StringMatch, escapes, route_entries,
 };
 
-/// Of a virtual host.
+/// This is the number of the field `routes` in a virtual host.
 const ROUTES_FIELD: u32 = 3;
 
-/// `rules` share a path and are ordered by method. The result is a part of a virtual host.
-pub fn path_routes(rules: &[Rule], host: &Host, settings: &RouteSettings) -> Vec<u8> {
-    let encode = |Arm { rule, purpose, methods, tests, .. }: Arm| {
-        let method = (!methods.is_empty()).then(|| one_of(METHOD_HEADER, &methods));
-        let headers = method.into_iter().chain(tests.iter().map(tested));
-        let mut route = matching(rule, methods.first().copied().unwrap_or(rule.method.as_str()), headers.collect());
-        if settings.has_stats {
-            route.stat_prefix = telemetry::stat_label(&route.name);
-        }
-        let with_query = |query_parameters| {
-            let mut route = route.clone();
-            route.r#match.get_or_insert_default().query_parameters = query_parameters;
-            match rule.cors().filter(|_| purpose == Purpose::Preflight) {
-                // A preflight has no credentials, so its route has no auth, and must not lead to the upstream.
-                Some(cors) => {
-                    let route = Route { action: Some(action::left_to_filters()), ..route };
-                    field(ROUTES_FIELD, &[route.encode_to_vec(), cors::route_part(cors)].concat())
-                }
-                None => routes_of(rule, route, host, settings),
-            }
-        };
-        let queries = rule.refinement.as_deref().map_or_else(|| vec![Vec::new()], relay::queries);
-        queries.into_iter().map(with_query).collect::<Vec<_>>().concat()
-    };
-    arms(rules).into_iter().map(encode).collect::<Vec<_>>().concat()
+/// All that a route depends on, apart from its rule and its host.
+#[derive(Clone, Copy)]
+pub struct RouteContext<'a> {
+    pub settings: &'a FleetSettings,
+    /// The Envoy cannot serve the rules that this picks, so they answer 500.
+    pub is_unsupported: fn(&Rule) -> bool,
 }
 
-/// A part of a virtual host that answers 404 to everything.
+impl RouteContext<'_> {
+    /// Tells whether a route under these settings is the same as under the other ones.
+    pub fn renders_alike(ours: &FleetSettings, theirs: &FleetSettings) -> bool {
+        (&ours.public, ours.telemetry.has_route_stats, ours.connections)
+            == (&theirs.public, theirs.telemetry.has_route_stats, theirs.connections)
+    }
+}
+
+/// Encodes the routes of the groups that are served, as a part of a virtual host.
+pub fn routes(groups: &[RuleGroup], host: &Host, context: RouteContext) -> Vec<u8> {
+    let mut encoded = Vec::new();
+    for entry in groups.iter().filter(|it| it.is_served()).flat_map(|it| route_entries(&it.rules)) {
+        for query_parameters in query_spellings(entry.rule.query_matches()) {
+            let mut matching = matching(&entry, context.settings);
+            matching.r#match.get_or_insert_default().query_parameters = query_parameters;
+            let routes = match entry.rule.cors().filter(|_| entry.kind == EntryKind::Preflight) {
+                // A preflight has no credentials, so its route has no auth, and must not lead to the upstream.
+                Some(cors) => {
+                    let route = Route { action: Some(action::left_to_filters()), ..matching };
+                    vec![[route.encode_to_vec(), cors::route_part(cors)].concat()]
+                }
+                None => routes_of(entry.rule, matching, host, context),
+            };
+            routes.iter().for_each(|route| put_field(ROUTES_FIELD, route, &mut encoded));
+        }
+    }
+    encoded
+}
+
+/// Encodes a route that answers 404 to everything, as a part of a virtual host.
 pub fn not_found() -> Vec<u8> {
     for_everything("not-found", Vec::new(), action::status(404), &[])
 }
 
-/// A route for every path, with `more` of its encoded fields.
+/// Encodes a route for every path, with `more` of its fields already encoded.
 pub fn for_everything(name: &str, headers: Vec<HeaderMatcher>, action: route::Action, more: &[u8]) -> Vec<u8> {
-    let everything = matching(&Rule::new(PathMatch::everything(), Method::Any, Action::Closed), "", headers);
-    let response_headers_to_add = headers::default_server(None).into_iter().collect();
-    let route = Route { name: name.to_owned(), action: Some(action), response_headers_to_add, ..everything };
+    let route = Route {
+        name: name.to_owned(),
+        r#match: Some(route_match(&PathMatch::everything(), headers)),
+        action: Some(action),
+        response_headers_to_add: headers::default_server(None).into_iter().collect(),
+        ..Default::default()
+    };
     field(ROUTES_FIELD, &[&route.encode_to_vec(), more, &scopes::websocket_mark()].concat())
 }
 
-/// A route without its action and its query.
-fn matching(rule: &Rule, method: &str, headers: Vec<HeaderMatcher>) -> Route {
-    let path = match &rule.path {
-        _ if let Some(pattern) = rule.path.regex_for_escapes() => PathSpecifier::SafeRegex(regex(&pattern)),
+/// Gives the name that access logs and stats have for the rule's route for this method.
+pub fn name(rule: &Rule, method: &str) -> String {
+    match &rule.source.position {
+        Position::Rules { route_name, .. } => route_name.to_string(),
+        _ => format!("{}-{method}", rule.shown_path()),
+    }
+}
+
+/// Gives a route without its action and its query parameters.
+fn matching(RouteEntry { rule, methods, headers, .. }: &RouteEntry, settings: &FleetSettings) -> Route {
+    let name = name(rule, methods.first().copied().unwrap_or(rule.method.as_str()));
+    let method = (!methods.is_empty()).then(|| one_of(METHOD_HEADER, methods));
+    let headers = method.into_iter().chain(headers.iter().map(header_matcher)).collect();
+    Route {
+        stat_prefix: if settings.telemetry.has_route_stats { telemetry::stat_label(&name) } else { String::new() },
+        name,
+        r#match: Some(route_match(&rule.path, headers)),
+        ..Default::default()
+    }
+}
+
+fn route_match(path: &PathMatch, headers: Vec<HeaderMatcher>) -> RouteMatch {
+    let path = match path {
+        _ if let Some(pattern) = path.regex_for_escapes() => PathSpecifier::SafeRegex(regex(&pattern)),
         PathMatch::Exact(path) => PathSpecifier::Path(path.to_string()),
         PathMatch::Prefix(path) => PathSpecifier::Prefix(path.to_string()),
         PathMatch::Segments(path) => PathSpecifier::PathSeparatedPrefix(path.to_string()),
         PathMatch::Template(template) => PathSpecifier::SafeRegex(regex(template.regex())),
         PathMatch::Regex(pattern) => PathSpecifier::SafeRegex(regex(pattern)),
     };
-    Route {
-        name: rule.refinement.as_ref().map_or_else(|| format!("{}-{method}", rule.shown_path()), |it| it.name.clone()),
-        r#match: Some(RouteMatch { path_specifier: Some(path), headers, ..Default::default() }),
-        ..Default::default()
-    }
+    RouteMatch { path_specifier: Some(path), headers, ..Default::default() }
 }
 
-fn routes_of(rule: &Rule, mut matching: Route, host: &Host, settings: &RouteSettings) -> Vec<u8> {
-    let edits = rule.refinement.as_ref().map(|it| &it.edits);
-    edits.iter().for_each(|edits| relay::edit_headers(&mut matching, edits));
-    if !rule.relay().is_some_and(relay::backends_set_server) {
-        matching.response_headers_to_add.extend(headers::default_server(edits.map(|it| &it.response)));
-    }
-    matching.response_headers_to_add.extend(rule.cors().map(|_| cors::vary()));
+/// Gives the matchers once with the names as they are written, and again if clients may escape any of them.
+fn query_spellings(params: &[QueryParamMatch]) -> Vec<Vec<QueryParameterMatcher>> {
+    let matchers = |spell: fn(&str) -> String| {
+        let matcher = |QueryParamMatch { name, value }: &QueryParamMatch| {
+            let any_spelling =
+                if let StringMatch::Exact(text) = value { escapes::query_value_regex(text) } else { None };
+            let value = any_spelling.map_or_else(|| by_value(value), |it| by_regex(&it));
+            QueryParameterMatcher {
+                name: spell(name.as_str()),
+                query_parameter_match_specifier: Some(QueryParameterMatchSpecifier::StringMatch(value)),
+            }
+        };
+        params.iter().map(matcher).collect()
+    };
+    let mut spellings = vec![matchers(str::to_owned), matchers(escapes::encoded)];
+    spellings.dedup();
+    spellings
+}
+
+fn routes_of(rule: &Rule, mut matching: Route, host: &Host, context: RouteContext) -> Vec<Vec<u8>> {
+    modify_headers(&mut matching, rule);
     let doing = |action| Route { action: Some(action), ..matching.clone() };
     let mut shared = rule.policy.as_deref().map(policy_part).unwrap_or_default();
-    let (connections, default_retries) = (&settings.connections, settings.connections.upstream.retries);
     let routes = match &rule.action {
-        Action::Forward(forward) => {
-            let with_share = |(action, share): (_, Option<_>)| {
-                let mut route = doing(action);
-                route.r#match.get_or_insert_default().runtime_fraction = share;
-                if let [lone @ Target { weight: None, .. }] = &*forward.targets {
-                    route.request_headers_to_add.extend(action::request_headers(forward, lone));
-                }
-                route
-            };
-            let mut retries = Retries::of_forward(forward, &rule.method, default_retries);
-            if rule.destinations().any(|upstream| upstream.site().is_some()) {
-                retries.iter_mut().for_each(|it| it.policy = tunnel::retrying(it.policy.clone()));
-            }
-            let routes: Vec<_> = action::forwarding(forward).into_iter().map(with_share).collect();
-            with_tries(&routes, &retries, Timeouts::of_forward(forward, connections))
+        Action::Forward(action) => {
+            let timeouts = Timeouts::of_action(action, &context.settings.connections);
+            shared.extend(timeouts.route_part());
+            forwarding(rule, action, &matching, timeouts, context.settings)
         }
         Action::Redirect(redirect) => {
             let route = doing(action::redirecting(redirect));
             rule.cors().into_iter().flat_map(|it| cors::for_each_origin(it, &route)).chain([route.clone()]).collect()
         }
         Action::Mock(_) => vec![doing(action::left_to_filters())],
-        Action::Relay(plan) => {
-            let timeouts = Timeouts::of_relay(plan, connections);
-            shared.extend(timeouts.route_part());
-            let route = doing(relay::relaying(plan, edits.and_then(|it| it.host.as_ref())));
-            with_tries(&[route], &Retries::of_relay(plan, &rule.method, default_retries), timeouts)
-        }
-        Action::Hidden => vec![doing(action::status(404))],
-        Action::LoginEndpoint => vec![doing(action::status(400))],
+        Action::NotFound => vec![doing(action::status(404))],
+        Action::OAuth2Endpoint => vec![doing(action::status(400))],
         Action::Closed => vec![doing(action::status(500))],
     };
+    if (context.is_unsupported)(rule) {
+        let closed = |Route { name, r#match, .. }| Route {
+            name,
+            r#match,
+            action: Some(action::status(500)),
+            ..Default::default()
+        };
+        return routes.into_iter().map(|route| closed(route).encode_to_vec()).collect();
+    }
     if !rule.refuses_websocket() {
         shared.extend(scopes::websocket_mark());
     }
-    let encoded: Vec<_> = routes.iter().map(|route| [&route.encode_to_vec()[..], &shared].concat()).collect();
-    let script = answer::route_part(rule, &encoded, *host == Host::any(), &settings.public);
-    encoded.iter().map(|route| field(ROUTES_FIELD, &[&route[..], &script].concat())).collect::<Vec<_>>().concat()
+    let mut encoded: Vec<_> = routes.iter().map(|route| [&route.encode_to_vec()[..], &shared].concat()).collect();
+    let script = answer::route_part(rule, &encoded, *host == Host::any(), &context.settings.public);
+    encoded.iter_mut().for_each(|route| route.extend_from_slice(&script));
+    encoded
 }
 
-/// Repeats the routes for each retry policy, and gives them their timeouts.
-fn with_tries(routes: &[Route], retries: &[Retries], timeouts: Timeouts) -> Vec<Route> {
+fn modify_headers(route: &mut Route, rule: &Rule) {
+    let modifiers = rule.header_modifiers();
+    if let Some(modifiers) = modifiers {
+        (route.request_headers_to_add, route.request_headers_to_remove) = headers::request_changes(modifiers);
+        (route.response_headers_to_add, route.response_headers_to_remove) = headers::changes(&modifiers.response);
+    }
+    if !rule.route_action().is_some_and(forward::clusters_set_server) {
+        route.response_headers_to_add.extend(headers::default_server(modifiers.map(|it| &it.response)));
+    }
+    route.response_headers_to_add.extend(rule.cors().map(|_| cors::vary()));
+}
+
+/// Repeats the rule's routes for each of its retry policies, and gives them their timeouts.
+fn forwarding(
+    rule: &Rule,
+    action: &RouteAction,
+    matching: &Route,
+    timeouts: Timeouts,
+    settings: &FleetSettings,
+) -> Vec<Route> {
+    let mut retries = Retries::of_action(action, &rule.method, settings.connections.upstream.retries);
+    if rule.destinations().any(|upstream| upstream.site().is_some()) {
+        retries.iter_mut().for_each(|it| it.policy = tunnel::retrying(it.policy.clone()));
+    }
+    let routes = forward::routes(matching, action, rule.header_modifiers().and_then(|it| it.host.as_ref()));
     let retried =
         retries.iter().flat_map(|it| routes.iter().map(|route| it.applied_to(route.clone(), timeouts.per_try)));
     retried.flat_map(|route| timeouts.applied_to(route)).collect()
 }
 
+/// Encodes the configuration of the filters that carry the rule's policies.
 fn policy_part(policy: &Policy) -> Vec<u8> {
     let parts = [
         policy.cors.as_deref().map(cors::route_part),
@@ -149,56 +206,4 @@ fn policy_part(policy: &Policy) -> Vec<u8> {
         policy.validation.as_deref().map(validation::route_part),
     ];
     parts.map(Option::unwrap_or_default).concat()
-}
-
-/// Without a value, the header need only be present.
-pub fn header(name: &str, value: Option<&str>) -> HeaderMatcher {
-    tested(&HeaderTest::new(name, value.map(|it| ValueMatch::Exact(it.to_owned()))))
-}
-
-/// The header must have one of these values, which hold nothing that is special in a regex.
-pub fn one_of(name: &str, values: &[&str]) -> HeaderMatcher {
-    let matcher = if let [only] = values { exactly(only) } else { by_small_regex(values.join("|")) };
-    let header_match_specifier = Some(HeaderMatchSpecifier::StringMatch(matcher));
-    HeaderMatcher { name: name.to_owned(), header_match_specifier, ..Default::default() }
-}
-
-pub fn tested(HeaderTest { name, value, is_negated }: &HeaderTest) -> HeaderMatcher {
-    let specifier = value.as_ref().map(|it| HeaderMatchSpecifier::StringMatch(by_value(it)));
-    HeaderMatcher {
-        name: name.clone(),
-        header_match_specifier: specifier.or(Some(HeaderMatchSpecifier::PresentMatch(true))),
-        invert_match: *is_negated,
-        treat_missing_header_as_empty: *is_negated,
-    }
-}
-
-pub fn by_value(value: &ValueMatch) -> StringMatcher {
-    match value {
-        ValueMatch::Exact(text) => exactly(text),
-        ValueMatch::Regex(pattern) => by_regex(pattern),
-    }
-}
-
-pub fn exactly(text: &str) -> StringMatcher {
-    StringMatcher { match_pattern: Some(MatchPattern::Exact(text.to_owned())), ..Default::default() }
-}
-
-/// The regex is one of our own, and is below Envoy's default limit of size.
-pub fn by_small_regex(regex: String) -> StringMatcher {
-    let pattern = MatchPattern::SafeRegex(RegexMatcher { regex, ..Default::default() });
-    StringMatcher { match_pattern: Some(pattern), ..Default::default() }
-}
-
-pub fn by_regex(pattern: &Regex) -> StringMatcher {
-    StringMatcher { match_pattern: Some(MatchPattern::SafeRegex(regex(pattern))), ..Default::default() }
-}
-
-#[expect(deprecated, reason = "only this field raises RE2's size limit under a bootstrap that is not ours")]
-pub fn regex(pattern: &Regex) -> RegexMatcher {
-    let raised = GoogleRe2 { max_program_size: Some(UInt32Value { value: REGEX_SIZE_LIMIT }) };
-    RegexMatcher {
-        regex: pattern.as_str().to_owned(),
-        engine_type: pattern.may_exceed_default_size_limit().then_some(EngineType::GoogleRe2(raised)),
-    }
 }

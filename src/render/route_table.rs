@@ -1,93 +1,107 @@
-//! Route tables, put together from routes that are already encoded.
+//! Lays out the route table of a fleet, or of one port of a Gateway, as Envoy's route configurations and scopes.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeMap, sync::LazyLock};
 
-use envoy_types::pb::{
-    envoy::config::route::v3::{self as envoy, RouteConfiguration},
-    google::protobuf::UInt64Value,
-};
-use litemap::LiteMap;
+use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
+use imbl::ordmap::DiffItem;
 use prost::Message;
 
-use super::{guard, opening, prefix_tree, route::not_found, scopes, telemetry::stat_label};
+use super::{
+    names::shared_table_name,
+    route::{self, RouteContext},
+    scopes,
+    virtual_host::EncodedHost,
+    work::Work,
+};
 use crate::{
-    model::{Host, PathMatch, Port},
-    snapshot::Resource,
+    ir::{Host, MARK_HEADER, Port, RouteTable, TableLayout},
+    snapshot::{Resource, ResourceType, Snapshot},
 };
 
-pub const SHARED_TABLE: &str = "local_route";
-
-const VIRTUAL_HOSTS_FIELD: u32 = 2;
-/// Envoy keeps this much of a request's body for a retry or for validation, however small a connection's buffer is.
-const BODY_BUFFER_BYTES: u64 = 1 << 20;
-
-/// Each port of a Gateway has its own.
-pub fn shared_table_name(port: Option<Port>) -> String {
-    port.map_or_else(|| SHARED_TABLE.to_owned(), |port| format!("{SHARED_TABLE}.{port}"))
+pub struct TableRenderer {
+    gateway_port: Option<Port>,
+    rendered: RouteTable,
+    large_hosts: BTreeMap<Host, EncodedHost>,
+    /// One route configuration holds all of these hosts. With `PerHost` they are the wildcards, and otherwise all hosts.
+    joint_hosts: BTreeMap<Host, Box<[u8]>>,
+    is_joint_table_stale: bool,
 }
 
-/// One host's encoded routes, in matching order.
-pub struct HostRoutes(LiteMap<PathMatch, Box<[u8]>>);
-
-impl Default for HostRoutes {
-    fn default() -> Self {
-        Self(LiteMap::with_capacity(1))
-    }
-}
-
-impl HostRoutes {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// `routes` comes from [`super::path_routes`]; an empty one removes the path.
-    pub fn set(&mut self, path: PathMatch, routes: Vec<u8>) {
-        if routes.is_empty() {
-            self.0.remove(&path)
-        } else {
-            self.0.insert(path, routes.into())
-        };
-    }
-
-    /// A table for this host alone. It answers 404 itself, or a miss would go on to the wildcards.
-    pub fn own_table(&self, port: Option<Port>, host: &Host, first: &[u8], last: &[u8]) -> Resource {
-        static NOT_FOUND: LazyLock<Vec<u8>> = LazyLock::new(not_found);
-        static HEAD: LazyLock<Vec<u8>> =
-            LazyLock::new(|| route_table("", [&scopes::without_idle_filters()[..]].into_iter()));
-        let name = RouteConfiguration { name: scopes::table_name(port, host), ..Default::default() };
-        Resource::with_head(
-            &HEAD,
-            [name.encode_to_vec(), self.virtual_host(host, first, &[last, &NOT_FOUND].concat())].concat(),
-        )
-    }
-
-    /// A part of a table. `first` and `last` are routes that stand around its own.
-    pub fn virtual_host(&self, host: &Host, first: &[u8], last: &[u8]) -> Vec<u8> {
-        let head = envoy::VirtualHost {
-            name: stat_label(host.as_str()),
-            domains: vec![host.to_string()],
-            include_is_timeout_retry_header: true,
-            request_body_buffer_limit: Some(UInt64Value { value: BODY_BUFFER_BYTES }),
-            ..Default::default()
-        };
-        let head = head.encode_to_vec();
-        let tree = prefix_tree::matcher(self.0.as_slice().iter().map(|(path, routes)| (path, &**routes)), first, last);
-        let mut pieces: Vec<&[u8]> = vec![&head];
-        match &tree {
-            Some(tree) => pieces.extend(tree.iter().map(Vec::as_slice)),
-            None => pieces.extend([first].into_iter().chain(self.0.values().map(|routes| &**routes)).chain([last])),
+impl TableRenderer {
+    pub fn new(gateway_port: Option<Port>) -> Self {
+        Self {
+            gateway_port,
+            rendered: RouteTable::new(),
+            large_hosts: BTreeMap::new(),
+            joint_hosts: BTreeMap::new(),
+            is_joint_table_stale: true,
         }
-        let start = opening(&[(&[], VIRTUAL_HOSTS_FIELD)], pieces.iter().map(|piece| piece.len()).sum());
-        pieces.insert(0, &start);
-        pieces.concat()
     }
+
+    /// Writes what has changed since the last call into the snapshot. The `context` must be the same in every call.
+    pub fn update(&mut self, table: &RouteTable, context: RouteContext, snapshot: &mut Snapshot, work: &mut Work) {
+        let is_per_host = context.settings.layout == TableLayout::PerHost;
+        let older = std::mem::replace(&mut self.rendered, table.clone());
+        for change in older.diff(table) {
+            let (name, host) = match change {
+                DiffItem::Add(name, host) | DiffItem::Update { new: (name, host), .. } => (name, Some(host)),
+                DiffItem::Remove(name, _) => (name, None),
+            };
+            let older = self.large_hosts.remove(name);
+            let encoded = host.map(|host| EncodedHost::new(name, host, older, context, &mut work.paths));
+            if is_per_host && !name.is_wildcard() {
+                let table = encoded.as_ref().map(|host| own_table(self.gateway_port, name, host, context));
+                self.set_scoped(name, table, snapshot);
+                work.tables += 1;
+            } else {
+                match &encoded {
+                    Some(host) => self.joint_hosts.insert(name.clone(), host.encode(name, &[], context).into()),
+                    None => self.joint_hosts.remove(name),
+                };
+                self.is_joint_table_stale = true;
+            }
+            self.large_hosts.extend(encoded.filter(EncodedHost::is_worth_keeping).map(|host| (name.clone(), host)));
+        }
+
+        if std::mem::take(&mut self.is_joint_table_stale) {
+            let joint = |name: &str| route_table(name, self.joint_hosts.values().map(|part| &**part)).into();
+            if is_per_host {
+                self.set_scoped(
+                    &Host::any(),
+                    Some(joint(&scopes::table_name(self.gateway_port, &Host::any()))),
+                    snapshot,
+                );
+            } else {
+                let name = shared_table_name(self.gateway_port);
+                snapshot.set_mut(ResourceType::Routes).put(&name, joint(&name));
+            }
+            work.tables += 1;
+        }
+    }
+
+    fn set_scoped(&self, host: &Host, table: Option<Resource>, snapshot: &mut Snapshot) {
+        let name = scopes::table_name(self.gateway_port, host);
+        snapshot
+            .set_mut(ResourceType::Scopes)
+            .set(&name, table.as_ref().map(|_| scopes::scope(self.gateway_port, host).into()));
+        snapshot.set_mut(ResourceType::Routes).set(&name, table);
+    }
+}
+
+/// The table of a single host answers 404 itself, or a request that matches nothing would go on to the wildcards.
+fn own_table(gateway_port: Option<Port>, name: &Host, host: &EncodedHost, context: RouteContext) -> Resource {
+    static NOT_FOUND: LazyLock<Vec<u8>> = LazyLock::new(route::not_found);
+    static HEAD: LazyLock<Vec<u8>> =
+        LazyLock::new(|| route_table("", [&scopes::without_idle_filters()[..]].into_iter()));
+    let table = RouteConfiguration { name: scopes::table_name(gateway_port, name), ..Default::default() };
+    Resource::with_head(&HEAD, [table.encode_to_vec(), host.encode(name, &NOT_FOUND, context)].concat())
 }
 
 pub fn route_table<'a>(name: &str, parts: impl Iterator<Item = &'a [u8]> + Clone) -> Vec<u8> {
     let head = RouteConfiguration {
         name: name.to_owned(),
         ignore_port_in_host_matching: true,
-        request_headers_to_remove: [scopes::KEY_HEADER, guard::MARK_HEADER].map(String::from).into(),
+        request_headers_to_remove: [scopes::KEY_HEADER, MARK_HEADER].map(String::from).into(),
         ..Default::default()
     };
     let mut table = Vec::with_capacity(head.encoded_len() + parts.clone().map(<[u8]>::len).sum::<usize>());

@@ -28,13 +28,14 @@ use envoy_types::pb::envoy::{
 use prost::Message;
 
 use super::{
-    answer::LUA_TYPE,
-    any,
-    filters::{self, http_filter, notes_on_route},
-    inline,
+    config_core::inline,
+    filter_config::{http_filter, route_metadata},
+    filters,
+    names::LUA_TYPE,
+    wire::any,
 };
 use crate::{
-    model::{Host, Port},
+    ir::{Host, Port},
     snapshot::WILDCARD_TABLE,
 };
 
@@ -131,5 +132,5 @@ pub fn without_idle_filters() -> Vec<u8> {
 
 /// A part of a route that does not refuse a WebSocket upgrade.
 pub fn websocket_mark() -> Vec<u8> {
-    notes_on_route(UPGRADE_FILTER, [("websocket", "allowed")])
+    route_metadata(UPGRADE_FILTER, [("websocket", "allowed")])
 }

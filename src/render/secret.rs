@@ -1,37 +1,25 @@
 //! Secrets, and references to them.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use envoy_types::pb::envoy::{
     config::core::v3::{DataSource, TypedExtensionConfig, data_source::Specifier},
-    extensions::transport_sockets::tls::v3::{
-        CertificateValidationContext, GenericSecret, SdsSecretConfig, Secret, TlsCertificate, secret::Type,
-    },
     extensions::{
-        filters::http::credential_injector::v3::CredentialInjector, http::injected_credentials::generic::v3::Generic,
+        filters::http::credential_injector::v3::CredentialInjector,
+        http::injected_credentials::generic::v3::Generic,
+        transport_sockets::tls::v3::{
+            CertificateValidationContext, GenericSecret, Secret, TlsCertificate, secret::Type,
+        },
     },
 };
 use prost::Message;
 
-use super::{ads, any, cluster, filters::http_filter};
+use super::{cluster, filter_config::http_filter, tls::by_sds, wire::any};
 use crate::{
-    model::{SecretBytes, SecretUse},
+    ir::{self, SecretRef},
     pem,
-    snapshot::Resource,
+    snapshot::{Resource, SecretForms},
 };
-
-pub fn secret(usage: &SecretUse, value: &SecretBytes) -> Resource {
-    let content = match usage {
-        SecretUse::Certificate(_) | SecretUse::ClientCertificate(_) => {
-            tls_certificate(pem::split_off_key(value.reveal()))
-        }
-        SecretUse::SystemRoots | SecretUse::Roots(_) | SecretUse::Bundle { .. } => validation_context(value.reveal()),
-        SecretUse::ClientSecret(_) | SecretUse::WrittenClientSecret { .. } | SecretUse::CookieKey { .. } => {
-            Type::GenericSecret(GenericSecret { secret: source(value.reveal()), ..Default::default() })
-        }
-    };
-    Resource::of_secret(Secret { name: usage.sds_name(), r#type: Some(content) }.encode_to_vec())
-}
 
 fn source(bytes: &[u8]) -> Option<DataSource> {
     Some(DataSource { specifier: Some(Specifier::InlineBytes(bytes.to_vec())), ..Default::default() })
@@ -49,48 +37,9 @@ fn validation_context(bundle: &[u8]) -> Type {
     Type::ValidationContext(CertificateValidationContext { trusted_ca: source(bundle), ..Default::default() })
 }
 
-/// The same secret with a numbered comment after its PEM blocks, so that Envoy takes it for new and loads it again.
-pub fn reworded_secret(resource: &Resource, number: u64) -> Resource {
-    let mut secret = Secret::decode(&*resource.bytes).unwrap_or_default();
-    let certificates = match &mut secret.r#type {
-        Some(Type::TlsCertificate(certificate)) => certificate.certificate_chain.as_mut(),
-        Some(Type::ValidationContext(context)) => context.trusted_ca.as_mut(),
-        _ => None,
-    };
-    let Some(Specifier::InlineBytes(pem)) = certificates.and_then(|source| source.specifier.as_mut()) else {
-        return resource.clone();
-    };
-    pem.extend_from_slice(format!("# {number}\n").as_bytes());
-    Resource { version: resource.version, ..secret.encode_to_vec().into() }
-}
-
-/// A secret of the same name and type that Envoy is sure to load, and that grants nothing: a certificate that no client
-/// trusts, or an authority whose key nobody has. Envoy cannot be told to forget a secret, so a bad one is overwritten.
-pub fn placeholder_secret(resource: &Resource) -> Option<Resource> {
-    fn self_signed() -> Option<(String, String)> {
-        let generated = rcgen::generate_simple_self_signed(["rejected.invalid".to_owned()]).ok()?;
-        Some((generated.cert.pem(), generated.signing_key.serialize_pem()))
-    }
-    static CERTIFICATE: LazyLock<Option<(String, String)>> = LazyLock::new(self_signed);
-    static AUTHORITY: LazyLock<Option<String>> = LazyLock::new(|| self_signed().map(|(certificate, _)| certificate));
-
-    let Secret { name, r#type } = Secret::decode(&*resource.bytes).ok()?;
-    let content = match r#type? {
-        Type::TlsCertificate(_) => {
-            let (chain, key) = CERTIFICATE.as_ref()?;
-            tls_certificate((chain.as_bytes(), key.as_bytes()))
-        }
-        Type::ValidationContext(_) => validation_context(AUTHORITY.as_ref()?.as_bytes()),
-        _ => return None,
-    };
-    Some(Resource::of_secret(Secret { name, r#type: Some(content) }.encode_to_vec()))
-}
-
-pub const HOLDER_PREFIX: &str = "hold/";
-
 /// A cluster without hosts, whose only use is that Envoy fetches this secret with it. A route with a login would
 /// otherwise go live before its secrets came, and answer 503 meanwhile.
-pub fn holder(usage: &SecretUse) -> Vec<u8> {
+pub fn holder(usage: &SecretRef) -> Resource {
     let credential = Generic { credential: Some(by_sds(usage)), ..Default::default() };
     let credential = TypedExtensionConfig {
         name: "secret".to_owned(),
@@ -101,21 +50,59 @@ pub fn holder(usage: &SecretUse) -> Vec<u8> {
         http_filter("hold", any("envoy.extensions.filters.http.credential_injector.v3.CredentialInjector", &injector)),
         http_filter("codec", any("envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec", &())),
     ];
-    cluster::without_hosts(format!("{HOLDER_PREFIX}{}", usage.sds_name()), filters)
+    let name = usage.sds_name();
+    Resource::of_cluster(cluster::without_hosts(holder_name(&name), filters), vec![name.into()])
 }
 
-pub fn by_sds(usage: &SecretUse) -> SdsSecretConfig {
-    SdsSecretConfig { name: usage.sds_name(), sds_config: Some(ads()) }
+pub fn secret(secret: &Arc<ir::Secret>) -> Resource {
+    Resource::of_secret(encode(secret, ""), Forms(secret.clone()))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// The `comment` follows the certificates.
+fn encode(ir::Secret { reference, value }: &ir::Secret, comment: &str) -> Vec<u8> {
+    let with_comment = |pem: &[u8]| [pem, comment.as_bytes()].concat();
+    let content = match reference {
+        SecretRef::Certificate(_) | SecretRef::ClientCertificate(_) => {
+            let (chain, key) = pem::split_off_key(value.reveal());
+            tls_certificate((&with_comment(chain), key))
+        }
+        SecretRef::SystemRoots | SecretRef::Roots(_) | SecretRef::Bundle { .. } => {
+            validation_context(&with_comment(value.reveal()))
+        }
+        SecretRef::ClientSecret(_) | SecretRef::WrittenClientSecret { .. } | SecretRef::CookieKey { .. } => {
+            Type::GenericSecret(GenericSecret { secret: source(value.reveal()), ..Default::default() })
+        }
+    };
+    Secret { name: reference.sds_name(), r#type: Some(content) }.encode_to_vec()
+}
 
-    /// Envoy does not ask again for a secret whose source has changed, and the listener then goes live without it.
-    #[test]
-    fn the_bytes_of_a_reference_never_change() {
-        let reference = by_sds(&SecretUse::Certificate(crate::model::Name::new("a", "b")));
-        assert_eq!(reference.encode_to_vec(), b"\x0a\x0fcertificate/a/b\x12\x04\x1a\x00\x30\x02");
+struct Forms(Arc<ir::Secret>);
+
+impl SecretForms for Forms {
+    fn is_ca_bundle(&self) -> bool {
+        self.0.reference.is_ca_bundle()
     }
+
+    fn reworded(&self, number: u64) -> Option<Vec<u8>> {
+        (!self.0.reference.is_for_oauth2()).then(|| encode(&self.0, &format!("# {number}\n")))
+    }
+
+    /// The placeholder is a certificate that no client trusts, or an authority whose key nobody has.
+    fn placeholder(&self) -> Option<Resource> {
+        fn self_signed() -> Option<(String, String)> {
+            let generated = rcgen::generate_simple_self_signed(["rejected.invalid".to_owned()]).ok()?;
+            Some((generated.cert.pem(), generated.signing_key.serialize_pem()))
+        }
+        static CERTIFICATE: LazyLock<Option<String>> = LazyLock::new(|| self_signed().map(|(chain, key)| chain + &key));
+        static AUTHORITY: LazyLock<Option<String>> =
+            LazyLock::new(|| self_signed().map(|(certificate, _)| certificate));
+
+        let reference = Some(self.0.reference.clone()).filter(|it| !it.is_for_oauth2())?;
+        let pem = if reference.is_ca_bundle() { AUTHORITY.as_ref() } else { CERTIFICATE.as_ref() }?;
+        Some(secret(&Arc::new(ir::Secret { reference, value: pem.as_bytes().into() })))
+    }
+}
+
+pub fn holder_name(sds_name: &str) -> String {
+    format!("hold/{sds_name}")
 }

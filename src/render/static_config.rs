@@ -5,7 +5,7 @@ use anyhow::Context;
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
 use serde_json::{Value, json};
 
-use super::{HOLDER_PREFIX, bootstrap};
+use super::bootstrap;
 use crate::snapshot::{Resource, ResourceType, Snapshot};
 
 const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/envoy_descriptors.bin"));
@@ -79,8 +79,7 @@ struct Decoder<'a> {
 
 impl Decoder<'_> {
     fn all(&self, kind: ResourceType) -> anyhow::Result<Vec<Value>> {
-        let wanted = self.snapshot[kind].iter().filter(|(name, _)| !name.starts_with(HOLDER_PREFIX));
-        wanted.map(|(_, resource)| self.decode(kind, resource)).collect()
+        self.snapshot[kind].iter().map(|(_, resource)| self.decode(kind, resource)).collect()
     }
 
     fn scopes_with_their_tables(&self) -> anyhow::Result<Vec<Value>> {

@@ -13,8 +13,8 @@ use envoy_types::pb::envoy::{
 };
 use serde_json::{Value, json};
 
-use super::any;
-use crate::model::Tracing;
+use super::wire::any;
+use crate::ir::Tracing;
 
 /// No route can name it, since the name of a route's cluster ends in a port.
 const ADMIN_CLUSTER: &str = "envoy_admin";

@@ -29,14 +29,15 @@ use envoy_types::pb::{
 };
 
 use super::{
-    answer::LUA_TYPE,
-    any, any_of_bytes, duration,
-    filters::{http_filter, notes_on_route},
-    inline, matcher,
-    route::header,
-    set_header,
+    config_core::inline,
+    filter_config::{http_filter, route_metadata},
+    headers::set_header,
+    matcher,
+    names::LUA_TYPE,
+    string_match::header,
+    wire::{any, any_of_bytes, duration},
 };
-use crate::model::{Connections, Forward, Relay};
+use crate::ir::{self, Connections};
 
 const FILTER: &str = "fleetgate.timeout";
 /// Envoy sets this header on each try, since every virtual host asks for it.
@@ -62,26 +63,19 @@ pub struct Timeouts {
 }
 
 impl Timeouts {
-    pub fn of_forward(forward: &Forward, connections: &Connections) -> Self {
-        let timeouts = match forward.request_timeout {
-            Some(total) => Self { total, ..Self::default() },
-            None => Self { per_try: connections.upstream.response_timeout, ..Self::default() },
-        };
-        Self { idle: forward.idle_timeout.or(timeouts.longer_idle(connections)), ..timeouts }
-    }
-
-    pub fn of_relay(relay: &Relay, connections: &Connections) -> Self {
-        let [total, each] = [relay.timeout, relay.try_timeout].map(Option::unwrap_or_default);
-        let timeouts = match (relay.timeout.or(relay.try_timeout), &relay.retry) {
+    pub fn of_action(action: &ir::RouteAction, connections: &Connections) -> Self {
+        let written = action.timeouts;
+        let [total, each] = [written.request, written.per_try].map(Option::unwrap_or_default);
+        let timeouts = match (written.request.or(written.per_try), &action.retry) {
             // A gRPC stream may send its first message at any time, and its client brings a deadline.
-            (None, _) if relay.is_grpc => Self::default(),
+            (None, _) if action.is_grpc => Self::default(),
             (None, _) => Self { per_try: connections.upstream.response_timeout, ..Self::default() },
             _ if total.is_zero() && each.is_zero() => return Self { idle: Some(Duration::ZERO), ..Self::default() },
             _ if each.is_zero() => Self { total, ..Self::default() },
             (_, Some(_)) => Self { total, per_try: each, limits_whole_try: true, idle: None },
             (_, None) => Self { total: if total.is_zero() { each } else { total.min(each) }, ..Self::default() },
         };
-        Self { idle: timeouts.longer_idle(connections), ..timeouts }
+        Self { idle: written.idle.or(timeouts.longer_idle(connections)), ..timeouts }
     }
 
     /// No data passes while a request waits for its response, so the idle timeout must outlast the wait.
@@ -122,7 +116,7 @@ impl Timeouts {
 
     /// A part of a route.
     pub fn route_part(&self) -> Vec<u8> {
-        if self.limits_whole_try { notes_on_route(FILTER, [("retried", "")]) } else { Vec::new() }
+        if self.limits_whole_try { route_metadata(FILTER, [("retried", "")]) } else { Vec::new() }
     }
 }
 

@@ -30,12 +30,13 @@ use envoy_types::pb::{
 };
 
 use super::{
-    any, bootstrap, duration,
-    filters::{notes_on_route, on_route},
+    filter_config::{on_route, route_metadata},
     matcher,
+    names::{VALIDATOR_CLUSTER, XDS_CLUSTER},
+    wire::{any, duration},
 };
-use crate::model::{
-    Policy, Validation, ValidatorPlace,
+use crate::ir::{
+    Policy, Validation, ValidatorLocation,
     request_rules::{MAX_BODY_BYTES, Syntax, specificity},
 };
 
@@ -56,10 +57,10 @@ fn mode(request_headers: HeaderSendMode) -> Option<ProcessingMode> {
     })
 }
 
-pub fn filter(place: ValidatorPlace) -> Any {
+pub fn filter(place: ValidatorLocation) -> Any {
     let cluster = match place {
-        ValidatorPlace::ControlPlane => bootstrap::XDS_CLUSTER,
-        ValidatorPlace::Sidecar => bootstrap::VALIDATOR_CLUSTER,
+        ValidatorLocation::ControlPlane => XDS_CLUSTER,
+        ValidatorLocation::Sidecar => VALIDATOR_CLUSTER,
     };
     let target = TargetSpecifier::EnvoyGrpc(EnvoyGrpc { cluster_name: cluster.to_owned(), ..Default::default() });
     let config = ExternalProcessor {
@@ -88,7 +89,7 @@ pub fn buffer_filter() -> Any {
 pub fn route_part(validation: &Validation) -> Vec<u8> {
     let overrides = ExtProcOverrides { processing_mode: mode(HeaderSendMode::Send), ..Default::default() };
     let config = any(ROUTE_TYPE, &ExtProcPerRoute { r#override: Some(Override::Overrides(overrides)) });
-    let rules = notes_on_route(FILTER, [(RULES, validation.rules.as_str())]);
+    let rules = route_metadata(FILTER, [(RULES, validation.rules.as_str())]);
     [buffer_part(&validation.checked_media_types), on_route(FILTER, &config), rules].concat()
 }
 

@@ -2,6 +2,8 @@
 
 mod xds;
 
+pub use self::xds::XdsLimits;
+
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
@@ -17,13 +19,6 @@ use tracing::{info, warn};
 use crate::{admin, control::Control};
 
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Copy)]
-pub struct XdsLimits {
-    pub max_streams: usize,
-    /// How long a connection may be silent before it is pinged, and again before it counts as dead.
-    pub keepalive: Duration,
-}
 
 pub struct Server {
     pub xds_address: SocketAddr,

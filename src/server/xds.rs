@@ -18,12 +18,10 @@ use tonic::{body::Body, service::Routes};
 use tower::ServiceExt;
 use tracing::info;
 
-use super::XdsLimits;
 use crate::{
     control::Control,
     identity::{Channel, Identities, Refusal, renewal},
-    render::{self, SHARED_TABLE},
-    snapshot::{ResourceType, Snapshot},
+    render::empty_snapshot,
     validator,
     xds::{Discovery, gauges, refusal},
 };
@@ -52,21 +50,22 @@ pub async fn serve(
         return Ok(());
     }
     info!("ready");
-    let (hub, registry) = (control.hub.clone(), control.registry.clone());
+    let (cache, registry) = (control.cache.clone(), control.registry.clone());
     let places = Arc::new(Semaphore::new(limits.max_streams));
-    let discovery = Discovery { hub, registry, places, farewell: Arc::new(farewell()), shutdown: shutdown.clone() };
+    let discovery =
+        Discovery { cache, registry, places, farewell: Arc::new(empty_snapshot()), shutdown: shutdown.clone() };
     let routes = Routes::from(gauges::router(control.registry.clone()))
         .add_service(discovery)
         .add_service(validator::service())
         .add_service(renewal::service())
         .prepare();
-    let door = Arc::new(Door { routes, identities, keepalive: limits.keepalive, shutdown: shutdown.clone() });
+    let acceptor = Arc::new(Acceptor { routes, identities, keepalive: limits.keepalive, shutdown: shutdown.clone() });
 
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             () = shutdown.cancelled() => break,
-            (socket, peer) = Listener::accept(&mut listener) => drop(connections.spawn(door.clone().receive(socket, peer))),
+            (socket, peer) = Listener::accept(&mut listener) => drop(connections.spawn(acceptor.clone().receive(socket, peer))),
             Some(_) = connections.join_next() => {}
         }
     }
@@ -75,14 +74,14 @@ pub async fn serve(
     Ok(())
 }
 
-struct Door {
+struct Acceptor {
     routes: Routes,
     identities: Arc<Identities>,
     keepalive: Duration,
     shutdown: CancellationToken,
 }
 
-impl Door {
+impl Acceptor {
     async fn receive(self: Arc<Self>, socket: TcpStream, peer: SocketAddr) {
         _ = socket.set_nodelay(true);
         let mut first = [0];
@@ -158,11 +157,9 @@ fn is_about_a_certificate(error: &rustls::Error) -> bool {
     matches!(error, rustls::Error::InvalidCertificate(_) | rustls::Error::AlertReceived(_))
 }
 
-/// No listeners, and an empty table for the connections that are still draining.
-fn farewell() -> Snapshot {
-    let mut snapshot = Snapshot::default();
-    snapshot
-        .set_mut(ResourceType::Routes)
-        .put(SHARED_TABLE, render::route_table(SHARED_TABLE, std::iter::empty()).into());
-    snapshot
+#[derive(Clone, Copy)]
+pub struct XdsLimits {
+    pub max_streams: usize,
+    /// How long a connection may be silent before it is pinged, and again before it counts as dead.
+    pub keepalive: Duration,
 }

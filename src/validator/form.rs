@@ -16,9 +16,9 @@ use super::{
     values::{Read, Reader},
 };
 use crate::{
+    common::text::listed,
+    ir::request_rules::{Body, Encoding, Style, Syntax, essence, media_parameters, specificity},
     json_schema::{Json, Shape, Type},
-    model::request_rules::{Body, Encoding, Style, Syntax, essence, media_parameters, specificity},
-    text::listed,
 };
 
 const MAX_FIELDS: usize = 10_000;

@@ -12,12 +12,14 @@ use super::{
     values::{Read, Reader, Unreadable},
 };
 use crate::{
-    budget::{Budget, Exhausted},
-    json_schema::{Checker, Compiler, Json, MAX_FAULTS, MAX_PATTERN_STEPS, Schema, SchemaId, Shape},
-    model::request_rules::{
+    common::{
+        budget::{Budget, Exhausted},
+        text::{listed, quoted},
+    },
+    ir::request_rules::{
         Body, MAX_BODY_BYTES, Parameter, Place, RequestRules, Style, Syntax, essence, media_parameters, specificity,
     },
-    text::{listed, quoted},
+    json_schema::{Checker, Compiler, Json, MAX_FAULTS, MAX_PATTERN_STEPS, Schema, SchemaId, Shape},
 };
 
 /// An estimate for the regex of a path, with the caches that it keeps.

@@ -6,7 +6,7 @@ use std::thread::available_parallelism;
 use tokio::{sync::Semaphore, task::block_in_place};
 
 use super::request::Outcome;
-use crate::budget::{Budget, Exhausted};
+use crate::common::budget::{Budget, Exhausted};
 
 /// A larger message could hold up the other tasks of its thread.
 const SMALL_BYTES: usize = 16 << 10;

@@ -7,8 +7,8 @@ use super::{
     values::{REPEATED, Read, Reader},
 };
 use crate::{
+    ir::request_rules::{Encoding, Style},
     json_schema::{Json, Shape, Type},
-    model::request_rules::{Encoding, Style},
 };
 
 const MAX_BRACKETS: usize = 8;

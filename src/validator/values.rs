@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::text::{Pairs, Text};
 use crate::{
-    budget::Exhausted,
+    common::budget::Exhausted,
     json_schema::{Checker, Json, Number, Shape, Type},
 };
 

@@ -13,8 +13,8 @@ use super::{
     wire::{Interest, Protocol, Request, Response},
 };
 use crate::{
+    common::text::printable,
     snapshot::{Change, Resource, ResourceName, ResourceSet, ResourceType, Version, WILDCARD_TABLE},
-    text::printable,
 };
 
 /// A client with this many responses unanswered gets no more, which bounds what it costs us.
@@ -37,7 +37,7 @@ struct Kept {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Debt {
+enum PendingUpdate {
     Content,
     Removal,
 }
@@ -65,7 +65,7 @@ pub struct Channel {
     kept: BTreeMap<ResourceName, Kept>,
     subscription: Option<Subscription>,
     opening: Option<Opening>,
-    owed: BTreeMap<ResourceName, Debt>,
+    owed: BTreeMap<ResourceName, PendingUpdate>,
     unanswered: VecDeque<Sent>,
     last_nonce: Option<u64>,
     rejected: BTreeSet<ResourceName>,
@@ -153,7 +153,7 @@ impl Channel {
         self.unanswered.len() < MAX_UNANSWERED
     }
 
-    pub fn has_debts(&self) -> bool {
+    pub fn has_pending_updates(&self) -> bool {
         self.opening.is_some() || !self.owed.is_empty()
     }
 
@@ -162,7 +162,7 @@ impl Channel {
     }
 
     pub fn is_quiet(&self) -> bool {
-        !self.has_debts() && self.unanswered.is_empty() && self.withheld.is_empty()
+        !self.has_pending_updates() && self.unanswered.is_empty() && self.withheld.is_empty()
     }
 
     pub fn is_rejected(&self) -> bool {
@@ -191,14 +191,14 @@ impl Channel {
         self.kind != ResourceType::Routes
     }
 
-    fn owe(&mut self, name: &ResourceName, debt: Debt) {
+    fn owe(&mut self, name: &ResourceName, debt: PendingUpdate) {
         if !self.subscription.as_ref().is_some_and(|subscription| subscription.wants(name)) {
             return;
         }
         // This may be what spoiled a rejected batch, so the rest of that batch gets another try.
         if self.rejected.contains(name) {
             for other in &self.rejected {
-                self.owed.entry(other.clone()).or_insert(Debt::Content);
+                self.owed.entry(other.clone()).or_insert(PendingUpdate::Content);
             }
         }
         self.owed.insert(name.clone(), debt);
@@ -208,7 +208,7 @@ impl Channel {
         if self.last_nonce.is_none() {
             self.due_at_opening.insert(name.clone());
         }
-        self.owe(name, Debt::Content);
+        self.owe(name, PendingUpdate::Content);
     }
 
     /// Moves on to a newer set. `step` orders the sets that this stream has seen.
@@ -232,16 +232,16 @@ impl Channel {
                         self.untried.insert(name.clone());
                     }
                     if kept.and_then(|kept| kept.resource).as_ref() != Some(resource) {
-                        self.owe(name, Debt::Content);
+                        self.owe(name, PendingUpdate::Content);
                     }
                 }
-                Change::Updated(name) => self.owe(name, Debt::Content),
+                Change::Updated(name) => self.owe(name, PendingUpdate::Content),
                 Change::Removed(name, resource) if self.defers_removal() => {
                     self.kept.insert(name.clone(), Kept { resource: Some(resource.clone()), removed_in: step });
                 }
                 Change::Removed(name, _) => {
                     self.unrequested.remove(name);
-                    self.owe(name, Debt::Removal);
+                    self.owe(name, PendingUpdate::Removal);
                 }
             }
         }
@@ -255,7 +255,7 @@ impl Channel {
         for name in refused {
             self.kept.remove(&name);
             self.untried.remove(&name);
-            self.owe(&name, Debt::Removal);
+            self.owe(&name, PendingUpdate::Removal);
         }
     }
 
@@ -266,7 +266,7 @@ impl Channel {
             self.untried.remove(&name);
             // A state-of-the-world client may have been waiting for it all along.
             let was_never_answered = kept.resource.is_none() && self.protocol == Protocol::StateOfTheWorld;
-            self.owe(&name, if was_never_answered { Debt::Content } else { Debt::Removal });
+            self.owe(&name, if was_never_answered { PendingUpdate::Content } else { PendingUpdate::Removal });
         }
     }
 
@@ -312,7 +312,7 @@ impl Channel {
                 self.kept.remove(&name);
             }
             self.unrequested.remove(&name);
-            self.owed.insert(name, Debt::Content);
+            self.owed.insert(name, PendingUpdate::Content);
         }
     }
 
@@ -388,7 +388,7 @@ impl Channel {
                     let is_new =
                         ours.is_some() && its_version.is_none() && (self.protocol == Protocol::Delta || !is_resuming);
                     self.untried.extend((is_new && self.defers_removal()).then(|| name.clone()));
-                    self.owed.insert(name, Debt::Content);
+                    self.owed.insert(name, PendingUpdate::Content);
                 }
             }
         }
@@ -398,7 +398,7 @@ impl Channel {
         }
     }
 
-    fn lookup(&self, name: &str) -> Option<&Resource> {
+    pub fn lookup(&self, name: &str) -> Option<&Resource> {
         self.current.get(name).map(|(_, resource)| resource).or_else(|| self.kept.get(name)?.resource.as_ref())
     }
 
@@ -408,7 +408,7 @@ impl Channel {
 
     /// The response that settles all debts, and the names that are new in it.
     pub fn respond(&mut self, nonce: u64) -> Option<(Response, &[ResourceName])> {
-        if !self.has_debts() || !self.has_room() {
+        if !self.has_pending_updates() || !self.has_room() {
             return None;
         }
         let was_opening = self.opening.take().map(|opening| self.open(opening)).is_some();
@@ -420,7 +420,7 @@ impl Channel {
             response.resources = wanted.map(|(name, resource)| (name.clone(), resource.clone())).collect();
             response.version = self.kept_resources().fold(response.version, |sum, (_, kept)| sum.with(kept.version));
         } else {
-            owed.iter().for_each(|(name, debt)| self.settle(name, *debt, &mut response));
+            owed.iter().for_each(|(name, debt)| self.reconcile(name, *debt, &mut response));
             if response.resources.is_empty() && response.removed.is_empty() && !was_opening {
                 return None;
             }
@@ -436,12 +436,12 @@ impl Channel {
         self.unanswered.push_back(Sent { nonce, version, names });
     }
 
-    fn settle(&self, name: &ResourceName, debt: Debt, response: &mut Response) {
+    fn reconcile(&self, name: &ResourceName, debt: PendingUpdate, response: &mut Response) {
         match self.lookup(name) {
             Some(resource) => response.resources.push((name.clone(), resource.clone())),
             None if self.kept.contains_key(name) => {}
             // A cluster warms until it is answered, even one that we no longer know.
-            None if self.kind == ResourceType::Endpoints && debt == Debt::Content => {
+            None if self.kind == ResourceType::Endpoints && debt == PendingUpdate::Content => {
                 let empty = ClusterLoadAssignment { cluster_name: name.to_string(), ..Default::default() };
                 response.resources.push((name.clone(), empty.encode_to_vec().into()));
             }

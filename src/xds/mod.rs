@@ -1,10 +1,10 @@
 //! The xDS protocol: ADS streams, the order of pushes, and what each Envoy has acknowledged.
 //! It knows snapshots, and nothing of routes.
 
+mod cache;
 mod channel;
 mod framing;
 pub mod gauges;
-mod hub;
 mod isolation;
 mod lag;
 mod registry;
@@ -16,8 +16,9 @@ mod subscription;
 mod tests;
 mod wire;
 
+pub use cache::SnapshotCache;
 pub use framing::refusal;
-pub use hub::Hub;
-pub use registry::{Connection, ENVOY_TOO_OLD, Registry, SyncState};
+pub use registry::{Connection, ENVOY_TOO_OLD, Registry};
 pub use service::Discovery;
+pub use session::SyncState;
 pub use wire::Protocol;

@@ -16,7 +16,9 @@ use tokio::sync::watch;
 
 use super::{Protocol, session::Report};
 use crate::{
-    identity::Pass, metrics::Timings, model::TunnelRole, render::closing, snapshot::ResourceType, text::printable,
+    common::{TunnelRole, metrics::Timings, text::printable},
+    identity::Pass,
+    snapshot::{ResourceType, is_older_envoy},
 };
 
 /// The reason of a route that a connected Envoy is too old for.
@@ -25,26 +27,6 @@ pub const ENVOY_TOO_OLD: &str = "EnvoyTooOld";
 const MAX_NODE_CHARS: usize = 320;
 /// Envoy reports every 5 s.
 const GAUGES_HOLD_FOR: Duration = Duration::from_secs(16);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum SyncState {
-    #[default]
-    Syncing,
-    Synced,
-    Rejected,
-    UnknownFleet,
-}
-
-impl SyncState {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Syncing => "Syncing",
-            Self::Synced => "Synced",
-            Self::Rejected => "Rejected",
-            Self::UnknownFleet => "UnknownFleet",
-        }
-    }
-}
 
 /// The texts are the client's own claims, made safe to print.
 #[derive(Clone, Debug)]
@@ -72,7 +54,7 @@ impl Connection {
 
     /// Whether routes with `jwt` or `oauth2` answer 500 on this Envoy.
     pub fn is_older_envoy(&self) -> bool {
-        closing::is_older_envoy(&self.envoy_version)
+        is_older_envoy(&self.envoy_version)
     }
 
     /// The message for a route that this Envoy is too old for.

@@ -27,9 +27,9 @@ use tonic_prost::ProstCodec;
 use tracing::{Instrument, debug, info, info_span, warn};
 
 use super::{
-    Connection, Hub, Registry,
+    Connection, Registry, SnapshotCache,
+    cache::Follower,
     framing::{frame, put_status, refusal},
-    hub::Follower,
     lag::Lag,
     registry::Registration,
     session::{Report, Session},
@@ -37,13 +37,7 @@ use super::{
 };
 use crate::{
     identity::{Pass, Refusal, Standing},
-    model::TunnelEnd,
-    render::{
-        closing,
-        compatibility::Compatibility,
-        tunnel::{self, Equipment},
-    },
-    snapshot::{ResourceType, Snapshot},
+    snapshot::{Capabilities, NodeMetadata, ResourceType, Snapshot, TunnelNode},
 };
 
 const MAX_REQUEST_BYTES: usize = 32 << 20;
@@ -57,7 +51,7 @@ const QUEUED_RESPONSES: usize = 4;
 
 #[derive(Clone)]
 pub struct Discovery {
-    pub hub: Arc<Hub>,
+    pub cache: Arc<SnapshotCache>,
     pub registry: Arc<Registry>,
     /// One for each stream that may yet open.
     pub places: Arc<Semaphore>,
@@ -137,15 +131,18 @@ impl Discovery {
         };
         pass.check_claim(&node.cluster)?;
         pass.note_served(&node.cluster);
-        let equipment = Equipment::of(node, RandomState::new().hash_one(pass.peer()));
-        let connection = Connection::new(node, pass, R::PROTOCOL, equipment.as_ref().map(|it| it.role));
+        let tunnel = TunnelNode::of(node, RandomState::new().hash_one(pass.peer()));
+        let connection = Connection::new(node, pass, R::PROTOCOL, tunnel.as_ref().map(|it| it.role));
         let span = info_span!("envoy", fleet = %connection.fleet, node = %connection.node);
         span.in_scope(|| info!(protocol = R::PROTOCOL.as_str(), version = %connection.envoy_version, authentication = pass.method(), "connected"));
         let mut stream = Stream {
-            compatibility: Compatibility::of(node, connection.is_older_envoy()),
-            equipment,
-            tunnel: None,
-            follower: self.hub.follow(&connection.fleet),
+            node: NodeMetadata {
+                capabilities: Capabilities::of(node, &connection.envoy_version),
+                may_have_keys: pass.may_have_keys(),
+                tunnel,
+            },
+            tunnel_gauge: None,
+            follower: self.cache.follow(&connection.fleet),
             registration: self.registry.register(connection),
             session: Session::new(R::PROTOCOL),
             farewell: &self.farewell,
@@ -160,9 +157,8 @@ impl Discovery {
 }
 
 struct Stream<'a> {
-    compatibility: Compatibility,
-    equipment: Option<Equipment>,
-    tunnel: Option<Arc<TunnelEnd>>,
+    node: NodeMetadata,
+    tunnel_gauge: Option<Arc<str>>,
     follower: Follower,
     registration: Registration,
     session: Session,
@@ -218,42 +214,23 @@ impl Stream<'_> {
     }
 
     fn take_snapshot(&mut self) {
-        let (mut snapshot, changed_at) = self.follower.receiver.borrow_and_update().clone().unzip();
+        let (fleet, changed_at) = self.follower.receiver.borrow_and_update().clone().unzip();
         // Asked after the snapshot was taken, so that it cannot be that of a newer fleet of this name.
         match self.pass.standing() {
             Standing::Valid => {}
             Standing::FleetGone => return self.session.set_snapshot(None, self.farewell),
             Standing::Withdrawn => return,
         }
-        if snapshot.is_none() {
+        if fleet.is_none() {
             warn!(
                 "this Envoy's fleet does not exist, or is refused; the Envoy is served once a fleet with the id in its node.cluster is"
             );
         }
-        if let Some(full) = snapshot.take_if(|it| self.compatibility.is_older_envoy && it.needs_recent_envoy) {
-            warn!("routes with `jwt` or `oauth2` answer 500 on this Envoy; upgrade it to 1.40 or later");
-            snapshot = Some(closing::for_older_envoys(&full));
-        }
-        if let Some(adapted) = snapshot.as_ref().and_then(|it| self.compatibility.applied_to(it)) {
-            snapshot = Some(Arc::new(adapted));
-        }
-        if let Some(reduced) =
-            snapshot.as_ref().filter(|_| !self.pass.may_have_keys()).and_then(|it| closing::without_keys(it))
-        {
-            warn!("this Envoy gets no keys, since it connects in plaintext; start it from `fleetgate bootstrap --out`");
-            snapshot = Some(Arc::new(reduced));
-        }
-        if let Some(general) = snapshot.take_if(|it| it.tunnel.is_some()) {
-            if general.tunnel.as_ref().map(|end| end.role()) != self.equipment.as_ref().map(|it| it.role) {
-                warn!(
-                    "this Envoy has no part in its fleet's tunnel; restart it from a new `fleetgate bootstrap --out`"
-                );
-            }
-            // What it has reported is of the tunnel that it had.
-            if std::mem::replace(&mut self.tunnel, general.tunnel.clone()) != self.tunnel {
-                self.registration.forget_gauges();
-            }
-            snapshot = Some(Arc::new(tunnel::for_envoy(&general, self.equipment.as_ref())));
+        let snapshot = fleet.map(|it| it.for_node(&self.node));
+        let tunnel_gauge = snapshot.as_ref().and_then(|it| it.tunnel_gauge.clone());
+        if std::mem::replace(&mut self.tunnel_gauge, tunnel_gauge) != self.tunnel_gauge {
+            // What the Envoy has reported is about the tunnel that it had.
+            self.registration.forget_gauges();
         }
         snapshot.iter().zip(changed_at).for_each(|(it, at)| self.lag.offer(it.routing_version(), at));
         self.session.set_snapshot(snapshot, self.farewell);

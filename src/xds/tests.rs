@@ -10,14 +10,16 @@ use proptest::prelude::*;
 
 use super::{
     Protocol,
-    registry::SyncState,
-    session::Session,
+    session::{Session, SyncState},
     wire::{Interest, Request, Response},
 };
-use crate::snapshot::{
-    Resource,
-    ResourceType::{self, *},
-    Snapshot,
+use crate::{
+    render::Reviver,
+    snapshot::{
+        Resource,
+        ResourceType::{self, *},
+        Snapshot,
+    },
 };
 
 /// The last stands for a cluster that the client rejects.
@@ -46,6 +48,7 @@ impl Config {
                 put(Endpoints, cluster, format!("{cluster} at {}", self.endpoints));
             }
         }
+        snapshot.reviver = Some(Arc::new(Reviver::default()));
         Arc::new(snapshot)
     }
 }

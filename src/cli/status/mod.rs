@@ -20,13 +20,13 @@ use tracing::warn;
 
 use self::overview::Overview;
 use super::{
-    Outcome,
     live::{Client, LiveArgs, Server},
+    outcome::Outcome,
     output::{self, ReportFormat},
 };
 use crate::{
-    model::{FleetId, is_dns_label},
-    proto,
+    common::{FleetId, is_dns_label},
+    inspect::proto,
 };
 
 const RETRY_PERIOD: Duration = Duration::from_millis(500);

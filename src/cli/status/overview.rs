@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use serde::Serialize;
 
-use crate::{cli::live::Server, proto, text::counted, xds::SyncState};
+use crate::{cli::live::Server, common::text::counted, inspect::proto, xds::SyncState};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::overview::{Overview, Replica};
-use crate::{cli::output, proto};
+use crate::{cli::output, inspect::proto};
 
 const SHOWN_VERSION_CHARS: usize = 12;
 

@@ -6,23 +6,26 @@ use gateway_api::experimental::httproutes::{
     HttpRouteRulesFiltersType as Type,
 };
 
-use super::{Pointer, exact_hostname, route::upstream};
+use super::{
+    exact_hostname,
+    reference::{Pointer, upstream},
+};
 use crate::{
-    compile::{all, is_plain_text, optional},
-    model::{
-        Cors, Edits, HeaderEdits, Host, Invalid, Mirror, PathMatch, Port, Redirect, RedirectStatus, Rewrite, Scheme,
-        Token, escapes, invalid,
-    },
-    resources::{
+    api::{
         FieldPath, Findings, Reason,
         gateway::{HttpRouteRulesFilters, recast},
     },
-    text::quoted,
+    common::{Invalid, invalid, text::quoted},
+    compile::fields::{all, is_plain_text, optional},
+    ir::{
+        Cors, HeaderModifier, HeaderModifiers, Host, Mirror, PathMatch, Port, Redirect, RedirectStatus, Rewrite,
+        Scheme, Token, escapes,
+    },
 };
 
 #[derive(Default)]
 pub struct Filters {
-    pub edits: HeaderEdits,
+    pub edits: HeaderModifiers,
     /// Without its path.
     pub redirect: Option<Redirect>,
     /// Of the redirect, or else for the upstream.
@@ -146,10 +149,10 @@ fn edits(
     mut host: Option<&mut Option<Host>>,
     at: &FieldPath,
     findings: &mut Findings,
-) -> Option<Edits> {
+) -> Option<HeaderModifier> {
     const MAX_VALUE_LEN: usize = 4096;
     const MAX_EDITS: usize = 256;
-    let mut edits = Edits::default();
+    let mut edits = HeaderModifier::default();
     let set = written.set.iter().flatten().map(|it| ("set", &it.name, it.value.as_str())).enumerate();
     let add = written.add.iter().flatten().map(|it| ("add", &it.name, it.value.as_str())).enumerate();
     let remove = written.remove.iter().flatten().map(|name| ("remove", name, "")).enumerate();
@@ -188,6 +191,7 @@ fn redirect(
         path: None,
         status,
         strip_query: false,
+        inherits_listener_port: true,
     })
 }
 
@@ -249,5 +253,6 @@ fn cors(written: &HttpRouteRulesFiltersCors, at: &FieldPath, findings: &mut Find
         expose_headers: names(&written.expose_headers, "exposeHeaders")?,
         credentials: written.allow_credentials.filter(|allows| *allows),
         max_age_seconds: written.max_age.unwrap_or(5).max(0).unsigned_abs(),
+        matches_options: false,
     })
 }

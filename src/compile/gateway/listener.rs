@@ -6,15 +6,21 @@ use gateway_api::experimental::gateways::GatewayListenersTlsMode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, Pointer, Reference, hostname};
+use super::{Reference, hostname, reference::Pointer};
 use crate::{
-    compile::{all, fleet::selector, optional},
-    model::{Door, Host, Labels, Port, Selector},
-    resources::{
-        FieldPath, Findings, GATEWAY_GROUP, Kind, Lenient, Reason,
+    api::{
+        FieldPath, Findings, GATEWAY_GROUP, Kind, Lenient, Reason, Refusal,
         gateway::{GatewayListeners, recast},
     },
-    text::{listed, quoted},
+    common::{
+        Labels, Selector,
+        text::{listed, quoted},
+    },
+    compile::{
+        fields::{all, optional},
+        fleet::selector,
+    },
+    ir::{Host, Port},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -85,12 +91,12 @@ impl Namespaces {
 pub struct Listener {
     pub name: Arc<str>,
     pub at: FieldPath,
-    pub door: Door,
+    pub listener_key: ListenerKey,
     pub protocol: Protocol,
     pub certificates: Vec<Reference>,
     pub kinds: Vec<Kind>,
     /// It lists a kind that it cannot take.
-    pub stray_kind: Option<Fault>,
+    pub unsupported_kind: Option<Refusal>,
     pub namespaces: Namespaces,
 }
 
@@ -146,10 +152,10 @@ fn compile(written: &GatewayListeners, namespace: &str, at: FieldPath, findings:
         .map(|it| (it.group.as_deref().unwrap_or(GATEWAY_GROUP), it.kind.as_str()))
         .collect();
     let spelt = |kind: &Kind| (kind.group(), kind.as_str());
-    let stray_kind =
+    let unsupported_kind =
         asked.iter().find(|asked| !protocol.kinds().iter().any(|kind| spelt(kind) == **asked)).map(|(_, kind)| {
             let known = listed(protocol.kinds().iter().map(|it| it.as_str()), "or");
-            Fault::new(
+            Refusal::for_gateway_api(
                 "InvalidRouteKinds",
                 Reason::InvalidKind,
                 allowed_at.key("kinds"),
@@ -158,7 +164,7 @@ fn compile(written: &GatewayListeners, namespace: &str, at: FieldPath, findings:
         });
     Some(Listener {
         name: written.name.as_str().into(),
-        door: Door { port: port?, hostname: name?.unwrap_or_else(Host::any) },
+        listener_key: ListenerKey { port: port?, hostname: name?.unwrap_or_else(Host::any) },
         certificates: certificates.collect(),
         kinds: protocol
             .kinds()
@@ -166,7 +172,7 @@ fn compile(written: &GatewayListeners, namespace: &str, at: FieldPath, findings:
             .copied()
             .filter(|kind| asked.is_empty() || asked.contains(&spelt(kind)))
             .collect(),
-        stray_kind,
+        unsupported_kind,
         namespaces: Namespaces::read(
             allowed.and_then(|it| it.namespaces.as_ref()),
             Namespaces::Same,
@@ -176,4 +182,12 @@ fn compile(written: &GatewayListeners, namespace: &str, at: FieldPath, findings:
         protocol,
         at,
     })
+}
+
+/// A request goes to the most specific listener on its port that matches its hostname.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ListenerKey {
+    /// This is the Gateway's port, not the one that Envoy binds.
+    pub port: Port,
+    pub hostname: Host,
 }

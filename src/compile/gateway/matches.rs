@@ -7,23 +7,24 @@ use gateway_api::experimental::{
 use serde::Serialize;
 
 use crate::{
-    compile::{all, optional},
-    model::{Condition, Invalid, Method, PathMatch, Refinement, ValueMatch},
-    resources::{
+    api::{
         FieldPath, Findings, Opaque,
         gateway::{GrpcRouteRulesMatches, HttpRouteRulesMatches, recast},
     },
+    common::Invalid,
+    compile::fields::{all, optional},
+    ir::{AUTHORITY_HEADER, Conditions, HeaderMatch, Method, PathMatch, QueryParamMatch, StringMatch, Token},
 };
 
 pub struct Matched {
     pub path: PathMatch,
     pub method: Method,
-    pub refinement: Refinement,
+    pub conditions: Conditions,
 }
 
 impl Default for Matched {
     fn default() -> Self {
-        Self { path: PathMatch::everything(), method: Method::Any, refinement: Refinement::default() }
+        Self { path: PathMatch::everything(), method: Method::Any, conditions: Conditions::default() }
     }
 }
 
@@ -43,10 +44,11 @@ impl Match for HttpRouteRulesMatches {
         let method = optional(self.method.as_ref().and_then(recast::<String>), |name| {
             findings.check(at.key("method"), name.parse())
         });
-        let headers = conditions(&self.headers, str::eq_ignore_ascii_case, &at.key("headers"), findings);
-        let queries = conditions(&self.query_params, str::eq, &at.key("queryParams"), findings);
-        let refinement = Refinement { headers: headers?, queries: queries?, ..Refinement::default() };
-        Some(Matched { path: path?, method: method?.unwrap_or(Method::Any), refinement })
+        let headers = named_values(&self.headers, str::eq_ignore_ascii_case, &at.key("headers"), findings);
+        let queries = named_values(&self.query_params, str::eq, &at.key("queryParams"), findings);
+        let query_params = queries?.into_iter().map(|(name, value)| QueryParamMatch { name, value }).collect();
+        let conditions = Conditions { headers: header_matches(headers?), query_params, is_last_resort: false };
+        Some(Matched { path: path?, method: method?.unwrap_or(Method::Any), conditions })
     }
 }
 
@@ -65,10 +67,13 @@ impl Match for GrpcRouteRulesMatches {
             (None, Some(method)) => regex("[^/]+", &regex_syntax::escape(method)),
         };
         let path = findings.check(at.key("method"), path);
-        let headers = conditions(&self.headers, str::eq_ignore_ascii_case, &at.key("headers"), findings)?;
-        let refinement =
-            Refinement { headers, is_last_resort: service.is_none() && method.is_some(), ..Refinement::default() };
-        Some(Matched { path: path?, method: Method::Any, refinement })
+        let headers = named_values(&self.headers, str::eq_ignore_ascii_case, &at.key("headers"), findings)?;
+        let conditions = Conditions {
+            headers: header_matches(headers),
+            is_last_resort: service.is_none() && method.is_some(),
+            ..Conditions::default()
+        };
+        Some(Matched { path: path?, method: Method::Any, conditions })
     }
 }
 
@@ -96,12 +101,12 @@ fn segments(text: &str) -> Result<PathMatch, Invalid> {
 }
 
 /// Of several with one name, the first counts.
-fn conditions(
+fn named_values(
     written: &impl Serialize,
     is_same: fn(&str, &str) -> bool,
     at: &FieldPath,
     findings: &mut Findings,
-) -> Option<Vec<Condition>> {
+) -> Option<Vec<(Token, StringMatch)>> {
     const MAX_VALUE_LEN: usize = 4096;
     let written: Vec<HttpRouteRulesMatchesHeaders> = recast(written).unwrap_or_default();
     let firsts = written
@@ -112,13 +117,22 @@ fn conditions(
         let at = at.index(index);
         let value = match it.r#type {
             Some(HttpRouteRulesMatchesHeadersType::RegularExpression) => {
-                ValueMatch::Regex(findings.check(at.key("value"), it.value.parse())?)
+                StringMatch::Regex(findings.check(at.key("value"), it.value.parse())?)
             }
             _ if it.value.len() > MAX_VALUE_LEN => {
                 return findings.invalid(at.key("value"), "this is too long; keep it within 4096 characters");
             }
-            _ => ValueMatch::Exact(it.value.clone()),
+            _ => StringMatch::Exact(it.value.clone()),
         };
-        Some(Condition { name: findings.check(at.key("name"), it.name.parse())?, value })
+        Some((findings.check(at.key("name"), it.name.parse())?, value))
     }))
+}
+
+/// Envoy knows `Host` only as `:authority`.
+fn header_matches(headers: Vec<(Token, StringMatch)>) -> Vec<HeaderMatch> {
+    let header_match = |(name, value): (Token, _)| {
+        let name = if name.as_str().eq_ignore_ascii_case("host") { AUTHORITY_HEADER } else { name.as_str() };
+        HeaderMatch::new(name, Some(value))
+    };
+    headers.into_iter().map(header_match).collect()
 }

@@ -8,20 +8,22 @@ use gateway_api::experimental::gateways::{
 use k8s_openapi::{api::core::v1::ServicePort, apimachinery::pkg::util::intstr::IntOrString};
 use serde_json::Value;
 
-use super::{Fault, Listener, Namespaces, Pointer, Reference, listener::listeners, spec_of};
+use super::{Listener, Namespaces, Reference, listener::listeners, reference::Pointer, spec_of};
 use crate::{
-    compile::{
-        Fleet, Platform,
-        fleet::{self, Infrastructure},
-        workload::label_value,
-    },
-    model::{Name, Port, Scope},
-    resources::{
-        FieldPath, Findings, Key, Kind, Lenient, Object, Rank, Reason,
+    api::{
+        FieldPath, Findings, Key, Kind, Lenient, Object, Rank, Reason, Refusal,
         fleet::{EnvoyFleetSpec, RouteTables, ServiceType},
         gateway::{CONTROLLER, GatewayClassSpec, GatewaySpec, ListenerSetSpec, recast},
     },
-    text::{printable, quoted},
+    common::{
+        Name,
+        text::{printable, quoted},
+    },
+    compile::{
+        Fleet, Platform,
+        fleet::{self, Infrastructure, scope::Scope, workload::label_value},
+    },
+    ir::Port,
 };
 
 const NAME_LABEL: &str = "gateway.networking.k8s.io/gateway-name";
@@ -47,6 +49,7 @@ impl Class {
 }
 
 /// Of the clients' certificates.
+#[derive(Clone)]
 pub struct Validation {
     pub authorities: Vec<Reference>,
     pub is_enforced: bool,
@@ -69,6 +72,7 @@ impl Validation {
     }
 }
 
+#[derive(Clone)]
 pub struct Gateway {
     /// Without its content.
     object: Object,
@@ -82,7 +86,7 @@ pub struct Gateway {
     default_validation: Option<Validation>,
     validations: Vec<(i32, Option<Validation>)>,
     pub client_certificate: Option<Reference>,
-    pub addresses: Result<Vec<IpAddr>, Fault>,
+    pub addresses: Result<Vec<IpAddr>, Refusal>,
     pub parameters: Option<Reference>,
     infrastructure: Infrastructure,
 }
@@ -209,10 +213,10 @@ impl Gateway {
     }
 }
 
-fn addresses(spec: &GatewaySpec) -> Result<Vec<IpAddr>, Fault> {
+fn addresses(spec: &GatewaySpec) -> Result<Vec<IpAddr>, Refusal> {
     let asked = spec.addresses.iter().flatten().enumerate().filter_map(|(index, address)| {
         let at = FieldPath::from("spec.addresses").index(index);
-        let fault = |message| Fault::new("UnsupportedAddress", Reason::Unsupported, at, message);
+        let fault = |message| Refusal::for_gateway_api("UnsupportedAddress", Reason::Unsupported, at, message);
         Some(match address.r#type.as_deref() {
             None | Some("IPAddress") => {
                 let value = address.value.as_deref().filter(|it| !it.is_empty())?;

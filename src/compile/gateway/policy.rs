@@ -1,11 +1,13 @@
 //! BackendTLSPolicy.
 
-use super::{Pointer, Reference, exact_hostname, hostname, spec_of};
+use super::{Reference, exact_hostname, hostname, reference::Pointer, spec_of};
 use crate::{
-    compile::{Supporting, all, is_plain_text},
-    model::Name,
-    resources::{FieldPath, Findings, Kind, Object, Rank, Reason, gateway::BackendTlsPolicySpec},
-    text::quoted,
+    api::{FieldPath, Findings, Kind, Object, Rank, Reason, gateway::BackendTlsPolicySpec},
+    common::{Name, text::quoted},
+    compile::{
+        Supporting,
+        fields::{all, is_plain_text},
+    },
 };
 
 pub struct TlsPolicy {

@@ -2,39 +2,33 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use serde_json::Value;
+
 use super::{
-    Pointer,
     filters::{self, Filters},
     hostname,
     matches::{Match, Matched},
+    reference::{Pointer, upstream},
+    spec_of,
 };
 use crate::{
-    compile::{
-        all, duration, optional,
-        route::{Draft, FleetChoice, Layout, Route},
-    },
-    model::{
-        Action, Backend, Host, Policy, Port, Redirect, RedirectPath, Refinement, Relay, Retry, Rule, Share, Upstream,
-    },
-    resources::{
+    api::{
         FieldPath, Findings, Key, Kind, Lenient, Object, Reason,
-        gateway::{HttpRouteParentRefs, HttpRouteRulesBackendRefs, RouteSpec, RuleSpec, recast},
+        gateway::{HttpRouteRulesBackendRefs, RouteSpec, RuleSpec, recast},
     },
-    text::printable,
+    common::text::printable,
+    compile::{
+        fields::{all, any_entry, duration, optional},
+        route::{Draft, FleetChoice, ParentRef, Route, source},
+    },
+    ir::{
+        Action, Conditions, Host, Policy, Position, Redirect, RedirectPath, Retry, RetryOn, RouteAction, Rule,
+        Timeouts, WeightedCluster,
+    },
 };
 
 const MAX_WEIGHT: u32 = 1_000_000;
 const MAX_BACKENDS: usize = 1000;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct ParentRef {
-    /// A Gateway or a ListenerSet.
-    pub key: Key,
-    pub index: usize,
-    pub written: HttpRouteParentRefs,
-}
-
-impl Eq for ParentRef {}
 
 pub fn route<M: Match>(object: &Object, spec: &RouteSpec<M>) -> Route {
     let (mut findings, key) = (object.findings.clone(), object.key());
@@ -61,18 +55,18 @@ pub fn route<M: Match>(object: &Object, spec: &RouteSpec<M>) -> Route {
 
     // As the API server would fill it in.
     let default = [Lenient((key.kind == Kind::HttpRoute && !findings.touch("spec.rules")).then(RuleSpec::default))];
-    let has_stray = findings.refusals.iter().any(|it| it.field.ancestor(3).is_none() && it.reason == Reason::Invalid);
+    let has_unknown_field =
+        findings.refusals.iter().any(|it| it.field.ancestor(3).is_none() && it.reason == Reason::Invalid);
     let mut rules = Vec::new();
     for (index, rule) in spec.rules.get().map_or(&default[..], Vec::as_slice).iter().enumerate() {
         rule.get().into_iter().for_each(|rule| add_rules(&mut rules, key, index, rule, &mut findings));
     }
-    if has_stray {
+    if has_unknown_field {
         rules = rules.iter().map(Rule::closed).collect();
     }
     // These filters are most likely for auth, and an earlier form without them must not go on serving.
-    let lacks_auth = findings.is_refused()
-        && ["externalauth", "extensionref"].iter().any(|it| object.content.to_ascii_lowercase().contains(it));
-    Route::new(object, Draft { fleet, hosts, rules, lacks_auth, auth_digest: 0, layout: Layout::Rules }, findings)
+    let lacks_auth = findings.is_refused() && any_entry(&spec_of(object), &is_auth_filter);
+    Route::new(object, Draft { fleet, hosts, rules, lacks_auth, auth_digest: 0 }, findings)
 }
 
 fn add_rules<M: Match>(rules: &mut Vec<Rule>, key: &Key, index: usize, written: &RuleSpec<M>, findings: &mut Findings) {
@@ -96,42 +90,55 @@ fn add_rules<M: Match>(rules: &mut Vec<Rule>, key: &Key, index: usize, written: 
         &at.key("filters"),
         findings,
     );
-    let built = filters.zip(relay(key, written, &at, findings)).filter(|_| is_readable);
+    let built = filters.zip(route_action(key, written, &at, findings)).filter(|_| is_readable);
     let name = format!("{key} {}", written.name.get().map_or(index.to_string(), |name| printable(name, 253)));
 
-    for Matched { path, method, refinement } in matches {
-        let mut rule = Rule::new(path, method, Action::Closed);
-        let mut refinement = Refinement { name: name.clone(), index, ..refinement };
-        if let Some((filters, relay)) = &built
-            && let Some(action) = action(filters, relay, &rule, findings)
+    let source = source(key, Position::Rules { index, route_name: name.into() });
+    for Matched { path, method, conditions } in matches {
+        let mut rule = Rule {
+            // In Gateway API, a method must match exactly.
+            head_follows_get: false,
+            conditions: (conditions != Conditions::default()).then(|| Arc::new(conditions)),
+            ..Rule::new(&source, path, method, Action::Closed)
+        };
+        if let Some((filters, forward)) = &built
+            && let Some(action) = action(filters, forward, &rule, findings)
         {
-            refinement.edits = filters.edits.clone();
-            rule = Rule { action, ..rule }
-                .with_policy(Policy { cors: filters.cors.clone().map(Arc::new), ..Policy::default() });
+            let (cors, headers) = (filters.cors.clone().map(Arc::new), filters.edits.clone().if_any());
+            rule = Rule { action, ..rule }.with_policy(Policy { cors, headers, ..Policy::default() });
         }
-        rules.push(Rule { refinement: Some(Arc::new(refinement)), ..rule });
+        rules.push(rule);
     }
 }
 
-fn action(filters: &Filters, relay: &Relay, rule: &Rule, findings: &mut Findings) -> Option<Action> {
-    let rewrite = optional(filters.path.as_ref(), |edit| findings.check(edit.at.clone(), edit.rewrite(&rule.path)))?;
-    Some(match &filters.redirect {
-        Some(redirect) => {
-            Action::Redirect(Arc::new(Redirect { path: rewrite.map(RedirectPath::Rewrite), ..redirect.clone() }))
-        }
-        None => Action::Relay(Arc::new(Relay { rewrite, mirrors: filters.mirrors.clone(), ..relay.clone() })),
-    })
+/// The filter may be in a rule that cannot be decoded, or be misplaced, so either its `type` or its settings count.
+fn is_auth_filter(key: &str, value: &Value) -> bool {
+    let name = if key == "type" { value.as_str().unwrap_or_default() } else { key };
+    ["ExternalAuth", "ExtensionRef"].iter().any(|filter| filter.eq_ignore_ascii_case(name))
 }
 
-fn relay<M>(key: &Key, written: &RuleSpec<M>, at: &FieldPath, findings: &mut Findings) -> Option<Relay> {
+fn action(filters: &Filters, forward: &RouteAction, rule: &Rule, findings: &mut Findings) -> Option<Action> {
+    let rewrite = optional(filters.path.as_ref(), |edit| findings.check(edit.at.clone(), edit.rewrite(&rule.path)))?;
+    if let Some(redirect) = &filters.redirect {
+        let path = rewrite.map(RedirectPath::Rewrite);
+        return Some(Action::Redirect(Arc::new(Redirect { path, ..redirect.clone() })));
+    }
+    let mut forward = RouteAction { mirrors: filters.mirrors.clone().into(), ..forward.clone() };
+    if let Some(rewrite) = rewrite.map(Arc::new) {
+        Arc::make_mut(&mut forward.clusters).iter_mut().for_each(|it| it.rewrite = Some(rewrite.clone()));
+    }
+    Some(Action::Forward(Arc::new(forward)))
+}
+
+fn route_action<M>(key: &Key, written: &RuleSpec<M>, at: &FieldPath, findings: &mut Findings) -> Option<RouteAction> {
     let backends = written.backend_refs.get().map_or(&[][..], Vec::as_slice);
     if backends.len() > MAX_BACKENDS {
         return findings.invalid(at.key("backendRefs"), format!("there are too many; list up to {MAX_BACKENDS}"));
     }
-    let shares = all(backends
+    let weighted = all(backends
         .iter()
         .enumerate()
-        .map(|(index, it)| share(it, &key.name.namespace, at.key("backendRefs").index(index), findings)));
+        .map(|(index, it)| weighted_cluster(it, &key.name.namespace, at.key("backendRefs").index(index), findings)));
     let (timeouts, timeouts_at) = (written.timeouts.get(), at.key("timeouts"));
     let timeout = duration(timeouts.and_then(|it| it.request.as_deref()), timeouts_at.key("request"), findings);
     let try_timeout =
@@ -152,23 +159,33 @@ fn relay<M>(key: &Key, written: &RuleSpec<M>, at: &FieldPath, findings: &mut Fin
         Some(Retry {
             attempts: attempts
                 .or_else(|| findings.invalid(at.key("attempts"), "this is out of range; use 0 to 255"))?,
-            statuses: all(statuses)
-                .or_else(|| findings.invalid(at.key("codes"), "only errors are retried; use 400 to 599"))?,
+            on: RetryOn::Statuses(
+                all(statuses)
+                    .or_else(|| findings.invalid(at.key("codes"), "only errors are retried; use 400 to 599"))?,
+            ),
             backoff,
         })
     });
-    let shares = shares?.into_iter().filter(|share| share.weight > 0).collect();
-    Some(Relay {
-        shares,
-        timeout: timeout?,
-        try_timeout: try_timeout?,
-        retry: retry?,
-        is_grpc: key.kind == Kind::GrpcRoute,
-        ..Relay::default()
+    let clusters: Arc<[_]> = weighted?.into_iter().filter(|cluster| cluster.weight > 0).collect();
+    let is_grpc = key.kind == Kind::GrpcRoute;
+    Some(RouteAction {
+        is_split: clusters.len() > 1,
+        clusters,
+        timeouts: Timeouts { request: timeout?, per_try: try_timeout?, idle: None },
+        retry: retry?.map(Box::new),
+        is_grpc,
+        // Gateway API asks for 500, but a gRPC client reads only 503 as UNAVAILABLE.
+        missing_cluster_is_500: !is_grpc,
+        ..RouteAction::default()
     })
 }
 
-fn share(it: &HttpRouteRulesBackendRefs, namespace: &str, at: FieldPath, findings: &mut Findings) -> Option<Share> {
+fn weighted_cluster(
+    it: &HttpRouteRulesBackendRefs,
+    namespace: &str,
+    at: FieldPath,
+    findings: &mut Findings,
+) -> Option<WeightedCluster> {
     let weight = u32::try_from(it.weight.unwrap_or(1)).ok().filter(|weight| *weight <= MAX_WEIGHT);
     let weight = weight
         .or_else(|| findings.invalid(at.key("weight"), format!("this is out of range; use 0 to {MAX_WEIGHT}")))?;
@@ -188,23 +205,10 @@ fn share(it: &HttpRouteRulesBackendRefs, namespace: &str, at: FieldPath, finding
         namespace: it.namespace.as_deref().unwrap_or(namespace),
         name: &it.name,
     };
-    Some(Share { upstream: upstream(&pointer, it.port, at, findings), weight, edits: filters.edits })
-}
-
-pub(super) fn upstream(
-    pointer: &Pointer,
-    port: Option<i32>,
-    at: FieldPath,
-    findings: &mut Findings,
-) -> Option<Upstream> {
-    let service = pointer
-        .among(&[Kind::Service], at.clone())
-        .target
-        .map_err(|message| findings.refuse(Reason::InvalidKind, at.clone(), message))
-        .ok()?;
-    let Some(port) = port.and_then(|port| Port::new(port).ok()) else {
-        findings.refuse(Reason::BackendNotFound, at.key("port"), "a Service needs a port; name one of its own");
-        return None;
-    };
-    Some(Backend::Service(service.name, port).into())
+    Some(WeightedCluster {
+        upstream: upstream(&pointer, it.port, at, findings),
+        weight,
+        rewrite: None,
+        headers: filters.edits.if_any(),
+    })
 }

@@ -7,38 +7,17 @@ use std::{
 
 use super::Parent;
 use crate::{
-    compile::{
-        Claims, Route,
-        gateway::{Fault, ParentRef},
-    },
+    api::{FieldPath, Findings, Key, Kind, Reason, Refusal},
+    common::FleetId,
+    compile::{ParentRef, Route, RulesByHost, field_of},
     engine::{
-        plan::{Dependency, Placement, Plan, Planner, labels_of_namespace},
-        reach::Reach,
+        inputs::labels_of_namespace,
+        placement::{Attachment, Dependency, ParentVerdict, Placement, Plan},
+        plan::Planner,
+        restrictions::BackendRestrictions,
     },
-    model::{
-        Action, Backend, Door, FleetId, Forward, Host, Mirror, Relay, Rule, SecretUse, Share, Upstream, UpstreamTls,
-    },
-    resources::{FieldPath, Findings, Key, Kind, Reason, Refusal},
+    ir::{Action, Backend, Mirror, SecretRef, Upstream, UpstreamTls},
 };
-
-/// One host of a route, on one listener.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Berth {
-    pub parent: Key,
-    pub listener: Arc<str>,
-    pub door: Door,
-    /// As the route has it, and as far as the listener takes it.
-    pub written: Host,
-    pub host: Host,
-}
-
-/// For one of a route's `parentRefs` that names something of ours.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ParentVerdict {
-    pub reference: ParentRef,
-    pub rejection: Option<Fault>,
-    pub has_sound_rule: bool,
-}
 
 /// What a route asks of a parent.
 struct Request<'a> {
@@ -57,7 +36,7 @@ impl Planner<'_> {
             plan.dependencies.insert(Dependency::Parent(key.clone()));
             let at = FieldPath::from("spec.parentRefs").index(*index);
             let Some(parent) = self.gateways.parent(key) else {
-                if self.sees_everything() && !self.gateways.exists(key) {
+                if self.inputs.options.sees_everything() && !self.gateways.exists(key) {
                     plan.findings.refuse(
                         Reason::FleetNotFound,
                         at,
@@ -68,22 +47,24 @@ impl Planner<'_> {
                 }
                 continue;
             };
-            let berths = self.berths(
+            let attachments = self.attachments(
                 route,
                 parent,
                 Request { key, section: written.section_name.as_deref(), port: written.port, at },
             );
             plan.parents.push(ParentVerdict {
                 reference: reference.clone(),
-                rejection: berths.clone().err(),
+                rejection: attachments.clone().err(),
                 has_sound_rule: route.claims.rules().any(|rule| rule.action != Action::Closed),
             });
-            match berths {
-                Ok(berths) => parent.fleet.iter().for_each(|id| by_fleet.entry(id).or_default().extend(berths.clone())),
-                Err(fault) => plan.findings.refusals.push(fault.refusal),
+            match attachments {
+                Ok(attachments) => {
+                    parent.fleet.iter().for_each(|id| by_fleet.entry(id).or_default().extend(attachments.clone()))
+                }
+                Err(fault) => plan.findings.refusals.push(fault),
             }
         }
-        if plan.parents.is_empty() && (has_a_stranger || !self.sees_everything()) {
+        if plan.parents.is_empty() && (has_a_stranger || !self.inputs.options.sees_everything()) {
             // What is wrong with it is for its own controller to say.
             plan.findings = Findings::default();
             return;
@@ -91,7 +72,7 @@ impl Planner<'_> {
         if by_fleet.is_empty() {
             self.resolve(route, &route.claims, None, plan);
         }
-        for (id, berths) in by_fleet {
+        for (id, attachments) in by_fleet {
             // The Gateway's client certificate counts for the routes of its ListenerSets too.
             plan.dependencies.insert(Dependency::Parent(Key { kind: Kind::Gateway, name: id.0.clone() }));
             let claims = self.resolve(route, &route.claims, Some(id), plan);
@@ -99,7 +80,7 @@ impl Planner<'_> {
                 fleet: id.clone(),
                 rank: route.rank.clone(),
                 claims,
-                berths: berths.into_iter().collect(),
+                attachments: attachments.into_iter().collect(),
             });
         }
     }
@@ -109,27 +90,28 @@ impl Planner<'_> {
         let key = &Key { kind: Kind::Gateway, name: placement.fleet.0.clone() };
         plan.dependencies.insert(Dependency::Parent(key.clone()));
         let Some(parent) = self.gateways.parent(key) else { return };
-        match self.berths(route, parent, Request { key, section: None, port: None, at: "spec.fleet".into() }) {
-            Ok(berths) => {
+        match self.attachments(route, parent, Request { key, section: None, port: None, at: "spec.fleet".into() }) {
+            Ok(attachments) => {
                 placement.claims = self.resolve(route, &placement.claims, Some(&placement.fleet), plan);
-                plan.placements.push(Placement { berths: berths.into(), ..placement });
+                plan.placements.push(Placement { attachments: attachments.into(), ..placement });
             }
-            Err(fault) => plan.findings.refusals.push(fault.refusal),
+            Err(fault) => plan.findings.refusals.push(fault),
         }
     }
 
-    fn berths(
+    fn attachments(
         &self,
         route: &Route,
         parent: &Parent,
         Request { key, section, port, at }: Request,
-    ) -> Result<Vec<Berth>, Fault> {
-        let fault = |code, message| Err(Fault::new(code, Reason::NotAllowedByFleet, at.clone(), message));
+    ) -> Result<Vec<Attachment>, Refusal> {
+        let fault = |code, message| Err(Refusal::for_gateway_api(code, Reason::NotAllowedByFleet, at.clone(), message));
         if parent.fleet.is_none() {
             return fault("NoMatchingParent", format!("{key} is itself refused; correct that"));
         }
         let named = parent.listeners.iter().filter(|it| section.is_none_or(|name| *name == *it.name));
-        let named: Vec<_> = named.filter(|it| port.is_none_or(|port| port == i32::from(it.door.port.get()))).collect();
+        let named: Vec<_> =
+            named.filter(|it| port.is_none_or(|port| port == i32::from(it.listener_key.port.get()))).collect();
         if named.is_empty() {
             return fault(
                 "NoMatchingParent",
@@ -138,7 +120,7 @@ impl Planner<'_> {
         }
         let Key { kind, name } = &route.rank.key;
         let (is_same, labels) =
-            (name.namespace == key.name.namespace, labels_of_namespace(self.namespaces, &name.namespace));
+            (name.namespace == key.name.namespace, labels_of_namespace(self.inputs.namespaces, &name.namespace));
         let allowing: Vec<_> = named
             .into_iter()
             .filter(|it| it.usage.is_some() && it.kinds.contains(kind) && it.namespaces.admit(is_same, &labels))
@@ -151,36 +133,36 @@ impl Planner<'_> {
             );
             return fault("NotAllowedByListeners", message);
         }
-        let mut berths = Vec::new();
+        let mut attachments = Vec::new();
         for (listener, written) in
             allowing.iter().flat_map(|listener| route.claims.hosts().map(move |host| (listener, host)))
         {
-            let own = &listener.door.hostname;
+            let own = &listener.listener_key.hostname;
             let host = own.covers(written).then_some(written).or(written.covers(own).then_some(own));
-            berths.extend(host.map(|host| Berth {
+            attachments.extend(host.map(|host| Attachment {
                 parent: key.clone(),
                 listener: listener.name.clone(),
-                door: listener.door.clone(),
+                listener_key: listener.listener_key.clone(),
                 written: written.clone(),
                 host: host.clone(),
             }));
         }
-        if berths.is_empty() {
+        if attachments.is_empty() {
             return fault(
                 "NoMatchingListenerHostname",
                 format!("none of its hosts is within the `hostname` of a listener of {key}; change one of the two"),
             );
         }
-        Ok(berths)
+        Ok(attachments)
     }
 
     /// Every backend passes here, be it a share's or a mirror's.
-    fn resolve(&self, route: &Route, claims: &Claims, fleet: Option<&FleetId>, plan: &mut Plan) -> Claims {
+    fn resolve(&self, route: &Route, claims: &RulesByHost, fleet: Option<&FleetId>, plan: &mut Plan) -> RulesByHost {
         let mut resolved = BTreeMap::new();
         for rule in claims.rules() {
             for upstream in rule.destinations() {
                 resolved.entry(upstream.clone()).or_insert_with(|| {
-                    let refusal = |(reason, message)| Refusal::new(reason, route.field_of(rule), message as String);
+                    let refusal = |problem: Refusal| problem.at(field_of(rule));
                     let usable =
                         self.permitted(route, upstream, fleet, plan).and_then(|it| self.secured(it, route, fleet));
                     let usable = usable.map_err(|problem| plan.findings.refusals.push(refusal(problem))).ok();
@@ -190,35 +172,19 @@ impl Planner<'_> {
             }
         }
         let find = |upstream: &Upstream| resolved.get(upstream).cloned().flatten();
-        claims.map(|rule| match &rule.action {
-            Action::Relay(relay) => {
-                let shares =
-                    relay.shares.iter().map(|it| Share { upstream: it.upstream.as_ref().and_then(find), ..it.clone() });
-                let mirrors =
-                    relay.mirrors.iter().filter_map(|it| Some(Mirror { upstream: find(&it.upstream)?, ..*it }));
-                Rule {
-                    action: Action::Relay(Arc::new(Relay {
-                        shares: shares.collect(),
-                        mirrors: mirrors.collect(),
-                        ..Relay::clone(relay)
-                    })),
-                    ..rule.clone()
-                }
+        claims.map(|rule| {
+            // Gateway API fails only the share of an unusable backend. Kusk's kinds close the whole rule.
+            if !route.rank.key.kind.is_gateway_api() && rule.destinations().any(|it| find(it).is_none()) {
+                return rule.closed();
             }
-            Action::Forward(forward) => {
-                let mut targets = forward.targets.to_vec();
-                match targets.iter_mut().try_for_each(|target| find(&target.upstream).map(|it| target.upstream = it)) {
-                    Some(()) => Rule {
-                        action: Action::Forward(Arc::new(Forward {
-                            targets: targets.into(),
-                            ..Forward::clone(forward)
-                        })),
-                        ..rule.clone()
-                    },
-                    None => rule.closed(),
+            rule.with_route_action(|action| {
+                for cluster in Arc::make_mut(&mut action.clusters) {
+                    cluster.upstream = cluster.upstream.as_ref().and_then(find);
                 }
-            }
-            _ => rule.clone(),
+                let usable =
+                    action.mirrors.iter().filter_map(|it| Some(Mirror { upstream: find(&it.upstream)?, ..*it }));
+                action.mirrors = usable.collect();
+            })
         })
     }
 
@@ -228,7 +194,7 @@ impl Planner<'_> {
         upstream: &Upstream,
         fleet: Option<&FleetId>,
         plan: &mut Plan,
-    ) -> Result<Upstream, (Reason, String)> {
+    ) -> Result<Upstream, Refusal> {
         let key = &route.rank.key;
         // Those of the other kinds have been checked by their own rules.
         let (Backend::Service(name, _), true) = (&upstream.backend, key.kind.is_gateway_api()) else {
@@ -236,30 +202,27 @@ impl Planner<'_> {
         };
         plan.dependencies
             .extend((name.namespace != key.name.namespace).then(|| Dependency::Grants(name.namespace.clone())));
-        self.secrets.require_grant(key, &Key { kind: Kind::Service, name: name.clone() })?;
-        let reach = Reach {
-            options: self.options,
-            fleet: fleet.and_then(|id| self.fleets.served(id)),
+        self.inputs.secrets.require_grant(key, &Key { kind: Kind::Service, name: name.clone() })?;
+        let reach = BackendRestrictions {
+            options: self.inputs.options,
+            fleet: fleet.and_then(|id| self.inputs.fleets.served(id)),
             route_namespace: &key.name.namespace,
         };
         self.problem_with(&upstream.backend, &reach, &mut plan.dependencies).map_or(Ok(()), Err)?;
         let is_http2 = key.kind == Kind::GrpcRoute
-            || (key.kind == Kind::HttpRoute && self.services.wants_http2(&upstream.backend));
+            || (key.kind == Kind::HttpRoute && self.inputs.services.wants_http2(&upstream.backend));
         Ok(Upstream { is_http2: is_http2.then_some(true), ..upstream.clone() })
     }
 
-    fn secured(
-        &self,
-        upstream: Upstream,
-        route: &Route,
-        fleet: Option<&FleetId>,
-    ) -> Result<Upstream, (Reason, String)> {
+    fn secured(&self, upstream: Upstream, route: &Route, fleet: Option<&FleetId>) -> Result<Upstream, Refusal> {
         let is_open_to_policy = upstream.tls.is_none() && route.rank.key.kind != Kind::TlsRoute;
         let (Backend::Service(service, port), Some(id), true) = (&upstream.backend, fleet, is_open_to_policy) else {
             return Ok(upstream);
         };
-        let unusable = |cause: String| (Reason::InvalidSecret, format!("Service {service} needs TLS, and {cause}"));
-        let Some(tls) = self.gateways.policies.tls_for(service, *port, self.services).map_err(unusable)? else {
+        let unusable = |cause: String| {
+            Refusal::without_field(Reason::InvalidSecret, format!("Service {service} needs TLS, and {cause}"))
+        };
+        let Some(tls) = self.gateways.policies.tls_for(service, *port, self.inputs.services).map_err(unusable)? else {
             return Ok(upstream);
         };
         let gateway = self.gateways.parent(&Key { kind: Kind::Gateway, name: id.0.clone() });
@@ -269,7 +232,7 @@ impl Planner<'_> {
         })?;
         let secured = Upstream {
             tls: Some(Arc::new(UpstreamTls {
-                client: client.map(|(name, _)| SecretUse::ClientCertificate(name)),
+                client: client.map(|(name, _)| SecretRef::ClientCertificate(name)),
                 ..UpstreamTls::clone(tls)
             })),
             ..upstream.clone()

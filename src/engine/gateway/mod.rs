@@ -1,13 +1,16 @@
 //! Gateway API: which Gateways are ours, what becomes of their listeners, and where routes attach.
 
+mod app_protocol;
 mod attach;
 mod hostnames;
 mod listeners;
 mod policies;
-mod protocols;
+mod policy_verdicts;
+mod precedence;
+mod protocol;
 mod settings;
-mod sites;
 mod view;
+mod virtual_hosts;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,25 +19,28 @@ use std::{
     sync::Arc,
 };
 
-pub use self::{
-    attach::{Berth, ParentVerdict},
-    hostnames::Hostnames,
-    listeners::ListenerState,
-    policies::PolicyState,
-    sites::Sites,
-};
 use self::{policies::Policies, settings::GatewaySettings};
 use super::{
-    plan::{Dependency, Planner, labels_of_namespace},
+    inputs::{Inputs, labels_of_namespace},
+    placement::Dependency,
     secrets::ResolvedCertificate,
 };
 use crate::{
+    api::{Findings, Key, Kind, Object, Reason, Refusal},
+    common::{FleetId, Name},
     compile::{
-        Fleet,
-        gateway::{Class, Fault, Gateway, ListenerSet, owner_of},
+        Fleet, Supporting,
+        gateway::{Class, Gateway, ListenerSet, owner_of},
     },
-    model::{Doors, FleetId, Name},
-    resources::{Findings, Key, Kind, Object, Reason},
+    revision::{Retention, Revisions},
+};
+
+pub use self::{
+    hostnames::Hostnames,
+    listeners::ListenerState,
+    policies::PolicyState,
+    protocol::{ListenerProtocol, ListenerProtocols},
+    virtual_hosts::GatewayHosts,
 };
 
 /// What has become of a Gateway of ours, or of one of its ListenerSets.
@@ -42,21 +48,21 @@ use crate::{
 pub struct Parent {
     /// `None` if it is rejected.
     pub fleet: Option<FleetId>,
-    pub rejection: Option<Fault>,
+    pub rejection: Option<Refusal>,
     pub listeners: Vec<ListenerState>,
     /// The rest is a Gateway's.
     pub client_certificate: Option<ResolvedCertificate>,
     pub addresses: Vec<IpAddr>,
     /// Its class or its settings are missing, and it serves with the settings that it last had.
-    pub missing_settings: Option<Fault>,
+    pub missing_settings: Option<Refusal>,
 }
 
 impl Parent {
-    fn rejected(fault: Fault) -> Self {
+    fn rejected(fault: Refusal) -> Self {
         Self { rejection: Some(fault), ..Self::default() }
     }
 
-    pub fn client_certificate_fault(&self) -> Option<&Fault> {
+    pub fn client_certificate_fault(&self) -> Option<&Refusal> {
         self.client_certificate.as_ref()?.as_ref().map_or_else(Some, |(_, fault)| fault.as_ref())
     }
 
@@ -64,44 +70,44 @@ impl Parent {
         let of_listeners = self.listeners.iter().flat_map(|it| it.rejection.iter().chain(&it.unresolved));
         let own = self.rejection.iter().chain(&self.missing_settings).chain(self.client_certificate_fault());
         let faults = own.chain(of_listeners);
-        Findings { refusals: faults.map(|fault| fault.refusal.clone()).collect(), warnings: Vec::new() }
+        Findings { refusals: faults.cloned().collect(), warnings: Vec::new() }
     }
 }
 
-/// A resource, with its own findings. The value is an earlier form if those refuse it, or `None` if there is none.
-pub struct Written<T> {
+/// One form of a Gateway or of a ListenerSet.
+struct Form<T> {
+    /// The value is absent if the findings refuse the form.
     value: Option<T>,
     findings: Findings,
-    /// Of the class or the Gateway that the latest form names, as far as that can be read.
+    /// This is the class or the Gateway that the form names, as far as that can be read.
     owner: Option<Key>,
 }
 
-pub struct Shelf<T>(BTreeMap<Name, Written<T>>);
+type Store<T> = BTreeMap<Name, Revisions<Form<T>>>;
 
-impl<T> Default for Shelf<T> {
-    fn default() -> Self {
-        Self(BTreeMap::new())
+fn put<'a, T>(
+    store: &'a mut Store<T>,
+    object: &Object,
+    Supporting { value, findings }: Supporting<T>,
+    retention: Retention,
+) -> &'a mut Revisions<Form<T>> {
+    let revisions = Revisions::put(store, object.key().name.clone(), Form { value, findings, owner: owner_of(object) });
+    if revisions.latest().value.is_some() {
+        revisions.accept(retention);
     }
+    revisions
 }
 
-impl<T> Shelf<T> {
-    pub fn put(
-        &mut self,
-        name: &Name,
-        (value, findings): (Option<T>, Findings),
-        owner: Option<Key>,
-        keeps_last_accepted: bool,
-    ) {
-        let older = self.0.remove(name).and_then(|it| it.value).filter(|_| keeps_last_accepted);
-        self.0.insert(name.clone(), Written { value: value.or(older), findings, owner });
-    }
+/// Gives each resource with the value that is in force, and with its latest form.
+fn forms<T>(store: &Store<T>) -> impl Iterator<Item = (&Name, Option<&T>, &Form<T>)> {
+    store.iter().map(|(name, revisions)| (name, revisions.in_force().value.as_ref(), revisions.latest()))
 }
 
 #[derive(Default)]
 pub struct Gateways {
     pub classes: BTreeMap<Arc<str>, Class>,
-    gateways: Shelf<Box<Gateway>>,
-    pub sets: Shelf<ListenerSet>,
+    gateways: Store<Box<Gateway>>,
+    sets: Store<ListenerSet>,
     pub policies: Policies,
     parents: BTreeMap<Key, Parent>,
     settings: BTreeMap<Name, GatewaySettings>,
@@ -114,34 +120,31 @@ pub struct Decisions {
     settings: BTreeMap<Name, GatewaySettings>,
     policies: BTreeMap<Name, PolicyState>,
     pub fleets: BTreeMap<FleetId, Arc<Fleet>>,
-    pub doors: BTreeMap<FleetId, Doors>,
+    pub protocols: BTreeMap<FleetId, ListenerProtocols>,
     /// For each resource, its fleet, its findings, and whether an earlier form serves.
     pub verdicts: Vec<(Key, Option<FleetId>, Findings, bool)>,
 }
 
 impl Gateways {
     pub fn is_empty(&self) -> bool {
-        self.gateways.0.is_empty()
+        self.gateways.is_empty()
     }
 
-    pub fn put_gateway(
-        &mut self,
-        object: &Object,
-        written: (Option<Box<Gateway>>, Findings),
-        keeps_last_accepted: bool,
-    ) {
-        let name = &object.key().name;
-        if let Some(held) = self.gateways.0.get_mut(name).and_then(|it| it.value.as_mut()) {
-            held.hold_against(object, &written.1);
-        }
-        self.gateways.put(name, written, owner_of(object), keeps_last_accepted);
+    pub fn put_gateway(&mut self, object: &Object, gateway: Supporting<Box<Gateway>>, retention: Retention) {
+        put(&mut self.gateways, object, gateway, retention).restrict_fallback(|older, latest| {
+            older.value.iter_mut().for_each(|gateway| gateway.hold_against(object, &latest.findings));
+        });
+    }
+
+    pub fn put_listener_set(&mut self, object: &Object, set: Supporting<ListenerSet>, retention: Retention) {
+        put(&mut self.sets, object, set, retention);
     }
 
     pub fn remove_parent(&mut self, key: &Key) {
         if key.kind == Kind::Gateway {
-            drop(self.gateways.0.remove(&key.name))
+            drop(self.gateways.remove(&key.name))
         } else {
-            drop(self.sets.0.remove(&key.name))
+            drop(self.sets.remove(&key.name))
         }
     }
 
@@ -161,7 +164,7 @@ impl Gateways {
     /// The Gateways that are ours, and those whose class is missing and so may be.
     pub fn possibly_ours(&self) -> impl Iterator<Item = Key> {
         let is_anothers = |class: &Key| self.classes.get(&class.name.name).is_some_and(|it| !it.is_ours);
-        let gateways = self.gateways.0.iter().map(|(name, it)| (Key { kind: Kind::Gateway, name: name.clone() }, it));
+        let gateways = forms(&self.gateways).map(|(name, _, it)| (Key { kind: Kind::Gateway, name: name.clone() }, it));
         gateways
             .filter(move |(key, it)| self.parents.contains_key(key) || !it.owner.as_ref().is_some_and(is_anothers))
             .map(|(key, _)| key)
@@ -169,42 +172,47 @@ impl Gateways {
 
     fn exists(&self, key: &Key) -> bool {
         if key.kind == Kind::Gateway {
-            self.gateways.0.contains_key(&key.name)
+            self.gateways.contains_key(&key.name)
         } else {
-            self.sets.0.contains_key(&key.name)
+            self.sets.contains_key(&key.name)
         }
     }
 
-    pub fn decide(&self, planner: &Planner) -> Decisions {
-        let mut decisions = Decisions { policies: self.policies.decide(planner.secrets), ..Decisions::default() };
+    pub fn decide(&self, inputs: &Inputs) -> Decisions {
+        let mut decisions = Decisions { policies: self.policies.decide(inputs.secrets), ..Decisions::default() };
         let mut sets_of = BTreeMap::<_, Vec<_>>::new();
-        for set in self.sets.0.values().filter_map(|it| it.value.as_ref()) {
+        for set in forms(&self.sets).filter_map(|(_, set, _)| set) {
             set.parent.target.iter().for_each(|gateway| sets_of.entry(&gateway.name).or_default().push(set));
         }
-        for (name, Written { value, findings, owner }) in &self.gateways.0 {
+        for (name, value, Form { findings, owner, .. }) in forms(&self.gateways) {
             let key = Key { kind: Kind::Gateway, name: name.clone() };
             let class_name = value.as_ref().map(|it| it.class.as_str()).or(owner.as_ref().map(|it| &*it.name.name));
             let created = value.as_ref().map(|gateway| gateway.rank().created);
             let last = self.settings.get(name).filter(|last| Some(last.created) == created);
             match (class_name.and_then(|it| self.classes.get(it)), value) {
                 (class, Some(gateway)) if class.map_or(last.is_some(), |it| it.is_ours) => {
-                    let settings = check_id(name, planner).and(planner.settings_of(gateway, class, last));
+                    let settings = check_id(name, inputs).and(inputs.settings_of(gateway, class, last));
                     // Without its class, a Gateway is ours only for as long as it can go on serving.
                     if class.is_some() || (settings.is_ok() && gateway.addresses.is_ok()) {
-                        decisions.add(gateway, settings, sets_of.remove(name).unwrap_or_default(), planner);
+                        decisions.add(gateway, settings, sets_of.remove(name).unwrap_or_default(), inputs);
                     }
                 }
                 (Some(class), None) if class.is_ours => decisions.add_unreadable(key, findings),
                 _ => {}
             }
         }
-        for (name, Written { findings, owner, .. }) in self.sets.0.iter().filter(|(_, it)| it.value.is_none()) {
+        for (name, _, Form { findings, owner, .. }) in forms(&self.sets).filter(|(_, set, _)| set.is_none()) {
             if owner.as_ref().is_some_and(|gateway| decisions.parents.contains_key(gateway)) {
                 decisions.add_unreadable(Key { kind: Kind::ListenerSet, name: name.clone() }, findings);
             }
         }
-        decisions.judge(Kind::Gateway, &self.gateways, |class| self.classes.contains_key(&class.name.name), planner);
-        decisions.judge(Kind::ListenerSet, &self.sets, |gateway| self.exists(gateway), planner);
+        decisions.add_verdicts(
+            Kind::Gateway,
+            &self.gateways,
+            |class| self.classes.contains_key(&class.name.name),
+            inputs,
+        );
+        decisions.add_verdicts(Kind::ListenerSet, &self.sets, |gateway| self.exists(gateway), inputs);
         decisions
     }
 
@@ -226,23 +234,23 @@ impl Gateways {
 
 impl Decisions {
     fn add_unreadable(&mut self, key: Key, findings: &Findings) {
-        let rejection = findings.refusals.first().map(|refusal| Fault { code: "Invalid", refusal: refusal.clone() });
+        let rejection = findings.refusals.first().cloned();
         self.parents.insert(key, Parent { rejection, ..Parent::default() });
     }
 
     fn add(
         &mut self,
         gateway: &Gateway,
-        settings: Result<(GatewaySettings, Option<Fault>), Fault>,
+        settings: Result<(GatewaySettings, Option<Refusal>), Refusal>,
         mut sets: Vec<&ListenerSet>,
-        planner: &Planner,
+        inputs: &Inputs,
     ) {
         let (key, id) = (&gateway.rank().key, FleetId(gateway.rank().key.name.clone()));
         let basis = settings.and_then(|it| Ok((it, gateway.addresses.clone()?)));
         let ((settings, missing_settings), addresses) = match basis {
             Ok(basis) => basis,
             Err(fault) => {
-                let orphan = Fault::new(
+                let orphan = Refusal::for_gateway_api(
                     "ParentNotAccepted",
                     Reason::FleetNotFound,
                     "spec.parentRef",
@@ -253,9 +261,9 @@ impl Decisions {
                 return;
             }
         };
-        let mut builder = listeners::Builder::new(gateway, planner.secrets);
+        let mut builder = listeners::Builder::new(gateway, inputs.secrets);
         let client_certificate =
-            gateway.client_certificate.as_ref().map(|it| planner.secrets.resolve_client_certificate(key, it));
+            gateway.client_certificate.as_ref().map(|it| inputs.secrets.resolve_client_certificate(key, it));
         let listeners = builder.add(key, &gateway.listeners);
         self.parents.insert(
             key.clone(),
@@ -274,7 +282,7 @@ impl Decisions {
             let namespace = &set.rank.key.name.namespace;
             let parent = if gateway
                 .allowed_sets
-                .admit(*namespace == id.0.namespace, &labels_of_namespace(planner.namespaces, namespace))
+                .admit(*namespace == id.0.namespace, &labels_of_namespace(inputs.namespaces, namespace))
             {
                 Parent {
                     fleet: Some(id.clone()),
@@ -284,30 +292,37 @@ impl Decisions {
             } else {
                 let message =
                     format!("{key} takes no ListenerSets of this namespace; have it listed in its `allowedListeners`");
-                Parent::rejected(Fault::new("NotAllowed", Reason::NotAllowedByFleet, "spec.parentRef", message))
+                Parent::rejected(Refusal::for_gateway_api(
+                    "NotAllowed",
+                    Reason::NotAllowedByFleet,
+                    "spec.parentRef",
+                    message,
+                ))
             };
             self.parents.insert(set.rank.key.clone(), parent);
         }
         let overlaps = builder.overlaps();
         for owner in sets.iter().map(|set| &set.rank.key).chain([key]) {
             let listeners = self.parents.get_mut(owner).into_iter().flat_map(|parent| &mut parent.listeners);
-            listeners.filter(|it| it.usage.is_some()).for_each(|it| it.overlap = overlaps.get(&it.door).cloned());
+            listeners
+                .filter(|it| it.usage.is_some())
+                .for_each(|it| it.overlap = overlaps.get(&it.listener_key).cloned());
         }
-        let ports = builder.doors.keys().map(|door| door.port).collect();
+        let ports = builder.protocols.keys().map(|listener_key| listener_key.port).collect();
         let spec = settings.source.as_ref().map(|fleet| &*fleet.spec);
-        self.fleets.insert(id.clone(), Arc::new(gateway.fleet(spec, &ports, planner.options.platform)));
+        self.fleets.insert(id.clone(), Arc::new(gateway.fleet(spec, &ports, inputs.options.platform)));
         self.settings.insert(id.0.clone(), settings);
-        self.doors.insert(id, builder.doors);
+        self.protocols.insert(id, builder.protocols);
     }
 
-    fn judge<T>(&mut self, kind: Kind, shelf: &Shelf<T>, exists: impl Fn(&Key) -> bool, planner: &Planner) {
-        for (name, written) in &shelf.0 {
+    fn add_verdicts<T>(&mut self, kind: Kind, store: &Store<T>, exists: impl Fn(&Key) -> bool, inputs: &Inputs) {
+        for (name, value, written) in forms(store) {
             let key = Key { kind, name: name.clone() };
             let (parent, mut findings) = (self.parents.get(&key), written.findings.clone());
             match (parent, &written.owner) {
                 (Some(parent), _) => findings.extend(parent.findings()),
                 // In a cluster, and with an owner that exists, it is another controller's.
-                _ if !planner.sees_everything() => findings = Findings::default(),
+                _ if !inputs.options.sees_everything() => findings = Findings::default(),
                 (None, Some(owner)) if exists(owner) => findings = Findings::default(),
                 (None, Some(owner)) => {
                     let field = if kind == Kind::Gateway { "spec.gatewayClassName" } else { "spec.parentRef" };
@@ -319,18 +334,18 @@ impl Decisions {
                 }
                 (None, None) => {}
             }
-            let is_held = (written.findings.is_refused() && written.value.is_some())
+            let is_held = (written.findings.is_refused() && value.is_some())
                 || parent.is_some_and(|it| it.missing_settings.is_some());
             self.verdicts.push((key, parent.and_then(|it| it.fleet.clone()), findings, is_held));
         }
     }
 }
 
-fn check_id(gateway: &Name, planner: &Planner) -> Result<(), Fault> {
+fn check_id(gateway: &Name, inputs: &Inputs) -> Result<(), Refusal> {
     let id = FleetId(gateway.clone());
-    if !planner.fleets.is_written(&id) {
+    if !inputs.fleets.is_written(&id) {
         return Ok(());
     }
     let message = format!("an EnvoyFleet has the id `{id}` too; rename one of the two");
-    Err(Fault::new("Invalid", Reason::Invalid, "metadata.name", message))
+    Err(Refusal::for_gateway_api("Invalid", Reason::Invalid, "metadata.name", message))
 }

@@ -7,11 +7,11 @@ use std::{
 };
 
 use crate::{
-    compile::gateway::{Fault, TlsPolicy},
-    engine::{Engine, secrets::Secrets, services::Services},
-    model::{Name, Port, SecretUse, UpstreamTls},
-    resources::{FieldPath, Findings, Reason},
-    text::{closest, listed, quoted},
+    api::{Findings, Reason, Refusal},
+    common::Name,
+    compile::gateway::TlsPolicy,
+    engine::{secrets::Secrets, services::Services},
+    ir::{Port, SecretRef, UpstreamTls},
 };
 
 #[derive(Clone, PartialEq)]
@@ -20,13 +20,13 @@ pub struct PolicyState {
     /// Those of its targets that no older policy has.
     won: Vec<(Name, Option<String>)>,
     tls: Option<Arc<UpstreamTls>>,
-    pub rejection: Option<Fault>,
-    pub unresolved: Option<Fault>,
+    pub rejection: Option<Refusal>,
+    pub unresolved: Option<Refusal>,
 }
 
 #[derive(Default)]
 pub struct Policies {
-    written: BTreeMap<Name, (TlsPolicy, Findings)>,
+    pub(super) written: BTreeMap<Name, (TlsPolicy, Findings)>,
     states: BTreeMap<Name, PolicyState>,
 }
 
@@ -55,18 +55,18 @@ impl Policies {
             let roots = roots(policy, secrets);
             let is_beaten = won.is_empty() && !policy.targets.is_empty();
             let conflict = is_beaten.then(|| {
-                Fault::new(
+                Refusal::for_gateway_api(
                     "Conflicted",
                     Reason::RouteConflict,
                     "spec.targetRefs",
                     "an older policy has the same targets; keep one",
                 )
             });
-            let invalid = findings.refusals.first().map(|refusal| Fault { code: "Invalid", refusal: refusal.clone() });
+            let invalid = findings.refusals.first().cloned();
             let unresolved = roots.clone().err();
             let rejection = invalid
                 .or(conflict)
-                .or(unresolved.clone().map(|fault| Fault { code: "NoValidCACertificate", ..fault }));
+                .or(unresolved.clone().map(|fault| fault.with_gateway_reason("NoValidCACertificate")));
             let tls = policy.names.clone().zip(roots.ok()).map(|((name, other_names), roots)| {
                 Arc::new(UpstreamTls { other_names, ..UpstreamTls::new(name, roots) })
             });
@@ -119,64 +119,13 @@ impl Policies {
     }
 }
 
-impl Engine {
-    /// Records the policies' verdicts. It must follow the routes, since they tell which Services are in use.
-    pub(in crate::engine) fn judge_policies(&mut self) {
-        let policies = &self.gateways.policies;
-        for (name, (policy, findings)) in &policies.written {
-            let rejection = policies.state(name).and_then(|state| state.rejection.clone());
-            let mut findings = findings.clone();
-            findings.refusals.extend(rejection.into_iter().chain(self.missing_targets(name)).map(|it| it.refusal));
-            self.ledger.decide(&policy.rank.key, None, findings, false);
-        }
-    }
-
-    /// A fault for each target of the policy that is no Service, or no port of one. The backend that was
-    /// meant gets plaintext, so the policy must not pass for accepted.
-    pub fn missing_targets(&self, policy: &Name) -> Vec<Fault> {
-        let Some((policy, _)) = self.gateways.policies.written.get(policy) else { return Vec::new() };
-        let faults = policy.targets.iter().zip(&policy.target_fields).filter_map(|((service, section), at)| {
-            // In a cluster, a policy that none of our Gateways uses may be for another controller.
-            let is_ours = self.planner().sees_everything() || self.routes.gateways_using(service).next().is_some();
-            let (at, message) = is_ours.then(|| self.problem_with_target(service, section.as_deref(), at))??;
-            Some(Fault::new("TargetNotFound", Reason::BackendNotFound, at, message))
-        });
-        faults.collect()
-    }
-
-    fn problem_with_target(
-        &self,
-        service: &Name,
-        section: Option<&str>,
-        at: &FieldPath,
-    ) -> Option<(FieldPath, String)> {
-        // With files, a route may name a Service that no file defines, and reach it through DNS.
-        let is_in_dns = self.planner().sees_everything() && self.routes.uses(service);
-        if !self.services.exists(service) && !is_in_dns {
-            let remedy = closest(&service.name, self.services.names_in(&service.namespace))
-                .map_or("correct this name".to_owned(), |meant| format!("did you mean `{meant}`?"));
-            return Some((at.key("name"), format!("Service {service} does not exist; create it, or {remedy}")));
-        }
-        let ports = self.services.ports(service);
-        let section = section.filter(|section| !ports.iter().any(|port| *port.name == **section))?;
-        let named = ports.iter().filter(|port| !port.name.is_empty()).map(|port| &port.name);
-        let message = format!(
-            "Service {service} has no known port {}; name one of its ports ({}), or remove this field",
-            quoted(section),
-            listed(named, "and")
-        );
-        Some((at.key("sectionName"), message))
-    }
-}
-
-fn roots(policy: &TlsPolicy, secrets: &Secrets) -> Result<SecretUse, Fault> {
+fn roots(policy: &TlsPolicy, secrets: &Secrets) -> Result<SecretRef, Refusal> {
     let key = &policy.rank.key;
     if policy.authorities.is_empty() {
-        let fault =
-            |(reason, message)| Fault::new("InvalidCACertificateRef", reason, "spec.validation", message as String);
-        return secrets.check(&SecretUse::SystemRoots).map(|()| SecretUse::SystemRoots).map_err(fault);
+        let fault = |refusal: Refusal| refusal.at("spec.validation").with_gateway_reason("InvalidCACertificateRef");
+        return secrets.check(&SecretRef::SystemRoots).map(|()| SecretRef::SystemRoots).map_err(fault);
     }
-    Ok(SecretUse::Bundle {
+    Ok(SecretRef::Bundle {
         owner: format!("policy:{}", key.name).into(),
         value: secrets.bundle(key, &policy.authorities, "InvalidKind")?,
     })

@@ -1,20 +1,25 @@
 //! What the status of Gateway API's kinds is made from.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use super::{Parent, PolicyState};
+use jiff::Timestamp;
+
+use super::{Parent, PolicyState, settings::GatewaySettings};
 use crate::{
-    compile::gateway::Fault,
+    api::{Key, Object, Refusal},
+    common::{FleetId, Name},
+    compile::Compiled,
     engine::Engine,
-    model::{FleetId, Name},
-    resources::Key,
 };
 
 impl Engine {
     /// `None` for a class that is not ours.
-    pub fn class(&self, name: &str) -> Option<Result<(), Fault>> {
+    pub fn class(&self, name: &str) -> Option<Result<(), Refusal>> {
         let class = self.gateways.classes.get(name).filter(|class| class.is_ours)?;
-        Some(class.parameters.iter().try_for_each(|it| self.planner().check_settings(it)))
+        Some(class.parameters.iter().try_for_each(|it| self.inputs().check_settings(it)))
     }
 
     /// `None` for one that is not ours.
@@ -27,8 +32,8 @@ impl Engine {
     }
 
     pub fn attached_routes(&self, key: &Key, listener: &Arc<str>) -> usize {
-        let table = self.parent(key).and_then(|parent| self.tables.get(parent.fleet.as_ref()?));
-        table.map_or(0, |(_, table)| table.sites().attached(key, listener))
+        let state = self.parent(key).and_then(|parent| self.states.get(parent.fleet.as_ref()?));
+        state.map_or(0, |(_, state)| state.attached_routes(key, listener))
     }
 
     pub fn policy_names(&self) -> impl Iterator<Item = &Name> {
@@ -39,5 +44,22 @@ impl Engine {
     pub fn policy(&self, name: &Name) -> Option<(&PolicyState, BTreeSet<&FleetId>)> {
         let state = self.gateways.policies.state(name)?;
         Some((state, state.targets.iter().flat_map(|(service, _)| self.routes.gateways_using(service)).collect()))
+    }
+}
+
+impl Engine {
+    /// The settings of each Gateway that is served.
+    pub fn gateway_settings(&self) -> &BTreeMap<Name, GatewaySettings> {
+        &self.gateways.settings
+    }
+
+    /// Takes up the settings that another process served a Gateway with. Call it before the first batch.
+    pub fn restore_gateway_settings(&mut self, gateway: Name, created: Timestamp, source: Option<&Object>) {
+        let source = match source.map(|object| self.options.compile(object)) {
+            Some(Compiled::Fleet(fleet)) => Some(Arc::from(fleet)),
+            _ => None,
+        };
+        self.gateways.settings.insert(gateway, GatewaySettings { created, source });
+        self.are_fleets_stale = true;
     }
 }

@@ -1,21 +1,18 @@
 //! What a change does: to requests, to the routes' fleets, and to open connections.
 
+mod change;
 mod requests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-pub use self::requests::{Effect, RequestChange};
-use crate::proto::{FleetRouting, Placement, Resource, Routing};
+use super::proto::{FleetRouting, Placement, Routing};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Change {
-    Added,
-    Removed,
-    Changed,
-}
+pub use self::{
+    change::{Change, Fate, ResourceChange},
+    requests::{Effect, RequestChange},
+};
 
 #[derive(Serialize)]
 pub struct Diff {
@@ -38,27 +35,6 @@ pub struct Drain {
     pub port: u32,
     pub connections: String,
     pub cause: &'static str,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Fate {
-    Moved,
-    Ambiguous,
-    Refused,
-    Accepted,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ResourceChange {
-    pub resource: Resource,
-    pub change: Fate,
-    pub fleets_before: Vec<String>,
-    pub fleets_after: Vec<String>,
-    /// Of its refusal after the change, or empty.
-    pub reason: String,
-    pub message: String,
 }
 
 impl Diff {
@@ -85,16 +61,6 @@ impl Diff {
 
     pub fn is_empty(&self) -> bool {
         self.fleets.is_empty() && self.resources.is_empty()
-    }
-}
-
-impl Change {
-    fn between(was_there: bool, is_there: bool) -> Self {
-        match (was_there, is_there) {
-            (false, true) => Self::Added,
-            (true, false) => Self::Removed,
-            _ => Self::Changed,
-        }
     }
 }
 

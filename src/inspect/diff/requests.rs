@@ -10,15 +10,13 @@ use prost::Message;
 use serde::Serialize;
 
 use super::{Change, Fate, ResourceChange};
-use crate::{
-    inspect::{
-        outcome::outcome,
-        patterns::Patterns,
-        request::Request,
-        router::{Router, Trace, entrances_for},
-        sample,
-    },
+use crate::inspect::{
+    outcome::outcome,
+    patterns::Patterns,
     proto::{Action, Entrance, ExplainRequest, Policy, Resource, Routing, Rule, VirtualHost, action, policy, role},
+    request::Request,
+    router::{Router, Trace, entrances_for},
+    sample,
 };
 
 /// Stands for the methods that no rule of a host names.

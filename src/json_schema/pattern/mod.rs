@@ -19,7 +19,7 @@ use regex_automata::{
 };
 
 use self::translate::{Translation, Unit};
-use crate::{
+use crate::common::{
     budget::{Budget, Exhausted},
     text::printable,
 };

@@ -7,15 +7,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
+    api::{Key, Kind, Object, Reason},
+    common::{Name, text::quoted},
     compile::secrets_used_by,
     kube::{
-        Context,
         api::{Collection, FORBIDDEN},
+        context::Context,
         decode, secrets,
     },
-    model::Name,
-    resources::{Key, Kind, Object, Reason},
-    text::quoted,
 };
 
 #[derive(Default, Deserialize)]

@@ -23,8 +23,8 @@ use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
 use super::registration::{register, server_name};
 use crate::kube::{
-    Context,
     api::{Backoff, CONFLICT, Collection},
+    context::Context,
     decode::secret_entry,
 };
 

@@ -10,17 +10,17 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
 use crate::{
-    compile::Claims,
-    engine::Judgement,
+    api::{Key, Kind},
+    common::FleetId,
+    compile::RulesByHost,
+    engine::DryRun,
     kube::{
-        Context,
         api::{ApiError, Reply},
         catch_up::{arrive_within, list_into},
+        context::Context,
         decode::Metadata,
         store::Store,
     },
-    model::FleetId,
-    resources::{Key, Kind},
 };
 
 /// Well within the time that the API server gives a webhook.
@@ -58,7 +58,7 @@ struct Admitted {
     uid: String,
     generation: i64,
     fleet: Option<FleetId>,
-    claims: Claims,
+    claims: RulesByHost,
     expected_by: Instant,
 }
 
@@ -73,7 +73,7 @@ impl Admitted {
 pub struct Recent(Mutex<VecDeque<Arc<Admitted>>>);
 
 impl Recent {
-    pub fn remember(&self, Judgement { verdict, claims }: &Judgement, Metadata { uid, generation, .. }: Metadata) {
+    pub fn remember(&self, DryRun { verdict, claims }: &DryRun, Metadata { uid, generation, .. }: Metadata) {
         let now = Instant::now();
         let mut recent = self.0.lock();
         recent.retain(|admitted| admitted.expected_by > now);
@@ -89,17 +89,17 @@ impl Recent {
     }
 
     /// Waits until the engine has those that share a path with this route. True if there were any.
-    pub async fn await_rivals(&self, context: &Context, Judgement { verdict, claims }: &Judgement) -> bool {
+    pub async fn await_rivals(&self, context: &Context, DryRun { verdict, claims }: &DryRun) -> bool {
         let is_rival = |it: &&Arc<Admitted>| {
             it.key != verdict.key && it.fleet == verdict.fleet && it.claims.shares_a_path_with(claims)
         };
-        let rivals: Vec<_> = self.0.lock().iter().filter(is_rival).cloned().collect();
+        let duplicates: Vec<_> = self.0.lock().iter().filter(is_rival).cloned().collect();
         let mut batches = context.control.batches();
-        for rival in &rivals {
+        for rival in &duplicates {
             while !rival.has_arrived(&context.store.lock())
                 && timeout_at(rival.expected_by, batches.changed()).await.is_ok()
             {}
         }
-        !rivals.is_empty()
+        !duplicates.is_empty()
     }
 }

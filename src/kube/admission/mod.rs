@@ -5,6 +5,7 @@ mod certificate;
 mod freshness;
 mod registration;
 mod review;
+mod webhook_url;
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
@@ -22,15 +23,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-pub use self::registration::WebhookUrl;
 use self::{
     certificate::Keeper,
+    registration::{MUTATE, VALIDATE},
     review::{Answer, Request, Reviewer},
 };
-use super::Context;
+use super::context::Context;
 
-const MUTATE: &str = "/mutate";
-const VALIDATE: &str = "/validate";
+pub use self::webhook_url::WebhookUrl;
+
 /// A review holds the new object and the old, and the API server allows each 3 MiB.
 const MAX_REVIEW_BYTES: usize = 8 << 20;
 

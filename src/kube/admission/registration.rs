@@ -1,44 +1,18 @@
 //! The two webhook configurations.
 
-use std::str::FromStr;
-
-use axum::http::Uri;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use super::{MUTATE, VALIDATE};
+use super::webhook_url::WebhookUrl;
 use crate::{
+    api::{GROUP, Kind},
     kube::{
-        Context, NAME,
-        api::{ApiError, Collection, Reply},
+        api::{ApiError, Collection, NAME, Reply},
+        context::Context,
     },
-    resources::{GROUP, Kind},
 };
 
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
-
-/// Where the API server reaches a fleetgate that runs outside the cluster.
-#[derive(Clone, Debug)]
-pub struct WebhookUrl {
-    base: String,
-    host: String,
-}
-
-impl FromStr for WebhookUrl {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let uri = text
-            .parse::<Uri>()
-            .ok()
-            .filter(|uri| uri.scheme_str() == Some("https") && uri.path() == "/" && uri.query().is_none());
-        let host = uri.as_ref().and_then(Uri::host).ok_or("write `https://HOST:PORT`, without a path")?;
-        Ok(Self {
-            base: text.trim_end_matches('/').to_owned(),
-            host: host.trim_matches(['[', ']']).to_ascii_lowercase(),
-        })
-    }
-}
 
 /// The name that the API server expects in our certificate.
 pub fn server_name(context: &Context) -> String {
@@ -149,3 +123,7 @@ fn is_part_of(wanted: &Value, stored: &Value) -> bool {
         _ => wanted == stored,
     }
 }
+
+pub const MUTATE: &str = "/mutate";
+
+pub const VALIDATE: &str = "/validate";

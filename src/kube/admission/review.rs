@@ -11,12 +11,12 @@ use super::{
     freshness::{self, Recent},
 };
 use crate::{
-    engine::{Judgement, Verdict},
+    api::{Kind, Object, Reason},
+    engine::{DryRun, Verdict},
     kube::{
-        Context,
+        context::Context,
         decode::{self, Head},
     },
-    resources::{Kind, Object, Reason},
 };
 
 const FLEET_RULE: [Reason; 3] = [Reason::NoFleet, Reason::AmbiguousFleet, Reason::FleetNotFound];
@@ -76,7 +76,7 @@ struct Submission {
 impl Request {
     /// The error is the answer to a request that needs no judging, or cannot be judged.
     fn submission(&self) -> Result<Submission, Answer> {
-        let kind = Kind::ALL.into_iter().find(|kind| kind.is_ours() && kind.as_str() == self.kind.kind);
+        let kind = Kind::all().find(|kind| kind.is_ours() && kind.as_str() == self.kind.kind);
         let (Some(kind), Some(raw)) = (kind, &self.object) else { return Err(Answer::default()) };
         let unreadable = || Answer::deny("spec: this is nested too deeply to be read; rewrite it");
         let mut document: Value = serde_json::from_str(raw.get()).map_err(|_| unreadable())?;
@@ -104,8 +104,8 @@ impl Reviewer {
         Self { context, recent: Recent::default() }
     }
 
-    fn judge(&self, object: &Object, secrets: &[Object]) -> Judgement {
-        tokio::task::block_in_place(|| self.context.control.engine().judge(object, secrets))
+    fn dry_run(&self, object: &Object, secrets: &[Object]) -> DryRun {
+        tokio::task::block_in_place(|| self.context.control.engine().dry_run(object, secrets))
     }
 
     /// Writes the fleet rule's result into the route, so that a fleet added later moves nothing.
@@ -123,7 +123,7 @@ impl Reviewer {
         if let Err(cause) = freshness::catch_up(&self.context, &request.namespace).await {
             return Answer::deny(format!("cannot tell which fleets exist ({cause}); try again, or set spec.fleet"));
         }
-        let verdict = self.judge(&object, &[]).verdict;
+        let verdict = self.dry_run(&object, &[]).verdict;
         match &verdict.fleet {
             Some(fleet) => Answer::pin(&json!({"name": &*fleet.0.name, "namespace": &*fleet.0.namespace})),
             // The validating webhook tells of any other fault.
@@ -140,15 +140,15 @@ impl Reviewer {
             Ok(secrets) => secrets,
             Err(denial) => return Answer::deny(denial),
         };
-        let mut judgement = self.judge(&object, &secrets);
+        let mut judgement = self.dry_run(&object, &secrets);
         let may_be_outdated = object.key().kind.shapes_fleets()
             || matches!(judgement.verdict.reason(), Some(reason) if reason <= Reason::NotAllowedByFleet);
         // If catching up fails, what we have is still the best that we know.
         if may_be_outdated && freshness::catch_up(&self.context, &request.namespace).await.is_ok() {
-            judgement = self.judge(&object, &secrets);
+            judgement = self.dry_run(&object, &secrets);
         }
         if self.recent.await_rivals(&self.context, &judgement).await {
-            judgement = self.judge(&object, &secrets);
+            judgement = self.dry_run(&object, &secrets);
         }
 
         let verdict = &judgement.verdict;

@@ -5,19 +5,18 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::standing::Standing;
+use super::sync_status::SyncStatus;
 use crate::{
+    api::{
+        Key, Kind, Reason,
+        status::{CertificateStatus, DomainStatus, FleetStatus, RouteStatus},
+    },
+    common::{Name, text::printable},
     engine::{Engine, FleetView, Verdict},
     kube::{
         store::{Live, Store},
         workload::Built,
     },
-    model::Name,
-    resources::{
-        Key, Kind, Reason,
-        status::{CertificateStatus, DomainStatus, FleetStatus, RouteStatus},
-    },
-    text::printable,
     xds::ENVOY_TOO_OLD,
 };
 
@@ -71,18 +70,18 @@ impl Judged {
 pub struct Facts<'a> {
     pub verdict: &'a Verdict,
     pub live: &'a Live,
-    pub standing: &'a Standing,
+    pub sync_status: &'a SyncStatus,
     pub is_in_doubt: bool,
 }
 
 impl Facts<'_> {
     pub fn is_acknowledged(&self) -> bool {
-        self.standing.floor >= Some(self.live.live_from)
+        self.sync_status.floor >= Some(self.live.live_from)
     }
 
     pub fn route_status(&self, engine: &Engine) -> Option<NewStatus> {
         let old: RouteStatus = self.stored();
-        let programmed = match &self.standing.too_old {
+        let programmed = match &self.sync_status.too_old {
             Some(message) if self.verdict.is_accepted() && engine.needs_recent_envoy(&self.verdict.key) => {
                 Judged::fault(PROGRAMMED, ENVOY_TOO_OLD, message)
             }
@@ -148,8 +147,8 @@ impl Facts<'_> {
                 .map(|(secret, expires)| CertificateStatus { secret: secret.to_string(), expires: expires.to_string() })
                 .collect(),
             attached_routes: view.as_ref().map_or(0, |view| view.routes).try_into().unwrap_or(u32::MAX),
-            connected_envoys: self.standing.connected,
-            synced_envoys: self.standing.synced,
+            connected_envoys: self.sync_status.connected,
+            synced_envoys: self.sync_status.synced,
             hint: view.and_then(|view| view.hint()).map(String::from),
             conditions,
         };
@@ -188,12 +187,12 @@ impl Facts<'_> {
         let was_true = |it: &Condition| {
             it.type_ == PROGRAMMED && it.status == "True" && it.observed_generation == Some(self.live.generation)
         };
-        let rejection = self.standing.rejection.as_ref();
+        let rejection = self.sync_status.rejection.as_ref();
         if self.is_acknowledged() || (self.is_in_doubt && rejection.is_none() && old.iter().any(was_true)) {
             Judged::holds(PROGRAMMED, "")
         } else if let Some(rejection) = rejection {
             Judged::fault(PROGRAMMED, "Rejected", rejection)
-        } else if self.standing.connected == 0 {
+        } else if self.sync_status.connected == 0 {
             Judged::not_yet("NoEnvoys", "no Envoy of the fleet is connected")
         } else {
             Judged::not_yet("Pending", "not every Envoy of the fleet has acknowledged this form yet")

@@ -11,15 +11,14 @@ use super::conditions::{
     RESOLVED_REFS,
 };
 use crate::{
-    compile::gateway::Fault,
-    engine::{Engine, ListenerState, Parent, ParentVerdict},
-    kube::store::Store,
-    model::{DoorUse, FleetId, is_dns_label},
-    resources::{
-        GATEWAY_GROUP, Kind, Reason,
+    api::{
+        GATEWAY_GROUP, Kind, Reason, Refusal,
         gateway::CONTROLLER,
         status::{Address, AddressType},
     },
+    common::{FleetId, is_dns_label},
+    engine::{Engine, ListenerProtocol, ListenerState, Parent, ParentVerdict},
+    kube::store::Store,
 };
 
 /// Those whose conformance tests pass, in the order that the specification asks for.
@@ -96,11 +95,11 @@ impl Facts<'_> {
         json!(self.merge(&old, judged).0)
     }
 
-    fn failing(&self, kind: &'static str, Fault { code, refusal }: &Fault) -> Judged {
-        Judged::fault(kind, code, self.verdict.locate(&refusal.field, &refusal.message))
+    fn failing(&self, kind: &'static str, refusal: &Refusal) -> Judged {
+        Judged::fault(kind, refusal.gateway_reason, self.verdict.locate(&refusal.field, &refusal.message))
     }
 
-    fn unless(&self, kind: &'static str, fault: Option<&Fault>) -> Judged {
+    fn unless(&self, kind: &'static str, fault: Option<&Refusal>) -> Judged {
         fault.map_or_else(|| Judged::holds(kind, ""), |fault| self.failing(kind, fault))
     }
 
@@ -225,20 +224,22 @@ impl Facts<'_> {
         let own = parent.missing_settings.as_ref().or(parent.client_certificate_fault());
         let references = match parent.listeners.iter().find_map(|it| it.unresolved.as_ref()) {
             Some(fault) if own.is_none() => {
-                self.failing(RESOLVED_REFS, &Fault { code: "ListenersNotResolved", ..fault.clone() })
+                self.failing(RESOLVED_REFS, &fault.clone().with_gateway_reason("ListenersNotResolved"))
             }
             _ => self.unless(RESOLVED_REFS, own),
         };
-        let mut checks =
-            parent.listeners.iter().filter_map(|it| it.usage.as_ref().and_then(DoorUse::secure)?.check.as_ref());
-        let insecure = checks.any(|check| !check.is_enforced).then(|| {
+        let mut checks = parent
+            .listeners
+            .iter()
+            .filter_map(|it| it.usage.as_ref().and_then(ListenerProtocol::tls)?.client_validation.as_ref());
+        let insecure = checks.any(|check| !check.is_required()).then(|| {
             Judged::holds_because(INSECURE, "ConfigurationChanged", "clients without a valid certificate are let in")
         });
         [references].into_iter().chain(insecure).collect()
     }
 
     fn of_listener(&self, listener: &ListenerState, is_live: bool, old: &Value, engine: &Engine) -> Value {
-        let conflict = listener.rejection.as_ref().filter(|fault| fault.code.ends_with("Conflict"));
+        let conflict = listener.rejection.as_ref().filter(|fault| fault.gateway_reason.ends_with("Conflict"));
         let programmed = match (conflict, listener.serves()) {
             (Some(fault), _) => self.failing(PROGRAMMED, fault),
             (None, false) => Judged::fault(PROGRAMMED, "Invalid", "see its other conditions"),
@@ -247,7 +248,7 @@ impl Facts<'_> {
         };
         let conflicted = conflict.map_or_else(
             || Judged::fault(CONFLICTED, "NoConflicts", ""),
-            |it| Judged::holds_because(CONFLICTED, it.code, &it.refusal.message),
+            |it| Judged::holds_because(CONFLICTED, it.gateway_reason, &it.message),
         );
         let mut judged = vec![
             self.unless(ACCEPTED, listener.rejection.as_ref()),

@@ -3,7 +3,7 @@
 mod conditions;
 mod gateway;
 mod peers;
-mod standing;
+mod sync_status;
 mod write;
 
 use std::{
@@ -16,19 +16,20 @@ use futures_util::{StreamExt, stream};
 use tokio::{sync::mpsc, time};
 use tracing::warn;
 
-pub use self::peers::report_envoys;
 use self::{
     conditions::Facts,
     peers::Peers,
-    standing::{Standing, summarise},
+    sync_status::{SyncStatus, summarise},
     write::Write,
 };
-use super::{Context, api::Backoff, store::Store};
+use super::{api::Backoff, context::Context, store::Store};
 use crate::{
+    api::{Key, Kind},
+    common::FleetId,
     engine::Engine,
-    model::FleetId,
-    resources::{Key, Kind},
 };
+
+pub use self::peers::report_envoys;
 
 /// Long enough for Envoy to acknowledge a change, so that one write tells of both.
 const BATCH_WINDOW: Duration = Duration::from_millis(50);
@@ -41,7 +42,7 @@ const DOUBT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Tracker {
-    standing: Standing,
+    sync_status: SyncStatus,
     routes_and_hint: (usize, Option<&'static str>),
     /// Until then, what is `Programmed` stays so.
     doubt_until: Option<Instant>,
@@ -129,7 +130,7 @@ impl Writer<'_> {
             let mut untracked = Tracker::default();
             let tracker = verdict.fleet.as_ref().and_then(|id| self.trackers.get_mut(id)).unwrap_or(&mut untracked);
             let facts =
-                Facts { verdict, live, standing: &tracker.standing, is_in_doubt: tracker.doubt_until.is_some() };
+                Facts { verdict, live, sync_status: &tracker.sync_status, is_in_doubt: tracker.doubt_until.is_some() };
             let view = verdict.fleet.as_ref().and_then(|id| engine.fleet(id));
             let status = match key.kind {
                 Kind::EnvoyFleet => facts.fleet_status(view, store.built.get(&FleetId(key.name.clone()))),
@@ -150,14 +151,14 @@ impl Writer<'_> {
     }
 
     /// Marks the statuses that a change in some fleet's Envoys bears on.
-    fn track_fleets(&mut self, own: &standing::Summaries, store: &mut Store, engine: &Engine) {
+    fn track_fleets(&mut self, own: &sync_status::Summaries, store: &mut Store, engine: &Engine) {
         let now = Instant::now();
         let mut set_back = BTreeSet::new();
         self.trackers.retain(|id, _| store.histories.contains_key(id));
         for view in engine.fleets() {
             let Some(history) = store.histories.get(view.id) else { continue };
-            let standing = self.peers.standing(view.id, own, history);
-            let reach = (standing.connected, standing.floor);
+            let sync_status = self.peers.sync_status(view.id, own, history);
+            let reach = (sync_status.connected, sync_status.floor);
             if store.reach.insert(view.id.clone(), reach) != Some(reach) && store.awaiting_envoys.remove(view.id) {
                 store.stale_workloads.insert(view.id.clone());
                 self.context.workloads_are_due.notify_one();
@@ -165,14 +166,14 @@ impl Writer<'_> {
             let is_new = !self.trackers.contains_key(view.id);
             let tracker = self.trackers.entry(view.id.clone()).or_default();
             let is_doubt_over = tracker.doubt_until.take_if(|until| *until <= now).is_some();
-            if is_new || standing.floor < tracker.standing.floor {
+            if is_new || sync_status.floor < tracker.sync_status.floor {
                 tracker.doubt_until = Some(now + DOUBT);
                 set_back.insert(view.id);
             }
-            if standing.too_old != tracker.standing.too_old {
+            if sync_status.too_old != tracker.sync_status.too_old {
                 set_back.insert(view.id);
             }
-            let has_moved = mem::replace(&mut tracker.standing, standing.clone()) != standing || is_doubt_over;
+            let has_moved = mem::replace(&mut tracker.sync_status, sync_status.clone()) != sync_status || is_doubt_over;
             if has_moved {
                 store.stale_statuses.append(&mut tracker.awaiting);
             }

@@ -11,16 +11,16 @@ use tokio::{sync::mpsc, time};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::standing::{Standing, Summaries, summarise};
+use super::sync_status::{Summaries, SyncStatus, summarise};
 use crate::{
+    common::{FleetId, Name},
     kube::{
-        Context,
         api::{Backoff, Reply},
+        context::Context,
         election::{duration_of, held_now},
-        reflect::{Reflector, Sighting},
+        reflect::{Reflector, WatchBatch},
         store::History,
     },
-    model::{FleetId, Name},
 };
 
 const LABEL: &str = "fleetgate.dev/replica";
@@ -82,7 +82,7 @@ async fn publish(context: &Context, summaries: &Summaries) -> Reply<()> {
 
 type Report = (Name, Option<Value>);
 
-pub async fn watch(context: &Context, sender: mpsc::Sender<Sighting<Report>>) {
+pub async fn watch(context: &Context, sender: mpsc::Sender<WatchBatch<Report>>) {
     let convert = |name, raw: Option<&RawValue>| Some((name, raw.and_then(|raw| serde_json::from_str(raw.get()).ok())));
     let collection = context.leases().labelled(LABEL);
     Reflector {
@@ -109,7 +109,7 @@ struct Peer {
 pub struct Peers(BTreeMap<Arc<str>, Peer>);
 
 impl Peers {
-    pub fn note(&mut self, sighting: Option<Sighting<Report>>, context: &Context) {
+    pub fn note(&mut self, sighting: Option<WatchBatch<Report>>, context: &Context) {
         for (Name { name, .. }, lease) in sighting.into_iter().flat_map(|sighting| sighting.changes) {
             let Some(lease) = lease.filter(|_| *name != lease_name(context)) else {
                 self.0.remove(&name);
@@ -136,14 +136,14 @@ impl Peers {
         }
     }
 
-    pub fn standing(&mut self, fleet: &FleetId, own: &Summaries, history: &History) -> Standing {
-        let (fleet, mut standing) = (fleet.to_string(), Standing::default());
-        own.get(&fleet).into_iter().for_each(|summary| standing.add(summary, history, &mut 0));
+    pub fn sync_status(&mut self, fleet: &FleetId, own: &Summaries, history: &History) -> SyncStatus {
+        let (fleet, mut sync_status) = (fleet.to_string(), SyncStatus::default());
+        own.get(&fleet).into_iter().for_each(|summary| sync_status.add(summary, history, &mut 0));
         for peer in self.0.values_mut() {
             if let Some(summary) = peer.summaries.get(&fleet) {
-                standing.add(summary, history, peer.floors.entry(fleet.clone()).or_default());
+                sync_status.add(summary, history, peer.floors.entry(fleet.clone()).or_default());
             }
         }
-        standing
+        sync_status
     }
 }

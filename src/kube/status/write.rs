@@ -7,14 +7,14 @@ use tracing::warn;
 
 use super::conditions::NewStatus;
 use crate::{
+    api::Key,
+    common::text::printable,
     kube::{
-        Context, NAME,
-        api::{ApiError, CONFLICT, Collection, INVALID, NOT_FOUND, Reply},
+        api::{ApiError, CONFLICT, Collection, INVALID, NAME, NOT_FOUND, Reply},
+        context::Context,
         decode::Head,
         store::Live,
     },
-    resources::Key,
-    text::printable,
 };
 
 /// Only Kusk would remove these, and it is gone.

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::objects::NAME_LABEL;
 use crate::{
-    compile::workload::{FLEET_LABEL, label_value},
-    kube::NAME,
-    model::FleetId,
-    resources::Key,
+    api::Key,
+    common::FleetId,
+    compile::fleet::workload::{FLEET_LABEL, label_value},
+    kube::api::NAME,
 };
 
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -1,26 +1,17 @@
 //! The EnvoyFleet that a CustomDomain has for itself.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
-use super::adopt::items;
+use super::{adopt::items, outcome::Dedication};
 use crate::{
+    api::Kind,
+    common::FleetId,
     compile::DEDICATED_LABEL,
     kube::{
-        Context,
         api::{CONFLICT, Reply},
+        context::Context,
     },
-    model::FleetId,
-    resources::{Key, Kind},
 };
-
-#[derive(Clone, PartialEq)]
-pub struct Dedication {
-    pub domain: Key,
-    pub uid: String,
-    pub manifest: Arc<Value>,
-}
 
 /// Makes, mends or deletes it. Does nothing for any other fleet.
 pub async fn reconcile(context: &Context, id: &FleetId) -> Reply<()> {

@@ -3,6 +3,7 @@
 mod adopt;
 mod dedicated;
 mod objects;
+mod outcome;
 mod reconcile;
 
 use std::{collections::HashMap, mem, time::Duration};
@@ -16,21 +17,21 @@ use tokio::{
 };
 use tracing::warn;
 
-pub use self::dedicated::Dedication;
 use self::{
     objects::{ACCOUNT, IDENTITY, NAME_LABEL, PARTS, Part},
     reconcile::{Applied, reconcile},
 };
 use super::{
-    Context,
     api::ApiError,
-    reflect::{Reflector, Sighting},
+    context::Context,
+    reflect::{Reflector, WatchBatch},
 };
 use crate::{
+    common::{FleetId, Name},
     identity::Tls,
-    model::{FleetId, Name},
-    resources::status::Address,
 };
+
+pub use self::outcome::{Built, Dedication, Failure};
 
 const CONCURRENT_FLEETS: usize = 4;
 /// Our own writes come back as events, and are then looked at together.
@@ -38,35 +39,9 @@ const BATCH_WINDOW: Duration = Duration::from_millis(50);
 /// For what raises no event that we see, such as the removal of an unrelated object in the way.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
-/// What came of one generation of a fleet.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Built {
-    pub uid: String,
-    pub generation: i64,
-    /// `None` if its workload is not ours to make.
-    pub outcome: Option<Result<(), Failure>>,
-    pub addresses: Vec<Address>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Failure {
-    pub reason: &'static str,
-    pub message: String,
-    is_worth_retrying: bool,
-}
-
-impl Failure {
-    const AWAITING_ENVOYS: &str = "AwaitingEnvoys";
-
-    /// False if it only waits.
-    pub fn is_fault(&self) -> bool {
-        self.reason != Self::AWAITING_ENVOYS
-    }
-}
-
 /// Runs until it is dropped.
 pub async fn keep_built(context: &Context) -> anyhow::Result<()> {
-    let (sender, mut sightings) = mpsc::channel::<Sighting<(&Part, Name)>>(CONCURRENT_FLEETS);
+    let (sender, mut sightings) = mpsc::channel::<WatchBatch<(&Part, Name)>>(CONCURRENT_FLEETS);
     let selector = format!("{}={}", NAME_LABEL.0, NAME_LABEL.1);
     let has_tls = context.control.identities.security.tls != Tls::Off;
     let parts = PARTS.iter().chain([&IDENTITY, &ACCOUNT].into_iter().filter(|_| has_tls));

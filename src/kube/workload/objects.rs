@@ -8,18 +8,18 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
+    api::{Key, fleet::ServiceType, yaml},
+    common::FleetId,
     compile::{
         Fleet,
-        workload::{FLEET_LABEL, PROBE_PORT, TUNNEL_PORT_NAME, chosen_image, label_value, service_name},
+        fleet::workload::{FLEET_LABEL, PROBE_PORT, TUNNEL_PORT_NAME, chosen_image, label_value, service_name},
     },
-    identity::Subject,
+    ir::{IpFamily, Port, SecretBytes, ServerAddress, Subject},
     kube::Settings,
-    model::{FleetId, IpFamily, Port, SecretBytes, ServerAddress},
     render::{
         bootstrap::{Admin, Bootstrap},
         identity::{IDENTITY_FILE, IdentityFiles, Method, ROOTS_FILE, TOKEN_FILE},
     },
-    resources::{Key, fleet::ServiceType, yaml},
 };
 
 pub const NAME_LABEL: (&str, &str) = ("app.kubernetes.io/name", "kusk-gateway-envoy-fleet");

@@ -13,23 +13,24 @@ use super::{
     objects::{ACCOUNT, BUDGET, Blueprint, CONFIG_MAP, DEPLOYMENT, IDENTITY, PARTS, Part, SERVICE},
 };
 use crate::{
-    compile::{
-        Fleet,
-        workload::{chosen_image, listener_behind, objection_to_image},
-    },
-    identity::{Credentials, Tls},
-    kube::{
-        Context,
-        api::{ApiError, CONFLICT, Collection, Reply},
-        decode::secret_entry,
-        default_xds_address,
-    },
-    model::{FleetId, Port},
-    render::identity::{IDENTITY_FILE, Method, ROOTS_FILE},
-    resources::{
+    api::{
         Key, Reason,
         status::{Address, AddressType},
     },
+    common::FleetId,
+    compile::{
+        Fleet,
+        fleet::workload::{chosen_image, listener_behind, objection_to_image},
+    },
+    identity::{Credentials, Tls},
+    ir::Port,
+    kube::{
+        api::{ApiError, CONFLICT, Collection, Reply},
+        context::Context,
+        decode::secret_entry,
+        default_xds_address,
+    },
+    render::identity::{IDENTITY_FILE, Method, ROOTS_FILE},
 };
 
 #[derive(Default)]

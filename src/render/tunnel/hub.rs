@@ -25,12 +25,20 @@ use envoy_types::pb::envoy::{
 use prost::Message;
 
 use super::{
-    Equipment, MAX_HEADERS, MAX_HEADERS_KIB, NOT_YET_HEADER, UPSTREAM_HEADER, http2, number, server_name, tenant,
+    protocol::{MAX_HEADERS, MAX_HEADERS_KIB, NOT_YET_HEADER, UPSTREAM_HEADER, http2, server_name, tenant},
+    tls::{downstream_tls, upstream_tls},
 };
 use crate::{
-    model::{Host, IpFamily, Subject, Upstream},
-    render::{any, cluster, duration, listener, literal, retries, route::header, set_header, tls},
-    snapshot::ResourceType,
+    ir::{Host, IpFamily, Subject, Upstream},
+    render::{
+        chain_matcher::chain_matcher,
+        cluster,
+        headers::{literal, set_header},
+        listener, retries,
+        string_match::header,
+        wire::{any, duration, number},
+    },
+    snapshot::{ResourceType, TunnelNode},
 };
 
 const LISTENER: &str = "tunnel_accept";
@@ -40,19 +48,17 @@ pub(super) fn resources(
     address: SocketAddr,
     family: IpFamily,
     sites: &[Subject],
-    equipment: &Equipment,
+    node: &TunnelNode,
 ) -> Vec<(ResourceType, String, Vec<u8>)> {
     let clusters = sites.iter().map(|site| {
         let name = Upstream::cluster_of_site(&site.fleet);
-        (ResourceType::Cluster, name.clone(), to_site(name, site, equipment))
+        (ResourceType::Cluster, name.clone(), to_site(name, site, node))
     });
-    clusters
-        .chain([(ResourceType::Listener, LISTENER.to_owned(), accepting(address, family, sites, equipment))])
-        .collect()
+    clusters.chain([(ResourceType::Listener, LISTENER.to_owned(), accepting(address, family, sites, node))]).collect()
 }
 
 /// Each site has a chain, which takes only its certificate and only its id.
-fn accepting(address: SocketAddr, family: IpFamily, sites: &[Subject], equipment: &Equipment) -> Vec<u8> {
+fn accepting(address: SocketAddr, family: IpFamily, sites: &[Subject], node: &TunnelNode) -> Vec<u8> {
     let chains = sites.iter().map(|site| {
         let validation = Validation {
             cluster_id_format: site.fleet.to_string(),
@@ -63,7 +69,7 @@ fn accepting(address: SocketAddr, family: IpFamily, sites: &[Subject], equipment
         FilterChain {
             name: site.fleet.to_string(),
             filters: vec![listener::network_filter("reverse_tunnel", "ReverseTunnel", &filter)],
-            transport_socket: equipment.serving(site),
+            transport_socket: downstream_tls(node, site),
             transport_socket_connect_timeout: Some(duration(HANDSHAKE_PATIENCE)),
             ..Default::default()
         }
@@ -83,12 +89,11 @@ fn accepting(address: SocketAddr, family: IpFamily, sites: &[Subject], equipment
         filter_chains: chains.chain([closing]).collect(),
         ..Default::default()
     };
-    [listener.encode_to_vec(), tls::chain_matcher(names.iter().map(|(name, chain)| (name, chain.clone())), false)]
-        .concat()
+    [listener.encode_to_vec(), chain_matcher(names.iter().map(|(name, chain)| (name, chain.clone())), false)].concat()
 }
 
 /// Envoy drops the handshake's TLS once it has a tunnel's socket, so the requests need TLS of their own.
-fn to_site(name: String, site: &Subject, equipment: &Equipment) -> Vec<u8> {
+fn to_site(name: String, site: &Subject, node: &TunnelNode) -> Vec<u8> {
     let config = ReverseConnectionClusterConfig {
         host_id_format: site.fleet.to_string(),
         tenant_id_format: tenant(site),
@@ -122,7 +127,7 @@ fn to_site(name: String, site: &Subject, equipment: &Equipment) -> Vec<u8> {
         lb_policy: LbPolicy::ClusterProvided.into(),
         circuit_breakers: Some(CircuitBreakers { thresholds: vec![limits], ..Default::default() }),
         typed_extension_protocol_options: cluster::protocol_options(&options),
-        transport_socket: equipment.calling(site, String::new()),
+        transport_socket: upstream_tls(node, site, String::new()),
         ..Default::default()
     }
     .encode_to_vec()

@@ -2,47 +2,58 @@
 
 use std::time::Duration;
 
-use envoy_types::pb::envoy::{
-    config::{
-        accesslog::v3::{AccessLogFilter, ResponseFlagFilter, access_log_filter::FilterSpecifier},
-        cluster::v3::Cluster,
-        core::v3::{
-            BindConfig, ConfigSource, Http2ProtocolOptions, HttpProtocolOptions, SocketAddress, SocketOption,
-            socket_option,
-        },
-        listener::v3::{FilterChain, Listener},
-        route::v3::{
-            HeaderMatcher, Route, RouteAction, RouteConfiguration, RouteMatch, VirtualHost,
-            header_matcher::HeaderMatchSpecifier, route::Action, route_action::ClusterSpecifier,
-            route_match::PathSpecifier,
-        },
-    },
-    extensions::filters::{
-        http::router::v3::Router,
-        network::http_connection_manager::v3::{
-            HttpConnectionManager, LocalReplyConfig, Rds, ResponseMapper,
-            http_connection_manager::{
-                CodecType, ForwardClientCertDetails, RouteSpecifier, ServerHeaderTransformation, UpgradeConfig,
+use envoy_types::pb::{
+    envoy::{
+        config::{
+            accesslog::v3::{AccessLogFilter, ResponseFlagFilter, access_log_filter::FilterSpecifier},
+            cluster::v3::Cluster,
+            core::v3::{
+                BindConfig, ConfigSource, Http2ProtocolOptions, HttpProtocolOptions, SocketAddress, SocketOption,
+                socket_option,
+            },
+            listener::v3::{FilterChain, Listener},
+            route::v3::{
+                HeaderMatcher, Route, RouteAction, RouteConfiguration, RouteMatch, VirtualHost,
+                header_matcher::HeaderMatchSpecifier, route::Action, route_action::ClusterSpecifier,
+                route_match::PathSpecifier,
             },
         },
+        extensions::filters::{
+            http::router::v3::Router,
+            network::http_connection_manager::v3::{
+                HttpConnectionManager, LocalReplyConfig, Rds, ResponseMapper,
+                http_connection_manager::{
+                    CodecType, ForwardClientCertDetails, RouteSpecifier, ServerHeaderTransformation, UpgradeConfig,
+                },
+            },
+        },
+        r#type::matcher::v3::{StringMatcher, string_matcher::MatchPattern},
     },
-    r#type::matcher::v3::{StringMatcher, string_matcher::MatchPattern},
+    google::protobuf::UInt64Value,
 };
-use envoy_types::pb::google::protobuf::UInt64Value;
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    Equipment, MAX_HEADERS, MAX_HEADERS_KIB, NAME_PREFIX, NOT_YET_HEADER, UPSTREAM_HEADER, http2, number, server_name,
-    tenant,
+    protocol::{
+        MAX_HEADERS, MAX_HEADERS_KIB, NAME_PREFIX, NOT_YET_HEADER, UPSTREAM_HEADER, http2, server_name, tenant,
+    },
+    tls::{downstream_tls, upstream_tls},
 };
 use crate::{
-    model::{Discovery, IpFamily, Method, ServerAddress, Subject, TcpKeepalive, Upstream},
+    ir::{Discovery, FleetSettings, IpFamily, Method, ServerAddress, Subject, TcpKeepalive, Upstream},
     render::{
-        address, ads, any, cluster, connections, duration, filters::http_filter, flag, headers, listener,
-        retries::Retries, route::header, set_header, socket_address,
+        cluster,
+        config_core::{address, ads, socket_address},
+        connections,
+        filter_config::http_filter,
+        headers::{self, set_header},
+        listener,
+        retries::Retries,
+        string_match::header,
+        wire::{any, duration, flag, number},
     },
-    snapshot::{ResourceType, Snapshot},
+    snapshot::{ResourceType, TunnelNode},
 };
 
 const TABLE: &str = "tunnel";
@@ -62,15 +73,14 @@ pub(super) fn resources(
     own: &Subject,
     hub: &Subject,
     at: &ServerAddress,
-    fleet: &Snapshot,
-    equipment: &Equipment,
+    fleet: &FleetSettings,
+    node: &TunnelNode,
 ) -> Vec<(ResourceType, String, Vec<u8>)> {
     let name = name(own, hub, at);
-    let dialling =
-        format!("rc://{:016x}-{name}:{}:{}@{name}:{CONNECTIONS}", equipment.instance, own.fleet, tenant(own));
+    let dialling = format!("rc://{:016x}-{name}:{}:{}@{name}:{CONNECTIONS}", node.instance, own.fleet, tenant(own));
     let chain = FilterChain {
         filters: vec![listener::network_filter("http_connection_manager", "HttpConnectionManager", &passing_on())],
-        transport_socket: equipment.serving(hub),
+        transport_socket: downstream_tls(node, hub),
         ..Default::default()
     };
     let listener = Listener {
@@ -84,7 +94,7 @@ pub(super) fn resources(
         ..Default::default()
     };
     let to_hub =
-        Cluster { transport_socket: equipment.calling(hub, server_name(own)), ..to_hub(&name, at, fleet.ip_family) };
+        Cluster { transport_socket: upstream_tls(node, hub, server_name(own)), ..to_hub(&name, at, fleet.ip_family) };
     let routes = to_exposed_clusters(hub, fleet.connections.upstream.retries);
     vec![
         (ResourceType::Cluster, name.clone(), to_hub.encode_to_vec()),

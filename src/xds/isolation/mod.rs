@@ -21,10 +21,8 @@ use super::{
     wire::{Interest, Request, Response},
 };
 use crate::{
-    model::SecretUse,
-    render::{placeholder_secret, reworded_secret},
+    common::text::printable,
     snapshot::{Resource, ResourceName, ResourceSet, ResourceType, Version},
-    text::printable,
 };
 
 /// The earlier content may be bad too, since Envoy accepts any secret while its TLS context lacks another.
@@ -152,7 +150,7 @@ impl SecretIsolation {
     /// The secrets of the next response of the search, if a search is going on.
     fn next_attempt(&mut self, nonce: u64, channel: &Channel) -> Option<Secrets> {
         // Envoy acknowledges the content that it last got without a look, even if it rejected that content then.
-        let reword = |(name, secret): (&ResourceName, &Resource)| (name.clone(), reworded_secret(secret, nonce));
+        let reword = |(name, secret): (&ResourceName, &Resource)| (name.clone(), reworded(secret, nonce));
         if let Some(rejection) = self.to_overwrite.take() {
             let secrets = rejection.fallback.iter().map(|fallback| reword((&rejection.name, fallback))).collect();
             self.unanswered = Some((nonce, Unanswered::Fallback(rejection)));
@@ -204,14 +202,14 @@ impl SecretIsolation {
     fn narrow_down(&mut self, mut secrets: Secrets, error: String) {
         if let [(name, secret)] = &secrets[..] {
             // An authority that was withdrawn must not live on, so a CA bundle never falls back on a different one.
-            let is_safe = |earlier: &&Resource| *earlier == secret || !SecretUse::is_public(name);
+            let is_safe = |earlier: &&Resource| *earlier == secret || !secret.is_ca_bundle();
             let earlier = self.accepted.get(name).filter(is_safe).filter(|_| self.round < ROUNDS_WITH_EARLIER_CONTENT);
-            let fallback = earlier.cloned().or_else(|| placeholder_secret(secret));
+            let fallback = earlier.cloned().or_else(|| secret.secret_forms()?.placeholder());
             self.to_overwrite = Some(Rejection { name: name.clone(), version: secret.version, error, fallback });
             return;
         }
         // New certificates are tried first, since they are the likeliest cause, and a CA bundle concerns many names.
-        secrets.sort_by_key(|(name, secret)| (self.accepted.get(name) == Some(secret), SecretUse::is_public(name)));
+        secrets.sort_by_key(|(name, secret)| (self.accepted.get(name) == Some(secret), secret.is_ca_bundle()));
         let names: Vec<_> = secrets.into_iter().map(|(name, _)| name).collect();
         let (first, second) = names.split_at(names.len() / 2);
         [second, first].into_iter().for_each(|half| self.suspects.push_front(half.to_vec()));
@@ -219,7 +217,10 @@ impl SecretIsolation {
 
     /// Envoy acknowledges a bad secret for as long as its TLS context lacks another, so accepted ones are suspects too.
     fn suspect_all(&mut self, channel: &Channel) {
-        let (bundles, others) = channel.subscribed_names().cloned().partition(|name| SecretUse::is_public(name));
+        let (bundles, others) = channel
+            .subscribed_names()
+            .cloned()
+            .partition(|name| channel.wanted(name).is_some_and(Resource::is_ca_bundle));
         // The CA bundles go first, since thousands of certificates may be rejected for one of them.
         self.suspects.push_front(bundles);
         self.suspects.push_back(others);
@@ -234,4 +235,11 @@ impl SecretIsolation {
         self.accepted.retain(|name, _| channel.wanted(name).is_some());
         self.rejected.retain(|name, _| channel.wanted(name).is_some());
     }
+}
+
+fn reworded(secret: &Resource, nonce: u64) -> Resource {
+    secret
+        .secret_forms()
+        .and_then(|it| it.reworded(nonce))
+        .map_or_else(|| secret.clone(), |bytes| secret.with_content(bytes))
 }

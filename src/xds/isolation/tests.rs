@@ -11,15 +11,15 @@ use memchr::memmem;
 use proptest::prelude::*;
 
 use crate::{
-    model::{Name, SecretUse},
+    common::Name,
+    ir::{self, SecretRef},
     render,
     snapshot::{
         ResourceType::{self, Listener, Secret},
         Snapshot,
     },
     xds::{
-        registry::SyncState,
-        session::Session,
+        session::{Session, SyncState},
         wire::{Interest, Protocol, Request, Response},
     },
 };
@@ -28,9 +28,9 @@ const SECRETS: usize = 6;
 const BUNDLES: usize = 2;
 
 /// The first few secrets are CA bundles, and the others are certificates.
-fn usage(index: usize) -> SecretUse {
+fn usage(index: usize) -> SecretRef {
     let name = Name::new("default", &index.to_string());
-    if index < BUNDLES { SecretUse::Roots(name) } else { SecretUse::Certificate(name) }
+    if index < BUNDLES { SecretRef::Roots(name) } else { SecretRef::Certificate(name) }
 }
 
 #[derive(Clone, Debug)]
@@ -51,7 +51,8 @@ impl Config {
         snapshot.set_mut(Listener).put("listener", vec![self.listener].into());
         for index in 0..SECRETS {
             let value = format!("{}\n-----BEGIN", self.content(index));
-            let secret = render::secret(&usage(index), &value.as_bytes().into());
+            let secret =
+                render::secret(&Arc::new(ir::Secret { reference: usage(index), value: value.as_bytes().into() }));
             snapshot.set_mut(Secret).put(&usage(index).sds_name(), secret);
         }
         Arc::new(snapshot)

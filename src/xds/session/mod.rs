@@ -11,20 +11,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use self::report::Report;
 use super::{
     channel::Channel,
     isolation::SecretIsolation,
     revival,
     wire::{Interest, Protocol, Request, Response},
 };
-use crate::model::Upstream;
-use crate::render::{HOLDER_PREFIX, cluster_from_name};
 use crate::snapshot::{
     ResourceName,
     ResourceType::{self, Cluster, Endpoints, Listener, Routes, Scopes, Secret},
     Snapshot, Version,
 };
+
+pub use self::report::{Report, SyncState};
 
 /// One slow cluster holds back every CDS ACK, and must not hold back every route for long.
 pub const WARMING_PATIENCE: Duration = Duration::from_secs(5);
@@ -237,14 +236,12 @@ impl Session {
     fn revive(&mut self, now: Instant) -> bool {
         let is_due = self.revive_at().is_some_and(|at| at <= now);
         let (Some(held), Some(latest)) = (self.held_clusters.take_if(|_| is_due), &self.latest) else { return false };
-        let (family, limits) = (latest.snapshot.ip_family, latest.snapshot.connections);
-        let limits = (!revival::lacks_limits(&held)).then_some(limits);
+        let (reviver, has_limits) = (latest.snapshot.reviver.clone(), !revival::lacks_limits(&held));
+        let reviver = reviver.as_deref();
         let with_eds = self.channel(Endpoints).subscribed_names().map(|name| (name.clone(), true));
         let names = revival::read(&held).1.map(|name| (ResourceName::from(name), false)).chain(with_eds);
         let rebuilders = names
-            .map(|(name, uses_eds)| {
-                (name.clone(), move || Some(cluster_from_name(&name, uses_eds, family, limits.as_ref())?.into()))
-            })
+            .map(|(name, uses_eds)| (name.clone(), move || reviver?.revive(&name, uses_eds, has_limits)))
             .collect();
         self.channel_mut(Cluster).adopt(&rebuilders);
         true
@@ -258,13 +255,9 @@ impl Session {
                 // A changed cluster warms until it gets its endpoints again, and Envoy does not ask.
                 self.channel_mut(Endpoints).resend(&name);
             }
-            if let Some((.., Some(tls))) = Upstream::read_cluster_name(&name) {
-                // Envoy may have dropped the roots with an earlier cluster, and still count as subscribed.
-                tls.secrets().for_each(|secret| self.channel_mut(Secret).resend(&secret.sds_name().into()));
-            }
-            if let Some(secret) = name.strip_prefix(HOLDER_PREFIX) {
-                self.channel_mut(Secret).resend(&secret.into());
-            }
+            // Envoy may have dropped a secret with an earlier cluster, and still count as subscribed to it.
+            let secrets = self.channel(Cluster).lookup(&name).map(|it| it.secrets_of_cluster().to_vec());
+            secrets.iter().flatten().for_each(|secret| self.channel_mut(Secret).resend(secret));
             if let Some(warming) = &mut self.warming {
                 warming.awaited.extend(has_endpoints.then(|| ((Endpoints, name.clone()), self.nonce)));
                 warming.awaited.insert((Cluster, name), self.nonce);
@@ -348,7 +341,7 @@ impl Session {
     /// When the waiting routes may go, if nothing more is heard from the client.
     fn release_at(&self) -> Option<Instant> {
         let warming = self.warming.as_ref().filter(|_| !self.is_blocked())?;
-        let patience = if !warming.awaited.is_empty() || self.channel(Cluster).has_debts() {
+        let patience = if !warming.awaited.is_empty() || self.channel(Cluster).has_pending_updates() {
             WARMING_PATIENCE
         } else if self.holds_first_routes && !self.channel(Cluster).is_subscribed() {
             // An Envoy that asks for endpoints but not for clusters is still warming one.

@@ -6,10 +6,7 @@ use crate::{
         ResourceType::{self, Secret},
         Version,
     },
-    xds::{
-        channel::{Channel, Progress},
-        registry::SyncState,
-    },
+    xds::channel::{Channel, Progress},
 };
 
 /// What the registry shows of a stream.
@@ -52,6 +49,26 @@ impl Session {
             answered: answered.map(|latest| latest.snapshot.routing_version()),
             applied: self.applied,
             progress,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SyncState {
+    #[default]
+    Syncing,
+    Synced,
+    Rejected,
+    UnknownFleet,
+}
+
+impl SyncState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Syncing => "Syncing",
+            Self::Synced => "Synced",
+            Self::Rejected => "Rejected",
+            Self::UnknownFleet => "UnknownFleet",
         }
     }
 }

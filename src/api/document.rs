@@ -1,0 +1,236 @@
+//! Recognises a manifest and decodes it into an [`Object`].
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{
+    FieldPath, Findings, GATEWAY_GROUP, GROUP, Key, Kind, Lenient, Object, Origin, Rank, Reason, Spec,
+    decode::{FieldValidation, decode},
+    finding::Segment,
+};
+use crate::common::{
+    Labels, Name, is_dns_label,
+    text::{closest, listed, printable, quoted},
+};
+
+const MAX_NAME_LEN: usize = 253;
+const MAX_NAMESPACE_LEN: usize = 63;
+
+/// A document that cannot be identified, so that no single resource can be refused for it.
+#[derive(Debug, PartialEq)]
+pub struct DocumentError {
+    pub field: FieldPath,
+    pub message: String,
+}
+
+fn unidentified<T>(field: &str, message: impl Into<String>) -> Result<T, DocumentError> {
+    Err(DocumentError { field: field.into(), message: message.into() })
+}
+
+/// `None` for a document that is none of our business.
+pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>, DocumentError> {
+    let Some(kind) = recognise(document)? else { return Ok(None) };
+    let mut findings = Findings::default();
+    let name = match read_name(kind, &document["metadata"], &mut findings) {
+        Err(_) if kind.is_checked_only_in_use() => return Ok(None),
+        name => name?,
+    };
+    let validation = if kind.is_ours() { FieldValidation::Refuse } else { FieldValidation::Warn };
+    let metadata: Metadata =
+        decode(&document["metadata"], "metadata".into(), validation, &mut findings).unwrap_or_default();
+    let created = metadata.creation_timestamp.get().and_then(|text| {
+        let remedy = "this is not a time; write it like 2026-01-31T12:00:00Z, or remove it";
+        text.parse::<Timestamp>().ok().or_else(|| findings.invalid("metadata.creationTimestamp", remedy))
+    });
+    if kind.has_status() {
+        decode::<Envelope>(document, FieldPath::default(), FieldValidation::Refuse, &mut findings);
+        blame_indentation(&mut findings);
+    }
+    let content: Box<str> = serde_json::to_string(&content(document)).unwrap_or_default().into();
+    let labels = Labels::from_sorted_store_unchecked(
+        metadata.labels.0.unwrap_or_default().into_iter().collect::<Box<_>>().into(),
+    );
+    Ok(Some(Object {
+        fingerprint: fingerprint(&content, &labels, created, &findings),
+        rank: Rank::new(Key { kind, name }, created),
+        labels,
+        content,
+        findings,
+        origin,
+        duplicates: Vec::new(),
+    }))
+}
+
+/// A stray field beside `spec` or in `metadata` was most likely meant for `spec`.
+fn blame_indentation(findings: &mut Findings) {
+    for refusal in findings.refusals.iter_mut().filter(|refusal| refusal.is_unknown_field) {
+        if let Some(Segment::Key(name)) = refusal.field.segments().last() {
+            refusal.meant = Some(FieldPath::from("spec").key(name));
+            refusal.message = format!("unknown field {}; indent it under `spec`, or remove it", quoted(name));
+        }
+    }
+}
+
+fn recognise(document: &Value) -> Result<Option<Kind>, DocumentError> {
+    let (api_version, written) = (document["apiVersion"].as_str(), document["kind"].as_str());
+    let kind = Kind::all().find(|kind| written == Some(kind.as_str()));
+    let group = api_version.map(|version| version.split_once('/').map_or(version, |(group, _)| group));
+    let is_our_kind = kind.is_some_and(Kind::is_ours);
+    let in_our_group = group.is_some_and(|group| group == GROUP || (is_our_kind && closest(group, [GROUP]).is_some()));
+    let is_gateway_api = |group: &str| closest(group, [GATEWAY_GROUP]).is_some();
+    let meant = Kind::all()
+        .find(|it| it.is_gateway_api() && written.is_some_and(|written| it.as_str().eq_ignore_ascii_case(written)));
+    if let Some(meant) =
+        meant.filter(|_| group.is_some_and(is_gateway_api) && (kind.is_none() || group != Some(GATEWAY_GROUP)))
+    {
+        let field = if kind.is_none() { "kind" } else { "apiVersion" };
+        return unidentified(
+            field,
+            format!("this is misspelt; write `apiVersion: {}` and `kind: {}`", meant.api_version(), meant.as_str()),
+        );
+    }
+    match (kind, written) {
+        (Some(kind), _) if api_version == Some(kind.api_version()) => Ok(Some(kind)),
+        (Some(kind), _) if kind.group() == GATEWAY_GROUP && group == Some(GATEWAY_GROUP) => Ok(Some(kind)),
+        (Some(kind), _) if kind.is_checked_only_in_use() && !in_our_group => Ok(None),
+        // Other projects have kinds of the same names, under groups of their own.
+        (Some(kind), _)
+            if in_our_group || !group.is_some_and(|group| group.contains('.') && group != "discovery.k8s.io") =>
+        {
+            let expected = kind.api_version();
+            unidentified("apiVersion", format!("this is missing or wrong for {}; write `{expected}`", kind.as_str()))
+        }
+        (None, Some(written)) if in_our_group => {
+            let ours = Kind::all().filter(|kind| kind.is_ours()).map(Kind::as_str);
+            let remedy = match closest(written, ours.clone()) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => format!("use {}", listed(ours, "or")),
+            };
+            unidentified("kind", format!("{GROUP} has no kind {}; {remedy}", quoted(written)))
+        }
+        (None, None) if in_our_group || (document.get("metadata").is_some() && document.get("spec").is_some()) => {
+            unidentified("kind", "this manifest has no kind; add one, such as `kind: StaticRoute`")
+        }
+        _ => Ok(None),
+    }
+}
+
+fn read_name(kind: Kind, metadata: &Value, findings: &mut Findings) -> Result<Name, DocumentError> {
+    let Some(name) = metadata["name"].as_str().filter(|name| !name.is_empty()) else {
+        let message = format!("this {} has no name, or one that is not text; add one, in quotes", kind.as_str());
+        return unidentified("metadata.name", message);
+    };
+    let namespace = match (kind, &metadata["namespace"]) {
+        _ if !kind.has_namespace() => "",
+        (_, Value::String(namespace)) if !namespace.is_empty() => namespace,
+        (_, Value::Null | Value::String(_)) => "default",
+        _ => return unidentified("metadata.namespace", "this is not text; put it in quotes"),
+    };
+    if name.len() > MAX_NAME_LEN || !name.split('.').all(is_dns_label) {
+        let message =
+            format!("{} is not a valid name; use up to 253 lower-case letters, digits, `-` and `.`", quoted(name));
+        findings.refuse(Reason::Invalid, "metadata.name", message);
+    }
+    if kind.has_namespace() && (namespace.len() > MAX_NAMESPACE_LEN || !is_dns_label(namespace)) {
+        let message =
+            format!("{} is not a valid namespace; use up to 63 lower-case letters, digits and `-`", quoted(namespace));
+        findings.refuse(Reason::Invalid, "metadata.namespace", message);
+    }
+    Ok(Name::new(&printable(namespace, MAX_NAME_LEN), &printable(name, MAX_NAME_LEN)))
+}
+
+impl Object {
+    /// The spec as far as it can be decoded, and all that is wrong with the resource's form.
+    pub fn decode(&self) -> (Spec, Findings) {
+        let (kind, mut findings) = (self.key().kind, self.findings.clone());
+        let Ok(content) = serde_json::from_str(&self.content) else {
+            findings.refuse(Reason::Invalid, "spec", "this is nested too deeply to be read; rewrite it");
+            return (read_spec(kind, &Value::Null, &mut Findings::default()), findings);
+        };
+        (read_spec(kind, &content, &mut findings), findings)
+    }
+}
+
+fn read_spec(kind: Kind, document: &Value, findings: &mut Findings) -> Spec {
+    fn ours<T: DeserializeOwned + Default>(document: &Value, findings: &mut Findings) -> T {
+        decode(&document["spec"], "spec".into(), FieldValidation::Refuse, findings).unwrap_or_default()
+    }
+    fn native<T: DeserializeOwned + Default>(document: &Value, findings: &mut Findings) -> T {
+        decode(document, FieldPath::default(), FieldValidation::Warn, findings).unwrap_or_default()
+    }
+    // Newer CRDs than ours have more fields.
+    fn standard<T: DeserializeOwned>(document: &Value, findings: &mut Findings) -> Option<T> {
+        decode(&document["spec"], "spec".into(), FieldValidation::Warn, findings)
+    }
+    match kind {
+        Kind::EnvoyFleet if document["spec"].is_null() && !findings.is_refused() => Spec::EnvoyFleet(Box::default()),
+        Kind::EnvoyFleet => Spec::EnvoyFleet(ours(document, findings)),
+        Kind::CustomDomain => Spec::CustomDomain(ours(document, findings)),
+        Kind::Api => Spec::Api(ours(document, findings)),
+        Kind::StaticRoute => Spec::StaticRoute(ours(document, findings)),
+        Kind::Namespace => Spec::Namespace,
+        Kind::Service => Spec::Service(native(document, findings)),
+        Kind::EndpointSlice => Spec::EndpointSlice(native(document, findings)),
+        Kind::Secret => Spec::Secret(native(document, findings)),
+        Kind::ConfigMap => Spec::ConfigMap(native(document, findings)),
+        Kind::ReferenceGrant => Spec::ReferenceGrant(ours(document, findings)),
+        Kind::GatewayClass => Spec::GatewayClass(standard(document, findings)),
+        Kind::Gateway => Spec::Gateway(standard(document, findings)),
+        Kind::ListenerSet => Spec::ListenerSet(standard(document, findings)),
+        Kind::BackendTlsPolicy => Spec::BackendTlsPolicy(standard(document, findings)),
+        Kind::HttpRoute => Spec::HttpRoute(standard(document, findings).unwrap_or_default()),
+        Kind::GrpcRoute => Spec::GrpcRoute(standard(document, findings).unwrap_or_default()),
+        Kind::TlsRoute => Spec::TlsRoute(standard(document, findings).unwrap_or_default()),
+    }
+}
+
+/// The top-level fields that describe the resource rather than identify it or report on it.
+fn content(document: &Value) -> BTreeMap<&String, &Value> {
+    let fields = document.as_object().into_iter().flatten();
+    fields.filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "status")).collect()
+}
+
+fn fingerprint(content: &str, labels: &Labels, created: Option<Timestamp>, findings: &Findings) -> u128 {
+    let relevant = (content, labels.as_slice(), created.map(Timestamp::as_nanosecond), format!("{findings:?}"));
+    xxh3_128(&serde_json::to_vec(&relevant).unwrap_or_default())
+}
+
+/// Read only to find stray top-level fields, which usually belong under `spec`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Envelope {
+    api_version: IgnoredAny,
+    kind: IgnoredAny,
+    metadata: IgnoredAny,
+    spec: IgnoredAny,
+    status: IgnoredAny,
+}
+
+/// The fields that Kubernetes adds are known, and ignored.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    labels: Lenient<BTreeMap<String, String>>,
+    creation_timestamp: Lenient<String>,
+    name: IgnoredAny,
+    namespace: IgnoredAny,
+    annotations: IgnoredAny,
+    cluster_name: IgnoredAny,
+    deletion_grace_period_seconds: IgnoredAny,
+    deletion_timestamp: IgnoredAny,
+    finalizers: IgnoredAny,
+    generate_name: IgnoredAny,
+    generation: IgnoredAny,
+    managed_fields: IgnoredAny,
+    owner_references: IgnoredAny,
+    resource_version: IgnoredAny,
+    self_link: IgnoredAny,
+    uid: IgnoredAny,
+}

@@ -1,0 +1,142 @@
+//! The table of the kinds that fleetgate reads.
+
+use strum::{EnumString, IntoStaticStr, VariantArray};
+
+pub const GROUP: &str = "gateway.kusk.io";
+pub const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
+
+const KUSK: &str = "gateway.kusk.io/v1alpha1";
+const GATEWAY: &str = "gateway.networking.k8s.io/v1";
+const GATEWAY_BETA: &str = "gateway.networking.k8s.io/v1beta1";
+const CORE: &str = "v1";
+const DISCOVERY: &str = "discovery.k8s.io/v1";
+
+/// Reports list the kinds in this order. It also breaks a tie between routes of the same age, so `Api` must stay before
+/// `StaticRoute`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumString, IntoStaticStr, VariantArray)]
+pub enum Kind {
+    EnvoyFleet,
+    CustomDomain,
+    #[strum(serialize = "API")]
+    Api,
+    StaticRoute,
+    Namespace,
+    Service,
+    EndpointSlice,
+    Secret,
+    ConfigMap,
+    ReferenceGrant,
+    GatewayClass,
+    Gateway,
+    ListenerSet,
+    #[strum(serialize = "HTTPRoute")]
+    HttpRoute,
+    #[strum(serialize = "GRPCRoute")]
+    GrpcRoute,
+    #[strum(serialize = "TLSRoute")]
+    TlsRoute,
+    #[strum(serialize = "BackendTLSPolicy")]
+    BackendTlsPolicy,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Fleet,
+    /// The kind adds domains or listeners to a fleet.
+    Listeners,
+    Route,
+    Supporting,
+    /// An object of this kind matters only to the resources that need it.
+    OnDemand,
+}
+
+struct Row {
+    plural: &'static str,
+    api_version: &'static str,
+    role: Role,
+}
+
+impl Kind {
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
+        Self::VARIANTS.iter().copied()
+    }
+
+    fn row(self) -> Row {
+        let (plural, api_version, role) = match self {
+            Self::EnvoyFleet => ("envoyfleet", KUSK, Role::Fleet),
+            Self::CustomDomain => ("customdomains", KUSK, Role::Listeners),
+            Self::Api => ("apis", KUSK, Role::Route),
+            Self::StaticRoute => ("staticroutes", KUSK, Role::Route),
+            Self::Namespace => ("namespaces", CORE, Role::Supporting),
+            Self::Service => ("services", CORE, Role::Supporting),
+            Self::EndpointSlice => ("endpointslices", DISCOVERY, Role::Supporting),
+            Self::Secret => ("secrets", CORE, Role::OnDemand),
+            Self::ConfigMap => ("configmaps", CORE, Role::OnDemand),
+            Self::ReferenceGrant => ("referencegrants", GATEWAY_BETA, Role::OnDemand),
+            Self::GatewayClass => ("gatewayclasses", GATEWAY, Role::Supporting),
+            Self::Gateway => ("gateways", GATEWAY, Role::Fleet),
+            Self::ListenerSet => ("listenersets", GATEWAY, Role::Listeners),
+            Self::HttpRoute => ("httproutes", GATEWAY, Role::Route),
+            Self::GrpcRoute => ("grpcroutes", GATEWAY, Role::Route),
+            Self::TlsRoute => ("tlsroutes", GATEWAY, Role::Route),
+            Self::BackendTlsPolicy => ("backendtlspolicies", GATEWAY, Role::Supporting),
+        };
+        Row { plural, api_version, role }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+
+    /// Gives the name that the API server's URLs have for the kind.
+    pub fn plural(self) -> &'static str {
+        self.row().plural
+    }
+
+    pub fn api_version(self) -> &'static str {
+        self.row().api_version
+    }
+
+    /// The group of Kubernetes' core kinds is empty.
+    pub fn group(self) -> &'static str {
+        self.api_version().split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// Tells whether fleetgate installs the kind's CRD.
+    pub fn is_ours(self) -> bool {
+        self.api_version() == KUSK
+    }
+
+    /// An object of such a kind may be another controller's, and its CRD need not be installed. A ReferenceGrant does not
+    /// count, since it belongs to no controller and serves fleetgate's own kinds too.
+    pub fn is_gateway_api(self) -> bool {
+        self.group() == GATEWAY_GROUP && self != Self::ReferenceGrant
+    }
+
+    pub fn has_status(self) -> bool {
+        self.is_ours() || self.is_gateway_api()
+    }
+
+    pub fn has_namespace(self) -> bool {
+        !matches!(self, Self::Namespace | Self::GatewayClass)
+    }
+
+    pub fn is_fleet(self) -> bool {
+        self.row().role == Role::Fleet
+    }
+
+    pub fn is_route(self) -> bool {
+        self.row().role == Role::Route
+    }
+
+    /// Tells whether the kind decides which fleet a route goes to.
+    pub fn shapes_fleets(self) -> bool {
+        matches!(self.row().role, Role::Fleet | Role::Listeners)
+    }
+
+    /// A directory may hold any number of such objects for other programs, encrypted ones too. So what is wrong with one
+    /// is reported only on a resource that needs it.
+    pub fn is_checked_only_in_use(self) -> bool {
+        self.row().role == Role::OnDemand
+    }
+}

@@ -1,0 +1,96 @@
+//! Where a resource came from, so that a finding can name a file and a line.
+
+use std::{fmt, path::Path, sync::Arc};
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{FieldPath, finding::Segment};
+use crate::common::text::on_one_line;
+
+/// A hash of a field path. Keeping hashes rather than paths makes a document's lines cheap to hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LineKey(u64);
+
+impl LineKey {
+    pub fn key(self, key: &str) -> Self {
+        Self(xxh3_64_with_seed(key.as_bytes(), self.0))
+    }
+
+    pub fn index(self, index: usize) -> Self {
+        Self(xxh3_64_with_seed(&index.to_le_bytes(), !self.0))
+    }
+}
+
+/// An entry is the upper bits of a key, with its line in these lower ones.
+const LINE_MASK: u64 = (1 << 25) - 1;
+
+/// The line of every field under one root.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Lines {
+    sorted: Arc<[u64]>,
+    root: LineKey,
+}
+
+impl Lines {
+    pub fn new(lines: Vec<(LineKey, u32)>) -> Self {
+        let mut entries: Vec<_> =
+            lines.into_iter().map(|(key, line)| key.0 & !LINE_MASK | LINE_MASK.min(line.into())).collect();
+        entries.sort_unstable();
+        Self { sorted: entries.into(), root: LineKey::default() }
+    }
+
+    /// The same lines, seen from the value at `path`.
+    pub fn within(&self, path: &FieldPath) -> Self {
+        Self { sorted: self.sorted.clone(), root: self.keys_along(path).last().unwrap_or(self.root) }
+    }
+
+    /// The line of `path`, or of its nearest ancestor that was written.
+    pub fn of(&self, path: &FieldPath) -> Option<u32> {
+        let line = |key: LineKey| {
+            let at = self.sorted.binary_search_by_key(&(key.0 & !LINE_MASK), |entry| entry & !LINE_MASK).ok()?;
+            u32::try_from(self.sorted[at] & LINE_MASK).ok()
+        };
+        [self.root].into_iter().chain(self.keys_along(path)).map_while(line).last()
+    }
+
+    fn keys_along<'a>(&self, path: &'a FieldPath) -> impl Iterator<Item = LineKey> + 'a {
+        path.segments().iter().scan(self.root, |key, segment| {
+            *key = match segment {
+                Segment::Key(name) => key.key(name),
+                Segment::Index(index) => key.index(*index),
+            };
+            Some(*key)
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    pub file: Option<Arc<Path>>,
+    pub lines: Lines,
+    /// The line before an API's document, if each line of that is one of the file.
+    pub document_after: Option<u32>,
+}
+
+impl Origin {
+    pub fn place_of(&self, field: &FieldPath) -> Option<Place> {
+        Some(Place { file: self.file.clone()?, line: self.lines.of(field) })
+    }
+
+    pub fn start(&self) -> Option<Place> {
+        self.place_of(&FieldPath::default())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub file: Arc<Path>,
+    pub line: Option<u32>,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&on_one_line(&self.file.to_string_lossy()))?;
+        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
+    }
+}

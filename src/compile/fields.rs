@@ -1,0 +1,62 @@
+//! The readers of the fields that several kinds have.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::{
+    api::{FieldPath, Findings, ObjectRef},
+    common::{Name, is_dns_label, text::quoted},
+};
+
+/// A name that Kubernetes would allow for a Service or a namespace.
+pub fn label<'a>(text: &'a str, at: FieldPath, findings: &mut Findings) -> Option<&'a str> {
+    if text.len() <= 63 && is_dns_label(text) {
+        return Some(text);
+    }
+    findings
+        .invalid(at, format!("{} is not a valid name; use up to 63 lower-case letters, digits and `-`", quoted(text)))
+}
+
+pub fn reference(reference: &ObjectRef, kind: &str, at: &FieldPath, findings: &mut Findings) -> Option<Name> {
+    let namespace = label(&reference.namespace, at.key("namespace"), findings)?;
+    if reference.name.len() > 253 || !reference.name.split('.').all(is_dns_label) {
+        let message = format!("{} is not a valid name; copy the {kind}'s metadata.name", quoted(&reference.name));
+        return findings.invalid(at.key("name"), message);
+    }
+    Some(Name::new(namespace, &reference.name))
+}
+
+/// `None` if the part is faulty, and `Some(None)` if it is absent.
+pub fn optional<W, T>(written: Option<W>, build: impl FnOnce(W) -> Option<T>) -> Option<Option<T>> {
+    written.map_or(Some(None), |written| build(written).map(Some))
+}
+
+pub fn is_plain_text(text: &str) -> bool {
+    const MAX_TEXT_LEN: usize = 4096;
+    (1..=MAX_TEXT_LEN).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
+/// Every item, if none is missing. Unlike `collect`, it runs to the end, so each fault is found.
+pub fn all<T>(items: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
+    items.collect::<Vec<_>>().into_iter().collect()
+}
+
+/// Reads a duration as Gateway API writes it. The outer `None` means that it is refused.
+pub fn duration(text: Option<&str>, at: FieldPath, findings: &mut Findings) -> Option<Option<Duration>> {
+    optional(text, |text| {
+        let millis = text.parse::<gateway_api::Duration>().ok().and_then(|it| u64::try_from(it.as_millis()).ok());
+        millis.map(Duration::from_millis).or_else(|| {
+            findings.invalid(at, format!("{} is not a duration; write one such as `500ms` or `1m30s`, in whole numbers of `h`, `m`, `s` and `ms`", quoted(text)))
+        })
+    })
+}
+
+/// Tells whether some entry of a mapping, at any depth, passes the test.
+pub fn any_entry(value: &Value, test: &impl Fn(&str, &Value) -> bool) -> bool {
+    match value {
+        Value::Object(entries) => entries.iter().any(|(key, value)| test(key, value) || any_entry(value, test)),
+        Value::Array(items) => items.iter().any(|item| any_entry(item, test)),
+        _ => false,
+    }
+}

@@ -1,0 +1,185 @@
+//! The fields of a fleet that describe its pods and its Service.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::{api::core::v1::ServicePort, apimachinery::pkg::util::intstr::IntOrString};
+
+use crate::{
+    api::{
+        FieldPath, Findings, Kind, Object, Reason,
+        fleet::{EnvoyFleetSpec, ServiceType},
+    },
+    common::{Invalid, text::quoted},
+    compile::fields::label,
+    ir::Port,
+};
+
+/// Where a managed Envoy answers its readiness probe.
+pub const PROBE_PORT: u16 = 19001;
+
+pub const TUNNEL_PORT_NAME: &str = "fleetgate-tunnel";
+
+/// Holds the fleet's id, on each object of its workload.
+pub const FLEET_LABEL: &str = "fleet";
+
+const OLDEST_ENVOY_MINOR: u32 = 36;
+const MAX_LABEL_VALUE_LEN: usize = 63;
+/// Kusk's CRD stored this in every fleet that named no image.
+const KUSK_DEFAULT_IMAGE: &str = "envoyproxy/envoy:v1.23.1";
+
+/// Where Envoy listens for this port of a fleet's Service.
+pub fn listener_of(port: &ServicePort) -> Result<Port, Invalid> {
+    match port.target_port {
+        // Kubernetes writes an absent targetPort as 0.
+        Some(IntOrString::Int(number)) if number != 0 => Port::new(number),
+        _ => Ok(Port::DEFAULT_LISTENER),
+    }
+}
+
+/// The same for a port of the Service as it is stored, where one may be for tunnels instead.
+pub fn listener_behind(port: &ServicePort) -> Option<Port> {
+    listener_of(port).ok().filter(|_| port.name.as_deref() != Some(TUNNEL_PORT_NAME))
+}
+
+/// The text itself if it fits in a label, or else its start and a hash.
+pub fn label_value(text: &str) -> String {
+    if text.len() <= MAX_LABEL_VALUE_LEN { text.to_owned() } else { with_hash(text, text) }
+}
+
+pub fn service_name(fleet: &str) -> String {
+    let is_valid = fleet.len() <= MAX_LABEL_VALUE_LEN
+        && !fleet.contains('.')
+        && fleet.starts_with(|c: char| c.is_ascii_lowercase());
+    if is_valid { fleet.to_owned() } else { with_hash(&format!("gw-{}", fleet.replace('.', "-")), fleet) }
+}
+
+fn with_hash(start: &str, whole: &str) -> String {
+    format!("{start:.46}-{:016x}", xxhash_rust::xxh3::xxh3_64(whole.as_bytes()))
+}
+
+/// The image that the user chose, if any.
+pub fn chosen_image(spec: &EnvoyFleetSpec) -> Option<&str> {
+    let is_chosen = |image: &&str| !image.is_empty() && image.trim_start_matches("docker.io/") != KUSK_DEFAULT_IMAGE;
+    spec.image.get().map(String::as_str).filter(is_chosen)
+}
+
+/// Of an image whose tag tells an Envoy version.
+pub fn envoy_minor(image: &str) -> Option<u32> {
+    let (repository, tag) = image.split('@').next()?.rsplit('/').next()?.split_once(':')?;
+    let version = tag.split('-').find_map(|part| part.trim_start_matches('v').strip_prefix("1."))?;
+    version.split('.').next()?.parse().ok().filter(|_| repository.contains("envoy"))
+}
+
+/// Why pods must not be started from this image. One whose tag tells no Envoy version passes.
+pub fn objection_to_image(image: &str) -> Option<String> {
+    (envoy_minor(image)? < OLDEST_ENVOY_MINOR).then(|| {
+        format!(
+            "{} is older than Envoy 1.{OLDEST_ENVOY_MINOR}, so the fleet's pods are left as they are; name a newer image, or \
+             remove `image`",
+            quoted(image)
+        )
+    })
+}
+
+pub fn check_managed(object: &Object, spec: &EnvoyFleetSpec, ports: &BTreeSet<Port>, findings: &mut Findings) {
+    let name = &object.key().name;
+    let fits_label = name.name.len() + 1 + name.namespace.len() <= MAX_LABEL_VALUE_LEN;
+    // A Gateway's name is not ours to restrict, so its Service and labels get a short form.
+    if object.key().kind == Kind::EnvoyFleet && (!fits_label || service_name(&name.name) != *name.name) {
+        let message = "this names the fleet's Service and labels its pods; start it with a letter, use no dots, and keep \
+                       `<name>.<namespace>` within 63 characters";
+        findings.refuse(Reason::Invalid, "metadata.name", message);
+    }
+    if let Some(objection) = chosen_image(spec).and_then(objection_to_image) {
+        findings.warn("spec.image", objection);
+    }
+    if ports.iter().any(|port| port.get() == PROBE_PORT) {
+        findings.refuse(
+            Reason::Invalid,
+            "spec.service.ports",
+            format!("{PROBE_PORT} is the pods' probe port; use another targetPort"),
+        );
+    }
+
+    let service = spec.service.0.clone().unwrap_or_default();
+    let declared = service.ports.0.unwrap_or_default();
+    if declared.is_empty() && !findings.touch("spec.service") {
+        findings.refuse(
+            Reason::Invalid,
+            "spec.service.ports",
+            "a managed fleet needs a port; add one, or set `managed: false`",
+        );
+    }
+    let (mut names, mut numbers) = (BTreeSet::new(), BTreeSet::new());
+    for (index, port) in declared.iter().enumerate() {
+        let at = FieldPath::from("spec.service.ports").index(index);
+        let name = port.name.as_deref().unwrap_or_default();
+        if !name.is_empty() {
+            label(name, at.key("name"), findings);
+        }
+        if name == TUNNEL_PORT_NAME {
+            findings.refuse(
+                Reason::Invalid,
+                at.key("name"),
+                "this name is kept for `tunnel.acceptPort`; choose another",
+            );
+        }
+        if declared.len() > 1 && (name.is_empty() || !names.insert(name)) {
+            findings.refuse(Reason::Invalid, at.key("name"), "of several ports, each needs a name of its own; add one");
+        }
+        if !numbers.insert((port.port, port.protocol.as_deref().unwrap_or("TCP"))) {
+            findings.refuse(Reason::Invalid, at.key("port"), "this port is listed twice; keep one");
+        }
+    }
+    let kind = service.r#type.0.unwrap_or_default();
+    if service.load_balancer_ip.0.is_some_and(|ip| !ip.is_empty()) && kind != ServiceType::LoadBalancer {
+        findings.warn("spec.service.loadBalancerIP", "this has an effect only with the type `LoadBalancer`");
+    }
+    if service.external_traffic_policy.0.is_some() && kind == ServiceType::ClusterIP {
+        findings.warn("spec.service.externalTrafficPolicy", "this has no effect with the type `ClusterIP`");
+    }
+}
+
+pub fn check_unmanaged(spec: &EnvoyFleetSpec, findings: &mut Findings) {
+    let service = spec.service.0.clone().unwrap_or_default();
+    let workload_fields = [
+        ("spec.image", chosen_image(spec).is_some()),
+        ("spec.size", spec.size.0.is_some()),
+        ("spec.annotations", spec.annotations.0.is_some()),
+        ("spec.resources", spec.resources.0.is_some()),
+        ("spec.nodeSelector", spec.node_selector.0.is_some()),
+        ("spec.affinity", spec.affinity.0.is_some()),
+        ("spec.tolerations", spec.tolerations.0.is_some()),
+        ("spec.terminationGracePeriodSeconds", spec.termination_grace_period_seconds.0.is_some()),
+        ("spec.service.annotations", service.annotations.0.is_some()),
+        ("spec.service.loadBalancerIP", service.load_balancer_ip.0.is_some()),
+        ("spec.service.externalTrafficPolicy", service.external_traffic_policy.0.is_some()),
+        // Kusk required a type, so the plainest one says nothing.
+        ("spec.service.type", service.r#type.0.is_some_and(|it| it != ServiceType::ClusterIP)),
+    ];
+    for (field, _) in workload_fields.into_iter().filter(|(_, is_set)| *is_set) {
+        findings.warn(field, "this has no effect, since you run this fleet's Envoys yourself");
+    }
+}
+
+/// Marks the EnvoyFleet that was made for a CustomDomain.
+pub const DEDICATED_LABEL: &str = "fleetgate.dev/dedicated";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_tag_that_tells_an_old_envoy_is_objected_to() {
+        for old in
+            ["envoyproxy/envoy:v1.20.0", "a.test:5000/envoy-alpine:v1.35-latest", "envoy:distroless-v1.30.1@sha256:0"]
+        {
+            assert!(objection_to_image(old).is_some(), "{old}");
+        }
+        for other in
+            ["envoyproxy/envoy:v1.36.0", "envoy:contrib-v1.100.1", "envoy:dev", "a.test:5000/envoy", "proxy:1.2"]
+        {
+            assert_eq!(objection_to_image(other), None);
+        }
+    }
+}

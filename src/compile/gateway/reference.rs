@@ -1,0 +1,68 @@
+//! References from Gateway API's kinds to other objects.
+
+use crate::{
+    api::{FieldPath, Findings, Key, Kind, Reason},
+    common::{
+        Name, is_dns_label,
+        text::{listed, quoted},
+    },
+    ir::{Backend, Port, Upstream},
+};
+
+pub fn upstream(pointer: &Pointer, port: Option<i32>, at: FieldPath, findings: &mut Findings) -> Option<Upstream> {
+    let service = pointer
+        .among(&[Kind::Service], at.clone())
+        .target
+        .map_err(|message| findings.refuse(Reason::InvalidKind, at.clone(), message))
+        .ok()?;
+    let Some(port) = port.and_then(|port| Port::new(port).ok()) else {
+        findings.refuse(Reason::BackendNotFound, at.key("port"), "a Service needs a port; name one of its own");
+        return None;
+    };
+    Some(Backend::Service(service.name, port).into())
+}
+
+#[derive(Clone, Debug)]
+pub struct Reference {
+    /// Or why it can name nothing that is of use here.
+    pub target: Result<Key, String>,
+    pub at: FieldPath,
+}
+
+/// A reference as it is written.
+pub struct Pointer<'a> {
+    pub group: Option<&'a str>,
+    pub kind: Option<&'a str>,
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+impl Pointer<'_> {
+    /// The first of `kinds` is the default.
+    pub fn among(&self, kinds: &[Kind], at: FieldPath) -> Reference {
+        let (group, kind) = (self.group.unwrap_or(kinds[0].group()), self.kind.unwrap_or(kinds[0].as_str()));
+        let target = match kinds.iter().find(|it| (it.group(), it.as_str()) == (group, kind)) {
+            Some(kind)
+                if is_dns_label(self.namespace) && self.name.len() <= 253 && self.name.split('.').all(is_dns_label) =>
+            {
+                Ok(Key { kind: *kind, name: Name::new(self.namespace, self.name) })
+            }
+            Some(_) => Err(format!(
+                "{} cannot be the name of an object; correct it",
+                quoted(&format!("{}/{}", self.namespace, self.name))
+            )),
+            None => Err(format!(
+                "{} of {} cannot be named here; use {} of {}",
+                quoted(kind),
+                shown_group(group),
+                listed(kinds.iter().map(|it| it.as_str()), "or"),
+                shown_group(kinds[0].group())
+            )),
+        };
+        Reference { target, at }
+    }
+}
+
+pub fn shown_group(group: &str) -> String {
+    if group.is_empty() { "the core group".to_owned() } else { format!("the group {}", quoted(group)) }
+}

@@ -1,0 +1,288 @@
+//! The options that are in force at the root, on a path and on an operation.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use crate::{
+    api::{
+        FieldPath, FieldValidation, Findings, Key, Lenient, Reason, decode,
+        options::{self as written, KEY, Options, Unit},
+        route::Qos,
+    },
+    common::text::quoted,
+    compile::{
+        kusk::{action, auth, rewrite::rewrite, upstream},
+        route,
+    },
+    ir::{Host, PathMatch, Policy, RateLimit, Redirect, Rewrite, WeightedCluster},
+    openapi::{self, METHODS, Node, publish::is_options},
+};
+
+const DEFAULT_CACHE_SECONDS: u32 = 60;
+
+#[derive(Clone)]
+pub enum Destination {
+    Upstreams { clusters: Arc<[WeightedCluster]>, is_split: bool },
+    Redirect(Arc<Redirect>),
+}
+
+#[derive(Clone, Default)]
+pub struct Level {
+    /// Something here or further out is wrong, and may have been meant for every operation below.
+    pub is_faulty: bool,
+    prefix: Arc<str>,
+    /// Closing the path without its prefix could take requests that were meant for others.
+    has_unreadable_prefix: bool,
+    pub is_disabled: bool,
+    pub destination: Option<Destination>,
+    /// `path.rewrite`, and whether it is nearer than the targets' own.
+    older_rewrite: Option<(Arc<Rewrite>, bool)>,
+    pub is_mocked: bool,
+    pub validates: bool,
+    pub websocket: bool,
+    pub qos: Qos,
+    pub policy: Policy,
+}
+
+impl Level {
+    pub fn prefixed(&self, path: &str) -> Option<String> {
+        (!self.has_unreadable_prefix)
+            .then(|| format!("{}/{}", self.prefix.trim_end_matches('/'), path.trim_start_matches('/')))
+    }
+
+    pub fn with_older_rewrite(&self, clusters: &Arc<[WeightedCluster]>) -> Arc<[WeightedCluster]> {
+        let Some((rewrite, is_nearer)) = &self.older_rewrite else { return clusters.clone() };
+        let own = |cluster: &WeightedCluster| cluster.rewrite.clone().filter(|_| !is_nearer);
+        clusters.iter().map(|it| WeightedCluster { rewrite: own(it).or(Some(rewrite.clone())), ..it.clone() }).collect()
+    }
+}
+
+/// Where the document itself is served.
+pub struct Published {
+    pub path: PathMatch,
+    pub at: FieldPath,
+}
+
+pub struct Levels<'a> {
+    owner: &'a Key,
+    pub auth_digest: u64,
+}
+
+impl<'a> Levels<'a> {
+    pub fn new(owner: &'a Key) -> Self {
+        Self { owner, auth_digest: 0 }
+    }
+
+    pub fn root(&mut self, document: &Node, findings: &mut Findings) -> (Level, BTreeSet<Host>, Option<Published>) {
+        let mut own = Findings::default();
+        let (options, at) = read(document, &mut own);
+        let hosts = route::hosts(&options.hosts, at.key("hosts"), &mut own);
+        let published = either(&options.public_api_path, &options.openapi_path, &at.key("openapi-path"), &mut own);
+        let published = published.filter(|path| !path.is_empty()).and_then(|path| {
+            let (path, at) = (format!("/{}", path.trim_start_matches('/')), at.key("public_api_path"));
+            own.check(at.clone(), PathMatch::literal(&path))
+                .map(|_| Published { path: PathMatch::Exact(path.into()), at })
+        });
+        if options.security.get().is_some_and(|security| security.crunch.is_some()) {
+            own.warn(
+                at.key("security").key("42crunch"),
+                "the document is not sent to 42Crunch; audit it in your pipeline",
+            );
+        }
+        let mut level = self.refine(&Level::default(), &options, &at, &mut own);
+        if let Some(Destination::Upstreams { clusters, is_split: true }) = &level.destination {
+            let total: u32 = clusters.iter().map(|cluster| cluster.weight).sum();
+            if total != 100 {
+                own.invalid::<()>(at.key("upstreams"), format!("the weights total {total}; make them total 100"));
+            }
+        }
+        let harmless = ["hosts", "public_api_path", "openapi-path", "security"].map(|field| at.key(field));
+        level.is_faulty = own.refusals.iter().any(|it| !harmless.iter().any(|field| it.field.starts_with(field)));
+        findings.extend(own);
+        (level, hosts, published)
+    }
+
+    /// What stands beside a `$ref` is nearer to the requests than what it refers to.
+    pub fn through_reference(
+        &mut self,
+        outer: &Level,
+        written: &Node,
+        resolved: Option<&Node>,
+        findings: &mut Findings,
+    ) -> Level {
+        let referred =
+            resolved.filter(|it| !std::ptr::eq(it.value, written.value)).map(|it| self.inner(outer, it, findings));
+        self.inner(referred.as_ref().unwrap_or(outer), written, findings)
+    }
+
+    fn inner(&mut self, outer: &Level, holder: &Node, findings: &mut Findings) -> Level {
+        let mut own = Findings::default();
+        let (options, at) = read(holder, &mut own);
+        if options.hosts.get().is_some() {
+            own.invalid::<()>(
+                at.key("hosts"),
+                "hosts are the same for the whole API; move this to the root's `x-kusk`",
+            );
+        }
+        let is_published = options.public_api_path.get().or(options.openapi_path.get()).is_some();
+        if is_published || options.security.get().is_some() {
+            own.warn(at.clone(), "`public_api_path` and `security` have an effect only in the root's `x-kusk`");
+        }
+        let mut level = self.refine(outer, &options, &at, &mut own);
+        level.is_faulty |= own.is_refused();
+        findings.extend(own);
+        level
+    }
+
+    /// `findings` are of this level alone.
+    fn refine(&mut self, outer: &Level, options: &Options, at: &FieldPath, findings: &mut Findings) -> Level {
+        let mut level = outer.clone();
+        refine_path(&mut level, options, at, findings);
+        if let Some(is_disabled) = either(&options.disabled, &options.hidden, &at.key("hidden"), findings) {
+            level.is_disabled = *is_disabled;
+        }
+        if let Some(destination) = destination(options, at, findings) {
+            level.destination = Some(destination);
+            level.older_rewrite.iter_mut().for_each(|(_, is_nearer)| *is_nearer = false);
+        }
+        if let Some(qos) = options.qos.get() {
+            level.qos = Qos {
+                retries: if qos.retries > 0 { qos.retries } else { outer.qos.retries },
+                request_timeout: if qos.request_timeout > 0 { qos.request_timeout } else { outer.qos.request_timeout },
+                idle_timeout: if qos.idle_timeout > 0 { qos.idle_timeout } else { outer.qos.idle_timeout },
+            };
+        }
+        level.websocket = options.websocket.0.unwrap_or(outer.websocket);
+        if let Some(mocking) = options.mocking.get() {
+            level.is_mocked = is_on(mocking.enabled, at.key("mocking"), "enabled", findings);
+        }
+        if let Some(validation) = options.validation.get() {
+            let enabled = validation.request.as_ref().and_then(|it| it.enabled);
+            level.validates = is_on(enabled, at.key("validation"), "request.enabled", findings);
+        }
+        self.refine_policy(&mut level.policy, options, at, findings);
+        level
+    }
+
+    fn refine_policy(&mut self, policy: &mut Policy, options: &Options, at: &FieldPath, findings: &mut Findings) {
+        if let Some(cors) = options.cors.get() {
+            policy.cors = action::cors(cors, &at.key("cors"), findings).map(Arc::new);
+        }
+        if let Some(limit) = options.rate_limit.get() {
+            policy.rate_limit = rate_limit(limit, &at.key("rate_limit"), findings);
+        }
+        if let Some(cache) = options.cache.get() {
+            let is_on = is_on(cache.enabled, at.key("cache"), "enabled", findings);
+            policy.cache_seconds = is_on.then(|| cache.max_age.unwrap_or(DEFAULT_CACHE_SECONDS));
+        }
+        if let Some(written) = options.auth.get() {
+            self.auth_digest = self.auth_digest.wrapping_add(auth::digest(written, at));
+            policy.auth = auth::compile(written, self.owner, &at.key("auth"), findings).flatten();
+        }
+    }
+}
+
+/// The holder's options and their place. Misspelt or misplaced ones are refused, since they may hold `auth`.
+fn read(holder: &Node, findings: &mut Findings) -> (Options, FieldPath) {
+    let mut block = holder.get(KEY);
+    for (key, value) in openapi::entries(holder.value).filter(|(key, _)| *key != KEY) {
+        let mut refuse = |at, message: String| findings.refuse(Reason::Invalid, at, message);
+        let is_a_level = METHODS.contains(&key.as_str()) || key.starts_with("x-");
+        if is_options(key) {
+            refuse(holder.at.key(key), format!("unknown field {}; did you mean `{KEY}`?", quoted(key)));
+            block = block.or(holder.get(key));
+        } else if key == "auth" {
+            refuse(holder.at.key(key), format!("this has no effect here; indent it under `{KEY}`"));
+        } else if !is_a_level && value.get(KEY).is_some() {
+            let message = "this is not read here; move it to the root, a path or an operation";
+            refuse(holder.at.key(key).key(KEY), message.to_owned());
+        } else if written::TYPICAL_FIELDS.contains(&key.as_str()) {
+            findings.warn(holder.at.key(key), format!("this has no effect here; indent it under `{KEY}`"));
+        }
+    }
+    match block {
+        Some(block) => (
+            decode(block.value, block.at.clone(), FieldValidation::RefuseIgnoringCase, findings).unwrap_or_default(),
+            block.at,
+        ),
+        None => (Options::default(), holder.at.key(KEY)),
+    }
+}
+
+/// A field in its current spelling, or in the older one, which stands at `at`.
+fn either<'a, T: PartialEq>(
+    current: &'a Lenient<T>,
+    older: &'a Lenient<T>,
+    at: &FieldPath,
+    findings: &mut Findings,
+) -> Option<&'a T> {
+    match (current.get(), older.get()) {
+        (Some(current), Some(older)) if current != older => {
+            findings.invalid(at.clone(), "this older spelling contradicts the current one; remove it")
+        }
+        (current, older) => current.or(older),
+    }
+}
+
+fn is_on(enabled: Option<bool>, at: FieldPath, field: &str, findings: &mut Findings) -> bool {
+    if enabled.is_none() {
+        findings.warn(at, format!("this is off, since `{field}` is missing; add it"));
+    }
+    enabled == Some(true)
+}
+
+fn refine_path(level: &mut Level, options: &Options, at: &FieldPath, findings: &mut Findings) {
+    let at = at.key("path");
+    let faults = || findings.refusals.iter().flat_map(|it| it.meant.iter().chain([&it.field]));
+    let is_unreadable = match options.path.get() {
+        Some(path) => path.prefix.is_none() && faults().any(|field| *field == at.key("prefix")),
+        None => faults().any(|field| field.starts_with(&at)),
+    };
+    level.has_unreadable_prefix |= is_unreadable;
+    let Some(path) = options.path.get() else { return };
+    if let Some(prefix) = path.prefix.as_deref().filter(|prefix| !prefix.is_empty()) {
+        (level.prefix, level.has_unreadable_prefix) = (prefix.into(), !prefix.starts_with('/'));
+        if level.has_unreadable_prefix {
+            findings.invalid::<()>(at.key("prefix"), format!("{} does not start with `/`; add it", quoted(prefix)));
+        }
+    }
+    if let Some(rewrite) = rewrite(path.rewrite.as_ref(), &at.key("rewrite"), findings).flatten() {
+        level.older_rewrite = Some((Arc::new(rewrite), true));
+    }
+}
+
+/// `None` if the level has none of its own, or a faulty one.
+fn destination(options: &Options, at: &FieldPath, findings: &mut Findings) -> Option<Destination> {
+    let clusters = match (options.upstream.get(), options.upstreams.get(), options.redirect.get()) {
+        (None, None, None) => return None,
+        (None, None, Some(redirect)) => {
+            return action::redirect(redirect, &at.key("redirect"), findings)
+                .map(|it| Destination::Redirect(Arc::new(it)));
+        }
+        (Some(lone), None, None) => vec![upstream::lone_cluster(lone, &at.key("upstream"), findings)?],
+        (None, Some(split), None) => upstream::weighted_clusters(split, &at.key("upstreams"), findings)?,
+        _ => {
+            return findings.invalid(at.clone(), "`upstream`, `upstreams` and `redirect` exclude each other; keep one");
+        }
+    };
+    Some(Destination::Upstreams { clusters: clusters.into(), is_split: options.upstreams.get().is_some() })
+}
+
+fn rate_limit(written: &written::RateLimit, at: &FieldPath, findings: &mut Findings) -> Option<RateLimit> {
+    if written.requests_per_unit == 0 {
+        return findings
+            .invalid(at.key("requests_per_unit"), "this would let nothing through; use 1 or more, or `disabled`");
+    }
+    let status = if written.response_code == 0 { 429 } else { written.response_code };
+    if !RateLimit::allows_status(status) {
+        return findings.invalid(
+            at.key("response_code"),
+            format!("{status} is not a standard error status; use one such as 429 or 503"),
+        );
+    }
+    let period = Duration::from_secs(match written.unit {
+        Unit::Second => 1,
+        Unit::Minute => 60,
+        Unit::Hour => 3600,
+    });
+    Some(RateLimit { requests: written.requests_per_unit, period, is_per_connection: written.per_connection, status })
+}

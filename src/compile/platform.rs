@@ -1,0 +1,9 @@
+//! The source of the resources, which decides what some of their fields mean.
+
+/// Where resources come from, which decides what some of their fields mean.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Platform {
+    #[default]
+    Files,
+    Kubernetes,
+}

@@ -1,0 +1,54 @@
+//! Finds the Secrets and ConfigMaps that a resource names, for a source that fetches them on demand.
+
+use std::collections::BTreeSet;
+
+use super::{Compiled, compile, fields::any_entry, fleet::tls::ClientAuth, platform::Platform, supporting::Supporting};
+use crate::{
+    api::{Key, Kind, Object, Spec},
+    common::Name,
+    ir::{Rule, SecretRef},
+    openapi,
+};
+
+/// What a resource needs before it can serve, for a source that fetches Secrets on demand.
+pub fn secrets_used_by(object: &Object) -> BTreeSet<SecretRef> {
+    let may_use_any = match object.key().kind {
+        Kind::Api => document_names_a_secret(object),
+        other => other.is_ours(),
+    };
+    let of_tls = |certificates: Vec<Name>, check: Option<ClientAuth>| {
+        let roots = check.and_then(|check| Some(check.validation()?.roots.clone()));
+        certificates.into_iter().map(SecretRef::Certificate).chain(roots).collect()
+    };
+    match may_use_any.then(|| compile(object, Platform::Kubernetes)) {
+        Some(Compiled::Route(route)) => route.claims.rules().flat_map(Rule::secrets).cloned().collect(),
+        Some(Compiled::Fleet(fleet)) => {
+            let certificates = fleet.tls.certificates.into_iter().map(|(name, _)| name);
+            of_tls(certificates.chain(fleet.tls.default_certificate).collect(), fleet.tls.check)
+        }
+        Some(Compiled::CustomDomain(domain)) => of_tls(Vec::from_iter(domain.certificate), domain.check),
+        _ => BTreeSet::new(),
+    }
+}
+
+/// The Secrets and ConfigMaps that an object of Gateway API names.
+pub fn keys_named_by(object: &Object) -> BTreeSet<Key> {
+    let may_name_any = matches!(object.key().kind, Kind::Gateway | Kind::ListenerSet | Kind::BackendTlsPolicy);
+    let references = match may_name_any.then(|| compile(object, Platform::Kubernetes)) {
+        Some(Compiled::Gateway(Supporting { value: Some(gateway), .. })) => gateway.references(),
+        Some(Compiled::ListenerSet(Supporting { value: Some(set), .. })) => {
+            set.listeners.into_iter().flat_map(|it| it.certificates).collect()
+        }
+        Some(Compiled::TlsPolicy(Supporting { value: Some(policy), .. })) => policy.authorities,
+        _ => Vec::new(),
+    };
+    references.into_iter().filter_map(|reference| reference.target.ok()).collect()
+}
+
+/// Compiling a large OpenAPI document takes far longer than parsing it, and few of them name a Secret.
+fn document_names_a_secret(api: &Object) -> bool {
+    let (Spec::Api(spec), _) = api.decode() else { return false };
+    let document = spec.spec.get().and_then(|text| openapi::parse(text).ok());
+    // Some keys are matched without regard to letter case.
+    document.is_some_and(|it| any_entry(&it.value, &|key, _| key.to_ascii_lowercase().contains("secret")))
+}

@@ -1,0 +1,218 @@
+//! A running control plane: the engine, and the streams that follow it.
+
+mod missing_fleet;
+
+mod follow;
+
+pub use self::{
+    follow::{Follower, POLL_PERIOD},
+    missing_fleet::MissingFleet,
+};
+
+use std::{
+    collections::BTreeMap,
+    mem,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Instant,
+};
+
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use tokio::sync::{oneshot, watch};
+use tracing::{error, info, warn};
+
+use crate::{
+    api::{Event, Kind},
+    common::{FleetId, metrics::Scrape},
+    engine::{Changes, Engine, Options, Verdict},
+    files::{FileError, Waiter},
+    identity::Identities,
+    ir::Incarnations,
+    render::{RenderedFleet, Renderer},
+    snapshot::FleetSnapshots,
+    xds::{Registry, SnapshotCache},
+};
+
+/// Of every fleet, where no record of deletions is kept.
+pub const FIRST_INCARNATION: &str = "0";
+
+/// What a source other than files adds to the probes and the metrics.
+pub trait Source: Send + Sync {
+    fn is_ready(&self) -> bool;
+    fn add_metrics(&self, scrape: &mut Scrape);
+}
+
+/// What a batch of events changed.
+pub struct Applied {
+    pub changes: Changes,
+    /// Each fleet whose Envoys have something new to get is here. A fleet that is gone has `None`.
+    pub snapshots: BTreeMap<FleetId, Option<Arc<RenderedFleet>>>,
+}
+
+pub struct Control {
+    source: Option<Arc<dyn Source>>,
+    engine: RwLock<Engine>,
+    /// The renderer is written only while the engine is, so a reader of the engine finds the two in step.
+    renderer: RwLock<Renderer>,
+    pub identities: Arc<Identities>,
+    pub cache: Arc<SnapshotCache>,
+    pub registry: Arc<Registry>,
+    unreadable_files: Mutex<Vec<FileError>>,
+    missing_fleets: Mutex<Vec<MissingFleet>>,
+    files_read: AtomicU64,
+    /// Counts the batches applied, and the changes in what is wrong with the files. The first is the complete load.
+    batches: watch::Sender<u64>,
+    /// Starts at the time, so that no other process has had the same.
+    revision: AtomicU64,
+    waiting_room: OnceLock<Box<dyn Fn(Waiter) + Send + Sync>>,
+}
+
+impl Control {
+    pub fn new(options: Options, identities: Identities, source: Option<Arc<dyn Source>>) -> Self {
+        Self {
+            source,
+            engine: RwLock::new(Engine::new(options)),
+            renderer: RwLock::default(),
+            identities: Arc::new(identities),
+            cache: Arc::default(),
+            registry: Arc::default(),
+            unreadable_files: Mutex::default(),
+            missing_fleets: Mutex::default(),
+            files_read: AtomicU64::default(),
+            batches: watch::Sender::default(),
+            revision: jiff::Timestamp::now().as_microsecond().unsigned_abs().into(),
+            waiting_room: OnceLock::new(),
+        }
+    }
+
+    pub fn engine(&self) -> RwLockReadGuard<'_, Engine> {
+        self.engine.read()
+    }
+
+    pub fn renderer(&self) -> RwLockReadGuard<'_, Renderer> {
+        self.renderer.read()
+    }
+
+    pub fn source(&self) -> Option<&dyn Source> {
+        self.source.as_deref()
+    }
+
+    /// Ends when the first load is complete.
+    pub async fn loaded(&self) {
+        _ = self.batches().wait_for(|count| *count > 0).await;
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        *self.batches.borrow() > 0
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.is_loaded() && self.identities.is_ready() && self.source().is_none_or(|source| source.is_ready())
+    }
+
+    /// Changes with everything but endpoints, and only while the engine is locked.
+    pub fn revision(&self) -> u64 {
+        self.revision.load(Relaxed)
+    }
+
+    pub fn catch_up_by(&self, waiting_room: impl Fn(Waiter) + Send + Sync + 'static) {
+        _ = self.waiting_room.set(Box::new(waiting_room));
+    }
+
+    /// Ends when every change that the source has now has been applied.
+    pub async fn catch_up(&self) -> Result<(), String> {
+        let Some(waiting_room) = self.waiting_room.get() else { return Ok(()) };
+        let (waiter, answer) = oneshot::channel();
+        waiting_room(waiter);
+        answer.await.unwrap_or_else(|_| Err("fleetgate is shutting down".to_owned()))
+    }
+
+    pub fn batches(&self) -> watch::Receiver<u64> {
+        self.batches.subscribe()
+    }
+
+    pub fn unreadable_files(&self) -> Vec<FileError> {
+        self.unreadable_files.lock().clone()
+    }
+
+    pub fn missing_fleets(&self) -> Vec<MissingFleet> {
+        self.missing_fleets.lock().clone()
+    }
+
+    pub fn files_read(&self) -> u64 {
+        self.files_read.load(Relaxed)
+    }
+
+    /// Tells the engine something that takes effect with the next batch.
+    pub fn prepare(&self, tell: impl FnOnce(&mut Engine)) {
+        tell(&mut self.engine.write());
+    }
+
+    /// `incarnate` is asked for the fleets' incarnations, whenever the fleets may have changed.
+    pub fn apply(&self, events: Vec<Event>, incarnate: impl FnOnce(&Engine) -> Incarnations) -> Applied {
+        let began = Instant::now();
+        let mut engine = self.engine.write();
+        let may_change_routing = events.iter().any(|it| it.key().kind != Kind::EndpointSlice);
+        let mut changes = engine.apply(events);
+        self.revision.fetch_add((may_change_routing || changes.touches_fleets).into(), Relaxed);
+        if changes.touches_fleets || !self.is_loaded() {
+            let incarnations = incarnate(&engine);
+            engine.reconcile_tunnels(&incarnations, &mut changes);
+            self.identities.enrol(incarnations, &engine);
+        }
+        let snapshots = self.renderer.write().update(&changes.fleets);
+        for (fleet, rendered) in &snapshots {
+            self.cache.publish(&fleet.to_string(), rendered.clone().map(|it| it as Arc<dyn FleetSnapshots>), began);
+        }
+        let applied = Applied { changes, snapshots };
+        log(&applied, &parking_lot::RwLockWriteGuard::downgrade(engine));
+        self.batches.send_modify(|count| *count += 1);
+        applied
+    }
+
+    /// Records what is wrong with the files now, and how many more have been read.
+    pub fn report_files(&self, unreadable: Vec<FileError>, files_read: u64, missing: &[MissingFleet]) {
+        let before = mem::replace(&mut *self.unreadable_files.lock(), unreadable.clone());
+        for fault in unreadable.iter().filter(|fault| !before.contains(fault)) {
+            error!("{fault}. What was last read from it goes on serving, but a restart would fail");
+        }
+        for mended in before.iter().filter(|old| !unreadable.iter().any(|it| it.place.file == old.place.file)) {
+            info!(file = ?mended.place.file, "no longer unreadable");
+        }
+        let missing_before = mem::replace(&mut *self.missing_fleets.lock(), missing.to_vec());
+        self.files_read.fetch_add(files_read, Relaxed);
+        if self.is_loaded() && (before != unreadable || missing_before != missing) {
+            self.batches.send_modify(|count| *count += 1);
+        }
+    }
+}
+
+fn log(Applied { changes, snapshots }: &Applied, engine: &Engine) {
+    for verdict in changes.verdicts.iter().filter_map(|key| engine.verdict(key)) {
+        log_verdict(verdict, changes.formerly_refused.contains(&verdict.key));
+    }
+    for (fleet, snapshot) in snapshots {
+        match snapshot {
+            Some(rendered) => info!(%fleet, version = %rendered.snapshot().version(), "configuration changed"),
+            None => warn!(%fleet, "this fleet is gone, so its Envoys stop listening"),
+        }
+    }
+}
+
+pub fn log_verdict(verdict: &Verdict, was_refused: bool) {
+    let resource = &verdict.key;
+    match verdict.reason().map(|reason| reason.as_str()) {
+        Some(reason) if verdict.serves_older_form => error!(
+            %resource, reason,
+            "edit refused; the last accepted form goes on serving, but a restart would forget it: {}", verdict.message()
+        ),
+        Some(reason) => error!(%resource, reason, "refused: {}", verdict.message()),
+        None if was_refused => info!(%resource, "accepted"),
+        None => {}
+    }
+    for warning in &verdict.findings.warnings {
+        warn!(%resource, "{}", verdict.locate(&warning.field, &warning.message));
+    }
+}

@@ -1,0 +1,243 @@
+//! The fleet rule: which fleet serves a route. docs/fleet-assignment.md states it for users.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use crate::{
+    api::{Reason, Refusal},
+    common::{
+        FleetId, Labels, Name,
+        text::{closest, listed, quoted},
+    },
+    compile::{Exclusion, Scope},
+    ir::{DnsName, Host},
+};
+
+const FIELD: &str = "spec.fleet";
+
+/// The operators' namespaces. `None` trusts all.
+#[derive(Clone, Debug, Default)]
+pub struct Trust(pub Option<BTreeSet<String>>);
+
+impl Trust {
+    pub fn includes(&self, namespace: &str) -> bool {
+        self.0.as_ref().is_none_or(|trusted| trusted.contains(namespace))
+    }
+
+    /// Whether a fleet or a domain of `owner` may take routes of `namespace` that did not ask for it.
+    pub fn reaches(&self, owner: &str, namespace: &str) -> bool {
+        owner == namespace || self.includes(owner)
+    }
+}
+
+/// A route, as far as the rule looks at it.
+pub struct RouteToAssign<'a> {
+    pub namespace: &'a str,
+    pub labels: &'a Labels,
+    pub namespace_labels: &'a Labels,
+    pub hosts: Vec<&'a Host>,
+    pub named_fleet: Option<&'a FleetId>,
+}
+
+/// A CustomDomain that is in force.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DomainClaim {
+    pub owner: Name,
+    pub domain: DnsName,
+    pub fleet: Option<FleetId>,
+    pub checks_clients: bool,
+}
+
+/// All that routes can be assigned to.
+#[derive(Clone, Debug, Default)]
+pub struct Directory {
+    pub fleets: BTreeMap<FleetId, Scope>,
+    /// The fleets that no file defines any more, and that are in their grace period.
+    pub missing: BTreeSet<FleetId>,
+    pub domains: Vec<DomainClaim>,
+    pub trust: Trust,
+}
+
+/// Why a route is on its fleet.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum AssignmentReason {
+    #[default]
+    Parent,
+    Named,
+    Domain(Box<Name>),
+    OnlySelecting,
+    OnlyAdmitting,
+    Default,
+}
+
+impl fmt::Display for AssignmentReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Parent => "the route's `parentRefs` lead to it",
+            Self::Named => "the route names it in `spec.fleet`",
+            Self::Domain(owner) => return write!(f, "the route's hosts are under its CustomDomain {owner}"),
+            Self::OnlySelecting => "the route names no fleet, and only this one's selectors or `domains` take it",
+            Self::OnlyAdmitting => "the route names no fleet, and only this one admits it",
+            Self::Default => "the route names no fleet, and of several candidates this is the default",
+        })
+    }
+}
+
+pub fn assign(route: &RouteToAssign, directory: &Directory) -> Result<(FleetId, AssignmentReason), Refusal> {
+    let ((id, scope), ground) = match route.named_fleet {
+        Some(id) => ((id, admit(route, id, directory)?), AssignmentReason::Named),
+        None => choose(route, directory)
+            .and_then(|chosen| keeps_its_checks(route, chosen.0.0, directory).map(|()| chosen))?,
+    };
+    if !scope.is_served {
+        return refuse(Reason::FleetNotFound, format!("fleet `{id}` is itself refused; correct that EnvoyFleet"));
+    }
+    Ok((id.clone(), ground))
+}
+
+fn refuse<T>(reason: Reason, message: String) -> Result<T, Refusal> {
+    Err(Refusal::new(reason, FIELD, message))
+}
+
+impl RouteToAssign<'_> {
+    fn exclusion_from<'a>(&'a self, scope: &'a Scope) -> Option<Exclusion<'a>> {
+        scope.exclusion(self.labels, self.namespace_labels, self.hosts.iter().copied())
+    }
+
+    /// The cause and the remedy, if a fleet with this scope does not admit it.
+    pub fn objection_of(&self, scope: &Scope) -> Option<(String, &'static str)> {
+        Some(self.explain(&self.exclusion_from(scope)?, scope))
+    }
+
+    fn explain(&self, exclusion: &Exclusion, scope: &Scope) -> (String, &'static str) {
+        let needs = |unmet: Option<String>| quoted(&unmet.unwrap_or_default());
+        match exclusion {
+            Exclusion::RouteLabels(selector) => {
+                (format!("its routeSelector needs {}", needs(selector.first_unmet(self.labels))), "label the route")
+            }
+            Exclusion::NamespaceLabels(selector) => (
+                format!("its namespaceSelector needs {}", needs(selector.first_unmet(self.namespace_labels))),
+                "label the namespace",
+            ),
+            Exclusion::Host(host) => {
+                (format!("host `{host}` is not under {}", listed(&scope.domains, "or")), "change `hosts`")
+            }
+        }
+    }
+}
+
+impl Directory {
+    fn fleets_reaching<'a>(&'a self, namespace: &str) -> impl Iterator<Item = (&'a FleetId, &'a Scope)> {
+        self.fleets.iter().filter(move |(id, _)| self.trust.reaches(&id.0.namespace, namespace))
+    }
+
+    fn domains_reaching<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a DomainClaim> {
+        self.domains.iter().filter(move |claim| self.trust.reaches(&claim.owner.namespace, namespace))
+    }
+}
+
+fn admit<'a>(route: &RouteToAssign, id: &FleetId, directory: &'a Directory) -> Result<&'a Scope, Refusal> {
+    let Some(scope) = directory.fleets.get(id) else {
+        let known: Vec<_> = directory.fleets_reaching(route.namespace).map(|(id, _)| id.to_string()).collect();
+        let namesake = known.iter().map(String::as_str).find(|other| other.starts_with(&format!("{}.", id.0.name)));
+        let remedy = match namesake.or_else(|| closest(&id.to_string(), known.iter().map(String::as_str))) {
+            Some(meant) => format!("create it, or did you mean `{meant}`?"),
+            None if known.is_empty() => "create it".to_owned(),
+            None => format!("create it, or name {}", listed(&known, "or")),
+        };
+        return refuse(Reason::FleetNotFound, format!("fleet `{id}` does not exist; {remedy}"));
+    };
+    let Some((cause, remedy)) = route.objection_of(scope) else { return Ok(scope) };
+    let message = format!("fleet `{id}` does not admit this route: {cause}; {remedy}, or name another fleet");
+    refuse(Reason::NotAllowedByFleet, message)
+}
+
+/// Only a route that names its fleet may take a host away from a domain's check.
+fn keeps_its_checks(route: &RouteToAssign, fleet: &FleetId, directory: &Directory) -> Result<(), Refusal> {
+    for host in &route.hosts {
+        let around = directory.domains_reaching(route.namespace).filter(|claim| host.is_within(&claim.domain));
+        let innermost = around.max_by_key(|claim| claim.domain.as_str().len());
+        if let Some(claim) = innermost.filter(|claim| claim.checks_clients && claim.fleet.as_ref() != Some(fleet)) {
+            let message = format!(
+                "fleet `{fleet}` would serve `{host}` without the client check of CustomDomain {}; make this a route that the domain's \
+                 fleet admits, or set spec.fleet",
+                claim.owner
+            );
+            return refuse(Reason::NotAllowedByFleet, message);
+        }
+    }
+    Ok(())
+}
+
+fn choose<'a>(
+    route: &RouteToAssign,
+    directory: &'a Directory,
+) -> Result<((&'a FleetId, &'a Scope), AssignmentReason), Refusal> {
+    let claim = directory
+        .domains_reaching(route.namespace)
+        .filter(|claim| !route.hosts.is_empty() && route.hosts.iter().all(|host| host.is_within(&claim.domain)))
+        .max_by_key(|claim| claim.domain.as_str().trim_end_matches('.').len());
+    let fleet_of_domain = claim.and_then(|claim| claim.fleet.as_ref());
+    // Another fleet would serve them without the domain's certificate and checks.
+    if let Some(DomainClaim { owner, .. }) =
+        claim.filter(|_| !fleet_of_domain.is_some_and(|id| directory.fleets.contains_key(id)))
+    {
+        return refuse(
+            Reason::FleetNotFound,
+            format!("its hosts are under CustomDomain {owner}, which has no fleet; correct that, or set spec.fleet"),
+        );
+    }
+    let admits = |(_, scope): &(&FleetId, &Scope)| route.exclusion_from(scope).is_none();
+    let of_domain = fleet_of_domain.and_then(|id| directory.fleets.get_key_value(id)).filter(admits);
+    if let Some((fleet, claim)) = of_domain.zip(claim) {
+        return Ok((fleet, AssignmentReason::Domain(claim.owner.clone().into())));
+    }
+    let admitting = directory
+        .fleets_reaching(route.namespace)
+        .filter(|(_, scope)| !scope.is_dedicated && !scope.is_gateway)
+        .filter(admits);
+    let (selecting, others): (Vec<_>, Vec<_>) = admitting.partition(|(_, scope)| scope.is_selective());
+    let mut candidates = if selecting.is_empty() { others } else { selecting };
+    // A missing fleet keeps its routes, but makes none ambiguous. Otherwise renaming a fleet would be an outage.
+    let is_ambiguous = candidates.iter().filter(|(_, scope)| scope.is_default).count() != 1;
+    if is_ambiguous && candidates.iter().any(|(id, _)| !directory.missing.contains(id)) {
+        candidates.retain(|(id, _)| !directory.missing.contains(id));
+    }
+    let defaults: Vec<_> = candidates.iter().copied().filter(|(_, scope)| scope.is_default).collect();
+
+    match (&candidates[..], &defaults[..]) {
+        ([only], _) => Ok((
+            *only,
+            if only.1.is_selective() { AssignmentReason::OnlySelecting } else { AssignmentReason::OnlyAdmitting },
+        )),
+        (_, [only]) => Ok((*only, AssignmentReason::Default)),
+        ([], _) => refuse(Reason::NoFleet, no_fleet_message(route, directory)),
+        ([(example, _), ..], _) => refuse(
+            Reason::AmbiguousFleet,
+            format!(
+                "this route names no fleet, and {} could serve it; set spec.fleet, as in `fleet: {}`, or give exactly \
+                 one of them `default: true`",
+                listed(candidates.iter().map(|(id, _)| id), "or"),
+                example.as_reference(),
+            ),
+        ),
+    }
+}
+
+fn no_fleet_message(route: &RouteToAssign, directory: &Directory) -> String {
+    const MAX_EXPLAINED: usize = 5;
+    let causes: Vec<_> = directory
+        .fleets_reaching(route.namespace)
+        .filter_map(|(id, scope)| Some(format!("`{id}`: {}", route.objection_of(scope)?.0)))
+        .take(MAX_EXPLAINED)
+        .collect();
+    if causes.is_empty() {
+        return "there is no fleet to serve this route; create an EnvoyFleet, or name one in spec.fleet".to_owned();
+    }
+    format!(
+        "no fleet admits this route ({}); change the route or a fleet, then set spec.fleet if several admit it",
+        causes.join("; ")
+    )
+}

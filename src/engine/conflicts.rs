@@ -1,0 +1,159 @@
+//! The conflict rule: who serves each host, path and method of one fleet.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use litemap::LiteMap;
+
+use crate::{
+    api::{Key, Rank, fleet::HostOwnership},
+    compile::RulesByHost,
+    ir::{Host, Method, PathMatch, PathRules, Rule, RuleGroup, RuleState},
+};
+
+/// Ordered by rank, and nearly always of one.
+type Contest = Vec<(Rank, PathRules)>;
+
+/// Sorted vectors, since most hosts have one entry and a tree's smallest node holds eleven.
+struct HostClaims {
+    paths: LiteMap<PathMatch, Contest>,
+    claimants: LiteMap<Rank, ()>,
+}
+
+/// A match that a resource asks for and does not get.
+pub struct Loss<'a> {
+    pub host: &'a Host,
+    pub rule: &'a Rule,
+    pub winner: &'a Rank,
+    /// The winner's namespace owns the host, whatever the path.
+    pub whole_host: bool,
+}
+
+/// What an edit of the table has disturbed.
+#[derive(Default)]
+pub struct Affected {
+    pub paths: BTreeSet<(Host, PathMatch)>,
+    pub resources: Vec<Key>,
+}
+
+#[derive(Default)]
+pub struct ConflictTable {
+    ownership: HostOwnership,
+    hosts: BTreeMap<Host, HostClaims>,
+}
+
+impl ConflictTable {
+    pub fn set_ownership(&mut self, ownership: HostOwnership, affected: &mut Affected) {
+        if self.ownership != ownership {
+            self.ownership = ownership;
+            self.hosts.iter().for_each(|(host, claims)| claims.mark_all(host, affected));
+        }
+    }
+
+    pub fn edit(&mut self, rank: &Rank, claims: &RulesByHost, inserts: bool, affected: &mut Affected) {
+        for (host, rules) in claims.paths() {
+            let on_host = self.hosts.entry(host.clone()).or_insert_with(HostClaims::new);
+            let path = &rules[0].path;
+            let contest = on_host.paths.entry(path.clone()).or_insert_with(|| Vec::with_capacity(1));
+            let position = contest.partition_point(|(other, _)| other < rank);
+            contest.retain(|(other, _)| other != rank);
+            affected.resources.extend(contest[position..].iter().map(|(later, _)| later.key.clone()));
+            affected.paths.insert((host.clone(), path.clone()));
+            if inserts {
+                contest.insert(position, (rank.clone(), rules.clone()));
+            } else if contest.is_empty() {
+                on_host.paths.remove(path);
+            }
+
+            let was_first = on_host.oldest() == Some(rank);
+            if inserts {
+                on_host.claimants.insert(rank.clone(), ())
+            } else {
+                on_host.claimants.remove(rank)
+            };
+            if self.ownership == HostOwnership::Namespace && was_first != (on_host.oldest() == Some(rank)) {
+                on_host.mark_all(host, affected);
+            }
+            if on_host.paths.is_empty() {
+                self.hosts.remove(host);
+            }
+        }
+    }
+
+    /// What a resource of this rank would lose of these claims, whether or not it is in the table.
+    pub fn losses<'a>(&'a self, rank: &Rank, claims: &'a RulesByHost) -> Vec<Loss<'a>> {
+        let is_ahead = |other: &Rank| other < rank && other.key != rank.key;
+        let mut losses = Vec::new();
+        for (host, rules) in claims.paths() {
+            let Some(on_host) = self.hosts.get(host) else { continue };
+            let owner = on_host.claimants.keys().find(|other| other.key != rank.key).filter(|other| is_ahead(other));
+            if let Some(owner) = owner.filter(|owner| !self.may_share(owner, rank)) {
+                losses.push(Loss { host, rule: &rules[0], winner: owner, whole_host: true });
+                continue;
+            }
+            let contest = on_host.paths.get(&rules[0].path).into_iter().flat_map(|contest| contest.iter());
+            let ahead = contest.take_while(|(other, _)| other < rank).filter(|(other, _)| is_ahead(other));
+            let ahead = ahead.filter(|(other, _)| self.may_share(other, rank));
+            for rule in rules.iter() {
+                let overlaps = |theirs: &Rule| theirs.method.covers(&rule.method) || rule.method == Method::Any;
+                let winner = ahead.clone().find(|(_, theirs)| theirs.iter().any(overlaps));
+                let winner = winner
+                    .filter(|(_, theirs)| !theirs.iter().any(|it| it.method == rule.method && it.can_replace(rule)));
+                losses.extend(winner.map(|(winner, _)| Loss { host, rule, winner, whole_host: false }));
+            }
+        }
+        losses
+    }
+
+    /// The rules that serve a path, ordered by method.
+    fn winners(&self, host: &Host, path: &PathMatch) -> Option<PathRules> {
+        let on_host = self.hosts.get(host)?;
+        let owner = on_host.oldest()?;
+        let mut contest = on_host.paths.get(path)?.iter().filter(|(rank, _)| self.may_share(owner, rank));
+        let mut served = contest.next()?.1.clone();
+        for (_, rules) in contest {
+            let is_free = |rule: &&Rule| !served.iter().any(|taken| taken.method.covers(&rule.method));
+            let mut merged: Vec<_> = served.iter().chain(rules.iter().filter(is_free)).cloned().collect();
+            merged.sort_by(|a, b| a.method.cmp(&b.method));
+            served = merged.into();
+        }
+        Some(served)
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.keys()
+    }
+
+    /// Gives the rules that serve a path, and then those of each resource that lost. The result is empty if no resource
+    /// claims the path.
+    pub fn groups(&self, host: &Host, path: &PathMatch) -> Arc<[RuleGroup]> {
+        let served = self.winners(host, path);
+        let has_lost = |rule: &&Rule| !served.iter().flat_map(|it| it.iter()).any(|it| it == *rule);
+        let contest = self.hosts.get(host).and_then(|on_host| on_host.paths.get(path)).into_iter().flatten();
+        let lost = contest.map(|(_, rules)| rules.iter().filter(has_lost).cloned().collect::<PathRules>());
+        let lost =
+            lost.filter(|rules| !rules.is_empty()).map(|rules| RuleGroup { rules, state: RuleState::Conflicted });
+        served.clone().map(|rules| RuleGroup { rules, state: RuleState::Own }).into_iter().chain(lost).collect()
+    }
+
+    fn may_share(&self, one: &Rank, other: &Rank) -> bool {
+        self.ownership == HostOwnership::Shared || one.key.name.namespace == other.key.name.namespace
+    }
+}
+
+impl HostClaims {
+    fn new() -> Self {
+        Self { paths: LiteMap::with_capacity(1), claimants: LiteMap::with_capacity(1) }
+    }
+
+    fn oldest(&self) -> Option<&Rank> {
+        self.claimants.keys().next()
+    }
+
+    fn mark_all(&self, host: &Host, affected: &mut Affected) {
+        affected.paths.extend(self.paths.keys().map(|path| (host.clone(), path.clone())));
+        affected.resources.extend(self.claimants.keys().map(|rank| rank.key.clone()));
+    }
+}

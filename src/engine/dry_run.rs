@@ -1,0 +1,107 @@
+//! What would become of a resource if it were applied. Admission asks this; nothing is changed.
+
+use std::sync::Arc;
+
+use super::{
+    Engine, Verdict,
+    conflicts::Loss,
+    domains::Decision,
+    inputs::{Inputs, labels_of_namespace},
+    plan::{Planner, report_losses},
+    root_key::RootKey,
+    secrets::Secrets,
+    termination::terminate,
+};
+use crate::{
+    api::{Findings, Key, Object, Rank, Reason},
+    common::FleetId,
+    compile::{Compiled, CustomDomain, Fleet, Route, RulesByHost},
+};
+
+pub struct DryRun {
+    pub verdict: Verdict,
+    /// The matches that it would take on its fleet.
+    pub claims: RulesByHost,
+}
+
+impl Engine {
+    /// Whatever is already there comes first, however old the resource is: an edit must not take
+    /// a match, or the default, from a resource that has it now.
+    /// `secrets` are those that it names, since the engine has only the ones that are in use.
+    pub fn dry_run(&self, object: &Object, secrets: &[Object]) -> DryRun {
+        let secrets = &self.secrets_with(secrets);
+        let (fleet, findings, claims) = match self.options.compile(object) {
+            Compiled::Route(route) => self.dry_run_route(&route, secrets),
+            Compiled::Fleet(fleet) => {
+                let id = FleetId(object.key().name.clone());
+                let is_newcomer = !self.fleets.directory().fleets.get(&id).is_some_and(|scope| scope.is_default);
+                let mut findings = self.fleets.check(&fleet, is_newcomer);
+                findings.extend(self.faults_of_tls(object.key(), &fleet, &[], secrets));
+                if self.gateways.has_fleet(&id) && !self.fleets.is_written(&id) {
+                    findings.refuse(
+                        Reason::Invalid,
+                        "metadata.name",
+                        format!("a Gateway has the id `{id}`; choose another name"),
+                    );
+                }
+                (Some(id), findings, RulesByHost::default())
+            }
+            Compiled::CustomDomain(domain) => self.dry_run_domain(Arc::new(domain), secrets),
+            _ => (None, object.findings.clone(), RulesByHost::default()),
+        };
+        DryRun { verdict: Verdict::new(object.key(), fleet, findings, object.origin.clone()), claims }
+    }
+
+    fn secrets_with(&self, named: &[Object]) -> Secrets {
+        let mut secrets = self.secrets.clone();
+        secrets.root_key = RootKey::NotServing;
+        for object in named {
+            if let Compiled::Secret(secret) = self.options.compile(object) {
+                secrets.set(&object.key().name, Some(secret));
+            }
+        }
+        secrets
+    }
+
+    fn faults_of_tls(&self, of: &Key, fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets) -> Findings {
+        terminate(fleet, domains, secrets, &self.options.trust).findings.remove(of).unwrap_or_default()
+    }
+
+    fn dry_run_domain(&self, domain: Arc<CustomDomain>, secrets: &Secrets) -> (Option<FleetId>, Findings, RulesByHost) {
+        let (key, trust) = (&domain.rank.key, &self.options.trust);
+        let is_operators = |key: &Key| trust.includes(&key.name.namespace);
+        let is_ahead = |other: &Key| other != key && (is_operators(other) || !is_operators(key));
+        let ahead = self.decided_domains.iter().filter(|other| is_ahead(&other.form.rank.key));
+        let mut decision = Decision::new(domain.clone(), ahead, trust, |id| self.is_taken(id));
+        let named = decision.fleet().and_then(|id| self.fleets.served(id));
+        decision.attach(named, &labels_of_namespace(&self.namespaces, &key.name.namespace), trust);
+        if let Some(fleet) = domain.dedicated.as_ref().map(|it| &*it.fleet).or(named) {
+            decision.findings.extend(self.faults_of_tls(key, fleet, &[&domain], secrets));
+        }
+        (decision.fleet().cloned(), decision.findings, RulesByHost::default())
+    }
+
+    fn dry_run_route(&self, route: &Route, secrets: &Secrets) -> (Option<FleetId>, Findings, RulesByHost) {
+        let mut plan =
+            Planner { inputs: Inputs { secrets, ..self.inputs() }, gateways: &self.gateways }.plan_alone(route);
+        let Some(placement) = plan.placements.pop() else { return (None, plan.findings, RulesByHost::default()) };
+        if let Some((_, state)) = self.states.get(&placement.fleet) {
+            let stored = self.routes.placement(&route.rank.key).filter(|stored| stored.fleet == placement.fleet);
+            let holds_it_already = |loss: &Loss| {
+                stored.is_some_and(|stored| {
+                    let on_host = || {
+                        stored.claims.paths().filter(|(host, _)| *host == loss.host).flat_map(|(_, rules)| rules.iter())
+                    };
+                    stored.rank < *loss.winner
+                        && on_host().any(|rule| {
+                            loss.whole_host || (rule.path == loss.rule.path && rule.method.covers(&loss.rule.method))
+                        })
+                })
+            };
+            let mut losses = state.conflicts().losses(&Rank::new(route.rank.key.clone(), None), &placement.claims);
+            losses.retain(|loss| !holds_it_already(loss));
+            report_losses(&placement.fleet, losses, &mut plan.findings);
+        }
+        (Some(placement.fleet), plan.findings, placement.claims)
+    }
+}

@@ -1,0 +1,51 @@
+//! What the status of a fleet is made from.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+
+use crate::{
+    api::{fleet::ServiceType, status::Address},
+    common::{FleetId, Name},
+    compile::Fleet,
+    ir::{self, Scheme, TableLayout},
+};
+
+pub struct FleetView<'a> {
+    pub id: &'a FleetId,
+    pub fleet: &'a Fleet,
+    pub ir: &'a Arc<ir::Fleet>,
+    pub routes: usize,
+    /// Of the certificates that it serves, by their Secrets.
+    pub expiries: &'a BTreeMap<Name, Timestamp>,
+}
+
+impl FleetView<'_> {
+    /// The name or the IP address that clients use, given those of its Service.
+    pub fn public_host(&self, of_service: &[Address]) -> Option<String> {
+        let declared = self.fleet.settings.public.hostname.as_ref().map(|host| host.unbracketed());
+        // A node port is reached at a node's address, and any of those may go.
+        let is_on_nodes = self.fleet.spec.service.get().is_some_and(|it| it.r#type.0 == Some(ServiceType::NodePort));
+        declared.or(of_service.first().filter(|_| !is_on_nodes).map(|it| it.value.as_str())).map(String::from)
+    }
+
+    pub fn urls(&self, of_service: &[Address]) -> Vec<String> {
+        let (Some(host), public) = (self.public_host(of_service), &self.fleet.settings.public) else {
+            return Vec::new();
+        };
+        let host = if host.contains(':') { format!("[{host}]") } else { host };
+        let has_tls = public.is_declared || !self.expiries.is_empty();
+        let schemes = public.schemes.iter().filter(|scheme| **scheme == Scheme::Http || has_tls);
+        schemes
+            .map(|scheme| format!("{}://{host}{}", scheme.as_str(), scheme.port_suffix(public.port(*scheme))))
+            .collect()
+    }
+
+    pub fn hint(&self) -> Option<&'static str> {
+        const MANY_HOSTS: usize = 500;
+        let hosts = self.ir.route_tables.get(&None).map_or(0, |table| table.len());
+        (hosts >= MANY_HOSTS && self.fleet.settings.layout == TableLayout::Shared).then_some(
+            "with this many hosts, Envoy applies a change much faster if the fleet has `routeTables: PerHost`",
+        )
+    }
+}

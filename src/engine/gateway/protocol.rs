@@ -1,0 +1,31 @@
+//! What each listener of a Gateway does with its connections.
+
+use std::collections::BTreeMap;
+
+use crate::{compile::gateway::ListenerKey, ir::DownstreamTls};
+
+pub type ListenerProtocols = BTreeMap<ListenerKey, ListenerProtocol>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ListenerProtocol {
+    Http,
+    Https(DownstreamTls),
+    Passthrough,
+    Terminate(DownstreamTls),
+    /// The listener's TLS cannot be built. It keeps its hostnames, or they would go to a broader listener.
+    Closed,
+}
+
+impl ListenerProtocol {
+    pub fn speaks_http(&self) -> bool {
+        matches!(self, Self::Http | Self::Https(_))
+    }
+
+    pub fn takes_tls_routes(&self) -> bool {
+        matches!(self, Self::Passthrough | Self::Terminate(_))
+    }
+
+    pub fn tls(&self) -> Option<&DownstreamTls> {
+        if let Self::Https(tls) | Self::Terminate(tls) = self { Some(tls) } else { None }
+    }
+}

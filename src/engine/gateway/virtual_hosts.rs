@@ -1,0 +1,234 @@
+//! Holds the routes of one Gateway by listener and host, and builds the IR's route tables and listeners from them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::Arc,
+};
+
+use litemap::LiteMap;
+
+use super::{
+    precedence::{AttachedRules, Entry, tiers},
+    protocol::{ListenerProtocol, ListenerProtocols},
+};
+use crate::{
+    api::Key,
+    compile::gateway::ListenerKey,
+    engine::{
+        placement::{Attachment, Placement},
+        pre_routes::{HostRequirements, reject_other_listeners},
+    },
+    ir::{
+        self, Action, FilterChain, Host, ListenAddress, Listener, NetworkFilter, Port, PublicAddress, RouteTable, Rule,
+        RuleGroup, Scheme, TcpRoute, VirtualHost,
+    },
+};
+
+/// Every TLS port has this filter chain, for the server names that nothing serves.
+const CLOSING_CHAIN: &str = "closed";
+
+struct Setup {
+    listeners: ListenerProtocols,
+    addresses: Vec<ListenAddress>,
+    public: PublicAddress,
+    requirements: HostRequirements,
+}
+
+#[derive(Default)]
+pub struct GatewayHosts {
+    /// A fleet that is no Gateway has no setup.
+    setup: Option<Setup>,
+    hosts: BTreeMap<ListenerKey, BTreeMap<Host, AttachedRules>>,
+    /// The key is a Gateway or a ListenerSet, and the name of one of its listeners.
+    attached_routes: BTreeMap<(Key, Arc<str>), usize>,
+    stale_hosts: BTreeSet<(ListenerKey, Host)>,
+    is_setup_new: bool,
+}
+
+impl GatewayHosts {
+    pub fn is_in_use(&self) -> bool {
+        self.setup.is_some()
+    }
+
+    pub fn configure(
+        &mut self,
+        listeners: Option<&ListenerProtocols>,
+        addresses: Vec<ListenAddress>,
+        public: &PublicAddress,
+        requirements: &HostRequirements,
+    ) {
+        self.setup = listeners.map(|listeners| Setup {
+            listeners: listeners.clone(),
+            addresses,
+            public: public.clone(),
+            requirements: requirements.clone(),
+        });
+        self.is_setup_new = true;
+    }
+
+    pub fn attached(&self, parent: &Key, listener: &Arc<str>) -> usize {
+        self.attached_routes.get(&(parent.clone(), listener.clone())).copied().unwrap_or(0)
+    }
+
+    pub fn edit(&mut self, placement: &Placement, is_added: bool) {
+        self.count_attached(placement, is_added);
+        for Attachment { listener_key: key, written, host, .. } in &placement.attachments {
+            let hosts = self.hosts.entry(key.clone()).or_default();
+            let (attached, route) = (hosts.entry(host.clone()).or_default(), (placement.rank.clone(), written.clone()));
+            if is_added {
+                attached.insert(route, placement.claims.of_host(written))
+            } else {
+                attached.remove(&route)
+            };
+            if attached.is_empty() {
+                hosts.remove(host);
+            }
+            if self.setup.is_some() {
+                let covered = host.is_wildcard().then(|| hosts.keys().filter(|narrower| host.covers(narrower)));
+                self.stale_hosts
+                    .extend(covered.into_iter().flatten().chain([host]).map(|it| (key.clone(), it.clone())));
+            }
+            if hosts.is_empty() {
+                self.hosts.remove(key);
+            }
+        }
+    }
+
+    fn count_attached(&mut self, Placement { rank, claims, attachments, .. }: &Placement, is_added: bool) {
+        // A route of Gateway API that has no sound rule is not `Accepted`, and so must not count as attached.
+        if rank.key.kind.is_gateway_api() && !claims.is_empty() && claims.rules().all(|it| it.action == Action::Closed)
+        {
+            return;
+        }
+        for listener in attachments.iter().map(|it| (it.parent.clone(), it.listener.clone())).collect::<BTreeSet<_>>() {
+            let count = self.attached_routes.remove(&listener).unwrap_or(0).saturating_add_signed(if is_added {
+                1
+            } else {
+                -1
+            });
+            self.attached_routes.extend((count > 0).then_some((listener, count)));
+        }
+    }
+
+    /// Rebuilds the virtual hosts and the listeners that are stale.
+    pub fn finish(&mut self, draft: &mut ir::Fleet) {
+        let Some(setup) = &self.setup else { return };
+        let mut are_listeners_stale = mem::take(&mut self.is_setup_new);
+        if are_listeners_stale {
+            let http = setup.listeners.iter().filter(|(_, protocol)| protocol.speaks_http());
+            draft.route_tables = http.map(|(key, _)| (Some(key.port), RouteTable::new())).collect();
+            let of_routes = self.hosts.iter().flat_map(|(key, hosts)| hosts.keys().map(move |host| (key, host)));
+            let all = setup.listeners.keys().map(|key| (key, &key.hostname)).chain(of_routes);
+            self.stale_hosts.extend(all.map(|(key, host)| (key.clone(), host.clone())));
+        }
+        for (key, host) in mem::take(&mut self.stale_hosts) {
+            let Some(protocol) = setup.listeners.get(&key).filter(|_| setup.is_most_specific(&key, &host)) else {
+                continue;
+            };
+            are_listeners_stale |= protocol.takes_tls_routes();
+            let Some(table) = draft.route_tables.get_mut(&Some(key.port)) else { continue };
+            match setup.virtual_host(self.hosts.get(&key), &key, protocol, &host) {
+                Some(virtual_host) => table.insert(host, Arc::new(virtual_host)),
+                None => table.remove(&host),
+            };
+        }
+        if are_listeners_stale {
+            draft.listeners = setup.addresses.iter().filter_map(|bind| self.listener(setup, *bind)).collect();
+        }
+    }
+
+    /// Joins the Gateway's listeners of one port, which are all plain or all TLS.
+    fn listener(&self, setup: &Setup, bind: ListenAddress) -> Option<Listener> {
+        let mut on_port = setup.listeners.iter().filter(|(key, _)| key.port.unprivileged() == bind.port).peekable();
+        let (first, protocol) = on_port.peek()?;
+        let gateway_port = Some(first.port);
+        if **protocol == ListenerProtocol::Http {
+            let chain = FilterChain { name: String::new(), tls: None, filter: NetworkFilter::Http { mark: None } };
+            return Some(Listener { bind, gateway_port, filter_chains: vec![chain], server_names: None });
+        }
+
+        let mut filter_chains =
+            vec![FilterChain { name: CLOSING_CHAIN.to_owned(), tls: None, filter: NetworkFilter::None }];
+        let mut chain_names = BTreeMap::new();
+        for (key, protocol) in on_port {
+            chain_names.insert(&key.hostname, CLOSING_CHAIN.to_owned());
+            let https = protocol
+                .speaks_http()
+                .then(|| ("https", &key.hostname, NetworkFilter::Http { mark: Some(key.hostname.to_string()) }));
+            let hosts = self.hosts.get(key).filter(|_| protocol.takes_tls_routes()).into_iter().flatten();
+            let tls_routes = hosts.filter(|(host, _)| setup.is_most_specific(key, host));
+            let tls_routes = tls_routes
+                .filter_map(|(host, attached)| Some(("tls", host, NetworkFilter::TcpProxy(tcp_route(attached)?))));
+            for (prefix, host, filter) in https.into_iter().chain(tls_routes) {
+                let name = format!("{prefix} {host}");
+                chain_names.insert(host, name.clone());
+                filter_chains.push(FilterChain { name, tls: protocol.tls().cloned(), filter });
+            }
+        }
+        filter_chains.sort_by(|a, b| a.name.cmp(&b.name));
+        let index_of = |name: &String| filter_chains.partition_point(|chain| chain.name < *name);
+        let server_names = Some(chain_names.iter().map(|(host, name)| ((*host).clone(), index_of(name))).collect());
+        Some(Listener { bind, gateway_port, filter_chains, server_names })
+    }
+}
+
+/// The first rule of the TLSRoute that has precedence takes all connections for a server name.
+fn tcp_route(attached: &AttachedRules) -> Option<TcpRoute> {
+    let first = tiers(attached).into_iter().flatten().next()?;
+    let rule = &first.group.rules[0];
+    Some(TcpRoute {
+        source: rule.source.clone(),
+        clusters: rule.route_action().map(|it| it.clusters.clone()).unwrap_or_default(),
+    })
+}
+
+impl Setup {
+    fn virtual_host(
+        &self,
+        hosts: Option<&BTreeMap<Host, AttachedRules>>,
+        key: &ListenerKey,
+        protocol: &ListenerProtocol,
+        host: &Host,
+    ) -> Option<VirtualHost> {
+        let hosts = hosts.filter(|_| protocol.speaks_http());
+        // A listener's own hostname always has a virtual host, or its requests would go to a broader listener.
+        if *host != key.hostname && !hosts.is_some_and(|hosts| hosts.contains_key(host)) {
+            return None;
+        }
+        let scheme = if *protocol == ListenerProtocol::Http { Scheme::Http } else { Scheme::Https };
+        let on_listener = |group| self.with_listener_port(group, key.port, scheme);
+        let tiers_of = |host: &Host| hosts.and_then(|hosts| hosts.get(host)).map(tiers).unwrap_or_default();
+
+        let mut own_tiers = tiers_of(host).into_iter();
+        let narrowest = own_tiers.next().unwrap_or_default();
+        let by_path = narrowest.chunk_by(|a, b| a.order == b.order);
+        let paths = by_path.map(|entries| {
+            (entries[0].order.clone(), entries.iter().map(|it| on_listener(it.group.clone())).collect())
+        });
+        let of_wildcards = host.widenings().into_iter().skip(1).flat_map(|wildcard| tiers_of(&wildcard)).flatten();
+        let fallbacks = own_tiers.flatten().map(|it| it.group).chain(of_wildcards.map(Entry::inherited));
+        let misdirected = (scheme == Scheme::Https).then(|| reject_other_listeners(&key.hostname));
+        Some(VirtualHost {
+            pre_routes: misdirected.into_iter().chain(self.requirements.pre_routes(host)).collect(),
+            paths: LiteMap::from_sorted_store_unchecked(paths.collect::<Box<_>>().into()),
+            fallbacks: fallbacks.map(on_listener).collect(),
+        })
+    }
+
+    fn with_listener_port(&self, mut group: RuleGroup, port: Port, scheme: Scheme) -> RuleGroup {
+        if let [rule @ Rule { action: Action::Redirect(redirect), .. }] = &*group.rules
+            && redirect.inherits_listener_port
+        {
+            let action = Action::Redirect(Arc::new(redirect.on_listener(port, scheme, &self.public)));
+            group.rules = [Rule { action, ..rule.clone() }].into();
+        }
+        group
+    }
+
+    /// Tells whether no narrower listener of the same port covers the host.
+    fn is_most_specific(&self, key: &ListenerKey, host: &Host) -> bool {
+        let mut candidates = host.widenings().into_iter().map(|hostname| ListenerKey { port: key.port, hostname });
+        candidates.find(|it| self.listeners.contains_key(it)).as_ref() == Some(key)
+    }
+}

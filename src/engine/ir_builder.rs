@@ -1,0 +1,214 @@
+//! Keeps one fleet's IR up to date. A change rebuilds only the parts that it touches.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::Arc,
+    time::Duration,
+};
+
+use litemap::LiteMap;
+
+use super::{
+    gateway::{GatewayHosts, ListenerProtocol, ListenerProtocols},
+    listeners::listeners,
+    placement::Placement,
+    pre_routes::HostRequirements,
+    secrets::Secrets,
+    services::Services,
+    termination::TlsTermination,
+    use_counts::UseCounts,
+};
+use crate::{
+    api::fleet::HostOwnership,
+    common::FleetId,
+    ir::{
+        self, Backend, DownstreamTls, FleetSettings, Host, ListenAddress, PathMatch, RouteTable, Rule, RuleGroup,
+        SecretRef, TunnelEnd, Upstream, VirtualHost,
+    },
+};
+
+/// The IR depends on these, besides the fleet's routes and what they name.
+#[derive(PartialEq)]
+pub struct Configuration {
+    pub settings: Arc<FleetSettings>,
+    pub ownership: HostOwnership,
+    pub termination: TlsTermination,
+    /// Only a Gateway has these. The listeners of any other fleet follow from its ports and its certificates.
+    pub gateway_listeners: Option<ListenerProtocols>,
+}
+
+#[derive(Default)]
+pub struct IrBuilder {
+    draft: ir::Fleet,
+    /// This is the route table if the fleet is no Gateway.
+    hosts: RouteTable,
+    requirements: HostRequirements,
+    pub gateway: GatewayHosts,
+    upstreams: UseCounts<Upstream>,
+    secrets: UseCounts<SecretRef>,
+    secrets_of_listeners: BTreeSet<SecretRef>,
+    retry_windows: UseCounts<Duration>,
+    rules_for_recent_envoy: UseCounts<()>,
+    stale_upstreams: BTreeSet<Upstream>,
+    stale_secrets: BTreeSet<SecretRef>,
+}
+
+impl IrBuilder {
+    pub fn configure(&mut self, configuration: &Configuration, addresses: Vec<ListenAddress>) {
+        let Configuration { settings, termination, gateway_listeners, .. } = configuration;
+        if gateway_listeners.is_none() {
+            self.draft.listeners = listeners(termination, &addresses).into();
+        }
+        self.gateway.configure(gateway_listeners.as_ref(), addresses, &settings.public, &termination.requirements);
+        if self.requirements != termination.requirements {
+            self.requirements = termination.requirements.clone();
+            for host in self.hosts.clone().keys() {
+                let pre_routes = self.requirements.pre_routes(host);
+                if let Some(changed) = self.hosts.get_mut(host).filter(|it| it.pre_routes != pre_routes) {
+                    Arc::make_mut(changed).pre_routes = pre_routes;
+                }
+            }
+        }
+
+        let of_gateway = gateway_listeners.iter().flat_map(BTreeMap::values).filter_map(ListenerProtocol::tls);
+        let wanted = termination.by_server_name.values().chain(of_gateway).flat_map(DownstreamTls::secrets).collect();
+        let older = mem::replace(&mut self.secrets_of_listeners, wanted);
+        for (secrets, is_added) in [(&self.secrets_of_listeners, true), (&older, false)] {
+            self.stale_secrets.extend(secrets.iter().filter(|it| self.secrets.count(it, is_added)).cloned());
+        }
+
+        let older = mem::replace(&mut self.draft.settings, settings.clone());
+        for (settings, is_added) in [(settings, true), (&older, false)] {
+            let collector = settings.telemetry.tracing.as_ref().map(|it| &it.collector);
+            self.stale_upstreams.extend(collector.filter(|it| self.upstreams.count(it, is_added)).cloned());
+        }
+        if older.ip_family != settings.ip_family {
+            self.stale_upstreams.extend(self.upstreams.values().cloned());
+        }
+    }
+
+    pub fn tunnel(&self) -> Option<&TunnelEnd> {
+        self.draft.tunnel.as_deref()
+    }
+
+    pub fn set_tunnel(&mut self, end: Option<TunnelEnd>) {
+        self.draft.tunnel = end.map(Arc::new);
+    }
+
+    /// Lets the site's hub reach an upstream. The hub's requests may need it for `window` after their route has changed.
+    pub fn expose(&mut self, upstream: Upstream, window: Duration, is_added: bool) {
+        // The hub may hear of the change later than the site does.
+        const HUB_LAG: Duration = Duration::from_secs(3);
+        self.retry_windows.count(&(window + HUB_LAG), is_added);
+        self.stale_secrets.extend(upstream.secrets().filter(|it| self.secrets.count(it, is_added)).cloned());
+        self.stale_upstreams.extend(self.upstreams.count(&upstream, is_added).then_some(upstream));
+    }
+
+    /// Notes that a backend's addresses may have changed.
+    pub fn refresh(&mut self, backend: &Backend) {
+        self.stale_upstreams.extend(upstreams_of(&self.upstreams, backend).cloned());
+    }
+
+    /// Notes the secrets whose values may have changed, and tells whether any of them is in use.
+    pub fn refresh_secrets(&mut self, has_changed: impl Fn(&SecretRef) -> bool) -> bool {
+        self.stale_secrets.extend(self.secrets.values().filter(|secret| has_changed(secret)).cloned());
+        !self.stale_secrets.is_empty()
+    }
+
+    /// Sets the rules of one path of a fleet that is no Gateway. Without any, the path is removed.
+    pub fn set_path(&mut self, host: Host, path: PathMatch, groups: Arc<[RuleGroup]>) {
+        let older = self.hosts.get(&host).and_then(|it| it.paths.get(&path)).cloned().unwrap_or_default();
+        if older == groups {
+            return;
+        }
+        // The new rules are counted first, so that a backend in both is never without a user.
+        for (groups, is_added) in [(&groups, true), (&older, false)] {
+            groups.iter().filter(|it| it.is_served()).for_each(|it| self.count_uses(&it.rules, is_added));
+        }
+        let new_host = || {
+            VirtualHost {
+                pre_routes: self.requirements.pre_routes(&host),
+                paths: LiteMap::with_capacity(1),
+                fallbacks: Vec::new(),
+            }
+            .into()
+        };
+        let paths = &mut Arc::make_mut(self.hosts.entry(host.clone()).or_insert_with(new_host)).paths;
+        if groups.is_empty() {
+            paths.remove(&path)
+        } else {
+            paths.insert(path, groups)
+        };
+        if paths.is_empty() {
+            self.hosts.remove(&host);
+        }
+    }
+
+    /// Adds a route to the listeners of a Gateway, or removes it.
+    pub fn set_attached(&mut self, placement: &Placement, is_added: bool) {
+        if !placement.attachments.is_empty() {
+            self.gateway.edit(placement, is_added);
+            placement.claims.paths().for_each(|(_, rules)| self.count_uses(rules, is_added));
+        }
+    }
+
+    fn count_uses(&mut self, rules: &[Rule], is_added: bool) {
+        for rule in rules {
+            self.retry_windows.count(&rule.needs_clusters_for(), is_added);
+            if rule.needs_recent_envoy() {
+                self.rules_for_recent_envoy.count(&(), is_added);
+            }
+            let own = rule.upstreams().filter(|it| it.site().is_none());
+            self.stale_upstreams.extend(own.filter(|it| self.upstreams.count(it, is_added)).cloned());
+            self.stale_secrets.extend(rule.secrets().filter(|it| self.secrets.count(it, is_added)).cloned());
+        }
+    }
+
+    /// Resolves what is stale, and gives the whole IR.
+    pub fn finish(&mut self, fleet: &FleetId, services: &mut Services, secrets: &Secrets) -> &ir::Fleet {
+        self.resolve_clusters(fleet, services);
+        self.resolve_secrets(fleet, secrets);
+        if self.gateway.is_in_use() {
+            self.gateway.finish(&mut self.draft);
+        } else {
+            self.draft.route_tables = [(None, self.hosts.clone())].into();
+        }
+        self.draft.needs_recent_envoy = self.rules_for_recent_envoy.contains(&());
+        self.draft.retry_window = self.retry_windows.values().next_back().copied().unwrap_or_default();
+        &self.draft
+    }
+
+    /// Removes before it adds, because an upstream whose authorities have changed keeps its cluster's name.
+    fn resolve_clusters(&mut self, fleet: &FleetId, services: &mut Services) {
+        let (used, unused): (Vec<_>, _) =
+            mem::take(&mut self.stale_upstreams).into_iter().partition(|it| self.upstreams.contains(it));
+        for Upstream { backend, .. } in used.iter().chain(&unused) {
+            services.set_in_use(backend, fleet, upstreams_of(&self.upstreams, backend).next().is_some());
+        }
+        for upstream in unused {
+            self.draft.clusters.remove(upstream.cluster_name().as_str());
+        }
+        for upstream in used {
+            let discovery = services.discovery(&upstream.backend, self.draft.settings.ip_family);
+            self.draft.clusters.insert(upstream.cluster_name().into(), Arc::new(ir::Cluster { upstream, discovery }));
+        }
+    }
+
+    /// Removes before it adds, because an edited secret keeps its SDS name.
+    fn resolve_secrets(&mut self, fleet: &FleetId, secrets: &Secrets) {
+        let stale = mem::take(&mut self.stale_secrets);
+        for reference in &stale {
+            self.draft.secrets.remove(reference.sds_name().as_str());
+        }
+        for reference in stale.into_iter().filter(|it| self.secrets.contains(it)) {
+            if let Some(value) = secrets.value(&reference, fleet) {
+                self.draft.secrets.insert(reference.sds_name().into(), Arc::new(ir::Secret { reference, value }));
+            }
+        }
+    }
+}
+
+fn upstreams_of<'a>(upstreams: &'a UseCounts<Upstream>, backend: &'a Backend) -> impl Iterator<Item = &'a Upstream> {
+    upstreams.values_from(backend.clone().into()).take_while(move |upstream| upstream.backend == *backend)
+}

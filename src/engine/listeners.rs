@@ -1,0 +1,30 @@
+//! Builds the listeners of a fleet that is no Gateway. Each of its ports takes both plain and TLS connections.
+
+use std::collections::BTreeSet;
+
+use super::{pre_routes::tls_mark, termination::TlsTermination};
+use crate::ir::{DownstreamTls, FilterChain, ListenAddress, Listener, NetworkFilter, PLAIN_CHAIN};
+
+pub fn listeners(termination: &TlsTermination, addresses: &[ListenAddress]) -> Vec<Listener> {
+    // Server names with equal settings share a filter chain.
+    let distinct: Vec<_> = termination.by_server_name.values().collect::<BTreeSet<_>>().into_iter().collect();
+    let plain = FilterChain { name: PLAIN_CHAIN.to_owned(), tls: None, filter: NetworkFilter::Http { mark: None } };
+    let filter_chains: Vec<_> = [plain].into_iter().chain(distinct.iter().map(|tls| tls_chain(tls))).collect();
+    let index_of = |tls: &DownstreamTls| 1 + distinct.partition_point(|other| *other < tls);
+    let server_names = termination.by_server_name.iter().map(|(name, tls)| (name.clone(), index_of(tls)));
+    // The listener looks for TLS from the start, since beginning with the first certificate would drain every connection.
+    let server_names = Some(server_names.collect());
+    let listener = |bind: &ListenAddress| Listener {
+        bind: *bind,
+        gateway_port: None,
+        filter_chains: filter_chains.clone(),
+        server_names: server_names.clone(),
+    };
+    addresses.iter().map(listener).collect()
+}
+
+fn tls_chain(tls: &DownstreamTls) -> FilterChain {
+    let mark = tls_mark(tls.client_validation.as_deref());
+    let certificates: String = tls.certificates.iter().map(|secret| format!("{secret} ")).collect();
+    FilterChain { name: certificates + &mark, tls: Some(tls.clone()), filter: NetworkFilter::Http { mark: Some(mark) } }
+}

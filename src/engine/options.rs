@@ -1,0 +1,69 @@
+//! The settings of the engine, which come from the flags of the command.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use super::{assign::Trust, root_key::RootKey};
+use crate::{
+    api::{Object, Reason},
+    common::FleetId,
+    compile::{Compiled, Platform, compile},
+    ir::{DnsName, IpFamily, ListenAddress, Port},
+    revision::Retention,
+};
+
+/// Picks the address that a fleet's Envoys bind for a declared port.
+pub type Binder = Arc<dyn Fn(&FleetId, Port) -> SocketAddr + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub platform: Platform,
+    pub trust: Trust,
+    /// The domains that an ExternalName Service in a cluster may point into.
+    pub external_names: Vec<DnsName>,
+    /// `None` binds each declared port on every address.
+    pub binder: Option<Binder>,
+    pub root_key: RootKey,
+    /// The pods of managed fleets have a sidecar that validates requests.
+    pub has_sidecars: bool,
+    pub gates: FeatureGates,
+}
+
+pub const REVERSE_TUNNEL: &str = "ReverseTunnel";
+
+#[derive(Clone, Copy, Default)]
+pub struct FeatureGates {
+    pub reverse_tunnel: bool,
+}
+
+impl Options {
+    pub(super) fn listen_address(&self, fleet: &FleetId, port: Port, family: IpFamily) -> ListenAddress {
+        match &self.binder {
+            Some(bind) => ListenAddress { port, address: bind(fleet, port) },
+            None => ListenAddress::on_every_address(port, family),
+        }
+    }
+
+    pub(super) fn compile(&self, object: &Object) -> Compiled {
+        let mut compiled = compile(object, self.platform);
+        if let Compiled::Fleet(fleet) = &mut compiled
+            && !self.gates.reverse_tunnel
+            && fleet.spec.tunnel.get().is_some()
+        {
+            fleet.settings.tunnel = None;
+            fleet.findings.refuse(Reason::Unsupported, "spec.tunnel", GATE_IS_OFF);
+        }
+        compiled
+    }
+
+    /// In a cluster, admission refuses a bad edit, and replicas must agree whatever they have seen.
+    pub(super) fn retention(&self) -> Retention {
+        if self.platform == Platform::Files { Retention::LastGood } else { Retention::LatestOnly }
+    }
+
+    /// In a cluster, an object that fleetgate does not know of may be another controller's.
+    pub(super) fn sees_everything(&self) -> bool {
+        self.platform == Platform::Files
+    }
+}
+
+pub const GATE_IS_OFF: &str = "reverse tunnels are behind a feature gate, which is off; run fleetgate with `--feature-gates ReverseTunnel=true`, or remove this";

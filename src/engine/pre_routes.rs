@@ -1,0 +1,127 @@
+//! Builds the routes that come before all others of a virtual host.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    compile::ClientAuth,
+    ir::{
+        AUTHORITY_HEADER, ClientValidation, DnsName, HeaderMatch, Host, MARK_HEADER, PATH_HEADER, PLAIN_MARK, PreRoute,
+        PreRouteAction, SCHEME_HEADER, StringMatch,
+    },
+};
+
+/// What a request must meet before any route of its host.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HostRequirements {
+    /// The innermost domain comes first. Only the first entry that holds a name applies to it.
+    pub client_auth: Vec<DomainClientAuth>,
+    pub redirects_every_host: bool,
+    pub https_hosts: BTreeSet<Host>,
+    pub https_domains: Vec<DnsName>,
+}
+
+/// The check applies to the names within the domain, or to all names if there is none.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DomainClientAuth {
+    pub domain: Option<DnsName>,
+    pub check: ClientAuth,
+}
+
+impl HostRequirements {
+    /// Makes every name within the domain answer 500.
+    pub fn close(&mut self, domain: &DnsName) {
+        let is_longer =
+            |it: &&DomainClientAuth| it.domain.as_ref().is_some_and(|it| it.as_str().len() > domain.as_str().len());
+        let place = self.client_auth.iter().take_while(is_longer).count();
+        self.client_auth.insert(place, DomainClientAuth { domain: Some(domain.clone()), check: ClientAuth::Closed });
+    }
+
+    pub fn client_auth_of(&self, host: &Host) -> Option<&DomainClientAuth> {
+        self.client_auth.iter().find(|it| it.domain.as_ref().is_none_or(|domain| host.is_within(domain)))
+    }
+
+    pub fn pre_routes(&self, host: &Host) -> Vec<PreRoute> {
+        let is_challenge = || HeaderMatch::new(PATH_HEADER, ACME_CHALLENGE.parse().ok().map(StringMatch::Regex));
+        let redirect = |name: Option<HeaderMatch>| PreRoute {
+            // A wildcard's redirect keeps the name that it was asked for.
+            action: PreRouteAction::RedirectToHttps { is_for_any_host: name.is_none() && *host == Host::any() },
+            headers: [HeaderMatch::exact(SCHEME_HEADER, "http")]
+                .into_iter()
+                .chain(name)
+                .chain([is_challenge().negated()])
+                .collect(),
+        };
+        let mut routes: Vec<_> = names_to_redirect(host, self).into_iter().map(redirect).collect();
+
+        // A wildcard host also takes names of narrower domains, and each of those has its own check.
+        let own = self.client_auth_of(host);
+        let narrower = self.client_auth.iter().take_while(|it| own.is_none_or(|own| !std::ptr::eq(own, *it)));
+        let narrower: Vec<_> = narrower.filter(|it| it.domain.as_ref().is_some_and(|it| host.may_reach(it))).collect();
+        for (index, auth) in narrower.iter().copied().chain(own).enumerate() {
+            let within = auth.domain.as_ref().filter(|_| index < narrower.len()).map(under);
+            let nested = narrower[..index].iter().filter_map(|it| it.domain.as_ref());
+            let nested = nested.filter(|it| auth.domain.as_ref().is_none_or(|outer| it.is_within(outer)));
+            let names: Vec<_> = within.into_iter().chain(nested.map(|domain| under(domain).negated())).collect();
+            for mut route in rejections(&auth.check) {
+                route.headers.extend_from_slice(&names);
+                routes.push(route);
+            }
+        }
+        routes
+    }
+}
+
+/// Gives the mark of the requests that passed this validation. Domains with equal validations share a mark, and so a
+/// browser's connection.
+pub fn tls_mark(validation: Option<&ClientValidation>) -> String {
+    let Some(validation) = validation else { return "tls".to_owned() };
+    let roots = validation.roots.stored_in().map(ToString::to_string).unwrap_or_default();
+    let description = format!("{roots} {} {}", validation.is_required(), validation.allowed_names.join(" "));
+    let hash = ring::digest::digest(&ring::digest::SHA256, description.as_bytes());
+    hash.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A browser may reuse a connection that it opened for another HTTPS listener of a Gateway.
+pub fn reject_other_listeners(hostname: &Host) -> PreRoute {
+    let headers = vec![HeaderMatch::exact(MARK_HEADER, hostname.as_str()).negated()];
+    PreRoute { headers, action: PreRouteAction::WrongListener }
+}
+
+fn rejections(check: &ClientAuth) -> Vec<PreRoute> {
+    let Some(validation) = check.validation() else {
+        return vec![PreRoute { headers: Vec::new(), action: PreRouteAction::UnusableClientValidation }];
+    };
+    let lacks_mark = |mark: &str| HeaderMatch::exact(MARK_HEADER, mark).negated();
+    // Even where a certificate is optional, one that another authority vouched for must not pass as this one's.
+    let is_unchecked = lacks_mark(&tls_mark(Some(validation)));
+    let headers = vec![HeaderMatch::new(MARK_HEADER, None), is_unchecked.clone(), lacks_mark(PLAIN_MARK)];
+    let plain = validation
+        .is_required()
+        .then(|| PreRoute { headers: vec![is_unchecked], action: PreRouteAction::NoCertificate });
+    [PreRoute { headers, action: PreRouteAction::WrongClientValidation }].into_iter().chain(plain).collect()
+}
+
+/// A certificate authority fetches this over plain HTTP, before the host has a certificate (RFC 8555, 8.3).
+const ACME_CHALLENGE: &str = r"/\.well-known/acme-challenge/[A-Za-z0-9_-]+";
+
+/// `None` stands for all of the host's names.
+fn names_to_redirect(host: &Host, requirements: &HostRequirements) -> Vec<Option<HeaderMatch>> {
+    if requirements.redirects_every_host
+        || requirements.https_hosts.contains(host)
+        || requirements.https_domains.iter().any(|domain| host.is_within(domain))
+    {
+        return vec![None];
+    }
+    let exact = requirements.https_hosts.iter().filter(|name| host.is_wildcard() && !name.is_wildcard());
+    let domains = requirements.https_domains.iter().filter(|domain| host.may_reach(domain));
+    exact.map(|name| authority("", name)).chain(domains.map(under)).map(Some).collect()
+}
+
+fn under(domain: &DnsName) -> HeaderMatch {
+    authority(r"(?:.*\.)?", &domain.into())
+}
+
+fn authority(start: &str, name: &Host) -> HeaderMatch {
+    let pattern = format!(r"(?i){start}{}\.*(?::.*)?", regex_syntax::escape(name.as_str())).parse().ok();
+    HeaderMatch::new(AUTHORITY_HEADER, pattern.map(StringMatch::Regex))
+}

@@ -1,0 +1,104 @@
+//! The backends that a route in a cluster may not name. Whoever may write a route there is not
+//! thereby trusted with the proxy's own ports, or with the node's cloud credentials.
+
+use std::net::{IpAddr, Ipv6Addr};
+
+use super::Options;
+use crate::{
+    common::Name,
+    compile::{Fleet, Platform},
+    ir::{Backend, DnsName},
+};
+
+const LOOPBACK_DOMAINS: [&str; 4] = ["localhost", "localhost.localdomain", "ip6-localhost", "ip6-loopback"];
+const METADATA_NAMES: [&str; 4] =
+    ["metadata", "metadata.google.internal", "instance-data", "instance-data.ec2.internal"];
+const AWS_METADATA_IPV6: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
+
+#[derive(PartialEq)]
+enum Hazard {
+    Loopback,
+    LinkLocal,
+    /// Resolvers read `127.1` and `0x7f000001` as addresses.
+    Numeric,
+    OwnService,
+}
+
+pub struct BackendRestrictions<'a> {
+    pub options: &'a Options,
+    /// `None` while the route has no fleet, which then counts as a managed one.
+    pub fleet: Option<&'a Fleet>,
+    pub route_namespace: &'a str,
+}
+
+impl BackendRestrictions<'_> {
+    /// The cause and the remedy, if the backend is off limits.
+    pub fn objection(&self, backend: &Backend, external_name: Option<&DnsName>) -> Option<String> {
+        if self.options.platform == Platform::Files {
+            return None;
+        }
+        let hazard = match (backend, external_name) {
+            (Backend::Service(service, _), Some(name))
+                if !self.options.external_names.iter().any(|it| name.is_within(it)) =>
+            {
+                return Some(format!(
+                    "Service {service} is an ExternalName for `{name}`, which is not allowed; use `upstream.host`, or have \
+                     an operator list its domain in --allow-external-names"
+                ));
+            }
+            (Backend::Service(..), Some(name)) | (Backend::Dns(name, _), _) => self.hazard_of_name(name),
+            (Backend::Service(service, _), None) => (self.own_service() == Some(service)).then_some(Hazard::OwnService),
+            (Backend::Ip(address, _), _) => hazard_of_address(*address),
+        };
+        let cause = match hazard? {
+            // Whoever runs the Envoys may have put a backend beside them.
+            Hazard::Loopback
+                if self.fleet.is_some_and(|it| !it.is_managed) && self.options.trust.includes(self.route_namespace) =>
+            {
+                return None;
+            }
+            Hazard::Loopback => "is a loopback address, and so the proxy itself",
+            Hazard::LinkLocal => "is a link-local address or a cloud's metadata service",
+            Hazard::Numeric => "is neither a DNS name nor a plainly written IP address",
+            Hazard::OwnService => "is the fleet's own Service, so requests would loop",
+        };
+        Some(format!("this upstream {cause}; name the Service or the address of a backend"))
+    }
+
+    fn own_service(&self) -> Option<&Name> {
+        self.fleet.filter(|fleet| fleet.is_managed).map(|fleet| &fleet.rank.key.name)
+    }
+
+    fn hazard_of_name(&self, name: &DnsName) -> Option<Hazard> {
+        let text = name.as_str().trim_end_matches('.');
+        let last_label = text.rsplit('.').next().unwrap_or_default();
+        // A pod's search path completes each of these to the Service's full name.
+        let is_own_service = |own: &Name| {
+            let full = Backend::service_dns_name(own);
+            full.strip_prefix(text).is_some_and(|rest| rest.starts_with('.') && text.len() >= own.name.len())
+        };
+        if let Ok(address) = text.parse() {
+            hazard_of_address(address)
+        } else if LOOPBACK_DOMAINS.contains(&text) || last_label == "localhost" {
+            Some(Hazard::Loopback)
+        } else if METADATA_NAMES.contains(&text) {
+            Some(Hazard::LinkLocal)
+        } else if last_label.starts_with("0x") || last_label.bytes().all(|byte| byte.is_ascii_digit()) {
+            Some(Hazard::Numeric)
+        } else {
+            self.own_service().is_some_and(is_own_service).then_some(Hazard::OwnService)
+        }
+    }
+}
+
+fn hazard_of_address(address: IpAddr) -> Option<Hazard> {
+    match address.to_canonical() {
+        // Connecting to the unspecified address reaches loopback.
+        address if address.is_loopback() || address.is_unspecified() => Some(Hazard::Loopback),
+        IpAddr::V4(address) if address.is_link_local() => Some(Hazard::LinkLocal),
+        IpAddr::V6(address) if address.is_unicast_link_local() || address == AWS_METADATA_IPV6 => {
+            Some(Hazard::LinkLocal)
+        }
+        _ => None,
+    }
+}

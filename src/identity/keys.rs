@@ -1,0 +1,56 @@
+//! Makes the root key of an installation, and stores keys in files.
+
+use std::{
+    fs::{self, DirBuilder},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown},
+    path::Path,
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use ring::rand::{SecureRandom, SystemRandom};
+
+use crate::{compile::Secret, ir::SecretBytes};
+
+const KEY_LEN: usize = 32;
+
+/// As text, so that it is easy to copy to another replica.
+pub fn new_root_key() -> io::Result<String> {
+    let mut key = [0; KEY_LEN];
+    SystemRandom::new().fill(&mut key).map_err(|_| io::Error::other("the system gives no random numbers"))?;
+    Ok(BASE64_STANDARD.encode(key))
+}
+
+pub fn make_private_directory(directory: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(directory)
+}
+
+/// By a rename, so that a reader sees all of it or none. It is also what makes Envoy read a file again.
+pub fn replace_file(file: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    let mut fresh = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(Path::new(".")))?;
+    fresh.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+    if let Ok(old) = fs::metadata(file) {
+        // Only root can give a file away, and anyone else is most likely its owner.
+        _ = fchown(&fresh, Some(old.uid()), Some(old.gid()));
+    }
+    fresh.write_all(content).and_then(|()| fresh.as_file().sync_all())?;
+    fresh.persist(file).map(drop).map_err(|lost| lost.error)
+}
+
+/// Makes the key if there is none. Replicas that share the directory end with the same one.
+pub fn read_or_make(directory: &Path) -> io::Result<SecretBytes> {
+    let file = directory.join(Secret::ROOT_KEY);
+    if !file.exists() {
+        make_private_directory(directory)?;
+        let mut fresh = tempfile::NamedTempFile::new_in(directory)?;
+        writeln!(fresh, "{}", new_root_key()?).and_then(|()| fresh.as_file().sync_all())?;
+        match fresh.persist_noclobber(&file) {
+            Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => return Err(lost.error),
+            _ => {}
+        }
+    }
+    match fs::read(&file)?.trim_ascii_end() {
+        key if key.len() >= KEY_LEN => Ok(key.into()),
+        _ => Err(io::Error::other(format!("{} is shorter than {KEY_LEN} bytes", Secret::ROOT_KEY))),
+    }
+}

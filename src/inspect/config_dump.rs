@@ -1,0 +1,145 @@
+//! Describes the IR of each fleet, and the verdicts on the routes, in the messages of the admin API.
+
+use std::collections::BTreeMap;
+
+use super::{
+    describe::{self, Describer},
+    policies, proto,
+};
+use crate::{
+    api::Key,
+    common::{FleetId, text::on_one_line},
+    compile::field_of,
+    engine::{Engine, REVERSE_TUNNEL, Verdict},
+    ir::{
+        self, FleetSettings, ListenAddress, NetworkFilter, PLAIN_MARK, Rule, RuleGroup, RuleState, Tunnel, VirtualHost,
+    },
+    render::drained_parts,
+};
+
+pub fn config_dump(engine: &Engine) -> proto::Routing {
+    let locate = |rule: &Rule| locate(engine, rule);
+    let unserved =
+        engine.unserved_fleets().into_iter().map(|(id, message)| proto::UnservedFleet { id: id.to_string(), message });
+    let mut routing = proto::Routing {
+        fleets: engine.fleets().map(|view| fleet(view.id, view.ir, &locate)).collect(),
+        operator_namespaces: engine.options().trust.0.iter().flatten().cloned().collect(),
+        feature_gates: engine.options().gates.reverse_tunnel.then(|| REVERSE_TUNNEL.to_owned()).into_iter().collect(),
+        unserved_fleets: unserved.collect(),
+        ..Default::default()
+    };
+    for verdict in engine.verdicts() {
+        let route = engine.route(&verdict.key);
+        let fleets: Vec<_> = route.iter().flat_map(|it| &it.fleets).map(ToString::to_string).collect();
+        // Otherwise it is no route, or another controller's.
+        if fleets.is_empty() && verdict.is_accepted() {
+            continue;
+        }
+        if let Some(route) = route.as_ref().filter(|_| fleets.is_empty()) {
+            let claims = &route.form.claims;
+            routing.unserved.extend(claims.hosts().map(|host| {
+                let fallbacks = claims
+                    .of_host(host)
+                    .iter()
+                    .map(|rules| RuleGroup { rules: rules.clone(), state: RuleState::Own })
+                    .collect();
+                let describer = Describer { fleet: &ir::Fleet::default(), locate: &locate };
+                describer.host(host, &VirtualHost { fallbacks, ..VirtualHost::default() })
+            }));
+        }
+        let why = route.filter(|_| !fleets.is_empty()).map(|it| it.ground.to_string()).unwrap_or_default();
+        routing.placements.push(placement(verdict, fleets, why));
+    }
+    routing
+}
+
+fn placement(verdict: &Verdict, fleets: Vec<String>, why: String) -> proto::Placement {
+    proto::Placement {
+        resource: Some(describe::resource(&verdict.key)),
+        fleets,
+        why,
+        reason: verdict.reason().map(|reason| reason.as_str().to_owned()).unwrap_or_default(),
+        message: verdict.message(),
+        serves_older_form: verdict.serves_older_form,
+    }
+}
+
+/// The file and the line are not in the IR, since moving a manifest changes nothing that is served.
+fn locate(engine: &Engine, rule: &Rule) -> proto::Source {
+    let field = field_of(rule);
+    let place = || {
+        let key = Key { kind: rule.source.kind.parse().ok()?, name: rule.source.name.clone() };
+        let origin = &engine.verdict(&key)?.origin;
+        let place = origin.place_of(&field)?;
+        let in_document = origin.document_after.zip(engine.route(&key)?.form.document_line(rule));
+        Some((place.file, in_document.map(|(start, line)| start.saturating_add(line)).or(place.line)))
+    };
+    let (file, line) = place().map(|(file, line)| (on_one_line(&file.to_string_lossy()), line)).unwrap_or_default();
+    proto::Source { field: field.to_string(), file, line: line.unwrap_or(0) }
+}
+
+fn fleet(id: &FleetId, fleet: &ir::Fleet, locate: &dyn Fn(&Rule) -> proto::Source) -> proto::FleetRouting {
+    let (settings, describer) = (&fleet.settings, Describer { fleet, locate });
+    // All ports of a fleet that is no Gateway have the same filter chains and the same table.
+    let by_table: BTreeMap<_, _> = fleet.listeners.iter().map(|it| (it.gateway_port, it)).collect();
+    let tables = by_table.into_iter().map(|(port, listener)| proto::Table {
+        port: port.map_or(0, |port| port.get().into()),
+        entrances: entrances(listener, &describer),
+        hosts: fleet
+            .route_tables
+            .get(&port)
+            .into_iter()
+            .flatten()
+            .map(|(name, host)| describer.host(name, host))
+            .collect(),
+    });
+    proto::FleetRouting {
+        id: id.to_string(),
+        tables: tables.collect(),
+        listeners: listener_digests(fleet),
+        merges_slashes: settings.merge_slashes,
+        escaped_slashes: format!("{:?}", settings.escaped_slashes),
+        trusts_forwarded_scheme: settings.front.trusted_hops > 0,
+        trusts_current_user: settings.front.trusts_current_user,
+        tunnel: match &settings.tunnel {
+            Some(Tunnel::Hub { accept_port }) => format!("accepts sites on port {accept_port}"),
+            Some(Tunnel::Site { hub, address }) => format!("dials {hub} at {address}"),
+            None => String::new(),
+        },
+        may_have_tls_in_front: settings.public.is_scheme_forwarded,
+    }
+}
+
+/// The digests leave out what depends on the flags of the process, so that those of two processes can be compared.
+fn listener_digests(fleet: &ir::Fleet) -> Vec<proto::Listener> {
+    let settings = FleetSettings { validator: Default::default(), ..FleetSettings::clone(&fleet.settings) };
+    let digest = |listener: &ir::Listener| {
+        let bind = ListenAddress::on_every_address(listener.bind.port, settings.ip_family);
+        let (rest, chains) = drained_parts(&ir::Listener { bind, ..listener.clone() }, &settings);
+        let chains = chains.into_iter().map(|(name, it)| proto::FilterChain { name, digest: policies::digest(&it) });
+        proto::Listener { port: bind.port.get().into(), digest: policies::digest(&rest), chains: chains.collect() }
+    };
+    fleet.listeners.iter().map(digest).collect()
+}
+
+/// The admin API has an entrance for plain connections, and one for each server name.
+fn entrances(listener: &ir::Listener, describer: &Describer) -> Vec<proto::Entrance> {
+    let plain = listener
+        .takes_plain_connections()
+        .then(|| proto::Entrance { mark: PLAIN_MARK.to_owned(), ..Default::default() });
+    let secure = listener.chains_by_server_name().map(|(name, chain)| {
+        let (mark, rule) = match &chain.filter {
+            NetworkFilter::Http { mark } => (mark.clone(), None),
+            NetworkFilter::TcpProxy(route) => (None, Some(describer.tcp_route(route, chain.tls.is_some()))),
+            NetworkFilter::None => (None, None),
+        };
+        let validation = chain.tls.as_ref().and_then(|it| it.client_validation.as_deref());
+        proto::Entrance {
+            server_name: name.to_string(),
+            mark: mark.unwrap_or_default(),
+            rule,
+            client_check: validation.map(policies::client_validation),
+        }
+    });
+    plain.into_iter().chain(secure).collect()
+}

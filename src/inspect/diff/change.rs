@@ -1,0 +1,44 @@
+//! The changes that `diff` reports.
+
+use serde::Serialize;
+
+use crate::inspect::proto::Resource;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    Added,
+    Removed,
+    Changed,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fate {
+    Moved,
+    Ambiguous,
+    Refused,
+    Accepted,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceChange {
+    pub resource: Resource,
+    pub change: Fate,
+    pub fleets_before: Vec<String>,
+    pub fleets_after: Vec<String>,
+    /// Of its refusal after the change, or empty.
+    pub reason: String,
+    pub message: String,
+}
+
+impl Change {
+    pub(super) fn between(was_there: bool, is_there: bool) -> Self {
+        match (was_there, is_there) {
+            (false, true) => Self::Added,
+            (true, false) => Self::Removed,
+            _ => Self::Changed,
+        }
+    }
+}

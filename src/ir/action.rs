@@ -1,0 +1,118 @@
+//! What a rule does with a request that has passed its policies.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    connections::UpstreamConnections, headers::HeaderModifiers, mock::Mock, redirect::Redirect, regex::Rewrite,
+    upstream::Upstream,
+};
+
+/// A request that retries without any timeout is given this long to finish before its cluster is removed.
+const ENDLESS_RETRIES: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    Forward(Arc<RouteAction>),
+    Redirect(Arc<Redirect>),
+    Mock(Arc<Mock>),
+    /// The rule answers 404 on a host that it does not serve, where a broader rule would otherwise get its requests.
+    NotFound,
+    /// The path is the callback or the sign-out path of the rule's OAuth2 filter, which answers its requests.
+    OAuth2Endpoint,
+    /// The rule cannot be built, and answers 500. Dropping its match would hand its requests to a broader rule.
+    Closed,
+}
+
+/// The settings for forwarding a request. Whatever is absent takes the fleet's default.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RouteAction {
+    /// The weights are above 0, and their sum fits in 32 bits.
+    pub clusters: Arc<[WeightedCluster]>,
+    /// The weights were written as a split. That may be a split among a single cluster.
+    pub is_split: bool,
+    /// The response of a split names the cluster that gave it, in `x-kusk-weighted-cluster`.
+    pub names_cluster_in_response: bool,
+    /// The upstream gets its own name as `Host`, not the client's.
+    pub auto_host_rewrite: bool,
+    /// A request whose cluster does not exist gets 500, in place of Envoy's 503.
+    pub missing_cluster_is_500: bool,
+    pub mirrors: Box<[Mirror]>,
+    pub timeouts: Timeouts,
+    pub retry: Option<Box<Retry>>,
+    /// Upgrades are allowed if the rule's author had no way to say.
+    pub allows_websocket: Option<bool>,
+    pub is_grpc: bool,
+}
+
+impl RouteAction {
+    /// Gives the upstreams that may get a request, mirrors included.
+    pub fn upstreams(&self) -> impl Iterator<Item = &Upstream> {
+        self.clusters.iter().filter_map(|it| it.upstream.as_ref()).chain(self.mirrors.iter().map(|it| &it.upstream))
+    }
+
+    /// Envoy cannot vary a rewrite by cluster, so each run of clusters with equal rewrites needs a route of its own.
+    pub fn clusters_by_rewrite(&self) -> impl Iterator<Item = &[WeightedCluster]> {
+        self.clusters.chunk_by(|a, b| a.rewrite == b.rewrite)
+    }
+
+    /// Tells how long a request may go on retrying. The default retries are left out, since they follow at once on a
+    /// connection that failed.
+    pub(super) fn retries_for(&self) -> Duration {
+        let Some(retry) = &self.retry else { return Duration::ZERO };
+        let one_try = self.timeouts.per_try.unwrap_or(UpstreamConnections::default().response_timeout);
+        let all_tries = self.timeouts.request.unwrap_or(one_try * retry.attempts.into());
+        if all_tries.is_zero() { ENDLESS_RETRIES } else { all_tries }
+    }
+
+    pub(super) fn text_len(&self) -> usize {
+        const PER_CLUSTER: usize = 128;
+        let headers = self.clusters.iter().filter_map(|it| it.headers.as_deref()).map(HeaderModifiers::text_len);
+        let rewrites = self.clusters_by_rewrite().filter_map(|it| it[0].rewrite.as_deref()).map(Rewrite::text_len);
+        PER_CLUSTER * (self.clusters.len() + self.mirrors.len()).saturating_sub(1)
+            + headers.chain(rewrites).sum::<usize>()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WeightedCluster {
+    /// The upstream is absent if it cannot be used. Its share of the requests then fails, and does not move to the others.
+    pub upstream: Option<Upstream>,
+    pub weight: u32,
+    pub rewrite: Option<Arc<Rewrite>>,
+    pub headers: Option<Arc<HeaderModifiers>>,
+}
+
+impl From<Upstream> for WeightedCluster {
+    fn from(upstream: Upstream) -> Self {
+        Self { upstream: Some(upstream), weight: 1, rewrite: None, headers: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mirror {
+    pub upstream: Upstream,
+    pub per_million: u32,
+}
+
+/// A timeout of zero means that there is no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Timeouts {
+    /// This timeout covers all tries, up to the end of the response.
+    pub request: Option<Duration>,
+    pub per_try: Option<Duration>,
+    pub idle: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Retry {
+    pub attempts: u8,
+    pub on: RetryOn,
+    pub backoff: Option<Duration>,
+}
+
+/// The responses that are retried. A failure without a response is retried either way.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RetryOn {
+    Any5xx,
+    Statuses(Vec<u32>),
+}

@@ -1,0 +1,63 @@
+//! One fleet, fully resolved.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use imbl::OrdMap;
+
+use super::{
+    backend::{Discovery, Port},
+    host::Host,
+    listener::Listener,
+    rule::Rule,
+    secret::{SecretBytes, SecretRef},
+    settings::FleetSettings,
+    tunnel::TunnelEnd,
+    upstream::Upstream,
+    virtual_host::VirtualHost,
+};
+
+/// A route table has a virtual host for each entry of `hosts`.
+pub type RouteTable = OrdMap<Host, Arc<VirtualHost>>;
+
+/// The parts of a fleet are shared between its versions. So a copy is cheap, and comparing two versions costs only what
+/// differs between them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Fleet {
+    pub settings: Arc<FleetSettings>,
+    pub listeners: Arc<[Listener]>,
+    /// A Gateway has a table for each of its HTTP and HTTPS ports. Any other fleet has one table, under `None`.
+    pub route_tables: BTreeMap<Option<Port>, RouteTable>,
+    /// The key is [`Upstream::cluster_name`].
+    pub clusters: OrdMap<Arc<str>, Arc<Cluster>>,
+    /// The key is [`SecretRef::sds_name`].
+    pub secrets: OrdMap<Arc<str>, Arc<Secret>>,
+    pub tunnel: Option<Arc<TunnelEnd>>,
+    /// A request that was routed by this version may need its clusters for this long.
+    pub retry_window: Duration,
+    /// Some rule [needs a recent Envoy](super::Rule::needs_recent_envoy).
+    pub needs_recent_envoy: bool,
+}
+
+impl Fleet {
+    pub fn has_listeners_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.listeners, &other.listeners) || self.listeners == other.listeners
+    }
+
+    /// Gives every rule that Envoy is sent.
+    pub fn rules(&self) -> impl Iterator<Item = &Rule> {
+        let hosts = self.route_tables.values().flat_map(|table| table.values());
+        hosts.flat_map(|host| host.groups()).filter(|group| group.is_served()).flat_map(|group| group.rules.iter())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cluster {
+    pub upstream: Upstream,
+    pub discovery: Discovery,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Secret {
+    pub reference: SecretRef,
+    pub value: SecretBytes,
+}

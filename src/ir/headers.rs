@@ -1,0 +1,86 @@
+//! The matchers of headers and query parameters, and the changes that a rule makes to headers.
+
+use std::sync::Arc;
+
+use super::{host::Host, matching::Token, regex::Regex};
+
+pub const METHOD_HEADER: &str = ":method";
+pub const AUTHORITY_HEADER: &str = ":authority";
+pub const PATH_HEADER: &str = ":path";
+pub const SCHEME_HEADER: &str = "x-forwarded-proto";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StringMatch {
+    Exact(String),
+    Regex(Regex),
+}
+
+impl StringMatch {
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Exact(text) => text,
+            Self::Regex(regex) => regex.as_str(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HeaderMatch {
+    pub name: String,
+    /// The header need only be present if there is no value.
+    pub value: Option<StringMatch>,
+    /// A negated match takes a missing header for an empty one.
+    pub is_negated: bool,
+}
+
+impl HeaderMatch {
+    pub fn new(name: &str, value: Option<StringMatch>) -> Self {
+        Self { name: name.to_owned(), value, is_negated: false }
+    }
+
+    pub fn exact(name: &str, value: &str) -> Self {
+        Self::new(name, Some(StringMatch::Exact(value.to_owned())))
+    }
+
+    pub fn negated(self) -> Self {
+        Self { is_negated: true, ..self }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueryParamMatch {
+    pub name: Token,
+    pub value: StringMatch,
+}
+
+/// None of the names is `Host`, and no value holds a control character.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HeaderModifier {
+    pub set: Vec<(Token, String)>,
+    pub add: Vec<(Token, String)>,
+    pub remove: Vec<Token>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HeaderModifiers {
+    pub request: HeaderModifier,
+    pub response: HeaderModifier,
+    /// This name replaces the request's `Host`.
+    pub host: Option<Host>,
+}
+
+impl HeaderModifiers {
+    /// Gives `None` if nothing is modified, so that most rules hold no modifiers at all.
+    pub fn if_any(self) -> Option<Arc<Self>> {
+        (self != Self::default()).then(|| Arc::new(self))
+    }
+
+    pub(super) fn text_len(&self) -> usize {
+        let len = |modifier: &HeaderModifier| {
+            let values =
+                modifier.set.iter().chain(&modifier.add).map(|(name, value)| name.as_str().len() + value.len());
+            values.chain(modifier.remove.iter().map(|name| name.as_str().len())).sum::<usize>()
+        };
+        len(&self.request) + len(&self.response)
+    }
+}

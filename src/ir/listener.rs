@@ -1,0 +1,64 @@
+//! A listener is one port of an Envoy, with its filter chains. No HTTP route contributes to it, so no edit of such a
+//! route drains a connection.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    action::WeightedCluster, backend::Port, host::Host, settings::ListenAddress, source::Source, tls::DownstreamTls,
+};
+
+/// On a port that also takes TLS, this is the name of the filter chain for plain connections.
+pub const PLAIN_CHAIN: &str = "plain";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listener {
+    pub bind: ListenAddress,
+    /// This is the key of the listener's route table in [`super::Fleet::route_tables`].
+    pub gateway_port: Option<Port>,
+    pub filter_chains: Vec<FilterChain>,
+    /// Each server name has the index of its filter chain, and `*` stands for every other name and for a client that sends
+    /// none. Without this map, the listener does not look for TLS, and has a single chain.
+    pub server_names: Option<BTreeMap<Host, usize>>,
+}
+
+impl Listener {
+    pub fn takes_plain_connections(&self) -> bool {
+        self.server_names.is_none() || self.filter_chains.iter().any(|chain| chain.name == PLAIN_CHAIN)
+    }
+
+    pub fn chains_by_server_name(&self) -> impl Iterator<Item = (&Host, &FilterChain)> {
+        self.server_names.iter().flatten().map(|(name, index)| (name, &self.filter_chains[*index]))
+    }
+}
+
+/// Envoy drains the connections of a chain only when that chain changes, whichever server names lead to it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FilterChain {
+    pub name: String,
+    pub tls: Option<DownstreamTls>,
+    pub filter: NetworkFilter,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NetworkFilter {
+    /// The mark tells the pre-routes which TLS chain a request came by. A plain chain has none, which spares each request.
+    Http {
+        mark: Option<String>,
+    },
+    TcpProxy(TcpRoute),
+    /// Envoy closes the connection.
+    None,
+}
+
+/// A route of layer 4 forwards whole connections. It closes them if none of its clusters can be used.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TcpRoute {
+    pub source: Arc<Source>,
+    pub clusters: Arc<[WeightedCluster]>,
+}
+
+impl TcpRoute {
+    pub fn has_usable_cluster(&self) -> bool {
+        self.clusters.iter().any(|it| it.upstream.is_some())
+    }
+}

@@ -1,0 +1,43 @@
+//! The resolved model. A [`Fleet`] holds all that its Envoys are to serve, with no reference left to look up.
+//!
+//! Every kind of route compiles to the same types, and only their [`Source`] tells the kinds apart. Parsing is the only
+//! way to build a value, so rendering checks nothing. The model knows neither Envoy's API nor Kubernetes'.
+
+mod action;
+mod auth;
+mod backend;
+mod connections;
+pub mod escapes;
+mod fleet;
+mod forwarding;
+mod headers;
+mod host;
+mod listener;
+mod log_format;
+mod matching;
+mod mock;
+mod openapi_path;
+mod policy;
+mod pre_route;
+mod redirect;
+mod regex;
+pub mod request_rules;
+mod route_entry;
+mod rule;
+mod secret;
+mod server_address;
+mod settings;
+mod source;
+mod subject;
+mod template;
+mod tls;
+mod tunnel;
+mod upstream;
+mod virtual_host;
+
+pub use self::{
+    action::*, auth::*, backend::*, connections::*, fleet::*, forwarding::*, headers::*, host::*, listener::*,
+    log_format::*, matching::*, mock::*, policy::*, pre_route::*, redirect::*, regex::*, route_entry::*, rule::*,
+    secret::*, server_address::*, settings::*, source::*, subject::*, template::*, tls::*, tunnel::*, upstream::*,
+    virtual_host::*,
+};

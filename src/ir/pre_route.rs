@@ -1,0 +1,42 @@
+//! The routes that come before all others of a virtual host: redirects to HTTPS, and the check of client certificates.
+//!
+//! A certificate is checked in the handshake, which SNI chooses, while `Host` chooses the route. So each TLS filter
+//! chain marks its requests with the check that they passed, and a virtual host refuses any other mark.
+
+use super::{headers::HeaderMatch, redirect::Redirect};
+
+pub const MARK_HEADER: &str = "x-fleetgate-connection";
+/// A plain request has no mark, or this one if it came by a listener of an earlier release that is still draining.
+pub const PLAIN_MARK: &str = "plain";
+
+/// A pre-route matches every path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PreRoute {
+    pub headers: Vec<HeaderMatch>,
+    pub action: PreRouteAction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PreRouteAction {
+    /// With `is_for_any_host`, the request's `Host` need not be a public name.
+    RedirectToHttps { is_for_any_host: bool },
+    /// The connection was opened for another listener of the Gateway.
+    WrongListener,
+    /// The connection passed another client validation than the host's.
+    WrongClientValidation,
+    /// The host requires a client certificate, and the connection is plain.
+    NoCertificate,
+    /// The host's client validation cannot be built.
+    UnusableClientValidation,
+}
+
+impl PreRouteAction {
+    pub fn status(self) -> u32 {
+        match self {
+            Self::RedirectToHttps { .. } => Redirect::TO_HTTPS.status.code(),
+            Self::WrongListener | Self::WrongClientValidation => 421,
+            Self::NoCertificate => 403,
+            Self::UnusableClientValidation => 500,
+        }
+    }
+}

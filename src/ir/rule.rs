@@ -1,0 +1,159 @@
+//! A rule is one match, with its policies and its action.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    action::{Action, RouteAction},
+    auth::{Auth, OAuth2},
+    headers::{HeaderMatch, HeaderModifiers, QueryParamMatch},
+    matching::{Method, PathMatch},
+    policy::{Cors, Policy},
+    secret::SecretRef,
+    source::{Position, Source},
+    upstream::Upstream,
+};
+
+/// These rules share a path, and are ordered by method. There is at least one.
+pub type PathRules = Arc<[Rule]>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rule {
+    pub source: Arc<Source>,
+    pub path: PathMatch,
+    pub method: Method,
+    /// A rule for GET also takes HEAD, unless another rule of its path does.
+    pub head_follows_get: bool,
+    pub conditions: Option<Arc<Conditions>>,
+    pub policy: Option<Arc<Policy>>,
+    pub action: Action,
+}
+
+/// What a rule matches besides its path and its method.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Conditions {
+    pub headers: Vec<HeaderMatch>,
+    pub query_params: Vec<QueryParamMatch>,
+    /// The rule matches a gRPC method of any service, and so yields to every rule that names a service.
+    pub is_last_resort: bool,
+}
+
+impl Rule {
+    pub fn new(source: &Arc<Source>, path: PathMatch, method: Method, action: Action) -> Self {
+        Self { source: source.clone(), path, method, head_follows_get: true, conditions: None, policy: None, action }
+    }
+
+    pub fn with_policy(self, policy: Policy) -> Self {
+        let is_needed = policy != Policy::default() && self.action != Action::Closed;
+        Self { policy: is_needed.then(|| Arc::new(policy)), ..self }
+    }
+
+    /// Gives a rule with the same match that answers 500.
+    pub fn closed(&self) -> Self {
+        Self { action: Action::Closed, policy: None, ..self.clone() }
+    }
+
+    /// Gives the same rule with an edited [`RouteAction`]. A rule that does not forward stays as it is.
+    pub fn with_route_action(&self, edit: impl FnOnce(&mut RouteAction)) -> Self {
+        let mut rule = self.clone();
+        if let Action::Forward(action) = &mut rule.action {
+            edit(Arc::make_mut(action));
+        }
+        rule
+    }
+
+    /// Gives the path as its author wrote it, with the names of its parameters.
+    pub fn shown_path(&self) -> &str {
+        if let Position::Operation { path, .. } = &self.source.position { path } else { self.path.as_str() }
+    }
+
+    pub fn header_matches(&self) -> &[HeaderMatch] {
+        self.conditions.as_ref().map_or(&[], |it| &it.headers)
+    }
+
+    pub fn query_matches(&self) -> &[QueryParamMatch] {
+        self.conditions.as_ref().map_or(&[], |it| &it.query_params)
+    }
+
+    pub fn route_action(&self) -> Option<&RouteAction> {
+        if let Action::Forward(action) = &self.action { Some(action) } else { None }
+    }
+
+    pub fn header_modifiers(&self) -> Option<&HeaderModifiers> {
+        self.policy.as_ref()?.headers.as_deref()
+    }
+
+    pub fn cors(&self) -> Option<&Cors> {
+        self.policy.as_ref()?.cors.as_deref()
+    }
+
+    pub fn auth(&self) -> Option<&Auth> {
+        self.policy.as_ref()?.auth.as_deref()
+    }
+
+    pub fn oauth2(&self) -> Option<&OAuth2> {
+        self.auth()?.oauth2.as_ref()
+    }
+
+    pub fn refuses_websocket(&self) -> bool {
+        matches!(self.action, Action::Mock(_))
+            || self.route_action().is_some_and(|it| it.allows_websocket == Some(false))
+    }
+
+    /// Routes that share an OAuth2 login each bring its callback, and any one of those will do.
+    pub fn can_replace(&self, other: &Self) -> bool {
+        other.action == Action::OAuth2Endpoint
+            && self.oauth2().zip(other.oauth2()).is_some_and(|(ours, theirs)| ours.shares_sessions_with(theirs))
+    }
+
+    /// An Envoy before 1.40 rejects a whole route table that has a JWT or an OAuth2 filter in a route.
+    pub fn needs_recent_envoy(&self) -> bool {
+        self.auth().is_some_and(|auth| !auth.jwt.is_empty() || auth.oauth2.is_some())
+    }
+
+    /// OAuth2 gets its secrets from fleetgate, and validation calls it.
+    pub fn needs_control_plane(&self) -> bool {
+        self.oauth2().is_some() || self.policy.as_ref().is_some_and(|it| it.validation.is_some())
+    }
+
+    /// Gives the upstreams that may get the rule's requests.
+    pub fn destinations(&self) -> impl Iterator<Item = &Upstream> {
+        self.route_action().into_iter().flat_map(RouteAction::upstreams)
+    }
+
+    /// Gives every upstream that Envoy may call for a request, those of its auth included.
+    pub fn upstreams(&self) -> impl Iterator<Item = &Upstream> {
+        self.destinations().chain(self.auth().into_iter().flat_map(Auth::upstreams))
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
+        self.destinations().flat_map(Upstream::secrets).chain(self.auth().into_iter().flat_map(Auth::secrets))
+    }
+
+    /// Tells how long after being routed a request may still look up a cluster: after its policies, and at each retry.
+    pub fn needs_clusters_for(&self) -> Duration {
+        let policies = self.policy.as_ref().map(|policy| policy.longest_wait()).unwrap_or_default();
+        policies + self.route_action().map(RouteAction::retries_for).unwrap_or_default()
+    }
+
+    /// Estimates the bytes that the rule adds to a route table for each of its hosts.
+    pub fn rendered_size(&self) -> usize {
+        const PER_ROUTE: usize = 256;
+        let origins = self.cors().map_or(0, |cors| cors.origins.len() + cors.origin_patterns.len());
+        let (action, routes) = match &self.action {
+            Action::Forward(action) => {
+                let preflights = if self.header_matches().is_empty() { 0 } else { origins };
+                (action.text_len(), action.clusters_by_rewrite().count().max(1) + preflights)
+            }
+            Action::Redirect(redirect) => (redirect.text_len(), 1 + origins),
+            Action::Mock(mock) => (mock.text_len(), 1),
+            Action::OAuth2Endpoint | Action::Closed | Action::NotFound => (0, 1),
+        };
+        let headers = self.header_matches().iter().flat_map(|it| &it.value);
+        let values = headers.chain(self.query_matches().iter().map(|it| &it.value)).map(|it| it.as_str().len());
+        let matching = self.shown_path().len() + self.path.pattern().len() + values.sum::<usize>();
+        let policy = self.policy.as_ref().map_or(0, |policy| policy.text_len());
+        // CORS adds up to two routes for preflights.
+        let routes = if self.cors().is_some() { 3 * routes } else { routes };
+        routes * (PER_ROUTE + matching + action + policy)
+    }
+}

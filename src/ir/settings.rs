@@ -1,0 +1,119 @@
+//! The settings that apply to a whole fleet.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+};
+
+use super::{Connections, LogFormat, Port, TlsSettings, TrustedHeaders, Tunnel, Upstream, redirect::PublicAddress};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FleetSettings {
+    pub ports: BTreeSet<Port>,
+    pub ip_family: IpFamily,
+    pub layout: TableLayout,
+    pub access_log: Option<AccessLog>,
+    pub merge_slashes: bool,
+    pub escaped_slashes: EscapedSlashes,
+    pub validator: ValidatorLocation,
+    pub tls: TlsSettings,
+    pub front: Front,
+    pub connections: Connections,
+    pub public: PublicAddress,
+    pub telemetry: Telemetry,
+    pub tunnel: Option<Tunnel>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Telemetry {
+    pub metrics_port: Option<Port>,
+    pub has_route_stats: bool,
+    pub tracing: Option<Tracing>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tracing {
+    /// It speaks OTLP over gRPC.
+    pub collector: Upstream,
+    pub service_name: String,
+    pub sampled_per_million: u32,
+}
+
+/// What stands between the clients and the Envoys.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Front {
+    pub trusted_hops: u8,
+    pub speaks_proxy_protocol: bool,
+    /// Listening ports whose plain requests were HTTPS to the client.
+    pub ends_tls_on: BTreeSet<Port>,
+    pub trusts_current_user: bool,
+}
+
+impl Front {
+    pub fn trusted_headers(&self) -> TrustedHeaders {
+        TrustedHeaders { of_proxies: self.trusted_hops > 0, current_user: self.trusts_current_user }
+    }
+}
+
+/// The ways in which a fleet's Envoys may prove it on xDS. Never none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Authentications {
+    pub mtls: bool,
+    pub token: bool,
+}
+
+/// Who validates a fleet's requests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ValidatorLocation {
+    #[default]
+    ControlPlane,
+    Sidecar,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum IpFamily {
+    #[default]
+    V4,
+    V6,
+    /// Listens on both, and prefers IPv4 towards backends.
+    Dual,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TableLayout {
+    #[default]
+    Shared,
+    PerHost,
+}
+
+/// A declared port and the address that Envoy binds for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ListenAddress {
+    pub port: Port,
+    pub address: SocketAddr,
+}
+
+impl ListenAddress {
+    pub fn on_every_address(port: Port, family: IpFamily) -> Self {
+        let address = match family {
+            IpFamily::V4 => (Ipv4Addr::UNSPECIFIED, port.get()).into(),
+            IpFamily::V6 | IpFamily::Dual => (Ipv6Addr::UNSPECIFIED, port.get()).into(),
+        };
+        Self { port, address }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum AccessLog {
+    Text(LogFormat),
+    Json(BTreeMap<String, LogFormat>),
+}
+
+/// What happens to `%2F` in a request's path.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EscapedSlashes {
+    #[default]
+    Keep,
+    Reject,
+    Unescape,
+}

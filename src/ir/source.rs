@@ -1,0 +1,26 @@
+//! The tag that leads from a rule back to the manifest that it was written in.
+
+use crate::common::Name;
+
+/// Only messages, logs and `explain` read the source. It has no effect on where a request goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    pub kind: &'static str,
+    pub name: Name,
+    pub position: Position,
+}
+
+/// The place of a rule within its resource.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Position {
+    /// The rule stands in `spec.paths`, under its own path and method.
+    Paths,
+    /// The rule is the short form, `spec.upstream`.
+    Upstream,
+    /// The rule is an operation of an OpenAPI document. `key` is its key under `paths`, and `path` has the prefix too.
+    Operation { key: Box<str>, path: Box<str> },
+    /// The rule follows from an OpenAPI document as a whole, as the route that publishes the document does.
+    Document,
+    /// The rule stands in `spec.rules`. Access logs show `route_name`.
+    Rules { index: usize, route_name: Box<str> },
+}

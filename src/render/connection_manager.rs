@@ -1,0 +1,149 @@
+//! The HTTP connection manager of a filter chain.
+
+use std::time::Duration;
+
+use envoy_types::pb::envoy::{
+    config::core::v3::{
+        ConfigSource, Http1ProtocolOptions, SchemeHeaderTransformation, scheme_header_transformation::Transformation,
+    },
+    extensions::filters::{
+        http::router::v3::Router,
+        network::http_connection_manager::v3::{
+            HttpConnectionManager, HttpFilter, Rds,
+            http_connection_manager::{
+                ForwardClientCertDetails, PathWithEscapedSlashesAction, RouteSpecifier, ServerHeaderTransformation,
+                SetCurrentClientCertDetails, UpgradeConfig,
+            },
+        },
+    },
+    r#type::matcher::v3::StringMatcher,
+};
+
+use super::{
+    access_log::access_log,
+    config_core::ads,
+    connections,
+    filter_config::http_filter,
+    filters::policy_filters,
+    headers,
+    names::shared_table_name,
+    scopes,
+    string_match::by_small_regex,
+    telemetry, timeouts,
+    wire::{any, duration, flag, number},
+};
+use crate::{
+    ir::{EscapedSlashes, FleetSettings, MARK_HEADER, Port, TableLayout},
+    snapshot::Capabilities,
+};
+
+const WEBSOCKET: &str = "websocket";
+
+/// An HTTP/1.0 request without `Host` gets this name, which usually leads to the routes for every host.
+const HOST_OF_HTTP_10: &str = "localhost";
+
+/// Counting responses by their status costs a request 3% more CPU, even where the bootstrap drops those stats.
+fn router(has_route_stats: bool, envoy: Capabilities) -> HttpFilter {
+    let config = Router {
+        upstream_http_filters: if envoy.is_recent {
+            timeouts::upstream_filters()
+        } else {
+            timeouts::upstream_filters_for_older_envoys()
+        },
+        dynamic_stats: flag(has_route_stats).filter(|_| envoy.drops_status_stats),
+        ..Default::default()
+    };
+    http_filter("envoy.filters.http.router", any("envoy.extensions.filters.http.router.v3.Router", &config))
+}
+
+/// What the requests of one filter chain have in common.
+pub struct ConnectionManagerParams<'a> {
+    pub port: Port,
+    pub gateway_port: Option<Port>,
+    pub mark: Option<&'a str>,
+    pub has_verified_clients: bool,
+    pub envoy: Capabilities,
+}
+
+pub fn connection_manager(settings: &FleetSettings, params: &ConnectionManagerParams) -> HttpConnectionManager {
+    // With a timeout, a listener whose routes are late would go live and answer 404.
+    let source = ConfigSource { initial_fetch_timeout: Some(duration(Duration::ZERO)), ..ads() };
+    let escaped_slashes = match settings.escaped_slashes {
+        EscapedSlashes::Keep => PathWithEscapedSlashesAction::KeepUnchanged,
+        EscapedSlashes::Reject => PathWithEscapedSlashesAction::RejectRequest,
+        EscapedSlashes::Unescape => PathWithEscapedSlashesAction::UnescapeAndForward,
+    };
+    let (routes, scope_key, mut filters) = match settings.layout {
+        TableLayout::Shared => {
+            let rds = Rds { config_source: Some(source), route_config_name: shared_table_name(params.gateway_port) };
+            (RouteSpecifier::Rds(rds), None, Vec::new())
+        }
+        TableLayout::PerHost => (
+            RouteSpecifier::ScopedRoutes(scopes::scoped_routes(source)),
+            Some(headers::setting(scopes::KEY_HEADER, &scopes::key_format(params.gateway_port))),
+            scopes::rerouting_filters(params.gateway_port).into(),
+        ),
+    };
+    let mark = params.mark.map(|mark| headers::setting(MARK_HEADER, mark));
+    let early_mutations = headers::removing_untrusted(settings.front.trusted_headers()).chain(scope_key).chain(mark);
+    let limits = &settings.connections;
+    let client_details = if params.has_verified_clients {
+        ForwardClientCertDetails::SanitizeSet
+    } else {
+        ForwardClientCertDetails::Sanitize
+    };
+    let as_https = SchemeHeaderTransformation {
+        transformation: Some(Transformation::SchemeToOverwrite("https".to_owned())),
+        ..Default::default()
+    };
+    filters.extend(policy_filters(settings));
+    filters.push(router(settings.telemetry.has_route_stats, params.envoy));
+    HttpConnectionManager {
+        stat_prefix: "http".to_owned(),
+        route_specifier: Some(routes),
+        early_header_mutation_extensions: vec![headers::before_routing(early_mutations)],
+        http_filters: filters,
+        access_log: settings.access_log.iter().map(access_log).collect(),
+        tracing: settings.telemetry.tracing.as_ref().map(telemetry::tracing),
+        // Clients must not be able to pass for internal ones, whose `x-envoy-*` headers are obeyed.
+        use_remote_address: flag(true),
+        xff_num_trusted_hops: settings.front.trusted_hops.into(),
+        scheme_header_transformation: settings.front.ends_tls_on.contains(&params.port).then_some(as_https),
+        forward_client_cert_details: client_details.into(),
+        set_current_client_cert_details: params.has_verified_clients.then(|| SetCurrentClientCertDetails {
+            subject: flag(true),
+            dns: true,
+            uri: true,
+            ..Default::default()
+        }),
+        normalize_path: flag(true),
+        merge_slashes: settings.merge_slashes,
+        path_with_escaped_slashes_action: escaped_slashes.into(),
+        // Otherwise `a.test.` would get past the routes of `a.test` to those of a wildcard.
+        strip_trailing_host_dot: true,
+        // Each route says whether it allows it. A request that is routed twice gets this default first.
+        upgrade_configs: vec![UpgradeConfig { upgrade_type: WEBSOCKET.to_owned(), ..Default::default() }],
+        http_protocol_options: Some(Http1ProtocolOptions {
+            accept_http_10: true,
+            default_host_for_http_10: HOST_OF_HTTP_10.to_owned(),
+            allow_custom_methods: true,
+            // Some clients offer TLS or h2c with every request. Envoy would answer 403, where HTTP lets it decline.
+            ignore_http_11_upgrade: all_but(WEBSOCKET),
+            ..Default::default()
+        }),
+        http2_protocol_options: Some(connections::downstream_http2(limits)),
+        common_http_protocol_options: Some(connections::downstream_http(limits)),
+        max_request_headers_kb: number(limits.max_headers_kib),
+        request_headers_timeout: Some(duration(limits.request_headers_timeout)),
+        stream_idle_timeout: Some(duration(limits.stream_idle_timeout)),
+        // Each route sets `Server`, so that a rule can change or remove it.
+        server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
+        ..Default::default()
+    }
+}
+
+/// A matcher cannot be negated, and one regex for all would pass Envoy's default size limit.
+fn all_but(word: &str) -> Vec<StringMatcher> {
+    let parting = word.char_indices().map(|(at, letter)| format!("(?i){}(?:[^{letter}].*)?", &word[..at]));
+    parting.chain([format!("(?i){word}.+")]).map(by_small_regex).collect()
+}

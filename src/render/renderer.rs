@@ -1,0 +1,168 @@
+//! Keeps the snapshots of the fleets up to date. It compares each new IR with the last one, and renders what differs.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use imbl::{OrdMap, ordmap::DiffItem};
+
+use super::{
+    cluster, listener::listener, names::listener_name, revival::Reviver, route::RouteContext,
+    route_table::TableRenderer, secret, snapshots::RenderedFleet, tunnel, work::Work,
+};
+use crate::{
+    common::FleetId,
+    ir::{self, Discovery, Port},
+    snapshot::{Capabilities, ResourceSet, ResourceType, Snapshot},
+};
+
+#[derive(Default)]
+pub struct Renderer {
+    fleets: BTreeMap<FleetId, FleetRenderer>,
+    revision: u64,
+    work: Work,
+}
+
+impl Renderer {
+    /// Takes the fleets that the engine has changed, and gives those whose resources differ now. A fleet that is gone is
+    /// `None` in both.
+    pub fn update(
+        &mut self,
+        changes: &BTreeMap<FleetId, Option<Arc<ir::Fleet>>>,
+    ) -> BTreeMap<FleetId, Option<Arc<RenderedFleet>>> {
+        let mut rendered = BTreeMap::new();
+        for (id, fleet) in changes {
+            let Some(fleet) = fleet else {
+                self.fleets.remove(id);
+                rendered.insert(id.clone(), None);
+                continue;
+            };
+            let renderer = self.fleets.entry(id.clone()).or_default();
+            renderer.update(fleet, &mut self.work);
+            let older = renderer.published.as_deref();
+            if older.is_none_or(|older| older.snapshot().version() != renderer.draft.version()) {
+                self.revision += 1;
+                renderer.draft.revision = self.revision;
+                renderer.published = Some(Arc::new(RenderedFleet::new(fleet.clone(), renderer.draft.clone(), older)));
+                rendered.insert(id.clone(), renderer.published.clone());
+            }
+        }
+        rendered
+    }
+
+    pub fn fleet(&self, id: &FleetId) -> Option<&Arc<RenderedFleet>> {
+        self.fleets.get(id)?.published.as_ref()
+    }
+
+    pub fn work(&self) -> Work {
+        self.work
+    }
+}
+
+#[derive(Default)]
+struct FleetRenderer {
+    rendered: Arc<ir::Fleet>,
+    tables: BTreeMap<Option<Port>, TableRenderer>,
+    draft: Snapshot,
+    published: Option<Arc<RenderedFleet>>,
+}
+
+impl FleetRenderer {
+    fn update(&mut self, fleet: &Arc<ir::Fleet>, work: &mut Work) {
+        let older = std::mem::replace(&mut self.rendered, fleet.clone());
+        let has_new_settings = older.settings != fleet.settings;
+        let renews_listeners = has_new_settings || !fleet.has_listeners_of(&older);
+        // A tunnel has resources in the same sets as the rest, and some of those sets may be made anew below.
+        let renews_tunnel = renews_listeners
+            || older.tunnel != fleet.tunnel
+            || !older.route_tables.keys().eq(fleet.route_tables.keys());
+        if renews_tunnel {
+            tunnel::resources(&older, None)
+                .into_iter()
+                .for_each(|(kind, name, _)| self.draft.set_mut(kind).set(&name, None));
+        }
+        if renews_listeners {
+            let mut listeners = ResourceSet::default();
+            for it in fleet.listeners.iter() {
+                listeners.put(&listener_name(it.bind.port), listener(it, &fleet.settings, Capabilities::ALL).into());
+            }
+            *self.draft.set_mut(ResourceType::Listener) = listeners;
+        }
+        self.update_tables(&older, fleet, work);
+        self.update_clusters(&older, fleet, work);
+        self.update_secrets(&older, fleet);
+        if renews_tunnel {
+            tunnel::resources(fleet, None)
+                .into_iter()
+                .for_each(|(kind, name, it)| self.draft.set_mut(kind).put(&name, it.into()));
+            self.draft.tunnel_gauge = fleet.tunnel.as_deref().and_then(tunnel::gauge_of).map(Arc::from);
+        }
+        if has_new_settings || self.draft.reviver.is_none() {
+            self.draft.reviver = Some(Arc::new(Reviver {
+                ip_family: fleet.settings.ip_family,
+                connections: fleet.settings.connections,
+            }));
+        }
+        self.draft.retry_window = fleet.retry_window;
+    }
+
+    fn update_tables(&mut self, older: &ir::Fleet, fleet: &ir::Fleet, work: &mut Work) {
+        let has_same_layout =
+            older.settings.layout == fleet.settings.layout && self.tables.keys().eq(fleet.route_tables.keys());
+        if !has_same_layout || !RouteContext::renders_alike(&older.settings, &fleet.settings) {
+            self.tables.clear();
+            *self.draft.set_mut(ResourceType::Routes) = ResourceSet::default();
+            *self.draft.set_mut(ResourceType::Scopes) = ResourceSet::default();
+        }
+        let context = RouteContext { settings: &fleet.settings, is_unsupported: |_| false };
+        for (port, table) in &fleet.route_tables {
+            self.tables.entry(*port).or_insert_with(|| TableRenderer::new(*port)).update(
+                table,
+                context,
+                &mut self.draft,
+                work,
+            );
+        }
+    }
+
+    fn update_clusters(&mut self, older: &ir::Fleet, fleet: &ir::Fleet, work: &mut Work) {
+        let (family, limits) = (fleet.settings.ip_family, &fleet.settings.connections);
+        let are_all_stale = (older.settings.ip_family, &older.settings.connections) != (family, limits);
+        let all = fleet.clusters.iter().take_while(|_| are_all_stale).map(|(name, cluster)| (name, Some(cluster)));
+        for (name, cluster) in changes(&older.clusters, &fleet.clusters).chain(all) {
+            let endpoints = cluster.and_then(|cluster| match &cluster.discovery {
+                Discovery::Endpoints(addresses) => Some(cluster::endpoints(name, addresses).into()),
+                Discovery::Fixed(_) | Discovery::Dns(..) => None,
+            });
+            self.draft
+                .set_mut(ResourceType::Cluster)
+                .set(name, cluster.map(|it| cluster::cluster(name, it, family, limits)));
+            self.draft.set_mut(ResourceType::Endpoints).set(name, endpoints);
+            work.clusters += 1;
+        }
+    }
+
+    fn update_secrets(&mut self, older: &ir::Fleet, fleet: &ir::Fleet) {
+        for (name, secret) in changes(&older.secrets, &fleet.secrets) {
+            let holder = secret.filter(|it| it.reference.is_for_oauth2()).map(|it| secret::holder(&it.reference));
+            self.draft.set_mut(ResourceType::Cluster).set(&secret::holder_name(name), holder);
+            self.draft.set_mut(ResourceType::Secret).set(name, secret.map(secret::secret));
+        }
+    }
+}
+
+/// Gives each key whose value differs, with its new value if it has one.
+fn changes<'a, K: Ord, V: PartialEq>(
+    older: &'a OrdMap<K, V>,
+    newer: &'a OrdMap<K, V>,
+) -> impl Iterator<Item = (&'a K, Option<&'a V>)> {
+    older.diff(newer).map(|change| match change {
+        DiffItem::Add(key, value) | DiffItem::Update { new: (key, value), .. } => (key, Some(value)),
+        DiffItem::Remove(key, _) => (key, None),
+    })
+}
+
+/// Renders a fleet for a caller that will see no later version of it.
+pub fn render_once(fleet: &Arc<ir::Fleet>) -> RenderedFleet {
+    let mut renderer = FleetRenderer::default();
+    renderer.update(fleet, &mut Work::default());
+    RenderedFleet::new(fleet.clone(), renderer.draft, None)
+}

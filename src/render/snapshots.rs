@@ -1,0 +1,141 @@
+//! One version of a fleet, rendered for each kind of Envoy that asks. The snapshot for a recent Envoy on today's bootstrap
+//! is made at once. The others are rendered from the same IR when the first such Envoy connects, and keep its versions.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, OnceLock},
+};
+
+use parking_lot::Mutex;
+use tracing::warn;
+
+use super::{
+    listener::listener,
+    names::{SHARED_TABLE, listener_name},
+    revival::Reviver,
+    route::{self, RouteContext},
+    route_table::{TableRenderer, route_table},
+    secret, tunnel,
+    work::Work,
+};
+use crate::{
+    ir::{self, Rule},
+    snapshot::{Capabilities, FleetSnapshots, NodeMetadata, ResourceSet, ResourceType, Snapshot, TunnelNode},
+};
+
+/// A static configuration keeps all of Envoy's stats, and must load on every supported Envoy.
+const STATIC: Capabilities = Capabilities { is_recent: false, wants_keepalive: true, drops_status_stats: false };
+
+pub struct RenderedFleet {
+    ir: Arc<ir::Fleet>,
+    snapshot: Arc<Snapshot>,
+    /// Later versions of the fleet share these for as long as their listeners are the same.
+    listeners: Arc<Mutex<BTreeMap<Capabilities, ResourceSet>>>,
+    routes_for_older_envoys: OnceLock<ResourceSet>,
+}
+
+impl RenderedFleet {
+    pub(super) fn new(ir: Arc<ir::Fleet>, snapshot: Snapshot, older: Option<&Self>) -> Self {
+        let version = snapshot[ResourceType::Listener].version();
+        let listeners =
+            older.filter(|it| it.snapshot[ResourceType::Listener].version() == version).map(|it| it.listeners.clone());
+        Self {
+            ir,
+            snapshot: Arc::new(snapshot),
+            listeners: listeners.unwrap_or_default(),
+            routes_for_older_envoys: OnceLock::new(),
+        }
+    }
+
+    /// Gives the snapshot for a recent Envoy on today's bootstrap, with the tunnel in its general form.
+    pub fn snapshot(&self) -> &Arc<Snapshot> {
+        &self.snapshot
+    }
+
+    /// Gives the snapshot for an Envoy that has no control plane, and the names of the routes that answer 500 there.
+    pub fn standalone(&self) -> (Snapshot, BTreeSet<String>) {
+        let mut snapshot = Snapshot::clone(&self.snapshot);
+        *snapshot.set_mut(ResourceType::Listener) = self.listeners_for(STATIC);
+        *snapshot.set_mut(ResourceType::Routes) = self.routes_without(Rule::needs_control_plane);
+        for name in self.ir.secrets.keys() {
+            snapshot.set_mut(ResourceType::Cluster).set(&secret::holder_name(name), None);
+        }
+        self.fit_tunnel(&mut snapshot, None);
+        let closed = self.ir.rules().filter(|rule| rule.needs_control_plane());
+        (snapshot, closed.map(|rule| route::name(rule, rule.method.as_str())).collect())
+    }
+
+    fn listeners_for(&self, envoy: Capabilities) -> ResourceSet {
+        let render = || {
+            let mut listeners = self.snapshot[ResourceType::Listener].clone();
+            for it in self.ir.listeners.iter() {
+                listeners.substitute(&listener_name(it.bind.port), listener(it, &self.ir.settings, envoy));
+            }
+            listeners
+        };
+        self.listeners.lock().entry(envoy).or_insert_with(render).clone()
+    }
+
+    /// Gives the route tables with 500 in place of the rules that an Envoy cannot serve.
+    fn routes_without(&self, is_unsupported: fn(&Rule) -> bool) -> ResourceSet {
+        let context = RouteContext { settings: &self.ir.settings, is_unsupported };
+        let (mut routes, mut rendered) = (self.snapshot[ResourceType::Routes].clone(), Snapshot::default());
+        for (port, table) in &self.ir.route_tables {
+            TableRenderer::new(*port).update(table, context, &mut rendered, &mut Work::default());
+        }
+        for (name, table) in rendered[ResourceType::Routes].iter() {
+            if routes.get(name).is_some_and(|(_, usual)| usual != table) {
+                routes.substitute(name, table.whole());
+            }
+        }
+        routes
+    }
+
+    /// An Envoy without a bootstrap for the tunnel gets none of its resources. It would reject a site's listener, and crash
+    /// on a hub's cluster.
+    fn fit_tunnel(&self, snapshot: &mut Snapshot, node: Option<&TunnelNode>) {
+        for (kind, name, bytes) in tunnel::resources(&self.ir, node) {
+            match node {
+                Some(_) => snapshot.set_mut(kind).substitute(&name, bytes),
+                None => snapshot.set_mut(kind).set(&name, None),
+            }
+        }
+    }
+}
+
+impl FleetSnapshots for RenderedFleet {
+    fn for_node(&self, node: &NodeMetadata) -> Arc<Snapshot> {
+        let mut snapshot = self.snapshot.clone();
+        if !node.capabilities.is_recent && self.ir.needs_recent_envoy {
+            warn!("routes with `jwt` or `oauth2` answer 500 on this Envoy; upgrade it to 1.40 or later");
+            let routes = self.routes_for_older_envoys.get_or_init(|| self.routes_without(Rule::needs_recent_envoy));
+            *Arc::make_mut(&mut snapshot).set_mut(ResourceType::Routes) = routes.clone();
+        }
+        if node.capabilities != Capabilities::ALL {
+            *Arc::make_mut(&mut snapshot).set_mut(ResourceType::Listener) = self.listeners_for(node.capabilities);
+        }
+        let mut keys = self.ir.secrets.iter().filter(|(_, secret)| !secret.reference.is_ca_bundle()).peekable();
+        if !node.may_have_keys && keys.peek().is_some() {
+            warn!("this Envoy gets no keys, since it connects in plaintext; start it from `fleetgate bootstrap --out`");
+            keys.for_each(|(name, _)| Arc::make_mut(&mut snapshot).set_mut(ResourceType::Secret).set(name, None));
+        }
+        if let Some(end) = &self.ir.tunnel {
+            let node = node.tunnel.as_ref().filter(|it| it.role == end.role());
+            if node.is_none() {
+                warn!(
+                    "this Envoy has no part in its fleet's tunnel; restart it from a new `fleetgate bootstrap --out`"
+                );
+            }
+            self.fit_tunnel(Arc::make_mut(&mut snapshot), node);
+        }
+        snapshot
+    }
+}
+
+/// The Envoys of a deleted fleet get no listeners, and an empty table for the connections that are still draining.
+pub fn empty_snapshot() -> Snapshot {
+    let mut snapshot = Snapshot::default();
+    snapshot.set_mut(ResourceType::Routes).put(SHARED_TABLE, route_table(SHARED_TABLE, std::iter::empty()).into());
+    snapshot.reviver = Some(Arc::new(Reviver::default()));
+    snapshot
+}

@@ -1,0 +1,71 @@
+//! The matchers of strings and of headers.
+
+use envoy_types::pb::{
+    envoy::{
+        config::route::v3::{HeaderMatcher, header_matcher::HeaderMatchSpecifier},
+        r#type::matcher::v3::{
+            RegexMatcher, StringMatcher,
+            regex_matcher::{EngineType, GoogleRe2},
+            string_matcher::MatchPattern,
+        },
+    },
+    google::protobuf::UInt32Value,
+};
+
+use crate::ir::{HeaderMatch, Regex, StringMatch};
+
+/// Without a value, the header need only be present.
+pub fn header(name: &str, value: Option<&str>) -> HeaderMatcher {
+    header_matcher(&HeaderMatch::new(name, value.map(|it| StringMatch::Exact(it.to_owned()))))
+}
+
+/// The header must have one of these values, which hold nothing that is special in a regex.
+pub fn one_of(name: &str, values: &[&str]) -> HeaderMatcher {
+    let matcher = if let [only] = values { exactly(only) } else { by_small_regex(values.join("|")) };
+    let header_match_specifier = Some(HeaderMatchSpecifier::StringMatch(matcher));
+    HeaderMatcher { name: name.to_owned(), header_match_specifier, ..Default::default() }
+}
+
+pub fn header_matcher(HeaderMatch { name, value, is_negated }: &HeaderMatch) -> HeaderMatcher {
+    let specifier = value.as_ref().map(|it| HeaderMatchSpecifier::StringMatch(by_value(it)));
+    HeaderMatcher {
+        name: name.clone(),
+        header_match_specifier: specifier.or(Some(HeaderMatchSpecifier::PresentMatch(true))),
+        invert_match: *is_negated,
+        treat_missing_header_as_empty: *is_negated,
+    }
+}
+
+pub fn by_value(value: &StringMatch) -> StringMatcher {
+    match value {
+        StringMatch::Exact(text) => exactly(text),
+        StringMatch::Regex(pattern) => by_regex(pattern),
+    }
+}
+
+pub fn exactly(text: &str) -> StringMatcher {
+    StringMatcher { match_pattern: Some(MatchPattern::Exact(text.to_owned())), ..Default::default() }
+}
+
+/// The regex is one of our own, and is below Envoy's default limit of size.
+pub fn by_small_regex(regex: String) -> StringMatcher {
+    let pattern = MatchPattern::SafeRegex(RegexMatcher { regex, ..Default::default() });
+    StringMatcher { match_pattern: Some(pattern), ..Default::default() }
+}
+
+pub fn by_regex(pattern: &Regex) -> StringMatcher {
+    StringMatcher { match_pattern: Some(MatchPattern::SafeRegex(regex(pattern))), ..Default::default() }
+}
+
+#[expect(deprecated, reason = "only this field raises RE2's size limit under a bootstrap that is not ours")]
+pub fn regex(pattern: &Regex) -> RegexMatcher {
+    let raised = GoogleRe2 { max_program_size: Some(UInt32Value { value: REGEX_SIZE_LIMIT }) };
+    RegexMatcher {
+        regex: pattern.as_str().to_owned(),
+        engine_type: pattern.may_exceed_default_size_limit().then_some(EngineType::GoogleRe2(raised)),
+    }
+}
+
+/// In RE2 instructions. Envoy's own limit, 100, refuses quite ordinary patterns. What we send is
+/// bounded far below this when it is parsed.
+pub const REGEX_SIZE_LIMIT: u32 = 100_000;

@@ -1,0 +1,87 @@
+//! Encodes a virtual host from its paths, and keeps those of a large host so that an edit encodes only its own.
+
+use std::sync::Arc;
+
+use envoy_types::pb::{envoy::config::route::v3 as envoy, google::protobuf::UInt64Value};
+use prost::Message;
+
+use super::{
+    pre_route,
+    prefix_tree::{self, PathRoutes},
+    route::{self, RouteContext},
+    telemetry::stat_label,
+    wire::opening,
+};
+use crate::ir::{Host, PathMatch, RuleGroup, VirtualHost};
+
+/// This is the number of the field `virtual_hosts` in a route configuration.
+const VIRTUAL_HOSTS_FIELD: u32 = 2;
+/// Envoy keeps this much of a request's body for a retry or for validation, however small a connection's buffer is.
+const BODY_BUFFER_BYTES: u64 = 1 << 20;
+
+/// A virtual host, with the encoded routes of each of its paths.
+pub struct EncodedHost {
+    host: Arc<VirtualHost>,
+    paths: Vec<Box<[u8]>>,
+}
+
+impl EncodedHost {
+    /// Takes over the paths that are unchanged since `older`, and adds the number of the others to `rendered_paths`.
+    pub fn new(
+        name: &Host,
+        host: &Arc<VirtualHost>,
+        older: Option<Self>,
+        context: RouteContext,
+        rendered_paths: &mut u64,
+    ) -> Self {
+        let (older_host, older_paths) = older.map(|it| (it.host, it.paths)).unwrap_or_default();
+        let mut older = older_host.paths.iter().zip(older_paths).peekable();
+        let encode = |(path, groups): (&PathMatch, &Arc<[RuleGroup]>)| {
+            while older.next_if(|((other, _), _)| *other < path).is_some() {}
+            if let Some((_, routes)) = older.next_if(|((_, other), _)| Arc::ptr_eq(other, groups) || *other == groups) {
+                return routes;
+            }
+            *rendered_paths += 1;
+            route::routes(groups, name, context).into()
+        };
+        Self { host: host.clone(), paths: host.paths.iter().map(encode).collect() }
+    }
+
+    /// A host with few paths is quick to encode again, and most hosts are such.
+    pub fn is_worth_keeping(&self) -> bool {
+        self.paths.len() > 2
+    }
+
+    /// Encodes the host as a part of a route configuration. The routes `last` follow all of its own.
+    pub fn encode(&self, name: &Host, last: &[u8], context: RouteContext) -> Vec<u8> {
+        let head = envoy::VirtualHost {
+            name: stat_label(name.as_str()),
+            domains: vec![name.to_string()],
+            include_is_timeout_retry_header: true,
+            request_body_buffer_limit: Some(UInt64Value { value: BODY_BUFFER_BYTES }),
+            ..Default::default()
+        };
+        let head = head.encode_to_vec();
+        let first = pre_route::routes(&self.host.pre_routes, &context.settings.public);
+        let last = [&route::routes(&self.host.fallbacks, name, context), last].concat();
+        let served = self.host.paths.iter().zip(&self.paths).filter(|(_, routes)| !routes.is_empty());
+        let paths: Vec<_> = served
+            .map(|((path, groups), routes)| PathRoutes { path, routes, has_rate_limit: has_rate_limit(groups) })
+            .collect();
+
+        let tree = prefix_tree::matcher(&paths, &first, &last);
+        let mut pieces: Vec<&[u8]> = vec![&head];
+        match &tree {
+            Some(tree) => pieces.extend(tree.iter().map(Vec::as_slice)),
+            None => pieces.extend([&first[..]].into_iter().chain(paths.iter().map(|it| it.routes)).chain([&last[..]])),
+        }
+        let start = opening(&[(&[], VIRTUAL_HOSTS_FIELD)], pieces.iter().map(|piece| piece.len()).sum());
+        pieces.insert(0, &start);
+        pieces.concat()
+    }
+}
+
+fn has_rate_limit(groups: &[RuleGroup]) -> bool {
+    let rules = groups.iter().filter(|it| it.is_served()).flat_map(|it| it.rules.iter());
+    rules.flat_map(|rule| &rule.policy).any(|policy| policy.rate_limit.is_some())
+}

@@ -1,0 +1,118 @@
+//! Decides which form of a resource counts: the latest one, or the last one that was accepted.
+//!
+//! Every kind that can fall back on its last good form holds its forms in a [`Revisions`]. What makes a form good, and
+//! what a fallback must give up in order to fail closed, is for the kind to say.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retention {
+    /// An accepted form goes on serving while a later edit is refused.
+    LastGood,
+    /// Only the latest form counts.
+    LatestOnly,
+}
+
+#[derive(Clone, Debug)]
+pub struct Revisions<T> {
+    latest: T,
+    last_good: LastGood<T>,
+}
+
+#[derive(Clone, Debug)]
+enum LastGood<T> {
+    None,
+    Latest,
+    Older(T),
+}
+
+impl<T> Revisions<T> {
+    pub fn new(latest: T) -> Self {
+        Self { latest, last_good: LastGood::None }
+    }
+
+    /// Records an edit in the map, and gives the resource's revisions.
+    pub fn put<K: Ord>(map: &mut BTreeMap<K, Self>, key: K, latest: T) -> &mut Self {
+        match map.entry(key) {
+            Entry::Vacant(entry) => entry.insert(Self::new(latest)),
+            Entry::Occupied(entry) => {
+                let revisions = entry.into_mut();
+                revisions.edit(latest);
+                revisions
+            }
+        }
+    }
+
+    /// Records a new form, which is not good until it is [accepted](Self::accept).
+    pub fn edit(&mut self, latest: T) {
+        let previous = std::mem::replace(&mut self.latest, latest);
+        if matches!(self.last_good, LastGood::Latest) {
+            self.last_good = LastGood::Older(previous);
+        }
+    }
+
+    pub fn accept(&mut self, retention: Retention) {
+        self.last_good = if retention == Retention::LastGood { LastGood::Latest } else { LastGood::None };
+    }
+
+    pub fn latest(&self) -> &T {
+        &self.latest
+    }
+
+    pub fn last_good(&self) -> Option<&T> {
+        if matches!(self.last_good, LastGood::Latest) { Some(&self.latest) } else { self.fallback() }
+    }
+
+    /// Gives the last good form, if an edit that is not accepted has followed it.
+    pub fn fallback(&self) -> Option<&T> {
+        if let LastGood::Older(older) = &self.last_good { Some(older) } else { None }
+    }
+
+    pub fn in_force(&self) -> &T {
+        self.fallback().unwrap_or(&self.latest)
+    }
+
+    /// Calls `restrict` with the fallback and the latest form. Once an author has asked for a check, the form without it
+    /// must never come back, so the change lasts even if the edit is undone by another refused one.
+    pub fn restrict_fallback(&mut self, restrict: impl FnOnce(&mut T, &T)) {
+        if let LastGood::Older(older) = &mut self.last_good {
+            restrict(older, &self.latest);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_accepted_form_is_in_force_until_another_is_accepted() {
+        let mut revisions = Revisions::new("good");
+        revisions.accept(Retention::LastGood);
+        assert_eq!((revisions.last_good(), revisions.fallback()), (Some(&"good"), None));
+        revisions.edit("bad");
+        revisions.edit("worse");
+        assert_eq!((revisions.in_force(), revisions.latest()), (&"good", &"worse"));
+        revisions.edit("better");
+        revisions.accept(Retention::LastGood);
+        assert_eq!((revisions.in_force(), revisions.fallback()), (&"better", None));
+    }
+
+    #[test]
+    fn without_retention_the_latest_form_is_always_in_force() {
+        let mut revisions = Revisions::new("good");
+        revisions.accept(Retention::LatestOnly);
+        revisions.edit("bad");
+        assert_eq!((revisions.in_force(), revisions.last_good()), (&"bad", None));
+    }
+
+    #[test]
+    fn a_restriction_of_the_fallback_outlasts_the_edit_that_caused_it() {
+        let mut revisions = Revisions::new("open");
+        revisions.accept(Retention::LastGood);
+        revisions.edit("bad auth");
+        revisions.restrict_fallback(|older, _| *older = "closed");
+        revisions.edit("bad path");
+        assert_eq!(revisions.in_force(), &"closed");
+    }
+}

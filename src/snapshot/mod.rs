@@ -1,0 +1,57 @@
+//! A snapshot has all that one fleet's Envoys should hold. It is immutable, encoded once, and shared by every stream.
+//! `render` makes snapshots and `xds` sends them, and this folder is all that the two have in common.
+
+mod node;
+mod resource;
+mod set;
+
+use std::{fmt, ops::Index, sync::Arc, time::Duration};
+
+pub use self::{node::*, resource::*, set::*};
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    sets: [ResourceSet; ResourceType::ALL.len()],
+    /// A request that was routed by this snapshot may need its clusters for this long.
+    pub retry_window: Duration,
+    pub reviver: Option<Arc<dyn ClusterReviver>>,
+    /// A site's Envoy reports the connections of its present tunnel under this name.
+    pub tunnel_gauge: Option<Arc<str>>,
+    /// The revision grows with each change. It has a meaning only within this process.
+    pub revision: u64,
+}
+
+impl Snapshot {
+    pub fn set_mut(&mut self, kind: ResourceType) -> &mut ResourceSet {
+        &mut self.sets[kind as usize]
+    }
+
+    /// Gives the version of all but the endpoints, which change too often for anyone to wait on.
+    pub fn routing_version(&self) -> Version {
+        self.version().without(self[ResourceType::Endpoints].version())
+    }
+
+    pub fn version(&self) -> Version {
+        self.sets.iter().fold(Version::default(), |sum, set| sum.with(set.version()))
+    }
+}
+
+impl Index<ResourceType> for Snapshot {
+    type Output = ResourceSet;
+
+    fn index(&self, kind: ResourceType) -> &ResourceSet {
+        &self.sets[kind as usize]
+    }
+}
+
+/// One version of a fleet's configuration, which can be rendered for any of its Envoys.
+pub trait FleetSnapshots: Send + Sync {
+    /// The versions are the same for every Envoy, so that each counts as being in sync.
+    fn for_node(&self, node: &NodeMetadata) -> Arc<Snapshot>;
+}
+
+/// Rebuilds a cluster that a returning Envoy still holds, and that no snapshot has any more.
+pub trait ClusterReviver: fmt::Debug + Send + Sync {
+    /// Without `has_limits`, the cluster is from a release that set no limits on connections.
+    fn revive(&self, name: &str, uses_eds: bool, has_limits: bool) -> Option<Resource>;
+}

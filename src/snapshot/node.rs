@@ -1,0 +1,82 @@
+//! What an Envoy tells of itself when it connects. Its version and its bootstrap decide which resources it can take.
+
+use envoy_types::pb::{envoy::config::core::v3::Node, google::protobuf::value::Kind};
+
+use crate::common::TunnelRole;
+
+/// By this key of its node metadata, a bootstrap asks for TCP keepalive on its listeners.
+pub const KEEPALIVE_KEY: &str = "fleetgate.dev/keepalive";
+/// By this key, a bootstrap tells that its stats filter drops each cluster's counts of response statuses.
+pub const FEW_STATS_KEY: &str = "fleetgate.dev/few-stats";
+pub const TUNNEL_ROLE_KEY: &str = "fleetgate.dev/tunnel";
+pub const IDENTITY_DIRECTORY_KEY: &str = "fleetgate.dev/identity";
+
+const MAX_DIRECTORY_LEN: usize = 4096;
+const RECENT_ENVOY_MINOR: u32 = 40;
+
+#[derive(Clone, Debug)]
+pub struct NodeMetadata {
+    pub capabilities: Capabilities,
+    /// An Envoy that connects in plaintext gets no keys.
+    pub may_have_keys: bool,
+    pub tunnel: Option<TunnelNode>,
+}
+
+/// The properties of an Envoy that its listeners and routes depend on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Capabilities {
+    /// The Envoy is 1.40 or later.
+    pub is_recent: bool,
+    /// Envoy replaces a socket whose options change, and so resets the connections in its backlog. An Envoy that has
+    /// not asked for keepalive may have sockets from a release that set none, and so gets none.
+    pub wants_keepalive: bool,
+    pub drops_status_stats: bool,
+}
+
+impl Capabilities {
+    /// These are the capabilities of a recent Envoy on today's bootstrap.
+    pub const ALL: Self = Self { is_recent: true, wants_keepalive: true, drops_status_stats: true };
+}
+
+/// What an Envoy's bootstrap has for tunnels.
+#[derive(Clone, Debug)]
+pub struct TunnelNode {
+    pub role: TunnelRole,
+    /// The files of the Envoy's identity are in this directory.
+    pub directory: String,
+    /// This number differs between any two Envoys, or a hub would use only one of them.
+    pub instance: u64,
+}
+
+impl Capabilities {
+    pub fn of(node: &Node, envoy_version: &str) -> Self {
+        let has = |key| value(node, key) == Some(&Kind::BoolValue(true));
+        Self {
+            is_recent: !is_older_envoy(envoy_version),
+            wants_keepalive: has(KEEPALIVE_KEY),
+            drops_status_stats: has(FEW_STATS_KEY),
+        }
+    }
+}
+
+impl TunnelNode {
+    pub fn of(node: &Node, instance: u64) -> Option<Self> {
+        let text = |key| match value(node, key)? {
+            Kind::StringValue(text) if text.len() <= MAX_DIRECTORY_LEN => Some(text.as_str()),
+            _ => None,
+        };
+        let role =
+            [TunnelRole::Hub, TunnelRole::Site].into_iter().find(|it| text(TUNNEL_ROLE_KEY) == Some(it.as_str()))?;
+        Some(Self { role, directory: text(IDENTITY_DIRECTORY_KEY)?.to_owned(), instance })
+    }
+}
+
+/// A client that states no version counts as recent.
+pub fn is_older_envoy(version: &str) -> bool {
+    let minor = version.strip_prefix("1.").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
+    minor.is_some_and(|minor| minor < RECENT_ENVOY_MINOR)
+}
+
+fn value<'a>(node: &'a Node, key: &str) -> Option<&'a Kind> {
+    node.metadata.as_ref()?.fields.get(key)?.kind.as_ref()
+}

@@ -1,0 +1,168 @@
+//! One encoded Envoy resource, its type and its version.
+
+use std::{fmt, sync::Arc};
+
+use bytes::Bytes;
+use ring::digest::{SHA256, digest};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
+
+pub type ResourceName = Arc<str>;
+
+/// In the order in which a change is sent: what is referred to comes before what refers to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ResourceType {
+    Cluster,
+    Endpoints,
+    Secret,
+    Listener,
+    Routes,
+    Scopes,
+}
+
+impl ResourceType {
+    pub const ALL: [Self; 6] =
+        [Self::Cluster, Self::Endpoints, Self::Secret, Self::Listener, Self::Routes, Self::Scopes];
+
+    pub fn url(self) -> &'static str {
+        match self {
+            Self::Cluster => "type.googleapis.com/envoy.config.cluster.v3.Cluster",
+            Self::Endpoints => "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
+            Self::Secret => "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret",
+            Self::Listener => "type.googleapis.com/envoy.config.listener.v3.Listener",
+            Self::Routes => "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
+            Self::Scopes => "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration",
+        }
+    }
+
+    /// Whether clients ask for all of this type, rather than for names that they found elsewhere.
+    pub fn is_listed_whole(self) -> bool {
+        !matches!(self, Self::Endpoints | Self::Secret | Self::Routes)
+    }
+
+    pub fn from_url(url: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.url() == url)
+    }
+
+    pub fn service(self) -> &'static str {
+        match self {
+            Self::Cluster => "CDS",
+            Self::Endpoints => "EDS",
+            Self::Secret => "SDS",
+            Self::Listener => "LDS",
+            Self::Routes => "RDS",
+            Self::Scopes => "SRDS",
+        }
+    }
+}
+
+/// A hash of content, so equal on every replica and after every restart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(u128);
+
+impl Version {
+    pub fn parse(text: &str) -> Option<Self> {
+        u128::from_str_radix(text, 16).ok().map(Self)
+    }
+
+    /// The version of a set. A sum ignores order, and a member is taken out as cheaply as put in.
+    pub fn with(self, member: Self) -> Self {
+        Self(self.0.wrapping_add(member.0))
+    }
+
+    pub fn without(self, member: Self) -> Self {
+        Self(self.0.wrapping_sub(member.0))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+/// One encoded Envoy resource: `head`, and then `bytes`.
+#[derive(Clone)]
+pub struct Resource {
+    pub version: Version,
+    /// A part that thousands of resources have in common.
+    pub head: &'static [u8],
+    pub bytes: Bytes,
+    pub details: Option<Arc<Details>>,
+}
+
+/// What the protocol must know of a resource's content, so that it never decodes one.
+pub enum Details {
+    /// Envoy needs these secrets before it can use the cluster.
+    Cluster {
+        secrets: Vec<ResourceName>,
+    },
+    Secret(Box<dyn SecretForms>),
+}
+
+/// The other forms in which a secret is sent once Envoy has rejected a response that held it.
+pub trait SecretForms: Send + Sync {
+    fn is_ca_bundle(&self) -> bool;
+    /// Encodes the secret with a numbered comment, so that Envoy takes it for new and loads it again.
+    fn reworded(&self, number: u64) -> Option<Vec<u8>>;
+    /// Gives a secret of the same name and type that Envoy is sure to load, and that grants nothing. Envoy cannot be told
+    /// to forget a secret, so a bad one is overwritten.
+    fn placeholder(&self) -> Option<Resource>;
+}
+
+impl Resource {
+    pub fn with_head(head: &'static [u8], bytes: Vec<u8>) -> Self {
+        let version = Version(xxh3_128_with_seed(&bytes, xxh3_64(head)));
+        Self { version, head, bytes: bytes.into_boxed_slice().into(), details: None }
+    }
+
+    /// Versions are shown, and a fast hash can be worked backwards.
+    pub fn of_secret(bytes: Vec<u8>, forms: impl SecretForms + 'static) -> Self {
+        let hash = digest(&SHA256, &bytes);
+        let version = Version(hash.as_ref().first_chunk().copied().map_or(0, u128::from_be_bytes));
+        Self { version, details: Some(Details::Secret(Box::new(forms)).into()), ..bytes.into() }
+    }
+
+    pub fn of_cluster(bytes: Vec<u8>, secrets: Vec<ResourceName>) -> Self {
+        Self { details: (!secrets.is_empty()).then(|| Details::Cluster { secrets }.into()), ..bytes.into() }
+    }
+
+    pub fn secrets_of_cluster(&self) -> &[ResourceName] {
+        if let Some(Details::Cluster { secrets }) = self.details.as_deref() { secrets } else { &[] }
+    }
+
+    pub fn secret_forms(&self) -> Option<&dyn SecretForms> {
+        if let Details::Secret(forms) = self.details.as_deref()? { Some(&**forms) } else { None }
+    }
+
+    pub fn is_ca_bundle(&self) -> bool {
+        self.secret_forms().is_some_and(SecretForms::is_ca_bundle)
+    }
+
+    /// Gives other content under the same version.
+    pub fn with_content(&self, bytes: Vec<u8>) -> Self {
+        Self { head: &[], bytes: bytes.into(), ..self.clone() }
+    }
+
+    pub fn whole(&self) -> Vec<u8> {
+        [self.head, &self.bytes].concat()
+    }
+}
+
+impl From<Vec<u8>> for Resource {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { version: Version(xxh3_128(&bytes)), head: &[], bytes: bytes.into_boxed_slice().into(), details: None }
+    }
+}
+
+/// Without the content, which may be a secret.
+impl fmt::Debug for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.version)
+    }
+}
+
+impl PartialEq for Resource {
+    fn eq(&self, other: &Self) -> bool {
+        self.version == other.version
+    }
+}

@@ -1,0 +1,90 @@
+//! The resources of one type.
+
+use imbl::{OrdMap, ordmap::DiffItem};
+
+use super::resource::{Resource, ResourceName, Version};
+
+/// With scopes, the table that serves the hosts which have no scope of their own. A Gateway has one for each port,
+/// whose name starts with this.
+pub const WILDCARD_TABLE: &str = "wildcard_hosts";
+
+/// The resources of one type. A copy shares all that it does not change.
+#[derive(Clone, Debug, Default)]
+pub struct ResourceSet {
+    members: OrdMap<ResourceName, Resource>,
+    version: Version,
+}
+
+pub enum Change<'a> {
+    Added(&'a ResourceName, &'a Resource),
+    Updated(&'a ResourceName),
+    Removed(&'a ResourceName, &'a Resource),
+}
+
+impl ResourceSet {
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    pub fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    pub fn get(&self, name: &str) -> Option<(&ResourceName, &Resource)> {
+        self.members.get_key_value(name)
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.members.contains_key(name)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&ResourceName, &Resource)> {
+        self.members.iter()
+    }
+
+    pub fn wildcard_tables(&self) -> impl Iterator<Item = (&ResourceName, &Resource)> {
+        self.members
+            .range(ResourceName::from(WILDCARD_TABLE)..)
+            .take_while(|(name, _)| name.starts_with(WILDCARD_TABLE))
+    }
+
+    pub fn put(&mut self, name: &str, resource: Resource) {
+        let (name, old_version) = match self.get(name) {
+            Some((_, old)) if *old == resource => return,
+            Some((name, old)) => (name.clone(), old.version),
+            None => (name.into(), Version::default()),
+        };
+        self.version = self.version.without(old_version).with(resource.version);
+        self.members.insert(name, resource);
+    }
+
+    pub fn set(&mut self, name: &str, resource: Option<Resource>) {
+        match resource {
+            Some(resource) => self.put(name, resource),
+            None => self.remove(name),
+        }
+    }
+
+    /// Swaps a member's content and keeps its version.
+    pub fn substitute(&mut self, name: &str, bytes: Vec<u8>) {
+        if let Some(member) = self.members.get_mut(name) {
+            *member = member.with_content(bytes);
+        }
+    }
+
+    fn remove(&mut self, name: &str) {
+        if let Some((_, old)) = self.get(name) {
+            self.version = self.version.without(old.version);
+            self.members.remove(name);
+        }
+    }
+
+    /// Costs what changed, not the size of the set, if `newer` descends from this one.
+    pub fn changes_to<'a>(&'a self, newer: &'a Self) -> impl Iterator<Item = Change<'a>> {
+        self.members.diff(&newer.members).map(|item| match item {
+            DiffItem::Add(name, resource) => Change::Added(name, resource),
+            DiffItem::Update { new: (name, _), .. } => Change::Updated(name),
+            DiffItem::Remove(name, resource) => Change::Removed(name, resource),
+        })
+    }
+}

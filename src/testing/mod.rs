@@ -1,0 +1,42 @@
+//! Helpers for the unit tests.
+
+use std::sync::Arc;
+
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::api::{
+    Kind, Object, Origin, read_document,
+    yaml::{self, Dialect, Document},
+};
+
+/// A fixed seed, so that a failure shows on every run. `PROPTEST_RNG_SEED` picks another.
+pub fn seeded(cases: u32) -> Config {
+    let mut config = Config { cases, failure_persistence: None, ..Config::default() };
+    if config.rng_seed == RngSeed::Random {
+        config.rng_seed = RngSeed::Fixed(1);
+    }
+    config
+}
+
+/// A resource named `name` or `namespace/name`. `metadata` and `body` are entries of flow mappings.
+pub fn object(kind: &str, name: &str, metadata: &str, body: &str) -> Arc<Object> {
+    let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
+    let api_version = Kind::all().find(|it| it.as_str() == kind).expect(kind).api_version();
+    let metadata = format!("{{name: {name}, namespace: {namespace}, {metadata}}}");
+    let text = format!("{{apiVersion: {api_version}, kind: {kind}, metadata: {metadata}, {body}}}");
+    let document: Document = yaml::parse(&text, Dialect::Kubectl).expect(&text).remove(0);
+    Arc::new(read_document(&document.value, Origin::default()).unwrap().unwrap())
+}
+
+pub fn fleet(name: &str, spec: &str) -> Arc<Object> {
+    object("EnvoyFleet", name, "", &format!("spec: {{managed: false, {spec}}}"))
+}
+
+pub fn route(name: &str, spec: &str) -> Arc<Object> {
+    object("StaticRoute", name, "", &format!("spec: {{{spec}}}"))
+}
+
+/// An operation that forwards to `127.0.0.1:<port>`.
+pub fn to_port(port: u16) -> String {
+    format!("{{route: {{upstream: {{host: {{hostname: 127.0.0.1, port: {port}}}}}}}}}")
+}
