@@ -115,7 +115,7 @@ fn fleets_of(engine: &Engine, verdict: &Verdict) -> Vec<String> {
     let Some(route) = engine.route(&verdict.key) else {
         return verdict.fleet.iter().map(ToString::to_string).collect();
     };
-    let sites = route.form.claims.rules().flat_map(Rule::destinations).filter_map(Upstream::site);
+    let sites = route.form.by_host.rules().flat_map(Rule::destinations).filter_map(Upstream::site);
     route.fleets.iter().copied().chain(sites).map(ToString::to_string).collect()
 }
 

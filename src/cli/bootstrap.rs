@@ -24,7 +24,7 @@ use crate::{
     engine::{Engine, Options},
     identity::{Authority, keys::replace_file, state},
     ir::{SecretBytes, ServerAddress, Subject},
-    kube::Visit,
+    kube::ClusterAccess,
     render::{
         bootstrap::{Admin, Bootstrap},
         identity::{IDENTITY_FILE, IdentityFiles, Method, ROOTS_FILE, TOKEN_FILE},
@@ -85,7 +85,7 @@ pub struct Args {
 pub type File = (String, Vec<u8>, u32);
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
-    let visit = if args.kube { Some(Visit::to(&args.fleet).await?) } else { None };
+    let visit = if args.kube { Some(ClusterAccess::to(&args.fleet).await?) } else { None };
     let fleet = args.load_fleet(visit.as_ref())?;
     let usual: ServerAddress = DEFAULT_XDS_ADDRESS.parse()?;
     let of_fleet = fleet.as_ref().map(|fleet| fleet.control_plane.address(usual.clone()));
@@ -147,7 +147,7 @@ pub fn identity_files(identity: &IdentityFiles, roots: String, proof: &SecretByt
 }
 
 impl Args {
-    fn load_fleet(&self, visit: Option<&Visit>) -> anyhow::Result<Option<Fleet>> {
+    fn load_fleet(&self, visit: Option<&ClusterAccess>) -> anyhow::Result<Option<Fleet>> {
         let engine = match visit {
             Some(visit) => {
                 let mut engine = Engine::new(Options { platform: Platform::Kubernetes, ..self.engine.options() });
@@ -164,7 +164,7 @@ impl Args {
         &self,
         out: &Path,
         fleet: &Fleet,
-        visit: Option<&Visit>,
+        visit: Option<&ClusterAccess>,
     ) -> anyhow::Result<(Option<IdentityFiles>, Vec<File>)> {
         let (allowed, ca_bundle) = (fleet.control_plane.authentications, fleet.control_plane.ca_bundle.as_ref());
         let method = match self.authentication {

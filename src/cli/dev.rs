@@ -29,7 +29,7 @@ use crate::{
     common::{FleetId, TunnelRole},
     control::{Control, FIRST_INCARNATION},
     engine::{FleetView, Options},
-    identity::{Authority, Material, Register, Tls},
+    identity::{Authority, IdentityStore, Material, Tls},
     ir::{Port, ServerAddress, Subject, Tunnel},
     render::{
         bootstrap::{Admin, Bootstrap},
@@ -96,7 +96,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         let port = args.port.unwrap_or(Port::DEFAULT_LISTENER.get());
         server.spawn_until_shutdown(document::follow(control.clone(), args.source, args.edits, port));
     } else {
-        follow_directory(&mut server, control.clone(), args.source, Register::default(), GRACE_PERIOD);
+        follow_directory(&mut server, control.clone(), args.source, IdentityStore::default(), GRACE_PERIOD);
     }
 
     let mut xds = server.xds_address;

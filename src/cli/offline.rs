@@ -9,7 +9,7 @@ use crate::{
         FleetId, is_dns_label,
         text::{listed, quoted},
     },
-    engine::{Engine, FeatureGates, FleetView, Options, REVERSE_TUNNEL, Trust},
+    engine::{Engine, FeatureGates, FleetView, OperatorNamespaces, Options, REVERSE_TUNNEL},
     files::{self, FileError},
     inspect::proto::Routing,
 };
@@ -50,7 +50,7 @@ impl EngineArgs {
 
     pub fn options(&self) -> Options {
         Options {
-            trust: Trust(self.operator_namespaces.clone().map(|names| names.into_iter().collect())),
+            trust: OperatorNamespaces(self.operator_namespaces.clone().map(|names| names.into_iter().collect())),
             gates: FeatureGates { reverse_tunnel: self.feature_gates.last() == Some(&true) },
             ..Options::default()
         }

@@ -18,7 +18,7 @@ use crate::{
     control::{Control, Follower},
     engine::Options,
     files::Watcher,
-    identity::{Register, Tls, state},
+    identity::{IdentityStore, Tls, state},
     kube,
     server::Server,
 };
@@ -59,7 +59,7 @@ pub async fn run(Args { dir, kube, grace_seconds, sockets, engine, state, cluste
                 Ok(())
             });
         }
-        let register = home.map(|home| Register::open(home, &directory)).unwrap_or_default();
+        let register = home.map(|home| IdentityStore::open(home, &directory)).unwrap_or_default();
         follow_directory(&mut server, control, directory, register, Duration::from_secs(grace_seconds.unsigned_abs()));
         server
     } else if kube {
@@ -99,14 +99,14 @@ pub fn follow_directory(
     server: &mut Server,
     control: Arc<Control>,
     directory: PathBuf,
-    register: Register,
+    register: IdentityStore,
     grace_period: Duration,
 ) {
     let following = tokio::task::spawn_blocking(move || -> anyhow::Result<()> {
         let (watcher, first) = Watcher::start(&directory).context("cannot find the directory")?;
         // Serving the rest would take this file's routes away from Envoys that still have them.
         require_readable(&first.unreadable)?;
-        control.catch_up_by(watcher.waiting_room());
+        control.catch_up_by(watcher.add_waiter());
         Follower::new(&control, watcher, register, grace_period).run(first)
     });
     server.spawn_until_shutdown(async { following.await? });

@@ -23,15 +23,15 @@ pub use self::{
     custom_domain::{CustomDomain, Dedicated},
     fleet::{
         Fleet,
-        scope::{Exclusion, Scope},
-        tls::{ClientAuth, held_check},
+        allowed_routes::{AllowedRoutes, Exclusion},
+        tls::{ClientAuth, fallback_check},
         workload::DEDICATED_LABEL,
     },
     platform::Platform,
     route::{FleetChoice, ParentRef, Route, RulesByHost, field_of},
-    secret::{Grant, Secret},
+    secret::{ReferenceGrant, Secret},
     secret_refs::{keys_named_by, secrets_used_by},
-    service::{AppProtocol, Service, ServicePort, Slice},
+    service::{AppProtocol, EndpointSlice, Service, ServicePort},
     supporting::Supporting,
 };
 
@@ -41,15 +41,15 @@ pub enum Compiled {
     Route(Route),
     Namespace(Supporting<Labels>),
     Service(Supporting<Service>),
-    Slice(Supporting<Slice>),
+    EndpointSlice(Supporting<EndpointSlice>),
     Secret(Secret),
     ConfigMap(Secret),
-    Class(Supporting<gateway::Class>),
+    GatewayClass(Supporting<gateway::GatewayClass>),
     Gateway(Supporting<Box<gateway::Gateway>>),
     ListenerSet(Supporting<gateway::ListenerSet>),
-    TlsPolicy(Supporting<gateway::TlsPolicy>),
+    BackendTlsPolicy(Supporting<gateway::BackendTlsPolicy>),
     /// `None` if it cannot be read, and so grants nothing.
-    Grant(Option<Grant>),
+    ReferenceGrant(Option<ReferenceGrant>),
 }
 
 pub fn compile(object: &Object, platform: Platform) -> Compiled {
@@ -68,7 +68,7 @@ pub fn compile(object: &Object, platform: Platform) -> Compiled {
             Compiled::ConfigMap(Secret::new(object, &plain))
         }
         Spec::GatewayClass(spec) => {
-            Compiled::Class(Supporting::new(object, |_| Some(gateway::Class::new(spec.as_ref()?))))
+            Compiled::GatewayClass(Supporting::new(object, |_| Some(gateway::GatewayClass::new(spec.as_ref()?))))
         }
         Spec::Gateway(spec) => Compiled::Gateway(Supporting::new(object, |findings| {
             gateway::Gateway::new(object, spec.as_ref()?, findings).map(Box::new)
@@ -76,17 +76,21 @@ pub fn compile(object: &Object, platform: Platform) -> Compiled {
         Spec::ListenerSet(spec) => Compiled::ListenerSet(Supporting::new(object, |findings| {
             gateway::ListenerSet::new(object, spec.as_ref()?, findings)
         })),
-        Spec::BackendTlsPolicy(spec) => Compiled::TlsPolicy(gateway::TlsPolicy::compile(object, spec.as_ref())),
+        Spec::BackendTlsPolicy(spec) => {
+            Compiled::BackendTlsPolicy(gateway::BackendTlsPolicy::compile(object, spec.as_ref()))
+        }
         Spec::HttpRoute(spec) => Compiled::Route(with_duplicates(gateway::route(object, spec), object, platform)),
         Spec::GrpcRoute(spec) => Compiled::Route(with_duplicates(gateway::route(object, spec), object, platform)),
         Spec::TlsRoute(spec) => Compiled::Route(with_duplicates(gateway::route(object, spec), object, platform)),
-        Spec::ReferenceGrant(spec) => Compiled::Grant((!object.findings.is_refused()).then(|| Grant(spec.clone()))),
+        Spec::ReferenceGrant(spec) => {
+            Compiled::ReferenceGrant((!object.findings.is_refused()).then(|| ReferenceGrant(spec.clone())))
+        }
         Spec::Namespace => Compiled::Namespace(Supporting::new(object, |_| Some(object.labels.clone()))),
         Spec::Service(service) => {
             Compiled::Service(Supporting::new(object, |findings| service::service(object, service, findings)))
         }
         Spec::EndpointSlice(slice) => {
-            Compiled::Slice(Supporting::new(object, |findings| service::slice(object, slice, findings)))
+            Compiled::EndpointSlice(Supporting::new(object, |findings| service::slice(object, slice, findings)))
         }
     }
 }

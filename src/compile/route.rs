@@ -121,7 +121,7 @@ pub struct Route {
     pub rank: Rank,
     pub labels: Labels,
     pub fleet: FleetChoice,
-    pub claims: RulesByHost,
+    pub by_host: RulesByHost,
     /// It asks for auth that cannot be built, so not even an earlier form of it may serve.
     pub lacks_auth: bool,
     auth_digest: u64,
@@ -175,7 +175,7 @@ impl Route {
             rank: object.rank.clone(),
             labels: object.labels.clone(),
             fleet: draft.fleet,
-            claims: RulesByHost::new(draft.hosts, draft.rules),
+            by_host: RulesByHost::new(draft.hosts, draft.rules),
             lacks_auth: draft.lacks_auth,
             auth_digest: draft.auth_digest,
             auth_mentions: (0, false),
@@ -186,12 +186,12 @@ impl Route {
     }
 
     pub fn closed(&self) -> Self {
-        Self { claims: self.claims.map(Rule::closed), ..self.clone() }
+        Self { by_host: self.by_host.map(Rule::closed), ..self.clone() }
     }
 
     /// With two differing definitions, neither can be trusted to say where requests go.
     pub(super) fn close_with(&mut self, rival: &Self) {
-        self.claims = self.claims.closed_union(&rival.claims);
+        self.by_host = self.by_host.closed_union(&rival.by_host);
         self.lacks_auth |= rival.lacks_auth || rival.auth_digest != self.auth_digest;
         if self.fleet != rival.fleet || (self.fleet == FleetChoice::Unnamed && self.labels != rival.labels) {
             self.fleet = FleetChoice::Unreadable;

@@ -81,9 +81,9 @@ fn check(name: &str, bytes: &[u8]) -> Result<SecretBytes, String> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Grant(pub(super) written::ReferenceGrantSpec);
+pub struct ReferenceGrant(pub(super) written::ReferenceGrantSpec);
 
-impl Grant {
+impl ReferenceGrant {
     /// Whether `user` may name this object of the grant's own namespace.
     pub fn allows(&self, user: &Key, target: &Key) -> bool {
         let is_user = |from: &written::GrantFrom| {

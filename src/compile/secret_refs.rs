@@ -21,7 +21,7 @@ pub fn secrets_used_by(object: &Object) -> BTreeSet<SecretRef> {
         certificates.into_iter().map(SecretRef::Certificate).chain(roots).collect()
     };
     match may_use_any.then(|| compile(object, Platform::Kubernetes)) {
-        Some(Compiled::Route(route)) => route.claims.rules().flat_map(Rule::secrets).cloned().collect(),
+        Some(Compiled::Route(route)) => route.by_host.rules().flat_map(Rule::secrets).cloned().collect(),
         Some(Compiled::Fleet(fleet)) => {
             let certificates = fleet.tls.certificates.into_iter().map(|(name, _)| name);
             of_tls(certificates.chain(fleet.tls.default_certificate).collect(), fleet.tls.check)
@@ -39,7 +39,7 @@ pub fn keys_named_by(object: &Object) -> BTreeSet<Key> {
         Some(Compiled::ListenerSet(Supporting { value: Some(set), .. })) => {
             set.listeners.into_iter().flat_map(|it| it.certificates).collect()
         }
-        Some(Compiled::TlsPolicy(Supporting { value: Some(policy), .. })) => policy.authorities,
+        Some(Compiled::BackendTlsPolicy(Supporting { value: Some(policy), .. })) => policy.authorities,
         _ => Vec::new(),
     };
     references.into_iter().filter_map(|reference| reference.target.ok()).collect()

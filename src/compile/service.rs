@@ -54,7 +54,7 @@ pub struct ServicePort {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Slice {
+pub struct EndpointSlice {
     pub service: Name,
     pub ports: Vec<(String, Port)>,
     pub ready: Vec<IpAddr>,
@@ -89,7 +89,7 @@ pub fn service(object: &Object, service: &core::Service, findings: &mut Findings
     Some(Service::Ports(ports.into_values().collect()))
 }
 
-pub fn slice(object: &Object, slice: &discovery::EndpointSlice, findings: &mut Findings) -> Option<Slice> {
+pub fn slice(object: &Object, slice: &discovery::EndpointSlice, findings: &mut Findings) -> Option<EndpointSlice> {
     let Some(service) = object.labels.get(SERVICE_NAME_LABEL) else {
         findings
             .warn("metadata.labels", format!("this slice belongs to no Service; add the label `{SERVICE_NAME_LABEL}`"));
@@ -100,7 +100,7 @@ pub fn slice(object: &Object, slice: &discovery::EndpointSlice, findings: &mut F
         return None;
     }
     let service = Name::new(&object.key().name.namespace, service);
-    let mut compiled = Slice { service, ports: Vec::new(), ready: Vec::new(), draining: Vec::new() };
+    let mut compiled = EndpointSlice { service, ports: Vec::new(), ready: Vec::new(), draining: Vec::new() };
     for (index, port) in slice.ports.iter().flatten().enumerate().filter(|(_, port)| is_tcp(&port.protocol)) {
         let at = FieldPath::from("ports").index(index).key("port");
         let number = port.port.and_then(|number| findings.check(at, Port::new(number)));

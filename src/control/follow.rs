@@ -17,7 +17,7 @@ use crate::{
     api::{Event, Key, Kind},
     common::FleetId,
     files::{Update, Watcher},
-    identity::{Absence, Register},
+    identity::{Absence, IdentityStore},
 };
 
 /// How often the clocks and the state directory are looked at.
@@ -27,7 +27,7 @@ const EMPTY_DIRECTORY_FACTOR: u32 = 20;
 /// A resource whose deletion comes this soon after a fleet has vanished is kept along with that fleet.
 const COMPANION_WINDOW: Duration = Duration::from_secs(10);
 /// Once the fleets are back, the other files have this long to follow. Each one that does renews it.
-const RETURN_PATIENCE: Duration = Duration::from_secs(5);
+const RETURN_TIMEOUT: Duration = Duration::from_secs(5);
 /// A fleet that was missing at the start is loaded when the directory has been quiet this long.
 const RELOAD_QUIET: Duration = Duration::from_secs(2);
 const MAX_RELOAD_WAIT: Duration = Duration::from_secs(10);
@@ -42,7 +42,7 @@ struct Batch {
 pub struct Follower<'a> {
     control: &'a Control,
     watcher: Watcher,
-    register: Register,
+    register: IdentityStore,
     grace_period: Duration,
     /// The resources in the engine that define fleets.
     definitions: BTreeMap<Key, FleetId>,
@@ -60,7 +60,7 @@ pub struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    pub fn new(control: &'a Control, watcher: Watcher, register: Register, grace_period: Duration) -> Self {
+    pub fn new(control: &'a Control, watcher: Watcher, register: IdentityStore, grace_period: Duration) -> Self {
         Self {
             control,
             awaits_first_resources: watcher.is_empty(),
@@ -180,12 +180,12 @@ impl<'a> Follower<'a> {
         let missing = self.register.missing();
         let served: Vec<_> = missing.iter().filter(|(id, _)| self.is_in_engine(id)).collect();
         self.last_missing.extend(served.iter().map(|(id, _)| ((*id).clone(), Instant::now())));
-        self.last_missing.retain(|_, at| !self.kept.is_empty() || at.elapsed() < RETURN_PATIENCE);
+        self.last_missing.retain(|_, at| !self.kept.is_empty() || at.elapsed() < RETURN_TIMEOUT);
         let is_recent = |absence: &Absence| now.duration_since(absence.since).unsigned_abs() <= COMPANION_WINDOW;
         // A fleet may be back before the watcher has reported the deletion of the resources that vanished with it.
         let takes_companions = self.last_missing.iter().any(|(id, at)| match missing.get(id) {
             Some(absence) => self.watcher.is_empty() || is_recent(absence),
-            None => at.elapsed() < RETURN_PATIENCE,
+            None => at.elapsed() < RETURN_TIMEOUT,
         });
         let engine = self.control.engine();
         // A route that no file defines must not go on serving on a fleet that was never missing.
@@ -197,7 +197,7 @@ impl<'a> Follower<'a> {
             _ if !served.is_empty() => None,
             _ if has_deleted_a_fleet => Some(Instant::now()),
             Some(at) if !has_one_returned => Some(at),
-            _ => Some(Instant::now() + RETURN_PATIENCE),
+            _ => Some(Instant::now() + RETURN_TIMEOUT),
         };
         let is_time = self.release_at.is_some_and(|at| at <= Instant::now());
         let is_released = |key: &Key| match self.definitions.get(key) {

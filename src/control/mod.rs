@@ -66,7 +66,7 @@ pub struct Control {
     batches: watch::Sender<u64>,
     /// Starts at the time, so that no other process has had the same.
     revision: AtomicU64,
-    waiting_room: OnceLock<Box<dyn Fn(Waiter) + Send + Sync>>,
+    add_waiter: OnceLock<Box<dyn Fn(Waiter) + Send + Sync>>,
 }
 
 impl Control {
@@ -83,7 +83,7 @@ impl Control {
             files_read: AtomicU64::default(),
             batches: watch::Sender::default(),
             revision: jiff::Timestamp::now().as_microsecond().unsigned_abs().into(),
-            waiting_room: OnceLock::new(),
+            add_waiter: OnceLock::new(),
         }
     }
 
@@ -117,15 +117,15 @@ impl Control {
         self.revision.load(Relaxed)
     }
 
-    pub fn catch_up_by(&self, waiting_room: impl Fn(Waiter) + Send + Sync + 'static) {
-        _ = self.waiting_room.set(Box::new(waiting_room));
+    pub fn catch_up_by(&self, add_waiter: impl Fn(Waiter) + Send + Sync + 'static) {
+        _ = self.add_waiter.set(Box::new(add_waiter));
     }
 
     /// Ends when every change that the source has now has been applied.
     pub async fn catch_up(&self) -> Result<(), String> {
-        let Some(waiting_room) = self.waiting_room.get() else { return Ok(()) };
+        let Some(add_waiter) = self.add_waiter.get() else { return Ok(()) };
         let (waiter, answer) = oneshot::channel();
-        waiting_room(waiter);
+        add_waiter(waiter);
         answer.await.unwrap_or_else(|_| Err("fleetgate is shutting down".to_owned()))
     }
 
@@ -151,16 +151,16 @@ impl Control {
     }
 
     /// `incarnate` is asked for the fleets' incarnations, whenever the fleets may have changed.
-    pub fn apply(&self, events: Vec<Event>, incarnate: impl FnOnce(&Engine) -> Incarnations) -> Applied {
+    pub fn apply(&self, events: Vec<Event>, incarnations_of: impl FnOnce(&Engine) -> Incarnations) -> Applied {
         let began = Instant::now();
         let mut engine = self.engine.write();
         let may_change_routing = events.iter().any(|it| it.key().kind != Kind::EndpointSlice);
         let mut changes = engine.apply(events);
         self.revision.fetch_add((may_change_routing || changes.touches_fleets).into(), Relaxed);
         if changes.touches_fleets || !self.is_loaded() {
-            let incarnations = incarnate(&engine);
+            let incarnations = incarnations_of(&engine);
             engine.reconcile_tunnels(&incarnations, &mut changes);
-            self.identities.enrol(incarnations, &engine);
+            self.identities.register_fleets(incarnations, &engine);
         }
         let snapshots = self.renderer.write().update(&changes.fleets);
         for (fleet, rendered) in &snapshots {

@@ -11,7 +11,7 @@ use crate::{
         FleetId, Labels, Name,
         text::{closest, listed, quoted},
     },
-    compile::{Exclusion, Scope},
+    compile::{AllowedRoutes, Exclusion},
     ir::{DnsName, Host},
 };
 
@@ -19,9 +19,9 @@ const FIELD: &str = "spec.fleet";
 
 /// The operators' namespaces. `None` trusts all.
 #[derive(Clone, Debug, Default)]
-pub struct Trust(pub Option<BTreeSet<String>>);
+pub struct OperatorNamespaces(pub Option<BTreeSet<String>>);
 
-impl Trust {
+impl OperatorNamespaces {
     pub fn includes(&self, namespace: &str) -> bool {
         self.0.as_ref().is_none_or(|trusted| trusted.contains(namespace))
     }
@@ -52,12 +52,12 @@ pub struct DomainClaim {
 
 /// All that routes can be assigned to.
 #[derive(Clone, Debug, Default)]
-pub struct Directory {
-    pub fleets: BTreeMap<FleetId, Scope>,
+pub struct FleetIndex {
+    pub fleets: BTreeMap<FleetId, AllowedRoutes>,
     /// The fleets that no file defines any more, and that are in their grace period.
     pub missing: BTreeSet<FleetId>,
     pub domains: Vec<DomainClaim>,
-    pub trust: Trust,
+    pub trust: OperatorNamespaces,
 }
 
 /// Why a route is on its fleet.
@@ -85,16 +85,15 @@ impl fmt::Display for AssignmentReason {
     }
 }
 
-pub fn assign(route: &RouteToAssign, directory: &Directory) -> Result<(FleetId, AssignmentReason), Refusal> {
-    let ((id, scope), ground) = match route.named_fleet {
-        Some(id) => ((id, admit(route, id, directory)?), AssignmentReason::Named),
-        None => choose(route, directory)
-            .and_then(|chosen| keeps_its_checks(route, chosen.0.0, directory).map(|()| chosen))?,
+pub fn assign(route: &RouteToAssign, index: &FleetIndex) -> Result<(FleetId, AssignmentReason), Refusal> {
+    let ((id, scope), assignment_reason) = match route.named_fleet {
+        Some(id) => ((id, admit(route, id, index)?), AssignmentReason::Named),
+        None => choose(route, index).and_then(|chosen| keeps_its_checks(route, chosen.0.0, index).map(|()| chosen))?,
     };
     if !scope.is_served {
         return refuse(Reason::FleetNotFound, format!("fleet `{id}` is itself refused; correct that EnvoyFleet"));
     }
-    Ok((id.clone(), ground))
+    Ok((id.clone(), assignment_reason))
 }
 
 fn refuse<T>(reason: Reason, message: String) -> Result<T, Refusal> {
@@ -102,16 +101,16 @@ fn refuse<T>(reason: Reason, message: String) -> Result<T, Refusal> {
 }
 
 impl RouteToAssign<'_> {
-    fn exclusion_from<'a>(&'a self, scope: &'a Scope) -> Option<Exclusion<'a>> {
+    fn exclusion_from<'a>(&'a self, scope: &'a AllowedRoutes) -> Option<Exclusion<'a>> {
         scope.exclusion(self.labels, self.namespace_labels, self.hosts.iter().copied())
     }
 
     /// The cause and the remedy, if a fleet with this scope does not admit it.
-    pub fn objection_of(&self, scope: &Scope) -> Option<(String, &'static str)> {
+    pub fn objection_of(&self, scope: &AllowedRoutes) -> Option<(String, &'static str)> {
         Some(self.explain(&self.exclusion_from(scope)?, scope))
     }
 
-    fn explain(&self, exclusion: &Exclusion, scope: &Scope) -> (String, &'static str) {
+    fn explain(&self, exclusion: &Exclusion, scope: &AllowedRoutes) -> (String, &'static str) {
         let needs = |unmet: Option<String>| quoted(&unmet.unwrap_or_default());
         match exclusion {
             Exclusion::RouteLabels(selector) => {
@@ -128,8 +127,8 @@ impl RouteToAssign<'_> {
     }
 }
 
-impl Directory {
-    fn fleets_reaching<'a>(&'a self, namespace: &str) -> impl Iterator<Item = (&'a FleetId, &'a Scope)> {
+impl FleetIndex {
+    fn fleets_reaching<'a>(&'a self, namespace: &str) -> impl Iterator<Item = (&'a FleetId, &'a AllowedRoutes)> {
         self.fleets.iter().filter(move |(id, _)| self.trust.reaches(&id.0.namespace, namespace))
     }
 
@@ -138,9 +137,9 @@ impl Directory {
     }
 }
 
-fn admit<'a>(route: &RouteToAssign, id: &FleetId, directory: &'a Directory) -> Result<&'a Scope, Refusal> {
-    let Some(scope) = directory.fleets.get(id) else {
-        let known: Vec<_> = directory.fleets_reaching(route.namespace).map(|(id, _)| id.to_string()).collect();
+fn admit<'a>(route: &RouteToAssign, id: &FleetId, index: &'a FleetIndex) -> Result<&'a AllowedRoutes, Refusal> {
+    let Some(scope) = index.fleets.get(id) else {
+        let known: Vec<_> = index.fleets_reaching(route.namespace).map(|(id, _)| id.to_string()).collect();
         let namesake = known.iter().map(String::as_str).find(|other| other.starts_with(&format!("{}.", id.0.name)));
         let remedy = match namesake.or_else(|| closest(&id.to_string(), known.iter().map(String::as_str))) {
             Some(meant) => format!("create it, or did you mean `{meant}`?"),
@@ -155,9 +154,9 @@ fn admit<'a>(route: &RouteToAssign, id: &FleetId, directory: &'a Directory) -> R
 }
 
 /// Only a route that names its fleet may take a host away from a domain's check.
-fn keeps_its_checks(route: &RouteToAssign, fleet: &FleetId, directory: &Directory) -> Result<(), Refusal> {
+fn keeps_its_checks(route: &RouteToAssign, fleet: &FleetId, index: &FleetIndex) -> Result<(), Refusal> {
     for host in &route.hosts {
-        let around = directory.domains_reaching(route.namespace).filter(|claim| host.is_within(&claim.domain));
+        let around = index.domains_reaching(route.namespace).filter(|claim| host.is_within(&claim.domain));
         let innermost = around.max_by_key(|claim| claim.domain.as_str().len());
         if let Some(claim) = innermost.filter(|claim| claim.checks_clients && claim.fleet.as_ref() != Some(fleet)) {
             let message = format!(
@@ -173,28 +172,28 @@ fn keeps_its_checks(route: &RouteToAssign, fleet: &FleetId, directory: &Director
 
 fn choose<'a>(
     route: &RouteToAssign,
-    directory: &'a Directory,
-) -> Result<((&'a FleetId, &'a Scope), AssignmentReason), Refusal> {
-    let claim = directory
+    index: &'a FleetIndex,
+) -> Result<((&'a FleetId, &'a AllowedRoutes), AssignmentReason), Refusal> {
+    let claim = index
         .domains_reaching(route.namespace)
         .filter(|claim| !route.hosts.is_empty() && route.hosts.iter().all(|host| host.is_within(&claim.domain)))
         .max_by_key(|claim| claim.domain.as_str().trim_end_matches('.').len());
     let fleet_of_domain = claim.and_then(|claim| claim.fleet.as_ref());
     // Another fleet would serve them without the domain's certificate and checks.
     if let Some(DomainClaim { owner, .. }) =
-        claim.filter(|_| !fleet_of_domain.is_some_and(|id| directory.fleets.contains_key(id)))
+        claim.filter(|_| !fleet_of_domain.is_some_and(|id| index.fleets.contains_key(id)))
     {
         return refuse(
             Reason::FleetNotFound,
             format!("its hosts are under CustomDomain {owner}, which has no fleet; correct that, or set spec.fleet"),
         );
     }
-    let admits = |(_, scope): &(&FleetId, &Scope)| route.exclusion_from(scope).is_none();
-    let of_domain = fleet_of_domain.and_then(|id| directory.fleets.get_key_value(id)).filter(admits);
+    let admits = |(_, scope): &(&FleetId, &AllowedRoutes)| route.exclusion_from(scope).is_none();
+    let of_domain = fleet_of_domain.and_then(|id| index.fleets.get_key_value(id)).filter(admits);
     if let Some((fleet, claim)) = of_domain.zip(claim) {
         return Ok((fleet, AssignmentReason::Domain(claim.owner.clone().into())));
     }
-    let admitting = directory
+    let admitting = index
         .fleets_reaching(route.namespace)
         .filter(|(_, scope)| !scope.is_dedicated && !scope.is_gateway)
         .filter(admits);
@@ -202,8 +201,8 @@ fn choose<'a>(
     let mut candidates = if selecting.is_empty() { others } else { selecting };
     // A missing fleet keeps its routes, but makes none ambiguous. Otherwise renaming a fleet would be an outage.
     let is_ambiguous = candidates.iter().filter(|(_, scope)| scope.is_default).count() != 1;
-    if is_ambiguous && candidates.iter().any(|(id, _)| !directory.missing.contains(id)) {
-        candidates.retain(|(id, _)| !directory.missing.contains(id));
+    if is_ambiguous && candidates.iter().any(|(id, _)| !index.missing.contains(id)) {
+        candidates.retain(|(id, _)| !index.missing.contains(id));
     }
     let defaults: Vec<_> = candidates.iter().copied().filter(|(_, scope)| scope.is_default).collect();
 
@@ -213,7 +212,7 @@ fn choose<'a>(
             if only.1.is_selective() { AssignmentReason::OnlySelecting } else { AssignmentReason::OnlyAdmitting },
         )),
         (_, [only]) => Ok((*only, AssignmentReason::Default)),
-        ([], _) => refuse(Reason::NoFleet, no_fleet_message(route, directory)),
+        ([], _) => refuse(Reason::NoFleet, no_fleet_message(route, index)),
         ([(example, _), ..], _) => refuse(
             Reason::AmbiguousFleet,
             format!(
@@ -226,9 +225,9 @@ fn choose<'a>(
     }
 }
 
-fn no_fleet_message(route: &RouteToAssign, directory: &Directory) -> String {
+fn no_fleet_message(route: &RouteToAssign, index: &FleetIndex) -> String {
     const MAX_EXPLAINED: usize = 5;
-    let causes: Vec<_> = directory
+    let causes: Vec<_> = index
         .fleets_reaching(route.namespace)
         .filter_map(|(id, scope)| Some(format!("`{id}`: {}", route.objection_of(scope)?.0)))
         .take(MAX_EXPLAINED)

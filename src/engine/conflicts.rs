@@ -14,16 +14,16 @@ use crate::{
 };
 
 /// Ordered by rank, and nearly always of one.
-type Contest = Vec<(Rank, PathRules)>;
+type Claimants = Vec<(Rank, PathRules)>;
 
 /// Sorted vectors, since most hosts have one entry and a tree's smallest node holds eleven.
 struct HostClaims {
-    paths: LiteMap<PathMatch, Contest>,
+    paths: LiteMap<PathMatch, Claimants>,
     claimants: LiteMap<Rank, ()>,
 }
 
 /// A match that a resource asks for and does not get.
-pub struct Loss<'a> {
+pub struct Conflict<'a> {
     pub host: &'a Host,
     pub rule: &'a Rule,
     pub winner: &'a Rank,
@@ -48,22 +48,22 @@ impl ConflictTable {
     pub fn set_ownership(&mut self, ownership: HostOwnership, affected: &mut Affected) {
         if self.ownership != ownership {
             self.ownership = ownership;
-            self.hosts.iter().for_each(|(host, claims)| claims.mark_all(host, affected));
+            self.hosts.iter().for_each(|(host, by_host)| by_host.mark_all(host, affected));
         }
     }
 
-    pub fn edit(&mut self, rank: &Rank, claims: &RulesByHost, inserts: bool, affected: &mut Affected) {
-        for (host, rules) in claims.paths() {
+    pub fn edit(&mut self, rank: &Rank, by_host: &RulesByHost, inserts: bool, affected: &mut Affected) {
+        for (host, rules) in by_host.paths() {
             let on_host = self.hosts.entry(host.clone()).or_insert_with(HostClaims::new);
             let path = &rules[0].path;
-            let contest = on_host.paths.entry(path.clone()).or_insert_with(|| Vec::with_capacity(1));
-            let position = contest.partition_point(|(other, _)| other < rank);
-            contest.retain(|(other, _)| other != rank);
-            affected.resources.extend(contest[position..].iter().map(|(later, _)| later.key.clone()));
+            let claimed = on_host.paths.entry(path.clone()).or_insert_with(|| Vec::with_capacity(1));
+            let position = claimed.partition_point(|(other, _)| other < rank);
+            claimed.retain(|(other, _)| other != rank);
+            affected.resources.extend(claimed[position..].iter().map(|(later, _)| later.key.clone()));
             affected.paths.insert((host.clone(), path.clone()));
             if inserts {
-                contest.insert(position, (rank.clone(), rules.clone()));
-            } else if contest.is_empty() {
+                claimed.insert(position, (rank.clone(), rules.clone()));
+            } else if claimed.is_empty() {
                 on_host.paths.remove(path);
             }
 
@@ -83,37 +83,37 @@ impl ConflictTable {
     }
 
     /// What a resource of this rank would lose of these claims, whether or not it is in the table.
-    pub fn losses<'a>(&'a self, rank: &Rank, claims: &'a RulesByHost) -> Vec<Loss<'a>> {
+    pub fn lost_matches<'a>(&'a self, rank: &Rank, by_host: &'a RulesByHost) -> Vec<Conflict<'a>> {
         let is_ahead = |other: &Rank| other < rank && other.key != rank.key;
-        let mut losses = Vec::new();
-        for (host, rules) in claims.paths() {
+        let mut lost_matches = Vec::new();
+        for (host, rules) in by_host.paths() {
             let Some(on_host) = self.hosts.get(host) else { continue };
             let owner = on_host.claimants.keys().find(|other| other.key != rank.key).filter(|other| is_ahead(other));
             if let Some(owner) = owner.filter(|owner| !self.may_share(owner, rank)) {
-                losses.push(Loss { host, rule: &rules[0], winner: owner, whole_host: true });
+                lost_matches.push(Conflict { host, rule: &rules[0], winner: owner, whole_host: true });
                 continue;
             }
-            let contest = on_host.paths.get(&rules[0].path).into_iter().flat_map(|contest| contest.iter());
-            let ahead = contest.take_while(|(other, _)| other < rank).filter(|(other, _)| is_ahead(other));
+            let claimed = on_host.paths.get(&rules[0].path).into_iter().flat_map(|claimed| claimed.iter());
+            let ahead = claimed.take_while(|(other, _)| other < rank).filter(|(other, _)| is_ahead(other));
             let ahead = ahead.filter(|(other, _)| self.may_share(other, rank));
             for rule in rules.iter() {
                 let overlaps = |theirs: &Rule| theirs.method.covers(&rule.method) || rule.method == Method::Any;
                 let winner = ahead.clone().find(|(_, theirs)| theirs.iter().any(overlaps));
                 let winner = winner
                     .filter(|(_, theirs)| !theirs.iter().any(|it| it.method == rule.method && it.can_replace(rule)));
-                losses.extend(winner.map(|(winner, _)| Loss { host, rule, winner, whole_host: false }));
+                lost_matches.extend(winner.map(|(winner, _)| Conflict { host, rule, winner, whole_host: false }));
             }
         }
-        losses
+        lost_matches
     }
 
     /// The rules that serve a path, ordered by method.
     fn winners(&self, host: &Host, path: &PathMatch) -> Option<PathRules> {
         let on_host = self.hosts.get(host)?;
         let owner = on_host.oldest()?;
-        let mut contest = on_host.paths.get(path)?.iter().filter(|(rank, _)| self.may_share(owner, rank));
-        let mut served = contest.next()?.1.clone();
-        for (_, rules) in contest {
+        let mut claimed = on_host.paths.get(path)?.iter().filter(|(rank, _)| self.may_share(owner, rank));
+        let mut served = claimed.next()?.1.clone();
+        for (_, rules) in claimed {
             let is_free = |rule: &&Rule| !served.iter().any(|taken| taken.method.covers(&rule.method));
             let mut merged: Vec<_> = served.iter().chain(rules.iter().filter(is_free)).cloned().collect();
             merged.sort_by(|a, b| a.method.cmp(&b.method));
@@ -131,8 +131,8 @@ impl ConflictTable {
     pub fn groups(&self, host: &Host, path: &PathMatch) -> Arc<[RuleGroup]> {
         let served = self.winners(host, path);
         let has_lost = |rule: &&Rule| !served.iter().flat_map(|it| it.iter()).any(|it| it == *rule);
-        let contest = self.hosts.get(host).and_then(|on_host| on_host.paths.get(path)).into_iter().flatten();
-        let lost = contest.map(|(_, rules)| rules.iter().filter(has_lost).cloned().collect::<PathRules>());
+        let claimed = self.hosts.get(host).and_then(|on_host| on_host.paths.get(path)).into_iter().flatten();
+        let lost = claimed.map(|(_, rules)| rules.iter().filter(has_lost).cloned().collect::<PathRules>());
         let lost =
             lost.filter(|rules| !rules.is_empty()).map(|rules| RuleGroup { rules, state: RuleState::Conflicted });
         served.clone().map(|rules| RuleGroup { rules, state: RuleState::Own }).into_iter().chain(lost).collect()

@@ -47,7 +47,7 @@ impl Engine {
     }
 
     pub fn missing_fleets(&self) -> &BTreeSet<FleetId> {
-        &self.fleets.directory().missing
+        &self.fleets.index().missing
     }
 
     /// Names the fleets that are in their grace period. The next batch settles the fleets, even if it is empty.

@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::assign::{DomainClaim, Trust};
+use super::assign::{DomainClaim, OperatorNamespaces};
 use crate::{
     api::{Findings, Reason},
     common::{
         FleetId, Labels, Name,
         text::{listed, quoted},
     },
-    compile::{CustomDomain, Dedicated, Exclusion, Fleet, FleetChoice, Scope, held_check},
+    compile::{AllowedRoutes, CustomDomain, Dedicated, Exclusion, Fleet, FleetChoice, fallback_check},
     ir::{DnsName, Host},
     revision::{Retention, Revisions},
 };
@@ -36,8 +36,9 @@ impl Domains {
         if !revisions.latest().findings.is_refused() {
             revisions.accept(retention);
         }
-        revisions
-            .restrict_fallback(|older, latest| Arc::make_mut(older).check = held_check(&older.check, &latest.check));
+        revisions.restrict_fallback(|older, latest| {
+            Arc::make_mut(older).check = fallback_check(&older.check, &latest.check)
+        });
     }
 
     pub fn remove(&mut self, name: &Name) {
@@ -46,7 +47,12 @@ impl Domains {
 
     /// `is_taken` tells whether a fleet of someone's own making has this id.
     /// `incumbents` keep their domains against newcomers of the same age.
-    pub fn decide(&self, trust: &Trust, incumbents: &[Decision], is_taken: impl Fn(&FleetId) -> bool) -> Vec<Decision> {
+    pub fn decide(
+        &self,
+        trust: &OperatorNamespaces,
+        incumbents: &[Decision],
+        is_taken: impl Fn(&FleetId) -> bool,
+    ) -> Vec<Decision> {
         let (mut decisions, after_a_restart) =
             (self.rank(trust, incumbents, &is_taken), self.rank(trust, &[], &is_taken));
         let differs =
@@ -62,7 +68,12 @@ impl Domains {
         decisions
     }
 
-    fn rank(&self, trust: &Trust, incumbents: &[Decision], is_taken: impl Fn(&FleetId) -> bool) -> Vec<Decision> {
+    fn rank(
+        &self,
+        trust: &OperatorNamespaces,
+        incumbents: &[Decision],
+        is_taken: impl Fn(&FleetId) -> bool,
+    ) -> Vec<Decision> {
         let mut ranked: Vec<_> = self.0.values().collect();
         // Operators come first, so that a tenant cannot get ahead of them by being early.
         ranked.sort_by_key(|revisions| {
@@ -90,7 +101,7 @@ impl Decision {
     pub fn new<'a>(
         form: Arc<CustomDomain>,
         earlier: impl Iterator<Item = &'a Self>,
-        trust: &Trust,
+        trust: &OperatorNamespaces,
         is_taken: impl Fn(&FleetId) -> bool,
     ) -> Self {
         let mut decision =
@@ -142,16 +153,16 @@ impl Decision {
     }
 
     /// Holds one that names a fleet to that fleet's rules. `fleet` is `None` if that is not served.
-    pub fn attach(&mut self, fleet: Option<&Fleet>, namespace_labels: &Labels, trust: &Trust) {
+    pub fn attach(&mut self, fleet: Option<&Fleet>, namespace_labels: &Labels, trust: &OperatorNamespaces) {
         let (Some(claim), FleetChoice::Named(id)) = (&mut self.claim, &self.form.fleet) else { return };
         let Some(fleet) = fleet else {
             let message =
                 format!("fleet `{id}` does not exist, or is refused; create or correct it, or remove this field");
             return self.findings.refuse(Reason::FleetNotFound, "spec.fleet", message);
         };
-        let is_guest = !trust.reaches(&claim.owner.namespace, &id.0.namespace);
+        let is_tenants = !trust.reaches(&claim.owner.namespace, &id.0.namespace);
         let cause = match objection(fleet, &claim.domain, namespace_labels) {
-            None if is_guest && self.form.check.is_some() && fleet.tls.check.is_some() => {
+            None if is_tenants && self.form.check.is_some() && fleet.tls.check.is_some() => {
                 "it checks client certificates itself, and a tenant may not replace that check".to_owned()
             }
             None => return,
@@ -170,7 +181,7 @@ fn objection(fleet: &Fleet, domain: &DnsName, namespace_labels: &Labels) -> Opti
     if fleet.scope.is_gateway {
         return Some("it is a Gateway, whose listeners have the certificates".to_owned());
     }
-    let for_any_route = Scope { routes: None, ..fleet.scope.clone() };
+    let for_any_route = AllowedRoutes { routes: None, ..fleet.scope.clone() };
     let host = Host::from(domain);
     Some(match for_any_route.exclusion(&Labels::default(), namespace_labels, [&host].into_iter())? {
         Exclusion::NamespaceLabels(selector) | Exclusion::RouteLabels(selector) => {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{
     Engine, Verdict,
-    conflicts::Loss,
+    conflicts::Conflict,
     domains::Decision,
     inputs::{Inputs, labels_of_namespace},
-    plan::{Planner, report_losses},
+    plan::{Planner, report_conflicts},
     root_key::RootKey,
     secrets::Secrets,
     termination::terminate,
@@ -21,7 +21,7 @@ use crate::{
 pub struct DryRun {
     pub verdict: Verdict,
     /// The matches that it would take on its fleet.
-    pub claims: RulesByHost,
+    pub by_host: RulesByHost,
 }
 
 impl Engine {
@@ -30,11 +30,11 @@ impl Engine {
     /// `secrets` are those that it names, since the engine has only the ones that are in use.
     pub fn dry_run(&self, object: &Object, secrets: &[Object]) -> DryRun {
         let secrets = &self.secrets_with(secrets);
-        let (fleet, findings, claims) = match self.options.compile(object) {
+        let (fleet, findings, by_host) = match self.options.compile(object) {
             Compiled::Route(route) => self.dry_run_route(&route, secrets),
             Compiled::Fleet(fleet) => {
                 let id = FleetId(object.key().name.clone());
-                let is_newcomer = !self.fleets.directory().fleets.get(&id).is_some_and(|scope| scope.is_default);
+                let is_newcomer = !self.fleets.index().fleets.get(&id).is_some_and(|scope| scope.is_default);
                 let mut findings = self.fleets.check(&fleet, is_newcomer);
                 findings.extend(self.faults_of_tls(object.key(), &fleet, &[], secrets));
                 if self.gateways.has_fleet(&id) && !self.fleets.is_written(&id) {
@@ -49,7 +49,7 @@ impl Engine {
             Compiled::CustomDomain(domain) => self.dry_run_domain(Arc::new(domain), secrets),
             _ => (None, object.findings.clone(), RulesByHost::default()),
         };
-        DryRun { verdict: Verdict::new(object.key(), fleet, findings, object.origin.clone()), claims }
+        DryRun { verdict: Verdict::new(object.key(), fleet, findings, object.origin.clone()), by_host }
     }
 
     fn secrets_with(&self, named: &[Object]) -> Secrets {
@@ -87,10 +87,14 @@ impl Engine {
         let Some(placement) = plan.placements.pop() else { return (None, plan.findings, RulesByHost::default()) };
         if let Some((_, state)) = self.states.get(&placement.fleet) {
             let stored = self.routes.placement(&route.rank.key).filter(|stored| stored.fleet == placement.fleet);
-            let holds_it_already = |loss: &Loss| {
+            let holds_it_already = |loss: &Conflict| {
                 stored.is_some_and(|stored| {
                     let on_host = || {
-                        stored.claims.paths().filter(|(host, _)| *host == loss.host).flat_map(|(_, rules)| rules.iter())
+                        stored
+                            .by_host
+                            .paths()
+                            .filter(|(host, _)| *host == loss.host)
+                            .flat_map(|(_, rules)| rules.iter())
                     };
                     stored.rank < *loss.winner
                         && on_host().any(|rule| {
@@ -98,10 +102,11 @@ impl Engine {
                         })
                 })
             };
-            let mut losses = state.conflicts().losses(&Rank::new(route.rank.key.clone(), None), &placement.claims);
-            losses.retain(|loss| !holds_it_already(loss));
-            report_losses(&placement.fleet, losses, &mut plan.findings);
+            let mut lost_matches =
+                state.conflicts().lost_matches(&Rank::new(route.rank.key.clone(), None), &placement.by_host);
+            lost_matches.retain(|loss| !holds_it_already(loss));
+            report_conflicts(&placement.fleet, lost_matches, &mut plan.findings);
         }
-        (Some(placement.fleet), plan.findings, placement.claims)
+        (Some(placement.fleet), plan.findings, placement.by_host)
     }
 }

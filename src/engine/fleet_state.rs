@@ -114,7 +114,7 @@ impl FleetStates {
     }
 
     pub fn set_placed(&mut self, placement: &Placement, is_added: bool) {
-        for rule in placement.claims.rules() {
+        for rule in placement.by_host.rules() {
             for (upstream, site) in rule.destinations().filter_map(|it| Some((it, it.site()?))) {
                 self.edit(site, |state| state.builder.expose(upstream.at_site(), rule.needs_clusters_for(), is_added));
             }
@@ -122,7 +122,7 @@ impl FleetStates {
         self.affected_parents.extend(placement.attachments.iter().map(|it| it.parent.clone()));
         self.edit(&placement.fleet, |state| {
             if placement.can_conflict() {
-                state.conflicts.edit(&placement.rank, &placement.claims, is_added, &mut state.affected);
+                state.conflicts.edit(&placement.rank, &placement.by_host, is_added, &mut state.affected);
             }
             state.builder.set_attached(placement, is_added);
             state.routes = if is_added { state.routes + 1 } else { state.routes - 1 };

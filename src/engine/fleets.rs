@@ -8,12 +8,12 @@ use std::{
 
 use super::{
     Options,
-    assign::{Directory, DomainClaim},
+    assign::{DomainClaim, FleetIndex},
 };
 use crate::{
     api::{Findings, Key, Reason},
     common::{FleetId, Name},
-    compile::{Fleet, held_check},
+    compile::{Fleet, fallback_check},
     revision::{Retention, Revisions},
 };
 
@@ -37,7 +37,7 @@ pub struct Fleets {
     generated: BTreeMap<FleetId, Arc<Fleet>>,
     in_force: BTreeMap<FleetId, Arc<Fleet>>,
     decisions: BTreeMap<FleetId, Decision>,
-    directory: Directory,
+    index: FleetIndex,
     retention: Retention,
     edited: BTreeSet<FleetId>,
 }
@@ -49,14 +49,14 @@ impl Fleets {
             in_force: BTreeMap::new(),
             generated: BTreeMap::new(),
             decisions: BTreeMap::new(),
-            directory: Directory { trust: options.trust.clone(), ..Directory::default() },
+            index: FleetIndex { trust: options.trust.clone(), ..FleetIndex::default() },
             retention: options.retention(),
             edited: BTreeSet::new(),
         }
     }
 
-    pub fn directory(&self) -> &Directory {
-        &self.directory
+    pub fn index(&self) -> &FleetIndex {
+        &self.index
     }
 
     pub fn served(&self, id: &FleetId) -> Option<&Fleet> {
@@ -107,13 +107,13 @@ impl Fleets {
 
     /// True if they have changed.
     pub fn set_missing(&mut self, missing: BTreeSet<FleetId>) -> bool {
-        self.edited.extend(self.directory.missing.symmetric_difference(&missing).cloned());
-        mem::replace(&mut self.directory.missing, missing) != self.directory.missing
+        self.edited.extend(self.index.missing.symmetric_difference(&missing).cloned());
+        mem::replace(&mut self.index.missing, missing) != self.index.missing
     }
 
     /// True if they have changed.
-    pub fn set_claims(&mut self, claims: Vec<DomainClaim>) -> bool {
-        mem::replace(&mut self.directory.domains, claims) != self.directory.domains
+    pub fn set_domains(&mut self, domains: Vec<DomainClaim>) -> bool {
+        mem::replace(&mut self.index.domains, domains) != self.index.domains
     }
 
     pub fn reconcile(&mut self) -> Vec<FleetUpdate> {
@@ -131,11 +131,11 @@ impl Fleets {
         let new = self.decide(&id).or_else(|| self.generated.get(&id).cloned());
         let old = match &new {
             Some(fleet) => {
-                self.directory.fleets.insert(id.clone(), fleet.scope.clone());
+                self.index.fleets.insert(id.clone(), fleet.scope.clone());
                 self.in_force.insert(id.clone(), fleet.clone())
             }
             None => {
-                self.directory.fleets.remove(&id);
+                self.index.fleets.remove(&id);
                 self.in_force.remove(&id)
             }
         };
@@ -160,7 +160,7 @@ impl Fleets {
             revisions.accept(self.retention);
         }
         revisions.restrict_fallback(|older, latest| {
-            Arc::make_mut(older).tls.check = held_check(&older.tls.check, &latest.tls.check)
+            Arc::make_mut(older).tls.check = fallback_check(&older.tls.check, &latest.tls.check)
         });
         let (written, older, form) = (revisions.latest(), revisions.fallback(), revisions.in_force().clone());
         let (key, fleet) =
@@ -172,11 +172,11 @@ impl Fleets {
     /// The fleet's own findings, and whether it is a second default.
     pub fn check(&self, fleet: &Fleet, is_new_default: bool) -> Findings {
         let mut findings = fleet.findings.clone();
-        let missing = &self.directory.missing;
+        let missing = &self.index.missing;
         if !fleet.scope.is_default || missing.contains(&FleetId(fleet.rank.key.name.clone())) {
             return findings;
         }
-        let trust = &self.directory.trust;
+        let trust = &self.index.trust;
         let ours = &fleet.rank.key.name;
         let shares_routes = |theirs: &Name| {
             theirs.namespace == ours.namespace || (trust.includes(&theirs.namespace) && trust.includes(&ours.namespace))

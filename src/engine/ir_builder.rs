@@ -149,7 +149,7 @@ impl IrBuilder {
     pub fn set_attached(&mut self, placement: &Placement, is_added: bool) {
         if !placement.attachments.is_empty() {
             self.gateway.edit(placement, is_added);
-            placement.claims.paths().for_each(|(_, rules)| self.count_uses(rules, is_added));
+            placement.by_host.paths().for_each(|(_, rules)| self.count_uses(rules, is_added));
         }
     }
 

@@ -46,12 +46,12 @@ use self::{
 use crate::{
     api::{Event, Key, Kind, Object},
     common::{FleetId, Labels},
-    compile::{Compiled, Grant, Secret, Slice, Supporting, gateway::Class},
+    compile::{Compiled, EndpointSlice, ReferenceGrant, Secret, Supporting, gateway::GatewayClass},
     ir,
 };
 
 pub use self::{
-    assign::Trust,
+    assign::OperatorNamespaces,
     domains::Decision as DomainDecision,
     dry_run::DryRun,
     fleet_view::FleetView,
@@ -166,10 +166,10 @@ impl Engine {
                 engine.services.put_service(&key.name, service);
                 engine.service_changed(key);
             }),
-            Compiled::Slice(slice) => self.support(key, slice, Self::set_slice),
+            Compiled::EndpointSlice(slice) => self.support(key, slice, Self::set_slice),
             Compiled::Secret(secret) => self.set_secret(key, Some(secret)),
             Compiled::ConfigMap(content) => self.secrets.set_config_map(&key.name, Some(content)),
-            Compiled::Class(class) => self.support(key, class, Self::set_class),
+            Compiled::GatewayClass(class) => self.support(key, class, Self::set_class),
             Compiled::Gateway(gateway) => {
                 self.gateways.put_gateway(object, gateway, self.options.retention());
                 self.routes.requeue(&Dependency::Parent(key.clone()));
@@ -178,10 +178,10 @@ impl Engine {
                 self.gateways.put_listener_set(object, set, self.options.retention());
                 self.routes.requeue(&Dependency::Parent(key.clone()));
             }
-            Compiled::TlsPolicy(Supporting { value, findings }) => {
+            Compiled::BackendTlsPolicy(Supporting { value, findings }) => {
                 self.gateways.policies.set(&key.name, value.map(|it| (it, findings)))
             }
-            Compiled::Grant(grant) => self.set_grant(key, grant),
+            Compiled::ReferenceGrant(grant) => self.set_grant(key, grant),
         }
     }
 
@@ -222,7 +222,7 @@ impl Engine {
         }
     }
 
-    fn set_class(&mut self, key: &Key, class: Option<Class>) {
+    fn set_class(&mut self, key: &Key, class: Option<GatewayClass>) {
         match class {
             Some(class) => self.gateways.classes.insert(key.name.name.clone(), class),
             None => self.gateways.classes.remove(&key.name.name),
@@ -243,7 +243,7 @@ impl Engine {
         self.states.refresh_service(&key.name, &self.services);
     }
 
-    fn set_slice(&mut self, key: &Key, slice: Option<Slice>) {
+    fn set_slice(&mut self, key: &Key, slice: Option<EndpointSlice>) {
         for service in self.services.set_slice(&key.name, slice) {
             self.states.refresh_service(&service, &self.services);
         }
@@ -255,7 +255,7 @@ impl Engine {
         self.states.refresh_secret(&key.name, &self.secrets);
     }
 
-    fn set_grant(&mut self, key: &Key, grant: Option<Grant>) {
+    fn set_grant(&mut self, key: &Key, grant: Option<ReferenceGrant>) {
         self.secrets.set_grant(&key.name, grant);
         self.routes.requeue(&Dependency::Grants(key.name.namespace.clone()));
     }

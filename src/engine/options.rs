@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use super::{assign::Trust, root_key::RootKey};
+use super::{assign::OperatorNamespaces, root_key::RootKey};
 use crate::{
     api::{Object, Reason},
     common::FleetId,
@@ -17,7 +17,7 @@ pub type Binder = Arc<dyn Fn(&FleetId, Port) -> SocketAddr + Send + Sync>;
 #[derive(Clone, Default)]
 pub struct Options {
     pub platform: Platform,
-    pub trust: Trust,
+    pub trust: OperatorNamespaces,
     /// The domains that an ExternalName Service in a cluster may point into.
     pub external_names: Vec<DnsName>,
     /// `None` binds each declared port on every address.

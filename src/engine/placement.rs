@@ -29,7 +29,7 @@ pub enum Dependency {
 pub struct Placement {
     pub fleet: FleetId,
     pub rank: Rank,
-    pub claims: RulesByHost,
+    pub by_host: RulesByHost,
     /// Empty unless the fleet is a Gateway.
     pub attachments: Box<[Attachment]>,
 }
@@ -44,7 +44,7 @@ impl Placement {
 pub struct Plan {
     /// Only a route of Gateway API can have several.
     pub placements: Vec<Placement>,
-    pub ground: AssignmentReason,
+    pub assignment_reason: AssignmentReason,
     pub parents: Vec<ParentVerdict>,
     /// The route's own, and those that come from other resources.
     pub findings: Findings,

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     assign::{AssignmentReason, RouteToAssign, assign},
-    conflicts::Loss,
+    conflicts::Conflict,
     fleet_state::FleetStates,
     gateway::Gateways,
     inputs::{Inputs, labels_of_namespace},
@@ -32,10 +32,10 @@ pub struct Planner<'a> {
 impl Planner<'_> {
     pub fn plan(&self, route: &Route, states: &FleetStates) -> Plan {
         let mut plan = self.plan_alone(route);
-        if let Some(Placement { fleet, rank, claims, .. }) = plan.placements.first().filter(|it| it.can_conflict())
+        if let Some(Placement { fleet, rank, by_host, .. }) = plan.placements.first().filter(|it| it.can_conflict())
             && let Some((_, state)) = states.get(fleet)
         {
-            report_losses(fleet, state.conflicts().losses(rank, claims), &mut plan.findings);
+            report_conflicts(fleet, state.conflicts().lost_matches(rank, by_host), &mut plan.findings);
         }
         plan
     }
@@ -44,7 +44,7 @@ impl Planner<'_> {
     pub fn plan_alone(&self, route: &Route) -> Plan {
         let mut plan = Plan {
             placements: Vec::new(),
-            ground: AssignmentReason::default(),
+            assignment_reason: AssignmentReason::default(),
             parents: Vec::new(),
             findings: route.findings.clone(),
             dependencies: BTreeSet::new(),
@@ -55,14 +55,14 @@ impl Planner<'_> {
             return plan;
         }
         let fleet = self.fleet_for(route, &mut plan);
-        let claims = self.close_what_cannot_serve(route, fleet.as_ref(), &mut plan);
-        match fleet.map(|fleet| Placement { fleet, rank: route.rank.clone(), claims, attachments: Box::default() }) {
+        let by_host = self.close_what_cannot_serve(route, fleet.as_ref(), &mut plan);
+        match fleet.map(|fleet| Placement { fleet, rank: route.rank.clone(), by_host, attachments: Box::default() }) {
             Some(placement) if self.inputs.fleets.served(&placement.fleet).is_some_and(|it| it.scope.is_gateway) => {
-                self.attach_guest(route, placement, &mut plan)
+                self.attach_kusk_route(route, placement, &mut plan)
             }
             Some(placement) => {
-                let claims = self.close_unsupported_protocols(route, placement.claims, &mut plan);
-                plan.placements.push(Placement { claims, ..placement });
+                let by_host = self.close_unsupported_protocols(route, placement.by_host, &mut plan);
+                plan.placements.push(Placement { by_host, ..placement });
             }
             None => {}
         }
@@ -77,17 +77,17 @@ impl Planner<'_> {
         };
         let namespace = &route.rank.key.name.namespace;
         let namespace_labels = labels_of_namespace(self.inputs.namespaces, namespace);
-        let hosts = route.claims.hosts().collect();
+        let hosts = route.by_host.hosts().collect();
         let applicant =
             RouteToAssign { namespace, labels: &route.labels, namespace_labels: &namespace_labels, hosts, named_fleet };
-        let assigned = assign(&applicant, self.inputs.fleets.directory());
+        let assigned = assign(&applicant, self.inputs.fleets.index());
 
         // A refusal's message may mention any fleet.
         let only_fleet = named_fleet.filter(|_| assigned.is_ok()).cloned();
         plan.dependencies.insert(only_fleet.map_or(Dependency::EveryFleet, Dependency::Fleet));
         plan.dependencies.insert(Dependency::Namespace(namespace.clone()));
-        let (fleet, ground) = assigned.map_err(|refusal| plan.findings.refusals.push(refusal)).ok()?;
-        plan.ground = ground;
+        let (fleet, assignment_reason) = assigned.map_err(|refusal| plan.findings.refusals.push(refusal)).ok()?;
+        plan.assignment_reason = assignment_reason;
         Some(fleet)
     }
 
@@ -99,7 +99,7 @@ impl Planner<'_> {
             route_namespace: &route.rank.key.name.namespace,
         };
         let (mut backends, mut secrets) = (BTreeMap::new(), BTreeMap::new());
-        for rule in route.claims.rules() {
+        for rule in route.by_host.rules() {
             let refusal = |problem: Refusal| problem.at(field_of(rule));
             for upstream in rule.upstreams() {
                 backends.entry(reached(upstream)).or_insert_with(|| {
@@ -119,20 +119,21 @@ impl Planner<'_> {
         backends.retain(|_, problem| problem.is_some());
         secrets.retain(|_, problem| problem.is_some());
         let is_sound = backends.is_empty() && secrets.is_empty();
-        if is_sound && route.claims.rules().flat_map(Rule::destinations).all(|it| self.protocol_of(it) == it.is_http2) {
-            return route.claims.clone();
+        if is_sound && route.by_host.rules().flat_map(Rule::destinations).all(|it| self.protocol_of(it) == it.is_http2)
+        {
+            return route.by_host.clone();
         }
-        plan.lacks_auth |= route.claims.rules().filter_map(Rule::auth).any(|auth| {
+        plan.lacks_auth |= route.by_host.rules().filter_map(Rule::auth).any(|auth| {
             auth.upstreams().any(|it| backends.contains_key(&reached(it)))
                 || auth.secrets().any(|it| secrets.contains_key(it))
         });
-        let claims = route.claims.map(|rule| {
+        let by_host = route.by_host.map(|rule| {
             let lacks_something = rule.upstreams().any(|it| backends.contains_key(&reached(it)))
                 || rule.secrets().any(|it| secrets.contains_key(it));
             if lacks_something { rule.closed() } else { self.with_protocols(rule) }
         });
         plan.findings.refusals.extend(backends.into_values().chain(secrets.into_values()).flatten());
-        claims
+        by_host
     }
 
     /// Never `Some(false)`, so that one cluster has one spelling.
@@ -185,12 +186,12 @@ fn reached(upstream: &Upstream) -> (&Backend, Option<&FleetId>) {
 }
 
 /// One refusal for each winner, however many matches it takes.
-pub fn report_losses(fleet: &FleetId, losses: Vec<Loss>, findings: &mut Findings) {
+pub fn report_conflicts(fleet: &FleetId, lost_matches: Vec<Conflict>, findings: &mut Findings) {
     let mut by_winner = BTreeMap::new();
-    for loss in losses {
+    for loss in lost_matches {
         by_winner.entry((loss.winner, loss.whole_host)).or_insert((loss, 0)).1 += 1;
     }
-    for (Loss { host, rule, winner, whole_host }, count) in by_winner.into_values() {
+    for (Conflict { host, rule, winner, whole_host }, count) in by_winner.into_values() {
         let winner = &winner.key;
         if whole_host {
             let message = format!(

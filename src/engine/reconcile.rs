@@ -44,7 +44,7 @@ impl Engine {
             let labels = labels_of_namespace(&self.namespaces, &domain.form.rank.key.name.namespace);
             domain.attach(domain.fleet().and_then(|id| self.fleets.served(id)), &labels, trust);
         }
-        if self.fleets.set_claims(domains.iter().filter_map(|it| it.claim.clone()).collect()) {
+        if self.fleets.set_domains(domains.iter().filter_map(|it| it.claim.clone()).collect()) {
             self.routes.requeue_all();
         }
 
@@ -56,11 +56,11 @@ impl Engine {
         for (id, fleet) in self.fleets.all_served() {
             let mut outcome = terminate(fleet, by_fleet.get(id).map_or(&[], Vec::as_slice), &self.secrets, trust);
             // The routes of a domain that has lost its fleet may name this one, and must not serve without their check.
-            let homeless = domains
+            let without_fleet = domains
                 .iter()
                 .filter_map(|it| it.claim.as_ref())
                 .filter(|it| it.checks_clients && it.fleet.as_ref().is_none_or(|id| self.fleets.served(id).is_none()));
-            for claim in homeless.filter(|claim| trust.reaches(&claim.owner.namespace, &id.0.namespace)) {
+            for claim in without_fleet.filter(|claim| trust.reaches(&claim.owner.namespace, &id.0.namespace)) {
                 outcome.termination.requirements.close(&claim.domain);
             }
             outcome.findings.entry(fleet.rank.key.clone()).or_default().extend(self.fleets.faults_of_tunnel(fleet));

@@ -16,7 +16,7 @@ const METADATA_NAMES: [&str; 4] =
 const AWS_METADATA_IPV6: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
 
 #[derive(PartialEq)]
-enum Hazard {
+enum Restriction {
     Loopback,
     LinkLocal,
     /// Resolvers read `127.1` and `0x7f000001` as addresses.
@@ -37,7 +37,7 @@ impl BackendRestrictions<'_> {
         if self.options.platform == Platform::Files {
             return None;
         }
-        let hazard = match (backend, external_name) {
+        let restriction = match (backend, external_name) {
             (Backend::Service(service, _), Some(name))
                 if !self.options.external_names.iter().any(|it| name.is_within(it)) =>
             {
@@ -46,21 +46,23 @@ impl BackendRestrictions<'_> {
                      an operator list its domain in --allow-external-names"
                 ));
             }
-            (Backend::Service(..), Some(name)) | (Backend::Dns(name, _), _) => self.hazard_of_name(name),
-            (Backend::Service(service, _), None) => (self.own_service() == Some(service)).then_some(Hazard::OwnService),
-            (Backend::Ip(address, _), _) => hazard_of_address(*address),
+            (Backend::Service(..), Some(name)) | (Backend::Dns(name, _), _) => self.restriction_of_name(name),
+            (Backend::Service(service, _), None) => {
+                (self.own_service() == Some(service)).then_some(Restriction::OwnService)
+            }
+            (Backend::Ip(address, _), _) => restriction_of_address(*address),
         };
-        let cause = match hazard? {
+        let cause = match restriction? {
             // Whoever runs the Envoys may have put a backend beside them.
-            Hazard::Loopback
+            Restriction::Loopback
                 if self.fleet.is_some_and(|it| !it.is_managed) && self.options.trust.includes(self.route_namespace) =>
             {
                 return None;
             }
-            Hazard::Loopback => "is a loopback address, and so the proxy itself",
-            Hazard::LinkLocal => "is a link-local address or a cloud's metadata service",
-            Hazard::Numeric => "is neither a DNS name nor a plainly written IP address",
-            Hazard::OwnService => "is the fleet's own Service, so requests would loop",
+            Restriction::Loopback => "is a loopback address, and so the proxy itself",
+            Restriction::LinkLocal => "is a link-local address or a cloud's metadata service",
+            Restriction::Numeric => "is neither a DNS name nor a plainly written IP address",
+            Restriction::OwnService => "is the fleet's own Service, so requests would loop",
         };
         Some(format!("this upstream {cause}; name the Service or the address of a backend"))
     }
@@ -69,7 +71,7 @@ impl BackendRestrictions<'_> {
         self.fleet.filter(|fleet| fleet.is_managed).map(|fleet| &fleet.rank.key.name)
     }
 
-    fn hazard_of_name(&self, name: &DnsName) -> Option<Hazard> {
+    fn restriction_of_name(&self, name: &DnsName) -> Option<Restriction> {
         let text = name.as_str().trim_end_matches('.');
         let last_label = text.rsplit('.').next().unwrap_or_default();
         // A pod's search path completes each of these to the Service's full name.
@@ -78,26 +80,26 @@ impl BackendRestrictions<'_> {
             full.strip_prefix(text).is_some_and(|rest| rest.starts_with('.') && text.len() >= own.name.len())
         };
         if let Ok(address) = text.parse() {
-            hazard_of_address(address)
+            restriction_of_address(address)
         } else if LOOPBACK_DOMAINS.contains(&text) || last_label == "localhost" {
-            Some(Hazard::Loopback)
+            Some(Restriction::Loopback)
         } else if METADATA_NAMES.contains(&text) {
-            Some(Hazard::LinkLocal)
+            Some(Restriction::LinkLocal)
         } else if last_label.starts_with("0x") || last_label.bytes().all(|byte| byte.is_ascii_digit()) {
-            Some(Hazard::Numeric)
+            Some(Restriction::Numeric)
         } else {
-            self.own_service().is_some_and(is_own_service).then_some(Hazard::OwnService)
+            self.own_service().is_some_and(is_own_service).then_some(Restriction::OwnService)
         }
     }
 }
 
-fn hazard_of_address(address: IpAddr) -> Option<Hazard> {
+fn restriction_of_address(address: IpAddr) -> Option<Restriction> {
     match address.to_canonical() {
         // Connecting to the unspecified address reaches loopback.
-        address if address.is_loopback() || address.is_unspecified() => Some(Hazard::Loopback),
-        IpAddr::V4(address) if address.is_link_local() => Some(Hazard::LinkLocal),
+        address if address.is_loopback() || address.is_unspecified() => Some(Restriction::Loopback),
+        IpAddr::V4(address) if address.is_link_local() => Some(Restriction::LinkLocal),
         IpAddr::V6(address) if address.is_unicast_link_local() || address == AWS_METADATA_IPV6 => {
-            Some(Hazard::LinkLocal)
+            Some(Restriction::LinkLocal)
         }
         _ => None,
     }

@@ -26,7 +26,7 @@ use crate::{
 struct Entry {
     revisions: Revisions<Box<Route>>,
     placements: Box<[Placement]>,
-    ground: AssignmentReason,
+    assignment_reason: AssignmentReason,
     dependencies: Box<[Dependency]>,
 }
 
@@ -34,7 +34,7 @@ pub struct RouteView<'a> {
     /// The one that serves, or else the one that is written.
     pub form: &'a Route,
     pub fleets: Vec<&'a FleetId>,
-    pub ground: &'a AssignmentReason,
+    pub assignment_reason: &'a AssignmentReason,
 }
 
 #[derive(Default)]
@@ -62,7 +62,7 @@ impl Routes {
                 let entry = Entry {
                     revisions: Revisions::new(written),
                     placements: Box::default(),
-                    ground: AssignmentReason::default(),
+                    assignment_reason: AssignmentReason::default(),
                     dependencies: Box::default(),
                 };
                 self.entries.insert(key, Box::new(entry));
@@ -86,7 +86,11 @@ impl Routes {
         let entry = self.entries.get(key)?;
         let older = entry.revisions.fallback().filter(|_| self.held.contains(key));
         let fleets = entry.placements.iter().map(|it| &it.fleet).collect();
-        Some(RouteView { form: older.unwrap_or(entry.revisions.latest()), fleets, ground: &entry.ground })
+        Some(RouteView {
+            form: older.unwrap_or(entry.revisions.latest()),
+            fleets,
+            assignment_reason: &entry.assignment_reason,
+        })
     }
 
     /// The Gateways with a route that names this Service.
@@ -103,7 +107,7 @@ impl Routes {
 
     /// Whether the route, as it is served, needs a feature that older Envoys lack.
     pub fn needs_recent_envoy(&self, key: &Key) -> bool {
-        let mut rules = self.placement(key).into_iter().flat_map(|placement| placement.claims.rules());
+        let mut rules = self.placement(key).into_iter().flat_map(|placement| placement.by_host.rules());
         rules.any(|rule| rule.needs_recent_envoy() || rule.destinations().any(|upstream| upstream.site().is_some()))
     }
 
@@ -136,7 +140,7 @@ impl Routes {
             } else {
                 self.displaced.remove(&key)
             };
-            entry.ground = plan.ground;
+            entry.assignment_reason = plan.assignment_reason;
             verdicts.set_parents(&key, plan.parents);
             verdicts.decide(&key, plan.placements.first().map(|it| it.fleet.clone()), plan.findings, serves_older_form);
             if serves_older_form {
@@ -203,7 +207,7 @@ impl Entry {
                 **older = older.closed();
             }
         });
-        let has_own_matches = plan.placements.iter().any(|placement| !placement.claims.is_empty());
+        let has_own_matches = plan.placements.iter().any(|placement| !placement.by_host.is_empty());
         let Some(older) = self.revisions.fallback().filter(|_| !(is_closed && has_own_matches)) else {
             return (plan, false);
         };
@@ -213,7 +217,7 @@ impl Entry {
         let matters = |dependency: &Dependency| serves_older_form || !matches!(dependency, Dependency::Service(_));
         plan.dependencies.extend(older_plan.dependencies.into_iter().filter(matters));
         if serves_older_form {
-            (plan.placements, plan.ground) = (older_plan.placements, older_plan.ground);
+            (plan.placements, plan.assignment_reason) = (older_plan.placements, older_plan.assignment_reason);
         }
         (plan, serves_older_form)
     }

@@ -9,13 +9,13 @@ use jiff::Timestamp;
 
 use super::{
     Options,
-    assign::Trust,
+    assign::OperatorNamespaces,
     root_key::{RootKey, cookie_key},
 };
 use crate::{
     api::{Key, Kind, Reason, Refusal},
     common::{FleetId, Name},
-    compile::{Grant, Platform, Secret, gateway::Reference},
+    compile::{Platform, ReferenceGrant, Secret, gateway::Reference},
     ir::{Certificate, SecretBytes, SecretRef},
     pem,
     revision::{Retention, Revisions},
@@ -30,14 +30,14 @@ pub type ResolvedCertificate = Result<(Name, Option<Refusal>), Refusal>;
 #[derive(Clone)]
 pub struct Secrets {
     platform: Platform,
-    trust: Trust,
+    trust: OperatorNamespaces,
     pub root_key: RootKey,
     certificates: Certificates,
     /// Envoy asks less of a certificate that it presents to backends, so these may differ from `certificates`.
     client_certificates: Certificates,
     secrets: HashMap<Name, Secret>,
     config_maps: HashMap<Name, Secret>,
-    grants: BTreeMap<Name, Grant>,
+    grants: BTreeMap<Name, ReferenceGrant>,
 }
 
 impl Secrets {
@@ -119,7 +119,7 @@ impl Secrets {
         self.client_certificates.forget_fallbacks_except(served);
     }
 
-    pub fn set_grant(&mut self, name: &Name, grant: Option<Grant>) {
+    pub fn set_grant(&mut self, name: &Name, grant: Option<ReferenceGrant>) {
         match grant {
             Some(grant) => self.grants.insert(name.clone(), grant),
             None => self.grants.remove(name),

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     common::{FleetId, Name, text::listed},
-    compile::{AppProtocol, Platform, Service, ServicePort, Slice, fleet::workload::PROBE_PORT},
+    compile::{AppProtocol, EndpointSlice, Platform, Service, ServicePort, fleet::workload::PROBE_PORT},
     ir::{Backend, Discovery, DnsName, IpFamily, Port},
 };
 
@@ -22,7 +22,7 @@ enum Definition {
 #[derive(Default)]
 struct Entry {
     definition: Definition,
-    slices: Vec<(Name, Slice)>,
+    slices: Vec<(Name, EndpointSlice)>,
     clusters: Vec<(FleetId, Port)>,
 }
 
@@ -58,7 +58,7 @@ impl Services {
     }
 
     /// Gives the Services that the slice belonged to and belongs to.
-    pub fn set_slice(&mut self, name: &Name, slice: Option<Slice>) -> Vec<Name> {
+    pub fn set_slice(&mut self, name: &Name, slice: Option<EndpointSlice>) -> Vec<Name> {
         let mut touched = Vec::from_iter(self.service_of_slice.remove(name));
         if let Some(service) = touched.first() {
             self.edit(service, |entry| entry.slices.retain(|(other, _)| other != name));
@@ -164,8 +164,8 @@ impl Services {
     }
 }
 
-fn endpoints(slices: &[(Name, Slice)], port_name: &str, family: IpFamily) -> Vec<SocketAddr> {
-    let gather = |addresses: fn(&Slice) -> &[IpAddr], ipv4: bool| -> BTreeSet<SocketAddr> {
+fn endpoints(slices: &[(Name, EndpointSlice)], port_name: &str, family: IpFamily) -> Vec<SocketAddr> {
+    let gather = |addresses: fn(&EndpointSlice) -> &[IpAddr], ipv4: bool| -> BTreeSet<SocketAddr> {
         let with_port = slices.iter().filter_map(|(_, slice)| {
             slice.ports.iter().find(|(name, _)| name == port_name).map(|(_, port)| (slice, port.get()))
         });
@@ -178,7 +178,7 @@ fn endpoints(slices: &[(Name, Slice)], port_name: &str, family: IpFamily) -> Vec
         IpFamily::V6 => &[false],
         IpFamily::Dual => &[true, false],
     };
-    let preferences: [fn(&Slice) -> &[IpAddr]; 2] = [|slice| &slice.ready, |slice| &slice.draining];
+    let preferences: [fn(&EndpointSlice) -> &[IpAddr]; 2] = [|slice| &slice.ready, |slice| &slice.draining];
     let mut choices = preferences.into_iter().flat_map(|pick| families.iter().map(move |ipv4| gather(pick, *ipv4)));
     choices.find(|addresses| !addresses.is_empty()).into_iter().flatten().collect()
 }

@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    assign::Trust,
+    assign::OperatorNamespaces,
     pre_routes::{DomainClientAuth, HostRequirements},
     secrets::{LAST_GOOD_CERTIFICATE_SERVES, Secrets},
 };
@@ -39,7 +39,7 @@ pub struct Outcome {
     pub holding: BTreeSet<Key>,
 }
 
-pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, trust: &Trust) -> Outcome {
+pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, trust: &OperatorNamespaces) -> Outcome {
     let mut builder = Builder { secrets, outcome: Outcome::default(), names: BTreeMap::new() };
     let mut domains: Vec<_> = domains.iter().filter_map(|it| Some((it.domain.as_ref()?, *it))).collect();
     domains.sort_by_key(|(domain, _)| Reverse(Host::from(*domain).as_str().len()));
@@ -47,9 +47,10 @@ pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, tr
     builder.add_fleets_own(fleet);
     let fleets_own: BTreeSet<_> = builder.names.keys().cloned().collect();
     for (domain, owner) in domains.iter().rev() {
-        let is_guest = !trust.reaches(&owner.rank.key.name.namespace, &fleet.rank.key.name.namespace);
+        let is_tenants = !trust.reaches(&owner.rank.key.name.namespace, &fleet.rank.key.name.namespace);
         builder.add_domain(domain, owner, |name| {
-            !is_guest || ![Some(name.clone()), name.wildcard_above()].iter().flatten().any(|it| fleets_own.contains(it))
+            !is_tenants
+                || ![Some(name.clone()), name.wildcard_above()].iter().flatten().any(|it| fleets_own.contains(it))
         });
     }
 

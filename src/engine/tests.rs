@@ -7,7 +7,11 @@ use crate::{
 };
 
 pub fn options(platform: Platform) -> Options {
-    Options { platform, trust: Trust(Some(["default".to_owned(), "ops".to_owned()].into())), ..Options::default() }
+    Options {
+        platform,
+        trust: OperatorNamespaces(Some(["default".to_owned(), "ops".to_owned()].into())),
+        ..Options::default()
+    }
 }
 
 fn put(engine: &mut Engine, objects: &[Arc<Object>]) -> Changes {

@@ -79,7 +79,7 @@ impl Planner<'_> {
         }
         let namespace = &route.rank.key.name.namespace;
         let namespace_labels = &labels_of_namespace(self.inputs.namespaces, namespace);
-        let hosts = route.claims.hosts().collect();
+        let hosts = route.by_host.hosts().collect();
         let applicant = RouteToAssign { namespace, labels: &route.labels, namespace_labels, hosts, named_fleet: None };
         if let Some((cause, remedy)) = applicant.objection_of(&fleet.scope) {
             return Some(Refusal::without_field(

@@ -135,7 +135,7 @@ impl Watcher {
         Ok((watcher, update))
     }
 
-    pub fn waiting_room(&self) -> impl Fn(Waiter) + Send + Sync + use<> {
+    pub fn add_waiter(&self) -> impl Fn(Waiter) + Send + Sync + use<> {
         let sender = self.sender.clone();
         move |waiter| _ = sender.send(Notice::Waiter(waiter))
     }

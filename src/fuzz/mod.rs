@@ -49,7 +49,7 @@ pub fn manifest(input: &[u8]) {
 fn validated_operations(document: &str) -> Vec<Operation> {
     let api = object(Kind::Api, "spec", json!({"spec": document}));
     let Compiled::Route(route) = compile(&api, Platform::Files) else { return Vec::new() };
-    let validations = route.claims.rules().filter_map(|rule| rule.policy.as_ref()?.validation.as_ref());
+    let validations = route.by_host.rules().filter_map(|rule| rule.policy.as_ref()?.validation.as_ref());
     validations.take(32).map(|it| Operation::new(&it.rules).expect("the validator accepts the rules")).collect()
 }
 

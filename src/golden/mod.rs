@@ -17,7 +17,7 @@ use serde_json::Value;
 use crate::{
     api::{Event, yaml},
     compile::Platform,
-    engine::{Engine, FeatureGates, Options, Trust},
+    engine::{Engine, FeatureGates, OperatorNamespaces, Options},
     files, inspect,
 };
 
@@ -46,7 +46,7 @@ impl Case {
         let mut engine = Engine::new(Options {
             platform: if options.kubernetes { Platform::Kubernetes } else { Platform::Files },
             has_sidecars: options.kubernetes,
-            trust: Trust(options.operator_namespaces.clone()),
+            trust: OperatorNamespaces(options.operator_namespaces.clone()),
             gates: FeatureGates { reverse_tunnel: options.reverse_tunnel },
             ..Options::default()
         });

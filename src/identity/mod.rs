@@ -1,14 +1,14 @@
 //! Who may read a fleet's configuration. docs/security.md states the rules.
 
+mod authentication;
 mod authority;
 mod credentials;
-mod gate;
 pub mod keys;
 mod refusal;
 mod refusals;
-mod register;
 pub mod renewal;
 pub mod state;
+mod store;
 mod tokens;
 mod turned_away;
 
@@ -28,12 +28,12 @@ use crate::{
 };
 
 pub use self::{
+    authentication::{IdentityState, PeerConnection, Principal},
     authority::{Authority, Material, ServerIdentity},
     credentials::Credentials,
-    gate::{Channel, Pass, Standing},
     refusal::Refusal,
     refusals::Refusals,
-    register::{Absence, Register},
+    store::{Absence, IdentityStore},
     tokens::{Reviewed, Tokens},
 };
 
@@ -66,7 +66,7 @@ struct Member {
     ca_bundle: Option<String>,
 }
 
-type Roster = BTreeMap<FleetId, Member>;
+type FleetIdentities = BTreeMap<FleetId, Member>;
 
 pub struct Identities {
     pub security: Security,
@@ -76,7 +76,7 @@ pub struct Identities {
     pub tokens: OnceLock<Tokens>,
     pub refusals: Refusals,
     server: watch::Sender<Option<Arc<ServerIdentity>>>,
-    roster: watch::Sender<Roster>,
+    roster: watch::Sender<FleetIdentities>,
 }
 
 impl Identities {
@@ -99,14 +99,14 @@ impl Identities {
     }
 
     /// Call it before the engine's snapshots are published, or an old identity could read a new fleet's.
-    pub fn enrol(&self, incarnations: Incarnations, engine: &Engine) {
+    pub fn register_fleets(&self, incarnations: Incarnations, engine: &Engine) {
         let members = incarnations.into_iter().map(|(id, incarnation)| {
             let written = engine.fleet(&id).map(|view| &view.fleet.control_plane);
             // A refused fleet has nothing to read, and its Envoys should hear when it is mended.
             let authentications = written.map_or(Authentications { mtls: true, token: true }, |it| it.authentications);
             (id, Member { incarnation, authentications, ca_bundle: written.and_then(|it| it.ca_bundle.clone()) })
         });
-        let roster: Roster = members.collect();
+        let roster: FleetIdentities = members.collect();
         self.roster.send_if_modified(|known| std::mem::replace(known, roster) != *known);
     }
 

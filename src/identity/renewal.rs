@@ -21,7 +21,7 @@ use self::proto::{
     identity_client::IdentityClient,
     identity_server::{Identity, IdentityServer},
 };
-use super::{Credentials, Pass};
+use super::{Credentials, Principal};
 use crate::{
     ir::{SERVER_NAME, ServerAddress},
     pem,
@@ -48,8 +48,9 @@ pub fn service() -> IdentityServer<Renewer> {
 #[tonic::async_trait]
 impl Identity for Renewer {
     async fn renew(&self, request: Request<RenewRequest>) -> Result<Response<RenewResponse>, Status> {
-        let pass: &Pass = request.extensions().get().ok_or_else(|| Status::unauthenticated("the caller is unknown"))?;
-        let Credentials { identity, roots } = pass.renew()?;
+        let principal: &Principal =
+            request.extensions().get().ok_or_else(|| Status::unauthenticated("the caller is unknown"))?;
+        let Credentials { identity, roots } = principal.renew()?;
         Ok(Response::new(RenewResponse { identity: String::from_utf8_lossy(identity.reveal()).into_owned(), roots }))
     }
 }

@@ -36,9 +36,9 @@ pub fn config_dump(engine: &Engine) -> proto::Routing {
             continue;
         }
         if let Some(route) = route.as_ref().filter(|_| fleets.is_empty()) {
-            let claims = &route.form.claims;
-            routing.unserved.extend(claims.hosts().map(|host| {
-                let fallbacks = claims
+            let by_host = &route.form.by_host;
+            routing.unserved.extend(by_host.hosts().map(|host| {
+                let fallbacks = by_host
                     .of_host(host)
                     .iter()
                     .map(|rules| RuleGroup { rules: rules.clone(), state: RuleState::Own })
@@ -47,7 +47,7 @@ pub fn config_dump(engine: &Engine) -> proto::Routing {
                 describer.host(host, &VirtualHost { fallbacks, ..VirtualHost::default() })
             }));
         }
-        let why = route.filter(|_| !fleets.is_empty()).map(|it| it.ground.to_string()).unwrap_or_default();
+        let why = route.filter(|_| !fleets.is_empty()).map(|it| it.assignment_reason.to_string()).unwrap_or_default();
         routing.placements.push(placement(verdict, fleets, why));
     }
     routing

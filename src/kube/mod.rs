@@ -4,6 +4,7 @@
 mod admission;
 mod api;
 mod catch_up;
+mod cluster_access;
 mod context;
 mod decode;
 mod election;
@@ -16,7 +17,6 @@ mod secrets;
 mod status;
 mod store;
 mod sync;
-mod visit;
 mod workload;
 
 use std::sync::Arc;
@@ -37,10 +37,10 @@ use crate::{
 
 pub use self::{
     admission::WebhookUrl,
+    cluster_access::ClusterAccess,
     context::{Settings, default_xds_address},
     health::Health,
     replicas::Replica,
-    visit::Visit,
 };
 
 /// Where the manifest and the guide install fleetgate.

@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     decode::Head,
-    workload::{Built, Dedication},
+    workload::{DedicatedFleet, WorkloadStatus},
 };
 use crate::{
     api::{Key, Kind},
@@ -79,9 +79,9 @@ pub struct Store {
     classes: BTreeSet<Key>,
     gateway_shapes: HashMap<FleetId, u128>,
     pub histories: HashMap<FleetId, History>,
-    pub built: HashMap<FleetId, Built>,
+    pub built: HashMap<FleetId, WorkloadStatus>,
     /// The fleets that CustomDomains should have for themselves.
-    pub dedications: HashMap<FleetId, Dedication>,
+    pub dedications: HashMap<FleetId, DedicatedFleet>,
     /// Why such a fleet cannot be made or changed.
     pub dedication_faults: HashMap<FleetId, String>,
     /// For each fleet, how many Envoys it has, and the revision that all of them have reached.
@@ -159,7 +159,7 @@ impl Store {
             let live = self.objects.get(key).filter(|live| !live.is_deleting)?;
             Some((
                 id.clone(),
-                Dedication { domain: key.clone(), uid: live.uid.clone(), manifest: dedicated.manifest.clone() },
+                DedicatedFleet { domain: key.clone(), uid: live.uid.clone(), manifest: dedicated.manifest.clone() },
             ))
         });
         let older = std::mem::replace(&mut self.dedications, wanted.collect());

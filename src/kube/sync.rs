@@ -28,7 +28,7 @@ use crate::{
 const QUEUE_LEN: usize = 256;
 
 /// How long every change waits for a Secret that one resource has newly named.
-const SECRET_PATIENCE: Duration = Duration::from_secs(2);
+const SECRET_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Arrival = (Event, Option<Live>);
 
@@ -56,7 +56,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
                 arrivals.extend(watches.is_current(&arrival.0).then_some(arrival));
             }
             if have_needs_changed && watches.add_secrets(&needs) && gives_up_at <= Instant::now() {
-                gives_up_at = Instant::now() + SECRET_PATIENCE;
+                gives_up_at = Instant::now() + SECRET_TIMEOUT;
             }
             // Until every list is in, a missing Service or Secret would look deleted.
             if watches.unlisted > 0 && (!context.control.is_loaded() || Instant::now() < gives_up_at) {

@@ -18,7 +18,7 @@ use tracing::{info, warn};
 
 use crate::{admin, control::Control};
 
-const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(2);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Server {
     pub xds_address: SocketAddr,
@@ -88,7 +88,7 @@ impl Server {
         };
         info!("shutting down");
         self.shutdown.cancel();
-        _ = tokio::time::timeout(SHUTDOWN_PATIENCE, async { while self.tasks.join_next().await.is_some() {} }).await;
+        _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, async { while self.tasks.join_next().await.is_some() {} }).await;
         first
     }
 }

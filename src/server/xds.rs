@@ -20,7 +20,7 @@ use tracing::info;
 
 use crate::{
     control::Control,
-    identity::{Channel, Identities, Refusal, renewal},
+    identity::{Identities, PeerConnection, Refusal, renewal},
     render::empty_snapshot,
     validator,
     xds::{Discovery, gauges, refusal},
@@ -28,9 +28,9 @@ use crate::{
 
 const MAX_STREAMS_PER_CONNECTION: u32 = 1024;
 /// For the first byte, for the handshake, and for the first call that is let in.
-const STRANGER_PATIENCE: Duration = Duration::from_secs(30);
+const STRANGER_TIMEOUT: Duration = Duration::from_secs(30);
 /// For the calls on a connection whose certificate is no longer trusted.
-const CLOSING_PATIENCE: Duration = Duration::from_secs(10);
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(10);
 /// HTTP/2 in plaintext starts with a letter.
 const FIRST_BYTE_OF_TLS: u8 = 0x16;
 
@@ -53,7 +53,7 @@ pub async fn serve(
     let (cache, registry) = (control.cache.clone(), control.registry.clone());
     let places = Arc::new(Semaphore::new(limits.max_streams));
     let discovery =
-        Discovery { cache, registry, places, farewell: Arc::new(empty_snapshot()), shutdown: shutdown.clone() };
+        Discovery { cache, registry, places, empty_fleet: Arc::new(empty_snapshot()), shutdown: shutdown.clone() };
     let routes = Routes::from(gauges::router(control.registry.clone()))
         .add_service(discovery)
         .add_service(validator::service())
@@ -85,18 +85,18 @@ impl Acceptor {
     async fn receive(self: Arc<Self>, socket: TcpStream, peer: SocketAddr) {
         _ = socket.set_nodelay(true);
         let mut first = [0];
-        let peeking = timeout(STRANGER_PATIENCE, socket.peek(&mut first));
+        let peeking = timeout(STRANGER_TIMEOUT, socket.peek(&mut first));
         let Some(Ok(Ok(1))) = self.shutdown.run_until_cancelled(peeking).await else { return };
         if first != [FIRST_BYTE_OF_TLS] {
-            return Box::pin(self.carry(socket, Channel::new(peer, None))).await;
+            return Box::pin(self.carry(socket, PeerConnection::new(peer, None))).await;
         }
         let Some(server) = self.identities.server() else {
             return drop(self.identities.refusals.turn_away(Refusal::TlsOff, peer, None));
         };
-        match timeout(STRANGER_PATIENCE, Box::pin(TlsAcceptor::from(server.config.clone()).accept(socket))).await {
+        match timeout(STRANGER_TIMEOUT, Box::pin(TlsAcceptor::from(server.config.clone()).accept(socket))).await {
             Ok(Ok(stream)) => {
                 let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
-                Box::pin(self.carry(stream, Channel::new(peer, Some(chain)))).await;
+                Box::pin(self.carry(stream, PeerConnection::new(peer, Some(chain)))).await;
             }
             // One end has refused the other's certificate. A health check that merely hangs up is no Envoy.
             Ok(Err(error)) if error.get_ref().and_then(|it| it.downcast_ref()).is_some_and(is_about_a_certificate) => {
@@ -106,7 +106,7 @@ impl Acceptor {
         }
     }
 
-    async fn carry(&self, io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, channel: Channel) {
+    async fn carry(&self, io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, channel: PeerConnection) {
         let (channel, known) = (Arc::new(channel), CancellationToken::new());
         let service = service_fn(|request: http::Request<Incoming>| {
             let (identities, routes) = (self.identities.clone(), self.routes.clone());
@@ -114,7 +114,7 @@ impl Acceptor {
             async move {
                 let (mut head, body) = request.into_parts();
                 match identities.admit(&channel, &head.headers).await {
-                    Ok(pass) => head.extensions.insert(pass),
+                    Ok(principal) => head.extensions.insert(principal),
                     Err(status) => return Ok::<_, Infallible>(refusal(&status)),
                 };
                 known.cancel();
@@ -131,11 +131,11 @@ impl Acceptor {
         );
         let outstayed = async {
             tokio::select! {
-                Err(_) = timeout(STRANGER_PATIENCE, known.cancelled()) => {}
+                Err(_) = timeout(STRANGER_TIMEOUT, known.cancelled()) => {}
                 () = channel.until_untrusted(&self.identities) => {}
             }
             channel.retire.cancel();
-            sleep(CLOSING_PATIENCE).await;
+            sleep(CLOSING_TIMEOUT).await;
         };
         let serving = async {
             tokio::select! {

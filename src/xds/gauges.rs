@@ -11,7 +11,7 @@ use tonic::server::Grpc;
 use tonic_prost::ProstCodec;
 
 use super::Registry;
-use crate::identity::Pass;
+use crate::identity::Principal;
 
 const PATH: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
 const MAX_REQUEST_BYTES: usize = 16 << 10;
@@ -65,8 +65,8 @@ async fn export(State(registry): State<Arc<Registry>>, request: Request) -> impl
         let (_, extensions, Export { resources }) = call.into_parts();
         let metrics = resources.into_iter().flat_map(|it| it.scopes).flat_map(|it| it.metrics);
         let is_positive = |metric: &Metric| metric.gauge.iter().flat_map(|it| &it.points).any(|it| it.value > 0);
-        if let Some(pass) = extensions.get::<Pass>() {
-            registry.note_gauges(pass.peer(), metrics.filter(is_positive).map(|it| it.name).collect());
+        if let Some(principal) = extensions.get::<Principal>() {
+            registry.note_gauges(principal.peer(), metrics.filter(is_positive).map(|it| it.name).collect());
         }
         ready(Ok::<_, tonic::Status>(tonic::Response::new(())))
     });

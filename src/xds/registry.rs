@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use super::{Protocol, session::Report};
 use crate::{
     common::{TunnelRole, metrics::Timings, text::printable},
-    identity::Pass,
+    identity::Principal,
     snapshot::{ResourceType, is_older_envoy},
 };
 
@@ -71,7 +71,7 @@ impl Connection {
         Some(names.iter().any(|it| it == gauge))
     }
 
-    pub(super) fn new(node: &Node, pass: &Pass, protocol: Protocol, tunnel_role: Option<TunnelRole>) -> Self {
+    pub(super) fn new(node: &Node, principal: &Principal, protocol: Protocol, tunnel_role: Option<TunnelRole>) -> Self {
         let envoy_version = match &node.user_agent_version_type {
             Some(UserAgentVersionType::UserAgentVersion(version)) => printable(version, MAX_NODE_CHARS),
             Some(UserAgentVersionType::UserAgentBuildVersion(build)) => build
@@ -84,8 +84,8 @@ impl Connection {
             node: printable(&node.id, MAX_NODE_CHARS),
             fleet: printable(&node.cluster, MAX_NODE_CHARS),
             envoy_version,
-            address: pass.peer(),
-            authentication: pass.method(),
+            address: principal.peer(),
+            authentication: principal.method(),
             protocol,
             tunnel_role,
             gauges: None,

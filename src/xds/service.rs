@@ -36,7 +36,7 @@ use super::{
     wire::WireRequest,
 };
 use crate::{
-    identity::{Pass, Refusal, Standing},
+    identity::{IdentityState, Principal, Refusal},
     snapshot::{Capabilities, NodeMetadata, ResourceType, Snapshot, TunnelNode},
 };
 
@@ -45,7 +45,7 @@ const MAX_NAMES: usize = 400_000;
 const MAX_NAME_LEN: usize = 512;
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// For the Envoys of a deleted fleet to close their listeners, before their streams end.
-const FAREWELL_TIME: Duration = Duration::from_secs(5);
+const TIME_TO_CLOSE_LISTENERS: Duration = Duration::from_secs(5);
 /// Enough for one response of each type to leave in one write. A stalled client holds no more.
 const QUEUED_RESPONSES: usize = 4;
 
@@ -56,7 +56,7 @@ pub struct Discovery {
     /// One for each stream that may yet open.
     pub places: Arc<Semaphore>,
     /// What the Envoys of a deleted fleet are left with.
-    pub farewell: Arc<Snapshot>,
+    pub empty_fleet: Arc<Snapshot>,
     pub shutdown: CancellationToken,
 }
 
@@ -88,19 +88,19 @@ impl tower::Service<http::Request<Body>> for Discovery {
 
 impl Discovery {
     fn open<R: WireRequest>(&self, request: http::Request<Body>) -> Result<http::Response<Body>, Status> {
-        let pass = request
+        let principal = request
             .extensions()
-            .get::<Pass>()
+            .get::<Principal>()
             .cloned()
             .ok_or_else(|| Status::unauthenticated("the caller is unknown"))?;
-        let place = self.places.clone().try_acquire_owned().map_err(|_| pass.refuse(Refusal::TooManyStreams))?;
+        let place = self.places.clone().try_acquire_owned().map_err(|_| principal.refuse(Refusal::TooManyStreams))?;
         let decoder = ProstCodec::<(), R>::default().decoder();
         let requests = Streaming::new_request(decoder, request.into_body(), None, Some(MAX_REQUEST_BYTES));
         let (responses, receiver) = mpsc::channel(QUEUED_RESPONSES);
         let discovery = self.clone();
         tokio::spawn(async move {
             let outcome = tokio::select! {
-                outcome = discovery.serve(&pass, requests, &responses) => outcome,
+                outcome = discovery.serve(&principal, requests, &responses) => outcome,
                 () = responses.closed() => Ok(()),
                 () = discovery.shutdown.cancelled() => Err(Status::unavailable("fleetgate is shutting down")),
             };
@@ -118,7 +118,7 @@ impl Discovery {
 
     async fn serve<R: WireRequest>(
         &self,
-        pass: &Pass,
+        principal: &Principal,
         mut requests: Streaming<R>,
         responses: &Responses,
     ) -> Result<(), Status> {
@@ -129,24 +129,24 @@ impl Discovery {
                 "node.cluster is empty; set it to the fleet's id, `<name>.<namespace>`",
             ));
         };
-        pass.check_claim(&node.cluster)?;
-        pass.note_served(&node.cluster);
-        let tunnel = TunnelNode::of(node, RandomState::new().hash_one(pass.peer()));
-        let connection = Connection::new(node, pass, R::PROTOCOL, tunnel.as_ref().map(|it| it.role));
+        principal.check_claim(&node.cluster)?;
+        principal.note_served(&node.cluster);
+        let tunnel = TunnelNode::of(node, RandomState::new().hash_one(principal.peer()));
+        let connection = Connection::new(node, principal, R::PROTOCOL, tunnel.as_ref().map(|it| it.role));
         let span = info_span!("envoy", fleet = %connection.fleet, node = %connection.node);
-        span.in_scope(|| info!(protocol = R::PROTOCOL.as_str(), version = %connection.envoy_version, authentication = pass.method(), "connected"));
+        span.in_scope(|| info!(protocol = R::PROTOCOL.as_str(), version = %connection.envoy_version, authentication = principal.method(), "connected"));
         let mut stream = Stream {
             node: NodeMetadata {
                 capabilities: Capabilities::of(node, &connection.envoy_version),
-                may_have_keys: pass.may_have_keys(),
+                may_have_keys: principal.may_have_keys(),
                 tunnel,
             },
             tunnel_gauge: None,
             follower: self.cache.follow(&connection.fleet),
             registration: self.registry.register(connection),
             session: Session::new(R::PROTOCOL),
-            farewell: &self.farewell,
-            pass,
+            empty_fleet: &self.empty_fleet,
+            principal,
             report: Report::default(),
             lag: Lag::default(),
         };
@@ -162,8 +162,8 @@ struct Stream<'a> {
     follower: Follower,
     registration: Registration,
     session: Session,
-    farewell: &'a Arc<Snapshot>,
-    pass: &'a Pass,
+    empty_fleet: &'a Arc<Snapshot>,
+    principal: &'a Principal,
     report: Report,
     lag: Lag,
 }
@@ -177,7 +177,7 @@ impl Stream<'_> {
     ) -> Result<(), Status> {
         self.take_snapshot();
         self.receive(first)?;
-        let (mut lapse, mut ends_at) = (pin!(self.pass.lapse()), None);
+        let (mut lapse, mut ends_at) = (pin!(self.principal.lapse()), None);
         loop {
             if self.session.load() > MAX_NAMES {
                 return Err(Status::resource_exhausted(format!("a stream may hold {MAX_NAMES} names at most")));
@@ -200,13 +200,13 @@ impl Stream<'_> {
                 Ok(()) = self.follower.receiver.changed(), if ends_at.is_none() => self.take_snapshot(),
                 refusal = &mut lapse, if ends_at.is_none() => {
                     if refusal != Refusal::UnknownIdentity {
-                        return Err(self.pass.end(refusal));
+                        return Err(self.principal.end(refusal));
                     }
                     self.take_snapshot();
-                    ends_at = Some(time::Instant::now() + FAREWELL_TIME);
+                    ends_at = Some(time::Instant::now() + TIME_TO_CLOSE_LISTENERS);
                 }
                 () = async { time::sleep_until(ends_at.unwrap_or_else(time::Instant::now)).await }, if ends_at.is_some() => {
-                    return Err(self.pass.end(Refusal::UnknownIdentity));
+                    return Err(self.principal.end(Refusal::UnknownIdentity));
                 }
                 () = async { time::sleep_until(deadline.unwrap_or_else(Instant::now).into()).await }, if deadline.is_some() => {}
             }
@@ -216,10 +216,10 @@ impl Stream<'_> {
     fn take_snapshot(&mut self) {
         let (fleet, changed_at) = self.follower.receiver.borrow_and_update().clone().unzip();
         // Asked after the snapshot was taken, so that it cannot be that of a newer fleet of this name.
-        match self.pass.standing() {
-            Standing::Valid => {}
-            Standing::FleetGone => return self.session.set_snapshot(None, self.farewell),
-            Standing::Withdrawn => return,
+        match self.principal.identity_state() {
+            IdentityState::Valid => {}
+            IdentityState::FleetGone => return self.session.set_snapshot(None, self.empty_fleet),
+            IdentityState::Withdrawn => return,
         }
         if fleet.is_none() {
             warn!(
@@ -233,7 +233,7 @@ impl Stream<'_> {
             self.registration.forget_gauges();
         }
         snapshot.iter().zip(changed_at).for_each(|(it, at)| self.lag.offer(it.routing_version(), at));
-        self.session.set_snapshot(snapshot, self.farewell);
+        self.session.set_snapshot(snapshot, self.empty_fleet);
     }
 
     fn receive(&mut self, request: impl WireRequest) -> Result<(), Status> {

@@ -2,8 +2,8 @@
 
 mod access_log;
 mod address;
+pub mod allowed_routes;
 mod connections;
-pub mod scope;
 mod telemetry;
 pub mod tls;
 mod tunnel;
@@ -16,7 +16,7 @@ use std::{
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
-use self::{address::ControlPlane, scope::Scope, tls::FleetTls, workload::DEDICATED_LABEL};
+use self::{address::ControlPlane, allowed_routes::AllowedRoutes, tls::FleetTls, workload::DEDICATED_LABEL};
 use super::{Platform, fields::all};
 use crate::{
     api::{
@@ -43,7 +43,7 @@ const ESSENTIAL_FIELDS: [&str; 9] = [
 #[derive(Clone, Debug)]
 pub struct Fleet {
     pub rank: Rank,
-    pub scope: Scope,
+    pub scope: AllowedRoutes,
     pub settings: FleetSettings,
     pub host_ownership: HostOwnership,
     pub tls: FleetTls,
@@ -74,7 +74,8 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
     let mut findings = object.findings.clone();
     let (tls, tls_settings) = tls::compile(&spec.tls, &mut findings);
     let mut settings = settings(&FleetId(object.key().name.clone()), spec, tls_settings, &mut findings);
-    let mut scope = Scope { is_dedicated: object.labels.contains_key(DEDICATED_LABEL), ..scope(spec, &mut findings) };
+    let mut scope =
+        AllowedRoutes { is_dedicated: object.labels.contains_key(DEDICATED_LABEL), ..scope(spec, &mut findings) };
     let control_plane = address::control_plane(spec, platform, &mut findings);
     settings.tunnel = tunnel::compile(object, spec, &settings, &control_plane, &mut findings);
     if spec.size.0.is_some_and(|size| size < 1) {
@@ -164,7 +165,7 @@ fn ports(spec: &EnvoyFleetSpec, findings: &mut Findings) -> BTreeSet<Port> {
     ports
 }
 
-fn scope(spec: &EnvoyFleetSpec, findings: &mut Findings) -> Scope {
+fn scope(spec: &EnvoyFleetSpec, findings: &mut Findings) -> AllowedRoutes {
     let mut routes = selector(&spec.route_selector, "spec.routeSelector".into(), findings);
     let namespaces = selector(&spec.namespace_selector, "spec.namespaceSelector".into(), findings);
     let at = FieldPath::from("spec.domains");
@@ -173,7 +174,7 @@ fn scope(spec: &EnvoyFleetSpec, findings: &mut Findings) -> Scope {
     if findings.touch(at) {
         routes.get_or_insert_default();
     }
-    Scope {
+    AllowedRoutes {
         routes,
         namespaces,
         domains: domains.unwrap_or_default(),

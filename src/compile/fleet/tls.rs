@@ -144,7 +144,7 @@ pub fn client_check(
 }
 
 /// The check for a held form. Once its author has asked for another, the older one must not come back.
-pub fn held_check(older: &Option<ClientAuth>, written: &Option<ClientAuth>) -> Option<ClientAuth> {
+pub fn fallback_check(older: &Option<ClientAuth>, written: &Option<ClientAuth>) -> Option<ClientAuth> {
     if written.is_none() || written == older { older.clone() } else { Some(ClientAuth::Closed) }
 }
 

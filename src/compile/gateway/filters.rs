@@ -8,7 +8,7 @@ use gateway_api::experimental::httproutes::{
 
 use super::{
     exact_hostname,
-    reference::{Pointer, upstream},
+    reference::{WrittenRef, upstream},
 };
 use crate::{
     api::{
@@ -209,7 +209,7 @@ fn mirror(
     }
     let per_million = u32::try_from(i64::from(numerator) * 1_000_000 / i64::from(denominator)).ok()?;
     let it = &written.backend_ref;
-    let pointer = Pointer {
+    let pointer = WrittenRef {
         group: it.group.as_deref(),
         kind: it.kind.as_deref(),
         namespace: it.namespace.as_deref().unwrap_or(namespace),

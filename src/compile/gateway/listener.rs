@@ -6,7 +6,7 @@ use gateway_api::experimental::gateways::GatewayListenersTlsMode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Serialize};
 
-use super::{Reference, hostname, reference::Pointer};
+use super::{Reference, hostname, reference::WrittenRef};
 use crate::{
     api::{
         FieldPath, Findings, GATEWAY_GROUP, Kind, Lenient, Reason, Refusal,
@@ -141,8 +141,8 @@ fn compile(written: &GatewayListeners, namespace: &str, at: FieldPath, findings:
     let certificates =
         tls.iter().flat_map(|tls| tls.certificate_refs.iter().flatten()).enumerate().map(|(index, it)| {
             let namespace = it.namespace.as_deref().unwrap_or(namespace);
-            Pointer { group: it.group.as_deref(), kind: it.kind.as_deref(), namespace, name: &it.name }
-                .among(&[Kind::Secret], at.key("tls").key("certificateRefs").index(index))
+            WrittenRef { group: it.group.as_deref(), kind: it.kind.as_deref(), namespace, name: &it.name }
+                .to_one_of(&[Kind::Secret], at.key("tls").key("certificateRefs").index(index))
         });
 
     let (allowed, allowed_at) = (written.allowed_routes.as_ref(), at.key("allowedRoutes"));

@@ -9,8 +9,8 @@ mod reference;
 mod route;
 
 pub use listener::{Listener, ListenerKey, Namespaces, Protocol};
-pub use parent::{Class, Gateway, ListenerSet, owner_of};
-pub use policy::TlsPolicy;
+pub use parent::{Gateway, GatewayClass, ListenerSet, owner_of};
+pub use policy::BackendTlsPolicy;
 pub use reference::Reference;
 pub use route::route;
 

@@ -8,7 +8,7 @@ use gateway_api::experimental::gateways::{
 use k8s_openapi::{api::core::v1::ServicePort, apimachinery::pkg::util::intstr::IntOrString};
 use serde_json::Value;
 
-use super::{Listener, Namespaces, Reference, listener::listeners, reference::Pointer, spec_of};
+use super::{Listener, Namespaces, Reference, listener::listeners, reference::WrittenRef, spec_of};
 use crate::{
     api::{
         FieldPath, Findings, Key, Kind, Lenient, Object, Rank, Reason, Refusal,
@@ -21,28 +21,28 @@ use crate::{
     },
     compile::{
         Fleet, Platform,
-        fleet::{self, Infrastructure, scope::Scope, workload::label_value},
+        fleet::{self, Infrastructure, allowed_routes::AllowedRoutes, workload::label_value},
     },
     ir::Port,
 };
 
 const NAME_LABEL: &str = "gateway.networking.k8s.io/gateway-name";
 
-pub struct Class {
+pub struct GatewayClass {
     pub is_ours: bool,
     pub parameters: Option<Reference>,
 }
 
-impl Class {
+impl GatewayClass {
     pub fn new(spec: &GatewayClassSpec) -> Self {
         let parameters = spec.parameters_ref.as_ref().map(|it| {
-            Pointer {
+            WrittenRef {
                 group: Some(&it.group),
                 kind: Some(&it.kind),
                 namespace: it.namespace.as_deref().unwrap_or_default(),
                 name: &it.name,
             }
-            .among(&[Kind::EnvoyFleet], "spec.parametersRef".into())
+            .to_one_of(&[Kind::EnvoyFleet], "spec.parametersRef".into())
         });
         Self { is_ours: spec.controller_name == CONTROLLER, parameters }
     }
@@ -59,13 +59,13 @@ pub struct Validation {
 impl Validation {
     fn new(written: GatewayTlsFrontendDefaultValidation, namespace: &str, at: FieldPath) -> Self {
         let authorities = written.ca_certificate_refs.iter().enumerate().map(|(index, it)| {
-            Pointer {
+            WrittenRef {
                 group: Some(&it.group),
                 kind: Some(&it.kind),
                 namespace: it.namespace.as_deref().unwrap_or(namespace),
                 name: &it.name,
             }
-            .among(&[Kind::ConfigMap, Kind::Secret], at.key("caCertificateRefs").index(index))
+            .to_one_of(&[Kind::ConfigMap, Kind::Secret], at.key("caCertificateRefs").index(index))
         });
         let is_enforced = !matches!(written.mode, Some(GatewayTlsFrontendDefaultValidationMode::AllowInsecureFallback));
         Self { authorities: authorities.collect(), is_enforced, at }
@@ -109,13 +109,13 @@ impl Gateway {
         });
         let client_certificate = tls.and_then(|tls| tls.backend.as_ref()?.client_certificate_ref.as_ref()).map(|it| {
             let namespace = it.namespace.as_deref().unwrap_or(&name.namespace);
-            Pointer { group: it.group.as_deref(), kind: it.kind.as_deref(), namespace, name: &it.name }
-                .among(&[Kind::Secret], "spec.tls.backend.clientCertificateRef".into())
+            WrittenRef { group: it.group.as_deref(), kind: it.kind.as_deref(), namespace, name: &it.name }
+                .to_one_of(&[Kind::Secret], "spec.tls.backend.clientCertificateRef".into())
         });
         let written = spec.infrastructure.clone().unwrap_or_default();
         let parameters = written.parameters_ref.map(|it| {
-            Pointer { group: Some(&it.group), kind: Some(&it.kind), namespace: &name.namespace, name: &it.name }
-                .among(&[Kind::EnvoyFleet], "spec.infrastructure.parametersRef".into())
+            WrittenRef { group: Some(&it.group), kind: Some(&it.kind), namespace: &name.namespace, name: &it.name }
+                .to_one_of(&[Kind::EnvoyFleet], "spec.infrastructure.parametersRef".into())
         });
         let mut labels = written.labels.unwrap_or_default();
         labels.insert(NAME_LABEL.to_owned(), label_value(&name.name));
@@ -151,7 +151,7 @@ impl Gateway {
     }
 
     /// For a form that goes on serving in place of this refused one.
-    pub fn hold_against(&mut self, refused: &Object, findings: &Findings) {
+    pub fn restrict_as_fallback(&mut self, refused: &Object, findings: &Findings) {
         let written = spec_of(refused)["tls"].take();
         let is_misspelt = findings.refusals.iter().any(|it| it.meant == Some("spec.tls".into()));
         self.lacks_its_check |= is_misspelt || (!written.is_null() && written != self.tls);
@@ -207,7 +207,7 @@ impl Gateway {
             self.addresses.iter().flatten().last().map(IpAddr::to_string).or(service.load_balancer_ip.0.take());
 
         let mut fleet = fleet::compile(&self.object, &spec, platform);
-        fleet.scope = Scope { is_gateway: true, is_served: true, ..Scope::default() };
+        fleet.scope = AllowedRoutes { is_gateway: true, is_served: true, ..AllowedRoutes::default() };
         fleet.infrastructure = self.infrastructure.clone();
         fleet
     }
@@ -239,10 +239,10 @@ impl ListenerSet {
         let (own, parent) = (&object.key().name.namespace, &spec.parent_ref);
         let namespace = parent.namespace.as_deref().unwrap_or(own);
         let parent =
-            Pointer { group: parent.group.as_deref(), kind: parent.kind.as_deref(), namespace, name: &parent.name };
+            WrittenRef { group: parent.group.as_deref(), kind: parent.kind.as_deref(), namespace, name: &parent.name };
         Some(Self {
             rank: object.rank.clone(),
-            parent: parent.among(&[Kind::Gateway], "spec.parentRef".into()),
+            parent: parent.to_one_of(&[Kind::Gateway], "spec.parentRef".into()),
             listeners: listeners(&spec.listeners, own, findings)?,
         })
     }
@@ -257,8 +257,8 @@ pub fn owner_of(object: &Object) -> Option<Key> {
         }
         _ => {
             let namespace = spec["parentRef"]["namespace"].as_str().unwrap_or(&own.name.namespace);
-            let pointer = Pointer { group: None, kind: None, namespace, name: spec["parentRef"]["name"].as_str()? };
-            pointer.among(&[Kind::Gateway], FieldPath::default()).target.ok()?
+            let pointer = WrittenRef { group: None, kind: None, namespace, name: spec["parentRef"]["name"].as_str()? };
+            pointer.to_one_of(&[Kind::Gateway], FieldPath::default()).target.ok()?
         }
     })
 }

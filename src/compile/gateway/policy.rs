@@ -1,6 +1,6 @@
 //! BackendTLSPolicy.
 
-use super::{Reference, exact_hostname, hostname, reference::Pointer, spec_of};
+use super::{Reference, exact_hostname, hostname, reference::WrittenRef, spec_of};
 use crate::{
     api::{FieldPath, Findings, Kind, Object, Rank, Reason, gateway::BackendTlsPolicySpec},
     common::{Name, text::quoted},
@@ -10,7 +10,7 @@ use crate::{
     },
 };
 
-pub struct TlsPolicy {
+pub struct BackendTlsPolicy {
     pub rank: Rank,
     /// Each Service, with the name of one of its ports or for all.
     pub targets: Vec<(Name, Option<String>)>,
@@ -22,14 +22,14 @@ pub struct TlsPolicy {
     pub names: Option<(String, Vec<String>)>,
 }
 
-impl TlsPolicy {
+impl BackendTlsPolicy {
     /// A refused one keeps its targets, or they would get plaintext.
     pub fn compile(object: &Object, spec: Option<&BackendTlsPolicySpec>) -> Supporting<Self> {
         let (mut findings, namespace) = (object.findings.clone(), &object.key().name.namespace);
         let raw = spec_of(object);
         let targets = raw["targetRefs"].as_array().into_iter().flatten().enumerate().filter_map(|(index, it)| {
             let at = FieldPath::from("spec.targetRefs").index(index);
-            let pointer = Pointer {
+            let pointer = WrittenRef {
                 group: it["group"].as_str(),
                 kind: it["kind"].as_str(),
                 namespace,
@@ -38,7 +38,7 @@ impl TlsPolicy {
             // Another controller may know a backend of another group. In the core group, only a Service can be meant.
             let is_for_a_service = pointer.kind.is_none_or(|kind| kind.eq_ignore_ascii_case("service"))
                 || pointer.group.is_none_or(|group| ["", "core", "v1"].contains(&group));
-            match pointer.among(&[Kind::Service], at.clone()).target {
+            match pointer.to_one_of(&[Kind::Service], at.clone()).target {
                 Err(message) if is_for_a_service => findings.refuse(Reason::Invalid, at.clone(), message),
                 Err(message) => findings.warn(at.clone(), message),
                 Ok(_) => {}
@@ -50,7 +50,7 @@ impl TlsPolicy {
 
         let written = spec.iter().flat_map(|it| it.validation.ca_certificate_refs.iter().flatten()).enumerate();
         let authorities = written.map(|(index, it)| {
-            Pointer { group: Some(&it.group), kind: Some(&it.kind), namespace, name: &it.name }.among(
+            WrittenRef { group: Some(&it.group), kind: Some(&it.kind), namespace, name: &it.name }.to_one_of(
                 &[Kind::ConfigMap, Kind::Secret],
                 FieldPath::from("spec.validation.caCertificateRefs").index(index),
             )

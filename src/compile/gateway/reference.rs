@@ -9,9 +9,9 @@ use crate::{
     ir::{Backend, Port, Upstream},
 };
 
-pub fn upstream(pointer: &Pointer, port: Option<i32>, at: FieldPath, findings: &mut Findings) -> Option<Upstream> {
+pub fn upstream(pointer: &WrittenRef, port: Option<i32>, at: FieldPath, findings: &mut Findings) -> Option<Upstream> {
     let service = pointer
-        .among(&[Kind::Service], at.clone())
+        .to_one_of(&[Kind::Service], at.clone())
         .target
         .map_err(|message| findings.refuse(Reason::InvalidKind, at.clone(), message))
         .ok()?;
@@ -30,16 +30,16 @@ pub struct Reference {
 }
 
 /// A reference as it is written.
-pub struct Pointer<'a> {
+pub struct WrittenRef<'a> {
     pub group: Option<&'a str>,
     pub kind: Option<&'a str>,
     pub namespace: &'a str,
     pub name: &'a str,
 }
 
-impl Pointer<'_> {
+impl WrittenRef<'_> {
     /// The first of `kinds` is the default.
-    pub fn among(&self, kinds: &[Kind], at: FieldPath) -> Reference {
+    pub fn to_one_of(&self, kinds: &[Kind], at: FieldPath) -> Reference {
         let (group, kind) = (self.group.unwrap_or(kinds[0].group()), self.kind.unwrap_or(kinds[0].as_str()));
         let target = match kinds.iter().find(|it| (it.group(), it.as_str()) == (group, kind)) {
             Some(kind)

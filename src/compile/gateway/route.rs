@@ -8,7 +8,7 @@ use super::{
     filters::{self, Filters},
     hostname,
     matches::{Match, Matched},
-    reference::{Pointer, upstream},
+    reference::{WrittenRef, upstream},
     spec_of,
 };
 use crate::{
@@ -36,8 +36,8 @@ pub fn route<M: Match>(object: &Object, spec: &RouteSpec<M>) -> Route {
     let parents = spec.parent_refs.get().into_iter().flatten().enumerate().filter_map(|(index, written)| {
         let it = written.get().filter(|_| !findings.touch(FieldPath::from("spec.parentRefs").index(index)))?;
         let namespace = it.namespace.as_deref().unwrap_or(&key.name.namespace);
-        let pointer = Pointer { group: it.group.as_deref(), kind: it.kind.as_deref(), namespace, name: &it.name };
-        let key = pointer.among(&[Kind::Gateway, Kind::ListenerSet], FieldPath::default()).target.ok()?;
+        let pointer = WrittenRef { group: it.group.as_deref(), kind: it.kind.as_deref(), namespace, name: &it.name };
+        let key = pointer.to_one_of(&[Kind::Gateway, Kind::ListenerSet], FieldPath::default()).target.ok()?;
         Some(ParentRef { key, index, written: it.clone() })
     });
     let fleet = FleetChoice::Parents(parents.collect());
@@ -199,7 +199,7 @@ fn weighted_cluster(
         );
         return None;
     }
-    let pointer = Pointer {
+    let pointer = WrittenRef {
         group: it.group.as_deref(),
         kind: it.kind.as_deref(),
         namespace: it.namespace.as_deref().unwrap_or(namespace),

@@ -41,17 +41,17 @@ impl Planner<'_> {
     pub(in crate::engine) fn close_unsupported_protocols(
         &self,
         route: &Route,
-        claims: RulesByHost,
+        by_host: RulesByHost,
         plan: &mut Plan,
     ) -> RulesByHost {
         let mut unsupported = Vec::new();
-        for rule in claims.rules() {
+        for rule in by_host.rules() {
             unsupported.extend(rule.destinations().filter(|it| !self.check_protocol(route, rule, it, plan)));
         }
         if unsupported.is_empty() {
-            return claims.clone();
+            return by_host.clone();
         }
-        claims.map(
+        by_host.map(
             |rule| if rule.destinations().any(|it| unsupported.contains(&it)) { rule.closed() } else { rule.clone() },
         )
     }

@@ -31,7 +31,7 @@ impl Planner<'_> {
     pub(in crate::engine) fn attach(&self, route: &Route, references: &[ParentRef], plan: &mut Plan) {
         plan.dependencies.insert(Dependency::Namespace(route.rank.key.name.namespace.clone()));
         let mut by_fleet = BTreeMap::<_, BTreeSet<_>>::new();
-        let mut has_a_stranger = false;
+        let mut has_foreign_parent = false;
         for reference @ ParentRef { key, index, written } in references {
             plan.dependencies.insert(Dependency::Parent(key.clone()));
             let at = FieldPath::from("spec.parentRefs").index(*index);
@@ -43,7 +43,7 @@ impl Planner<'_> {
                         format!("{key} does not exist; add it, or correct this name"),
                     );
                 } else {
-                    has_a_stranger = true;
+                    has_foreign_parent = true;
                 }
                 continue;
             };
@@ -55,7 +55,7 @@ impl Planner<'_> {
             plan.parents.push(ParentVerdict {
                 reference: reference.clone(),
                 rejection: attachments.clone().err(),
-                has_sound_rule: route.claims.rules().any(|rule| rule.action != Action::Closed),
+                has_sound_rule: route.by_host.rules().any(|rule| rule.action != Action::Closed),
             });
             match attachments {
                 Ok(attachments) => {
@@ -64,35 +64,35 @@ impl Planner<'_> {
                 Err(fault) => plan.findings.refusals.push(fault),
             }
         }
-        if plan.parents.is_empty() && (has_a_stranger || !self.inputs.options.sees_everything()) {
+        if plan.parents.is_empty() && (has_foreign_parent || !self.inputs.options.sees_everything()) {
             // What is wrong with it is for its own controller to say.
             plan.findings = Findings::default();
             return;
         }
         if by_fleet.is_empty() {
-            self.resolve(route, &route.claims, None, plan);
+            self.resolve(route, &route.by_host, None, plan);
         }
         for (id, attachments) in by_fleet {
             // The Gateway's client certificate counts for the routes of its ListenerSets too.
             plan.dependencies.insert(Dependency::Parent(Key { kind: Kind::Gateway, name: id.0.clone() }));
-            let claims = self.resolve(route, &route.claims, Some(id), plan);
+            let by_host = self.resolve(route, &route.by_host, Some(id), plan);
             plan.placements.push(Placement {
                 fleet: id.clone(),
                 rank: route.rank.clone(),
-                claims,
+                by_host,
                 attachments: attachments.into_iter().collect(),
             });
         }
     }
 
     /// For an API or a StaticRoute whose fleet is a Gateway.
-    pub(in crate::engine) fn attach_guest(&self, route: &Route, mut placement: Placement, plan: &mut Plan) {
+    pub(in crate::engine) fn attach_kusk_route(&self, route: &Route, mut placement: Placement, plan: &mut Plan) {
         let key = &Key { kind: Kind::Gateway, name: placement.fleet.0.clone() };
         plan.dependencies.insert(Dependency::Parent(key.clone()));
         let Some(parent) = self.gateways.parent(key) else { return };
         match self.attachments(route, parent, Request { key, section: None, port: None, at: "spec.fleet".into() }) {
             Ok(attachments) => {
-                placement.claims = self.resolve(route, &placement.claims, Some(&placement.fleet), plan);
+                placement.by_host = self.resolve(route, &placement.by_host, Some(&placement.fleet), plan);
                 plan.placements.push(Placement { attachments: attachments.into(), ..placement });
             }
             Err(fault) => plan.findings.refusals.push(fault),
@@ -135,7 +135,7 @@ impl Planner<'_> {
         }
         let mut attachments = Vec::new();
         for (listener, written) in
-            allowing.iter().flat_map(|listener| route.claims.hosts().map(move |host| (listener, host)))
+            allowing.iter().flat_map(|listener| route.by_host.hosts().map(move |host| (listener, host)))
         {
             let own = &listener.listener_key.hostname;
             let host = own.covers(written).then_some(written).or(written.covers(own).then_some(own));
@@ -157,9 +157,9 @@ impl Planner<'_> {
     }
 
     /// Every backend passes here, be it a share's or a mirror's.
-    fn resolve(&self, route: &Route, claims: &RulesByHost, fleet: Option<&FleetId>, plan: &mut Plan) -> RulesByHost {
+    fn resolve(&self, route: &Route, by_host: &RulesByHost, fleet: Option<&FleetId>, plan: &mut Plan) -> RulesByHost {
         let mut resolved = BTreeMap::new();
-        for rule in claims.rules() {
+        for rule in by_host.rules() {
             for upstream in rule.destinations() {
                 resolved.entry(upstream.clone()).or_insert_with(|| {
                     let refusal = |problem: Refusal| problem.at(field_of(rule));
@@ -172,7 +172,7 @@ impl Planner<'_> {
             }
         }
         let find = |upstream: &Upstream| resolved.get(upstream).cloned().flatten();
-        claims.map(|rule| {
+        by_host.map(|rule| {
             // Gateway API fails only the share of an unusable backend. Kusk's kinds close the whole rule.
             if !route.rank.key.kind.is_gateway_api() && rule.destinations().any(|it| find(it).is_none()) {
                 return rule.closed();

@@ -30,7 +30,7 @@ use crate::{
     common::{FleetId, Name},
     compile::{
         Fleet, Supporting,
-        gateway::{Class, Gateway, ListenerSet, owner_of},
+        gateway::{Gateway, GatewayClass, ListenerSet, owner_of},
     },
     revision::{Retention, Revisions},
 };
@@ -105,7 +105,7 @@ fn forms<T>(store: &Store<T>) -> impl Iterator<Item = (&Name, Option<&T>, &Form<
 
 #[derive(Default)]
 pub struct Gateways {
-    pub classes: BTreeMap<Arc<str>, Class>,
+    pub classes: BTreeMap<Arc<str>, GatewayClass>,
     gateways: Store<Box<Gateway>>,
     sets: Store<ListenerSet>,
     pub policies: Policies,
@@ -132,7 +132,7 @@ impl Gateways {
 
     pub fn put_gateway(&mut self, object: &Object, gateway: Supporting<Box<Gateway>>, retention: Retention) {
         put(&mut self.gateways, object, gateway, retention).restrict_fallback(|older, latest| {
-            older.value.iter_mut().for_each(|gateway| gateway.hold_against(object, &latest.findings));
+            older.value.iter_mut().for_each(|gateway| gateway.restrict_as_fallback(object, &latest.findings));
         });
     }
 

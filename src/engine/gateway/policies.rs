@@ -9,7 +9,7 @@ use std::{
 use crate::{
     api::{Findings, Reason, Refusal},
     common::Name,
-    compile::gateway::TlsPolicy,
+    compile::gateway::BackendTlsPolicy,
     engine::{secrets::Secrets, services::Services},
     ir::{Port, SecretRef, UpstreamTls},
 };
@@ -26,12 +26,12 @@ pub struct PolicyState {
 
 #[derive(Default)]
 pub struct Policies {
-    pub(super) written: BTreeMap<Name, (TlsPolicy, Findings)>,
+    pub(super) written: BTreeMap<Name, (BackendTlsPolicy, Findings)>,
     states: BTreeMap<Name, PolicyState>,
 }
 
 impl Policies {
-    pub fn set(&mut self, name: &Name, policy: Option<(TlsPolicy, Findings)>) {
+    pub fn set(&mut self, name: &Name, policy: Option<(BackendTlsPolicy, Findings)>) {
         match policy {
             Some(policy) => self.written.insert(name.clone(), policy),
             None => self.written.remove(name),
@@ -119,7 +119,7 @@ impl Policies {
     }
 }
 
-fn roots(policy: &TlsPolicy, secrets: &Secrets) -> Result<SecretRef, Refusal> {
+fn roots(policy: &BackendTlsPolicy, secrets: &Secrets) -> Result<SecretRef, Refusal> {
     let key = &policy.rank.key;
     if policy.authorities.is_empty() {
         let fault = |refusal: Refusal| refusal.at("spec.validation").with_gateway_reason("InvalidCACertificateRef");

@@ -9,7 +9,7 @@ use crate::{
     common::{FleetId, text::quoted},
     compile::{
         Fleet,
-        gateway::{Class, Gateway, Reference},
+        gateway::{Gateway, GatewayClass, Reference},
     },
     engine::inputs::Inputs,
 };
@@ -29,7 +29,7 @@ impl Inputs<'_> {
     pub(super) fn settings_of(
         &self,
         gateway: &Gateway,
-        class: Option<&Class>,
+        class: Option<&GatewayClass>,
         last: Option<&GatewaySettings>,
     ) -> Result<(GatewaySettings, Option<Refusal>), Refusal> {
         let missing_class = class.is_none().then(|| {

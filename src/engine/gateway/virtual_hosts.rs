@@ -77,7 +77,7 @@ impl GatewayHosts {
             let hosts = self.hosts.entry(key.clone()).or_default();
             let (attached, route) = (hosts.entry(host.clone()).or_default(), (placement.rank.clone(), written.clone()));
             if is_added {
-                attached.insert(route, placement.claims.of_host(written))
+                attached.insert(route, placement.by_host.of_host(written))
             } else {
                 attached.remove(&route)
             };
@@ -95,9 +95,11 @@ impl GatewayHosts {
         }
     }
 
-    fn count_attached(&mut self, Placement { rank, claims, attachments, .. }: &Placement, is_added: bool) {
+    fn count_attached(&mut self, Placement { rank, by_host, attachments, .. }: &Placement, is_added: bool) {
         // A route of Gateway API that has no sound rule is not `Accepted`, and so must not count as attached.
-        if rank.key.kind.is_gateway_api() && !claims.is_empty() && claims.rules().all(|it| it.action == Action::Closed)
+        if rank.key.kind.is_gateway_api()
+            && !by_host.is_empty()
+            && by_host.rules().all(|it| it.action == Action::Closed)
         {
             return;
         }

@@ -89,13 +89,13 @@ impl Pair {
     }
 }
 
-pub struct Keeper<'a> {
+pub struct CertificateManager<'a> {
     context: &'a Context,
     served: Option<Pair>,
     registered: Option<String>,
 }
 
-impl<'a> Keeper<'a> {
+impl<'a> CertificateManager<'a> {
     pub fn new(context: &'a Context) -> Self {
         Self { context, served: None, registered: None }
     }

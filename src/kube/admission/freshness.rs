@@ -58,7 +58,7 @@ struct Admitted {
     uid: String,
     generation: i64,
     fleet: Option<FleetId>,
-    claims: RulesByHost,
+    by_host: RulesByHost,
     expected_by: Instant,
 }
 
@@ -73,7 +73,7 @@ impl Admitted {
 pub struct Recent(Mutex<VecDeque<Arc<Admitted>>>);
 
 impl Recent {
-    pub fn remember(&self, DryRun { verdict, claims }: &DryRun, Metadata { uid, generation, .. }: Metadata) {
+    pub fn remember(&self, DryRun { verdict, by_host }: &DryRun, Metadata { uid, generation, .. }: Metadata) {
         let now = Instant::now();
         let mut recent = self.0.lock();
         recent.retain(|admitted| admitted.expected_by > now);
@@ -83,15 +83,15 @@ impl Recent {
             uid,
             generation,
             fleet,
-            claims: claims.clone(),
+            by_host: by_host.clone(),
             expected_by: now + ARRIVAL_TIME,
         }));
     }
 
     /// Waits until the engine has those that share a path with this route. True if there were any.
-    pub async fn await_rivals(&self, context: &Context, DryRun { verdict, claims }: &DryRun) -> bool {
+    pub async fn await_rivals(&self, context: &Context, DryRun { verdict, by_host }: &DryRun) -> bool {
         let is_rival = |it: &&Arc<Admitted>| {
-            it.key != verdict.key && it.fleet == verdict.fleet && it.claims.shares_a_path_with(claims)
+            it.key != verdict.key && it.fleet == verdict.fleet && it.by_host.shares_a_path_with(by_host)
         };
         let duplicates: Vec<_> = self.0.lock().iter().filter(is_rival).cloned().collect();
         let mut batches = context.control.batches();

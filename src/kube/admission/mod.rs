@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use self::{
-    certificate::Keeper,
+    certificate::CertificateManager,
     registration::{MUTATE, VALIDATE},
     review::{Answer, Request, Reviewer},
 };
@@ -36,7 +36,7 @@ pub use self::webhook_url::WebhookUrl;
 const MAX_REVIEW_BYTES: usize = 8 << 20;
 
 pub async fn serve(context: Arc<Context>, listener: TcpListener) -> anyhow::Result<()> {
-    let mut keeper = Keeper::new(&context);
+    let mut keeper = CertificateManager::new(&context);
     let tls = RustlsConfig::from_config(keeper.next_change().await);
     context.control.loaded().await;
     context.health.awaits_webhook.store(false, Relaxed);

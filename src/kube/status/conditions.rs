@@ -15,7 +15,7 @@ use crate::{
     engine::{Engine, FleetView, Verdict},
     kube::{
         store::{Live, Store},
-        workload::Built,
+        workload::WorkloadStatus,
     },
     xds::ENVOY_TOO_OLD,
 };
@@ -40,7 +40,7 @@ pub struct NewStatus {
     pub news: Vec<(String, String)>,
 }
 
-pub(super) struct Judged {
+pub(super) struct NewCondition {
     kind: &'static str,
     pub holds: bool,
     pub reason: &'static str,
@@ -49,7 +49,7 @@ pub(super) struct Judged {
     is_fault: bool,
 }
 
-impl Judged {
+impl NewCondition {
     pub fn holds(kind: &'static str, message: impl Into<String>) -> Self {
         Self { kind, holds: true, reason: kind, message: message.into(), is_fault: false }
     }
@@ -83,7 +83,7 @@ impl Facts<'_> {
         let old: RouteStatus = self.stored();
         let programmed = match &self.sync_status.too_old {
             Some(message) if self.verdict.is_accepted() && engine.needs_recent_envoy(&self.verdict.key) => {
-                Judged::fault(PROGRAMMED, ENVOY_TOO_OLD, message)
+                NewCondition::fault(PROGRAMMED, ENVOY_TOO_OLD, message)
             }
             _ => self.programmed(&old.conditions),
         };
@@ -103,7 +103,7 @@ impl Facts<'_> {
         let of_workload =
             built.and_then(|it| it.outcome.as_ref()?.as_ref().err()).filter(|it| it.is_fault()).map(|it| &it.message);
         let programmed = match view.as_ref().and_then(|view| store.dedication_faults.get(view.id)).or(of_workload) {
-            Some(message) => Judged::fault(PROGRAMMED, "NotDeployed", message),
+            Some(message) => NewCondition::fault(PROGRAMMED, "NotDeployed", message),
             None => self.programmed(&old.conditions),
         };
         let (conditions, news) = self.merge(&old.conditions, vec![self.accepted(), self.references(), programmed]);
@@ -119,19 +119,20 @@ impl Facts<'_> {
     }
 
     /// `None` too while the workload of the fleet's current form has not been looked at.
-    pub fn fleet_status(&self, view: Option<FleetView>, built: Option<&Built>) -> Option<NewStatus> {
+    pub fn fleet_status(&self, view: Option<FleetView>, built: Option<&WorkloadStatus>) -> Option<NewStatus> {
         let built = built.filter(|built| (&built.uid, built.generation) == (&self.live.uid, self.live.generation))?;
         let old: FleetStatus = self.stored();
         let deployed = built.outcome.as_ref().map(|outcome| match outcome {
-            Ok(()) => Judged::holds(DEPLOYED, ""),
-            Err(failure) => {
-                Judged { is_fault: failure.is_fault(), ..Judged::fault(DEPLOYED, failure.reason, &failure.message) }
-            }
+            Ok(()) => NewCondition::holds(DEPLOYED, ""),
+            Err(failure) => NewCondition {
+                is_fault: failure.is_fault(),
+                ..NewCondition::fault(DEPLOYED, failure.reason, &failure.message)
+            },
         });
         let has_failed = !self.verdict.is_accepted() || deployed.as_ref().is_some_and(|it| it.is_fault);
         let programmed = match &deployed {
             Some(deployed) if !deployed.holds => {
-                Judged::not_yet("NotDeployed", "the fleet's objects are not as its spec says; see `Deployed`")
+                NewCondition::not_yet("NotDeployed", "the fleet's objects are not as its spec says; see `Deployed`")
             }
             _ => self.programmed(&old.conditions),
         };
@@ -159,51 +160,56 @@ impl Facts<'_> {
         serde_json::from_str(&self.live.status).unwrap_or_default()
     }
 
-    fn refusal(&self, kind: &'static str, is_wanted: fn(Reason) -> bool) -> Option<Judged> {
+    fn refusal(&self, kind: &'static str, is_wanted: fn(Reason) -> bool) -> Option<NewCondition> {
         let first = self.verdict.findings.refusals.iter().find(|refusal| is_wanted(refusal.reason))?;
-        Some(Judged::fault(kind, first.reason.as_str(), self.verdict.message_of(is_wanted)))
+        Some(NewCondition::fault(kind, first.reason.as_str(), self.verdict.message_of(is_wanted)))
     }
 
-    fn references(&self) -> Judged {
-        self.refusal(RESOLVED_REFS, Reason::is_about_a_reference).unwrap_or_else(|| Judged::holds(RESOLVED_REFS, ""))
+    fn references(&self) -> NewCondition {
+        self.refusal(RESOLVED_REFS, Reason::is_about_a_reference)
+            .unwrap_or_else(|| NewCondition::holds(RESOLVED_REFS, ""))
     }
 
-    fn accepted(&self) -> Judged {
+    fn accepted(&self) -> NewCondition {
         self.refusal(ACCEPTED, |reason| !reason.is_about_a_reference()).unwrap_or_else(|| {
             let warnings = self.verdict.findings.warnings.iter().map(|it| self.verdict.locate(&it.field, &it.message));
-            Judged::holds(ACCEPTED, warnings.collect::<Vec<_>>().join(". "))
+            NewCondition::holds(ACCEPTED, warnings.collect::<Vec<_>>().join(". "))
         })
     }
 
-    fn programmed(&self, old: &[Condition]) -> Judged {
+    fn programmed(&self, old: &[Condition]) -> NewCondition {
         if self.verdict.is_accepted() {
             self.progress(old)
         } else {
-            Judged::not_yet("Refused", "the resource is refused, wholly or in part; see its other conditions")
+            NewCondition::not_yet("Refused", "the resource is refused, wholly or in part; see its other conditions")
         }
     }
 
-    pub(super) fn progress(&self, old: &[Condition]) -> Judged {
+    pub(super) fn progress(&self, old: &[Condition]) -> NewCondition {
         let was_true = |it: &Condition| {
             it.type_ == PROGRAMMED && it.status == "True" && it.observed_generation == Some(self.live.generation)
         };
         let rejection = self.sync_status.rejection.as_ref();
         if self.is_acknowledged() || (self.is_in_doubt && rejection.is_none() && old.iter().any(was_true)) {
-            Judged::holds(PROGRAMMED, "")
+            NewCondition::holds(PROGRAMMED, "")
         } else if let Some(rejection) = rejection {
-            Judged::fault(PROGRAMMED, "Rejected", rejection)
+            NewCondition::fault(PROGRAMMED, "Rejected", rejection)
         } else if self.sync_status.connected == 0 {
-            Judged::not_yet("NoEnvoys", "no Envoy of the fleet is connected")
+            NewCondition::not_yet("NoEnvoys", "no Envoy of the fleet is connected")
         } else {
-            Judged::not_yet("Pending", "not every Envoy of the fleet has acknowledged this form yet")
+            NewCondition::not_yet("Pending", "not every Envoy of the fleet has acknowledged this form yet")
         }
     }
 
     /// Keeps the transition time of a condition that holds as before, and the conditions of others.
-    pub(super) fn merge(&self, old: &[Condition], judged: Vec<Judged>) -> (Vec<Condition>, Vec<(String, String)>) {
+    pub(super) fn merge(
+        &self,
+        old: &[Condition],
+        judged: Vec<NewCondition>,
+    ) -> (Vec<Condition>, Vec<(String, String)>) {
         let mut news = Vec::new();
         let mut conditions = Vec::new();
-        for Judged { kind, holds, reason, message, is_fault } in judged {
+        for NewCondition { kind, holds, reason, message, is_fault } in judged {
             let (status, message) = (if holds { "True" } else { "False" }, printable(&message, MAX_MESSAGE_CHARS));
             let before = old.iter().find(|it| it.type_ == kind && it.status == status);
             if is_fault && before.is_none_or(|it| it.reason != reason || it.message != message) {

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::conditions::{
-    ACCEPTED, CONFLICTED, Facts, INSECURE, Judged, NewStatus, OURS, OVERLAPPING_TLS, PARTIALLY_INVALID, PROGRAMMED,
-    RESOLVED_REFS,
+    ACCEPTED, CONFLICTED, Facts, INSECURE, NewCondition, NewStatus, OURS, OVERLAPPING_TLS, PARTIALLY_INVALID,
+    PROGRAMMED, RESOLVED_REFS,
 };
 use crate::{
     api::{
@@ -88,23 +88,23 @@ impl Facts<'_> {
     }
 
     /// The conditions of others must stay, so the last of ours give way if there is no room for all.
-    fn conditions(&self, old: &Value, mut judged: Vec<Judged>) -> Value {
+    fn conditions(&self, old: &Value, mut judged: Vec<NewCondition>) -> Value {
         let old = conditions_of(old);
         let of_others = old.iter().filter(|it| !OURS.contains(&it.type_.as_str())).count();
         judged.truncate(MAX_CONDITIONS.saturating_sub(of_others));
         json!(self.merge(&old, judged).0)
     }
 
-    fn failing(&self, kind: &'static str, refusal: &Refusal) -> Judged {
-        Judged::fault(kind, refusal.gateway_reason, self.verdict.locate(&refusal.field, &refusal.message))
+    fn failing(&self, kind: &'static str, refusal: &Refusal) -> NewCondition {
+        NewCondition::fault(kind, refusal.gateway_reason, self.verdict.locate(&refusal.field, &refusal.message))
     }
 
-    fn unless(&self, kind: &'static str, fault: Option<&Refusal>) -> Judged {
-        fault.map_or_else(|| Judged::holds(kind, ""), |fault| self.failing(kind, fault))
+    fn unless(&self, kind: &'static str, fault: Option<&Refusal>) -> NewCondition {
+        fault.map_or_else(|| NewCondition::holds(kind, ""), |fault| self.failing(kind, fault))
     }
 
     /// Entries keep their places, or two controllers would each move theirs to the end in turn.
-    fn entries(&self, old: &Value, field: &str, ours: impl Iterator<Item = (Value, Vec<Judged>)>) -> Vec<Value> {
+    fn entries(&self, old: &Value, field: &str, ours: impl Iterator<Item = (Value, Vec<NewCondition>)>) -> Vec<Value> {
         let is_ours = |entry: &Value| entry["controllerName"] == CONTROLLER;
         let entry = |(reference, judged)| {
             let before = items(old).find(|it| is_ours(it) && it[field] == reference).unwrap_or(&Value::Null);
@@ -118,31 +118,34 @@ impl Facts<'_> {
         [kept, fresh].concat()
     }
 
-    fn of_route(&self, parent: &ParentVerdict) -> Vec<Judged> {
+    fn of_route(&self, parent: &ParentVerdict) -> Vec<NewCondition> {
         let message = |is_wanted: fn(Reason) -> bool| self.verdict.message_of(is_wanted);
         let references =
             match self.verdict.findings.refusals.iter().map(|it| it.reason).find(|it| it.is_about_a_reference()) {
-                None => Judged::holds(RESOLVED_REFS, ""),
+                None => NewCondition::holds(RESOLVED_REFS, ""),
                 Some(Reason::BackendNotAllowed) => {
-                    Judged::fault(RESOLVED_REFS, "RefNotPermitted", message(Reason::is_about_a_reference))
+                    NewCondition::fault(RESOLVED_REFS, "RefNotPermitted", message(Reason::is_about_a_reference))
                 }
                 Some(Reason::InvalidSecret) => {
-                    Judged::fault(RESOLVED_REFS, "InvalidBackendTLS", message(Reason::is_about_a_reference))
+                    NewCondition::fault(RESOLVED_REFS, "InvalidBackendTLS", message(Reason::is_about_a_reference))
                 }
-                Some(reason) => Judged::fault(RESOLVED_REFS, reason.as_str(), message(Reason::is_about_a_reference)),
+                Some(reason) => {
+                    NewCondition::fault(RESOLVED_REFS, reason.as_str(), message(Reason::is_about_a_reference))
+                }
             };
         let invalid = message(|reason| matches!(reason, Reason::Invalid | Reason::Unsupported));
         let is_partly_invalid = parent.rejection.is_none() && !invalid.is_empty();
         if is_partly_invalid && !parent.has_sound_rule {
-            return vec![Judged::fault(ACCEPTED, "UnsupportedValue", invalid), references];
+            return vec![NewCondition::fault(ACCEPTED, "UnsupportedValue", invalid), references];
         }
         let warnings = self.verdict.findings.warnings.iter().map(|it| self.verdict.locate(&it.field, &it.message));
         let accepted = parent.rejection.as_ref().map_or_else(
-            || Judged::holds(ACCEPTED, warnings.collect::<Vec<_>>().join(". ")),
+            || NewCondition::holds(ACCEPTED, warnings.collect::<Vec<_>>().join(". ")),
             |it| self.failing(ACCEPTED, it),
         );
-        let partly = is_partly_invalid
-            .then(|| Judged::holds_because(PARTIALLY_INVALID, "UnsupportedValue", format!("Dropped Rule: {invalid}")));
+        let partly = is_partly_invalid.then(|| {
+            NewCondition::holds_because(PARTIALLY_INVALID, "UnsupportedValue", format!("Dropped Rule: {invalid}"))
+        });
         [accepted, references].into_iter().chain(partly).collect()
     }
 
@@ -154,11 +157,11 @@ impl Facts<'_> {
         let (valid, faults) = (parent.listeners.iter().filter(counts).count(), self.verdict.message());
         let accepted = match &parent.rejection {
             Some(fault) => self.failing(ACCEPTED, fault),
-            None if valid == 0 => Judged::fault(ACCEPTED, "ListenersNotValid", faults),
+            None if valid == 0 => NewCondition::fault(ACCEPTED, "ListenersNotValid", faults),
             None if valid < parent.listeners.len() && is_gateway => {
-                Judged::holds_because(ACCEPTED, "ListenersNotValid", faults)
+                NewCondition::holds_because(ACCEPTED, "ListenersNotValid", faults)
             }
-            None => Judged::holds(ACCEPTED, ""),
+            None => NewCondition::holds(ACCEPTED, ""),
         };
         let mut programmed = self.progress(&conditions_of(old));
         programmed.reason = if programmed.holds { PROGRAMMED } else { "Pending" };
@@ -178,7 +181,7 @@ impl Facts<'_> {
         }
         if !accepted.holds {
             programmed =
-                Judged::fault(PROGRAMMED, if is_gateway { "Invalid" } else { accepted.reason }, "see `Accepted`");
+                NewCondition::fault(PROGRAMMED, if is_gateway { "Invalid" } else { accepted.reason }, "see `Accepted`");
         }
         status["conditions"] = self.conditions(old, [accepted, programmed].into_iter().chain(more).collect());
         status["listeners"] =
@@ -193,7 +196,7 @@ impl Facts<'_> {
         parent: &Parent,
         engine: &Engine,
         store: &Store,
-    ) -> Option<(Vec<Address>, Option<Judged>)> {
+    ) -> Option<(Vec<Address>, Option<NewCondition>)> {
         let built =
             store.built.get(id).filter(|it| (&it.uid, it.generation) == (&self.live.uid, self.live.generation))?;
         let view = engine.fleet(id)?;
@@ -216,11 +219,11 @@ impl Facts<'_> {
         };
         Some((
             if declared.is_empty() { fitting(built.addresses.clone(), &parent.addresses) } else { declared },
-            obstacle.map(|(reason, message)| Judged::fault(PROGRAMMED, reason, message)),
+            obstacle.map(|(reason, message)| NewCondition::fault(PROGRAMMED, reason, message)),
         ))
     }
 
-    fn of_gateways_references(&self, parent: &Parent) -> Vec<Judged> {
+    fn of_gateways_references(&self, parent: &Parent) -> Vec<NewCondition> {
         let own = parent.missing_settings.as_ref().or(parent.client_certificate_fault());
         let references = match parent.listeners.iter().find_map(|it| it.unresolved.as_ref()) {
             Some(fault) if own.is_none() => {
@@ -233,7 +236,11 @@ impl Facts<'_> {
             .iter()
             .filter_map(|it| it.usage.as_ref().and_then(ListenerProtocol::tls)?.client_validation.as_ref());
         let insecure = checks.any(|check| !check.is_required()).then(|| {
-            Judged::holds_because(INSECURE, "ConfigurationChanged", "clients without a valid certificate are let in")
+            NewCondition::holds_because(
+                INSECURE,
+                "ConfigurationChanged",
+                "clients without a valid certificate are let in",
+            )
         });
         [references].into_iter().chain(insecure).collect()
     }
@@ -242,13 +249,13 @@ impl Facts<'_> {
         let conflict = listener.rejection.as_ref().filter(|fault| fault.gateway_reason.ends_with("Conflict"));
         let programmed = match (conflict, listener.serves()) {
             (Some(fault), _) => self.failing(PROGRAMMED, fault),
-            (None, false) => Judged::fault(PROGRAMMED, "Invalid", "see its other conditions"),
-            (None, true) if is_live => Judged::holds(PROGRAMMED, ""),
-            (None, true) => Judged::fault(PROGRAMMED, "Pending", "not every Envoy has it yet"),
+            (None, false) => NewCondition::fault(PROGRAMMED, "Invalid", "see its other conditions"),
+            (None, true) if is_live => NewCondition::holds(PROGRAMMED, ""),
+            (None, true) => NewCondition::fault(PROGRAMMED, "Pending", "not every Envoy has it yet"),
         };
         let conflicted = conflict.map_or_else(
-            || Judged::fault(CONFLICTED, "NoConflicts", ""),
-            |it| Judged::holds_because(CONFLICTED, it.gateway_reason, &it.message),
+            || NewCondition::fault(CONFLICTED, "NoConflicts", ""),
+            |it| NewCondition::holds_because(CONFLICTED, it.gateway_reason, &it.message),
         );
         let mut judged = vec![
             self.unless(ACCEPTED, listener.rejection.as_ref()),
@@ -261,7 +268,7 @@ impl Facts<'_> {
                 "the listener for `{other}` on this port matches some of the same names; a client that reuses a \
                  connection for the other listener gets 421, and must connect again"
             );
-            Judged::holds_because(OVERLAPPING_TLS, "OverlappingHostnames", message)
+            NewCondition::holds_because(OVERLAPPING_TLS, "OverlappingHostnames", message)
         }));
         let before = items(&old["listeners"]).find(|it| it["name"] == *listener.name).unwrap_or(&Value::Null);
         json!({

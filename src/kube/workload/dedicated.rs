@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{adopt::items, outcome::Dedication};
+use super::{adopt::items, outcome::DedicatedFleet};
 use crate::{
     api::Kind,
     common::FleetId,
@@ -45,7 +45,11 @@ pub async fn reconcile(context: &Context, id: &FleetId) -> Reply<()> {
 }
 
 /// Fields that the domain does not set, such as `size`, are left to whoever does.
-async fn apply(context: &Context, id: &FleetId, Dedication { domain, uid, manifest }: &Dedication) -> Reply<()> {
+async fn apply(
+    context: &Context,
+    id: &FleetId,
+    DedicatedFleet { domain, uid, manifest }: &DedicatedFleet,
+) -> Reply<()> {
     let fleets = context.of_kind(Kind::EnvoyFleet).within(&id.0.namespace);
     let mut wanted = Value::clone(manifest);
     wanted["metadata"]["ownerReferences"] = json!([{

@@ -31,7 +31,7 @@ use crate::{
     identity::Tls,
 };
 
-pub use self::outcome::{Built, Dedication, Failure};
+pub use self::outcome::{DedicatedFleet, Failure, WorkloadStatus};
 
 const CONCURRENT_FLEETS: usize = 4;
 /// Our own writes come back as events, and are then looked at together.
@@ -108,7 +108,7 @@ async fn build(context: &Context) {
 }
 
 /// True if the fleet should be tried again without waiting for an event.
-fn record(context: &Context, id: &FleetId, outcome: Result<Option<Built>, ApiError>) -> bool {
+fn record(context: &Context, id: &FleetId, outcome: Result<Option<WorkloadStatus>, ApiError>) -> bool {
     let built = match outcome {
         Ok(Some(built)) => built,
         Ok(None) => return false,

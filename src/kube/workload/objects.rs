@@ -65,7 +65,7 @@ impl Part {
     }
 }
 
-pub struct Blueprint<'a> {
+pub struct DesiredObjects<'a> {
     id: &'a FleetId,
     uid: &'a str,
     fleet: &'a Fleet,
@@ -74,7 +74,7 @@ pub struct Blueprint<'a> {
     identity: Option<IdentityFiles>,
 }
 
-impl<'a> Blueprint<'a> {
+impl<'a> DesiredObjects<'a> {
     pub fn new(
         id: &'a FleetId,
         uid: &'a str,

@@ -8,7 +8,7 @@ use crate::api::{Key, status::Address};
 
 /// What came of one generation of a fleet.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Built {
+pub struct WorkloadStatus {
     pub uid: String,
     pub generation: i64,
     /// `None` if its workload is not ours to make.
@@ -33,7 +33,7 @@ impl Failure {
 }
 
 #[derive(Clone, PartialEq)]
-pub struct Dedication {
+pub struct DedicatedFleet {
     pub domain: Key,
     pub uid: String,
     pub manifest: Arc<Value>,

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
-    Built, Failure, adopt,
-    objects::{ACCOUNT, BUDGET, Blueprint, CONFIG_MAP, DEPLOYMENT, IDENTITY, PARTS, Part, SERVICE},
+    Failure, WorkloadStatus, adopt,
+    objects::{ACCOUNT, BUDGET, CONFIG_MAP, DEPLOYMENT, DesiredObjects, IDENTITY, PARTS, Part, SERVICE},
 };
 use crate::{
     api::{
@@ -52,7 +52,7 @@ fn failed<T>(reason: &'static str, message: String, is_worth_retrying: bool) -> 
 }
 
 /// `None` for a fleet that is gone.
-pub async fn reconcile(context: &Context, id: &FleetId, applied: &mut Applied) -> Reply<Option<Built>> {
+pub async fn reconcile(context: &Context, id: &FleetId, applied: &mut Applied) -> Reply<Option<WorkloadStatus>> {
     let (mut built, fleet) = {
         let store = context.store.lock();
         let Some(live) = store.objects.get(&store.fleet_key(id)) else {
@@ -65,10 +65,13 @@ pub async fn reconcile(context: &Context, id: &FleetId, applied: &mut Applied) -
                 && fleet.findings.refusals.iter().all(|it| it.reason != Reason::Invalid)
         };
         let fleet = context.control.engine().fleet(id).map(|view| view.fleet).filter(is_buildable).cloned();
-        (Built { uid: live.uid.clone(), generation: live.generation, outcome: None, addresses: Vec::new() }, fleet)
+        (
+            WorkloadStatus { uid: live.uid.clone(), generation: live.generation, outcome: None, addresses: Vec::new() },
+            fleet,
+        )
     };
     let Some(fleet) = fleet else { return Ok(Some(built)) };
-    let mut pass = Pass { context, id, applied, stored: HashMap::new(), has_users_budget: false };
+    let mut pass = Reconciliation { context, id, applied, stored: HashMap::new(), has_users_budget: false };
     built.outcome = Some(match pass.run(&fleet, &built.uid).await {
         Ok(()) => Ok(()),
         Err(Stop::Failed(failure)) => Err(failure),
@@ -78,7 +81,7 @@ pub async fn reconcile(context: &Context, id: &FleetId, applied: &mut Applied) -
     Ok(Some(built))
 }
 
-struct Pass<'a> {
+struct Reconciliation<'a> {
     context: &'a Context,
     id: &'a FleetId,
     applied: &'a mut Applied,
@@ -86,7 +89,7 @@ struct Pass<'a> {
     has_users_budget: bool,
 }
 
-impl Pass<'_> {
+impl Reconciliation<'_> {
     async fn run(&mut self, fleet: &Fleet, uid: &str) -> Result<(), Stop> {
         let has_tls = self.context.control.identities.security.tls != Tls::Off;
         let method = has_tls.then(|| Method::preferred(fleet.control_plane.authentications));
@@ -101,7 +104,7 @@ impl Pass<'_> {
         }
         let settings = &self.context.settings;
         let xds = settings.xds_advertised.clone().map_or_else(|| default_xds_address(&self.context.namespace), Ok);
-        let blueprint = match xds.and_then(|xds| Blueprint::new(self.id, uid, fleet, settings, xds, method)) {
+        let blueprint = match xds.and_then(|xds| DesiredObjects::new(self.id, uid, fleet, settings, xds, method)) {
             Ok(blueprint) => blueprint,
             Err(error) => return failed("ApplyFailed", format!("cannot make the bootstrap: {error}"), false),
         };
@@ -138,7 +141,7 @@ impl Pass<'_> {
 
     async fn provide_identity(
         &mut self,
-        blueprint: &Blueprint<'_>,
+        blueprint: &DesiredObjects<'_>,
         method: Method,
         ca_bundle: Option<&String>,
     ) -> Result<(), Stop> {

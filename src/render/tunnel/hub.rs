@@ -42,7 +42,7 @@ use crate::{
 };
 
 const LISTENER: &str = "tunnel_accept";
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) fn resources(
     address: SocketAddr,
@@ -70,7 +70,7 @@ fn accepting(address: SocketAddr, family: IpFamily, sites: &[Subject], node: &Tu
             name: site.fleet.to_string(),
             filters: vec![listener::network_filter("reverse_tunnel", "ReverseTunnel", &filter)],
             transport_socket: downstream_tls(node, site),
-            transport_socket_connect_timeout: Some(duration(HANDSHAKE_PATIENCE)),
+            transport_socket_connect_timeout: Some(duration(HANDSHAKE_TIMEOUT)),
             ..Default::default()
         }
     });
@@ -85,7 +85,7 @@ fn accepting(address: SocketAddr, family: IpFamily, sites: &[Subject], node: &Tu
         name: LISTENER.to_owned(),
         address: listener::bound_to(address, family),
         listener_filters: vec![listener::listener_filter(listener::TLS_INSPECTOR)],
-        listener_filters_timeout: Some(duration(HANDSHAKE_PATIENCE)),
+        listener_filters_timeout: Some(duration(HANDSHAKE_TIMEOUT)),
         filter_chains: chains.chain([closing]).collect(),
         ..Default::default()
     };

@@ -26,11 +26,11 @@ use crate::snapshot::{
 pub use self::report::{Report, SyncState};
 
 /// One slow cluster holds back every CDS ACK, and must not hold back every route for long.
-pub const WARMING_PATIENCE: Duration = Duration::from_secs(5);
+pub const WARMING_TIMEOUT: Duration = Duration::from_secs(5);
 /// Changes that come while Envoy is busy with the last one are sent as one, but no later than this.
-const ROUTES_PATIENCE: Duration = Duration::from_secs(1);
+const ROUTES_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a returning client gets to ask for clusters, before we take it that it wants none.
-const RESUMING_PATIENCE: Duration = Duration::from_millis(500);
+const RESUMING_TIMEOUT: Duration = Duration::from_millis(500);
 /// An RDS ACK comes from Envoy's main thread. Its workers, and requests already routed, lag behind.
 pub const REMOVAL_GRACE: Duration = Duration::from_secs(2);
 /// For a Service's change of port to reach every node.
@@ -117,10 +117,10 @@ impl Session {
 
     /// `None` while the fleet does not exist. A client that was never served then gets nothing; one
     /// that was gets `farewell`, so that it stops serving the fleet's routes.
-    pub fn set_snapshot(&mut self, snapshot: Option<Arc<Snapshot>>, farewell: &Arc<Snapshot>) {
+    pub fn set_snapshot(&mut self, snapshot: Option<Arc<Snapshot>>, empty_fleet: &Arc<Snapshot>) {
         self.fleet_exists = snapshot.is_some();
         let number = self.latest.as_ref().map_or(1, |latest| latest.number + 1);
-        let snapshot = snapshot.or_else(|| self.latest.as_ref().map(|_| farewell.clone()));
+        let snapshot = snapshot.or_else(|| self.latest.as_ref().map(|_| empty_fleet.clone()));
         self.latest = snapshot.map(|snapshot| Step { snapshot, number });
     }
 
@@ -230,7 +230,7 @@ impl Session {
             self.warming.as_ref().map(|warming| warming.since).or(self.released.as_ref().map(|(_, since)| *since))?;
         let is_known =
             version == Some(self.channel(Cluster).current().version()) || self.channel(Endpoints).is_subscribed();
-        Some(if is_known { since } else { since + RESUMING_PATIENCE })
+        Some(if is_known { since } else { since + RESUMING_TIMEOUT })
     }
 
     fn revive(&mut self, now: Instant) -> bool {
@@ -274,7 +274,7 @@ impl Session {
             (Some(_), None) if !self.holds_first_routes => Some(now),
             (Some(_), _) => self.is_blocked().then_some(now),
             (None, _) if self.awaits_scopes => None,
-            (None, Some((_, since))) if !self.routing().all(Channel::is_quiet) => Some(*since + ROUTES_PATIENCE),
+            (None, Some((_, since))) if !self.routing().all(Channel::is_quiet) => Some(*since + ROUTES_TIMEOUT),
             _ => Some(now),
         }
     }
@@ -319,7 +319,7 @@ impl Session {
 
     fn finish_scopes_at(&self) -> Option<Instant> {
         let (_, since) = self.released.as_ref().filter(|_| self.awaits_scopes)?;
-        Some(if self.routing().all(Channel::is_complete) { *since } else { *since + WARMING_PATIENCE })
+        Some(if self.routing().all(Channel::is_complete) { *since } else { *since + WARMING_TIMEOUT })
     }
 
     fn finish_scopes(&mut self, now: Instant) -> bool {
@@ -342,13 +342,13 @@ impl Session {
     fn release_at(&self) -> Option<Instant> {
         let warming = self.warming.as_ref().filter(|_| !self.is_blocked())?;
         let patience = if !warming.awaited.is_empty() || self.channel(Cluster).has_pending_updates() {
-            WARMING_PATIENCE
+            WARMING_TIMEOUT
         } else if self.holds_first_routes && !self.channel(Cluster).is_subscribed() {
             // An Envoy that asks for endpoints but not for clusters is still warming one.
-            if self.channel(Endpoints).is_subscribed() { WARMING_PATIENCE } else { RESUMING_PATIENCE }
+            if self.channel(Endpoints).is_subscribed() { WARMING_TIMEOUT } else { RESUMING_TIMEOUT }
         } else if self.holds_first_routes && !self.channel(Routes).is_subscribed() {
             // Envoy may ask for scopes first, and one must not go before the wildcard table has its routes.
-            RESUMING_PATIENCE
+            RESUMING_TIMEOUT
         } else {
             Duration::ZERO
         };

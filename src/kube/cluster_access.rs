@@ -18,14 +18,14 @@ use crate::{
 /// The API server makes none that is shorter.
 const MIN_TOKEN_SECONDS: u64 = 600;
 
-pub struct Visit {
+pub struct ClusterAccess {
     client: kube::Client,
     /// The fleet and, for a Gateway, what its settings come from.
     pub sources: Vec<Event>,
     pub uid: String,
 }
 
-impl Visit {
+impl ClusterAccess {
     pub async fn to(id: &FleetId) -> anyhow::Result<Self> {
         let client = connect().await?;
         for kind in [Kind::EnvoyFleet, Kind::Gateway] {
@@ -78,7 +78,7 @@ async fn read(client: &kube::Client, kind: Kind, name: &Name) -> anyhow::Result<
 fn settings_named_by(object: &Object) -> Option<Key> {
     let reference = match compile(object, Platform::Kubernetes) {
         Compiled::Gateway(gateway) => gateway.value?.parameters,
-        Compiled::Class(class) => class.value?.parameters,
+        Compiled::GatewayClass(class) => class.value?.parameters,
         _ => None,
     };
     reference?.target.ok()

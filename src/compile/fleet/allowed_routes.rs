@@ -6,7 +6,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Scope {
+pub struct AllowedRoutes {
     pub routes: Option<Selector>,
     pub namespaces: Option<Selector>,
     pub domains: Vec<DnsName>,
@@ -27,7 +27,7 @@ pub enum Exclusion<'a> {
     Host(&'a Host),
 }
 
-impl Scope {
+impl AllowedRoutes {
     pub fn is_selective(&self) -> bool {
         self.routes.is_some() || self.namespaces.is_some() || !self.domains.is_empty()
     }

@@ -40,7 +40,7 @@ struct Files {
 }
 
 #[derive(Default)]
-pub struct Register {
+pub struct IdentityStore {
     /// `None` if there is no state directory. Nothing then outlasts the process.
     files: Option<Files>,
     /// The incarnation of each fleet that is defined or missing.
@@ -53,7 +53,7 @@ pub struct Register {
     revocations_modified: Option<SystemTime>,
 }
 
-impl Register {
+impl IdentityStore {
     pub fn open(state: PathBuf, manifests: &Path) -> Self {
         let (served, missing) = state::records_of_directory(&state, manifests);
         let known = state::read_served(&served);

@@ -22,7 +22,7 @@ use super::{Credentials, Identities, Plaintext, Tokens, credentials::expiry, ref
 use crate::ir::{SecretBytes, Subject};
 
 /// One connection.
-pub struct Channel {
+pub struct PeerConnection {
     peer: SocketAddr,
     /// `None` in plaintext. The handshake has verified it, unless it is empty.
     chain: Option<Vec<CertificateDer<'static>>>,
@@ -31,7 +31,7 @@ pub struct Channel {
     pub retire: CancellationToken,
 }
 
-impl Channel {
+impl PeerConnection {
     pub fn new(peer: SocketAddr, chain: Option<Vec<CertificateDer<'static>>>) -> Self {
         Self { peer, chain, is_untrusted: false.into(), retire: CancellationToken::new() }
     }
@@ -60,40 +60,44 @@ enum Proof {
 
 /// A caller that has been let in.
 #[derive(Clone)]
-pub struct Pass {
+pub struct Principal {
     proof: Proof,
-    channel: Arc<Channel>,
+    channel: Arc<PeerConnection>,
     identities: Arc<Identities>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Standing {
+pub enum IdentityState {
     Valid,
     FleetGone,
     Withdrawn,
 }
 
 impl Identities {
-    pub async fn admit(self: &Arc<Self>, channel: &Arc<Channel>, headers: &HeaderMap) -> Result<Pass, Status> {
-        let pass = |proof| Pass { proof, channel: channel.clone(), identities: self.clone() };
+    pub async fn admit(
+        self: &Arc<Self>,
+        channel: &Arc<PeerConnection>,
+        headers: &HeaderMap,
+    ) -> Result<Principal, Status> {
+        let principal = |proof| Principal { proof, channel: channel.clone(), identities: self.clone() };
         let Some(chain) = &channel.chain else {
-            let pass = pass(Proof::None);
+            let principal = principal(Proof::None);
             return if self.security.plaintext == Plaintext::Off {
-                Err(pass.refuse(Refusal::Plaintext))
+                Err(principal.refuse(Refusal::Plaintext))
             } else {
-                Ok(pass)
+                Ok(principal)
             };
         };
         let of_certificate =
             chain.first().and_then(|leaf| Subject::of_certificate(&parse_x509_certificate(leaf).ok()?.1));
-        let pass = pass(match of_certificate {
+        let principal = principal(match of_certificate {
             Some(subject) => Proof::Certificate(subject),
-            None => self.prove_by_token(headers).await.map_err(|refusal| pass(Proof::None).refuse(refusal))?,
+            None => self.prove_by_token(headers).await.map_err(|refusal| principal(Proof::None).refuse(refusal))?,
         });
-        match pass.standing() {
-            Standing::Valid => Ok(pass),
-            Standing::FleetGone => Err(pass.refuse(Refusal::UnknownIdentity)),
-            Standing::Withdrawn => Err(pass.refuse(Refusal::MethodNotAllowed)),
+        match principal.identity_state() {
+            IdentityState::Valid => Ok(principal),
+            IdentityState::FleetGone => Err(principal.refuse(Refusal::UnknownIdentity)),
+            IdentityState::Withdrawn => Err(principal.refuse(Refusal::MethodNotAllowed)),
         }
     }
 
@@ -111,7 +115,7 @@ impl Identities {
     }
 }
 
-impl Pass {
+impl Principal {
     pub fn peer(&self) -> SocketAddr {
         self.channel.peer
     }
@@ -162,14 +166,14 @@ impl Pass {
         self.identities.refusals.turned_away.forget(self.channel.peer.ip().to_canonical(), fleet);
     }
 
-    pub fn standing(&self) -> Standing {
-        let Some(subject) = self.subject() else { return Standing::Valid };
+    pub fn identity_state(&self) -> IdentityState {
+        let Some(subject) = self.subject() else { return IdentityState::Valid };
         let roster = self.identities.roster.borrow();
         match (roster.get(&subject.fleet).filter(|member| member.incarnation == subject.incarnation), &self.proof) {
-            (None, _) => Standing::FleetGone,
-            (Some(member), Proof::Certificate(_)) if member.authentications.mtls => Standing::Valid,
-            (Some(member), Proof::Token(..)) if member.authentications.token => Standing::Valid,
-            _ => Standing::Withdrawn,
+            (None, _) => IdentityState::FleetGone,
+            (Some(member), Proof::Certificate(_)) if member.authentications.mtls => IdentityState::Valid,
+            (Some(member), Proof::Token(..)) if member.authentications.token => IdentityState::Valid,
+            _ => IdentityState::Withdrawn,
         }
     }
 
@@ -178,10 +182,10 @@ impl Pass {
         let by_roster = async {
             let mut roster = self.identities.roster.subscribe();
             loop {
-                match self.standing() {
-                    Standing::Valid => _ = roster.changed().await,
-                    Standing::FleetGone => return Refusal::UnknownIdentity,
-                    Standing::Withdrawn => return Refusal::MethodNotAllowed,
+                match self.identity_state() {
+                    IdentityState::Valid => _ = roster.changed().await,
+                    IdentityState::FleetGone => return Refusal::UnknownIdentity,
+                    IdentityState::Withdrawn => return Refusal::MethodNotAllowed,
                 }
             }
         };
