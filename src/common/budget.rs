@@ -1,4 +1,5 @@
-//! A limit on work whose amount users decide. Counting steps, unlike a timeout, gives the same result on every machine.
+//! A limit on work whose amount depends on user input. Counting steps, unlike a timeout, gives the same result on every
+//! machine.
 
 use std::cell::Cell;
 

@@ -46,7 +46,7 @@ impl Scrape {
         self.add::<Counter>(name, help).inc_by(value);
     }
 
-    /// A gauge of how often each set of labels occurs.
+    /// Adds a gauge that counts how often each set of labels occurs.
     pub fn tally(&mut self, name: &str, help: &str, occurrences: impl Iterator<Item = Labels>) {
         let family: Family<Labels, Gauge> = self.add(name, help);
         occurrences.for_each(|labels| _ = family.get_or_create(&labels).inc());

@@ -7,7 +7,7 @@ use super::{
     text::quoted,
 };
 
-/// A namespaced name. Orders by namespace, then name, as the conflict rule does.
+/// A namespaced name. Names sort by namespace and then by name, which is the order that breaks ties in conflicts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name {
     pub namespace: Arc<str>,
@@ -17,7 +17,7 @@ pub struct Name {
 impl Name {
     pub fn new(namespace: &str, name: &str) -> Self {
         thread_local! {
-            /// Names come in runs of one namespace, which then share its text.
+            /// Consecutive names usually have the same namespace, so they share one allocation of it.
             static LAST: RefCell<Arc<str>> = RefCell::default();
         }
         let namespace = LAST.with_borrow_mut(|last| {
@@ -36,12 +36,12 @@ impl fmt::Display for Name {
     }
 }
 
-/// `<name>.<namespace>`, which an Envoy states in `node.cluster`.
+/// The id of a fleet, written `<name>.<namespace>`. An Envoy states it in `node.cluster`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FleetId(pub Name);
 
 impl FleetId {
-    /// The fleet as a route names it in `spec.fleet`.
+    /// Formats the fleet as a route names it in `spec.fleet`.
     pub fn as_reference(&self) -> String {
         format!("{{name: {}, namespace: {}}}", self.0.name, self.0.namespace)
     }
@@ -65,7 +65,7 @@ impl FromStr for FleetId {
     }
 }
 
-/// Kubernetes' rule for a namespace and for each dot-separated part of a name, apart from length.
+/// Applies Kubernetes' rule for a namespace and for each dot-separated part of a name, without the limit on length.
 pub fn is_dns_label(text: &str) -> bool {
     !text.is_empty()
         && !text.starts_with('-')

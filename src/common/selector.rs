@@ -6,7 +6,7 @@ use litemap::LiteMap;
 
 pub type Labels = LiteMap<String, String>;
 
-/// Matches when every requirement holds, so an empty one matches everything.
+/// A selector matches when every requirement holds, so an empty selector matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selector(pub Vec<(String, Requirement)>);
 
@@ -23,7 +23,7 @@ impl Selector {
         self.0.iter().all(|(key, requirement)| requirement.holds(labels.get(key)))
     }
 
-    /// The first requirement that `labels` fail, in kubectl's selector syntax.
+    /// Returns the first requirement that `labels` do not meet, in kubectl's selector syntax.
     pub fn first_unmet(&self, labels: &Labels) -> Option<String> {
         let (key, requirement) = self.0.iter().find(|(key, requirement)| !requirement.holds(labels.get(key)))?;
         let list = |values: &BTreeSet<String>| values.iter().cloned().collect::<Vec<_>>().join(",");

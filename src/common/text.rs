@@ -2,18 +2,19 @@
 
 const MAX_QUOTED_CHARS: usize = 80;
 
-/// A user's text in backticks, cut short and with control characters escaped, so that it cannot
-/// forge a log line or drive a terminal.
+/// Puts a user's text in backticks, truncated and with control characters escaped, so that it cannot forge a log line
+/// or drive a terminal.
 pub fn quoted(text: &str) -> String {
     format!("`{}`", printable(text, MAX_QUOTED_CHARS))
 }
 
-/// The port keeps its colon, and is empty if there is none. An IPv6 address must be in brackets.
+/// Splits an authority into host and port. The port keeps its colon, and is empty if there is none. An IPv6 address
+/// must be in brackets.
 pub fn split_port(authority: &str) -> (&str, &str) {
     authority.split_at(authority.rfind(':').filter(|_| !authority.ends_with(']')).unwrap_or(authority.len()))
 }
 
-/// For a whole line that holds users' text.
+/// Escapes the control characters in a whole line that contains user input, without truncating it.
 pub fn on_one_line(text: &str) -> String {
     printable(text, usize::MAX)
 }
@@ -31,9 +32,9 @@ pub fn printable(text: &str, max_chars: usize) -> String {
     shown
 }
 
-/// The known word that `written` is most likely a misspelling of.
+/// Returns the known word of which `written` is most likely a misspelling.
 pub fn closest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    // Letter case and word separators are the commonest slips, so they cost nothing.
+    // Letter case and word separators are the most common mistakes, so they do not count as edits.
     let fold = |word: &str| word.replace(['_', '-'], "").to_lowercase();
     if written.len() > MAX_QUOTED_CHARS {
         return None;
@@ -48,7 +49,7 @@ pub fn closest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> O
         .map(|(_, word)| word)
 }
 
-/// `` `a`, `b` or `c` ``, cut short after a screenful.
+/// Formats a list as `` `a`, `b` or `c` ``. A long list is truncated, and ends with the number of items left out.
 pub fn listed<T: ToString>(items: impl IntoIterator<Item = T>, conjunction: &str) -> String {
     const MAX_ITEMS: usize = 24;
     let mut items = items.into_iter();
@@ -64,7 +65,7 @@ pub fn listed<T: ToString>(items: impl IntoIterator<Item = T>, conjunction: &str
     }
 }
 
-/// `1 route`, `2 routes`.
+/// Formats a count with its noun, as in `1 route` and `2 routes`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,4 +1,5 @@
-//! Follows a directory for a server, and keeps a fleet whose manifest has vanished for a grace period.
+//! Applies the changes in a directory to a running server, and keeps a fleet whose manifest has vanished for a grace
+//! period.
 //!
 //! Deleting a fleet closes its listeners and revokes its identities, which cannot be undone. A checkout,
 //! an `rsync --delete` or a volume that is mounted late must not do that.
@@ -20,13 +21,15 @@ use crate::{
     identity::{Absence, IdentityStore},
 };
 
-/// How often the clocks and the state directory are looked at.
+/// The deadlines and the state directory are checked this often.
 pub const POLL_PERIOD: Duration = Duration::from_millis(200);
-/// An empty directory is more likely a lost volume than a decision, so its grace period is this many times as long.
+/// An empty directory is more likely a lost volume than a deliberate deletion, so its grace period is this many times
+/// as long.
 const EMPTY_DIRECTORY_FACTOR: u32 = 20;
 /// A resource whose deletion comes this soon after a fleet has vanished is kept along with that fleet.
-const COMPANION_WINDOW: Duration = Duration::from_secs(10);
-/// Once the fleets are back, the other files have this long to follow. Each one that does renews it.
+const KEEP_WITH_FLEET_WINDOW: Duration = Duration::from_secs(10);
+/// Once the missing fleets are back, the other kept resources have this long to return. Each one that returns restarts
+/// the timeout.
 const RETURN_TIMEOUT: Duration = Duration::from_secs(5);
 /// A fleet that was missing at the start is loaded when the directory has been quiet this long.
 const RELOAD_QUIET: Duration = Duration::from_secs(2);
@@ -42,17 +45,17 @@ struct Batch {
 pub struct Follower<'a> {
     control: &'a Control,
     watcher: Watcher,
-    register: IdentityStore,
+    identities: IdentityStore,
     grace_period: Duration,
-    /// The resources in the engine that define fleets.
+    /// This maps each resource in the engine that defines a fleet to that fleet.
     definitions: BTreeMap<Key, FleetId>,
-    /// The resources that the watcher has deleted and the engine still has.
+    /// The watcher has reported these resources as deleted, but the engine still has them.
     kept: BTreeSet<Key>,
-    /// When those are deleted. It is set only while no missing fleet keeps them.
+    /// The kept resources are deleted at this time. It is set only while no missing fleet keeps them.
     release_at: Option<Instant>,
-    /// The fleets that are missing or have lately been, with the time at which each was last missing.
+    /// Each fleet that is missing, or recently was, has the time at which it was last seen missing.
     last_missing: BTreeMap<FleetId, Instant>,
-    /// True until a directory that was empty at the start gets its first resources.
+    /// This is true until a directory that was empty at the start gets its first resources.
     awaits_first_resources: bool,
     batch: Option<Batch>,
     missing: Vec<MissingFleet>,
@@ -60,12 +63,12 @@ pub struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    pub fn new(control: &'a Control, watcher: Watcher, register: IdentityStore, grace_period: Duration) -> Self {
+    pub fn new(control: &'a Control, watcher: Watcher, identities: IdentityStore, grace_period: Duration) -> Self {
         Self {
             control,
             awaits_first_resources: watcher.is_empty(),
             watcher,
-            register,
+            identities,
             grace_period,
             definitions: BTreeMap::new(),
             kept: BTreeSet::new(),
@@ -107,7 +110,7 @@ impl<'a> Follower<'a> {
 
     fn may_restore_a_fleet(&self, event: &Event) -> bool {
         let Event::Put(object) = event else { return false };
-        let (key, mut unserved) = (object.key(), self.register.missing().keys().filter(|id| !self.is_in_engine(id)));
+        let (key, mut unserved) = (object.key(), self.identities.missing().keys().filter(|id| !self.is_in_engine(id)));
         self.awaits_first_resources
             || unserved.any(|id| key.kind == Kind::CustomDomain || (key.kind.is_fleet() && key.name == id.0))
     }
@@ -131,8 +134,8 @@ impl<'a> Follower<'a> {
             }
         }
         let now = Timestamp::now();
-        self.note_defined(now);
-        let revoked = self.register.read_revocations();
+        self.record_defined_fleets(now);
+        let revoked = self.identities.read_revocations();
         revoked.iter().for_each(|id| warn!(fleet = %id, "this fleet's identities have been revoked"));
         // Whether these events bring a fleet back is known only once the engine has them.
         let may_restore = update.events.iter().any(|event| self.may_restore_a_fleet(event));
@@ -142,10 +145,10 @@ impl<'a> Follower<'a> {
         self.apply(update, has_deleted_a_fleet || !revoked.is_empty());
     }
 
-    fn note_defined(&mut self, now: Timestamp) {
+    fn record_defined_fleets(&mut self, now: Timestamp) {
         let is_in_a_file = |key: &Key| !self.kept.contains(key) && !self.watcher.is_vanishing(key);
         let defined = self.definitions.iter().filter(|(key, _)| is_in_a_file(key)).map(|(_, id)| id).collect();
-        self.register.note_defined(&defined, self.watcher.is_empty(), now);
+        self.identities.note_defined(&defined, self.watcher.is_empty(), now);
     }
 
     fn deadline(&self, absence: &Absence) -> Timestamp {
@@ -153,23 +156,24 @@ impl<'a> Follower<'a> {
         absence.since.checked_add(self.grace_period * factor).unwrap_or(Timestamp::MAX)
     }
 
-    /// True if any fleet was deleted.
+    /// Deletes the missing fleets that are revoked or past their grace period, and returns whether there were any.
     fn delete_overdue_fleets(&mut self, now: Timestamp) -> bool {
         let is_overdue = |(id, absence): &(&FleetId, &Absence)| {
             let mut keys = self.definitions.iter().filter(|(_, defined)| defined == id).map(|(key, _)| key);
             let has_run_out = self.deadline(absence) <= now && !self.watcher.may_hide(&id.0.name);
             (absence.is_revoked || has_run_out) && keys.all(|key| self.kept.contains(key))
         };
-        let overdue: Vec<_> = self.register.missing().iter().filter(is_overdue).map(|(id, _)| id.clone()).collect();
+        let overdue: Vec<_> = self.identities.missing().iter().filter(is_overdue).map(|(id, _)| id.clone()).collect();
         for id in &overdue {
             warn!(fleet = %id, "this fleet is deleted, and its identities are revoked");
-            self.register.delete(id);
+            self.identities.delete(id);
             self.last_missing.remove(id);
         }
         !overdue.is_empty()
     }
 
-    /// Takes the resources that are now to be deleted out of `kept`. `deleted` are the newest in it.
+    /// Removes the resources that are now due for deletion from `kept`, and returns them. `deleted` holds those that
+    /// the current update added to `kept`.
     fn release(
         &mut self,
         deleted: &BTreeSet<Key>,
@@ -177,13 +181,13 @@ impl<'a> Follower<'a> {
         has_deleted_a_fleet: bool,
         now: Timestamp,
     ) -> Vec<Key> {
-        let missing = self.register.missing();
+        let missing = self.identities.missing();
         let served: Vec<_> = missing.iter().filter(|(id, _)| self.is_in_engine(id)).collect();
         self.last_missing.extend(served.iter().map(|(id, _)| ((*id).clone(), Instant::now())));
         self.last_missing.retain(|_, at| !self.kept.is_empty() || at.elapsed() < RETURN_TIMEOUT);
-        let is_recent = |absence: &Absence| now.duration_since(absence.since).unsigned_abs() <= COMPANION_WINDOW;
+        let is_recent = |absence: &Absence| now.duration_since(absence.since).unsigned_abs() <= KEEP_WITH_FLEET_WINDOW;
         // A fleet may be back before the watcher has reported the deletion of the resources that vanished with it.
-        let takes_companions = self.last_missing.iter().any(|(id, at)| match missing.get(id) {
+        let keeps_new_deletions = self.last_missing.iter().any(|(id, at)| match missing.get(id) {
             Some(absence) => self.watcher.is_empty() || is_recent(absence),
             None => at.elapsed() < RETURN_TIMEOUT,
         });
@@ -202,7 +206,7 @@ impl<'a> Follower<'a> {
         let is_time = self.release_at.is_some_and(|at| at <= Instant::now());
         let is_released = |key: &Key| match self.definitions.get(key) {
             Some(id) => !missing.contains_key(id),
-            None => is_time || (deleted.contains(key) && !takes_companions) || is_of_other_fleets(key),
+            None => is_time || (deleted.contains(key) && !keeps_new_deletions) || is_of_other_fleets(key),
         };
         let released = self.kept.extract_if(.., is_released).collect();
         self.release_at = self.release_at.filter(|_| !self.kept.is_empty());
@@ -212,7 +216,7 @@ impl<'a> Follower<'a> {
     fn apply(&mut self, mut update: Update, have_identities_changed: bool) {
         self.waiters.append(&mut update.waiters);
         let control = self.control;
-        let missing = self.register.missing().keys().filter(|id| self.is_in_engine(id)).cloned().collect();
+        let missing = self.identities.missing().keys().filter(|id| self.is_in_engine(id)).cloned().collect();
         let is_stale = have_identities_changed || *control.engine().missing_fleets() != missing;
         if is_stale {
             control.prepare(|engine| engine.set_missing_fleets(missing));
@@ -220,15 +224,16 @@ impl<'a> Follower<'a> {
         if is_stale || update.files_read > 0 || !update.events.is_empty() {
             control.apply(update.events, |engine| {
                 self.definitions = engine.fleet_definitions();
-                self.note_defined(Timestamp::now());
-                // This comes before the first load counts as complete, or `status` could pass too early.
+                self.record_defined_fleets(Timestamp::now());
+                // Missing fleets are reported before the first load counts as complete, or `status` could pass too
+                // early.
                 self.report_missing();
                 control.report_files(update.unreadable.clone(), 0, &self.missing);
                 // A template has no Envoys, so its deletion needs no grace period.
-                self.register.incarnations(self.definitions.values().filter(|id| !engine.is_template(id)))
+                self.identities.incarnations(self.definitions.values().filter(|id| !engine.is_template(id)))
             });
         }
-        self.register.store();
+        self.identities.store();
         self.report_missing();
         control.report_files(update.unreadable, update.files_read, &self.missing);
         if self.release_at.is_none() {
@@ -237,7 +242,7 @@ impl<'a> Follower<'a> {
     }
 
     fn report_missing(&mut self) {
-        let missing = self.register.missing().iter().map(|(id, absence)| MissingFleet {
+        let missing = self.identities.missing().iter().map(|(id, absence)| MissingFleet {
             id: id.clone(),
             deleted_at: self.deadline(absence),
             is_directory_empty: self.watcher.is_empty(),
@@ -247,7 +252,7 @@ impl<'a> Follower<'a> {
         for MissingFleet { id, deleted_at, .. } in self.missing.iter().filter(|it| !before.contains(it)) {
             warn!(fleet = %id, "no file defines this fleet; unless one does by {deleted_at:.0}, it is deleted and its identities are revoked");
         }
-        let is_back = |id: &FleetId| self.is_in_engine(id) && !self.register.missing().contains_key(id);
+        let is_back = |id: &FleetId| self.is_in_engine(id) && !self.identities.missing().contains_key(id);
         for MissingFleet { id, .. } in before.iter().filter(|it| is_back(&it.id)) {
             info!(fleet = %id, "this fleet is defined again");
         }

@@ -1,4 +1,5 @@
-//! A running control plane: the engine, and the streams that follow it.
+//! A running control plane, which applies events to the engine, renders the fleets that changed, and publishes their
+//! snapshots to the xDS streams.
 
 mod missing_fleet;
 
@@ -35,26 +36,26 @@ use crate::{
     xds::{Registry, SnapshotCache},
 };
 
-/// Of every fleet, where no record of deletions is kept.
+/// Every fleet has this incarnation when deletions are not tracked.
 pub const FIRST_INCARNATION: &str = "0";
 
-/// What a source other than files adds to the probes and the metrics.
+/// A source of resources other than files, which adds to the readiness probe and to the metrics.
 pub trait Source: Send + Sync {
     fn is_ready(&self) -> bool;
     fn add_metrics(&self, scrape: &mut Scrape);
 }
 
-/// What a batch of events changed.
+/// The changes that one batch of events caused.
 pub struct Applied {
     pub changes: Changes,
-    /// Each fleet whose Envoys have something new to get is here. A fleet that is gone has `None`.
+    /// This holds each fleet that has new configuration for its Envoys. A fleet that is gone has `None`.
     pub snapshots: BTreeMap<FleetId, Option<Arc<RenderedFleet>>>,
 }
 
 pub struct Control {
     source: Option<Arc<dyn Source>>,
     engine: RwLock<Engine>,
-    /// The renderer is written only while the engine is, so a reader of the engine finds the two in step.
+    /// The renderer is updated only under the engine's write lock, so a reader of the engine finds the two consistent.
     renderer: RwLock<Renderer>,
     pub identities: Arc<Identities>,
     pub cache: Arc<SnapshotCache>,
@@ -62,9 +63,10 @@ pub struct Control {
     unreadable_files: Mutex<Vec<FileError>>,
     missing_fleets: Mutex<Vec<MissingFleet>>,
     files_read: AtomicU64,
-    /// Counts the batches applied, and the changes in what is wrong with the files. The first is the complete load.
+    /// This counts the batches that were applied, and the changes to the lists of unreadable files and missing fleets.
+    /// The first batch is the complete initial load.
     batches: watch::Sender<u64>,
-    /// Starts at the time, so that no other process has had the same.
+    /// The revision starts at the current time, so that no other process has used the same value.
     revision: AtomicU64,
     add_waiter: OnceLock<Box<dyn Fn(Waiter) + Send + Sync>>,
 }
@@ -99,7 +101,7 @@ impl Control {
         self.source.as_deref()
     }
 
-    /// Ends when the first load is complete.
+    /// Waits until the first load is complete.
     pub async fn loaded(&self) {
         _ = self.batches().wait_for(|count| *count > 0).await;
     }
@@ -112,7 +114,8 @@ impl Control {
         self.is_loaded() && self.identities.is_ready() && self.source().is_none_or(|source| source.is_ready())
     }
 
-    /// Changes with everything but endpoints, and only while the engine is locked.
+    /// Returns a number that grows with every change except one to endpoints. It changes only while the engine is
+    /// locked.
     pub fn revision(&self) -> u64 {
         self.revision.load(Relaxed)
     }
@@ -121,7 +124,7 @@ impl Control {
         _ = self.add_waiter.set(Box::new(add_waiter));
     }
 
-    /// Ends when every change that the source has now has been applied.
+    /// Waits until every change that the source has at this moment has been applied.
     pub async fn catch_up(&self) -> Result<(), String> {
         let Some(add_waiter) = self.add_waiter.get() else { return Ok(()) };
         let (waiter, answer) = oneshot::channel();
@@ -145,12 +148,13 @@ impl Control {
         self.files_read.load(Relaxed)
     }
 
-    /// Tells the engine something that takes effect with the next batch.
-    pub fn prepare(&self, tell: impl FnOnce(&mut Engine)) {
-        tell(&mut self.engine.write());
+    /// Changes a setting of the engine, which takes effect with the next batch.
+    pub fn prepare(&self, change: impl FnOnce(&mut Engine)) {
+        change(&mut self.engine.write());
     }
 
-    /// `incarnate` is asked for the fleets' incarnations, whenever the fleets may have changed.
+    /// Applies a batch of events, and publishes the snapshots that changed. Calls `incarnations_of` whenever the set of
+    /// fleets may have changed.
     pub fn apply(&self, events: Vec<Event>, incarnations_of: impl FnOnce(&Engine) -> Incarnations) -> Applied {
         let began = Instant::now();
         let mut engine = self.engine.write();
@@ -172,14 +176,14 @@ impl Control {
         applied
     }
 
-    /// Records what is wrong with the files now, and how many more have been read.
+    /// Records the files that are unreadable and the fleets that are missing now, and adds to the count of files read.
     pub fn report_files(&self, unreadable: Vec<FileError>, files_read: u64, missing: &[MissingFleet]) {
         let before = mem::replace(&mut *self.unreadable_files.lock(), unreadable.clone());
         for fault in unreadable.iter().filter(|fault| !before.contains(fault)) {
             error!("{fault}. What was last read from it goes on serving, but a restart would fail");
         }
-        for mended in before.iter().filter(|old| !unreadable.iter().any(|it| it.place.file == old.place.file)) {
-            info!(file = ?mended.place.file, "no longer unreadable");
+        for fixed in before.iter().filter(|old| !unreadable.iter().any(|it| it.place.file == old.place.file)) {
+            info!(file = ?fixed.place.file, "no longer unreadable");
         }
         let missing_before = mem::replace(&mut *self.missing_fleets.lock(), missing.to_vec());
         self.files_read.fetch_add(files_read, Relaxed);

@@ -1,4 +1,4 @@
-//! Which files define which resources. A resource is known by its name, not by its file.
+//! Tracks which files define which resources. A resource is identified by its kind and name, not by its file.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -38,7 +38,7 @@ impl Catalog {
         }
     }
 
-    /// The resources that were written since the last call.
+    /// Returns an event for each resource that was written since the last call.
     pub fn take_edits(&mut self) -> Vec<Event> {
         let mut events = Vec::new();
         for key in mem::take(&mut self.edited) {
@@ -60,7 +60,7 @@ impl Catalog {
         self.definitions.is_empty()
     }
 
-    /// The resources that no file defines any more.
+    /// Returns the resources that no file defines any more.
     pub fn vanished(&self) -> &BTreeSet<Key> {
         &self.vanished
     }
@@ -70,12 +70,12 @@ impl Catalog {
     }
 }
 
-/// One object for all the definitions of a resource, whatever their order.
+/// Merges all definitions of a resource into one object, which does not depend on their order.
 fn merge(definitions: &[Arc<Object>]) -> Option<Arc<Object>> {
     if let [only] = definitions {
         return Some(only.clone());
     }
-    // A file that links lead to counts once, as it was last read.
+    // A file that several symlinks lead to counts only once, with the content that was read last.
     let mut readings = HashMap::new();
     let mut sorted: Vec<_> = definitions.iter().rev().cloned().collect();
     sorted.retain(|object| {
@@ -91,7 +91,7 @@ fn merge(definitions: &[Arc<Object>]) -> Option<Arc<Object>> {
         sorted.iter().skip(1).filter_map(|object| object.origin.start()).take(MAX_NAMED_PLACES).collect();
     sorted.dedup_by_key(|object| object.fingerprint);
     let (first, duplicates) = sorted.split_first()?;
-    // Several apps' manifests often repeat one Namespace or Service, and kubectl does not mind.
+    // The manifests of several apps often repeat one Namespace or Service, and kubectl accepts that.
     if duplicates.is_empty() && !first.key().kind.has_status() {
         return Some(first.clone());
     }

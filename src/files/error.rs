@@ -4,7 +4,7 @@ use std::{fmt, path::Path};
 
 use crate::api::Place;
 
-/// Why a file gives no resources at all.
+/// The reason why a file yields no resources at all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FileError {
     pub place: Place,

@@ -1,5 +1,5 @@
-//! Notices that a path leads to another directory than before. A watch follows the directory and not
-//! its path, so swapping a link to a new release raises no event.
+//! Detects that a path leads to a different directory than before. A watch follows the directory and not its path, so
+//! pointing a symlink at a new release raises no event.
 
 use std::{
     fs::{self, Metadata},
@@ -8,11 +8,11 @@ use std::{
     time::Instant,
 };
 
-/// However many links there are, checking them takes no more than this share of the time.
+/// The pause between checks is this many times as long as a check, so checking takes about 1% of the time at most.
 const PERIOD_PER_CHECK_TIME: u32 = 100;
 
 pub struct Links {
-    /// Each path, with the device and the inode that it led to.
+    /// Each path is stored with the device and the inode that it led to.
     targets: Vec<(PathBuf, Option<(u64, u64)>)>,
     next_check: Instant,
 }

@@ -1,4 +1,4 @@
-//! Manifests in files, as events. docs/files.md states what is read, and when.
+//! Reads manifests from files, and turns them into events. docs/files.md states what is read, and when.
 
 mod catalog;
 mod error;
@@ -20,10 +20,10 @@ pub use error::FileError;
 pub use read::read_text;
 pub use watch::{Update, Waiter, Watcher};
 
-/// The files in these paths. A file that is named counts whatever its extension.
+/// Lists the manifests under these paths. A file that is named directly is included whatever its extension is.
 pub fn list(paths: &[PathBuf]) -> (Vec<Arc<Path>>, Vec<FileError>) {
     let mut errors = Vec::new();
-    // Keyed by the real path, so that naming a file and its directory is no duplicate.
+    // The key is the canonical path, so that naming both a file and its directory lists the file once.
     let mut files = BTreeMap::new();
     for path in paths {
         let found: Vec<Arc<Path>> = if path.is_dir() {

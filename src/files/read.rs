@@ -1,4 +1,4 @@
-//! One file's resources.
+//! Reads the resources of one file.
 
 use std::{collections::HashSet, fs::File, io::Read, path::Path, sync::Arc};
 
@@ -11,10 +11,10 @@ use crate::api::{
 };
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
-/// The work that an API may take grows with its size, so aliases must not multiply that size.
+/// The work that is allowed for an API grows with its size, so YAML aliases must not multiply that size without limit.
 const MAX_API_EXPANSION: usize = 16;
 
-/// In UTF-8 or UTF-16, and within the limit of size.
+/// Reads a text file, which must be in UTF-8 or UTF-16 and within the size limit.
 pub fn read_text(path: &Path) -> Result<String, FileError> {
     let fault = |line, message| FileError { place: Place { file: path.into(), line }, message };
     let mut bytes = Vec::new();
@@ -57,11 +57,11 @@ pub fn read(path: &Arc<Path>) -> Result<Vec<Arc<Object>>, FileError> {
     Ok(objects)
 }
 
-/// What follows each `name` in a file that cannot be parsed: the resources that it may hold.
+/// Guesses which resources a file that cannot be parsed may hold, by collecting the word after each `name`.
 pub fn names_in(path: &Path) -> HashSet<String> {
     let mut bytes = Vec::new();
     _ = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
-    // Without its zeros, UTF-16 reads as ASCII.
+    // Without its zero bytes, ASCII text in UTF-16 reads as plain ASCII.
     bytes.retain(|byte| *byte != 0);
     let words =
         || bytes.split(|byte| !byte.is_ascii_alphanumeric() && !b"-.".contains(byte)).filter(|word| !word.is_empty());
@@ -69,9 +69,9 @@ pub fn names_in(path: &Path) -> HashSet<String> {
     names.map(|(_, name)| String::from_utf8_lossy(name).into_owned()).collect()
 }
 
-/// The text, or the line at which it stops being text.
+/// Decodes the bytes as text. The error is the number of the first line that cannot be decoded.
 fn decode(bytes: &[u8]) -> Result<String, u32> {
-    // Without a byte order mark, UTF-16 shows by the zero half of its first, ASCII, character.
+    // Without a byte order mark, UTF-16 is recognised by the zero byte in its first character, which is ASCII.
     let encoding = match bytes {
         [0, 1..=0x7f, ..] => encoding_rs::UTF_16BE,
         [1..=0x7f, 0, ..] => encoding_rs::UTF_16LE,
@@ -82,11 +82,11 @@ fn decode(bytes: &[u8]) -> Result<String, u32> {
         let readable = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
         return Err(u32::try_from(readable.matches('\n').count() + 1).unwrap_or(u32::MAX));
     }
-    // Joining files leaves their marks at the start of lines.
+    // Concatenating files leaves their byte order marks at the start of lines.
     Ok(text.replace("\n\u{feff}", "\n"))
 }
 
-/// The resources of one document, or the line and the message of what is none.
+/// The resources of one YAML document. An entry that is not a valid resource has its line and an error message instead.
 struct Found(Vec<Result<Object, (Option<u32>, String)>>);
 
 impl From<Document> for Found {

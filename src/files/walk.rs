@@ -14,7 +14,7 @@ use super::{
     links::{identity, target_of},
 };
 
-/// Differs whenever a file's content may.
+/// The metadata of a file that changes whenever the file's content may have changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     pub len: u64,
@@ -23,7 +23,7 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// `None` for anything but a regular file. Reading a pipe could block for ever.
+    /// Returns `None` for anything but a regular file, because reading a pipe could block for ever.
     pub fn of(metadata: &Metadata) -> Option<Self> {
         let changed = (metadata.ctime(), metadata.ctime_nsec());
         metadata.is_file().then(|| Self { len: metadata.len(), identity: identity(metadata), changed })
@@ -47,16 +47,17 @@ pub fn is_manifest(path: &Path) -> bool {
 #[derive(Default)]
 pub struct Listing {
     pub files: BTreeMap<Arc<Path>, Stamp>,
-    /// What lies under these is unknown, not absent.
+    /// These paths could not be read, so their content is unknown rather than absent.
     pub errors: Vec<FileError>,
-    /// Links to manifests that do not exist.
+    /// These symlinks point to manifests that do not exist.
     pub dangling: Vec<FileError>,
-    /// The root and the directories that links lead to or into, each with its identity before it was read.
+    /// This holds the root and the directories that symlinks lead to or into. Each has the device and the inode that it
+    /// had before it was read.
     pub linked: BTreeMap<PathBuf, Option<(u64, u64)>>,
 }
 
 impl Listing {
-    fn note_link(&mut self, link: &Path) {
+    fn record_link(&mut self, link: &Path) {
         let parent_of_target = || Some(link.parent()?.join(fs::read_link(link).ok()?).parent()?.to_owned());
         // Many links to files share a few directories, which are cheaper to check than the files.
         if let Some(directory) = if is_manifest(link) { parent_of_target() } else { Some(link.to_owned()) } {
@@ -65,7 +66,7 @@ impl Listing {
     }
 }
 
-/// Follows links. `entering` is told of each directory before it is read.
+/// Lists the manifests under `root`, following symlinks. Calls `entering` with each directory before reading it.
 pub fn list(root: &Path, mut entering: impl FnMut(&Path)) -> Listing {
     let mut listing = Listing::default();
     listing.linked.insert(root.to_owned(), target_of(root));
@@ -87,7 +88,7 @@ pub fn list(root: &Path, mut entering: impl FnMut(&Path)) -> Listing {
         entries.sort_by(|a, b| b.cmp(a));
         for (path, is_link) in entries.into_iter().filter(|(path, _)| !is_hidden(path)) {
             if is_link {
-                listing.note_link(&path);
+                listing.record_link(&path);
             }
             match fs::metadata(&path) {
                 Ok(metadata) if metadata.is_dir() => directories.push(path),

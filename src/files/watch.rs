@@ -1,4 +1,4 @@
-//! Follows a directory, and decides when a changed file is whole enough to read.
+//! Watches a directory, and decides when a changed file is complete and can be read.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -23,28 +23,28 @@ use super::{
 };
 use crate::api::{Event, Key};
 
-/// A file written in place is read when it has been left alone this long.
+/// A file that is written in place is read once it has not changed for this long.
 const QUIET: Duration = Duration::from_millis(100);
-/// One that came out shorter may be the first part of several writes.
+/// A file that has become shorter gets more time, because it may hold only the first of several writes.
 const QUIET_AFTER_SHRINKING: Duration = Duration::from_millis(500);
-/// Linux tells us when the writer closes the file, so there we can wait for that.
+/// Linux reports when the writer closes a file, so on Linux the watcher waits up to this long for that event.
 const QUIET_WHILE_OPEN: Duration = if cfg!(target_os = "linux") { Duration::from_secs(30) } else { QUIET };
 /// Files written together, as by a checkout, are applied together, unless the writing goes on this long.
 const MAX_BATCH_WAIT: Duration = Duration::from_secs(2);
-/// A resource that vanishes may be on its way to another file.
+/// A deletion is delayed, because a resource that vanishes may be moving to another file.
 const DELETION_DELAY: Duration = Duration::from_secs(1);
 const MAX_DELETION_DELAY: Duration = Duration::from_secs(5);
-/// For changes that raise no event: on network filesystems, or in a file that a link leads to.
+/// Rescans find the changes that raise no event: those on network filesystems, and those in the target of a symlink.
 const MIN_RESCAN_PERIOD: Duration = Duration::from_secs(2);
 const RESCAN_PERIOD_PER_SCAN_TIME: u32 = 500;
 
 #[derive(Default)]
 pub struct Update {
     pub events: Vec<Event>,
-    /// Every file that cannot be read now.
+    /// This lists every file that cannot be read now, and not only the new failures.
     pub unreadable: Vec<FileError>,
     pub files_read: u64,
-    /// To be told once this has been applied.
+    /// These waiters are to be notified once the update has been applied.
     pub waiters: Vec<Waiter>,
 }
 
@@ -57,7 +57,7 @@ impl Update {
     }
 }
 
-/// Learns when all that the directory held, as it began to wait, has been taken in.
+/// A waiter is notified once everything that the directory held when it began to wait has been applied.
 pub type Waiter = tokio::sync::oneshot::Sender<Result<(), String>>;
 
 enum Notice {
@@ -65,10 +65,10 @@ enum Notice {
     Waiter(Waiter),
 }
 
-/// What is known of the way in which a file was last changed.
+/// The way in which a file was last changed, as far as the watcher knows.
 #[derive(Clone, Copy, PartialEq)]
 enum Writing {
-    /// Put in place whole.
+    /// The file was renamed into place, so it is complete.
     Renamed,
     Open,
     InPlace,
@@ -83,7 +83,7 @@ struct Pending {
 
 pub struct Watcher {
     root: PathBuf,
-    /// The root as events spell it.
+    /// Filesystem events name their paths under this form of the root.
     absolute_root: PathBuf,
     notifier: Option<notify::RecommendedWatcher>,
     notices: mpsc::Receiver<Notice>,
@@ -94,17 +94,17 @@ pub struct Watcher {
     catalog: Catalog,
     stamps: HashMap<Arc<Path>, Stamp>,
     pending: BTreeMap<Arc<Path>, Pending>,
-    /// With the names that each such file seems to define.
+    /// Each unreadable file has its error, and the names of the resources that it seems to define.
     unreadable: BTreeMap<Arc<Path>, (FileError, HashSet<String>)>,
     unlistable: Vec<FileError>,
     vanished_at: BTreeMap<Key, Instant>,
-    /// Set when a rescan is due now, to the way in which its changes came about.
+    /// This is set when a rescan is due at once. It tells how the changes that the rescan finds were written.
     rescan: Option<Writing>,
     next_rescan: Instant,
 }
 
 impl Watcher {
-    /// Starts to watch, and reads everything.
+    /// Starts to watch the directory, and reads every file in it.
     pub fn start(root: &Path) -> io::Result<(Self, Update)> {
         let (sender, notices) = mpsc::channel();
         let changes = sender.clone();
@@ -140,17 +140,17 @@ impl Watcher {
         move |waiter| _ = sender.send(Notice::Waiter(waiter))
     }
 
-    /// Whether no file defines any resource.
+    /// Tells whether no file defines any resource.
     pub fn is_empty(&self) -> bool {
         self.catalog.is_empty()
     }
 
-    /// Whether no file defines this resource any more, and its deletion is still to come.
+    /// Tells whether no file defines this resource any more, while its deletion has yet to be reported.
     pub fn is_vanishing(&self, key: &Key) -> bool {
         self.vanished_at.contains_key(key)
     }
 
-    /// Whether a resource of this name may be in a file or a directory that cannot be read.
+    /// Tells whether a resource of this name may be in a file or a directory that cannot be read.
     pub fn may_hide(&self, name: &str) -> bool {
         !self.unlistable.is_empty() || self.is_named_by_an_unreadable_file(name)
     }
@@ -159,16 +159,16 @@ impl Watcher {
         self.unreadable.values().any(|(_, names)| names.contains(name))
     }
 
-    /// Blocks until something has changed, or a waiter can be told that nothing has, or `patience` has passed.
-    pub fn next_update(&mut self, patience: Duration) -> Update {
-        let (unreadable, gives_up_at) = (self.unreadable_files(), Instant::now() + patience);
+    /// Blocks until something has changed, a waiter can be notified, or `max_wait` has passed.
+    pub fn next_update(&mut self, max_wait: Duration) -> Update {
+        let (unreadable, deadline) = (self.unreadable_files(), Instant::now() + max_wait);
         loop {
-            let timeout = self.next_deadline().min(gives_up_at).saturating_duration_since(Instant::now());
+            let timeout = self.next_deadline().min(deadline).saturating_duration_since(Instant::now());
             let mut notice = self.notices.recv_timeout(timeout).ok();
             let now = Instant::now();
             while let Some(next) = notice {
                 match next {
-                    Notice::Change(change) => self.note(change, now),
+                    Notice::Change(change) => self.on_change(change, now),
                     Notice::Waiter(waiter) => {
                         self.waiters.push((now, waiter));
                         self.rescan = Some(Writing::InPlace);
@@ -177,7 +177,7 @@ impl Watcher {
                 notice = (now.elapsed() < QUIET).then(|| self.notices.try_recv().ok()).flatten();
             }
             if self.links.has_one_moved(now) {
-                // The watches are on the old directories, whose events would pass for those of the new ones.
+                // The watches are on the old directories, whose events would be mistaken for events of the new ones.
                 self.unwatch_all_but(BTreeSet::new());
                 self.rescan.get_or_insert(Writing::InPlace);
             }
@@ -185,21 +185,21 @@ impl Watcher {
                 self.scan(writing, now);
             }
             let update = self.apply_due(now);
-            let is_news = update.files_read > 0 || !update.events.is_empty() || update.unreadable != unreadable;
-            if is_news || !update.waiters.is_empty() || gives_up_at <= now {
+            let has_changes = update.files_read > 0 || !update.events.is_empty() || update.unreadable != unreadable;
+            if has_changes || !update.waiters.is_empty() || deadline <= now {
                 return update;
             }
         }
     }
 
-    fn note(&mut self, notice: notify::Result<notify::Event>, now: Instant) {
+    fn on_change(&mut self, notice: notify::Result<notify::Event>, now: Instant) {
         let Some(notice) = notice.ok().filter(|notice| !notice.need_rescan()) else {
             self.rescan = Some(Writing::InPlace);
             return;
         };
         let writing = match notice.kind {
             EventKind::Modify(ModifyKind::Name(RenameMode::To | RenameMode::Any)) => Writing::Renamed,
-            // Repeats the two halves of a rename.
+            // This event only repeats the two events that were already sent for the rename.
             EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => return,
             EventKind::Modify(ModifyKind::Data(_)) => Writing::Open,
             EventKind::Access(AccessKind::Close(AccessMode::Write)) => Writing::InPlace,
@@ -215,12 +215,12 @@ impl Watcher {
             if is_link || self.directories.contains(&path) || (path.is_dir() && !walk::is_hidden(&path)) {
                 self.rescan = Some(if writing == Writing::Renamed { writing } else { self.rescan.unwrap_or(writing) });
             } else if walk::is_manifest(&path) && !(is_attribute_change && self.pending.contains_key(&*path)) {
-                self.mark(path.into(), writing, now);
+                self.schedule_read(path.into(), writing, now);
             }
         }
     }
 
-    fn mark(&mut self, path: Arc<Path>, writing: Writing, now: Instant) {
+    fn schedule_read(&mut self, path: Arc<Path>, writing: Writing, now: Instant) {
         let stamp = stamp_of(&path);
         let has_shrunk = stamp.zip(self.stamps.get(&path)).is_some_and(|(new, old)| new.len < old.len);
         let quiet = match writing {
@@ -233,12 +233,13 @@ impl Watcher {
         self.pending.insert(path, Pending { writing, stamp, since, quiet_at: now + quiet });
     }
 
-    /// Compares every file with what was read of it. Gives the dangling links, which count as absent.
+    /// Compares every file's stamp with the stamp at which it was last read. Returns the dangling links, which count as
+    /// absent files.
     fn scan(&mut self, writing: Writing, now: Instant) -> Vec<FileError> {
         let mut directories = BTreeSet::new();
         let listing = walk::list(&self.root, |directory| {
-            // Watched again each time, as it may be another directory under the same name. A failure
-            // leaves the directory to the rescans.
+            // The watch is added again at each scan, because another directory may now have the same name. If that
+            // fails, the periodic rescans still cover the directory.
             if let (Some(notifier), Ok(absolute)) = (&mut self.notifier, std::path::absolute(directory)) {
                 _ = notifier.watch(&absolute, RecursiveMode::NonRecursive);
             }
@@ -252,7 +253,7 @@ impl Watcher {
         let differing: Vec<_> = gone.chain(changed.map(|(path, _)| path)).cloned().collect();
         for path in differing {
             if !self.pending.contains_key(&path) {
-                self.mark(path, writing, now);
+                self.schedule_read(path, writing, now);
             }
         }
         (self.unlistable, self.links) = (listing.errors, Links::new(listing.linked));
@@ -269,12 +270,13 @@ impl Watcher {
         self.directories = directories;
     }
 
-    /// When the files that were written in place have all been quiet for long enough.
+    /// Returns the time at which all files that were written in place will have been quiet for long enough.
     fn batch_quiet_at(&self) -> Option<Instant> {
         self.pending.values().filter(|pending| pending.writing != Writing::Renamed).map(|it| it.quiet_at).max()
     }
 
-    /// When each vanished resource is deleted. One that may have moved into an unreadable file is not.
+    /// Returns the time at which each vanished resource is deleted. A resource that may have moved into an unreadable
+    /// file is left out.
     fn deletions(&self) -> impl Iterator<Item = (&Key, Instant)> {
         let delay = if self.pending.is_empty() { DELETION_DELAY } else { MAX_DELETION_DELAY };
         let deleted = self.vanished_at.iter().filter(|(key, _)| !self.is_named_by_an_unreadable_file(&key.name.name));
@@ -310,10 +312,10 @@ impl Watcher {
         Update { events, unreadable: self.unreadable_files(), files_read, waiters }
     }
 
-    /// True if the file was read.
+    /// Reads the file again if it has stopped changing, and returns whether it was read.
     fn reload(&mut self, path: Arc<Path>, pending: &Pending, now: Instant) -> bool {
         let Some(stamp) = stamp_of(&path) else {
-            // With the whole directory gone, as when a volume is lost, nobody meant to delete anything.
+            // If the whole directory is gone, as when a volume is lost, nobody meant to delete the file.
             if self.root.is_dir() && !is_unreachable(&path) {
                 self.stamps.remove(&path);
                 self.unreadable.remove(&path);
@@ -325,14 +327,14 @@ impl Watcher {
             return false;
         }
         let is_steady = pending.writing == Writing::Renamed || pending.stamp == Some(stamp);
-        // A file that changed under us may have been read half-written.
+        // A file that changed during the read may have been read half-written.
         let Some(outcome) = is_steady.then(|| read(&path)).filter(|_| stamp_of(&path) == Some(stamp)) else {
             let writing = if stamp_of(&path).is_some_and(|new| new.is_other_file_than(&stamp)) {
                 pending.writing
             } else {
                 Writing::InPlace
             };
-            self.mark(path, writing, now);
+            self.schedule_read(path, writing, now);
             return false;
         };
         self.stamps.insert(path.clone(), stamp);
@@ -366,7 +368,7 @@ fn stamp_of(path: &Path) -> Option<Stamp> {
     Stamp::of(&fs::metadata(path).ok()?)
 }
 
-/// Whether a file cannot be looked at, which says nothing of whether it exists.
+/// Tells whether a file's metadata cannot be read for a reason that leaves open whether the file exists.
 fn is_unreachable(path: &Path) -> bool {
     fs::metadata(path)
         .is_err_and(|error| !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))

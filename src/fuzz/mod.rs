@@ -1,4 +1,4 @@
-//! The bodies of the targets in `fuzz/`. Each panics if a promise is broken, and libFuzzer watches time and memory.
+//! The bodies of the targets in `fuzz/`. Each panics if an invariant is broken, and libFuzzer watches time and memory.
 //! The unit tests run them on the files in `fuzz/inputs/`, which hold the seeds and what fuzzing has found.
 
 use std::{str::from_utf8, sync::Arc};
@@ -58,7 +58,8 @@ pub fn openapi(input: &[u8]) {
     validated_operations(&String::from_utf8_lossy(input));
 }
 
-/// The input is the operation `POST /{p}`, a request's target and headers with one on each line, and its body.
+/// The input has three parts: the operation `POST /{p}`, a request's target and headers with one on each line, and the
+/// request's body.
 pub fn request(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let [operation, head, _] = text.splitn(3, SEPARATOR).collect::<Vec<_>>()[..] else { return };
@@ -120,7 +121,7 @@ pub fn route_fields(input: &[u8]) {
     }
 }
 
-/// The input is a certificate and a key. Each is put into PEM unless it is that already, since mutations of base64
+/// The input is a certificate and a key. Each is wrapped in PEM unless it is PEM already, since mutations of base64
 /// would seldom reach the DER inside.
 pub fn pem(input: &[u8]) {
     let (certificate, rest) = input.split_at(memchr::memmem::find(input, SEPARATOR.as_bytes()).unwrap_or(input.len()));
@@ -145,7 +146,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_stored_input_breaks_a_promise() {
+    fn no_stored_input_breaks_an_invariant() {
         let targets = [
             ("manifest", manifest as fn(&[u8])),
             ("openapi", openapi),

@@ -1,4 +1,4 @@
-//! What a rule does with a request that has passed its policies.
+//! An action is what a rule does with a request that has passed the rule's policies.
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,14 +23,14 @@ pub enum Action {
     Closed,
 }
 
-/// The settings for forwarding a request. Whatever is absent takes the fleet's default.
+/// The settings for forwarding a request. A setting that is absent takes the fleet's default.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RouteAction {
     /// The weights are above 0, and their sum fits in 32 bits.
     pub clusters: Arc<[WeightedCluster]>,
-    /// The weights were written as a split. That may be a split among a single cluster.
+    /// The author wrote a traffic split, which may have only one cluster.
     pub is_split: bool,
-    /// The response of a split names the cluster that gave it, in `x-kusk-weighted-cluster`.
+    /// A response names the cluster of the split that served it, in the header `x-kusk-weighted-cluster`.
     pub names_cluster_in_response: bool,
     /// The upstream gets its own name as `Host`, not the client's.
     pub auto_host_rewrite: bool,
@@ -39,13 +39,13 @@ pub struct RouteAction {
     pub mirrors: Box<[Mirror]>,
     pub timeouts: Timeouts,
     pub retry: Option<Box<Retry>>,
-    /// Upgrades are allowed if the rule's author had no way to say.
+    /// This is `None` if the kind of route has no setting for WebSocket. Upgrades are then allowed.
     pub allows_websocket: Option<bool>,
     pub is_grpc: bool,
 }
 
 impl RouteAction {
-    /// Gives the upstreams that may get a request, mirrors included.
+    /// Returns the upstreams that may get a request, mirrors included.
     pub fn upstreams(&self) -> impl Iterator<Item = &Upstream> {
         self.clusters.iter().filter_map(|it| it.upstream.as_ref()).chain(self.mirrors.iter().map(|it| &it.upstream))
     }
@@ -55,8 +55,8 @@ impl RouteAction {
         self.clusters.chunk_by(|a, b| a.rewrite == b.rewrite)
     }
 
-    /// Tells how long a request may go on retrying. The default retries are left out, since they follow at once on a
-    /// connection that failed.
+    /// Returns how long a request may go on retrying. The default retries are not counted, since they follow at once on
+    /// a failed connection.
     pub(super) fn retries_for(&self) -> Duration {
         let Some(retry) = &self.retry else { return Duration::ZERO };
         let one_try = self.timeouts.per_try.unwrap_or(UpstreamConnections::default().response_timeout);
@@ -75,7 +75,8 @@ impl RouteAction {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WeightedCluster {
-    /// The upstream is absent if it cannot be used. Its share of the requests then fails, and does not move to the others.
+    /// The upstream is `None` if it cannot be used. Its share of the requests then fails, and does not move to the
+    /// other clusters.
     pub upstream: Option<Upstream>,
     pub weight: u32,
     pub rewrite: Option<Arc<Rewrite>>,

@@ -1,4 +1,5 @@
-//! Who may pass. Every kind that a rule has must agree.
+//! The authentication of a rule: JWT, an external authorizer and OAuth2. A request must pass each kind that the rule
+//! has.
 
 use std::time::Duration;
 
@@ -6,17 +7,17 @@ use super::{PathMatch, SecretRef, Token, Upstream};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Auth {
-    /// A token of any one of them will do.
+    /// A valid token from any one of these providers is enough.
     pub jwt: Vec<JwtProvider>,
-    /// Never together with `login`.
+    /// A rule never has both an authorizer and `oauth2`.
     pub authorizer: Option<Authorizer>,
     pub oauth2: Option<OAuth2>,
-    /// Roughly what it adds to a route.
+    /// This estimates the bytes that the authentication adds to a route.
     pub text_len: usize,
 }
 
 impl Auth {
-    /// For keys and for tokens.
+    /// This timeout applies to fetching a JWKS, and to calling an OAuth2 token endpoint.
     pub const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
     pub const AUTHORIZER_TIMEOUT: Duration = Duration::from_secs(32);
 
@@ -26,8 +27,8 @@ impl Auth {
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
-        let of_login = self.oauth2.iter().flat_map(|oauth2| [&oauth2.client_secret, &oauth2.cookie_key]);
-        self.upstreams().filter_map(Upstream::roots).chain(of_login)
+        let of_oauth2 = self.oauth2.iter().flat_map(|oauth2| [&oauth2.client_secret, &oauth2.cookie_key]);
+        self.upstreams().filter_map(Upstream::roots).chain(of_oauth2)
     }
 
     pub(super) fn longest_wait(&self) -> Duration {
@@ -45,7 +46,7 @@ pub struct Endpoint {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct JwtProvider {
-    /// Empty if any will do; so too the audiences.
+    /// An empty issuer accepts any issuer, and an empty list of audiences accepts any audience.
     pub issuer: String,
     pub audiences: Vec<String>,
     pub jwks: Endpoint,
@@ -68,20 +69,20 @@ pub struct OAuth2 {
     pub cookie_key: SecretRef,
     pub cookie_names: CookieNames,
     pub token_cookies: TokenCookies,
-    /// A path, or a whole URL.
+    /// The redirect URI is either a path or a whole URL.
     pub redirect_uri: String,
-    /// Both are exact.
+    /// The callback path and the sign-out path are both exact matches.
     pub callback: PathMatch,
     pub signout: PathMatch,
     pub forwards_token: bool,
     pub scopes: Vec<String>,
     pub resources: Vec<String>,
-    /// Request targets that need no login.
+    /// These request targets (path and query) need no login.
     pub open_targets: Vec<String>,
 }
 
 impl OAuth2 {
-    /// Whether a callback that one of them answers logs the user in to the other.
+    /// Tells whether a callback that one configuration answers also logs the user in to the other.
     pub fn shares_sessions_with(&self, other: &Self) -> bool {
         let have_one_key = matches!(
             (&self.cookie_key, &other.cookie_key),
@@ -94,7 +95,7 @@ impl OAuth2 {
     }
 }
 
-/// How the browser's cookies hold the tokens of a login.
+/// The form in which the browser's cookies hold the tokens of an OAuth2 session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TokenCookies {
     Plain,
@@ -102,7 +103,7 @@ pub enum TokenCookies {
     None,
 }
 
-/// `None` keeps Envoy's name.
+/// The names of the OAuth2 cookies. A name that is `None` keeps Envoy's default.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CookieNames {
     pub bearer_token: Option<Token>,

@@ -1,4 +1,4 @@
-//! Where a rule sends requests.
+//! A backend is the Service, DNS name or IP address to which a rule sends requests.
 
 use std::{
     fmt,
@@ -14,7 +14,7 @@ const SERVICE_SUFFIX: &str = ".svc.cluster.local.";
 pub struct Port(u16);
 
 impl Port {
-    /// Where Envoy listens when a fleet gives no numeric `targetPort`.
+    /// Envoy listens on this port when a fleet gives no numeric `targetPort`.
     pub const DEFAULT_LISTENER: Self = Self(8080);
 
     pub const HTTP: Self = Self(80);
@@ -28,7 +28,8 @@ impl Port {
         }
     }
 
-    /// Where Envoy listens for this port of a Gateway, so that it needs no privilege.
+    /// Returns the port that Envoy binds for this port of a Gateway. Ports below 1024 are shifted, so that Envoy needs
+    /// no privilege.
     pub fn unprivileged(self) -> Self {
         Self(if self.0 < 1024 { self.0 + 10_000 } else { self.0 })
     }
@@ -55,14 +56,14 @@ impl Backend {
     pub(super) fn cluster_name(&self) -> String {
         match self {
             Self::Service(service, port) => format!("{}-{port}", Self::service_dns_name(service)),
-            // Keeps it apart from the cluster of the Service with that name, which may go by EDS.
+            // The suffix keeps this cluster apart from the cluster of the Service with that name, which may use EDS.
             Self::Dns(name, port) if name.as_str().ends_with(SERVICE_SUFFIX) => format!("{name}-{port}-dns"),
             Self::Dns(name, port) => format!("{name}-{port}"),
             Self::Ip(address, port) => format!("{address}-{port}"),
         }
     }
 
-    /// Its DNS name, or its IP address.
+    /// Returns the backend's DNS name or IP address.
     pub fn host_name(&self) -> String {
         match self {
             Self::Service(service, _) => Self::service_dns_name(service),
@@ -86,11 +87,11 @@ impl fmt::Display for Backend {
     }
 }
 
-/// How Envoy learns a backend's addresses.
+/// The way in which Envoy learns a backend's addresses.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Discovery {
     Fixed(SocketAddr),
     Dns(String, Port),
-    /// By EDS. Sorted and free of duplicates.
+    /// Envoy gets these addresses by EDS. They are sorted and free of duplicates.
     Endpoints(Vec<SocketAddr>),
 }

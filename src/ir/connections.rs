@@ -23,9 +23,10 @@ pub struct Connections {
 }
 
 impl Connections {
-    /// The highest `max_headers_kib`. It leaves room for the headers that a hub adds on the way to a site.
+    /// This is the highest allowed `max_headers_kib`. It leaves room for the headers that a hub adds on the way to a
+    /// site.
     pub const MOST_HEADERS_KIB: u32 = 240;
-    /// The highest `max_headers`.
+    /// This is the highest allowed `max_headers`.
     pub const MOST_HEADERS: u32 = 5000;
 
     pub fn buffer_limit_bytes(&self) -> u32 {
@@ -73,7 +74,7 @@ impl Default for TcpKeepalive {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Overload {
     pub max_connections: u32,
-    /// The heap is not watched if the limit is unknown.
+    /// Envoy does not monitor its heap if the memory limit is unknown.
     pub memory_limit_bytes: Option<u64>,
 }
 

@@ -1,31 +1,32 @@
-//! Regexes for the spellings that clients give one text in a URL. Envoy decodes neither a path nor a query to match it.
+//! Regexes that match every way in which a client may percent-encode a text in a URL. They are needed because Envoy
+//! decodes neither the path nor the query before it matches them.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::Regex;
 
-/// No common encoder escapes letters, digits or these marks.
+/// An encoder may escape these characters. No common encoder escapes letters, digits, `-`, `.` or `_`.
 const MAY_BE_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
-/// Whether the byte at `at` is a hexadecimal letter of a percent escape.
+/// Tells whether the byte at `at` is a hexadecimal letter of a percent escape.
 fn is_letter_of_escape(text: &[u8], at: usize) -> bool {
     let starts_escape = |start: usize| matches!(text.get(start..start + 3), Some([b'%', high, low]) if high.is_ascii_hexdigit() && low.is_ascii_hexdigit());
     text[at].is_ascii_alphabetic() && [1, 2].into_iter().filter_map(|back| at.checked_sub(back)).any(starts_escape)
 }
 
-/// Whether a client can spell the same path in another letter case, as `%c3` for `%C3`.
+/// Tells whether the path has an escape that a client can write in another letter case, such as `%c3` for `%C3`.
 pub fn has_cased_escape(path: &str) -> bool {
     (0..path.len()).any(|at| is_letter_of_escape(path.as_bytes(), at))
 }
 
-/// The path with its escapes in upper case, so that two spellings compare equal.
+/// Returns the path with its escapes in upper case, so that two spellings of one path compare equal.
 pub fn with_upper_case_escapes(path: &str) -> String {
     let respell =
         |(at, c): (_, char)| if is_letter_of_escape(path.as_bytes(), at) { c.to_ascii_uppercase() } else { c };
     path.char_indices().map(respell).collect()
 }
 
-/// A pattern for the literal `path`, whose escapes match in either letter case (RFC 3986, 2.1).
+/// Returns a pattern for the literal `path`, whose escapes match in either letter case (RFC 3986, 2.1).
 pub fn path_pattern(path: &str) -> String {
     let spell = |(at, c): (_, char)| match is_letter_of_escape(path.as_bytes(), at) {
         true => format!("[{}{}]", c.to_ascii_uppercase(), c.to_ascii_lowercase()),
@@ -34,13 +35,13 @@ pub fn path_pattern(path: &str) -> String {
     path.char_indices().map(spell).collect()
 }
 
-/// The text as an encoder of queries writes it.
+/// Percent-encodes the text for use in a query.
 pub fn encoded(text: &str) -> String {
     utf8_percent_encode(text, MAY_BE_ESCAPED).to_string()
 }
 
-/// A regex for the value of a query parameter, with each character as it is or escaped. The result is `None` if the
-/// value has only one spelling, or is too long for a regex.
+/// Returns a regex for the value of a query parameter, in which each character may be plain or escaped. Returns `None`
+/// if the value has only one spelling, or is too long for a regex.
 pub fn query_value_regex(value: &str) -> Option<Regex> {
     let spell = |c: char| {
         let (plain, escaped) = (c.to_string(), encoded(&c.to_string()));

@@ -1,4 +1,4 @@
-//! One fleet, fully resolved.
+//! The IR of one fleet, in which every reference is resolved.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -16,7 +16,7 @@ use super::{
     virtual_host::VirtualHost,
 };
 
-/// A route table has a virtual host for each entry of `hosts`.
+/// A route table maps each host to its virtual host.
 pub type RouteTable = OrdMap<Host, Arc<VirtualHost>>;
 
 /// The parts of a fleet are shared between its versions. So a copy is cheap, and comparing two versions costs only what
@@ -32,7 +32,7 @@ pub struct Fleet {
     /// The key is [`SecretRef::sds_name`].
     pub secrets: OrdMap<Arc<str>, Arc<Secret>>,
     pub tunnel: Option<Arc<TunnelEnd>>,
-    /// A request that was routed by this version may need its clusters for this long.
+    /// A request that was routed by this version of the fleet may need its clusters for this long.
     pub retry_window: Duration,
     /// Some rule [needs a recent Envoy](super::Rule::needs_recent_envoy).
     pub needs_recent_envoy: bool,
@@ -43,7 +43,7 @@ impl Fleet {
         Arc::ptr_eq(&self.listeners, &other.listeners) || self.listeners == other.listeners
     }
 
-    /// Gives every rule that Envoy is sent.
+    /// Returns every rule that Envoy is sent.
     pub fn rules(&self) -> impl Iterator<Item = &Rule> {
         let hosts = self.route_tables.values().flat_map(|table| table.values());
         hosts.flat_map(|host| host.groups()).filter(|group| group.is_served()).flat_map(|group| group.rules.iter())

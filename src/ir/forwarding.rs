@@ -1,27 +1,30 @@
-//! The request headers that a backend may believe, because a client cannot supply them.
+//! The request headers that a backend may trust, because Envoy removes any copy that a client supplies.
 
-/// CGI, WSGI and PHP servers turn some or all of these marks into `_`, and so confuse the spellings of a name.
+/// CGI, WSGI and PHP servers turn some or all of these punctuation marks into `_`, so they take different spellings of
+/// a header name for the same header.
 const ANY_MARK: &str = "[!-/^-`|~]";
 const MARK_BUT_DASH: &str = "[!-,./^-`|~]";
 
-/// Which of those headers come from something in front of the fleet that is trusted.
+/// The headers that pass through Envoy, because a trusted proxy in front of the fleet sets them.
 #[derive(Clone, Copy)]
 pub struct TrustedHeaders {
-    /// This stands for `Forwarded`, `X-Forwarded-*` and `X-Real-IP`.
+    /// This flag covers `Forwarded`, `X-Forwarded-*` and `X-Real-IP`.
     pub of_proxies: bool,
     pub current_user: bool,
 }
 
 impl TrustedHeaders {
-    /// The lower-case name that is removed from each request, besides those of [`Self::removed_patterns`].
+    /// Returns the lower-case header name that is removed from each request, besides the names that match
+    /// [`Self::removed_patterns`].
     pub fn removed_name(self) -> Option<&'static str> {
         (!self.of_proxies).then_some("forwarded")
     }
 
-    /// Regexes for the lower-case names that are removed from each request. A trusted header passes only with dashes.
+    /// Returns regexes for the lower-case header names that are removed from each request. A trusted header passes only
+    /// if it is spelt with dashes.
     ///
-    /// Each regex costs every request, so there is one unless something is trusted. Each stays below Envoy's default
-    /// limit of size, and is anchored so that RE2 rejects most names at their first letter.
+    /// Each regex runs on every request, so there is only one unless a header is trusted. Each stays below Envoy's
+    /// default limit on program size, and is anchored so that RE2 rejects most names at their first letter.
     pub fn removed_patterns(self) -> Vec<String> {
         let (any, other) = (ANY_MARK, MARK_BUT_DASH);
         let (mut prefixes, mut names) = (vec!["envoy", "fleetgate"], vec![format!("request{any}id")]);

@@ -27,9 +27,9 @@ impl StringMatch {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HeaderMatch {
     pub name: String,
-    /// The header need only be present if there is no value.
+    /// If the value is `None`, the header only has to be present.
     pub value: Option<StringMatch>,
-    /// A negated match takes a missing header for an empty one.
+    /// A negated match treats a missing header as an empty one.
     pub is_negated: bool,
 }
 
@@ -53,7 +53,7 @@ pub struct QueryParamMatch {
     pub value: StringMatch,
 }
 
-/// None of the names is `Host`, and no value holds a control character.
+/// The changes to the headers of a request or a response. No name is `Host`, and no value holds a control character.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HeaderModifier {
     pub set: Vec<(Token, String)>,
@@ -70,7 +70,7 @@ pub struct HeaderModifiers {
 }
 
 impl HeaderModifiers {
-    /// Gives `None` if nothing is modified, so that most rules hold no modifiers at all.
+    /// Returns `None` if nothing is modified, so that most rules hold no modifiers at all.
     pub fn if_any(self) -> Option<Arc<Self>> {
         (self != Self::default()).then(|| Arc::new(self))
     }

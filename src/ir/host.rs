@@ -1,4 +1,4 @@
-//! Host names, as routes match them and as upstreams are looked up.
+//! The host names that routes match, and the DNS names by which upstreams are looked up.
 
 use std::{fmt, net::Ipv6Addr, str::FromStr, sync::Arc};
 
@@ -20,7 +20,7 @@ impl DnsName {
         self.0.trim_end_matches('.')
     }
 
-    /// Whether `name` is this domain or lies under it.
+    /// Tells whether `name` is this domain or a subdomain of it.
     fn contains(&self, name: &str) -> bool {
         name.trim_end_matches('.')
             .strip_suffix(self.relative())
@@ -58,8 +58,8 @@ impl fmt::Display for DnsName {
     }
 }
 
-/// One entry of `hosts`: `*`, a name, an IP address, or a name with `*` at one end.
-/// Lower case, because Envoy rejects a table whose domains differ only in case.
+/// One entry of `hosts`: `*`, a name, an IP address, or a name with `*` at one end. It is kept in lower case, because
+/// Envoy rejects a route table whose domains differ only in case.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Host(Arc<str>);
 
@@ -72,7 +72,7 @@ impl Host {
         &self.0
     }
 
-    /// As a socket takes it, which is without the brackets of an IPv6 address.
+    /// Returns the host without the brackets of an IPv6 address, as a socket address needs it.
     pub fn unbracketed(&self) -> &str {
         self.0.trim_matches(['[', ']'])
     }
@@ -81,25 +81,25 @@ impl Host {
         self.0.contains('*')
     }
 
-    /// Whether every name that this entry matches is `domain` or lies under it.
+    /// Tells whether every name that this host matches is `domain` or a subdomain of it.
     pub fn is_within(&self, domain: &DnsName) -> bool {
         domain.contains(&self.0)
     }
 
-    /// Whether some name that this entry matches may be `domain` or lie under it.
+    /// Tells whether some name that this host matches may be `domain` or a subdomain of it.
     pub fn may_reach(&self, domain: &DnsName) -> bool {
         self.is_within(domain)
             || self.0.ends_with('*')
             || self.0.strip_prefix('*').is_some_and(|end| domain.relative().ends_with(end))
     }
 
-    /// Whether this entry matches every name that `other` does.
+    /// Tells whether this host matches every name that `other` matches.
     pub fn covers(&self, other: &Self) -> bool {
         let by_end = self.0.strip_prefix('*').is_some_and(|end| other.0.ends_with(end));
         self == other || by_end || self.0.strip_suffix('*').is_some_and(|start| other.0.starts_with(start))
     }
 
-    /// This entry, then each `*.` one that covers it, the narrowest first, and then `*`.
+    /// Returns this host, then each `*.` wildcard that covers it, the most specific first, and then `*`.
     pub fn widenings(&self) -> Vec<Self> {
         let parents = self.0.match_indices('.').map(|(at, _)| Self(format!("*{}", &self.0[at..]).into()));
         let mut all: Vec<_> = [self.clone()].into_iter().chain(parents).chain([Self::any()]).collect();
@@ -107,7 +107,7 @@ impl Host {
         all
     }
 
-    /// The name by which a wildcard certificate would cover this one.
+    /// Returns the name that a wildcard certificate needs in order to cover this host.
     pub fn wildcard_above(&self) -> Option<Self> {
         self.0.split_once('.').map(|(_, parent)| Self(format!("*.{parent}").into()))
     }

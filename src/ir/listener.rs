@@ -16,8 +16,8 @@ pub struct Listener {
     /// This is the key of the listener's route table in [`super::Fleet::route_tables`].
     pub gateway_port: Option<Port>,
     pub filter_chains: Vec<FilterChain>,
-    /// Each server name has the index of its filter chain, and `*` stands for every other name and for a client that sends
-    /// none. Without this map, the listener does not look for TLS, and has a single chain.
+    /// This maps each SNI name to the index of its filter chain. `*` stands for every other name, and for a client that
+    /// sends none. Without the map, the listener does not inspect TLS, and has a single chain.
     pub server_names: Option<BTreeMap<Host, usize>>,
 }
 
@@ -41,7 +41,8 @@ pub struct FilterChain {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NetworkFilter {
-    /// The mark tells the pre-routes which TLS chain a request came by. A plain chain has none, which spares each request.
+    /// The mark tells the pre-routes on which TLS filter chain a request arrived. A plaintext chain has no mark, which
+    /// saves adding a header to each request.
     Http {
         mark: Option<String>,
     },
@@ -50,7 +51,7 @@ pub enum NetworkFilter {
     None,
 }
 
-/// A route of layer 4 forwards whole connections. It closes them if none of its clusters can be used.
+/// A layer 4 route, which forwards whole connections. It closes them if none of its clusters can be used.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TcpRoute {
     pub source: Arc<Source>,

@@ -1,4 +1,4 @@
-//! What a rule matches: a path and a method.
+//! The path and the method that a rule matches.
 
 use std::{cmp::Ordering, fmt, str::FromStr, sync::Arc};
 
@@ -8,15 +8,15 @@ use crate::common::{Invalid, invalid, text::quoted};
 const MAX_PATH_LEN: usize = 4096;
 const MAX_TOKEN_LEN: usize = 256;
 
-/// Orders as requests are matched: exact paths, templates, regexes, prefixes. Templates with literal
-/// segments come first, and of the others the longest.
+/// A path matcher. Values sort in matching order: exact paths, templates, regexes, and then prefixes. Among templates,
+/// literal segments come first. Within each other kind, the longest text comes first.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PathMatch {
     Exact(Arc<str>),
     Template(Arc<Template>),
     Regex(Regex),
     Prefix(Arc<str>),
-    /// This path and all below it. It does not end in a slash.
+    /// This matches the path itself and every path below it. The path does not end in a slash.
     Segments(Arc<str>),
 }
 
@@ -25,7 +25,7 @@ impl PathMatch {
         Self::Prefix("/".into())
     }
 
-    /// A prefix if `text` ends in a slash, otherwise an exact path.
+    /// Parses `text` as a prefix if it ends in a slash, and otherwise as an exact path.
     pub fn literal(text: &str) -> Result<Self, Invalid> {
         let problem = if !text.starts_with('/') {
             "does not start with `/`; add it"
@@ -51,12 +51,12 @@ impl PathMatch {
         }
     }
 
-    /// What Envoy is given to match.
+    /// Returns the text that Envoy matches against. For a template, this is its regex.
     pub fn pattern(&self) -> &str {
         if let Self::Template(template) = self { template.regex().as_str() } else { self.as_str() }
     }
 
-    /// The regex that stands for a literal path whose escapes a client may write in either letter case. The result is
+    /// Returns the regex that replaces a literal path whose escapes a client may write in either letter case. Returns
     /// `None` for any other match, and for a path that is too long for a regex.
     pub fn regex_for_escapes(&self) -> Option<Regex> {
         let (path, rest) = match self {
@@ -124,7 +124,7 @@ impl FromStr for Token {
 pub enum Method {
     Only(Token),
     Any,
-    /// This takes the methods that are not standard. It only accompanies rules for all of the standard ones.
+    /// This matches the methods that are not standard. It is only used beside rules for all of the standard methods.
     Other,
 }
 
@@ -146,7 +146,7 @@ impl Method {
         *self == Self::Any || self.name() == Some("HEAD")
     }
 
-    /// The name of the one method that this takes, if it takes only one.
+    /// Returns the name of the method, unless this matches several methods.
     pub fn name(&self) -> Option<&str> {
         if let Self::Only(name) = self { Some(name.as_str()) } else { None }
     }
@@ -163,7 +163,7 @@ impl Method {
         }
     }
 
-    /// Whether every request that `other` matches is matched by this too.
+    /// Tells whether this matches every request that `other` matches.
     pub fn covers(&self, other: &Self) -> bool {
         *self == Self::Any || self == other
     }

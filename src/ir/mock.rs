@@ -1,15 +1,15 @@
-//! Answers that Envoy gives itself.
+//! Mock responses, which Envoy sends without calling an upstream.
 
-/// The first answer is the one that a request with no wishes gets. Never empty.
+/// The responses of a mocked operation. There is at least one, and a request that states no preference gets the first.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Mock(pub Vec<MockAnswer>);
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct MockAnswer {
     pub status: u16,
-    /// Empty for an answer without a body.
+    /// The media type is empty if the response has no body.
     pub media_type: String,
-    /// What `Prefer: example=` calls it. May be empty.
+    /// A client selects the response by this name, with `Prefer: example=`. The name may be empty.
     pub example: String,
     pub body: String,
 }

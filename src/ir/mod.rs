@@ -1,7 +1,8 @@
-//! The resolved model. A [`Fleet`] holds all that its Envoys are to serve, with no reference left to look up.
+//! The intermediate representation (IR). A [`Fleet`] holds all that its Envoys are to serve, with no reference left to
+//! look up.
 //!
 //! Every kind of route compiles to the same types, and only their [`Source`] tells the kinds apart. Parsing is the only
-//! way to build a value, so rendering checks nothing. The model knows neither Envoy's API nor Kubernetes'.
+//! way to build a value, so rendering checks nothing. The IR knows neither Envoy's API nor Kubernetes'.
 
 mod action;
 mod auth;

@@ -10,11 +10,12 @@ use super::{
 };
 use crate::common::{Invalid, invalid, text::quoted};
 
-/// A client cannot send these as they are.
+/// A client cannot send these characters without percent-encoding them.
 const ALWAYS_ENCODED: &AsciiSet = &CONTROLS.add(b' ');
 
 impl PathMatch {
-    /// The match of an OpenAPI path, which is literal if it has no parameter, and the names of the parameters.
+    /// Returns the matcher of an OpenAPI path and the names of its parameters. A path without parameters gets a literal
+    /// matcher.
     pub fn from_openapi(written: &str, accepts: impl Fn(&str) -> Accepts) -> Result<(Self, Vec<&str>), Invalid> {
         let (mut literals, mut names, mut rest) = (Vec::new(), Vec::new(), written);
         while let Some((literal, after)) = rest.split_once('{')
@@ -36,7 +37,7 @@ impl PathMatch {
         }
         let mut kinds: Vec<_> = names.iter().map(|name| accepts(name)).collect();
         let template = Template::new(&literals, &kinds).or_else(|_| {
-            // An enum can be too long for a regex.
+            // An enum can be too long for a regex, so the second attempt lets enum parameters match any text.
             kinds.iter_mut().filter(|kind| matches!(kind, Accepts::OneOf(_))).for_each(|it| *it = Accepts::Anything);
             Template::new(&literals, &kinds)
         });

@@ -1,4 +1,4 @@
-//! What a request goes through before its rule's action.
+//! The policies that a request passes before its rule's action applies.
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,12 +18,12 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// For one message to the validator.
+    /// This timeout applies to each message that Envoy sends to the validator.
     pub const VALIDATION_TIMEOUT: Duration = Duration::from_secs(10);
 
-    /// How long these checks may hold a request.
+    /// Returns the longest time for which these policies may hold a request.
     pub fn longest_wait(&self) -> Duration {
-        // A body is held until all of it has come, and nothing bounds that but the client.
+        // Validation holds a request until its whole body has arrived, and only the client limits how long that takes.
         const FOR_A_BODY: Duration = Duration::from_secs(60);
         let validation = if self.validation.is_some() { FOR_A_BODY } else { Duration::ZERO };
         validation + self.auth.as_ref().map(|auth| auth.longest_wait()).unwrap_or_default()
@@ -39,9 +39,9 @@ impl Policy {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Validation {
-    /// [`super::request_rules::RequestRules`], as JSON.
+    /// This holds [`super::request_rules::RequestRules`] as JSON.
     pub rules: String,
-    /// The media types and ranges whose bodies have a schema.
+    /// Bodies of these media types and ranges have a schema.
     pub checked_media_types: Vec<String>,
 }
 
@@ -53,7 +53,7 @@ impl Validation {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cors {
-    /// Compared exactly; `*` allows all.
+    /// These origins are compared exactly, except that `*` allows every origin.
     pub origins: Vec<String>,
     pub origin_patterns: Vec<Regex>,
     pub methods: Vec<Token>,
@@ -61,19 +61,20 @@ pub struct Cors {
     pub expose_headers: Vec<Token>,
     pub credentials: Option<bool>,
     pub max_age_seconds: u32,
-    /// The rule also takes the OPTIONS requests of its path that no other rule takes, as it did in Kusk.
+    /// The rule also matches the OPTIONS requests for its path that no other rule matches, as it did in Kusk.
     pub matches_options: bool,
 }
 
 impl Cors {
-    /// Gives a matcher of the `Origin` header for each origin that is allowed.
+    /// Returns a matcher of the `Origin` header for each origin that is allowed.
     pub fn origin_matches(&self) -> impl Iterator<Item = HeaderMatch> {
         let exact = self.origins.iter().map(|origin| (origin != "*").then(|| StringMatch::Exact(origin.clone())));
         let patterns = self.origin_patterns.iter().map(|pattern| Some(StringMatch::Regex(pattern.clone())));
         exact.chain(patterns).map(|value| HeaderMatch::new("origin", value))
     }
 
-    /// With credentials, a browser takes `*` for the name of a header. Each response must then list its own headers.
+    /// Tells whether each response must list its own headers as exposed. With credentials, a browser reads `*` as the
+    /// name of a header and not as a wildcard.
     pub fn lists_exposed_headers(&self) -> bool {
         self.credentials == Some(true) && self.expose_headers.iter().any(|name| name.as_str() == "*")
     }

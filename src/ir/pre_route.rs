@@ -1,12 +1,14 @@
 //! The routes that come before all others of a virtual host: redirects to HTTPS, and the check of client certificates.
 //!
-//! A certificate is checked in the handshake, which SNI chooses, while `Host` chooses the route. So each TLS filter
-//! chain marks its requests with the check that they passed, and a virtual host refuses any other mark.
+//! SNI chooses the filter chain that checks a client certificate, while `Host` chooses the route, and the two can
+//! differ. So each TLS filter chain marks its requests with the check that they passed, and a virtual host refuses any
+//! other mark.
 
 use super::{headers::HeaderMatch, redirect::Redirect};
 
 pub const MARK_HEADER: &str = "x-fleetgate-connection";
-/// A plain request has no mark, or this one if it came by a listener of an earlier release that is still draining.
+/// A plaintext request normally has no mark. It has this one if it arrived on a listener of an earlier release that is
+/// still draining.
 pub const PLAIN_MARK: &str = "plain";
 
 /// A pre-route matches every path.
@@ -22,7 +24,7 @@ pub enum PreRouteAction {
     RedirectToHttps { is_for_any_host: bool },
     /// The connection was opened for another listener of the Gateway.
     WrongListener,
-    /// The connection passed another client validation than the host's.
+    /// The connection passed a client validation other than the host's.
     WrongClientValidation,
     /// The host requires a client certificate, and the connection is plain.
     NoCertificate,

@@ -1,4 +1,4 @@
-//! Where a redirect sends the client.
+//! Redirects, and the public address to which they send the client.
 
 use super::{Host, Port, Rewrite};
 use crate::common::{Invalid, invalid};
@@ -15,12 +15,12 @@ pub struct Redirect {
     pub inherits_listener_port: bool,
 }
 
-/// What replaces parts of the `Location` that Envoy makes.
+/// The values that replace parts of the `Location` header that Envoy builds.
 pub struct PublicLocation<'a> {
-    /// For each of [`Scheme::ALL`], as a URL has it.
+    /// Each of [`Scheme::ALL`] has a port suffix here, such as `:8443`. The suffix is empty for the default port.
     pub ports: [String; 2],
     pub host: Option<&'a Host>,
-    /// If not, the port is replaced only when the scheme changes.
+    /// If this is false, the port is replaced only when the scheme changes.
     pub always_replaces_port: bool,
 }
 
@@ -43,21 +43,23 @@ impl Redirect {
         }
     }
 
-    /// `None` where Envoy's own `Location` is right. `is_for_any_host` says that `Host` need not be a public name.
+    /// Returns `None` if the `Location` that Envoy builds is already right. `is_for_any_host` means that the request's
+    /// `Host` need not be a public name.
     pub fn public_location<'a>(&self, is_for_any_host: bool, public: &'a PublicAddress) -> Option<PublicLocation<'a>> {
-        let is_to_us = self.host.is_none() || self.host == public.hostname;
+        let is_to_fleet = self.host.is_none() || self.host == public.hostname;
         let has_default_port = Scheme::ALL.into_iter().any(|scheme| self.port == Some(scheme.default_port()));
-        let changes_our_port = is_to_us && (public.is_declared || (self.scheme.is_some() && self.port.is_none()));
+        let changes_fleet_port = is_to_fleet && (public.is_declared || (self.scheme.is_some() && self.port.is_none()));
         let port =
-            |scheme: Scheme| self.port.unwrap_or(if is_to_us { public.port(scheme) } else { scheme.default_port() });
-        (has_default_port || changes_our_port || public.is_scheme_forwarded).then(|| PublicLocation {
+            |scheme: Scheme| self.port.unwrap_or(if is_to_fleet { public.port(scheme) } else { scheme.default_port() });
+        (has_default_port || changes_fleet_port || public.is_scheme_forwarded).then(|| PublicLocation {
             ports: Scheme::ALL.map(|scheme| scheme.port_suffix(port(scheme))),
             host: public.hostname.as_ref().filter(|_| is_for_any_host && self.host.is_none()),
             always_replaces_port: public.is_declared || self.port.is_some(),
         })
     }
 
-    /// With the port that Gateway API implies on this listener.
+    /// Returns this redirect with the port that Gateway API implies on the given listener, unless it already has a
+    /// port.
     pub fn on_listener(&self, port: Port, scheme: Scheme, public: &PublicAddress) -> Self {
         let usual = match self.scheme {
             given if public.is_declared && self.host.is_none() => public.port(given.unwrap_or(scheme)),
@@ -85,7 +87,7 @@ impl Scheme {
         if self == Self::Https { Port::HTTPS } else { Port::HTTP }
     }
 
-    /// As a URL has it, which is not at all for the default.
+    /// Returns the port as a URL writes it, such as `:8443`. The result is empty for the scheme's default port.
     pub fn port_suffix(self, port: Port) -> String {
         if port == self.default_port() { String::new() } else { format!(":{port}") }
     }
@@ -118,15 +120,15 @@ impl RedirectStatus {
     }
 }
 
-/// Where redirects send clients.
+/// The address at which clients reach a fleet, and to which redirects send them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PublicAddress {
     pub hostname: Option<Host>,
     pub http_port: Port,
     pub https_port: Port,
-    /// The schemes whose port is known to lead to the fleet.
+    /// The ports of these schemes are known to lead to the fleet.
     pub schemes: Vec<Scheme>,
-    /// The fleet has `external`, so the port in a request's `Host` is not to be believed.
+    /// The fleet sets `external`, so the port in a request's `Host` is not trusted.
     pub is_declared: bool,
     /// The scheme that the client used may differ from that of the connection.
     pub is_scheme_forwarded: bool,

@@ -1,26 +1,28 @@
-//! What the validator holds one operation's requests to. It travels in the operation's route, and Envoy
-//! hands it over with each request, so it is in force exactly when the route is.
+//! The rules against which the validator checks one operation's requests. They are stored in the operation's route, and
+//! Envoy passes them to the validator with each request, so they are in force exactly when the route is.
 //!
-//! While pods roll, a sidecar reads what a newer or older control plane wrote. So fields may only be added.
+//! During a rolling update, a sidecar reads rules that a newer or older control plane wrote. So fields may only be
+//! added.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Envoy holds a body whole while it is checked.
+/// The size of a body is limited because Envoy buffers all of it during validation.
 pub const MAX_BODY_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 #[serde(default, bound(deserialize = "S: Default + Deserialize<'de>"))]
 pub struct RequestRules<S = Value> {
-    /// A regex with a group for each of `path_names`.
+    /// This regex has a capture group for each of `path_names`.
     pub path_pattern: String,
     pub path_names: Vec<String>,
     pub parameters: Vec<Parameter>,
     pub is_body_required: bool,
     pub bodies: Vec<Body>,
-    /// A JSON Schema of the request as `{<place>: {<name>: value}, "body": {<key>: value}, "part": {<key>: value}}`.
+    /// This JSON Schema describes the request as
+    /// `{<place>: {<name>: value}, "body": {<key>: value}, "part": {<key>: value}}`.
     pub schema: S,
 }
 
@@ -30,7 +32,7 @@ pub struct Parameter {
     pub place: Place,
     pub encoding: Encoding,
     pub is_required: bool,
-    /// `?name=` counts as absent.
+    /// An empty value, as in `?name=`, counts as an absent parameter.
     pub may_be_empty: bool,
     /// A `+` in the query may stand for itself, and not only for a space.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -65,7 +67,7 @@ pub struct Encoding {
     pub explodes: bool,
 }
 
-/// As in OpenAPI.
+/// The `style` of a parameter, as OpenAPI defines it.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Style {
@@ -75,44 +77,44 @@ pub enum Style {
     Form,
     SpaceDelimited,
     PipeDelimited,
-    /// Swagger 2.0's `tsv`.
+    /// This is Swagger 2.0's `tsv`.
     TabDelimited,
     DeepObject,
-    /// A parameter that has `content`.
+    /// The parameter has `content` instead of a style.
     Json,
 }
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Body {
-    /// In lower case and without parameters. It may be a range, such as `image/*`.
+    /// The media type is in lower case and has no parameters. It may be a range, such as `image/*`.
     pub media_type: String,
-    /// The media type's parameters, if they tell this body from an earlier one of the same type.
+    /// The media type's parameters are kept only if they distinguish this body from an earlier one of the same type.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub parameters: Vec<(String, String)>,
-    /// The styles of a form's fields.
+    /// This maps each field of a form to its style.
     pub encodings: BTreeMap<String, Encoding>,
-    /// The media types that a form's fields may have. They are written like `media_type`.
+    /// This maps each field of a form to the media types that it may have. They are written like `media_type`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub content_types: BTreeMap<String, Vec<String>>,
-    /// The headers of a multipart form's fields.
+    /// This maps each field of a multipart form to the headers of its part.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub part_headers: BTreeMap<String, Vec<Parameter>>,
 }
 
 impl Body {
-    /// The name of its schema under `body`.
+    /// Returns the name of this body's schema under `body`.
     pub fn key(&self) -> String {
         self.parameters.iter().fold(self.media_type.clone(), |key, (name, value)| format!("{key};{name}={value}"))
     }
 
-    /// The name of a header's schema under `part`.
+    /// Returns the name of a part header's schema under `part`.
     pub fn part_key(&self, field: &str, header: &str) -> String {
         format!("{} {field} {header}", self.key())
     }
 }
 
-/// The parameters of a media type, in lower case and without quotes.
+/// Returns the parameters of a media type, in lower case and without quotes.
 pub fn media_parameters(media_type: &str) -> impl Iterator<Item = (String, String)> {
     let plain = |text: &str| text.trim().trim_matches('"').to_ascii_lowercase();
     media_type
@@ -122,7 +124,8 @@ pub fn media_parameters(media_type: &str) -> impl Iterator<Item = (String, Strin
         .map(move |(name, value)| (plain(name), plain(value)))
 }
 
-/// How closely a range describes a media type, the closest being highest. The result is `None` if it does not cover it.
+/// Ranks how closely a range describes a media type, with the closest ranked highest. Returns `None` if the range does
+/// not cover the type.
 pub fn specificity(range: &str, essence: &str) -> Option<u8> {
     let of_same_type =
         || range.split_once('/').zip(essence.split_once('/')).filter(|(ours, theirs)| ours.0 == theirs.0);
@@ -137,7 +140,7 @@ pub fn specificity(range: &str, essence: &str) -> Option<u8> {
     }
 }
 
-/// A media type in lower case, and without its parameters.
+/// Returns a media type in lower case and without its parameters.
 pub fn essence(media_type: &str) -> String {
     media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }

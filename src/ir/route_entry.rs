@@ -14,23 +14,23 @@ pub const OPTIONS: &str = "OPTIONS";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum EntryKind {
-    /// The entry takes the rule's own requests.
+    /// The entry matches the rule's own requests.
     Own,
-    /// The entry takes the preflights that ask about the rule's method, so that the rule's CORS policy answers them.
+    /// The entry matches the preflights that ask about the rule's method, so that the rule's CORS policy answers them.
     Preflight,
-    /// The entry takes the other OPTIONS requests, because the policy has [`Cors::matches_options`].
+    /// The entry matches the other OPTIONS requests, because the policy has [`Cors::matches_options`].
     OtherOptions,
 }
 
 pub struct RouteEntry<'a> {
     pub rule: &'a Rule,
     pub kind: EntryKind,
-    /// The entry takes every method if this is empty. Its route is named for the first.
+    /// The entry matches every method if this is empty. Its route is named after the first method.
     pub methods: Vec<&'a str>,
     pub headers: Vec<HeaderMatch>,
 }
 
-/// Gives the entries in matching order. The `rules` share a path and are ordered by method.
+/// Returns the entries in matching order. The `rules` share a path and are ordered by method.
 pub fn route_entries(rules: &[Rule]) -> Vec<RouteEntry<'_>> {
     let with_cors = || rules.iter().filter_map(|rule| Some((rule, rule.cors()?)));
     let mut entries = Vec::new();
@@ -71,12 +71,13 @@ fn preflights(rule: &Rule, methods: &[&str], cors: &Cors) -> Vec<Vec<HeaderMatch
     if rule.header_matches().is_empty() {
         return vec![headers];
     }
-    // A rule that only a header sets apart from others must leave them the origins that it does not allow.
+    // Other rules may differ from this one only by a header. The preflights from origins that this rule does not allow
+    // are left to those rules.
     cors.origin_matches().map(|origin| headers.iter().cloned().chain([origin]).collect()).collect()
 }
 
-/// Leaves out the preflights that an answer from `cors` would wrongly allow: those about another rule's method, and
-/// those about a method that browsers send even if it is not advertised.
+/// Returns header matchers that exclude the preflights which `cors` would wrongly allow: those about another rule's
+/// method, and those about a method that browsers send even if it is not advertised.
 fn without_wrong_preflights(cors: &Cors, siblings: &[Rule]) -> Vec<HeaderMatch> {
     let is_advertised = |method: &&str| cors.methods.iter().any(|it| it.as_str() == *method);
     let unadvertised = ["GET", "HEAD", "POST"].into_iter().filter(|method| !is_advertised(method));

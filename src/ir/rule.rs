@@ -21,14 +21,14 @@ pub struct Rule {
     pub source: Arc<Source>,
     pub path: PathMatch,
     pub method: Method,
-    /// A rule for GET also takes HEAD, unless another rule of its path does.
+    /// A rule for GET also matches HEAD, unless another rule of its path does.
     pub head_follows_get: bool,
     pub conditions: Option<Arc<Conditions>>,
     pub policy: Option<Arc<Policy>>,
     pub action: Action,
 }
 
-/// What a rule matches besides its path and its method.
+/// The conditions that a request must meet besides the rule's path and method.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Conditions {
     pub headers: Vec<HeaderMatch>,
@@ -47,12 +47,12 @@ impl Rule {
         Self { policy: is_needed.then(|| Arc::new(policy)), ..self }
     }
 
-    /// Gives a rule with the same match that answers 500.
+    /// Returns a rule with the same match that answers 500.
     pub fn closed(&self) -> Self {
         Self { action: Action::Closed, policy: None, ..self.clone() }
     }
 
-    /// Gives the same rule with an edited [`RouteAction`]. A rule that does not forward stays as it is.
+    /// Returns the same rule with an edited [`RouteAction`]. A rule that does not forward stays as it is.
     pub fn with_route_action(&self, edit: impl FnOnce(&mut RouteAction)) -> Self {
         let mut rule = self.clone();
         if let Action::Forward(action) = &mut rule.action {
@@ -61,7 +61,7 @@ impl Rule {
         rule
     }
 
-    /// Gives the path as its author wrote it, with the names of its parameters.
+    /// Returns the path as its author wrote it, with the names of its parameters.
     pub fn shown_path(&self) -> &str {
         if let Position::Operation { path, .. } = &self.source.position { path } else { self.path.as_str() }
     }
@@ -99,7 +99,8 @@ impl Rule {
             || self.route_action().is_some_and(|it| it.allows_websocket == Some(false))
     }
 
-    /// Routes that share an OAuth2 login each bring its callback, and any one of those will do.
+    /// Tells whether this rule can answer in place of the OAuth2 endpoint `other`. Routes that share an OAuth2 session
+    /// each bring a rule for its callback, and any one of those rules is enough.
     pub fn can_replace(&self, other: &Self) -> bool {
         other.action == Action::OAuth2Endpoint
             && self.oauth2().zip(other.oauth2()).is_some_and(|(ours, theirs)| ours.shares_sessions_with(theirs))
@@ -110,17 +111,18 @@ impl Rule {
         self.auth().is_some_and(|auth| !auth.jwt.is_empty() || auth.oauth2.is_some())
     }
 
-    /// OAuth2 gets its secrets from fleetgate, and validation calls it.
+    /// Tells whether the rule depends on a running fleetgate, from which OAuth2 gets its secrets and which validation
+    /// calls.
     pub fn needs_control_plane(&self) -> bool {
         self.oauth2().is_some() || self.policy.as_ref().is_some_and(|it| it.validation.is_some())
     }
 
-    /// Gives the upstreams that may get the rule's requests.
+    /// Returns the upstreams that may get the rule's requests.
     pub fn destinations(&self) -> impl Iterator<Item = &Upstream> {
         self.route_action().into_iter().flat_map(RouteAction::upstreams)
     }
 
-    /// Gives every upstream that Envoy may call for a request, those of its auth included.
+    /// Returns every upstream that Envoy may call for a request, those of its auth included.
     pub fn upstreams(&self) -> impl Iterator<Item = &Upstream> {
         self.destinations().chain(self.auth().into_iter().flat_map(Auth::upstreams))
     }
@@ -129,7 +131,8 @@ impl Rule {
         self.destinations().flat_map(Upstream::secrets).chain(self.auth().into_iter().flat_map(Auth::secrets))
     }
 
-    /// Tells how long after being routed a request may still look up a cluster: after its policies, and at each retry.
+    /// Returns how long after routing a request may still look up a cluster. Envoy looks one up after the policies, and
+    /// again at each retry.
     pub fn needs_clusters_for(&self) -> Duration {
         let policies = self.policy.as_ref().map(|policy| policy.longest_wait()).unwrap_or_default();
         policies + self.route_action().map(RouteAction::retries_for).unwrap_or_default()

@@ -1,10 +1,10 @@
-//! What reaches Envoy by SDS, so that it never stands in a route or a cluster.
+//! The secrets that reach Envoy by SDS, so that their values never appear in a route or a cluster.
 
 use std::{fmt, sync::Arc};
 
 use crate::common::Name;
 
-/// Shows in no log, not even through `Debug`.
+/// Bytes that never appear in a log, not even through `Debug`.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SecretBytes(Arc<[u8]>);
 
@@ -26,25 +26,26 @@ impl fmt::Debug for SecretBytes {
     }
 }
 
-/// An `owner` stands for one `auth` block of one resource.
+/// A reference to one SDS secret. A numeric `owner` identifies one `auth` block of one resource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SecretRef {
     SystemRoots,
     Roots(Name),
-    /// The authorities of several objects together. The owner has a colon.
+    /// This is the CA certificates of several objects joined together. The owner contains a colon, so it cannot collide
+    /// with the name of a Secret.
     Bundle {
         owner: Arc<str>,
         value: SecretBytes,
     },
     Certificate(Name),
-    /// The certificate that Envoy presents to backends.
+    /// Envoy presents this certificate to backends.
     ClientCertificate(Name),
     ClientSecret(Name),
     WrittenClientSecret {
         owner: u128,
         value: SecretBytes,
     },
-    /// Logins with the same `purpose` accept each other's cookies.
+    /// OAuth2 filters with the same `purpose` accept each other's cookies.
     CookieKey {
         owner: u128,
         purpose: SecretBytes,
@@ -69,12 +70,12 @@ impl SecretRef {
         matches!(self, Self::ClientSecret(_) | Self::WrittenClientSecret { .. } | Self::CookieKey { .. })
     }
 
-    /// The certificates of authorities hold no key.
+    /// Tells whether the secret holds only CA certificates, and so no private key.
     pub fn is_ca_bundle(&self) -> bool {
         matches!(self, Self::SystemRoots | Self::Roots(_) | Self::Bundle { .. })
     }
 
-    /// The Secret that a user named for it.
+    /// Returns the Kubernetes Secret that holds the value, if the user named one.
     pub fn stored_in(&self) -> Option<&Name> {
         match self {
             Self::Roots(secret)

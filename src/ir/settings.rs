@@ -33,18 +33,18 @@ pub struct Telemetry {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tracing {
-    /// It speaks OTLP over gRPC.
+    /// The collector speaks OTLP over gRPC.
     pub collector: Upstream,
     pub service_name: String,
     pub sampled_per_million: u32,
 }
 
-/// What stands between the clients and the Envoys.
+/// The proxies and load balancers that stand between the clients and the Envoys.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Front {
     pub trusted_hops: u8,
     pub speaks_proxy_protocol: bool,
-    /// Listening ports whose plain requests were HTTPS to the client.
+    /// A plaintext request on one of these ports was HTTPS until a proxy in front terminated its TLS.
     pub ends_tls_on: BTreeSet<Port>,
     pub trusts_current_user: bool,
 }
@@ -55,14 +55,14 @@ impl Front {
     }
 }
 
-/// The ways in which a fleet's Envoys may prove it on xDS. Never none.
+/// The ways in which a fleet's Envoys may authenticate to the xDS server. At least one is allowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Authentications {
     pub mtls: bool,
     pub token: bool,
 }
 
-/// Who validates a fleet's requests.
+/// The process that validates a fleet's requests.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ValidatorLocation {
     #[default]
@@ -75,7 +75,7 @@ pub enum IpFamily {
     #[default]
     V4,
     V6,
-    /// Listens on both, and prefers IPv4 towards backends.
+    /// Envoy listens on both families, and prefers IPv4 when it connects to backends.
     Dual,
 }
 
@@ -109,7 +109,7 @@ pub enum AccessLog {
     Json(BTreeMap<String, LogFormat>),
 }
 
-/// What happens to `%2F` in a request's path.
+/// The way in which Envoy treats `%2F` in a request's path.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum EscapedSlashes {
     #[default]

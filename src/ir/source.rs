@@ -13,7 +13,7 @@ pub struct Source {
 /// The place of a rule within its resource.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Position {
-    /// The rule stands in `spec.paths`, under its own path and method.
+    /// The rule is written in `spec.paths`, under its own path and method.
     Paths,
     /// The rule is the short form, `spec.upstream`.
     Upstream,
@@ -21,6 +21,6 @@ pub enum Position {
     Operation { key: Box<str>, path: Box<str> },
     /// The rule follows from an OpenAPI document as a whole, as the route that publishes the document does.
     Document,
-    /// The rule stands in `spec.rules`. Access logs show `route_name`.
+    /// The rule is written in `spec.rules`. Access logs show `route_name`.
     Rules { index: usize, route_name: Box<str> },
 }

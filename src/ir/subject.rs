@@ -1,4 +1,5 @@
-//! Whom an identity stands for, and how a certificate or a token says so.
+//! The subject of an identity is the fleet that it belongs to. A certificate names the subject in a URI, and a token in
+//! its audience.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -10,7 +11,7 @@ use crate::common::{FleetId, Name};
 pub const SERVER_NAME: &str = "xds.fleetgate";
 const URI_START: &str = "spiffe://fleetgate/fleet/";
 
-/// Tells a fleet from an earlier one of the same name.
+/// The current incarnation of each fleet. An incarnation distinguishes a fleet from an earlier one of the same name.
 pub type Incarnations = BTreeMap<FleetId, Arc<str>>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,14 +29,14 @@ impl Subject {
         format!("fleetgate/{}", self.incarnation)
     }
 
-    /// `None` unless it names exactly one fleet.
+    /// Returns `None` unless the certificate names exactly one fleet.
     pub fn of_certificate(certificate: &X509Certificate) -> Option<Self> {
         let names = &certificate.subject_alternative_name().ok()??.value.general_names;
-        let mut ours = names.iter().filter_map(|name| match name {
+        let mut fleet_uris = names.iter().filter_map(|name| match name {
             GeneralName::URI(uri) => uri.strip_prefix(URI_START),
             _ => None,
         });
-        let (Some(path), None) = (ours.next(), ours.next()) else { return None };
+        let (Some(path), None) = (fleet_uris.next(), fleet_uris.next()) else { return None };
         let [namespace, name, incarnation] = path.split('/').collect::<Vec<_>>()[..] else { return None };
         Some(Self { fleet: FleetId(Name::new(namespace, name)), incarnation: incarnation.into() })
     }

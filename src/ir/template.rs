@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::{Regex, escapes};
 use crate::common::Invalid;
 
-/// The text that a parameter stands for, the narrowest first.
+/// The values that a path parameter matches. The variants are ordered from the narrowest to the broadest.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Accepts {
     OneOf(Vec<String>),
@@ -15,7 +15,7 @@ pub enum Accepts {
 }
 
 impl Accepts {
-    fn vagueness(&self) -> u8 {
+    fn breadth(&self) -> u8 {
         match self {
             Self::OneOf(_) => 1,
             Self::Integer => 2,
@@ -35,7 +35,7 @@ impl Accepts {
     }
 }
 
-/// Clients differ in what they percent-encode.
+/// Returns a pattern for every spelling of `value`, since clients differ in which characters they percent-encode.
 fn any_spelling_of(value: &str) -> String {
     let spell = |byte: u8| {
         let (plain, encoded) = (regex_syntax::escape(&char::from(byte).to_string()), format!("(?i:%{byte:02X})"));
@@ -51,11 +51,12 @@ fn any_spelling_of(value: &str) -> String {
 /// Two templates that differ only in the names of their parameters are equal.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Template {
-    /// For each segment: whether it has a parameter, its literal text's length, and its vaguest parameter.
+    /// Each segment is ranked by whether it has a parameter, then by the length of its literal text, and then by its
+    /// broadest parameter.
     precedence: Vec<(bool, Reverse<usize>, u8)>,
-    /// With a group for each parameter.
+    /// The regex has a capture group for each parameter.
     regex: Regex,
-    /// With `{}` for each parameter.
+    /// The text has `{}` in place of each parameter.
     text: String,
 }
 
@@ -67,8 +68,8 @@ impl Template {
         let (text, mut kinds) = (literals.join("{}"), kinds.iter());
         let rank = |segment: &str| {
             let count = segment.matches("{}").count();
-            let vagueness = kinds.by_ref().take(count).map(Accepts::vagueness).max();
-            (count > 0, Reverse(segment.len() - 2 * count), vagueness.unwrap_or_default())
+            let breadth = kinds.by_ref().take(count).map(Accepts::breadth).max();
+            (count > 0, Reverse(segment.len() - 2 * count), breadth.unwrap_or_default())
         };
         Ok(Self { precedence: text.split('/').map(rank).collect(), regex: pattern.parse()?, text })
     }
@@ -81,7 +82,7 @@ impl Template {
         &self.regex
     }
 
-    /// What every path that it matches starts with.
+    /// Returns the literal prefix with which every matching path starts.
     pub fn literal_start(&self) -> &str {
         self.text.split(['{', '%']).next().unwrap_or_default()
     }

@@ -15,7 +15,7 @@ pub enum TlsVersion {
     V1_3,
 }
 
-/// What is absent is left to Envoy.
+/// The TLS versions and ciphers of a listener. A setting that is absent keeps Envoy's default.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TlsSettings {
     pub min_version: Option<TlsVersion>,
@@ -26,9 +26,9 @@ pub struct TlsSettings {
 /// A chain and the key that matches it, which Envoy is sure to accept.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Certificate {
-    /// The key comes last.
+    /// The PEM holds the chain, followed by the private key.
     pub pem: SecretBytes,
-    /// Each is exact, or starts with `*.`.
+    /// Each name is exact, or starts with `*.`.
     pub names: Vec<Host>,
     pub expires: Timestamp,
     pub algorithm: KeyAlgorithm,

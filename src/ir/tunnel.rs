@@ -3,7 +3,7 @@
 use super::{Port, ServerAddress, Subject};
 use crate::common::{FleetId, TunnelRole};
 
-/// What a fleet declares.
+/// The part that a fleet declares for itself in a tunnel.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Tunnel {
     Hub { accept_port: Port },
@@ -24,7 +24,7 @@ impl Tunnel {
     }
 }
 
-/// The same, with whom it is to meet.
+/// A [`Tunnel`] that has been resolved, so that it holds the identities of its peers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TunnelEnd {
     Hub { address: std::net::SocketAddr, sites: Vec<Subject> },

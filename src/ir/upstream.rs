@@ -1,15 +1,15 @@
-//! A backend and the way to speak to it: what Envoy calls a cluster.
+//! An upstream is a backend together with the settings for connecting to it. Envoy calls this a cluster.
 
 use std::sync::Arc;
 
 use super::{Backend, SecretRef};
 use crate::common::FleetId;
 
-/// Orders by backend first, with the plain way first.
+/// Upstreams sort by backend. Among those of one backend, the one with default settings comes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Upstream {
     pub backend: Backend,
-    /// `None` leaves it to the Service's `appProtocol`.
+    /// If this is `None`, the Service's `appProtocol` decides.
     pub is_http2: Option<bool>,
     pub tls: Option<Arc<UpstreamTls>>,
     pub transport: Transport,
@@ -18,22 +18,23 @@ pub struct Upstream {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Transport {
     Direct,
-    /// From a hub, through the tunnel of this site.
+    /// A hub reaches the backend through the tunnel of this site.
     Via(Arc<FleetId>),
-    /// From a site, for its hub.
+    /// A site connects to the backend on behalf of its hub.
     Exposed,
-    /// From the filter that asks an authorizer.
+    /// The external authorization filter connects to the backend.
     ToAuthorizer,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct UpstreamTls {
-    /// The DNS name or the IP address that the certificate must have.
+    /// The backend's certificate must have this DNS name or IP address.
     pub server_name: String,
     pub roots: SecretRef,
-    /// If there are any, the certificate must have one of these instead. None has a `+`, a `,` or a space.
+    /// If this list is not empty, the certificate must have one of its names instead of `server_name`. No name contains
+    /// a `+`, a `,` or a space.
     pub other_names: Vec<String>,
-    /// A [`SecretRef::ClientCertificate`].
+    /// Envoy presents this [`SecretRef::ClientCertificate`] to the backend.
     pub client: Option<SecretRef>,
 }
 
@@ -54,20 +55,22 @@ impl From<Backend> for Upstream {
 }
 
 impl Upstream {
-    /// Streams refuse longer names.
+    /// An xDS stream refuses resource names that are longer than this.
     pub const MAX_CLUSTER_NAME_LEN: usize = 512;
 
     /// A site lets its hub reach the clusters whose names end in this, and no others.
     pub const EXPOSED_SUFFIX: &str = "+exposed";
 
-    /// Envoy fails a filter's open calls when their cluster changes, so these clusters are apart and never change.
+    /// Envoy fails a filter's open calls when their cluster changes, so authorizers have separate clusters that never
+    /// change.
     pub const AUTHORIZER_SUFFIX: &str = "+authorizer";
 
     pub fn site(&self) -> Option<&FleetId> {
         if let Transport::Via(site) = &self.transport { Some(site) } else { None }
     }
 
-    /// As its site has it. That looks a Service up by DNS, since ours may be another cluster's of the same name.
+    /// Returns this upstream as its site sees it. The site looks a Service up by DNS, because the Service that
+    /// fleetgate knows by that name may belong to another Kubernetes cluster.
     pub fn at_site(&self) -> Self {
         let backend = match &self.backend {
             Backend::Service(_, port) => self.backend.host_name().parse().ok().map(|name| Backend::Dns(name, *port)),
@@ -76,18 +79,19 @@ impl Upstream {
         Self { backend: backend.unwrap_or_else(|| self.backend.clone()), transport: Transport::Exposed, ..self.clone() }
     }
 
-    /// That of the cluster which connects to it, be that a site's.
+    /// Returns the name of the cluster that dials the backend. For a tunnel, this is the remote site's cluster.
     pub fn last_cluster_name(&self) -> String {
         if self.site().is_some() { self.at_site().cluster_name() } else { self.cluster_name() }
     }
 
-    /// A hub has one for each site, since each cluster takes connections of the tunnel for itself.
+    /// Returns the name of the hub's cluster for a site. A hub has only one cluster for each site, because every
+    /// cluster takes tunnel connections for its own use.
     pub fn cluster_of_site(site: &FleetId) -> String {
         format!("tunnel/{site}")
     }
 
-    /// Kusk's `<dns name>-<port>`, which shows in access logs, and then each setting. So reordering rules
-    /// renames nothing, and a change of settings is a new cluster, which is warm before it is used.
+    /// Returns the cluster's name, which access logs show: Kusk's `<dns name>-<port>`, followed by each setting. So
+    /// reordering rules renames nothing, and a change of settings makes a new cluster, which is warm before it is used.
     pub fn cluster_name(&self) -> String {
         if let Some(site) = self.site() {
             return Self::cluster_of_site(site);
@@ -112,7 +116,7 @@ impl Upstream {
         }
     }
 
-    /// The upstream's own name, as a `Host` header has it.
+    /// Returns the upstream's own name, in the form that a `Host` header needs.
     pub fn host_header(&self) -> String {
         let name = self.tls.as_ref().map_or_else(|| self.backend.host_name(), |tls| tls.server_name.clone());
         if name.contains(':') { format!("[{name}]") } else { name }

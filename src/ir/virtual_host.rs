@@ -9,14 +9,15 @@ use super::{matching::PathMatch, pre_route::PreRoute, rule::PathRules};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct VirtualHost {
     pub pre_routes: Vec<PreRoute>,
-    /// The map is a sorted vector, since most hosts have one path and a tree's smallest node holds eleven.
+    /// The map is a sorted vector, since most hosts have one path and the smallest node of a B-tree has room for
+    /// eleven.
     pub paths: LiteMap<PathMatch, Arc<[RuleGroup]>>,
     /// These rules come last. On a Gateway, they were written for the broader hosts that cover this one.
     pub fallbacks: Vec<RuleGroup>,
 }
 
 impl VirtualHost {
-    /// Gives every group in matching order, those that lost a conflict too.
+    /// Returns every group in matching order, including those that lost a conflict.
     pub fn groups(&self) -> impl Iterator<Item = &RuleGroup> {
         self.paths.values().flat_map(|groups| groups.iter()).chain(&self.fallbacks)
     }

@@ -15,7 +15,7 @@ const DASHES: &str = "-----";
 
 pub struct Block {
     pub label: String,
-    /// `None` if the block has no end line.
+    /// The body is `None` if the block has no END line.
     body: Option<String>,
 }
 

@@ -25,12 +25,12 @@ const CHARACTER_STRING: u8 = 0x3d;
 const CONSTRUCTED: u8 = 0x20;
 const FIRST_OF_OTHER_CLASSES: u8 = 0x40;
 
-/// The tag of a primitive field that ASN.1 writes as `[number]`.
+/// Returns the tag of a primitive field that ASN.1 writes as `[number]`.
 pub const fn primitive(number: u8) -> u8 {
     0x80 | number
 }
 
-/// The tag of a constructed field that ASN.1 writes as `[number]`.
+/// Returns the tag of a constructed field that ASN.1 writes as `[number]`.
 pub const fn constructed(number: u8) -> u8 {
     primitive(number) | CONSTRUCTED
 }
@@ -41,7 +41,8 @@ pub struct Element<'a> {
     pub content: &'a [u8],
 }
 
-/// The elements that have not been read yet. Each method gives `None` if the next one is malformed or of another type.
+/// A cursor over the elements that have not been read yet. Each method returns `None` if the next element is malformed
+/// or of another type.
 #[derive(Clone, Copy)]
 pub struct Reader<'a>(pub &'a [u8]);
 
@@ -92,12 +93,12 @@ impl<'a> Reader<'a> {
         if self.is_at(tag) { self.read(tag).map(Some) } else { Some(None) }
     }
 
-    /// Reads an integer that is not negative, and gives its big-endian bytes without leading zeros.
+    /// Reads an integer that is not negative, and returns its big-endian bytes without leading zeros.
     pub fn unsigned(&mut self) -> Option<&'a [u8]> {
         self.read(INTEGER).filter(|bytes| bytes[0] < 0x80).map(|bytes| bytes.strip_prefix(&[0]).unwrap_or(bytes))
     }
 
-    /// Reads an `AlgorithmIdentifier`, and gives its OID and its parameters.
+    /// Reads an `AlgorithmIdentifier`, and returns its OID and its parameters.
     pub fn algorithm(&mut self) -> Option<(&'a [u8], Option<Element<'a>>)> {
         let mut fields = self.enter(SEQUENCE)?;
         let oid = fields.read(OID)?;
@@ -147,7 +148,7 @@ impl Element<'_> {
             _ => return None,
         };
         let (digits, zone) = text.split_at_checked("YYYYMMDDhhmmss".len())?;
-        // The parser below would take spaces and a leap second.
+        // The parser below would accept spaces and a leap second, which BoringSSL refuses.
         if !digits.bytes().all(|byte| byte.is_ascii_digit()) || digits.ends_with("60") {
             return None;
         }

@@ -1,4 +1,4 @@
-//! The keys that Envoy can sign with, and whether a private key belongs to a certificate.
+//! Parses the keys that Envoy can sign with, and checks whether a private key belongs to a certificate.
 
 use eccoxide::curve::sec2::{p256r1, p384r1, p521r1};
 use num_bigint::BigUint;
@@ -111,7 +111,7 @@ impl Curve {
         }
     }
 
-    /// The parameters either name the curve, or spell it out. Its order then tells which one it is.
+    /// The parameters either name the curve or spell it out. A curve that is spelt out is recognised by its order.
     fn of(parameters: Element) -> Result<Self> {
         const FIELDS_BEFORE_ORDER: usize = 4;
         let mut fields = Reader(parameters.content);
@@ -123,7 +123,7 @@ impl Curve {
         Ok([Self::P256, Self::P384, Self::P521].into_iter().find(is_meant).ok_or(OTHER_CURVE)?)
     }
 
-    /// Gives the uncompressed point of a private key, unless the key is out of range.
+    /// Returns the uncompressed point of a private key, unless the key is out of range.
     fn public_point(self, scalar: &[u8]) -> Option<Vec<u8>> {
         macro_rules! on {
             ($curve:ident) => {{
@@ -141,9 +141,9 @@ impl Curve {
 }
 
 pub struct PrivateKey {
-    /// This is computed from the private key. The copy that a key file carries may be absent or wrong.
+    /// The public key is computed from the private key, because the copy in a key file may be absent or wrong.
     public: PublicKey,
-    /// The key in the one encoding of its type that we send, so that Envoy gets nothing that we did not check.
+    /// The key is re-encoded in one fixed format for its type, so that Envoy gets nothing that fleetgate did not check.
     pub pem: String,
 }
 
@@ -245,7 +245,7 @@ impl PrivateKey {
     }
 }
 
-/// Only in PKCS#8 does an algorithm follow the version.
+/// PKCS#8 is the only format in which an algorithm follows the version.
 fn is_pkcs8(der: &[u8]) -> bool {
     Reader(der).enter(SEQUENCE).is_some_and(|mut fields| fields.unsigned().is_some() && fields.is_at(SEQUENCE))
 }

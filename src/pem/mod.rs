@@ -1,6 +1,6 @@
-//! Decides which certificates, keys and CA bundles Envoy would take, and writes them anew for it.
+//! Decides which certificates, keys and CA bundles Envoy would accept, and re-encodes them for Envoy.
 //!
-//! `tests/e2e/certificates` holds these rules to real Envoys. No error quotes anything from a file.
+//! `tests/e2e/certificates` checks these rules against real Envoys. No error quotes anything from a file.
 
 mod blocks;
 mod der;
@@ -27,8 +27,8 @@ pub fn certificates(all: &[CertificateDer]) -> String {
     all.iter().map(|der| blocks::write("CERTIFICATE", der)).collect()
 }
 
-/// Reads certificates for the connection to fleetgate, which both Envoy and our own TLS library must understand.
-/// The error completes "the file …".
+/// Reads certificates for the connection to fleetgate, which both Envoy and fleetgate's own TLS library must
+/// understand. The error completes "the file …".
 pub fn control_plane_certificates(file: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
     let check = |(block, number): (CertificateBlock, usize)| {
         let der = CertificateDer::from(block.der);
@@ -54,7 +54,7 @@ pub fn read_certificates(file: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
 /// A certificate that Envoy can parse.
 struct CertificateBlock {
     der: Vec<u8>,
-    /// The whole content of a `TRUSTED CERTIFICATE` block.
+    /// For a `TRUSTED CERTIFICATE` block, this holds the whole content, including the trust settings.
     with_trust_settings: Option<Vec<u8>>,
 }
 
@@ -76,7 +76,7 @@ fn malformed(part: &str) -> String {
     format!("cannot be read by Envoy, because {part} is malformed; use an intact copy, or have it issued again")
 }
 
-/// Gives at least one certificate. The error completes "the file …".
+/// Returns at least one certificate. The error completes "the file …".
 fn certificate_blocks(file: &[u8]) -> Result<Vec<CertificateBlock>, String> {
     let read = |(block, number)| {
         CertificateBlock::read(&block).map_err(|problem| format!("has a certificate, number {number}, that {problem}"))
@@ -86,8 +86,8 @@ fn certificate_blocks(file: &[u8]) -> Result<Vec<CertificateBlock>, String> {
     if all.is_empty() { Err(blocks::describe_lack(file, "certificate")) } else { Ok(all) }
 }
 
-/// Writes a CA bundle anew, so that Envoy gets nothing that we did not check, and no stray private key.
-/// The error completes "the file …".
+/// Re-encodes a CA bundle, so that Envoy gets nothing that fleetgate did not check, and no stray private key. The error
+/// completes "the file …".
 pub fn ca_bundle(file: &[u8]) -> Result<SecretBytes, String> {
     let write = |block: &CertificateBlock| match &block.with_trust_settings {
         // The settings may reject the authority, so dropping them could widen the trust.
@@ -101,7 +101,8 @@ pub fn ca_bundle(file: &[u8]) -> Result<SecretBytes, String> {
 #[derive(Clone, Debug)]
 pub struct KeyPair {
     pub certificate: Arc<Certificate>,
-    /// Why Envoy cannot present it to clients, for which it asks more of a certificate.
+    /// This gives the reason if Envoy cannot present the certificate to clients. Envoy has stricter rules for a
+    /// server's certificate.
     pub server_problem: Option<&'static str>,
 }
 
@@ -131,7 +132,7 @@ pub fn key_pair(chain_file: &[u8], key_file: &[u8]) -> Result<KeyPair, String> {
     }
     let algorithm = match public_key {
         PublicKey::Ecdsa { .. } => check_key_usage(leaf).map(|()| KeyAlgorithm::Ecdsa)?,
-        // Envoy chooses among the certificates of a name by ECDSA or not, so Ed25519 takes the place of RSA.
+        // Among the certificates of one name, Envoy only tells ECDSA from the rest, so Ed25519 counts as RSA.
         PublicKey::Rsa { .. } | PublicKey::Ed25519(_) => KeyAlgorithm::Rsa,
     };
 
@@ -175,13 +176,14 @@ fn host_names(leaf: &X509) -> Vec<Host> {
         .collect()
 }
 
-/// The chain and the key of a [`Certificate`].
+/// Splits the PEM of a [`Certificate`] into the chain and the key.
 pub fn split_off_key(pem: &[u8]) -> (&[u8], &[u8]) {
     pem.split_at(memchr::memmem::rfind(pem, b"-----BEGIN").unwrap_or(0))
 }
 
-/// Those of this machine, or of `$SSL_CERT_FILE`, read once. Where an Envoy keeps its own is unknown, and
-/// naming a file that it lacks would make it reject the cluster.
+/// Returns the root certificates of this machine, or those in `$SSL_CERT_FILE`, which are read only once. fleetgate
+/// does not know where an Envoy keeps its own roots, and naming a file that the Envoy lacks would make it reject the
+/// cluster.
 pub fn system_roots() -> Option<SecretBytes> {
     static ROOTS: LazyLock<Option<SecretBytes>> = LazyLock::new(|| {
         let mut found = rustls_native_certs::load_native_certs().certs;

@@ -1,5 +1,5 @@
-//! Parses a certificate exactly if BoringSSL does. Like BoringSSL, it looks into an extension only when asked to.
-//! See <https://www.rfc-editor.org/rfc/rfc5280#section-4.1>.
+//! Parses the certificates that BoringSSL parses, and no others. Like BoringSSL, the parser looks into an extension
+//! only when asked to. See <https://www.rfc-editor.org/rfc/rfc5280#section-4.1>.
 
 use jiff::Timestamp;
 use x509_parser::asn1_rs::oid;
@@ -13,7 +13,7 @@ const COMMON_NAME: &[u8] = &oid!(raw 2.5.4.3);
 const KEY_USAGE: &[u8] = &oid!(raw 2.5.29.15);
 const SUBJECT_ALT_NAME: &[u8] = &oid!(raw 2.5.29.17);
 const TLS_FEATURE: &[u8] = &oid!(raw 1.3.6.1.5.5.7.1.24);
-/// The value of the TLS feature extension that lists `status_request` alone. Envoy looks for no other.
+/// This value of the TLS feature extension lists `status_request` alone. Envoy looks for no other value.
 const MUST_STAPLE: &[u8] = &[SEQUENCE, 3, INTEGER, 1, 5];
 
 pub const DNS_NAME: u8 = primitive(2);
@@ -33,7 +33,7 @@ pub struct X509<'a> {
 pub struct PublicKeyInfo<'a> {
     pub algorithm: &'a [u8],
     pub parameters: Option<Element<'a>>,
-    /// The content of the bit string, which starts with the number of unused bits.
+    /// This is the content of the bit string, which starts with the number of unused bits.
     pub bits: &'a [u8],
 }
 
@@ -71,13 +71,14 @@ impl<'a> X509<'a> {
         self.subject.iter().find(|(id, _)| *id == COMMON_NAME).map(|(_, value)| *value)
     }
 
-    /// For BoringSSL a certificate has none if the extension is malformed or repeated.
+    /// Returns the subject alternative names. BoringSSL finds none if the extension is malformed or repeated.
     pub fn alternative_names(&self) -> Vec<Element<'a>> {
         let [extension] = self.extensions(SUBJECT_ALT_NAME).collect::<Vec<_>>()[..] else { return Vec::new() };
         Reader::inside(extension, SEQUENCE).and_then(|names| names.all(read_general_name)).unwrap_or_default()
     }
 
-    /// Whether the key usage is absent or includes `digitalSignature`. It is `None` if the extension is malformed.
+    /// Tells whether the key usage is absent or includes `digitalSignature`. Returns `None` if the extension is
+    /// malformed.
     pub fn allows_signatures(&self) -> Option<bool> {
         let Some(extension) = self.extensions(KEY_USAGE).next() else { return Some(true) };
         let Reader(bits) = Reader::inside(extension, BIT_STRING)?;
@@ -89,7 +90,8 @@ impl<'a> X509<'a> {
     }
 }
 
-/// Splits the content of a `TRUSTED CERTIFICATE` block, and gives the certificate if its trust settings are well formed.
+/// Splits the content of a `TRUSTED CERTIFICATE` block, and returns the certificate if its trust settings are well
+/// formed.
 pub fn without_trust_settings(der: &[u8]) -> Option<&[u8]> {
     let mut rest = Reader(der);
     rest.read(SEQUENCE)?;
@@ -148,7 +150,7 @@ fn read_extensions(list: &[u8]) -> Option<Vec<Entry<'_>>> {
         let id = extension.read(OID)?;
         // Whether an extension is critical concerns the client that verifies the certificate, and not Envoy.
         if extension.is_at(BOOLEAN) {
-            // Here alone, BoringSSL takes any byte for true.
+            // In this field alone, BoringSSL accepts any byte as a boolean.
             extension.unchecked().filter(|critical| critical.content.len() == 1)?;
         }
         let value = extension.read(OCTET_STRING)?;

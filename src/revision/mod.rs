@@ -1,7 +1,7 @@
-//! Decides which form of a resource counts: the latest one, or the last one that was accepted.
+//! Decides which form of a resource is in force: the latest one, or the last one that was accepted.
 //!
-//! Every kind that can fall back on its last good form holds its forms in a [`Revisions`]. What makes a form good, and
-//! what a fallback must give up in order to fail closed, is for the kind to say.
+//! Every kind of resource that can fall back on its last good form holds its forms in a [`Revisions`]. Each kind
+//! decides what makes a form good, and what a fallback must give up in order to fail closed.
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, btree_map::Entry};
 pub enum Retention {
     /// An accepted form goes on serving while a later edit is refused.
     LastGood,
-    /// Only the latest form counts.
+    /// The latest form is in force even if it is refused.
     LatestOnly,
 }
 
@@ -31,7 +31,7 @@ impl<T> Revisions<T> {
         Self { latest, last_good: LastGood::None }
     }
 
-    /// Records an edit in the map, and gives the resource's revisions.
+    /// Records an edit in the map, and returns the resource's revisions.
     pub fn put<K: Ord>(map: &mut BTreeMap<K, Self>, key: K, latest: T) -> &mut Self {
         match map.entry(key) {
             Entry::Vacant(entry) => entry.insert(Self::new(latest)),
@@ -63,7 +63,7 @@ impl<T> Revisions<T> {
         if matches!(self.last_good, LastGood::Latest) { Some(&self.latest) } else { self.fallback() }
     }
 
-    /// Gives the last good form, if an edit that is not accepted has followed it.
+    /// Returns the last good form, if an edit that is not accepted has followed it.
     pub fn fallback(&self) -> Option<&T> {
         if let LastGood::Older(older) = &self.last_good { Some(older) } else { None }
     }
@@ -72,8 +72,9 @@ impl<T> Revisions<T> {
         self.fallback().unwrap_or(&self.latest)
     }
 
-    /// Calls `restrict` with the fallback and the latest form. Once an author has asked for a check, the form without it
-    /// must never come back, so the change lasts even if the edit is undone by another refused one.
+    /// Calls `restrict` with the fallback and the latest form. Once an author has asked for a check, such as
+    /// authentication, the form without that check must never come back. So the restriction lasts even if another
+    /// refused edit removes the check again.
     pub fn restrict_fallback(&mut self, restrict: impl FnOnce(&mut T, &T)) {
         if let LastGood::Older(older) = &mut self.last_good {
             restrict(older, &self.latest);

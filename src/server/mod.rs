@@ -1,4 +1,4 @@
-//! The process's listening sockets, and its end.
+//! The process's listening sockets, its long-running tasks and its shutdown.
 
 mod xds;
 
@@ -58,7 +58,7 @@ impl Server {
         self.spawn(async { serving.await.context("the admin server failed") });
     }
 
-    /// For a task that has nothing to finish.
+    /// Spawns a task that needs no cleanup, and drops it at shutdown.
     pub fn spawn_until_shutdown(&mut self, task: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
         let shutdown = self.shutdown.clone();
         self.spawn(async move { shutdown.run_until_cancelled(task).await.unwrap_or(Ok(())) });
@@ -75,12 +75,13 @@ impl Server {
         Ok(())
     }
 
-    /// The task must end soon after `shutdown`. If it ends before, the process does.
+    /// Spawns a task that must end soon after `shutdown` is cancelled. If the task ends earlier, the process shuts
+    /// down.
     pub fn spawn(&mut self, task: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
         self.tasks.spawn(task);
     }
 
-    /// Runs until a signal or a failure. Envoys keep what they have either way.
+    /// Runs until a signal arrives or a task ends. Envoys keep their configuration either way.
     pub async fn run(mut self) -> anyhow::Result<()> {
         let first = tokio::select! {
             () = self.shutdown.cancelled() => Ok(()),

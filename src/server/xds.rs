@@ -1,4 +1,4 @@
-//! The xDS address: its connections, and the gate before all that is served on it.
+//! Accepts connections on the xDS address, and authenticates every call before it reaches a service.
 
 use std::{convert::Infallible, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
@@ -27,11 +27,12 @@ use crate::{
 };
 
 const MAX_STREAMS_PER_CONNECTION: u32 = 1024;
-/// For the first byte, for the handshake, and for the first call that is let in.
-const STRANGER_TIMEOUT: Duration = Duration::from_secs(30);
-/// For the calls on a connection whose certificate is no longer trusted.
+/// A client has this long for each of three steps: its first byte, its TLS handshake, and its first authenticated call.
+const SETUP_TIMEOUT: Duration = Duration::from_secs(30);
+/// Open calls have this long to finish once their connection is no longer trusted, or has failed to authenticate in
+/// time.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(10);
-/// HTTP/2 in plaintext starts with a letter.
+/// This byte tells TLS from plaintext HTTP/2, which starts with a letter.
 const FIRST_BYTE_OF_TLS: u8 = 0x16;
 
 pub async fn serve(
@@ -85,20 +86,21 @@ impl Acceptor {
     async fn receive(self: Arc<Self>, socket: TcpStream, peer: SocketAddr) {
         _ = socket.set_nodelay(true);
         let mut first = [0];
-        let peeking = timeout(STRANGER_TIMEOUT, socket.peek(&mut first));
+        let peeking = timeout(SETUP_TIMEOUT, socket.peek(&mut first));
         let Some(Ok(Ok(1))) = self.shutdown.run_until_cancelled(peeking).await else { return };
         if first != [FIRST_BYTE_OF_TLS] {
-            return Box::pin(self.carry(socket, PeerConnection::new(peer, None))).await;
+            return Box::pin(self.serve_http2(socket, PeerConnection::new(peer, None))).await;
         }
         let Some(server) = self.identities.server() else {
             return drop(self.identities.refusals.turn_away(Refusal::TlsOff, peer, None));
         };
-        match timeout(STRANGER_TIMEOUT, Box::pin(TlsAcceptor::from(server.config.clone()).accept(socket))).await {
+        match timeout(SETUP_TIMEOUT, Box::pin(TlsAcceptor::from(server.config.clone()).accept(socket))).await {
             Ok(Ok(stream)) => {
                 let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
-                Box::pin(self.carry(stream, PeerConnection::new(peer, Some(chain)))).await;
+                Box::pin(self.serve_http2(stream, PeerConnection::new(peer, Some(chain)))).await;
             }
-            // One end has refused the other's certificate. A health check that merely hangs up is no Envoy.
+            // One end has refused the other's certificate. Only this counts as a refused Envoy, since a health check
+            // that merely hangs up fails the handshake too.
             Ok(Err(error)) if error.get_ref().and_then(|it| it.downcast_ref()).is_some_and(is_about_a_certificate) => {
                 drop(self.identities.refusals.turn_away(Refusal::Handshake, peer, None))
             }
@@ -106,18 +108,18 @@ impl Acceptor {
         }
     }
 
-    async fn carry(&self, io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, channel: PeerConnection) {
-        let (channel, known) = (Arc::new(channel), CancellationToken::new());
+    async fn serve_http2(&self, io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, channel: PeerConnection) {
+        let (channel, admitted) = (Arc::new(channel), CancellationToken::new());
         let service = service_fn(|request: http::Request<Incoming>| {
             let (identities, routes) = (self.identities.clone(), self.routes.clone());
-            let (channel, known) = (channel.clone(), known.clone());
+            let (channel, admitted) = (channel.clone(), admitted.clone());
             async move {
                 let (mut head, body) = request.into_parts();
                 match identities.admit(&channel, &head.headers).await {
                     Ok(principal) => head.extensions.insert(principal),
                     Err(status) => return Ok::<_, Infallible>(refusal(&status)),
                 };
-                known.cancel();
+                admitted.cancel();
                 routes.oneshot(http::Request::from_parts(head, Body::new(body))).await
             }
         });
@@ -129,9 +131,9 @@ impl Acceptor {
                 .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
                 .serve_connection(TokioIo::new(io), service)
         );
-        let outstayed = async {
+        let forced_close = async {
             tokio::select! {
-                Err(_) = timeout(STRANGER_TIMEOUT, known.cancelled()) => {}
+                Err(_) = timeout(SETUP_TIMEOUT, admitted.cancelled()) => {}
                 () = channel.until_untrusted(&self.identities) => {}
             }
             channel.retire.cancel();
@@ -148,7 +150,7 @@ impl Acceptor {
         };
         tokio::select! {
             () = serving => {}
-            () = outstayed => {}
+            () = forced_close => {}
         }
     }
 }
@@ -160,6 +162,6 @@ fn is_about_a_certificate(error: &rustls::Error) -> bool {
 #[derive(Clone, Copy)]
 pub struct XdsLimits {
     pub max_streams: usize,
-    /// How long a connection may be silent before it is pinged, and again before it counts as dead.
+    /// A connection is pinged after this much silence, and counts as dead if the answer takes this long again.
     pub keepalive: Duration,
 }

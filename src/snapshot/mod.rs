@@ -15,7 +15,7 @@ pub struct Snapshot {
     /// A request that was routed by this snapshot may need its clusters for this long.
     pub retry_window: Duration,
     pub reviver: Option<Arc<dyn ClusterReviver>>,
-    /// A site's Envoy reports the connections of its present tunnel under this name.
+    /// A site's Envoy reports the number of connections of its current tunnel in the gauge of this name.
     pub tunnel_gauge: Option<Arc<str>>,
     /// The revision grows with each change. It has a meaning only within this process.
     pub revision: u64,
@@ -26,7 +26,7 @@ impl Snapshot {
         &mut self.sets[kind as usize]
     }
 
-    /// Gives the version of all but the endpoints, which change too often for anyone to wait on.
+    /// Returns the version of everything except the endpoints, which change too often for anyone to wait on.
     pub fn routing_version(&self) -> Version {
         self.version().without(self[ResourceType::Endpoints].version())
     }
@@ -46,12 +46,13 @@ impl Index<ResourceType> for Snapshot {
 
 /// One version of a fleet's configuration, which can be rendered for any of its Envoys.
 pub trait FleetSnapshots: Send + Sync {
-    /// The versions are the same for every Envoy, so that each counts as being in sync.
+    /// Returns the snapshot for one Envoy. A resource that is adapted to the Envoy keeps its version, so that every
+    /// Envoy counts as being in sync.
     fn for_node(&self, node: &NodeMetadata) -> Arc<Snapshot>;
 }
 
-/// Rebuilds a cluster that a returning Envoy still holds, and that no snapshot has any more.
+/// Rebuilds a cluster that a reconnecting Envoy still holds, and that no snapshot has any more.
 pub trait ClusterReviver: fmt::Debug + Send + Sync {
-    /// Without `has_limits`, the cluster is from a release that set no limits on connections.
+    /// If `has_limits` is false, the cluster comes from a release that set no limits on connections.
     fn revive(&self, name: &str, uses_eds: bool, has_limits: bool) -> Option<Resource>;
 }

@@ -1,12 +1,13 @@
-//! What an Envoy tells of itself when it connects. Its version and its bootstrap decide which resources it can take.
+//! The facts that an Envoy reports about itself when it connects. Its version and its bootstrap decide which resources
+//! it can accept.
 
 use envoy_types::pb::{envoy::config::core::v3::Node, google::protobuf::value::Kind};
 
 use crate::common::TunnelRole;
 
-/// By this key of its node metadata, a bootstrap asks for TCP keepalive on its listeners.
+/// A bootstrap sets this key of its node metadata to ask for TCP keepalive on the listeners.
 pub const KEEPALIVE_KEY: &str = "fleetgate.dev/keepalive";
-/// By this key, a bootstrap tells that its stats filter drops each cluster's counts of response statuses.
+/// A bootstrap sets this key if its stats filter drops each cluster's counts of response statuses.
 pub const FEW_STATS_KEY: &str = "fleetgate.dev/few-stats";
 pub const TUNNEL_ROLE_KEY: &str = "fleetgate.dev/tunnel";
 pub const IDENTITY_DIRECTORY_KEY: &str = "fleetgate.dev/identity";
@@ -34,17 +35,17 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
-    /// These are the capabilities of a recent Envoy on today's bootstrap.
+    /// These are the capabilities of a recent Envoy with the bootstrap that this release writes.
     pub const ALL: Self = Self { is_recent: true, wants_keepalive: true, drops_status_stats: true };
 }
 
-/// What an Envoy's bootstrap has for tunnels.
+/// The tunnel settings in an Envoy's bootstrap.
 #[derive(Clone, Debug)]
 pub struct TunnelNode {
     pub role: TunnelRole,
     /// The files of the Envoy's identity are in this directory.
     pub directory: String,
-    /// This number differs between any two Envoys, or a hub would use only one of them.
+    /// This number must differ between any two Envoys, or a hub would use only one of them.
     pub instance: u64,
 }
 

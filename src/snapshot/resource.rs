@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
 pub type ResourceName = Arc<str>;
 
-/// In the order in which a change is sent: what is referred to comes before what refers to it.
+/// The xDS resource types, in the order in which a change is sent: a resource goes before those that refer to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ResourceType {
     Cluster,
@@ -34,7 +34,8 @@ impl ResourceType {
         }
     }
 
-    /// Whether clients ask for all of this type, rather than for names that they found elsewhere.
+    /// Tells whether clients subscribe to all resources of this type, rather than to names that they found in other
+    /// resources.
     pub fn is_listed_whole(self) -> bool {
         !matches!(self, Self::Endpoints | Self::Secret | Self::Routes)
     }
@@ -55,7 +56,7 @@ impl ResourceType {
     }
 }
 
-/// A hash of content, so equal on every replica and after every restart.
+/// A version is a hash of the content, so it is the same on every replica and after every restart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(u128);
 
@@ -64,7 +65,8 @@ impl Version {
         u128::from_str_radix(text, 16).ok().map(Self)
     }
 
-    /// The version of a set. A sum ignores order, and a member is taken out as cheaply as put in.
+    /// Adds a member to the version of a set. That version is a sum, so it ignores order, and removing a member is as
+    /// cheap as adding one.
     pub fn with(self, member: Self) -> Self {
         Self(self.0.wrapping_add(member.0))
     }
@@ -80,17 +82,17 @@ impl fmt::Display for Version {
     }
 }
 
-/// One encoded Envoy resource: `head`, and then `bytes`.
+/// One encoded Envoy resource. Its encoding is `head` followed by `bytes`.
 #[derive(Clone)]
 pub struct Resource {
     pub version: Version,
-    /// A part that thousands of resources have in common.
+    /// Thousands of resources may start with the same bytes, which are stored only once.
     pub head: &'static [u8],
     pub bytes: Bytes,
     pub details: Option<Arc<Details>>,
 }
 
-/// What the protocol must know of a resource's content, so that it never decodes one.
+/// The facts that the xDS server needs about a resource's content, so that it never has to decode one.
 pub enum Details {
     /// Envoy needs these secrets before it can use the cluster.
     Cluster {
@@ -102,10 +104,10 @@ pub enum Details {
 /// The other forms in which a secret is sent once Envoy has rejected a response that held it.
 pub trait SecretForms: Send + Sync {
     fn is_ca_bundle(&self) -> bool;
-    /// Encodes the secret with a numbered comment, so that Envoy takes it for new and loads it again.
+    /// Encodes the secret with a numbered comment, so that Envoy treats it as new and loads it again.
     fn reworded(&self, number: u64) -> Option<Vec<u8>>;
-    /// Gives a secret of the same name and type that Envoy is sure to load, and that grants nothing. Envoy cannot be told
-    /// to forget a secret, so a bad one is overwritten.
+    /// Returns a secret of the same name and type that Envoy is sure to load, and that grants nothing. Envoy cannot be
+    /// told to forget a secret, so a bad one is overwritten.
     fn placeholder(&self) -> Option<Resource>;
 }
 
@@ -115,7 +117,7 @@ impl Resource {
         Self { version, head, bytes: bytes.into_boxed_slice().into(), details: None }
     }
 
-    /// Versions are shown, and a fast hash can be worked backwards.
+    /// The version of a secret uses SHA-256, because versions are visible and a fast hash could be reversed.
     pub fn of_secret(bytes: Vec<u8>, forms: impl SecretForms + 'static) -> Self {
         let hash = digest(&SHA256, &bytes);
         let version = Version(hash.as_ref().first_chunk().copied().map_or(0, u128::from_be_bytes));
@@ -138,7 +140,7 @@ impl Resource {
         self.secret_forms().is_some_and(SecretForms::is_ca_bundle)
     }
 
-    /// Gives other content under the same version.
+    /// Returns a resource with other content and the same version.
     pub fn with_content(&self, bytes: Vec<u8>) -> Self {
         Self { head: &[], bytes: bytes.into(), ..self.clone() }
     }
@@ -154,7 +156,7 @@ impl From<Vec<u8>> for Resource {
     }
 }
 
-/// Without the content, which may be a secret.
+/// The content is not printed, because it may be a secret.
 impl fmt::Debug for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.version)

@@ -4,11 +4,11 @@ use imbl::{OrdMap, ordmap::DiffItem};
 
 use super::resource::{Resource, ResourceName, Version};
 
-/// With scopes, the table that serves the hosts which have no scope of their own. A Gateway has one for each port,
-/// whose name starts with this.
+/// With scoped routes, the route table of this name serves the hosts that have no scope of their own. A Gateway has one
+/// such table for each port, and their names start with this text.
 pub const WILDCARD_TABLE: &str = "wildcard_hosts";
 
-/// The resources of one type. A copy shares all that it does not change.
+/// The resources of one type. A copy shares the memory of every member that it does not change.
 #[derive(Clone, Debug, Default)]
 pub struct ResourceSet {
     members: OrdMap<ResourceName, Resource>,
@@ -65,7 +65,7 @@ impl ResourceSet {
         }
     }
 
-    /// Swaps a member's content and keeps its version.
+    /// Replaces a member's content and keeps its version.
     pub fn substitute(&mut self, name: &str, bytes: Vec<u8>) {
         if let Some(member) = self.members.get_mut(name) {
             *member = member.with_content(bytes);
@@ -79,7 +79,8 @@ impl ResourceSet {
         }
     }
 
-    /// Costs what changed, not the size of the set, if `newer` descends from this one.
+    /// Returns the differences from this set to `newer`. If `newer` was derived from this set, the cost depends on the
+    /// number of changes and not on the size of the set.
     pub fn changes_to<'a>(&'a self, newer: &'a Self) -> impl Iterator<Item = Change<'a>> {
         self.members.diff(&newer.members).map(|item| match item {
             DiffItem::Add(name, resource) => Change::Added(name, resource),

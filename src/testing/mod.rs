@@ -9,7 +9,8 @@ use crate::api::{
     yaml::{self, Dialect, Document},
 };
 
-/// A fixed seed, so that a failure shows on every run. `PROPTEST_RNG_SEED` picks another.
+/// Returns a proptest configuration with a fixed seed, so that a failure shows on every run. `PROPTEST_RNG_SEED` picks
+/// another seed.
 pub fn seeded(cases: u32) -> Config {
     let mut config = Config { cases, failure_persistence: None, ..Config::default() };
     if config.rng_seed == RngSeed::Random {
@@ -18,7 +19,7 @@ pub fn seeded(cases: u32) -> Config {
     config
 }
 
-/// A resource named `name` or `namespace/name`. `metadata` and `body` are entries of flow mappings.
+/// Builds a resource named `name` or `namespace/name`. `metadata` and `body` are entries of YAML flow mappings.
 pub fn object(kind: &str, name: &str, metadata: &str, body: &str) -> Arc<Object> {
     let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
     let api_version = Kind::all().find(|it| it.as_str() == kind).expect(kind).api_version();
@@ -36,7 +37,7 @@ pub fn route(name: &str, spec: &str) -> Arc<Object> {
     object("StaticRoute", name, "", &format!("spec: {{{spec}}}"))
 }
 
-/// An operation that forwards to `127.0.0.1:<port>`.
+/// Returns the YAML of an operation that forwards to `127.0.0.1:<port>`.
 pub fn to_port(port: u16) -> String {
     format!("{{route: {{upstream: {{host: {{hostname: 127.0.0.1, port: {port}}}}}}}}}")
 }

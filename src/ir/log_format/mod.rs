@@ -1,4 +1,4 @@
-//! Access log formats that every supported Envoy accepts. A bad one would cost a fleet its listener.
+//! Access log formats that every supported Envoy accepts. Envoy would reject the whole listener over an invalid format.
 
 mod operators;
 

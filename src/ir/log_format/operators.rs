@@ -3,7 +3,7 @@
 use crate::ir::Token;
 
 pub struct Syntax {
-    /// Separated by white space.
+    /// The operators with this syntax are listed here, separated by white space.
     names: &'static str,
     pub accepts: fn(&str) -> bool,
     pub expects: &'static str,

@@ -10,9 +10,9 @@ use crate::common::{Invalid, invalid, text::quoted};
 
 const MAX_TEXT_LEN: usize = 4096;
 const MAX_NESTING: u32 = 100;
-/// In RE2 instructions, by our estimate, which errs high. RE2 itself gives up near 700,000.
+/// This limit is in RE2 instructions as fleetgate estimates them, which errs high. RE2 itself gives up near 700,000.
 const MAX_PROGRAM_SIZE: u64 = 20_000;
-/// What Envoy allows unless told otherwise.
+/// Envoy allows a program of this size unless it is configured otherwise.
 const ENVOY_DEFAULT_PROGRAM_SIZE: u64 = 100;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +28,7 @@ impl Regex {
         &self.text
     }
 
-    /// As the `regex` crate reads it.
+    /// Returns the pattern in the syntax of the `regex` crate.
     pub fn respelled(&self) -> String {
         respell_for_parser(&self.text).unwrap_or_default()
     }
@@ -61,7 +61,7 @@ impl FromStr for Regex {
     }
 }
 
-/// Whether it can match only at the start of a path.
+/// Tells whether the pattern can match only at the start of a path.
 fn is_anchored(ast: &Ast) -> bool {
     match ast {
         Ast::Assertion(assertion) => matches!(assertion.kind, AssertionKind::StartLine | AssertionKind::StartText),
@@ -72,8 +72,7 @@ fn is_anchored(ast: &Ast) -> bool {
     }
 }
 
-/// Respells the literals that RE2 allows and our parser does not: `\Q…\E`, and a brace that opens
-/// no repeat count.
+/// Rewrites the literals that RE2 allows and `regex_syntax` does not: `\Q…\E`, and a brace that opens no repeat count.
 fn respell_for_parser(text: &str) -> Result<String, &'static str> {
     let mut respelled = String::with_capacity(text.len());
     let mut in_class = false;
@@ -93,7 +92,7 @@ fn respell_for_parser(text: &str) -> Result<String, &'static str> {
             '[' if in_class => rest.find(":]").filter(|_| rest.starts_with("[:")).map_or(1, |end| end + 2),
             '[' => {
                 in_class = true;
-                // A `]` that comes first is a member.
+                // A `]` that comes first in a class is a member, and does not close the class.
                 ["[^]", "[]"].into_iter().find(|start| rest.starts_with(start)).map_or(1, str::len)
             }
             ']' => {
@@ -113,7 +112,7 @@ fn respell_for_parser(text: &str) -> Result<String, &'static str> {
     Ok(respelled)
 }
 
-/// The length of the escape that starts `text`, with its braces if it takes any.
+/// Returns the length of the escape that starts `text`, including its braces if it takes any.
 fn escape_len(text: &str) -> usize {
     let takes_braces = [r"\p{", r"\P{", r"\x{"].iter().any(|start| text.starts_with(start));
     match text.find('}').filter(|_| takes_braces) {
@@ -135,7 +134,7 @@ fn opens_repeat_count(text: &str) -> Result<bool, &'static str> {
     }
 }
 
-/// Replaces every match of `pattern` in a path.
+/// A path rewrite, which replaces every match of `pattern`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rewrite {
     pattern: Regex,

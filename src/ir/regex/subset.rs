@@ -1,4 +1,4 @@
-//! The part of the parsed syntax that RE2 shares, and an upper estimate of RE2's program size.
+//! Checks that a parsed regex uses only syntax that RE2 has too, and estimates an upper bound of RE2's program size.
 
 use regex_syntax::ast::{
     AssertionKind, Ast, ClassSet, ClassSetItem, ClassUnicode, ClassUnicodeKind, Flag, Flags, FlagsItemKind, GroupKind,
@@ -7,16 +7,17 @@ use regex_syntax::ast::{
 
 type Checked<T> = Result<T, &'static str>;
 
-/// RE2's bound on a repeat count, and on the product of nested ones.
+/// RE2 has this limit on a repeat count, and on the product of nested counts.
 const MAX_REPEAT: u64 = 1000;
 
-// Instructions that a construct may cost. RE2 matches UTF-8 bytes, so "any character" is several.
+// These are the most instructions that each construct may cost. RE2 matches UTF-8 bytes, so "any character" costs
+// several.
 const PROGRAM_OVERHEAD: u64 = 8;
 const ANY_CHARACTER: u64 = 16;
 const ASCII_RANGE: u64 = 2;
 const WIDE_RANGE: u64 = 32;
 const UNICODE_CLASS: u64 = 2000;
-/// Case folding adds non-ASCII twins to some ASCII letters.
+/// Case folding makes some ASCII letters match non-ASCII characters too.
 const CASE_FOLDING_FACTOR: u64 = 8;
 
 const UNICODE_CLASSES: &str = "Any C Cc Cf Co Cs L Ll Lm Lo Lt Lu M Mc Me Mn N Nd Nl No P Pc Pd Pe Pf Pi Po Ps \
