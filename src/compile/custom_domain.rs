@@ -1,4 +1,4 @@
-//! `CustomDomain`.
+//! Compiles a `CustomDomain`, and generates its dedicated fleet if it names no fleet.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -38,7 +38,8 @@ pub struct CustomDomain {
     pub rank: Rank,
     pub domain: Option<DnsName>,
     pub fleet: FleetChoice,
-    /// For one that names no fleet, unless something in it that shapes the fleet is wrong.
+    /// The fleet that is generated for a CustomDomain that names none. This is `None` if a field that the fleet depends
+    /// on is invalid.
     pub dedicated: Option<Dedicated>,
     pub certificate: Option<Name>,
     pub check: Option<ClientAuth>,
@@ -53,13 +54,14 @@ pub struct Dedicated {
 }
 
 impl CustomDomain {
-    /// The id that its own fleet has, or would have.
+    /// Returns the id that its dedicated fleet has or would have, or `None` if the CustomDomain names a fleet.
     pub fn own_fleet(&self) -> Option<FleetId> {
         (!matches!(self.fleet, FleetChoice::Named(_))).then(|| dedicated_id(&self.rank.key.name))
     }
 }
 
-/// The fleet's name is its Service's too, which may have no dot and must start with a letter.
+/// Derives the dedicated fleet's id. The fleet's Service has the same name, so the name must start with a letter and
+/// contain no dots.
 fn dedicated_id(domain: &Name) -> FleetId {
     let start = if domain.name.starts_with(|c: char| c.is_ascii_lowercase()) { "" } else { "d-" };
     FleetId(Name::new(&domain.namespace, &format!("{start}{}", domain.name.replace('.', "-"))))
@@ -76,7 +78,8 @@ pub fn compile(object: &Object, spec: &CustomDomainSpec, platform: Platform) -> 
         }
     }
     let domain: Option<DnsName> = spec.domain.get().and_then(|text| {
-        // Refusing it would leave its names without their check.
+        // A leading `*.` is only a warning, because refusing the domain would leave its hostnames without client
+        // certificate validation.
         let plain = text.strip_prefix("*.").inspect(|_| {
             findings.warn("spec.domain", "a domain stands for its own name and all under it; leave out `*.`")
         });
@@ -98,8 +101,8 @@ pub fn compile(object: &Object, spec: &CustomDomainSpec, platform: Platform) -> 
             findings.warn(FieldPath::from("spec").key(field), "this has no effect with `fleet`; set it on that fleet");
         }
     }
-    let of_own = domain.as_ref().filter(|_| fleet == FleetChoice::Unnamed);
-    let dedicated = of_own.and_then(|domain| dedicated(object, spec, domain, platform, &mut findings));
+    let dedicated_domain = domain.as_ref().filter(|_| fleet == FleetChoice::Unnamed);
+    let dedicated = dedicated_domain.and_then(|domain| dedicated(object, spec, domain, platform, &mut findings));
     let redirects_to_https = spec.https_redirect.0 == Some(true) || findings.touch("spec.httpsRedirect");
     CustomDomain {
         rank: object.rank.clone(),
@@ -149,6 +152,6 @@ fn dedicated(
 
     // A fleet made from a misread scope or selector could be public, or take routes that it should not.
     let harmless = ["spec.certificate", "spec.clientValidation", "spec.httpsRedirect"].map(FieldPath::from);
-    let is_sound = findings.refusals.iter().all(|it| harmless.iter().any(|field| it.field.starts_with(field)));
-    is_sound.then(|| Dedicated { manifest: Arc::new(manifest), fleet: fleet.into() })
+    let is_safe = findings.refusals.iter().all(|it| harmless.iter().any(|field| it.field.starts_with(field)));
+    is_safe.then(|| Dedicated { manifest: Arc::new(manifest), fleet: fleet.into() })
 }

@@ -1,4 +1,4 @@
-//! The readers of the fields that several kinds have.
+//! Parsers and helpers for the fields that several kinds share.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::{
     common::{Name, is_dns_label, text::quoted},
 };
 
-/// A name that Kubernetes would allow for a Service or a namespace.
+/// Checks that `text` is a name that Kubernetes would allow for a Service or a namespace.
 pub fn label<'a>(text: &'a str, at: FieldPath, findings: &mut Findings) -> Option<&'a str> {
     if text.len() <= 63 && is_dns_label(text) {
         return Some(text);
@@ -27,7 +27,7 @@ pub fn reference(reference: &ObjectRef, kind: &str, at: &FieldPath, findings: &m
     Some(Name::new(namespace, &reference.name))
 }
 
-/// `None` if the part is faulty, and `Some(None)` if it is absent.
+/// Builds an optional field. Returns `Some(None)` if the field is absent, and `None` if it is invalid.
 pub fn optional<W, T>(written: Option<W>, build: impl FnOnce(W) -> Option<T>) -> Option<Option<T>> {
     written.map_or(Some(None), |written| build(written).map(Some))
 }
@@ -37,12 +37,13 @@ pub fn is_plain_text(text: &str) -> bool {
     (1..=MAX_TEXT_LEN).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
-/// Every item, if none is missing. Unlike `collect`, it runs to the end, so each fault is found.
+/// Collects the items, or returns `None` if any is `None`. Unlike `collect`, this does not stop at the first `None`, so
+/// every error is reported.
 pub fn all<T>(items: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
     items.collect::<Vec<_>>().into_iter().collect()
 }
 
-/// Reads a duration as Gateway API writes it. The outer `None` means that it is refused.
+/// Parses an optional duration in Gateway API's format. The outer `None` means that the duration is invalid.
 pub fn duration(text: Option<&str>, at: FieldPath, findings: &mut Findings) -> Option<Option<Duration>> {
     optional(text, |text| {
         let millis = text.parse::<gateway_api::Duration>().ok().and_then(|it| u64::try_from(it.as_millis()).ok());

@@ -1,5 +1,5 @@
-//! Compiles one resource to the types of the IR, and finds all that is wrong in it. No other resource is consulted.
-//! Each format has a folder.
+//! Compiles one resource to the types of the IR, and reports everything that is wrong in it. No other resource is
+//! consulted. Gateway API's kinds are in `gateway`, Kusk's route kinds in `kusk`, and `EnvoyFleet` in `fleet`.
 
 mod custom_domain;
 mod fields;
@@ -48,7 +48,7 @@ pub enum Compiled {
     Gateway(Supporting<Box<gateway::Gateway>>),
     ListenerSet(Supporting<gateway::ListenerSet>),
     BackendTlsPolicy(Supporting<gateway::BackendTlsPolicy>),
-    /// `None` if it cannot be read, and so grants nothing.
+    /// The grant is `None` if it is invalid, and it then allows nothing.
     ReferenceGrant(Option<ReferenceGrant>),
 }
 
@@ -96,9 +96,9 @@ pub fn compile(object: &Object, platform: Platform) -> Compiled {
 }
 
 fn with_duplicates(mut route: Route, object: &Object, platform: Platform) -> Route {
-    for rival in &object.duplicates {
-        if let Compiled::Route(rival) = compile(rival, platform) {
-            route.close_with(&rival);
+    for duplicate in &object.duplicates {
+        if let Compiled::Route(duplicate) = compile(duplicate, platform) {
+            route.close_with(&duplicate);
         }
     }
     route

@@ -1,6 +1,6 @@
-//! The source of the resources, which decides what some of their fields mean.
+//! The platform that fleetgate runs on: plain files or Kubernetes.
 
-/// Where resources come from, which decides what some of their fields mean.
+/// The source of the resources, which decides what some of their fields mean.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Platform {
     #[default]

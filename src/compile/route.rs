@@ -1,4 +1,4 @@
-//! What every kind of route compiles to.
+//! The compiled form that all kinds of route share.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,14 +12,14 @@ use crate::{
     ir::{Action, Host, PathRules, Position, Rule, Source},
 };
 
-// Each host repeats each rule, so a short manifest could otherwise make a huge table.
+// Every rule is repeated for every host, so without these limits a short manifest could make a huge route table.
 const MAX_MATCHES: usize = 100_000;
 pub(super) const MAX_RENDERED_BYTES: usize = 64 << 20;
 
-/// In a cluster, each has a watch of its own.
+/// A route may name only this many Secrets, because in Kubernetes each needs a watch of its own.
 const MAX_SECRETS: usize = 32;
 
-/// The matches that a resource asks for, by host and then by path.
+/// The rules of a resource, grouped by host and then by path.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RulesByHost(Arc<[(Host, Arc<[PathRules]>)]>);
 
@@ -58,7 +58,7 @@ impl RulesByHost {
         self.paths().next().is_none()
     }
 
-    /// The same matches, each with the rule that `change` gives for it.
+    /// Returns a copy in which each rule is replaced by the result of `change`.
     pub fn map(&self, change: impl Fn(&Rule) -> Rule) -> Self {
         let changed = |rules: &PathRules| -> PathRules { rules.iter().map(&change).collect() };
         Self(self.0.iter().map(|(host, paths)| (host.clone(), paths.iter().map(changed).collect())).collect())
@@ -74,8 +74,9 @@ impl RulesByHost {
 }
 
 fn by_path(mut rules: Vec<Rule>) -> Arc<[PathRules]> {
-    // Those of Gateway API may share a path and a method, and are ordered among other resources' rules.
-    if rules.first().is_some_and(is_listed) {
+    // Gateway API rules are not grouped: they may share a path and a method, and they are later sorted together with
+    // the rules of other routes.
+    if rules.first().is_some_and(is_gateway_api_rule) {
         return rules.into_iter().map(|rule| [rule].into()).collect();
     }
     rules.sort_by(|a, b| (&a.path, &a.method).cmp(&(&b.path, &b.method)));
@@ -88,7 +89,8 @@ pub enum FleetChoice {
     Named(FleetId),
     Unnamed,
     Parents(Arc<[ParentRef]>),
-    /// The author meant some fleet, and any that we picked would be a guess.
+    /// The author meant to name a fleet but the reference is invalid, so any fleet that fleetgate picked would be a
+    /// guess.
     Unreadable,
 }
 
@@ -103,14 +105,14 @@ impl FleetChoice {
     }
 }
 
-/// The entries of `hosts`, which stands at `at`.
+/// Parses a `hosts` list whose field path is `at`. An absent or empty list means every host.
 pub(super) fn hosts(written: &Lenient<Vec<Lenient<String>>>, at: FieldPath, findings: &mut Findings) -> BTreeSet<Host> {
     match written.get().filter(|hosts| !hosts.is_empty()) {
         Some(hosts) => {
             let entries = hosts.iter().enumerate();
             entries.filter_map(|(index, host)| findings.check(at.index(index), host.get()?.parse())).collect()
         }
-        // The default would put a route that was meant for one host on all of them.
+        // An invalid list gets no default, which would put a route that was meant for one host on every host.
         None if findings.touch(at) => BTreeSet::new(),
         None => BTreeSet::from([Host::any()]),
     }
@@ -122,10 +124,11 @@ pub struct Route {
     pub labels: Labels,
     pub fleet: FleetChoice,
     pub by_host: RulesByHost,
-    /// It asks for auth that cannot be built, so not even an earlier form of it may serve.
+    /// The route asks for auth that cannot be built, so not even its last accepted form may serve.
     pub lacks_auth: bool,
     auth_digest: u64,
-    /// How often its document has the key `auth`, and whether that is all that can be told of it.
+    /// This holds how often the key `auth` occurs in the text of the OpenAPI document, and whether the document is
+    /// unreadable. If it is, the count is the only sign that an edit added auth.
     auth_mentions: (u16, bool),
     pub findings: Findings,
     document_lines: Lines,
@@ -137,7 +140,7 @@ pub(super) struct Draft {
     pub hosts: BTreeSet<Host>,
     pub rules: Vec<Rule>,
     pub lacks_auth: bool,
-    /// The sum of [`super::auth::digest`] over its blocks.
+    /// This is the wrapping sum of `kusk::auth::digest` over the route's `auth` blocks.
     pub auth_digest: u64,
 }
 
@@ -163,7 +166,7 @@ impl Route {
             draft.rules = draft.rules.iter().map(Rule::closed).collect();
         }
         for (prefix, regex) in
-            shadow::hidden_prefixes(if draft.rules.iter().any(is_listed) { &[] } else { &draft.rules })
+            shadow::hidden_prefixes(if draft.rules.iter().any(is_gateway_api_rule) { &[] } else { &draft.rules })
         {
             let message = format!(
                 "regex {} comes first and matches all of this, so no request gets here",
@@ -189,17 +192,19 @@ impl Route {
         Self { by_host: self.by_host.map(Rule::closed), ..self.clone() }
     }
 
-    /// With two differing definitions, neither can be trusted to say where requests go.
-    pub(super) fn close_with(&mut self, rival: &Self) {
-        self.by_host = self.by_host.closed_union(&rival.by_host);
-        self.lacks_auth |= rival.lacks_auth || rival.auth_digest != self.auth_digest;
-        if self.fleet != rival.fleet || (self.fleet == FleetChoice::Unnamed && self.labels != rival.labels) {
+    /// Merges a differing definition of the same resource. Neither can be trusted to say where requests go, so the
+    /// rules of both answer 500.
+    pub(super) fn close_with(&mut self, duplicate: &Self) {
+        self.by_host = self.by_host.closed_union(&duplicate.by_host);
+        self.lacks_auth |= duplicate.lacks_auth || duplicate.auth_digest != self.auth_digest;
+        if self.fleet != duplicate.fleet || (self.fleet == FleetChoice::Unnamed && self.labels != duplicate.labels) {
             self.fleet = FleetChoice::Unreadable;
         }
     }
 
-    /// `lines` is `None` if it cannot be read.
-    pub(super) fn note_document(&mut self, text: &str, lines: Option<Lines>) {
+    /// Records the OpenAPI document's line numbers and how often it mentions `auth`. `lines` is `None` if the document
+    /// cannot be read.
+    pub(super) fn record_document(&mut self, text: &str, lines: Option<Lines>) {
         let text = text.to_ascii_lowercase();
         let count: usize = ["auth:", "auth\"", "auth'"].into_iter().map(|key| text.matches(key).count()).sum();
         self.auth_mentions = (count.try_into().unwrap_or(u16::MAX), lines.is_none());
@@ -213,7 +218,7 @@ impl Route {
         }
     }
 
-    /// Gives the line of an operation within the OpenAPI document, counted from the document's start.
+    /// Returns the line of an operation within the OpenAPI document, counted from the document's start.
     pub fn document_line(&self, rule: &Rule) -> Option<u32> {
         let Position::Operation { key, .. } = &rule.source.position else { return None };
         self.document_lines.of(&FieldPath::from("paths").key(key).key(&rule.method.as_str().to_lowercase()))
@@ -222,7 +227,7 @@ impl Route {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ParentRef {
-    /// A Gateway or a ListenerSet.
+    /// The parent is a Gateway or a ListenerSet.
     pub key: Key,
     pub index: usize,
     pub written: HttpRouteParentRefs,
@@ -230,16 +235,16 @@ pub struct ParentRef {
 
 impl Eq for ParentRef {}
 
-/// Makes the tag for the rules that stand at this position of the resource.
+/// Builds the [`Source`] of the rules that are written at this position of the resource.
 pub(super) fn source(key: &Key, position: Position) -> Arc<Source> {
     Arc::new(Source { kind: key.kind.as_str(), name: key.name.clone(), position })
 }
 
-fn is_listed(rule: &Rule) -> bool {
+fn is_gateway_api_rule(rule: &Rule) -> bool {
     matches!(rule.source.position, Position::Rules { .. })
 }
 
-/// Gives the field of its resource that a rule was written in.
+/// Returns the path of the field in which a rule was written.
 pub fn field_of(rule: &Rule) -> FieldPath {
     let operation = |paths: &str, key| FieldPath::from(paths).key(key).key(&rule.method.as_str().to_lowercase());
     match &rule.source.position {

@@ -1,4 +1,4 @@
-//! Secrets and ReferenceGrants. No message here may quote a Secret's content.
+//! Compiles Secrets and ReferenceGrants. No message here may quote a Secret's content.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,7 +12,7 @@ use crate::{
 
 #[derive(Clone, Debug)]
 pub struct Secret {
-    /// Only those that we have a use for, each with its value or with what is wrong with it.
+    /// Only the entries that fleetgate uses are kept, each with its value or with the reason why it is invalid.
     entries: BTreeMap<&'static str, Result<SecretBytes, String>>,
     key_pair: Result<pem::KeyPair, String>,
 }
@@ -40,18 +40,19 @@ impl Secret {
         }
     }
 
-    /// The certificate as a listener presents it. The error is a sentence with the cause and the remedy.
+    /// Returns the certificate for a listener to present. The error is a sentence with the cause and the remedy.
     pub fn certificate(&self) -> Result<&Arc<Certificate>, &str> {
         let pair = self.key_pair.as_ref().map_err(String::as_str)?;
         pair.server_problem.map_or(Ok(&pair.certificate), Err)
     }
 
-    /// The certificate as Envoy presents it to a backend, which asks less of it.
+    /// Returns the certificate for Envoy to present to a backend. It need not meet the requirements that apply only to
+    /// a server certificate.
     pub fn client_certificate(&self) -> Result<&Arc<Certificate>, &str> {
         self.key_pair.as_ref().map(|pair| &pair.certificate).map_err(String::as_str)
     }
 
-    /// The error completes "its entry …", and ends with the remedy.
+    /// Returns the value of an entry. The error completes the sentence "its entry …", and ends with the remedy.
     pub fn entry(&self, name: &str) -> Result<&SecretBytes, &str> {
         self.entries.get(name).ok_or(MISSING)?.as_ref().map_err(String::as_str)
     }
@@ -69,7 +70,7 @@ fn read(written: &written::Secret, name: &str) -> Option<Result<Vec<u8>, &'stati
 
 fn check(name: &str, bytes: &[u8]) -> Result<SecretBytes, String> {
     const MIN_KEY_LEN: usize = 32;
-    // `echo secret | base64` leaves a line end, which no provider expects.
+    // `echo secret | base64` encodes a trailing newline, which no identity provider expects.
     match (name, bytes.trim_ascii_end()) {
         (Secret::ROOTS, _) => pem::ca_bundle(bytes),
         (Secret::ROOT_KEY, _) if bytes.len() < MIN_KEY_LEN => {
@@ -84,7 +85,7 @@ fn check(name: &str, bytes: &[u8]) -> Result<SecretBytes, String> {
 pub struct ReferenceGrant(pub(super) written::ReferenceGrantSpec);
 
 impl ReferenceGrant {
-    /// Whether `user` may name this object of the grant's own namespace.
+    /// Tells whether `user` may refer to `target`, which must be in the grant's own namespace.
     pub fn allows(&self, user: &Key, target: &Key) -> bool {
         let is_user = |from: &written::GrantFrom| {
             (&*from.group, &*from.kind, &*from.namespace)

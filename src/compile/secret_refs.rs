@@ -10,13 +10,13 @@ use crate::{
     openapi,
 };
 
-/// What a resource needs before it can serve, for a source that fetches Secrets on demand.
+/// Returns the Secrets that a fleet, a CustomDomain or a Kusk route needs before it can serve.
 pub fn secrets_used_by(object: &Object) -> BTreeSet<SecretRef> {
     let may_use_any = match object.key().kind {
         Kind::Api => document_names_a_secret(object),
         other => other.is_ours(),
     };
-    let of_tls = |certificates: Vec<Name>, check: Option<ClientAuth>| {
+    let tls_secrets = |certificates: Vec<Name>, check: Option<ClientAuth>| {
         let roots = check.and_then(|check| Some(check.validation()?.roots.clone()));
         certificates.into_iter().map(SecretRef::Certificate).chain(roots).collect()
     };
@@ -24,14 +24,14 @@ pub fn secrets_used_by(object: &Object) -> BTreeSet<SecretRef> {
         Some(Compiled::Route(route)) => route.by_host.rules().flat_map(Rule::secrets).cloned().collect(),
         Some(Compiled::Fleet(fleet)) => {
             let certificates = fleet.tls.certificates.into_iter().map(|(name, _)| name);
-            of_tls(certificates.chain(fleet.tls.default_certificate).collect(), fleet.tls.check)
+            tls_secrets(certificates.chain(fleet.tls.default_certificate).collect(), fleet.tls.check)
         }
-        Some(Compiled::CustomDomain(domain)) => of_tls(Vec::from_iter(domain.certificate), domain.check),
+        Some(Compiled::CustomDomain(domain)) => tls_secrets(Vec::from_iter(domain.certificate), domain.check),
         _ => BTreeSet::new(),
     }
 }
 
-/// The Secrets and ConfigMaps that an object of Gateway API names.
+/// Returns the Secrets and ConfigMaps that a Gateway API resource names.
 pub fn keys_named_by(object: &Object) -> BTreeSet<Key> {
     let may_name_any = matches!(object.key().kind, Kind::Gateway | Kind::ListenerSet | Kind::BackendTlsPolicy);
     let references = match may_name_any.then(|| compile(object, Platform::Kubernetes)) {
@@ -45,7 +45,8 @@ pub fn keys_named_by(object: &Object) -> BTreeSet<Key> {
     references.into_iter().filter_map(|reference| reference.target.ok()).collect()
 }
 
-/// Compiling a large OpenAPI document takes far longer than parsing it, and few of them name a Secret.
+/// Tells whether an API's document may name a Secret, without compiling it. Compiling a large OpenAPI document takes
+/// far longer than parsing it, and few documents name a Secret.
 fn document_names_a_secret(api: &Object) -> bool {
     let (Spec::Api(spec), _) = api.decode() else { return false };
     let document = spec.spec.get().and_then(|text| openapi::parse(text).ok());

@@ -1,4 +1,4 @@
-//! What we need of a Service and of its EndpointSlices.
+//! The parts of a Service and of its EndpointSlices that fleetgate uses.
 
 use std::{collections::BTreeMap, net::IpAddr};
 
@@ -13,7 +13,7 @@ use crate::{
 
 const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 
-/// What the `appProtocol` of a Service's port asks for.
+/// The protocol that the `appProtocol` of a Service's port asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AppProtocol {
     Http2,
@@ -38,7 +38,7 @@ impl AppProtocol {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Service {
-    /// Its TCP ports.
+    /// Only the Service's TCP ports are kept.
     Ports(Box<[ServicePort]>),
     ExternalName(DnsName),
 }
@@ -46,10 +46,10 @@ pub enum Service {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServicePort {
     pub number: Port,
-    /// May be empty. Slices know ports only by name.
+    /// The name may be empty. EndpointSlices refer to a Service's ports only by name.
     pub name: Box<str>,
     pub protocol: AppProtocol,
-    /// Where it leads, if this is the Service of the fleet with the same name.
+    /// If the Service belongs to the fleet of the same name, this is the Envoy listener port behind this port.
     pub listener: Option<Port>,
 }
 
@@ -58,7 +58,7 @@ pub struct EndpointSlice {
     pub service: Name,
     pub ports: Vec<(String, Port)>,
     pub ready: Vec<IpAddr>,
-    /// Terminating, but still able to answer.
+    /// These endpoints are terminating, but can still serve requests.
     pub draining: Vec<IpAddr>,
 }
 
@@ -72,7 +72,7 @@ pub fn service(object: &Object, service: &core::Service, findings: &mut Findings
         let name = spec.external_name.as_deref().unwrap_or_default();
         return findings.check("spec.externalName", name.parse()).map(Service::ExternalName);
     }
-    let is_a_fleets =
+    let belongs_to_fleet =
         object.labels.get(FLEET_LABEL).is_some_and(|id| *id == FleetId(object.key().name.clone()).to_string());
     let mut ports = BTreeMap::new();
     for (index, port) in spec.ports.iter().flatten().enumerate().filter(|(_, port)| is_tcp(&port.protocol)) {
@@ -80,7 +80,7 @@ pub fn service(object: &Object, service: &core::Service, findings: &mut Findings
         let Some(number) = findings.check(at.key("port"), Port::new(port.port)) else { continue };
         let name = port.name.as_deref().unwrap_or_default();
         let protocol = AppProtocol::new(port.app_protocol.as_deref());
-        let listener = listener_behind(port).filter(|_| is_a_fleets);
+        let listener = listener_behind(port).filter(|_| belongs_to_fleet);
         if ports.insert(name, ServicePort { number, name: name.into(), protocol, listener }).is_some() {
             findings
                 .invalid::<()>(at.key("name"), "slices could not tell this port from another; give each its own name");
@@ -108,7 +108,7 @@ pub fn slice(object: &Object, slice: &discovery::EndpointSlice, findings: &mut F
     }
     for (index, endpoint) in endpoints(slice).enumerate() {
         let at = || FieldPath::from("endpoints").index(index).key("addresses");
-        // Kubernetes gives the further addresses of an endpoint no meaning.
+        // Kubernetes gives no meaning to the addresses after an endpoint's first.
         let Some((first, further)) = endpoint.addresses.split_first() else { continue };
         if !further.is_empty() {
             findings.warn(at(), "only the first address of an endpoint is used; give each its own entry");

@@ -1,12 +1,12 @@
-//! Finds the rules of a resource that its own regexes leave no request for.
+//! Finds the prefix rules of a resource that no request can reach, because one of its regex rules matches first.
 
 use crate::ir::{PathMatch, Rule};
 
-/// Each try compiles a regex, so a resource with very many is not searched whole.
+/// Only this many regex rules are tried, because each try compiles the regex.
 const MAX_REGEXES: usize = 50;
 
-/// Each hidden prefix, with the regex that hides it. Whether a regex matches every path under a prefix is
-/// judged from samples, which is enough for a warning.
+/// Returns each shadowed prefix rule with the regex rule that shadows it. A few sample paths decide whether a regex
+/// matches everything under a prefix, which is accurate enough for a warning.
 pub fn hidden_prefixes(rules: &[Rule]) -> Vec<(&Rule, &Rule)> {
     const ENDINGS: [&str; 4] = ["", "x", "7/Y_-.%20", "a/b/c/d/e/f/"];
     let prefixes = || rules.iter().filter(|rule| matches!(rule.path, PathMatch::Prefix(_)));

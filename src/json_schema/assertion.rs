@@ -1,4 +1,4 @@
-//! The keywords that judge a value without applying another schema.
+//! The keywords that validate a value without applying a subschema.
 
 use std::{
     cmp::Ordering,
@@ -55,7 +55,7 @@ impl Type {
 
 pub enum Assertion {
     Type(Box<[Type]>),
-    /// This is `const` too.
+    /// This variant also represents `const`, as an enum of one value.
     Enum(Box<Enum>),
     /// A number may not lie on the `beyond` side of the limit.
     Bound {
@@ -72,9 +72,9 @@ pub enum Assertion {
     },
     Pattern(Arc<Pattern>),
     Format(&'static str, &'static Validator),
-    /// `format: regex`.
+    /// This variant represents `format: regex`.
     IsPattern,
-    /// `format: binary` holds for every value, but tells how to read a form's part.
+    /// `format: binary` holds for every value, but it tells the validator how to read a part of a form.
     Binary,
     UniqueItems,
     /// The property `name` is required, either always or when the property `beside` is present.
@@ -86,12 +86,13 @@ pub enum Assertion {
 
 pub struct Enum {
     pub values: HashSet<Json>,
-    /// The types that occur among the values.
+    /// These are the types that occur among the values.
     pub types: Box<[Type]>,
     pub shown: String,
 }
 
-/// The formats that `jsonschema` checks. Any other is a mere description.
+/// The `jsonschema` crate checks these formats. Apart from `regex` and `binary`, any other format is only an
+/// annotation.
 static FORMATS: LazyLock<HashMap<&str, Validator>> = LazyLock::new(|| {
     let names = "date date-time duration email hostname ipv4 ipv6 iri iri-reference json-pointer \
                  relative-json-pointer time uri uri-reference uri-template uuid";
@@ -151,7 +152,7 @@ impl Assertion {
         })
     }
 
-    /// The message quotes only the schema, since a value may be a credential.
+    /// Describes a failure of this assertion. The message quotes only the schema, since a value may be a credential.
     pub(super) fn message(&self) -> String {
         let shown = |text: &str| printable(text, MAX_SHOWN_CHARS);
         match self {

@@ -1,4 +1,4 @@
-//! Applies a schema to a value. Every step is charged to a budget, and so is all memory that is kept.
+//! Applies a schema to a value. Every step is charged to a budget, and so is all memory that is retained.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -12,10 +12,10 @@ use crate::common::{
 };
 
 pub const MAX_FAULTS: usize = 100;
-/// This many schemas may be open at once, which bounds the stack.
+/// At most this many schemas may be applied inside one another, which bounds the stack.
 const MAX_NESTING: usize = 1_000;
-/// A result that took fewer steps than this is cheaper to find again than to remember.
-const STEPS_WORTH_REMEMBERING: usize = 64;
+/// A result that took fewer steps than this is cheaper to compute again than to cache.
+const MIN_STEPS_TO_CACHE: usize = 64;
 const MAX_SHOWN_CHARS: usize = 80;
 
 type Checked = Result<bool, Exhausted>;
@@ -24,7 +24,7 @@ type Checked = Result<bool, Exhausted>;
 type Application = (SchemaId, usize);
 
 pub struct Fault {
-    /// The names and indexes that lead to the value, joined by dots.
+    /// The path consists of the property names and indexes that lead to the value, joined by dots.
     pub path: String,
     pub message: String,
 }
@@ -34,7 +34,7 @@ enum Segment<'a> {
     Index(usize),
 }
 
-/// A checker serves one request.
+/// The state for checking the values of one request.
 pub struct Checker<'a> {
     pub(super) schema: &'a Schema,
     pub budget: &'a Budget,
@@ -50,14 +50,14 @@ impl<'a> Checker<'a> {
         Walk::new(self).apply(schema, value)
     }
 
-    /// The result is empty if the value is valid. It has at most one fault more than [`MAX_FAULTS`].
+    /// Returns the faults of a value, or none if it is valid. There is at most one fault more than [`MAX_FAULTS`].
     pub fn faults(&mut self, schema: SchemaId, value: &Json) -> Result<Vec<Fault>, Exhausted> {
         let mut walk = Walk::new(self);
         if walk.apply(schema, value)? {
             return Ok(Vec::new());
         }
         walk.is_reporting = true;
-        // The value is known to be invalid, so the faults that were found within the budget are answer enough.
+        // The value is known to be invalid, so if the budget runs out, the faults that were found so far are enough.
         _ = walk.apply(schema, value);
         if walk.faults.is_empty() { Err(Exhausted) } else { Ok(walk.faults) }
     }
@@ -67,11 +67,11 @@ struct Walk<'a, 'v> {
     schema: &'a Schema,
     budget: &'a Budget,
     matcher: &'a mut Matcher,
-    /// The results of definitions, so that many references to one definition cost no more than one.
+    /// This caches the results of definitions, so that many references to one definition cost no more than one.
     known: HashMap<Application, bool>,
-    /// The definitions that are being applied, outermost first.
+    /// These are the definitions that are being applied, outermost first.
     open: Vec<Application>,
-    /// The lowest position in `open` whose definition was assumed to hold.
+    /// This is the lowest position in `open` whose definition was reached again recursively and assumed to hold.
     assumed: usize,
     nesting: usize,
     is_reporting: bool,
@@ -91,7 +91,7 @@ impl<'a, 'v> Walk<'a, 'v> {
         Self { schema, budget, matcher, known, open, assumed, nesting, is_reporting, reported, path, faults }
     }
 
-    /// Gives `holds` back, and records the message if it is false and faults are wanted.
+    /// Returns `holds`. If it is false and faults are being reported, this also records the message.
     fn require(&mut self, holds: bool, message: impl FnOnce() -> String) -> Checked {
         if !holds && self.is_reporting {
             let shown = self.path.iter().map(|segment| match segment {
@@ -104,7 +104,7 @@ impl<'a, 'v> Walk<'a, 'v> {
         Ok(holds)
     }
 
-    /// Stops at the first item that fails, unless faults are wanted.
+    /// Checks each item. It stops at the first failure, unless faults are being reported.
     fn all<T>(
         &mut self,
         items: impl IntoIterator<Item = T>,
@@ -174,7 +174,8 @@ impl<'a, 'v> Walk<'a, 'v> {
         }
     }
 
-    /// These keywords stand apart so that the common ones recurse with small stack frames.
+    /// Applies the less common keywords. They have their own function so that the common ones recurse with small stack
+    /// frames.
     fn rare_keyword(&mut self, id: SchemaId, keyword: &'a Keyword, value: &'v Json) -> Checked {
         match (keyword, value) {
             (Keyword::Not(forbidden), _) => {
@@ -212,7 +213,8 @@ impl<'a, 'v> Walk<'a, 'v> {
 
     fn definition(&mut self, id: SchemaId, value: &'v Json) -> Checked {
         let application = (id, ptr::from_ref(value).addr());
-        // A subtype often includes its parent, which lists the subtypes. Meeting a definition again adds no rule.
+        // A subtype often includes its parent, which lists the subtypes. Applying a definition to the same value again
+        // adds no constraint, so it is assumed to hold.
         self.budget.spend(1 + self.open.len() / 32)?;
         let on_this_value = self.open.iter().enumerate().rev().take_while(|(_, open)| open.1 == application.1);
         if let Some((position, _)) = on_this_value.into_iter().find(|(_, open)| open.0 == id) {
@@ -228,12 +230,13 @@ impl<'a, 'v> Walk<'a, 'v> {
         self.open.push(application);
         let is_valid = self.apply(id, value)?;
         self.open.pop();
-        // A result that rests on a definition which is still open may not hold elsewhere.
+        // A result that depends on an assumption about an enclosing definition may not hold elsewhere, so it is not
+        // cached.
         let is_final = self.assumed >= self.open.len();
         self.assumed = assumed_before.min(if is_final { usize::MAX } else { self.assumed });
         let was_reported = !is_valid && self.is_reporting;
-        if is_final && (was_reported || steps_before - self.budget.left() >= STEPS_WORTH_REMEMBERING) {
-            self.budget.spend(STEPS_WORTH_REMEMBERING / 2)?;
+        if is_final && (was_reported || steps_before - self.budget.left() >= MIN_STEPS_TO_CACHE) {
+            self.budget.spend(MIN_STEPS_TO_CACHE / 2)?;
             self.known.insert(application, is_valid);
             self.reported.extend(was_reported.then_some(application));
         }
@@ -316,7 +319,7 @@ impl<'a, 'v> Walk<'a, 'v> {
         Ok(evaluated)
     }
 
-    /// Adds the subschemas of a keyword that are in force for the same value.
+    /// Adds to `applied` the subschemas of a keyword that apply to the same value.
     fn add_applied(
         &mut self,
         keyword: &Keyword,
@@ -348,7 +351,7 @@ impl<'a, 'v> Walk<'a, 'v> {
 }
 
 impl Properties {
-    /// The schemas that `properties` and `patternProperties` have for a name.
+    /// Returns the schemas that `properties` and `patternProperties` have for a name.
     pub(super) fn declared(
         &self,
         name: &str,

@@ -1,4 +1,4 @@
-//! Compiles the JSON form of a schema, and finds the keywords whose values make no sense.
+//! Compiles the JSON form of a schema, and reports the keywords whose values are invalid.
 
 use std::{
     cmp::Ordering::{Greater, Less},
@@ -21,7 +21,7 @@ const BYTES_PER_KEYWORD: usize = 128;
 
 #[derive(Debug)]
 pub struct Problem {
-    /// The JSON pointer of the keyword, within the schema that was added.
+    /// This is the JSON pointer of the keyword, relative to the schema or definition that was being compiled.
     pub pointer: String,
     pub message: String,
 }
@@ -32,11 +32,11 @@ pub struct Compiler<'a> {
     schema: Schema,
     definitions: HashMap<String, SchemaId>,
     patterns: HashMap<String, Compiled<Arc<Pattern>>>,
-    /// The patterns of the definition that is being checked.
+    /// These are the patterns that the definition under [`Self::check`] uses.
     used_patterns: Vec<Arc<Pattern>>,
     /// Patterns cost more than their length suggests, so they are charged to this budget.
     budget: &'a Budget,
-    /// The keys that lead to the keyword that is being compiled.
+    /// These keys lead to the keyword that is being compiled.
     path: Vec<String>,
     pub warnings: Vec<Problem>,
 }
@@ -47,7 +47,7 @@ impl<'a> Compiler<'a> {
         Self { schema: Schema::default(), definitions, patterns, used_patterns, budget, path, warnings }
     }
 
-    /// Compiles a whole schema with its `$defs`, and gives the id of its root.
+    /// Compiles a whole schema with its `$defs`, and returns it with the id of its root.
     pub fn compile(mut self, root: &Value) -> Compiled<(Schema, SchemaId)> {
         for (name, definition) in root["$defs"].as_object().into_iter().flatten() {
             let id = self.definition(&format!("#/$defs/{name}"));
@@ -57,7 +57,7 @@ impl<'a> Compiler<'a> {
         Ok((self.schema, root))
     }
 
-    /// Tells whether one definition compiles, without following its references, and gives its patterns.
+    /// Checks that one definition compiles, without following its references, and returns the patterns that it uses.
     pub fn check(&mut self, definition: &Value) -> Compiled<Vec<Arc<Pattern>>> {
         self.path.clear();
         self.used_patterns.clear();
@@ -148,7 +148,8 @@ impl<'a> Compiler<'a> {
         Ok(pattern)
     }
 
-    /// The cheap keywords come first, so that an alternative that does not fit is left early.
+    /// Compiles the keywords of one schema. The cheap ones come first, so that an alternative that does not match fails
+    /// early.
     fn keywords(&mut self, written: &Value) -> Compiled<Box<[Keyword]>> {
         if let Value::Bool(is_valid) = written {
             return Ok((!is_valid).then_some(Keyword::False).into_iter().collect());
@@ -200,7 +201,7 @@ impl<'a> Compiler<'a> {
 
     fn assertions(&mut self, schema: &Map<String, Value>) -> Compiled<Vec<Assertion>> {
         let mut assertions = Vec::new();
-        // `type` is taken first, since it is the likeliest to fail.
+        // `type` comes first, since it is the likeliest to fail.
         let others = schema.iter().filter(|(key, _)| *key != "type");
         for (key, value) in schema.get_key_value("type").into_iter().chain(others) {
             self.within(key, |this| this.add_assertion(key, value, &mut assertions))?;

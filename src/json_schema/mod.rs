@@ -1,8 +1,8 @@
-//! JSON Schema 2020-12, within a budget of steps.
+//! A JSON Schema 2020-12 validator that works within a budget of steps.
 //!
-//! Tenants write the schemas and anyone writes the values. The `jsonschema` crate cannot be stopped once it has begun,
-//! and its errors copy the value at every level of `anyOf`. So the walk over schema and value is ours. That crate
-//! checks the formats, and the tests hold our results to its results.
+//! Tenants write the schemas, and any client can send the values. The `jsonschema` crate cannot be interrupted once it
+//! has started, and its errors copy the value at every level of `anyOf`. So fleetgate walks the schema and the value
+//! itself. That crate only checks the formats, and the tests compare this module's results with its results.
 //!
 //! A schema here refers only to the entries of its own `$defs`.
 
@@ -27,7 +27,7 @@ pub use self::{
     value::{Json, Number},
 };
 
-/// One schema among those of a [`Schema`].
+/// The id of the root, a subschema or a definition within a [`Schema`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SchemaId(usize);
 
@@ -35,12 +35,12 @@ pub struct SchemaId(usize);
 #[derive(Default)]
 pub struct Schema {
     keywords: Vec<Box<[Keyword]>>,
-    /// An estimate of the memory that the schema takes once its patterns are compiled.
+    /// This estimates the memory that the schema takes once its patterns are compiled.
     pub bytes: usize,
 }
 
 impl Schema {
-    /// The entry `name` of the `properties` that are written in the schema itself.
+    /// Returns the subschema for `name` in the schema's own `properties`, without following `$ref` or `allOf`.
     pub fn property(&self, schema: SchemaId, name: &str) -> Option<SchemaId> {
         self[schema].iter().find_map(|keyword| match keyword {
             Keyword::Properties(properties) => properties.named.get(name).copied(),
@@ -57,9 +57,9 @@ impl Index<SchemaId> for Schema {
     }
 }
 
-/// Keywords that depend on each other are one variant.
+/// A compiled keyword. Keywords that depend on each other share one variant.
 pub enum Keyword {
-    /// The schema `false`.
+    /// This variant represents the schema `false`.
     False,
     Assertion(Assertion),
     Ref(SchemaId),

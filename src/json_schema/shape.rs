@@ -1,4 +1,5 @@
-//! What a schema says about the form of a value. Parameters and form fields are text, so this tells how to read them.
+//! The structure that a schema expects of a value. Parameters and form fields arrive as text, and their shape tells the
+//! validator how to parse them.
 
 use std::collections::HashSet;
 
@@ -6,9 +7,10 @@ use super::{Assertion, Checker, Json, Keyword, SchemaId, Type};
 use crate::common::budget::Exhausted;
 
 pub struct Shape<'a> {
-    /// The schemas that are written for the value. Several come from the alternatives of the value that holds it.
+    /// These schemas are written for the value. There are several if the enclosing value has alternatives.
     roots: Vec<SchemaId>,
-    /// The keywords of those schemas, and of all that they include through `$ref`, `allOf` and their like.
+    /// These are the `items` and `properties` keywords of the roots, and of every schema that they include through
+    /// `$ref`, `allOf` and similar keywords.
     keywords: Vec<&'a Keyword>,
     types: Vec<Type>,
     pub is_binary: bool,
@@ -36,7 +38,7 @@ impl<'a> Shape<'a> {
                     Keyword::DependentSchemas(ids) => pending.extend(ids.values()),
                     Keyword::If { condition, then, otherwise } => {
                         pending.extend(then.iter().chain(otherwise));
-                        // This is how `nullable` is translated.
+                        // `nullable` is translated to an `if` that tests for null.
                         if let [Keyword::Assertion(Assertion::Type(tested))] = &schema[*condition] {
                             types.extend(tested.iter().filter(|it| **it == Type::Null));
                         }
@@ -66,7 +68,7 @@ impl<'a> Shape<'a> {
         self.types != [Type::Array]
     }
 
-    /// The steps that [`Self::prefix_len`] and [`Self::is_free_form`] take.
+    /// Returns the number of steps that [`Self::prefix_len`] and [`Self::is_free_form`] take.
     pub fn steps(&self) -> usize {
         1 + self.keywords.len()
     }
@@ -80,7 +82,7 @@ impl<'a> Shape<'a> {
         Ok(self.roots.is_empty())
     }
 
-    /// The items from this index on all have the same shape.
+    /// Returns the index from which all items have the same shape.
     pub fn prefix_len(&self) -> usize {
         let lengths =
             self.keywords.iter().map(|it| if let Keyword::Items { prefix, .. } = it { prefix.len() } else { 0 });

@@ -9,7 +9,7 @@ use crate::{
     common::budget::{Budget, Exhausted},
 };
 
-/// Gives the number of faults, and the steps that it took to find them.
+/// Returns the number of faults, and the steps that it took to find them.
 fn check(schema: &Value, value: &str) -> Result<(usize, usize), Exhausted> {
     const STEPS: usize = 10_000_000;
     let (schema, root) = Compiler::new(&Budget::new(MAX_PATTERN_STEPS)).compile(schema).unwrap();
@@ -52,7 +52,7 @@ fn schemas() -> impl Strategy<Value = Value> {
 proptest! {
     #![proptest_config(crate::testing::seeded(600))]
     #[test]
-    fn results_are_those_of_the_jsonschema_crate(schema in schemas(), values in vec(values(), 12)) {
+    fn results_agree_with_the_jsonschema_crate(schema in schemas(), values in vec(values(), 12)) {
         let tree = json!({"minProperties": 1, "properties": {"a": {"$ref": "#/$defs/tree"}}});
         let schema = json!({"allOf": [schema], "$defs": {"tree": tree}});
         let reference = jsonschema::draft202012::options().should_validate_formats(true).build(&schema).unwrap();
@@ -83,7 +83,7 @@ fn chain(len: usize, link: impl Fn(Value) -> Value) -> Value {
 }
 
 #[test]
-fn many_ways_to_one_definition_cost_no_more_than_one() {
+fn many_references_to_one_definition_cost_no_more_than_one() {
     for keyword in ["allOf", "anyOf"] {
         let (faults, steps) = check(&chain(40, |next| json!({keyword: vec![next; 9]})), "1").unwrap();
         assert!(faults > 0 && steps < 20_000, "{keyword}: {steps}");
@@ -104,7 +104,7 @@ fn a_subtype_may_include_the_parent_that_lists_it() {
 }
 
 #[test]
-fn a_long_chain_of_references_ends_the_check_before_the_stack_ends() {
+fn a_long_chain_of_references_exhausts_the_budget_before_the_stack() {
     let links: [fn(Value) -> Value; 3] =
         [|next| next, |next| json!({"not": next}), |next| json!({"anyOf": [next], "unevaluatedItems": true})];
     let checking = move || links.map(|link| check(&chain(5_000, link), "[1]"));

@@ -1,5 +1,5 @@
-//! JSON values as a schema sees them. `serde_json::Value` would take over a hundred times the size of a body that
-//! consists of small objects, would hide a repeated key, and would tell `1` from `1.0`.
+//! JSON values as a schema sees them. `serde_json::Value` is not used, because it would take over a hundred times the
+//! size of a body that consists of small objects, would hide a repeated key, and would distinguish `1` from `1.0`.
 
 use std::{cmp::Ordering, fmt};
 
@@ -20,13 +20,13 @@ pub enum Json {
     Array(Box<[Json]>),
     /// The fields are sorted by name, and no name is repeated.
     Object(Box<[(Box<str>, Json)]>),
-    /// A form field whose media type is not read, such as XML. It fits every schema but `false`. The number is a hash
-    /// of its content, for `uniqueItems`.
+    /// This stands for a form field whose media type is not parsed, such as XML. It fits every schema but `false`. The
+    /// number is a hash of its content, for `uniqueItems`.
     Opaque(u64),
 }
 
 impl Json {
-    /// The error completes "the body …", and quotes nothing of it.
+    /// Parses JSON. The error completes the sentence "the body …", and quotes nothing from the text.
     pub fn parse(text: &[u8]) -> Result<Self, String> {
         let too_deep = || format!("is too deeply nested; the limit is {MAX_DEPTH} levels");
         match serde_json::from_slice::<Self>(text) {
@@ -38,7 +38,8 @@ impl Json {
         }
     }
 
-    /// The result is `None` if a name is repeated, since a backend might take the value that was not checked.
+    /// Builds an object. Returns `None` if a name is repeated, since a backend might use the value that was not
+    /// checked.
     pub fn object(mut fields: Vec<(Box<str>, Self)>) -> Option<Self> {
         fields.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         fields.windows(2).all(|pair| pair[0].0 != pair[1].0).then(|| Self::Object(fields.into()))
@@ -57,7 +58,7 @@ impl Json {
         }
     }
 
-    /// The steps that it takes to hash or compare the whole value.
+    /// Returns the number of steps that it takes to hash or compare the whole value.
     pub fn steps(&self) -> usize {
         2 + match self {
             Self::String(text) => text.len() / 16,
@@ -68,13 +69,13 @@ impl Json {
     }
 }
 
-/// Each number has one representation, so that equal numbers compare and hash equally.
+/// A JSON number. Each number has one representation, so that equal numbers compare and hash equally.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Number {
     Signed(i64),
-    /// An integer above the range of `i64`.
+    /// This holds only integers above the range of `i64`.
     Unsigned(u64),
-    /// The bits of any other finite `f64`.
+    /// This holds the bits of any other finite `f64`.
     Float(u64),
 }
 
@@ -89,7 +90,7 @@ impl Number {
     }
 
     fn from_float(float: f64) -> Self {
-        // An integer just below the range of `i64` is rounded to its lower end, so that end stays a float.
+        // An integer just below `i64::MIN` rounds to `i64::MIN` as a float, so that value stays a float.
         match float {
             _ if float.fract() != 0.0 || float <= i64::MIN as f64 || float >= u64::MAX as f64 => {
                 Self::Float(float.to_bits())
@@ -121,7 +122,7 @@ impl Number {
         self.as_float().total_cmp(&other.as_float()).then_with(|| exact(self).cmp(&exact(other)))
     }
 
-    /// This divides the decimals that were written, since in binary 19.99 is no multiple of 0.01.
+    /// Tests divisibility on the decimal digits, because in binary floating point 19.99 is not a multiple of 0.01.
     pub fn is_multiple_of(self, divisor: Self) -> bool {
         let ((digits, exponent), (divisor, divisor_exponent)) = (self.decimal(), divisor.decimal());
         // No divisor has more than 64 factors of 2 or of 5, so further factors of 10 change nothing.
@@ -129,7 +130,7 @@ impl Number {
         digits == 0 || (zeros >= 0 && (0..zeros).fold(digits % divisor, |rest, _| rest * 10 % divisor) == 0)
     }
 
-    /// The digits without sign and trailing zeros, and the power of ten that they are multiplied by.
+    /// Returns the digits without sign and trailing zeros, and the power of ten that they are multiplied by.
     fn decimal(self) -> (u128, i32) {
         let scientific = match self {
             Self::Signed(integer) => format!("{:e}", integer.unsigned_abs()),

@@ -1,5 +1,5 @@
-//! Makes one document of several files. Schemas move into the document's own, since they may be recursive, and
-//! all else is copied to where it is used.
+//! Bundles an OpenAPI document and the files that it refers to into one document. Schemas may be recursive, so they
+//! move into the document's own schema section. Everything else is copied to where it is used.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -18,10 +18,10 @@ use super::{
 use crate::{common::text::quoted, files};
 
 const MAX_NESTING: usize = 32;
-/// In the document that results. It must still be read as one.
+/// This limits the depth at which content is inlined, so that the bundled document can still be parsed.
 const MAX_DEPTH: usize = 64;
 
-/// The files that have been read, or tried, by their real paths.
+/// The files that have been read, or that failed to be read, keyed by their canonical paths.
 #[derive(Default)]
 pub struct Sources(BTreeMap<PathBuf, Option<(String, Value)>>);
 
@@ -30,7 +30,7 @@ impl Sources {
         self.0.keys()
     }
 
-    /// Its real path, its text and its content.
+    /// Reads a file once, and returns its canonical path, its text and its parsed content.
     pub fn read(&mut self, path: &Path) -> anyhow::Result<(PathBuf, &str, &Value)> {
         ensure!(
             !path.to_string_lossy().contains("://"),
@@ -59,27 +59,27 @@ pub fn bundle(path: &Path, sources: &mut Sources) -> anyhow::Result<Value> {
         "{}: this is not an OpenAPI document; name one that has `openapi:` or `swagger:`",
         path.display()
     );
-    let home = if root.get("swagger").is_some() { "/definitions" } else { "/components/schemas" };
+    let schema_section = if root.get("swagger").is_some() { "/definitions" } else { "/components/schemas" };
     let mut bundler = Bundler {
         sources,
         main: main.clone(),
         root,
-        home,
+        schema_section,
         hoisted: BTreeMap::new(),
         pending: VecDeque::new(),
         bytes: 0,
     };
-    bundler.note(references::find(&bundler.root, Context::Object), "", &main, 0);
+    bundler.enqueue(references::find(&bundler.root, Context::Object), "", &main, 0);
     while let Some(pending) = bundler.pending.pop_front() {
         let (target, file) = (quoted(&pending.reference.target), pending.file.display().to_string());
-        bundler.reconcile(pending).with_context(|| format!("{file}: cannot inline {target}"))?;
+        bundler.inline(pending).with_context(|| format!("{file}: cannot inline {target}"))?;
     }
     Ok(bundler.root)
 }
 
 struct Pending {
     reference: Reference,
-    /// The file that it was written in.
+    /// The reference was written in this file.
     file: PathBuf,
     nesting: usize,
 }
@@ -88,17 +88,17 @@ struct Bundler<'a> {
     sources: &'a mut Sources,
     main: PathBuf,
     root: Value,
-    /// Where the document keeps its schemas.
-    home: &'static str,
-    /// By file and pointer, the pointer that each schema now has.
+    /// This is the JSON pointer of the section in which the document keeps its schemas.
+    schema_section: &'static str,
+    /// This maps each moved schema's original file and pointer to its pointer in the bundled document.
     hoisted: BTreeMap<(PathBuf, String), String>,
     pending: VecDeque<Pending>,
     bytes: usize,
 }
 
 impl Bundler<'_> {
-    /// Schemas come last, since their home may itself be in another file.
-    fn note(&mut self, found: Vec<Reference>, base: &str, file: &Path, nesting: usize) {
+    /// Queues references to be inlined. Schemas come last, since the schema section may itself be in another file.
+    fn enqueue(&mut self, found: Vec<Reference>, base: &str, file: &Path, nesting: usize) {
         for reference in found.into_iter().filter(|it| file != self.main || !it.target.starts_with('#')) {
             let reference = Reference { pointer: format!("{base}{}", reference.pointer), ..reference };
             let pending = Pending { reference, file: file.to_owned(), nesting };
@@ -110,7 +110,7 @@ impl Bundler<'_> {
         }
     }
 
-    fn reconcile(&mut self, Pending { reference, file, nesting }: Pending) -> anyhow::Result<()> {
+    fn inline(&mut self, Pending { reference, file, nesting }: Pending) -> anyhow::Result<()> {
         let (location, fragment) = reference.target.split_once('#').unwrap_or((&reference.target, ""));
         ensure!(!location.contains("://"), "nothing is fetched; download it, and refer to the file");
         let [location, pointer] =
@@ -147,12 +147,12 @@ impl Bundler<'_> {
             place = name;
         }
         let nesting = if reference.context == Context::Schema { 0 } else { nesting + 1 };
-        self.note(references::find(&content, reference.context), &place, &key.0, nesting);
+        self.enqueue(references::find(&content, reference.context), &place, &key.0, nesting);
         let Some(holder) = self.root.pointer_mut(&place) else { return Ok(()) };
-        // What stands beside the reference, such as `x-kusk` on a path, is kept.
-        let beside = std::mem::replace(holder, content);
-        if let (Value::Object(fields), Value::Object(beside)) = (holder, beside) {
-            for (key, value) in beside.into_iter().filter(|(key, _)| key != "$ref") {
+        // Fields that are written next to the `$ref`, such as `x-kusk` on a path, are kept.
+        let siblings = std::mem::replace(holder, content);
+        if let (Value::Object(fields), Value::Object(siblings)) = (holder, siblings) {
+            for (key, value) in siblings.into_iter().filter(|(key, _)| key != "$ref") {
                 let is_free = !fields.contains_key(&key) || key == "summary" || key == "description";
                 ensure!(is_free, "both it and its referrer have {}; keep one", quoted(&key));
                 fields.insert(key, value);
@@ -167,20 +167,21 @@ impl Bundler<'_> {
         }
     }
 
-    /// Gives the pointer of a new, empty schema, named after its part or its file.
+    /// Adds an empty schema and returns its pointer. It is named after the last segment of the original pointer, or
+    /// else after the file.
     fn add_schema(&mut self, (file, pointer): &(PathBuf, String)) -> anyhow::Result<String> {
         let stem = pointer
             .rsplit_once('/')
             .map_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy(), |(_, last)| last.into());
         let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
         let mut schemas = self.root.as_object_mut();
-        for key in self.home.split('/').skip(1) {
+        for key in self.schema_section.split('/').skip(1) {
             schemas = schemas.and_then(|fields| fields.entry(key).or_insert_with(|| json!({})).as_object_mut());
         }
-        let schemas = schemas.with_context(|| format!("`#{}` is not a mapping; correct it", self.home))?;
+        let schemas = schemas.with_context(|| format!("`#{}` is not a mapping; correct it", self.schema_section))?;
         let mut names = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}_{n}")));
         let name = names.find(|name| !schemas.contains_key(name)).unwrap_or_default();
         schemas.insert(name.clone(), json!({}));
-        Ok(format!("{}/{name}", self.home))
+        Ok(format!("{}/{name}", self.schema_section))
     }
 }

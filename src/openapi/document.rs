@@ -15,13 +15,13 @@ use crate::{
 
 const MAX_HOPS: usize = 64;
 
-/// The operations have the shape of OpenAPI 3, whatever was written.
+/// A parsed OpenAPI or Swagger document. Its operations have the structure of OpenAPI 3, whichever version was written.
 pub struct Document {
     pub(super) root: Value,
     pub lines: Lines,
     pub(super) at: FieldPath,
     pub(super) is_swagger: bool,
-    /// From 3.1, a schema is plain JSON Schema.
+    /// From OpenAPI 3.1 on, a schema is plain JSON Schema.
     pub(super) is_before_3_1: bool,
     pub(super) limits: Limits,
 }
@@ -54,7 +54,8 @@ impl Document {
             }
             let (at, message) = (self.place_of(pointer).key("$ref"), broken.explain(target));
             match broken {
-                // An operation that needs it is refused when it finds out.
+                // A dangling reference is only a warning here. An operation that needs it is refused when it resolves
+                // it.
                 Broken::Dangling => findings.warn(at, message),
                 _ => findings.refuse(Reason::Invalid, at, message),
             }
@@ -65,7 +66,8 @@ impl Document {
         Node { value: &self.root, at: self.at.clone() }
     }
 
-    /// OpenAPI 3.0 has consumers ignore the body of a method for which HTTP defines none.
+    /// Tells whether the request body of this method is ignored. OpenAPI 3.0 requires that for the methods for which
+    /// HTTP defines no body.
     pub fn ignores_body_of(&self, method: &str) -> bool {
         self.is_before_3_1 && !self.is_swagger && !matches!(method, "post" | "put" | "patch")
     }
@@ -74,7 +76,7 @@ impl Document {
         place_within(&self.root(), pointer)
     }
 
-    /// One hop: what a `$ref` names, and its pointer.
+    /// Follows a `$ref` by one hop, and returns the target and its JSON pointer.
     pub(super) fn target(&self, reference: &str) -> Result<(&Value, String), Broken> {
         self.charge(steps_for_pointer(reference)).ok_or(Broken::TooMuchWork)?;
         let pointer = percent_decode_str(reference.strip_prefix('#').ok_or(Broken::External)?).decode_utf8_lossy();
@@ -93,7 +95,7 @@ impl Document {
         Err((Broken::Loop, first))
     }
 
-    /// The node itself, or the end of its references.
+    /// Follows the node's chain of `$ref`s to its end. A node without a `$ref` is returned as it is.
     pub fn resolve<'a>(&'a self, node: Node<'a>, findings: &mut Findings) -> Option<Node<'a>> {
         self.charge_with_findings(4, findings)?;
         let Some(reference) = node.text("$ref") else { return Some(node) };
@@ -107,7 +109,7 @@ impl Document {
         }
     }
 
-    /// The same for a part that may be left out if it is broken.
+    /// Like [`Self::resolve`], but returns null for a broken reference and reports nothing.
     pub fn peek<'a>(&'a self, value: &'a Value) -> &'a Value {
         value["$ref"].as_str().map_or(value, |reference| self.follow(reference).map_or(&Value::Null, |(it, _)| it))
     }
@@ -117,7 +119,7 @@ fn steps_for_pointer(pointer: &str) -> usize {
     2 + pointer.len() / 8
 }
 
-/// The place that a JSON pointer leads to from `start`.
+/// Returns the field path that a JSON pointer leads to from `start`.
 pub fn place_within(start: &Node, pointer: &str) -> FieldPath {
     let (mut value, mut at) = (start.value, start.at.clone());
     for key in pointer
@@ -135,18 +137,19 @@ pub fn place_within(start: &Node, pointer: &str) -> FieldPath {
 }
 
 impl Document {
-    /// Counts work. Once the result is `None`, the caller need only return, since the whole document is refused.
+    /// Charges steps to the document's work budget. Once this returns `None`, the caller need only return, since the
+    /// whole document will be refused.
     pub fn charge(&self, steps: usize) -> Option<()> {
         self.limits.steps.spend(steps).ok()
     }
 
-    /// Counts work, and the findings that were added since the last call.
+    /// Like [`Self::charge`], but also charges for the findings that were added since the last call.
     pub fn charge_with_findings(&self, steps: usize, findings: &Findings) -> Option<()> {
         let count = findings.refusals.len() + findings.warnings.len();
         self.charge(steps + STEPS_PER_FINDING * count.saturating_sub(self.limits.charged_findings.replace(count)))
     }
 
-    /// If the work has passed its limit, this replaces the findings, which are incomplete, by one refusal.
+    /// If the work budget is exhausted, replaces the document's findings, which are incomplete, with one refusal.
     pub fn require_within_limit(&self, findings: &mut Findings) -> Option<()> {
         self.charge(0).or_else(|| {
             findings.refusals.retain(|it| !it.field.starts_with(&self.at));
@@ -157,7 +160,8 @@ impl Document {
         })
     }
 
-    /// Counts the bytes that are made from the document. The result is `None` once they are too many.
+    /// Counts bytes that are generated from the document. Once they exceed the limit, refuses the document and returns
+    /// `None`.
     pub fn spend(&self, bytes: usize, findings: &mut Findings) -> Option<()> {
         self.charge_with_findings(0, findings)?;
         self.limits.bytes.spend(bytes).ok().or_else(|| {

@@ -1,5 +1,6 @@
-//! What may be made from one document. References let a short document stand for any amount of work, and the engine
-//! compiles on one thread. The limits grow with the document, so that many small ones cost no more than a large one.
+//! Limits on the work and the output that one document may cause. References let a short document expand to any amount
+//! of work, and the engine compiles on one thread. The limits grow with the document's size, so that many small
+//! documents cost no more than a large one.
 
 use std::cell::Cell;
 
@@ -10,10 +11,10 @@ use crate::common::budget::Budget;
 
 pub const MAX_EXPANDED_BYTES: usize = 64 << 20;
 pub(super) const EXPANSION_FACTOR: usize = 1024;
-/// A step takes about a tenth of a microsecond.
+/// The budget grows by this many steps for each byte of the document. A step takes about a tenth of a microsecond.
 const STEPS_PER_BYTE: usize = 100;
-/// Past this many steps, a byte earns only enough for the work that does not come from references.
-const AMPLE_STEPS: usize = 20_000_000;
+/// Beyond this many steps, each further byte adds only enough for the work that does not come from references.
+const SOFT_MAX_STEPS: usize = 20_000_000;
 pub(super) const STEPS_PER_FINDING: usize = 64;
 
 pub struct Limits {
@@ -25,13 +26,13 @@ pub struct Limits {
 
 impl Limits {
     pub fn new(text_len: usize) -> Self {
-        let steps = 100_000 + (STEPS_PER_BYTE * text_len).min(AMPLE_STEPS + 8 * text_len);
+        let steps = 100_000 + (STEPS_PER_BYTE * text_len).min(SOFT_MAX_STEPS + 8 * text_len);
         let max_bytes = (EXPANSION_FACTOR * text_len).min(MAX_EXPANDED_BYTES);
         Self { steps: Budget::new(steps), bytes: Budget::new(max_bytes), max_bytes, charged_findings: 0.into() }
     }
 }
 
-/// Roughly the length of a value as JSON.
+/// Estimates the length of a value as JSON.
 pub fn weight(value: &Value) -> usize {
     4 + match value {
         Value::String(text) => text.len(),
@@ -41,12 +42,13 @@ pub fn weight(value: &Value) -> usize {
     }
 }
 
-/// The steps that it takes to go through a value.
+/// Returns the number of steps that it takes to traverse a value.
 pub fn steps_to_read(value: &Value) -> usize {
     steps(value, 0)
 }
 
-/// The steps that a copy is charged. Even a small mapping takes 600 bytes.
+/// Returns the number of steps to charge for copying a value. Mappings cost extra, because even a small one takes 600
+/// bytes.
 pub fn steps_to_copy(value: &Value) -> usize {
     steps(value, 32)
 }

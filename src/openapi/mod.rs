@@ -1,4 +1,4 @@
-//! OpenAPI documents. Nothing is checked that routing, mocking or validation does not need.
+//! Reads OpenAPI documents. Only the parts that routing, mocking or validation need are checked.
 
 pub mod bundle;
 mod document;
@@ -25,7 +25,7 @@ pub use self::{
     node::{METHODS, Node, entries, items},
 };
 
-/// One YAML or JSON mapping. The error is the cause and the remedy.
+/// Parses text that holds one YAML or JSON mapping. The error states the cause and the remedy.
 pub fn parse(text: &str) -> Result<yaml::Document, String> {
     match parse_fragment(text)? {
         document if document.value.is_object() => Ok(document),
@@ -51,7 +51,8 @@ fn parse_fragment(text: &str) -> Result<yaml::Document, String> {
 }
 
 impl Document {
-    /// `at` is the field that holds the text.
+    /// Parses a document, checks its references and upgrades it from Swagger 2.0. `at` is the field that holds the
+    /// text.
     pub fn read(text: &str, at: FieldPath, findings: &mut Findings) -> Option<Self> {
         let yaml::Document { value: root, lines } =
             parse(text).map_or_else(|message| findings.invalid(at.clone(), message), Some)?;

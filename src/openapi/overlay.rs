@@ -1,4 +1,4 @@
-//! Overlays: the OpenAPI Overlay 1.0 format, and the draft of it that Kusk read.
+//! Applies overlays in the OpenAPI Overlay 1.0 format, or in the draft of it that Kusk read.
 
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Map, Value};
@@ -6,7 +6,7 @@ use serde_json_path::JsonPath;
 
 use crate::common::text::quoted;
 
-/// Gives the targets that matched nothing.
+/// Applies an overlay to the document, and returns a warning for each target that matched nothing.
 pub fn apply(overlay: &Value, document: &mut Value) -> anyhow::Result<Vec<String>> {
     ensure!(
         overlay.get("overlay").or(overlay.get("overlays")).is_some(),
@@ -15,7 +15,7 @@ pub fn apply(overlay: &Value, document: &mut Value) -> anyhow::Result<Vec<String
     let actions = overlay["actions"].as_array().context("`actions` is missing or not a list; add it")?;
     let mut unmatched = Vec::new();
     for (index, action) in actions.iter().enumerate() {
-        if !act(action, document).with_context(|| format!("actions[{index}]"))? {
+        if !apply_action(action, document).with_context(|| format!("actions[{index}]"))? {
             unmatched.push(format!(
                 "actions[{index}]: {} matches nothing",
                 quoted(action["target"].as_str().unwrap_or_default())
@@ -25,7 +25,7 @@ pub fn apply(overlay: &Value, document: &mut Value) -> anyhow::Result<Vec<String
     Ok(unmatched)
 }
 
-fn act(action: &Value, document: &mut Value) -> anyhow::Result<bool> {
+fn apply_action(action: &Value, document: &mut Value) -> anyhow::Result<bool> {
     let is_known = |key: &&String| {
         key.starts_with("x-") || ["target", "description", "update", "remove", "where"].contains(&key.as_str())
     };
@@ -42,7 +42,7 @@ fn act(action: &Value, document: &mut Value) -> anyhow::Result<bool> {
         "{} matches nothing, so its `auth` would guard nothing; correct it",
         quoted(target)
     );
-    // Later items first, so that removing one does not move the others.
+    // Later list items are handled first, so that removing one does not shift the others.
     pointers.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
     pointers.dedup();
     for pointer in &pointers {
@@ -57,7 +57,8 @@ fn act(action: &Value, document: &mut Value) -> anyhow::Result<bool> {
     Ok(!pointers.is_empty())
 }
 
-/// Kusk's library took `$.paths./pets.get`, where the standard needs `$.paths['/pets'].get`.
+/// Rewrites a JSONPath in bracket notation. Kusk's library accepted `$.paths./pets.get`, where the standard needs
+/// `$.paths['/pets'].get`.
 fn with_brackets(target: &str) -> String {
     let (mut respelled, mut rest) = (String::new(), target);
     while let Some(start) = rest.find(['.', '[']) {

@@ -1,4 +1,4 @@
-//! A document as its API's clients may see it.
+//! Builds the form of a document that is published to the API's clients.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,8 @@ use serde_json::{Map, Value};
 use super::{Document, METHODS, entries, swagger};
 use crate::{api::options, common::text::closest};
 
-/// As OpenAPI 3, with only the operations that `is_served`, by path and method, and without our options.
+/// Returns the document as OpenAPI 3, without its `x-kusk` options. An operation is kept only if `is_served` accepts
+/// its path and method.
 pub fn public_form(document: &Document, is_served: impl Fn(&str, &str) -> bool) -> Value {
     let mut root = document.root.clone();
     let paths = entries(&document.root["paths"]).filter_map(|(path, item)| {
@@ -17,9 +18,10 @@ pub fn public_form(document: &Document, is_served: impl Fn(&str, &str) -> bool) 
         METHODS.iter().any(|method| item.contains_key(*method)).then(|| (path.clone(), item.into()))
     });
     root["paths"] = Value::Object(paths.collect());
-    // The paths now hold what is served of these.
+    // The served operations of the shared path items have been inlined into `paths`, and the rest must not be
+    // published.
     root.get_mut("components").and_then(Value::as_object_mut).and_then(|it| it.remove("pathItems"));
-    // YAML reads `version: 1.0` as a number, and clients' tools insist on text.
+    // YAML reads `version: 1.0` as a number, but client tools require a string.
     for pointer in ["/openapi", "/info/version"] {
         root.pointer_mut(pointer).filter(|it| it.is_number()).into_iter().for_each(|it| *it = it.to_string().into());
     }
@@ -42,7 +44,7 @@ fn remove_options(value: &mut Value, secrets: &HashSet<&str>) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|it| remove_options(it, secrets)),
         Value::Object(fields) => {
-            // Another extension may hold a YAML anchor that the options share.
+            // Another extension may hold a secret that the options share through a YAML anchor, so it is removed too.
             fields.retain(|key, value| !(is_options(key) || (key.starts_with("x-") && holds_any(value, secrets))));
             fields.values_mut().for_each(|it| remove_options(it, secrets));
         }
@@ -50,7 +52,7 @@ fn remove_options(value: &mut Value, secrets: &HashSet<&str>) {
     }
 }
 
-/// Whether it is `x-kusk`, or was meant to be.
+/// Tells whether the key is `x-kusk` or a likely misspelling of it.
 pub fn is_options(key: &str) -> bool {
     key.len().abs_diff(options::KEY.len()) <= 2 && closest(key, [options::KEY]).is_some()
 }

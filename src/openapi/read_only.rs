@@ -1,5 +1,5 @@
-//! Finds the properties that a client does not send. `readOnly` and `required` often stand in different schemas that
-//! describe the same value.
+//! Finds the read-only properties, which a client does not send even if they are required. `readOnly` and `required`
+//! are often in different schemas that describe the same value.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -27,7 +27,7 @@ impl<'a> ReadOnly<'a> {
         Self { document, declared: HashMap::new(), required: HashMap::new() }
     }
 
-    /// The properties that the schema, or one that it includes, marks as read-only.
+    /// Returns the properties that the schema, or one that it includes, marks as read-only.
     pub fn declared_in(&mut self, schema: &'a Value) -> Rc<Names<'a>> {
         let document = self.document;
         let is_marked = |property| parts(document, property, ALL_OF).iter().any(|it| it["readOnly"] == true);
@@ -39,7 +39,7 @@ impl<'a> ReadOnly<'a> {
         self.declared.entry(schema).or_insert_with(find).clone()
     }
 
-    /// Those of `names` that the schema may require, and does not know to be read-only.
+    /// Returns those of `names` that the schema may require but does not itself mark as read-only.
     pub fn needed_by(&mut self, schema: &'a Value, names: &Names<'a>) -> Names<'a> {
         let document = self.document;
         if names.is_empty() || document.charge(steps_for(names)).is_none() {
@@ -60,7 +60,7 @@ pub fn steps_for(names: &Names) -> usize {
     names.iter().map(|name| 1 + name.len() / 64).sum()
 }
 
-/// The schema, and all that it leads to through `$ref` and these keywords.
+/// Returns the schema and every schema that it leads to through `$ref` and the given keywords.
 fn parts<'a>(document: &'a Document, schema: &'a Value, keywords: &[&str]) -> Vec<&'a Value> {
     let (mut parts, mut pending, mut seen) = (Vec::new(), vec![schema], HashSet::new());
     while let Some(part) = pending.pop().filter(|_| document.charge(3).is_some()) {

@@ -1,21 +1,22 @@
-//! Finds the `$ref`s of a document. One inside an example is data, and a property may be called anything.
+//! Finds the `$ref`s of a document. The search tracks its context, because a `$ref` inside an example is only data, and
+//! a property may have the same name as a keyword.
 
 use serde_json::Value;
 
 use crate::api::options;
 
-/// What a value is, as far as that tells which of its keys are keywords.
+/// The kind of a value, which decides which of its keys are keywords.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Context {
     Object,
-    /// Its keys are names that the author chose.
+    /// The value is a mapping whose keys are names that the author chose.
     Names,
     Schema,
     NamedSchemas,
 }
 
 impl Context {
-    /// `None` for plain data.
+    /// Returns the context of the field `key`, or `None` if the field holds plain data.
     fn of_field(self, key: &str, value: &Value) -> Option<Self> {
         match (self, key) {
             (Self::Names, _) => Some(Self::Object),
@@ -27,7 +28,7 @@ impl Context {
                 Some(Self::NamedSchemas)
             }
             (Self::Schema, _) | (_, "schema") => Some(Self::Schema),
-            // Swagger 2.0 has the examples themselves here, by media type.
+            // In Swagger 2.0, `examples` maps media types directly to example data.
             (_, "examples") if super::entries(value).any(|(name, _)| name.contains('/')) => None,
             (_, "responses" | "parameters" | "headers" | "examples" | "requestBodies" | "encoding")
                 if value.is_object() =>
@@ -40,7 +41,7 @@ impl Context {
 }
 
 pub struct Reference {
-    /// To the mapping that holds the `$ref`.
+    /// This JSON pointer leads to the mapping that holds the `$ref`.
     pub pointer: String,
     pub target: String,
     pub context: Context,
@@ -54,7 +55,7 @@ pub fn find(value: &Value, context: Context) -> Vec<Reference> {
     found
 }
 
-/// Calls `found` with the fields of each [`Reference`], and so copies none.
+/// Like [`find`], but calls `found` with the fields of each [`Reference`] instead of copying them.
 pub fn visit<'a>(value: &'a Value, context: Context, found: &mut impl FnMut(&str, &'a str, Context)) {
     walk(value, context, &mut String::new(), found);
 }
@@ -77,7 +78,7 @@ fn walk<'a>(value: &'a Value, context: Context, pointer: &mut String, found: &mu
     }
 }
 
-/// Replaces the target of each reference for which `change` gives another.
+/// Replaces the target of each reference for which `change` returns a new one.
 pub fn rewrite(value: &mut Value, context: Context, change: &impl Fn(&str) -> Option<String>) {
     if let Some(target) = value["$ref"].as_str().and_then(change) {
         value["$ref"] = target.into();

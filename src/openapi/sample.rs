@@ -1,18 +1,19 @@
-//! A value made from a schema, for a mock that has no example. The same schema always gives the same value.
+//! Generates a value from a schema, for a mock that has no example. The same schema always gives the same value.
 
 use serde_json::{Map, Value, json};
 
 use super::{Document, entries, items, steps_to_copy, weight};
 
 const MAX_DEPTH: usize = 24;
-/// Past this, only required properties are added, and at ten times this, nothing is.
-const AMPLE_BYTES: usize = 16 << 10;
+/// Once a sample is this large, only required properties are added. At ten times this size, nothing more is added.
+const SOFT_MAX_BYTES: usize = 16 << 10;
 const BOUNDS: [&str; 7] =
     ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"];
 const MAX_ITEMS: u64 = 100;
 const MAX_TEXT_LEN: u64 = 4096;
 
-/// The work is charged to the document, and the value is incomplete if that passes its limit.
+/// Generates a sample of the schema. The work is charged to the document, and the sample is incomplete if the
+/// document's budget runs out.
 pub fn sample(document: &Document, schema: &Value) -> Value {
     let mut sampler = Sampler { document, within: Vec::new(), bytes: 0 };
     sampler.of(schema).unwrap_or_else(|| json!({}))
@@ -25,12 +26,12 @@ struct Sampler<'a> {
 }
 
 impl<'a> Sampler<'a> {
-    /// `None` where a schema would hold itself.
+    /// Returns `None` if the schema is reached again inside itself, or if a limit on depth, size or work is reached.
     fn of(&mut self, written: &'a Value) -> Option<Value> {
         let schema = self.document.peek(written);
         self.bytes += 16;
         let is_within = self.within.iter().any(|outer| std::ptr::eq(*outer, schema));
-        if is_within || self.within.len() >= MAX_DEPTH || self.bytes > 10 * AMPLE_BYTES {
+        if is_within || self.within.len() >= MAX_DEPTH || self.bytes > 10 * SOFT_MAX_BYTES {
             return None;
         }
         let lists = ["oneOf", "anyOf", "required", "type"].map(|key| schema[key].as_array().map_or(0, Vec::len));
@@ -70,7 +71,7 @@ impl<'a> Sampler<'a> {
         })
     }
 
-    /// The parts of an `allOf` may each say something of it.
+    /// Generates a sample if the schema has a scalar type. Its keywords may be spread over the parts of an `allOf`.
     fn scalar(&mut self, schema: &'a Value) -> Option<Value> {
         let parts: Vec<_> = items(&schema["allOf"]).map(|part| self.document.peek(part)).chain([schema]).collect();
         let keyword = |name: &str| parts.iter().rev().find_map(|part| part.get(name)).unwrap_or(&Value::Null);
@@ -112,7 +113,7 @@ impl<'a> Sampler<'a> {
             if self.document.charge(1 + name.len() / 32).is_none() {
                 break;
             }
-            let is_wanted = self.bytes < AMPLE_BYTES || required.contains(name.as_str());
+            let is_wanted = self.bytes < SOFT_MAX_BYTES || required.contains(name.as_str());
             self.bytes += name.len();
             if is_wanted && self.document.peek(property)["writeOnly"] != true {
                 object.extend(self.of(property).map(|value| (name.clone(), value)));
@@ -132,7 +133,7 @@ impl<'a> Sampler<'a> {
     }
 }
 
-/// As near to zero as its bounds allow.
+/// Returns a number as near to zero as the schema's bounds allow.
 fn number(schema: &Value, step: f64) -> Value {
     let multiple = schema["multipleOf"].as_f64().filter(|it| *it > 0.0);
     let bound = |inclusive: &str, exclusive: &str| match schema[exclusive].as_f64() {

@@ -1,5 +1,5 @@
 //! The schemas that requests are checked against. Each is translated and checked once for the whole document, and an
-//! operation's rules get a copy of those that it leads to.
+//! operation's rules get a copy of the schemas that the operation uses.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -21,7 +21,7 @@ use crate::{
     json_schema::{Compiler, MAX_PATTERN_STEPS, Problem, pattern::Pattern},
 };
 
-/// The rules must be read as JSON again, and `nullable` adds levels.
+/// Nesting is limited because the validator must parse the rules as JSON again, and translating `nullable` adds levels.
 const MAX_DEPTH: usize = 100;
 
 pub struct Schemas<'a> {
@@ -29,7 +29,7 @@ pub struct Schemas<'a> {
     read_only: ReadOnly<'a>,
     compiler: Compiler<'a>,
     definitions: Definitions<'a>,
-    /// By the index of a definition. The error is its place and the cause.
+    /// The key is the index of a definition. An error holds the field path and the cause.
     translations: HashMap<usize, Result<Translation, (FieldPath, String)>>,
 }
 
@@ -43,8 +43,8 @@ struct Definitions<'a> {
 struct Definition<'a> {
     source: Node<'a>,
     read_only: Names<'a>,
-    /// A definition that is referred to has a name that does not depend on the others. So an edit changes only the
-    /// rules of the operations that it concerns.
+    /// A definition gets a name once it is referred to. The name does not depend on the other definitions, so an edit
+    /// changes only the rules of the operations that it concerns.
     name: Option<String>,
 }
 
@@ -79,7 +79,8 @@ impl<'a> Schemas<'a> {
         Self { document, read_only, compiler, definitions: Definitions::default(), translations: HashMap::new() }
     }
 
-    /// Gives these schemas in their order, and the `$defs` that they need. The validator is sure to accept them.
+    /// Returns the translations of `roots` in the same order, and the `$defs` that they need. The validator is
+    /// guaranteed to be able to compile them.
     pub fn translate(
         &mut self,
         roots: Vec<Node<'a>>,
@@ -119,7 +120,7 @@ impl<'a> Schemas<'a> {
         Some((roots.into_iter().map(json).collect::<Option<_>>()?, named.collect::<Option<_>>()?))
     }
 
-    /// The result is `None` if the document's work has passed its limit.
+    /// Translates and checks one definition. Returns `None` if the document's work budget is exhausted.
     fn translate_one(
         &mut self,
         index: usize,
@@ -158,7 +159,8 @@ impl<'a> Schemas<'a> {
     }
 }
 
-/// Leaves out the `else` that the translation of `nullable` adds to a pointer.
+/// Converts a pointer into the translated schema to a field path in the written one. It drops each `else` that the
+/// translation of `nullable` added.
 fn place_in_source(source: &Node, pointer: &str) -> FieldPath {
     let mut written = String::new();
     for segment in pointer.split('/').skip(1) {

@@ -1,4 +1,4 @@
-//! Swagger 2.0 as OpenAPI 3.0.
+//! Converts Swagger 2.0 to OpenAPI 3.0.
 
 use serde_json::{Map, Value, json};
 
@@ -9,12 +9,13 @@ use super::{
 };
 use crate::api::Findings;
 
-/// These describe a parameter. Its other fields describe its value, and so move into a schema.
-const OF_PARAMETER: [&str; 5] = ["name", "in", "description", "required", "allowEmptyValue"];
+/// These fields describe a parameter itself. Its other fields describe its value, and so move into a schema.
+const PARAMETER_FIELDS: [&str; 5] = ["name", "in", "description", "required", "allowEmptyValue"];
 const FORM: &str = "application/x-www-form-urlencoded";
 const MULTIPART: &str = "multipart/form-data";
 
-/// Rewrites the operations. What they refer to stays in its place, so that errors name what the author wrote.
+/// Rewrites the operations as OpenAPI 3. The definitions that they refer to stay in place, so that errors name the
+/// fields that the author wrote.
 pub fn upgrade(document: &mut Document, findings: &mut Findings) -> Option<()> {
     let root = &document.root;
     let mut paths = root["paths"].clone();
@@ -85,7 +86,7 @@ fn upgrade_operation(document: &Document, operation: &mut Value, shared: &Value)
 
     let produces = media_types(&written["produces"], &document.root["produces"]);
     for answer in operation.get_mut("responses").and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut) {
-        // A shared response is copied, since its media types are this operation's.
+        // A shared response is copied, since its media types depend on this operation's `produces`.
         let resolved = document.peek(answer);
         if resolved.is_object() {
             *answer = response(document, resolved, &produces)?;
@@ -121,11 +122,11 @@ fn form(document: &Document, fields: &[&Value], mut consumes: Vec<&str>) -> Opti
     Some(json!({"required": !required.is_empty(), "content": content(document, &media, &consumes)?}))
 }
 
-/// Also a header of a response.
+/// Converts a parameter or a response header.
 fn parameter(written: &Value) -> Value {
     let fields = entries(written).map(|(key, value)| (key.clone(), value.clone()));
     let (mut upgraded, mut schema): (Map<_, _>, Map<_, _>) =
-        fields.partition(|(key, _)| OF_PARAMETER.contains(&key.as_str()) || key.starts_with("x-") || key == "$ref");
+        fields.partition(|(key, _)| PARAMETER_FIELDS.contains(&key.as_str()) || key.starts_with("x-") || key == "$ref");
     let format = schema.remove("collectionFormat").unwrap_or_default();
     if written["type"] == "array" {
         let style = match format.as_str() {
@@ -139,7 +140,7 @@ fn parameter(written: &Value) -> Value {
     } else if written["type"] == "file" {
         schema.extend([("type".into(), "string".into()), ("format".into(), "binary".into())]);
     }
-    // Some authors already write the schema as OpenAPI 3 has it.
+    // Some authors already write `schema` here, as in OpenAPI 3.
     upgraded.insert("schema".into(), schema.remove("schema").unwrap_or_else(|| schema.into()));
     upgraded.into()
 }
@@ -161,7 +162,7 @@ fn response(document: &Document, written: &Value, produces: &[&str]) -> Option<V
     Some(upgraded.into())
 }
 
-/// Moves the rest of an upgraded document to where OpenAPI 3 has it.
+/// Moves the remaining sections of an upgraded document to their places in OpenAPI 3.
 pub fn relocate(root: &mut Value) {
     const MOVES: [(&str, &str); 3] =
         [("definitions", "schemas"), ("parameters", "parameters"), ("responses", "responses")];

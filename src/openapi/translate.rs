@@ -1,4 +1,4 @@
-//! One schema of any OpenAPI version as JSON Schema 2020-12.
+//! Translates one schema from any OpenAPI version to JSON Schema 2020-12.
 
 use serde_json::{Map, Value, json};
 
@@ -59,14 +59,15 @@ pub struct Target<'a> {
 pub struct Translator<'a, 't> {
     pub document: &'a Document,
     pub read_only: &'t mut ReadOnly<'a>,
-    /// This gives the `$ref` that stands for a target.
+    /// This callback returns the `$ref` to write for a target.
     pub refer: &'t mut dyn FnMut(Target<'a>) -> String,
-    /// The first reference that leads nowhere is explained here.
+    /// This explains the first broken reference that was found.
     pub problem: Option<String>,
 }
 
 impl<'a> Translator<'a, '_> {
-    /// `inherited` names the properties that an enclosing schema of the same value marks as read-only.
+    /// Translates a schema. `inherited` names the properties that an enclosing schema of the same value marks as
+    /// read-only.
     pub fn translate(&mut self, written: &'a Value, inherited: &Names<'a>) -> Option<Value> {
         let Value::Object(fields) = written else { return self.copy(written) };
         self.document.charge(STEPS_PER_SCHEMA + fields.len())?;
@@ -108,12 +109,13 @@ impl<'a> Translator<'a, '_> {
         Some((self.refer)(Target { schema, pointer, read_only }))
     }
 
-    /// The inner result is `None` for a keyword that makes no rule.
+    /// Translates one keyword. Returns `Some(None)` if the keyword does not constrain the value.
     fn keyword(&mut self, key: &str, value: &'a Value, read_only: &Names<'a>) -> Option<Option<(String, Value)>> {
         let mut inherited = &Names::new();
         let required_by_all;
         if key == "oneOf" {
-            // A property that only some alternatives require is what tells them apart.
+            // A read-only property stays required unless every alternative requires it, because it may be what tells
+            // the alternatives apart.
             required_by_all = items(value).fold(read_only.clone(), |names, it| self.read_only.needed_by(it, &names));
             inherited = &required_by_all;
         } else if FOR_SAME_VALUE.contains(&key) {
@@ -140,7 +142,8 @@ impl<'a> Translator<'a, '_> {
         Some(Some((key.to_owned(), value)))
     }
 
-    /// The alternatives often overlap, since the tag is what tells them apart. So any may fit, and the tagged one must.
+    /// Translates `discriminator`. The alternatives often overlap, since only the discriminator property tells them
+    /// apart. So `oneOf` becomes `anyOf`, and the alternative that the property selects must match.
     fn discriminate(&self, written: &Value, schema: &mut Map<String, Value>) -> Option<()> {
         let key = if schema.contains_key("anyOf") { "anyOf" } else { "oneOf" };
         let mapping = &written["discriminator"]["mapping"];
@@ -188,7 +191,7 @@ fn adjust(written: &Value, read_only: &Names, schema: &mut Map<String, Value>) {
     if written["type"] == "file" {
         schema.remove("type");
     }
-    // `required: true` on a property is a common slip, and means nothing.
+    // `required: true` on a property is a common mistake, and is ignored.
     if schema.remove("required").is_some() {
         let names = items(&written["required"]).filter_map(Value::as_str).filter(|name| !read_only.contains(name));
         schema.insert("required".into(), json!(names.collect::<Names>()));

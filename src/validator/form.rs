@@ -1,4 +1,4 @@
-//! URL-encoded and multipart forms as the object that their schema describes.
+//! Parses URL-encoded and multipart forms into the object that their schema describes.
 
 use std::{
     borrow::Cow,
@@ -24,7 +24,7 @@ use crate::{
 const MAX_FIELDS: usize = 10_000;
 pub const OCTET_STREAM: &str = "application/octet-stream";
 
-/// Each field with its value, or with the reason that it has none.
+/// The fields of a form, each with its value or with the reason why it cannot be read.
 pub type Fields = Vec<(String, Read)>;
 
 /// One value of a field.
@@ -45,13 +45,13 @@ impl Part {
         encoding.unwrap_or(encoding_rs::UTF_8).decode_without_bom_handling(&self.content).0
     }
 
-    /// The media type to read it as. A client cannot choose one that the document does not name, since that would let it
-    /// escape the schema.
+    /// Returns the media type to parse the part as. A client cannot choose one that the document does not name, since
+    /// that would let it bypass the schema.
     fn media_type(&self, allowed: &[String]) -> Read<Option<String>> {
         match self.content_type().map(|it| essence(&it)) {
             given if allowed.is_empty() => Ok(given.filter(|it| is_json(it))),
             Some(given) if allowed.iter().any(|range| specificity(range, &given).is_some()) => Ok(Some(given)),
-            // Any content is a stream of octets, and a browser labels a file by its name.
+            // `application/octet-stream` accepts any type, because a browser sets a file's type from its name.
             Some(_) if allowed.iter().any(|it| it == OCTET_STREAM) => Ok(Some(OCTET_STREAM.to_owned())),
             Some(_) => Err(format!("must have the `content-type` {}", listed(allowed, "or")).into()),
             None => Ok(allowed.iter().find(|it| is_json(it)).or(allowed.first()).cloned()),
@@ -67,7 +67,7 @@ fn too_many_fields() -> String {
     format!("has more than {MAX_FIELDS} fields")
 }
 
-/// The error completes "the body …".
+/// Splits a multipart body into its parts, by field name. The error completes the sentence "the body …".
 pub fn parts(body: Bytes, content_type: &str) -> Result<BTreeMap<String, Vec<Part>>, String> {
     let mut count = 0;
     let reading = async {
@@ -81,7 +81,7 @@ pub fn parts(body: Bytes, content_type: &str) -> Result<BTreeMap<String, Vec<Par
         }
         Some(parts)
     };
-    // The whole body is at hand, so there is nothing to wait for.
+    // The whole body is already in memory, so the future completes at once.
     let parts = reading.now_or_never().flatten();
     parts.ok_or_else(
         || if count > MAX_FIELDS { too_many_fields() } else { "is not a well-formed multipart form".into() },
@@ -120,7 +120,8 @@ impl<'a> Reader<'a> {
         let (styled, used) = self.styled_fields(body, shape, &pairs)?;
         let mut fields = Fields::new();
         for (name, value) in styled {
-            // OpenAPI 3.0 has `style` ignored in a multipart form, and Swagger 2.0 and OpenAPI 3.1 do not.
+            // OpenAPI 3.0 ignores `style` in a multipart form, but Swagger 2.0 and OpenAPI 3.1 do not, so both readings
+            // are tried.
             let unstyled = parts.get(&name).map(|parts| self.field(body, shape, &name, parts));
             let property = shape.property(&name, &mut self.checker)?;
             let value = self.choose(&property, [value].into_iter().chain(unstyled).collect());
@@ -132,7 +133,7 @@ impl<'a> Reader<'a> {
         Ok(fields)
     }
 
-    /// Reads the fields that have a style, and tells which names they have used.
+    /// Reads the fields that have a `style`, and returns them with the names of the pairs that they consumed.
     fn styled_fields<'p>(
         &mut self,
         body: &Body,
@@ -191,7 +192,7 @@ impl<'a> Reader<'a> {
         self.spend(part.content.len() / 2)?;
         let may_be_text = shape.allows(Type::String) || shape.is_untyped();
         match part.media_type(allowed)?.as_deref() {
-            // The length of a file is counted in bytes.
+            // Each byte becomes one character, so that the length of a file is counted in bytes.
             _ if shape.is_binary => Ok(Json::String(part.content.iter().copied().map(char::from).collect())),
             Some(json) if is_json(json) => {
                 let mut readings = vec![self.json(&part.content)];

@@ -1,4 +1,4 @@
-//! Holds one request to its operation's rules. No message quotes a value, since it may be a credential.
+//! Checks one request against its operation's rules. No message quotes a value, since it may be a credential.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -22,7 +22,7 @@ use crate::{
     json_schema::{Checker, Compiler, Json, MAX_FAULTS, MAX_PATTERN_STEPS, Schema, SchemaId, Shape},
 };
 
-/// An estimate for the regex of a path, with the caches that it keeps.
+/// This estimates the memory of a path's regex, including its caches.
 const PATH_REGEX_BYTES: usize = 16 << 10;
 
 pub enum Outcome {
@@ -36,21 +36,21 @@ pub struct Operation {
     path: Option<Regex>,
     schema: Schema,
     root: SchemaId,
-    /// An estimate of the memory that the operation takes.
+    /// This estimates the memory that the operation takes.
     pub bytes: usize,
 }
 
-/// What is known of a request whose head has been checked.
+/// The state of a request whose headers have been checked and whose body is still to come.
 #[derive(Clone)]
 pub struct Examination {
     faults: Vec<String>,
-    /// The index of the request's body among those of the rules.
+    /// This is the index of the entry in [`RequestRules::bodies`] that matches the request's content type.
     body: usize,
     syntax: Syntax,
     content_type: String,
 }
 
-/// The values of each header, joined.
+/// The headers of a request, with the values of a repeated header joined into one.
 pub struct Headers(HashMap<String, String>);
 
 impl FromIterator<(String, String)> for Headers {
@@ -66,7 +66,7 @@ impl FromIterator<(String, String)> for Headers {
 
 impl Headers {
     fn get(&self, name: &str) -> Option<&str> {
-        // Envoy keeps `Host` under HTTP/2's name for it.
+        // Envoy stores `Host` under its HTTP/2 name.
         self.0.get(if name == "host" { ":authority" } else { name }).map(String::as_str)
     }
 
@@ -80,7 +80,7 @@ impl Operation {
         let mut rules: RequestRules = serde_json::from_str(text).map_err(|error| error.to_string())?;
         let path = (!rules.path_names.is_empty()).then(|| Regex::new(&format!("^(?:{})$", rules.path_pattern)));
         let path = path.transpose().map_err(|error| error.to_string())?;
-        // The control plane has held the patterns to their limit, and warnings are charged too.
+        // The control plane has already limited the patterns. The extra steps pay for warnings, which are charged too.
         let budget = Budget::new(MAX_PATTERN_STEPS + 64 * text.len());
         let (schema, root) =
             Compiler::new(&budget).compile(&Value::take(&mut rules.schema)).map_err(|it| it.message)?;
@@ -101,7 +101,7 @@ impl Operation {
     pub fn check_head(&self, headers: &Headers, may_have_body: bool, budget: &Budget) -> Result<Outcome, Exhausted> {
         let mut check = self.check(Vec::new(), budget);
         check.parameters(headers)?;
-        check.consider_body(headers, may_have_body)
+        check.check_body_headers(headers, may_have_body)
     }
 
     pub fn check_body(
@@ -116,7 +116,7 @@ impl Operation {
             1..=MAX_BODY_BYTES => check.body(examination, content)?,
             _ => return Ok(too_large()),
         }
-        Ok(check.conclude())
+        Ok(check.into_outcome())
     }
 }
 
@@ -133,8 +133,9 @@ impl<'a> Check<'a> {
         }
     }
 
-    /// `subject` gives the name of the value, or of the part of it that a path leads to.
-    fn judge(
+    /// Validates a value and records its faults. `subject` names the value, or the part of it at a given path, for the
+    /// messages.
+    fn validate(
         &mut self,
         schema: Option<SchemaId>,
         value: Read,
@@ -203,7 +204,7 @@ impl<'a> Check<'a> {
             let is_needed =
                 *place == Place::Path || (*is_required && !(*place == Place::Query && given_empty.contains(name)));
             if let Some(value) = value.transpose().or_else(|| is_needed.then(|| Err("is required".into()))) {
-                self.judge(schema, value, |path| format!("{} parameter {}", place.as_str(), within(name, path)))?;
+                self.validate(schema, value, |path| format!("{} parameter {}", place.as_str(), full_name(name, path)))?;
             }
         }
         Ok(())
@@ -215,35 +216,35 @@ impl<'a> Check<'a> {
         }
     }
 
-    fn consider_body(mut self, headers: &Headers, may_have_body: bool) -> Result<Outcome, Exhausted> {
+    fn check_body_headers(mut self, headers: &Headers, may_have_body: bool) -> Result<Outcome, Exhausted> {
         let bodies = &self.operation.rules.bodies;
         let length = headers.get("content-length").and_then(|text| text.parse::<usize>().ok());
         if !may_have_body || length == Some(0) {
-            // A HEAD request may have come by the route of a GET.
+            // A HEAD request may have matched the route of a GET operation, whose required body does not apply to it.
             if headers.get(":method") != Some("HEAD") {
                 self.no_body();
             }
-            return Ok(self.conclude());
+            return Ok(self.into_outcome());
         }
-        // RFC 9110, 8.3, gives this default.
+        // RFC 9110, section 8.3, gives this default.
         let content_type = headers.get("content-type").unwrap_or(form::OCTET_STREAM);
         self.reader.spend(bodies.iter().map(|it| 2 + it.parameters.len()).sum())?;
         let Some(body) = closest_body(bodies, content_type) else {
             if !bodies.is_empty() {
                 self.fault(|| format!("header `content-type` must be {}", listed(bodies.iter().map(Body::key), "or")));
             }
-            return Ok(self.conclude());
+            return Ok(self.into_outcome());
         };
         let has_schema = self.operation.schema_of("body", &bodies[body].key()).is_some();
         let Some(syntax) = Syntax::of(&essence(content_type)).filter(|_| has_schema) else {
-            return Ok(self.conclude());
+            return Ok(self.into_outcome());
         };
         if length.is_some_and(|length| length > MAX_BODY_BYTES) {
             return Ok(too_large());
         }
         if headers.get("content-encoding").is_some_and(|coding| !coding.eq_ignore_ascii_case("identity")) {
             self.fault(|| "a compressed body cannot be checked; send it without `content-encoding`".to_owned());
-            return Ok(self.conclude());
+            return Ok(self.into_outcome());
         }
         Ok(Outcome::NeedsBody(Examination { faults: self.faults, body, syntax, content_type: content_type.to_owned() }))
     }
@@ -257,7 +258,7 @@ impl<'a> Check<'a> {
         };
         let subject =
             |path: &str| if path.is_empty() { "the body".to_owned() } else { format!("body field {}", quoted(path)) };
-        self.judge(schema, value, subject)
+        self.validate(schema, value, subject)
     }
 
     fn form(&mut self, body: &Body, schema: Option<SchemaId>, examination: &Examination, content: &Bytes) -> Read {
@@ -272,9 +273,10 @@ impl<'a> Check<'a> {
         };
         let mut values = Vec::new();
         for (name, value) in fields {
-            // A field that cannot be read has its fault, and is not also missing.
+            // A field that cannot be read is reported once. It gets a placeholder, so that it is not also reported as
+            // missing.
             let value = value.or_else(|cause| {
-                self.judge(None, Err(cause), |_| format!("body field {}", quoted(&name))).map(|()| Json::Opaque(0))
+                self.validate(None, Err(cause), |_| format!("body field {}", quoted(&name))).map(|()| Json::Opaque(0))
             })?;
             values.push((name.into(), value));
         }
@@ -296,8 +298,8 @@ impl<'a> Check<'a> {
                         true => continue,
                         false => self.reader.styled_text(name, *encoding, &shape, Text::plain(&given.join(","))),
                     };
-                    self.judge(schema, value, |path| {
-                        format!("header {} of body field {}", within(name, path), quoted(field))
+                    self.validate(schema, value, |path| {
+                        format!("header {} of body field {}", full_name(name, path), quoted(field))
                     })?;
                 }
             }
@@ -305,7 +307,7 @@ impl<'a> Check<'a> {
         Ok(())
     }
 
-    fn conclude(mut self) -> Outcome {
+    fn into_outcome(mut self) -> Outcome {
         if self.faults.len() > MAX_FAULTS {
             self.faults[MAX_FAULTS] = "and more".to_owned();
         }
@@ -313,7 +315,8 @@ impl<'a> Check<'a> {
     }
 }
 
-/// The most specific range wins. Within it, a body whose parameters all match comes before the first, which has none.
+/// Returns the index of the body that best matches `content_type`. The most specific media range wins. Within a range,
+/// a body whose media type parameters all match is preferred to the range's first body, which has none.
 fn closest_body(bodies: &[Body], content_type: &str) -> Option<usize> {
     let (essence, given): (_, HashSet<_>) = (essence(content_type), media_parameters(content_type).collect());
     let fitting = bodies.iter().enumerate().filter(|(_, body)| body.parameters.iter().all(|it| given.contains(it)));
@@ -322,7 +325,7 @@ fn closest_body(bodies: &[Body], content_type: &str) -> Option<usize> {
     ranked.max().map(|(.., index)| index)
 }
 
-fn within(name: &str, path: &str) -> String {
+fn full_name(name: &str, path: &str) -> String {
     if path.is_empty() { quoted(name) } else { quoted(&format!("{name}.{path}")) }
 }
 

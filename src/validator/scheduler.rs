@@ -1,5 +1,5 @@
-//! Decides where a check runs and how much it may cost. The validator may share its process with xDS, so checks must
-//! leave threads and memory for that, and costly checks must not hold up ordinary ones.
+//! Decides where a check runs and how much it may cost. The validator may share its process with the xDS server, so
+//! checks must leave threads and memory for that, and costly checks must not hold up ordinary ones.
 
 use std::thread::available_parallelism;
 
@@ -8,15 +8,16 @@ use tokio::{sync::Semaphore, task::block_in_place};
 use super::request::Outcome;
 use crate::common::budget::{Budget, Exhausted};
 
-/// A larger message could hold up the other tasks of its thread.
+/// A message up to this size is checked directly on the async thread. A larger one could hold up that thread's other
+/// tasks.
 const SMALL_BYTES: usize = 16 << 10;
 /// The messages that wait for their turn may take this much memory in all.
 const MAX_WAITING_BYTES: usize = 128 << 20;
-/// Even the shortest message counts as this much, for the stream that it keeps open.
+/// Even the shortest waiting message counts as this many bytes, because it keeps a stream open.
 const MIN_WAITING_BYTES: usize = 64 << 10;
 const MAX_ORDINARY_CHECKS: usize = 4;
 
-/// All that the check of a message of this size may take. A step takes some tens of nanoseconds.
+/// Returns the most that checking a message of this size may cost. A step takes some tens of nanoseconds.
 pub fn full_budget(bytes: usize) -> Budget {
     Budget::new(1_000_000 + 64 * bytes)
 }
@@ -47,7 +48,8 @@ impl Default for Scheduler {
 }
 
 impl Scheduler {
-    /// A check that passes the ordinary budget starts again with the full one, so the answer does not depend on the load.
+    /// Runs a check. One that exceeds the ordinary budget starts again with the full budget, so the answer does not
+    /// depend on the load.
     pub async fn run(&self, bytes: usize, check: impl Fn(&Budget) -> Result<Outcome, Exhausted>) -> Outcome {
         let attempt = || {
             let budget = ordinary_budget(bytes);
@@ -64,12 +66,12 @@ impl Scheduler {
             return Outcome::Refused(503, "too many large requests are waiting to be checked; try again".to_owned());
         };
         if bytes > SMALL_BYTES {
-            let _turn = self.ordinary.acquire().await;
+            let _permit = self.ordinary.acquire().await;
             if let Some(outcome) = block_in_place(attempt) {
                 return outcome;
             }
         }
-        let _turn = self.costly.acquire().await;
+        let _permit = self.costly.acquire().await;
         block_in_place(|| check(&full_budget(bytes))).unwrap_or_else(|Exhausted| too_complex())
     }
 }

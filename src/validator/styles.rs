@@ -17,7 +17,7 @@ const STEPS_PER_PAIR: usize = 16;
 impl<'a> Reader<'a> {
     /// Reads a path segment or a header.
     pub fn styled_text(&mut self, name: &str, encoding: Encoding, shape: &Shape<'a>, text: Text) -> Read {
-        // Many clients encode the semicolons of a matrix together with the value.
+        // Many clients percent-encode the semicolons of a `matrix` parameter together with its value.
         let decoded = text.decoded();
         match encoding.style {
             Style::Label => {
@@ -34,8 +34,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Reads from a query, cookies or a form, and gives `None` if the value is absent. An exploded object leaves alone
-    /// the names for which `is_taken`.
+    /// Reads a value from a query, cookies or a form, and returns `None` if it is absent. An exploded object skips the
+    /// names for which `is_taken` is true.
     pub fn styled_pairs(
         &mut self,
         name: &str,
@@ -63,7 +63,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The pairs that belong to an exploded object.
+    /// Returns the pairs that belong to an exploded object.
     pub fn properties_among<'p, 't>(
         &mut self,
         shape: &Shape<'a>,
@@ -97,7 +97,8 @@ impl<'a> Reader<'a> {
         for &separator in separators.iter().filter(|_| shape.allows(Type::Array) || shape.allows(Type::Object)) {
             // These separators cannot be sent unencoded.
             let is_always_encoded = matches!(separator, ' ' | '|' | '\t');
-            // Many clients encode every comma. A text that has commas in both spellings tells them apart.
+            // Many clients percent-encode every comma, even the separators. If the text has literal commas too, only
+            // those are separators.
             let may_be_encoded = is_always_encoded || (!text.raw.contains(separator) && decoded != text.raw);
             for whole in [(!is_always_encoded).then_some(text), may_be_encoded.then(|| Text::plain(&decoded))]
                 .into_iter()
@@ -146,7 +147,7 @@ impl<'a> Reader<'a> {
         (!entries.is_empty()).then(|| self.bracketed(shape, entries, 0)).transpose()
     }
 
-    /// Each entry is what is left of a key, such as `[a][b]`, and its values.
+    /// Reads one level of a `deepObject`. Each entry is the rest of a key, such as `[a][b]`, with its values.
     fn bracketed(&mut self, shape: &Shape<'a>, entries: Vec<(&str, &[Text])>, depth: usize) -> Read {
         self.spend(STEPS_PER_PAIR * entries.len())?;
         if entries.iter().all(|(rest, _)| rest.is_empty() || *rest == "[]") {
@@ -157,7 +158,7 @@ impl<'a> Reader<'a> {
         for (rest, texts) in entries {
             let split = rest.strip_prefix('[').and_then(|rest| rest.split_once(']')).filter(|_| depth < MAX_BRACKETS);
             let (key, rest) = split.ok_or("must be written as `name[key]=value`")?;
-            // With the length first, the indexes of a list are in the order of their numbers.
+            // Sorting by length first puts the indexes of a list in numeric order.
             by_key.entry((key.len(), key)).or_default().push((rest, texts));
         }
         let inner = |reader: &mut Self, shape: &Shape<'a>, entries| reader.bracketed(shape, entries, depth + 1);

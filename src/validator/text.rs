@@ -1,4 +1,4 @@
-//! Text as it arrives. It is decoded only after it has been split, since an encoded delimiter is data.
+//! Request text in its raw form. It is decoded only after it has been split, since an encoded delimiter is data.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 pub enum Escapes {
     None,
     Percent,
-    /// In a query or a form, `+` is a space too.
+    /// Percent escapes are decoded and `+` means a space, as in a query or a form.
     Form,
 }
 
@@ -45,12 +45,12 @@ impl<'t> Text<'t> {
         }
     }
 
-    /// Empty text has no parts.
+    /// Splits the text without decoding it. Empty text has no parts.
     pub fn split(self, separator: char) -> impl Iterator<Item = Self> {
         self.raw.split(separator).filter(move |_| !self.raw.is_empty()).map(move |raw| self.with(raw))
     }
 
-    /// A name without `=` has an empty value.
+    /// Splits `name=value`. A name without `=` has an empty value.
     pub fn as_pair(self) -> (Self, Self) {
         let (name, value) = self.raw.split_once('=').unwrap_or((self.raw, ""));
         (self.with(name), self.with(value))

@@ -1,4 +1,5 @@
-//! Gives text the types that a schema asks for. Where the schema allows several readings, the first that fits is taken.
+//! Parses text into the types that a schema asks for. If the schema allows several readings, the first valid one is
+//! taken.
 
 use std::borrow::Cow;
 
@@ -11,7 +12,7 @@ use crate::{
 pub const REPEATED: &str = "is given more than once";
 
 pub enum Unreadable {
-    /// The cause completes "parameter `x` …", and quotes no value.
+    /// The cause completes the sentence "parameter `x` …", and quotes no value.
     Because(Cow<'static, str>),
     Exhausted,
 }
@@ -45,7 +46,8 @@ impl<'a> Reader<'a> {
         self.checker.budget.spend(steps)
     }
 
-    /// If no reading fits, the result is the first that could be made, so that its faults are reported.
+    /// Returns the first reading that the schema accepts. If there is none, returns the first that could be parsed, so
+    /// that its faults are reported.
     pub fn choose(&mut self, shape: &Shape, mut readings: Vec<Read>) -> Read {
         self.spend(1)?;
         readings.sort_by_key(Result::is_err);
@@ -64,7 +66,7 @@ impl<'a> Reader<'a> {
         Ok(Json::parse(text)?)
     }
 
-    /// Text that is not of a wanted type stays text, and so fails the schema.
+    /// Parses a scalar. Text that is not of a type that the schema allows stays a string, and so fails the schema.
     pub fn scalar(&mut self, shape: &Shape, text: &str) -> Read {
         self.spend(8 + text.len() / 8)?;
         let is_digits = || text.strip_prefix(['-', '+']).unwrap_or(text).bytes().all(|byte| byte.is_ascii_digit());
@@ -144,8 +146,8 @@ impl<'a> Reader<'a> {
         self.choose(shape, readings)
     }
 
-    /// A backend might take the first or the last of several values. So only a value of no stated type may be
-    /// repeated, and then each must fit.
+    /// Reads a name that should have a single value. A backend might use the first or the last of several values, so
+    /// only an untyped value may be repeated, and then every occurrence must be valid.
     pub fn only<T>(&mut self, shape: &Shape, all: &[T], mut read: impl FnMut(&mut Self, &T) -> Read) -> Read {
         let Some((last, others)) = all.split_last().filter(|_| all.len() == 1 || shape.is_untyped()) else {
             return Err(REPEATED.into());

@@ -9,7 +9,8 @@ use crate::{
     ir::AccessLog,
 };
 
-/// The other 20 of Kusk's 24 values, in the order of the text format. `true` puts one in quotes there.
+/// Kusk's default access log has 24 values. These are the 20 that follow [`OPENING_VALUES`], in the order of the text
+/// format. The flag tells whether the text format puts the value in quotes.
 const DEFAULT_VALUES: [(&str, &str, bool); 20] = [
     ("response_code", "%RESPONSE_CODE%", false),
     ("response_flags", "%RESPONSE_FLAGS%", false),
@@ -33,7 +34,7 @@ const DEFAULT_VALUES: [(&str, &str, bool); 20] = [
     ("route_name", "%ROUTE_NAME%", false),
 ];
 
-/// The four values that open a text line as `[time] "method path protocol"`.
+/// These four values open each line of the text format, as `[time] "method path protocol"`.
 const OPENING_VALUES: [(&str, &str); 4] = [
     ("start_time", "%START_TIME%"),
     ("method", "%REQ(:METHOD)%"),

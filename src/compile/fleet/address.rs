@@ -1,4 +1,4 @@
-//! How clients reach a fleet, and how its Envoys reach us.
+//! How clients reach a fleet, and how its Envoys reach fleetgate.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
@@ -37,8 +37,8 @@ pub fn front(spec: &EnvoyFleetSpec, listening: &std::collections::BTreeSet<Port>
 pub fn public(spec: &EnvoyFleetSpec, front: &Front, findings: &mut Findings) -> PublicAddress {
     let (external, service) = (spec.external.get(), spec.service.0.clone().unwrap_or_default());
     let kind = service.r#type.0.unwrap_or_default();
-    let of_service = |scheme: Scheme| {
-        // With `external`, clients never see the ports of a Service that is reached only from inside.
+    let service_port = |scheme: Scheme| {
+        // If `external` is set, clients never see the ports of a ClusterIP Service.
         let ports = service.ports.get().filter(|_| external.is_none() || kind != ServiceType::ClusterIP)?;
         let usual = ports.iter().find(|it| it.port == i32::from(scheme.default_port().get()));
         let named = ports.iter().find(|it| it.name.as_deref() == Some(scheme.as_str()));
@@ -47,7 +47,7 @@ pub fn public(spec: &EnvoyFleetSpec, front: &Front, findings: &mut Findings) -> 
     };
     let mut schemes = Vec::new();
     let mut port = |scheme: Scheme, written: Option<i64>, at: &str| {
-        let known = written.and_then(|number| findings.check(at, Port::new(number))).or(of_service(scheme));
+        let known = written.and_then(|number| findings.check(at, Port::new(number))).or(service_port(scheme));
         schemes.extend((known.is_some() || (external.is_some() && kind == ServiceType::ClusterIP)).then_some(scheme));
         known.unwrap_or(scheme.default_port())
     };
@@ -65,13 +65,14 @@ pub fn public(spec: &EnvoyFleetSpec, front: &Front, findings: &mut Findings) -> 
 pub struct ControlPlane {
     host: Option<Host>,
     port: Option<Port>,
-    /// As PEM.
+    /// The CA certificates are held in PEM format.
     pub ca_bundle: Option<String>,
     pub authentications: Authentications,
 }
 
 impl ControlPlane {
-    /// Where this fleet's Envoys reach us, if others do so at `usual`.
+    /// Returns the address at which this fleet's Envoys reach fleetgate. `usual` supplies the host and the port unless
+    /// the fleet overrides them.
     pub fn address(&self, usual: ServerAddress) -> ServerAddress {
         ServerAddress { host: self.host.clone().unwrap_or(usual.host), port: self.port.unwrap_or(usual.port) }
     }

@@ -1,4 +1,4 @@
-//! Which routes a fleet takes.
+//! The rules that decide which routes a fleet accepts.
 
 use crate::{
     common::{Labels, Selector},
@@ -11,16 +11,16 @@ pub struct AllowedRoutes {
     pub namespaces: Option<Selector>,
     pub domains: Vec<DnsName>,
     pub is_default: bool,
-    /// It was made for a CustomDomain, and is a candidate only for the routes of that.
+    /// The fleet was generated for a CustomDomain, and is a candidate only for that domain's routes.
     pub is_dedicated: bool,
-    /// It takes only the routes that name it.
+    /// The fleet belongs to a Gateway, and accepts only the routes that name it.
     pub is_gateway: bool,
-    /// False for a fleet that is refused whole. It still competes for the routes that name no
-    /// fleet, or a typo in it would hand them to another.
+    /// This is false if the whole fleet is refused. Such a fleet still competes for the routes that name no fleet,
+    /// because otherwise a typo in it would move those routes to another fleet.
     pub is_served: bool,
 }
 
-/// Why a fleet does not admit a route.
+/// The reason why a fleet does not accept a route.
 pub enum Exclusion<'a> {
     RouteLabels(&'a Selector),
     NamespaceLabels(&'a Selector),

@@ -1,4 +1,4 @@
-//! A fleet's `connections`. A field that is refused keeps its default.
+//! Compiles a fleet's `connections`. A field that is refused keeps its default.
 
 use std::{ops::RangeInclusive, time::Duration};
 
@@ -11,10 +11,10 @@ use crate::{
     ir::{Connections, Overload, TcpKeepalive, UpstreamConnections},
 };
 
-/// With less memory, an idle Envoy would already refuse every request.
+/// With a lower memory limit than this, even an idle Envoy would refuse every request.
 const MIN_MEMORY_BYTES: u64 = 32 << 20;
 
-/// Reads the fields of one block.
+/// A reader for the fields of one nested block of `connections`.
 struct Block<'a> {
     at: FieldPath,
     findings: &'a mut Findings,
@@ -72,7 +72,8 @@ pub fn compile(spec: &EnvoyFleetSpec, findings: &mut Findings) -> Connections {
     it
 }
 
-/// The ranges are those of Linux. Envoy rejects a listener whose socket options the kernel refuses.
+/// Compiles `tcpKeepalive`. The allowed ranges are Linux's, because Envoy rejects a listener whose socket options the
+/// kernel refuses.
 fn keepalive(written: &written::TcpKeepalive, mut block: Block) -> Option<TcpKeepalive> {
     let mut it = TcpKeepalive::default();
     block.number("idleSeconds", &written.idle_seconds, 0..=32_767, &mut it.idle_seconds);
@@ -98,7 +99,7 @@ fn upstream(written: &written::UpstreamConnections, mut block: Block) -> Upstrea
 }
 
 fn overload(written: &written::Connections, spec: &EnvoyFleetSpec, block: &mut Block) -> Overload {
-    // To Kubernetes, `m` is a thousandth, where the parser would take it for a million.
+    // Kubernetes reads the suffix `m` as a thousandth, but `parse_size` would read it as a million.
     let bytes = |Quantity(text): &Quantity| {
         parse_size::parse_size(text).ok().filter(|it| *it >= MIN_MEMORY_BYTES && !text.ends_with('m'))
     };
@@ -108,8 +109,8 @@ fn overload(written: &written::Connections, spec: &EnvoyFleetSpec, block: &mut B
             block.findings.invalid(block.at.key("memoryLimit"), message)
         })
     });
-    let of_container = spec.resources.get().and_then(|it| it.limits.as_ref()?.get("memory")).and_then(bytes);
-    let mut it = Overload { memory_limit_bytes: own.or(of_container), ..Overload::default() };
+    let container_limit = spec.resources.get().and_then(|it| it.limits.as_ref()?.get("memory")).and_then(bytes);
+    let mut it = Overload { memory_limit_bytes: own.or(container_limit), ..Overload::default() };
     block.number("maxConnections", &written.max_connections, 1..=100_000_000, &mut it.max_connections);
     it
 }

@@ -27,7 +27,8 @@ use crate::{
     ir::{EscapedSlashes, FleetSettings, IpFamily, Port, TableLayout, TlsSettings},
 };
 
-/// Without these, it is unknown whose routes the fleet may take, or on which ports.
+/// A fleet is not served at all if one of these fields is invalid, because it is then unknown which routes the fleet
+/// may accept, or on which ports.
 const ESSENTIAL_FIELDS: [&str; 9] = [
     "metadata.name",
     "metadata.namespace",
@@ -47,13 +48,13 @@ pub struct Fleet {
     pub settings: FleetSettings,
     pub host_ownership: HostOwnership,
     pub tls: FleetTls,
-    /// Its Deployment and Service are ours to make, from `spec`.
+    /// fleetgate creates the fleet's Deployment and Service from `spec`.
     pub is_managed: bool,
     pub spec: Arc<EnvoyFleetSpec>,
     pub control_plane: ControlPlane,
-    /// For each object of its workload, and for its pods.
-    /// The resource as JSON, without its identity.
+    /// This is the resource as JSON, without its identity.
     pub content: Arc<str>,
+    /// These labels and annotations go on each object of the fleet's workload, and on its pods.
     pub infrastructure: Infrastructure,
     pub findings: Findings,
 }
@@ -90,7 +91,7 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
     if spec.agent.is_some() {
         findings.warn("spec.agent", "Kusk's mocking sidecar is gone, so this has no effect; remove it");
     }
-    // A stray field at the top may have been meant to restrict the fleet.
+    // An unknown field directly under `spec` may have been meant to restrict the fleet.
     let has_unknown_field =
         findings.refusals.iter().any(|refusal| refusal.is_unknown_field && refusal.field.ancestor(3).is_none());
     if has_unknown_field {
@@ -185,7 +186,7 @@ fn scope(spec: &EnvoyFleetSpec, findings: &mut Findings) -> AllowedRoutes {
     }
 }
 
-/// An unreadable selector selects everything, since it might have selected anything.
+/// Compiles a label selector. An unreadable selector selects everything, since it might have selected anything.
 pub(super) fn selector(written: &Lenient<LabelSelector>, at: FieldPath, findings: &mut Findings) -> Option<Selector> {
     let Some(written) = written.get() else { return findings.touch(at).then(Selector::default) };
     let labels = written.match_labels.iter().flatten();

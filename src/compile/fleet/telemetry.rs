@@ -1,4 +1,4 @@
-//! A fleet's `telemetry`. A fault turns off only the part that it is in.
+//! Compiles a fleet's `telemetry`. An invalid field disables only the feature that it belongs to.
 
 use std::collections::BTreeSet;
 

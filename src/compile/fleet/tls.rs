@@ -1,4 +1,4 @@
-//! A fleet's `tls`, and the `clientValidation` of either kind.
+//! Compiles a fleet's `tls`, and the `clientValidation` of a fleet or a CustomDomain.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -12,7 +12,7 @@ use crate::{
     ir::{ClientValidation, ClientValidationMode, Host, SecretRef, TlsSettings, TlsVersion},
 };
 
-/// Envoy rejects a listener with any other.
+/// Envoy rejects a listener that names a cipher outside this list.
 const CIPHERS: [&str; 14] = [
     "ECDHE-ECDSA-AES128-GCM-SHA256",
     "ECDHE-RSA-AES128-GCM-SHA256",
@@ -32,11 +32,12 @@ const CIPHERS: [&str; 14] = [
 
 #[derive(Clone, Debug, Default)]
 pub struct FleetTls {
-    /// Each with the field that names it.
+    /// Each certificate's Secret is paired with the field that names it.
     pub certificates: Vec<(Name, FieldPath)>,
     pub default_certificate: Option<Name>,
     pub check: Option<ClientAuth>,
-    /// Its versions, ciphers or redirects cannot be read. The defaults could be weaker than what was meant.
+    /// The TLS versions, ciphers or redirects are invalid. The defaults are no substitute, because they could be weaker
+    /// than what the author meant.
     pub is_faulty: bool,
     pub redirects_every_host: bool,
     pub https_hosts: BTreeSet<Host>,
@@ -80,7 +81,7 @@ fn settings(tls: &written::Tls, at: &FieldPath, findings: &mut Findings) -> Opti
     let min_version = version(&tls.tls_minimum_protocol_version, min_at.clone(), findings);
     let max_version = version(&tls.tls_maximum_protocol_version, max_at, findings);
     let ciphers = all(tls.cipher_suites.get().into_iter().flatten().enumerate().map(|(index, entry)| {
-        // `[A|B]` lets the client choose between equals.
+        // `[A|B]` is a group of equally preferred ciphers, among which the client chooses.
         let group = entry.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
         if group.map_or(CIPHERS.contains(&entry.as_str()), |group| group.split('|').all(|name| CIPHERS.contains(&name)))
         {
@@ -119,8 +120,8 @@ pub fn client_check(
     at: &FieldPath,
     findings: &mut Findings,
 ) -> Option<ClientAuth> {
-    let has_stray_beside = findings.refusals.iter().any(|it| it.is_unknown_field && it.field.is_sibling_of(at));
-    if has_stray_beside || findings.touch(at.clone()) {
+    let has_unknown_sibling = findings.refusals.iter().any(|it| it.is_unknown_field && it.field.is_sibling_of(at));
+    if has_unknown_sibling || findings.touch(at.clone()) {
         return Some(ClientAuth::Closed);
     }
     let written = written.get()?;
@@ -143,7 +144,8 @@ pub fn client_check(
     Some(validation.map_or(ClientAuth::Closed, |it| ClientAuth::Certificate(Arc::new(it))))
 }
 
-/// The check for a held form. Once its author has asked for another, the older one must not come back.
+/// Returns the client validation to use while a resource's last accepted form serves in place of a refused edit. If the
+/// edit asks for different validation, the older one must not stay in force, so the result is `Closed`.
 pub fn fallback_check(older: &Option<ClientAuth>, written: &Option<ClientAuth>) -> Option<ClientAuth> {
     if written.is_none() || written == older { older.clone() } else { Some(ClientAuth::Closed) }
 }
@@ -151,7 +153,7 @@ pub fn fallback_check(older: &Option<ClientAuth>, written: &Option<ClientAuth>) 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ClientAuth {
     Certificate(Arc<ClientValidation>),
-    /// It was asked for and cannot be built, so every request answers 500.
+    /// Client validation was requested but cannot be built, so every request is answered with 500.
     Closed,
 }
 

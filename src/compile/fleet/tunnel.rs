@@ -1,4 +1,4 @@
-//! A fleet's `tunnel`. With a fault it has none, and the rest of it serves.
+//! Compiles a fleet's `tunnel`. If that is invalid, the fleet gets no tunnel and the rest of it still serves.
 
 use super::{
     address::ControlPlane,

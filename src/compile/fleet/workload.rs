@@ -14,20 +14,20 @@ use crate::{
     ir::Port,
 };
 
-/// Where a managed Envoy answers its readiness probe.
+/// A managed Envoy answers its readiness probe on this port.
 pub const PROBE_PORT: u16 = 19001;
 
 pub const TUNNEL_PORT_NAME: &str = "fleetgate-tunnel";
 
-/// Holds the fleet's id, on each object of its workload.
+/// This label holds the fleet's id on each object of the fleet's workload.
 pub const FLEET_LABEL: &str = "fleet";
 
 const OLDEST_ENVOY_MINOR: u32 = 36;
 const MAX_LABEL_VALUE_LEN: usize = 63;
-/// Kusk's CRD stored this in every fleet that named no image.
+/// Kusk's CRD stored this default in every fleet that named no image.
 const KUSK_DEFAULT_IMAGE: &str = "envoyproxy/envoy:v1.23.1";
 
-/// Where Envoy listens for this port of a fleet's Service.
+/// Returns the port on which Envoy listens for this port of a fleet's Service.
 pub fn listener_of(port: &ServicePort) -> Result<Port, Invalid> {
     match port.target_port {
         // Kubernetes writes an absent targetPort as 0.
@@ -36,12 +36,12 @@ pub fn listener_of(port: &ServicePort) -> Result<Port, Invalid> {
     }
 }
 
-/// The same for a port of the Service as it is stored, where one may be for tunnels instead.
+/// Like [`listener_of`], but for a port of the deployed Service. Returns `None` for the port that accepts tunnels.
 pub fn listener_behind(port: &ServicePort) -> Option<Port> {
     listener_of(port).ok().filter(|_| port.name.as_deref() != Some(TUNNEL_PORT_NAME))
 }
 
-/// The text itself if it fits in a label, or else its start and a hash.
+/// Returns `text` if it fits in a label value, and otherwise its start followed by a hash.
 pub fn label_value(text: &str) -> String {
     if text.len() <= MAX_LABEL_VALUE_LEN { text.to_owned() } else { with_hash(text, text) }
 }
@@ -57,20 +57,21 @@ fn with_hash(start: &str, whole: &str) -> String {
     format!("{start:.46}-{:016x}", xxhash_rust::xxh3::xxh3_64(whole.as_bytes()))
 }
 
-/// The image that the user chose, if any.
+/// Returns the image that the user chose, if any. Kusk's default image does not count as a choice.
 pub fn chosen_image(spec: &EnvoyFleetSpec) -> Option<&str> {
     let is_chosen = |image: &&str| !image.is_empty() && image.trim_start_matches("docker.io/") != KUSK_DEFAULT_IMAGE;
     spec.image.get().map(String::as_str).filter(is_chosen)
 }
 
-/// Of an image whose tag tells an Envoy version.
+/// Returns Envoy's minor version if the image is an Envoy image whose tag contains a version.
 pub fn envoy_minor(image: &str) -> Option<u32> {
     let (repository, tag) = image.split('@').next()?.rsplit('/').next()?.split_once(':')?;
     let version = tag.split('-').find_map(|part| part.trim_start_matches('v').strip_prefix("1."))?;
     version.split('.').next()?.parse().ok().filter(|_| repository.contains("envoy"))
 }
 
-/// Why pods must not be started from this image. One whose tag tells no Envoy version passes.
+/// Returns the reason why pods must not be started from this image, if there is one. An image whose tag contains no
+/// Envoy version is accepted.
 pub fn objection_to_image(image: &str) -> Option<String> {
     (envoy_minor(image)? < OLDEST_ENVOY_MINOR).then(|| {
         format!(
@@ -84,14 +85,14 @@ pub fn objection_to_image(image: &str) -> Option<String> {
 pub fn check_managed(object: &Object, spec: &EnvoyFleetSpec, ports: &BTreeSet<Port>, findings: &mut Findings) {
     let name = &object.key().name;
     let fits_label = name.name.len() + 1 + name.namespace.len() <= MAX_LABEL_VALUE_LEN;
-    // A Gateway's name is not ours to restrict, so its Service and labels get a short form.
+    // fleetgate cannot restrict a Gateway's name, so a Gateway's Service and labels use a shortened name instead.
     if object.key().kind == Kind::EnvoyFleet && (!fits_label || service_name(&name.name) != *name.name) {
         let message = "this names the fleet's Service and labels its pods; start it with a letter, use no dots, and keep \
                        `<name>.<namespace>` within 63 characters";
         findings.refuse(Reason::Invalid, "metadata.name", message);
     }
-    if let Some(objection) = chosen_image(spec).and_then(objection_to_image) {
-        findings.warn("spec.image", objection);
+    if let Some(warning) = chosen_image(spec).and_then(objection_to_image) {
+        findings.warn("spec.image", warning);
     }
     if ports.iter().any(|port| port.get() == PROBE_PORT) {
         findings.refuse(
@@ -154,7 +155,7 @@ pub fn check_unmanaged(spec: &EnvoyFleetSpec, findings: &mut Findings) {
         ("spec.service.annotations", service.annotations.0.is_some()),
         ("spec.service.loadBalancerIP", service.load_balancer_ip.0.is_some()),
         ("spec.service.externalTrafficPolicy", service.external_traffic_policy.0.is_some()),
-        // Kusk required a type, so the plainest one says nothing.
+        // Kusk required a Service type, so `ClusterIP` does not show that the user wanted one.
         ("spec.service.type", service.r#type.0.is_some_and(|it| it != ServiceType::ClusterIP)),
     ];
     for (field, _) in workload_fields.into_iter().filter(|(_, is_set)| *is_set) {
@@ -162,7 +163,7 @@ pub fn check_unmanaged(spec: &EnvoyFleetSpec, findings: &mut Findings) {
     }
 }
 
-/// Marks the EnvoyFleet that was made for a CustomDomain.
+/// This label marks an EnvoyFleet that was generated for a CustomDomain.
 pub const DEDICATED_LABEL: &str = "fleetgate.dev/dedicated";
 
 #[cfg(test)]
@@ -170,7 +171,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_tag_that_tells_an_old_envoy_is_objected_to() {
+    fn an_image_is_rejected_only_if_its_tag_names_an_old_envoy() {
         for old in
             ["envoyproxy/envoy:v1.20.0", "a.test:5000/envoy-alpine:v1.35-latest", "envoy:distroless-v1.30.1@sha256:0"]
         {

@@ -1,4 +1,4 @@
-//! The filters of a rule or of one of its backends.
+//! Compiles the filters of a route rule or of one of its backends.
 
 use gateway_api::experimental::httproutes::{
     HttpRouteRulesFiltersCors, HttpRouteRulesFiltersRequestHeaderModifier, HttpRouteRulesFiltersRequestMirror,
@@ -26,9 +26,9 @@ use crate::{
 #[derive(Default)]
 pub struct Filters {
     pub edits: HeaderModifiers,
-    /// Without its path.
+    /// The redirect's path is left unset here, and is held in `path`.
     pub redirect: Option<Redirect>,
-    /// Of the redirect, or else for the upstream.
+    /// This edit applies to the redirect if there is one, and otherwise to the request that goes upstream.
     pub path: Option<PathEdit>,
     pub mirrors: Vec<Mirror>,
     pub cors: Option<Cors>,
@@ -53,7 +53,8 @@ impl PathEdit {
         }
     }
 
-    /// By whole segments, so that no slash is doubled or lost.
+    /// Builds the regex rewrite for a rule that matches `matched`. A prefix is replaced by whole segments, so that no
+    /// slash is doubled or lost.
     pub fn rewrite(&self, matched: &PathMatch) -> Result<Rewrite, Invalid> {
         let text = self.text.replace('\\', r"\\");
         let (pattern, substitution) = match (matched, text.trim_end_matches('/')) {
@@ -67,7 +68,7 @@ impl PathEdit {
     }
 }
 
-/// `None` if any cannot be built, since it may be one that protects the backend.
+/// Returns `None` if any filter cannot be built, since that filter may be the one that protects the backend.
 pub fn compile(
     written: &[HttpRouteRulesFilters],
     namespace: &str,
@@ -143,7 +144,8 @@ impl Filters {
     }
 }
 
-/// Envoy rejects a whole table in which `Host` is edited, so setting that of a request becomes a rewrite.
+/// Compiles a header modifier. Envoy rejects a whole route configuration that modifies `Host`, so setting a request's
+/// `Host` becomes a host rewrite.
 fn edits(
     written: &HttpRouteRulesFiltersRequestHeaderModifier,
     mut host: Option<&mut Option<Host>>,
@@ -195,7 +197,7 @@ fn redirect(
     })
 }
 
-/// One whose backend cannot be used is left out, and the rule serves without it.
+/// Compiles a request mirror. Returns `Some(None)` if its backend cannot be used, and the rule then serves without it.
 fn mirror(
     written: &HttpRouteRulesFiltersRequestMirror,
     namespace: &str,
@@ -209,13 +211,13 @@ fn mirror(
     }
     let per_million = u32::try_from(i64::from(numerator) * 1_000_000 / i64::from(denominator)).ok()?;
     let it = &written.backend_ref;
-    let pointer = WrittenRef {
+    let backend = WrittenRef {
         group: it.group.as_deref(),
         kind: it.kind.as_deref(),
         namespace: it.namespace.as_deref().unwrap_or(namespace),
         name: &it.name,
     };
-    Some(upstream(&pointer, it.port, at.key("backendRef"), findings).map(|upstream| Mirror { upstream, per_million }))
+    Some(upstream(&backend, it.port, at.key("backendRef"), findings).map(|upstream| Mirror { upstream, per_million }))
 }
 
 fn cors(written: &HttpRouteRulesFiltersCors, at: &FieldPath, findings: &mut Findings) -> Option<Cors> {
@@ -228,7 +230,7 @@ fn cors(written: &HttpRouteRulesFiltersCors, at: &FieldPath, findings: &mut Find
                 format!("{} is not an origin; write one such as `https://*.a.example`, or `*`", quoted(origin)),
             );
         }
-        // Browsers leave a default port out.
+        // Browsers omit the default port from `Origin`.
         let origin = origin.strip_suffix(if origin.starts_with("https:") { ":443" } else { ":80" }).unwrap_or(origin);
         match origin.split_once('*').filter(|_| origin != "*") {
             Some((start, end)) => {

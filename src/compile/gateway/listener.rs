@@ -1,4 +1,4 @@
-//! One listener of a Gateway or of a ListenerSet.
+//! Compiles the listeners of a Gateway or of a ListenerSet.
 
 use std::sync::Arc;
 
@@ -46,7 +46,7 @@ impl Protocol {
     }
 }
 
-/// Whose routes, or ListenerSets, may attach.
+/// The namespaces from which routes or ListenerSets may attach.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Namespaces {
     None,
@@ -95,7 +95,7 @@ pub struct Listener {
     pub protocol: Protocol,
     pub certificates: Vec<Reference>,
     pub kinds: Vec<Kind>,
-    /// It lists a kind that it cannot take.
+    /// This refusal is set if `allowedRoutes.kinds` lists a kind that the listener's protocol does not support.
     pub unsupported_kind: Option<Refusal>,
     pub namespaces: Namespaces,
 }
@@ -151,9 +151,9 @@ fn compile(written: &GatewayListeners, namespace: &str, at: FieldPath, findings:
         .flat_map(|it| it.kinds.iter().flatten())
         .map(|it| (it.group.as_deref().unwrap_or(GATEWAY_GROUP), it.kind.as_str()))
         .collect();
-    let spelt = |kind: &Kind| (kind.group(), kind.as_str());
+    let id_of = |kind: &Kind| (kind.group(), kind.as_str());
     let unsupported_kind =
-        asked.iter().find(|asked| !protocol.kinds().iter().any(|kind| spelt(kind) == **asked)).map(|(_, kind)| {
+        asked.iter().find(|asked| !protocol.kinds().iter().any(|kind| id_of(kind) == **asked)).map(|(_, kind)| {
             let known = listed(protocol.kinds().iter().map(|it| it.as_str()), "or");
             Refusal::for_gateway_api(
                 "InvalidRouteKinds",
@@ -170,7 +170,7 @@ fn compile(written: &GatewayListeners, namespace: &str, at: FieldPath, findings:
             .kinds()
             .iter()
             .copied()
-            .filter(|kind| asked.is_empty() || asked.contains(&spelt(kind)))
+            .filter(|kind| asked.is_empty() || asked.contains(&id_of(kind)))
             .collect(),
         unsupported_kind,
         namespaces: Namespaces::read(

@@ -1,4 +1,4 @@
-//! What a rule of each kind of route matches.
+//! Compiles the `matches` of HTTPRoute, GRPCRoute and TLSRoute rules.
 
 use gateway_api::experimental::{
     grpcroutes::GrpcRouteRulesMatchesMethodType,
@@ -83,7 +83,7 @@ impl Match for Opaque {
     }
 }
 
-/// It becomes a part of the path's regex, where an anchor would never match.
+/// Strips `^` and `$`. The pattern becomes part of the path's regex, where an anchor would never match.
 fn unanchored(pattern: &str) -> &str {
     let pattern = pattern.strip_prefix('^').unwrap_or(pattern);
     pattern.strip_suffix('$').filter(|rest| !rest.ends_with('\\')).unwrap_or(pattern)
@@ -100,7 +100,7 @@ fn segments(text: &str) -> Result<PathMatch, Invalid> {
     })
 }
 
-/// Of several with one name, the first counts.
+/// Compiles header or query parameter matches. If several have the same name, only the first counts.
 fn named_values(
     written: &impl Serialize,
     is_same: fn(&str, &str) -> bool,
@@ -128,7 +128,7 @@ fn named_values(
     }))
 }
 
-/// Envoy knows `Host` only as `:authority`.
+/// Converts header matches to the IR. `Host` becomes `:authority`, which is the only name that Envoy has for it.
 fn header_matches(headers: Vec<(Token, StringMatch)>) -> Vec<HeaderMatch> {
     let header_match = |(name, value): (Token, _)| {
         let name = if name.as_str().eq_ignore_ascii_case("host") { AUTHORITY_HEADER } else { name.as_str() };

@@ -1,4 +1,4 @@
-//! Gateway API.
+//! Compiles Gateway API resources.
 
 mod filters;
 mod listener;
@@ -22,7 +22,7 @@ use crate::{
     ir::Host,
 };
 
-/// For what must be known of a resource even if it cannot be decoded.
+/// Returns the raw `spec`, for the fields that are needed even if the resource cannot be decoded.
 fn spec_of(object: &Object) -> Value {
     serde_json::from_str::<Value>(&object.content)
         .ok()
@@ -31,7 +31,7 @@ fn spec_of(object: &Object) -> Value {
         .unwrap_or_default()
 }
 
-/// A name, or `*.` and a name.
+/// Parses a Gateway API hostname, which is a DNS name that may start with `*.`.
 fn hostname(text: &str) -> Result<Host, Invalid> {
     if text.strip_prefix("*.").unwrap_or(text).contains(['*', ':']) {
         return invalid!(

@@ -1,4 +1,4 @@
-//! GatewayClass, Gateway and ListenerSet, and the fleet that a Gateway is.
+//! Compiles GatewayClasses, Gateways and ListenerSets, and derives the fleet that serves a Gateway.
 
 use std::{collections::BTreeSet, net::IpAddr};
 
@@ -48,7 +48,7 @@ impl GatewayClass {
     }
 }
 
-/// Of the clients' certificates.
+/// A Gateway's settings for validating client certificates.
 #[derive(Clone)]
 pub struct Validation {
     pub authorities: Vec<Reference>,
@@ -74,14 +74,15 @@ impl Validation {
 
 #[derive(Clone)]
 pub struct Gateway {
-    /// Without its content.
+    /// The object is kept without its content, labels and findings.
     object: Object,
     pub class: String,
     pub listeners: Vec<Listener>,
     pub allowed_sets: Namespaces,
-    /// Its `tls`, as written.
+    /// This is `spec.tls` as it was written.
     tls: Value,
-    /// A later, refused form asks for another check of clients, so this one must not let them in.
+    /// A later, refused edit asks for different client certificate validation, so this older form must not accept
+    /// clients under its own.
     pub lacks_its_check: bool,
     default_validation: Option<Validation>,
     validations: Vec<(i32, Option<Validation>)>,
@@ -150,7 +151,8 @@ impl Gateway {
         })
     }
 
-    /// For a form that goes on serving in place of this refused one.
+    /// Prepares this form to keep serving in place of the `refused` edit. It sets `lacks_its_check` if the edit changes
+    /// or misspells `spec.tls`.
     pub fn restrict_as_fallback(&mut self, refused: &Object, findings: &Findings) {
         let written = spec_of(refused)["tls"].take();
         let is_misspelt = findings.refusals.iter().any(|it| it.meant == Some("spec.tls".into()));
@@ -168,16 +170,17 @@ impl Gateway {
 
     pub fn references(&self) -> Vec<Reference> {
         let validations = self.validations.iter().flat_map(|(_, it)| it).chain(&self.default_validation);
-        let of_listeners = self.listeners.iter().flat_map(|it| &it.certificates);
+        let certificates = self.listeners.iter().flat_map(|it| &it.certificates);
         validations
             .flat_map(|it| &it.authorities)
-            .chain(of_listeners)
+            .chain(certificates)
             .chain(&self.client_certificate)
             .cloned()
             .collect()
     }
 
-    /// Of `settings`, it takes nothing that picks routes, ports or certificates.
+    /// Builds the fleet that serves this Gateway. The fields of `settings` that select routes, ports or certificates
+    /// are ignored.
     pub fn fleet(&self, settings: Option<&EnvoyFleetSpec>, ports: &BTreeSet<Port>, platform: Platform) -> Fleet {
         let mut spec = settings.cloned().unwrap_or_default();
         (spec.host_ownership, spec.template, spec.tunnel) = Default::default();
@@ -202,7 +205,7 @@ impl Gateway {
                 })
                 .collect(),
         ));
-        // A Service can ask for only one.
+        // A Service can request only one load balancer address.
         service.load_balancer_ip.0 =
             self.addresses.iter().flatten().last().map(IpAddr::to_string).or(service.load_balancer_ip.0.take());
 
@@ -248,7 +251,7 @@ impl ListenerSet {
     }
 }
 
-/// The class of a Gateway or the Gateway of a ListenerSet, even if the rest cannot be read.
+/// Returns the GatewayClass of a Gateway or the Gateway of a ListenerSet, even if the rest of the resource is invalid.
 pub fn owner_of(object: &Object) -> Option<Key> {
     let (spec, own) = (spec_of(object), object.key());
     Some(match own.kind {
@@ -257,8 +260,8 @@ pub fn owner_of(object: &Object) -> Option<Key> {
         }
         _ => {
             let namespace = spec["parentRef"]["namespace"].as_str().unwrap_or(&own.name.namespace);
-            let pointer = WrittenRef { group: None, kind: None, namespace, name: spec["parentRef"]["name"].as_str()? };
-            pointer.to_one_of(&[Kind::Gateway], FieldPath::default()).target.ok()?
+            let parent = WrittenRef { group: None, kind: None, namespace, name: spec["parentRef"]["name"].as_str()? };
+            parent.to_one_of(&[Kind::Gateway], FieldPath::default()).target.ok()?
         }
     })
 }

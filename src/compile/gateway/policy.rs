@@ -1,4 +1,4 @@
-//! BackendTLSPolicy.
+//! Compiles a BackendTLSPolicy.
 
 use super::{Reference, exact_hostname, hostname, reference::WrittenRef, spec_of};
 use crate::{
@@ -12,38 +12,40 @@ use crate::{
 
 pub struct BackendTlsPolicy {
     pub rank: Rank,
-    /// Each Service, with the name of one of its ports or for all.
+    /// Each target is a Service and the name of one of its ports. A target without a port name covers every port.
     pub targets: Vec<(Name, Option<String>)>,
-    /// The field of each of `targets`.
+    /// These are the field paths of `targets`, in the same order.
     pub target_fields: Vec<FieldPath>,
-    /// Empty for the system's.
+    /// An empty list means that the system's CA certificates are used.
     pub authorities: Vec<Reference>,
-    /// The name for SNI, and those that the certificate may have instead. `None` if the policy is refused.
+    /// This holds the SNI hostname, and the subject alternative names that the backend's certificate may have instead
+    /// of it. It is `None` if the policy is refused.
     pub names: Option<(String, Vec<String>)>,
 }
 
 impl BackendTlsPolicy {
-    /// A refused one keeps its targets, or they would get plaintext.
+    /// Compiles the policy. A refused policy keeps its targets, because they would otherwise be sent plaintext.
     pub fn compile(object: &Object, spec: Option<&BackendTlsPolicySpec>) -> Supporting<Self> {
         let (mut findings, namespace) = (object.findings.clone(), &object.key().name.namespace);
         let raw = spec_of(object);
         let targets = raw["targetRefs"].as_array().into_iter().flatten().enumerate().filter_map(|(index, it)| {
             let at = FieldPath::from("spec.targetRefs").index(index);
-            let pointer = WrittenRef {
+            let target_ref = WrittenRef {
                 group: it["group"].as_str(),
                 kind: it["kind"].as_str(),
                 namespace,
                 name: it["name"].as_str()?,
             };
-            // Another controller may know a backend of another group. In the core group, only a Service can be meant.
-            let is_for_a_service = pointer.kind.is_none_or(|kind| kind.eq_ignore_ascii_case("service"))
-                || pointer.group.is_none_or(|group| ["", "core", "v1"].contains(&group));
-            match pointer.to_one_of(&[Kind::Service], at.clone()).target {
+            // A target in another API group may belong to another controller. In the core group, only a Service can be
+            // meant.
+            let is_for_a_service = target_ref.kind.is_none_or(|kind| kind.eq_ignore_ascii_case("service"))
+                || target_ref.group.is_none_or(|group| ["", "core", "v1"].contains(&group));
+            match target_ref.to_one_of(&[Kind::Service], at.clone()).target {
                 Err(message) if is_for_a_service => findings.refuse(Reason::Invalid, at.clone(), message),
                 Err(message) => findings.warn(at.clone(), message),
                 Ok(_) => {}
             }
-            let target = (Name::new(namespace, pointer.name), it["sectionName"].as_str().map(String::from));
+            let target = (Name::new(namespace, target_ref.name), it["sectionName"].as_str().map(String::from));
             is_for_a_service.then_some((target, at))
         });
         let (targets, target_fields) = targets.unzip();

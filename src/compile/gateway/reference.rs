@@ -1,4 +1,4 @@
-//! References from Gateway API's kinds to other objects.
+//! References from Gateway API resources to other objects.
 
 use crate::{
     api::{FieldPath, Findings, Key, Kind, Reason},
@@ -9,8 +9,8 @@ use crate::{
     ir::{Backend, Port, Upstream},
 };
 
-pub fn upstream(pointer: &WrittenRef, port: Option<i32>, at: FieldPath, findings: &mut Findings) -> Option<Upstream> {
-    let service = pointer
+pub fn upstream(backend: &WrittenRef, port: Option<i32>, at: FieldPath, findings: &mut Findings) -> Option<Upstream> {
+    let service = backend
         .to_one_of(&[Kind::Service], at.clone())
         .target
         .map_err(|message| findings.refuse(Reason::InvalidKind, at.clone(), message))
@@ -24,7 +24,7 @@ pub fn upstream(pointer: &WrittenRef, port: Option<i32>, at: FieldPath, findings
 
 #[derive(Clone, Debug)]
 pub struct Reference {
-    /// Or why it can name nothing that is of use here.
+    /// The error explains why the reference cannot name an object that is usable here.
     pub target: Result<Key, String>,
     pub at: FieldPath,
 }
@@ -38,7 +38,8 @@ pub struct WrittenRef<'a> {
 }
 
 impl WrittenRef<'_> {
-    /// The first of `kinds` is the default.
+    /// Checks that the reference names an object of one of `kinds`. The first of them supplies the default group and
+    /// kind.
     pub fn to_one_of(&self, kinds: &[Kind], at: FieldPath) -> Reference {
         let (group, kind) = (self.group.unwrap_or(kinds[0].group()), self.kind.unwrap_or(kinds[0].as_str()));
         let target = match kinds.iter().find(|it| (it.group(), it.as_str()) == (group, kind)) {

@@ -1,4 +1,4 @@
-//! HTTPRoute, GRPCRoute and TLSRoute.
+//! Compiles HTTPRoutes, GRPCRoutes and TLSRoutes.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -32,12 +32,12 @@ const MAX_BACKENDS: usize = 1000;
 
 pub fn route<M: Match>(object: &Object, spec: &RouteSpec<M>) -> Route {
     let (mut findings, key) = (object.findings.clone(), object.key());
-    // Other kinds of parent are for other controllers, such as a mesh's.
+    // Parents of other kinds are skipped, because they belong to other controllers, such as a service mesh.
     let parents = spec.parent_refs.get().into_iter().flatten().enumerate().filter_map(|(index, written)| {
         let it = written.get().filter(|_| !findings.touch(FieldPath::from("spec.parentRefs").index(index)))?;
         let namespace = it.namespace.as_deref().unwrap_or(&key.name.namespace);
-        let pointer = WrittenRef { group: it.group.as_deref(), kind: it.kind.as_deref(), namespace, name: &it.name };
-        let key = pointer.to_one_of(&[Kind::Gateway, Kind::ListenerSet], FieldPath::default()).target.ok()?;
+        let parent = WrittenRef { group: it.group.as_deref(), kind: it.kind.as_deref(), namespace, name: &it.name };
+        let key = parent.to_one_of(&[Kind::Gateway, Kind::ListenerSet], FieldPath::default()).target.ok()?;
         Some(ParentRef { key, index, written: it.clone() })
     });
     let fleet = FleetChoice::Parents(parents.collect());
@@ -53,7 +53,7 @@ pub fn route<M: Match>(object: &Object, spec: &RouteSpec<M>) -> Route {
         None => BTreeSet::from([Host::any()]),
     };
 
-    // As the API server would fill it in.
+    // An HTTPRoute without `rules` gets the default rule that the API server would fill in.
     let default = [Lenient((key.kind == Kind::HttpRoute && !findings.touch("spec.rules")).then(RuleSpec::default))];
     let has_unknown_field =
         findings.refusals.iter().any(|it| it.field.ancestor(3).is_none() && it.reason == Reason::Invalid);
@@ -64,7 +64,8 @@ pub fn route<M: Match>(object: &Object, spec: &RouteSpec<M>) -> Route {
     if has_unknown_field {
         rules = rules.iter().map(Rule::closed).collect();
     }
-    // These filters are most likely for auth, and an earlier form without them must not go on serving.
+    // ExternalAuth and ExtensionRef filters are most likely for auth, so an earlier form of the route without them must
+    // not keep serving.
     let lacks_auth = findings.is_refused() && any_entry(&spec_of(object), &is_auth_filter);
     Route::new(object, Draft { fleet, hosts, rules, lacks_auth, auth_digest: 0 }, findings)
 }
@@ -111,7 +112,8 @@ fn add_rules<M: Match>(rules: &mut Vec<Rule>, key: &Key, index: usize, written: 
     }
 }
 
-/// The filter may be in a rule that cannot be decoded, or be misplaced, so either its `type` or its settings count.
+/// Tells whether a mapping entry belongs to an ExternalAuth or ExtensionRef filter. The filter may be misplaced, or be
+/// in a rule that cannot be decoded, so either its `type` or the key of its settings counts.
 fn is_auth_filter(key: &str, value: &Value) -> bool {
     let name = if key == "type" { value.as_str().unwrap_or_default() } else { key };
     ["ExternalAuth", "ExtensionRef"].iter().any(|filter| filter.eq_ignore_ascii_case(name))
@@ -199,14 +201,14 @@ fn weighted_cluster(
         );
         return None;
     }
-    let pointer = WrittenRef {
+    let backend = WrittenRef {
         group: it.group.as_deref(),
         kind: it.kind.as_deref(),
         namespace: it.namespace.as_deref().unwrap_or(namespace),
         name: &it.name,
     };
     Some(WeightedCluster {
-        upstream: upstream(&pointer, it.port, at, findings),
+        upstream: upstream(&backend, it.port, at, findings),
         weight,
         rewrite: None,
         headers: filters.edits.if_any(),

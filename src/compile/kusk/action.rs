@@ -1,4 +1,4 @@
-//! What an operation does with its requests: forwarding, rewrites, redirects and CORS.
+//! Compiles what an operation does with its requests: forwarding, rewrites, redirects and CORS.
 
 use std::{sync::Arc, time::Duration};
 

@@ -1,4 +1,4 @@
-//! `auth`, of either kind of route.
+//! Compiles the `auth` of a StaticRoute or an API.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -16,7 +16,7 @@ use crate::{
     },
 };
 
-/// A fault at one of these, wherever it stands, shows that the author wants the route protected.
+/// An error in a field whose path contains one of these keys shows that the author wants the route protected.
 const AUTH_KEYS: [&str; 6] = ["auth", "authentication", "oauth2", "jwt", "custom", "cloudentity"];
 
 pub fn is_at_fault(findings: &Findings) -> bool {
@@ -24,12 +24,12 @@ pub fn is_at_fault(findings: &Findings) -> bool {
     fields.any(|field| field.has_key(&AUTH_KEYS))
 }
 
-/// Tells whether an edit has changed a block, or moved it.
+/// Hashes an `auth` block with its field path, so that an edit that changes or moves the block can be detected.
 pub fn digest(written: &written::Auth, at: &FieldPath) -> u64 {
     xxh3_64(format!("{at:?} {written:?}").as_bytes())
 }
 
-/// `Some(None)` if it turns auth off.
+/// Returns `Some(None)` if the block turns auth off, and `None` if it is invalid.
 pub fn compile(
     written: &written::Auth,
     owner: &Key,
@@ -64,7 +64,7 @@ pub fn compile(
     Some(Some(Arc::new(Auth { jwt: jwt?.unwrap_or_default(), authorizer: authorizer?, oauth2: oauth2?, text_len })))
 }
 
-/// Gives `custom` in whichever spelling it has, with its place.
+/// Checks the legacy fields. Returns `custom`, or its older spelling `auth-upstream`, with its field path.
 fn check_older_spellings<'a>(
     written: &'a written::Auth,
     at: &FieldPath,
@@ -132,13 +132,13 @@ fn oauth2(written: &written::OAuth2, owner: &Key, at: &FieldPath, findings: &mut
     let token_endpoint =
         upstream::endpoint(&written.token_endpoint, "token_endpoint", written.ca_secret.as_ref(), at, findings);
     let redirect_uri = match &written.redirect_uri {
-        path if path.starts_with('/') => word(path, at.key("redirect_uri"), findings),
+        path if path.starts_with('/') => required_text(path, at.key("redirect_uri"), findings),
         url => upstream::url(url, at.key("redirect_uri"), findings).map(|_| url.clone()),
     };
     let [callback, signout] =
         [("redirect_path_matcher", &written.redirect_path_matcher), ("signout_path", &written.signout_path)].map(
             |(field, path)| {
-                let path = word(path, at.key(field), findings)?;
+                let path = required_text(path, at.key(field), findings)?;
                 findings.check(at.key(field), PathMatch::literal(&path)).map(|_| PathMatch::Exact(path.into()))
             },
         );
@@ -152,7 +152,7 @@ fn oauth2(written: &written::OAuth2, owner: &Key, at: &FieldPath, findings: &mut
         ("resources", &written.resources),
         ("pass_through_matcher", &written.pass_through_matcher),
     ]
-    .map(|(field, texts)| all(texts.iter().map(|text| word(text, at.key(field), findings))));
+    .map(|(field, texts)| all(texts.iter().map(|text| required_text(text, at.key(field), findings))));
 
     let token_cookies = match written.token_cookies {
         None | Some(written::TokenCookies::Plain) => Some(TokenCookies::Plain),
@@ -166,10 +166,11 @@ fn oauth2(written: &written::OAuth2, owner: &Key, at: &FieldPath, findings: &mut
 
     let (credentials, at) = (&written.credentials, at.key("credentials"));
     let block = xxh3_128(format!("{owner} {at:?}").as_bytes());
-    let client_id = word(&credentials.client_id, at.key("client_id"), findings);
+    let client_id = required_text(&credentials.client_id, at.key("client_id"), findings);
     let client_secret = client_secret(credentials, block, &at, findings);
     let cookie_names = cookie_names(&credentials.cookie_names, &at.key("cookie_names"), findings);
-    // A cookie must not be worth anything to another tenant, another provider or a wider scope.
+    // The cookie key is derived from these values, so that a cookie is not valid for another tenant, another provider
+    // or a wider scope.
     let purpose = json!([
         &*owner.name.namespace,
         [&written.authorization_endpoint, &written.token_endpoint, &credentials.client_id, &credentials.hmac_secret.0],
@@ -194,7 +195,7 @@ fn oauth2(written: &written::OAuth2, owner: &Key, at: &FieldPath, findings: &mut
     })
 }
 
-fn word(text: &str, at: FieldPath, findings: &mut Findings) -> Option<String> {
+fn required_text(text: &str, at: FieldPath, findings: &mut Findings) -> Option<String> {
     match text {
         "" => findings.invalid(at, "this field is required; add it"),
         text if is_plain_text(text) => Some(text.to_owned()),
@@ -234,16 +235,16 @@ fn cookie_names(written: &written::CookieNames, at: &FieldPath, findings: &mut F
     Some(CookieNames { bearer_token: bearer_token?, hmac: hmac?, expires: expires? })
 }
 
-/// Adds the callback and the sign-out path of each login that the rules have.
+/// Adds rules for the callback path and the sign-out path of each OAuth2 configuration that `rules` use.
 pub fn add_oauth2_endpoints(rules: &mut Vec<Rule>, source: &Arc<Source>, at: &FieldPath, findings: &mut Findings) {
     let mut endpoints = BTreeMap::<PathMatch, Rule>::new();
-    let guarded =
+    let protected =
         rules.iter().filter_map(|rule| Some((rule.policy.as_ref()?.auth.as_ref()?, rule.auth()?.oauth2.as_ref()?)));
-    let mut refuse = |path: &PathMatch, rival: &str| {
-        let message = format!("{} is a path of a login, and of {rival} too; give it its own", quoted(path.as_str()));
+    let mut refuse = |path: &PathMatch, owner: &str| {
+        let message = format!("{} is a path of a login, and of {owner} too; give it its own", quoted(path.as_str()));
         findings.refuse(Reason::RouteConflict, at.clone(), message);
     };
-    for (auth, oauth2) in guarded {
+    for (auth, oauth2) in protected {
         for path in [&oauth2.callback, &oauth2.signout] {
             let endpoint = endpoints.entry(path.clone()).or_insert_with(|| {
                 let policy = Policy { auth: Some(auth.clone()), ..Policy::default() };
@@ -256,7 +257,8 @@ pub fn add_oauth2_endpoints(rules: &mut Vec<Rule>, source: &Arc<Source>, at: &Fi
         }
     }
     for rule in rules.iter().filter(|rule| rule.method == Method::get()) {
-        // An operation that has the same login leaves these requests to it.
+        // An operation on the same path is no conflict if it has the same OAuth2 configuration, because its own OAuth2
+        // filter answers these requests.
         if let Some(Some(oauth2)) = endpoints.remove(&rule.path).as_ref().map(Rule::oauth2)
             && !rule.oauth2().is_some_and(|own| own.shares_sessions_with(oauth2))
         {

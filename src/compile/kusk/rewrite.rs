@@ -1,4 +1,4 @@
-//! The `rewrite` of a path, which upstreams and redirects share.
+//! Compiles the regex rewrite of a path, which upstreams and redirects share.
 
 use crate::{
     api::{FieldPath, Findings, route as written},
@@ -8,7 +8,7 @@ use crate::{
 pub fn rewrite(written: Option<&written::Rewrite>, at: &FieldPath, findings: &mut Findings) -> Option<Option<Rewrite>> {
     let Some(written) = written else { return Some(None) };
     match (written.pattern.as_deref().unwrap_or_default(), written.substitution.as_deref()) {
-        // How Kusk stored the absence of a rewrite.
+        // Kusk stored the absence of a rewrite as empty strings.
         ("", None | Some("")) => Some(None),
         ("", Some(_)) => findings.invalid(at.key("pattern"), "a substitution needs a pattern; add one"),
         (_, None) => {

@@ -1,4 +1,4 @@
-//! `StaticRoute`, in both of its shapes.
+//! Compiles a `StaticRoute`, which has either `paths` or a single `upstream`.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,7 +16,7 @@ use crate::{
     ir::{Action, Auth, Method, PathMatch, Policy, Position, Rule, Source},
 };
 
-/// The segments of `spec.paths.<path>.<method>`.
+/// The field path `spec.paths.<path>.<method>` has this many segments.
 const OPERATION_DEPTH: usize = 4;
 
 pub fn compile(object: &Object, spec: &StaticRouteSpec) -> Route {
@@ -71,7 +71,8 @@ fn auth_digest(spec: &StaticRouteSpec) -> u64 {
     inner.chain(spec.auth.get().map(|outer| auth::digest(outer, &FieldPath::default()))).fold(0, u64::wrapping_add)
 }
 
-/// Such a fault, a stray `cors` for one, may have been meant for every rule.
+/// Tells whether there is an error outside `paths` and `hosts`. Such a field, for example a misplaced `cors`, may have
+/// been meant for every rule.
 fn has_fault_beyond_one_match(findings: &Findings) -> bool {
     let local: [FieldPath; 2] = ["spec.paths".into(), "spec.hosts".into()];
     findings.refusals.iter().any(|refusal| {
@@ -103,7 +104,7 @@ fn path_rules(spec: &StaticRouteSpec, inherited: &Inherited, findings: &mut Find
 }
 
 fn path_match(written: &str, at: &FieldPath, findings: &mut Findings) -> Option<PathMatch> {
-    // Kusk took such a key for a regex by accident, and manifests came to rely on it.
+    // Kusk accidentally treated a path with braces as a regex, and manifests came to rely on that.
     if written.split_once('{').is_some_and(|(_, rest)| rest.contains('}')) {
         let regex = findings.check(at.clone(), written.parse())?;
         findings.warn(at.clone(), "a path with braces is matched as a regex, as in Kusk; `{id}` is not a parameter");

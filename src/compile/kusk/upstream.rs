@@ -1,4 +1,4 @@
-//! Upstreams, written as such or as URLs.
+//! Compiles upstreams, whether they are written as `upstream` blocks or as URLs.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -48,7 +48,7 @@ pub fn weighted_clusters<S: Clone + Into<ServiceUpstream>>(
     }))
 }
 
-/// With its weight, or 0, and the place of that.
+/// Returns the cluster, its weight and the field path of the weight. An absent weight is 0.
 fn cluster<S: Clone + Into<ServiceUpstream>>(
     written: &written::Upstream<S>,
     at: &FieldPath,
@@ -64,7 +64,7 @@ fn cluster<S: Clone + Into<ServiceUpstream>>(
     };
     let mut upstream = Upstream { is_http2: written.protocol.map(|it| it != Protocol::Http1), ..backend?.into() };
     if let Some(tls) = &written.tls {
-        upstream = secured(upstream, tls.server_name.as_deref(), tls.ca_secret.as_ref(), &at.key("tls"), findings)?;
+        upstream = with_tls(upstream, tls.server_name.as_deref(), tls.ca_secret.as_ref(), &at.key("tls"), findings)?;
     }
     upstream.transport = site?.map_or(Transport::Direct, |site| Transport::Via(FleetId(site).into()));
     let cluster = WeightedCluster { rewrite: rewrite?.map(Arc::new), ..upstream.into() };
@@ -78,7 +78,7 @@ fn service_backend(service: &ServiceUpstream, at: &FieldPath, findings: &mut Fin
     Some(Backend::Service(Name::new(namespace?, name?), port?))
 }
 
-/// `at` holds `hostname` and `port`.
+/// Compiles a backend that is a DNS name or an IP address. `at` is the mapping that holds `hostname` and `port`.
 pub fn host_backend(hostname: &str, port: i64, at: &FieldPath, findings: &mut Findings) -> Option<Backend> {
     let port = findings.check(at.key("port"), Port::new(port));
     match ip_address(hostname) {
@@ -91,8 +91,8 @@ fn ip_address(text: &str) -> Option<IpAddr> {
     text.trim_start_matches('[').trim_end_matches(']').parse().ok().map(|address: IpAddr| address.to_canonical())
 }
 
-/// `at` holds `server_name` and `ca_secret`.
-fn secured(
+/// Adds TLS to an upstream. `at` is the mapping that holds `server_name` and `ca_secret`.
+fn with_tls(
     upstream: Upstream,
     server_name: Option<&str>,
     ca_secret: Option<&ObjectRef>,
@@ -108,7 +108,7 @@ fn secured(
     let roots = secret?.map_or(SecretRef::SystemRoots, SecretRef::Roots);
     let tls = UpstreamTls::new(server_name.trim_end_matches('.').to_owned(), roots);
     let upstream = Upstream { tls: Some(Arc::new(tls)), ..upstream };
-    // With room for the marks of HTTP/2 and of a site.
+    // The cluster name is measured in its longest form: as a tunnel's site has it, and with the `+h2` suffix.
     if upstream.at_site().cluster_name().len() + 3 > Upstream::MAX_CLUSTER_NAME_LEN {
         return findings
             .invalid(at.clone(), "the host, the server name and the Secret are too long together; shorten one");
@@ -116,7 +116,7 @@ fn secured(
     Some(upstream)
 }
 
-/// A URL that Envoy accepts, and the backend that it names.
+/// Checks that `text` is a URL that Envoy accepts. Returns the backend that it names, and whether it uses TLS.
 pub fn url(text: &str, at: FieldPath, findings: &mut Findings) -> Option<(Backend, bool)> {
     if text.is_empty() {
         return findings.invalid(at, "this field is required; add it");
@@ -140,9 +140,9 @@ pub fn url(text: &str, at: FieldPath, findings: &mut Findings) -> Option<(Backen
             None => default_port,
         };
         let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
-        let is_spelt_well =
+        let is_valid_host =
             bracketed.map_or(!host.contains([':', '[', ']', '_']), |it| it.parse::<std::net::Ipv6Addr>().is_ok());
-        Some((host_backend(host, port, &at, &mut Findings::default()).filter(|_| is_spelt_well)?, is_tls))
+        Some((host_backend(host, port, &at, &mut Findings::default()).filter(|_| is_valid_host)?, is_tls))
     };
     read().or_else(|| {
         findings
@@ -150,7 +150,7 @@ pub fn url(text: &str, at: FieldPath, findings: &mut Findings) -> Option<(Backen
     })
 }
 
-/// The URL in `field` of the mapping at `at`, which also holds `ca_secret`.
+/// Compiles the URL in `field` of the mapping at `at`, which also holds `ca_secret`.
 pub fn endpoint(
     text: &str,
     field: &str,
@@ -159,7 +159,7 @@ pub fn endpoint(
     findings: &mut Findings,
 ) -> Option<Endpoint> {
     let upstream = match url(text, at.key(field), findings)? {
-        (backend, true) => secured(backend.into(), None, ca_secret, at, findings)?,
+        (backend, true) => with_tls(backend.into(), None, ca_secret, at, findings)?,
         (backend, false) if ca_secret.is_none() => backend.into(),
         (_, false) => {
             return findings

@@ -1,4 +1,4 @@
-//! The options that are in force at the root, on a path and on an operation.
+//! The `x-kusk` options that are in force at each level of a document: the root, a path and an operation.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -27,14 +27,16 @@ pub enum Destination {
 
 #[derive(Clone, Default)]
 pub struct Level {
-    /// Something here or further out is wrong, and may have been meant for every operation below.
+    /// An option at this level or an enclosing one is invalid, and it may have been meant for every operation below.
     pub is_faulty: bool,
     prefix: Arc<str>,
-    /// Closing the path without its prefix could take requests that were meant for others.
+    /// The prefix is invalid, so the path gets no rule at all. A rule that answered 500 on the path without its prefix
+    /// could capture requests that are meant for other routes.
     has_unreadable_prefix: bool,
     pub is_disabled: bool,
     pub destination: Option<Destination>,
-    /// `path.rewrite`, and whether it is nearer than the targets' own.
+    /// This holds the legacy `path.rewrite`, and whether it was set at a deeper level than the upstreams, in which case
+    /// it overrides their own `rewrite`.
     older_rewrite: Option<(Arc<Rewrite>, bool)>,
     pub is_mocked: bool,
     pub validates: bool,
@@ -56,7 +58,7 @@ impl Level {
     }
 }
 
-/// Where the document itself is served.
+/// The path at which the OpenAPI document itself is served.
 pub struct Published {
     pub path: PathMatch,
     pub at: FieldPath,
@@ -88,7 +90,7 @@ impl<'a> Levels<'a> {
                 "the document is not sent to 42Crunch; audit it in your pipeline",
             );
         }
-        let mut level = self.refine(&Level::default(), &options, &at, &mut own);
+        let mut level = self.apply_options(&Level::default(), &options, &at, &mut own);
         if let Some(Destination::Upstreams { clusters, is_split: true }) = &level.destination {
             let total: u32 = clusters.iter().map(|cluster| cluster.weight).sum();
             if total != 100 {
@@ -101,7 +103,8 @@ impl<'a> Levels<'a> {
         (level, hosts, published)
     }
 
-    /// What stands beside a `$ref` is nearer to the requests than what it refers to.
+    /// Returns the level of a path or an operation that may be a `$ref`. Options that are written next to the `$ref`
+    /// override those of its target.
     pub fn through_reference(
         &mut self,
         outer: &Level,
@@ -127,16 +130,16 @@ impl<'a> Levels<'a> {
         if is_published || options.security.get().is_some() {
             own.warn(at.clone(), "`public_api_path` and `security` have an effect only in the root's `x-kusk`");
         }
-        let mut level = self.refine(outer, &options, &at, &mut own);
+        let mut level = self.apply_options(outer, &options, &at, &mut own);
         level.is_faulty |= own.is_refused();
         findings.extend(own);
         level
     }
 
-    /// `findings` are of this level alone.
-    fn refine(&mut self, outer: &Level, options: &Options, at: &FieldPath, findings: &mut Findings) -> Level {
+    /// Applies one level's options on top of `outer`. `findings` must hold the findings of this level only.
+    fn apply_options(&mut self, outer: &Level, options: &Options, at: &FieldPath, findings: &mut Findings) -> Level {
         let mut level = outer.clone();
-        refine_path(&mut level, options, at, findings);
+        apply_path(&mut level, options, at, findings);
         if let Some(is_disabled) = either(&options.disabled, &options.hidden, &at.key("hidden"), findings) {
             level.is_disabled = *is_disabled;
         }
@@ -159,11 +162,11 @@ impl<'a> Levels<'a> {
             let enabled = validation.request.as_ref().and_then(|it| it.enabled);
             level.validates = is_on(enabled, at.key("validation"), "request.enabled", findings);
         }
-        self.refine_policy(&mut level.policy, options, at, findings);
+        self.apply_policy(&mut level.policy, options, at, findings);
         level
     }
 
-    fn refine_policy(&mut self, policy: &mut Policy, options: &Options, at: &FieldPath, findings: &mut Findings) {
+    fn apply_policy(&mut self, policy: &mut Policy, options: &Options, at: &FieldPath, findings: &mut Findings) {
         if let Some(cors) = options.cors.get() {
             policy.cors = action::cors(cors, &at.key("cors"), findings).map(Arc::new);
         }
@@ -181,7 +184,8 @@ impl<'a> Levels<'a> {
     }
 }
 
-/// The holder's options and their place. Misspelt or misplaced ones are refused, since they may hold `auth`.
+/// Returns the `x-kusk` options of `holder` and their field path. Misspelt or misplaced options are refused, since they
+/// may contain `auth`.
 fn read(holder: &Node, findings: &mut Findings) -> (Options, FieldPath) {
     let mut block = holder.get(KEY);
     for (key, value) in openapi::entries(holder.value).filter(|(key, _)| *key != KEY) {
@@ -208,7 +212,8 @@ fn read(holder: &Node, findings: &mut Findings) -> (Options, FieldPath) {
     }
 }
 
-/// A field in its current spelling, or in the older one, which stands at `at`.
+/// Returns a field that has a current and an older spelling, and refuses it if they disagree. `at` is the path of the
+/// older spelling.
 fn either<'a, T: PartialEq>(
     current: &'a Lenient<T>,
     older: &'a Lenient<T>,
@@ -230,7 +235,7 @@ fn is_on(enabled: Option<bool>, at: FieldPath, field: &str, findings: &mut Findi
     enabled == Some(true)
 }
 
-fn refine_path(level: &mut Level, options: &Options, at: &FieldPath, findings: &mut Findings) {
+fn apply_path(level: &mut Level, options: &Options, at: &FieldPath, findings: &mut Findings) {
     let at = at.key("path");
     let faults = || findings.refusals.iter().flat_map(|it| it.meant.iter().chain([&it.field]));
     let is_unreadable = match options.path.get() {
@@ -250,7 +255,7 @@ fn refine_path(level: &mut Level, options: &Options, at: &FieldPath, findings: &
     }
 }
 
-/// `None` if the level has none of its own, or a faulty one.
+/// Returns `None` if the level sets no destination of its own, or an invalid one.
 fn destination(options: &Options, at: &FieldPath, findings: &mut Findings) -> Option<Destination> {
     let clusters = match (options.upstream.get(), options.upstreams.get(), options.redirect.get()) {
         (None, None, None) => return None,

@@ -1,4 +1,4 @@
-//! Media types, and an example as the body of one.
+//! Parses lists of media types, and serializes an example as a body of a given media type.
 
 use serde_json::Value;
 
@@ -8,7 +8,8 @@ use crate::{
     openapi,
 };
 
-/// Published documents also use a list, such as `text/csv, text/plain`, where one media type is expected.
+/// Splits a list of media types. Real documents use a list such as `text/csv, text/plain` even where OpenAPI expects a
+/// single media type.
 pub fn types_in(list: &str) -> impl Iterator<Item = &str> {
     let mut is_quoted = false;
     let is_separator = move |c| {
@@ -18,7 +19,8 @@ pub fn types_in(list: &str) -> impl Iterator<Item = &str> {
     list.split(is_separator).map(str::trim).filter(|it| !it.is_empty())
 }
 
-/// The steps that [`body`] takes at most. XML and forms repeat a list's name for each item, and YAML indents each line.
+/// Returns an upper bound on the steps that [`body`] takes. XML and forms repeat a list's name for each item, and YAML
+/// indents each line.
 pub fn steps(media_type: &str, example: &Value) -> usize {
     fn repeated(value: &Value, depth: usize) -> usize {
         let of_fields = openapi::entries(value).map(|(name, it)| name.len() * each(it).len() + repeated(it, depth + 1));
@@ -35,7 +37,7 @@ pub fn steps(media_type: &str, example: &Value) -> usize {
 pub fn body(media_type: &str, example: &Value, schema: &Value) -> String {
     let essence = request_rules::essence(media_type);
     match (Syntax::of(&essence), example) {
-        // Authors often give a JSON example as one string, Swagger's above all.
+        // Authors often write a JSON example as one string, especially in Swagger documents.
         (Some(Syntax::Json), Value::String(text)) if schema["type"] != "string" => {
             let parsed = serde_json::from_str::<Value>(text).ok().filter(|it| it.is_object() || it.is_array());
             parsed.as_ref().unwrap_or(example).to_string()
@@ -52,7 +54,7 @@ pub fn body(media_type: &str, example: &Value, schema: &Value) -> String {
     }
 }
 
-/// The items of a list, or a lone value.
+/// Returns the items of a list. Any other value counts as a list of one.
 fn each(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
@@ -65,7 +67,8 @@ fn plain(value: &Value) -> String {
     }
 }
 
-/// As Kusk wrote it: a sole key is the root, several stand in `<doc>`, and anything else in `<root>`.
+/// Serializes an example as XML in the way that Kusk did. An object's only key becomes the root element, several keys
+/// are wrapped in `<doc>`, and any other value is wrapped in `<root>`.
 fn xml(example: &Value) -> String {
     match example.as_object().map(Vec::from_iter).as_deref() {
         Some([(name, value)]) if !value.is_array() => element(name, value),

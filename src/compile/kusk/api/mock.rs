@@ -1,4 +1,4 @@
-//! The answers of a mocked operation, from its `responses`.
+//! Builds the responses of a mocked operation from its `responses`.
 
 use std::collections::{HashMap, hash_map::Entry};
 
@@ -19,14 +19,15 @@ use crate::{
 const MAX_ANSWERS: usize = 500;
 const MAX_MEDIA_TYPE_LEN: usize = 256;
 
-/// The bodies that were made from schemas, by the schema and the media type. Many operations share one.
+/// A cache of the bodies that were generated from schemas, keyed by schema and media type. Many operations share the
+/// same schema.
 #[derive(Default)]
 pub struct Samples(HashMap<(*const Value, String), String>);
 
 struct Response {
     status: u16,
-    /// It is written as a range, or as `default`.
-    is_vague: bool,
+    /// The status is written as a range such as `2XX`, or as `default`.
+    is_wildcard: bool,
     has_example: bool,
     answers: Vec<MockAnswer>,
 }
@@ -36,14 +37,14 @@ pub fn answers(operation: &Operation, samples: &mut Samples, findings: &mut Find
     let written = operation.node.entries("responses").filter_map(|(key, node)| Some((status_of(key)?, key, node)));
     let read = |(status, key, node): (u16, &str, _)| {
         let response = response(operation.document, status, node, samples, findings)?;
-        Some((key == "default", Response { is_vague: key.parse::<u16>().is_err(), ..response }))
+        Some((key == "default", Response { is_wildcard: key.parse::<u16>().is_err(), ..response }))
     };
     let mut responses = all(written.map(read))?;
-    // Beside a success, `default` describes the errors.
+    // If the operation also lists a successful response, `default` describes its errors.
     let has_success = responses.iter().any(|(is_default, it)| !is_default && it.status < 400);
     responses.iter_mut().filter(|(is_default, _)| *is_default && has_success).for_each(|(_, it)| it.status = 500);
     let mut responses: Vec<_> = responses.into_iter().map(|(_, response)| response).collect();
-    responses.sort_by_key(|it| (it.status, it.is_vague));
+    responses.sort_by_key(|it| (it.status, it.is_wildcard));
     responses.dedup_by_key(|it| it.status);
     responses.sort_by_key(|it| (it.status / 100, !it.has_example));
 
@@ -77,7 +78,7 @@ fn response(
     findings: &mut Findings,
 ) -> Option<Response> {
     let node = document.resolve(node, findings)?;
-    let mut response = Response { status, is_vague: false, has_example: false, answers: Vec::new() };
+    let mut response = Response { status, is_wildcard: false, has_example: false, answers: Vec::new() };
     let mut ranked = Vec::new();
     let content = node.entries("content").filter(|_| !matches!(status, 204 | 205 | 304));
     for (name, media) in content.flat_map(|(list, media)| media::types_in(list).map(move |it| (it, media.clone()))) {
@@ -119,8 +120,8 @@ fn response(
 }
 
 fn concrete_type<'a>(name: &'a str, media: &Node, findings: &mut Findings) -> Option<&'a str> {
-    let is_sound = name.len() <= MAX_MEDIA_TYPE_LEN && name.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
-    match name.parse::<mime::Mime>().ok().filter(|_| is_sound) {
+    let is_valid = name.len() <= MAX_MEDIA_TYPE_LEN && name.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
+    match name.parse::<mime::Mime>().ok().filter(|_| is_valid) {
         Some(range) if range.subtype() == "*" && range.type_() == "text" => Some("text/plain"),
         Some(range) if range.subtype() == "*" && range.type_() != "*" && range.type_() != "application" => {
             Some("application/octet-stream")
@@ -134,7 +135,7 @@ fn concrete_type<'a>(name: &'a str, media: &Node, findings: &mut Findings) -> Op
     }
 }
 
-/// With their names, in Kusk's order of preference.
+/// Returns the examples of a media type with their names, in Kusk's order of preference.
 fn examples<'a>(
     document: &'a Document,
     media: &Node<'a>,

@@ -1,4 +1,4 @@
-//! `API`: an OpenAPI document, with its options in `x-kusk`.
+//! Compiles an `API`, which is an OpenAPI document with its options in `x-kusk`.
 
 mod level;
 mod media;
@@ -35,7 +35,7 @@ const DOCUMENT_FIELD: &str = "spec.spec";
 pub fn compile(object: &Object, spec: &ApiSpec) -> Route {
     let mut findings = object.findings.clone();
     let fleet = FleetChoice::read(&spec.fleet, &mut findings);
-    // A stray field beside the document, `auth` for one, may have been meant for every operation.
+    // An unknown field next to the document, such as `auth`, may have been meant for every operation.
     let is_closed = findings.refusals.iter().any(|refusal| refusal.reason != Reason::DuplicateResource);
     let document = match spec.spec.get() {
         Some(text) => Document::read(text, DOCUMENT_FIELD.into(), &mut findings),
@@ -43,11 +43,11 @@ pub fn compile(object: &Object, spec: &ApiSpec) -> Route {
         None => findings.invalid(DOCUMENT_FIELD, "this field is required; put the OpenAPI document here, as text"),
     };
     let mut draft = Draft { fleet, hosts: BTreeSet::new(), rules: Vec::new(), lacks_auth: false, auth_digest: 0 };
-    let of_document = source(object.key(), Position::Document);
+    let document_source = source(object.key(), Position::Document);
     let lines = document.and_then(|document| {
         let mut api = Api {
             document: &document,
-            source: &of_document,
+            source: &document_source,
             levels: Levels::new(object.key()),
             schemas: Schemas::new(&document),
             samples: Samples::default(),
@@ -57,31 +57,31 @@ pub fn compile(object: &Object, spec: &ApiSpec) -> Route {
         let (root, hosts, published) = api.levels.root(&document.root(), &mut findings);
         api.add_paths(&root, &mut findings);
         published.into_iter().for_each(|published| api.publish(published, &root, &mut findings));
-        // A document that was left unfinished counts as one that cannot be read.
+        // A document that ran out of its work budget is treated as unreadable.
         document.require_within_limit(&mut findings)?;
         (draft.hosts, draft.auth_digest) = (hosts, api.levels.auth_digest);
         draft.rules = api.rules.into_values().collect();
         Some(document.lines.clone())
     });
-    auth::add_oauth2_endpoints(&mut draft.rules, &of_document, &DOCUMENT_FIELD.into(), &mut findings);
+    auth::add_oauth2_endpoints(&mut draft.rules, &document_source, &DOCUMENT_FIELD.into(), &mut findings);
     if is_closed {
         draft.rules = draft.rules.iter().map(Rule::closed).collect();
     }
     draft.lacks_auth = auth::is_at_fault(&findings);
     let mut route = Route::new(object, draft, findings);
-    route.note_document(spec.spec.get().map_or("", String::as_str), lines);
+    route.record_document(spec.spec.get().map_or("", String::as_str), lines);
     route
 }
 
 struct Api<'a> {
     document: &'a Document,
-    /// This is the tag of the rules that are no operation.
+    /// This is the source of the rules that do not belong to an operation.
     source: &'a Arc<Source>,
     levels: Levels<'a>,
     schemas: Schemas<'a>,
     samples: Samples,
     rules: BTreeMap<(PathMatch, Method), Rule>,
-    /// By their keys in the document.
+    /// These are the operations that are served, each as its path key and method in the document.
     served: BTreeSet<(&'a str, &'a str)>,
 }
 
@@ -120,7 +120,7 @@ impl<'a> Api<'a> {
         }
     }
 
-    /// The result is `None` if the document's work has passed its limit.
+    /// Returns the options in force on a path or an operation, or `None` if the document's work budget is exhausted.
     fn level(
         &mut self,
         outer: &Level,
@@ -133,7 +133,7 @@ impl<'a> Api<'a> {
         Some(self.levels.through_reference(outer, written, resolved, findings))
     }
 
-    /// Gives what `key` matches, with the level's prefix, unless the level gets no route.
+    /// Returns the path that `key` matches, including the level's prefix, or `None` if the level gets no route.
     fn prefixed(&self, key: &str, level: &Level) -> Option<String> {
         // A key such as `/jobs#start` tells operations apart in the document, but no client sends the fragment.
         let prefixed = level.prefixed(key.split('#').next().unwrap_or(key))?;
@@ -141,7 +141,7 @@ impl<'a> Api<'a> {
         (!level.is_disabled).then_some(prefixed)
     }
 
-    /// For a path whose operations cannot be read.
+    /// Adds a rule that answers 500 for a path whose operations cannot be read.
     fn close_path(&mut self, key: &str, level: &Level, at: &FieldPath, findings: &mut Findings) {
         let Some(prefixed) = self.prefixed(key, level) else { return };
         if let Some((path, _)) = findings.check(at.clone(), PathMatch::from_openapi(&prefixed, |_| Accepts::Anything)) {
@@ -201,7 +201,7 @@ impl<'a> Api<'a> {
         self.add(Rule::new(&source, path, parsed_method, action).with_policy(policy), &at, findings);
     }
 
-    /// Of two that match the same requests, either may be the one with auth, so neither serves.
+    /// Adds a rule. If two rules match the same requests, neither serves, because either may be the one that has auth.
     fn add(&mut self, rule: Rule, at: &FieldPath, findings: &mut Findings) {
         match self.rules.entry((rule.path.clone(), rule.method.clone())) {
             Entry::Vacant(free) => _ = free.insert(rule),
@@ -233,7 +233,7 @@ impl<'a> Api<'a> {
     }
 }
 
-/// Either `paths` is written empty, or the document describes only webhooks, as OpenAPI 3.1 allows.
+/// Tells whether `paths` is explicitly empty, or the document describes only webhooks, as OpenAPI 3.1 allows.
 fn is_without_paths_on_purpose(root: &Value) -> bool {
     root["paths"].is_object()
         || (root["webhooks"].is_object() && !openapi::entries(root).any(|(key, _)| closest(key, ["paths"]).is_some()))

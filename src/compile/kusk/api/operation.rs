@@ -16,7 +16,7 @@ pub struct Operation<'a, 'i> {
 }
 
 impl<'a> Operation<'a, '_> {
-    /// Those of the path come first, so that the operation's replace them.
+    /// Returns the path item's parameters and then the operation's, so that the operation's override them.
     pub fn parameters(&self) -> impl Iterator<Item = Node<'a>> {
         self.item.items("parameters").chain(self.node.items("parameters"))
     }
@@ -31,14 +31,14 @@ impl<'a> Operation<'a, '_> {
         } else {
             schema
         };
-        let spelt = |value: &Value| match value {
+        let as_text = |value: &Value| match value {
             Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
             Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
             _ => None,
         };
         let listed =
             openapi::items(&schema["enum"]).take_while(|it| self.document.charge(2 * openapi::weight(it)).is_some());
-        let values: Vec<_> = listed.filter_map(spelt).collect();
+        let values: Vec<_> = listed.filter_map(as_text).collect();
         match schema["type"].as_str() {
             _ if parameter["style"].as_str().is_some_and(|style| style != "simple") => Accepts::Anything,
             _ if !values.is_empty() => Accepts::OneOf(values),

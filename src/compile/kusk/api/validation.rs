@@ -1,4 +1,4 @@
-//! What the validator is to hold an operation's requests to.
+//! Builds the rules that the validator checks an operation's requests against.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -16,9 +16,10 @@ use crate::{
     openapi::{Document, Node, schema::Schemas, steps_to_read},
 };
 
-/// The rules travel with each request.
+/// The size of the rules is limited because Envoy sends them to the validator with each request.
 const MAX_RULES_BYTES: usize = 1 << 20;
-/// OpenAPI says to ignore parameters of the first three names. The others are for one hop, and Envoy removes them.
+/// OpenAPI says to ignore header parameters with the first three names. The others are hop-by-hop headers, which Envoy
+/// removes.
 const IGNORED_HEADERS: [&str; 9] = [
     "accept",
     "content-type",
@@ -31,7 +32,7 @@ const IGNORED_HEADERS: [&str; 9] = [
     "upgrade",
 ];
 
-/// The schemas of one operation, by the two names that lead to each in [`RequestRules::schema`].
+/// The schemas of one operation, each keyed by the two property names that lead to it in [`RequestRules::schema`].
 type Roots<'a> = BTreeMap<(&'static str, String), Node<'a>>;
 
 #[derive(Default, Serialize)]
@@ -135,7 +136,7 @@ fn bodies<'a>(
             if !alike.is_empty() {
                 body.parameters = media_parameters(name).collect();
             }
-            // A file may have any content, even if its media type is one that could be read.
+            // A file may have any content, even if the validator could parse its media type.
             let schema = media.get("schema").filter(|it| {
                 let schema = document.peek(it.value);
                 !(schema["format"] == "binary" || schema["type"] == "file")
@@ -188,7 +189,7 @@ fn named_parameter<'a>(node: &Node<'a>, findings: &mut Findings) -> Option<(Para
     parameter(name, place, node, findings)
 }
 
-/// Gives the parameter with its schema.
+/// Returns the parameter and its schema.
 fn parameter<'a>(
     name: &str,
     place: Place,
