@@ -19,14 +19,14 @@ use crate::{
     },
 };
 
-/// Changes that come this close together reach a watcher as one.
+/// Changes that happen this close together reach a watcher as one update.
 const WATCH_WINDOW: Duration = Duration::from_millis(50);
-/// No event tells that a caller which was turned away has given up, so a watcher looks this often.
-const GIVING_UP_PERIOD: Duration = Duration::from_secs(1);
+/// No event signals that a refused caller has stopped retrying, so a watcher polls this often.
+const TURNED_AWAY_POLL_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Api {
     control: Arc<Control>,
-    /// It is made only when someone asks.
+    /// The config dump is built only when a call needs it.
     dump: Arc<Mutex<Option<Arc<CachedDump>>>>,
 }
 
@@ -66,7 +66,7 @@ impl Api {
     }
 }
 
-/// The engine may be busy with a large batch, so this does not hold up the runtime.
+/// Runs `read` on a blocking thread, since the engine may be busy with a large batch.
 async fn read<T: Send + 'static>(
     control: &Arc<Control>,
     read: impl FnOnce(&Control) -> T + Send + 'static,
@@ -107,7 +107,7 @@ impl Admin for Api {
                             changed = batches.changed() => changed.ok()?,
                             changed = streams.changed() => changed.ok()?,
                             changed = refusals.changed() => changed.ok()?,
-                            () = tokio::time::sleep(GIVING_UP_PERIOD), if !last.turned_away.is_empty() => {}
+                            () = tokio::time::sleep(TURNED_AWAY_POLL_PERIOD), if !last.turned_away.is_empty() => {}
                         }
                         tokio::time::sleep(WATCH_WINDOW).await;
                         let next = current(&control, asked.clone()).await.ok()?;

@@ -8,7 +8,8 @@ use axum::{
 
 const FILES: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/console_files.rs"));
 
-/// The browser then fetches nothing from elsewhere, and makes no markup of any text.
+/// This Content-Security-Policy keeps the browser from fetching from other origins and from turning strings into
+/// markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 

@@ -1,4 +1,4 @@
-//! The API's unary methods as JSON, in the manner of the Connect protocol. A browser cannot speak gRPC.
+//! Serves the API's unary methods as JSON in the style of the Connect protocol, since a browser cannot speak gRPC.
 
 use std::sync::Arc;
 

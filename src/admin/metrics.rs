@@ -1,4 +1,4 @@
-//! Prometheus metrics, read off the live state at each scrape. No label value comes from a client.
+//! Prometheus metrics, which are computed from the live state at each scrape. No label value comes from a client.
 
 use std::{collections::HashSet, fmt};
 

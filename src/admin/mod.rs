@@ -1,4 +1,4 @@
-//! What the admin address serves: the API of `proto/`, the console, probes and metrics.
+//! The admin server: the API that `proto/` defines, the console, the probes and the metrics.
 
 mod api;
 mod console;
@@ -30,7 +30,7 @@ use crate::{
     inspect::proto::{self, admin_server::AdminServer},
 };
 
-/// It must be called within the runtime.
+/// Builds the router for the admin address. It spawns a task, so it must be called within the Tokio runtime.
 pub fn router(control: Arc<Control>, is_on_loopback: bool) -> anyhow::Result<Router> {
     let api = Arc::new(Api::new(control.clone()));
     let reflection = || {
@@ -53,7 +53,7 @@ pub fn router(control: Arc<Control>, is_on_loopback: bool) -> anyhow::Result<Rou
     Ok(probes(control).merge(private))
 }
 
-/// Probes and metrics alone. They tell nothing of anyone's routes, so they can be exposed.
+/// Builds a router with only the probes and the metrics. They reveal nothing about routes, so they can be exposed.
 pub fn probes(control: Arc<Control>) -> Router {
     Router::new()
         .route("/healthz", get("ok\n"))
@@ -62,8 +62,9 @@ pub fn probes(control: Arc<Control>) -> Router {
         .with_state(control)
 }
 
-/// A web page could otherwise point a name of its own at loopback, and read everything through the operator's browser.
-/// gRPC has no `Host`, and no browser speaks it here.
+/// Refuses a `Host` that is neither `localhost` nor an IP address, to prevent DNS rebinding. A web page could otherwise
+/// point its own name at loopback, and read everything through the operator's browser. gRPC requests have no `Host` and
+/// pass, since no browser can send them here.
 async fn refuse_foreign_names(request: Request, next: Next) -> Response {
     let is_local = |host: &str| {
         let (name, _) = split_port(host);
@@ -76,7 +77,7 @@ async fn refuse_foreign_names(request: Request, next: Next) -> Response {
         .into_response()
 }
 
-/// A process that has become ready stays so.
+/// Reports readiness to the gRPC health service. The task then ends, since a process that has become ready stays ready.
 async fn report_health(reporter: tonic_health::server::HealthReporter, control: Arc<Control>) {
     const CHECK_PERIOD: Duration = Duration::from_millis(50);
     let report = async |status| {

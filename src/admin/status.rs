@@ -1,4 +1,4 @@
-//! The fleets, the Envoys and the refusals of this process, as the admin API gives them.
+//! Builds the admin API's status message from the fleets, the Envoys and the refusals of this process.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -36,11 +36,11 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
     };
     let mut fleets: Vec<_> =
         engine.fleets().filter(|view| is_wanted(&view.id.to_string())).filter_map(described).collect();
-    let places: HashMap<_, _> =
+    let index_by_id: HashMap<_, _> =
         fleets.iter().enumerate().map(|(index, (fleet, _))| (fleet.id.clone(), index)).collect();
     let connections = control.registry.connections();
     for tunnel in tunnels::all(&engine, &connections) {
-        for index in [&tunnel.hub, &tunnel.site].into_iter().filter_map(|id| places.get(id)) {
+        for index in [&tunnel.hub, &tunnel.site].into_iter().filter_map(|id| index_by_id.get(id)) {
             fleets[*index].0.tunnels.push(tunnel.clone());
         }
     }
@@ -55,7 +55,7 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
         let mut tunnel_state = String::new();
         let was_served = report.progress.iter().flatten().any(|it| it.sent.is_some());
         let mut has_answered = report.state == SyncState::UnknownFleet && (!was_served || report.answered.is_some());
-        if let Some((fleet, (ir, snapshot))) = places.get(&connection.fleet).map(|index| &mut fleets[*index]) {
+        if let Some((fleet, (ir, snapshot))) = index_by_id.get(&connection.fleet).map(|index| &mut fleets[*index]) {
             fleet.connected_envoys += 1;
             fleet.synced_envoys += u32::from(connection.report.state == SyncState::Synced);
             [is_current, has_answered] =
@@ -67,7 +67,7 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
         envoys.push(proto::Envoy { is_current, has_answered, lacks_tunnel, tunnel_state, ..envoy(connection) });
     }
     // A resource with no fleet may have been meant for the one that was asked about.
-    let is_on_it = |it: &proto::Refusal| asked.fleet.is_empty() || it.fleet.is_empty() || it.fleet == asked.fleet;
+    let is_on_wanted_fleet = |it: &proto::Refusal| asked.fleet.is_empty() || it.fleet.is_empty() || it.fleet == asked.fleet;
     let files = control.unreadable_files().into_iter().map(|fault| proto::UnreadableFile {
         file: on_one_line(&fault.place.file.to_string_lossy()),
         line: fault.place.line.unwrap_or(0),
@@ -84,33 +84,35 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
         reason: format!("{:?}", caller.refusal),
         message: caller.refusal.message().to_owned(),
     });
-    // An Envoy that could prove no fleet may belong to the one that was asked about.
+    // An Envoy whose fleet is unknown may belong to the fleet that was asked about.
     let may_be_wanted = |it: &proto::TurnedAway| is_wanted(&it.fleet) || (it.fleet.is_empty() && named.is_none());
     proto::Status {
         missing_fleets: missing.filter(|it| is_wanted(&it.id)).collect(),
         turned_away: turned_away.filter(may_be_wanted).collect(),
         fleets: fleets.into_iter().map(|(fleet, _)| fleet).collect(),
         envoys,
-        refusals: refusals.into_iter().filter(is_on_it).collect(),
+        refusals: refusals.into_iter().filter(is_on_wanted_fleet).collect(),
         unreadable_files: files.collect(),
         revision: control.revision().to_string(),
         server_version: env!("CARGO_PKG_VERSION").to_owned(),
     }
 }
 
-/// For each fleet, one connected Envoy that is too old for some routes.
+/// Returns, for each fleet that has any, one connected Envoy that is too old for some routes.
 fn outdated_envoys(connections: &[Connection]) -> HashMap<FleetId, &Connection> {
     let outdated = connections.iter().rev().filter(|it| it.is_older_envoy());
     outdated.filter_map(|connection| Some((connection.fleet.parse().ok()?, connection))).collect()
 }
 
-/// A route that some Envoy cannot serve is not live, though the engine has accepted it.
+/// Returns a refusal for a route that a connected Envoy is too old to serve. Such a route is not live, even though the
+/// engine has accepted it.
 fn unservable(engine: &Engine, verdict: &Verdict, outdated: &HashMap<FleetId, &Connection>) -> Option<proto::Refusal> {
     let envoy = outdated.get(verdict.fleet.as_ref()?).filter(|_| engine.needs_recent_envoy(&verdict.key))?;
-    Some(proto::Refusal { reason: ENVOY_TOO_OLD.to_owned(), message: envoy.why_too_old(), ..about(verdict) })
+    Some(proto::Refusal { reason: ENVOY_TOO_OLD.to_owned(), message: envoy.why_too_old(), ..blank_refusal(verdict) })
 }
 
-/// A route that uses a tunnel is live only once the site has it too.
+/// Returns the fleets that serve a resource. They include the sites that a route reaches through a tunnel, since the
+/// route is live only once those have it too.
 fn fleets_of(engine: &Engine, verdict: &Verdict) -> Vec<String> {
     let Some(route) = engine.route(&verdict.key) else {
         return verdict.fleet.iter().map(ToString::to_string).collect();
@@ -119,7 +121,7 @@ fn fleets_of(engine: &Engine, verdict: &Verdict) -> Vec<String> {
     route.fleets.iter().copied().chain(sites).map(ToString::to_string).collect()
 }
 
-/// Without its Envoys.
+/// Describes a fleet. The caller fills in its tunnels and the counts of its Envoys.
 fn fleet(view: &FleetView, snapshot: &Snapshot) -> proto::Fleet {
     let certificates = view.expiries.iter().map(|(secret, expires)| proto::Certificate {
         secret: secret.to_string(),
@@ -127,13 +129,13 @@ fn fleet(view: &FleetView, snapshot: &Snapshot) -> proto::Fleet {
         expires_soon: Timestamp::now().duration_until(*expires) < EXPIRY_NOTICE,
     });
     // The clusters that only make Envoy fetch the secrets of OAuth2 do not count.
-    let holders = view.ir.secrets.values().filter(|it| it.reference.is_for_oauth2()).count();
+    let secret_holders = view.ir.secrets.values().filter(|it| it.reference.is_for_oauth2()).count();
     proto::Fleet {
         id: view.id.to_string(),
         version: snapshot.version().to_string(),
         ports: view.fleet.settings.ports.iter().map(|port| port.get().into()).collect(),
         routes: count(view.routes),
-        clusters: count(snapshot[ResourceType::Cluster].len() - holders),
+        clusters: count(snapshot[ResourceType::Cluster].len() - secret_holders),
         urls: view.urls(&[]),
         certificates: certificates.collect(),
         hint: view.hint().unwrap_or_default().to_owned(),
@@ -173,12 +175,12 @@ fn refusal(verdict: &Verdict) -> Option<proto::Refusal> {
         reason: verdict.reason()?.as_str().to_owned(),
         message: verdict.message(),
         serves_older_form: verdict.serves_older_form,
-        ..about(verdict)
+        ..blank_refusal(verdict)
     })
 }
 
-/// A refusal that so far only names the resource and its fleet.
-fn about(verdict: &Verdict) -> proto::Refusal {
+/// Returns a refusal in which only the resource and its fleet are set.
+fn blank_refusal(verdict: &Verdict) -> proto::Refusal {
     proto::Refusal {
         kind: verdict.key.kind.as_str().to_owned(),
         namespace: verdict.key.name.namespace.to_string(),

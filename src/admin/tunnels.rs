@@ -1,4 +1,4 @@
-//! The reverse tunnels, and what the Envoys of this process tell of them.
+//! Describes the reverse tunnels, using what the Envoys connected to this process report about them.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -11,20 +11,21 @@ use crate::{
     xds::Connection,
 };
 
-/// `None` unless the fleet is a site, and this Envoy of it has reported lately.
+/// Tells whether a site's Envoy has a connection to its hub. Returns `None` if the fleet is not a site, or if the Envoy
+/// has not reported recently.
 pub fn is_open(fleet: &ir::Fleet, envoy: &Connection) -> Option<bool> {
     envoy.is_above_zero(&gauge_of(fleet.tunnel.as_ref()?)?)
 }
 
 pub fn all(engine: &Engine, connections: &[Connection]) -> Vec<proto::Tunnel> {
-    let mut equipped = HashMap::<_, Vec<_>>::new();
+    let mut envoys_by_end = HashMap::<_, Vec<_>>::new();
     for (connection, role) in connections.iter().filter_map(|it| Some((it, it.tunnel_role?))) {
-        equipped.entry((connection.fleet.clone(), role == TunnelRole::Hub)).or_default().push(connection);
+        envoys_by_end.entry((connection.fleet.clone(), role == TunnelRole::Hub)).or_default().push(connection);
     }
     let tunnels = engine.links().map(|link| {
         let [hub, site] = [link.hub, link.site].map(ToString::to_string);
         let [of_hub, of_site] =
-            [(hub.clone(), true), (site.clone(), false)].map(|end| equipped.get(&end).map_or(&[][..], Vec::as_slice));
+            [(hub.clone(), true), (site.clone(), false)].map(|end| envoys_by_end.get(&end).map_or(&[][..], Vec::as_slice));
         let fleet = engine.fleet(link.site);
         let open = of_site.iter().filter(|envoy| fleet.as_ref().and_then(|it| is_open(it.ir, envoy)) == Some(true));
         let upstreams: BTreeSet<_> = engine.exposed_by(link.site).map(|it| it.backend.to_string()).collect();

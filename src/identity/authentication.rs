@@ -1,4 +1,4 @@
-//! The one check that every call on the xDS address passes, and what it leaves the caller with.
+//! Authenticates every call on the xDS address, and gives each admitted caller a [`Principal`].
 
 use std::{
     future::pending,
@@ -18,16 +18,18 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use x509_parser::parse_x509_certificate;
 
-use super::{Credentials, Identities, Plaintext, Tokens, credentials::expiry, refusal::Refusal, tokens::FRESH_FOR};
+use super::{Credentials, Identities, Plaintext, Tokens, credentials::expiry, refusal::Refusal, tokens::REVIEW_TTL};
 use crate::ir::{SecretBytes, Subject};
 
-/// One connection.
+/// A connection to the xDS address.
 pub struct PeerConnection {
     peer: SocketAddr,
-    /// `None` in plaintext. The handshake has verified it, unless it is empty.
+    /// The client's certificate chain, or `None` on a plaintext connection. Unless the chain is empty, the handshake
+    /// has verified it.
     chain: Option<Vec<CertificateDer<'static>>>,
     is_untrusted: AtomicBool,
-    /// Has the client open a new connection for its next call, on which it shows its newest certificate.
+    /// Cancelling this token makes the client open a new connection for its next call, on which it presents its newest
+    /// certificate.
     pub retire: CancellationToken,
 }
 
@@ -36,7 +38,7 @@ impl PeerConnection {
         Self { peer, chain, is_untrusted: false.into(), retire: CancellationToken::new() }
     }
 
-    /// Ends when its certificate has expired, or has lost its authority.
+    /// Waits until the client's certificate has expired, or its authority is no longer trusted.
     pub async fn until_untrusted(&self, identities: &Identities) {
         let chain = self.chain.as_deref().unwrap_or_default();
         let Some(Ok((_, leaf))) = chain.first().map(|leaf| parse_x509_certificate(leaf)) else {
@@ -52,17 +54,17 @@ impl PeerConnection {
 }
 
 #[derive(Clone)]
-enum Proof {
+enum Authentication {
     None,
     Certificate(Subject),
     Token(Subject, SecretBytes),
 }
 
-/// A caller that has been let in.
+/// A caller that has been admitted.
 #[derive(Clone)]
 pub struct Principal {
-    proof: Proof,
-    channel: Arc<PeerConnection>,
+    authentication: Authentication,
+    connection: Arc<PeerConnection>,
     identities: Arc<Identities>,
 }
 
@@ -76,12 +78,12 @@ pub enum IdentityState {
 impl Identities {
     pub async fn admit(
         self: &Arc<Self>,
-        channel: &Arc<PeerConnection>,
+        connection: &Arc<PeerConnection>,
         headers: &HeaderMap,
     ) -> Result<Principal, Status> {
-        let principal = |proof| Principal { proof, channel: channel.clone(), identities: self.clone() };
-        let Some(chain) = &channel.chain else {
-            let principal = principal(Proof::None);
+        let principal = |authentication| Principal { authentication, connection: connection.clone(), identities: self.clone() };
+        let Some(chain) = &connection.chain else {
+            let principal = principal(Authentication::None);
             return if self.security.plaintext == Plaintext::Off {
                 Err(principal.refuse(Refusal::Plaintext))
             } else {
@@ -91,8 +93,8 @@ impl Identities {
         let of_certificate =
             chain.first().and_then(|leaf| Subject::of_certificate(&parse_x509_certificate(leaf).ok()?.1));
         let principal = principal(match of_certificate {
-            Some(subject) => Proof::Certificate(subject),
-            None => self.prove_by_token(headers).await.map_err(|refusal| principal(Proof::None).refuse(refusal))?,
+            Some(subject) => Authentication::Certificate(subject),
+            None => self.authenticate_by_token(headers).await.map_err(|refusal| principal(Authentication::None).refuse(refusal))?,
         });
         match principal.identity_state() {
             IdentityState::Valid => Ok(principal),
@@ -101,56 +103,58 @@ impl Identities {
         }
     }
 
-    async fn prove_by_token(&self, headers: &HeaderMap) -> Result<Proof, Refusal> {
+    async fn authenticate_by_token(&self, headers: &HeaderMap) -> Result<Authentication, Refusal> {
         let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()).ok_or(Refusal::NoProof)?;
-        // Envoy sends the file as it is.
+        // Envoy sends the content of the token file as it is, so the `Bearer` prefix is optional.
         let token = header.strip_prefix("Bearer ").unwrap_or(header);
         let tokens = self.tokens.get().ok_or(Refusal::TokenUnchecked)?;
-        // One answer for all, so that it does not tell which fleets exist.
+        // Every failure gets the same refusal, so that a caller cannot learn which fleets exist.
         let fleet = Tokens::claimed_fleet(token).ok_or(Refusal::BadToken)?;
-        let incarnation = self.roster.borrow().get(&fleet).ok_or(Refusal::BadToken)?.incarnation.clone();
+        let incarnation = self.fleets.borrow().get(&fleet).ok_or(Refusal::BadToken)?.incarnation.clone();
         let subject = Subject { fleet, incarnation };
         tokens.check(token, &subject).await?;
-        Ok(Proof::Token(subject, token.as_bytes().into()))
+        Ok(Authentication::Token(subject, token.as_bytes().into()))
     }
 }
 
 impl Principal {
     pub fn peer(&self) -> SocketAddr {
-        self.channel.peer
+        self.connection.peer
     }
 
     pub fn method(&self) -> &'static str {
-        match self.proof {
-            Proof::None => "none",
-            Proof::Certificate(_) => "mtls",
-            Proof::Token(..) => "token",
+        match self.authentication {
+            Authentication::None => "none",
+            Authentication::Certificate(_) => "mtls",
+            Authentication::Token(..) => "token",
         }
     }
 
     fn subject(&self) -> Option<&Subject> {
-        if let Proof::Certificate(subject) | Proof::Token(subject, _) = &self.proof { Some(subject) } else { None }
+        if let Authentication::Certificate(subject) | Authentication::Token(subject, _) = &self.authentication { Some(subject) } else { None }
     }
 
     pub fn may_have_keys(&self) -> bool {
         self.subject().is_some() || self.identities.security.plaintext == Plaintext::WithKeys
     }
 
-    /// Not counted as a refusal, since it is routine for an Envoy to outlast the identity that it came with.
+    /// Retires the connection, and returns the status that ends the call. This does not count as a refusal, since an
+    /// Envoy routinely outlives the identity that it connected with.
     pub fn end(&self, reason: Refusal) -> Status {
-        self.channel.retire.cancel();
+        self.connection.retire.cancel();
         Status::unauthenticated(reason.message())
     }
 
     pub fn refuse(&self, refusal: Refusal) -> Status {
         // A new connection may come with a newer certificate, or reach a replica that has room.
-        self.channel.retire.cancel();
-        self.identities.refusals.turn_away(refusal, self.channel.peer, self.subject().map(|it| it.fleet.clone()))
+        self.connection.retire.cancel();
+        self.identities.refusals.turn_away(refusal, self.connection.peer, self.subject().map(|it| it.fleet.clone()))
     }
 
-    /// The validator does not ask this: it tells no secret, and a call to it may cross our notice to reconnect.
+    /// Fails if the connection's certificate is no longer trusted. The validator skips this check, because it reveals
+    /// no secret, and a call to it may already be in flight when fleetgate tells the client to reconnect.
     fn check_trust(&self) -> Result<(), Status> {
-        if self.channel.is_untrusted.load(Relaxed) { Err(self.end(Refusal::Handshake)) } else { Ok(()) }
+        if self.connection.is_untrusted.load(Relaxed) { Err(self.end(Refusal::Handshake)) } else { Ok(()) }
     }
 
     pub fn check_claim(&self, fleet: &str) -> Result<(), Status> {
@@ -161,56 +165,56 @@ impl Principal {
         }
     }
 
-    /// Notes that the caller has opened a stream for this fleet, and so is no longer being turned away.
-    pub fn note_served(&self, fleet: &str) {
-        self.identities.refusals.turned_away.forget(self.channel.peer.ip().to_canonical(), fleet);
+    /// Records that the caller has opened a stream for this fleet, and so is no longer being refused.
+    pub fn record_served(&self, fleet: &str) {
+        self.identities.refusals.turned_away.forget(self.connection.peer.ip().to_canonical(), fleet);
     }
 
     pub fn identity_state(&self) -> IdentityState {
         let Some(subject) = self.subject() else { return IdentityState::Valid };
-        let roster = self.identities.roster.borrow();
-        match (roster.get(&subject.fleet).filter(|member| member.incarnation == subject.incarnation), &self.proof) {
+        let fleets = self.identities.fleets.borrow();
+        match (fleets.get(&subject.fleet).filter(|identity| identity.incarnation == subject.incarnation), &self.authentication) {
             (None, _) => IdentityState::FleetGone,
-            (Some(member), Proof::Certificate(_)) if member.authentications.mtls => IdentityState::Valid,
-            (Some(member), Proof::Token(..)) if member.authentications.token => IdentityState::Valid,
+            (Some(identity), Authentication::Certificate(_)) if identity.authentications.mtls => IdentityState::Valid,
+            (Some(identity), Authentication::Token(..)) if identity.authentications.token => IdentityState::Valid,
             _ => IdentityState::Withdrawn,
         }
     }
 
-    /// Ends when the caller would no longer be let in, with the reason.
-    pub async fn lapse(&self) -> Refusal {
-        let by_roster = async {
-            let mut roster = self.identities.roster.subscribe();
+    /// Waits until the caller would no longer be admitted, and returns the reason.
+    pub async fn until_invalid(&self) -> Refusal {
+        let by_fleet = async {
+            let mut fleets = self.identities.fleets.subscribe();
             loop {
                 match self.identity_state() {
-                    IdentityState::Valid => _ = roster.changed().await,
+                    IdentityState::Valid => _ = fleets.changed().await,
                     IdentityState::FleetGone => return Refusal::UnknownIdentity,
                     IdentityState::Withdrawn => return Refusal::MethodNotAllowed,
                 }
             }
         };
         let by_token = async {
-            let (Proof::Token(subject, token), Some(tokens)) = (&self.proof, self.identities.tokens.get()) else {
+            let (Authentication::Token(subject, token), Some(tokens)) = (&self.authentication, self.identities.tokens.get()) else {
                 return pending().await;
             };
-            // An outage of the API server ends no stream.
+            // An outage of the API server does not end the stream.
             while tokens.check(&String::from_utf8_lossy(token.reveal()), subject).await != Err(Refusal::BadToken) {
-                sleep(FRESH_FOR).await;
+                sleep(REVIEW_TTL).await;
             }
         };
         tokio::select! {
-            refusal = by_roster => refusal,
+            refusal = by_fleet => refusal,
             () = by_token => Refusal::BadToken,
-            () = self.channel.until_untrusted(&self.identities) => Refusal::Handshake,
+            () = self.connection.until_untrusted(&self.identities) => Refusal::Handshake,
         }
     }
 
     pub(super) fn renew(&self) -> Result<Credentials, Status> {
         self.check_trust()?;
-        let (Proof::Certificate(subject), Some(server)) = (&self.proof, self.identities.server()) else {
+        let (Authentication::Certificate(subject), Some(server)) = (&self.authentication, self.identities.server()) else {
             return Err(Status::permission_denied("only a client certificate can be renewed"));
         };
-        let ca_bundle = self.identities.roster.borrow().get(&subject.fleet).and_then(|member| member.ca_bundle.clone());
+        let ca_bundle = self.identities.fleets.borrow().get(&subject.fleet).and_then(|identity| identity.ca_bundle.clone());
         let issued = server.authority.issue(subject, ca_bundle.as_ref(), self.identities.lifetime);
         issued.map_err(|error| Status::internal(error.to_string()))
     }

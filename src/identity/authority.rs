@@ -1,4 +1,4 @@
-//! The authority that signs our certificate for xDS and those of the fleets.
+//! The certificate authority that signs fleetgate's xDS server certificate and the fleets' certificates.
 
 use std::{sync::Arc, time::Duration};
 
@@ -33,7 +33,7 @@ const AUTHORITY_LIFETIME: Duration = Duration::from_secs(20 * 365 * 86_400);
 pub struct Material {
     pub chain: Vec<u8>,
     pub key: SecretBytes,
-    /// Others that are trusted too, as while one authority replaces another.
+    /// Further authorities that are trusted, for example while one authority replaces another.
     pub others: Vec<u8>,
 }
 
@@ -47,7 +47,8 @@ impl Material {
         Ok(Self { chain, key: key.serialize_pem().as_bytes().into(), others: Vec::new() })
     }
 
-    /// `entry` gives a file or a Secret's entry by its name, and nothing for one that is absent.
+    /// Reads the material through `entry`, which returns the content of the named file or Secret key, or no bytes if
+    /// that is absent.
     pub fn from_entries(entry: impl Fn(&str) -> anyhow::Result<Vec<u8>>) -> anyhow::Result<Self> {
         Ok(Self { chain: entry(Secret::CHAIN)?, key: entry(Secret::KEY)?[..].into(), others: entry(Secret::ROOTS)? })
     }
@@ -97,7 +98,8 @@ impl Authority {
         Ok(Self { expires: expiry(&own), issuer: Issuer::from_ca_cert_der(&chain[0], key)?, chain, trusted, material })
     }
 
-    /// What a fleet's Envoys trust, unless the fleet has its own `caBundle`.
+    /// Returns the roots that a fleet's Envoys trust: the fleet's `caBundle` if it has one, or else the trusted
+    /// authorities.
     pub fn roots(&self, ca_bundle: Option<&String>) -> String {
         ca_bundle.cloned().unwrap_or_else(|| pem::certificates(&self.trusted))
     }
@@ -109,7 +111,8 @@ impl Authority {
         lifetime: Duration,
     ) -> anyhow::Result<Credentials> {
         let name = SanType::URI(subject.uri().try_into()?);
-        // Each end of a tunnel is a server to the other. With only a URI, it cannot pass for fleetgate.
+        // Each end of a tunnel acts as a server to the other. The certificate's only name is a URI, so it cannot be
+        // used to impersonate fleetgate.
         let purposes = vec![ExtendedKeyUsagePurpose::ClientAuth, ExtendedKeyUsagePurpose::ServerAuth];
         let (chain, key) = self.sign(params("fleetgate fleet", lifetime), name, purposes)?;
         let identity = (pem::certificates(&chain) + &key.serialize_pem()).as_bytes().into();
@@ -130,7 +133,7 @@ impl Authority {
     }
 }
 
-/// One replica's own certificate. It is never stored.
+/// The xDS server certificate of one replica. It is never stored.
 pub struct ServerIdentity {
     pub authority: Authority,
     pub config: Arc<ServerConfig>,

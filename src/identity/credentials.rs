@@ -1,4 +1,4 @@
-//! A fleet's client certificate, as its Envoys keep it.
+//! A fleet's client certificate, in the form in which its Envoys store it.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// Whom it names, who signed it, and when it is due for renewal.
+    /// Returns the certificate's subject, its issuer, and the time at which it is due for renewal.
     fn examine(&self) -> Option<((Subject, Vec<u8>), Timestamp)> {
         let chain = pem::read_certificates(self.identity.reveal())?;
         let (_, leaf) = parse_x509_certificate(&chain[0]).ok()?;
@@ -31,22 +31,22 @@ impl Credentials {
         Some(self.examine()?.1)
     }
 
-    /// Whether there is no reason yet to replace these with `fresh`.
+    /// Tells whether these credentials can stay in use rather than be replaced with `fresh`.
     pub fn is_as_good_as(&self, fresh: &Self) -> bool {
         let both = self.examine().zip(fresh.examine());
         self.roots == fresh.roots
-            && both.is_some_and(|((ours, renew_at), (theirs, _))| ours == theirs && Timestamp::now() < renew_at)
+            && both.is_some_and(|((own_names, renew_at), (fresh_names, _))| own_names == fresh_names && Timestamp::now() < renew_at)
     }
 }
 
-/// When a certificate of ours has a third of its life left.
+/// Returns the time at which a certificate that fleetgate issued has a third of its lifetime left.
 pub fn renewal_time(certificate: &X509Certificate) -> Timestamp {
     let made = certificate.validity().not_before.timestamp().saturating_add_unsigned(BACKDATING.as_secs());
     let expires = expiry(certificate).as_second();
     Timestamp::from_second(expires - expires.saturating_sub(made) / 3).unwrap_or_default()
 }
 
-/// Clocks differ, so a certificate is valid from this long before it is made.
+/// A certificate is valid from this long before it is issued, to allow for clock skew.
 pub const BACKDATING: Duration = Duration::from_secs(3600);
 
 pub fn expiry(certificate: &X509Certificate) -> Timestamp {

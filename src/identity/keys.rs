@@ -1,4 +1,4 @@
-//! Makes the root key of an installation, and stores keys in files.
+//! Generates the root key of an installation, and stores keys in files.
 
 use std::{
     fs::{self, DirBuilder},
@@ -14,7 +14,7 @@ use crate::{compile::Secret, ir::SecretBytes};
 
 const KEY_LEN: usize = 32;
 
-/// As text, so that it is easy to copy to another replica.
+/// Generates a root key. The key is text, so that it is easy to copy to another replica.
 pub fn new_root_key() -> io::Result<String> {
     let mut key = [0; KEY_LEN];
     SystemRandom::new().fill(&mut key).map_err(|_| io::Error::other("the system gives no random numbers"))?;
@@ -25,19 +25,20 @@ pub fn make_private_directory(directory: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(directory)
 }
 
-/// By a rename, so that a reader sees all of it or none. It is also what makes Envoy read a file again.
+/// Replaces a file by renaming, so that no reader sees it half written. The rename also makes Envoy reload the file.
 pub fn replace_file(file: &Path, content: &[u8], mode: u32) -> io::Result<()> {
     let mut fresh = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(Path::new(".")))?;
     fresh.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
     if let Ok(old) = fs::metadata(file) {
-        // Only root can give a file away, and anyone else is most likely its owner.
+        // Only root can change a file's owner, and any other user most likely owns the file already.
         _ = fchown(&fresh, Some(old.uid()), Some(old.gid()));
     }
     fresh.write_all(content).and_then(|()| fresh.as_file().sync_all())?;
-    fresh.persist(file).map(drop).map_err(|lost| lost.error)
+    fresh.persist(file).map(drop).map_err(|failure| failure.error)
 }
 
-/// Makes the key if there is none. Replicas that share the directory end with the same one.
+/// Reads the root key, and first creates it if there is none. Replicas that share the directory end up with the same
+/// key.
 pub fn read_or_make(directory: &Path) -> io::Result<SecretBytes> {
     let file = directory.join(Secret::ROOT_KEY);
     if !file.exists() {
@@ -45,7 +46,7 @@ pub fn read_or_make(directory: &Path) -> io::Result<SecretBytes> {
         let mut fresh = tempfile::NamedTempFile::new_in(directory)?;
         writeln!(fresh, "{}", new_root_key()?).and_then(|()| fresh.as_file().sync_all())?;
         match fresh.persist_noclobber(&file) {
-            Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => return Err(lost.error),
+            Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => return Err(failure.error),
             _ => {}
         }
     }

@@ -1,4 +1,4 @@
-//! Who may read a fleet's configuration. docs/security.md states the rules.
+//! Decides who may read a fleet's configuration. docs/security.md states the rules.
 
 mod authentication;
 mod authority;
@@ -37,7 +37,7 @@ pub use self::{
     tokens::{Reviewed, Tokens},
 };
 
-/// What is accepted on the xDS address.
+/// The kinds of connection that the xDS address accepts.
 #[derive(Clone, Copy)]
 pub struct Security {
     pub tls: Tls,
@@ -47,7 +47,7 @@ pub struct Security {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tls {
     Off,
-    /// Nobody has asked for it, so the lack of an authority stops nothing else.
+    /// TLS was not requested explicitly, so a missing authority does not block anything else.
     IfPossible,
     On,
 }
@@ -60,36 +60,36 @@ pub enum Plaintext {
 }
 
 #[derive(Clone, PartialEq)]
-struct Member {
+struct FleetIdentity {
     incarnation: Arc<str>,
     authentications: Authentications,
     ca_bundle: Option<String>,
 }
 
-type FleetIdentities = BTreeMap<FleetId, Member>;
+type FleetIdentities = BTreeMap<FleetId, FleetIdentity>;
 
 pub struct Identities {
     pub security: Security,
-    /// Of the certificates that we issue.
+    /// The lifetime of the certificates that fleetgate issues.
     pub lifetime: Duration,
-    /// Set only in a cluster.
+    /// The checker of service account tokens, which is set only in a cluster.
     pub tokens: OnceLock<Tokens>,
     pub refusals: Refusals,
     server: watch::Sender<Option<Arc<ServerIdentity>>>,
-    roster: watch::Sender<FleetIdentities>,
+    fleets: watch::Sender<FleetIdentities>,
 }
 
 impl Identities {
     pub fn new(security: Security, lifetime: Duration) -> Self {
-        let (server, roster) = Default::default();
-        Self { security, lifetime, tokens: OnceLock::new(), refusals: Refusals::default(), server, roster }
+        let (server, fleets) = Default::default();
+        Self { security, lifetime, tokens: OnceLock::new(), refusals: Refusals::default(), server, fleets }
     }
 
     pub fn server(&self) -> Option<Arc<ServerIdentity>> {
         self.server.borrow().clone()
     }
 
-    /// Marked as changed when the authority or our own certificate does.
+    /// Returns a receiver that is notified when the authority or fleetgate's own certificate changes.
     pub fn changes(&self) -> watch::Receiver<Option<Arc<ServerIdentity>>> {
         self.server.subscribe()
     }
@@ -98,19 +98,20 @@ impl Identities {
         self.security.tls != Tls::On || self.server.borrow().is_some()
     }
 
-    /// Call it before the engine's snapshots are published, or an old identity could read a new fleet's.
+    /// Records which identities are valid for each fleet. Call this before the engine's snapshots are published, or an
+    /// old identity could read the snapshot of a new fleet with the same name.
     pub fn register_fleets(&self, incarnations: Incarnations, engine: &Engine) {
-        let members = incarnations.into_iter().map(|(id, incarnation)| {
-            let written = engine.fleet(&id).map(|view| &view.fleet.control_plane);
-            // A refused fleet has nothing to read, and its Envoys should hear when it is mended.
-            let authentications = written.map_or(Authentications { mtls: true, token: true }, |it| it.authentications);
-            (id, Member { incarnation, authentications, ca_bundle: written.and_then(|it| it.ca_bundle.clone()) })
+        let identities = incarnations.into_iter().map(|(id, incarnation)| {
+            let control_plane = engine.fleet(&id).map(|view| &view.fleet.control_plane);
+            // A refused fleet has no configuration to protect, and its Envoys should get one as soon as it is fixed.
+            let authentications = control_plane.map_or(Authentications { mtls: true, token: true }, |it| it.authentications);
+            (id, FleetIdentity { incarnation, authentications, ca_bundle: control_plane.and_then(|it| it.ca_bundle.clone()) })
         });
-        let roster: FleetIdentities = members.collect();
-        self.roster.send_if_modified(|known| std::mem::replace(known, roster) != *known);
+        let fleets: FleetIdentities = identities.collect();
+        self.fleets.send_if_modified(|known| std::mem::replace(known, fleets) != *known);
     }
 
-    /// Takes up a changed authority, and renews our own certificate when that is due.
+    /// Installs a changed authority, and renews fleetgate's own certificate when that is due.
     pub fn install(&self, material: &Material) -> anyhow::Result<()> {
         if self.server().is_some_and(|it| it.authority.material == *material && !it.is_due()) {
             return Ok(());
@@ -121,7 +122,8 @@ impl Identities {
         Ok(())
     }
 
-    /// Never ends. `read` is told whether it may make an authority, which is only until there is one.
+    /// Rereads the authority periodically, and never returns. The argument of `read` tells whether it may create an
+    /// authority, which it may only until one has been installed.
     pub async fn keep_current<F: Future<Output = anyhow::Result<Material>>>(&self, read: impl Fn(bool) -> F) {
         const MAX_CHECK_PERIOD: Duration = Duration::from_secs(10);
         const FIRST_TRY_PERIOD: Duration = Duration::from_secs(1);

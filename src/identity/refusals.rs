@@ -27,13 +27,13 @@ impl Refusals {
         self.counts[refusal as usize].load(Relaxed)
     }
 
-    /// Counts and logs the refusal, and has `fleetgate status` show the caller.
+    /// Counts and logs the refusal, and records the caller for `fleetgate status`.
     pub fn turn_away(&self, refusal: Refusal, peer: SocketAddr, fleet: Option<FleetId>) -> Status {
-        self.turned_away.note(Caller { address: peer.ip().to_canonical(), fleet, refusal });
+        self.turned_away.record(Caller { address: peer.ip().to_canonical(), fleet, refusal });
         self.note(refusal, peer)
     }
 
-    /// Anyone can cause these, so each kind is logged once in ten seconds at most.
+    /// Counts and logs the refusal. Anyone can cause refusals, so each kind is logged at most once in ten seconds.
     pub fn note(&self, refusal: Refusal, peer: SocketAddr) -> Status {
         self.counts[refusal as usize].fetch_add(1, Relaxed);
         let period = Timestamp::now().as_second() / 10;

@@ -1,4 +1,4 @@
-//! Both ends of the call by which an Envoy's machine renews its identity.
+//! The server and the client of the gRPC call by which an Envoy's machine renews its identity.
 
 use std::{sync::Arc, time::Duration};
 
@@ -84,20 +84,21 @@ fn client_config(Credentials { identity, roots }: &Credentials) -> anyhow::Resul
     let pair = pem::read_certificates(identity.reveal()).zip(PrivateKeyDer::from_pem_slice(identity.reveal()).ok());
     let (chain, key) = pair.context("the identity is not a certificate and a key in PEM")?;
     let builder = ClientConfig::builder_with_provider(pem::crypto()).with_safe_default_protocol_versions()?;
-    let verifier = AsFleetgate(WebPkiServerVerifier::builder_with_provider(store.into(), pem::crypto()).build()?);
+    let verifier = ServerNameVerifier(WebPkiServerVerifier::builder_with_provider(store.into(), pem::crypto()).build()?);
     let mut config =
         builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_client_auth_cert(chain, key)?;
     config.alpn_protocols = vec![b"h2".to_vec()];
     Ok(config)
 }
 
-/// Checks for fleetgate's own name. SNI has the address's, as Envoy's does, since a forwarder may route by it.
+/// Verifies the server's certificate against fleetgate's own name. The SNI is still the host of the address, as in
+/// Envoy's connections, since a proxy in between may route by it.
 #[derive(Debug)]
-struct AsFleetgate(Arc<WebPkiServerVerifier>);
+struct ServerNameVerifier(Arc<WebPkiServerVerifier>);
 
 type Checked<T> = Result<T, rustls::Error>;
 
-impl ServerCertVerifier for AsFleetgate {
+impl ServerCertVerifier for ServerNameVerifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer,

@@ -22,14 +22,15 @@ use super::{
 use crate::common::FleetId;
 
 const AUTHORITY: &str = "xds-ca";
-/// A file for each fleet id, with the number of times that it was deleted or revoked.
+/// This directory has a file for each fleet id, with the number of times that the fleet was deleted or revoked.
 const DELETIONS: &str = "deleted-fleets";
-/// A file for each directory of manifests, with the fleets that it last had.
+/// This directory has a file for each directory of manifests, with the fleets that were last served from it.
 const SERVED: &str = "served-fleets";
-/// A file for each directory of manifests, with the times since which fleets are missing from it.
+/// This directory has a file for each directory of manifests, with the time at which each missing fleet disappeared.
 const MISSING: &str = "missing-fleets";
 
-/// Processes that share the directory end with the same authority.
+/// Reads the authority, and first creates it if there is none and `may_make` is set. Processes that share the state
+/// directory end up with the same authority.
 pub fn authority(state: &Path, may_make: bool) -> anyhow::Result<Material> {
     let home = state.join(AUTHORITY);
     let reading = || {
@@ -54,7 +55,8 @@ fn read_if_any(file: &Path) -> io::Result<Vec<u8>> {
     fs::read(file).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(Vec::new()) } else { Err(error) })
 }
 
-/// An id can be longer than a file's name may be.
+/// Returns the file that counts a fleet's deletions. The id is truncated and hashed, since it can be too long for a
+/// file name.
 fn record_of(state: &Path, id: &FleetId) -> PathBuf {
     let id = id.to_string();
     state.join(DELETIONS).join(format!("{id:.200}-{:032x}", xxh3_128(id.as_bytes())))
@@ -67,7 +69,7 @@ pub fn deletions(state: &Path, id: &FleetId) -> anyhow::Result<u64> {
     count.with_context(|| format!("{} holds no number; write a higher one than it had", file.display()))
 }
 
-/// Revokes every identity of the fleet that has a lower incarnation.
+/// Stores a fleet's incarnation, which revokes every identity of the fleet that has a lower one.
 pub fn set_incarnation(state: &Path, id: &FleetId, incarnation: u64) -> anyhow::Result<()> {
     let record = record_of(state, id);
     write(&record, &format!("{incarnation}\n"))?;
@@ -82,12 +84,12 @@ pub fn set_incarnation(state: &Path, id: &FleetId, incarnation: u64) -> anyhow::
     Ok(())
 }
 
-/// When any fleet's incarnation was last set.
+/// Returns when any fleet's incarnation was last set.
 pub(super) fn last_revocation(state: &Path) -> Option<SystemTime> {
     fs::metadata(state.join(DELETIONS)).and_then(|metadata| metadata.modified()).ok()
 }
 
-/// The files that list the served and the missing fleets of one directory of manifests.
+/// Returns the files that list the served and the missing fleets of one directory of manifests.
 pub(super) fn records_of_directory(state: &Path, manifests: &Path) -> (PathBuf, PathBuf) {
     let manifests = std::path::absolute(manifests).unwrap_or_else(|_| manifests.to_owned());
     let name = format!("{:032x}", xxh3_128(manifests.components().collect::<PathBuf>().as_os_str().as_bytes()));
@@ -103,7 +105,7 @@ pub(super) fn write_served(file: &Path, fleets: &BTreeMap<FleetId, u64>) -> anyh
     write(file, &fleets.iter().map(|(id, incarnation)| format!("{id} {incarnation}\n")).collect::<String>())
 }
 
-/// The fleets of every directory of manifests, each with the highest incarnation that was served.
+/// Returns the fleets of every directory of manifests, each with the highest incarnation that was served.
 pub fn served_fleets(state: &Path) -> BTreeMap<FleetId, u64> {
     let files = fs::read_dir(state.join(SERVED)).into_iter().flatten().flatten();
     let mut fleets = BTreeMap::<_, u64>::new();

@@ -1,4 +1,4 @@
-//! Which fleets one directory of manifests has had, which of them are missing, and which identities are valid.
+//! Tracks which fleets one directory of manifests has had, which of them are missing, and which identities are valid.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,7 +17,7 @@ use crate::{common::FleetId, ir::Incarnations};
 /// Two writes within one tick of a filesystem's clock leave the same modification time.
 const CLOCK_TICK: Duration = Duration::from_secs(2);
 
-/// The stored form of the absences, so that a restart does not set their clocks back.
+/// The absences as they are stored, so that a restart does not restart their grace periods.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 struct StoredAbsences {
@@ -29,7 +29,7 @@ struct StoredAbsences {
 #[derive(Clone, Copy)]
 pub struct Absence {
     pub since: Timestamp,
-    /// `fleetgate revoke` or another replica has already revoked the fleet's identities.
+    /// Whether `fleetgate revoke` or another replica has already revoked the fleet's identities.
     pub is_revoked: bool,
 }
 
@@ -41,7 +41,8 @@ struct Files {
 
 #[derive(Default)]
 pub struct IdentityStore {
-    /// `None` if there is no state directory. Nothing then outlasts the process.
+    /// The paths in the state directory. If there is no such directory, this is `None` and nothing outlasts the
+    /// process.
     files: Option<Files>,
     /// The incarnation of each fleet that is defined or missing.
     known: BTreeMap<FleetId, u64>,
@@ -77,9 +78,9 @@ impl IdentityStore {
         &self.missing
     }
 
-    /// Starts the clock of each known fleet that is no longer defined, and stops those of the others.
+    /// Starts the grace period of each known fleet that is no longer defined, and cancels it for the defined ones.
     pub fn note_defined(&mut self, defined: &BTreeSet<&FleetId>, is_directory_empty: bool, now: Timestamp) {
-        // The first file to return to an empty directory need not be the fleet's.
+        // The first file to reappear in an empty directory need not be the fleet's, so the grace periods restart then.
         let is_refilled = mem::replace(&mut self.is_directory_empty, is_directory_empty) && !is_directory_empty;
         self.missing.retain(|id, _| !defined.contains(id));
         for id in self.known.keys().filter(|id| !defined.contains(id)) {
@@ -94,7 +95,7 @@ impl IdentityStore {
     pub fn delete(&mut self, id: &FleetId) {
         let is_revoked = self.missing.remove(id).is_some_and(|absence| absence.is_revoked);
         let Some(incarnation) = self.known.remove(id).filter(|_| !is_revoked) else { return };
-        // Every replica sees the deletion, and all come to the same number.
+        // Every replica sees the deletion, and they all compute the same incarnation.
         let next = incarnation.saturating_add(1).max(self.current_incarnation(id).unwrap_or(0));
         self.revoked.insert(id.clone(), next);
         if let Some(Err(error)) = self.files.as_ref().map(|files| state::set_incarnation(&files.state, id, next)) {
@@ -107,7 +108,7 @@ impl IdentityStore {
         Ok(stored.max(self.revoked.get(id).copied().unwrap_or(0)))
     }
 
-    /// Takes up what other processes have revoked, and gives those fleets. It is cheap if there are none.
+    /// Loads the revocations that other processes have made, and returns their fleets. This is cheap if there are none.
     pub fn read_revocations(&mut self) -> Vec<FleetId> {
         let Some(modified) = self.files.as_ref().and_then(|files| state::last_revocation(&files.state)) else {
             return Vec::new();
@@ -127,8 +128,8 @@ impl IdentityStore {
         revoked.into_iter().map(|(id, _)| id).collect()
     }
 
-    /// Registers these fleets, and gives their incarnations and those of the missing ones.
-    /// A fleet whose record cannot be read is left out, so that no identity opens it.
+    /// Registers these fleets, and returns their incarnations and those of the missing fleets. A fleet whose record
+    /// cannot be read is left out, so that no identity is valid for it.
     pub fn incarnations<'a>(&mut self, fleets: impl Iterator<Item = &'a FleetId>) -> Incarnations {
         let mut incarnations = Incarnations::new();
         for id in fleets.cloned().chain(self.known.keys().cloned()).collect::<BTreeSet<_>>() {

@@ -1,4 +1,4 @@
-//! Service-account tokens. The API server judges them, and its answers are kept for a while.
+//! Checks service account tokens with the API server's TokenReview, and caches the results.
 
 use std::{
     collections::HashMap,
@@ -18,11 +18,11 @@ use crate::{
     ir::Subject,
 };
 
-/// Each request that is validated brings the token anew.
-pub(super) const FRESH_FOR: Duration = Duration::from_secs(60);
-/// So that Envoys can reconnect while the API server is down.
-const USABLE_IN_AN_OUTAGE_FOR: Duration = Duration::from_secs(3600);
-const MAX_REMEMBERED: usize = 50_000;
+/// How long a successful review is reused. Without the cache, every call to the validator would need a review.
+pub(super) const REVIEW_TTL: Duration = Duration::from_secs(60);
+/// How long a successful review is reused while the API server is down, so that Envoys can still reconnect.
+const REVIEW_TTL_IN_OUTAGE: Duration = Duration::from_secs(3600);
+const MAX_CACHED_REVIEWS: usize = 50_000;
 const CONCURRENT_REVIEWS: usize = 8;
 
 pub enum Reviewed {
@@ -31,28 +31,29 @@ pub enum Reviewed {
     Unanswered,
 }
 
-/// Gets a token and an audience.
+/// A function that reviews a token, its first argument, for an audience, its second.
 type Reviewer = Box<dyn Fn(String, String) -> BoxFuture<'static, Reviewed> + Send + Sync>;
 
 pub struct Tokens {
     reviewer: Reviewer,
-    places: Semaphore,
-    /// By a hash of the audience and the token.
+    permits: Semaphore,
+    /// The time at which each token was last accepted, keyed by a hash of the audience and the token.
     accepted: Mutex<HashMap<Vec<u8>, Instant>>,
 }
 
 impl Tokens {
     pub fn new(reviewer: Reviewer) -> Self {
-        Self { reviewer, places: Semaphore::new(CONCURRENT_REVIEWS), accepted: Mutex::default() }
+        Self { reviewer, permits: Semaphore::new(CONCURRENT_REVIEWS), accepted: Mutex::default() }
     }
 
-    /// A fleet's service account has its name and its namespace.
+    /// Returns the fleet that a user name stands for. A fleet's service account has the fleet's name and namespace.
     pub fn fleet_of_user(user: &str) -> Option<FleetId> {
         let (namespace, name) = user.strip_prefix("system:serviceaccount:")?.split_once(':')?;
         Some(FleetId(Name::new(namespace, name)))
     }
 
-    /// Unverified. It only picks the audience to ask for.
+    /// Returns the fleet that a token claims, without verifying the token. The result only selects the audience to
+    /// review.
     pub(super) fn claimed_fleet(token: &str) -> Option<FleetId> {
         let claims: Value =
             serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?;
@@ -62,23 +63,23 @@ impl Tokens {
     pub(super) async fn check(&self, token: &str, subject: &Subject) -> Result<(), Refusal> {
         let key = digest(&SHA256, format!("{} {token}", subject.audience()).as_bytes()).as_ref().to_vec();
         let was_accepted_within = |span| self.accepted.lock().get(&key).is_some_and(|at| at.elapsed() < span);
-        if was_accepted_within(FRESH_FOR) {
+        if was_accepted_within(REVIEW_TTL) {
             return Ok(());
         }
-        let _place = self.places.acquire().await;
-        if was_accepted_within(FRESH_FOR) {
+        let _permit = self.permits.acquire().await;
+        if was_accepted_within(REVIEW_TTL) {
             return Ok(());
         }
         match (self.reviewer)(token.to_owned(), subject.audience()).await {
             Reviewed::As(fleet) if fleet == subject.fleet => {
                 let mut accepted = self.accepted.lock();
-                if accepted.len() >= MAX_REMEMBERED {
+                if accepted.len() >= MAX_CACHED_REVIEWS {
                     accepted.clear();
                 }
                 accepted.insert(key, Instant::now());
                 Ok(())
             }
-            Reviewed::Unanswered if was_accepted_within(USABLE_IN_AN_OUTAGE_FOR) => Ok(()),
+            Reviewed::Unanswered if was_accepted_within(REVIEW_TTL_IN_OUTAGE) => Ok(()),
             Reviewed::Unanswered => Err(Refusal::TokenUnchecked),
             Reviewed::As(_) | Reviewed::Refused => {
                 self.accepted.lock().remove(&key);

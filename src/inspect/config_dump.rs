@@ -31,7 +31,7 @@ pub fn config_dump(engine: &Engine) -> proto::Routing {
     for verdict in engine.verdicts() {
         let route = engine.route(&verdict.key);
         let fleets: Vec<_> = route.iter().flat_map(|it| &it.fleets).map(ToString::to_string).collect();
-        // Otherwise it is no route, or another controller's.
+        // An accepted resource without a fleet is either not a route, or belongs to another controller.
         if fleets.is_empty() && verdict.is_accepted() {
             continue;
         }
@@ -64,7 +64,7 @@ fn placement(verdict: &Verdict, fleets: Vec<String>, why: String) -> proto::Plac
     }
 }
 
-/// The file and the line are not in the IR, since moving a manifest changes nothing that is served.
+/// Finds where a rule is written. The IR has no files or lines, since moving a manifest changes nothing that is served.
 fn locate(engine: &Engine, rule: &Rule) -> proto::Source {
     let field = field_of(rule);
     let place = || {
@@ -80,7 +80,7 @@ fn locate(engine: &Engine, rule: &Rule) -> proto::Source {
 
 fn fleet(id: &FleetId, fleet: &ir::Fleet, locate: &dyn Fn(&Rule) -> proto::Source) -> proto::FleetRouting {
     let (settings, describer) = (&fleet.settings, Describer { fleet, locate });
-    // All ports of a fleet that is no Gateway have the same filter chains and the same table.
+    // Unless the fleet is a Gateway, all of its ports have the same filter chains and the same route table.
     let by_table: BTreeMap<_, _> = fleet.listeners.iter().map(|it| (it.gateway_port, it)).collect();
     let tables = by_table.into_iter().map(|(port, listener)| proto::Table {
         port: port.map_or(0, |port| port.get().into()),
@@ -110,7 +110,8 @@ fn fleet(id: &FleetId, fleet: &ir::Fleet, locate: &dyn Fn(&Rule) -> proto::Sourc
     }
 }
 
-/// The digests leave out what depends on the flags of the process, so that those of two processes can be compared.
+/// Returns a digest of each listener. The digests leave out whatever depends on command-line flags, so that those of
+/// two processes can be compared.
 fn listener_digests(fleet: &ir::Fleet) -> Vec<proto::Listener> {
     let settings = FleetSettings { validator: Default::default(), ..FleetSettings::clone(&fleet.settings) };
     let digest = |listener: &ir::Listener| {
@@ -122,7 +123,7 @@ fn listener_digests(fleet: &ir::Fleet) -> Vec<proto::Listener> {
     fleet.listeners.iter().map(digest).collect()
 }
 
-/// The admin API has an entrance for plain connections, and one for each server name.
+/// Returns a listener's entrances: one for plain connections, and one for each server name.
 fn entrances(listener: &ir::Listener, describer: &Describer) -> Vec<proto::Entrance> {
     let plain = listener
         .takes_plain_connections()

@@ -1,4 +1,4 @@
-//! The model's rules, as the admin API gives them.
+//! Converts the rules of the IR to the messages of the admin API.
 
 use super::{
     policies,
@@ -136,7 +136,8 @@ impl Describer<'_> {
             for entry in
                 route_entries(&group.rules).into_iter().filter(|it| group.is_served() || it.kind == EntryKind::Own)
             {
-                // One `upstream` stands for a rule for each standard method and one for the others, and is shown as one.
+                // One `upstream` compiles to a rule for each standard method and one for all others. They are shown as
+                // one rule.
                 let takes_the_rest = entry.rule.method == Method::Other;
                 let mut rule = self.route_entry(&entry, group.state, name);
                 let methods = std::mem::take(&mut rule.methods);
@@ -179,7 +180,7 @@ impl Describer<'_> {
         }
     }
 
-    /// The admin API has one message for the routes of every layer.
+    /// Describes a TCP route as a rule, since the admin API uses one message for the routes of every layer.
     pub fn tcp_route(&self, route: &TcpRoute, terminates_tls: bool) -> proto::Rule {
         let action = RouteAction {
             clusters: route.clusters.clone(),
@@ -233,7 +234,7 @@ impl Describer<'_> {
         }
     }
 
-    /// `host` is the rule's own rewrite of `Host`.
+    /// Describes a forwarding action. `host` is the rule's own rewrite of the `Host` header.
     fn forward(&self, action: &RouteAction, host: Option<&Host>) -> proto::Action {
         if action.clusters.iter().all(|it| it.upstream.is_none()) {
             let status = if action.missing_cluster_is_500 { 500 } else { 503 };

@@ -1,4 +1,4 @@
-//! Where a request goes, and why.
+//! Explains where a request goes, and why.
 
 use std::collections::BTreeSet;
 
@@ -47,8 +47,8 @@ impl<'a> Explainer<'a> {
             ),
             false => format!("this route is refused in part ({}): {}", it.reason, it.message),
         });
-        let is_ended_in_front = request.is_https && trace.entrance.is_some_and(|it| it.server_name.is_empty());
-        let front = is_ended_in_front
+        let is_terminated_in_front = request.is_https && trace.entrance.is_some_and(|it| it.server_name.is_empty());
+        let front = is_terminated_in_front
             .then(|| "the fleet has no certificate for this name, so TLS is taken to end in front of it".to_owned());
         let sites = outcome.deliveries.iter().filter_map(|it| self.routing.fleet(&it.upstream.as_ref()?.via));
         let tunnels: BTreeSet<_> = sites
@@ -86,17 +86,17 @@ impl<'a> Explainer<'a> {
         })
     }
 
-    /// The one fleet that has a rule for the request or, if none has, the one that has its host. If some listen on the
-    /// port that it names, it is one of those.
+    /// Returns the only fleet that has a rule for the request or, if none has, the only one that has its host. If some
+    /// fleets listen on the port that the request names, only those are considered.
     fn only_fleet_for(&self, request: &Request) -> Result<&Router<'a>, Unanswerable> {
         let has_port = |Router { fleet, .. }: &Router| {
             let mut ports = fleet.listeners.iter().map(|it| it.port).chain(fleet.tables.iter().map(|it| it.port));
             ports.any(|port| Some(port) == request.port)
         };
-        // A fleet's Service usually has these two, whatever Envoy listens on.
-        let tells_fleet = !matches!(request.port, Some(80 | 443)) && self.routers.iter().any(has_port);
-        let meant = self.routers.iter().filter(|it| !tells_fleet || has_port(it));
-        let traced: Vec<_> = meant.map(|router| (router, router.trace(request))).collect();
+        // Ports 80 and 443 identify no fleet, since a fleet's Service usually has them whatever Envoy listens on.
+        let port_selects_fleet = !matches!(request.port, Some(80 | 443)) && self.routers.iter().any(has_port);
+        let candidates = self.routers.iter().filter(|it| !port_selects_fleet || has_port(it));
+        let traced: Vec<_> = candidates.map(|router| (router, router.trace(request))).collect();
         let tests: [fn(&Trace) -> bool; 3] =
             [|it| it.rule.is_some(), |it| it.host.is_some_and(|host| host.name != "*"), |_| true];
         let passing =
@@ -118,8 +118,8 @@ fn names(routers: &[Router]) -> String {
 
 fn shadowed(router: &Router, trace: &Trace) -> Vec<Candidate> {
     let Some((host, winner)) = trace.host.zip(trace.rule) else { return Vec::new() };
-    let is_rival = |rule: &&Rule| !std::ptr::eq(*rule, winner) && (rule.is_written() || rule.role == role::BEATEN);
-    let losers = host.rules.iter().filter(is_rival).filter(|rule| router.matches(rule, &trace.request));
+    let is_competing = |rule: &&Rule| !std::ptr::eq(*rule, winner) && (rule.is_written() || rule.role == role::BEATEN);
+    let losers = host.rules.iter().filter(is_competing).filter(|rule| router.matches(rule, &trace.request));
     let candidate = |rule: &Rule| Candidate {
         fleet: router.fleet.id.clone(),
         host: host.name.clone(),

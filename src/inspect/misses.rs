@@ -1,4 +1,4 @@
-//! For a 404, the rules that came nearest, and why each missed.
+//! Finds the rules that came nearest to matching a request that got a 404, and says why each did not match.
 
 use super::{
     patterns::{host_fit, literal_start},
@@ -8,12 +8,12 @@ use super::{
 use crate::common::text::printable;
 
 const MAX_MISSES: usize = 5;
-/// The distances of one rule's gaps add up, and past this it is no near miss.
+/// A rule is not a near miss if the distances of its mismatches add up to more than this.
 const MAX_DISTANCE: usize = 7;
 const MAX_COMPARED_LEN: usize = 256;
 
-/// One thing that keeps a rule from a request: how far apart they are, and the cause.
-type Gap = (usize, String);
+/// One reason why a rule does not match a request: a distance, and the cause in words.
+type Mismatch = (usize, String);
 
 pub fn misses(routing: &Routing, router: &Router, trace: &Trace) -> Vec<Candidate> {
     let served =
@@ -27,29 +27,29 @@ pub fn misses(routing: &Routing, router: &Router, trace: &Trace) -> Vec<Candidat
             _ => Some((2, format!("it is on fleet `{fleet}`"))),
         };
         let shared: Vec<_> =
-            elsewhere.into_iter().chain(host_gap(host, &name, trace.host.filter(|_| is_here))).collect();
+            elsewhere.into_iter().chain(host_mismatch(host, &name, trace.host.filter(|_| is_here))).collect();
         for rule in host.rules.iter().filter(|rule| rule.role == role::ROUTE || rule.role == role::BEATEN) {
-            let mut gaps = shared.clone();
-            gaps.extend(rule_gaps(rule, router, trace));
-            let distance: usize = gaps.iter().map(|(distance, _)| distance).sum();
+            let mut mismatches = shared.clone();
+            mismatches.extend(rule_mismatches(rule, router, trace));
+            let distance: usize = mismatches.iter().map(|(distance, _)| distance).sum();
             if distance <= MAX_DISTANCE {
-                near.push((distance, fleet, host, rule, gaps));
+                near.push((distance, fleet, host, rule, mismatches));
             }
         }
     }
     near.sort_by_key(|(distance, ..)| *distance);
     near.dedup_by_key(|(_, fleet, _, rule, _)| (*fleet, *rule));
-    let candidate = |(_, fleet, host, rule, gaps): (_, &str, &VirtualHost, &Rule, Vec<Gap>)| {
+    let candidate = |(_, fleet, host, rule, mismatches): (_, &str, &VirtualHost, &Rule, Vec<Mismatch>)| {
         let refusal = rule.resource.as_ref().and_then(|it| routing.placement(it));
         let refusal = refusal.filter(|_| fleet.is_empty() || rule.role == role::BEATEN);
         let refusal = refusal.map(|it| format!("it is not served ({}): {}", it.reason, it.message));
-        let why = gaps.into_iter().map(|(_, cause)| cause).chain(refusal).collect::<Vec<_>>().join("; ");
+        let why = mismatches.into_iter().map(|(_, cause)| cause).chain(refusal).collect::<Vec<_>>().join("; ");
         Candidate { fleet: fleet.to_owned(), host: host.name.clone(), rule: Some(rule.clone()), why }
     };
     near.into_iter().take(MAX_MISSES).map(candidate).collect()
 }
 
-fn edits(a: &str, b: &str) -> usize {
+fn edit_distance(a: &str, b: &str) -> usize {
     if a.len().max(b.len()) > MAX_COMPARED_LEN || a.len().abs_diff(b.len()) > 4 {
         usize::MAX
     } else {
@@ -57,8 +57,9 @@ fn edits(a: &str, b: &str) -> usize {
     }
 }
 
-/// `chosen` is the host that the request got, if it is in the same table.
-fn host_gap(host: &VirtualHost, name: &str, chosen: Option<&VirtualHost>) -> Option<Gap> {
+/// Returns why a virtual host does not get the request. `chosen` is the virtual host that did get it, if both are in
+/// the same route table.
+fn host_mismatch(host: &VirtualHost, name: &str, chosen: Option<&VirtualHost>) -> Option<Mismatch> {
     let entry = &host.name;
     match (host_fit(entry, name), chosen) {
         (Some(_), Some(chosen)) if chosen.name != *entry => Some((
@@ -68,17 +69,17 @@ fn host_gap(host: &VirtualHost, name: &str, chosen: Option<&VirtualHost>) -> Opt
         (Some(_), _) => None,
         (None, _) => {
             let is_related =
-                edits(entry, name) <= 2 || entry.ends_with(&format!(".{name}")) || name.ends_with(&format!(".{entry}"));
+                edit_distance(entry, name) <= 2 || entry.ends_with(&format!(".{name}")) || name.ends_with(&format!(".{entry}"));
             Some((if is_related { 3 } else { MAX_DISTANCE }, format!("its host is `{entry}`, not `{name}`")))
         }
     }
 }
 
-fn rule_gaps(rule: &Rule, router: &Router, trace: &Trace) -> Vec<Gap> {
+fn rule_mismatches(rule: &Rule, router: &Router, trace: &Trace) -> Vec<Mismatch> {
     let (request, patterns) = (&trace.request, router.patterns);
-    let mut gaps = Vec::from_iter(rule.path.as_ref().and_then(|path| path_gap(path, &request.path, router)));
+    let mut mismatches = Vec::from_iter(rule.path.as_ref().and_then(|path| path_mismatch(path, &request.path, router)));
     if !rule.takes(&request.method) {
-        gaps.push((1, format!("it takes only {}", proto::methods(&rule.methods).replace(',', ", "))));
+        mismatches.push((1, format!("it takes only {}", proto::methods(&rule.methods).replace(',', ", "))));
     }
     // The request's own value is left out, since it may be a token.
     let unmet = |noun: &str, condition: &Condition, is_there: bool| {
@@ -86,20 +87,20 @@ fn rule_gaps(rule: &Rule, router: &Router, trace: &Trace) -> Vec<Gap> {
         (1, format!("it needs the {noun} `{}`, and the request {state}", printable(&condition.to_string(), 200)))
     };
     let headers = rule.headers.iter().filter(|it| !patterns.holds(it, request.values(&it.name)));
-    gaps.extend(headers.map(|it| unmet("header", it, request.header(&it.name).is_some())));
+    mismatches.extend(headers.map(|it| unmet("header", it, request.header(&it.name).is_some())));
     let queries = rule.queries.iter().filter(|it| !patterns.holds_for_query(it, request.parameter(&it.name)));
-    gaps.extend(queries.map(|it| unmet("parameter", it, request.parameter(&it.name).is_some())));
-    gaps
+    mismatches.extend(queries.map(|it| unmet("parameter", it, request.parameter(&it.name).is_some())));
+    mismatches
 }
 
-fn path_gap(wanted: &proto::PathMatch, path: &str, router: &Router) -> Option<Gap> {
+fn path_mismatch(wanted: &proto::PathMatch, path: &str, router: &Router) -> Option<Mismatch> {
     let PathMatch { kind, text, .. } = wanted;
     let takes = |path: &str| router.patterns.matches_path(wanted, path);
     let lower = PathMatch { text: text.to_lowercase(), ..wanted.clone() };
     let start = literal_start(text);
     let fits_shape = || {
-        let (ours, theirs): (Vec<_>, Vec<_>) = (text.split('/').collect(), path.split('/').collect());
-        ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| *a == b || a.contains('{'))
+        let (expected, actual): (Vec<_>, Vec<_>) = (text.split('/').collect(), path.split('/').collect());
+        expected.len() == actual.len() && expected.iter().zip(actual).all(|(a, b)| *a == b || a.contains('{'))
     };
     let (distance, cause) = match kind.as_str() {
         _ if takes(path) => return None,
@@ -111,8 +112,8 @@ fn path_gap(wanted: &proto::PathMatch, path: &str, router: &Router) -> Option<Ga
             (2, "its path is exact, and takes nothing below it")
         }
         matching::REGEX => (4, "its regex does not match the whole path"),
-        _ if edits(text, path) <= 2
-            || path.get(..start.len()).is_some_and(|it| (1..=2).contains(&edits(start, it)) && start.len() > 4) =>
+        _ if edit_distance(text, path) <= 2
+            || path.get(..start.len()).is_some_and(|it| (1..=2).contains(&edit_distance(start, it)) && start.len() > 4) =>
         {
             (2, "its path is spelt differently")
         }

@@ -1,5 +1,5 @@
-//! Answers to an operator's questions. [`config_dump`] turns an engine into a [`crate::inspect::proto::Routing`], and all the rest
-//! works on that alone, so it does not matter whether that came from files or from a server.
+//! Answers an operator's questions about routing. [`config_dump()`] turns an engine into a [`proto::Routing`].
+//! Everything else here works on that message alone, so it does not matter whether it came from files or from a server.
 
 mod config_dump;
 mod describe;

@@ -1,4 +1,4 @@
-//! What becomes of a request once its rule is known.
+//! Works out what happens to a request once its rule is known.
 
 use super::{
     describe,
@@ -25,11 +25,11 @@ pub struct Outcome {
 pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
     let check = trace.entrance.and_then(|it| it.client_check.clone());
     let request = &trace.request;
-    let met = |policy: &Policy| match policy.open_targets.contains(&format!("{}{}", request.path, request.query)) {
+    let applied = |policy: &Policy| match policy.open_targets.contains(&format!("{}{}", request.path, request.query)) {
         true => policies::plain(policy::OPEN, "`pass_through_matcher` lets it through without a login"),
         false => policy.clone(),
     };
-    let policies = check.into_iter().chain(trace.rule.iter().flat_map(|it| &it.policies).map(met)).collect();
+    let policies = check.into_iter().chain(trace.rule.iter().flat_map(|it| &it.policies).map(applied)).collect();
     let mut outcome = Outcome { policies, ..Outcome::default() };
     let Some(action) = trace.rule.and_then(|rule| action_for(rule, request)) else {
         let cause = match trace.host {
@@ -50,14 +50,14 @@ pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
     };
     let deliver = |upstream: crate::inspect::proto::Upstream| {
         let path = patterns.rewrite(upstream.rewrite.as_ref(), &request.path) + &request.query;
-        // A TLSRoute's connection is not read.
+        // A TLSRoute's connection is not parsed as HTTP, so it has no path.
         Delivery { path: if trace.host.is_some() { path } else { String::new() }, upstream: Some(upstream) }
     };
     outcome.deliveries = action.upstreams.into_iter().map(deliver).collect();
     outcome
 }
 
-/// Filters may answer in place of the rule's action.
+/// Returns the action that the request gets. An HTTP filter may answer in place of the rule's own action.
 fn action_for(rule: &Rule, request: &Request) -> Option<Action> {
     let action = rule.action.as_ref()?;
     let has = |name| request.header(name).is_some_and(|value| !value.is_empty());
@@ -76,15 +76,15 @@ fn action_for(rule: &Rule, request: &Request) -> Option<Action> {
     })
 }
 
-/// As the script for mocks picks it.
+/// Returns the status that the `Prefer` header selects, in the same way as the Lua script that serves mocks.
 fn preferred_status(answers: &[MockAnswer], request: &Request) -> Option<u32> {
     let prefer = request.values("prefer").join(",");
-    let wish = |name: &str| {
+    let preference = |name: &str| {
         let mut pairs = prefer.split([',', ';']).filter_map(|it| it.split_once('='));
         pairs.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim().trim_matches('"'))
     };
-    let has_code = |it: &&MockAnswer| wish("code") == Some(&it.status.to_string());
-    let is_named = |it: &&MockAnswer| wish("example") == Some(&it.example);
+    let has_code = |it: &&MockAnswer| preference("code") == Some(&it.status.to_string());
+    let is_named = |it: &&MockAnswer| preference("example") == Some(&it.example);
     answers.iter().find(has_code).or_else(|| answers.iter().find(is_named)).map(|it| it.status)
 }
 

@@ -1,4 +1,4 @@
-//! Tests of paths, hosts and values, as Envoy makes them.
+//! Matches paths, hosts and values in the same way as Envoy.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::proto::{Condition, PathMatch, Rewrite, matching};
 use crate::ir::{Regex, escapes};
 
-/// Compiles each regex once, when it is first needed.
+/// A cache that compiles each regex once, when it is first needed.
 #[derive(Default)]
 pub struct Patterns(Mutex<HashMap<String, Option<regex::Regex>>>);
 
@@ -26,7 +26,7 @@ impl Patterns {
         self.with(pattern, true, |regex| regex.is_match(text)) == Some(true)
     }
 
-    /// `path` has no query.
+    /// Tells whether `path` matches. It must not include the query.
     pub fn matches_path(&self, PathMatch { kind, text, pattern }: &PathMatch, path: &str) -> bool {
         if pattern.is_empty() && escapes::has_cased_escape(text) {
             let [text, path] = [text, path].map(escapes::with_upper_case_escapes);
@@ -34,7 +34,7 @@ impl Patterns {
         }
         match kind.as_str() {
             matching::EXACT | matching::PREFIX | matching::SEGMENTS => matches_literal(kind, text, path),
-            // An API may have thousands, and the first tests spare compiling nearly all of them.
+            // An API may have thousands of templates, and the cheap checks avoid compiling nearly all of them.
             matching::TEMPLATE => {
                 let depth = |path: &str| path.matches('/').count();
                 path.starts_with(literal_start(text)) && depth(path) == depth(text) && self.matches_whole(pattern, path)
@@ -56,7 +56,7 @@ impl Patterns {
         values.into_iter().any(|value| is_met(value.as_ref())) != condition.is_negated
     }
 
-    /// An exact value of a query parameter also matches as clients escape it.
+    /// Tells whether a query parameter meets the condition. An exact value also matches its percent-encoded forms.
     pub fn holds_for_query(&self, condition: &Condition, value: Option<&str>) -> bool {
         match escapes::query_value_regex(&condition.value).filter(|_| condition.kind == matching::EXACT) {
             Some(any_spelling) => value.is_some_and(|value| self.matches_whole(any_spelling.as_str(), value)),
@@ -80,7 +80,7 @@ fn matches_literal(kind: &str, text: &str, path: &str) -> bool {
     })
 }
 
-/// From RE2's `\1` to the `regex` crate's `${1}`.
+/// Converts a substitution from RE2's `\1` syntax to the `regex` crate's `${1}`.
 fn replacement(substitution: &str) -> String {
     let (mut converted, mut chars) = (String::new(), substitution.chars());
     while let Some(c) = chars.next() {
@@ -93,12 +93,12 @@ fn replacement(substitution: &str) -> String {
     converted
 }
 
-/// Of a template, up to its first parameter or to what a client would encode.
+/// Returns the start of a template, up to its first parameter or the first character that a client would encode.
 pub fn literal_start(template: &str) -> &str {
     template.split(|c: char| c == '{' || c == '%' || !c.is_ascii_graphic()).next().unwrap_or_default()
 }
 
-/// How well an entry of `hosts` matches a lower-case name. Envoy takes the greatest.
+/// Ranks how well an entry of `hosts` matches a lower-case name, if it matches at all. Envoy picks the highest rank.
 pub fn host_fit(entry: &str, name: &str) -> Option<(u8, usize)> {
     let is_longer = name.len() >= entry.len();
     match (entry.strip_prefix('*'), entry.strip_suffix('*')) {

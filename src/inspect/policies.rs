@@ -1,4 +1,4 @@
-//! What a request passes on its way, in a few words each. What may be secret shows only in a digest.
+//! Summarises the policies that apply to a request. Values that may be secret only enter a digest.
 
 use std::time::Duration;
 
@@ -69,7 +69,7 @@ fn rate_limit(RateLimit { requests, period, is_per_connection, status }: &RateLi
 }
 
 fn auth(Auth { jwt, authorizer, oauth2, .. }: &Auth) -> Vec<Policy> {
-    // A query may hold a key.
+    // The query is not shown, since it may hold a key.
     let shown = |url: &str| url.split('?').next().unwrap_or_default().to_owned();
     let whole = |Endpoint { url, upstream }: &Endpoint| format!("{url} {}", upstream.cluster_name());
     let oauth2 = oauth2.iter().map(|it| {
@@ -122,7 +122,7 @@ pub fn client_validation(validation: &ClientValidation) -> Policy {
             roots.stored_in().map(ToString::to_string).unwrap_or_default()
         ),
     };
-    // A certificate that a client may go without is no auth.
+    // An optional client certificate does not count as authentication.
     plain(if validation.is_required() { policy::CLIENT_CERTIFICATE } else { "optional-client-certificate" }, summary)
 }
 

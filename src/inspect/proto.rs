@@ -37,13 +37,13 @@ pub mod matching {
     pub const PRESENT: &str = "Present";
 }
 
-/// The values of [`Policy::kind`] that are looked for.
+/// The values of [`Policy::kind`] that the code tests for.
 pub mod policy {
     pub const CLIENT_CERTIFICATE: &str = "client-certificate";
     pub const OAUTH2: &str = "oauth2";
     pub const AUTHORIZER: &str = "authorizer";
     pub const JWT: &str = "jwt";
-    /// In place of `oauth2`, for a request that needs no login.
+    /// This kind replaces `oauth2` for a request that needs no login.
     pub const OPEN: &str = "open";
     pub const CORS: &str = "cors";
     pub const AUTH: [&str; 4] = [CLIENT_CERTIFICATE, OAUTH2, AUTHORIZER, JWT];
@@ -70,19 +70,19 @@ impl Routing {
 }
 
 impl FleetRouting {
-    /// Each with the port of its table.
+    /// Returns every virtual host, with the port of its route table.
     pub fn hosts(&self) -> impl Iterator<Item = (u32, &VirtualHost)> {
         self.tables.iter().flat_map(|table| table.hosts.iter().map(|host| (table.port, host)))
     }
 }
 
 impl Rule {
-    /// It only keeps its requests from a broader rule, and answers 404.
+    /// Tells whether the rule only answers 404 to keep its requests from a broader rule.
     pub fn is_hidden(&self) -> bool {
         self.action.as_ref().is_some_and(|it| it.status == 404 && it.kind != action::MOCK)
     }
 
-    /// A user wrote it, for this host or for a broader one, and Envoy has it.
+    /// Tells whether Envoy has the rule and a user wrote it, for this host or for a broader one.
     pub fn is_written(&self) -> bool {
         self.role == role::ROUTE || self.role == role::INHERITED
     }
@@ -95,7 +95,7 @@ impl Rule {
         self.action.as_ref().map_or("", |action| &action.summary)
     }
 
-    /// Its resource, and where that is written.
+    /// Returns the rule's resource, with its file and line if they are known.
     pub fn author(&self) -> String {
         let resource = self.resource.as_ref().map_or("the fleet's own settings".to_owned(), ToString::to_string);
         match self.source.as_ref().filter(|it| !it.file.is_empty()) {
@@ -105,7 +105,7 @@ impl Rule {
         }
     }
 
-    /// The path and the conditions that it matches.
+    /// Returns the path and the conditions that the rule matches.
     pub fn target(&self) -> String {
         let headers = self.headers.iter().map(|it| format!(" [{it}]"));
         let queries = self.queries.iter().map(|it| format!(" [?{it}]"));
@@ -113,7 +113,8 @@ impl Rule {
     }
 }
 
-/// The result is `ANY` for no names. HEAD usually follows GET, so the two together are shown as `GET`.
+/// Formats a list of methods, or returns `ANY` if it is empty. HEAD usually accompanies GET, so the two together are
+/// shown as `GET`.
 pub fn methods(names: &[String]) -> String {
     let standard = crate::ir::Method::STANDARD;
     match names.len() {

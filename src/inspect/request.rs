@@ -1,4 +1,4 @@
-//! A request that someone asks about, and what Envoy makes of it before it tries a rule.
+//! The request to be explained, and the normalisation that Envoy applies to it before it tries any rule.
 
 use std::collections::BTreeMap;
 
@@ -14,9 +14,9 @@ use crate::{
 };
 
 const MAX_URL_LEN: usize = 16_384;
-/// A client cannot send these as they are.
+/// A client must percent-encode these characters.
 const SENT_ENCODED: &AsciiSet = &CONTROLS.add(b' ');
-/// Envoy encodes these in a path when it normalises it.
+/// Envoy percent-encodes these characters when it normalises a path.
 const NORMALISED_TO_ENCODED: &AsciiSet =
     &CONTROLS.add(b'"').add(b'<').add(b'>').add(b'^').add(b'`').add(b'{').add(b'|').add(b'}');
 
@@ -27,12 +27,13 @@ pub struct Request {
     pub server_name: String,
     pub port: Option<u32>,
     pub method: String,
-    /// As `Host` has it.
+    /// The value of the `Host` header.
     pub authority: String,
     pub path: String,
-    /// With its `?`, or empty.
+    /// The query with its leading `?`, or an empty string.
     pub query: String,
-    /// By lower-case name. Envoy tests each value of a repeated one by itself.
+    /// The values of each header, keyed by its lower-case name. Envoy matches each value of a repeated header
+    /// separately.
     pub headers: BTreeMap<String, Vec<String>>,
 }
 
@@ -69,7 +70,7 @@ impl Request {
         })
     }
 
-    /// `None` if Envoy refuses its path.
+    /// Normalises the request as Envoy does. Returns `None` if Envoy rejects its path.
     pub fn normalised(&self, fleet: &FleetRouting) -> Option<Self> {
         let escapes = [("%2f", "/"), ("%2F", "/"), ("%5c", "\\"), ("%5C", "\\")];
         let unescaped =
@@ -87,7 +88,7 @@ impl Request {
         Some(Self { path, authority: format!("{}{port}", host.strip_suffix('.').unwrap_or(host)), ..self.clone() })
     }
 
-    /// The name that picks its host.
+    /// Returns the name that selects the request's virtual host.
     pub fn host(&self) -> String {
         split_port(&self.authority).0.to_ascii_lowercase()
     }
@@ -103,7 +104,8 @@ impl Request {
         self.values(name).first().map(String::as_str)
     }
 
-    /// The value of the first parameter with that name, as it is written or escaped. The value is not decoded.
+    /// Returns the value of the first query parameter with this name, literal or percent-encoded. The value is not
+    /// decoded.
     pub fn parameter(&self, name: &str) -> Option<&str> {
         let pairs = self.query.get(1..)?.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
         let named = |name: &str| pairs.clone().find(|(key, _)| *key == name).map(|(_, value)| value);
@@ -117,7 +119,7 @@ fn parse_headers(written: &[String]) -> Result<BTreeMap<String, Vec<String>>, In
         let parts = line
             .split_once(':')
             .filter(|(name, value)| name.parse::<Token>().is_ok() && !value.contains(['\r', '\n', '\0']));
-        // It is not quoted, since it may hold a token.
+        // The message does not quote the header, since it may hold a token.
         let Some((name, value)) = parts else {
             return invalid!("header {number} cannot be read; write it as `Name: value`");
         };
@@ -126,7 +128,7 @@ fn parse_headers(written: &[String]) -> Result<BTreeMap<String, Vec<String>>, In
     Ok(headers)
 }
 
-/// With the escapes that Envoy adds, and without those that it finds needless.
+/// Returns the path with the percent-encoding that Envoy adds, and with unreserved characters decoded.
 pub fn respelled(path: &str) -> String {
     let encoded = utf8_percent_encode(path, NORMALISED_TO_ENCODED).to_string();
     let mut parts = encoded.split('%');

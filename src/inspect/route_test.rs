@@ -1,4 +1,5 @@
-//! `RouteTest`: requests, and what their authors expect of them. docs/operating.md states the format.
+//! Reads and runs `RouteTest` documents, which list requests and their expected outcomes. docs/operating.md states the
+//! format.
 
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
@@ -61,7 +62,7 @@ pub struct Case {
     expectation: Expectation,
 }
 
-/// The cases of every RouteTest in a file.
+/// Reads the cases of every RouteTest in a file.
 pub fn read(path: &Arc<Path>) -> Result<Vec<Case>, Vec<FileError>> {
     let fault = |line, message| FileError { place: Place { file: path.clone(), line }, message };
     let text = files::read_text(path).map_err(|error| vec![error])?;
@@ -79,7 +80,8 @@ pub fn read(path: &Arc<Path>) -> Result<Vec<Case>, Vec<FileError>> {
     if faults.is_empty() { Ok(cases) } else { Err(faults) }
 }
 
-/// A test that is skipped for a slip would pass in silence.
+/// Tells whether a document looks like a RouteTest. The check is lenient, since a test that was skipped for a typo
+/// would pass silently.
 fn is_meant_as_a_test(document: &Value) -> bool {
     let is_like = |field: &str, wanted| document[field].as_str().is_some_and(|it| closest(it, [wanted]).is_some());
     is_like("kind", KIND)
@@ -122,7 +124,7 @@ fn compile(test: RouteTest, path: &Arc<Path>, lines: &Lines, findings: &mut Find
 }
 
 impl Case {
-    /// What is not as expected, and the explanation if the request could be followed.
+    /// Returns the unmet expectations, and the explanation if the request could be routed.
     pub fn run(&self, explainer: &Explainer) -> (Vec<String>, Option<Explanation>) {
         match explainer.explain(&self.request) {
             Ok(explanation) => (self.expectation.failures(&explanation), Some(explanation)),

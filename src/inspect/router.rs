@@ -1,4 +1,4 @@
-//! Follows a request through one fleet, as its Envoys would: the port, the handshake, the host and the rule.
+//! Routes a request through one fleet as its Envoys would: by port, TLS handshake, virtual host and rule.
 
 use std::collections::HashMap;
 
@@ -19,16 +19,17 @@ pub struct Router<'a> {
     wildcard_hosts: Vec<(u32, &'a VirtualHost)>,
 }
 
-/// How far a request comes.
+/// The result of each step of routing a request, as far as the request gets.
 pub struct Trace<'a> {
-    /// As rules see it, if it comes that far.
+    /// The request as rules see it after normalisation, or as it was given if it does not get that far.
     pub request: Request,
-    /// Of its table.
+    /// The port of the request's route table.
     pub port: u32,
     pub entrance: Option<&'a Entrance>,
     pub host: Option<&'a VirtualHost>,
     pub rule: Option<&'a Rule>,
-    /// The status, or 0, and the cause, if no rule is tried.
+    /// The status code and the cause, if the request ends before any rule is tried. The code is 0 if there is no
+    /// response.
     pub stop: Option<(u32, String)>,
 }
 
@@ -41,11 +42,11 @@ impl<'a> Router<'a> {
 
     pub fn trace(&self, request: &Request) -> Trace<'a> {
         let mut trace = Trace { request: request.clone(), port: 0, entrance: None, host: None, rule: None, stop: None };
-        trace.stop = self.follow(&mut trace).err();
+        trace.stop = self.route(&mut trace).err();
         trace
     }
 
-    fn follow(&self, trace: &mut Trace<'a>) -> Result<(), (u32, String)> {
+    fn route(&self, trace: &mut Trace<'a>) -> Result<(), (u32, String)> {
         let table = self.table(&trace.request).map_err(|cause| (0, cause))?;
         trace.port = table.port;
         let entrance = self.entrance(table, &trace.request).map_err(|cause| (0, cause))?;
@@ -123,7 +124,7 @@ impl<'a> Router<'a> {
 
     pub fn host(&self, port: u32, name: &str) -> Option<&'a VirtualHost> {
         self.exact_hosts.get(&(port, name)).copied().or_else(|| {
-            let on_port = self.wildcard_hosts.iter().filter(|(theirs, _)| *theirs == port);
+            let on_port = self.wildcard_hosts.iter().filter(|(host_port, _)| *host_port == port);
             let fitting = on_port.filter_map(|(_, host)| Some((host_fit(&host.name, name)?, *host)));
             fitting.max_by_key(|(fit, _)| *fit).map(|(_, host)| host)
         })
@@ -137,7 +138,7 @@ impl<'a> Router<'a> {
     }
 }
 
-/// The way in for plain HTTP, and that for TLS with this name.
+/// Returns the entrance for plain HTTP, and the entrance for TLS with this server name.
 pub fn entrances_for<'a>(table: &'a Table, name: &str) -> [Option<&'a Entrance>; 2] {
     let fitting = table.entrances.iter().filter_map(|it| Some((host_fit(&it.server_name, name)?, it)));
     let secure = fitting.max_by_key(|(fit, _)| *fit).map(|(_, entrance)| entrance);

@@ -1,17 +1,18 @@
-//! Requests that a rule matches.
+//! Generates sample requests that a rule matches.
 
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 use super::proto::{Condition, ExplainRequest, PathMatch, Rule, matching};
 use crate::ir::{AUTHORITY_HEADER, Regex, escapes};
 
-/// How many samples of a rule are enough to tell it from an unrelated one.
+/// This many samples are enough to tell a rule from an unrelated one.
 pub const VARIANTS: usize = 4;
-/// How many tell a regex from an edit of it. The further ones try its longest repeats, and then each choice in turn.
+/// This many samples are used to tell a regex from an edited version of it. The additional samples try its longest
+/// repetitions, and then each alternative in turn.
 pub const FINE_VARIANTS: usize = 256;
 const LONGEST: usize = VARIANTS;
 
-/// A name that this entry of `hosts` matches, and that no narrower entry is likely to.
+/// Returns a name that this entry of `hosts` matches, and that a narrower entry is unlikely to match.
 pub fn name(entry: &str) -> String {
     if entry == "*" { "any.invalid".to_owned() } else { entry.replace('*', "any") }
 }
@@ -30,13 +31,13 @@ pub fn path(PathMatch { kind, text, pattern }: &PathMatch, variant: usize) -> St
     }
 }
 
-/// Whether samples may miss a part of what it matches that another rule tells apart.
+/// Tells whether the rule uses a regex or a template, in which case a few samples may miss how another rule differs.
 pub fn has_regex(rule: &Rule) -> bool {
     rule.path.as_ref().is_some_and(|it| !it.pattern.is_empty())
         || rule.headers.iter().chain(&rule.queries).any(|it| it.kind == matching::REGEX)
 }
 
-/// `origin` is a scheme, a name and perhaps a port.
+/// Returns a request that the rule matches. `origin` is a scheme, a host name and an optional port.
 pub fn request(origin: &str, rule: &Rule, method: &str, variant: usize) -> ExplainRequest {
     let value = |Condition { kind, value, .. }: &Condition| match kind.as_str() {
         matching::PRESENT => "x".to_owned(),

@@ -1,4 +1,4 @@
-//! Finds rules by words, a page at a time.
+//! Searches the rules for words, and returns one page of results at a time.
 
 use super::{
     proto::{self, ExplainRequest, FoundRoute, Routing, Rule, SearchRoutesRequest, SearchRoutesResponse, Table, role},

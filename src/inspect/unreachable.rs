@@ -1,4 +1,4 @@
-//! Finds the rules that no request can reach, because an earlier one takes all that they match.
+//! Finds the rules that no request can reach because an earlier rule matches all of their requests.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -10,13 +10,13 @@ use super::{
 };
 use crate::common::text::{printable, quoted};
 
-/// Each is compiled and tried on every later rule, so a host with very many is not searched whole.
+/// Only this many regexes of a host are checked, since each is compiled and tried against every later rule.
 const MAX_REGEXES: usize = 50;
 
-/// For each resource as it is shown: fields, each with its message.
+/// The warnings for each resource, keyed by its display name. Each warning is a field and a message.
 pub type Unreachable = BTreeMap<String, Vec<(String, String)>>;
 
-/// A rule that serves on any one of its hosts is left out.
+/// Finds the unreachable rules. A rule that is reachable on any one of its hosts is not reported.
 pub fn unreachable(routing: &Routing) -> Unreachable {
     let patterns = Patterns::default();
     let (mut hidden, mut reached, mut present) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
@@ -68,7 +68,8 @@ fn located(Source { field, file, line }: &Source) -> String {
     if file.is_empty() { field.clone() } else { format!("{file}:{line}: {field}") }
 }
 
-/// A literal path that Envoy would respell in every request, before it matches.
+/// Reports a literal path that can never match because Envoy normalises it in every request. Returns the resource, the
+/// field and the message.
 fn misspelt(rule: &Rule) -> Option<(String, String, String)> {
     let (path, source) = rule.path.as_ref().zip(rule.source.as_ref()).filter(|(path, _)| path.pattern.is_empty())?;
     let seen = Some(respelled(&path.text)).filter(|seen| *seen != path.text)?;
@@ -80,7 +81,7 @@ fn misspelt(rule: &Rule) -> Option<(String, String, String)> {
     Some((rule.resource.as_ref()?.to_string(), source.field.clone(), message))
 }
 
-/// Each of the host's own rules, with the first earlier one that matches all of it.
+/// Returns each of the host's own rules and, if it is unreachable, the first earlier rule that shadows it.
 fn covers_on<'a>(host: &'a VirtualHost, patterns: &Patterns) -> Vec<(&'a Rule, Option<&'a Rule>)> {
     let (mut by_text, mut regexes, mut all) = (HashMap::<&str, Vec<&Rule>>::new(), Vec::new(), Vec::new());
     for (rule, path) in
@@ -103,18 +104,19 @@ fn covers_on<'a>(host: &'a VirtualHost, patterns: &Patterns) -> Vec<(&'a Rule, O
     all
 }
 
-/// Whether a regex matches every path of another rule is judged from samples, which is enough for a warning.
+/// Tells whether `earlier` matches the requests of `later` for at least one method. A regex is only tried on sample
+/// paths, which is enough for a warning.
 fn covers(earlier: &Rule, later: &Rule, path: &PathMatch, patterns: &Patterns) -> bool {
-    let Some(theirs) = &earlier.path else { return false };
-    let takes_its_paths = || match (theirs.kind.as_str(), path.kind.as_str()) {
-        _ if theirs == path => true,
+    let Some(earlier_path) = &earlier.path else { return false };
+    let takes_its_paths = || match (earlier_path.kind.as_str(), path.kind.as_str()) {
+        _ if earlier_path == path => true,
         (matching::EXACT | matching::TEMPLATE, _) => false,
-        (matching::PREFIX, matching::REGEX) => theirs.text == "/",
+        (matching::PREFIX, matching::REGEX) => earlier_path.text == "/",
         (matching::SEGMENTS, matching::REGEX) => false,
-        (matching::REGEX, matching::REGEX) => theirs.pattern.ends_with(".*") && samples_match(theirs, path, patterns),
-        (matching::REGEX, _) => samples_match(theirs, path, patterns),
-        (_, matching::TEMPLATE) => patterns.matches_path(theirs, literal_start(&path.text)),
-        _ => patterns.matches_path(theirs, &path.text),
+        (matching::REGEX, matching::REGEX) => earlier_path.pattern.ends_with(".*") && samples_match(earlier_path, path, patterns),
+        (matching::REGEX, _) => samples_match(earlier_path, path, patterns),
+        (_, matching::TEMPLATE) => patterns.matches_path(earlier_path, literal_start(&path.text)),
+        _ => patterns.matches_path(earlier_path, &path.text),
     };
     (later.methods.is_empty() || later.methods.iter().any(|method| earlier.takes(method)))
         && earlier.headers.iter().all(|it| {

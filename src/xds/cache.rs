@@ -1,4 +1,4 @@
-//! The latest snapshot of each fleet, for streams to follow.
+//! The latest snapshot of each fleet, which streams watch.
 
 use std::{sync::Arc, time::Instant};
 
@@ -7,10 +7,10 @@ use tokio::sync::watch;
 
 use crate::snapshot::FleetSnapshots;
 
-/// With the time at which its change reached us.
+/// A fleet's snapshots, and the time at which the change that caused them reached fleetgate.
 type Latest = Option<(Arc<dyn FleetSnapshots>, Instant)>;
 
-/// Keyed by what an Envoy states in `node.cluster`, which need not be a fleet yet.
+/// The cache is keyed by an Envoy's `node.cluster`, which may name a fleet that does not exist yet.
 #[derive(Default)]
 pub struct SnapshotCache {
     fleets: DashMap<String, watch::Sender<Latest>>,
@@ -22,9 +22,9 @@ impl SnapshotCache {
         self.prune(fleet);
     }
 
-    pub fn follow(self: &Arc<Self>, fleet: &str) -> Follower {
+    pub fn watch(self: &Arc<Self>, fleet: &str) -> SnapshotWatch {
         let receiver = self.fleets.entry(fleet.to_owned()).or_default().subscribe();
-        Follower { receiver, _pruner: Pruner { cache: self.clone(), fleet: fleet.to_owned() } }
+        SnapshotWatch { receiver, _pruner: Pruner { cache: self.clone(), fleet: fleet.to_owned() } }
     }
 
     fn prune(&self, fleet: &str) {
@@ -32,9 +32,9 @@ impl SnapshotCache {
     }
 }
 
-pub struct Follower {
+pub struct SnapshotWatch {
     pub receiver: watch::Receiver<Latest>,
-    /// Declared last, so that it is dropped after the receiver.
+    /// The pruner is declared last so that it is dropped after the receiver.
     _pruner: Pruner,
 }
 

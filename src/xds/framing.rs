@@ -1,5 +1,5 @@
-//! Responses as gRPC frames. tonic's encoder would copy a route table for each stream and then keep
-//! that buffer, so a thousand streams would hold a thousand tables. These frames share the snapshot's bytes.
+//! Encodes responses as gRPC frames that share the snapshot's bytes. tonic's encoder would copy a route table for each
+//! stream and then keep that buffer, so a thousand streams would hold a thousand tables.
 
 use axum::http::{self, HeaderMap};
 use bytes::Bytes;
@@ -12,12 +12,12 @@ use tonic::{Status, body::Body};
 use super::wire::{Protocol, Response};
 use crate::snapshot::Resource;
 
-/// A smaller resource is cheaper to copy than to send as a piece of its own.
+/// A resource smaller than this is cheaper to copy than to send as a separate chunk.
 const MIN_SHARED_LEN: usize = 4096;
-/// A flag for compression, and the length.
+/// The header of a gRPC message holds a compression flag and the length.
 const GRPC_HEADER_LEN: usize = 5;
 
-// The fields of DiscoveryResponse and DeltaDiscoveryResponse, which have the same numbers.
+// DiscoveryResponse and DeltaDiscoveryResponse use the same numbers for these fields.
 const VERSION: u32 = 1;
 const RESOURCES: u32 = 2;
 const TYPE_URL: u32 = 4;
@@ -25,12 +25,12 @@ const NONCE: u32 = 5;
 const REMOVED: u32 = 6;
 
 #[derive(Default)]
-struct Pieces {
+struct Chunks {
     done: Vec<Bytes>,
     open: Vec<u8>,
 }
 
-impl Pieces {
+impl Chunks {
     fn start_field(&mut self, tag: u32, len: usize) {
         encode_key(tag, WireType::LengthDelimited, &mut self.open);
         encode_varint(len as u64, &mut self.open);
@@ -41,7 +41,7 @@ impl Pieces {
         self.open.extend_from_slice(text.as_bytes());
     }
 
-    /// The content of a `google.protobuf.Any`.
+    /// Writes the fields of a `google.protobuf.Any`.
     fn any(&mut self, type_url: &str, Resource { head, bytes: value, .. }: Resource) {
         self.text(1, type_url);
         self.start_field(2, head.len() + value.len());
@@ -58,29 +58,29 @@ fn field_len(content_len: usize) -> usize {
     1 + length_delimiter_len(content_len) + content_len
 }
 
-/// One gRPC message, in pieces.
+/// Encodes a response as one gRPC message, split into chunks.
 pub fn frame(Response { kind, nonce, version, note, resources, removed }: Response, protocol: Protocol) -> Vec<Bytes> {
-    let mut pieces = Pieces { done: Vec::new(), open: vec![0; GRPC_HEADER_LEN] };
+    let mut chunks = Chunks { done: Vec::new(), open: vec![0; GRPC_HEADER_LEN] };
     for (name, resource) in resources {
         let any_len = field_len(kind.url().len()) + field_len(resource.head.len() + resource.bytes.len());
         if protocol == Protocol::Delta {
             // A `Resource` has its version in field 1, the `Any` in 2, and its name in 3.
             let version = resource.version.to_string();
-            pieces.start_field(RESOURCES, field_len(version.len()) + field_len(name.len()) + field_len(any_len));
-            pieces.text(1, &version);
-            pieces.text(3, &name);
-            pieces.start_field(2, any_len);
+            chunks.start_field(RESOURCES, field_len(version.len()) + field_len(name.len()) + field_len(any_len));
+            chunks.text(1, &version);
+            chunks.text(3, &name);
+            chunks.start_field(2, any_len);
         } else {
-            pieces.start_field(RESOURCES, any_len);
+            chunks.start_field(RESOURCES, any_len);
         }
-        pieces.any(kind.url(), resource);
+        chunks.any(kind.url(), resource);
     }
-    removed.iter().for_each(|name| pieces.text(REMOVED, name));
-    pieces.text(VERSION, &format!("{version}{note}"));
-    pieces.text(TYPE_URL, kind.url());
-    pieces.text(NONCE, &nonce.to_string());
+    removed.iter().for_each(|name| chunks.text(REMOVED, name));
+    chunks.text(VERSION, &format!("{version}{note}"));
+    chunks.text(TYPE_URL, kind.url());
+    chunks.text(NONCE, &nonce.to_string());
 
-    let Pieces { mut done, open } = pieces;
+    let Chunks { mut done, open } = chunks;
     done.push(open.into());
     let len = done.iter().map(Bytes::len).sum::<usize>() - GRPC_HEADER_LEN;
     let mut first = Vec::from(std::mem::take(&mut done[0]));
@@ -89,7 +89,8 @@ pub fn frame(Response { kind, nonce, version, note, resources, removed }: Respon
     done
 }
 
-/// Envoy logs the message as it comes, and tonic would escape every space.
+/// Writes a status to the headers, unescaped where possible. Envoy logs the message as it arrives, and tonic would
+/// escape every space.
 pub fn put_status(status: &Status, headers: &mut HeaderMap) {
     _ = status.add_header(headers);
     if status.message().is_ascii()

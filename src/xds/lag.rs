@@ -1,4 +1,4 @@
-//! How long one stream takes to acknowledge each change.
+//! Measures how long one stream takes to acknowledge each change.
 
 use std::{
     collections::VecDeque,
@@ -7,7 +7,7 @@ use std::{
 
 use crate::snapshot::Version;
 
-/// For an Envoy that is stuck, the newest of them stands for all later ones.
+/// The most changes that are tracked for an Envoy that is stuck. Beyond this, each change replaces the newest entry.
 const MAX_AWAITED: usize = 64;
 
 #[derive(Default)]
@@ -17,7 +17,8 @@ pub struct Lag {
 }
 
 impl Lag {
-    /// The first snapshot of a stream is no change, and neither are new endpoints.
+    /// Starts timing a routing version. Neither a stream's first snapshot nor an update of endpoints counts as a
+    /// change.
     pub fn offer(&mut self, routing: Version, changed_at: Instant) {
         if self.latest.replace(routing).is_some_and(|last| last != routing) {
             self.awaited.truncate(MAX_AWAITED - 1);
@@ -25,7 +26,7 @@ impl Lag {
         }
     }
 
-    /// The time for each change that this version includes.
+    /// Returns how long each change took that the `applied` version includes.
     pub fn acknowledge(&mut self, applied: Version, now: Instant) -> impl Iterator<Item = Duration> {
         let count = self.awaited.iter().position(|(version, _)| *version == applied).map_or(0, |at| at + 1);
         self.awaited.drain(..count).map(move |(_, changed_at)| now.saturating_duration_since(changed_at))

@@ -1,5 +1,5 @@
-//! The xDS protocol: ADS streams, the order of pushes, and what each Envoy has acknowledged.
-//! It knows snapshots, and nothing of routes.
+//! The xDS server: ADS streams, the order of pushes, and what each Envoy has acknowledged. This module works on
+//! snapshots and knows nothing of routes.
 
 mod cache;
 mod channel;

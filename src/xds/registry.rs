@@ -1,4 +1,4 @@
-//! Who is connected, and what each has accepted or rejected.
+//! Tracks which Envoys are connected, and what each has accepted or rejected.
 
 use std::{
     net::SocketAddr,
@@ -21,14 +21,14 @@ use crate::{
     snapshot::{ResourceType, is_older_envoy},
 };
 
-/// The reason of a route that a connected Envoy is too old for.
+/// The status reason for a route that a connected Envoy is too old to serve.
 pub const ENVOY_TOO_OLD: &str = "EnvoyTooOld";
 
 const MAX_NODE_CHARS: usize = 320;
-/// Envoy reports every 5 s.
-const GAUGES_HOLD_FOR: Duration = Duration::from_secs(16);
+/// How long a report of gauges stays valid. Envoy sends one every 5 s.
+const GAUGES_TTL: Duration = Duration::from_secs(16);
 
-/// The texts are the client's own claims, made safe to print.
+/// A connected Envoy. The strings are the client's own claims, made safe to print.
 #[derive(Clone, Debug)]
 pub struct Connection {
     pub node: String,
@@ -37,27 +37,27 @@ pub struct Connection {
     pub address: SocketAddr,
     pub authentication: &'static str,
     pub protocol: Protocol,
-    /// The end of a tunnel that its bootstrap was made for.
+    /// The end of a tunnel that the Envoy's bootstrap was generated for.
     pub tunnel_role: Option<TunnelRole>,
-    /// When it last reported, and the names of the gauges that were above zero.
+    /// The time of the Envoy's last report, and the names of the gauges that were above zero in it.
     gauges: Option<(Instant, Arc<[String]>)>,
     pub since: Timestamp,
     pub report: Report,
 }
 
 impl Connection {
-    /// What it rejects now, and its reason.
+    /// Returns a resource type that the Envoy currently rejects, with its error message.
     pub fn rejection(&self) -> Option<(ResourceType, &str)> {
         let mut progress = ResourceType::ALL.into_iter().zip(&self.report.progress);
         progress.find_map(|(kind, progress)| Some((kind, &*progress.as_ref()?.rejected.as_ref()?.1)))
     }
 
-    /// Whether routes with `jwt` or `oauth2` answer 500 on this Envoy.
+    /// Tells whether this Envoy is so old that routes with `jwt` or `oauth2` answer 500 on it.
     pub fn is_older_envoy(&self) -> bool {
         is_older_envoy(&self.envoy_version)
     }
 
-    /// The message for a route that this Envoy is too old for.
+    /// Returns the status message for a route that this Envoy is too old to serve.
     pub fn why_too_old(&self) -> String {
         format!(
             "`jwt`, `oauth2` and `via` need Envoy 1.40, so their requests fail on Envoy {}, which runs {}; upgrade the fleet's Envoys",
@@ -65,9 +65,9 @@ impl Connection {
         )
     }
 
-    /// `None` unless it has reported lately.
+    /// Tells whether the gauge is above zero. Returns `None` if the Envoy has not reported recently.
     pub fn is_above_zero(&self, gauge: &str) -> Option<bool> {
-        let (_, names) = self.gauges.as_ref().filter(|(at, _)| at.elapsed() < GAUGES_HOLD_FOR)?;
+        let (_, names) = self.gauges.as_ref().filter(|(at, _)| at.elapsed() < GAUGES_TTL)?;
         Some(names.iter().any(|it| it == gauge))
     }
 
@@ -118,18 +118,18 @@ impl Registry {
     pub(super) fn note_gauges(&self, peer: SocketAddr, above_zero: Arc<[String]>) {
         for mut connection in self.connections.iter_mut().filter(|it| it.address == peer) {
             let older = connection.gauges.replace((Instant::now(), above_zero.clone()));
-            if older.is_none_or(|(at, names)| names != above_zero || at.elapsed() >= GAUGES_HOLD_FOR) {
+            if older.is_none_or(|(at, names)| names != above_zero || at.elapsed() >= GAUGES_TTL) {
                 self.changes.send_replace(());
             }
         }
     }
 
-    /// Marked as changed whenever an Envoy comes, goes or makes progress.
+    /// Returns a receiver that is notified whenever an Envoy connects, disconnects or makes progress.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }
 
-    /// Ordered by fleet, node and age.
+    /// Returns all connections, ordered by fleet, node and time of connecting.
     pub fn connections(&self) -> Vec<Connection> {
         let mut all: Vec<_> = self.connections.iter().map(|entry| entry.value().clone()).collect();
         all.sort_by(|a, b| (&a.fleet, &a.node, a.since).cmp(&(&b.fleet, &b.node, b.since)));
@@ -145,7 +145,7 @@ impl Registry {
     }
 }
 
-/// A stream's entry, which goes when this is dropped.
+/// A stream's entry in the registry. Dropping it removes the entry.
 pub(super) struct Registration {
     registry: Arc<Registry>,
     id: u64,

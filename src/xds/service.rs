@@ -1,4 +1,4 @@
-//! The gRPC service: a task for each stream, which feeds its [`Session`] and sends what that gives.
+//! The ADS gRPC service. Each stream has a task that passes requests to its [`Session`] and sends the responses.
 
 use std::{
     convert::Infallible,
@@ -28,7 +28,7 @@ use tracing::{Instrument, debug, info, info_span, warn};
 
 use super::{
     Connection, Registry, SnapshotCache,
-    cache::Follower,
+    cache::SnapshotWatch,
     framing::{frame, put_status, refusal},
     lag::Lag,
     registry::Registration,
@@ -44,23 +44,23 @@ const MAX_REQUEST_BYTES: usize = 32 << 20;
 const MAX_NAMES: usize = 400_000;
 const MAX_NAME_LEN: usize = 512;
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-/// For the Envoys of a deleted fleet to close their listeners, before their streams end.
+/// The time that the Envoys of a deleted fleet get to close their listeners before their streams end.
 const TIME_TO_CLOSE_LISTENERS: Duration = Duration::from_secs(5);
-/// Enough for one response of each type to leave in one write. A stalled client holds no more.
+/// This queue length lets one response of each type leave in one write. It also bounds what a stalled client holds.
 const QUEUED_RESPONSES: usize = 4;
 
 #[derive(Clone)]
 pub struct Discovery {
     pub cache: Arc<SnapshotCache>,
     pub registry: Arc<Registry>,
-    /// One for each stream that may yet open.
+    /// The semaphore has one permit for each stream that may still be opened.
     pub places: Arc<Semaphore>,
-    /// What the Envoys of a deleted fleet are left with.
+    /// The snapshot that the Envoys of a deleted fleet get.
     pub empty_fleet: Arc<Snapshot>,
     pub shutdown: CancellationToken,
 }
 
-/// Each item is one response, or the trailers that end the stream.
+/// The sending half of a stream. Each item is one response, or the trailers that end the stream.
 type Responses = mpsc::Sender<Vec<Frame<Bytes>>>;
 
 impl NamedService for Discovery {
@@ -93,7 +93,7 @@ impl Discovery {
             .get::<Principal>()
             .cloned()
             .ok_or_else(|| Status::unauthenticated("the caller is unknown"))?;
-        let place = self.places.clone().try_acquire_owned().map_err(|_| principal.refuse(Refusal::TooManyStreams))?;
+        let permit = self.places.clone().try_acquire_owned().map_err(|_| principal.refuse(Refusal::TooManyStreams))?;
         let decoder = ProstCodec::<(), R>::default().decoder();
         let requests = Streaming::new_request(decoder, request.into_body(), None, Some(MAX_REQUEST_BYTES));
         let (responses, receiver) = mpsc::channel(QUEUED_RESPONSES);
@@ -104,10 +104,10 @@ impl Discovery {
                 () = responses.closed() => Ok(()),
                 () = discovery.shutdown.cancelled() => Err(Status::unavailable("fleetgate is shutting down")),
             };
-            drop(place);
+            drop(permit);
             let mut trailers = HeaderMap::new();
             put_status(&outcome.err().unwrap_or_else(|| Status::ok("")), &mut trailers);
-            // A client that has stopped reading would not see them.
+            // A full queue means that the client has stopped reading, so it would not see the trailers anyway.
             _ = responses.try_send(vec![Frame::trailers(trailers)]);
         });
         let frames = ReceiverStream::new(receiver).flat_map(stream::iter).map(Ok::<_, Infallible>);
@@ -130,7 +130,7 @@ impl Discovery {
             ));
         };
         principal.check_claim(&node.cluster)?;
-        principal.note_served(&node.cluster);
+        principal.record_served(&node.cluster);
         let tunnel = TunnelNode::of(node, RandomState::new().hash_one(principal.peer()));
         let connection = Connection::new(node, principal, R::PROTOCOL, tunnel.as_ref().map(|it| it.role));
         let span = info_span!("envoy", fleet = %connection.fleet, node = %connection.node);
@@ -142,7 +142,7 @@ impl Discovery {
                 tunnel,
             },
             tunnel_gauge: None,
-            follower: self.cache.follow(&connection.fleet),
+            snapshots: self.cache.watch(&connection.fleet),
             registration: self.registry.register(connection),
             session: Session::new(R::PROTOCOL),
             empty_fleet: &self.empty_fleet,
@@ -159,7 +159,7 @@ impl Discovery {
 struct Stream<'a> {
     node: NodeMetadata,
     tunnel_gauge: Option<Arc<str>>,
-    follower: Follower,
+    snapshots: SnapshotWatch,
     registration: Registration,
     session: Session,
     empty_fleet: &'a Arc<Snapshot>,
@@ -177,9 +177,9 @@ impl Stream<'_> {
     ) -> Result<(), Status> {
         self.take_snapshot();
         self.receive(first)?;
-        let (mut lapse, mut ends_at) = (pin!(self.principal.lapse()), None);
+        let (mut invalidated, mut ends_at) = (pin!(self.principal.until_invalid()), None);
         loop {
-            if self.session.load() > MAX_NAMES {
+            if self.session.name_count() > MAX_NAMES {
                 return Err(Status::resource_exhausted(format!("a stream may hold {MAX_NAMES} names at most")));
             }
             while let Some(response) = self.session.next_response(Instant::now()) {
@@ -197,8 +197,8 @@ impl Stream<'_> {
                     Some(request) => self.receive(request)?,
                     None => return Ok(()),
                 },
-                Ok(()) = self.follower.receiver.changed(), if ends_at.is_none() => self.take_snapshot(),
-                refusal = &mut lapse, if ends_at.is_none() => {
+                Ok(()) = self.snapshots.receiver.changed(), if ends_at.is_none() => self.take_snapshot(),
+                refusal = &mut invalidated, if ends_at.is_none() => {
                     if refusal != Refusal::UnknownIdentity {
                         return Err(self.principal.end(refusal));
                     }
@@ -214,8 +214,9 @@ impl Stream<'_> {
     }
 
     fn take_snapshot(&mut self) {
-        let (fleet, changed_at) = self.follower.receiver.borrow_and_update().clone().unzip();
-        // Asked after the snapshot was taken, so that it cannot be that of a newer fleet of this name.
+        let (fleet, changed_at) = self.snapshots.receiver.borrow_and_update().clone().unzip();
+        // The identity is checked after the snapshot is read, so the snapshot cannot belong to a newer fleet of this
+        // name.
         match self.principal.identity_state() {
             IdentityState::Valid => {}
             IdentityState::FleetGone => return self.session.set_snapshot(None, self.empty_fleet),
@@ -229,7 +230,7 @@ impl Stream<'_> {
         let snapshot = fleet.map(|it| it.for_node(&self.node));
         let tunnel_gauge = snapshot.as_ref().and_then(|it| it.tunnel_gauge.clone());
         if std::mem::replace(&mut self.tunnel_gauge, tunnel_gauge) != self.tunnel_gauge {
-            // What the Envoy has reported is about the tunnel that it had.
+            // The gauges that the Envoy has reported describe its previous tunnel.
             self.registration.forget_gauges();
         }
         snapshot.iter().zip(changed_at).for_each(|(it, at)| self.lag.offer(it.routing_version(), at));

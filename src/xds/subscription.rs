@@ -1,4 +1,4 @@
-//! Which resources of one type a client wants.
+//! Tracks which resources of one type a client has subscribed to.
 //! See <https://www.envoyproxy.io/docs/envoy/latest/api-docs/xds_protocol#how-the-client-specifies-what-resources-to-return>.
 
 use std::collections::HashSet;
@@ -10,11 +10,11 @@ const WILDCARD: &str = "*";
 pub struct Subscription {
     names: HashSet<ResourceName>,
     wildcard: bool,
-    /// For some types, naming nothing means everything, until the client first names something.
+    /// For some types, a request without names subscribes to everything, until the client first names a resource.
     implied_wildcard: bool,
 }
 
-/// What a request adds to a subscription, and so must be sent.
+/// The resources that a request adds to a subscription, which must therefore be sent.
 #[derive(Default)]
 pub struct Added {
     pub names: Vec<ResourceName>,
@@ -39,7 +39,7 @@ impl Subscription {
         &self.names
     }
 
-    /// State of the world: `names` is all that the client wants now.
+    /// Applies a state-of-the-world request, in which `names` lists everything that the client wants now.
     pub fn replace(&mut self, names: &[String], known: &ResourceSet) -> Added {
         self.implied_wildcard &= names.is_empty();
         let wanted: HashSet<&str> = names.iter().map(String::as_str).collect();
@@ -55,14 +55,15 @@ impl Subscription {
         added
     }
 
-    /// Delta. A name counts as added even if it was wanted before, since the client may have lost it.
+    /// Applies a delta request. A name counts as added even if it was already subscribed, since the client may have
+    /// lost the resource.
     pub fn update(&mut self, subscribe: &[String], unsubscribe: &[String], known: &ResourceSet) -> Added {
         let mut added = Added::default();
         if unsubscribe.iter().any(|name| name == WILDCARD) {
             self.wildcard = false;
         }
         for name in unsubscribe {
-            // The client cannot tell whether the wildcard still covers it, so it must be told.
+            // The client cannot tell whether the wildcard still covers this resource, so it needs a response.
             added.names.extend(self.names.take(name.as_str()).filter(|_| self.wildcard));
         }
         for name in subscribe {

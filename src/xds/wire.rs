@@ -1,4 +1,4 @@
-//! The two variants of the protocol, as one request and one response.
+//! One request type and one response type that cover both delta and state-of-the-world xDS.
 
 use std::collections::HashMap;
 
@@ -27,18 +27,18 @@ impl Protocol {
 #[derive(Clone, Debug)]
 pub struct Request {
     pub kind: ResourceType,
-    /// The response that this answers. `None` if it answers none of this stream's.
+    /// The nonce of the response that this request answers, or `None` if it answers no response of this stream.
     pub nonce: Option<u64>,
-    /// Only this marks a NACK. An old version does not.
+    /// The error of a NACK. Only an error marks a NACK; an old version does not.
     pub error: Option<String>,
     pub interest: Interest,
 }
 
 #[derive(Clone, Debug)]
 pub enum Interest {
-    /// `held` is the version that the client last accepted, from whichever server.
+    /// `held` is the version that the client last accepted, from this server or another.
     World { names: Vec<String>, held: String },
-    /// `held` has the version of each resource, in the first request of a stream only.
+    /// `held` has the version of each resource that the client holds. Only the first request of a stream sets it.
     Delta { subscribe: Vec<String>, unsubscribe: Vec<String>, held: HashMap<String, String> },
 }
 
@@ -55,10 +55,10 @@ pub struct Response {
     pub kind: ResourceType,
     pub nonce: u64,
     pub version: Version,
-    /// Follows the version, in the state of the world only.
+    /// A suffix for the version, which only state-of-the-world responses use. See [`super::revival`].
     pub note: String,
     pub resources: Vec<(ResourceName, Resource)>,
-    /// Delta only.
+    /// The names of the removed resources, which only delta responses list.
     pub removed: Vec<ResourceName>,
 }
 
@@ -68,13 +68,13 @@ impl Response {
     }
 }
 
-/// A request as it arrives.
+/// A discovery request in its protobuf form.
 pub trait WireRequest: prost::Message + Default + 'static {
     const PROTOCOL: Protocol;
 
     fn node(&self) -> Option<&Node>;
 
-    /// `None` for a type that we do not serve.
+    /// Converts the request. Returns `None` for a resource type that fleetgate does not serve.
     fn into_request(self) -> Option<Request>;
 }
 
@@ -88,7 +88,7 @@ impl WireRequest for DiscoveryRequest {
     fn into_request(self) -> Option<Request> {
         Some(Request {
             kind: ResourceType::from_url(&self.type_url)?,
-            // A nonce that is not ours is stale, which differs from having none.
+            // A nonce that fleetgate did not issue counts as stale, which differs from having no nonce.
             nonce: (!self.response_nonce.is_empty()).then(|| self.response_nonce.parse().unwrap_or(0)),
             error: self.error_detail.map(|status| status.message),
             interest: Interest::World { names: self.resource_names, held: self.version_info },

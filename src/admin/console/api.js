@@ -1,11 +1,11 @@
-// Calls to the admin API.
+// Calls the admin API.
 
 /** @import { Methods } from "./types.js" */
 
 const TIMEOUT_MS = 10_000;
 
 /**
- * Rejects with an Error whose message is fit to show.
+ * Calls a method. On failure, the promise rejects with an Error whose message can be shown to the user.
  * @template {keyof Methods} M
  * @param {M} method
  * @param {Methods[M]["request"]} request
@@ -27,7 +27,8 @@ export async function call(method, request) {
 }
 
 /**
- * A caller that drops every reply but that of its latest call, since replies can overtake each other.
+ * Returns a function that calls `method` and handles only its latest call's reply, since replies can arrive out of
+ * order.
  * @template {keyof Methods} M
  * @param {M} method
  * @param {(reply: Methods[M]["reply"]) => void} onReply

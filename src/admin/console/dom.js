@@ -24,7 +24,7 @@ export function set(element, attributes) {
 }
 
 /**
- * Lets `patch` recognise an element when its siblings come and go.
+ * Gives an element a key, by which `patch` recognises it when its siblings are added or removed.
  * @param {string} key
  * @param {HTMLElement} element
  */
@@ -77,7 +77,7 @@ export function patch(parent, ...children) {
  * @param {HTMLSelectElement} select
  * @param {string} blank The label of the empty value.
  * @param {string[]} values
- * @param {string} chosen It is offered even if it is not among `values`.
+ * @param {string} chosen The selected value, which is offered even if it is not among `values`.
  */
 export function setOptions(select, blank, values, chosen) {
   const all = [...new Set(["", ...values, chosen])];

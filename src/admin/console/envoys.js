@@ -7,7 +7,7 @@ import { pagedList } from "./paging.js";
 import { count, moment } from "./text.js";
 import { currentView } from "./view.js";
 
-// Those in trouble come first, or they could be on any of a hundred pages.
+// Envoys with a problem come first, since they could otherwise be on any of a hundred pages.
 const ORDER = ["Rejected", "UnknownFleet", "Syncing", "Synced"];
 /** @type {Record<string, string>} */
 const TONES = { Synced: "good", Syncing: "warn" };

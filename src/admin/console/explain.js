@@ -1,4 +1,4 @@
-// The explain box. Its headers may hold tokens, so what is typed here is never stored or put in the URL.
+// The Explain form. Its headers may hold tokens, so what is typed here is never stored or put in the URL.
 
 /** @import { ExplainRequest, Status } from "./types.js" */
 
@@ -22,7 +22,7 @@ const request = latestOnly(
 let fleets = [];
 /** @type {ExplainRequest | undefined} */
 let asked;
-/** @type {Element | null} The route's button that led here. */
+/** @type {Element | null} The route's Explain button that filled in the form. */
 let opener = null;
 
 part("explain-form").addEventListener("submit", (event) => {

@@ -1,4 +1,4 @@
-// An explanation, as the steps that the request would take.
+// Draws an explanation as the steps that the request would take.
 
 /** @import { Child } from "./dom.js" */
 /** @import { Candidate, Delivery, Explanation, Rule } from "./types.js" */
@@ -40,7 +40,7 @@ function toneOf({ status, upstreams }) {
 }
 
 /**
- * Nothing, if the step has no content.
+ * Draws one step, or returns `false` if the step has no content.
  * @param {string} name
  * @param {...Child} content
  */

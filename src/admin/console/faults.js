@@ -1,4 +1,4 @@
-// All that needs someone's attention, the gravest first.
+// Lists everything that needs attention, with the most serious faults first.
 
 /** @import { Envoy, Fleet, Refusal, Status } from "./types.js" */
 
@@ -8,7 +8,7 @@ import { count, few, fileAndLine, moment, resourceName } from "./text.js";
 
 /**
  * @typedef {object} Fault
- * @property {"bad" | "warn"} tone `warn` if requests are still served as before.
+ * @property {"bad" | "warn"} tone The tone is `warn` if requests are still served as before.
  * @property {string} reason
  * @property {string} subject
  * @property {string} message
@@ -47,7 +47,7 @@ export function showFaults(status) {
 }
 
 /**
- * A fleet's Envoys reject alike, so they share an entry.
+ * Lists the rejected updates. The Envoys of a fleet that report the same error share one entry.
  * @param {Envoy[]} envoys
  * @returns {Fault[]}
  */

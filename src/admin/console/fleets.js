@@ -1,4 +1,4 @@
-// A card for each fleet, with the state of its Envoys.
+// Draws a card for each fleet, with the state of its Envoys.
 
 /** @import { Fleet, Status } from "./types.js" */
 

@@ -1,4 +1,4 @@
-// Joins the parts of the console.
+// The console's entry point, which connects its parts.
 
 /** @import { Status } from "./types.js" */
 

@@ -1,10 +1,10 @@
-// Keeps what is drawn of a long list to one page.
+// Draws long lists one page at a time.
 
 import { button, h, part, patch, set } from "./dom.js";
 import { number } from "./text.js";
 
 /**
- * Pages count from 0.
+ * Returns the index of the last page. Pages count from 0.
  * @param {number} total
  * @param {number} size
  */
@@ -21,7 +21,7 @@ export function showPager(parent, { noun, page, size, total }, turnTo) {
   if (total <= size) return patch(parent);
   const step = (/** @type {string} */ label, /** @type {number} */ to) => {
     const exists = to >= 0 && to <= lastPage(total, size);
-    // `disabled` would throw the focus away on the last page.
+    // The button uses `aria-disabled`, since `disabled` would make it lose the focus on the last page.
     return button(label, () => exists && turnTo(to), {
       "aria-label": `${label} ${noun}`,
       "aria-disabled": `${!exists}`,
@@ -32,7 +32,8 @@ export function showPager(parent, { noun, page, size, total }, turnTo) {
 }
 
 /**
- * A list in `#ID-list`, which gets a filter and a pager in `#ID-tools` once it outgrows a page.
+ * Returns a function that draws a list in `#ID-list`. A filter and a pager appear in `#ID-tools` once the list is
+ * longer than a page.
  * @template T
  * @param {{ id: string, noun: string, size: number, textOf: (item: T) => string, draw: (item: T) => HTMLElement }} list
  * @returns {(items: T[]) => void}

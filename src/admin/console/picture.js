@@ -1,4 +1,5 @@
-// One page of routes as a diagram. It is nested lists, which a screen reader can follow, with wires drawn behind them.
+// Draws one page of routes as a diagram. The diagram consists of nested lists, which a screen reader can follow, with
+// wires drawn behind them.
 
 /** @import { FoundRoute, Rule, Upstream } from "./types.js" */
 
@@ -31,7 +32,7 @@ export function showPicture(routes) {
 }
 
 /**
- * Groups neighbours only, since the order of rules is their precedence.
+ * Groups the routes by key. Only adjacent routes are grouped, since the order of rules is their precedence.
  * @param {FoundRoute[]} routes
  * @param {(route: FoundRoute) => string} keyOf
  */
@@ -72,7 +73,7 @@ function drawHost({ key, first: { host, port }, routes }) {
 }
 
 /**
- * Neighbours that lead to the same place share its nodes.
+ * Draws adjacent routes that have the same targets, so that they share the targets' nodes.
  * @param {Run} run
  */
 function drawFlow({ key, first, routes }) {
@@ -142,7 +143,7 @@ function breakable(name) {
 }
 
 /**
- * Tells a screen reader what the column tells the eye.
+ * Returns a hidden label that tells a screen reader which column a node is in.
  * @param {string} label
  */
 function unseen(label) {

@@ -1,4 +1,4 @@
-// Follows the server's status while the tab is visible, and says when it cannot.
+// Polls the server's status while the tab is visible, and shows a notice when that fails.
 
 /** @import { Status } from "./types.js" */
 
@@ -33,7 +33,7 @@ export async function followStatus(onStatus) {
   }
 }
 
-/** @param {string} trouble Empty if there is none. */
+/** @param {string} trouble The error to show, or an empty string if the server answers. */
 function showConnection(trouble) {
   const connection = part("connection");
   connection.classList.toggle("good", !trouble);

@@ -1,4 +1,4 @@
-// How a rule reads, in the picture and in an explanation.
+// Formats a rule for the diagram and for explanations.
 
 /** @import { Condition, Rule } from "./types.js" */
 
@@ -10,11 +10,11 @@ const STANDARD_METHODS = ["CONNECT", "DELETE", "GET", "HEAD", "OPTIONS", "PATCH"
 const PATH_KINDS = { Prefix: "prefix", Segments: "and below", Regex: "regex" };
 
 /**
- * What a rule matches.
+ * Draws what a rule matches.
  * @param {Rule} rule
  */
 export function drawMatch({ methods, path, headers, queries }) {
-  // A TLSRoute's rule takes whole connections.
+  // A TLSRoute's rule has no path, since it matches whole connections.
   if (!path) return h("p.match", h("span.method", "TLS"), " ", h("span.quiet", "every connection"));
   const kind = PATH_KINDS[path.kind];
   const conditions = [...headers.map((each) => condition("", each)), ...queries.map((each) => condition("?", each))];
@@ -29,7 +29,7 @@ export function drawMatch({ methods, path, headers, queries }) {
 }
 
 /**
- * Where a rule was written.
+ * Returns the file, the line and the field in which a rule is written.
  * @param {Rule} rule
  */
 export function sourceOf({ source }) {

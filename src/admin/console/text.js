@@ -1,4 +1,4 @@
-// Phrases that several parts of the page share.
+// Text formatting that several parts of the page share.
 
 /** @import { Resource } from "./types.js" */
 
@@ -16,7 +16,7 @@ export function count(amount, noun) {
 }
 
 /**
- * The first few of a list, and how many are left out.
+ * Joins the first few items of a list, and says how many are left out.
  * @param {string[]} items
  * @param {number} most
  */

@@ -1,4 +1,4 @@
-// The reverse tunnels, by which a hub reaches upstreams through a site.
+// Lists the reverse tunnels, by which a hub reaches upstreams through a site.
 
 /** @import { Status, Tunnel } from "./types.js" */
 
@@ -19,7 +19,7 @@ const showList = pagedList({
 export function showTunnels({ fleets }) {
   const { fleet } = currentView();
   const listed = fleets.filter(({ id }) => !fleet || id === fleet).flatMap(({ tunnels }) => tunnels);
-  // Both ends list a tunnel.
+  // The hub and the site both list a tunnel, so duplicates are removed.
   const tunnels = [...new Map(listed.map((tunnel) => [keyOf(tunnel), tunnel])).values()];
   part("tunnels").hidden = tunnels.length === 0;
   patch(part("tunnels-summary"), count(tunnels.length, "reverse tunnel"));

@@ -1,4 +1,4 @@
-// The JSON form of proto/fleetgate/admin/v1, as far as the console reads it. A reply always has every field.
+// The JSON form of the parts of proto/fleetgate/admin/v1 that the console reads. A reply always has every field.
 
 export interface Methods {
   GetStatus: { request: Record<string, never>; reply: Status };

@@ -2,7 +2,7 @@
 
 /** @typedef {{ query: string, fleet: string, page: number }} View Pages count from 0 here, and from 1 in the URL. */
 
-// Keeps the offset within the API's 32 bits.
+// This limit keeps the offset within the API's 32 bits.
 const MOST_PAGES = 1_000_000;
 
 const changes = new EventTarget();

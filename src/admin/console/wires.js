@@ -1,4 +1,4 @@
-// The connectors of the picture. They are measured from the nodes, so the style sheet alone decides the layout.
+// Draws the diagram's connectors. They are measured from the nodes, so the style sheet alone decides the layout.
 
 import { byId, part } from "./dom.js";
 
@@ -11,7 +11,7 @@ const svg = byId("wires", SVGSVGElement);
 const tree = part("tree");
 
 new ResizeObserver(drawWires).observe(tree);
-// Sticky nodes move against the others.
+// Scrolling moves the sticky nodes relative to the others.
 window.addEventListener("scroll", drawWires);
 
 export function drawWires() {
@@ -51,7 +51,7 @@ function wire(shape, to) {
 }
 
 /**
- * From one column to the next.
+ * Returns the SVG path from a node to one in the next column.
  * @param {DOMRect} from
  * @param {DOMRect} to
  */
@@ -64,7 +64,7 @@ function across(from, to) {
 }
 
 /**
- * To an indented node below, in a narrow window.
+ * Returns the SVG path to an indented node below, for a narrow window.
  * @param {DOMRect} from
  * @param {DOMRect} to
  */
@@ -73,7 +73,7 @@ function downLeft(from, to) {
 }
 
 /**
- * To a node below, by the right side, since the left has the wires from the host.
+ * Returns the SVG path to a node below. It runs along the right side, since the host's wires are on the left.
  * @param {DOMRect} from
  * @param {DOMRect} to
  */

@@ -28,7 +28,7 @@ pub struct ResourceChange {
     pub change: Fate,
     pub fleets_before: Vec<String>,
     pub fleets_after: Vec<String>,
-    /// Of its refusal after the change, or empty.
+    /// The reason why the resource is refused after the change. It is empty if the resource is accepted.
     pub reason: String,
     pub message: String,
 }

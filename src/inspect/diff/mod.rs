@@ -1,4 +1,4 @@
-//! What a change does: to requests, to the routes' fleets, and to open connections.
+//! Works out how a change affects requests, the assignment of routes to fleets, and open connections.
 
 mod change;
 mod requests;
@@ -25,7 +25,7 @@ pub struct FleetDiff {
     pub id: String,
     pub change: Change,
     pub requests: Vec<RequestChange>,
-    /// Changes that concern every request.
+    /// The changed settings, which affect every request.
     pub settings: Vec<String>,
     pub drains: Vec<Drain>,
 }
@@ -99,7 +99,8 @@ fn settings(old: &FleetRouting, new: &FleetRouting) -> Vec<String> {
     changed.map(|((name, before), (_, after))| format!("{name}: {before} -> {after}")).collect()
 }
 
-/// Envoy drains a filter chain that changes or goes, and all of them if the listener around them does.
+/// Lists the connections that the change drains. Envoy drains a filter chain that is changed or removed, and all filter
+/// chains if the rest of their listener is.
 fn drains(old: &FleetRouting, new: Option<&FleetRouting>) -> Vec<Drain> {
     let mut drains = Vec::new();
     for before in &old.listeners {

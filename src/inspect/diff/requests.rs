@@ -1,5 +1,6 @@
-//! Which requests fare differently. Samples of the rules are sent through both sides, so that what a request falls
-//! to, or is taken from, shows as well as the rule that was edited.
+//! Finds the requests that a change treats differently. Sample requests for the rules are routed through both the old
+//! and the new configuration. The result therefore shows not only the edited rule, but also the rules that gain or lose
+//! its requests.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -19,29 +20,29 @@ use crate::inspect::{
     sample,
 };
 
-/// Stands for the methods that no rule of a host names.
+/// This pseudo-method stands for the methods that no rule of a host names.
 const OTHER_METHOD: &str = "OTHER";
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RequestChange {
     pub change: Change,
-    /// Empty for all. `OTHER` stands for those that no rule of the host names.
+    /// The affected methods, or none if all are affected. `OTHER` stands for those that no rule of the host names.
     pub methods: Vec<String>,
-    /// Empty if it holds for each scheme that the host has.
+    /// The affected scheme. It is empty if the change applies to every scheme that the host has.
     pub scheme: &'static str,
     pub host: String,
-    /// Of a Gateway's listener, or 0.
+    /// The port of a Gateway's listener, or 0 for an EnvoyFleet.
     pub port: u32,
-    /// The path and the conditions.
+    /// The path and the conditions that the rule matches.
     pub target: String,
     pub example: ExplainRequest,
-    /// Only some of those requests are concerned, such as the example. If `before` equals `after`, the match has
-    /// been edited, and no sample shows which.
+    /// Whether only some of the matching requests are affected, such as the example. If `before` equals `after`, the
+    /// match was edited but no sample shows which requests that affects.
     pub is_partial: bool,
     pub before: Option<Effect>,
     pub after: Option<Effect>,
-    /// The kinds of auth that these requests needed, and now get through without.
+    /// The kinds of auth that these requests needed before the change and no longer need.
     pub removed_auth: Vec<String>,
 }
 
@@ -65,8 +66,8 @@ pub struct Sides<'a> {
     moved: Vec<(Resource, Vec<String>)>,
 }
 
-/// One name on one port, as the two sides serve it.
-struct Site<'s, 'a> {
+/// One hostname on one port, as the old and the new configuration serve it.
+struct ComparedHost<'s, 'a> {
     routers: [Option<&'s Router<'a>>; 2],
     port: u32,
     entry: &'a str,
@@ -87,14 +88,14 @@ impl<'a> Sides<'a> {
             let secure = table.entrances.iter().map(|it| &it.server_name).filter(|name| !name.is_empty());
             table.hosts.iter().map(|it| &it.name).chain(secure).map(|name| (table.port, name.as_str()))
         });
-        let sites = entries.collect::<BTreeSet<_>>().into_iter().map(|(port, entry)| Site { routers, port, entry });
-        let mut changes: Vec<_> = sites.flat_map(|site| site.changes()).collect();
+        let hosts = entries.collect::<BTreeSet<_>>().into_iter().map(|(port, entry)| ComparedHost { routers, port, entry });
+        let mut changes: Vec<_> = hosts.flat_map(|host| host.changes()).collect();
         changes.iter_mut().filter(|it| it.before.is_none()).for_each(|it| self.compare_with_former_fleet(it));
         changes.iter_mut().for_each(|it| it.example.fleet = fleet.to_owned());
         changes
     }
 
-    /// A route that moves may leave its auth behind.
+    /// Checks whether a route has lost auth by moving from another fleet.
     fn compare_with_former_fleet(&self, change: &mut RequestChange) {
         let (Some(after), Ok(request)) = (&change.after, Request::parse(&change.example)) else { return };
         let former =
@@ -104,12 +105,12 @@ impl<'a> Sides<'a> {
     }
 }
 
-impl<'a> Site<'_, 'a> {
+impl<'a> ComparedHost<'_, 'a> {
     fn hosts(&self) -> [Option<&'a VirtualHost>; 2] {
         self.routers.map(|router| router?.host(self.port, &sample::name(self.entry)))
     }
 
-    /// Of each side: the way in for plain HTTP, and that for TLS.
+    /// Returns the entrances for plain HTTP and for TLS, in the old and in the new configuration.
     fn entrances(&self) -> [[Option<&'a Entrance>; 2]; 2] {
         let name = sample::name(self.entry);
         self.routers.map(|router| {
@@ -123,12 +124,12 @@ impl<'a> Site<'_, 'a> {
             host.iter()
                 .flat_map(|it| &it.rules)
                 .filter(|it| it.role != role::BEATEN)
-                .map(|it| (essence(it), it))
+                .map(|it| (fingerprint(it), it))
                 .collect()
         };
         let ([old, new], entrances) = (self.hosts().map(served), self.entrances());
-        let [old_ways, new_ways] = entrances
-            .map(|side| side.map(|it| it.map(|it| (&it.mark, &it.client_check, it.rule.as_ref().map(essence)))));
+        let [old_entrances, new_entrances] = entrances
+            .map(|side| side.map(|it| it.map(|it| (&it.mark, &it.client_check, it.rule.as_ref().map(fingerprint)))));
         let [old_keys, new_keys] = [&old, &new].map(|rules| rules.iter().map(|(key, _)| key).collect::<HashSet<_>>());
         let is_common = |key: &&Vec<u8>| old_keys.contains(key) && new_keys.contains(key);
         let [old_order, new_order] =
@@ -136,7 +137,7 @@ impl<'a> Site<'_, 'a> {
         let edited: Vec<_> =
             old.iter().chain(&new).filter(|(key, _)| !is_common(&key)).map(|(_, rule)| *rule).collect();
         let affects_all =
-            old_ways != new_ways || old_order != new_order || edited.iter().any(|it| it.role == role::GUARD);
+            old_entrances != new_entrances || old_order != new_order || edited.iter().any(|it| it.role == role::GUARD);
         if edited.is_empty() && !affects_all {
             return Vec::new();
         }
@@ -150,9 +151,9 @@ impl<'a> Site<'_, 'a> {
         let of_tls = entrances.iter().filter_map(|side| side[1]?.rule.as_ref()).map(|rule| (true, rule));
         let of_hosts =
             old.iter().chain(new.iter().filter(|(key, _)| !is_common(&key))).filter(|(_, it)| it.is_written());
-        let mut found = Found::default();
+        let mut found = MergedChanges::default();
         let [old_matches, new_matches] =
-            [&old, &new].map(|rules| rules.iter().map(|(_, it)| matched(it)).collect::<HashSet<_>>());
+            [&old, &new].map(|rules| rules.iter().map(|(_, it)| match_key(it)).collect::<HashSet<_>>());
         let may_lose_auth = old.iter().flat_map(|(_, it)| &it.policies).any(Policy::is_auth);
         for (is_edited, rule) in of_hosts.map(|(key, rule)| (affects_all || !is_common(&key), *rule)).chain(of_tls) {
             let methods: Vec<_> = match &rule.methods[..] {
@@ -160,10 +161,10 @@ impl<'a> Site<'_, 'a> {
                 [] => [OTHER_METHOD].into_iter().chain(named.iter().map(|it| it.as_str())).collect(),
                 own => own.iter().map(String::as_str).collect(),
             };
-            let is_new_match = !old_matches.contains(&matched(rule)) || !new_matches.contains(&matched(rule));
+            let is_new_match = !old_matches.contains(&match_key(rule)) || !new_matches.contains(&match_key(rule));
             let has_new_regex = is_new_match && sample::has_regex(rule);
             for (is_https, method) in schemes.iter().flat_map(|it| methods.iter().map(move |method| (*it, *method))) {
-                let probe = Probe { site: self, rule, is_https, method, edited: (!is_edited).then_some(&edited) };
+                let probe = Probe { host: self, rule, is_https, method, edited: (!is_edited).then_some(&edited) };
                 let changed = probe.by_samples(has_new_regex, may_lose_auth);
                 changed.into_iter().chain(probe.by_open_targets()).for_each(|change| found.add(change));
             }
@@ -172,22 +173,23 @@ impl<'a> Site<'_, 'a> {
     }
 }
 
-/// The requests of one rule, by one scheme and method.
+/// The sample requests of one rule, for one scheme and one method.
 struct Probe<'p> {
-    site: &'p Site<'p, 'p>,
+    host: &'p ComparedHost<'p, 'p>,
     rule: &'p Rule,
     is_https: bool,
     method: &'p str,
-    /// If given, the rule itself is as it was, and only its requests that one of these matches are of interest.
+    /// The host's edited rules, if `rule` itself is unchanged. Only the samples that one of them matches are then
+    /// compared.
     edited: Option<&'p Vec<&'p Rule>>,
 }
 
 impl Probe<'_> {
     fn origin(&self) -> String {
-        sample::origin(self.is_https, self.site.entry, self.site.port)
+        sample::origin(self.is_https, self.host.entry, self.host.port)
     }
 
-    /// One change for each way in which its samples fare differently.
+    /// Returns one change for each distinct way in which the samples are treated differently.
     fn by_samples(&self, has_new_regex: bool, may_lose_auth: bool) -> Vec<RequestChange> {
         let (origin, mut asked, mut seen) = (self.origin(), HashSet::new(), Vec::<RequestChange>::new());
         let differs = |it: &RequestChange| it.before != it.after;
@@ -212,7 +214,7 @@ impl Probe<'_> {
         seen.into_iter().map(|it| RequestChange { is_partial, ..it }).collect()
     }
 
-    /// Those that its login lets through, where that takes auth from them.
+    /// Returns a change for each path that loses its auth because the rule's OAuth2 policy exempts it from the login.
     fn by_open_targets(&self) -> impl Iterator<Item = RequestChange> {
         self.rule.policies.iter().flat_map(|it| &it.open_targets).filter_map(|target| {
             let example = sample::request("", self.rule, self.method, 0);
@@ -221,27 +223,27 @@ impl Probe<'_> {
         })
     }
 
-    /// `None` if the request tells nothing of this rule.
+    /// Routes a request through both configurations. Returns `None` if the request says nothing about this rule.
     fn compare(&self, example: ExplainRequest) -> Option<RequestChange> {
-        let Self { site, rule, method, .. } = *self;
-        let any_router = site.routers.iter().flatten().next()?;
-        let request = Request { port: Some(site.port), ..Request::parse(&example).ok()? };
+        let Self { host, rule, method, .. } = *self;
+        let any_router = host.routers.iter().flatten().next()?;
+        let request = Request { port: Some(host.port), ..Request::parse(&example).ok()? };
         if self.edited.is_some_and(|rules| !rules.iter().any(|it| any_router.matches(it, &request))) {
             return None;
         }
-        let traces = site.routers.map(|router| router.map(|it| (it, it.trace(&request))));
-        // Otherwise a narrower rule has this sample on both sides, and is looked at in its own turn.
-        let is_at_stake = |it: &Rule| {
+        let traces = host.routers.map(|router| router.map(|it| (it, it.trace(&request))));
+        // If a narrower rule gets this sample in both configurations, it is compared when that rule is probed.
+        let is_relevant = |it: &Rule| {
             it.role == role::GUARD || (&it.path, &it.headers, &it.queries) == (&rule.path, &rule.headers, &rule.queries)
         };
-        traces.iter().flatten().any(|(_, trace)| trace.rule.is_some_and(is_at_stake)).then_some(())?;
+        traces.iter().flatten().any(|(_, trace)| trace.rule.is_some_and(is_relevant)).then_some(())?;
         let [before, after] = traces.map(|it| it.and_then(|(router, trace)| effect(router, &trace)));
         Some(RequestChange {
             change: Change::between(before.is_some(), after.is_some()),
             methods: vec![method.to_owned()],
             scheme: if self.is_https { "https" } else { "http" },
-            host: site.entry.to_owned(),
-            port: site.port,
+            host: host.entry.to_owned(),
+            port: host.port,
             target: rule.target(),
             example: ExplainRequest {
                 method: if method == OTHER_METHOD { "GET" } else { method }.to_owned(),
@@ -255,11 +257,11 @@ impl Probe<'_> {
     }
 }
 
-/// One site's changes, with those joined that differ only in their method or scheme.
+/// The changes of one hostname and port. Changes that differ only in their method or scheme are merged.
 #[derive(Default)]
-struct Found(BTreeMap<String, Vec<RequestChange>>);
+struct MergedChanges(BTreeMap<String, Vec<RequestChange>>);
 
-impl Found {
+impl MergedChanges {
     fn add(&mut self, change: RequestChange) {
         let siblings = self.0.entry(change.target.clone()).or_default();
         match siblings
@@ -271,11 +273,12 @@ impl Found {
         }
     }
 
-    /// Given how many schemes and methods were tried.
+    /// Returns the merged changes. `schemes` and `methods` are how many of each were tried.
     fn finish(self, schemes: usize, methods: usize) -> Vec<RequestChange> {
         let mut all = Vec::new();
         for mut siblings in self.0.into_values() {
-            // A template that was narrowed has one target in both forms, and the old form's samples tell all.
+            // A narrowed template has the same target before and after, and the old form's samples show the whole
+            // change.
             if siblings.iter().any(|it| it.before != it.after) {
                 siblings.retain(|it| it.before != it.after);
             }
@@ -290,7 +293,7 @@ impl Found {
                     .iter_mut()
                     .find(|it| (&it.methods, &it.before, &it.after) == (&change.methods, &change.before, &change.after))
                 {
-                    Some(twin) => twin.scheme = "",
+                    Some(other_scheme) => other_scheme.scheme = "",
                     None => kept.push(RequestChange { scheme: if schemes > 1 { change.scheme } else { "" }, ..change }),
                 }
             }
@@ -300,18 +303,18 @@ impl Found {
     }
 }
 
-/// Without the names of a template's parameters.
-fn matched(rule: &Rule) -> impl Eq + Hash {
+/// Returns a key for what a rule matches, which ignores the names of a template's parameters.
+fn match_key(rule: &Rule) -> impl Eq + Hash {
     let path = rule.path.as_ref().map(|it| (&it.kind, if it.pattern.is_empty() { &it.text } else { &it.pattern }));
     (path, &rule.headers, &rule.queries)
 }
 
-/// All of a rule but where it is written.
-fn essence(rule: &Rule) -> Vec<u8> {
+/// Encodes the whole rule except for where it is written.
+fn fingerprint(rule: &Rule) -> Vec<u8> {
     Rule { source: None, ..rule.clone() }.encode_to_vec()
 }
 
-/// `None` if no route has the request.
+/// Returns what happens to the traced request, or `None` if no route gets it.
 fn effect(router: &Router, trace: &Trace) -> Option<Effect> {
     let rule = trace.rule.filter(|it| !it.is_hidden())?;
     let action = rule.action.clone()?;

@@ -1,12 +1,12 @@
-//! Keeps a secret that Envoy rejects from costing any other secret, listener or cluster. It does no I/O.
+//! Keeps a secret that Envoy rejects from affecting any other secret, listener or cluster. This module does no I/O.
 //!
 //! Envoy stops at the first bad secret of a response, drops the rest, and does not say which one it was. It also keeps
-//! the bad one, and from then on rejects every TLS context that is built with it, and so the whole listener.
+//! the bad secret, and from then on rejects every TLS context that uses it, and with that the whole listener.
 //!
-//! So a rejected response is sent again in halves, until a secret is rejected alone. That secret is then overwritten
-//! with a fallback: the last certificate that this client accepted under its name, or else a placeholder.
-//! If the fallback is rejected too, another secret of the same TLS context is bad, and the search takes another round.
-//! Only one response is unanswered at any time, so that each answer is about known secrets.
+//! fleetgate therefore bisects a rejected response until a secret is rejected alone. That secret is then overwritten
+//! with a fallback: the last certificate that this client accepted under its name, or else a placeholder. If the
+//! fallback is rejected too, another secret of the same TLS context is bad, and the search takes another round. Only
+//! one response is unanswered at any time, so that it is clear which secrets each answer refers to.
 
 #[cfg(test)]
 mod tests;
@@ -25,7 +25,8 @@ use crate::{
     snapshot::{Resource, ResourceName, ResourceSet, ResourceType, Version},
 };
 
-/// The earlier content may be bad too, since Envoy accepts any secret while its TLS context lacks another.
+/// Only this many rounds use a secret's earlier content as its fallback. That content may be bad too, since Envoy
+/// accepts any secret while its TLS context still lacks another.
 const ROUNDS_WITH_EARLIER_CONTENT: u8 = 2;
 /// By this round every bad secret has been overwritten, so a client that still rejects a fallback will always do so.
 const LAST_ROUND: u8 = 4;
@@ -55,7 +56,7 @@ pub struct SecretIsolation {
     /// The secrets whose fallback was rejected in this round of the search. They wait for the next round.
     postponed: BTreeSet<ResourceName>,
     round: u8,
-    /// The version of all secrets when the rounds were last counted from zero.
+    /// The version of the set of secrets when `round` was last reset.
     searched_version: Option<Version>,
     /// The rejection whose fallback is to be sent next.
     to_overwrite: Option<Rejection>,
@@ -68,7 +69,7 @@ pub struct SecretIsolation {
 }
 
 impl SecretIsolation {
-    /// The next response for the channel of secrets. A search goes before what the channel owes.
+    /// Returns the next SDS response. A search for a bad secret takes precedence over the channel's pending updates.
     pub fn respond(&mut self, channel: &mut Channel, nonce: u64) -> Option<Response> {
         if self.unanswered.is_some() {
             return None;
@@ -77,26 +78,27 @@ impl SecretIsolation {
             self.has_searched = true;
             let version = channel.current().version();
             let response = Response { resources, ..Response::new(ResourceType::Secret, nonce, version) };
-            channel.note_sent(&response, Vec::new());
+            channel.record_sent(&response, Vec::new());
             return Some(response);
         }
         let (mut response, _) = channel.respond(nonce)?;
-        self.note_response(nonce, &mut response.resources);
+        self.record_response(nonce, &mut response.resources);
         Some(response)
     }
 
-    /// Takes the error out of a request for secrets, since the channel would blame every secret of the response.
+    /// Inspects a request before its channel does. The error of an SDS NACK is removed from the request, since the
+    /// channel would blame every secret of the response.
     pub fn receive(&mut self, request: &mut Request, channel: &Channel, latest: Option<&ResourceSet>) {
         match request.kind {
             ResourceType::Secret => {
                 if let (Interest::Delta { held, .. }, Some(latest)) = (&mut request.interest, latest) {
-                    self.note_held(held, latest);
-                    // Envoy applies part of a response that it rejects, but reports the versions from before it.
-                    // So a returning client gets every secret again, and skips those that it has.
+                    self.record_held(held, latest);
+                    // Envoy applies part of a response that it rejects, but reports the versions from before it. A
+                    // reconnecting client therefore gets every secret again, and skips those that it has.
                     held.values_mut().for_each(String::clear);
                 }
                 if let (Some(nonce), error) = (request.nonce, request.error.take()) {
-                    self.note_answer(nonce, error, channel);
+                    self.record_answer(nonce, error, channel);
                 }
             }
             // The cause may be a bad secret that the client got on an earlier stream.
@@ -112,7 +114,7 @@ impl SecretIsolation {
         !self.suspects.is_empty() || self.to_overwrite.is_some() || !self.postponed.is_empty()
     }
 
-    /// The version of one rejected secret, and a message that names it.
+    /// Returns the version of one rejected secret, and a message that names it.
     pub fn rejection(&self) -> Option<(Version, Arc<str>)> {
         let Rejection { name, version, error, .. } = self.rejected.values().next()?;
         let others = match self.rejected.len() - 1 {
@@ -122,16 +124,16 @@ impl SecretIsolation {
         Some((*version, printable(&format!("secret {name}{others}: {error}"), MAX_ERROR_CHARS).into()))
     }
 
-    /// Learns from a returning delta client which of the `current` secrets it has accepted.
-    fn note_held(&mut self, held: &HashMap<String, String>, current: &ResourceSet) {
+    /// Records which of the `current` secrets a reconnecting delta client has accepted.
+    fn record_held(&mut self, held: &HashMap<String, String>, current: &ResourceSet) {
         for (name, version) in held {
             let same = current.get(name).filter(|(_, secret)| Version::parse(version) == Some(secret.version));
             self.accepted.extend(same.map(|(name, secret)| (name.clone(), secret.clone())));
         }
     }
 
-    /// Takes the secrets of an ordinary response, and replaces those that the client is known to reject.
-    fn note_response(&mut self, nonce: u64, secrets: &mut Secrets) {
+    /// Records the secrets of an ordinary response, and replaces those that the client is known to reject.
+    fn record_response(&mut self, nonce: u64, secrets: &mut Secrets) {
         let mut offered = Vec::new();
         secrets.retain_mut(|(name, secret)| match self.rejected.get(name) {
             Some(rejection) if rejection.version == secret.version => {
@@ -147,9 +149,9 @@ impl SecretIsolation {
         self.unanswered = Some((nonce, Unanswered::Secrets(offered)));
     }
 
-    /// The secrets of the next response of the search, if a search is going on.
+    /// Returns the secrets for the next response of the search, or `None` if no search is in progress.
     fn next_attempt(&mut self, nonce: u64, channel: &Channel) -> Option<Secrets> {
-        // Envoy acknowledges the content that it last got without a look, even if it rejected that content then.
+        // Envoy acknowledges unchanged content without checking it, even if it rejected that content before.
         let reword = |(name, secret): (&ResourceName, &Resource)| (name.clone(), reworded(secret, nonce));
         if let Some(rejection) = self.to_overwrite.take() {
             let secrets = rejection.fallback.iter().map(|fallback| reword((&rejection.name, fallback))).collect();
@@ -161,7 +163,7 @@ impl SecretIsolation {
             self.round = 0;
         }
         while let Some(names) = self.next_suspects() {
-            // A secret that has been overwritten meanwhile must not undo its fallback.
+            // A secret that has been overwritten in the meantime is skipped, since sending it would undo its fallback.
             let open = names.into_iter().filter(|it| !self.rejected.contains_key(it) && !self.postponed.contains(it));
             let group: Secrets = open.filter_map(|name| Some((name.clone(), channel.wanted(&name)?.clone()))).collect();
             if !group.is_empty() {
@@ -177,18 +179,18 @@ impl SecretIsolation {
     fn next_suspects(&mut self) -> Option<Vec<ResourceName>> {
         if self.suspects.is_empty() && !self.postponed.is_empty() {
             self.round += 1;
-            // Each goes alone, so that a bad one is overwritten again before the next is tried.
+            // Each secret is sent alone, so that a bad one is overwritten again before the next is tried.
             self.suspects.extend(std::mem::take(&mut self.postponed).into_iter().map(|name| vec![name]));
         }
         self.suspects.pop_front()
     }
 
-    fn note_answer(&mut self, nonce: u64, error: Option<String>, channel: &Channel) {
+    fn record_answer(&mut self, nonce: u64, error: Option<String>, channel: &Channel) {
         let Some((_, sent)) = self.unanswered.take_if(|(awaited, _)| *awaited == nonce) else { return };
         match (sent, error) {
             (Unanswered::Secrets(secrets), None) => self.accepted.extend(secrets),
-            (Unanswered::Secrets(secrets), Some(error)) => self.narrow_down(secrets, error),
-            // The fallback is rejected too, so the fault may be that of another secret in the same TLS context.
+            (Unanswered::Secrets(secrets), Some(error)) => self.bisect(secrets, error),
+            // The fallback is rejected too, so the cause may be another secret in the same TLS context.
             (Unanswered::Fallback(rejection), Some(_)) if self.round < LAST_ROUND => {
                 if self.postponed.is_empty() {
                     self.suspect_all(channel);
@@ -199,9 +201,9 @@ impl SecretIsolation {
         }
     }
 
-    fn narrow_down(&mut self, mut secrets: Secrets, error: String) {
+    fn bisect(&mut self, mut secrets: Secrets, error: String) {
         if let [(name, secret)] = &secrets[..] {
-            // An authority that was withdrawn must not live on, so a CA bundle never falls back on a different one.
+            // A CA that was withdrawn must not stay trusted, so a CA bundle never falls back to different content.
             let is_safe = |earlier: &&Resource| *earlier == secret || !secret.is_ca_bundle();
             let earlier = self.accepted.get(name).filter(is_safe).filter(|_| self.round < ROUNDS_WITH_EARLIER_CONTENT);
             let fallback = earlier.cloned().or_else(|| secret.secret_forms()?.placeholder());
@@ -215,7 +217,8 @@ impl SecretIsolation {
         [second, first].into_iter().for_each(|half| self.suspects.push_front(half.to_vec()));
     }
 
-    /// Envoy acknowledges a bad secret for as long as its TLS context lacks another, so accepted ones are suspects too.
+    /// Marks every secret as a suspect, even the accepted ones. Envoy acknowledges a bad secret for as long as its TLS
+    /// context lacks another.
     fn suspect_all(&mut self, channel: &Channel) {
         let (bundles, others) = channel
             .subscribed_names()
@@ -226,7 +229,8 @@ impl SecretIsolation {
         self.suspects.push_back(others);
     }
 
-    /// Is true once after each search. Even one that finds nothing counts, since the bad secret may have been corrected.
+    /// Returns `true` once after each search. Even a search that finds nothing counts, since the bad secret may have
+    /// been corrected.
     pub fn take_recovery(&mut self) -> bool {
         !self.is_searching() && self.unanswered.is_none() && std::mem::take(&mut self.has_searched)
     }

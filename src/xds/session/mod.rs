@@ -1,7 +1,7 @@
-//! One stream's way from snapshot to snapshot: make before break. It does no I/O.
+//! Moves one stream from snapshot to snapshot in make-before-break order. This module does no I/O.
 //!
-//! Clusters, their endpoints and secrets go first. Listeners and routes follow when those are acknowledged.
-//! Clusters and listeners that are no longer needed go last, once no request can still be on its way to them.
+//! Clusters, their endpoints and secrets are sent first. Listeners and routes follow when those are acknowledged.
+//! Clusters and listeners that are no longer needed are removed last, once no request can still be on its way to them.
 
 mod report;
 
@@ -25,22 +25,24 @@ use crate::snapshot::{
 
 pub use self::report::{Report, SyncState};
 
-/// One slow cluster holds back every CDS ACK, and must not hold back every route for long.
+/// The longest that routes wait for their clusters. One slow cluster delays every CDS ACK, and must not delay every
+/// route for long.
 pub const WARMING_TIMEOUT: Duration = Duration::from_secs(5);
-/// Changes that come while Envoy is busy with the last one are sent as one, but no later than this.
+/// Changes that arrive while Envoy is still applying the previous one are merged, and wait no longer than this.
 const ROUTES_TIMEOUT: Duration = Duration::from_secs(1);
-/// How long a returning client gets to ask for clusters, before we take it that it wants none.
+/// How long a reconnecting client has to request clusters before fleetgate assumes that it wants none.
 const RESUMING_TIMEOUT: Duration = Duration::from_millis(500);
-/// An RDS ACK comes from Envoy's main thread. Its workers, and requests already routed, lag behind.
+/// How long a removal waits after the RDS ACK. That ACK comes from Envoy's main thread, and both its workers and the
+/// requests that are already routed lag behind.
 pub const REMOVAL_GRACE: Duration = Duration::from_secs(2);
-/// For a Service's change of port to reach every node.
+/// The time that a change of a Service's port gets to reach every node.
 const PORT_GRACE: Duration = Duration::from_secs(3);
-/// Envoy's default time for draining a listener.
+/// The longest that a removal waits, which is Envoy's default time for draining a listener.
 const MAX_REMOVAL_GRACE: Duration = Duration::from_secs(600);
-/// Removals that fall due this close together are sent as one.
+/// Removals that are due this close together are sent in one batch.
 const REMOVAL_BATCH: Duration = Duration::from_millis(250);
 
-/// These wait for nothing else, since a client asks for them by name when it needs them.
+/// These types are sent without waiting for any other, since a client requests them by name when it needs them.
 const EAGER_TYPES: [ResourceType; 2] = [Endpoints, Secret];
 const ROUTING_TYPES: [ResourceType; 3] = [Listener, Routes, Scopes];
 
@@ -51,11 +53,12 @@ struct Step {
     number: u64,
 }
 
-/// Clusters have been offered, and the routes that use them wait.
+/// A change whose clusters have been offered, while the routes that use them wait.
 struct Warming {
     step: Step,
     since: Instant,
-    /// Each with the nonce from which an answer counts; an earlier one may be to its removal.
+    /// The resources that await an answer, each with the first nonce that counts. An answer to an earlier nonce may
+    /// concern the resource's removal.
     awaited: HashMap<(ResourceType, ResourceName), u64>,
 }
 
@@ -69,17 +72,18 @@ pub struct Session {
     eager_step: u64,
     clusters_step: u64,
     warming: Option<Warming>,
-    /// Whose listeners and routes are offered, and since when.
+    /// The snapshot whose listeners and routes are offered, and the time at which that began.
     released: Option<(Step, Instant)>,
-    /// The client came with routes, which must not change until their new clusters are warm.
+    /// Whether the client connected with routes, which must not change until their new clusters are warm.
     holds_first_routes: bool,
-    /// The CDS version that a returning state-of-the-world client holds, until we have acted on it.
+    /// The CDS version that a reconnecting state-of-the-world client holds. It is cleared once its clusters are
+    /// revived.
     held_clusters: Option<String>,
-    /// The wildcard table and the removal of scopes wait until the new scopes serve.
+    /// Whether the wildcard table and the removal of old scopes are waiting for the new scopes to serve.
     awaits_scopes: bool,
     applied: Option<Version>,
     removal_is_unscheduled: bool,
-    /// How long the clusters that are next to go may still be in use.
+    /// How long the next clusters to be removed may still be in use.
     in_use_for: Duration,
     removals: VecDeque<(Instant, u64)>,
 }
@@ -115,8 +119,8 @@ impl Session {
         &mut self.channels[kind as usize]
     }
 
-    /// `None` while the fleet does not exist. A client that was never served then gets nothing; one
-    /// that was gets `farewell`, so that it stops serving the fleet's routes.
+    /// Sets the latest snapshot, which is `None` while the fleet does not exist. In that case a client that was never
+    /// served gets nothing, and any other gets `empty_fleet`, so that it stops serving the fleet's routes.
     pub fn set_snapshot(&mut self, snapshot: Option<Arc<Snapshot>>, empty_fleet: &Arc<Snapshot>) {
         self.fleet_exists = snapshot.is_some();
         let number = self.latest.as_ref().map_or(1, |latest| latest.number + 1);
@@ -149,31 +153,31 @@ impl Session {
         }
     }
 
-    /// How many names the client makes us hold.
-    pub fn load(&self) -> usize {
-        self.channels.iter().map(Channel::load).sum()
+    /// Returns how many resource names are held in memory for the client.
+    pub fn name_count(&self) -> usize {
+        self.channels.iter().map(Channel::name_count).sum()
     }
 
-    /// Call it until it gives `None`, after every request, snapshot and deadline.
+    /// Returns the next response to send. Call this until it returns `None` after every request, snapshot and deadline.
     pub fn next_response(&mut self, now: Instant) -> Option<Response> {
         let latest = self.latest.clone()?;
         loop {
             if self.eager_step != latest.number && EAGER_TYPES.iter().all(|kind| self.channel(*kind).has_room()) {
                 for kind in EAGER_TYPES {
-                    self.channel_mut(kind).follow(&latest.snapshot[kind], latest.number);
+                    self.channel_mut(kind).advance_to(&latest.snapshot[kind], latest.number);
                 }
                 self.eager_step = latest.number;
             }
             if let Some(response) = ResourceType::ALL.into_iter().find_map(|kind| self.respond(kind)) {
                 return Some(response);
             }
-            self.note_applied();
+            self.record_applied();
             if !(self.retry_after_bad_secret()
                 || self.revive(now)
                 || self.release(now)
                 || self.finish_scopes(now)
                 || self.remove_old(now)
-                || self.begin(&latest, now))
+                || self.begin_change(&latest, now))
             {
                 return None;
             }
@@ -196,7 +200,7 @@ impl Session {
         let (mut response, names) = self.channels[kind as usize].respond(self.nonce + 1)?;
         self.nonce += 1;
         if kind == Listener && !response.resources.is_empty() {
-            // Envoy does not ask again for a secret that a changed listener has subscribed to anew.
+            // Envoy does not request a secret again when a changed listener resubscribes to it.
             let secrets = self.channel(Secret);
             let names: Vec<_> = secrets.subscribed_names().filter(|name| secrets.offers(name)).cloned().collect();
             names.iter().for_each(|name| self.channel_mut(Secret).resend(name));
@@ -207,13 +211,14 @@ impl Session {
                 let endpoints = self.channel(Endpoints);
                 let without_eds =
                     response.resources.iter().map(|(name, _)| &**name).filter(|name| !endpoints.offers(name));
-                response.note = revival::note(without_eds);
+                response.note = revival::version_suffix(without_eds);
             }
         }
         Some(response)
     }
 
-    /// Envoy rejects each listener and cluster that uses a bad secret, until that secret has been overwritten.
+    /// Resends the rejected listeners and clusters after a search for bad secrets. Envoy rejects each one that uses a
+    /// bad secret until that secret has been overwritten.
     fn retry_after_bad_secret(&mut self) -> bool {
         let has_recovered = self.isolation.take_recovery();
         for kind in [Cluster, Listener].into_iter().filter(|_| has_recovered) {
@@ -223,9 +228,9 @@ impl Session {
         has_recovered
     }
 
-    /// When we know all that we will about a returning client's clusters.
+    /// Returns the time after which no more will be learned about a reconnecting client's clusters.
     fn revive_at(&self) -> Option<Instant> {
-        let (version, _) = revival::read(self.held_clusters.as_ref()?);
+        let (version, _) = revival::parse_version(self.held_clusters.as_ref()?);
         let since =
             self.warming.as_ref().map(|warming| warming.since).or(self.released.as_ref().map(|(_, since)| *since))?;
         let is_known =
@@ -239,7 +244,7 @@ impl Session {
         let (reviver, has_limits) = (latest.snapshot.reviver.clone(), !revival::lacks_limits(&held));
         let reviver = reviver.as_deref();
         let with_eds = self.channel(Endpoints).subscribed_names().map(|name| (name.clone(), true));
-        let names = revival::read(&held).1.map(|name| (ResourceName::from(name), false)).chain(with_eds);
+        let names = revival::parse_version(&held).1.map(|name| (ResourceName::from(name), false)).chain(with_eds);
         let rebuilders = names
             .map(|(name, uses_eds)| (name.clone(), move || reviver?.revive(&name, uses_eds, has_limits)))
             .collect();
@@ -252,7 +257,7 @@ impl Session {
         for name in names {
             let has_endpoints = self.channel(Endpoints).offers(&name);
             if has_endpoints {
-                // A changed cluster warms until it gets its endpoints again, and Envoy does not ask.
+                // A changed cluster warms until it gets its endpoints again, but Envoy does not request them.
                 self.channel_mut(Endpoints).resend(&name);
             }
             // Envoy may have dropped a secret with an earlier cluster, and still count as subscribed to it.
@@ -265,8 +270,8 @@ impl Session {
         }
     }
 
-    /// When the next change may start, if one may.
-    fn free_at(&self, now: Instant) -> Option<Instant> {
+    /// Returns when the next change may start, or `None` if it has to wait for something else.
+    fn next_change_at(&self, now: Instant) -> Option<Instant> {
         if !self.channels.iter().all(Channel::has_room) {
             return None;
         }
@@ -274,7 +279,7 @@ impl Session {
             (Some(_), None) if !self.holds_first_routes => Some(now),
             (Some(_), _) => self.is_blocked().then_some(now),
             (None, _) if self.awaits_scopes => None,
-            (None, Some((_, since))) if !self.routing().all(Channel::is_quiet) => Some(*since + ROUTES_TIMEOUT),
+            (None, Some((_, since))) if !self.routing().all(Channel::is_idle) => Some(*since + ROUTES_TIMEOUT),
             _ => Some(now),
         }
     }
@@ -283,11 +288,11 @@ impl Session {
         ROUTING_TYPES.into_iter().map(|kind| self.channel(kind))
     }
 
-    fn begin(&mut self, latest: &Step, now: Instant) -> bool {
-        if self.clusters_step == latest.number || self.free_at(now).is_none_or(|at| at > now) {
+    fn begin_change(&mut self, latest: &Step, now: Instant) -> bool {
+        if self.clusters_step == latest.number || self.next_change_at(now).is_none_or(|at| at > now) {
             return false;
         }
-        self.channel_mut(Cluster).follow(&latest.snapshot[Cluster], latest.number);
+        self.channel_mut(Cluster).advance_to(&latest.snapshot[Cluster], latest.number);
         if self.clusters_step == 0 {
             // A new Envoy waits for its clusters by itself, and has no requests to lose.
             self.offer_routes(latest);
@@ -298,8 +303,8 @@ impl Session {
         true
     }
 
-    /// A route may be moving between a wildcard and a scope. So new scopes come first, then the
-    /// wildcard table, and old scopes go last.
+    /// Offers a snapshot's listeners and routes. A route may be moving between the wildcard table and a scope, so new
+    /// scopes are sent first, then the wildcard table, and old scopes are removed last.
     fn offer_routes(&mut self, Step { snapshot, number }: &Step) {
         let mut tables = snapshot[Routes].clone();
         if self.channel(Scopes).current().version() != snapshot[Scopes].version() {
@@ -309,7 +314,7 @@ impl Session {
         }
         self.awaits_scopes = tables.version() != snapshot[Routes].version();
         for (kind, set) in [(Listener, &snapshot[Listener]), (Routes, &tables), (Scopes, &snapshot[Scopes])] {
-            self.channel_mut(kind).follow(set, *number);
+            self.channel_mut(kind).advance_to(set, *number);
         }
         let has_left_scopes = snapshot[Scopes].len() == 0 && snapshot[Listener].len() > 0;
         if !self.awaits_scopes && !has_left_scopes {
@@ -329,7 +334,7 @@ impl Session {
         true
     }
 
-    /// Whether the new routes would leave a working cluster for one that the client rejected.
+    /// Tells whether the new routes would move from a working cluster to one that the client rejected.
     fn is_blocked(&self) -> bool {
         let is_new = |name: &ResourceName| match &self.released {
             Some((released, _)) => !released.snapshot[Cluster].contains(name),
@@ -338,21 +343,21 @@ impl Session {
         self.channel(Cluster).rejected_names().any(is_new)
     }
 
-    /// When the waiting routes may go, if nothing more is heard from the client.
+    /// Returns when the waiting routes may be sent if the client sends nothing more.
     fn release_at(&self) -> Option<Instant> {
         let warming = self.warming.as_ref().filter(|_| !self.is_blocked())?;
-        let patience = if !warming.awaited.is_empty() || self.channel(Cluster).has_pending_updates() {
+        let timeout = if !warming.awaited.is_empty() || self.channel(Cluster).has_pending_updates() {
             WARMING_TIMEOUT
         } else if self.holds_first_routes && !self.channel(Cluster).is_subscribed() {
             // An Envoy that asks for endpoints but not for clusters is still warming one.
             if self.channel(Endpoints).is_subscribed() { WARMING_TIMEOUT } else { RESUMING_TIMEOUT }
         } else if self.holds_first_routes && !self.channel(Routes).is_subscribed() {
-            // Envoy may ask for scopes first, and one must not go before the wildcard table has its routes.
+            // Envoy may request scopes first, and a scope must not be removed before the wildcard table has its routes.
             RESUMING_TIMEOUT
         } else {
             Duration::ZERO
         };
-        Some(warming.since + patience)
+        Some(warming.since + timeout)
     }
 
     fn release(&mut self, now: Instant) -> bool {
@@ -360,7 +365,7 @@ impl Session {
         let Some(Warming { step, .. }) = self.warming.take_if(|_| is_due) else { return false };
         self.offer_routes(&step);
         let outgoing = self.released.as_ref().map_or(&step, |(released, _)| released);
-        // After a change of layout, connections that are still draining go on using the old tables.
+        // After a switch to or from scoped routes, connections that are still draining keep using the old tables.
         let [had_scopes, has_scopes] = [outgoing, &step].map(|it| it.snapshot[Scopes].len() > 0);
         let in_use_for = if had_scopes == has_scopes { outgoing.snapshot.retry_window } else { MAX_REMOVAL_GRACE };
         let loses_a_port = outgoing.snapshot[Listener].iter().any(|(name, _)| !step.snapshot[Listener].contains(name));
@@ -375,11 +380,11 @@ impl Session {
         true
     }
 
-    fn note_applied(&mut self) {
+    fn record_applied(&mut self) {
         if let Some((released, _)) = &self.released
             && !self.awaits_scopes
             && self.routing().all(Channel::is_complete)
-            && self.channel(Secret).is_quiet()
+            && self.channel(Secret).is_idle()
             && self.isolation.rejection().is_none()
             && !self.channel(Cluster).rejected_names().any(|name| released.snapshot[Cluster].contains(name))
         {
@@ -390,7 +395,7 @@ impl Session {
     fn remove_old(&mut self, now: Instant) -> bool {
         let Some(step) = self.released.as_ref().map(|(released, _)| released.number) else { return false };
         let is_rejected = self.routing().any(Channel::is_rejected);
-        if self.removal_is_unscheduled && !self.awaits_scopes && !is_rejected && self.routing().all(Channel::is_quiet) {
+        if self.removal_is_unscheduled && !self.awaits_scopes && !is_rejected && self.routing().all(Channel::is_idle) {
             self.removal_is_unscheduled = false;
             self.schedule_removal(step, now);
         }
@@ -416,10 +421,10 @@ impl Session {
         }
     }
 
-    /// When [`Self::next_response`] has more to do even if nothing happens.
+    /// Returns when [`Self::next_response`] will have more to do even if no request or snapshot arrives.
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
         let has_next = self.latest.as_ref().is_some_and(|latest| latest.number != self.clusters_step);
-        let next_change = self.free_at(now).filter(|_| has_next);
+        let next_change = self.next_change_at(now).filter(|_| has_next);
         [
             self.revive_at(),
             self.release_at(),

@@ -1,4 +1,4 @@
-//! What a session tells the registry about its client.
+//! The report that a session gives the registry about its client.
 
 use super::{Session, Step};
 use crate::{
@@ -9,13 +9,14 @@ use crate::{
     xds::channel::{Channel, Progress},
 };
 
-/// What the registry shows of a stream.
+/// The state of a stream, as the registry shows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {
     pub state: SyncState,
-    /// The routing version of the last snapshot that the client accepted whole.
+    /// The routing version of the last snapshot that the client accepted in full.
     pub applied: Option<Version>,
-    /// That of the latest snapshot, once the client has accepted or rejected all that it will be sent of it.
+    /// The routing version of the latest snapshot. It is set once the client has accepted or rejected everything that
+    /// it will be sent from that snapshot.
     pub answered: Option<Version>,
     pub progress: [Option<Progress>; ResourceType::ALL.len()],
 }
@@ -31,7 +32,7 @@ impl Session {
         } else if progress.iter().flatten().any(|it| it.rejected.is_some()) {
             SyncState::Rejected
         } else if is_current
-            && self.channels.iter().all(Channel::is_quiet)
+            && self.channels.iter().all(Channel::is_idle)
             && !self.awaits_scopes
             && self.routing().all(Channel::is_complete)
         {
@@ -42,8 +43,8 @@ impl Session {
         let is_all_sent = |latest: &&Step| is_current || (self.clusters_step == latest.number && self.is_blocked());
         // A deleted fleet's Envoys serve until their listeners are removed.
         let is_ending = !self.fleet_exists && (self.removal_is_unscheduled || !self.removals.is_empty());
-        let is_quiet = !is_ending && self.channels.iter().all(Channel::is_quiet);
-        let answered = self.latest.as_ref().filter(is_all_sent).filter(|_| is_quiet);
+        let is_idle = !is_ending && self.channels.iter().all(Channel::is_idle);
+        let answered = self.latest.as_ref().filter(is_all_sent).filter(|_| is_idle);
         Report {
             state,
             answered: answered.map(|latest| latest.snapshot.routing_version()),
