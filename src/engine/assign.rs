@@ -1,4 +1,4 @@
-//! The fleet rule: which fleet serves a route. docs/fleet-assignment.md states it for users.
+//! Decides which fleet serves a route. docs/fleet-assignment.md states the rule for users.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,7 +17,7 @@ use crate::{
 
 const FIELD: &str = "spec.fleet";
 
-/// The operators' namespaces. `None` trusts all.
+/// The namespaces that belong to operators rather than to tenants. With `None`, every namespace is an operator's.
 #[derive(Clone, Debug, Default)]
 pub struct OperatorNamespaces(pub Option<BTreeSet<String>>);
 
@@ -26,13 +26,14 @@ impl OperatorNamespaces {
         self.0.as_ref().is_none_or(|trusted| trusted.contains(namespace))
     }
 
-    /// Whether a fleet or a domain of `owner` may take routes of `namespace` that did not ask for it.
+    /// Tells whether a resource in the namespace `owner` has authority over `namespace`. For example, a fleet or a
+    /// CustomDomain may then take routes there that do not name it.
     pub fn reaches(&self, owner: &str, namespace: &str) -> bool {
         owner == namespace || self.includes(owner)
     }
 }
 
-/// A route, as far as the rule looks at it.
+/// The parts of a route that decide which fleet serves it.
 pub struct RouteToAssign<'a> {
     pub namespace: &'a str,
     pub labels: &'a Labels,
@@ -41,7 +42,7 @@ pub struct RouteToAssign<'a> {
     pub named_fleet: Option<&'a FleetId>,
 }
 
-/// A CustomDomain that is in force.
+/// The claim that a CustomDomain holds on its domain.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DomainClaim {
     pub owner: Name,
@@ -50,17 +51,17 @@ pub struct DomainClaim {
     pub checks_clients: bool,
 }
 
-/// All that routes can be assigned to.
+/// The fleets and CustomDomains that decide where routes are assigned.
 #[derive(Clone, Debug, Default)]
 pub struct FleetIndex {
     pub fleets: BTreeMap<FleetId, AllowedRoutes>,
-    /// The fleets that no file defines any more, and that are in their grace period.
+    /// No file defines these fleets any more, but they are still in their grace period.
     pub missing: BTreeSet<FleetId>,
     pub domains: Vec<DomainClaim>,
     pub trust: OperatorNamespaces,
 }
 
-/// Why a route is on its fleet.
+/// The reason why a route was assigned to its fleet.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum AssignmentReason {
     #[default]
@@ -88,7 +89,7 @@ impl fmt::Display for AssignmentReason {
 pub fn assign(route: &RouteToAssign, index: &FleetIndex) -> Result<(FleetId, AssignmentReason), Refusal> {
     let ((id, scope), assignment_reason) = match route.named_fleet {
         Some(id) => ((id, admit(route, id, index)?), AssignmentReason::Named),
-        None => choose(route, index).and_then(|chosen| keeps_its_checks(route, chosen.0.0, index).map(|()| chosen))?,
+        None => choose(route, index).and_then(|chosen| check_client_auth(route, chosen.0.0, index).map(|()| chosen))?,
     };
     if !scope.is_served {
         return refuse(Reason::FleetNotFound, format!("fleet `{id}` is itself refused; correct that EnvoyFleet"));
@@ -105,8 +106,8 @@ impl RouteToAssign<'_> {
         scope.exclusion(self.labels, self.namespace_labels, self.hosts.iter().copied())
     }
 
-    /// The cause and the remedy, if a fleet with this scope does not admit it.
-    pub fn objection_of(&self, scope: &AllowedRoutes) -> Option<(String, &'static str)> {
+    /// Returns the cause and the remedy if a fleet with this `scope` does not admit the route.
+    pub fn why_excluded(&self, scope: &AllowedRoutes) -> Option<(String, &'static str)> {
         Some(self.explain(&self.exclusion_from(scope)?, scope))
     }
 
@@ -140,24 +141,25 @@ impl FleetIndex {
 fn admit<'a>(route: &RouteToAssign, id: &FleetId, index: &'a FleetIndex) -> Result<&'a AllowedRoutes, Refusal> {
     let Some(scope) = index.fleets.get(id) else {
         let known: Vec<_> = index.fleets_reaching(route.namespace).map(|(id, _)| id.to_string()).collect();
-        let namesake = known.iter().map(String::as_str).find(|other| other.starts_with(&format!("{}.", id.0.name)));
-        let remedy = match namesake.or_else(|| closest(&id.to_string(), known.iter().map(String::as_str))) {
+        let same_name = known.iter().map(String::as_str).find(|other| other.starts_with(&format!("{}.", id.0.name)));
+        let remedy = match same_name.or_else(|| closest(&id.to_string(), known.iter().map(String::as_str))) {
             Some(meant) => format!("create it, or did you mean `{meant}`?"),
             None if known.is_empty() => "create it".to_owned(),
             None => format!("create it, or name {}", listed(&known, "or")),
         };
         return refuse(Reason::FleetNotFound, format!("fleet `{id}` does not exist; {remedy}"));
     };
-    let Some((cause, remedy)) = route.objection_of(scope) else { return Ok(scope) };
+    let Some((cause, remedy)) = route.why_excluded(scope) else { return Ok(scope) };
     let message = format!("fleet `{id}` does not admit this route: {cause}; {remedy}, or name another fleet");
     refuse(Reason::NotAllowedByFleet, message)
 }
 
-/// Only a route that names its fleet may take a host away from a domain's check.
-fn keeps_its_checks(route: &RouteToAssign, fleet: &FleetId, index: &FleetIndex) -> Result<(), Refusal> {
+/// Refuses an automatically chosen fleet that would serve a host without the client certificate check of the host's
+/// CustomDomain. Only a route that names its fleet may bypass that check.
+fn check_client_auth(route: &RouteToAssign, fleet: &FleetId, index: &FleetIndex) -> Result<(), Refusal> {
     for host in &route.hosts {
-        let around = index.domains_reaching(route.namespace).filter(|claim| host.is_within(&claim.domain));
-        let innermost = around.max_by_key(|claim| claim.domain.as_str().len());
+        let enclosing = index.domains_reaching(route.namespace).filter(|claim| host.is_within(&claim.domain));
+        let innermost = enclosing.max_by_key(|claim| claim.domain.as_str().len());
         if let Some(claim) = innermost.filter(|claim| claim.checks_clients && claim.fleet.as_ref() != Some(fleet)) {
             let message = format!(
                 "fleet `{fleet}` would serve `{host}` without the client check of CustomDomain {}; make this a route that the domain's \
@@ -179,7 +181,7 @@ fn choose<'a>(
         .filter(|claim| !route.hosts.is_empty() && route.hosts.iter().all(|host| host.is_within(&claim.domain)))
         .max_by_key(|claim| claim.domain.as_str().trim_end_matches('.').len());
     let fleet_of_domain = claim.and_then(|claim| claim.fleet.as_ref());
-    // Another fleet would serve them without the domain's certificate and checks.
+    // The domain has no fleet, and any other fleet would serve the hosts without its certificate and checks.
     if let Some(DomainClaim { owner, .. }) =
         claim.filter(|_| !fleet_of_domain.is_some_and(|id| index.fleets.contains_key(id)))
     {
@@ -199,7 +201,8 @@ fn choose<'a>(
         .filter(admits);
     let (selecting, others): (Vec<_>, Vec<_>) = admitting.partition(|(_, scope)| scope.is_selective());
     let mut candidates = if selecting.is_empty() { others } else { selecting };
-    // A missing fleet keeps its routes, but makes none ambiguous. Otherwise renaming a fleet would be an outage.
+    // A missing fleet keeps its routes, but never makes a choice ambiguous. Otherwise renaming a fleet would cause an
+    // outage.
     let is_ambiguous = candidates.iter().filter(|(_, scope)| scope.is_default).count() != 1;
     if is_ambiguous && candidates.iter().any(|(id, _)| !index.missing.contains(id)) {
         candidates.retain(|(id, _)| !index.missing.contains(id));
@@ -229,7 +232,7 @@ fn no_fleet_message(route: &RouteToAssign, index: &FleetIndex) -> String {
     const MAX_EXPLAINED: usize = 5;
     let causes: Vec<_> = index
         .fleets_reaching(route.namespace)
-        .filter_map(|(id, scope)| Some(format!("`{id}`: {}", route.objection_of(scope)?.0)))
+        .filter_map(|(id, scope)| Some(format!("`{id}`: {}", route.why_excluded(scope)?.0)))
         .take(MAX_EXPLAINED)
         .collect();
     if causes.is_empty() {

@@ -1,4 +1,4 @@
-//! The conflict rule: who serves each host, path and method of one fleet.
+//! Decides which resource serves each host, path and method of a fleet when several claim it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,16 +13,17 @@ use crate::{
     ir::{Host, Method, PathMatch, PathRules, Rule, RuleGroup, RuleState},
 };
 
-/// Ordered by rank, and nearly always of one.
+/// The resources that claim one path, ordered by rank. There is nearly always just one.
 type Claimants = Vec<(Rank, PathRules)>;
 
-/// Sorted vectors, since most hosts have one entry and a tree's smallest node holds eleven.
+/// The claims on one host. The maps are sorted vectors, because most hosts have one entry and the smallest node of a
+/// `BTreeMap` has room for eleven.
 struct HostClaims {
     paths: LiteMap<PathMatch, Claimants>,
     claimants: LiteMap<Rank, ()>,
 }
 
-/// A match that a resource asks for and does not get.
+/// A match that a resource claims and loses to another resource.
 pub struct Conflict<'a> {
     pub host: &'a Host,
     pub rule: &'a Rule,
@@ -31,7 +32,7 @@ pub struct Conflict<'a> {
     pub whole_host: bool,
 }
 
-/// What an edit of the table has disturbed.
+/// The paths and resources that must be recomputed after an edit of the [`ConflictTable`].
 #[derive(Default)]
 pub struct Affected {
     pub paths: BTreeSet<(Host, PathMatch)>,
@@ -48,11 +49,11 @@ impl ConflictTable {
     pub fn set_ownership(&mut self, ownership: HostOwnership, affected: &mut Affected) {
         if self.ownership != ownership {
             self.ownership = ownership;
-            self.hosts.iter().for_each(|(host, by_host)| by_host.mark_all(host, affected));
+            self.hosts.iter().for_each(|(host, claims)| claims.mark_all(host, affected));
         }
     }
 
-    pub fn edit(&mut self, rank: &Rank, by_host: &RulesByHost, inserts: bool, affected: &mut Affected) {
+    pub fn edit(&mut self, rank: &Rank, by_host: &RulesByHost, is_added: bool, affected: &mut Affected) {
         for (host, rules) in by_host.paths() {
             let on_host = self.hosts.entry(host.clone()).or_insert_with(HostClaims::new);
             let path = &rules[0].path;
@@ -61,14 +62,14 @@ impl ConflictTable {
             claimed.retain(|(other, _)| other != rank);
             affected.resources.extend(claimed[position..].iter().map(|(later, _)| later.key.clone()));
             affected.paths.insert((host.clone(), path.clone()));
-            if inserts {
+            if is_added {
                 claimed.insert(position, (rank.clone(), rules.clone()));
             } else if claimed.is_empty() {
                 on_host.paths.remove(path);
             }
 
             let was_first = on_host.oldest() == Some(rank);
-            if inserts {
+            if is_added {
                 on_host.claimants.insert(rank.clone(), ())
             } else {
                 on_host.claimants.remove(rank)
@@ -82,7 +83,8 @@ impl ConflictTable {
         }
     }
 
-    /// What a resource of this rank would lose of these claims, whether or not it is in the table.
+    /// Returns the matches in `by_host` that a resource of this rank would lose, whether or not the resource is already
+    /// in the table.
     pub fn lost_matches<'a>(&'a self, rank: &Rank, by_host: &'a RulesByHost) -> Vec<Conflict<'a>> {
         let is_ahead = |other: &Rank| other < rank && other.key != rank.key;
         let mut lost_matches = Vec::new();
@@ -107,7 +109,7 @@ impl ConflictTable {
         lost_matches
     }
 
-    /// The rules that serve a path, ordered by method.
+    /// Returns the rules that serve a path, ordered by method.
     fn winners(&self, host: &Host, path: &PathMatch) -> Option<PathRules> {
         let on_host = self.hosts.get(host)?;
         let owner = on_host.oldest()?;
@@ -126,8 +128,8 @@ impl ConflictTable {
         self.hosts.keys()
     }
 
-    /// Gives the rules that serve a path, and then those of each resource that lost. The result is empty if no resource
-    /// claims the path.
+    /// Returns the rules that serve a path, followed by the rules of each resource that lost a conflict over it. The
+    /// result is empty if no resource claims the path.
     pub fn groups(&self, host: &Host, path: &PathMatch) -> Arc<[RuleGroup]> {
         let served = self.winners(host, path);
         let has_lost = |rule: &&Rule| !served.iter().flat_map(|it| it.iter()).any(|it| it == *rule);

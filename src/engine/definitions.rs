@@ -1,4 +1,4 @@
-//! Which resources define fleets, and why some of those fleets are not served.
+//! Reports which resources define fleets, and why some of those fleets are not served.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use crate::{
 };
 
 impl Engine {
-    /// Each resource that defines a fleet, whether or not that fleet is served.
+    /// Returns each resource that defines a fleet, whether or not that fleet is served.
     pub fn fleet_definitions(&self) -> BTreeMap<Key, FleetId> {
         let named_alike = self.fleets.decisions().map(|it| it.key.clone()).chain(self.gateways.possibly_ours());
         let of_domains =
@@ -17,12 +17,13 @@ impl Engine {
         named_alike.map(|key| (key.clone(), FleetId(key.name))).chain(of_domains).collect()
     }
 
-    /// Whether the id is only that of an EnvoyFleet which lends its settings to Gateways.
+    /// Tells whether the id belongs to a template EnvoyFleet, which only provides settings to Gateways, and to no
+    /// Gateway.
     pub fn is_template(&self, id: &FleetId) -> bool {
         self.fleets.sound_form(id).is_some_and(|fleet| fleet.is_template()) && !self.gateways.has_fleet(id)
     }
 
-    /// The fleets that are defined and not served, each with a sentence that gives the cause.
+    /// Returns the fleets that are defined but not served, each with a message that gives the cause.
     pub fn unserved_fleets(&self) -> BTreeMap<FleetId, String> {
         let mut definitions = self.fleet_definitions();
         let gateways = self.verdicts().filter(|it| it.key.kind == Kind::Gateway);
@@ -50,7 +51,7 @@ impl Engine {
         &self.fleets.index().missing
     }
 
-    /// Names the fleets that are in their grace period. The next batch settles the fleets, even if it is empty.
+    /// Sets the fleets that are in their grace period. The next batch reconciles the fleets, even if it is empty.
     pub fn set_missing_fleets(&mut self, missing: BTreeSet<FleetId>) {
         self.are_fleets_stale = true;
         if self.fleets.set_missing(missing) {

@@ -1,4 +1,4 @@
-//! The CustomDomains, and the rules that hold between them and the fleets.
+//! Stores the CustomDomains, resolves conflicts between them, and attaches each to its fleet.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -17,12 +17,12 @@ use crate::{
 #[derive(Default)]
 pub struct Domains(BTreeMap<Name, Revisions<Arc<CustomDomain>>>);
 
-/// What has become of one.
+/// The outcome of reconciling one CustomDomain.
 pub struct Decision {
     pub form: Arc<CustomDomain>,
     pub findings: Findings,
     pub serves_older_form: bool,
-    /// `None` if the domain is unreadable, or another's.
+    /// There is no claim if `spec.domain` cannot be read, or if it conflicts with another CustomDomain.
     pub claim: Option<DomainClaim>,
 }
 
@@ -45,8 +45,8 @@ impl Domains {
         self.0.remove(name);
     }
 
-    /// `is_taken` tells whether a fleet of someone's own making has this id.
-    /// `incumbents` keep their domains against newcomers of the same age.
+    /// Decides which CustomDomain gets each domain. The `incumbents` are the previous decisions, and keep their domains
+    /// against newcomers of the same age. `is_taken` tells whether a user's EnvoyFleet or Gateway has an id.
     pub fn decide(
         &self,
         trust: &OperatorNamespaces,
@@ -60,7 +60,7 @@ impl Domains {
         if !decisions.iter().any(differs) {
             return after_a_restart;
         }
-        // The newcomer's refusal then tells that a restart would decide otherwise.
+        // The refused newcomer is flagged, so that its verdict shows that a restart would decide differently.
         decisions
             .iter_mut()
             .filter(|it| it.fleet().is_none() && differs(it))
@@ -75,14 +75,14 @@ impl Domains {
         is_taken: impl Fn(&FleetId) -> bool,
     ) -> Vec<Decision> {
         let mut ranked: Vec<_> = self.0.values().collect();
-        // Operators come first, so that a tenant cannot get ahead of them by being early.
+        // Operators' domains come first, so that a tenant cannot outrank them by creating a domain earlier.
         ranked.sort_by_key(|revisions| {
             let written = revisions.latest();
-            let holds = |it: &Decision| {
+            let is_incumbent = |it: &Decision| {
                 it.claim.is_some() && it.form.rank.key == written.rank.key && it.form.domain == written.domain
             };
-            let is_operators = trust.includes(&written.rank.key.name.namespace);
-            (!is_operators, written.rank.created, !incumbents.iter().any(holds), written.check.is_none(), &written.rank)
+            let is_operator = trust.includes(&written.rank.key.name.namespace);
+            (!is_operator, written.rank.created, !incumbents.iter().any(is_incumbent), written.check.is_none(), &written.rank)
         });
         let mut decisions = Vec::<Decision>::new();
         for revisions in ranked {
@@ -111,8 +111,8 @@ impl Decision {
         let mut is_name_taken = own_fleet.as_ref().is_some_and(is_taken);
         for other in earlier {
             let Some(theirs) = &other.claim else { continue };
-            let is_anothers = !trust.includes(&owner.namespace) && theirs.owner.namespace != owner.namespace;
-            if theirs.domain.is_same_as(domain) || (is_anothers && theirs.domain.overlaps(domain)) {
+            let is_foreign = !trust.includes(&owner.namespace) && theirs.owner.namespace != owner.namespace;
+            if theirs.domain.is_same_as(domain) || (is_foreign && theirs.domain.overlaps(domain)) {
                 let message = format!(
                     "this overlaps `{}` of CustomDomain {}; choose another domain",
                     theirs.domain, theirs.owner
@@ -147,12 +147,13 @@ impl Decision {
         self.claim.as_ref()?.fleet.as_ref()
     }
 
-    /// The fleet that is to be made for it.
+    /// Returns the dedicated fleet that must be created for this domain, if it needs one.
     pub fn dedicated(&self) -> Option<(&FleetId, &Dedicated)> {
         self.fleet().zip(self.form.dedicated.as_ref())
     }
 
-    /// Holds one that names a fleet to that fleet's rules. `fleet` is `None` if that is not served.
+    /// Refuses the domain if the fleet that it names does not admit it. `fleet` is `None` if the named fleet is not
+    /// served.
     pub fn attach(&mut self, fleet: Option<&Fleet>, namespace_labels: &Labels, trust: &OperatorNamespaces) {
         let (Some(claim), FleetChoice::Named(id)) = (&mut self.claim, &self.form.fleet) else { return };
         let Some(fleet) = fleet else {
@@ -160,9 +161,9 @@ impl Decision {
                 format!("fleet `{id}` does not exist, or is refused; create or correct it, or remove this field");
             return self.findings.refuse(Reason::FleetNotFound, "spec.fleet", message);
         };
-        let is_tenants = !trust.reaches(&claim.owner.namespace, &id.0.namespace);
-        let cause = match objection(fleet, &claim.domain, namespace_labels) {
-            None if is_tenants && self.form.check.is_some() && fleet.tls.check.is_some() => {
+        let is_tenant = !trust.reaches(&claim.owner.namespace, &id.0.namespace);
+        let cause = match why_excluded(fleet, &claim.domain, namespace_labels) {
+            None if is_tenant && self.form.check.is_some() && fleet.tls.check.is_some() => {
                 "it checks client certificates itself, and a tenant may not replace that check".to_owned()
             }
             None => return,
@@ -174,7 +175,7 @@ impl Decision {
     }
 }
 
-fn objection(fleet: &Fleet, domain: &DnsName, namespace_labels: &Labels) -> Option<String> {
+fn why_excluded(fleet: &Fleet, domain: &DnsName, namespace_labels: &Labels) -> Option<String> {
     if fleet.scope.is_dedicated {
         return Some("it belongs to another CustomDomain".to_owned());
     }

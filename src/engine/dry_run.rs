@@ -1,4 +1,4 @@
-//! What would become of a resource if it were applied. Admission asks this; nothing is changed.
+//! Computes the verdict that a resource would get if it were applied, and changes nothing. Admission uses this.
 
 use std::sync::Arc;
 
@@ -20,14 +20,15 @@ use crate::{
 
 pub struct DryRun {
     pub verdict: Verdict,
-    /// The matches that it would take on its fleet.
+    /// These are the rules that the resource would add to its fleet.
     pub by_host: RulesByHost,
 }
 
 impl Engine {
-    /// Whatever is already there comes first, however old the resource is: an edit must not take
-    /// a match, or the default, from a resource that has it now.
-    /// `secrets` are those that it names, since the engine has only the ones that are in use.
+    /// Returns the verdict that `object` would get. Existing resources take precedence however old the object is,
+    /// because an edit must not take a match, or the role of default fleet, from the resource that has it now.
+    ///
+    /// `secrets` are the Secrets that the object names. The engine itself has only the Secrets that are in use.
     pub fn dry_run(&self, object: &Object, secrets: &[Object]) -> DryRun {
         let secrets = &self.secrets_with(secrets);
         let (fleet, findings, by_host) = match self.options.compile(object) {
@@ -36,7 +37,7 @@ impl Engine {
                 let id = FleetId(object.key().name.clone());
                 let is_newcomer = !self.fleets.index().fleets.get(&id).is_some_and(|scope| scope.is_default);
                 let mut findings = self.fleets.check(&fleet, is_newcomer);
-                findings.extend(self.faults_of_tls(object.key(), &fleet, &[], secrets));
+                findings.extend(self.tls_findings(object.key(), &fleet, &[], secrets));
                 if self.gateways.has_fleet(&id) && !self.fleets.is_written(&id) {
                     findings.refuse(
                         Reason::Invalid,
@@ -63,20 +64,20 @@ impl Engine {
         secrets
     }
 
-    fn faults_of_tls(&self, of: &Key, fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets) -> Findings {
+    fn tls_findings(&self, of: &Key, fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets) -> Findings {
         terminate(fleet, domains, secrets, &self.options.trust).findings.remove(of).unwrap_or_default()
     }
 
     fn dry_run_domain(&self, domain: Arc<CustomDomain>, secrets: &Secrets) -> (Option<FleetId>, Findings, RulesByHost) {
         let (key, trust) = (&domain.rank.key, &self.options.trust);
-        let is_operators = |key: &Key| trust.includes(&key.name.namespace);
-        let is_ahead = |other: &Key| other != key && (is_operators(other) || !is_operators(key));
+        let is_operator = |key: &Key| trust.includes(&key.name.namespace);
+        let is_ahead = |other: &Key| other != key && (is_operator(other) || !is_operator(key));
         let ahead = self.decided_domains.iter().filter(|other| is_ahead(&other.form.rank.key));
         let mut decision = Decision::new(domain.clone(), ahead, trust, |id| self.is_taken(id));
         let named = decision.fleet().and_then(|id| self.fleets.served(id));
         decision.attach(named, &labels_of_namespace(&self.namespaces, &key.name.namespace), trust);
         if let Some(fleet) = domain.dedicated.as_ref().map(|it| &*it.fleet).or(named) {
-            decision.findings.extend(self.faults_of_tls(key, fleet, &[&domain], secrets));
+            decision.findings.extend(self.tls_findings(key, fleet, &[&domain], secrets));
         }
         (decision.fleet().cloned(), decision.findings, RulesByHost::default())
     }
@@ -87,24 +88,24 @@ impl Engine {
         let Some(placement) = plan.placements.pop() else { return (None, plan.findings, RulesByHost::default()) };
         if let Some((_, state)) = self.states.get(&placement.fleet) {
             let stored = self.routes.placement(&route.rank.key).filter(|stored| stored.fleet == placement.fleet);
-            let holds_it_already = |loss: &Conflict| {
+            let holds_it_already = |lost: &Conflict| {
                 stored.is_some_and(|stored| {
                     let on_host = || {
                         stored
                             .by_host
                             .paths()
-                            .filter(|(host, _)| *host == loss.host)
+                            .filter(|(host, _)| *host == lost.host)
                             .flat_map(|(_, rules)| rules.iter())
                     };
-                    stored.rank < *loss.winner
+                    stored.rank < *lost.winner
                         && on_host().any(|rule| {
-                            loss.whole_host || (rule.path == loss.rule.path && rule.method.covers(&loss.rule.method))
+                            lost.whole_host || (rule.path == lost.rule.path && rule.method.covers(&lost.rule.method))
                         })
                 })
             };
             let mut lost_matches =
                 state.conflicts().lost_matches(&Rank::new(route.rank.key.clone(), None), &placement.by_host);
-            lost_matches.retain(|loss| !holds_it_already(loss));
+            lost_matches.retain(|lost| !holds_it_already(lost));
             report_conflicts(&placement.fleet, lost_matches, &mut plan.findings);
         }
         (Some(placement.fleet), plan.findings, placement.by_host)

@@ -1,4 +1,4 @@
-//! The state of each fleet that is served, and which of them have changed since their IR was last published.
+//! Holds the state of each served fleet, and tracks which fleets have changed since their IR was last published.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -29,7 +29,7 @@ pub struct FleetState {
     builder: IrBuilder,
     published: Option<Arc<ir::Fleet>>,
     routes: usize,
-    /// The configuration is gone once the fleet is retired.
+    /// The configuration is `None` once the fleet is retired.
     configuration: Option<Configuration>,
     expiries: BTreeMap<Name, Timestamp>,
 }
@@ -81,7 +81,7 @@ impl FleetStates {
         }
     }
 
-    /// The state stays until the flush, so that the fleet's routes can leave it.
+    /// Marks a fleet as no longer served. Its state stays until the next flush, so that its routes can be removed.
     pub fn retire(&mut self, id: &FleetId) {
         self.edit(id, |state| state.configuration = None);
     }
@@ -129,12 +129,12 @@ impl FleetStates {
         });
     }
 
-    /// Gives the Gateways and ListenerSets whose routes have changed.
+    /// Returns the Gateways and ListenerSets whose routes have changed.
     pub fn take_affected_parents(&mut self) -> BTreeSet<Key> {
         mem::take(&mut self.affected_parents)
     }
 
-    /// Gives the routes whose conflicts may have changed.
+    /// Returns the routes whose conflicts may have changed.
     pub fn take_affected(&mut self) -> Vec<Key> {
         mem::take(&mut self.affected_routes)
     }
@@ -153,13 +153,13 @@ impl FleetStates {
         }
     }
 
-    /// Gives the new IR of each fleet that an edit has touched, or `None` for a fleet that is gone.
+    /// Returns the new IR of each fleet that an edit has touched, or `None` for a fleet that is gone.
     pub fn flush(&mut self, services: &mut Services, secrets: &Secrets) -> BTreeMap<FleetId, Option<Arc<ir::Fleet>>> {
         let mut changed = BTreeMap::new();
         for id in mem::take(&mut self.dirty) {
             let Some(state) = self.by_fleet.get_mut(&id) else { continue };
             for (host, path) in mem::take(&mut state.affected.paths) {
-                // A Gateway orders its rules by precedence, so there a conflict only decides a verdict.
+                // A Gateway orders its rules by precedence, so on a Gateway a conflict affects only the verdict.
                 let groups = if state.builder.gateway.is_in_use() {
                     Arc::default()
                 } else {

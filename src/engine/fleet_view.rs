@@ -1,4 +1,4 @@
-//! What the status of a fleet is made from.
+//! A read-only view of a served fleet, from which its status is built.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -16,15 +16,15 @@ pub struct FleetView<'a> {
     pub fleet: &'a Fleet,
     pub ir: &'a Arc<ir::Fleet>,
     pub routes: usize,
-    /// Of the certificates that it serves, by their Secrets.
+    /// Each Secret whose certificate the fleet uses maps to the time when that certificate expires.
     pub expiries: &'a BTreeMap<Name, Timestamp>,
 }
 
 impl FleetView<'_> {
-    /// The name or the IP address that clients use, given those of its Service.
+    /// Returns the hostname or IP address that clients use, given the addresses of the fleet's Service.
     pub fn public_host(&self, of_service: &[Address]) -> Option<String> {
         let declared = self.fleet.settings.public.hostname.as_ref().map(|host| host.unbracketed());
-        // A node port is reached at a node's address, and any of those may go.
+        // A NodePort Service is reached at the address of a node, and any node may go away.
         let is_on_nodes = self.fleet.spec.service.get().is_some_and(|it| it.r#type.0 == Some(ServiceType::NodePort));
         declared.or(of_service.first().filter(|_| !is_on_nodes).map(|it| it.value.as_str())).map(String::from)
     }

@@ -1,4 +1,4 @@
-//! The fleets that are in force, and the rules that hold between them.
+//! Stores the fleets, decides which form of each is in force, and refuses a second default fleet.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,7 +23,7 @@ pub struct FleetUpdate {
     pub affects_routes: bool,
 }
 
-/// What has become of a fleet, apart from its Secrets.
+/// The outcome of reconciling one EnvoyFleet, before its Secrets are checked.
 pub struct Decision {
     pub key: Key,
     pub fleet: Option<FleetId>,
@@ -33,7 +33,8 @@ pub struct Decision {
 
 pub struct Fleets {
     revisions: BTreeMap<FleetId, Revisions<Arc<Fleet>>>,
-    /// The Gateways, and the dedicated fleets of CustomDomains. In a cluster, one of those serves until its EnvoyFleet has been made.
+    /// These fleets are generated from Gateways and from CustomDomains that have a dedicated fleet. In a cluster, a
+    /// generated dedicated fleet serves until its EnvoyFleet has been created.
     generated: BTreeMap<FleetId, Arc<Fleet>>,
     in_force: BTreeMap<FleetId, Arc<Fleet>>,
     decisions: BTreeMap<FleetId, Decision>,
@@ -79,7 +80,7 @@ impl Fleets {
         self.in_force.keys().filter_map(|id| Some((id, self.served(id)?)))
     }
 
-    /// Of those that were written as EnvoyFleets.
+    /// Returns the decision on each EnvoyFleet. Generated fleets have none.
     pub fn decisions(&self) -> impl Iterator<Item = &Decision> {
         self.decisions.values()
     }
@@ -88,14 +89,15 @@ impl Fleets {
         self.revisions.contains_key(id)
     }
 
-    /// For lending its settings.
+    /// Returns the form of an EnvoyFleet from which a Gateway takes its settings. That is the latest form if it has no
+    /// mistake other than unsupported fields, and otherwise the last accepted form.
     pub fn sound_form(&self, id: &FleetId) -> Option<&Arc<Fleet>> {
         let revisions = self.revisions.get(id)?;
         let is_sound = revisions.latest().findings.refusals.iter().all(|it| it.reason == Reason::Unsupported);
         if is_sound { Some(revisions.latest()) } else { revisions.last_good() }
     }
 
-    /// Whether no CustomDomain can have this id for its own fleet.
+    /// Tells whether a user's EnvoyFleet has this id, so that no CustomDomain can use it for a dedicated fleet.
     pub fn is_taken(&self, id: &FleetId) -> bool {
         self.revisions.get(id).is_some_and(|revisions| !revisions.latest().scope.is_dedicated)
     }
@@ -105,13 +107,13 @@ impl Fleets {
         self.generated = wanted;
     }
 
-    /// True if they have changed.
+    /// Sets the fleets that are in their grace period, and tells whether they have changed.
     pub fn set_missing(&mut self, missing: BTreeSet<FleetId>) -> bool {
         self.edited.extend(self.index.missing.symmetric_difference(&missing).cloned());
         mem::replace(&mut self.index.missing, missing) != self.index.missing
     }
 
-    /// True if they have changed.
+    /// Sets the claims of the CustomDomains, and tells whether they have changed.
     pub fn set_domains(&mut self, domains: Vec<DomainClaim>) -> bool {
         mem::replace(&mut self.index.domains, domains) != self.index.domains
     }
@@ -121,7 +123,7 @@ impl Fleets {
         if pending.is_empty() {
             return Vec::new();
         }
-        // An edit of one fleet can make another a second default, or stop it being one.
+        // Editing one fleet can turn another into a duplicate default, or end that, so all defaults are checked again.
         let defaults = self.revisions.iter().filter(|(_, revisions)| revisions.latest().scope.is_default);
         pending.extend(defaults.map(|(id, _)| id.clone()));
         pending.into_iter().filter_map(|id| self.reconcile_fleet(id)).collect()
@@ -150,12 +152,12 @@ impl Fleets {
         Some(FleetUpdate { id, affects_routes })
     }
 
-    /// Records the fleet's verdict, and gives the form of it that is to be in force.
+    /// Records the decision on an EnvoyFleet, and returns the form of it that is to be in force.
     fn decide(&mut self, id: &FleetId) -> Option<Arc<Fleet>> {
         let revisions = self.revisions.get(id)?;
         let findings = self.check(revisions.latest(), is_newcomer(revisions));
         let revisions = self.revisions.get_mut(id)?;
-        // A field that is merely unsupported is no mistake, so it does not bring an older form back.
+        // An unsupported field is not a mistake, so it does not cause a fallback to the older form.
         if revisions.latest().scope.is_served && findings.refusals.iter().all(|it| it.reason == Reason::Unsupported) {
             revisions.accept(self.retention);
         }
@@ -169,7 +171,7 @@ impl Fleets {
         (!form.is_template()).then_some(form)
     }
 
-    /// The fleet's own findings, and whether it is a second default.
+    /// Returns the fleet's own findings, plus a refusal if another fleet is already the default.
     pub fn check(&self, fleet: &Fleet, is_new_default: bool) -> Findings {
         let mut findings = fleet.findings.clone();
         let missing = &self.index.missing;
@@ -177,19 +179,19 @@ impl Fleets {
             return findings;
         }
         let trust = &self.index.trust;
-        let ours = &fleet.rank.key.name;
-        let shares_routes = |theirs: &Name| {
-            theirs.namespace == ours.namespace || (trust.includes(&theirs.namespace) && trust.includes(&ours.namespace))
+        let name = &fleet.rank.key.name;
+        let shares_routes = |other: &Name| {
+            other.namespace == name.namespace || (trust.includes(&other.namespace) && trust.includes(&name.namespace))
         };
         // A fleet that has just become a default yields to one that already was, whatever their ages.
         let first = self
             .revisions
             .iter()
-            .filter(|(id, revisions)| revisions.latest().scope.is_default && id.0 != *ours && shares_routes(&id.0))
+            .filter(|(id, revisions)| revisions.latest().scope.is_default && id.0 != *name && shares_routes(&id.0))
             .filter(|(id, _)| !missing.contains(id))
             .map(|(id, revisions)| ((is_newcomer(revisions), &revisions.latest().rank), id))
             .min();
-        if let Some((_, first)) = first.filter(|(theirs, _)| *theirs < (is_new_default, &fleet.rank)) {
+        if let Some((_, first)) = first.filter(|(other, _)| *other < (is_new_default, &fleet.rank)) {
             let message = format!("fleet `{first}` is already the default; remove `default: true` from one of the two");
             findings.refuse(Reason::DuplicateDefault, "spec.default", message);
         }

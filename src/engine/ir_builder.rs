@@ -28,20 +28,20 @@ use crate::{
     },
 };
 
-/// The IR depends on these, besides the fleet's routes and what they name.
+/// The inputs of a fleet's IR, other than its routes and the Services and Secrets that they name.
 #[derive(PartialEq)]
 pub struct Configuration {
     pub settings: Arc<FleetSettings>,
     pub ownership: HostOwnership,
     pub termination: TlsTermination,
-    /// Only a Gateway has these. The listeners of any other fleet follow from its ports and its certificates.
+    /// Only a Gateway declares listeners. The listeners of any other fleet follow from its ports and certificates.
     pub gateway_listeners: Option<ListenerProtocols>,
 }
 
 #[derive(Default)]
 pub struct IrBuilder {
     draft: ir::Fleet,
-    /// This is the route table if the fleet is no Gateway.
+    /// A fleet that is not a Gateway has this single route table.
     hosts: RouteTable,
     requirements: HostRequirements,
     pub gateway: GatewayHosts,
@@ -96,9 +96,10 @@ impl IrBuilder {
         self.draft.tunnel = end.map(Arc::new);
     }
 
-    /// Lets the site's hub reach an upstream. The hub's requests may need it for `window` after their route has changed.
+    /// Adds or removes an upstream that this site exposes to its hub. The hub's requests may still need the upstream
+    /// for `window` after their route has changed.
     pub fn expose(&mut self, upstream: Upstream, window: Duration, is_added: bool) {
-        // The hub may hear of the change later than the site does.
+        // The hub may receive the change later than the site does.
         const HUB_LAG: Duration = Duration::from_secs(3);
         self.retry_windows.count(&(window + HUB_LAG), is_added);
         self.stale_secrets.extend(upstream.secrets().filter(|it| self.secrets.count(it, is_added)).cloned());
@@ -116,13 +117,13 @@ impl IrBuilder {
         !self.stale_secrets.is_empty()
     }
 
-    /// Sets the rules of one path of a fleet that is no Gateway. Without any, the path is removed.
+    /// Sets the rules of one path of a fleet that is not a Gateway. The path is removed if `groups` is empty.
     pub fn set_path(&mut self, host: Host, path: PathMatch, groups: Arc<[RuleGroup]>) {
         let older = self.hosts.get(&host).and_then(|it| it.paths.get(&path)).cloned().unwrap_or_default();
         if older == groups {
             return;
         }
-        // The new rules are counted first, so that a backend in both is never without a user.
+        // The new rules are counted first, so that the use count of a backend in both never drops to zero.
         for (groups, is_added) in [(&groups, true), (&older, false)] {
             groups.iter().filter(|it| it.is_served()).for_each(|it| self.count_uses(&it.rules, is_added));
         }
@@ -165,7 +166,7 @@ impl IrBuilder {
         }
     }
 
-    /// Resolves what is stale, and gives the whole IR.
+    /// Rebuilds the parts that are stale, and returns the whole IR.
     pub fn finish(&mut self, fleet: &FleetId, services: &mut Services, secrets: &Secrets) -> &ir::Fleet {
         self.resolve_clusters(fleet, services);
         self.resolve_secrets(fleet, secrets);
@@ -179,7 +180,8 @@ impl IrBuilder {
         &self.draft
     }
 
-    /// Removes before it adds, because an upstream whose authorities have changed keeps its cluster's name.
+    /// Rebuilds the stale clusters. It removes before it adds, because an upstream whose CA certificates have changed
+    /// keeps its cluster name.
     fn resolve_clusters(&mut self, fleet: &FleetId, services: &mut Services) {
         let (used, unused): (Vec<_>, _) =
             mem::take(&mut self.stale_upstreams).into_iter().partition(|it| self.upstreams.contains(it));
@@ -195,7 +197,7 @@ impl IrBuilder {
         }
     }
 
-    /// Removes before it adds, because an edited secret keeps its SDS name.
+    /// Rebuilds the stale secrets. It removes before it adds, because an edited secret keeps its SDS name.
     fn resolve_secrets(&mut self, fleet: &FleetId, secrets: &Secrets) {
         let stale = mem::take(&mut self.stale_secrets);
         for reference in &stale {

@@ -1,4 +1,4 @@
-//! Builds the listeners of a fleet that is no Gateway. Each of its ports takes both plain and TLS connections.
+//! Builds the listeners of a fleet that is not a Gateway. Each of its ports accepts both plaintext and TLS.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,8 @@ pub fn listeners(termination: &TlsTermination, addresses: &[ListenAddress]) -> V
     let filter_chains: Vec<_> = [plain].into_iter().chain(distinct.iter().map(|tls| tls_chain(tls))).collect();
     let index_of = |tls: &DownstreamTls| 1 + distinct.partition_point(|other| *other < tls);
     let server_names = termination.by_server_name.iter().map(|(name, tls)| (name.clone(), index_of(tls)));
-    // The listener looks for TLS from the start, since beginning with the first certificate would drain every connection.
+    // The listener inspects TLS even before it has a certificate, because adding the TLS inspector later would drain
+    // every connection.
     let server_names = Some(server_names.collect());
     let listener = |bind: &ListenAddress| Listener {
         bind: *bind,

@@ -1,5 +1,5 @@
-//! Turns events into the IR of each fleet and a verdict on each resource, recomputing only what each event touched.
-//! It does no I/O, and its result does not depend on the order of its input.
+//! The engine turns events into the IR of each fleet and a verdict on each resource, recomputing only what each event
+//! touched. It does no I/O, and its result does not depend on the order of its input.
 
 mod assign;
 mod conflicts;
@@ -63,17 +63,17 @@ pub use self::{
     work::Work,
 };
 
-/// What a batch of events changed.
+/// The fleets and verdicts that a batch of events changed.
 #[derive(Default)]
 pub struct Changes {
-    /// Each fleet that has changed has its new IR, or `None` if it is gone.
+    /// Each changed fleet maps to its new IR, or to `None` if the fleet is gone.
     pub fleets: BTreeMap<FleetId, Option<Arc<ir::Fleet>>>,
     pub verdicts: BTreeSet<Key>,
-    /// Of `verdicts`, those that were refusals before.
+    /// These resources are also in `verdicts`, and were refused before the batch.
     pub formerly_refused: BTreeSet<Key>,
-    /// False if the fleets and the domains are surely as before.
+    /// If this is false, the batch cannot have changed the definition of a fleet or of a CustomDomain.
     pub touches_fleets: bool,
-    /// The Gateways and ListenerSets whose routes have changed.
+    /// The routes attached to these Gateways and ListenerSets have changed.
     pub parents: BTreeSet<Key>,
 }
 
@@ -90,7 +90,7 @@ pub struct Engine {
     namespaces: HashMap<Arc<str>, Labels>,
     states: FleetStates,
     work: Work,
-    /// The next batch must settle the fleets, whatever its events are.
+    /// The next batch must reconcile the fleets, whatever its events are.
     are_fleets_stale: bool,
 }
 
@@ -113,7 +113,7 @@ impl Engine {
         }
     }
 
-    /// The events count as one change: no state between them is ever published.
+    /// Applies a batch of events as one change, so no intermediate state is ever published.
     pub fn apply(&mut self, events: impl IntoIterator<Item = Event>) -> Changes {
         let mut touches_fleets = std::mem::take(&mut self.are_fleets_stale);
         let mut may_change_routes = touches_fleets;
@@ -161,15 +161,15 @@ impl Engine {
             Compiled::Fleet(fleet) => self.fleets.put(*fleet),
             Compiled::CustomDomain(domain) => self.domains.put(domain, self.options.retention()),
             Compiled::Route(route) => self.routes.put(route),
-            Compiled::Namespace(labels) => self.support(key, labels, Self::set_namespace),
-            Compiled::Service(service) => self.support(key, service, |engine, key, service| {
+            Compiled::Namespace(labels) => self.put_supporting(key, labels, Self::set_namespace),
+            Compiled::Service(service) => self.put_supporting(key, service, |engine, key, service| {
                 engine.services.put_service(&key.name, service);
                 engine.service_changed(key);
             }),
-            Compiled::EndpointSlice(slice) => self.support(key, slice, Self::set_slice),
+            Compiled::EndpointSlice(slice) => self.put_supporting(key, slice, Self::set_slice),
             Compiled::Secret(secret) => self.set_secret(key, Some(secret)),
             Compiled::ConfigMap(content) => self.secrets.set_config_map(&key.name, Some(content)),
-            Compiled::GatewayClass(class) => self.support(key, class, Self::set_class),
+            Compiled::GatewayClass(class) => self.put_supporting(key, class, Self::set_class),
             Compiled::Gateway(gateway) => {
                 self.gateways.put_gateway(object, gateway, self.options.retention());
                 self.routes.requeue(&Dependency::Parent(key.clone()));
@@ -213,11 +213,12 @@ impl Engine {
         }
     }
 
-    /// Hands a supporting resource to `set`, unless it is a refused edit of an accepted one.
-    fn support<T>(&mut self, key: &Key, compiled: Supporting<T>, set: impl FnOnce(&mut Self, &Key, Option<T>)) {
-        let holds = self.verdicts.falls_back(key, &compiled.findings, self.options.retention());
-        self.verdicts.decide(key, None, compiled.findings, holds);
-        if !holds {
+    /// Records the verdict on a supporting resource and passes the resource to `set`. If the resource is a refused edit
+    /// and its last accepted form stays in force, `set` is not called.
+    fn put_supporting<T>(&mut self, key: &Key, compiled: Supporting<T>, set: impl FnOnce(&mut Self, &Key, Option<T>)) {
+        let falls_back = self.verdicts.falls_back(key, &compiled.findings, self.options.retention());
+        self.verdicts.decide(key, None, compiled.findings, falls_back);
+        if !falls_back {
             set(self, key, compiled.value);
         }
     }
@@ -260,7 +261,7 @@ impl Engine {
         self.routes.requeue(&Dependency::Grants(key.name.namespace.clone()));
     }
 
-    /// Ordered by kind, namespace and name.
+    /// Returns all verdicts, ordered by kind, namespace and name.
     pub fn verdicts(&self) -> impl Iterator<Item = &Verdict> {
         self.verdicts.verdicts()
     }
@@ -280,7 +281,7 @@ impl Engine {
         })
     }
 
-    /// The fleets that are served.
+    /// Returns the fleets that are served.
     pub fn fleets(&self) -> impl Iterator<Item = FleetView<'_>> {
         self.states.ids().filter_map(|id| self.fleet(id))
     }

@@ -1,4 +1,4 @@
-//! The settings of the engine, which come from the flags of the command.
+//! The settings of the engine, which come from command-line flags.
 
 use std::{net::SocketAddr, sync::Arc};
 
@@ -18,9 +18,9 @@ pub type Binder = Arc<dyn Fn(&FleetId, Port) -> SocketAddr + Send + Sync>;
 pub struct Options {
     pub platform: Platform,
     pub trust: OperatorNamespaces,
-    /// The domains that an ExternalName Service in a cluster may point into.
+    /// In a cluster, an ExternalName Service may only point to a name within these domains.
     pub external_names: Vec<DnsName>,
-    /// `None` binds each declared port on every address.
+    /// Without a binder, Envoy binds each declared port on every address.
     pub binder: Option<Binder>,
     pub root_key: RootKey,
     /// The pods of managed fleets have a sidecar that validates requests.
@@ -55,12 +55,14 @@ impl Options {
         compiled
     }
 
-    /// In a cluster, admission refuses a bad edit, and replicas must agree whatever they have seen.
+    /// Tells whether a refused edit falls back to the last accepted form. In a cluster it does not, because admission
+    /// rejects bad edits, and replicas must agree whichever earlier forms each has seen.
     pub(super) fn retention(&self) -> Retention {
         if self.platform == Platform::Files { Retention::LastGood } else { Retention::LatestOnly }
     }
 
-    /// In a cluster, an object that fleetgate does not know of may be another controller's.
+    /// Tells whether an object that fleetgate does not know can be reported as missing. In a cluster, such an object
+    /// may belong to another controller.
     pub(super) fn sees_everything(&self) -> bool {
         self.platform == Platform::Files
     }

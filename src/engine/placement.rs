@@ -1,4 +1,5 @@
-//! Where a route goes, and what that depends on.
+//! The result of planning a route: the fleets and listeners that it is placed on, and the resources that this depends
+//! on.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -10,7 +11,7 @@ use crate::{
     ir::Host,
 };
 
-/// Something whose change may change a route's plan.
+/// An input of a route's plan. The route is planned again when the input changes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Dependency {
     Fleet(FleetId),
@@ -18,53 +19,53 @@ pub enum Dependency {
     Namespace(Arc<str>),
     Service(Name),
     Secret(Name),
-    /// The ReferenceGrants of a namespace.
+    /// The route depends on the ReferenceGrants of this namespace.
     Grants(Arc<str>),
-    /// A Gateway or a ListenerSet.
+    /// The route depends on this Gateway or ListenerSet.
     Parent(Key),
 }
 
-/// What a route puts into a fleet's table.
+/// The rules that a route contributes to one fleet.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Placement {
     pub fleet: FleetId,
     pub rank: Rank,
     pub by_host: RulesByHost,
-    /// Empty unless the fleet is a Gateway.
+    /// A route has attachments only if the fleet is a Gateway.
     pub attachments: Box<[Attachment]>,
 }
 
 impl Placement {
-    /// Between the routes of Gateway API there is only precedence.
+    /// Tells whether the route takes part in conflicts over paths. Gateway API routes are only ordered by precedence.
     pub fn can_conflict(&self) -> bool {
         !self.rank.key.kind.is_gateway_api()
     }
 }
 
 pub struct Plan {
-    /// Only a route of Gateway API can have several.
+    /// Only a Gateway API route can have several placements.
     pub placements: Vec<Placement>,
     pub assignment_reason: AssignmentReason,
     pub parents: Vec<ParentVerdict>,
-    /// The route's own, and those that come from other resources.
+    /// The findings include both the route's own and those caused by other resources.
     pub findings: Findings,
     pub dependencies: BTreeSet<Dependency>,
-    /// Some of its auth cannot be built.
+    /// Some of the route's auth configuration cannot be built.
     pub lacks_auth: bool,
 }
 
-/// One host of a route, on one listener.
+/// The attachment of one hostname of a route to one Gateway listener.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Attachment {
     pub parent: Key,
     pub listener: Arc<str>,
     pub listener_key: ListenerKey,
-    /// As the route has it, and as far as the listener takes it.
+    /// `written` is the hostname that the route lists, and `host` is its intersection with the listener's hostname.
     pub written: Host,
     pub host: Host,
 }
 
-/// For one of a route's `parentRefs` that names something of ours.
+/// The verdict on an entry of a route's `parentRefs` that names a Gateway or ListenerSet managed by fleetgate.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ParentVerdict {
     pub reference: ParentRef,

@@ -1,4 +1,5 @@
-//! Where a route would go, and what of it would serve, given everything else. Nothing is changed here.
+//! Plans a route: works out which fleets would serve it and which of its rules can be served. Planning changes no
+//! state.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -40,7 +41,7 @@ impl Planner<'_> {
         plan
     }
 
-    /// As if there were no other routes.
+    /// Plans the route as if there were no other routes to conflict with.
     pub fn plan_alone(&self, route: &Route) -> Plan {
         let mut plan = Plan {
             placements: Vec::new(),
@@ -78,11 +79,11 @@ impl Planner<'_> {
         let namespace = &route.rank.key.name.namespace;
         let namespace_labels = labels_of_namespace(self.inputs.namespaces, namespace);
         let hosts = route.by_host.hosts().collect();
-        let applicant =
+        let to_assign =
             RouteToAssign { namespace, labels: &route.labels, namespace_labels: &namespace_labels, hosts, named_fleet };
-        let assigned = assign(&applicant, self.inputs.fleets.index());
+        let assigned = assign(&to_assign, self.inputs.fleets.index());
 
-        // A refusal's message may mention any fleet.
+        // Only a route that got the fleet it names depends on that fleet alone. A refusal may mention any fleet.
         let only_fleet = named_fleet.filter(|_| assigned.is_ok()).cloned();
         plan.dependencies.insert(only_fleet.map_or(Dependency::EveryFleet, Dependency::Fleet));
         plan.dependencies.insert(Dependency::Namespace(namespace.clone()));
@@ -93,7 +94,7 @@ impl Planner<'_> {
 
     fn close_what_cannot_serve(&self, route: &Route, fleet: Option<&FleetId>, plan: &mut Plan) -> RulesByHost {
         let served = fleet.and_then(|id| self.inputs.fleets.served(id));
-        let reach = BackendRestrictions {
+        let restrictions = BackendRestrictions {
             options: self.inputs.options,
             fleet: served,
             route_namespace: &route.rank.key.name.namespace,
@@ -102,17 +103,17 @@ impl Planner<'_> {
         for rule in route.by_host.rules() {
             let refusal = |problem: Refusal| problem.at(field_of(rule));
             for upstream in rule.upstreams() {
-                backends.entry(reached(upstream)).or_insert_with(|| {
+                backends.entry(backend_key(upstream)).or_insert_with(|| {
                     let problem = match upstream.site() {
                         Some(site) => self.problem_with_site(route, fleet, (upstream, site), &mut plan.dependencies),
-                        None => self.problem_with(&upstream.backend, &reach, &mut plan.dependencies),
+                        None => self.problem_with(&upstream.backend, &restrictions, &mut plan.dependencies),
                     };
                     problem.map(refusal)
                 });
             }
-            for usage in rule.secrets() {
-                secrets.entry(usage).or_insert_with(|| {
-                    self.check_secret(usage, &route.rank.key, &mut plan.dependencies).err().map(refusal)
+            for secret_ref in rule.secrets() {
+                secrets.entry(secret_ref).or_insert_with(|| {
+                    self.check_secret(secret_ref, &route.rank.key, &mut plan.dependencies).err().map(refusal)
                 });
             }
         }
@@ -124,11 +125,11 @@ impl Planner<'_> {
             return route.by_host.clone();
         }
         plan.lacks_auth |= route.by_host.rules().filter_map(Rule::auth).any(|auth| {
-            auth.upstreams().any(|it| backends.contains_key(&reached(it)))
+            auth.upstreams().any(|it| backends.contains_key(&backend_key(it)))
                 || auth.secrets().any(|it| secrets.contains_key(it))
         });
         let by_host = route.by_host.map(|rule| {
-            let lacks_something = rule.upstreams().any(|it| backends.contains_key(&reached(it)))
+            let lacks_something = rule.upstreams().any(|it| backends.contains_key(&backend_key(it)))
                 || rule.secrets().any(|it| secrets.contains_key(it));
             if lacks_something { rule.closed() } else { self.with_protocols(rule) }
         });
@@ -136,7 +137,8 @@ impl Planner<'_> {
         by_host
     }
 
-    /// Never `Some(false)`, so that one cluster has one spelling.
+    /// Returns the value for [`Upstream::is_http2`], taking the Service's `appProtocol` into account. It is never
+    /// `Some(false)`, so that upstreams that share a cluster compare equal.
     fn protocol_of(&self, upstream: &Upstream) -> Option<bool> {
         let of_service = || upstream.site().is_none() && self.inputs.services.wants_http2(&upstream.backend);
         upstream.is_http2.unwrap_or_else(of_service).then_some(true)
@@ -152,44 +154,44 @@ impl Planner<'_> {
 
     fn check_secret(
         &self,
-        usage: &SecretRef,
+        secret_ref: &SecretRef,
         user: &Key,
         dependencies: &mut BTreeSet<Dependency>,
     ) -> Result<(), Refusal> {
-        dependencies.extend(self.inputs.secrets.source_of(usage).cloned().map(Dependency::Secret));
-        if let Some(secret) = usage.stored_in() {
+        dependencies.extend(self.inputs.secrets.source_of(secret_ref).cloned().map(Dependency::Secret));
+        if let Some(secret) = secret_ref.stored_in() {
             dependencies.insert(Dependency::Grants(secret.namespace.clone()));
             self.inputs.secrets.permit(user, secret)?;
         }
-        self.inputs.secrets.check(usage)
+        self.inputs.secrets.check(secret_ref)
     }
 
     pub(super) fn problem_with(
         &self,
         backend: &Backend,
-        reach: &BackendRestrictions,
+        restrictions: &BackendRestrictions,
         dependencies: &mut BTreeSet<Dependency>,
     ) -> Option<Refusal> {
-        let objection = |external_name| {
-            reach.objection(backend, external_name).map(|it| Refusal::without_field(Reason::BackendNotAllowed, it))
+        let violation = |external_name| {
+            restrictions.violation(backend, external_name).map(|it| Refusal::without_field(Reason::BackendNotAllowed, it))
         };
-        let Backend::Service(service, port) = backend else { return objection(None) };
+        let Backend::Service(service, port) = backend else { return violation(None) };
         dependencies.insert(Dependency::Service(service.clone()));
-        objection(self.inputs.services.external_name(service)).or_else(|| {
+        violation(self.inputs.services.external_name(service)).or_else(|| {
             self.inputs.services.problem(service, *port).map(|it| Refusal::without_field(Reason::BackendNotFound, it))
         })
     }
 }
 
-fn reached(upstream: &Upstream) -> (&Backend, Option<&FleetId>) {
+fn backend_key(upstream: &Upstream) -> (&Backend, Option<&FleetId>) {
     (&upstream.backend, upstream.site())
 }
 
-/// One refusal for each winner, however many matches it takes.
+/// Adds one refusal for each winning resource, however many matches were lost to it.
 pub fn report_conflicts(fleet: &FleetId, lost_matches: Vec<Conflict>, findings: &mut Findings) {
     let mut by_winner = BTreeMap::new();
-    for loss in lost_matches {
-        by_winner.entry((loss.winner, loss.whole_host)).or_insert((loss, 0)).1 += 1;
+    for lost in lost_matches {
+        by_winner.entry((lost.winner, lost.whole_host)).or_insert((lost, 0)).1 += 1;
     }
     for (Conflict { host, rule, winner, whole_host }, count) in by_winner.into_values() {
         let winner = &winner.key;

@@ -10,17 +10,17 @@ use crate::{
     },
 };
 
-/// What a request must meet before any route of its host.
+/// The HTTPS redirects and client certificate checks that a request must pass before it reaches any route of its host.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HostRequirements {
-    /// The innermost domain comes first. Only the first entry that holds a name applies to it.
+    /// The most specific domain comes first. Only the first entry that covers a hostname applies to it.
     pub client_auth: Vec<DomainClientAuth>,
     pub redirects_every_host: bool,
     pub https_hosts: BTreeSet<Host>,
     pub https_domains: Vec<DnsName>,
 }
 
-/// The check applies to the names within the domain, or to all names if there is none.
+/// A client certificate check. It applies to the hostnames within `domain`, or to all hostnames if there is no domain.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DomainClientAuth {
     pub domain: Option<DnsName>,
@@ -43,7 +43,7 @@ impl HostRequirements {
     pub fn pre_routes(&self, host: &Host) -> Vec<PreRoute> {
         let is_challenge = || HeaderMatch::new(PATH_HEADER, ACME_CHALLENGE.parse().ok().map(StringMatch::Regex));
         let redirect = |name: Option<HeaderMatch>| PreRoute {
-            // A wildcard's redirect keeps the name that it was asked for.
+            // The redirect of a wildcard host keeps the hostname that the client asked for.
             action: PreRouteAction::RedirectToHttps { is_for_any_host: name.is_none() && *host == Host::any() },
             headers: [HeaderMatch::exact(SCHEME_HEADER, "http")]
                 .into_iter()
@@ -53,7 +53,7 @@ impl HostRequirements {
         };
         let mut routes: Vec<_> = names_to_redirect(host, self).into_iter().map(redirect).collect();
 
-        // A wildcard host also takes names of narrower domains, and each of those has its own check.
+        // A wildcard host also serves hostnames within narrower domains, and each of those has its own check.
         let own = self.client_auth_of(host);
         let narrower = self.client_auth.iter().take_while(|it| own.is_none_or(|own| !std::ptr::eq(own, *it)));
         let narrower: Vec<_> = narrower.filter(|it| it.domain.as_ref().is_some_and(|it| host.may_reach(it))).collect();
@@ -71,8 +71,8 @@ impl HostRequirements {
     }
 }
 
-/// Gives the mark of the requests that passed this validation. Domains with equal validations share a mark, and so a
-/// browser's connection.
+/// Returns the value of [`MARK_HEADER`] for requests that passed this client validation. Domains with equal validations
+/// share a mark, so a browser can reuse one connection for all of them.
 pub fn tls_mark(validation: Option<&ClientValidation>) -> String {
     let Some(validation) = validation else { return "tls".to_owned() };
     let roots = validation.roots.stored_in().map(ToString::to_string).unwrap_or_default();
@@ -81,7 +81,8 @@ pub fn tls_mark(validation: Option<&ClientValidation>) -> String {
     hash.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// A browser may reuse a connection that it opened for another HTTPS listener of a Gateway.
+/// Returns a pre-route that answers 421 to requests that arrived on another HTTPS listener of the Gateway. A browser
+/// may reuse a connection that it opened for a different hostname.
 pub fn reject_other_listeners(hostname: &Host) -> PreRoute {
     let headers = vec![HeaderMatch::exact(MARK_HEADER, hostname.as_str()).negated()];
     PreRoute { headers, action: PreRouteAction::WrongListener }
@@ -92,7 +93,7 @@ fn rejections(check: &ClientAuth) -> Vec<PreRoute> {
         return vec![PreRoute { headers: Vec::new(), action: PreRouteAction::UnusableClientValidation }];
     };
     let lacks_mark = |mark: &str| HeaderMatch::exact(MARK_HEADER, mark).negated();
-    // Even where a certificate is optional, one that another authority vouched for must not pass as this one's.
+    // Even if a certificate is optional, one that was verified against another CA must not count as verified here.
     let is_unchecked = lacks_mark(&tls_mark(Some(validation)));
     let headers = vec![HeaderMatch::new(MARK_HEADER, None), is_unchecked.clone(), lacks_mark(PLAIN_MARK)];
     let plain = validation
@@ -101,10 +102,11 @@ fn rejections(check: &ClientAuth) -> Vec<PreRoute> {
     [PreRoute { headers, action: PreRouteAction::WrongClientValidation }].into_iter().chain(plain).collect()
 }
 
-/// A certificate authority fetches this over plain HTTP, before the host has a certificate (RFC 8555, 8.3).
+/// An ACME server fetches this path over plain HTTP, before the host has a certificate (RFC 8555, 8.3).
 const ACME_CHALLENGE: &str = r"/\.well-known/acme-challenge/[A-Za-z0-9_-]+";
 
-/// `None` stands for all of the host's names.
+/// Returns a match on `:authority` for each name of the host that is redirected to HTTPS. A single `None` means that
+/// all of the host's names are redirected.
 fn names_to_redirect(host: &Host, requirements: &HostRequirements) -> Vec<Option<HeaderMatch>> {
     if requirements.redirects_every_host
         || requirements.https_hosts.contains(host)

@@ -1,4 +1,4 @@
-//! Settles the fleets, the Gateways and the domains together, since each depends on the other and on Secrets.
+//! Reconciles the fleets, the Gateways and the CustomDomains together, since they depend on each other and on Secrets.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -52,10 +52,11 @@ impl Engine {
         domains
             .iter()
             .for_each(|it| it.fleet().into_iter().for_each(|id| by_fleet.entry(id).or_default().push(&*it.form)));
-        let (mut findings, mut holding, mut in_use) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+        let (mut findings, mut on_last_good, mut in_use) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
         for (id, fleet) in self.fleets.all_served() {
             let mut outcome = terminate(fleet, by_fleet.get(id).map_or(&[], Vec::as_slice), &self.secrets, trust);
-            // The routes of a domain that has lost its fleet may name this one, and must not serve without their check.
+            // The routes under a domain that has lost its fleet may name this fleet, and must not be served without the
+            // domain's client certificate check.
             let without_fleet = domains
                 .iter()
                 .filter_map(|it| it.claim.as_ref())
@@ -63,11 +64,11 @@ impl Engine {
             for claim in without_fleet.filter(|claim| trust.reaches(&claim.owner.namespace, &id.0.namespace)) {
                 outcome.termination.requirements.close(&claim.domain);
             }
-            outcome.findings.entry(fleet.rank.key.clone()).or_default().extend(self.fleets.faults_of_tunnel(fleet));
+            outcome.findings.entry(fleet.rank.key.clone()).or_default().extend(self.fleets.tunnel_findings(fleet));
             findings.extend(outcome.findings);
-            holding.extend(outcome.holding);
+            on_last_good.extend(outcome.on_last_good);
             let protocols = gateways.protocols.remove(id);
-            let of_doors = protocols
+            let of_listeners = protocols
                 .iter()
                 .flat_map(ListenerProtocols::values)
                 .filter_map(ListenerProtocol::tls)
@@ -76,12 +77,12 @@ impl Engine {
                 self.gateways.parent(&fleet.rank.key).and_then(|it| it.client_certificate.as_ref()?.as_ref().ok());
             let expiry = |name: &Name| Some((name.clone(), self.secrets.last_good_certificate(name)?.expires));
             let client = for_backends.and_then(|(name, _)| Some((name.clone(), self.secrets.client_expiry(name)?)));
-            outcome.expiries.extend(client.into_iter().chain(of_doors.filter_map(expiry)));
+            outcome.expiries.extend(client.into_iter().chain(of_listeners.filter_map(expiry)));
             in_use.extend(outcome.expiries.keys().cloned());
             let has_sidecar = fleet.is_managed && self.options.has_sidecars;
             let validator = if has_sidecar { ValidatorLocation::Sidecar } else { ValidatorLocation::ControlPlane };
             let mut settings = FleetSettings { validator, ..fleet.settings.clone() };
-            // A listener stays for as long as the fleet's Service leads to it.
+            // A listener stays for as long as a port of the fleet's Service targets it.
             settings.ports.extend(self.services.listeners_behind(&id.0).filter(|_| fleet.is_managed));
             let configuration = Configuration {
                 settings: settings.into(),
@@ -106,7 +107,7 @@ impl Engine {
         for (key, fleet, own, serves_older_form) in of_fleets.chain(of_domains) {
             let mut all = own.clone();
             all.extend(findings.remove(key).unwrap_or_default());
-            self.verdicts.decide(key, fleet.cloned(), all, serves_older_form || holding.contains(key));
+            self.verdicts.decide(key, fleet.cloned(), all, serves_older_form || on_last_good.contains(key));
         }
         for (key, fleet, findings, serves_older_form) in gateways.verdicts {
             self.verdicts.decide(&key, fleet, findings, serves_older_form);
@@ -114,7 +115,8 @@ impl Engine {
         self.decided_domains = domains;
     }
 
-    /// Whether no CustomDomain can have this id for its own fleet.
+    /// Tells whether a user's EnvoyFleet or a Gateway has this id, so that no CustomDomain can use it for a dedicated
+    /// fleet.
     pub(super) fn is_taken(&self, id: &FleetId) -> bool {
         self.fleets.is_taken(id) || self.gateways.has_fleet(id)
     }

@@ -1,5 +1,5 @@
-//! The backends that a route in a cluster may not name. Whoever may write a route there is not
-//! thereby trusted with the proxy's own ports, or with the node's cloud credentials.
+//! Restricts the backends that a route in a cluster may name. Permission to write a route must not give access to the
+//! proxy's own ports, or to the node's cloud credentials.
 
 use std::net::{IpAddr, Ipv6Addr};
 
@@ -26,14 +26,14 @@ enum Restriction {
 
 pub struct BackendRestrictions<'a> {
     pub options: &'a Options,
-    /// `None` while the route has no fleet, which then counts as a managed one.
+    /// The fleet is `None` if the route has none yet. Loopback is then forbidden, as it is on a managed fleet.
     pub fleet: Option<&'a Fleet>,
     pub route_namespace: &'a str,
 }
 
 impl BackendRestrictions<'_> {
-    /// The cause and the remedy, if the backend is off limits.
-    pub fn objection(&self, backend: &Backend, external_name: Option<&DnsName>) -> Option<String> {
+    /// Returns a message with the cause and the remedy if the backend is forbidden.
+    pub fn violation(&self, backend: &Backend, external_name: Option<&DnsName>) -> Option<String> {
         if self.options.platform == Platform::Files {
             return None;
         }
@@ -53,7 +53,7 @@ impl BackendRestrictions<'_> {
             (Backend::Ip(address, _), _) => restriction_of_address(*address),
         };
         let cause = match restriction? {
-            // Whoever runs the Envoys may have put a backend beside them.
+            // Whoever runs the Envoys of an unmanaged fleet may run a backend on the same machine.
             Restriction::Loopback
                 if self.fleet.is_some_and(|it| !it.is_managed) && self.options.trust.includes(self.route_namespace) =>
             {
@@ -74,7 +74,7 @@ impl BackendRestrictions<'_> {
     fn restriction_of_name(&self, name: &DnsName) -> Option<Restriction> {
         let text = name.as_str().trim_end_matches('.');
         let last_label = text.rsplit('.').next().unwrap_or_default();
-        // A pod's search path completes each of these to the Service's full name.
+        // A pod's DNS search path expands a short name, such as `name` or `name.namespace`, to the Service's full name.
         let is_own_service = |own: &Name| {
             let full = Backend::service_dns_name(own);
             full.strip_prefix(text).is_some_and(|rest| rest.starts_with('.') && text.len() >= own.name.len())

@@ -1,4 +1,4 @@
-//! The key that an installation makes for itself, and the keys that are derived from it.
+//! The root key that each installation generates, and the keys that are derived from it.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use ring::hmac;
@@ -10,15 +10,16 @@ use crate::{
 
 #[derive(Clone, Default)]
 pub enum RootKey {
-    /// For judging resources. What is made from it must never reach an Envoy.
+    /// There is no key, because resources are only being checked. Keys derived in this state must never reach an Envoy.
     #[default]
     NotServing,
-    /// From the state directory, or why that failed.
+    /// The key was read from the state directory. The error tells why reading it failed.
     Read(Result<SecretBytes, String>),
     InSecret(Name),
 }
 
-/// One fleet's Envoys cannot make a cookie for another fleet, or for another login.
+/// Derives the key that signs OAuth2 cookies. It differs by fleet and by purpose, so one fleet's Envoys cannot forge a
+/// cookie for another fleet or for another OAuth2 configuration.
 pub fn cookie_key(root: &SecretBytes, fleet: &FleetId, purpose: &SecretBytes) -> SecretBytes {
     let message = [format!("cookie key\n{fleet}\n").as_bytes(), purpose.reveal()].concat();
     BASE64_STANDARD.encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, root.reveal()), &message)).as_bytes().into()

@@ -1,4 +1,4 @@
-//! What `check` and the status ask about the routes.
+//! The queries about routes that `fleetgate check` and status reporting use.
 
 use std::collections::BTreeSet;
 
@@ -6,8 +6,9 @@ use super::{Engine, routes::RouteView, verdict::Verdict};
 use crate::api::{FieldPath, Key};
 
 impl Engine {
-    /// The entries of `https_redirect_hosts` that concern no route, each with its fleet and a warning. A fleet without
-    /// routes is left out, since its routes may be in files that were not given.
+    /// Returns a warning for each entry of `https_redirect_hosts` that matches no route's host, together with the
+    /// fleet's verdict and the field. A fleet without routes is skipped, since its routes may be in files that were not
+    /// given.
     pub fn idle_https_redirects(&self) -> Vec<(&Verdict, FieldPath, String)> {
         let mut idle = Vec::new();
         for view in self.fleets().filter(|view| !view.fleet.tls.https_hosts.is_empty()) {

@@ -1,4 +1,4 @@
-//! Every route, what it depends on, and which of its forms serves.
+//! Stores every route, tracks what each depends on, and decides which form of it is served.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -31,7 +31,7 @@ struct Entry {
 }
 
 pub struct RouteView<'a> {
-    /// The one that serves, or else the one that is written.
+    /// This is the last accepted form if that is being served, and otherwise the latest form.
     pub form: &'a Route,
     pub fleets: Vec<&'a FleetId>,
     pub assignment_reason: &'a AssignmentReason,
@@ -41,12 +41,14 @@ pub struct RouteView<'a> {
 pub struct Routes {
     entries: BTreeMap<Key, Box<Entry>>,
     dependents: BTreeMap<Dependency, LiteMap<Key, ()>>,
-    /// Taken in rank order, so that a route meets only rivals that are already settled.
+    /// These routes wait to be planned. They are taken in rank order, so every route that can win a conflict against
+    /// one has been placed before it.
     pending: BTreeSet<Rank>,
-    /// Refused edits. They are in no table, so nothing tells them when their conflict ends.
-    held: BTreeSet<Key>,
+    /// These routes serve an older form because their latest edit is refused. A refused edit is in no conflict table,
+    /// so nothing signals the end of its conflict, and it is planned again whenever a table changes.
+    refused_edits: BTreeSet<Key>,
     hostnames: Hostnames,
-    /// The routes of Gateway API that have lost a hostname. Nothing tells them either when their conflict ends.
+    /// These Gateway API routes have lost a hostname conflict. They too are planned again whenever a table changes.
     displaced: BTreeSet<Key>,
     tables_changed: bool,
 }
@@ -73,7 +75,7 @@ impl Routes {
     pub fn remove(&mut self, key: &Key, states: &mut FleetStates) {
         self.place(key, Vec::new(), states);
         self.depend(key, BTreeSet::new());
-        self.held.remove(key);
+        self.refused_edits.remove(key);
         self.displaced.remove(key);
         self.entries.remove(key);
     }
@@ -84,7 +86,7 @@ impl Routes {
 
     pub fn view(&self, key: &Key) -> Option<RouteView<'_>> {
         let entry = self.entries.get(key)?;
-        let older = entry.revisions.fallback().filter(|_| self.held.contains(key));
+        let older = entry.revisions.fallback().filter(|_| self.refused_edits.contains(key));
         let fleets = entry.placements.iter().map(|it| &it.fleet).collect();
         Some(RouteView {
             form: older.unwrap_or(entry.revisions.latest()),
@@ -93,19 +95,19 @@ impl Routes {
         })
     }
 
-    /// The Gateways with a route that names this Service.
+    /// Returns the Gateways that have a route that names this Service.
     pub fn gateways_using(&self, service: &Name) -> impl Iterator<Item = &FleetId> {
         let users = self.dependents.get(&Dependency::Service(service.clone())).into_iter().flat_map(LiteMap::keys);
         let placements = users.filter_map(|key| self.entries.get(key)).flat_map(|entry| &entry.placements);
         placements.filter(|it| !it.attachments.is_empty()).map(|it| &it.fleet)
     }
 
-    /// Whether any route names this Service.
+    /// Tells whether any route names this Service.
     pub fn uses(&self, service: &Name) -> bool {
         self.dependents.contains_key(&Dependency::Service(service.clone()))
     }
 
-    /// Whether the route, as it is served, needs a feature that older Envoys lack.
+    /// Tells whether the route, as it is served, needs a feature that older Envoys lack.
     pub fn needs_recent_envoy(&self, key: &Key) -> bool {
         let mut rules = self.placement(key).into_iter().flat_map(|placement| placement.by_host.rules());
         rules.any(|rule| rule.needs_recent_envoy() || rule.destinations().any(|upstream| upstream.site().is_some()))
@@ -124,7 +126,7 @@ impl Routes {
         loop {
             self.pending.extend(ranks(&self.entries, &states.take_affected()));
             if self.pending.is_empty() && mem::take(&mut self.tables_changed) {
-                self.pending.extend(ranks(&self.entries, self.held.iter().chain(&self.displaced)));
+                self.pending.extend(ranks(&self.entries, self.refused_edits.iter().chain(&self.displaced)));
             }
             let Some(Rank { key, .. }) = self.pending.pop_first() else { return };
             let Some(entry) = self.entries.get_mut(&key) else { continue };
@@ -144,9 +146,9 @@ impl Routes {
             verdicts.set_parents(&key, plan.parents);
             verdicts.decide(&key, plan.placements.first().map(|it| it.fleet.clone()), plan.findings, serves_older_form);
             if serves_older_form {
-                self.held.insert(key.clone())
+                self.refused_edits.insert(key.clone())
             } else {
-                self.held.remove(&key)
+                self.refused_edits.remove(&key)
             };
             self.place(&key, plan.placements, states);
             self.depend(&key, plan.dependencies);
@@ -193,7 +195,7 @@ fn ranks<'a>(
 }
 
 impl Entry {
-    /// The plan to carry out, and whether it places the last accepted form instead of the written one.
+    /// Returns the plan to carry out, and whether it places the last accepted form instead of the latest one.
     fn choose_form(&mut self, options: &Options, plan_for: impl Fn(&Route) -> Plan) -> (Plan, bool) {
         let mut plan = plan_for(self.revisions.latest());
         if !plan.findings.is_refused() {
@@ -213,7 +215,7 @@ impl Entry {
         };
         let older_plan = plan_for(older);
         let serves_older_form = !older_plan.placements.is_empty();
-        // A form that does not serve uses no Service, and no Service can make it serve.
+        // An older form that is not served does not depend on its Services, since no change to them can get it served.
         let matters = |dependency: &Dependency| serves_older_form || !matches!(dependency, Dependency::Service(_));
         plan.dependencies.extend(older_plan.dependencies.into_iter().filter(matters));
         if serves_older_form {

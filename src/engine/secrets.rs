@@ -1,4 +1,4 @@
-//! The Secrets that are known, and who may name them.
+//! Stores the Secrets, ConfigMaps and ReferenceGrants, and decides which resources may refer to them.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -24,7 +24,8 @@ use crate::{
 pub const LAST_GOOD_CERTIFICATE_SERVES: &str =
     "Its last good certificate goes on serving, but a restart of fleetgate would forget it";
 
-/// A Secret with a certificate to serve. It comes with a fault if that is only its last good certificate.
+/// The name of a Secret that has a certificate to serve. The name comes with a refusal if the Secret is now invalid or
+/// gone, and its last good certificate is served instead.
 pub type ResolvedCertificate = Result<(Name, Option<Refusal>), Refusal>;
 
 #[derive(Clone)]
@@ -33,7 +34,7 @@ pub struct Secrets {
     trust: OperatorNamespaces,
     pub root_key: RootKey,
     certificates: Certificates,
-    /// Envoy asks less of a certificate that it presents to backends, so these may differ from `certificates`.
+    /// Envoy accepts more certificates as a client than as a server, so this may differ from `certificates`.
     client_certificates: Certificates,
     secrets: HashMap<Name, Secret>,
     config_maps: HashMap<Name, Secret>,
@@ -75,12 +76,12 @@ impl Secrets {
         self.certificates.get(name)
     }
 
-    /// The Secret of a listener's certificate.
+    /// Resolves a listener's reference to its certificate.
     pub fn resolve_certificate(&self, user: &Key, reference: &Reference) -> ResolvedCertificate {
         self.resolve_key_pair(user, reference, SecretRef::Certificate, "InvalidCertificateRef")
     }
 
-    /// The Secret of the certificate that a Gateway presents to backends.
+    /// Resolves a Gateway's reference to the client certificate that it presents to backends.
     pub fn resolve_client_certificate(&self, user: &Key, reference: &Reference) -> ResolvedCertificate {
         self.resolve_key_pair(user, reference, SecretRef::ClientCertificate, "InvalidClientCertificateRef")
     }
@@ -89,20 +90,20 @@ impl Secrets {
         &self,
         user: &Key,
         reference: &Reference,
-        usage: fn(Name) -> SecretRef,
+        secret_ref: fn(Name) -> SecretRef,
         code: &'static str,
     ) -> ResolvedCertificate {
         let name = &self.resolve(user, reference, code)?.name;
-        let usage = usage(name.clone());
-        match self.check(&usage).map_err(|refusal| refusal.at(reference.at.clone()).with_gateway_reason(code)) {
+        let secret_ref = secret_ref(name.clone());
+        match self.check(&secret_ref).map_err(|refusal| refusal.at(reference.at.clone()).with_gateway_reason(code)) {
             Ok(()) => Ok((name.clone(), None)),
-            Err(refusal) if self.last_good(&usage).is_none() => Err(refusal),
+            Err(refusal) if self.last_good(&secret_ref).is_none() => Err(refusal),
             Err(refusal) => Ok((name.clone(), Some(refusal.with_note(LAST_GOOD_CERTIFICATE_SERVES)))),
         }
     }
 
-    fn last_good(&self, usage: &SecretRef) -> Option<&Arc<Certificate>> {
-        match usage {
+    fn last_good(&self, secret_ref: &SecretRef) -> Option<&Arc<Certificate>> {
+        match secret_ref {
             SecretRef::Certificate(name) => self.certificates.get(name),
             SecretRef::ClientCertificate(name) => self.client_certificates.get(name),
             _ => None,
@@ -113,7 +114,7 @@ impl Secrets {
         self.client_certificates.get(name).map(|certificate| certificate.expires)
     }
 
-    /// Drops the earlier certificates that nothing serves.
+    /// Forgets the last good certificates of invalid or deleted Secrets, except for those that are being served.
     pub fn forget_certificates_except(&mut self, served: &BTreeSet<Name>) {
         self.certificates.forget_fallbacks_except(served);
         self.client_certificates.forget_fallbacks_except(served);
@@ -126,15 +127,17 @@ impl Secrets {
         };
     }
 
-    /// The Secret that its value comes from, whether a user named it or not.
-    pub fn source_of<'a>(&'a self, usage: &'a SecretRef) -> Option<&'a Name> {
-        match (usage, &self.root_key) {
+    /// Returns the Secret that the value comes from. For a cookie key, that is the Secret with the root key, which no
+    /// user names.
+    pub fn source_of<'a>(&'a self, secret_ref: &'a SecretRef) -> Option<&'a Name> {
+        match (secret_ref, &self.root_key) {
             (SecretRef::CookieKey { .. }, RootKey::InSecret(name)) => Some(name),
-            _ => usage.stored_in(),
+            _ => secret_ref.stored_in(),
         }
     }
 
-    /// Asked first, so that a tenant does not learn what another namespace holds.
+    /// Checks that `user` may refer to the Secret. Call this before looking the Secret up, so that a tenant does not
+    /// learn what another namespace holds.
     pub fn permit(&self, user: &Key, secret: &Name) -> Result<(), Refusal> {
         if self.trust.reaches(&user.name.namespace, &secret.namespace) {
             return Ok(());
@@ -142,7 +145,8 @@ impl Secrets {
         self.require_grant(user, &Key { kind: Kind::Secret, name: secret.clone() })
     }
 
-    /// Gateway API trusts no namespace with another's objects.
+    /// Requires a ReferenceGrant for a reference to another namespace. Gateway API makes no exception for operators'
+    /// namespaces.
     pub fn require_grant(&self, user: &Key, target: &Key) -> Result<(), Refusal> {
         let later = self.grants.range(Name::new(&target.name.namespace, "")..);
         let mut grants = later.take_while(|(name, _)| name.namespace == target.name.namespace);
@@ -158,7 +162,8 @@ impl Secrets {
         Err(Refusal::without_field(Reason::RefNotPermitted, message))
     }
 
-    /// `code` is for a reference to the wrong kind.
+    /// Returns the target of a reference that `user` may follow. `code` is the Gateway API reason that is reported if
+    /// the reference names the wrong kind.
     pub fn resolve<'a>(
         &self,
         user: &Key,
@@ -173,7 +178,7 @@ impl Secrets {
         Ok(key)
     }
 
-    /// The authorities in all of these ConfigMaps and Secrets.
+    /// Concatenates the CA certificates in the referenced ConfigMaps and Secrets.
     pub fn bundle(&self, user: &Key, references: &[Reference], code: &'static str) -> Result<SecretBytes, Refusal> {
         let mut all = Vec::new();
         for reference in references {
@@ -185,21 +190,21 @@ impl Secrets {
         Ok(all[..].into())
     }
 
-    pub fn check(&self, usage: &SecretRef) -> Result<(), Refusal> {
-        self.source_value(usage).map(drop)
+    pub fn check(&self, secret_ref: &SecretRef) -> Result<(), Refusal> {
+        self.source_value(secret_ref).map(drop)
     }
 
-    pub fn value(&self, usage: &SecretRef, fleet: &FleetId) -> Option<SecretBytes> {
-        Some(match usage {
-            SecretRef::Certificate(_) | SecretRef::ClientCertificate(_) => self.last_good(usage)?.pem.clone(),
-            SecretRef::CookieKey { purpose, .. } => cookie_key(&self.source_value(usage).ok()?, fleet, purpose),
-            _ => self.source_value(usage).ok()?,
+    pub fn value(&self, secret_ref: &SecretRef, fleet: &FleetId) -> Option<SecretBytes> {
+        Some(match secret_ref {
+            SecretRef::Certificate(_) | SecretRef::ClientCertificate(_) => self.last_good(secret_ref)?.pem.clone(),
+            SecretRef::CookieKey { purpose, .. } => cookie_key(&self.source_value(secret_ref).ok()?, fleet, purpose),
+            _ => self.source_value(secret_ref).ok()?,
         })
     }
 
-    fn source_value(&self, usage: &SecretRef) -> Result<SecretBytes, Refusal> {
+    fn source_value(&self, secret_ref: &SecretRef) -> Result<SecretBytes, Refusal> {
         let missing = |message: &str| Refusal::without_field(Reason::SecretNotFound, message.to_owned());
-        match (usage, &self.root_key) {
+        match (secret_ref, &self.root_key) {
             (SecretRef::SystemRoots, _) => pem::system_roots().ok_or_else(|| {
                 missing("fleetgate's machine has no root certificates; install them, or name a `ca_secret`")
             }),
@@ -207,7 +212,7 @@ impl Secrets {
             (SecretRef::Certificate(name) | SecretRef::ClientCertificate(name), _) => {
                 let secret =
                     self.find(&Key { kind: Kind::Secret, name: name.clone() }, "the entries `tls.crt` and `tls.key`")?;
-                let is_for_listener = matches!(usage, SecretRef::Certificate(_));
+                let is_for_listener = matches!(secret_ref, SecretRef::Certificate(_));
                 let certificate = if is_for_listener { secret.certificate() } else { secret.client_certificate() };
                 certificate.map(|it| it.pem.clone()).map_err(|problem| {
                     Refusal::without_field(
@@ -246,7 +251,7 @@ impl Secrets {
     }
 }
 
-/// The certificate of each Secret that has a good one, or had one while it was served.
+/// The certificate of each Secret that has a valid one, or that had a valid one while it was being served.
 #[derive(Clone, Default)]
 struct Certificates(BTreeMap<Name, Revisions<Option<Arc<Certificate>>>>);
 
@@ -254,7 +259,7 @@ impl Certificates {
     fn set(&mut self, secret: &Name, certificate: Option<&Arc<Certificate>>) {
         let revisions = Revisions::put(&mut self.0, secret.clone(), certificate.cloned());
         if certificate.is_some() {
-            // No admission checks a Secret, so a certificate has a fallback in a cluster too.
+            // Admission does not check Secrets, so a certificate falls back to its last good form in a cluster too.
             revisions.accept(Retention::LastGood);
         }
     }

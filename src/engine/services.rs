@@ -1,4 +1,4 @@
-//! The known Services and EndpointSlices, and which fleets have a cluster for each.
+//! Stores the Services and EndpointSlices, and tracks which fleets have an Envoy cluster for each Service.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -48,7 +48,7 @@ impl Services {
         }
     }
 
-    /// `None` for a Service that exists but is refused.
+    /// Stores a Service. `service` is `None` if the Service exists but is refused.
     pub fn put_service(&mut self, name: &Name, service: Option<Service>) {
         self.edit(name, |entry| entry.definition = service.map_or(Definition::Refused, Definition::Known));
     }
@@ -57,7 +57,7 @@ impl Services {
         self.edit(name, |entry| entry.definition = Definition::Absent);
     }
 
-    /// Gives the Services that the slice belonged to and belongs to.
+    /// Stores or removes an EndpointSlice, and returns the Services that it belonged to before and belongs to now.
     pub fn set_slice(&mut self, name: &Name, slice: Option<EndpointSlice>) -> Vec<Name> {
         let mut touched = Vec::from_iter(self.service_of_slice.remove(name));
         if let Some(service) = touched.first() {
@@ -92,12 +92,12 @@ impl Services {
         }
     }
 
-    /// The ports that a fleet's own Service leads to.
+    /// Returns the listener ports that a fleet's own Service targets.
     pub fn listeners_behind(&self, service: &Name) -> impl Iterator<Item = Port> {
         self.ports(service).iter().filter_map(|port| port.listener).filter(|port| port.get() != PROBE_PORT)
     }
 
-    /// Whether the `appProtocol` of a Service's port asks for HTTP/2.
+    /// Tells whether the `appProtocol` of a Service's port asks for HTTP/2.
     pub fn wants_http2(&self, backend: &Backend) -> bool {
         self.app_protocol(backend) == AppProtocol::Http2
     }
@@ -107,12 +107,12 @@ impl Services {
         self.ports(service).iter().find(|it| it.number == *port).map_or(AppProtocol::Other, |it| it.protocol)
     }
 
-    /// Whether a Service of this name is defined, be it refused.
+    /// Tells whether a Service of this name is defined, even if it is refused.
     pub fn exists(&self, service: &Name) -> bool {
         self.entries.get(service).is_some_and(|entry| entry.definition != Definition::Absent)
     }
 
-    /// The Services of a namespace that are defined.
+    /// Returns the names of the Services that are defined in a namespace.
     pub fn names_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a str> {
         let later = self.entries.range(Name::new(namespace, "")..);
         let own = later.take_while(move |(name, _)| *name.namespace == *namespace);
@@ -126,7 +126,7 @@ impl Services {
         }
     }
 
-    /// Why requests cannot be sent to this port of this Service.
+    /// Returns the reason why requests cannot be sent to this port of the Service, if there is one.
     pub fn problem(&self, service: &Name, port: Port) -> Option<String> {
         match self.entries.get(service).map_or(&Definition::Absent, |entry| &entry.definition) {
             Definition::Absent if self.platform == Platform::Files => None,
@@ -152,7 +152,7 @@ impl Services {
             Some(Entry { definition: Definition::Known(Service::ExternalName(name)), .. }) => {
                 Discovery::Dns(name.to_string(), port)
             }
-            // Files often hold a Service whose slices only a cluster would make.
+            // Files often define a Service without the EndpointSlices that Kubernetes would create. It then uses DNS.
             Some(Entry { definition: Definition::Known(Service::Ports(ports)), slices, .. })
                 if self.platform == Platform::Kubernetes || !slices.is_empty() =>
             {
@@ -172,7 +172,7 @@ fn endpoints(slices: &[(Name, EndpointSlice)], port_name: &str, family: IpFamily
         let all = with_port.flat_map(|(slice, port)| addresses(slice).iter().map(move |ip| SocketAddr::new(*ip, port)));
         all.filter(|address| address.is_ipv4() == ipv4).collect()
     };
-    // A dual-stack pod is in two slices, and taking both would double its share.
+    // A dual-stack pod is in two slices, and using both addresses would double its share of the requests.
     let families: &[bool] = match family {
         IpFamily::V4 => &[true],
         IpFamily::V6 => &[false],

@@ -1,4 +1,5 @@
-//! Which certificate and which check each of a fleet's names gets. A fault costs only the names that it concerns.
+//! Chooses the certificates and the client validation for each server name of a fleet. A bad certificate or CA affects
+//! only the names that use it.
 
 use std::{
     cmp::Reverse,
@@ -20,7 +21,8 @@ use crate::{
     ir::{Certificate, DnsName, DownstreamTls, Host, SecretRef},
 };
 
-/// The TLS of a fleet that is no Gateway, and what every fleet asks of a request's connection.
+/// The TLS settings of a fleet that is not a Gateway, and the requirements that any fleet places on a request's
+/// connection.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TlsTermination {
     /// The name `*` stands for every other server name, and for a client that sends none.
@@ -31,12 +33,12 @@ pub struct TlsTermination {
 #[derive(Default)]
 pub struct Outcome {
     pub termination: TlsTermination,
-    /// Of the certificates that are served.
+    /// Each Secret whose certificate is served maps to the time when that certificate expires.
     pub expiries: BTreeMap<Name, Timestamp>,
-    /// Of the fleet and of its domains.
+    /// The findings are keyed by the fleet or the CustomDomain that they concern.
     pub findings: BTreeMap<Key, Findings>,
-    /// Those of them that serve an earlier certificate than their Secret has.
-    pub holding: BTreeSet<Key>,
+    /// These resources serve the last good certificate of a Secret that is now invalid or gone.
+    pub on_last_good: BTreeSet<Key>,
 }
 
 pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, trust: &OperatorNamespaces) -> Outcome {
@@ -44,13 +46,13 @@ pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, tr
     let mut domains: Vec<_> = domains.iter().filter_map(|it| Some((it.domain.as_ref()?, *it))).collect();
     domains.sort_by_key(|(domain, _)| Reverse(Host::from(*domain).as_str().len()));
 
-    builder.add_fleets_own(fleet);
-    let fleets_own: BTreeSet<_> = builder.names.keys().cloned().collect();
+    builder.add_fleet_certificates(fleet);
+    let fleet_names: BTreeSet<_> = builder.names.keys().cloned().collect();
     for (domain, owner) in domains.iter().rev() {
-        let is_tenants = !trust.reaches(&owner.rank.key.name.namespace, &fleet.rank.key.name.namespace);
+        let is_tenant = !trust.reaches(&owner.rank.key.name.namespace, &fleet.rank.key.name.namespace);
         builder.add_domain(domain, owner, |name| {
-            !is_tenants
-                || ![Some(name.clone()), name.wildcard_above()].iter().flatten().any(|it| fleets_own.contains(it))
+            !is_tenant
+                || ![Some(name.clone()), name.wildcard_above()].iter().flatten().any(|it| fleet_names.contains(it))
         });
     }
 
@@ -63,13 +65,14 @@ pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, tr
     };
     for (domain, owner) in &domains {
         requirements.https_domains.extend(owner.redirects_to_https.then(|| (*domain).clone()));
-        let check = builder.buildable(&owner.check, &owner.rank.key, "spec.clientValidation.caSecret");
+        let check = builder.client_auth(&owner.check, &owner.rank.key, "spec.clientValidation.caSecret");
         requirements.client_auth.extend(check.map(|check| DomainClientAuth { domain: Some((*domain).clone()), check }));
-        builder.set_apart(Host::from(*domain));
+        builder.add_apex(Host::from(*domain));
     }
-    let check = builder.buildable(&fleet.tls.check, &fleet.rank.key, "spec.tls.clientValidation.caSecret");
+    let check = builder.client_auth(&fleet.tls.check, &fleet.rank.key, "spec.tls.clientValidation.caSecret");
     requirements.client_auth.extend(check.map(|check| DomainClientAuth { domain: None, check }));
-    // A dedicated fleet outlives its domain for a moment, and would serve its routes without the domain's check.
+    // A dedicated fleet outlives its CustomDomain for a moment, and must not serve its routes without the domain's
+    // client certificate check.
     if fleet.tls.is_faulty || (fleet.scope.is_dedicated && domains.is_empty()) {
         requirements.client_auth = vec![DomainClientAuth { domain: None, check: ClientAuth::Closed }];
     }
@@ -77,7 +80,7 @@ pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, tr
     let Builder { mut outcome, names, .. } = builder;
     let mut by_server_name = BTreeMap::new();
     for (name, mut served) in names {
-        let validation = requirements.client_auth_of(&name).and_then(|zone| zone.check.validation()).cloned();
+        let validation = requirements.client_auth_of(&name).and_then(|auth| auth.check.validation()).cloned();
         outcome.expiries.extend(served.iter().map(|(secret, certificate)| (secret.clone(), certificate.expires)));
         // Envoy takes the first certificate that a client supports, and an ECDSA handshake costs it less.
         served.sort_by_key(|(_, certificate)| certificate.algorithm);
@@ -90,7 +93,7 @@ pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, tr
 struct Builder<'a> {
     secrets: &'a Secrets,
     outcome: Outcome,
-    /// Each server name has its certificates, with the Secrets that hold them.
+    /// Each server name maps to its certificates and the Secrets that hold them.
     names: BTreeMap<Host, Vec<(Name, Arc<Certificate>)>>,
 }
 
@@ -105,14 +108,14 @@ impl Builder<'_> {
         if let Err(mut refusal) = self.secrets.check(&SecretRef::Certificate(secret.clone())) {
             if served.is_some() {
                 refusal = refusal.with_note(LAST_GOOD_CERTIFICATE_SERVES);
-                self.outcome.holding.insert(user.clone());
+                self.outcome.on_last_good.insert(user.clone());
             }
             self.refuse(user, at.clone(), refusal);
         }
         served
     }
 
-    fn add_fleets_own(&mut self, fleet: &Fleet) {
+    fn add_fleet_certificates(&mut self, fleet: &Fleet) {
         for (secret, at) in &fleet.tls.certificates {
             let Some(certificate) = self.certificate(secret, &fleet.rank.key, at) else { continue };
             if certificate.names.is_empty() {
@@ -176,15 +179,17 @@ impl Builder<'_> {
         );
     }
 
-    /// A domain's own name may have only an outer wildcard for its certificate, and still needs the domain's check.
-    fn set_apart(&mut self, apex: Host) {
+    /// Gives the apex of a domain its own entry if only the wildcard above it has a certificate. The apex still needs
+    /// the domain's client validation, which the wildcard's entry lacks.
+    fn add_apex(&mut self, apex: Host) {
         if let Some(outer) = apex.wildcard_above().and_then(|wildcard| self.names.get(&wildcard)).cloned() {
             self.names.entry(apex).or_insert(outer);
         }
     }
 
-    /// Unlike a certificate, an authority that is withdrawn must not live on.
-    fn buildable(&mut self, check: &Option<ClientAuth>, user: &Key, at: &str) -> Option<ClientAuth> {
+    /// Returns the client certificate check, or [`ClientAuth::Closed`] if its CA cannot be used. Unlike a certificate,
+    /// a CA never falls back to its last good form, because a withdrawn CA must stop being trusted.
+    fn client_auth(&mut self, check: &Option<ClientAuth>, user: &Key, at: &str) -> Option<ClientAuth> {
         let Some(validation) = check.as_ref()?.validation() else { return check.clone() };
         let permitted = validation.roots.stored_in().map_or(Ok(()), |secret| self.secrets.permit(user, secret));
         let Err(refusal) = permitted.and_then(|()| self.secrets.check(&validation.roots)) else { return check.clone() };

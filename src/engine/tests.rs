@@ -29,7 +29,7 @@ fn outcome(engine: &Engine, object: &Object) -> (Option<String>, Option<Reason>)
     (verdict.fleet.as_ref().map(|fleet| fleet.0.name.to_string()), verdict.reason())
 }
 
-fn site(name: &str, metadata: &str, spec: &str) -> Arc<Object> {
+fn static_route(name: &str, metadata: &str, spec: &str) -> Arc<Object> {
     object("StaticRoute", name, metadata, &format!("spec: {{paths: {{/: {{get: {}}}}}, {spec}}}", to_port(1)))
 }
 
@@ -41,7 +41,7 @@ fn assert_assigned(others: &[Arc<Object>], route: &Arc<Object>, expected: Result
 
 #[test]
 fn a_route_that_names_no_fleet_gets_the_only_candidate_or_the_only_default() {
-    let unnamed = site("r", "labels: {tier: web}", "hosts: [a.test]");
+    let unnamed = static_route("r", "labels: {tier: web}", "hosts: [a.test]");
     let (plain, other, default) = (fleet("plain", ""), fleet("other", ""), fleet("main", "default: true"));
     let selecting = fleet("web", "routeSelector: {matchLabels: {tier: web}}");
     let by_domain = fleet("domain", "domains: [test]");
@@ -71,26 +71,26 @@ fn a_route_that_names_no_fleet_gets_the_only_candidate_or_the_only_default() {
 #[test]
 fn a_named_fleet_must_exist_and_admit_every_host() {
     let fleets = [fleet("main", "default: true"), fleet("corp", "domains: [corp.test]")];
-    let naming = |name, hosts| site("r", "", &format!("fleet: {{name: {name}, namespace: default}}, hosts: [{hosts}]"));
+    let naming = |name, hosts| static_route("r", "", &format!("fleet: {{name: {name}, namespace: default}}, hosts: [{hosts}]"));
     assert_assigned(&fleets, &naming("corp", "corp.test, '*.a.corp.test'"), Ok("corp"));
     assert_assigned(&fleets, &naming("corp", "corp.test, xcorp.test"), Err(NotAllowedByFleet));
     assert_assigned(&fleets, &naming("corp", ""), Err(NotAllowedByFleet));
     assert_assigned(&fleets, &naming("absent", ""), Err(FleetNotFound));
-    assert_assigned(&fleets, &site("r", "", "fleet: corp"), Err(Invalid));
-    assert_assigned(&fleets, &site("r", "fleet: {name: corp, namespace: default}", ""), Err(Invalid));
-    assert_assigned(&fleets, &site("r", "", "flete: {name: corp, namespace: default}"), Err(Invalid));
+    assert_assigned(&fleets, &static_route("r", "", "fleet: corp"), Err(Invalid));
+    assert_assigned(&fleets, &static_route("r", "fleet: {name: corp, namespace: default}", ""), Err(Invalid));
+    assert_assigned(&fleets, &static_route("r", "", "flete: {name: corp, namespace: default}"), Err(Invalid));
 }
 
 #[test]
-fn a_tenants_fleet_is_a_candidate_only_at_home_but_may_be_named() {
+fn a_tenant_fleet_is_a_candidate_only_in_its_namespace_but_any_route_may_name_it() {
     let fleets = [fleet("ops/main", ""), fleet("team/own", "default: true")];
-    assert_assigned(&fleets, &site("team/r", "", ""), Ok("own"));
-    assert_assigned(&fleets, &site("other/r", "", ""), Ok("main"));
-    assert_assigned(&fleets, &site("other/r", "", "fleet: {name: own, namespace: team}"), Ok("own"));
+    assert_assigned(&fleets, &static_route("team/r", "", ""), Ok("own"));
+    assert_assigned(&fleets, &static_route("other/r", "", ""), Ok("main"));
+    assert_assigned(&fleets, &static_route("other/r", "", "fleet: {name: own, namespace: team}"), Ok("own"));
 }
 
 #[test]
-fn the_longest_custom_domain_selects_its_fleet_and_a_tenants_may_not_overlap() {
+fn the_longest_custom_domain_selects_its_fleet_and_a_tenant_domain_may_not_overlap_another() {
     let domain = |name, domain, fleet| {
         object(
             "CustomDomain",
@@ -109,21 +109,21 @@ fn the_longest_custom_domain_selects_its_fleet_and_a_tenants_may_not_overlap() {
         domain("d2", "a.test", "long"),
         tenants.clone(),
     ];
-    assert_assigned(&others, &site("team/r", "", "hosts: [x.a.test]"), Ok("long"));
-    assert_assigned(&others, &site("r", "", "hosts: [x.a.test, b.test]"), Ok("short"));
-    assert_assigned(&others, &site("r", "", "hosts: [example]"), Err(AmbiguousFleet));
+    assert_assigned(&others, &static_route("team/r", "", "hosts: [x.a.test]"), Ok("long"));
+    assert_assigned(&others, &static_route("r", "", "hosts: [x.a.test, b.test]"), Ok("short"));
+    assert_assigned(&others, &static_route("r", "", "hosts: [example]"), Err(AmbiguousFleet));
     assert_eq!(outcome(&engine_of(&others), &tenants).1, Some(DomainConflict));
 }
 
 #[test]
-fn a_conflict_goes_to_the_older_then_the_api_then_the_first_by_name() {
+fn a_conflict_is_won_by_the_older_route_then_by_an_api_then_by_the_first_name() {
     let api = |name| object("API", name, "", r#"spec: {spec: '{"paths": {"/": {"get": {}}}}'}"#);
-    let dated = |name, year| site(name, &format!("creationTimestamp: '{year}-01-01T00:00:00Z'"), "");
+    let dated = |name, year| static_route(name, &format!("creationTimestamp: '{year}-01-01T00:00:00Z'"), "");
     for (winner, loser) in [
         (dated("z", 2020), dated("a", 2021)),
-        (dated("z", 2020), site("a", "", "")),
-        (api("z"), site("a", "", "")),
-        (site("a/z", "", ""), site("b/a", "", "")),
+        (dated("z", 2020), static_route("a", "", "")),
+        (api("z"), static_route("a", "", "")),
+        (static_route("a/z", "", ""), static_route("b/a", "", "")),
     ] {
         let engine = engine_of(&[fleet("edge", ""), loser.clone(), winner.clone()]);
         assert_ne!(outcome(&engine, &winner).1, Some(RouteConflict));
@@ -144,8 +144,8 @@ fn with_host_ownership_a_host_belongs_to_the_namespace_of_its_oldest_route() {
 }
 
 #[test]
-fn an_edit_that_makes_a_second_default_is_held_and_moves_no_route() {
-    let unnamed = site("r", "", "");
+fn an_edit_that_makes_a_second_default_is_refused_and_moves_no_route() {
+    let unnamed = static_route("r", "", "");
     let mut engine = engine_of(&[fleet("a", ""), fleet("z", "default: true"), unnamed.clone()]);
     let edit = fleet("a", "default: true");
     let before = state(&engine).1;
@@ -157,9 +157,9 @@ fn an_edit_that_makes_a_second_default_is_held_and_moves_no_route() {
 }
 
 #[test]
-fn a_held_edit_takes_effect_when_its_conflict_ends() {
-    let (winner, edit) = (site("a", "", "hosts: [a.test]"), site("b", "", "hosts: [a.test]"));
-    let mut engine = engine_of(&[fleet("edge", ""), winner.clone(), site("b", "", "hosts: [b.test]")]);
+fn a_refused_edit_takes_effect_when_its_conflict_ends() {
+    let (winner, edit) = (static_route("a", "", "hosts: [a.test]"), static_route("b", "", "hosts: [a.test]"));
+    let mut engine = engine_of(&[fleet("edge", ""), winner.clone(), static_route("b", "", "hosts: [b.test]")]);
     let before = state(&engine).1;
     put(&mut engine, std::slice::from_ref(&edit));
     assert_eq!(state(&engine).1, before);
@@ -178,7 +178,7 @@ pub fn to_service(name: &str) -> String {
 }
 
 #[test]
-fn a_change_costs_what_it_touches() {
+fn a_change_recomputes_only_what_it_touches() {
     let on = |n: usize, path: &str| {
         let fleet = format!("fleet: {{name: f{}, namespace: default}}", n % 2);
         route(

@@ -1,4 +1,4 @@
-//! Which sites and hubs belong together, and which routes may use a site.
+//! Pairs the sites of reverse tunnels with their hubs, and decides which routes may use a site.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,8 +32,8 @@ impl Fleets {
         })
     }
 
-    /// A site serves without its hub, and joins it when that appears.
-    pub fn faults_of_tunnel(&self, fleet: &Fleet) -> Findings {
+    /// Reports a site whose hub is missing. The site still serves its own routes, and connects once the hub appears.
+    pub fn tunnel_findings(&self, fleet: &Fleet) -> Findings {
         let mut findings = Findings::default();
         if let Some(hub) = fleet.settings.tunnel.as_ref().and_then(Tunnel::hub).filter(|hub| !self.is_hub(hub)) {
             let message = format!(
@@ -46,7 +46,7 @@ impl Fleets {
 }
 
 impl Planner<'_> {
-    /// Why a route on `hub` cannot reach this upstream through `site`.
+    /// Returns the reason why a route on `hub` cannot reach this upstream through `site`, if there is one.
     pub(super) fn problem_with_site(
         &self,
         route: &Route,
@@ -80,16 +80,16 @@ impl Planner<'_> {
         let namespace = &route.rank.key.name.namespace;
         let namespace_labels = &labels_of_namespace(self.inputs.namespaces, namespace);
         let hosts = route.by_host.hosts().collect();
-        let applicant = RouteToAssign { namespace, labels: &route.labels, namespace_labels, hosts, named_fleet: None };
-        if let Some((cause, remedy)) = applicant.objection_of(&fleet.scope) {
+        let to_assign = RouteToAssign { namespace, labels: &route.labels, namespace_labels, hosts, named_fleet: None };
+        if let Some((cause, remedy)) = to_assign.why_excluded(&fleet.scope) {
             return Some(Refusal::without_field(
                 Reason::BackendNotAllowed,
                 format!("site `{site}` does not admit this route: {cause}; {remedy}, or name another site"),
             ));
         }
-        let reach =
+        let restrictions =
             BackendRestrictions { options: self.inputs.options, fleet: Some(fleet), route_namespace: namespace };
-        self.problem_with(&upstream.at_site().backend, &reach, dependencies)
+        self.problem_with(&upstream.at_site().backend, &restrictions, dependencies)
     }
 }
 
@@ -98,13 +98,14 @@ impl Engine {
         self.fleets.links()
     }
 
-    /// What a site lets its hub reach.
+    /// Returns the upstreams that a site exposes to its hub.
     pub fn exposed_by(&self, site: &FleetId) -> impl Iterator<Item = &Upstream> {
         let clusters = self.fleet(site).into_iter().flat_map(|view| view.ir.clusters.values());
         clusters.map(|cluster| &cluster.upstream).filter(|it| it.transport == Transport::Exposed)
     }
 
-    /// `dev` moves a hub whose port is taken, and its sites must follow.
+    /// Returns the address that a site dials. `fleetgate dev` moves a hub whose port is taken, and its sites must
+    /// follow.
     fn dialled(&self, hub: &FleetId, written: &ServerAddress) -> ServerAddress {
         let declared = self.fleets.served(hub).and_then(|it| it.settings.tunnel.as_ref()?.accept_port());
         let binder = self.options.binder.as_ref().filter(|_| declared == Some(written.port));
@@ -112,8 +113,8 @@ impl Engine {
         moved.unwrap_or_else(|| written.clone())
     }
 
-    /// Renders the ends of the tunnels, and adds that to `changes`. Each end takes only the other's present identity,
-    /// so a fleet without one has no tunnel.
+    /// Sets the tunnel end in the IR of each hub and site, and adds the changed fleets to `changes`. Each end accepts
+    /// only the current incarnation of the other, so a fleet without an incarnation has no tunnel.
     pub fn reconcile_tunnels(&mut self, incarnations: &Incarnations, changes: &mut Changes) {
         let subject = |id: &FleetId| Some(Subject { fleet: id.clone(), incarnation: incarnations.get(id)?.clone() });
         let (mut sites, mut ends) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());

@@ -28,7 +28,7 @@ impl<T: Ord + Clone> UseCounts<T> {
         self.0.contains_key(value)
     }
 
-    /// Gives the values that are in use, in order.
+    /// Returns the values that are in use, in order.
     pub fn values(&self) -> impl DoubleEndedIterator<Item = &T> {
         self.0.keys()
     }

@@ -1,4 +1,4 @@
-//! What became of each resource.
+//! Records the verdict on each resource: whether it is accepted, which fleet serves it, and what is wrong with it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,20 +12,20 @@ use crate::{
     revision::{Retention, Revisions},
 };
 
-/// Of refusals, and of warnings. More help nobody, and a status must fit in its object.
+/// A verdict keeps at most this many refusals, and as many warnings, because a status must fit in its object.
 const MAX_FINDINGS: usize = 50;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verdict {
     pub key: Key,
-    /// The fleet that serves it, or that it is.
+    /// This is the fleet that serves the resource, or that the resource defines.
     pub fleet: Option<FleetId>,
-    /// Sorted, the weightiest refusal first.
+    /// The findings are sorted, with the most important refusal first.
     pub findings: Findings,
     /// The resource as now written is refused, and its last accepted form goes on serving.
     pub serves_older_form: bool,
     pub origin: Origin,
-    /// Of a route of Gateway API.
+    /// Only a Gateway API route has verdicts on its parents.
     pub parents: Box<[ParentVerdict]>,
 }
 
@@ -43,18 +43,18 @@ impl Verdict {
         self.findings.refusals.first().map(|refusal| refusal.reason)
     }
 
-    /// Every refusal on one line. Empty for an accepted resource.
+    /// Returns all refusals on one line. The message is empty for an accepted resource.
     pub fn message(&self) -> String {
         self.message_of(|_| true)
     }
 
-    /// The refusals whose reasons are wanted, on one line.
+    /// Returns, on one line, the refusals whose reasons pass `is_wanted`.
     pub fn message_of(&self, is_wanted: impl Fn(Reason) -> bool) -> String {
         let wanted = self.findings.refusals.iter().filter(|refusal| is_wanted(refusal.reason));
         wanted.map(|refusal| self.locate(&refusal.field, &refusal.message)).collect::<Vec<_>>().join(". ")
     }
 
-    /// `file:line: field: message`, with the parts that are known.
+    /// Formats a message as `file:line: field: message`, leaving out the parts that are unknown.
     pub fn locate(&self, field: &FieldPath, message: &str) -> String {
         let place = self.origin.place_of(field).map(|place| format!("{place}: ")).unwrap_or_default();
         if field.is_root() { format!("{place}{message}") } else { format!("{place}{field}: {message}") }
@@ -64,7 +64,7 @@ impl Verdict {
 struct Record {
     fingerprints: Revisions<u128>,
     verdict: Verdict,
-    /// False until the batch that brought the resource is settled.
+    /// A new resource is undecided until the batch that added it has been reconciled.
     is_decided: bool,
 }
 
@@ -76,7 +76,7 @@ pub struct Verdicts {
 }
 
 impl Verdicts {
-    /// False if the object says nothing new, as when it only moved to another file.
+    /// Records an object, and tells whether its content is new. An object that only moved to another file is not new.
     pub fn note(&mut self, object: &Object) -> bool {
         let Some(record) = self.records.get_mut(object.key()) else {
             let verdict = Verdict::new(object.key(), None, Findings::default(), object.origin.clone());
@@ -93,7 +93,7 @@ impl Verdicts {
         is_new
     }
 
-    /// False if the resource is unknown.
+    /// Forgets a resource, and tells whether it was known.
     pub fn remove(&mut self, key: &Key) -> bool {
         self.records.remove(key).is_some_and(|_| {
             self.changed.insert(key.clone());
@@ -123,7 +123,8 @@ impl Verdicts {
         }
     }
 
-    /// Takes the findings on the latest form of a supporting resource, and tells whether an earlier form stays in force.
+    /// Takes the findings on the latest form of a supporting resource, and tells whether an earlier form stays in
+    /// force.
     pub fn falls_back(&mut self, key: &Key, findings: &Findings, retention: Retention) -> bool {
         let Some(record) = self.records.get_mut(key) else { return false };
         if !findings.is_refused() {
@@ -140,7 +141,8 @@ impl Verdicts {
         self.records.values().filter(|record| record.is_decided).map(|record| &record.verdict)
     }
 
-    /// The resources that changed or whose verdict did, and those of them that had been refused.
+    /// Returns the resources whose content or verdict has changed since the last call, and the subset of them that was
+    /// refused before.
     pub fn take_changed(&mut self) -> (BTreeSet<Key>, BTreeSet<Key>) {
         (mem::take(&mut self.changed), mem::take(&mut self.formerly_refused))
     }

@@ -1,4 +1,4 @@
-//! The actions with which Envoy answers a request itself.
+//! The route actions with which Envoy answers a request itself.
 
 use envoy_types::pb::envoy::{
     config::route::v3::{
@@ -17,7 +17,8 @@ pub fn status(status: u32) -> Action {
     Action::DirectResponse(DirectResponseAction { status, ..Default::default() })
 }
 
-/// For a route that a filter answers; it gives 500 if none does. The CORS filter would skip a direct response.
+/// Returns the action of a route whose requests a filter answers. Envoy answers 500 if no filter does. A direct
+/// response would not work, because the CORS filter skips such a route.
 pub fn left_to_filters() -> Action {
     Action::Route(RouteAction {
         cluster_specifier: Some(ClusterSpecifier::Cluster(cluster_name(None))),

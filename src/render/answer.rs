@@ -1,6 +1,7 @@
-//! Mocks and the cache, which answer in the upstream's place after every check. Both are Lua: Envoy's own
-//! direct response cannot weigh `Accept`, and its cache has no bound and fetches around the route's settings.
-//! A third script only edits the headers of a response: the address of a redirect, and the list of exposed headers.
+//! The Lua filter for mocks and the response cache, which answer in place of the upstream once a request has passed
+//! every check. They are Lua because Envoy's direct response cannot negotiate on `Accept`, and because Envoy's cache
+//! has no memory limit and fetches without the route's settings. A third script only edits response headers: the
+//! `Location` of a redirect, and the list of headers that CORS exposes.
 //!
 //! The scripts are fixed. What a user wrote reaches them as data, in the route's metadata.
 
@@ -23,10 +24,11 @@ pub const FILTER: &str = "fleetgate.answer";
 
 const MOCK: &str = "mock";
 const CACHE: &str = "cache";
-/// Routes and listeners change at different moments of an upgrade, so a script's name must stay the same.
+/// This script has outgrown its name, but the name must stay: during an upgrade of fleetgate, routes and listeners
+/// change at different moments.
 const HEADERS: &str = "location";
 
-/// The texts that a route has for its script, by key.
+/// The keys and values that a route passes to its script as metadata.
 type ScriptData = Vec<(String, String)>;
 
 pub fn filter() -> Any {
@@ -42,7 +44,8 @@ pub fn filter() -> Any {
     )
 }
 
-/// A part of each of a rule's `routes`, which are otherwise complete. It is empty if they need no script.
+/// Encodes the script's configuration, to be appended to each of the rule's `routes`, which must be otherwise complete.
+/// The result is empty if the rule needs no script.
 pub fn route_part(rule: &Rule, routes: &[Vec<u8>], is_for_any_host: bool, public: &PublicAddress) -> Vec<u8> {
     let own = match &rule.action {
         Action::Mock(mock) => Some((MOCK, mock_data(rule, mock))),
@@ -51,16 +54,17 @@ pub fn route_part(rule: &Rule, routes: &[Vec<u8>], is_for_any_host: bool, public
         _ => None,
     };
     let (script, mut data) = own.unwrap_or((HEADERS, ScriptData::new()));
-    data.extend(rule.cors().is_some_and(Cors::lists_exposed_headers).then(|| datum("expose", "")));
-    running(script, &data)
+    data.extend(rule.cors().is_some_and(Cors::lists_exposed_headers).then(|| entry("expose", "")));
+    script_part(script, &data)
 }
 
-/// A part of a route that redirects. It is empty where Envoy's own `Location` is right.
+/// Encodes the route fields that make the script correct a redirect's `Location`. The result is empty if Envoy's own
+/// `Location` is right.
 pub fn location_part(redirect: &Redirect, is_for_any_host: bool, public: &PublicAddress) -> Vec<u8> {
-    running(HEADERS, &location_data(redirect, is_for_any_host, public).unwrap_or_default())
+    script_part(HEADERS, &location_data(redirect, is_for_any_host, public).unwrap_or_default())
 }
 
-fn running(script: &str, data: &ScriptData) -> Vec<u8> {
+fn script_part(script: &str, data: &ScriptData) -> Vec<u8> {
     if data.is_empty() {
         return Vec::new();
     }
@@ -69,13 +73,13 @@ fn running(script: &str, data: &ScriptData) -> Vec<u8> {
     [config, route_metadata(FILTER, data.iter().map(|(key, text)| (key, text.as_str())))].concat()
 }
 
-fn datum(key: impl ToString, text: impl Into<String>) -> (String, String) {
+fn entry(key: impl ToString, text: impl Into<String>) -> (String, String) {
     (key.to_string(), text.into())
 }
 
 fn cache_control(rule: &Rule) -> Option<String> {
     let seconds = rule.policy.as_ref()?.cache_seconds?;
-    // Caches further down know that `Authorization` makes an answer private, but not that a cookie does.
+    // Downstream caches know that `Authorization` makes a response private, but not that a cookie does.
     Some(format!("{}max-age={seconds}", if rule.oauth2().is_some() { "private, " } else { "" }))
 }
 
@@ -83,27 +87,28 @@ fn mock_data(rule: &Rule, Mock(answers): &Mock) -> ScriptData {
     let lines = answers
         .iter()
         .map(|it| format!("{}\t{}\t{}\n", it.status, it.media_type, it.example.replace(char::is_control, " ")));
-    let bodies = (1..).zip(answers).map(|(number, answer)| datum(number, answer.body.as_str()));
-    let data = [datum("answers", lines.collect::<String>())].into_iter().chain(bodies);
-    data.chain(cache_control(rule).map(|value| datum("cache-control", value))).collect()
+    let bodies = (1..).zip(answers).map(|(number, answer)| entry(number, answer.body.as_str()));
+    let data = [entry("answers", lines.collect::<String>())].into_iter().chain(bodies);
+    data.chain(cache_control(rule).map(|value| entry("cache-control", value))).collect()
 }
 
-/// The key of each entry has a hash of the routes, so that an edit of them leaves the old answers behind.
+/// Returns the metadata for the cache script. Each cache key includes a hash of the routes, so editing them invalidates
+/// the cached responses.
 fn cache_data(rule: &Rule, routes: &[Vec<u8>]) -> Option<ScriptData> {
     let cache_control = cache_control(rule)?;
     let id = format!("{:032x} {cache_control}", xxh3_128(&routes.concat()));
-    Some(vec![datum("cache-control", cache_control), datum("route", id)])
+    Some(vec![entry("cache-control", cache_control), entry("route", id)])
 }
 
 fn location_data(redirect: &Redirect, is_for_any_host: bool, public: &PublicAddress) -> Option<ScriptData> {
     let location = redirect.public_location(is_for_any_host, public)?;
     let [http, https] = &location.ports;
     let data = [
-        Some(datum("http", http)),
-        Some(datum("https", https)),
-        redirect.scheme.map(|scheme| datum("scheme", scheme.as_str())),
-        location.host.map(|host| datum("host", host.as_str())),
-        location.always_replaces_port.then(|| datum("always", "")),
+        Some(entry("http", http)),
+        Some(entry("https", https)),
+        redirect.scheme.map(|scheme| entry("scheme", scheme.as_str())),
+        location.host.map(|host| entry("host", host.as_str())),
+        location.always_replaces_port.then(|| entry("always", "")),
     ];
     Some(data.into_iter().flatten().collect())
 }

@@ -1,5 +1,5 @@
-//! Auth. Each route holds the whole configuration of its filters, and a composite filter runs it. So a check
-//! applies to exactly the requests of that route, however they came to match it.
+//! The JWT, OAuth2 and external authorization filters. Each route holds the whole configuration of its filters, and a
+//! composite filter runs it. So a check applies to exactly the requests of that route, however they came to match it.
 
 use envoy_types::pb::{
     envoy::{
@@ -42,16 +42,18 @@ use super::{
 };
 use crate::ir::{Auth, Authorizer, Endpoint, JwtProvider, OAuth2, PathMatch, Token, TokenCookies, UpstreamConnections};
 
-/// Runs a login or an authorizer. It comes first, since a login supplies the token and the JWT check removes it.
+/// This filter runs OAuth2 or ext_authz. It comes before the JWT filter, because OAuth2 supplies the token and the JWT
+/// filter removes it.
 pub const AUTHORIZATION_FILTER: &str = "fleetgate.gate";
 pub const JWT_FILTER: &str = "fleetgate.jwt";
 pub const JWT_TYPE: &str = "envoy.extensions.filters.http.jwt_authn.v3.JwtAuthentication";
-pub const LOGIN_TYPE: &str = "envoy.extensions.filters.http.oauth2.v3.OAuth2";
+pub const OAUTH2_TYPE: &str = "envoy.extensions.filters.http.oauth2.v3.OAuth2";
 
 const USER_HEADER: &str = "x-current-user";
-/// For the cache's key. It does not reach the upstream.
+/// This header carries a JWT's claims into the cache key. It does not reach the upstream.
 const CLAIMS_HEADER: &str = "x-fleetgate-claims";
-/// The scheme `Bearer` may come in any letter case. Envoy looks for a prefix anywhere in the value, so its end will do.
+/// The scheme `Bearer` may come in any letter case. Envoy looks for a `value_prefix` anywhere in the header, so
+/// matching the scheme's last letter and the space is enough.
 const ENDS_OF_BEARER: [&str; 2] = ["r ", "R "];
 /// A provider need not say how long its token lasts (RFC 6749, 5.1), and Envoy would then refuse the login.
 const USUAL_TOKEN_LIFETIME: std::time::Duration = std::time::Duration::from_secs(3600);
@@ -81,7 +83,7 @@ pub fn route_part(auth: &Auth) -> Vec<u8> {
     }
     if let Some(authorizer) = &auth.authorizer {
         part.extend(always_run(AUTHORIZATION_FILTER, ext_authz(authorizer)));
-        part.extend(only_the_authorizers_user().encode_to_vec());
+        part.extend(user_from_authorizer().encode_to_vec());
     }
     if !auth.jwt.is_empty() {
         part.extend(always_run(JWT_FILTER, jwt_authn(&auth.jwt)));
@@ -97,10 +99,11 @@ fn http_uri(Endpoint { url, upstream }: &Endpoint, timeout: std::time::Duration)
     Some(HttpUri { uri: url.clone(), timeout: Some(duration(timeout)), http_upstream_type: Some(cluster) })
 }
 
-/// The policy for a call that a filter makes. Envoy would wait a second before such a retry, so this sets a route's wait.
+/// Returns the retry policy for a call that a filter makes. By default Envoy waits a second before such a retry, so
+/// this sets the shorter back-off that routes have.
 fn retry_policy(retry_on: &str, timeout: std::time::Duration) -> Option<RetryPolicy> {
     let base_interval = Some(duration(std::time::Duration::from_millis(25)));
-    // Envoy also uses the longest wait as the timeout of each try.
+    // Envoy also uses `max_interval` as the timeout of each try.
     let max_interval = Some(duration(timeout));
     Some(RetryPolicy {
         retry_on: retry_on.to_owned(),
@@ -152,7 +155,7 @@ fn ext_authz(Authorizer { upstream, path_prefix }: &Authorizer) -> Any {
     let service = HttpService {
         server_uri: http_uri(&endpoint, Auth::AUTHORIZER_TIMEOUT),
         path_prefix: path_prefix.trim_end_matches('/').to_owned(),
-        // Asking again changes nothing, whatever the method of the request that is checked.
+        // A check is safe to repeat, whatever the method of the request that is checked.
         retry_policy: retry_policy(retries::WITHOUT_RESPONSE, Auth::AUTHORIZER_TIMEOUT),
         authorization_response: Some(AuthorizationResponse {
             dynamic_metadata_from_headers: Some(ListStringMatcher { patterns: vec![exactly(USER_HEADER)] }),
@@ -168,8 +171,9 @@ fn ext_authz(Authorizer { upstream, path_prefix }: &Authorizer) -> Any {
     any("envoy.extensions.filters.http.ext_authz.v3.ExtAuthz", &config)
 }
 
-/// Copying the header would leave the client's own in place whenever the authorizer sends none.
-fn only_the_authorizers_user() -> Route {
+/// Returns the route fields that replace `x-current-user` with the authorizer's value. If ext_authz copied the header
+/// itself, the client's own value would stay whenever the authorizer sends none.
+fn user_from_authorizer() -> Route {
     let user = format!("%DYNAMIC_METADATA(envoy.filters.http.ext_authz:{USER_HEADER})%");
     Route {
         request_headers_to_remove: vec![USER_HEADER.to_owned()],
@@ -210,10 +214,11 @@ fn oauth2(oauth2: &OAuth2) -> Any {
         disable_refresh_token_set_cookie: keeps_no_token,
         ..Default::default()
     };
-    any(LOGIN_TYPE, &EnvoyOAuth2 { config: Some(config) })
+    any(OAUTH2_TYPE, &EnvoyOAuth2 { config: Some(config) })
 }
 
-/// Envoy has four more cookies than Kusk could name, and two logins on one host need those apart too.
+/// Envoy has four cookies that Kusk's options cannot name. Their names are derived from the HMAC cookie's, so that two
+/// OAuth2 configurations on one host do not share them.
 fn cookie_names(names: &crate::ir::CookieNames) -> CookieNames {
     let named = |name: &Option<Token>, suffix: &str| {
         name.as_ref().map(|it| it.as_str().to_owned() + suffix).unwrap_or_default()

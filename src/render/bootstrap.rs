@@ -1,4 +1,4 @@
-//! The file that an Envoy starts from.
+//! The bootstrap configuration that an Envoy starts from.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -17,10 +17,11 @@ use crate::{
     snapshot::{FEW_STATS_KEY, KEEPALIVE_KEY},
 };
 
-/// Each request that is being validated has a stream, and Envoy would refuse more than 1,024.
+/// Each request that is being validated has a gRPC stream, and by default Envoy refuses more than 1,024 per cluster.
 const MAX_STREAMS: u32 = 100_000;
 
-/// Stats of each cluster or host would make every flush, and so the worst request, grow with the fleet.
+/// Envoy keeps only a few stats. Stats for every cluster or host would make each flush, and so the worst latency, grow
+/// with the size of the fleet.
 const KEPT_STAT_PREFIXES: [&str; 18] = [
     "server.",
     "control_plane.",
@@ -36,15 +37,15 @@ const KEPT_STAT_PREFIXES: [&str; 18] = [
     "http.http.downstream_",
     "http.http.rds.local_route.",
     "http.http.scoped_rds.",
-    // Only a fleet with `routeStats` has any.
+    // Only a fleet with `routeStats` has virtual host stats.
     "vhost.",
-    // Only the ends of a tunnel have any.
+    // Only hubs and sites have the following stats.
     "http.tunnel.",
     "tunnel.clusters.",
     "reverse_tunnel.handshake.",
 ];
 const KEPT_STAT_SUFFIXES: [&str; 1] = [".update_rejected"];
-/// These counters tell that a backend met a limit. Envoy makes them only for a cluster that has had a request.
+/// These counters show that a backend hit a limit. Envoy creates them only for a cluster that has had a request.
 const KEPT_CLUSTER_STATS: [&str; 11] = [
     "upstream_flow_control_paused_reading_total",
     "upstream_cx_connect_timeout",
@@ -62,17 +63,17 @@ const KEPT_CLUSTER_STATS: [&str; 11] = [
 pub struct Bootstrap {
     pub fleet: FleetId,
     pub server: ServerAddress,
-    /// `None` connects in plaintext.
+    /// Without an identity, Envoy connects to fleetgate in plaintext.
     pub identity: Option<IdentityFiles>,
     pub ip_family: IpFamily,
     pub admin: Admin,
-    /// Answers `/ready` on every address, once Envoy has its configuration.
+    /// Envoy answers `/ready` on this port of every address, once it has its configuration.
     pub probe_port: Option<Port>,
-    /// Serves Envoy's metrics there, and nothing else of its admin interface.
+    /// Envoy serves its metrics at this address, and nothing else of its admin interface.
     pub metrics: Option<SocketAddr>,
-    /// With the directory of the identity that its tunnels use.
+    /// A hub or a site has its role here, and the directory of the identity that its tunnels use.
     pub tunnel: Option<(TunnelRole, String)>,
-    /// Where a sidecar validates requests.
+    /// A sidecar that validates requests listens on this Unix socket.
     pub validator_socket: Option<String>,
     pub overload: Overload,
 }
@@ -80,12 +81,12 @@ pub struct Bootstrap {
 pub enum Admin {
     Off,
     OnLoopback(u16),
-    /// No route can lead to a Unix socket, whatever a name resolves to.
+    /// The admin interface listens on a Unix socket, which no route can reach, whatever a DNS name resolves to.
     OnSocket(String),
 }
 
 impl Bootstrap {
-    /// In plaintext, and with nothing that is optional.
+    /// Returns a bootstrap that connects in plaintext and has no optional feature.
     pub fn new(fleet: FleetId, server: ServerAddress, admin: Admin) -> Self {
         Self {
             fleet,
@@ -101,13 +102,13 @@ impl Bootstrap {
         }
     }
 
-    /// With what the fleet's settings ask of it. A tunnel needs the identity to be set before.
+    /// Applies the fleet's settings. Set `identity` first, because a tunnel needs it.
     pub fn with_settings(self, settings: &FleetSettings) -> Self {
         let metrics =
             settings.telemetry.metrics_port.map(|port| ListenAddress::on_every_address(port, settings.ip_family));
-        let certified = self.identity.as_ref().filter(|identity| identity.method == Method::Mtls);
+        let with_mtls = self.identity.as_ref().filter(|identity| identity.method == Method::Mtls);
         let tunnel =
-            settings.tunnel.as_ref().zip(certified).map(|(it, identity)| (it.role(), identity.directory.clone()));
+            settings.tunnel.as_ref().zip(with_mtls).map(|(it, identity)| (it.role(), identity.directory.clone()));
         Self {
             tunnel,
             overload: settings.connections.overload,
@@ -118,7 +119,7 @@ impl Bootstrap {
     }
 
     pub fn to_json(&self) -> Value {
-        // No timeout: an Envoy that started without its configuration would report itself ready.
+        // The fetch has no timeout, because an Envoy that started without its configuration would report itself ready.
         let source = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
         let prefixes = KEPT_STAT_PREFIXES.map(|prefix| json!({"prefix": prefix}));
         let suffixes = KEPT_STAT_SUFFIXES.map(|suffix| json!({"suffix": suffix}));
@@ -178,7 +179,7 @@ impl Bootstrap {
         let loopback = if self.ip_family == IpFamily::V6 { "::1" } else { "127.0.0.1" };
         match (&self.admin, self.metrics) {
             (Admin::Off, None) => None,
-            // Metrics come from nowhere else.
+            // Only the admin interface serves metrics, so it listens on an abstract Unix socket.
             (Admin::Off, Some(metrics)) => Some(json!({"pipe": {"path": format!("@envoy-admin.{}", metrics.port())}})),
             (Admin::OnLoopback(port), _) => Some(json!({"socket_address": {"address": loopback, "port_value": port}})),
             (Admin::OnSocket(path), _) => Some(json!({"pipe": {"path": path}})),
@@ -198,7 +199,7 @@ impl Bootstrap {
     }
 }
 
-/// Where the Envoy of this bootstrap finds fleetgate.
+/// Returns the address at which an Envoy with this bootstrap connects to fleetgate.
 pub fn server_of(bootstrap: &Value) -> Option<ServerAddress> {
     let cluster = bootstrap["static_resources"]["clusters"].as_array()?.iter().find(|it| it["name"] == XDS_CLUSTER)?;
     let socket = cluster.pointer("/load_assignment/endpoints/0/lb_endpoints/0/endpoint/address/socket_address")?;
@@ -223,7 +224,7 @@ fn static_listener(name: &str, address: SocketAddr, routes: Value) -> Value {
     json!({
         "name": name,
         "address": {"socket_address": socket},
-        // An overloaded Envoy must still tell of it, and a failed probe would only move its load to the others.
+        // An overloaded Envoy must still serve its metrics, and a failed probe would only move its load to the others.
         "bypass_overload_manager": true,
         "filter_chains": [{"filters": [{"name": "envoy.filters.network.http_connection_manager", "typed_config": manager}]}],
     })
@@ -239,7 +240,7 @@ fn grpc_cluster(name: &str, address: Value) -> Value {
         "typed_extension_protocol_options": {"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": {
             "@type": "type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions",
             "explicit_http_config": {"http2_protocol_options": {
-                // Finds a server that vanished without closing the connection.
+                // The pings detect a server that vanished without closing the connection.
                 "connection_keepalive": {"interval": "30s", "timeout": "20s"},
             }},
         }},

@@ -1,5 +1,5 @@
-//! Picks a connection's filter chain by its transport protocol and its SNI. The matcher is apart from the chains, so server
-//! names can come and go without draining any connection.
+//! Picks a connection's filter chain by its transport protocol and its SNI. The matcher is separate from the chains, so
+//! server names can be added and removed without draining any connection.
 
 use std::cmp::Reverse;
 
@@ -31,7 +31,7 @@ fn input(name: &str) -> TypedExtensionConfig {
     TypedExtensionConfig { name: name.to_owned(), typed_config: Some(config) }
 }
 
-fn choosing(chain: String) -> OnMatch {
+fn to_chain(chain: String) -> OnMatch {
     let action = TypedExtensionConfig {
         name: "chain".to_owned(),
         typed_config: Some(any("google.protobuf.StringValue", &StringValue { value: chain })),
@@ -39,7 +39,8 @@ fn choosing(chain: String) -> OnMatch {
     OnMatch { on_match: Some(on_match::OnMatch::Action(action)), ..Default::default() }
 }
 
-/// A `Matcher` with a `matcher_tree` that has an `exact_match_map`. Its entries are encoded `OnMatch`es.
+/// Encodes a `Matcher` whose `matcher_tree` has an `exact_match_map`. The values of `entries` are encoded `OnMatch`
+/// messages.
 fn exact_map<'a>(input_name: &str, entries: impl Iterator<Item = (&'a str, Vec<u8>)>) -> Vec<u8> {
     let map: Vec<_> = entries.flat_map(|(key, on_match)| map_entry(1, key, &on_match)).collect();
     if map.is_empty() {
@@ -49,40 +50,40 @@ fn exact_map<'a>(input_name: &str, entries: impl Iterator<Item = (&'a str, Vec<u
     }
 }
 
-/// A part of a listener, from each SNI with the name of its chain. An exact name comes before a wildcard, and TLS for any
-/// other name is closed.
+/// Encodes a listener's `filter_chain_matcher` from pairs of a server name and a chain name. An exact name takes
+/// precedence over a wildcard, and Envoy closes a TLS connection whose server name matches nothing.
 pub fn chain_matcher<'a>(chains: impl Iterator<Item = (&'a Host, String)>, has_plain_chain: bool) -> Vec<u8> {
     const FILTER_CHAIN_MATCHER: u32 = 32;
     const ON_NO_MATCH: u32 = 3;
     let nested = |matcher: &[u8]| field(1, matcher);
     let (mut wildcards, exact): (Vec<_>, Vec<_>) = chains.partition(|(name, _)| name.is_wildcard());
     wildcards.sort_by_key(|(name, _)| Reverse(name.as_str().len()));
-    let for_any = wildcards.pop_if(|(name, _)| **name == Host::any()).map(|(_, chain)| choosing(chain).encode_to_vec());
+    let for_any = wildcards.pop_if(|(name, _)| **name == Host::any()).map(|(_, chain)| to_chain(chain).encode_to_vec());
     let list = wildcards.into_iter().flat_map(|(name, chain)| {
         let suffix = StringMatcher {
             match_pattern: Some(MatchPattern::Suffix(name.as_str()[1..].to_owned())),
             ignore_case: true,
         };
-        let test = SinglePredicate {
+        let single = SinglePredicate {
             input: Some(input("ServerNameInput")),
             matcher: Some(single_predicate::Matcher::ValueMatch(suffix)),
         };
-        let predicate = Some(Predicate { match_type: Some(MatchType::SinglePredicate(test)) });
-        field(1, &FieldMatcher { predicate, on_match: Some(choosing(chain)) }.encode_to_vec())
+        let predicate = Some(Predicate { match_type: Some(MatchType::SinglePredicate(single)) });
+        field(1, &FieldMatcher { predicate, on_match: Some(to_chain(chain)) }.encode_to_vec())
     });
     let list: Vec<_> = list.collect();
     let exact = exact_map(
         "ServerNameInput",
-        exact.into_iter().map(|(name, chain)| (name.as_str(), choosing(chain).encode_to_vec())),
+        exact.into_iter().map(|(name, chain)| (name.as_str(), to_chain(chain).encode_to_vec())),
     );
 
-    // Each step that has entries falls back on the one before.
+    // The exact names fall back to the wildcards, and those to `*`. A step without entries is left out.
     let steps =
         [if list.is_empty() { list } else { field(1, &list) }, exact].into_iter().filter(|step| !step.is_empty());
     let tls = steps.fold(for_any, |fallback, step| {
         Some(nested(&[step, fallback.map(|it| field(ON_NO_MATCH, &it)).unwrap_or_default()].concat()))
     });
-    let plain = has_plain_chain.then(|| ("raw_buffer", choosing(PLAIN_CHAIN.to_owned()).encode_to_vec()));
+    let plain = has_plain_chain.then(|| ("raw_buffer", to_chain(PLAIN_CHAIN.to_owned()).encode_to_vec()));
     field(
         FILTER_CHAIN_MATCHER,
         &exact_map("TransportProtocolInput", plain.into_iter().chain(tls.map(|it| ("tls", it)))),

@@ -57,7 +57,7 @@ pub fn cluster(
     let (is_http2, tls) = (upstream.is_http2 == Some(true), &upstream.tls);
     let protocol = match is_http2 {
         true => http2(connections::upstream_http2(limits)),
-        false => speaking(ProtocolConfig::HttpProtocolOptions(Http1ProtocolOptions::default())),
+        false => explicit_config(ProtocolConfig::HttpProtocolOptions(Http1ProtocolOptions::default())),
     };
     let common_http_protocol_options = Some(connections::upstream_http(limits, is_http2));
     let cluster = Cluster {
@@ -116,10 +116,10 @@ pub(super) fn protocol_options(options: &HttpProtocolOptions) -> HashMap<String,
 }
 
 pub(super) fn http2(options: Http2ProtocolOptions) -> HttpProtocolOptions {
-    speaking(ProtocolConfig::Http2ProtocolOptions(options))
+    explicit_config(ProtocolConfig::Http2ProtocolOptions(options))
 }
 
-fn speaking(protocol: ProtocolConfig) -> HttpProtocolOptions {
+fn explicit_config(protocol: ProtocolConfig) -> HttpProtocolOptions {
     let explicit = ExplicitHttpConfig { protocol_config: Some(protocol) };
     HttpProtocolOptions {
         upstream_protocol_options: Some(UpstreamProtocolOptions::ExplicitHttpConfig(explicit)),

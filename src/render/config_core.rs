@@ -5,7 +5,7 @@ use envoy_types::pb::envoy::config::core::v3::{
     config_source::ConfigSourceSpecifier, data_source, socket_address::PortSpecifier,
 };
 
-/// The stream that the Envoy already has open.
+/// Returns the config source for the ADS stream that Envoy already has open.
 pub fn ads() -> ConfigSource {
     ConfigSource {
         resource_api_version: ApiVersion::V3.into(),

@@ -42,7 +42,8 @@ const WEBSOCKET: &str = "websocket";
 /// An HTTP/1.0 request without `Host` gets this name, which usually leads to the routes for every host.
 const HOST_OF_HTTP_10: &str = "localhost";
 
-/// Counting responses by their status costs a request 3% more CPU, even where the bootstrap drops those stats.
+/// Returns the router filter. Its dynamic stats, which count responses by status, cost 3% more CPU per request even if
+/// the bootstrap drops them, so they are turned off where nothing keeps them.
 fn router(has_route_stats: bool, envoy: Capabilities) -> HttpFilter {
     let config = Router {
         upstream_http_filters: if envoy.is_recent {
@@ -56,7 +57,7 @@ fn router(has_route_stats: bool, envoy: Capabilities) -> HttpFilter {
     http_filter("envoy.filters.http.router", any("envoy.extensions.filters.http.router.v3.Router", &config))
 }
 
-/// What the requests of one filter chain have in common.
+/// The inputs of a connection manager that vary with the filter chain and with the Envoy.
 pub struct ConnectionManagerParams<'a> {
     pub port: Port,
     pub gateway_port: Option<Port>,
@@ -121,7 +122,7 @@ pub fn connection_manager(settings: &FleetSettings, params: &ConnectionManagerPa
         path_with_escaped_slashes_action: escaped_slashes.into(),
         // Otherwise `a.test.` would get past the routes of `a.test` to those of a wildcard.
         strip_trailing_host_dot: true,
-        // Each route says whether it allows it. A request that is routed twice gets this default first.
+        // Each route says whether it allows WebSockets. A request that is routed twice gets this default first.
         upgrade_configs: vec![UpgradeConfig { upgrade_type: WEBSOCKET.to_owned(), ..Default::default() }],
         http_protocol_options: Some(Http1ProtocolOptions {
             accept_http_10: true,
@@ -142,8 +143,9 @@ pub fn connection_manager(settings: &FleetSettings, params: &ConnectionManagerPa
     }
 }
 
-/// A matcher cannot be negated, and one regex for all would pass Envoy's default size limit.
+/// Returns matchers that together match every string except `word`. A string matcher cannot be negated, and a single
+/// regex would exceed Envoy's default size limit.
 fn all_but(word: &str) -> Vec<StringMatcher> {
-    let parting = word.char_indices().map(|(at, letter)| format!("(?i){}(?:[^{letter}].*)?", &word[..at]));
-    parting.chain([format!("(?i){word}.+")]).map(by_small_regex).collect()
+    let diverging = word.char_indices().map(|(at, letter)| format!("(?i){}(?:[^{letter}].*)?", &word[..at]));
+    diverging.chain([format!("(?i){word}.+")]).map(by_small_regex).collect()
 }

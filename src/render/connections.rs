@@ -14,7 +14,7 @@ use envoy_types::pb::envoy::{
 use super::wire::{duration, number};
 use crate::ir::{Connections, TcpKeepalive, UpstreamConnections};
 
-/// Envoy decodes no single HTTP/2 header above this size unless it is told to.
+/// By default, Envoy does not decode a single HTTP/2 header above this size.
 const DEFAULT_HTTP2_FIELD_KIB: u32 = 64;
 /// HTTP/2 allows no larger window.
 pub const MAX_WINDOW_BYTES: u32 = i32::MAX.cast_unsigned();
@@ -29,7 +29,8 @@ pub fn downstream_http(connections: &Connections) -> HttpProtocolOptions {
     }
 }
 
-/// HTTP/2 closes a connection with a GOAWAY, which loses no request, so it keeps Envoy's idle timeout of an hour.
+/// Only HTTP/1.1 gets the fleet's idle timeout. An HTTP/2 backend closes a connection with a GOAWAY, which loses no
+/// request, so HTTP/2 keeps Envoy's default of an hour.
 pub fn upstream_http(connections: &Connections, is_http2: bool) -> HttpProtocolOptions {
     HttpProtocolOptions {
         idle_timeout: (!is_http2).then(|| duration(connections.upstream.idle_timeout)),
@@ -44,7 +45,8 @@ pub fn downstream_http2(connections: &Connections) -> Http2ProtocolOptions {
     http2(connections, connections.http2_max_concurrent_streams, STREAMS_AT_FULL_WINDOW)
 }
 
-/// Many clients share a connection to a backend. It has a window for every stream, so that slow ones stall no other.
+/// Many clients share a connection to a backend. The connection window has room for every stream's window, so that slow
+/// streams do not stall the others.
 pub fn upstream_http2(connections: &Connections) -> Http2ProtocolOptions {
     http2(connections, UPSTREAM_STREAMS, UPSTREAM_STREAMS)
 }
@@ -62,7 +64,7 @@ fn http2(connections: &Connections, streams: u32, streams_at_full_window: u32) -
 
 /// Accepted connections inherit these options. Envoy 1.36 has no field for a listener's keepalive.
 pub fn listener_keepalive(TcpKeepalive { idle_seconds, interval_seconds, probes }: TcpKeepalive) -> Vec<SocketOption> {
-    // These are the numbers of Linux.
+    // Each pair is the level and the number of the option on Linux.
     const SO_KEEPALIVE: (i64, i64) = (1, 9);
     const TCP_KEEPIDLE: (i64, i64) = (6, 4);
     const TCP_KEEPINTVL: (i64, i64) = (6, 5);
@@ -87,7 +89,8 @@ pub fn upstream_keepalive(keepalive: TcpKeepalive) -> UpstreamConnectionOptions 
     UpstreamConnectionOptions { tcp_keepalive: Some(keepalive), ..Default::default() }
 }
 
-/// Only retries are limited. Envoy's defaults would queue a backend's 1,025th request, and allow it three retries.
+/// Returns circuit breakers that limit only retries. Envoy's defaults would queue a backend's 1,025th request, and
+/// allow only three concurrent retries.
 pub fn circuit_breakers(upstream: &UpstreamConnections) -> CircuitBreakers {
     let budget = RetryBudget {
         budget_percent: Some(Percent { value: upstream.retry_budget_percent.into() }),

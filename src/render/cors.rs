@@ -31,12 +31,13 @@ fn origins(cors: &Cors) -> impl Iterator<Item = StringMatcher> {
     cors.origins.iter().map(|origin| exactly(origin)).chain(cors.origin_patterns.iter().map(by_regex))
 }
 
-/// The list is empty where a script writes it for each response.
+/// Returns the value of `Access-Control-Expose-Headers`. It is empty if a script writes the list for each response.
 fn exposed(cors: &Cors) -> String {
     if cors.lists_exposed_headers() { String::new() } else { joined(&cors.expose_headers) }
 }
 
-/// Envoy echoes an allowed origin. Without this header, a cache would give one origin's response to another.
+/// Returns `Vary: Origin`. Envoy echoes an allowed origin, so without this header a cache would give one origin's
+/// response to another.
 pub fn vary() -> HeaderValueOption {
     append_header("vary", "Origin")
 }
@@ -57,7 +58,8 @@ pub fn route_part(cors: &Cors) -> Vec<u8> {
     on_route(FILTER, &any("envoy.extensions.filters.http.cors.v3.CorsPolicy", &policy))
 }
 
-/// The filter skips a redirect, so each allowed origin gets a copy of its route that sets the headers.
+/// Returns a copy of a redirect route for each allowed origin. The CORS filter skips redirects, so the copies set the
+/// CORS headers themselves.
 pub fn for_each_origin(cors: &Cors, route: &Route) -> Vec<Route> {
     let mut headers = vec![set_header("access-control-allow-origin", "%REQ(origin)%")];
     if cors.credentials == Some(true) {

@@ -12,13 +12,13 @@ pub fn http_filter(name: &str, config: Any) -> HttpFilter {
     HttpFilter { name: name.to_owned(), config_type: Some(ConfigType::TypedConfig(config)), ..Default::default() }
 }
 
-/// A part of a route, which configures and enables one filter.
+/// Encodes an entry of a route's `typed_per_filter_config`, which configures and enables one filter.
 pub fn on_route(filter: &str, config: &Any) -> Vec<u8> {
     const TYPED_PER_FILTER_CONFIG: u32 = 13;
     map_entry(TYPED_PER_FILTER_CONFIG, filter, &config.encode_to_vec())
 }
 
-/// A part of a route, with texts for one filter to read.
+/// Encodes a route's `metadata` with string values for one filter to read.
 pub fn route_metadata<'a>(filter: &str, data: impl IntoIterator<Item = (impl AsRef<str>, &'a str)>) -> Vec<u8> {
     const METADATA: u32 = 4;
     const STRING_VALUE: u32 = 3;

@@ -1,4 +1,4 @@
-//! The filters that carry policy. A listener has them all from the start, and each does nothing until a route
+//! The HTTP filters that enforce policies. A listener has them all from the start, and each does nothing until a route
 //! configures it. So giving a route a policy drains no connection.
 
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
@@ -6,7 +6,7 @@ use envoy_types::pb::envoy::extensions::filters::network::http_connection_manage
 use super::{answer, auth, cors, filter_config::http_filter, rate_limit, validation};
 use crate::ir::{FleetSettings, TableLayout};
 
-/// In the order that a request passes them.
+/// A request passes the filters in this order.
 pub const NAMES: [&str; 7] = [
     cors::FILTER,
     rate_limit::FILTER,
@@ -27,8 +27,9 @@ pub fn policy_filters(settings: &FleetSettings) -> impl Iterator<Item = HttpFilt
         validation::filter(settings.validator),
         answer::filter(),
     ];
-    // Even an idle filter costs each request, so it is left out unless the route asks for it. But a request
-    // that is routed twice has its filters before it has its route. There, each host's table turns them off.
+    // Even an idle filter costs each request time, so it is disabled unless the route enables it. With `PerHost`,
+    // however, a request that is routed twice gets its filters before its route. The filters are then enabled, and each
+    // exact host's table disables them.
     let disabled = settings.layout == TableLayout::Shared;
     NAMES.into_iter().zip(configs).map(move |(name, config)| HttpFilter { disabled, ..http_filter(name, config) })
 }

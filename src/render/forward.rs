@@ -1,4 +1,4 @@
-//! The routes of a rule that forwards.
+//! The Envoy routes of a rule that forwards requests to upstreams.
 
 use envoy_types::pb::envoy::{
     config::{
@@ -24,8 +24,10 @@ use crate::ir::{Host, Mirror, RouteAction, Upstream, WeightedCluster};
 
 const MILLION: u32 = 1_000_000;
 
-/// Gives `matching` its action. Where the clusters differ in their rewrites, each run of them gets a route, with the share
-/// of the requests that it and the runs before it take. `host` is the rule's own rewrite of `Host`.
+/// Completes the route `matching` with a forwarding action. `host` is the rule's own rewrite of `Host`.
+///
+/// If the clusters differ in their path rewrites, each run of clusters with equal rewrites gets a route. The route's
+/// `runtime_fraction` is cumulative: it is the share of that run and of all runs before it.
 pub fn routes(matching: &Route, action: &RouteAction, host: Option<&Host>) -> Vec<Route> {
     if action.clusters.is_empty() {
         return vec![route(matching, action, &[], host)];
@@ -42,10 +44,10 @@ pub fn routes(matching: &Route, action: &RouteAction, host: Option<&Host>) -> Ve
     action.clusters_by_rewrite().map(with_share).collect()
 }
 
-/// Envoy applies a cluster's header modifiers before the route's. So if one of them is about `Server`, the default for that
-/// header stands with the clusters too.
+/// Tells whether any weighted cluster modifies `Server`. Envoy applies a cluster's header modifiers before the route's,
+/// so the default for that header must then be set on the clusters instead of on the route.
 pub fn clusters_set_server(action: &RouteAction) -> bool {
-    action.clusters.iter().flat_map(|it| &it.headers).any(|it| headers::edit_server(&it.response))
+    action.clusters.iter().flat_map(|it| &it.headers).any(|it| headers::edits_server(&it.response))
 }
 
 fn route(matching: &Route, action: &RouteAction, clusters: &[WeightedCluster], host: Option<&Host>) -> Route {
@@ -105,7 +107,7 @@ fn own_host(action: &RouteAction, upstream: Option<&Upstream>) -> Option<String>
     upstream.filter(|_| action.auto_host_rewrite).map(Upstream::host_header)
 }
 
-/// Gives the headers that fleetgate itself adds to the requests for an upstream.
+/// Returns the headers that fleetgate itself adds to the requests for an upstream.
 fn request_headers(action: &RouteAction, upstream: &Upstream) -> impl Iterator<Item = HeaderValueOption> {
     tunnel::upstream_header(upstream).into_iter().chain(action.auto_host_rewrite.then(headers::forwarded_host))
 }

@@ -16,7 +16,8 @@ use crate::ir::{HeaderModifier, HeaderModifiers, Token, TrustedHeaders};
 
 const SERVER: &str = "server";
 
-/// The extension that changes a request's headers in this order, before Envoy adds its own and chooses the route.
+/// Returns the extension that applies these mutations to a request in order, before Envoy adds its own headers and
+/// chooses the route.
 pub fn before_routing(actions: impl IntoIterator<Item = Action>) -> TypedExtensionConfig {
     let mutations = actions.into_iter().map(|action| HeaderMutation { action: Some(action) }).collect();
     TypedExtensionConfig {
@@ -28,7 +29,7 @@ pub fn before_routing(actions: impl IntoIterator<Item = Action>) -> TypedExtensi
     }
 }
 
-/// The action overwrites whatever the client sent under that name.
+/// Returns a mutation that sets a header, overwriting whatever the client sent under that name.
 pub fn setting(name: &str, format: &str) -> Action {
     Action::Append(HeaderValueOption { keep_empty_value: true, ..set_header(name, format) })
 }
@@ -39,7 +40,8 @@ pub fn removing_untrusted(trusted: TrustedHeaders) -> impl Iterator<Item = Actio
     by_name.into_iter().chain(trusted.removed_patterns().into_iter().map(matching))
 }
 
-/// Tells a backend the public host, where `Host` is rewritten. A value that a trusted proxy sent is kept.
+/// Returns `X-Forwarded-Host`, which tells a backend the public host when `Host` is rewritten. A value that a trusted
+/// proxy sent is kept.
 pub fn forwarded_host() -> HeaderValueOption {
     HeaderValueOption {
         append_action: HeaderAppendAction::AddIfAbsent.into(),
@@ -47,12 +49,13 @@ pub fn forwarded_host() -> HeaderValueOption {
     }
 }
 
-/// Hides which software a backend runs, unless the `edits` at the same level of the route decide about `Server`.
+/// Returns the `Server` header that hides which software a backend runs. Returns `None` if the `edits`, which belong to
+/// the same route or weighted cluster, set or remove that header.
 pub fn default_server(edits: Option<&HeaderModifier>) -> Option<HeaderValueOption> {
-    (!edits.is_some_and(edit_server)).then(|| set_header(SERVER, "envoy"))
+    (!edits.is_some_and(edits_server)).then(|| set_header(SERVER, "envoy"))
 }
 
-pub fn edit_server(edits: &HeaderModifier) -> bool {
+pub fn edits_server(edits: &HeaderModifier) -> bool {
     let names = edits.set.iter().chain(&edits.add).map(|(name, _)| name).chain(&edits.remove);
     names.into_iter().any(|name| name.as_str().eq_ignore_ascii_case(SERVER))
 }
@@ -74,7 +77,7 @@ pub fn literal(text: &str) -> String {
     text.replace('%', "%%")
 }
 
-/// These are the headers to add, and the names of those to remove.
+/// The headers to add, and the names of the headers to remove.
 type Changes = (Vec<HeaderValueOption>, Vec<String>);
 
 pub fn request_changes(modifiers: &HeaderModifiers) -> Changes {

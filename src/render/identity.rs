@@ -1,4 +1,5 @@
-//! How an Envoy proves its fleet. It reads each file by SDS, and so again whenever one is renamed into place.
+//! The credentials with which an Envoy proves to fleetgate which fleet it belongs to. Envoy reads each file through
+//! SDS, and so reloads it whenever a new one is renamed into place.
 
 use std::net::IpAddr;
 
@@ -17,14 +18,14 @@ pub enum Method {
 }
 
 impl Method {
-    /// A certificate needs no API server.
+    /// Prefers mTLS, because checking a certificate does not need the Kubernetes API server.
     pub fn preferred(allowed: Authentications) -> Self {
         if allowed.mtls { Self::Mtls } else { Self::Token }
     }
 }
 
 pub struct IdentityFiles {
-    /// As Envoy sees it.
+    /// This is the path of the directory in Envoy's file system.
     pub directory: String,
     pub method: Method,
 }
@@ -42,10 +43,11 @@ impl IdentityFiles {
         json!({"name": secret, "sds_config": {"path_config_source": {"path": self.pointer_path(secret)}}})
     }
 
-    /// By name and content. They only point to the files that hold the keys, and never change.
+    /// Returns the name and content of each SDS file. These only point to the files that hold the keys, and never
+    /// change.
     pub fn pointers(&self) -> [(String, String); 2] {
         let file = |name| json!({"filename": self.path(name)});
-        let proof = match self.method {
+        let credential = match self.method {
             Method::Mtls => (
                 "identity",
                 "tls_certificate",
@@ -53,13 +55,14 @@ impl IdentityFiles {
             ),
             Method::Token => ("token", "generic_secret", json!({"secret": file(TOKEN_FILE)})),
         };
-        [proof, ("roots", "validation_context", json!({"trusted_ca": file(ROOTS_FILE)}))].map(|(name, kind, content)| {
+        [credential, ("roots", "validation_context", json!({"trusted_ca": file(ROOTS_FILE)}))].map(|(name, kind, content)| {
             let secret = json!({"@type": "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret", "name": name, kind: content});
             (format!("sds-{name}.json"), format!("{:#}\n", json!({"resources": [secret]})))
         })
     }
 
-    /// A proxy that stands in for fleetgate at `host` has a certificate for that name.
+    /// Adds TLS and the credentials to the xDS cluster. The server's certificate may also be for `host`, since a proxy
+    /// in front of fleetgate has a certificate for that name.
     pub(super) fn secure(&self, cluster: &mut Value, host: &str) {
         let (host, is_address) = (host.trim_end_matches('.'), host.parse::<IpAddr>().is_ok());
         let names = [("DNS", SERVER_NAME), (if is_address { "IP_ADDRESS" } else { "DNS" }, host)];
@@ -84,7 +87,7 @@ impl IdentityFiles {
             extension("envoy.transport_sockets.tls", "transport_sockets.tls.v3.UpstreamTlsContext", context);
     }
 
-    /// On the cluster, so that calls to the validator carry the token too.
+    /// Returns the filters that add the token. They run on the cluster, so that calls to the validator carry it too.
     fn token_filters(&self) -> Value {
         let credential = extension(
             "token",

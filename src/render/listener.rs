@@ -56,7 +56,8 @@ pub fn listener(listener: &ir::Listener, settings: &FleetSettings, envoy: Capabi
     encoded
 }
 
-/// Encodes the parts whose change makes Envoy drain connections: all but the filter chains, and then each chain by its name.
+/// Encodes the parts of a listener whose change makes Envoy drain connections: first the listener without its filter
+/// chains, and then each chain with its name.
 pub fn drained_parts(listener: &ir::Listener, settings: &FleetSettings) -> (Vec<u8>, Vec<(String, Vec<u8>)>) {
     let encode = |chain: &ir::FilterChain| {
         (chain.name.clone(), filter_chain(chain, listener, settings, Capabilities::ALL).encode_to_vec())

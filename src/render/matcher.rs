@@ -26,7 +26,7 @@ pub fn always(action: Any) -> Matcher {
     Matcher { on_no_match: Some(on_match(action).into()), matcher_type: None }
 }
 
-/// Takes the action of the first predicate that holds.
+/// Returns a matcher that takes the action of the first predicate that holds.
 pub fn first_of(cases: impl IntoIterator<Item = (Predicate, Any)>) -> Matcher {
     let case = |(predicate, action)| FieldMatcher { predicate: Some(predicate), on_match: Some(on_match(action)) };
     let list = MatcherList { matchers: cases.into_iter().map(case).collect() };

@@ -1,5 +1,5 @@
-//! Renders the IR as Envoy's resources. Equal input gives equal bytes, and nothing here can fail.
-//! [`Renderer`] keeps one fleet's resources up to date, and each feature has a file.
+//! Renders the IR as Envoy's resources. Equal input gives equal bytes, and rendering the IR cannot fail. [`Renderer`]
+//! keeps the snapshots of all fleets up to date, and each feature has its own file.
 
 mod access_log;
 mod action;

@@ -8,7 +8,8 @@ use crate::ir::Overload;
 const HEAP_MONITOR: &str = "envoy.resource_monitors.fixed_heap";
 const CONNECTIONS_MONITOR: &str = "envoy.resource_monitors.global_downstream_max_connections";
 
-/// The rest of the limit is for what the heap does not count: code, Lua states and the kernel's socket buffers.
+/// The heap may use this share of the memory limit. The rest is for what the heap monitor does not count: code, Lua
+/// states and the kernel's socket buffers.
 const HEAP_PERCENT_OF_LIMIT: u64 = 80;
 
 /// Each action starts at this share of the heap.

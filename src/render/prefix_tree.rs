@@ -11,13 +11,14 @@ use prost::Message;
 use super::wire::{any, field, opening, put_field};
 use crate::ir::PathMatch;
 
-/// Below this, walking a list costs a request next to nothing.
+/// A host with fewer paths gets no tree, because searching so short a list costs a request next to nothing.
 const MIN_PATHS: usize = 128;
 /// A list longer than this is split.
 const MAX_LIST_LEN: usize = 32;
-/// Fewer paths than this stay in their parent's list.
+/// A group with fewer paths than this stays in its parent's list.
 const MIN_LIST_LEN: usize = 4;
-/// Regexes and short prefixes repeat in many lists. Past this growth, the plain list is kept.
+/// Regexes and short prefixes repeat in many lists. If the routes would grow by more than this factor, the host keeps
+/// its plain list.
 const MAX_GROWTH: usize = 3;
 
 const ROUTE_LIST: &str = "type.googleapis.com/envoy.config.route.v3.RouteList";
@@ -26,12 +27,12 @@ const ROUTE_LIST: &str = "type.googleapis.com/envoy.config.route.v3.RouteList";
 pub struct PathRoutes<'a> {
     pub path: &'a PathMatch,
     pub routes: &'a [u8],
-    /// Each copy of such a route would have a token bucket of its own.
+    /// A route with a rate limit must not be in several lists, because each copy would have its own token bucket.
     pub has_rate_limit: bool,
 }
 
-/// Gives a part of a virtual host, in two pieces, or `None` where a tree is not worth it. The `paths` are in matching order,
-/// and the routes `first` and `last` surround every list.
+/// Encodes a virtual host's `matcher`, in two pieces to be concatenated. Returns `None` if a tree is not worth it, or
+/// would repeat a rate limit. The `paths` are in matching order, and the routes `first` and `last` surround every list.
 pub fn matcher(paths: &[PathRoutes], first: &[u8], last: &[u8]) -> Option<[Vec<u8>; 2]> {
     if paths.len() < MIN_PATHS {
         return None;
@@ -54,7 +55,7 @@ pub fn matcher(paths: &[PathRoutes], first: &[u8], last: &[u8]) -> Option<[Vec<u
             .chain([last])
             .for_each(|routes| as_route_list(routes, &mut list));
         budget = budget.checked_sub(list.len())?;
-        // An entry of the map: its key, and an OnMatch whose action is a TypedExtensionConfig with an Any.
+        // Each map entry has a key, and an `OnMatch` whose action is a `TypedExtensionConfig` with an `Any`.
         let levels: [(&[u8], u32); 5] =
             [(&[], 1), (&field(1, key.as_bytes()), 2), (&[], 2), (&action_name, 2), (&list_type, 2)];
         map.extend(opening(&levels, list.len()));
@@ -65,11 +66,11 @@ pub fn matcher(paths: &[PathRoutes], first: &[u8], last: &[u8]) -> Option<[Vec<u
         &HttpRequestHeaderMatchInput { header_name: ":path".to_owned() },
     );
     let input = TypedExtensionConfig { name: "path".to_owned(), typed_config: Some(path) }.encode_to_vec();
-    // VirtualHost.matcher, its matcher_tree, and that one's input and prefix_match_map.
+    // The levels are `VirtualHost.matcher`, its `matcher_tree`, and the tree's `input` and `prefix_match_map`.
     Some([opening(&[(&[], 21), (&[], 2), (&field(1, &input), 3)], map.len()), map])
 }
 
-/// Routes are field 3 of a virtual host, but field 1 of a list.
+/// Appends encoded routes to a `RouteList`. They are field 3 of a virtual host, but field 1 of the list.
 fn as_route_list(mut routes: &[u8], list: &mut Vec<u8>) {
     while let Some((_tag, mut rest)) = routes.split_first()
         && let Ok(len) = prost::decode_length_delimiter(&mut rest)
@@ -80,11 +81,11 @@ fn as_route_list(mut routes: &[u8], list: &mut Vec<u8>) {
     }
 }
 
-/// Each key with the indexes of its paths, in matching order.
+/// Returns each key of the prefix map with the indexes of the paths in its list, in matching order.
 fn lists<'a>(paths: &[&'a PathMatch]) -> impl Iterator<Item = (&'a str, Vec<usize>)> {
     let start_of = |path: &'a PathMatch| match path {
         PathMatch::Template(template) => template.literal_start(),
-        // A client may write the rest in another letter case.
+        // The key stops at the first percent-escape, because a client may write that in either letter case.
         literal => literal.as_str().split('%').next().unwrap_or_default(),
     };
     let indexed = paths.iter().enumerate().map(move |(index, path)| (start_of(path), index));

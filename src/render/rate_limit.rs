@@ -1,4 +1,4 @@
-//! Rate limits. Each Envoy has a bucket for each route.
+//! Local rate limits. Each Envoy has its own token bucket for each route.
 
 use envoy_types::pb::{
     envoy::{

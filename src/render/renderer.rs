@@ -22,8 +22,8 @@ pub struct Renderer {
 }
 
 impl Renderer {
-    /// Takes the fleets that the engine has changed, and gives those whose resources differ now. A fleet that is gone is
-    /// `None` in both.
+    /// Renders the fleets that the engine has changed, and returns those whose resources now differ. A fleet that is
+    /// gone is `None` in both maps.
     pub fn update(
         &mut self,
         changes: &BTreeMap<FleetId, Option<Arc<ir::Fleet>>>,
@@ -70,7 +70,8 @@ impl FleetRenderer {
         let older = std::mem::replace(&mut self.rendered, fleet.clone());
         let has_new_settings = older.settings != fleet.settings;
         let renews_listeners = has_new_settings || !fleet.has_listeners_of(&older);
-        // A tunnel has resources in the same sets as the rest, and some of those sets may be made anew below.
+        // A tunnel's resources share their sets with the fleet's other resources, so they must be added again whenever
+        // one of those sets may be rebuilt below.
         let renews_tunnel = renews_listeners
             || older.tunnel != fleet.tunnel
             || !older.route_tables.keys().eq(fleet.route_tables.keys());
@@ -149,7 +150,7 @@ impl FleetRenderer {
     }
 }
 
-/// Gives each key whose value differs, with its new value if it has one.
+/// Returns each key whose value differs, with its new value if it has one.
 fn changes<'a, K: Ord, V: PartialEq>(
     older: &'a OrdMap<K, V>,
     newer: &'a OrdMap<K, V>,

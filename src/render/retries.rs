@@ -16,12 +16,14 @@ use crate::ir::{METHOD_HEADER, Method, RetryOn, RouteAction};
 
 /// After these failures, no backend has seen the request.
 pub const NEVER_PROCESSED: &str = "connect-failure,refused-stream,reset-before-request";
-/// A reset may come after the backend has acted, so only an idempotent request may be repeated.
+/// These failures include a reset, which may come after the backend has acted. Only an idempotent request may be
+/// retried on them.
 pub const WITHOUT_RESPONSE: &str = "connect-failure,refused-stream,reset";
-/// How often Envoy asks its load balancer for an endpoint that this request has not tried.
+/// Envoy asks its load balancer up to this many times for an endpoint that the request has not tried.
 const HOST_SELECTIONS: i64 = 10;
 
-/// A retry policy, for the requests of a route that have one of these methods or, without a matcher, for the others.
+/// A retry policy for the requests of a route that match `methods`. Without a matcher, it applies to all remaining
+/// requests.
 pub struct Retries {
     methods: Option<HeaderMatcher>,
     pub policy: RetryPolicy,
@@ -54,7 +56,8 @@ impl Retries {
         })
     }
 
-    /// A policy cannot tell methods apart, so a rule for several methods needs two routes.
+    /// Returns the default policies. A retry policy cannot tell methods apart, so a rule for several methods needs two
+    /// routes.
     pub fn by_default(method: &Method, count: u32) -> Vec<Self> {
         let mut all =
             Self::for_all(policy(if method.is_idempotent() { WITHOUT_RESPONSE } else { NEVER_PROCESSED }, count));
@@ -78,7 +81,7 @@ impl Retries {
 
 fn policy(retry_on: &str, count: u32) -> RetryPolicy {
     if count == 0 {
-        // Without a condition Envoy keeps no copy of the body, and counts no failure as one of retries.
+        // Without `retry_on`, Envoy keeps no copy of the body, and counts no failure in its retry stats.
         return RetryPolicy { num_retries: number(0), ..Default::default() };
     }
     let config = any_of_bytes("envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate", Vec::new());

@@ -1,5 +1,5 @@
-//! Rebuilds a cluster from its name. A returning state-of-the-world Envoy tells nothing else of the clusters that it
-//! holds, so this is the one place that reads settings out of a name.
+//! Rebuilds a cluster from its name. An Envoy that reconnects on the state-of-the-world protocol reveals only the names
+//! of the clusters that it holds, so this is the one place that reads settings out of a name.
 
 use std::{net::SocketAddr, sync::Arc};
 
@@ -26,7 +26,8 @@ impl ClusterReviver for Reviver {
             Backend::Ip(address, port) => Discovery::Fixed(SocketAddr::new(*address, port.get())),
             Backend::Dns(_, port) | Backend::Service(_, port) => Discovery::Dns(upstream.backend.host_name(), *port),
         };
-        // An authorizer's cluster from a release without limits has no TLS and no HTTP/2, and must come back unchanged.
+        // A cluster from a release without connection limits must come back unchanged, so it gets no protocol options
+        // unless it has TLS or HTTP/2. An authorizer's cluster never has either.
         if !has_limits && upstream.is_http2.is_none() && upstream.tls.is_none() {
             return Some(plain(name, &discovery, self.ip_family).encode_to_vec().into());
         }

@@ -1,4 +1,4 @@
-//! The routes of one path.
+//! The Envoy routes for the rules of one path.
 
 use envoy_types::pb::envoy::config::route::v3::{
     HeaderMatcher, QueryParameterMatcher, Route, RouteMatch, query_parameter_matcher::QueryParameterMatchSpecifier,
@@ -24,19 +24,19 @@ use crate::ir::{
 /// This is the number of the field `routes` in a virtual host.
 const ROUTES_FIELD: u32 = 3;
 
-/// All that a route depends on, apart from its rule and its host.
+/// The inputs of rendering a route, other than its rule and its host.
 #[derive(Clone, Copy)]
 pub struct RouteContext<'a> {
     pub settings: &'a FleetSettings,
-    /// The Envoy cannot serve the rules that this picks, so they answer 500.
+    /// This picks the rules that the Envoy cannot serve. Their routes answer 500.
     pub is_unsupported: fn(&Rule) -> bool,
 }
 
 impl RouteContext<'_> {
-    /// Tells whether a route under these settings is the same as under the other ones.
-    pub fn renders_alike(ours: &FleetSettings, theirs: &FleetSettings) -> bool {
-        (&ours.public, ours.telemetry.has_route_stats, ours.connections)
-            == (&theirs.public, theirs.telemetry.has_route_stats, theirs.connections)
+    /// Tells whether every route renders the same under both settings.
+    pub fn renders_alike(one: &FleetSettings, other: &FleetSettings) -> bool {
+        (&one.public, one.telemetry.has_route_stats, one.connections)
+            == (&other.public, other.telemetry.has_route_stats, other.connections)
     }
 }
 
@@ -66,7 +66,7 @@ pub fn not_found() -> Vec<u8> {
     for_everything("not-found", Vec::new(), action::status(404), &[])
 }
 
-/// Encodes a route for every path, with `more` of its fields already encoded.
+/// Encodes a route that matches every path. `more` holds further fields of the route, already encoded.
 pub fn for_everything(name: &str, headers: Vec<HeaderMatcher>, action: route::Action, more: &[u8]) -> Vec<u8> {
     let route = Route {
         name: name.to_owned(),
@@ -78,7 +78,7 @@ pub fn for_everything(name: &str, headers: Vec<HeaderMatcher>, action: route::Ac
     field(ROUTES_FIELD, &[&route.encode_to_vec(), more, &scopes::websocket_mark()].concat())
 }
 
-/// Gives the name that access logs and stats have for the rule's route for this method.
+/// Returns the name under which the rule's route for this method appears in access logs and stats.
 pub fn name(rule: &Rule, method: &str) -> String {
     match &rule.source.position {
         Position::Rules { route_name, .. } => route_name.to_string(),
@@ -86,7 +86,7 @@ pub fn name(rule: &Rule, method: &str) -> String {
     }
 }
 
-/// Gives a route without its action and its query parameters.
+/// Returns a route with the entry's name and match, but without an action or query parameter matchers.
 fn matching(RouteEntry { rule, methods, headers, .. }: &RouteEntry, settings: &FleetSettings) -> Route {
     let name = name(rule, methods.first().copied().unwrap_or(rule.method.as_str()));
     let method = (!methods.is_empty()).then(|| one_of(METHOD_HEADER, methods));
@@ -111,7 +111,8 @@ fn route_match(path: &PathMatch, headers: Vec<HeaderMatcher>) -> RouteMatch {
     RouteMatch { path_specifier: Some(path), headers, ..Default::default() }
 }
 
-/// Gives the matchers once with the names as they are written, and again if clients may escape any of them.
+/// Returns the query parameter matchers with the names as written, and a second set with the names percent-encoded if
+/// that differs.
 fn query_spellings(params: &[QueryParamMatch]) -> Vec<Vec<QueryParameterMatcher>> {
     let matchers = |spell: fn(&str) -> String| {
         let matcher = |QueryParamMatch { name, value }: &QueryParamMatch| {
@@ -132,7 +133,7 @@ fn query_spellings(params: &[QueryParamMatch]) -> Vec<Vec<QueryParameterMatcher>
 
 fn routes_of(rule: &Rule, mut matching: Route, host: &Host, context: RouteContext) -> Vec<Vec<u8>> {
     modify_headers(&mut matching, rule);
-    let doing = |action| Route { action: Some(action), ..matching.clone() };
+    let with_action = |action| Route { action: Some(action), ..matching.clone() };
     let mut shared = rule.policy.as_deref().map(policy_part).unwrap_or_default();
     let routes = match &rule.action {
         Action::Forward(action) => {
@@ -141,13 +142,13 @@ fn routes_of(rule: &Rule, mut matching: Route, host: &Host, context: RouteContex
             forwarding(rule, action, &matching, timeouts, context.settings)
         }
         Action::Redirect(redirect) => {
-            let route = doing(action::redirecting(redirect));
+            let route = with_action(action::redirecting(redirect));
             rule.cors().into_iter().flat_map(|it| cors::for_each_origin(it, &route)).chain([route.clone()]).collect()
         }
-        Action::Mock(_) => vec![doing(action::left_to_filters())],
-        Action::NotFound => vec![doing(action::status(404))],
-        Action::OAuth2Endpoint => vec![doing(action::status(400))],
-        Action::Closed => vec![doing(action::status(500))],
+        Action::Mock(_) => vec![with_action(action::left_to_filters())],
+        Action::NotFound => vec![with_action(action::status(404))],
+        Action::OAuth2Endpoint => vec![with_action(action::status(400))],
+        Action::Closed => vec![with_action(action::status(500))],
     };
     if (context.is_unsupported)(rule) {
         let closed = |Route { name, r#match, .. }| Route {
@@ -197,7 +198,7 @@ fn forwarding(
     retried.flat_map(|route| timeouts.applied_to(route)).collect()
 }
 
-/// Encodes the configuration of the filters that carry the rule's policies.
+/// Encodes the configuration of the filters that enforce the rule's policies.
 fn policy_part(policy: &Policy) -> Vec<u8> {
     let parts = [
         policy.cors.as_deref().map(cors::route_part),

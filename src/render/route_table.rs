@@ -22,7 +22,7 @@ pub struct TableRenderer {
     gateway_port: Option<Port>,
     rendered: RouteTable,
     large_hosts: BTreeMap<Host, EncodedHost>,
-    /// One route configuration holds all of these hosts. With `PerHost` they are the wildcards, and otherwise all hosts.
+    /// These hosts share one route configuration. With `PerHost` they are the wildcard hosts, and otherwise all hosts.
     joint_hosts: BTreeMap<Host, Box<[u8]>>,
     is_joint_table_stale: bool,
 }
@@ -88,7 +88,8 @@ impl TableRenderer {
     }
 }
 
-/// The table of a single host answers 404 itself, or a request that matches nothing would go on to the wildcards.
+/// Returns the route configuration of one exact host. It answers 404 itself, or a request that matches no route would
+/// go on to the wildcard hosts.
 fn own_table(gateway_port: Option<Port>, name: &Host, host: &EncodedHost, context: RouteContext) -> Resource {
     static NOT_FOUND: LazyLock<Vec<u8>> = LazyLock::new(route::not_found);
     static HEAD: LazyLock<Vec<u8>> =

@@ -1,10 +1,9 @@
-//! The `PerHost` layout: a scope and a table for each exact host, so that Envoy's cost of a change
-//! does not grow with the other hosts' routes.
+//! The `PerHost` layout gives each exact host its own scope and route configuration, so that what a change costs Envoy
+//! does not grow with the routes of other hosts.
 //!
-//! Envoy matches a scope's key exactly. A request that misses, by its letter case or because a
-//! wildcard serves it, is routed again by a Lua filter. Its filter chain was chosen before that,
-//! so a policy must be an always-on filter that reads the route when it runs, never one that a route
-//! enables.
+//! Envoy matches a scope's key exactly. A request that misses, because of its letter case or because a wildcard host
+//! serves it, is routed again by a Lua filter. Its HTTP filters were chosen before that, so a policy must be an
+//! always-on filter that reads the route when it runs, never one that a route enables.
 
 use envoy_types::pb::envoy::{
     config::{
@@ -44,8 +43,8 @@ pub const KEY_HEADER: &str = "x-fleetgate-scope";
 const REROUTING_FILTER: &str = "fleetgate.reroute";
 const UPGRADE_FILTER: &str = "fleetgate.upgrade";
 
-/// Tries the key as scopes spell it, in lower case and without a port or colons, and then `*`.
-/// Asking for the metadata is what makes Envoy look the route up, and it does so once in a filter.
+/// This script tries the key as scopes spell it, in lower case and without a port or colons, and then tries `*`. Asking
+/// for the metadata makes Envoy look up the route, which it does only once in each filter.
 const REROUTE: &str = r#"function envoy_on_request(handle)
   local headers = handle:headers()
   local key = START .. (headers:get(":authority") or ""):lower():gsub(":[^:%]]*$", ""):gsub(":", "_")
@@ -56,7 +55,7 @@ const REROUTE: &str = r#"function envoy_on_request(handle)
   end
 end"#;
 
-/// Envoy checked an upgrade only against the first lookup.
+/// This script refuses an upgrade that the final route does not allow. Envoy checks only the first route lookup.
 const CHECK_UPGRADE: &str = r#"function envoy_on_request(handle)
   if not handle:headers():get("upgrade") then return end
   local allows_websocket = handle:metadata():get("websocket")
@@ -65,7 +64,8 @@ const CHECK_UPGRADE: &str = r#"function envoy_on_request(handle)
   end
 end"#;
 
-/// Each port of a Gateway has hosts of its own, and all of a fleet's listeners share one set of scopes.
+/// Returns the prefix of a scope key. Each port of a Gateway has its own hosts, but all listeners of a fleet share one
+/// set of scopes, so the key starts with the port.
 fn key_start(port: Option<Port>) -> String {
     port.map(|port| format!("{port}/")).unwrap_or_default()
 }
@@ -82,7 +82,8 @@ pub fn table_name(port: Option<Port>, host: &Host) -> String {
     }
 }
 
-/// For an exact host, or for `*`, whose table holds every wildcard host. Its name is its table's.
+/// Encodes the scope of an exact host, or of `*`, whose table holds every wildcard host. A scope is named after its
+/// table.
 pub fn scope(port: Option<Port>, host: &Host) -> Vec<u8> {
     let fragment = key::Fragment {
         r#type: Some(key::fragment::Type::StringKey(key_start(port) + &host.as_str().replace(':', "_"))),
@@ -119,7 +120,8 @@ pub fn rerouting_filters(port: Option<Port>) -> [HttpFilter; 2] {
     })
 }
 
-/// A part of an exact host's table: a request that finds it at once runs only the filters that its route asks for.
+/// Encodes the fields of an exact host's route configuration that disable the rerouting and policy filters. A request
+/// that finds the table on its first lookup then runs only the filters that its route enables.
 pub fn without_idle_filters() -> Vec<u8> {
     let disabled = any("envoy.config.route.v3.FilterConfig", &FilterConfig { disabled: true, ..Default::default() });
     let part = |name: &str| RouteConfiguration {
@@ -130,7 +132,7 @@ pub fn without_idle_filters() -> Vec<u8> {
     names.flat_map(|name| part(name).encode_to_vec()).collect()
 }
 
-/// A part of a route that does not refuse a WebSocket upgrade.
+/// Encodes the route metadata that tells [`CHECK_UPGRADE`] to allow a WebSocket upgrade.
 pub fn websocket_mark() -> Vec<u8> {
     route_metadata(UPGRADE_FILTER, [("websocket", "allowed")])
 }

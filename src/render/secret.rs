@@ -1,4 +1,4 @@
-//! Secrets, and references to them.
+//! The SDS secrets, and the clusters that make Envoy fetch OAuth2 secrets early.
 
 use std::sync::{Arc, LazyLock};
 
@@ -37,10 +37,10 @@ fn validation_context(bundle: &[u8]) -> Type {
     Type::ValidationContext(CertificateValidationContext { trusted_ca: source(bundle), ..Default::default() })
 }
 
-/// A cluster without hosts, whose only use is that Envoy fetches this secret with it. A route with a login would
-/// otherwise go live before its secrets came, and answer 503 meanwhile.
-pub fn holder(usage: &SecretRef) -> Resource {
-    let credential = Generic { credential: Some(by_sds(usage)), ..Default::default() };
+/// Returns a cluster without hosts, whose only purpose is to make Envoy fetch this secret. An OAuth2 route would
+/// otherwise go live before its secrets arrived, and answer 503 in the meantime.
+pub fn holder(secret_ref: &SecretRef) -> Resource {
+    let credential = Generic { credential: Some(by_sds(secret_ref)), ..Default::default() };
     let credential = TypedExtensionConfig {
         name: "secret".to_owned(),
         typed_config: Some(any("envoy.extensions.http.injected_credentials.generic.v3.Generic", &credential)),
@@ -50,7 +50,7 @@ pub fn holder(usage: &SecretRef) -> Resource {
         http_filter("hold", any("envoy.extensions.filters.http.credential_injector.v3.CredentialInjector", &injector)),
         http_filter("codec", any("envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec", &())),
     ];
-    let name = usage.sds_name();
+    let name = secret_ref.sds_name();
     Resource::of_cluster(cluster::without_hosts(holder_name(&name), filters), vec![name.into()])
 }
 
@@ -58,7 +58,7 @@ pub fn secret(secret: &Arc<ir::Secret>) -> Resource {
     Resource::of_secret(encode(secret, ""), Forms(secret.clone()))
 }
 
-/// The `comment` follows the certificates.
+/// Encodes a secret, with `comment` appended to its PEM certificates.
 fn encode(ir::Secret { reference, value }: &ir::Secret, comment: &str) -> Vec<u8> {
     let with_comment = |pem: &[u8]| [pem, comment.as_bytes()].concat();
     let content = match reference {
@@ -87,7 +87,7 @@ impl SecretForms for Forms {
         (!self.0.reference.is_for_oauth2()).then(|| encode(&self.0, &format!("# {number}\n")))
     }
 
-    /// The placeholder is a certificate that no client trusts, or an authority whose key nobody has.
+    /// The placeholder is a certificate that no client trusts, or a CA whose key nobody has.
     fn placeholder(&self) -> Option<Resource> {
         fn self_signed() -> Option<(String, String)> {
             let generated = rcgen::generate_simple_self_signed(["rejected.invalid".to_owned()]).ok()?;

@@ -1,5 +1,6 @@
-//! One version of a fleet, rendered for each kind of Envoy that asks. The snapshot for a recent Envoy on today's bootstrap
-//! is made at once. The others are rendered from the same IR when the first such Envoy connects, and keep its versions.
+//! One version of a fleet, rendered for each kind of Envoy that connects. The snapshot for a recent Envoy with the
+//! current bootstrap is rendered at once. The other variants are rendered from the same IR when the first Envoy that
+//! needs them connects, and keep the resource versions of that snapshot.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -29,7 +30,7 @@ const STATIC: Capabilities = Capabilities { is_recent: false, wants_keepalive: t
 pub struct RenderedFleet {
     ir: Arc<ir::Fleet>,
     snapshot: Arc<Snapshot>,
-    /// Later versions of the fleet share these for as long as their listeners are the same.
+    /// This caches the listeners for each kind of Envoy. Later versions of the fleet share it until a listener changes.
     listeners: Arc<Mutex<BTreeMap<Capabilities, ResourceSet>>>,
     routes_for_older_envoys: OnceLock<ResourceSet>,
 }
@@ -47,12 +48,13 @@ impl RenderedFleet {
         }
     }
 
-    /// Gives the snapshot for a recent Envoy on today's bootstrap, with the tunnel in its general form.
+    /// Returns the snapshot for a recent Envoy with the current bootstrap. Its tunnel resources are in the general
+    /// form, which is specific to no Envoy.
     pub fn snapshot(&self) -> &Arc<Snapshot> {
         &self.snapshot
     }
 
-    /// Gives the snapshot for an Envoy that has no control plane, and the names of the routes that answer 500 there.
+    /// Returns the snapshot for an Envoy that has no control plane, and the names of the routes that answer 500 there.
     pub fn standalone(&self) -> (Snapshot, BTreeSet<String>) {
         let mut snapshot = Snapshot::clone(&self.snapshot);
         *snapshot.set_mut(ResourceType::Listener) = self.listeners_for(STATIC);
@@ -76,7 +78,7 @@ impl RenderedFleet {
         self.listeners.lock().entry(envoy).or_insert_with(render).clone()
     }
 
-    /// Gives the route tables with 500 in place of the rules that an Envoy cannot serve.
+    /// Returns the route tables with 500 in place of the rules that an Envoy cannot serve.
     fn routes_without(&self, is_unsupported: fn(&Rule) -> bool) -> ResourceSet {
         let context = RouteContext { settings: &self.ir.settings, is_unsupported };
         let (mut routes, mut rendered) = (self.snapshot[ResourceType::Routes].clone(), Snapshot::default());
@@ -91,8 +93,8 @@ impl RenderedFleet {
         routes
     }
 
-    /// An Envoy without a bootstrap for the tunnel gets none of its resources. It would reject a site's listener, and crash
-    /// on a hub's cluster.
+    /// Adapts the tunnel's resources to one Envoy, or removes them if its bootstrap has no tunnel. Such an Envoy would
+    /// reject a site's listener, and crash on a hub's cluster.
     fn fit_tunnel(&self, snapshot: &mut Snapshot, node: Option<&TunnelNode>) {
         for (kind, name, bytes) in tunnel::resources(&self.ir, node) {
             match node {
@@ -132,7 +134,8 @@ impl FleetSnapshots for RenderedFleet {
     }
 }
 
-/// The Envoys of a deleted fleet get no listeners, and an empty table for the connections that are still draining.
+/// Returns the snapshot for the Envoys of a deleted fleet. It has no listeners, and an empty route table for the
+/// connections that are still draining.
 pub fn empty_snapshot() -> Snapshot {
     let mut snapshot = Snapshot::default();
     snapshot.set_mut(ResourceType::Routes).put(SHARED_TABLE, route_table(SHARED_TABLE, std::iter::empty()).into());

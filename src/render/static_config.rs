@@ -1,5 +1,5 @@
-//! A snapshot as a configuration that needs no control plane. It is decoded from the very bytes
-//! that are served, so it cannot differ from them.
+//! Converts a snapshot to a static Envoy configuration, which needs no control plane. The configuration is decoded from
+//! the bytes that xDS serves, so it cannot differ from them.
 
 use anyhow::Context;
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
@@ -44,8 +44,8 @@ pub fn static_config(snapshot: &Snapshot) -> anyhow::Result<Value> {
     }))
 }
 
-/// Makes every reference to a secret one to a static secret. It also drops the one field that the oldest supported Envoy
-/// does not know, since Envoy ignores such a field over xDS and refuses it in a file.
+/// Turns every SDS reference into a reference to a static secret. It also drops the one field that the oldest supported
+/// Envoy does not know, since Envoy ignores an unknown field over xDS but rejects it in a file.
 fn without_dynamic_fields(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(without_dynamic_fields),
@@ -58,7 +58,8 @@ fn without_dynamic_fields(value: &mut Value) {
     }
 }
 
-/// Certificates are public. A key is left for the operator to supply, in a variable.
+/// Returns the secret in a form that is safe to print. Certificates are public and stay, a private key is replaced by
+/// an environment variable that the operator sets, and a generic secret is dropped.
 fn printable(mut secret: Value) -> Option<Value> {
     let variable = key_variable(secret["name"].as_str()?);
     if let Some(certificate) = secret.get_mut("tls_certificate") {

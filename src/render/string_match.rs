@@ -14,12 +14,12 @@ use envoy_types::pb::{
 
 use crate::ir::{HeaderMatch, Regex, StringMatch};
 
-/// Without a value, the header need only be present.
+/// Matches a header that has exactly this value or, without a value, a header that is present.
 pub fn header(name: &str, value: Option<&str>) -> HeaderMatcher {
     header_matcher(&HeaderMatch::new(name, value.map(|it| StringMatch::Exact(it.to_owned()))))
 }
 
-/// The header must have one of these values, which hold nothing that is special in a regex.
+/// Matches a header that has one of these values. The values must not contain regex metacharacters.
 pub fn one_of(name: &str, values: &[&str]) -> HeaderMatcher {
     let matcher = if let [only] = values { exactly(only) } else { by_small_regex(values.join("|")) };
     let header_match_specifier = Some(HeaderMatchSpecifier::StringMatch(matcher));
@@ -47,7 +47,7 @@ pub fn exactly(text: &str) -> StringMatcher {
     StringMatcher { match_pattern: Some(MatchPattern::Exact(text.to_owned())), ..Default::default() }
 }
 
-/// The regex is one of our own, and is below Envoy's default limit of size.
+/// Matches a regex that fleetgate wrote itself, and that is below Envoy's default size limit.
 pub fn by_small_regex(regex: String) -> StringMatcher {
     let pattern = MatchPattern::SafeRegex(RegexMatcher { regex, ..Default::default() });
     StringMatcher { match_pattern: Some(pattern), ..Default::default() }
@@ -66,6 +66,6 @@ pub fn regex(pattern: &Regex) -> RegexMatcher {
     }
 }
 
-/// In RE2 instructions. Envoy's own limit, 100, refuses quite ordinary patterns. What we send is
-/// bounded far below this when it is parsed.
+/// The largest regex that Envoy accepts, in RE2 instructions. Envoy's default, 100, rejects quite ordinary patterns.
+/// Parsing keeps every regex that fleetgate sends far below this limit.
 pub const REGEX_SIZE_LIMIT: u32 = 100_000;

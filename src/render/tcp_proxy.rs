@@ -1,4 +1,4 @@
-//! The TCP proxy that serves a route of layer 4.
+//! The TCP proxy that serves a layer 4 route.
 
 use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::{
     TcpProxy,

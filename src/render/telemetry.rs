@@ -1,4 +1,4 @@
-//! What a fleet's Envoys tell of themselves: metrics and traces.
+//! The metrics and traces that a fleet's Envoys report.
 
 use envoy_types::pb::envoy::{
     config::{
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::wire::any;
 use crate::ir::Tracing;
 
-/// No route can name it, since the name of a route's cluster ends in a port.
+/// No user's route can reach this cluster, since the name of a backend's cluster always includes a port.
 const ADMIN_CLUSTER: &str = "envoy_admin";
 const STATS_PATH: &str = "/stats/prometheus";
 
@@ -36,7 +36,8 @@ pub fn tracing(Tracing { collector, service_name, sampled_per_million }: &Tracin
     }
 }
 
-/// For a bootstrap. They match the whole target, so that no query reaches the admin interface either.
+/// Returns the routes of the bootstrap's metrics listener. They match the whole `:path`, so that no query string
+/// reaches the admin interface.
 pub(super) fn metrics_routes() -> Value {
     let route = |path| {
         let headers = [(":method", "GET"), (":path", path)];
@@ -51,7 +52,7 @@ pub(super) fn admin_cluster(address: &Value) -> Value {
     json!({"name": ADMIN_CLUSTER, "load_assignment": {"cluster_name": ADMIN_CLUSTER, "endpoints": endpoints}})
 }
 
-/// Envoy takes a stat's labels from its name, which it splits at dots.
+/// Replaces the dots in a label, because Envoy extracts a stat's labels by splitting its name at dots.
 pub(super) fn stat_label(text: &str) -> String {
     text.replace('.', "_")
 }

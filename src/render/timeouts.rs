@@ -1,8 +1,9 @@
-//! The timeouts of a route that forwards.
+//! The timeouts of a route that forwards requests.
 //!
-//! Envoy's route timeout lasts until a response has ended, so it cuts a stream. Only the per-try timeout ends when a
-//! response begins, and so it carries the default. But Envoy takes a per-try timeout for a reset, and would send an
-//! idempotent request again to a backend that is merely slow. An upstream filter answers 504 in place of that retry.
+//! Envoy's route timeout lasts until a response has ended, so it would cut off a streaming response. Only the per-try
+//! timeout ends when a response begins, so fleetgate uses that for the default timeout. But Envoy treats a per-try
+//! timeout as a reset, and would send an idempotent request again to a backend that is merely slow. An upstream filter
+//! answers 504 in place of that retry.
 
 use std::time::Duration;
 
@@ -49,7 +50,7 @@ const ANSWER_504: &str = r#"function envoy_on_request(handle)
   end
 end"#;
 
-/// A timeout of zero means that there is no limit.
+/// The timeouts of one route. A timeout of zero means that there is no limit.
 #[derive(Clone, Copy, Default)]
 pub struct Timeouts {
     /// This lasts from the end of the request to the end of the response, over all tries.
@@ -84,7 +85,8 @@ impl Timeouts {
         (longest >= idle && !idle.is_zero()).then(|| longest + Duration::from_secs(1))
     }
 
-    /// The routes that stand for `route`, with these timeouts. Its retry policy carries `per_try`.
+    /// Returns `route` with these timeouts, except for `per_try`, which its retry policy carries. If whole tries are
+    /// limited, a copy without that limit comes first, for WebSocket upgrades.
     pub fn applied_to(&self, mut route: Route) -> Vec<Route> {
         if let Some(Action::Route(action)) = &mut route.action {
             (action.timeout, action.idle_timeout) = (Some(duration(self.total)), self.idle.map(duration));
@@ -114,14 +116,14 @@ impl Timeouts {
         }
     }
 
-    /// A part of a route.
+    /// Encodes the route metadata that tells [`ANSWER_504`] to let a retry after a timeout through.
     pub fn route_part(&self) -> Vec<u8> {
         if self.limits_whole_try { route_metadata(FILTER, [("retried", "")]) } else { Vec::new() }
     }
 }
 
-/// The router's upstream filters. The script is made only for a try that follows a timeout, since making it for every
-/// request would cost Envoy a tenth more CPU.
+/// Returns the router's upstream filters. The Lua filter is created only for a try that follows a timeout, since
+/// creating it for every request would cost Envoy 10% more CPU.
 pub fn upstream_filters() -> Vec<HttpFilter> {
     let action = ExecuteFilterAction { typed_config: Some(script()), ..Default::default() };
     let run = any("envoy.extensions.filters.http.composite.v3.ExecuteFilterAction", &action);
@@ -129,7 +131,8 @@ pub fn upstream_filters() -> Vec<HttpFilter> {
     before_codec(any("envoy.extensions.filters.http.composite.v3.Composite", &config))
 }
 
-/// On an older Envoy the composite filter has no matcher of its own, so this takes the costlier way.
+/// Returns the upstream filters for an Envoy before 1.40, whose composite filter has no matcher of its own. They cost
+/// more CPU.
 pub fn upstream_filters_for_older_envoys() -> Vec<HttpFilter> {
     let config = ExtensionWithMatcher {
         extension_config: Some(script()),

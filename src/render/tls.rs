@@ -1,4 +1,4 @@
-//! The TLS contexts of listeners, and the parts that those of clusters share with them.
+//! The TLS contexts of listeners, and the parts that they share with the TLS contexts of clusters.
 
 use std::net::IpAddr;
 
@@ -31,7 +31,8 @@ pub fn transport_socket(config: Any) -> TransportSocket {
     }
 }
 
-/// The peer's certificate must come from these roots, and have one of these names if any is given.
+/// Returns a validation context. The peer's certificate must chain to these roots and, if any names are given, have one
+/// of them as a subject alternative name.
 pub fn verifying<'a>(roots: &SecretRef, names: impl IntoIterator<Item = &'a String>) -> ValidationContextType {
     verifying_by(by_sds(roots), names)
 }
@@ -93,8 +94,8 @@ pub fn downstream(
     transport_socket(any("envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext", &context))
 }
 
-pub fn by_sds(usage: &SecretRef) -> SdsSecretConfig {
-    SdsSecretConfig { name: usage.sds_name(), sds_config: Some(ads()) }
+pub fn by_sds(secret_ref: &SecretRef) -> SdsSecretConfig {
+    SdsSecretConfig { name: secret_ref.sds_name(), sds_config: Some(ads()) }
 }
 
 fn validating_clients(ClientValidation { roots, mode, allowed_names }: &ClientValidation) -> ValidationContextType {
@@ -107,6 +108,7 @@ fn validating_clients(ClientValidation { roots, mode, allowed_names }: &ClientVa
     }
     context
 }
+
 #[cfg(test)]
 mod tests {
     use prost::Message;
@@ -116,7 +118,7 @@ mod tests {
 
     /// Envoy does not ask again for a secret whose source has changed, and the listener then goes live without it.
     #[test]
-    fn the_bytes_of_a_reference_never_change() {
+    fn the_encoding_of_an_sds_reference_never_changes() {
         let reference = by_sds(&SecretRef::Certificate(Name::new("a", "b")));
         assert_eq!(reference.encode_to_vec(), b"\x0a\x0fcertificate/a/b\x12\x04\x1a\x00\x30\x02");
     }

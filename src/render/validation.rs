@@ -1,4 +1,4 @@
-//! Has Envoy show a route's requests to the validator, together with the rules that they must meet.
+//! The filters with which Envoy sends a route's requests to the validator, together with the rules that they must meet.
 
 use envoy_types::pb::{
     envoy::{
@@ -40,7 +40,7 @@ use crate::ir::{
     request_rules::{MAX_BODY_BYTES, Syntax, specificity},
 };
 
-/// This filter collects a body that is to be checked, and answers 413 to one that is too large. Left to itself, ext_proc
+/// This filter buffers a body that is to be validated, and answers 413 if the body is too large. Without it, ext_proc
 /// has only the connection's buffer, stalls if that fills while it waits for the validator, and keeps a stream to the
 /// validator open for as long as a slow client likes.
 pub const BUFFER_FILTER: &str = "fleetgate.buffer";
@@ -57,8 +57,8 @@ fn mode(request_headers: HeaderSendMode) -> Option<ProcessingMode> {
     })
 }
 
-pub fn filter(place: ValidatorLocation) -> Any {
-    let cluster = match place {
+pub fn filter(location: ValidatorLocation) -> Any {
+    let cluster = match location {
         ValidatorLocation::ControlPlane => XDS_CLUSTER,
         ValidatorLocation::Sidecar => VALIDATOR_CLUSTER,
     };
@@ -93,8 +93,9 @@ pub fn route_part(validation: &Validation) -> Vec<u8> {
     [buffer_part(&validation.checked_media_types), on_route(FILTER, &config), rules].concat()
 }
 
-/// Bodies of other media types skip the buffer, and so still stream. A body that is announced as too large skips it too,
-/// so that the validator refuses it at once.
+/// Encodes the route's configuration of the buffer filter. A body that has none of the `media_types` skips the buffer,
+/// and so still streams. A body whose `Content-Length` is too large skips it too, so that the validator refuses it at
+/// once.
 fn buffer_part(media_types: &[String]) -> Vec<u8> {
     let patterns = media_types.iter().flat_map(|it| content_type_patterns(it));
     let predicate: Vec<_> = patterns.map(|it| matcher::header("content-type", it)).collect();
@@ -112,7 +113,8 @@ fn buffer_part(media_types: &[String]) -> Vec<u8> {
     on_route(BUFFER_FILTER, &any("envoy.extensions.common.matching.v3.ExtensionWithMatcherPerRoute", &config))
 }
 
-/// A regex is not used, since this kind of matcher cannot raise Envoy's limit on its size.
+/// Returns the patterns for the `Content-Type` values in a media range that the validator can check. They are not
+/// regexes, since this kind of matcher cannot raise Envoy's limit on the size of a regex.
 fn content_type_patterns(range: &str) -> Vec<MatchPattern> {
     let with_any_parameters = |essence: &str| {
         [
@@ -135,7 +137,7 @@ fn content_type_patterns(range: &str) -> Vec<MatchPattern> {
     forms.flat_map(with_any_parameters).chain(json).collect()
 }
 
-/// A regex for the decimal numbers above `limit`.
+/// Returns a regex that matches the decimal numbers above `limit`.
 fn numbers_above(limit: usize) -> String {
     let digits = limit.to_string();
     let first_larger_at = digits.bytes().enumerate().filter(|(_, digit)| *digit < b'9').map(|(at, digit)| {

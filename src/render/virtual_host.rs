@@ -1,4 +1,4 @@
-//! Encodes a virtual host from its paths, and keeps those of a large host so that an edit encodes only its own.
+//! Encodes virtual hosts. The encoded paths of a large host are kept, so that an edit encodes only the changed paths.
 
 use std::sync::Arc;
 
@@ -26,7 +26,8 @@ pub struct EncodedHost {
 }
 
 impl EncodedHost {
-    /// Takes over the paths that are unchanged since `older`, and adds the number of the others to `rendered_paths`.
+    /// Encodes the host's paths, reusing those that are unchanged since `older`. It adds the number of newly encoded
+    /// paths to `rendered_paths`.
     pub fn new(
         name: &Host,
         host: &Arc<VirtualHost>,
@@ -47,7 +48,8 @@ impl EncodedHost {
         Self { host: host.clone(), paths: host.paths.iter().map(encode).collect() }
     }
 
-    /// A host with few paths is quick to encode again, and most hosts are such.
+    /// Tells whether the encoded paths are worth their memory. Most hosts have few paths, and are quick to encode
+    /// again.
     pub fn is_worth_keeping(&self) -> bool {
         self.paths.len() > 2
     }

@@ -17,7 +17,7 @@ pub fn any_of_bytes(type_name: &str, value: Vec<u8>) -> Any {
     Any { type_url: format!("type.googleapis.com/{type_name}"), value }
 }
 
-/// Adds a field that holds a text or an encoded message.
+/// Appends a field that holds a string or an encoded message.
 pub fn put_field(tag: u32, content: &[u8], message: &mut Vec<u8>) {
     encode_key(tag, WireType::LengthDelimited, message);
     encode_varint(content.len() as u64, message);
@@ -30,13 +30,14 @@ pub fn field(tag: u32, content: &[u8]) -> Vec<u8> {
     message
 }
 
-/// One entry of a map that has the given tag, and messages for values.
+/// Encodes one entry of the map field `tag`, with a string key and an encoded message as its value.
 pub fn map_entry(tag: u32, key: &str, value: &[u8]) -> Vec<u8> {
     field(tag, &[field(1, key.as_bytes()), field(2, value)].concat())
 }
 
-/// All that comes before some deeply nested content, so that it need not be copied at each level.
-/// A level is the encoded fields that come first, and the tag of the one that holds the next level.
+/// Encodes everything that precedes `content_len` bytes of deeply nested content, so that the content need not be
+/// copied at each level. The `levels` go from the outside in. Each has the encoded fields that come first, and the tag
+/// of the field that holds the next level.
 pub fn opening(levels: &[(&[u8], u32)], content_len: usize) -> Vec<u8> {
     levels.iter().rev().fold(Vec::new(), |inner, (before, tag)| {
         let mut outer = before.to_vec();

@@ -1,4 +1,4 @@
-//! Whether a route can speak the `appProtocol` of a Service's port.
+//! Checks that a route can speak the `appProtocol` of a Service's port.
 
 use crate::{
     api::{Kind, Reason, Refusal},
@@ -8,8 +8,8 @@ use crate::{
 };
 
 impl Planner<'_> {
-    /// Adds a refusal or a warning to the plan, and gives false if the upstream must get no requests.
-    /// Any BackendTLSPolicy must already have been applied to the upstream.
+    /// Tells whether the upstream may get requests, and adds any refusal or warning about its protocol to the plan. Any
+    /// BackendTLSPolicy must already have been applied to the upstream.
     pub(super) fn check_protocol(&self, route: &Route, rule: &Rule, upstream: &Upstream, plan: &mut Plan) -> bool {
         let kind = route.rank.key.kind;
         // A TLSRoute carries the client's own TLS, and a site has Services of its own.
@@ -25,7 +25,7 @@ impl Planner<'_> {
             (AppProtocol::SecureWebSocket, None) => {
                 format!("the `appProtocol` of {backend} is `kubernetes.io/wss`, which needs TLS; {remedy}")
             }
-            // A load balancer that ends TLS is often the reason for this value, so the pods may well speak plaintext.
+            // This value is often set for a load balancer that terminates TLS, so the pods may well speak plaintext.
             (AppProtocol::Https, None) => {
                 let message = format!("the `appProtocol` of {backend} is `https`, but it gets plaintext; {remedy}");
                 plan.findings.warn(field_of(rule), message);
@@ -37,7 +37,7 @@ impl Planner<'_> {
         false
     }
 
-    /// Closes the rules that fail that check, on a fleet that is no Gateway.
+    /// Makes the rules that fail [`Self::check_protocol`] answer 500, on a fleet that is not a Gateway.
     pub(in crate::engine) fn close_unsupported_protocols(
         &self,
         route: &Route,

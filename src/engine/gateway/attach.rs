@@ -1,4 +1,4 @@
-//! Where a route attaches to Gateways, and what its backends come to there.
+//! Attaches routes to the listeners of Gateways, and resolves their backends for each Gateway.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,7 +19,7 @@ use crate::{
     ir::{Action, Backend, Mirror, SecretRef, Upstream, UpstreamTls},
 };
 
-/// What a route asks of a parent.
+/// The parent that a route asks to attach to, and the listener name and port that narrow the request.
 struct Request<'a> {
     key: &'a Key,
     section: Option<&'a str>,
@@ -61,11 +61,11 @@ impl Planner<'_> {
                 Ok(attachments) => {
                     parent.fleet.iter().for_each(|id| by_fleet.entry(id).or_default().extend(attachments.clone()))
                 }
-                Err(fault) => plan.findings.refusals.push(fault),
+                Err(refusal) => plan.findings.refusals.push(refusal),
             }
         }
         if plan.parents.is_empty() && (has_foreign_parent || !self.inputs.options.sees_everything()) {
-            // What is wrong with it is for its own controller to say.
+            // The route belongs to another controller, which reports its mistakes.
             plan.findings = Findings::default();
             return;
         }
@@ -73,7 +73,7 @@ impl Planner<'_> {
             self.resolve(route, &route.by_host, None, plan);
         }
         for (id, attachments) in by_fleet {
-            // The Gateway's client certificate counts for the routes of its ListenerSets too.
+            // The Gateway's client certificate applies to the routes of its ListenerSets too.
             plan.dependencies.insert(Dependency::Parent(Key { kind: Kind::Gateway, name: id.0.clone() }));
             let by_host = self.resolve(route, &route.by_host, Some(id), plan);
             plan.placements.push(Placement {
@@ -85,7 +85,7 @@ impl Planner<'_> {
         }
     }
 
-    /// For an API or a StaticRoute whose fleet is a Gateway.
+    /// Attaches an API or a StaticRoute whose fleet is a Gateway.
     pub(in crate::engine) fn attach_kusk_route(&self, route: &Route, mut placement: Placement, plan: &mut Plan) {
         let key = &Key { kind: Kind::Gateway, name: placement.fleet.0.clone() };
         plan.dependencies.insert(Dependency::Parent(key.clone()));
@@ -95,7 +95,7 @@ impl Planner<'_> {
                 placement.by_host = self.resolve(route, &placement.by_host, Some(&placement.fleet), plan);
                 plan.placements.push(Placement { attachments: attachments.into(), ..placement });
             }
-            Err(fault) => plan.findings.refusals.push(fault),
+            Err(refusal) => plan.findings.refusals.push(refusal),
         }
     }
 
@@ -105,15 +105,15 @@ impl Planner<'_> {
         parent: &Parent,
         Request { key, section, port, at }: Request,
     ) -> Result<Vec<Attachment>, Refusal> {
-        let fault = |code, message| Err(Refusal::for_gateway_api(code, Reason::NotAllowedByFleet, at.clone(), message));
+        let reject = |code, message| Err(Refusal::for_gateway_api(code, Reason::NotAllowedByFleet, at.clone(), message));
         if parent.fleet.is_none() {
-            return fault("NoMatchingParent", format!("{key} is itself refused; correct that"));
+            return reject("NoMatchingParent", format!("{key} is itself refused; correct that"));
         }
         let named = parent.listeners.iter().filter(|it| section.is_none_or(|name| *name == *it.name));
         let named: Vec<_> =
             named.filter(|it| port.is_none_or(|port| port == i32::from(it.listener_key.port.get()))).collect();
         if named.is_empty() {
-            return fault(
+            return reject(
                 "NoMatchingParent",
                 format!("{key} has no listener of this name and port; correct `sectionName` or `port`"),
             );
@@ -131,7 +131,7 @@ impl Planner<'_> {
                 kind.as_str(),
                 name.namespace
             );
-            return fault("NotAllowedByListeners", message);
+            return reject("NotAllowedByListeners", message);
         }
         let mut attachments = Vec::new();
         for (listener, written) in
@@ -148,7 +148,7 @@ impl Planner<'_> {
             }));
         }
         if attachments.is_empty() {
-            return fault(
+            return reject(
                 "NoMatchingListenerHostname",
                 format!("none of its hosts is within the `hostname` of a listener of {key}; change one of the two"),
             );
@@ -156,7 +156,8 @@ impl Planner<'_> {
         Ok(attachments)
     }
 
-    /// Every backend passes here, be it a share's or a mirror's.
+    /// Resolves every backend of the rules, both weighted clusters and mirrors. A backend that cannot be used is
+    /// reported in the plan and gets no requests.
     fn resolve(&self, route: &Route, by_host: &RulesByHost, fleet: Option<&FleetId>, plan: &mut Plan) -> RulesByHost {
         let mut resolved = BTreeMap::new();
         for rule in by_host.rules() {
@@ -164,7 +165,7 @@ impl Planner<'_> {
                 resolved.entry(upstream.clone()).or_insert_with(|| {
                     let refusal = |problem: Refusal| problem.at(field_of(rule));
                     let usable =
-                        self.permitted(route, upstream, fleet, plan).and_then(|it| self.secured(it, route, fleet));
+                        self.permitted(route, upstream, fleet, plan).and_then(|it| self.with_tls(it, route, fleet));
                     let usable = usable.map_err(|problem| plan.findings.refusals.push(refusal(problem))).ok();
                     // Without a Gateway, no BackendTLSPolicy has been applied.
                     usable.filter(|it| fleet.is_none() || self.check_protocol(route, rule, it, plan))
@@ -196,25 +197,25 @@ impl Planner<'_> {
         plan: &mut Plan,
     ) -> Result<Upstream, Refusal> {
         let key = &route.rank.key;
-        // Those of the other kinds have been checked by their own rules.
+        // The backends of an API or a StaticRoute have already been checked, by `close_what_cannot_serve`.
         let (Backend::Service(name, _), true) = (&upstream.backend, key.kind.is_gateway_api()) else {
             return Ok(upstream.clone());
         };
         plan.dependencies
             .extend((name.namespace != key.name.namespace).then(|| Dependency::Grants(name.namespace.clone())));
         self.inputs.secrets.require_grant(key, &Key { kind: Kind::Service, name: name.clone() })?;
-        let reach = BackendRestrictions {
+        let restrictions = BackendRestrictions {
             options: self.inputs.options,
             fleet: fleet.and_then(|id| self.inputs.fleets.served(id)),
             route_namespace: &key.name.namespace,
         };
-        self.problem_with(&upstream.backend, &reach, &mut plan.dependencies).map_or(Ok(()), Err)?;
+        self.problem_with(&upstream.backend, &restrictions, &mut plan.dependencies).map_or(Ok(()), Err)?;
         let is_http2 = key.kind == Kind::GrpcRoute
             || (key.kind == Kind::HttpRoute && self.inputs.services.wants_http2(&upstream.backend));
         Ok(Upstream { is_http2: is_http2.then_some(true), ..upstream.clone() })
     }
 
-    fn secured(&self, upstream: Upstream, route: &Route, fleet: Option<&FleetId>) -> Result<Upstream, Refusal> {
+    fn with_tls(&self, upstream: Upstream, route: &Route, fleet: Option<&FleetId>) -> Result<Upstream, Refusal> {
         let is_open_to_policy = upstream.tls.is_none() && route.rank.key.kind != Kind::TlsRoute;
         let (Backend::Service(service, port), Some(id), true) = (&upstream.backend, fleet, is_open_to_policy) else {
             return Ok(upstream);

@@ -1,7 +1,7 @@
-//! Gateway API's rule that an HTTPRoute and a GRPCRoute may not share a hostname on one listener.
+//! Enforces Gateway API's rule that an HTTPRoute and a GRPCRoute may not share a hostname on one listener.
 //!
-//! Only the hostnames that routes list count. A route without any would otherwise shut every route of the
-//! other kind out of its listener.
+//! Only the hostnames that routes list count. Otherwise a route without hostnames would shut every route of the other
+//! kind out of its listener.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,7 +12,7 @@ use crate::{
     ir::Host,
 };
 
-/// The kind of the routes, then a Gateway or a ListenerSet, then the name of one of its listeners.
+/// A key made of a route kind, a Gateway or ListenerSet, and the name of one of its listeners.
 type KindOnListener = (Kind, Key, Arc<str>);
 
 /// The routes that are served, by listener and hostname.
@@ -36,7 +36,7 @@ impl Hostnames {
         }
     }
 
-    /// The routes that are served now, and that must give way to this placement.
+    /// Returns the routes that are served now and that lose their hostname to this placement.
     pub fn displaced_by<'a>(
         &'a self,
         Placement { rank, attachments, .. }: &'a Placement,
@@ -47,7 +47,7 @@ impl Hostnames {
             .filter(|other| precedence(rank) < precedence(other))
     }
 
-    /// Rejects each of the route's parents on which it would share a hostname with a route that comes first.
+    /// Rejects each of the route's parents on which it would share a hostname with a route of higher precedence.
     pub fn reject_conflicts(&self, plan: &mut Plan) {
         let mut has_rejected = false;
         for parent in plan.parents.iter_mut().filter(|it| it.rejection.is_none()) {
@@ -63,9 +63,9 @@ impl Hostnames {
                         .then(|| conflict(&parent.reference, attachment, &winner.key))
                 },
             );
-            let Some(fault) = conflict else { continue };
-            plan.findings.refusals.push(fault.clone());
-            (parent.rejection, has_rejected) = (Some(fault), true);
+            let Some(refusal) = conflict else { continue };
+            plan.findings.refusals.push(refusal.clone());
+            (parent.rejection, has_rejected) = (Some(refusal), true);
         }
         if !has_rejected {
             return;
@@ -79,7 +79,7 @@ impl Hostnames {
         });
     }
 
-    /// The routes of the other kind on this listener whose hostnames intersect this one.
+    /// Returns the routes of the other kind on the attachment's listener whose hostnames intersect the attachment's.
     fn conflicting_routes(&self, rank: &Rank, attachment: &Attachment) -> Vec<&Rank> {
         let key = conflicting_kind(rank, attachment)
             .map(|kind| (kind, attachment.parent.clone(), attachment.listener.clone()));
@@ -103,7 +103,8 @@ fn conflicting_kind(rank: &Rank, attachment: &Attachment) -> Option<Kind> {
     }
 }
 
-/// The smaller wins. Unlike a [`Rank`], the specification puts `namespace/name` before the kind.
+/// Returns a sort key, of which the smaller wins. Unlike [`Rank`], Gateway API compares `namespace/name` before the
+/// kind.
 fn precedence(rank: &Rank) -> impl Ord {
     (rank.created, rank.key.name.to_string(), rank.key.kind)
 }

@@ -1,4 +1,4 @@
-//! Which of a Gateway's listeners serve, and with what.
+//! Decides which of a Gateway's listeners are accepted, and resolves their certificates and client validation.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -22,15 +22,16 @@ pub struct ListenerState {
     pub(super) namespaces: Namespaces,
     pub rejection: Option<Refusal>,
     pub unresolved: Option<Refusal>,
-    /// `None` if the port and the name are not its own.
+    /// This is the protocol that the listener serves. It is `None` if the listener does not get its port and hostname,
+    /// because it conflicts with another or its protocol or port cannot be used.
     pub usage: Option<ListenerProtocol>,
-    /// The hostname of another TLS listener on its port that shares some names with it.
+    /// This is the hostname of another TLS listener on the same port that overlaps this listener's hostname.
     pub overlap: Option<Host>,
 }
 
 impl ListenerState {
     pub fn serves(&self) -> bool {
-        self.usage.as_ref().is_some_and(|usage| *usage != ListenerProtocol::Closed)
+        self.usage.as_ref().is_some_and(|protocol| *protocol != ListenerProtocol::Closed)
     }
 }
 
@@ -45,22 +46,23 @@ impl<'a> Builder<'a> {
         Self { gateway, secrets, protocols: ListenerProtocols::new() }
     }
 
-    /// Those of earlier calls win a conflict. Within one call, neither does.
+    /// Adds the listeners of a Gateway or of a ListenerSet. A listener from an earlier call wins a conflict. If two
+    /// listeners of the same call conflict, both are rejected.
     pub fn add(&mut self, owner: &Key, listeners: &[Listener]) -> Vec<ListenerState> {
         let taken = |it: &Listener| {
             self.protocols
                 .iter()
-                .find_map(|(listener_key, usage)| conflict(it, listener_key, *usage != ListenerProtocol::Http))
+                .find_map(|(listener_key, protocol)| conflict(it, listener_key, *protocol != ListenerProtocol::Http))
         };
-        let earlier: Vec<_> = listeners.iter().map(|it| taken(it).or_else(|| objection(it))).collect();
-        let standing: Vec<_> =
-            listeners.iter().zip(&earlier).filter(|(_, fault)| fault.is_none()).map(|(it, _)| it).collect();
-        let states = listeners.iter().zip(earlier.iter().cloned()).map(|(listener, fault)| {
-            let mut others = standing.iter().filter(|other| other.name != listener.name);
+        let earlier: Vec<_> = listeners.iter().map(|it| taken(it).or_else(|| check_protocol_and_port(it))).collect();
+        let candidates: Vec<_> =
+            listeners.iter().zip(&earlier).filter(|(_, refusal)| refusal.is_none()).map(|(it, _)| it).collect();
+        let states = listeners.iter().zip(earlier.iter().cloned()).map(|(listener, refusal)| {
+            let mut others = candidates.iter().filter(|other| other.name != listener.name);
             self.state(
                 owner,
                 listener,
-                fault.or_else(|| {
+                refusal.or_else(|| {
                     others.find_map(|other| conflict(listener, &other.listener_key, other.protocol.is_tls()))
                 }),
             )
@@ -71,10 +73,10 @@ impl<'a> Builder<'a> {
         states
     }
 
-    /// For each TLS listener whose hostname overlaps that of another on its port, the other's hostname.
+    /// Maps each TLS listener whose hostname overlaps that of another listener on its port to the other's hostname.
     pub fn overlaps(&self) -> BTreeMap<ListenerKey, Host> {
         let mut overlaps = BTreeMap::new();
-        for (listener_key, _) in self.protocols.iter().filter(|(_, usage)| **usage != ListenerProtocol::Http) {
+        for (listener_key, _) in self.protocols.iter().filter(|(_, protocol)| **protocol != ListenerProtocol::Http) {
             let wider = listener_key
                 .hostname
                 .widenings()
@@ -91,10 +93,10 @@ impl<'a> Builder<'a> {
 
     fn state(&self, owner: &Key, listener: &Listener, mut rejection: Option<Refusal>) -> ListenerState {
         let owns_key = rejection.is_none();
-        let usage = match listener.protocol {
+        let protocol = match listener.protocol {
             Protocol::Https => self.certificates(owner, listener).and_then(|certificates| {
-                let check = self.check(&listener.listener_key).inspect_err(|fault| {
-                    rejection.get_or_insert(fault.clone().with_gateway_reason("NoValidCACertificate"));
+                let check = self.client_validation(&listener.listener_key).inspect_err(|refusal| {
+                    rejection.get_or_insert(refusal.clone().with_gateway_reason("NoValidCACertificate"));
                 });
                 Ok(ListenerProtocol::Https(DownstreamTls { certificates, client_validation: check? }))
             }),
@@ -110,12 +112,12 @@ impl<'a> Builder<'a> {
             kinds: listener.kinds.clone(),
             namespaces: listener.namespaces.clone(),
             rejection,
-            unresolved: usage
+            unresolved: protocol
                 .clone()
                 .err()
                 .or(listener.unsupported_kind.clone())
-                .or_else(|| self.certificate_fault(owner, listener)),
-            usage: owns_key.then(|| usage.unwrap_or(ListenerProtocol::Closed)),
+                .or_else(|| self.certificate_refusal(owner, listener)),
+            usage: owns_key.then(|| protocol.unwrap_or(ListenerProtocol::Closed)),
             overlap: None,
         }
     }
@@ -130,21 +132,21 @@ impl<'a> Builder<'a> {
                 "this listener ends TLS; name a Secret",
             ));
         }
-        // A reference that fails is left out, so that it does not cost the listener its other certificates.
+        // A reference that cannot be resolved is skipped, so that the listener still serves its other certificates.
         let mut names = Vec::new();
         for (name, _) in listener.certificates.iter().flat_map(|it| self.secrets.resolve_certificate(owner, it)) {
             names.extend((!names.contains(&name)).then_some(name));
         }
-        if names.is_empty() { self.certificate_fault(owner, listener).map_or(Ok(names), Err) } else { Ok(names) }
+        if names.is_empty() { self.certificate_refusal(owner, listener).map_or(Ok(names), Err) } else { Ok(names) }
     }
 
-    fn certificate_fault(&self, owner: &Key, listener: &Listener) -> Option<Refusal> {
+    fn certificate_refusal(&self, owner: &Key, listener: &Listener) -> Option<Refusal> {
         let ends_tls = matches!(listener.protocol, Protocol::Https | Protocol::Terminate);
         let mut references = listener.certificates.iter().filter(|_| ends_tls);
-        references.find_map(|it| self.secrets.resolve_certificate(owner, it).map_or_else(Some, |(_, fault)| fault))
+        references.find_map(|it| self.secrets.resolve_certificate(owner, it).map_or_else(Some, |(_, refusal)| refusal))
     }
 
-    fn check(&self, listener_key: &ListenerKey) -> Result<Option<Arc<ClientValidation>>, Refusal> {
+    fn client_validation(&self, listener_key: &ListenerKey) -> Result<Option<Arc<ClientValidation>>, Refusal> {
         if self.gateway.lacks_its_check {
             let message =
                 "this has changed in a form that is refused, so the HTTPS listeners are closed; correct that form";
@@ -168,7 +170,7 @@ impl<'a> Builder<'a> {
     }
 }
 
-fn objection(listener: &Listener) -> Option<Refusal> {
+fn check_protocol_and_port(listener: &Listener) -> Option<Refusal> {
     if let Protocol::Other(name) = &listener.protocol {
         let message = format!("{} is not served; use `HTTP`, `HTTPS` or `TLS`", quoted(name));
         return Some(Refusal::for_gateway_api(

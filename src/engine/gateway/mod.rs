@@ -1,4 +1,5 @@
-//! Gateway API: which Gateways are ours, what becomes of their listeners, and where routes attach.
+//! Reconciles Gateway API: decides which Gateways fleetgate manages, which of their listeners are accepted, and where
+//! routes attach.
 
 mod app_protocol;
 mod attach;
@@ -43,34 +44,34 @@ pub use self::{
     virtual_hosts::GatewayHosts,
 };
 
-/// What has become of a Gateway of ours, or of one of its ListenerSets.
+/// The outcome of reconciling a Gateway that fleetgate manages, or one of its ListenerSets.
 #[derive(Clone, Default, PartialEq)]
 pub struct Parent {
-    /// `None` if it is rejected.
+    /// The fleet is `None` if the Gateway or ListenerSet is rejected.
     pub fleet: Option<FleetId>,
     pub rejection: Option<Refusal>,
     pub listeners: Vec<ListenerState>,
-    /// The rest is a Gateway's.
+    /// This field and the following ones are set only for a Gateway.
     pub client_certificate: Option<ResolvedCertificate>,
     pub addresses: Vec<IpAddr>,
-    /// Its class or its settings are missing, and it serves with the settings that it last had.
+    /// This is set if the Gateway's class or parameters are missing, and it serves with the settings that it last had.
     pub missing_settings: Option<Refusal>,
 }
 
 impl Parent {
-    fn rejected(fault: Refusal) -> Self {
-        Self { rejection: Some(fault), ..Self::default() }
+    fn rejected(refusal: Refusal) -> Self {
+        Self { rejection: Some(refusal), ..Self::default() }
     }
 
     pub fn client_certificate_fault(&self) -> Option<&Refusal> {
-        self.client_certificate.as_ref()?.as_ref().map_or_else(Some, |(_, fault)| fault.as_ref())
+        self.client_certificate.as_ref()?.as_ref().map_or_else(Some, |(_, refusal)| refusal.as_ref())
     }
 
     fn findings(&self) -> Findings {
         let of_listeners = self.listeners.iter().flat_map(|it| it.rejection.iter().chain(&it.unresolved));
         let own = self.rejection.iter().chain(&self.missing_settings).chain(self.client_certificate_fault());
-        let faults = own.chain(of_listeners);
-        Findings { refusals: faults.cloned().collect(), warnings: Vec::new() }
+        let refusals = own.chain(of_listeners);
+        Findings { refusals: refusals.cloned().collect(), warnings: Vec::new() }
     }
 }
 
@@ -98,7 +99,7 @@ fn put<'a, T>(
     revisions
 }
 
-/// Gives each resource with the value that is in force, and with its latest form.
+/// Returns the name of each resource, the value that is in force, and its latest form.
 fn forms<T>(store: &Store<T>) -> impl Iterator<Item = (&Name, Option<&T>, &Form<T>)> {
     store.iter().map(|(name, revisions)| (name, revisions.in_force().value.as_ref(), revisions.latest()))
 }
@@ -113,7 +114,7 @@ pub struct Gateways {
     settings: BTreeMap<Name, GatewaySettings>,
 }
 
-/// What follows from the Gateways as they are now.
+/// The outcome of reconciling all Gateways, ListenerSets and BackendTLSPolicies.
 #[derive(Default)]
 pub struct Decisions {
     parents: BTreeMap<Key, Parent>,
@@ -121,7 +122,7 @@ pub struct Decisions {
     policies: BTreeMap<Name, PolicyState>,
     pub fleets: BTreeMap<FleetId, Arc<Fleet>>,
     pub protocols: BTreeMap<FleetId, ListenerProtocols>,
-    /// For each resource, its fleet, its findings, and whether an earlier form serves.
+    /// Each entry has a resource, its fleet, its findings, and whether an older form of it is served.
     pub verdicts: Vec<(Key, Option<FleetId>, Findings, bool)>,
 }
 
@@ -148,7 +149,7 @@ impl Gateways {
         }
     }
 
-    /// `None` for one that is not ours.
+    /// Returns `None` for a Gateway or ListenerSet that fleetgate does not manage.
     pub fn parent(&self, key: &Key) -> Option<&Parent> {
         self.parents.get(key)
     }
@@ -161,12 +162,12 @@ impl Gateways {
         self.parents.contains_key(&Key { kind: Kind::Gateway, name: id.0.clone() })
     }
 
-    /// The Gateways that are ours, and those whose class is missing and so may be.
+    /// Returns the Gateways that fleetgate manages, and those that it might manage because their class is missing.
     pub fn possibly_ours(&self) -> impl Iterator<Item = Key> {
-        let is_anothers = |class: &Key| self.classes.get(&class.name.name).is_some_and(|it| !it.is_ours);
+        let is_foreign = |class: &Key| self.classes.get(&class.name.name).is_some_and(|it| !it.is_ours);
         let gateways = forms(&self.gateways).map(|(name, _, it)| (Key { kind: Kind::Gateway, name: name.clone() }, it));
         gateways
-            .filter(move |(key, it)| self.parents.contains_key(key) || !it.owner.as_ref().is_some_and(is_anothers))
+            .filter(move |(key, it)| self.parents.contains_key(key) || !it.owner.as_ref().is_some_and(is_foreign))
             .map(|(key, _)| key)
     }
 
@@ -192,7 +193,7 @@ impl Gateways {
             match (class_name.and_then(|it| self.classes.get(it)), value) {
                 (class, Some(gateway)) if class.map_or(last.is_some(), |it| it.is_ours) => {
                     let settings = check_id(name, inputs).and(inputs.settings_of(gateway, class, last));
-                    // Without its class, a Gateway is ours only for as long as it can go on serving.
+                    // Without its class, fleetgate manages a Gateway only for as long as the Gateway can go on serving.
                     if class.is_some() || (settings.is_ok() && gateway.addresses.is_ok()) {
                         decisions.add(gateway, settings, sets_of.remove(name).unwrap_or_default(), inputs);
                     }
@@ -216,7 +217,7 @@ impl Gateways {
         decisions
     }
 
-    /// Gives what the routes must look at again.
+    /// Stores the decisions, and returns the dependencies whose routes must be planned again.
     pub fn adopt(&mut self, decisions: &mut Decisions) -> Vec<Dependency> {
         let older = mem::replace(&mut self.parents, mem::take(&mut decisions.parents));
         let changed: BTreeSet<_> =
@@ -249,7 +250,7 @@ impl Decisions {
         let basis = settings.and_then(|it| Ok((it, gateway.addresses.clone()?)));
         let ((settings, missing_settings), addresses) = match basis {
             Ok(basis) => basis,
-            Err(fault) => {
+            Err(refusal) => {
                 let orphan = Refusal::for_gateway_api(
                     "ParentNotAccepted",
                     Reason::FleetNotFound,
@@ -257,7 +258,7 @@ impl Decisions {
                     format!("{key} is itself refused; correct that"),
                 );
                 self.parents.extend(sets.iter().map(|set| (set.rank.key.clone(), Parent::rejected(orphan.clone()))));
-                self.parents.insert(key.clone(), Parent::rejected(fault));
+                self.parents.insert(key.clone(), Parent::rejected(refusal));
                 return;
             }
         };
@@ -321,7 +322,7 @@ impl Decisions {
             let (parent, mut findings) = (self.parents.get(&key), written.findings.clone());
             match (parent, &written.owner) {
                 (Some(parent), _) => findings.extend(parent.findings()),
-                // In a cluster, and with an owner that exists, it is another controller's.
+                // In a cluster, or if its class or Gateway exists, the resource belongs to another controller.
                 _ if !inputs.options.sees_everything() => findings = Findings::default(),
                 (None, Some(owner)) if exists(owner) => findings = Findings::default(),
                 (None, Some(owner)) => {
@@ -334,9 +335,9 @@ impl Decisions {
                 }
                 (None, None) => {}
             }
-            let is_held = (written.findings.is_refused() && value.is_some())
+            let serves_older_form = (written.findings.is_refused() && value.is_some())
                 || parent.is_some_and(|it| it.missing_settings.is_some());
-            self.verdicts.push((key, parent.and_then(|it| it.fleet.clone()), findings, is_held));
+            self.verdicts.push((key, parent.and_then(|it| it.fleet.clone()), findings, serves_older_form));
         }
     }
 }

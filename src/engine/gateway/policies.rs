@@ -1,4 +1,4 @@
-//! Which BackendTLSPolicy applies to each port of a Service.
+//! Decides which BackendTLSPolicy applies to each port of a Service.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,7 +17,7 @@ use crate::{
 #[derive(Clone, PartialEq)]
 pub struct PolicyState {
     pub targets: Vec<(Name, Option<String>)>,
-    /// Those of its targets that no older policy has.
+    /// The policy applies to these of its targets, because no older policy has them.
     won: Vec<(Name, Option<String>)>,
     tls: Option<Arc<UpstreamTls>>,
     pub rejection: Option<Refusal>,
@@ -53,8 +53,8 @@ impl Policies {
         let states = ranked.into_iter().map(|(policy, findings)| {
             let won: Vec<_> = policy.targets.iter().filter(|target| taken.insert(*target)).cloned().collect();
             let roots = roots(policy, secrets);
-            let is_beaten = won.is_empty() && !policy.targets.is_empty();
-            let conflict = is_beaten.then(|| {
+            let is_conflicted = won.is_empty() && !policy.targets.is_empty();
+            let conflict = is_conflicted.then(|| {
                 Refusal::for_gateway_api(
                     "Conflicted",
                     Reason::RouteConflict,
@@ -66,7 +66,7 @@ impl Policies {
             let unresolved = roots.clone().err();
             let rejection = invalid
                 .or(conflict)
-                .or(unresolved.clone().map(|fault| fault.with_gateway_reason("NoValidCACertificate")));
+                .or(unresolved.clone().map(|refusal| refusal.with_gateway_reason("NoValidCACertificate")));
             let tls = policy.names.clone().zip(roots.ok()).map(|((name, other_names), roots)| {
                 Arc::new(UpstreamTls { other_names, ..UpstreamTls::new(name, roots) })
             });
@@ -78,14 +78,15 @@ impl Policies {
         states.collect()
     }
 
-    /// Gives the Services that it makes a difference to.
+    /// Stores the new states, and returns the Services that are targets of a changed policy.
     pub(super) fn adopt(&mut self, states: BTreeMap<Name, PolicyState>) -> BTreeSet<Name> {
         let older = mem::replace(&mut self.states, states);
         let changed = older.iter().chain(&self.states).filter(|(name, _)| older.get(name) != self.states.get(name));
         changed.flat_map(|(_, state)| &state.targets).map(|(service, _)| service.clone()).collect()
     }
 
-    /// The error tells why TLS is asked for and cannot be built.
+    /// Returns the TLS settings for a port of a Service, or `None` if no policy applies. The error tells why the port
+    /// needs TLS that cannot be built.
     pub(super) fn tls_for(
         &self,
         service: &Name,
@@ -93,15 +94,15 @@ impl Policies {
         services: &Services,
     ) -> Result<Option<&Arc<UpstreamTls>>, String> {
         let later = self.states.range(Name::new(&service.namespace, "")..);
-        let beside = later.take_while(|(name, _)| name.namespace == service.namespace);
-        let having = |is_wanted: &dyn Fn(Option<&str>) -> bool| {
-            beside
+        let in_namespace = later.take_while(|(name, _)| name.namespace == service.namespace);
+        let find_policy = |is_wanted: &dyn Fn(Option<&str>) -> bool| {
+            in_namespace
                 .clone()
                 .find(|(_, state)| state.won.iter().any(|(it, section)| it == service && is_wanted(section.as_deref())))
         };
         let ports = services.ports(service);
         let own = ports.iter().find(|it| it.number == port).map(|it| &*it.name);
-        if let Some((name, state)) = having(&|section| section == own).or_else(|| having(&|section| section.is_none()))
+        if let Some((name, state)) = find_policy(&|section| section == own).or_else(|| find_policy(&|section| section.is_none()))
         {
             return state
                 .tls
@@ -109,8 +110,8 @@ impl Policies {
                 .map(Some)
                 .ok_or_else(|| format!("BackendTLSPolicy {name} is refused; correct that"));
         }
-        // It may have been meant for this port.
-        match having(&|section| !ports.iter().any(|it| Some(&*it.name) == section)) {
+        // A policy whose `sectionName` matches no port may have been meant for this one, so plaintext is not safe.
+        match find_policy(&|section| !ports.iter().any(|it| Some(&*it.name) == section)) {
             Some((name, _)) => Err(format!(
                 "the `sectionName` of BackendTLSPolicy {name} is no known port of it; correct one of the two"
             )),
@@ -122,8 +123,8 @@ impl Policies {
 fn roots(policy: &BackendTlsPolicy, secrets: &Secrets) -> Result<SecretRef, Refusal> {
     let key = &policy.rank.key;
     if policy.authorities.is_empty() {
-        let fault = |refusal: Refusal| refusal.at("spec.validation").with_gateway_reason("InvalidCACertificateRef");
-        return secrets.check(&SecretRef::SystemRoots).map(|()| SecretRef::SystemRoots).map_err(fault);
+        let locate = |refusal: Refusal| refusal.at("spec.validation").with_gateway_reason("InvalidCACertificateRef");
+        return secrets.check(&SecretRef::SystemRoots).map(|()| SecretRef::SystemRoots).map_err(locate);
     }
     Ok(SecretRef::Bundle {
         owner: format!("policy:{}", key.name).into(),

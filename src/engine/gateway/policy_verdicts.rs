@@ -10,7 +10,7 @@ use crate::{
 };
 
 impl Engine {
-    /// Records the policies' verdicts. It must follow the routes, since they tell which Services are in use.
+    /// Records the policies' verdicts. Call it after reconciling the routes, which tell which Services are in use.
     pub(in crate::engine) fn record_policy_verdicts(&mut self) {
         let policies = &self.gateways.policies;
         for (name, (policy, findings)) in &policies.written {
@@ -21,17 +21,17 @@ impl Engine {
         }
     }
 
-    /// A fault for each target of the policy that is no Service, or no port of one. The backend that was
-    /// meant gets plaintext, so the policy must not pass for accepted.
+    /// Returns a refusal for each target of the policy that names an unknown Service or port. The backend that the
+    /// author meant would get plaintext, so the policy must not be reported as accepted.
     pub fn missing_targets(&self, policy: &Name) -> Vec<Refusal> {
         let Some((policy, _)) = self.gateways.policies.written.get(policy) else { return Vec::new() };
-        let faults = policy.targets.iter().zip(&policy.target_fields).filter_map(|((service, section), at)| {
-            // In a cluster, a policy that none of our Gateways uses may be for another controller.
+        let refusals = policy.targets.iter().zip(&policy.target_fields).filter_map(|((service, section), at)| {
+            // In a cluster, a policy that none of fleetgate's Gateways uses may be meant for another controller.
             let is_ours = self.options.sees_everything() || self.routes.gateways_using(service).next().is_some();
             let (at, message) = is_ours.then(|| self.problem_with_target(service, section.as_deref(), at))??;
             Some(Refusal::for_gateway_api("TargetNotFound", Reason::BackendNotFound, at, message))
         });
-        faults.collect()
+        refusals.collect()
     }
 
     fn problem_with_target(

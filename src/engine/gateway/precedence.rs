@@ -1,4 +1,4 @@
-//! Orders the rules of one host as Gateway API's precedence has it.
+//! Orders the rules of one host by Gateway API's matching precedence.
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
@@ -7,7 +7,7 @@ use crate::{
     ir::{Action, Host, Method, PathMatch, PathRules, Rule, RuleGroup, RuleState},
 };
 
-/// The paths that routes have on one host, by the route and by the hostname that the route lists.
+/// The rules that are attached to one host, keyed by their route and by the hostname that the route lists.
 pub type AttachedRules = BTreeMap<(Rank, Host), Arc<[PathRules]>>;
 
 /// The rules of one path of one route.
@@ -15,13 +15,13 @@ pub struct Entry {
     /// The entry is ordered by this path, which may be broader than the one that it matches.
     pub order: PathMatch,
     pub group: RuleGroup,
-    /// A route of Gateway API also serves the narrower hosts that its wildcard covers.
+    /// The rules also serve the narrower hosts that their wildcard covers. This holds only for Gateway API routes.
     falls_through: bool,
 }
 
 impl Entry {
-    /// An API or a StaticRoute does not serve a narrower host. Its paths may have auth, so their requests must not reach a
-    /// broader route either.
+    /// Returns the rules as a narrower host inherits them. An API or a StaticRoute does not serve a narrower host, so
+    /// its rules answer 404 there. Their paths may have auth, so the requests must not fall to a broader route.
     pub fn inherited(self) -> RuleGroup {
         let not_found =
             || self.group.rules.iter().map(|rule| Rule { action: Action::NotFound, ..rule.closed() }).collect();
@@ -32,19 +32,19 @@ impl Entry {
     }
 }
 
-/// A listener's own hostname joins routes that list different hostnames. Each of those makes a tier, and the narrowest
-/// comes first.
+/// Groups the rules into tiers by the hostname that their route lists, the most specific first. One host can have
+/// several tiers, because a listener's hostname narrows every broader hostname of a route to itself.
 pub fn tiers(attached: &AttachedRules) -> Vec<Vec<Entry>> {
-    let mut by_host = BTreeMap::<_, Vec<_>>::new();
+    let mut by_hostname = BTreeMap::<_, Vec<_>>::new();
     for ((owner, written), paths) in attached {
-        let tier = by_host.entry((written.is_wildcard(), Reverse(written.as_str().len()))).or_default();
+        let tier = by_hostname.entry((written.is_wildcard(), Reverse(written.as_str().len()))).or_default();
         tier.extend(paths.iter().map(|rules| (owner, rules)));
     }
-    by_host.into_values().map(in_precedence).collect()
+    by_hostname.into_values().map(sort_by_precedence).collect()
 }
 
 /// The sort is stable, so a tie goes to the older route and then to the earlier rule.
-fn in_precedence(paths: Vec<(&Rank, &PathRules)>) -> Vec<Entry> {
+fn sort_by_precedence(paths: Vec<(&Rank, &PathRules)>) -> Vec<Entry> {
     let keyed = paths.into_iter().map(|(owner, rules)| {
         let rule = &rules[0];
         let is_last_resort = rule.conditions.as_ref().is_some_and(|it| it.is_last_resort);
@@ -63,7 +63,7 @@ fn in_precedence(paths: Vec<(&Rank, &PathRules)>) -> Vec<Entry> {
     entries
 }
 
-/// The `entries` share a path. If one of them takes every HEAD request, HEAD must not follow the GET of another.
+/// Stops GET rules from also matching HEAD if another rule matches every HEAD request. The `entries` share a path.
 fn leave_head_to_its_rule(entries: &mut [Entry]) {
     let takes_every_head =
         |rule: &Rule| rule.method.takes_head() && rule.header_matches().is_empty() && rule.query_matches().is_empty();

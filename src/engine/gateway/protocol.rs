@@ -1,4 +1,4 @@
-//! What each listener of a Gateway does with its connections.
+//! The resolved protocol and TLS settings of each listener of a Gateway.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,8 @@ pub enum ListenerProtocol {
     Https(DownstreamTls),
     Passthrough,
     Terminate(DownstreamTls),
-    /// The listener's TLS cannot be built. It keeps its hostnames, or they would go to a broader listener.
+    /// The listener's TLS settings cannot be built. It keeps its hostname, or its traffic would go to a broader
+    /// listener.
     Closed,
 }
 

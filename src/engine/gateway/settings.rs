@@ -17,15 +17,16 @@ use crate::{
 /// The settings that a Gateway is served with.
 #[derive(Clone)]
 pub struct GatewaySettings {
-    /// The Gateway's creation time, so that a new Gateway of the same name inherits nothing.
+    /// The Gateway's creation time is kept so that a new Gateway of the same name inherits nothing.
     pub created: Timestamp,
-    /// The EnvoyFleet that the Gateway or its class names, if either names one.
+    /// This is the EnvoyFleet that the Gateway or its class names, if either names one.
     pub source: Option<Arc<Fleet>>,
 }
 
 impl Inputs<'_> {
-    /// Gives a Gateway's settings, and the reference that is broken if the Gateway serves in spite of one.
-    /// `last` is what it was served with until now. Without a class, it must have those.
+    /// Returns a Gateway's settings, with a refusal if the Gateway goes on serving although its class or its parameters
+    /// are missing. `last` holds the settings that it was served with until now, and must be given if `class` is
+    /// `None`.
     pub(super) fn settings_of(
         &self,
         gateway: &Gateway,
@@ -40,18 +41,18 @@ impl Inputs<'_> {
             Refusal::for_gateway_api("GatewayClassNotFound", Reason::FleetNotFound, "spec.gatewayClassName", message)
         });
         let reference = gateway.parameters.as_ref().or(class.and_then(|it| it.parameters.as_ref()));
-        let (source, fault) = match (reference.map(|it| (it, self.find_settings(it))), last) {
+        let (source, refusal) = match (reference.map(|it| (it, self.find_settings(it))), last) {
             (Some((reference, Ok(fleet))), _) => (Some(usable(reference, fleet)?.clone()), missing_class),
-            (Some((_, Err(fault))), Some(last)) => (last.source.clone(), missing_class.or(Some(fault))),
-            (Some((_, Err(fault))), None) => return Err(fault),
+            (Some((_, Err(refusal))), Some(last)) => (last.source.clone(), missing_class.or(Some(refusal))),
+            (Some((_, Err(refusal))), None) => return Err(refusal),
             (None, Some(last)) if class.is_none() => (last.source.clone(), missing_class),
             (None, _) => (None, missing_class),
         };
-        let fault = fault.map(|mut fault| {
-            fault.message += ". The Gateway goes on serving with the settings that it last had";
-            fault
+        let refusal = refusal.map(|mut refusal| {
+            refusal.message += ". The Gateway goes on serving with the settings that it last had";
+            refusal
         });
-        Ok((GatewaySettings { created: gateway.rank().created, source }, fault))
+        Ok((GatewaySettings { created: gateway.rank().created, source }, refusal))
     }
 
     pub(super) fn check_settings(&self, reference: &Reference) -> Result<(), Refusal> {
@@ -65,7 +66,8 @@ impl Inputs<'_> {
     }
 }
 
-/// Earlier settings do not stand in for these, since their author wants clients to be checked.
+/// Refuses an EnvoyFleet that checks client certificates, since that check cannot apply to a Gateway. The Gateway must
+/// not fall back to its earlier settings, because the author wants clients to be checked.
 fn usable<'a>(reference: &Reference, fleet: &'a Arc<Fleet>) -> Result<&'a Arc<Fleet>, Refusal> {
     if fleet.tls.check.is_none() {
         return Ok(fleet);

@@ -1,4 +1,4 @@
-//! What the status of Gateway API's kinds is made from.
+//! The queries from which the status of Gateway API resources is built.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,13 +16,13 @@ use crate::{
 };
 
 impl Engine {
-    /// `None` for a class that is not ours.
+    /// Checks the parameters of a GatewayClass. Returns `None` for a class that is not fleetgate's.
     pub fn class(&self, name: &str) -> Option<Result<(), Refusal>> {
         let class = self.gateways.classes.get(name).filter(|class| class.is_ours)?;
         Some(class.parameters.iter().try_for_each(|it| self.inputs().check_settings(it)))
     }
 
-    /// `None` for one that is not ours.
+    /// Returns `None` for a Gateway or ListenerSet that fleetgate does not manage.
     pub fn parent(&self, key: &Key) -> Option<&Parent> {
         self.gateways.parent(key)
     }
@@ -40,7 +40,7 @@ impl Engine {
         self.gateways.policies.names()
     }
 
-    /// With the Gateways that route to its targets.
+    /// Returns the state of a BackendTLSPolicy, and the Gateways that route to its targets.
     pub fn policy(&self, name: &Name) -> Option<(&PolicyState, BTreeSet<&FleetId>)> {
         let state = self.gateways.policies.state(name)?;
         Some((state, state.targets.iter().flat_map(|(service, _)| self.routes.gateways_using(service)).collect()))
@@ -48,12 +48,12 @@ impl Engine {
 }
 
 impl Engine {
-    /// The settings of each Gateway that is served.
+    /// Returns the settings of each Gateway that is served.
     pub fn gateway_settings(&self) -> &BTreeMap<Name, GatewaySettings> {
         &self.gateways.settings
     }
 
-    /// Takes up the settings that another process served a Gateway with. Call it before the first batch.
+    /// Restores the settings with which another process served a Gateway. Call it before the first batch.
     pub fn restore_gateway_settings(&mut self, gateway: Name, created: Timestamp, source: Option<&Object>) {
         let source = match source.map(|object| self.options.compile(object)) {
             Some(Compiled::Fleet(fleet)) => Some(Arc::from(fleet)),

@@ -37,7 +37,7 @@ struct Setup {
 
 #[derive(Default)]
 pub struct GatewayHosts {
-    /// A fleet that is no Gateway has no setup.
+    /// The setup is `None` if the fleet is not a Gateway.
     setup: Option<Setup>,
     hosts: BTreeMap<ListenerKey, BTreeMap<Host, AttachedRules>>,
     /// The key is a Gateway or a ListenerSet, and the name of one of its listeners.
@@ -96,7 +96,7 @@ impl GatewayHosts {
     }
 
     fn count_attached(&mut self, Placement { rank, by_host, attachments, .. }: &Placement, is_added: bool) {
-        // A route of Gateway API that has no sound rule is not `Accepted`, and so must not count as attached.
+        // A Gateway API route without any valid rule is not `Accepted`, and so must not count as attached.
         if rank.key.kind.is_gateway_api()
             && !by_host.is_empty()
             && by_host.rules().all(|it| it.action == Action::Closed)
@@ -140,7 +140,7 @@ impl GatewayHosts {
         }
     }
 
-    /// Joins the Gateway's listeners of one port, which are all plain or all TLS.
+    /// Merges the Gateway's listeners on one port into one Envoy listener. They are all plaintext or all TLS.
     fn listener(&self, setup: &Setup, bind: ListenAddress) -> Option<Listener> {
         let mut on_port = setup.listeners.iter().filter(|(key, _)| key.port.unprivileged() == bind.port).peekable();
         let (first, protocol) = on_port.peek()?;
@@ -175,7 +175,7 @@ impl GatewayHosts {
     }
 }
 
-/// The first rule of the TLSRoute that has precedence takes all connections for a server name.
+/// Returns the route for a server name. The first rule of the TLSRoute that has precedence takes all connections.
 fn tcp_route(attached: &AttachedRules) -> Option<TcpRoute> {
     let first = tiers(attached).into_iter().flatten().next()?;
     let rule = &first.group.rules[0];

@@ -9,22 +9,23 @@ use crate::{
     snapshot::{IDENTITY_DIRECTORY_KEY, TUNNEL_ROLE_KEY},
 };
 
-/// Adds to a bootstrap.
+/// Adds the node metadata and the extensions that a hub or a site needs. `directory` holds the Envoy's identity.
 pub fn add_to_bootstrap(bootstrap: &mut Value, role: TunnelRole, directory: &str) {
     let metadata = &mut bootstrap["node"]["metadata"];
     (metadata[TUNNEL_ROLE_KEY], metadata[IDENTITY_DIRECTORY_KEY]) = (role.as_str().into(), directory.into());
     let (side, message, config) = match role {
-        // Without the isolation, a site could take another's requests by giving that one's id as its node's.
+        // Without tenant isolation, a site could receive another site's requests by using that site's id as its node
+        // id.
         TunnelRole::Hub => (
             "upstream",
             "Upstream",
             json!({"stat_prefix": "tunnel", "enable_tenant_isolation": true, "enable_detailed_stats": true}),
         ),
         TunnelRole::Site => {
-            // Otherwise ordinary clients that hang up would together pass for an attack, and close the tunnel.
+            // Otherwise Envoy would take many clients that hang up for a rapid reset attack, and close the tunnel.
             bootstrap["layered_runtime"]["layers"][0]["static_layer"]["overload.premature_reset_total_stream_count"] =
                 1_000_000_000.into();
-            bootstrap["stats_sinks"] = json!([reporting()]);
+            bootstrap["stats_sinks"] = json!([stats_sink()]);
             (
                 "downstream",
                 "Downstream",
@@ -37,9 +38,10 @@ pub fn add_to_bootstrap(bootstrap: &mut Value, role: TunnelRole, directory: &str
     bootstrap["bootstrap_extensions"] = json!([extension(&format!("envoy.{name}"), &kind, config)]);
 }
 
-/// Sends fleetgate those stats at each flush. Only this sink can leave out all the others, and a site's link may be
-/// metered. A stat that was never touched is not sent, so `server.live` goes too, to tell none from no report.
-fn reporting() -> Value {
+/// Returns the stats sink that reports a site's tunnel connections to fleetgate at each flush. Only the OpenTelemetry
+/// sink can leave out all other stats, which matters because a site's link may be metered. Envoy omits a stat that was
+/// never touched, so `server.live` is sent too, to tell zero connections from a missing report.
+fn stats_sink() -> Value {
     const SINK: &str = "stat_sinks.open_telemetry";
     let config = format!("{SINK}.v3.SinkConfig");
     let name = extension("name", "matching.common_inputs.stats.v3.StatFullNameMatchInput", json!({}));

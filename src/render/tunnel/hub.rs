@@ -1,4 +1,5 @@
-//! A hub's end of its tunnels: the port that accepts them, a cluster for each site, and what its routes add.
+//! A hub's end of its tunnels: the listener that accepts them, a cluster for each site, and the header and retries of
+//! the routes that use them.
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -52,13 +53,13 @@ pub(super) fn resources(
 ) -> Vec<(ResourceType, String, Vec<u8>)> {
     let clusters = sites.iter().map(|site| {
         let name = Upstream::cluster_of_site(&site.fleet);
-        (ResourceType::Cluster, name.clone(), to_site(name, site, node))
+        (ResourceType::Cluster, name.clone(), site_cluster(name, site, node))
     });
-    clusters.chain([(ResourceType::Listener, LISTENER.to_owned(), accepting(address, family, sites, node))]).collect()
+    clusters.chain([(ResourceType::Listener, LISTENER.to_owned(), hub_listener(address, family, sites, node))]).collect()
 }
 
-/// Each site has a chain, which takes only its certificate and only its id.
-fn accepting(address: SocketAddr, family: IpFamily, sites: &[Subject], node: &TunnelNode) -> Vec<u8> {
+/// Encodes the listener that accepts tunnels. Each site has a filter chain that accepts only its certificate and id.
+fn hub_listener(address: SocketAddr, family: IpFamily, sites: &[Subject], node: &TunnelNode) -> Vec<u8> {
     let chains = sites.iter().map(|site| {
         let validation = Validation {
             cluster_id_format: site.fleet.to_string(),
@@ -74,7 +75,7 @@ fn accepting(address: SocketAddr, family: IpFamily, sites: &[Subject], node: &Tu
             ..Default::default()
         }
     });
-    // It has no filters, so Envoy closes its connections. A listener must have a chain.
+    // This chain has no filters, so Envoy closes its connections. A listener needs a chain even if there is no site.
     let closing = FilterChain { name: "closed".to_owned(), ..Default::default() };
     let names: Vec<_> = sites
         .iter()
@@ -92,8 +93,9 @@ fn accepting(address: SocketAddr, family: IpFamily, sites: &[Subject], node: &Tu
     [listener.encode_to_vec(), chain_matcher(names.iter().map(|(name, chain)| (name, chain.clone())), false)].concat()
 }
 
-/// Envoy drops the handshake's TLS once it has a tunnel's socket, so the requests need TLS of their own.
-fn to_site(name: String, site: &Subject, node: &TunnelNode) -> Vec<u8> {
+/// Encodes the cluster that reaches a site. Envoy drops the handshake's TLS once it has a tunnel's socket, so the
+/// requests need TLS of their own.
+fn site_cluster(name: String, site: &Subject, node: &TunnelNode) -> Vec<u8> {
     let config = ReverseConnectionClusterConfig {
         host_id_format: site.fleet.to_string(),
         tenant_id_format: tenant(site),
@@ -133,13 +135,13 @@ fn to_site(name: String, site: &Subject, node: &TunnelNode) -> Vec<u8> {
     .encode_to_vec()
 }
 
-/// For an upstream that a site reaches.
+/// Returns the header that tells a site which cluster to use, or `None` if the upstream is not behind a site.
 pub fn upstream_header(upstream: &Upstream) -> Option<HeaderValueOption> {
     upstream.site().map(|_| set_header(UPSTREAM_HEADER, &literal(&upstream.at_site().cluster_name())))
 }
 
-/// Besides the route's `own` retries, those that no upstream can notice: after a connection of the tunnel turned out
-/// dead, and while the site has yet to hear of a new upstream.
+/// Extends the route's `own` retry policy with two retries that no upstream can notice: after a tunnel connection turns
+/// out to be dead, and while the site has not yet received the cluster for a new upstream.
 pub fn retrying(own: RetryPolicy) -> RetryPolicy {
     const RETRIES: u32 = 2;
     let own = match own.retry_on.as_str() {

@@ -1,7 +1,7 @@
-//! Reverse tunnels. docs/tunnels.md tells how they work, and what Envoy was found to need.
+//! Reverse tunnels. docs/tunnels.md explains how they work, and what Envoy needs for them.
 //!
-//! Only a bootstrap can load Envoy's extensions for them, and only it knows where the identity's files are. So a snapshot
-//! has these resources in a general form, and each stream fills in its own Envoy's [`TunnelNode`].
+//! Only a bootstrap can load Envoy's tunnel extensions, and only it knows where the identity files are. So a snapshot
+//! holds the tunnel's resources in a general form, and each xDS stream fills in its own Envoy's [`TunnelNode`].
 
 mod bootstrap;
 mod hub;
@@ -19,14 +19,14 @@ pub use self::{
     hub::{retrying, upstream_header},
 };
 
-/// The stat that counts the connections of a site's present tunnel.
+/// Returns the name of the gauge that counts the connections of a site's current tunnel, or `None` for a hub.
 pub fn gauge_of(end: &TunnelEnd) -> Option<String> {
     let TunnelEnd::Site { own, hub, address } = end else { return None };
     Some(format!("listener.{}.downstream_cx_active", site::name(own, hub, address)))
 }
 
-/// Gives the resources of the fleet's tunnel, by type and name. Without a `node` they are in the general form, whose versions
-/// hold for every Envoy.
+/// Returns the resources of the fleet's tunnel, by type and name. Without a `node` they are in the general form, whose
+/// versions hold for every Envoy.
 pub fn resources(fleet: &ir::Fleet, node: Option<&TunnelNode>) -> Vec<(ResourceType, String, Vec<u8>)> {
     let Some(end) = fleet.tunnel.as_deref() else { return Vec::new() };
     let general = TunnelNode { role: end.role(), directory: String::new(), instance: 0 };

@@ -13,16 +13,17 @@ use crate::{
     },
 };
 
-/// Names the site's cluster. The hub's route overwrites whatever a client sent.
+/// This header names the cluster that the site must use. The hub's route overwrites whatever a client sent.
 pub const UPSTREAM_HEADER: &str = "x-fleetgate-upstream";
 
-/// On a site's 503 for a cluster that it lacks: the seconds after which the hub should try again.
+/// A site adds this header to its 503 for a cluster that it lacks. It holds the seconds until the hub should retry.
 pub const NOT_YET_HEADER: &str = "x-fleetgate-not-yet";
 
-/// All of a worker's requests for a site share one connection.
+/// The limit is high because all of a worker's requests for a site share one connection.
 pub const MAX_STREAMS: u32 = 100_000;
 
-/// This bounds what a slow reader makes an Envoy hold. It is above a client's window, since a site may be far away.
+/// The window bounds how much a slow reader makes an Envoy buffer. It is larger than a client's window, since a site
+/// may be far away.
 pub const STREAM_WINDOW_BYTES: u32 = 512 << 10;
 
 /// A tunnel carries any headers that a hub's `connections` can allow, and those that the hub adds.
@@ -32,17 +33,18 @@ pub const MAX_HEADERS: u32 = 2 * Connections::MOST_HEADERS;
 
 pub const NAME_PREFIX: &str = "tunnel_";
 
-/// What a site asks for by SNI, which picks the one identity that the hub will then accept.
+/// Returns the SNI that a site sends. It selects the hub's filter chain, which accepts only that site's identity.
 pub fn server_name(site: &Subject) -> String {
     format!("{:016x}.tunnel.fleetgate", xxh3_64(site.fleet.to_string().as_bytes()))
 }
 
-/// With the incarnation, so that the tunnels of a deleted site are never used for a new one of its name.
+/// Returns a site's tenant id. It includes the incarnation, so that the tunnels of a deleted site are never used for a
+/// new site of the same name.
 pub fn tenant(site: &Subject) -> String {
     format!("{}.{}", site.fleet, site.incarnation)
 }
 
-pub fn http2(ping_seconds: u64, patience_seconds: u64) -> Http2ProtocolOptions {
+pub fn http2(ping_seconds: u64, timeout_seconds: u64) -> Http2ProtocolOptions {
     let seconds = |count| Some(duration(Duration::from_secs(count)));
     Http2ProtocolOptions {
         allow_connect: true,
@@ -54,7 +56,7 @@ pub fn http2(ping_seconds: u64, patience_seconds: u64) -> Http2ProtocolOptions {
         override_stream_error_on_invalid_http_message: flag(true),
         connection_keepalive: Some(KeepaliveSettings {
             interval: seconds(ping_seconds),
-            timeout: seconds(patience_seconds),
+            timeout: seconds(timeout_seconds),
             ..Default::default()
         }),
         ..Default::default()

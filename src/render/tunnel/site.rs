@@ -58,13 +58,15 @@ use crate::{
 
 const TABLE: &str = "tunnel";
 const HUB_HEADER: &str = "x-fleetgate-hub";
-/// For each worker and each address of the hub. Each of the hub's workers takes one, and needs a spare.
+/// Each worker opens this many connections to each address of the hub. Each of the hub's workers takes one, and needs a
+/// spare.
 const CONNECTIONS: u32 = 32;
 
-/// Of the listener and of its cluster. Envoy closes the old tunnels only with their listener, and loses requests if
-/// that changes in place. While it drains, it must not dial a new hub with what it knows of the old one.
+/// Returns the name of the tunnel's listener and cluster, which changes whenever the tunnel does. Envoy closes old
+/// tunnels only with their listener, and loses requests if a listener changes in place. The cluster is renamed too, so
+/// that a draining listener does not dial the new hub with the settings for the old one.
 pub(super) fn name(own: &Subject, hub: &Subject, at: &ServerAddress) -> String {
-    // Whoever changes what the listener holds must raise this, so that an upgrade replaces the listener.
+    // Raise this with every change to the listener's content, so that an upgrade replaces the listener.
     const REVISION: u32 = 2;
     format!("{NAME_PREFIX}{:016x}", xxh3_64(format!("{} {} {at} {REVISION}", own.uri(), hub.uri()).as_bytes()))
 }
@@ -79,7 +81,7 @@ pub(super) fn resources(
     let name = name(own, hub, at);
     let dialling = format!("rc://{:016x}-{name}:{}:{}@{name}:{CONNECTIONS}", node.instance, own.fleet, tenant(own));
     let chain = FilterChain {
-        filters: vec![listener::network_filter("http_connection_manager", "HttpConnectionManager", &passing_on())],
+        filters: vec![listener::network_filter("http_connection_manager", "HttpConnectionManager", &connection_manager())],
         transport_socket: downstream_tls(node, hub),
         ..Default::default()
     };
@@ -93,18 +95,19 @@ pub(super) fn resources(
         filter_chains: vec![chain],
         ..Default::default()
     };
-    let to_hub =
-        Cluster { transport_socket: upstream_tls(node, hub, server_name(own)), ..to_hub(&name, at, fleet.ip_family) };
-    let routes = to_exposed_clusters(hub, fleet.connections.upstream.retries);
+    let hub_cluster =
+        Cluster { transport_socket: upstream_tls(node, hub, server_name(own)), ..hub_cluster(&name, at, fleet.ip_family) };
+    let routes = route_table(hub, fleet.connections.upstream.retries);
     vec![
-        (ResourceType::Cluster, name.clone(), to_hub.encode_to_vec()),
+        (ResourceType::Cluster, name.clone(), hub_cluster.encode_to_vec()),
         (ResourceType::Routes, TABLE.to_owned(), routes.encode_to_vec()),
         (ResourceType::Listener, name, listener.encode_to_vec()),
     ]
 }
 
-fn to_hub(name: &str, ServerAddress { host, port }: &ServerAddress, family: IpFamily) -> Cluster {
-    // Linux's numbers. Without this, a connection with unacknowledged data outlives a cut link by minutes.
+fn hub_cluster(name: &str, ServerAddress { host, port }: &ServerAddress, family: IpFamily) -> Cluster {
+    // These numbers are Linux's. Without `TCP_USER_TIMEOUT`, a connection with unacknowledged data outlives a cut link
+    // by minutes.
     const IPPROTO_TCP: i64 = 6;
     const TCP_USER_TIMEOUT: i64 = 18;
     let discovery = match host.unbracketed().parse() {
@@ -112,7 +115,7 @@ fn to_hub(name: &str, ServerAddress { host, port }: &ServerAddress, family: IpFa
         Err(_) => Discovery::Dns(host.to_string(), *port),
     };
     let keepalive = TcpKeepalive { idle_seconds: 5, interval_seconds: 2, probes: 3 };
-    let give_up = SocketOption {
+    let user_timeout = SocketOption {
         level: IPPROTO_TCP,
         name: TCP_USER_TIMEOUT,
         value: Some(socket_option::Value::IntValue(10_000)),
@@ -122,13 +125,14 @@ fn to_hub(name: &str, ServerAddress { host, port }: &ServerAddress, family: IpFa
         // The site's own routes must not wait for the hub's name to resolve.
         wait_for_warm_on_init: flag(false),
         upstream_connection_options: Some(connections::upstream_keepalive(keepalive)),
-        upstream_bind_config: Some(BindConfig { socket_options: vec![give_up], ..Default::default() }),
+        upstream_bind_config: Some(BindConfig { socket_options: vec![user_timeout], ..Default::default() }),
         ..cluster::plain(name, &discovery, family)
     }
 }
 
-/// The hub has applied every policy and limit, so this changes nothing and adds none.
-fn passing_on() -> HttpConnectionManager {
+/// Returns the connection manager for requests from the hub. The hub has already applied every policy and limit, so
+/// this one adds none and passes requests on unchanged.
+fn connection_manager() -> HttpConnectionManager {
     let many = Some(UInt64Value { value: 1_000_000 });
     let never = Some(duration(Duration::ZERO));
     let router = Router { suppress_envoy_headers: true, ..Default::default() };
@@ -138,7 +142,7 @@ fn passing_on() -> HttpConnectionManager {
         headers_to_add: vec![set_header(NOT_YET_HEADER, "1")],
         ..Default::default()
     };
-    // Listeners that drain follow the table too, so a former hub loses its access at once.
+    // Draining listeners get updates of the RDS table too, so a former hub loses its access at once.
     let source = ConfigSource { initial_fetch_timeout: never, ..ads() };
     HttpConnectionManager {
         stat_prefix: "tunnel".to_owned(),
@@ -172,7 +176,8 @@ fn passing_on() -> HttpConnectionManager {
         server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
         early_header_mutation_extensions: vec![headers::before_routing([
             headers::setting(HUB_HEADER, "%DOWNSTREAM_PEER_URI_SAN%"),
-            // Of a repeated header, one value could match while another names the cluster. This joins them.
+            // If the header were repeated, one value could match the route while another named the cluster. This joins
+            // the values into one.
             headers::setting(UPSTREAM_HEADER, &format!("%REQ({UPSTREAM_HEADER})%")),
         ])],
         local_reply_config: Some(LocalReplyConfig { mappers: vec![not_yet], ..Default::default() }),
@@ -180,8 +185,9 @@ fn passing_on() -> HttpConnectionManager {
     }
 }
 
-/// An upstream is exposed for exactly as long as it has a cluster, so it comes and goes as safely as any cluster does.
-fn to_exposed_clusters(hub: &Subject, retry_count: u32) -> RouteConfiguration {
+/// Returns the route table that forwards the hub's requests to the cluster that they name. An upstream is exposed for
+/// exactly as long as it has a cluster, so it is added and removed as safely as any other cluster.
+fn route_table(hub: &Subject, retry_count: u32) -> RouteConfiguration {
     let exposed = StringMatcher {
         match_pattern: Some(MatchPattern::Suffix(Upstream::EXPOSED_SUFFIX.to_owned())),
         ..Default::default()
@@ -208,7 +214,7 @@ fn to_exposed_clusters(hub: &Subject, retry_count: u32) -> RouteConfiguration {
         response_headers_to_remove: vec![NOT_YET_HEADER.to_owned()],
         ..Default::default()
     };
-    // Only the site can try another of its endpoints. The hub's route has the timeouts.
+    // The site retries, because only it can choose another endpoint. The hub's route has the timeouts.
     let retries = Retries::by_default(&Method::Any, retry_count);
     let host = VirtualHost {
         name: "tunnel".to_owned(),
