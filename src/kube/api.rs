@@ -1,17 +1,21 @@
-//! Requests to the API server, each with a deadline. Objects stay plain JSON, so that one which
-//! fits no type of ours cannot spoil a whole list.
+//! Requests to the API server, each with a deadline.
+//!
+//! Where the kind of an object is known, the caller uses `kube::Api` and passes its request to [`in_time`].
+//! [`Collection`] is for the kinds that are chosen at run time. It leaves the objects of a list or a watch as JSON text,
+//! since `kube::Api` would parse them whole, and then one object that is nested too deeply would spoil the list.
 
-use std::time::Duration;
+use std::{fmt::Debug, time::Duration};
 
 use futures_util::{Stream, StreamExt};
 use kube::{
-    Client,
+    Api, Client,
     api::{
-        DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchEvent, WatchParams,
+        DeleteParams, GetParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions, WatchEvent,
+        WatchParams,
     },
     core::{Request, request},
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
@@ -103,9 +107,7 @@ impl Collection {
         timeout: Duration,
     ) -> Reply<T> {
         let sending = self.client.request_text(request.map_err(ApiError::unanswered)?);
-        let text = tokio::time::timeout(timeout, sending)
-            .await
-            .map_err(|_| ApiError::unanswered("no answer came in time"))??;
+        let text = within(timeout, sending).await?;
         // The cause is left out, since it could quote a Secret.
         serde_json::from_str(&text).map_err(|_| ApiError::unanswered("the answer cannot be decoded"))
     }
@@ -149,20 +151,6 @@ impl Collection {
         absent_if_not_found(self.send(self.request().get(name, &GetParams::default()), REQUEST_TIMEOUT).await)
     }
 
-    pub async fn create(&self, object: &Value) -> Reply<Value> {
-        self.send(self.request().create(&post_params(), object.to_string().into()), REQUEST_TIMEOUT).await
-    }
-
-    pub async fn create_under(&self, name: &str, subresource: &str, object: &Value) -> Reply<Value> {
-        let request = self.request().create_subresource(subresource, name, &post_params(), object.to_string().into());
-        self.send(request, REQUEST_TIMEOUT).await
-    }
-
-    /// Fails with a conflict unless the object still has the resource version that it states.
-    pub async fn replace(&self, name: &str, object: &Value) -> Reply<Value> {
-        self.send(self.request().replace(name, &post_params(), object.to_string().into()), REQUEST_TIMEOUT).await
-    }
-
     /// Server-side apply. With `force`, it takes fields from other managers.
     pub async fn apply(&self, name: &str, object: &Value, force: bool) -> Reply<Value> {
         let params = PatchParams { force, ..patch_params() };
@@ -193,11 +181,11 @@ impl Collection {
     }
 }
 
-fn post_params() -> PostParams {
+pub fn post_params() -> PostParams {
     PostParams { field_manager: Some(NAME.to_owned()), ..PostParams::default() }
 }
 
-fn patch_params() -> PatchParams {
+pub fn patch_params() -> PatchParams {
     PatchParams::apply(NAME)
 }
 
@@ -208,25 +196,33 @@ pub fn absent_if_not_found<T>(reply: Reply<T>) -> Reply<Option<T>> {
     }
 }
 
-/// Doubling waits between the tries of something that fails.
-#[derive(Default)]
-pub struct Backoff {
-    failures: u32,
-}
-
-impl Backoff {
-    pub fn next(&mut self) -> Duration {
-        const FIRST: Duration = Duration::from_millis(200);
-        const LONGEST: Duration = Duration::from_secs(5);
-        self.failures = self.failures.saturating_add(1);
-        LONGEST.min(FIRST * 2u32.pow(self.failures.min(8) - 1))
-    }
-
-    /// Whether the failure just counted is the first in a row, and so worth logging.
-    pub fn is_new(&self) -> bool {
-        self.failures == 1
-    }
-}
-
 /// Of the chart's Service, our field manager, and the start of what else we name.
 pub const NAME: &str = "fleetgate";
+
+/// Gives a request of `kube::Api` the usual deadline.
+pub async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Reply<T> {
+    within(REQUEST_TIMEOUT, request).await
+}
+
+pub async fn within<T>(timeout: Duration, request: impl Future<Output = kube::Result<T>>) -> Reply<T> {
+    Ok(tokio::time::timeout(timeout, request).await.map_err(|_| ApiError::unanswered("no answer came in time"))??)
+}
+
+pub fn named(name: &str) -> ObjectMeta {
+    ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() }
+}
+
+/// Applies the object on the server, and takes its fields from any other manager.
+pub async fn force_apply<K: Clone + Debug + DeserializeOwned + Serialize>(
+    api: &Api<K>,
+    name: &str,
+    object: &K,
+) -> Reply<K> {
+    in_time(api.patch(name, &patch_params().force(), &Patch::Apply(object))).await
+}
+
+/// Returns the metadata of an object that carries a record of fleetgate's in an annotation, and is found by a label.
+pub fn record_metadata(name: &str, label: &str, annotation: &str, record: String) -> ObjectMeta {
+    let one = |key: &str, value| Some([(key.to_owned(), value)].into());
+    ObjectMeta { labels: one(label, "true".to_owned()), annotations: one(annotation, record), ..named(name) }
+}

@@ -3,7 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
-use serde_json::json;
+use k8s_openapi::api::{
+    authentication::v1::{TokenRequest, TokenRequestSpec},
+    core::v1::ServiceAccount,
+};
+use kube::Api;
 use tracing::info;
 
 use super::{USUAL_NAMESPACE, api::Collection, connect, decode, identity::read_authority};
@@ -13,6 +17,7 @@ use crate::{
     compile::{Compiled, Platform, compile, gateway::owner_of},
     identity::Material,
     ir::{SecretBytes, Subject},
+    kube::api::{in_time, post_params},
 };
 
 /// The API server makes none that is shorter.
@@ -45,9 +50,7 @@ impl ClusterAccess {
 
     pub async fn authority(&self, namespace: Option<&str>) -> anyhow::Result<Option<Material>> {
         for namespace in namespace.map_or(vec![self.client.default_namespace(), USUAL_NAMESPACE], |given| vec![given]) {
-            if let Some(material) =
-                read_authority(&Collection::new(&self.client, "v1", "secrets").within(namespace)).await?
-            {
+            if let Some(material) = read_authority(&Api::namespaced(self.client.clone(), namespace)).await? {
                 return Ok(Some(material));
             }
         }
@@ -56,14 +59,17 @@ impl ClusterAccess {
 
     pub async fn token(&self, subject: &Subject, lifetime: Duration) -> anyhow::Result<SecretBytes> {
         let name = &subject.fleet.0;
-        let accounts = Collection::new(&self.client, "v1", "serviceaccounts").within(&name.namespace);
+        let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), &name.namespace);
+        let expiration_seconds = lifetime.as_secs().max(MIN_TOKEN_SECONDS).try_into().ok();
         let spec =
-            json!({"audiences": [subject.audience()], "expirationSeconds": lifetime.as_secs().max(MIN_TOKEN_SECONDS)});
-        let answer = accounts.create_under(&name.name, "token", &json!({"spec": spec})).await;
+            TokenRequestSpec { audiences: vec![subject.audience()].into(), expiration_seconds, ..Default::default() };
+        let request = TokenRequest { spec: spec.into(), ..Default::default() };
+        let answer = in_time(accounts.create_token_request(&name.name, &post_params(), &request)).await;
         let answer =
             answer.with_context(|| format!("cannot make a token; the fleet needs the ServiceAccount {name}"))?;
-        info!(expires = answer["status"]["expirationTimestamp"].as_str(), "made a token");
-        Ok(answer["status"]["token"].as_str().context("the API server gave no token")?.as_bytes().into())
+        let status = answer.status.unwrap_or_default();
+        info!(expires = status.expiration_timestamp.map(|it| it.0.to_string()), "made a token");
+        Ok(status.token.context("the API server gave no token")?.as_bytes().into())
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+use k8s_openapi::NamespaceResourceScope;
+use kube::{Api, Resource};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
@@ -68,6 +70,11 @@ impl Context {
         } else {
             self.of_kind(key.kind)
         }
+    }
+
+    /// Returns the API for the objects of a kind in fleetgate's own namespace.
+    pub(super) fn own<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.namespace)
     }
 
     pub(super) fn leases(&self) -> Collection {

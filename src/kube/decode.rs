@@ -1,8 +1,8 @@
 //! A stored object as a resource, one object at a time.
 
-use k8s_openapi::{
-    ByteString,
-    api::{core::v1::Service, discovery::v1::EndpointSlice},
+use k8s_openapi::api::{
+    core::v1::{Secret, Service},
+    discovery::v1::EndpointSlice,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
@@ -80,8 +80,8 @@ pub fn object(kind: Kind, mut document: Value) -> Option<Object> {
 }
 
 /// Empty if the Secret lacks it.
-pub fn secret_entry(secret: &Value, name: &str) -> Vec<u8> {
-    ByteString::deserialize(&secret["data"][name]).unwrap_or_default().0
+pub fn secret_entry(secret: &Secret, name: &str) -> Vec<u8> {
+    secret.data.as_ref().and_then(|data| data.get(name)).map(|it| it.0.clone()).unwrap_or_default()
 }
 
 /// A field that a newer Kubernetes has added is no mistake of anyone's.

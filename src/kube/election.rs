@@ -1,4 +1,7 @@
 //! Picks the replica that writes. Losing the Lease stops the writing, and nothing else.
+//!
+//! `kube-lease-manager` compares a Lease's `renewTime` with the local clock, so two replicas whose clocks differ could both
+//! write. Here a Lease expires only once it has been seen unchanged for its duration, and its holder stops before that.
 
 use std::{
     hash::{BuildHasher, RandomState},
@@ -6,7 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde_json::{Value, json};
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
 use tokio::time;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -15,7 +21,10 @@ use super::{
     api::{ApiError, CONFLICT, Reply},
     context::Context,
 };
-use crate::common::is_dns_label;
+use crate::{
+    common::is_dns_label,
+    kube::api::{in_time, named, post_params},
+};
 
 const LEASE: &str = "fleetgate-leader";
 const TRIES_PER_DURATION: u32 = 7;
@@ -26,17 +35,18 @@ pub fn new_identity() -> String {
 }
 
 /// The `spec` of a Lease that this replica holds as of now.
-pub fn held_now(context: &Context) -> Value {
-    json!({
-        "holderIdentity": context.identity,
-        "leaseDurationSeconds": context.settings.lease_duration.as_secs(),
-        "renewTime": format!("{:.6}", jiff::Timestamp::now()),
-    })
+pub fn held_now(context: &Context) -> LeaseSpec {
+    LeaseSpec {
+        holder_identity: Some(context.identity.clone()),
+        lease_duration_seconds: context.settings.lease_duration.as_secs().try_into().ok(),
+        renew_time: Some(MicroTime(jiff::Timestamp::now())),
+        ..LeaseSpec::default()
+    }
 }
 
 /// How long a Lease counts after it was seen to change. Only our own clock is trusted.
-pub fn duration_of(lease: &Value) -> Duration {
-    Duration::from_secs(lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(0).min(u32::MAX.into()))
+pub fn duration_of(spec: &LeaseSpec) -> Duration {
+    Duration::from_secs(spec.lease_duration_seconds.and_then(|it| it.try_into().ok()).unwrap_or(0))
 }
 
 pub async fn campaign(context: Arc<Context>, shutdown: CancellationToken) -> anyhow::Result<()> {
@@ -52,7 +62,7 @@ pub async fn campaign(context: Arc<Context>, shutdown: CancellationToken) -> any
 struct Candidate<'a> {
     context: &'a Context,
     /// The Lease's `spec`, and when it was first seen so.
-    last_seen: Option<(Value, Instant)>,
+    last_seen: Option<(LeaseSpec, Instant)>,
 }
 
 impl Candidate<'_> {
@@ -90,34 +100,33 @@ impl Candidate<'_> {
     }
 
     async fn try_to_hold(&mut self) -> Reply<bool> {
-        let leases = self.context.leases();
-        let mut spec = held_now(self.context);
-        let Some(mut lease) = leases.get(LEASE).await? else {
-            let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": LEASE}, "spec": spec});
-            return leases.create(&lease).await.map(|_| true);
+        let (leases, mut spec) = (self.context.own::<Lease>(), held_now(self.context));
+        let Some(Lease { metadata, spec: stored }) = in_time(leases.get_opt(LEASE)).await? else {
+            return in_time(leases.create(&post_params(), &Lease { metadata: named(LEASE), spec: Some(spec) }))
+                .await
+                .map(|_| true);
         };
-        let unchanged = self.last_seen.take().filter(|(seen, _)| *seen == lease["spec"]);
-        let (_, since) = self.last_seen.insert(unchanged.unwrap_or_else(|| (lease["spec"].clone(), Instant::now())));
-        let holder = lease["spec"]["holderIdentity"].as_str().unwrap_or_default();
+        let stored = stored.unwrap_or_default();
+        let unchanged = self.last_seen.take().filter(|(seen, _)| *seen == stored);
+        let (_, since) = self.last_seen.insert(unchanged.unwrap_or_else(|| (stored.clone(), Instant::now())));
+        let holder = stored.holder_identity.as_deref().unwrap_or_default();
         let is_ours = holder == self.context.identity;
-        if !is_ours && !holder.is_empty() && since.elapsed() < duration_of(&lease) {
+        if !is_ours && !holder.is_empty() && since.elapsed() < duration_of(&stored) {
             return Ok(false);
         }
-        spec["acquireTime"] = if is_ours { &lease["spec"]["acquireTime"] } else { &spec["renewTime"] }.clone();
-        spec["leaseTransitions"] =
-            (lease["spec"]["leaseTransitions"].as_u64().unwrap_or(0) + u64::from(!is_ours)).into();
-        lease["spec"] = spec;
-        leases.replace(LEASE, &lease).await.map(|_| true)
+        spec.acquire_time = if is_ours { stored.acquire_time } else { spec.renew_time.clone() };
+        spec.lease_transitions = Some(stored.lease_transitions.unwrap_or(0).saturating_add((!is_ours).into()));
+        in_time(leases.replace(LEASE, &post_params(), &Lease { metadata, spec: Some(spec) })).await.map(|_| true)
     }
 
     /// Lets another replica take over without waiting for the Lease to expire.
     async fn release(&self) -> Reply<()> {
-        let leases = self.context.leases();
-        if let Some(mut lease) =
-            leases.get(LEASE).await?.filter(|it| it["spec"]["holderIdentity"] == self.context.identity)
+        let leases = self.context.own::<Lease>();
+        let mut lease = in_time(leases.get(LEASE)).await?;
+        if let Some(spec) = lease.spec.as_mut().filter(|it| it.holder_identity.as_ref() == Some(&self.context.identity))
         {
-            lease["spec"]["holderIdentity"] = "".into();
-            leases.replace(LEASE, &lease).await?;
+            spec.holder_identity = Some(String::new());
+            in_time(leases.replace(LEASE, &post_params(), &lease)).await?;
         }
         Ok(())
     }

@@ -4,6 +4,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -11,11 +12,12 @@ use tracing::warn;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
-    api::{Backoff, FORBIDDEN, NAME, Reply},
+    api::{FORBIDDEN, NAME, Reply, record_metadata},
+    backoff::Backoff,
     context::Context,
     decode,
 };
-use crate::{api::Kind, common::Name};
+use crate::{api::Kind, common::Name, kube::api::force_apply};
 
 const LABEL: &str = "fleetgate.dev/gateway";
 const ANNOTATION: &str = "fleetgate.dev/settings";
@@ -95,8 +97,8 @@ async fn read(context: &Context) -> Reply<Records> {
     loop {
         let page = leases.page(&token).await?;
         records.extend(page.items.iter().flatten().filter_map(|lease| {
-            let metadata = serde_json::from_str::<Value>(lease.get()).ok()?["metadata"].take();
-            Some((metadata["name"].as_str()?.to_owned(), metadata["annotations"][ANNOTATION].as_str()?.to_owned()))
+            let metadata = serde_json::from_str::<Lease>(lease.get()).ok()?.metadata;
+            Some((metadata.name?, metadata.annotations?.remove(ANNOTATION)?))
         }));
         token = page.metadata.r#continue;
         if token.is_empty() {
@@ -113,9 +115,9 @@ async fn store(context: &Context, stored: &mut Records) -> Reply<()> {
     }
     for (name, text) in wanted {
         if stored.get(&name) != Some(&text) {
-            let metadata = json!({"name": name, "labels": {LABEL: "true"}, "annotations": {ANNOTATION: text}});
-            let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
-            outcome = outcome.and(leases.apply(&name, &lease, true).await.map(|_| _ = stored.insert(name, text)));
+            let lease = Lease { metadata: record_metadata(&name, LABEL, ANNOTATION, text.clone()), spec: None };
+            outcome =
+                outcome.and(force_apply(&context.own(), &name, &lease).await.map(|_| _ = stored.insert(name, text)));
         }
     }
     outcome

@@ -3,6 +3,7 @@
 
 mod admission;
 mod api;
+mod backoff;
 mod catch_up;
 mod cluster_access;
 mod context;

@@ -14,7 +14,8 @@ use tokio::{sync::mpsc, time};
 use tracing::{info, warn};
 
 use super::{
-    api::{ApiError, Backoff, Collection, FORBIDDEN, GONE, NOT_FOUND, Reply},
+    api::{ApiError, Collection, FORBIDDEN, GONE, NOT_FOUND, Reply},
+    backoff::Backoff,
     decode::{Head, Metadata},
     health::Contact,
 };

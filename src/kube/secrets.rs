@@ -3,11 +3,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use serde_json::json;
+use k8s_openapi::api::core::v1;
 use tracing::warn;
 
 use super::{
-    api::{Backoff, CONFLICT, Collection, NAME},
+    api::{CONFLICT, Collection, NAME},
+    backoff::Backoff,
     context::Context,
 };
 use crate::{
@@ -16,6 +17,7 @@ use crate::{
     compile::{Secret, keys_named_by, secrets_used_by},
     identity::keys,
     ir::SecretRef,
+    kube::api::{in_time, named, post_params},
 };
 
 pub fn root_key_name(namespace: &str) -> Name {
@@ -67,8 +69,9 @@ impl Needs {
 pub async fn make_root_key(context: &Context) {
     let (name, mut backoff) = (root_key_name(&context.namespace), Backoff::default());
     let Ok(key) = keys::new_root_key().inspect_err(|error| warn!("cannot make a key: {error}")) else { return };
-    let secret = json!({"metadata": {"name": &*name.name}, "immutable": true, "stringData": {Secret::ROOT_KEY: key}});
-    while let Err(error) = context.of_kind(Kind::Secret).within(&name.namespace).create(&secret).await {
+    let string_data = Some([(Secret::ROOT_KEY.to_owned(), key)].into());
+    let secret = v1::Secret { metadata: named(&name.name), immutable: Some(true), string_data, ..Default::default() };
+    while let Err(error) = in_time(context.own().create(&post_params(), &secret)).await {
         match error.code {
             CONFLICT => return,
             0 | 429 | 500.. => tokio::time::sleep(backoff.next()).await,

@@ -1,58 +1,37 @@
-//! The compiled form of the rules that recent requests have brought.
+//! Keeps the compiled form of the rules that recent requests have brought.
 
-use std::{collections::HashMap, mem, sync::Arc};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
-use tokio::task::block_in_place;
+use moka::policy::EvictionPolicy;
+use tokio::{sync::Mutex, task::block_in_place};
 
 use super::request::Operation;
 
-const MAX_GENERATION_BYTES: usize = 64 << 20;
+const MAX_BYTES: u64 = 128 << 20;
 
-#[derive(Default)]
 pub struct Cache {
-    generations: Mutex<Generations>,
-    /// A burst of requests for a new operation must not compile it once for each.
-    compiling: tokio::sync::Mutex<()>,
+    operations: moka::future::Cache<String, Arc<Operation>>,
+    /// Operations are compiled one at a time, so that a burst of new ones leaves the other cores to the requests.
+    compiling: Mutex<()>,
 }
 
-/// When the young one is full it replaces the old one, so rules that no request brought meanwhile go.
-#[derive(Default)]
-struct Generations {
-    young: HashMap<String, Arc<Operation>>,
-    old: HashMap<String, Arc<Operation>>,
-    young_bytes: usize,
-}
-
-impl Generations {
-    fn get(&mut self, rules: &str) -> Option<Arc<Operation>> {
-        self.young
-            .get(rules)
-            .cloned()
-            .or_else(|| self.old.remove_entry(rules).map(|(rules, it)| self.insert(rules, it)))
-    }
-
-    fn insert(&mut self, rules: String, operation: Arc<Operation>) -> Arc<Operation> {
-        if self.young_bytes + operation.bytes > MAX_GENERATION_BYTES {
-            (self.old, self.young_bytes) = (mem::take(&mut self.young), 0);
-        }
-        self.young_bytes += operation.bytes;
-        self.young.insert(rules, operation.clone());
-        operation
+impl Default for Cache {
+    fn default() -> Self {
+        let operations = moka::future::Cache::builder()
+            .max_capacity(MAX_BYTES)
+            .weigher(|_, operation: &Arc<Operation>| operation.bytes.try_into().unwrap_or(u32::MAX))
+            // The default policy would turn away the rules of an edited route in favour of those that it had before.
+            .eviction_policy(EvictionPolicy::lru());
+        Self { operations: operations.build(), compiling: Mutex::default() }
     }
 }
 
 impl Cache {
-    pub async fn get(&self, rules: String) -> Result<Arc<Operation>, String> {
-        let known = || self.generations.lock().get(&rules);
-        if let Some(operation) = known() {
-            return Ok(operation);
-        }
-        let _turn = self.compiling.lock().await;
-        if let Some(operation) = known() {
-            return Ok(operation);
-        }
-        let operation = block_in_place(|| Operation::new(&rules))?;
-        Ok(self.generations.lock().insert(rules, operation.into()))
+    pub async fn get(&self, rules: &str) -> Result<Arc<Operation>, String> {
+        let compile = async {
+            let _turn = self.compiling.lock().await;
+            block_in_place(|| Operation::new(rules)).map(Arc::new)
+        };
+        self.operations.try_get_with_by_ref(rules, compile).await.map_err(Arc::unwrap_or_clone)
     }
 }

@@ -1,4 +1,4 @@
-//! Request validation for Envoy, over ext_proc. It keeps no state that matters: each request brings the rules of
+//! Validates requests for Envoy, over ext_proc. It keeps no state that matters: each request brings the rules of
 //! its route. So it can run in any replica, or beside an Envoy with no control plane in reach.
 
 mod cache;
@@ -42,7 +42,7 @@ use self::{
     scheduler::Scheduler,
 };
 
-/// Rules and a body, with room for a listener whose buffer is larger than ours.
+/// A message holds the rules and a body. The limit leaves room for a listener whose buffer is larger than the default.
 const MAX_MESSAGE_BYTES: usize = 8 << 20;
 
 pub fn service() -> ExternalProcessorServer<Validator> {
@@ -92,7 +92,7 @@ impl Exchange {
                 let headers = head.headers.unwrap_or_default().headers.into_iter();
                 let headers: Headers =
                     headers.map(|it| (it.key, it.value + &String::from_utf8_lossy(&it.raw_value))).collect();
-                let operation = self.shared.cache.get(rules).await.map_err(Status::invalid_argument)?;
+                let operation = self.shared.cache.get(&rules).await.map_err(Status::invalid_argument)?;
                 let check = |budget: &_| operation.check_head(&headers, !head.end_of_stream, budget);
                 let outcome = self.shared.scheduler.run(headers.bytes(), check).await;
                 if let Outcome::NeedsBody(examination) = &outcome {

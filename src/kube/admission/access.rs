@@ -3,47 +3,55 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use k8s_openapi::api::{
+    authentication::v1::UserInfo,
+    authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
+};
+use kube::Api;
 
 use crate::{
     api::{Key, Kind, Object, Reason},
     common::{Name, text::quoted},
     compile::secrets_used_by,
     kube::{
-        api::{Collection, FORBIDDEN},
+        api::{FORBIDDEN, in_time, post_params},
         context::Context,
         decode, secrets,
     },
 };
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct User {
-    username: String,
-    uid: String,
-    groups: Value,
-    extra: Value,
-}
-
 /// Those that exist, of the Secrets that the object names. The error is a denial.
-pub async fn fetch_secrets(context: &Context, user: &User, object: &Object) -> Result<Vec<Object>, String> {
+pub async fn fetch_secrets(context: &Context, user: &UserInfo, object: &Object) -> Result<Vec<Object>, String> {
     let used = tokio::task::block_in_place(|| secrets_used_by(object));
     let names: BTreeSet<_> = used.iter().filter_map(|usage| usage.stored_in()).collect();
     let found = try_join_all(names.into_iter().map(|name| fetch(context, user, name))).await?;
     Ok(found.into_iter().flatten().collect())
 }
 
-async fn fetch(context: &Context, user: &User, name: &Name) -> Result<Option<Object>, String> {
+async fn fetch(context: &Context, user: &UserInfo, name: &Name) -> Result<Option<Object>, String> {
     let failed = |error| format!("cannot check Secret {name} ({error}); try again");
-    let access = json!({"verb": "get", "resource": "secrets", "namespace": &*name.namespace, "name": &*name.name});
-    let review = json!({"spec": {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra, "resourceAttributes": access}});
-    let reviews = Collection::new(&context.client, "authorization.k8s.io/v1", "subjectaccessreviews");
-    if reviews.create(&review).await.map_err(failed)?["status"]["allowed"] != true {
+    let access = ResourceAttributes {
+        verb: Some("get".to_owned()),
+        resource: Some("secrets".to_owned()),
+        namespace: Some(name.namespace.to_string()),
+        name: Some(name.name.to_string()),
+        ..Default::default()
+    };
+    let UserInfo { username, uid, groups, extra } = user.clone();
+    let spec = SubjectAccessReviewSpec {
+        user: username,
+        uid,
+        groups,
+        extra,
+        resource_attributes: Some(access),
+        ..Default::default()
+    };
+    let (reviews, review) = (Api::all(context.client.clone()), SubjectAccessReview { spec, ..Default::default() });
+    if !in_time(reviews.create(&post_params(), &review)).await.map_err(failed)?.status.is_some_and(|it| it.allowed) {
         return Err(format!(
             "{}: {} may not read Secret {name}, and so may not name it; get the right to `get` it, or name another",
             Reason::RefNotPermitted.as_str(),
-            quoted(&user.username)
+            quoted(user.username.as_deref().unwrap_or_default())
         ));
     }
     let Some(secrets) = secrets::beside(context, &Key { kind: Kind::Secret, name: name.clone() }) else {

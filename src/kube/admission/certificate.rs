@@ -11,19 +11,20 @@ use std::{
 };
 
 use anyhow::Context as _;
+use k8s_openapi::api::core::v1::Secret;
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
 use rustls::{
     ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
-use serde_json::{Value, json};
 use time::OffsetDateTime;
 use tracing::{info, warn};
 use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
 use super::registration::{register, server_name};
 use crate::kube::{
-    api::{Backoff, CONFLICT, Collection},
+    api::{CONFLICT, in_time, named, post_params},
+    backoff::Backoff,
     context::Context,
     decode::secret_entry,
 };
@@ -55,7 +56,7 @@ impl Pair {
         Self::read(params.self_signed(&key)?.pem(), key.serialize_pem()).context("the new certificate cannot be used")
     }
 
-    fn from_secret(secret: &Value, prefix: &str) -> Option<Self> {
+    fn from_secret(secret: &Secret, prefix: &str) -> Option<Self> {
         let entry = |name: &str| String::from_utf8(secret_entry(secret, &format!("{prefix}.{name}"))).ok();
         Self::read(entry("crt")?, entry("key")?)
     }
@@ -145,10 +146,10 @@ impl<'a> CertificateManager<'a> {
     }
 
     async fn read_or_renew(&self) -> anyhow::Result<(Pair, Option<Pair>)> {
-        let secrets = Collection::new(&self.context.client, "v1", "secrets").within(&self.context.namespace);
+        let secrets = self.context.own::<Secret>();
         let name = server_name(self.context);
         loop {
-            let stored = secrets.get(SECRET).await?;
+            let stored = in_time(secrets.get_opt(SECRET)).await?;
             let [current, previous] = ["tls", "previous"].map(|prefix| Pair::from_secret(stored.as_ref()?, prefix));
             let has_a_third_left =
                 |pair: &&Pair| pair.serves(&name, OffsetDateTime::now_utc() + (pair.expires - pair.made) / 3);
@@ -161,18 +162,19 @@ impl<'a> CertificateManager<'a> {
             names.extend((!names.contains(&name)).then(|| name.clone()));
             let current = Pair::issue(names, self.context.control.identities.lifetime)?;
 
-            let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls", "metadata": {"name": SECRET}});
-            for (prefix, pair) in [("tls", &current)].into_iter().chain(previous.iter().map(|pair| ("previous", pair)))
-            {
-                secret["stringData"][format!("{prefix}.crt")] = pair.certificate.as_str().into();
-                secret["stringData"][format!("{prefix}.key")] = pair.key.as_str().into();
-            }
+            let pairs = [("tls", &current)].into_iter().chain(previous.iter().map(|pair| ("previous", pair)));
+            let entries = pairs.flat_map(|(prefix, pair)| {
+                [(format!("{prefix}.crt"), pair.certificate.clone()), (format!("{prefix}.key"), pair.key.clone())]
+            });
+            let secret = Secret {
+                metadata: stored.as_ref().map_or_else(|| named(SECRET), |it| it.metadata.clone()),
+                type_: Some("kubernetes.io/tls".to_owned()),
+                string_data: Some(entries.collect()),
+                ..Secret::default()
+            };
             let written = match stored {
-                Some(mut stored) => {
-                    secret["metadata"] = stored["metadata"].take();
-                    secrets.replace(SECRET, &secret).await
-                }
-                None => secrets.create(&secret).await,
+                Some(_) => in_time(secrets.replace(SECRET, &post_params(), &secret)).await,
+                None => in_time(secrets.create(&post_params(), &secret)).await,
             };
             match written {
                 Ok(_) => {

@@ -1,6 +1,10 @@
 //! The two webhook configurations.
 
-use k8s_openapi::ByteString;
+use k8s_openapi::{
+    ByteString,
+    api::admissionregistration::v1::{MatchCondition, RuleWithOperations, ValidatingWebhook, WebhookClientConfig},
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
+};
 use serde_json::{Value, json};
 
 use super::webhook_url::WebhookUrl;
@@ -51,7 +55,7 @@ const HOOKS: [Hook; 2] = [
 /// Makes the API server trust `bundle`. With a URL the configurations are ours; without, the chart's.
 pub async fn register(context: &Context, bundle: &str) -> Reply<()> {
     let name = format!("{NAME}-{}", context.namespace);
-    let bundle = json!(ByteString(bundle.into()));
+    let bundle = ByteString(bundle.into());
     for hook in &HOOKS {
         let collection = Collection::new(&context.client, API_VERSION, hook.plural);
         match (&context.settings.webhook_url, collection.get(&name).await?) {
@@ -68,7 +72,7 @@ pub async fn register(context: &Context, bundle: &str) -> Reply<()> {
                     .as_array_mut()
                     .into_iter()
                     .flatten()
-                    .for_each(|it| it["clientConfig"]["caBundle"] = bundle.clone());
+                    .for_each(|it| it["clientConfig"]["caBundle"] = json!(bundle));
                 if webhooks != stored["webhooks"] {
                     let patch = json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}, "webhooks": webhooks});
                     collection.merge(&name, &patch).await?;
@@ -86,28 +90,46 @@ pub async fn register(context: &Context, bundle: &str) -> Reply<()> {
 }
 
 impl Hook {
-    /// The chart states the same, and a test compares the two.
-    fn definition(&self, context: &Context, url: &WebhookUrl, bundle: &Value) -> Value {
-        let resources: Vec<_> = self.resources.iter().map(|kind| kind.plural()).collect();
-        let mut webhook = json!({
-            "name": self.name,
-            "clientConfig": {"url": format!("{}{}", url.base, self.path), "caBundle": bundle},
-            "rules": [{"apiGroups": [GROUP], "apiVersions": ["v1alpha1"], "operations": ["CREATE", "UPDATE"], "resources": resources}],
-            // Labels and finalizers can then be changed even while fleetgate is down.
-            "matchConditions": [{"name": "spec-is-new", "expression": "oldObject == null || object.?spec != oldObject.?spec"}],
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "failurePolicy": "Fail",
-            "timeoutSeconds": 10,
-        });
+    /// A mutating webhook has all of these fields too. The chart states the same, and a test compares the two.
+    fn definition(&self, context: &Context, url: &WebhookUrl, bundle: &ByteString) -> ValidatingWebhook {
+        let list = |items: &[&str]| Some(items.iter().map(ToString::to_string).collect());
+        let rule = RuleWithOperations {
+            api_groups: list(&[GROUP]),
+            api_versions: list(&["v1alpha1"]),
+            operations: list(&["CREATE", "UPDATE"]),
+            resources: Some(self.resources.iter().map(|kind| kind.plural().to_owned()).collect()),
+            scope: None,
+        };
+        // Labels and finalizers can then be changed even while fleetgate is down.
+        let spec_is_new = MatchCondition {
+            name: "spec-is-new".to_owned(),
+            expression: "oldObject == null || object.?spec != oldObject.?spec".to_owned(),
+        };
         let namespaces = &context.settings.watched_namespaces;
-        if !namespaces.is_empty() {
-            let expression = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces});
-            webhook["namespaceSelector"] = json!({"matchExpressions": [expression]});
-        } else {
-            webhook["namespaceSelector"] = json!({});
+        let is_watched = LabelSelectorRequirement {
+            key: "kubernetes.io/metadata.name".to_owned(),
+            operator: "In".to_owned(),
+            values: Some(namespaces.clone()),
+        };
+        ValidatingWebhook {
+            name: self.name.to_owned(),
+            client_config: WebhookClientConfig {
+                url: Some(format!("{}{}", url.base, self.path)),
+                ca_bundle: Some(bundle.clone()),
+                service: None,
+            },
+            rules: Some(vec![rule]),
+            match_conditions: Some(vec![spec_is_new]),
+            namespace_selector: Some(LabelSelector {
+                match_expressions: (!namespaces.is_empty()).then(|| vec![is_watched]),
+                match_labels: None,
+            }),
+            admission_review_versions: vec!["v1".to_owned()],
+            side_effects: "None".to_owned(),
+            failure_policy: Some("Fail".to_owned()),
+            timeout_seconds: Some(10),
+            ..Default::default()
         }
-        webhook
     }
 }
 

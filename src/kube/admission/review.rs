@@ -3,11 +3,12 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::api::authentication::v1::UserInfo;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    access::{self, User},
+    access,
     freshness::{self, Recent},
 };
 use crate::{
@@ -29,6 +30,8 @@ const AWAITED: [Reason; 5] = [
     Reason::RefNotPermitted,
 ];
 
+/// `kube::core::admission` parses the objects along with the request, and can only answer a request that it has parsed. This
+/// type leaves them as text, so that an object which is nested too deeply gets a denial that names the cause.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
@@ -41,7 +44,7 @@ pub struct Request {
     #[serde(default)]
     dry_run: bool,
     #[serde(default)]
-    user_info: User,
+    user_info: UserInfo,
 }
 
 #[derive(Deserialize)]

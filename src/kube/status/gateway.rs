@@ -1,4 +1,7 @@
 //! The status of Gateway API's kinds, as its specification has it. Other controllers' entries stay as they are.
+//!
+//! The status is built as JSON, since the `gateway-api` crate has a different type for each kind, and those types would drop
+//! what a newer controller has written.
 
 use std::net::IpAddr;
 

@@ -22,7 +22,7 @@ use self::{
     sync_status::{SyncStatus, summarise},
     write::Write,
 };
-use super::{api::Backoff, context::Context, store::Store};
+use super::{backoff::Backoff, context::Context, store::Store};
 use crate::{
     api::{Key, Kind},
     common::FleetId,

@@ -6,7 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde_json::{Value, json, value::RawValue};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::ResourceExt;
+use serde_json::{json, value::RawValue};
 use tokio::{sync::mpsc, time};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
@@ -15,7 +17,8 @@ use super::sync_status::{Summaries, SyncStatus, summarise};
 use crate::{
     common::{FleetId, Name},
     kube::{
-        api::{Backoff, Reply},
+        api::{Reply, force_apply, record_metadata},
+        backoff::Backoff,
         context::Context,
         election::{duration_of, held_now},
         reflect::{Reflector, WatchBatch},
@@ -71,16 +74,11 @@ async fn publish(context: &Context, summaries: &Summaries) -> Reply<()> {
     if summaries.is_empty() {
         return context.leases().delete(&name, None).await;
     }
-    let lease = json!({
-        "apiVersion": "coordination.k8s.io/v1",
-        "kind": "Lease",
-        "metadata": {"name": name, "labels": {LABEL: "true"}, "annotations": {ANNOTATION: json!(summaries).to_string()}},
-        "spec": held_now(context),
-    });
-    context.leases().apply(&name, &lease, true).await.map(drop)
+    let metadata = record_metadata(&name, LABEL, ANNOTATION, json!(summaries).to_string());
+    force_apply(&context.own(), &name, &Lease { metadata, spec: Some(held_now(context)) }).await.map(drop)
 }
 
-type Report = (Name, Option<Value>);
+type Report = (Name, Option<Lease>);
 
 pub async fn watch(context: &Context, sender: mpsc::Sender<WatchBatch<Report>>) {
     let convert = |name, raw: Option<&RawValue>| Some((name, raw.and_then(|raw| serde_json::from_str(raw.get()).ok())));
@@ -116,11 +114,11 @@ impl Peers {
                 continue;
             };
             let peer = self.0.entry(name).or_default();
-            let report = lease["metadata"]["annotations"][ANNOTATION].as_str().unwrap_or_default();
+            let report = lease.annotations().get(ANNOTATION).map_or("", String::as_str);
             peer.summaries = serde_json::from_str(report).unwrap_or_default();
             peer.floors.retain(|fleet, _| peer.summaries.contains_key(fleet));
-            peer.version = lease["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
-            peer.expires_at = Some(Instant::now() + duration_of(&lease));
+            peer.version = lease.resource_version().unwrap_or_default();
+            peer.expires_at = Some(Instant::now() + duration_of(&lease.spec.unwrap_or_default()));
         }
     }
 

@@ -2,7 +2,12 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use serde_json::{Value, json};
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+};
+use kube::Api;
+use serde_json::json;
 use tracing::warn;
 
 use super::conditions::NewStatus;
@@ -10,7 +15,7 @@ use crate::{
     api::Key,
     common::text::printable,
     kube::{
-        api::{ApiError, CONFLICT, Collection, INVALID, NAME, NOT_FOUND, Reply},
+        api::{ApiError, CONFLICT, INVALID, NAME, NOT_FOUND, Reply, in_time, post_params},
         context::Context,
         decode::Head,
         store::Live,
@@ -82,35 +87,34 @@ impl Write {
     }
 
     async fn raise_events(&self, context: &Context, news: &[(String, String)]) {
-        let events = Collection::new(&context.client, "v1", "events").within(&self.key.name.namespace);
+        let events = Api::namespaced(context.client.clone(), &self.key.name.namespace);
         for (reason, message) in news {
-            if let Err(error) = events.create(&self.event(reason, message)).await {
+            if let Err(error) = in_time(events.create(&post_params(), &self.event(reason, message))).await {
                 warn!(resource = %self.key, "cannot raise an Event: {error}");
             }
         }
     }
 
-    fn event(&self, reason: &str, message: &str) -> Value {
-        let (kind, name) = (self.key.kind, &self.key.name);
-        let now = format!("{:.0}", jiff::Timestamp::now());
-        json!({
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"generateName": format!("{}-", name.name)},
-            "involvedObject": {
-                "apiVersion": kind.api_version(),
-                "kind": kind.as_str(),
-                "namespace": &*name.namespace,
-                "name": &*name.name,
-                "uid": self.uid,
+    fn event(&self, reason: &str, message: &str) -> Event {
+        let (kind, name, now) = (self.key.kind, &self.key.name, Time(jiff::Timestamp::now()));
+        Event {
+            metadata: ObjectMeta { generate_name: Some(format!("{}-", name.name)), ..Default::default() },
+            involved_object: ObjectReference {
+                api_version: Some(kind.api_version().to_owned()),
+                kind: Some(kind.as_str().to_owned()),
+                namespace: Some(name.namespace.to_string()),
+                name: Some(name.name.to_string()),
+                uid: Some(self.uid.clone()),
+                ..Default::default()
             },
-            "type": "Warning",
-            "reason": reason,
-            "message": printable(message, MAX_EVENT_CHARS),
-            "source": {"component": NAME},
-            "count": 1,
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-        })
+            type_: Some("Warning".to_owned()),
+            reason: Some(reason.to_owned()),
+            message: Some(printable(message, MAX_EVENT_CHARS)),
+            source: Some(EventSource { component: Some(NAME.to_owned()), host: None }),
+            count: Some(1),
+            first_timestamp: Some(now.clone()),
+            last_timestamp: Some(now),
+            ..Default::default()
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::objects::NAME_LABEL;
+use super::part::NAME_LABEL;
 use crate::{
     api::Key,
     common::FleetId,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{adopt::items, outcome::DedicatedFleet};
+use super::{adopt::items, objects::owner_reference, outcome::DedicatedFleet};
 use crate::{
     api::Kind,
     common::FleetId,
@@ -52,10 +52,7 @@ async fn apply(
 ) -> Reply<()> {
     let fleets = context.of_kind(Kind::EnvoyFleet).within(&id.0.namespace);
     let mut wanted = Value::clone(manifest);
-    wanted["metadata"]["ownerReferences"] = json!([{
-        "apiVersion": domain.kind.api_version(), "kind": domain.kind.as_str(), "name": &*domain.name.name, "uid": uid,
-        "controller": true,
-    }]);
+    wanted["metadata"]["ownerReferences"] = json!([owner_reference(domain, uid)]);
     let Some(stored) = fleets.get(&id.0.name).await? else {
         return fleets.apply(&id.0.name, &wanted, false).await.map(drop);
     };

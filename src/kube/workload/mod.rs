@@ -4,6 +4,8 @@ mod adopt;
 mod dedicated;
 mod objects;
 mod outcome;
+mod part;
+mod pod;
 mod reconcile;
 
 use std::{collections::HashMap, mem, time::Duration};
@@ -18,7 +20,7 @@ use tokio::{
 use tracing::warn;
 
 use self::{
-    objects::{ACCOUNT, IDENTITY, NAME_LABEL, PARTS, Part},
+    part::{ACCOUNT, IDENTITY, NAME_LABEL, PARTS, Part},
     reconcile::{Applied, reconcile},
 };
 use super::{

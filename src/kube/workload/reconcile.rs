@@ -3,14 +3,15 @@
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ServicePort;
-use serde::Deserialize;
+use k8s_openapi::api::core::v1::{Secret, ServicePort};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     Failure, WorkloadStatus, adopt,
-    objects::{ACCOUNT, BUDGET, CONFIG_MAP, DEPLOYMENT, DesiredObjects, IDENTITY, PARTS, Part, SERVICE},
+    objects::DesiredObjects,
+    part::{ACCOUNT, BUDGET, CONFIG_MAP, DEPLOYMENT, IDENTITY, PARTS, Part, SERVICE},
 };
 use crate::{
     api::{
@@ -104,8 +105,8 @@ impl Reconciliation<'_> {
         }
         let settings = &self.context.settings;
         let xds = settings.xds_advertised.clone().map_or_else(|| default_xds_address(&self.context.namespace), Ok);
-        let blueprint = match xds.and_then(|xds| DesiredObjects::new(self.id, uid, fleet, settings, xds, method)) {
-            Ok(blueprint) => blueprint,
+        let desired = match xds.and_then(|xds| DesiredObjects::new(self.id, uid, fleet, settings, xds, method)) {
+            Ok(desired) => desired,
             Err(error) => return failed("ApplyFailed", format!("cannot make the bootstrap: {error}"), false),
         };
         for part in [&CONFIG_MAP, &DEPLOYMENT, &SERVICE] {
@@ -114,24 +115,24 @@ impl Reconciliation<'_> {
         }
 
         if let Some(method) = method {
-            self.provide_identity(&blueprint, method, fleet.control_plane.ca_bundle.as_ref()).await?;
+            self.provide_identity(&desired, method, fleet.control_plane.ca_bundle.as_ref()).await?;
         }
-        self.apply(&CONFIG_MAP, blueprint.config_map()).await?;
+        self.apply(&CONFIG_MAP, desired.config_map()).await?;
         let replicas =
             fleet.spec.size.0.map(i64::from).or_else(|| adopt::replicas_left_to_us(self.stored.get(DEPLOYMENT.kind)?));
         let in_use = self.stored.get(SERVICE.kind).map(listeners).unwrap_or_default();
-        self.apply(&DEPLOYMENT, blueprint.deployment(replicas, &in_use)).await?;
+        self.apply(&DEPLOYMENT, desired.deployment(replicas, &in_use)).await?;
         if !in_use.is_empty() && !fleet.settings.ports.is_subset(&in_use) {
             self.await_envoys()?;
         }
-        let service = blueprint.service();
+        let service = json!(desired.service());
         let ports = self.stored.get(SERVICE.kind).and_then(|stored| adopt::ports_without_strangers(stored, &service));
         self.merge(&SERVICE, ports.map(|it| json!({"spec": {"ports": it}}))).await?;
         self.apply(&SERVICE, service).await?;
 
         let has_several = self.stored.get(DEPLOYMENT.kind).is_some_and(|it| it["spec"]["replicas"].as_i64() > Some(1));
         if has_several && !self.has_users_budget {
-            self.apply(&BUDGET, blueprint.budget()).await?;
+            self.apply(&BUDGET, desired.budget()).await?;
         } else if let Some(budget) = self.stored.get(BUDGET.kind) {
             let version = budget["metadata"]["resourceVersion"].as_str();
             self.checked(&BUDGET, self.collection(&BUDGET).delete(&self.id.0.name, version).await)?;
@@ -141,7 +142,7 @@ impl Reconciliation<'_> {
 
     async fn provide_identity(
         &mut self,
-        blueprint: &DesiredObjects<'_>,
+        desired: &DesiredObjects<'_>,
         method: Method,
         ca_bundle: Option<&String>,
     ) -> Result<(), Stop> {
@@ -150,18 +151,19 @@ impl Reconciliation<'_> {
             .server()
             .ok_or_else(|| Stop::Outage(ApiError::unanswered("there is no authority for xDS yet")))?;
         if method == Method::Token {
-            self.apply(&ACCOUNT, blueprint.account()).await?;
-            return self.apply(&IDENTITY, blueprint.identity(&server.authority.roots(ca_bundle), None)).await;
+            self.apply(&ACCOUNT, desired.account()).await?;
+            return self.apply(&IDENTITY, desired.identity(&server.authority.roots(ca_bundle), None)).await;
         }
-        let issued = server.authority.issue(&blueprint.subject(), ca_bundle, identities.lifetime);
+        let issued = server.authority.issue(&desired.subject(), ca_bundle, identities.lifetime);
         let fresh = issued
             .or_else(|error| failed("ApplyFailed", format!("cannot make the fleet's identity: {error}"), true))?;
-        let stored = self.stored.get(IDENTITY.kind).map(|secret| Credentials {
-            identity: secret_entry(secret, IDENTITY_FILE)[..].into(),
-            roots: String::from_utf8_lossy(&secret_entry(secret, ROOTS_FILE)).into_owned(),
-        });
+        let stored =
+            self.stored.get(IDENTITY.kind).and_then(|it| Secret::deserialize(it).ok()).map(|secret| Credentials {
+                identity: secret_entry(&secret, IDENTITY_FILE)[..].into(),
+                roots: String::from_utf8_lossy(&secret_entry(&secret, ROOTS_FILE)).into_owned(),
+            });
         let credentials = stored.filter(|stored| stored.is_as_good_as(&fresh)).unwrap_or(fresh);
-        self.apply(&IDENTITY, blueprint.identity(&credentials.roots, Some(&credentials.identity))).await?;
+        self.apply(&IDENTITY, desired.identity(&credentials.roots, Some(&credentials.identity))).await?;
         self.applied.renew_at = credentials.renew_at();
         Ok(())
     }
@@ -224,7 +226,8 @@ impl Reconciliation<'_> {
         Ok(())
     }
 
-    async fn apply(&mut self, part: &Part, mut wanted: Value) -> Result<(), Stop> {
+    async fn apply(&mut self, part: &Part, wanted: impl Serialize) -> Result<(), Stop> {
+        let mut wanted = json!(wanted);
         let wanted_text = wanted.to_string();
         let stored = self.stored.get(part.kind);
         if let Some(stored) = stored {

@@ -1,0 +1,211 @@
+//! The pods of a managed fleet.
+
+use super::part::{ACCOUNT, IDENTITY};
+use crate::{
+    common::FleetId,
+    compile::{
+        Fleet,
+        fleet::workload::{PROBE_PORT, chosen_image, label_value},
+    },
+    ir::{Port, Subject},
+    kube::Settings,
+    render::identity::{Method, TOKEN_FILE},
+};
+use k8s_openapi::{
+    api::core::v1::{
+        Capabilities, ConfigMapVolumeSource, Container, ContainerPort, EnvVar, EnvVarSource, HTTPGetAction, KeyToPath,
+        Lifecycle, LifecycleHandler, ObjectFieldSelector, PodSecurityContext, PodSpec, Probe, ProjectedVolumeSource,
+        ResourceRequirements, SeccompProfile, SecretProjection, SecurityContext, ServiceAccountTokenProjection,
+        SleepAction, Sysctl, Volume, VolumeMount, VolumeProjection,
+    },
+    apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},
+};
+use std::collections::BTreeSet;
+
+pub const BOOTSTRAP_KEY: &str = "envoy-config.yaml";
+pub const IDENTITY_DIRECTORY: &str = "/var/run/fleetgate";
+const CONFIG_VOLUME: &str = "envoy-config";
+const IDENTITY_VOLUME: &str = "identity";
+const TOKEN_SECONDS: i64 = 86_400;
+const DEFAULT_GRACE_SECONDS: i64 = 30;
+/// The containers are stopped in this last part of the grace period.
+const STOPPING_SECONDS: i64 = 5;
+/// This is the user of the official image.
+const ENVOY_USER: i64 = 101;
+
+pub struct Pod<'a> {
+    pub subject: Subject,
+    pub fleet: &'a Fleet,
+    pub settings: &'a Settings,
+    /// The Envoy proves its fleet in this way. Without a method, it connects in plaintext.
+    pub method: Option<Method>,
+}
+
+impl Pod<'_> {
+    /// `in_use` has the ports that the Service leads to now.
+    pub fn spec(&self, in_use: &BTreeSet<Port>) -> PodSpec {
+        let (spec, settings) = (&self.fleet.spec, &self.fleet.settings);
+        let grace = spec.termination_grace_period_seconds.0.unwrap_or(DEFAULT_GRACE_SECONDS);
+        let mut ports =
+            settings.ports.union(in_use).copied().chain(settings.telemetry.metrics_port).chain(accept_port(self.fleet));
+        let low_ports = Sysctl { name: "net.ipv4.ip_unprivileged_port_start".to_owned(), value: "0".to_owned() };
+        PodSpec {
+            containers: [self.envoy(grace)].into_iter().chain(self.sidecar()).collect(),
+            volumes: Some([self.config_volume()].into_iter().chain(self.identity_volume()).collect()),
+            service_account_name: (self.method == Some(Method::Token)).then(|| ACCOUNT.name(&self.subject.fleet)),
+            automount_service_account_token: Some(false),
+            enable_service_links: Some(false),
+            security_context: Some(PodSecurityContext {
+                run_as_non_root: Some(true),
+                run_as_user: Some(ENVOY_USER),
+                run_as_group: Some(ENVOY_USER),
+                seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None }),
+                sysctls: ports.any(|port| port.get() < 1024).then(|| vec![low_ports]),
+                ..Default::default()
+            }),
+            termination_grace_period_seconds: Some(grace),
+            node_selector: spec.node_selector.0.clone(),
+            affinity: spec.affinity.0.clone(),
+            tolerations: spec.tolerations.0.clone(),
+            ..Default::default()
+        }
+    }
+
+    fn config_volume(&self) -> Volume {
+        let file = KeyToPath { key: BOOTSTRAP_KEY.to_owned(), path: "envoy.yaml".to_owned(), ..Default::default() };
+        let source = ConfigMapVolumeSource {
+            name: self.subject.fleet.0.name.to_string(),
+            items: Some(vec![file]),
+            ..Default::default()
+        };
+        Volume { name: CONFIG_VOLUME.to_owned(), config_map: Some(source), ..Default::default() }
+    }
+
+    fn identity_volume(&self) -> Option<Volume> {
+        let secret = SecretProjection { name: IDENTITY.name(&self.subject.fleet), ..Default::default() };
+        let mut sources = vec![VolumeProjection { secret: Some(secret), ..Default::default() }];
+        if self.method? == Method::Token {
+            let token = ServiceAccountTokenProjection {
+                audience: Some(self.subject.audience()),
+                expiration_seconds: Some(TOKEN_SECONDS),
+                path: TOKEN_FILE.to_owned(),
+                ..Default::default()
+            };
+            sources.push(VolumeProjection { service_account_token: Some(token), ..Default::default() });
+        }
+        let projected = Some(ProjectedVolumeSource { sources: Some(sources), ..Default::default() });
+        Some(Volume { name: IDENTITY_VOLUME.to_owned(), projected, ..Default::default() })
+    }
+
+    fn envoy(&self, grace: i64) -> Container {
+        let field_ref = Some(ObjectFieldSelector { field_path: "metadata.name".to_owned(), api_version: None });
+        let pod_name = EnvVar {
+            name: "POD_NAME".to_owned(),
+            value: None,
+            value_from: Some(EnvVarSource { field_ref, ..Default::default() }),
+        };
+        let ready = HTTPGetAction {
+            path: Some("/ready".to_owned()),
+            port: IntOrString::Int(PROBE_PORT.into()),
+            ..Default::default()
+        };
+        // Envoy exits at once on SIGTERM, so the signal waits until clients have been led elsewhere.
+        let seconds = grace - STOPPING_SECONDS.min(grace / 2);
+        let pre_stop = Some(LifecycleHandler { sleep: Some(SleepAction { seconds }), ..Default::default() });
+        let mounts = [(CONFIG_VOLUME, "/etc/envoy")]
+            .into_iter()
+            .chain(self.method.map(|_| (IDENTITY_VOLUME, IDENTITY_DIRECTORY)));
+        let mount = |(name, path): (&str, &str)| VolumeMount {
+            name: name.to_owned(),
+            mount_path: path.to_owned(),
+            read_only: Some(true),
+            ..Default::default()
+        };
+        Container {
+            name: "envoy".to_owned(),
+            image: Some(chosen_image(&self.fleet.spec).unwrap_or(&self.settings.envoy_image).to_owned()),
+            command: list(&["envoy"]),
+            args: list(&[
+                "--config-path",
+                "/etc/envoy/envoy.yaml",
+                "--service-node",
+                "$(POD_NAME)",
+                "--disable-hot-restart",
+                "--drain-strategy",
+                "immediate",
+            ]),
+            env: Some(vec![pod_name]),
+            ports: Some(self.container_ports()).filter(|ports| !ports.is_empty()),
+            readiness_probe: Some(Probe { http_get: Some(ready), period_seconds: Some(2), ..Default::default() }),
+            lifecycle: (seconds > 0).then(|| Lifecycle { pre_stop, ..Default::default() }),
+            resources: self.fleet.spec.resources.0.clone(),
+            security_context: Some(restricted()),
+            volume_mounts: Some(mounts.map(mount).collect()),
+            ..Default::default()
+        }
+    }
+
+    /// A Gateway's listeners are left out. The list only informs, and a change would roll the pods for each new listener.
+    fn container_ports(&self) -> Vec<ContainerPort> {
+        let settings = &self.fleet.settings;
+        let name = |port: Port| if port == Port::DEFAULT_LISTENER { "http".to_owned() } else { format!("http-{port}") };
+        let listeners = settings.ports.iter().filter(|_| !self.fleet.scope.is_gateway).map(|port| (name(*port), *port));
+        let metrics = settings.telemetry.metrics_port.map(|port| ("metrics".to_owned(), port));
+        let tunnel = accept_port(self.fleet).map(|port| ("tunnel".to_owned(), port));
+        let container_port = |(name, port): (String, Port)| ContainerPort {
+            name: Some(name),
+            container_port: port.get().into(),
+            protocol: Some("TCP".to_owned()),
+            ..Default::default()
+        };
+        listeners.chain(metrics).chain(tunnel).map(container_port).collect()
+    }
+
+    fn sidecar(&self) -> Option<Container> {
+        let id = &self.subject.fleet;
+        let quantities = |entries: &[(&str, &str)]| {
+            Some(entries.iter().map(|(name, it)| (name.to_string(), Quantity(it.to_string()))).collect())
+        };
+        Some(Container {
+            name: "fleetgate".to_owned(),
+            image: Some(self.settings.sidecar_image.clone()?),
+            command: list(&["fleetgate"]),
+            args: list(&["sidecar", "--envoy-admin", &admin_socket(id), "--validator-socket", &validator_socket(id)]),
+            resources: Some(ResourceRequirements {
+                requests: quantities(&[("cpu", "10m"), ("memory", "32Mi")]),
+                // The CPU has no limit, since throttling it would delay requests.
+                limits: quantities(&[("memory", "512Mi")]),
+                claims: None,
+            }),
+            security_context: Some(restricted()),
+            ..Default::default()
+        })
+    }
+}
+
+pub fn accept_port(fleet: &Fleet) -> Option<Port> {
+    fleet.settings.tunnel.as_ref()?.accept_port()
+}
+
+/// The socket is abstract, so it needs no writable volume and exists only inside the pod.
+pub fn admin_socket(id: &FleetId) -> String {
+    format!("@envoy-admin.{}", label_value(&id.to_string()))
+}
+
+pub fn validator_socket(id: &FleetId) -> String {
+    format!("@fleetgate-validator.{}", label_value(&id.to_string()))
+}
+
+fn restricted() -> SecurityContext {
+    SecurityContext {
+        allow_privilege_escalation: Some(false),
+        read_only_root_filesystem: Some(true),
+        run_as_non_root: Some(true),
+        capabilities: Some(Capabilities { drop: list(&["ALL"]), add: None }),
+        ..Default::default()
+    }
+}
+
+fn list(items: &[&str]) -> Option<Vec<String>> {
+    Some(items.iter().map(ToString::to_string).collect())
+}
