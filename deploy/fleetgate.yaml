@@ -45,16 +45,16 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A set of Envoys with one configuration.
+        description: An EnvoyFleet is a set of Envoys that share one configuration.
         properties:
           spec:
-            description: A set of Envoys with one configuration.
+            description: An EnvoyFleet is a set of Envoys that share one configuration.
             properties:
               accesslog:
-                description: An access log, on Envoy's stdout.
+                description: "`accesslog` turns on an access log on Envoy's stdout. By default, no access log is written."
                 properties:
                   format:
-                    description: Which of the two templates is used.
+                    description: "`format` is `text` or `json`, and selects `text_template` or `json_template` accordingly."
                     enum:
                     - text
                     - json
@@ -62,17 +62,17 @@ spec:
                   json_template:
                     additionalProperties:
                       type: string
-                    description: Key to Envoy format string. It replaces the whole default.
+                    description: "`json_template` maps each key of a JSON log entry to an Envoy format string. It replaces the whole default, which has the same 24 values as the text log."
                     type: object
                   text_template:
-                    description: "An Envoy format string, used as is: end it with a newline."
+                    description: "`text_template` is the Envoy format string of a text log. It is used as is, so end it with a newline. The default is one line of 24 values."
                     type: string
                 required:
                 - format
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               affinity:
-                description: Copied to the pods.
+                description: "`affinity` holds Kubernetes affinity rules, which are copied to the pods of a managed fleet."
                 properties:
                   nodeAffinity:
                     properties:
@@ -493,84 +493,82 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               agent:
-                description: Kusk 1.0's mocking sidecar. It has no effect.
+                description: "`agent` configured the mocking sidecar of Kusk 1.0. It has no effect, and causes a warning."
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               annotations:
                 additionalProperties:
                   type: string
-                description: Put on the pods.
+                description: "`annotations` are added to the pods of a managed fleet."
                 type: object
               connections:
-                description: Timeouts, limits and retries, for the connections of clients and to backends.
+                description: "`connections` sets the timeouts, limits and retries of connections from clients and to backends. A duration is written like `500ms`, `30s` or `1h30m`."
                 properties:
                   bufferLimitKiB:
-                    description: How much Envoy buffers for a connection before it stops reading from the other side. The default is 32.
+                    description: "`bufferLimitKiB` is how much Envoy buffers for a connection before it stops reading from the other side, from 16 to 65536 KiB. The default is 32."
                     format: int64
                     maximum: 65536
                     minimum: 16
                     type: integer
                   http2MaxConcurrentStreams:
-                    description: How many requests a client may have open on one HTTP/2 connection. The default is 100.
+                    description: "`http2MaxConcurrentStreams` is how many requests a client may have open on one HTTP/2 connection, from 1 to 100000. The default is 100."
                     format: int64
                     maximum: 100000
                     minimum: 1
                     type: integer
                   http2StreamWindowKiB:
-                    description: How much a peer may send on one HTTP/2 stream before Envoy has passed it on. The default is 64.
+                    description: "`http2StreamWindowKiB` is the flow-control window of each HTTP/2 stream, from 64 to 65536 KiB. The default is 64."
                     format: int64
                     maximum: 65536
                     minimum: 64
                     type: integer
                   idleTimeout:
-                    description: How long a client's connection stays open without a request. The default is `620s`, and `0s` is no limit.
+                    description: "`idleTimeout` is how long a client's connection stays open without a request. The default is `620s`, and `0s` means no limit."
                     type: string
                   maxConnections:
-                    description: How many client connections one Envoy accepts. The default is 250000. A change needs a new bootstrap.
+                    description: "`maxConnections` is how many client connections one Envoy accepts, from 1 to 100000000. The default is 250000. A change needs a new bootstrap."
                     format: int64
                     maximum: 100000000
                     minimum: 1
                     type: integer
                   maxHeaders:
-                    description: The largest number of headers in a request or a response. The default is 1000.
+                    description: "`maxHeaders` limits the number of headers in a request or a response, from 32 to 5000. The default is 1000."
                     format: int64
                     maximum: 5000
                     minimum: 32
                     type: integer
                   maxHeadersKiB:
-                    description: The largest size of all the headers of a request or a response. The default is 128.
+                    description: "`maxHeadersKiB` limits the total size of the headers of a request or a response, from 8 to 240 KiB. The default is 128."
                     format: int64
                     maximum: 240
                     minimum: 8
                     type: integer
                   memoryLimit:
-                    description: |-
-                      The memory that one Envoy may use, from which its overload manager is sized. The default is
-                      `resources.limits.memory`. A change needs a new bootstrap.
+                    description: "`memoryLimit` is the memory that one Envoy may use, as a Kubernetes quantity of at least `32Mi`. It sizes Envoy's overload manager. The default is `resources.limits.memory`, and without either the heap is not watched. A change needs a new bootstrap."
                     x-kubernetes-int-or-string: true
                   requestHeadersTimeout:
-                    description: How long a client may take to send a request's headers. The default is `30s`, and `0s` is no limit.
+                    description: "`requestHeadersTimeout` is how long a client may take to send a request's headers. The default is `30s`, and `0s` means no limit."
                     type: string
                   streamIdleTimeout:
-                    description: How long a request or a WebSocket may pass no data. The default is `5m`, and `0s` is no limit.
+                    description: "`streamIdleTimeout` is how long a request or a WebSocket may pass no data. The default is `5m`, and `0s` means no limit."
                     type: string
                   tcpKeepalive:
-                    description: TCP keepalive finds the clients and the backends that vanished without closing their connections.
+                    description: "`tcpKeepalive` configures the probes that detect clients and backends that vanished without closing their connections. Keepalive is on by default."
                     properties:
                       idleSeconds:
-                        description: How long a connection is silent before the first probe. The default is 60, and 0 turns keepalive off.
+                        description: "`idleSeconds` is how long a connection is silent before the first probe, up to 32767. The default is 60, and 0 turns keepalive off."
                         format: int64
                         maximum: 32767
                         minimum: 0
                         type: integer
                       intervalSeconds:
-                        description: The time between two probes. The default is 10.
+                        description: "`intervalSeconds` is the time between two probes, from 1 to 32767. The default is 10."
                         format: int64
                         maximum: 32767
                         minimum: 1
                         type: integer
                       probes:
-                        description: How many unanswered probes close the connection. The default is 3.
+                        description: "`probes` is how many unanswered probes close the connection, from 1 to 127. The default is 3."
                         format: int64
                         maximum: 127
                         minimum: 1
@@ -578,36 +576,34 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   tlsHandshakeTimeout:
-                    description: How long a client may take to finish a TLS handshake. The default is `10s`, and `0s` is no limit.
+                    description: "`tlsHandshakeTimeout` is how long a client may take to finish a TLS handshake. The default is `10s`, and `0s` means no limit."
                     type: string
                   upstream:
-                    description: These settings apply between Envoy and the backends.
+                    description: "`upstream` sets the timeouts and retries between Envoy and the backends."
                     properties:
                       connectTimeout:
-                        description: How long connecting to an endpoint may take, with its TLS handshake. The default is `5s`.
+                        description: "`connectTimeout` is how long connecting to an endpoint may take, including the TLS handshake. The default is `5s`, and `0s` is not allowed."
                         type: string
                       idleTimeout:
-                        description: How long an unused HTTP/1.1 connection is kept for another request. The default is `4s`, and `0s` is no limit.
+                        description: "`idleTimeout` is how long an unused HTTP/1.1 connection to a backend is kept for another request. The default is `4s`, and `0s` means no limit."
                         type: string
                       minRetryConcurrency:
-                        description: How many retries to a backend may be open at once, whatever that share is. The default is 1000.
+                        description: "`minRetryConcurrency` is how many concurrent retries to a backend are allowed regardless of `retryBudgetPercent`, from 0 to 1000000. The default is 1000."
                         format: int64
                         maximum: 1000000
                         minimum: 0
                         type: integer
                       responseTimeout:
-                        description: |-
-                          How long a route without a timeout of its own waits for a response to begin. The default is `15s`, and `0s` is
-                          no limit.
+                        description: "`responseTimeout` is how long a route without its own timeout waits for a response to begin. The default is `15s`, and `0s` means no limit."
                         type: string
                       retries:
-                        description: How often a failure that is safe to retry is retried, on a route that sets no retries. The default is 2.
+                        description: "`retries` is how many times, from 0 to 10, Envoy retries a failure that is safe to retry, on a route that sets no retries. The default is 2."
                         format: int64
                         maximum: 10
                         minimum: 0
                         type: integer
                       retryBudgetPercent:
-                        description: The share of a backend's open requests that may be retries. The default is 50.
+                        description: "`retryBudgetPercent` limits the concurrent retries to a backend to this percentage of its open requests, from 0 to 100. The default is 50."
                         format: int64
                         maximum: 100
                         minimum: 0
@@ -617,11 +613,12 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               controlPlane:
-                description: How this fleet's Envoys reach fleetgate.
+                description: "`controlPlane` sets how the fleet's Envoys reach fleetgate and authenticate to it."
                 properties:
                   authentications:
-                    description: How its Envoys may prove their fleet. The default is `mtls`.
+                    description: "`authentications` lists the methods by which an Envoy may prove that it belongs to the fleet: `mtls`, `token` or both. The default is `mtls`. Tokens work only in a cluster."
                     items:
+                      description: An Envoy authenticates with a client certificate (`mtls`) or with a token (`token`).
                       enum:
                       - mtls
                       - token
@@ -630,16 +627,16 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                   caBundle:
-                    description: "The authorities that its Envoys trust for xDS, in place of fleetgate's own: PEM, or that in base64."
+                    description: "`caBundle` holds the certificate authorities that the fleet's Envoys trust for xDS, as PEM or as base64-encoded PEM. The default is fleetgate's own authority."
                     type: string
                   host:
-                    description: "Replaces the host in this fleet's bootstrap: a DNS name or an IP address."
+                    description: "`host` is the DNS name or IP address of fleetgate in this fleet's bootstrap. The default is the xDS host that other fleets use."
                     maxLength: 253
                     minLength: 1
                     pattern: ^([A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*\.?|\[?[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*\]?)$
                     type: string
                   port:
-                    description: Replaces the port in this fleet's bootstrap.
+                    description: "`port` is fleetgate's xDS port in this fleet's bootstrap, from 1 to 65535. The default is the xDS port that other fleets use."
                     format: int64
                     maximum: 65535
                     minimum: 1
@@ -647,28 +644,28 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               default:
-                description: Takes the routes that name no fleet and have several candidates.
+                description: When `default` is true, this fleet takes a route that names no fleet and has several candidate fleets, including this one. The default is false.
                 type: boolean
               domains:
-                description: Admits only routes whose every host is one of these or under one.
+                description: "`domains` restricts the fleet to routes whose every host is one of these DNS names or a subdomain of one. By default, a route may have any host."
                 items:
                   type: string
                 type: array
                 x-kubernetes-list-type: set
               external:
-                description: The address that clients use, if an Ingress, a CDN or a load balancer that remaps ports stands in front.
+                description: "`external` declares the address that clients use when an Ingress, a CDN or a load balancer that remaps ports is in front of the fleet. Redirects and the URLs in the status use that address."
                 properties:
                   hostname:
-                    description: A DNS name or an IP address.
+                    description: "`hostname` is the DNS name or IP address in the status's URLs, and in the redirects of routes for the host `*`. The default is the Service's address."
                     type: string
                   httpPort:
-                    description: The default is 80, or the Service's own unless its type is `ClusterIP`.
+                    description: "`httpPort` is the port that clients use for HTTP, from 1 to 65535. The default is 80 for a `ClusterIP` Service, and otherwise the Service's own HTTP port."
                     format: int64
                     maximum: 65535
                     minimum: 1
                     type: integer
                   httpsPort:
-                    description: The default is 443, or the Service's own unless its type is `ClusterIP`.
+                    description: "`httpsPort` is the port that clients use for HTTPS, from 1 to 65535. The default is 443 for a `ClusterIP` Service, and otherwise the Service's own HTTPS port."
                     format: int64
                     maximum: 65535
                     minimum: 1
@@ -676,48 +673,48 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               front:
-                description: How what stands in front tells of the client's address and scheme.
+                description: "`front` describes the proxies or the load balancer in front of the fleet, so that Envoy learns the client's address and scheme from them. By default, Envoy trusts no proxy."
                 properties:
                   endsTlsOn:
-                    description: The `targetPort`s to which a load balancer sends what it received by TLS.
+                    description: "`endsTlsOn` lists the `targetPort`s to which a load balancer forwards in plaintext after terminating TLS. Requests on these ports count as HTTPS."
                     items:
                       format: int64
                       type: integer
                     type: array
                   proxyProtocol:
-                    description: Every connection starts with a PROXY protocol header, of version 1 or 2.
+                    description: When `proxyProtocol` is true, every connection must start with a PROXY protocol header of version 1 or 2. The default is false.
                     type: boolean
                   trustedHops:
-                    description: How many HTTP proxies stand in front. Their `X-Forwarded-*`, `Forwarded` and `X-Real-IP` are believed.
+                    description: "`trustedHops` is the number of HTTP proxies in front of the fleet, from 0 to 255. Above 0, Envoy trusts their `X-Forwarded-*`, `Forwarded` and `X-Real-IP` headers. With 0, the default, it removes those headers."
                     maximum: 255
                     minimum: 0
                     type: integer
                   trustsCurrentUser:
-                    description: What stands in front authenticates users, so its `x-current-user` reaches the backends.
+                    description: Set `trustsCurrentUser` to true if the proxy in front authenticates users, so that its `x-current-user` header reaches the backends. By default, Envoy removes that header.
                     type: boolean
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               hostOwnership:
-                description: With `Namespace`, a host belongs to the namespace of its oldest route. The default is `Shared`.
+                description: "`hostOwnership` decides whether routes of different namespaces may share a host. With `Shared`, the default, they may. With `Namespace`, a host belongs to the namespace of its oldest route."
                 enum:
                 - Shared
                 - Namespace
                 type: string
               image:
-                description: The Envoy image, of version 1.36 or later. The default is a current official one.
+                description: "`image` is the Envoy image of a managed fleet, of version 1.36 or later. The default is the value of fleetgate's `--envoy-image` flag."
                 type: string
               ipFamily:
-                description: For listeners, probes, the Service, DNS and the choice of endpoints. The default is `IPv4`.
+                description: "`ipFamily` sets the IP version of the fleet's listeners, probes, Service, DNS lookups and endpoints. It is `IPv4` (the default), `IPv6` or `DualStack`, which prefers IPv4 backends."
                 enum:
                 - IPv4
                 - IPv6
                 - DualStack
                 type: string
               managed:
-                description: False if you run the Envoys yourself. The default is true.
+                description: When `managed` is true, the default, fleetgate creates the fleet's Deployment and Service. Set it to false to run the Envoys yourself. A fleet that is served from files is never managed.
                 type: boolean
               namespaceSelector:
-                description: Admits only routes from namespaces with these labels.
+                description: "`namespaceSelector` is a Kubernetes label selector. The fleet admits only routes from namespaces whose labels match it. By default, a namespace may have any labels."
                 properties:
                   matchExpressions:
                     items:
@@ -745,25 +742,25 @@ spec:
               nodeSelector:
                 additionalProperties:
                   type: string
-                description: Copied to the pods.
+                description: "`nodeSelector` is copied to the pods of a managed fleet."
                 type: object
               paths:
-                description: How paths are normalised before they are matched.
+                description: "`paths` controls how Envoy normalises a request's path before matching it."
                 properties:
                   escapedSlashes:
-                    description: What happens to `%2F`. The default is `Keep`.
+                    description: "`escapedSlashes` decides what happens to `%2F` in a path. `Keep`, the default, leaves it as it is, `Reject` answers 400, and `Unescape` turns it into `/`."
                     enum:
                     - Keep
                     - Reject
                     - Unescape
                     type: string
                   mergeSlashes:
-                    description: Turns `//` into `/`. The default is true.
+                    description: When `mergeSlashes` is true, the default, Envoy turns `//` in a path into `/`.
                     type: boolean
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               resources:
-                description: Of the Envoy container.
+                description: "`resources` holds the Kubernetes resource requests and limits of a managed fleet's Envoy container."
                 properties:
                   claims:
                     items:
@@ -788,7 +785,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               routeSelector:
-                description: Admits only routes with these labels.
+                description: "`routeSelector` is a Kubernetes label selector. The fleet admits only routes whose labels match it. By default, a route may have any labels."
                 properties:
                   matchExpressions:
                     items:
@@ -814,30 +811,30 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               routeTables:
-                description: "`Shared`, the default, serves one route table. `PerHost` serves one for each host."
+                description: "`routeTables` chooses the layout of Envoy's route configuration. `Shared`, the default, serves one route table for all hosts. `PerHost` serves one for each host, which makes a route change cheaper for Envoy but takes more memory."
                 enum:
                 - Shared
                 - PerHost
                 type: string
               service:
-                description: The fleet's Service, and the ports on which its Envoys listen.
+                description: "`service` describes the fleet's Kubernetes Service and the ports on which its Envoys listen. A managed fleet needs it."
                 properties:
                   annotations:
                     additionalProperties:
                       type: string
-                    description: Put on the Service.
+                    description: "`annotations` are added to the Service of a managed fleet."
                     type: object
                   externalTrafficPolicy:
-                    description: Used only with the types `NodePort` and `LoadBalancer`.
+                    description: "`externalTrafficPolicy` is copied to a Service of the type `NodePort` or `LoadBalancer`. It is `Cluster` (Kubernetes' default) or `Local`."
                     enum:
                     - Cluster
                     - Local
                     type: string
                   loadBalancerIP:
-                    description: Used only with the type `LoadBalancer`.
+                    description: "`loadBalancerIP` requests a static address for the Service. It applies only to the type `LoadBalancer`."
                     type: string
                   ports:
-                    description: Envoy listens on each numeric `targetPort`. A named or absent one means 8080.
+                    description: "`ports` lists the Service's ports, as in a Kubernetes Service. Envoy listens on each distinct numeric `targetPort`, and on 8080 for a named or absent one. A managed fleet needs at least one port. Any other fleet listens on 8080 by default."
                     items:
                       properties:
                         appProtocol:
@@ -860,7 +857,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   type:
-                    description: The default is `ClusterIP`.
+                    description: "`type` is the type of a managed fleet's Service: `ClusterIP` (the default), `NodePort` or `LoadBalancer`."
                     enum:
                     - ClusterIP
                     - NodePort
@@ -869,42 +866,42 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               size:
-                description: The number of Envoys. Leave it out to let an autoscaler decide.
+                description: "`size` is the number of Envoy pods of a managed fleet, at least 1. Leave it out to let an autoscaler decide."
                 format: int32
                 minimum: 1
                 type: integer
               telemetry:
-                description: Metrics and traces of the fleet's Envoys.
+                description: "`telemetry` configures the metrics and traces of the fleet's Envoys."
                 properties:
                   metricsPort:
-                    description: Each Envoy serves `/metrics` there, and nothing else. It is set in the bootstrap, so a change needs a restart.
+                    description: "`metricsPort` is a port, from 1 to 65535, on which each Envoy serves only its Prometheus metrics. The port is set in the bootstrap, so a change needs a restart. By default, no metrics are served."
                     format: int64
                     maximum: 65535
                     minimum: 1
                     type: integer
                   routeStats:
-                    description: Counts and times the requests of each route. Each costs every Envoy memory.
+                    description: When `routeStats` is true, Envoy counts and times the requests of each route. Each route then costs every Envoy memory, and a change of this field drains connections. The default is false.
                     type: boolean
                   tracing:
-                    description: Sends traces to an OpenTelemetry collector. A change drains the fleet's connections.
+                    description: "`tracing` sends traces to an OpenTelemetry collector. A change drains the fleet's connections. By default, tracing is off."
                     properties:
                       collector:
-                        description: Its OTLP port for gRPC, usually 4317.
+                        description: "`collector` is the collector's OTLP endpoint for plaintext gRPC, usually on port 4317. It has exactly one of `service` and `host`."
                         properties:
                           host:
-                            description: A DNS name or an IP address.
+                            description: "`host` gives the collector's DNS name or IP address, and its port."
                             properties:
                               hostname:
-                                description: A DNS name or an IP address.
+                                description: "`hostname` is the DNS name or IP address to connect to."
                                 type: string
                               port:
-                                description: The port to connect to.
+                                description: "`port` is the TCP port to connect to, from 1 to 65535."
                                 format: int64
                                 maximum: 65535
                                 minimum: 1
                                 type: integer
                               weight:
-                                description: Has no effect on a lone upstream.
+                                description: "`weight` is this backend's share of the requests, from 1 to 100. Each entry of an API's `upstreams` needs one, and anywhere else it has no effect."
                                 minimum: 0
                                 type: integer
                             required:
@@ -913,22 +910,22 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           service:
-                            description: A Kubernetes Service.
+                            description: "`service` names the collector's Kubernetes Service."
                             properties:
                               name:
-                                description: The name of the Service.
+                                description: "`name` is the name of the Service."
                                 type: string
                               namespace:
-                                description: Its namespace.
+                                description: "`namespace` is the namespace of the Service."
                                 type: string
                               port:
-                                description: One of its ports, not a targetPort.
+                                description: "`port` is a `port` of the Service, not a `targetPort`, from 1 to 65535."
                                 format: int64
                                 maximum: 65535
                                 minimum: 1
                                 type: integer
                               weight:
-                                description: Has no effect on a lone upstream.
+                                description: "`weight` has no effect here, because a single upstream gets every request."
                                 minimum: 0
                                 type: integer
                             required:
@@ -944,12 +941,12 @@ spec:
                           optionalOldSelf: true
                           rule: oldSelf.hasValue() || (has(self.service) != has(self.host))
                       samplingPercent:
-                        description: Of the requests that bring no decision in `traceparent`. The default is 100.
+                        description: "`samplingPercent` is the percentage of requests to trace, from 0 to 100, among those whose `traceparent` header carries no sampling decision. The default is 100."
                         maximum: 100
                         minimum: 0
                         type: number
                       serviceName:
-                        description: The default is the fleet's id.
+                        description: "`serviceName` is the service name in the traces. The default is the fleet's id, `<name>.<namespace>`."
                         type: string
                     required:
                     - collector
@@ -958,39 +955,39 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               template:
-                description: True if it only lends its settings to the Gateways whose `parametersRef` names it, and is no fleet itself.
+                description: When `template` is true, this resource is not a fleet. It only holds settings for the Gateways whose `parametersRef` names it. The default is false.
                 type: boolean
               terminationGracePeriodSeconds:
-                description: How long a stopping pod has. It drains for all but the last 5 s of that. The default is 30.
+                description: "`terminationGracePeriodSeconds` is how long a pod of a managed fleet may take to stop. Envoy drains for all but the last 5 seconds of that time. The default is 30."
                 format: int64
                 minimum: 0
                 type: integer
               tls:
-                description: Certificates, and what is asked of clients. Every port carries both HTTP and HTTPS.
+                description: "`tls` sets the fleet's certificates, TLS parameters, HTTPS redirects and client certificate validation. Every port carries both HTTP and HTTPS."
                 properties:
                   cipherSuites:
-                    description: For TLS 1.2 and older, in Envoy's names.
+                    description: "`cipherSuites` lists the cipher suites for TLS 1.2 and older by Envoy's names, such as `ECDHE-RSA-AES128-GCM-SHA256`. The default is Envoy's own list."
                     items:
                       type: string
                     type: array
                   clientValidation:
-                    description: Client certificates, for every host of the fleet.
+                    description: "`clientValidation` makes Envoy verify client certificates on every host of the fleet. By default, Envoy asks for none."
                     properties:
                       allowedSubjectAltNames:
-                        description: DNS names, URIs, e-mail or IP addresses. A certificate must have one of them. Unchecked if absent.
+                        description: "`allowedSubjectAltNames` lists DNS names, URIs, e-mail addresses or IP addresses, one of which a client's certificate must have. By default, any name is accepted."
                         items:
                           type: string
                         type: array
                       caSecret:
-                        description: A Secret with the entry `ca.crt`.
+                        description: "`caSecret` names a Secret whose entry `ca.crt` holds the authorities that may issue client certificates."
                         properties:
                           name:
-                            description: The name of the object.
+                            description: "`name` is the name of the referenced object."
                             maxLength: 253
                             minLength: 1
                             type: string
                           namespace:
-                            description: Its namespace.
+                            description: "`namespace` is the namespace of the referenced object."
                             maxLength: 63
                             minLength: 1
                             type: string
@@ -1000,22 +997,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       required:
-                        description: With false, a client may come without a certificate. The default is true.
+                        description: When `required` is true, the default, every client must present a certificate. When it is false, a client may connect without one.
                         type: boolean
                     required:
                     - caSecret
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   defaultCertificate:
-                    description: A Secret whose certificate serves the clients that send no server name, or one that no other certificate has.
+                    description: "`defaultCertificate` names the Secret whose certificate serves clients that send no SNI, or a name that no other certificate has. By default, Envoy closes their connections."
                     properties:
                       name:
-                        description: The name of the object.
+                        description: "`name` is the name of the referenced object."
                         maxLength: 253
                         minLength: 1
                         type: string
                       namespace:
-                        description: Its namespace.
+                        description: "`namespace` is the namespace of the referenced object."
                         maxLength: 63
                         minLength: 1
                         type: string
@@ -1025,28 +1022,29 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   httpsRedirect:
-                    description: Sends the plain HTTP requests of every host to HTTPS.
+                    description: When `httpsRedirect` is true, plain HTTP requests get a 301 to HTTPS on every host that has a route. The default is false.
                     type: boolean
                   https_redirect_hosts:
-                    description: Entries of the routes' `hosts` whose plain HTTP requests are sent to HTTPS.
+                    description: "`https_redirect_hosts` lists the hosts whose plain HTTP requests are redirected to HTTPS. Each is an entry of a route's `hosts` as it is written there, or an exact name that a route's wildcard serves."
                     items:
                       type: string
                     type: array
                   tlsMaximumProtocolVersion:
-                    description: "`TLSv1_0` to `TLSv1_3`. The default is `TLSv1_3`."
+                    description: "`tlsMaximumProtocolVersion` is the newest TLS version that clients may use: `TLSv1_0`, `TLSv1_1`, `TLSv1_2` or `TLSv1_3`. The default, also written `TLS_AUTO`, is `TLSv1_3`."
                     type: string
                   tlsMinimumProtocolVersion:
-                    description: "`TLSv1_0` to `TLSv1_3`. The default is `TLSv1_2`."
+                    description: "`tlsMinimumProtocolVersion` is the oldest TLS version that clients may use: `TLSv1_0`, `TLSv1_1`, `TLSv1_2` or `TLSv1_3`. The default, also written `TLS_AUTO`, is `TLSv1_2`."
                     type: string
                   tlsSecrets:
-                    description: Secrets with the entries `tls.crt` and `tls.key`. Each serves the DNS names of its certificate.
+                    description: "`tlsSecrets` lists Secrets with the entries `tls.crt` and `tls.key`. Each Secret serves the DNS names of its certificate, and SNI chooses among them."
                     items:
+                      description: Each entry names a Secret that holds a certificate and its key.
                       properties:
                         namespace:
-                          description: Its namespace.
+                          description: "`namespace` is the namespace of the Secret."
                           type: string
                         secretRef:
-                          description: The name of the Secret.
+                          description: "`secretRef` is the name of the Secret."
                           type: string
                       required:
                       - secretRef
@@ -1057,7 +1055,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               tolerations:
-                description: Copied to the pods.
+                description: "`tolerations` lists Kubernetes tolerations, which are copied to the pods of a managed fleet."
                 items:
                   properties:
                     effect:
@@ -1075,29 +1073,29 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               tunnel:
-                description: Makes it the hub or a site of reverse tunnels. It needs the feature gate `ReverseTunnel`.
+                description: "`tunnel` makes the fleet a hub or a site of reverse tunnels. A hub sets only `acceptPort`, and a site sets `hub`, `host` and `port`. Tunnels need the feature gate `ReverseTunnel` and Envoy 1.40 or later."
                 properties:
                   acceptPort:
-                    description: "Of a hub: where its Envoys accept the sites' tunnels. It joins the fleet's Service."
+                    description: "`acceptPort` makes the fleet a hub, whose Envoys accept the sites' tunnels on this port, from 1 to 65535. The port is added to a managed fleet's Service."
                     format: int64
                     maximum: 65535
                     minimum: 1
                     type: integer
                   host:
-                    description: "Of a site: the hub's DNS name or IP address, as the site sees it."
+                    description: "`host` is the DNS name or IP address at which a site reaches its hub."
                     maxLength: 253
                     minLength: 1
                     type: string
                   hub:
-                    description: "Of a site: the EnvoyFleet that is its hub."
+                    description: "`hub` makes the fleet a site, and names the EnvoyFleet to which it opens tunnels."
                     properties:
                       name:
-                        description: The name of the object.
+                        description: "`name` is the name of the referenced object."
                         maxLength: 253
                         minLength: 1
                         type: string
                       namespace:
-                        description: Its namespace.
+                        description: "`namespace` is the namespace of the referenced object."
                         maxLength: 63
                         minLength: 1
                         type: string
@@ -1107,7 +1105,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   port:
-                    description: "Of a site: the port that leads to the hub's `acceptPort`."
+                    description: "`port` is the port that a site dials, from 1 to 65535. It must lead to the hub's `acceptPort`."
                     format: int64
                     maximum: 65535
                     minimum: 1
@@ -1125,20 +1123,21 @@ spec:
               optionalOldSelf: true
               rule: oldSelf.hasValue() || (has(self.service) || (has(self.managed) && !self.managed) || (has(self.template) && self.template))
           status:
-            description: What became of the fleet.
+            description: The status reports the fleet's addresses, routes and Envoys. fleetgate writes it.
             properties:
               addresses:
-                description: "Those of its Service: the load balancer's, or for the other types the cluster IPs."
+                description: "`addresses` lists the addresses of the fleet's Service: those of its load balancer, or its cluster IPs if it is of another type."
                 items:
+                  description: Each entry is an address of the fleet's Service.
                   properties:
                     type:
-                      description: What `value` is.
+                      description: "`type` tells whether `value` is an `IPAddress` or a `Hostname`."
                       enum:
                       - IPAddress
                       - Hostname
                       type: string
                     value:
-                      description: The address.
+                      description: "`value` is the IP address or the hostname."
                       type: string
                   required:
                   - type
@@ -1146,18 +1145,19 @@ spec:
                   type: object
                 type: array
               attachedRoutes:
-                description: The route resources assigned to it.
+                description: "`attachedRoutes` is the number of route resources that are assigned to the fleet."
                 minimum: 0
                 type: integer
               certificates:
-                description: Those that it serves, its CustomDomains' too.
+                description: "`certificates` lists the certificates that the fleet serves, including those of its CustomDomains."
                 items:
+                  description: Each entry describes a certificate that the fleet serves.
                   properties:
                     expires:
-                      description: In RFC 3339 form.
+                      description: "`expires` is the time at which the certificate expires, in RFC 3339 form."
                       type: string
                     secret:
-                      description: As `<namespace>/<name>`.
+                      description: "`secret` names the certificate's Secret, as `<namespace>/<name>`."
                       type: string
                   required:
                   - secret
@@ -1165,7 +1165,7 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: "`Accepted`, `ResolvedRefs`, `Deployed` and `Programmed`."
+                description: "`conditions` holds the Kubernetes conditions `Accepted`, `ResolvedRefs`, `Deployed` and `Programmed`."
                 items:
                   properties:
                     lastTransitionTime:
@@ -1194,21 +1194,21 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               connectedEnvoys:
-                description: Over all replicas of fleetgate.
+                description: "`connectedEnvoys` is the number of the fleet's Envoys that are connected to any replica of fleetgate."
                 minimum: 0
                 type: integer
               hint:
-                description: Advice about its settings, if there is any.
+                description: "`hint` gives advice about the fleet's settings, if there is any."
                 type: string
               state:
-                description: "`Deployed` or `Failed`, as in Kusk. The conditions say more."
+                description: "`state` is `Deployed` or `Failed`, as in Kusk. The conditions give the details."
                 type: string
               syncedEnvoys:
-                description: Of those, the ones that have acknowledged its current listeners, routes and clusters.
+                description: "`syncedEnvoys` is the number of connected Envoys that have acknowledged the fleet's current listeners, routes and clusters."
                 minimum: 0
                 type: integer
               urls:
-                description: Where clients reach it.
+                description: "`urls` lists the URLs at which clients reach the fleet."
                 items:
                   type: string
                 type: array
@@ -1252,21 +1252,21 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Routes described by an OpenAPI document.
+        description: An API serves the routes that an OpenAPI document describes.
         properties:
           spec:
-            description: Routes described by an OpenAPI document.
+            description: An API serves the routes that an OpenAPI document describes.
             properties:
               fleet:
-                description: The EnvoyFleet that serves this API. If it is left out, admission fills in the only candidate.
+                description: "`fleet` names the EnvoyFleet that serves this API. By default, fleetgate chooses among the fleets that admit the API, and in a cluster the admission webhook writes that choice here."
                 properties:
                   name:
-                    description: The name of the object.
+                    description: "`name` is the name of the referenced object."
                     maxLength: 253
                     minLength: 1
                     type: string
                   namespace:
-                    description: Its namespace.
+                    description: "`namespace` is the namespace of the referenced object."
                     maxLength: 63
                     minLength: 1
                     type: string
@@ -1276,17 +1276,17 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               spec:
-                description: The OpenAPI document, as YAML or JSON text.
+                description: "`spec` holds the OpenAPI document as YAML or JSON text. The `x-kusk` blocks in the document configure the routes."
                 type: string
             required:
             - spec
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: What became of the route.
+            description: The status reports whether the route is served, and by which fleet. fleetgate writes it.
             properties:
               conditions:
-                description: "`Accepted`, `ResolvedRefs` and `Programmed`."
+                description: "`conditions` holds the Kubernetes conditions `Accepted`, `ResolvedRefs` and `Programmed`."
                 items:
                   properties:
                     lastTransitionTime:
@@ -1315,7 +1315,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               fleet:
-                description: The id of the fleet that serves it.
+                description: "`fleet` is the id of the fleet that serves the route, as `<name>.<namespace>`."
                 type: string
             type: object
         required:
@@ -1357,89 +1357,90 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "Routes written out by hand: either `paths`, or one `upstream` for every path."
+        description: A StaticRoute serves routes that are written by hand. It has either `paths`, or one `upstream` for every path.
         properties:
           spec:
-            description: "Routes written out by hand: either `paths`, or one `upstream` for every path."
+            description: A StaticRoute serves routes that are written by hand. It has either `paths`, or one `upstream` for every path.
             properties:
               auth:
-                description: Guards every operation that has no `auth` of its own.
+                description: "`auth` requires authentication for every operation that has no `auth` of its own. By default, the route is open."
                 properties:
                   auth-upstream:
-                    description: The older spelling of `custom`.
+                    description: "`auth-upstream` is the older spelling of `custom`."
                     properties:
                       host:
-                        description: The service, which is called by plain HTTP. Required.
+                        description: "`host` is the address of the authorisation service, which Envoy calls by plain HTTP. This field is required."
                         properties:
                           hostname:
-                            description: A DNS name or an IP address.
+                            description: "`hostname` is the DNS name or IP address of the authorisation service. This field is required."
                             type: string
                           path:
-                            description: Has no effect.
+                            description: "`path` has no effect, as in Kusk. Use `path_prefix` instead."
                             type: string
                           port:
-                            description: The port to connect to.
+                            description: "`port` is the TCP port of the authorisation service, from 1 to 65535. This field is required."
                             format: int64
                             type: integer
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       path_prefix:
-                        description: Put before the request's path in the check.
+                        description: "`path_prefix` is put before the request's path in the call to the authorisation service. By default, the path is unchanged."
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   cloudentity:
-                    description: Refused. Use `custom`.
+                    description: "`cloudentity` is not supported, and a resource that sets it is refused. Point `custom` at the Cloudentity authorizer instead."
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   custom:
-                    description: Asks a service of yours about each request.
+                    description: "`custom` makes Envoy ask your authorisation service about each request, and a 200 admits the request. It cannot be combined with `oauth2`."
                     properties:
                       host:
-                        description: The service, which is called by plain HTTP. Required.
+                        description: "`host` is the address of the authorisation service, which Envoy calls by plain HTTP. This field is required."
                         properties:
                           hostname:
-                            description: A DNS name or an IP address.
+                            description: "`hostname` is the DNS name or IP address of the authorisation service. This field is required."
                             type: string
                           path:
-                            description: Has no effect.
+                            description: "`path` has no effect, as in Kusk. Use `path_prefix` instead."
                             type: string
                           port:
-                            description: The port to connect to.
+                            description: "`port` is the TCP port of the authorisation service, from 1 to 65535. This field is required."
                             format: int64
                             type: integer
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       path_prefix:
-                        description: Put before the request's path in the check.
+                        description: "`path_prefix` is put before the request's path in the call to the authorisation service. By default, the path is unchanged."
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   enabled:
-                    description: False turns off the auth of an outer level.
+                    description: Set `enabled` to false, with no other field, to turn off the `auth` of an outer level. The default is true.
                     type: boolean
                   jwt:
-                    description: Requires a JSON Web Token.
+                    description: "`jwt` requires a JSON Web Token. It may be combined with `custom` or `oauth2`, and a request must then pass both. It needs Envoy 1.40 or later."
                     properties:
                       providers:
-                        description: A token of any one of them will do.
+                        description: "`providers` lists one or more token issuers. A request passes with a valid token from any of them, in `Authorization: Bearer` or in the query parameter `access_token`. This field is required."
                         items:
+                          description: A provider issues JSON Web Tokens and publishes the keys that verify them.
                           properties:
                             audiences:
-                              description: The token must have one of them. Unchecked if absent.
+                              description: "`audiences` lists values, one of which the token's `aud` claim must have. By default, the audience is not checked."
                               items:
                                 type: string
                               type: array
                             ca_secret:
-                              description: A Secret whose entry `ca.crt` replaces the system's roots for `jwks`.
+                              description: "`ca_secret` names a Secret whose entry `ca.crt` verifies the certificate of the `jwks` server. The default is the system's root certificates where fleetgate runs."
                               properties:
                                 name:
-                                  description: The name of the object.
+                                  description: "`name` is the name of the referenced object."
                                   maxLength: 253
                                   minLength: 1
                                   type: string
                                 namespace:
-                                  description: Its namespace.
+                                  description: "`namespace` is the namespace of the referenced object."
                                   maxLength: 63
                                   minLength: 1
                                   type: string
@@ -1449,19 +1450,19 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             default:
-                              description: Has no effect.
+                              description: "`default` has no effect, because every provider is tried."
                               type: boolean
                             forwardJWT:
-                              description: Keeps the token for the upstream.
+                              description: When `forwardJWT` is true, the token is forwarded to the backend. The default is false.
                               type: boolean
                             issuer:
-                              description: Unchecked if absent.
+                              description: "`issuer` is the value that the token's `iss` claim must have. By default, the issuer is not checked."
                               type: string
                             jwks:
-                              description: The URL of its keys. Required.
+                              description: "`jwks` is the `http` or `https` URL of the provider's JSON Web Key Set. This field is required."
                               type: string
                             name:
-                              description: Required.
+                              description: "`name` identifies the provider. This field is required."
                               type: string
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
@@ -1469,26 +1470,26 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   oauth2:
-                    description: Sends browsers to log in.
+                    description: "`oauth2` sends browsers to an OAuth2 provider to log in. It cannot be combined with `custom`, and needs Envoy 1.40 or later."
                     properties:
                       auth_scopes:
-                        description: The default is `user`.
+                        description: "`auth_scopes` lists the scopes to request from the provider. The default is the single scope `user`."
                         items:
                           type: string
                         type: array
                       authorization_endpoint:
-                        description: The URL to which browsers are sent. Required.
+                        description: "`authorization_endpoint` is the provider's URL to which browsers are sent to log in. This field is required."
                         type: string
                       ca_secret:
-                        description: A Secret whose entry `ca.crt` replaces the system's roots for `token_endpoint`.
+                        description: "`ca_secret` names a Secret whose entry `ca.crt` verifies the certificate of `token_endpoint`. The default is the system's root certificates where fleetgate runs."
                         properties:
                           name:
-                            description: The name of the object.
+                            description: "`name` is the name of the referenced object."
                             maxLength: 253
                             minLength: 1
                             type: string
                           namespace:
-                            description: Its namespace.
+                            description: "`namespace` is the namespace of the referenced object."
                             maxLength: 63
                             minLength: 1
                             type: string
@@ -1498,24 +1499,24 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       credentials:
-                        description: Required.
+                        description: "`credentials` identifies the OAuth2 client and configures its cookies. It needs exactly one of `client_secret_ref` and `client_secret`. This field is required."
                         properties:
                           client_id:
-                            description: Required.
+                            description: "`client_id` is the client's id at the provider. This field is required."
                             type: string
                           client_secret:
-                            description: Whoever may read this resource can read it. Prefer `client_secret_ref`.
+                            description: "`client_secret` is the client's secret in plain text, visible to anyone who can read this resource. Prefer `client_secret_ref`."
                             type: string
                           client_secret_ref:
-                            description: A Secret with the entry `client_secret`.
+                            description: "`client_secret_ref` names a Secret whose entry `client_secret` holds the client's secret."
                             properties:
                               name:
-                                description: The name of the object.
+                                description: "`name` is the name of the referenced object."
                                 maxLength: 253
                                 minLength: 1
                                 type: string
                               namespace:
-                                description: Its namespace.
+                                description: "`namespace` is the namespace of the referenced object."
                                 maxLength: 63
                                 minLength: 1
                                 type: string
@@ -1525,81 +1526,79 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           cookie_names:
-                            description: For two logins on one host.
+                            description: "`cookie_names` renames the login's cookies, so that two logins can share a host."
                             properties:
                               bearer_token:
-                                description: The default is `BearerToken`.
+                                description: "`bearer_token` is the name of the cookie that holds the access token. The default is `BearerToken`."
                                 type: string
                               oauth_expires:
-                                description: The default is `OauthExpires`.
+                                description: "`oauth_expires` is the name of the cookie that holds the expiry time. The default is `OauthExpires`."
                                 type: string
                               oauth_hmac:
-                                description: The default is `OauthHMAC`.
+                                description: "`oauth_hmac` is the name of the cookie that holds the signature. The default is `OauthHMAC`."
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           hmac_secret:
-                            description: Mixed into the cookie key, so changing it logs everyone out.
+                            description: "`hmac_secret` is mixed into the key that signs the cookies, so changing it logs everyone out. It is optional, because fleetgate derives that key from its own root key."
                             type: string
                           token_secret:
-                            description: Of Kusk 1.2 and 1.3. Has no effect.
+                            description: "`token_secret` existed in Kusk 1.2 and 1.3. It has no effect, and causes a warning."
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       forward_bearer_token:
-                        description: "Sends the token upstream as `Authorization: Bearer`."
+                        description: "When `forward_bearer_token` is true, the backend gets the token as `Authorization: Bearer`. The default is false."
                         type: boolean
                       pass_through_matcher:
-                        description: Request targets, with their query, that need no login.
+                        description: "`pass_through_matcher` lists the request targets, each a path with its query, that need no login. By default, every request needs one."
                         items:
                           type: string
                         type: array
                       redirect_path_matcher:
-                        description: The path of that callback, as Envoy sees it. Required.
+                        description: "`redirect_path_matcher` is the path of `redirect_uri` as it arrives at Envoy. This field is required."
                         type: string
                       redirect_uri:
-                        description: "Where the provider sends the browser back to: a path on the request's host, or a URL. Required."
+                        description: "`redirect_uri` is where the provider sends the browser after the login: a path on the request's host, or a URL. This field is required."
                         type: string
                       resources:
-                        description: Sent to the provider as `resource`.
+                        description: "`resources` lists values that are sent to the provider as `resource` parameters. By default, none is sent."
                         items:
                           type: string
                         type: array
                       signout_path:
-                        description: The path that logs out. Required.
+                        description: "`signout_path` is the path that logs the user out. It must differ from `redirect_path_matcher`. This field is required."
                         type: string
                       token_cookies:
-                        description: |-
-                          How the browser's cookies hold the tokens. The default is `Plain`, which fits tokens of up to 4,000 bytes.
-                          `Encrypted` fits 3,000. `None` keeps no token, so it fits any, but Envoy can neither forward nor refresh one.
+                        description: "`token_cookies` sets how the browser's cookies hold the tokens. `Plain`, the default, fits tokens of up to 4,000 bytes, and `Encrypted` fits 3,000. `None` stores no token, so any size works, but Envoy can neither forward nor refresh the token."
                         enum:
                         - Plain
                         - Encrypted
                         - None
                         type: string
                       token_endpoint:
-                        description: The URL at which Envoy redeems the code. Required.
+                        description: "`token_endpoint` is the provider's URL at which Envoy exchanges the authorization code for a token. This field is required."
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   path_prefix:
-                    description: The older spelling of `custom.path_prefix`.
+                    description: "`path_prefix` is the older spelling of `custom.path_prefix`."
                     type: string
                   scheme:
-                    description: "Up to Kusk 1.3: `basic` for `auth-upstream`, or `oauth2`."
+                    description: "`scheme` selected the kind of auth up to Kusk 1.3, and is no longer needed. It is `basic` beside `auth-upstream` or `custom`, or `oauth2` beside `oauth2`."
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               fleet:
-                description: The EnvoyFleet that serves this route. If it is left out, admission fills in the only candidate.
+                description: "`fleet` names the EnvoyFleet that serves this route. By default, fleetgate chooses among the fleets that admit the route, and in a cluster the admission webhook writes that choice here."
                 properties:
                   name:
-                    description: The name of the object.
+                    description: "`name` is the name of the referenced object."
                     maxLength: 253
                     minLength: 1
                     type: string
                   namespace:
-                    description: Its namespace.
+                    description: "`namespace` is the namespace of the referenced object."
                     maxLength: 63
                     minLength: 1
                     type: string
@@ -1609,7 +1608,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               hosts:
-                description: Names, IP addresses, or names with `*` at one end. The default is `*`.
+                description: "`hosts` lists the hosts that the route serves: DNS names, IP addresses, or names with `*` at one end, all without a port. The default is `*`, which matches any host."
                 items:
                   type: string
                 type: array
@@ -1617,86 +1616,87 @@ spec:
               paths:
                 additionalProperties:
                   additionalProperties:
-                    description: What happens to the requests of one path and method.
+                    description: An operation handles the requests of one path and method. It needs `route` or `redirect`.
                     properties:
                       auth:
-                        description: "Replaces the route's `auth`. With `enabled: false`, this operation is open."
+                        description: "`auth` replaces `spec.auth` for this operation. With `enabled: false`, the operation needs no authentication."
                         properties:
                           auth-upstream:
-                            description: The older spelling of `custom`.
+                            description: "`auth-upstream` is the older spelling of `custom`."
                             properties:
                               host:
-                                description: The service, which is called by plain HTTP. Required.
+                                description: "`host` is the address of the authorisation service, which Envoy calls by plain HTTP. This field is required."
                                 properties:
                                   hostname:
-                                    description: A DNS name or an IP address.
+                                    description: "`hostname` is the DNS name or IP address of the authorisation service. This field is required."
                                     type: string
                                   path:
-                                    description: Has no effect.
+                                    description: "`path` has no effect, as in Kusk. Use `path_prefix` instead."
                                     type: string
                                   port:
-                                    description: The port to connect to.
+                                    description: "`port` is the TCP port of the authorisation service, from 1 to 65535. This field is required."
                                     format: int64
                                     type: integer
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               path_prefix:
-                                description: Put before the request's path in the check.
+                                description: "`path_prefix` is put before the request's path in the call to the authorisation service. By default, the path is unchanged."
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           cloudentity:
-                            description: Refused. Use `custom`.
+                            description: "`cloudentity` is not supported, and a resource that sets it is refused. Point `custom` at the Cloudentity authorizer instead."
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           custom:
-                            description: Asks a service of yours about each request.
+                            description: "`custom` makes Envoy ask your authorisation service about each request, and a 200 admits the request. It cannot be combined with `oauth2`."
                             properties:
                               host:
-                                description: The service, which is called by plain HTTP. Required.
+                                description: "`host` is the address of the authorisation service, which Envoy calls by plain HTTP. This field is required."
                                 properties:
                                   hostname:
-                                    description: A DNS name or an IP address.
+                                    description: "`hostname` is the DNS name or IP address of the authorisation service. This field is required."
                                     type: string
                                   path:
-                                    description: Has no effect.
+                                    description: "`path` has no effect, as in Kusk. Use `path_prefix` instead."
                                     type: string
                                   port:
-                                    description: The port to connect to.
+                                    description: "`port` is the TCP port of the authorisation service, from 1 to 65535. This field is required."
                                     format: int64
                                     type: integer
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               path_prefix:
-                                description: Put before the request's path in the check.
+                                description: "`path_prefix` is put before the request's path in the call to the authorisation service. By default, the path is unchanged."
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           enabled:
-                            description: False turns off the auth of an outer level.
+                            description: Set `enabled` to false, with no other field, to turn off the `auth` of an outer level. The default is true.
                             type: boolean
                           jwt:
-                            description: Requires a JSON Web Token.
+                            description: "`jwt` requires a JSON Web Token. It may be combined with `custom` or `oauth2`, and a request must then pass both. It needs Envoy 1.40 or later."
                             properties:
                               providers:
-                                description: A token of any one of them will do.
+                                description: "`providers` lists one or more token issuers. A request passes with a valid token from any of them, in `Authorization: Bearer` or in the query parameter `access_token`. This field is required."
                                 items:
+                                  description: A provider issues JSON Web Tokens and publishes the keys that verify them.
                                   properties:
                                     audiences:
-                                      description: The token must have one of them. Unchecked if absent.
+                                      description: "`audiences` lists values, one of which the token's `aud` claim must have. By default, the audience is not checked."
                                       items:
                                         type: string
                                       type: array
                                     ca_secret:
-                                      description: A Secret whose entry `ca.crt` replaces the system's roots for `jwks`.
+                                      description: "`ca_secret` names a Secret whose entry `ca.crt` verifies the certificate of the `jwks` server. The default is the system's root certificates where fleetgate runs."
                                       properties:
                                         name:
-                                          description: The name of the object.
+                                          description: "`name` is the name of the referenced object."
                                           maxLength: 253
                                           minLength: 1
                                           type: string
                                         namespace:
-                                          description: Its namespace.
+                                          description: "`namespace` is the namespace of the referenced object."
                                           maxLength: 63
                                           minLength: 1
                                           type: string
@@ -1706,19 +1706,19 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     default:
-                                      description: Has no effect.
+                                      description: "`default` has no effect, because every provider is tried."
                                       type: boolean
                                     forwardJWT:
-                                      description: Keeps the token for the upstream.
+                                      description: When `forwardJWT` is true, the token is forwarded to the backend. The default is false.
                                       type: boolean
                                     issuer:
-                                      description: Unchecked if absent.
+                                      description: "`issuer` is the value that the token's `iss` claim must have. By default, the issuer is not checked."
                                       type: string
                                     jwks:
-                                      description: The URL of its keys. Required.
+                                      description: "`jwks` is the `http` or `https` URL of the provider's JSON Web Key Set. This field is required."
                                       type: string
                                     name:
-                                      description: Required.
+                                      description: "`name` identifies the provider. This field is required."
                                       type: string
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
@@ -1726,26 +1726,26 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           oauth2:
-                            description: Sends browsers to log in.
+                            description: "`oauth2` sends browsers to an OAuth2 provider to log in. It cannot be combined with `custom`, and needs Envoy 1.40 or later."
                             properties:
                               auth_scopes:
-                                description: The default is `user`.
+                                description: "`auth_scopes` lists the scopes to request from the provider. The default is the single scope `user`."
                                 items:
                                   type: string
                                 type: array
                               authorization_endpoint:
-                                description: The URL to which browsers are sent. Required.
+                                description: "`authorization_endpoint` is the provider's URL to which browsers are sent to log in. This field is required."
                                 type: string
                               ca_secret:
-                                description: A Secret whose entry `ca.crt` replaces the system's roots for `token_endpoint`.
+                                description: "`ca_secret` names a Secret whose entry `ca.crt` verifies the certificate of `token_endpoint`. The default is the system's root certificates where fleetgate runs."
                                 properties:
                                   name:
-                                    description: The name of the object.
+                                    description: "`name` is the name of the referenced object."
                                     maxLength: 253
                                     minLength: 1
                                     type: string
                                   namespace:
-                                    description: Its namespace.
+                                    description: "`namespace` is the namespace of the referenced object."
                                     maxLength: 63
                                     minLength: 1
                                     type: string
@@ -1755,24 +1755,24 @@ spec:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               credentials:
-                                description: Required.
+                                description: "`credentials` identifies the OAuth2 client and configures its cookies. It needs exactly one of `client_secret_ref` and `client_secret`. This field is required."
                                 properties:
                                   client_id:
-                                    description: Required.
+                                    description: "`client_id` is the client's id at the provider. This field is required."
                                     type: string
                                   client_secret:
-                                    description: Whoever may read this resource can read it. Prefer `client_secret_ref`.
+                                    description: "`client_secret` is the client's secret in plain text, visible to anyone who can read this resource. Prefer `client_secret_ref`."
                                     type: string
                                   client_secret_ref:
-                                    description: A Secret with the entry `client_secret`.
+                                    description: "`client_secret_ref` names a Secret whose entry `client_secret` holds the client's secret."
                                     properties:
                                       name:
-                                        description: The name of the object.
+                                        description: "`name` is the name of the referenced object."
                                         maxLength: 253
                                         minLength: 1
                                         type: string
                                       namespace:
-                                        description: Its namespace.
+                                        description: "`namespace` is the namespace of the referenced object."
                                         maxLength: 63
                                         minLength: 1
                                         type: string
@@ -1782,88 +1782,86 @@ spec:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   cookie_names:
-                                    description: For two logins on one host.
+                                    description: "`cookie_names` renames the login's cookies, so that two logins can share a host."
                                     properties:
                                       bearer_token:
-                                        description: The default is `BearerToken`.
+                                        description: "`bearer_token` is the name of the cookie that holds the access token. The default is `BearerToken`."
                                         type: string
                                       oauth_expires:
-                                        description: The default is `OauthExpires`.
+                                        description: "`oauth_expires` is the name of the cookie that holds the expiry time. The default is `OauthExpires`."
                                         type: string
                                       oauth_hmac:
-                                        description: The default is `OauthHMAC`.
+                                        description: "`oauth_hmac` is the name of the cookie that holds the signature. The default is `OauthHMAC`."
                                         type: string
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   hmac_secret:
-                                    description: Mixed into the cookie key, so changing it logs everyone out.
+                                    description: "`hmac_secret` is mixed into the key that signs the cookies, so changing it logs everyone out. It is optional, because fleetgate derives that key from its own root key."
                                     type: string
                                   token_secret:
-                                    description: Of Kusk 1.2 and 1.3. Has no effect.
+                                    description: "`token_secret` existed in Kusk 1.2 and 1.3. It has no effect, and causes a warning."
                                     type: string
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               forward_bearer_token:
-                                description: "Sends the token upstream as `Authorization: Bearer`."
+                                description: "When `forward_bearer_token` is true, the backend gets the token as `Authorization: Bearer`. The default is false."
                                 type: boolean
                               pass_through_matcher:
-                                description: Request targets, with their query, that need no login.
+                                description: "`pass_through_matcher` lists the request targets, each a path with its query, that need no login. By default, every request needs one."
                                 items:
                                   type: string
                                 type: array
                               redirect_path_matcher:
-                                description: The path of that callback, as Envoy sees it. Required.
+                                description: "`redirect_path_matcher` is the path of `redirect_uri` as it arrives at Envoy. This field is required."
                                 type: string
                               redirect_uri:
-                                description: "Where the provider sends the browser back to: a path on the request's host, or a URL. Required."
+                                description: "`redirect_uri` is where the provider sends the browser after the login: a path on the request's host, or a URL. This field is required."
                                 type: string
                               resources:
-                                description: Sent to the provider as `resource`.
+                                description: "`resources` lists values that are sent to the provider as `resource` parameters. By default, none is sent."
                                 items:
                                   type: string
                                 type: array
                               signout_path:
-                                description: The path that logs out. Required.
+                                description: "`signout_path` is the path that logs the user out. It must differ from `redirect_path_matcher`. This field is required."
                                 type: string
                               token_cookies:
-                                description: |-
-                                  How the browser's cookies hold the tokens. The default is `Plain`, which fits tokens of up to 4,000 bytes.
-                                  `Encrypted` fits 3,000. `None` keeps no token, so it fits any, but Envoy can neither forward nor refresh one.
+                                description: "`token_cookies` sets how the browser's cookies hold the tokens. `Plain`, the default, fits tokens of up to 4,000 bytes, and `Encrypted` fits 3,000. `None` stores no token, so any size works, but Envoy can neither forward nor refresh the token."
                                 enum:
                                 - Plain
                                 - Encrypted
                                 - None
                                 type: string
                               token_endpoint:
-                                description: The URL at which Envoy redeems the code. Required.
+                                description: "`token_endpoint` is the provider's URL at which Envoy exchanges the authorization code for a token. This field is required."
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           path_prefix:
-                            description: The older spelling of `custom.path_prefix`.
+                            description: "`path_prefix` is the older spelling of `custom.path_prefix`."
                             type: string
                           scheme:
-                            description: "Up to Kusk 1.3: `basic` for `auth-upstream`, or `oauth2`."
+                            description: "`scheme` selected the kind of auth up to Kusk 1.3, and is no longer needed. It is `basic` beside `auth-upstream` or `custom`, or `oauth2` beside `oauth2`."
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       redirect:
-                        description: Redirects the client. It wins over `route`.
+                        description: "`redirect` answers the request with a redirect. It takes precedence over `route`."
                         properties:
                           host_redirect:
-                            description: The new host.
+                            description: "`host_redirect` is the host of the new URL. By default, the host is unchanged."
                             type: string
                           path_redirect:
-                            description: Replaces the whole path.
+                            description: "`path_redirect` replaces the whole path, and must start with `/`. It cannot be combined with `rewrite_regex`. By default, the path is unchanged."
                             type: string
                           port_redirect:
-                            description: The new port.
+                            description: "`port_redirect` is the port of the new URL, from 1 to 65535. By default, or with 0, the port is unchanged, unless the fleet has another public port for the scheme."
                             format: int64
                             maximum: 65535
                             minimum: 0
                             type: integer
                           response_code:
-                            description: The default is 301.
+                            description: "`response_code` is the status of the redirect: 301 (the default), 302, 303, 307 or 308."
                             enum:
                             - 0
                             - 301
@@ -1874,13 +1872,13 @@ spec:
                             minimum: 0
                             type: integer
                           rewrite_regex:
-                            description: Replaces parts of the path.
+                            description: "`rewrite_regex` replaces the parts of the path that match a regex. It cannot be combined with `path_redirect`."
                             properties:
                               pattern:
-                                description: An RE2 regex. Every match in the path is replaced.
+                                description: An RE2 regex in `pattern` selects the parts of the path to replace. Every match is replaced.
                                 type: string
                               substitution:
-                                description: The replacement, with `\1` for a group.
+                                description: "`substitution` replaces each match of `pattern`, with `\\1` for the first group. A `pattern` needs it, so write `\"\"` to remove the match."
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -1889,14 +1887,14 @@ spec:
                               optionalOldSelf: true
                               rule: oldSelf.hasValue() || (has(self.pattern) || !has(self.substitution) || self.substitution == '')
                           scheme_redirect:
-                            description: The new scheme.
+                            description: "`scheme_redirect` is the scheme of the new URL: `http` or `https`. By default, the scheme is unchanged."
                             enum:
                             - ""
                             - http
                             - https
                             type: string
                           strip_query:
-                            description: Drops the query string.
+                            description: When `strip_query` is true, the new URL has no query string. The default is false.
                             type: boolean
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
@@ -1905,30 +1903,30 @@ spec:
                           optionalOldSelf: true
                           rule: oldSelf.hasValue() || (!has(self.rewrite_regex) || !has(self.path_redirect) || self.path_redirect == '')
                       route:
-                        description: Forwards the request.
+                        description: "`route` forwards the request to a backend. An operation needs `route` or `redirect`."
                         properties:
                           cors:
-                            description: Lets browsers call this operation from other origins.
+                            description: "`cors` lets browsers call this operation from other origins. Envoy then answers preflight requests itself."
                             properties:
                               credentials:
-                                description: Whether requests may carry cookies and other credentials.
+                                description: When `credentials` is true, cross-origin requests may carry cookies and other credentials. By default, they may not.
                                 type: boolean
                               expose_headers:
-                                description: The response headers that scripts may read.
+                                description: "`expose_headers` lists the response headers that scripts may read. With `credentials`, a `*` becomes the names of the response's headers."
                                 items:
                                   type: string
                                 type: array
                               headers:
-                                description: The request headers to advertise.
+                                description: "`headers` lists the request headers in `Access-Control-Allow-Headers`. Envoy advertises them, but does not enforce them."
                                 items:
                                   type: string
                                 type: array
                               max_age:
-                                description: For how many seconds a browser may remember the answer to a preflight.
+                                description: "`max_age` is the number of seconds for which a browser may cache the answer to a preflight request. The default is 0."
                                 minimum: 0
                                 type: integer
                               methods:
-                                description: The methods to advertise.
+                                description: "`methods` lists the methods in `Access-Control-Allow-Methods`: any of `GET`, `POST`, `PUT`, `PATCH`, `DELETE`, `OPTIONS` and `HEAD`. Envoy advertises them, but does not enforce them."
                                 items:
                                   enum:
                                   - GET
@@ -1942,7 +1940,7 @@ spec:
                                 type: array
                                 x-kubernetes-list-type: set
                               origins:
-                                description: Compared exactly. `*` allows all.
+                                description: "`origins` lists the allowed origins, which are compared exactly. `*` allows every origin. By default, none is allowed."
                                 items:
                                   type: string
                                 type: array
@@ -1950,19 +1948,19 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           path:
-                            description: Where `upstream.rewrite` stood before Kusk 1.0.
+                            description: "`path` holds `rewrite` where it was before Kusk 1.0. Prefer `upstream.rewrite`."
                             properties:
                               prefix:
-                                description: Has no effect.
+                                description: In an API, `prefix` is put before each path of the document. It must start with `/`, and is not stripped before forwarding. In a StaticRoute it has no effect.
                                 type: string
                               rewrite:
-                                description: The older spelling of `upstream.rewrite`.
+                                description: "`rewrite` is the older spelling of `upstream.rewrite`."
                                 properties:
                                   pattern:
-                                    description: An RE2 regex. Every match in the path is replaced.
+                                    description: An RE2 regex in `pattern` selects the parts of the path to replace. Every match is replaced.
                                     type: string
                                   substitution:
-                                    description: The replacement, with `\1` for a group.
+                                    description: "`substitution` replaces each match of `pattern`, with `\\1` for the first group. A `pattern` needs it, so write `\"\"` to remove the match."
                                     type: string
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
@@ -1973,40 +1971,40 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           qos:
-                            description: Retries and timeouts. Zero means the default.
+                            description: "`qos` sets the operation's retries and timeouts."
                             properties:
                               idle_timeout:
-                                description: For how many seconds a request may pass no data. The default is 300.
+                                description: "`idle_timeout` is the number of seconds for which a request may pass no data. By default, or with 0, the fleet's `connections.streamIdleTimeout` applies, which defaults to 300 seconds and is raised above a longer `request_timeout`."
                                 minimum: 0
                                 type: integer
                               request_timeout:
-                                description: In how many seconds the whole response must have come. By default it must begin within 15, and may last.
+                                description: "`request_timeout` is the number of seconds in which the whole response must arrive, over all tries. By default, or with 0, the response only has to begin within the fleet's `connections.upstream.responseTimeout`, which defaults to 15 seconds."
                                 minimum: 0
                                 type: integer
                               retries:
-                                description: How often to try again after a 5xx or a failed connection.
+                                description: "`retries` is how many times, up to 255, a request of any method is retried after a 5xx, a reset or a failed connection. By default, or with 0, only safe failures are retried, as the fleet's `connections.upstream.retries` says."
                                 maximum: 255
                                 minimum: 0
                                 type: integer
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           upstream:
-                            description: Where the request goes.
+                            description: "`upstream` is the backend that receives the request. It has exactly one of `service` and `host`."
                             properties:
                               host:
-                                description: A DNS name or an IP address.
+                                description: "`host` gives the backend's DNS name or IP address, and its port."
                                 properties:
                                   hostname:
-                                    description: A DNS name or an IP address.
+                                    description: "`hostname` is the DNS name or IP address to connect to."
                                     type: string
                                   port:
-                                    description: The port to connect to.
+                                    description: "`port` is the TCP port to connect to, from 1 to 65535."
                                     format: int64
                                     maximum: 65535
                                     minimum: 1
                                     type: integer
                                   weight:
-                                    description: Has no effect on a lone upstream.
+                                    description: "`weight` is this backend's share of the requests, from 1 to 100. Each entry of an API's `upstreams` needs one, and anywhere else it has no effect."
                                     minimum: 0
                                     type: integer
                                 required:
@@ -2015,20 +2013,20 @@ spec:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               protocol:
-                                description: The default is `http1`, unless the Service's port has an `appProtocol` for HTTP/2.
+                                description: "`protocol` is the protocol that the backend speaks: `http1`, `http2` or `grpc`. The default is `http1`, unless the Service's port has the `appProtocol` `kubernetes.io/h2c`, `h2c`, `http2` or `grpc`."
                                 enum:
                                 - http1
                                 - http2
                                 - grpc
                                 type: string
                               rewrite:
-                                description: Changes the path before forwarding.
+                                description: "`rewrite` changes the request's path before it is forwarded. By default, the path is unchanged."
                                 properties:
                                   pattern:
-                                    description: An RE2 regex. Every match in the path is replaced.
+                                    description: An RE2 regex in `pattern` selects the parts of the path to replace. Every match is replaced.
                                     type: string
                                   substitution:
-                                    description: The replacement, with `\1` for a group.
+                                    description: "`substitution` replaces each match of `pattern`, with `\\1` for the first group. A `pattern` needs it, so write `\"\"` to remove the match."
                                     type: string
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
@@ -2037,22 +2035,22 @@ spec:
                                   optionalOldSelf: true
                                   rule: oldSelf.hasValue() || (has(self.pattern) || !has(self.substitution) || self.substitution == '')
                               service:
-                                description: A Kubernetes Service.
+                                description: "`service` names a Kubernetes Service as the backend."
                                 properties:
                                   name:
-                                    description: The name of the Service.
+                                    description: "`name` is the name of the Service."
                                     type: string
                                   namespace:
-                                    description: Its namespace.
+                                    description: "`namespace` is the namespace of the Service."
                                     type: string
                                   port:
-                                    description: One of its ports, not a targetPort.
+                                    description: "`port` is a `port` of the Service, not a `targetPort`, from 1 to 65535."
                                     format: int64
                                     maximum: 65535
                                     minimum: 1
                                     type: integer
                                   weight:
-                                    description: Has no effect on a lone upstream.
+                                    description: "`weight` has no effect here, because a single upstream gets every request."
                                     minimum: 0
                                     type: integer
                                 required:
@@ -2062,18 +2060,18 @@ spec:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               tls:
-                                description: Connects by TLS, and verifies the upstream's certificate. `{}` takes the defaults.
+                                description: "`tls` makes Envoy connect by TLS and verify the backend's certificate. Write `{}` for the default TLS settings. Without `tls`, Envoy connects in plaintext."
                                 properties:
                                   ca_secret:
-                                    description: A Secret whose entry `ca.crt` replaces the system's roots.
+                                    description: "`ca_secret` names a Secret whose entry `ca.crt` verifies the backend's certificate. The default is the system's root certificates where fleetgate runs."
                                     properties:
                                       name:
-                                        description: The name of the object.
+                                        description: "`name` is the name of the referenced object."
                                         maxLength: 253
                                         minLength: 1
                                         type: string
                                       namespace:
-                                        description: Its namespace.
+                                        description: "`namespace` is the namespace of the referenced object."
                                         maxLength: 63
                                         minLength: 1
                                         type: string
@@ -2083,20 +2081,20 @@ spec:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   server_name:
-                                    description: The name that is sent by SNI, and that the certificate must have. The default is the upstream's own.
+                                    description: "`server_name` is sent by SNI, and the backend's certificate must have that name. The default is the backend's own name."
                                     type: string
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               via:
-                                description: The site fleet that reaches it, through its tunnel. It needs the feature gate `ReverseTunnel`.
+                                description: "`via` names the site fleet that connects to the backend. Requests travel through that site's reverse tunnel, which needs the feature gate `ReverseTunnel`. By default, Envoy connects directly."
                                 properties:
                                   name:
-                                    description: The name of the object.
+                                    description: "`name` is the name of the referenced object."
                                     maxLength: 253
                                     minLength: 1
                                     type: string
                                   namespace:
-                                    description: Its namespace.
+                                    description: "`namespace` is the namespace of the referenced object."
                                     maxLength: 63
                                     minLength: 1
                                     type: string
@@ -2112,7 +2110,7 @@ spec:
                               optionalOldSelf: true
                               rule: oldSelf.hasValue() || (has(self.service) != has(self.host))
                           websocket:
-                            description: Allows the upgrade to a WebSocket.
+                            description: When `websocket` is true, a request may upgrade to a WebSocket. By default, such an upgrade gets 403.
                             type: boolean
                         required:
                         - upstream
@@ -2125,25 +2123,25 @@ spec:
                       optionalOldSelf: true
                       rule: oldSelf.hasValue() || (has(self.route) || has(self.redirect))
                   type: object
-                description: Path, then method or `any`. A path that ends in `/` is a prefix.
+                description: "`paths` maps a path, and then an HTTP method or `any`, to an operation. A path that ends in `/` is a prefix, one that contains `{…}` is a regex, and any other is matched exactly. `paths` and `upstream` exclude each other."
                 type: object
               upstream:
-                description: Takes every path and every method, with WebSockets.
+                description: "`upstream` forwards every path and every method to one backend, and allows WebSockets. It has exactly one of `service` and `host`. `paths` and `upstream` exclude each other."
                 properties:
                   host:
-                    description: A DNS name or an IP address.
+                    description: "`host` gives the backend's DNS name or IP address, and its port."
                     properties:
                       hostname:
-                        description: A DNS name or an IP address.
+                        description: "`hostname` is the DNS name or IP address to connect to."
                         type: string
                       port:
-                        description: The port to connect to.
+                        description: "`port` is the TCP port to connect to, from 1 to 65535."
                         format: int64
                         maximum: 65535
                         minimum: 1
                         type: integer
                       weight:
-                        description: Has no effect on a lone upstream.
+                        description: "`weight` is this backend's share of the requests, from 1 to 100. Each entry of an API's `upstreams` needs one, and anywhere else it has no effect."
                         minimum: 0
                         type: integer
                     required:
@@ -2152,20 +2150,20 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   protocol:
-                    description: The default is `http1`, unless the Service's port has an `appProtocol` for HTTP/2.
+                    description: "`protocol` is the protocol that the backend speaks: `http1`, `http2` or `grpc`. The default is `http1`, unless the Service's port has the `appProtocol` `kubernetes.io/h2c`, `h2c`, `http2` or `grpc`."
                     enum:
                     - http1
                     - http2
                     - grpc
                     type: string
                   rewrite:
-                    description: Changes the path before forwarding.
+                    description: "`rewrite` changes the request's path before it is forwarded. By default, the path is unchanged."
                     properties:
                       pattern:
-                        description: An RE2 regex. Every match in the path is replaced.
+                        description: An RE2 regex in `pattern` selects the parts of the path to replace. Every match is replaced.
                         type: string
                       substitution:
-                        description: The replacement, with `\1` for a group.
+                        description: "`substitution` replaces each match of `pattern`, with `\\1` for the first group. A `pattern` needs it, so write `\"\"` to remove the match."
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -2174,22 +2172,22 @@ spec:
                       optionalOldSelf: true
                       rule: oldSelf.hasValue() || (has(self.pattern) || !has(self.substitution) || self.substitution == '')
                   service:
-                    description: A Kubernetes Service.
+                    description: "`service` names a Kubernetes Service as the backend."
                     properties:
                       name:
-                        description: The name of the Service.
+                        description: "`name` is the name of the Service."
                         type: string
                       namespace:
-                        description: Its namespace.
+                        description: "`namespace` is the namespace of the Service."
                         type: string
                       port:
-                        description: One of its ports, not a targetPort.
+                        description: "`port` is a `port` of the Service, not a `targetPort`, from 1 to 65535."
                         format: int64
                         maximum: 65535
                         minimum: 1
                         type: integer
                       weight:
-                        description: Has no effect on a lone upstream.
+                        description: "`weight` has no effect here, because a single upstream gets every request."
                         minimum: 0
                         type: integer
                     required:
@@ -2199,18 +2197,18 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   tls:
-                    description: Connects by TLS, and verifies the upstream's certificate. `{}` takes the defaults.
+                    description: "`tls` makes Envoy connect by TLS and verify the backend's certificate. Write `{}` for the default TLS settings. Without `tls`, Envoy connects in plaintext."
                     properties:
                       ca_secret:
-                        description: A Secret whose entry `ca.crt` replaces the system's roots.
+                        description: "`ca_secret` names a Secret whose entry `ca.crt` verifies the backend's certificate. The default is the system's root certificates where fleetgate runs."
                         properties:
                           name:
-                            description: The name of the object.
+                            description: "`name` is the name of the referenced object."
                             maxLength: 253
                             minLength: 1
                             type: string
                           namespace:
-                            description: Its namespace.
+                            description: "`namespace` is the namespace of the referenced object."
                             maxLength: 63
                             minLength: 1
                             type: string
@@ -2220,20 +2218,20 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       server_name:
-                        description: The name that is sent by SNI, and that the certificate must have. The default is the upstream's own.
+                        description: "`server_name` is sent by SNI, and the backend's certificate must have that name. The default is the backend's own name."
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   via:
-                    description: The site fleet that reaches it, through its tunnel. It needs the feature gate `ReverseTunnel`.
+                    description: "`via` names the site fleet that connects to the backend. Requests travel through that site's reverse tunnel, which needs the feature gate `ReverseTunnel`. By default, Envoy connects directly."
                     properties:
                       name:
-                        description: The name of the object.
+                        description: "`name` is the name of the referenced object."
                         maxLength: 253
                         minLength: 1
                         type: string
                       namespace:
-                        description: Its namespace.
+                        description: "`namespace` is the namespace of the referenced object."
                         maxLength: 63
                         minLength: 1
                         type: string
@@ -2255,10 +2253,10 @@ spec:
               optionalOldSelf: true
               rule: oldSelf.hasValue() || (has(self.paths) != has(self.upstream))
           status:
-            description: What became of the route.
+            description: The status reports whether the route is served, and by which fleet. fleetgate writes it.
             properties:
               conditions:
-                description: "`Accepted`, `ResolvedRefs` and `Programmed`."
+                description: "`conditions` holds the Kubernetes conditions `Accepted`, `ResolvedRefs` and `Programmed`."
                 items:
                   properties:
                     lastTransitionTime:
@@ -2287,7 +2285,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               fleet:
-                description: The id of the fleet that serves it.
+                description: "`fleet` is the id of the fleet that serves the route, as `<name>.<namespace>`."
                 type: string
             type: object
         required:
@@ -2335,21 +2333,21 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A domain with its certificate, on a fleet of its own or on one that exists.
+        description: A CustomDomain serves a domain with its certificate, on a dedicated fleet or on an existing one.
         properties:
           spec:
-            description: A domain with its certificate, on a fleet of its own or on one that exists.
+            description: A CustomDomain serves a domain with its certificate, on a dedicated fleet or on an existing one.
             properties:
               certificate:
-                description: A Secret with the entries `tls.crt` and `tls.key`.
+                description: "`certificate` names a Secret with the entries `tls.crt` and `tls.key`."
                 properties:
                   name:
-                    description: The name of the object.
+                    description: "`name` is the name of the referenced object."
                     maxLength: 253
                     minLength: 1
                     type: string
                   namespace:
-                    description: Its namespace.
+                    description: "`namespace` is the namespace of the referenced object."
                     maxLength: 63
                     minLength: 1
                     type: string
@@ -2359,23 +2357,23 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               clientValidation:
-                description: Client certificates, for the names under the domain.
+                description: "`clientValidation` makes Envoy verify client certificates on the names that the domain covers. The default is the setting of an enclosing CustomDomain, or else that of the fleet."
                 properties:
                   allowedSubjectAltNames:
-                    description: DNS names, URIs, e-mail or IP addresses. A certificate must have one of them. Unchecked if absent.
+                    description: "`allowedSubjectAltNames` lists DNS names, URIs, e-mail addresses or IP addresses, one of which a client's certificate must have. By default, any name is accepted."
                     items:
                       type: string
                     type: array
                   caSecret:
-                    description: A Secret with the entry `ca.crt`.
+                    description: "`caSecret` names a Secret whose entry `ca.crt` holds the authorities that may issue client certificates."
                     properties:
                       name:
-                        description: The name of the object.
+                        description: "`name` is the name of the referenced object."
                         maxLength: 253
                         minLength: 1
                         type: string
                       namespace:
-                        description: Its namespace.
+                        description: "`namespace` is the namespace of the referenced object."
                         maxLength: 63
                         minLength: 1
                         type: string
@@ -2385,25 +2383,25 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   required:
-                    description: With false, a client may come without a certificate. The default is true.
+                    description: When `required` is true, the default, every client must present a certificate. When it is false, a client may connect without one.
                     type: boolean
                 required:
                 - caSecret
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               domain:
-                description: It stands for this name and all under it.
+                description: "`domain` is a DNS name. The CustomDomain covers that name and all its subdomains."
                 type: string
               fleet:
-                description: The EnvoyFleet that serves it. If it is left out, a fleet is made for this domain alone.
+                description: "`fleet` names the EnvoyFleet that serves the domain. By default, fleetgate creates a dedicated fleet for this domain alone."
                 properties:
                   name:
-                    description: The name of the object.
+                    description: "`name` is the name of the referenced object."
                     maxLength: 253
                     minLength: 1
                     type: string
                   namespace:
-                    description: Its namespace.
+                    description: "`namespace` is the namespace of the referenced object."
                     maxLength: 63
                     minLength: 1
                     type: string
@@ -2413,13 +2411,13 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               httpsRedirect:
-                description: Sends plain HTTP requests for the names under the domain to HTTPS.
+                description: When `httpsRedirect` is true, plain HTTP requests for the names that the domain covers are redirected to HTTPS. The default is false.
                 type: boolean
               loadBalancerIP:
-                description: A static address for that load balancer.
+                description: "`loadBalancerIP` requests a static address for the dedicated fleet's load balancer."
                 type: string
               namespaceSelector:
-                description: The dedicated fleet admits only routes from namespaces with these labels.
+                description: "`namespaceSelector` is a Kubernetes label selector. The dedicated fleet admits only routes from namespaces whose labels match it. By default, a namespace may have any labels."
                 properties:
                   matchExpressions:
                     items:
@@ -2445,7 +2443,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               routeSelector:
-                description: The dedicated fleet admits only routes with these labels.
+                description: "`routeSelector` is a Kubernetes label selector. The dedicated fleet admits only routes whose labels match it. By default, a route may have any labels."
                 properties:
                   matchExpressions:
                     items:
@@ -2471,7 +2469,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               scope:
-                description: Of the dedicated fleet's load balancer. The default is `External`.
+                description: "`scope` decides whether the dedicated fleet's load balancer is `External` (the default) or `Internal`. `Internal` adds the annotations that cloud providers read for an internal load balancer."
                 enum:
                 - External
                 - Internal
@@ -2482,16 +2480,16 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: What became of the domain.
+            description: The status reports whether the domain is served, and at which address. fleetgate writes it.
             properties:
               address:
-                description: "Point the domain and its wildcard here: by a CNAME for a name, or by A or AAAA records for an IP address."
+                description: "`address` is where the DNS records of the domain and its wildcard should point. Use a CNAME record for a name, and A or AAAA records for an IP address."
                 type: string
               certificateExpires:
-                description: When the certificate that is served expires.
+                description: "`certificateExpires` is the time at which the served certificate expires, in RFC 3339 form."
                 type: string
               conditions:
-                description: "`Accepted`, `ResolvedRefs` and `Programmed`."
+                description: "`conditions` holds the Kubernetes conditions `Accepted`, `ResolvedRefs` and `Programmed`."
                 items:
                   properties:
                     lastTransitionTime:
@@ -2520,7 +2518,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               fleet:
-                description: The id of the fleet that serves it.
+                description: "`fleet` is the id of the fleet that serves the domain, as `<name>.<namespace>`."
                 type: string
             type: object
         required:

@@ -1,4 +1,4 @@
-//! The CustomResourceDefinitions, made from the types that read the resources.
+//! This module generates the CustomResourceDefinitions from the types that decode the resources.
 
 use std::borrow::Cow;
 
@@ -12,8 +12,9 @@ use super::{
     status::{DomainStatus, FleetStatus, RouteStatus},
 };
 
-/// Their own descriptions are Kubernetes' to give, and would make up most of the file.
-const NATIVE_FIELDS: [&str; 7] =
+/// These fields hold Kubernetes' own types. The descriptions inside them are left out, because Kubernetes documents
+/// those types and the text would make up most of the file.
+pub const NATIVE_FIELDS: [&str; 7] =
     ["affinity", "tolerations", "resources", "ports", "routeSelector", "namespaceSelector", "conditions"];
 
 pub fn definitions() -> [Value; 4] {
@@ -30,7 +31,7 @@ pub fn definitions() -> [Value; 4] {
     let of_domain = [column("Domain", "string", ".spec.domain"), column("Address", "string", ".status.address")];
     let mut fleets =
         definition::<EnvoyFleetSpec, FleetStatus>(Kind::EnvoyFleet, &[&of_fleet[..], &common[..]].concat());
-    // Kusk's plural has no `s`, and a plural cannot be changed in place.
+    // Kusk's plural has no `s`, and a CRD's plural cannot be changed in place, so `envoyfleets` is a short name.
     fleets["spec"]["names"]["shortNames"] = json!(["envoyfleets"]);
     [
         fleets,
@@ -74,16 +75,16 @@ fn definition<Spec: JsonSchema, Status: JsonSchema>(kind: Kind, columns: &[Value
     })
 }
 
-/// With `keeps_unknown_fields`, the API server stores a misspelt `auth` for us to refuse. Otherwise
-/// it would drop the field and we would serve the route unprotected.
-fn schema<T: JsonSchema>(keeps_unknown_fields: bool) -> Value {
+/// Returns the structural schema of `T`. With `keeps_unknown_fields`, the API server stores a misspelt `auth` so that
+/// fleetgate can refuse it. Otherwise the API server would drop the field, and the route would be served unprotected.
+pub fn schema<T: JsonSchema>(keeps_unknown_fields: bool) -> Value {
     let settings = SchemaSettings::openapi3().with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
     let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
     make_structural(&mut schema, keeps_unknown_fields, false);
     schema
 }
 
-/// Keeps to the part of OpenAPI that a CRD allows.
+/// Reduces a schema to the subset of OpenAPI that a CRD allows.
 fn make_structural(schema: &mut Value, keeps_unknown_fields: bool, is_native: bool) {
     let Some(keywords) = schema.as_object_mut() else { return };
     keywords.retain(|keyword, value| match keyword.as_str() {
@@ -91,6 +92,10 @@ fn make_structural(schema: &mut Value, keeps_unknown_fields: bool, is_native: bo
         "format" => matches!(value.as_str(), Some("int32" | "int64" | "date-time")),
         _ => true,
     });
+    // A doc comment's line breaks come from the width of the source, and `kubectl explain` wraps the text itself.
+    if let Some(Value::String(description)) = keywords.get_mut("description") {
+        *description = description.replace('\n', " ");
+    }
     if let Some(Value::Array(allowed)) = keywords.get_mut("enum") {
         allowed.retain(|value| !value.is_null());
     }
@@ -117,8 +122,9 @@ fn make_structural(schema: &mut Value, keeps_unknown_fields: bool, is_native: bo
     }
 }
 
-/// The API server runs a spec's rules on every write, so a stored object that breaks one could get no status and
-/// lose no finalizer. Its own ratcheting gives up on a value with an unknown field. The webhook checks the updates.
+/// Makes a CEL rule apply only to values that did not exist before. The API server runs a spec's rules on every write,
+/// so a stored object that breaks one could neither get a status nor lose a finalizer. The API server's own validation
+/// ratcheting does not cover a value with an unknown field. The admission webhook checks updates instead.
 fn limit_to_new_values(validation: &mut Value) {
     validation["rule"] = format!("oldSelf.hasValue() || ({})", validation["rule"].as_str().unwrap_or_default()).into();
     validation["optionalOldSelf"] = true.into();

@@ -1,7 +1,7 @@
-//! Decodes a JSON value into a resource type, gathering every mistake with its field path.
+//! This module decodes a JSON value into a resource type, and collects every mistake with its field path.
 //!
-//! Serde's own readers stop at the first error and quote the offending value, which may be a
-//! secret. This one carries on past unknown fields and [`Lenient`] parts, and quotes no string.
+//! Serde's own deserializers stop at the first error and quote the offending value, which may be a secret. This one
+//! continues past unknown fields and [`Lenient`] parts, and quotes no string.
 
 use std::{cell::RefCell, fmt, marker::PhantomData};
 
@@ -14,8 +14,8 @@ use serde_json::Value;
 use super::{FieldPath, Findings, Reason, Refusal};
 use crate::common::text::{closest, listed, quoted};
 
-/// A part whose failure leaves the rest of the resource readable. `None` if absent or unreadable;
-/// the findings tell which.
+/// A lenient part may fail to decode without making the rest of the resource unreadable. It holds `None` if it is
+/// absent or unreadable, and the findings tell which.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lenient<T>(pub Option<T>);
 
@@ -32,8 +32,8 @@ impl<T> Default for Lenient<T> {
 }
 
 const MAX_LISTED_FIELDS: usize = 2;
-/// Whoever wrote one of these wanted protection.
-const GUARDS: [&str; 2] = ["auth", "clientValidation"];
+/// These fields protect a route, so an empty or misplaced one is refused rather than ignored.
+const SECURITY_FIELDS: [&str; 2] = ["auth", "clientValidation"];
 const LENIENT: &str = "Lenient";
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Lenient<T> {
@@ -47,7 +47,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Lenient<T> {
                 f.write_str("any value")
             }
 
-            // The reader offers the value as a sequence of one, so that its error can be caught.
+            // The reader presents the value as a sequence of one element, so that this visitor can catch its error.
             fn visit_seq<A: SeqAccess<'de>>(self, mut only: A) -> Result<Self::Value, A::Error> {
                 Ok(Lenient(only.next_element().unwrap_or(None)))
             }
@@ -57,18 +57,18 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Lenient<T> {
     }
 }
 
-/// A part that is only known to be there. It is not kept, since it may hold a secret.
+/// An opaque part records only that it is present. Its value is dropped, since it may hold a secret.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]
 pub struct Opaque(de::IgnoredAny);
 
-/// What an unknown field that resembles no known one amounts to.
+/// Field validation decides how to treat an unknown field that resembles no known one.
 #[derive(Clone, Copy, PartialEq)]
 pub enum FieldValidation {
     Refuse,
-    /// For `x-kusk`, whose keys are known in any letter case.
+    /// This mode is for `x-kusk`, whose keys are recognised in any letter case.
     RefuseIgnoringCase,
-    /// For Kubernetes' own kinds, which gain fields with each release.
+    /// This mode is for Kubernetes' own kinds, which gain fields with each release.
     Warn,
 }
 
@@ -88,7 +88,7 @@ struct Context<'f> {
     findings: RefCell<&'f mut Findings>,
 }
 
-/// The path to a value, kept on the stack so that only a mistake allocates.
+/// A trail is the path to a value as a linked list on the stack, so that only a mistake allocates a [`FieldPath`].
 #[derive(Clone, Copy)]
 enum Trail<'a> {
     Root,
@@ -157,7 +157,7 @@ struct Reader<'a, 'f> {
 }
 
 impl<'f> Reader<'_, 'f> {
-    /// Decodes this value, and records a failure here unless it was recorded further in.
+    /// Decodes this value and records a failure, unless a nested value has already recorded it.
     fn read<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Error> {
         seed.deserialize(self).map_err(|error| {
             let path = self.trail.path(&self.context.root);
@@ -167,7 +167,7 @@ impl<'f> Reader<'_, 'f> {
                 Error::Other(message) => findings.refuse(Reason::Invalid, path, message),
                 Error::Missing(name) => {
                     let field = path.key(name);
-                    // One mistake, one message. A misspelling would be among the latest refusals.
+                    // A misspelt field is not reported again as missing. Its refusal would be among the latest.
                     let mut latest = findings.refusals.iter().rev().take(16);
                     if !latest.any(|refusal| refusal.meant.as_ref() == Some(&field)) {
                         findings.refuse(Reason::Invalid, field, "this field is required; add it");
@@ -179,12 +179,15 @@ impl<'f> Reader<'_, 'f> {
     }
 
     fn report_unknown_field(&self, name: &str, known: &[&str]) {
-        // `{secret:value}`, without a space, is one key.
+        // YAML reads `{secret:value}`, without a space, as one key. The message must not show the value.
         let name = &name.split_once([':', '=']).map_or(name.to_owned(), |(key, _)| format!("{key}:…"));
         let parent = self.trail.path(&self.context.root);
         let meant = closest(name, known.iter().copied()).map(|meant| parent.key(meant));
         let mut findings = self.context.findings.borrow_mut();
-        if meant.is_none() && self.context.validation == FieldValidation::Warn && !GUARDS.contains(&name.as_str()) {
+        if meant.is_none()
+            && self.context.validation == FieldValidation::Warn
+            && !SECURITY_FIELDS.contains(&name.as_str())
+        {
             findings.warn(parent.key(name), "this field is unknown and has no effect");
             return;
         }
@@ -222,7 +225,7 @@ impl<'f> Reader<'_, 'f> {
     }
 
     fn integer<T: TryFrom<i64>>(&self, min: i64, max: i64) -> Result<T, Error> {
-        // kubectl takes `80.0` for 80. The cast saturates, which the range check then catches.
+        // kubectl accepts `80.0` as 80. The cast saturates, and the range check catches that.
         let whole = |number: f64| (number.fract() == 0.0).then_some(number as i64);
         let Some(number) = self.value.as_i64().or_else(|| self.value.as_f64().and_then(whole)) else {
             return self.mismatch("a whole number", "write only digits, without quotes or a unit");
@@ -246,13 +249,13 @@ impl<'f> Reader<'_, 'f> {
             known.iter().copied().find(|it| *it == name || (ignores_case && it.eq_ignore_ascii_case(name)))
         };
         map.keys().filter(|name| field(name).is_none()).for_each(|name| self.report_unknown_field(name, known));
-        for guard in map
+        for name in map
             .iter()
             .filter(|(_, value)| value.is_null())
             .filter_map(|(name, _)| field(name))
-            .filter(|it| GUARDS.contains(it))
+            .filter(|it| SECURITY_FIELDS.contains(it))
         {
-            let at = self.trail.path(&self.context.root).key(guard);
+            let at = self.trail.path(&self.context.root).key(name);
             self.context
                 .findings
                 .borrow_mut()
@@ -323,7 +326,7 @@ impl<'de> Deserializer<'de> for Reader<'_, '_> {
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Error> {
         match (name, self.value) {
             (LENIENT, _) => visitor.visit_seq(Elements([self].into_iter())),
-            // Kubernetes takes `cpu: 1` for `cpu: "1"`.
+            // Kubernetes accepts `cpu: 1` as `cpu: "1"`.
             ("Quantity", Value::Number(number)) => visitor.visit_newtype_struct(number.to_string().into_deserializer()),
             _ => visitor.visit_newtype_struct(self),
         }

@@ -1,4 +1,4 @@
-//! Recognises a manifest and decodes it into an [`Object`].
+//! This module recognises a manifest and decodes it into an [`Object`].
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ use crate::common::{
 const MAX_NAME_LEN: usize = 253;
 const MAX_NAMESPACE_LEN: usize = 63;
 
-/// A document that cannot be identified, so that no single resource can be refused for it.
+/// This error means that a document's kind or name is unreadable, so there is no resource to attach a refusal to.
 #[derive(Debug, PartialEq)]
 pub struct DocumentError {
     pub field: FieldPath,
@@ -34,7 +34,7 @@ fn unidentified<T>(field: &str, message: impl Into<String>) -> Result<T, Documen
     Err(DocumentError { field: field.into(), message: message.into() })
 }
 
-/// `None` for a document that is none of our business.
+/// Identifies the resource in a document. Returns `None` for a document that fleetgate ignores.
 pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>, DocumentError> {
     let Some(kind) = recognise(document)? else { return Ok(None) };
     let mut findings = Findings::default();
@@ -51,7 +51,7 @@ pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>,
     });
     if kind.has_status() {
         decode::<Envelope>(document, FieldPath::default(), FieldValidation::Refuse, &mut findings);
-        blame_indentation(&mut findings);
+        suggest_indenting(&mut findings);
     }
     let content: Box<str> = serde_json::to_string(&content(document)).unwrap_or_default().into();
     let labels = Labels::from_sorted_store_unchecked(
@@ -68,8 +68,8 @@ pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>,
     }))
 }
 
-/// A stray field beside `spec` or in `metadata` was most likely meant for `spec`.
-fn blame_indentation(findings: &mut Findings) {
+/// Suggests indenting each unknown field beside `spec` or in `metadata`, since it was most likely meant for `spec`.
+fn suggest_indenting(findings: &mut Findings) {
     for refusal in findings.refusals.iter_mut().filter(|refusal| refusal.is_unknown_field) {
         if let Some(Segment::Key(name)) = refusal.field.segments().last() {
             refusal.meant = Some(FieldPath::from("spec").key(name));
@@ -147,7 +147,7 @@ fn read_name(kind: Kind, metadata: &Value, findings: &mut Findings) -> Result<Na
 }
 
 impl Object {
-    /// The spec as far as it can be decoded, and all that is wrong with the resource's form.
+    /// Returns as much of the spec as can be decoded, and all findings about the resource's structure.
     pub fn decode(&self) -> (Spec, Findings) {
         let (kind, mut findings) = (self.key().kind, self.findings.clone());
         let Ok(content) = serde_json::from_str(&self.content) else {
@@ -165,7 +165,7 @@ fn read_spec(kind: Kind, document: &Value, findings: &mut Findings) -> Spec {
     fn native<T: DeserializeOwned + Default>(document: &Value, findings: &mut Findings) -> T {
         decode(document, FieldPath::default(), FieldValidation::Warn, findings).unwrap_or_default()
     }
-    // Newer CRDs than ours have more fields.
+    // Unknown fields only cause warnings, because newer releases of Gateway API add fields.
     fn standard<T: DeserializeOwned>(document: &Value, findings: &mut Findings) -> Option<T> {
         decode(&document["spec"], "spec".into(), FieldValidation::Warn, findings)
     }
@@ -191,7 +191,7 @@ fn read_spec(kind: Kind, document: &Value, findings: &mut Findings) -> Spec {
     }
 }
 
-/// The top-level fields that describe the resource rather than identify it or report on it.
+/// Returns the top-level fields other than the resource's identity and status.
 fn content(document: &Value) -> BTreeMap<&String, &Value> {
     let fields = document.as_object().into_iter().flatten();
     fields.filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "status")).collect()
@@ -202,7 +202,7 @@ fn fingerprint(content: &str, labels: &Labels, created: Option<Timestamp>, findi
     xxh3_128(&serde_json::to_vec(&relevant).unwrap_or_default())
 }
 
-/// Read only to find stray top-level fields, which usually belong under `spec`.
+/// The envelope is decoded only to find unknown top-level fields, which usually belong under `spec`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Envelope {
@@ -213,7 +213,7 @@ struct Envelope {
     status: IgnoredAny,
 }
 
-/// The fields that Kubernetes adds are known, and ignored.
+/// The metadata lists every field that Kubernetes adds, so that none of them is reported as unknown.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {

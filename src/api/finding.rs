@@ -1,4 +1,4 @@
-//! What is wrong with a resource, and where in it.
+//! This module defines the refusals and warnings about a resource, and the field paths that locate them.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use crate::common::{Invalid, text::printable};
 
 const MAX_SHOWN_KEY_CHARS: usize = 120;
 
-/// A place in a resource, such as `spec.paths["/a"].get`.
+/// A field path locates a value in a resource, such as `spec.paths["/a"].get`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FieldPath(Vec<Segment>);
 
@@ -33,7 +33,7 @@ impl FieldPath {
         self.0.starts_with(&ancestor.0)
     }
 
-    /// The ancestor with `len` segments, if this path is that long.
+    /// Returns the ancestor with `len` segments, or `None` if this path is shorter.
     pub fn ancestor(&self, len: usize) -> Option<Self> {
         self.0.get(..len).map(|segments| Self(segments.to_vec()))
     }
@@ -56,7 +56,7 @@ impl FieldPath {
 }
 
 impl From<&str> for FieldPath {
-    /// From keys joined by dots.
+    /// Parses keys that are joined by dots.
     fn from(dotted: &str) -> Self {
         Self(dotted.split('.').map(|key| Segment::Key(key.to_owned())).collect())
     }
@@ -79,7 +79,7 @@ impl fmt::Display for FieldPath {
     }
 }
 
-/// Ordered by weight: a resource refused for several reasons reports the first.
+/// Reasons are ordered by priority. A resource that is refused for several reasons reports the first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 pub enum Reason {
     DuplicateResource,
@@ -102,7 +102,7 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// The fault lies in what the resource names, not in the resource.
+    /// Tells whether the fault lies in an object that the resource refers to, rather than in the resource itself.
     pub fn is_about_a_reference(self) -> bool {
         matches!(
             self,
@@ -121,17 +121,17 @@ impl Reason {
     }
 }
 
-/// Why a resource, or a part of it, is not served. The message gives the cause, then the remedy.
+/// A refusal tells why a resource, or a part of it, is not served. The message gives the cause, then the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Refusal {
     pub reason: Reason,
     pub field: FieldPath,
     pub message: String,
-    /// For a misspelt field, the one that was probably meant. It counts as unreadable too.
+    /// For a misspelt field, this is the field that was probably meant. That field also counts as unreadable.
     pub meant: Option<FieldPath>,
-    /// The field is unknown and resembles none, so anything may have been meant.
+    /// This is true if the field is unknown and resembles no known one, so any field may have been meant.
     pub is_unknown_field: bool,
-    /// Gateway API has its own reasons for the conditions of its kinds.
+    /// This reason is reported on Gateway API's kinds, whose conditions have their own set of reasons.
     pub gateway_reason: &'static str,
 }
 
@@ -147,7 +147,7 @@ impl Refusal {
         }
     }
 
-    /// Makes a refusal for a caller that knows the field, and adds it with [`Self::at`].
+    /// Creates a refusal without a field. A caller that knows the field adds it with [`Self::at`].
     pub fn without_field(reason: Reason, message: impl Into<String>) -> Self {
         Self::new(reason, FieldPath::default(), message)
     }
@@ -192,13 +192,13 @@ impl Findings {
         self.refusals.push(Refusal::new(reason, field, message));
     }
 
-    /// Records a refusal and gives `None`, for the value that could not be built.
+    /// Records a refusal, and returns `None` in place of the value that could not be built.
     pub fn invalid<T>(&mut self, field: impl Into<FieldPath>, message: impl Into<String>) -> Option<T> {
         self.refuse(Reason::Invalid, field, message);
         None
     }
 
-    /// The parsed value, or a refusal of `field`.
+    /// Returns the parsed value, or records the parse error as a refusal of `field`.
     pub fn check<T>(&mut self, field: impl Into<FieldPath>, parsed: Result<T, Invalid>) -> Option<T> {
         parsed.map_or_else(|error| self.invalid(field, error.0), Some)
     }
@@ -216,17 +216,17 @@ impl Findings {
         !self.refusals.is_empty()
     }
 
-    /// Whether `field`, something in it or something around it is refused or misspelt.
+    /// Tells whether `field`, one of its descendants or one of its ancestors is refused or misspelt.
     pub fn touch(&self, field: impl Into<FieldPath>) -> bool {
         let field = field.into();
         let mut places = self.refusals.iter().flat_map(|refusal| refusal.meant.iter().chain([&refusal.field]));
         places.any(|place| place.starts_with(&field) || (!place.is_root() && field.starts_with(place)))
     }
 
-    /// Sorts, drops repeats, and keeps at most `limit` of each sort.
+    /// Sorts the findings, removes duplicates, and keeps at most `limit` refusals and `limit` warnings.
     pub fn tidy(&mut self, limit: usize) {
         self.refusals.sort();
-        // Two conditions of Gateway API may give one fault under different reasons.
+        // Two Gateway API conditions may report one fault under different reasons, so `gateway_reason` is ignored.
         self.refusals.dedup_by(|a, b| (a.reason, &a.field, &a.message) == (b.reason, &b.field, &b.message));
         self.refusals.truncate(limit);
         self.refusals.shrink_to_fit();

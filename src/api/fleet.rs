@@ -1,4 +1,5 @@
-//! `EnvoyFleet` and `CustomDomain`. The doc comments here become the descriptions in the CRDs.
+//! This module defines `EnvoyFleet` and `CustomDomain`. Its doc comments become the descriptions in the CRDs, in
+//! docs/reference and in the JSON Schemas.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,7 @@ use super::{
     route::{HostUpstream, ServiceUpstream},
 };
 
-/// A set of Envoys with one configuration.
+/// An EnvoyFleet is a set of Envoys that share one configuration.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -24,69 +25,88 @@ use super::{
     "message": "a managed fleet needs `service`; add it, or set `managed: false`",
 }]))]
 pub struct EnvoyFleetSpec {
-    /// Takes the routes that name no fleet and have several candidates.
+    /// When `default` is true, this fleet takes a route that names no fleet and has several candidate fleets, including
+    /// this one. The default is false.
     pub default: Lenient<bool>,
-    /// Admits only routes with these labels.
+    /// `routeSelector` is a Kubernetes label selector. The fleet admits only routes whose labels match it. By default,
+    /// a route may have any labels.
     pub route_selector: Lenient<LabelSelector>,
-    /// Admits only routes from namespaces with these labels.
+    /// `namespaceSelector` is a Kubernetes label selector. The fleet admits only routes from namespaces whose labels
+    /// match it. By default, a namespace may have any labels.
     pub namespace_selector: Lenient<LabelSelector>,
-    /// Admits only routes whose every host is one of these or under one.
+    /// `domains` restricts the fleet to routes whose every host is one of these DNS names or a subdomain of one. By
+    /// default, a route may have any host.
     #[schemars(extend("x-kubernetes-list-type" = "set"))]
     pub domains: Lenient<Vec<String>>,
-    /// With `Namespace`, a host belongs to the namespace of its oldest route. The default is `Shared`.
+    /// `hostOwnership` decides whether routes of different namespaces may share a host. With `Shared`, the default,
+    /// they may. With `Namespace`, a host belongs to the namespace of its oldest route.
     pub host_ownership: Lenient<HostOwnership>,
 
-    /// The fleet's Service, and the ports on which its Envoys listen.
+    /// `service` describes the fleet's Kubernetes Service and the ports on which its Envoys listen. A managed fleet
+    /// needs it.
     pub service: Lenient<FleetService>,
-    /// For listeners, probes, the Service, DNS and the choice of endpoints. The default is `IPv4`.
+    /// `ipFamily` sets the IP version of the fleet's listeners, probes, Service, DNS lookups and endpoints. It is
+    /// `IPv4` (the default), `IPv6` or `DualStack`, which prefers IPv4 backends.
     pub ip_family: Lenient<IpFamily>,
-    /// An access log, on Envoy's stdout.
+    /// `accesslog` turns on an access log on Envoy's stdout. By default, no access log is written.
     pub accesslog: Lenient<AccessLog>,
-    /// How paths are normalised before they are matched.
+    /// `paths` controls how Envoy normalises a request's path before matching it.
     pub paths: Lenient<PathHandling>,
-    /// `Shared`, the default, serves one route table. `PerHost` serves one for each host.
+    /// `routeTables` chooses the layout of Envoy's route configuration. `Shared`, the default, serves one route table
+    /// for all hosts. `PerHost` serves one for each host, which makes a route change cheaper for Envoy but takes more
+    /// memory.
     pub route_tables: Lenient<RouteTables>,
-    /// Certificates, and what is asked of clients. Every port carries both HTTP and HTTPS.
+    /// `tls` sets the fleet's certificates, TLS parameters, HTTPS redirects and client certificate validation. Every
+    /// port carries both HTTP and HTTPS.
     pub tls: Lenient<Tls>,
-    /// How this fleet's Envoys reach fleetgate.
+    /// `controlPlane` sets how the fleet's Envoys reach fleetgate and authenticate to it.
     pub control_plane: Lenient<ControlPlane>,
-    /// The address that clients use, if an Ingress, a CDN or a load balancer that remaps ports stands in front.
+    /// `external` declares the address that clients use when an Ingress, a CDN or a load balancer that remaps ports is
+    /// in front of the fleet. Redirects and the URLs in the status use that address.
     pub external: Lenient<External>,
-    /// How what stands in front tells of the client's address and scheme.
+    /// `front` describes the proxies or the load balancer in front of the fleet, so that Envoy learns the client's
+    /// address and scheme from them. By default, Envoy trusts no proxy.
     pub front: Lenient<Front>,
-    /// Timeouts, limits and retries, for the connections of clients and to backends.
+    /// `connections` sets the timeouts, limits and retries of connections from clients and to backends. A duration is
+    /// written like `500ms`, `30s` or `1h30m`.
     pub connections: Lenient<Connections>,
-    /// Metrics and traces of the fleet's Envoys.
+    /// `telemetry` configures the metrics and traces of the fleet's Envoys.
     pub telemetry: Lenient<Telemetry>,
-    /// Makes it the hub or a site of reverse tunnels. It needs the feature gate `ReverseTunnel`.
+    /// `tunnel` makes the fleet a hub or a site of reverse tunnels. A hub sets only `acceptPort`, and a site sets
+    /// `hub`, `host` and `port`. Tunnels need the feature gate `ReverseTunnel` and Envoy 1.40 or later.
     pub tunnel: Lenient<Tunnel>,
 
-    /// False if you run the Envoys yourself. The default is true.
+    /// When `managed` is true, the default, fleetgate creates the fleet's Deployment and Service. Set it to false to
+    /// run the Envoys yourself. A fleet that is served from files is never managed.
     pub managed: Lenient<bool>,
-    /// True if it only lends its settings to the Gateways whose `parametersRef` names it, and is no fleet itself.
+    /// When `template` is true, this resource is not a fleet. It only holds settings for the Gateways whose
+    /// `parametersRef` names it. The default is false.
     pub template: Lenient<bool>,
-    /// The Envoy image, of version 1.36 or later. The default is a current official one.
+    /// `image` is the Envoy image of a managed fleet, of version 1.36 or later. The default is the value of fleetgate's
+    /// `--envoy-image` flag.
     pub image: Lenient<String>,
-    /// The number of Envoys. Leave it out to let an autoscaler decide.
+    /// `size` is the number of Envoy pods of a managed fleet, at least 1. Leave it out to let an autoscaler decide.
     #[schemars(range(min = 1))]
     pub size: Lenient<i32>,
-    /// Put on the pods.
+    /// `annotations` are added to the pods of a managed fleet.
     pub annotations: Lenient<BTreeMap<String, String>>,
-    /// Of the Envoy container.
+    /// `resources` holds the Kubernetes resource requests and limits of a managed fleet's Envoy container.
     pub resources: Lenient<ResourceRequirements>,
-    /// Copied to the pods.
+    /// `nodeSelector` is copied to the pods of a managed fleet.
     pub node_selector: Lenient<BTreeMap<String, String>>,
-    /// Copied to the pods.
+    /// `affinity` holds Kubernetes affinity rules, which are copied to the pods of a managed fleet.
     pub affinity: Lenient<Affinity>,
-    /// Copied to the pods.
+    /// `tolerations` lists Kubernetes tolerations, which are copied to the pods of a managed fleet.
     pub tolerations: Lenient<Vec<Toleration>>,
-    /// How long a stopping pod has. It drains for all but the last 5 s of that. The default is 30.
+    /// `terminationGracePeriodSeconds` is how long a pod of a managed fleet may take to stop. Envoy drains for all but
+    /// the last 5 seconds of that time. The default is 30.
     #[schemars(range(min = 0))]
     pub termination_grace_period_seconds: Lenient<i64>,
-    /// Kusk 1.0's mocking sidecar. It has no effect.
+    /// `agent` configured the mocking sidecar of Kusk 1.0. It has no effect, and causes a warning.
     pub agent: Option<Opaque>,
 }
 
+/// Host ownership decides whether routes of different namespaces may share a host.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum HostOwnership {
     #[default]
@@ -94,22 +114,27 @@ pub enum HostOwnership {
     Namespace,
 }
 
+/// These fields describe a fleet's Kubernetes Service.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct FleetService {
-    /// The default is `ClusterIP`.
+    /// `type` is the type of a managed fleet's Service: `ClusterIP` (the default), `NodePort` or `LoadBalancer`.
     pub r#type: Lenient<ServiceType>,
-    /// Envoy listens on each numeric `targetPort`. A named or absent one means 8080.
+    /// `ports` lists the Service's ports, as in a Kubernetes Service. Envoy listens on each distinct numeric
+    /// `targetPort`, and on 8080 for a named or absent one. A managed fleet needs at least one port. Any other fleet
+    /// listens on 8080 by default.
     pub ports: Lenient<Vec<ServicePort>>,
-    /// Put on the Service.
+    /// `annotations` are added to the Service of a managed fleet.
     pub annotations: Lenient<BTreeMap<String, String>>,
-    /// Used only with the type `LoadBalancer`.
+    /// `loadBalancerIP` requests a static address for the Service. It applies only to the type `LoadBalancer`.
     #[serde(rename = "loadBalancerIP")]
     pub load_balancer_ip: Lenient<String>,
-    /// Used only with the types `NodePort` and `LoadBalancer`.
+    /// `externalTrafficPolicy` is copied to a Service of the type `NodePort` or `LoadBalancer`. It is `Cluster`
+    /// (Kubernetes' default) or `Local`.
     pub external_traffic_policy: Lenient<ExternalTrafficPolicy>,
 }
 
+/// A fleet's Service has one of these Kubernetes Service types.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 pub enum ServiceType {
     #[default]
@@ -118,12 +143,14 @@ pub enum ServiceType {
     LoadBalancer,
 }
 
+/// The external traffic policy decides whether a node may forward traffic to pods on other nodes.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 pub enum ExternalTrafficPolicy {
     Cluster,
     Local,
 }
 
+/// The IP family selects the IP versions that a fleet uses.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 pub enum IpFamily {
     IPv4,
@@ -131,18 +158,22 @@ pub enum IpFamily {
     DualStack,
 }
 
+/// These fields configure a fleet's access log.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct AccessLog {
-    /// Which of the two templates is used.
+    /// `format` is `text` or `json`, and selects `text_template` or `json_template` accordingly.
     pub format: LogSyntax,
-    /// An Envoy format string, used as is: end it with a newline.
+    /// `text_template` is the Envoy format string of a text log. It is used as is, so end it with a newline. The
+    /// default is one line of 24 values.
     #[serde(default)]
     pub text_template: String,
-    /// Key to Envoy format string. It replaces the whole default.
+    /// `json_template` maps each key of a JSON log entry to an Envoy format string. It replaces the whole default,
+    /// which has the same 24 values as the text log.
     #[serde(default)]
     pub json_template: BTreeMap<String, String>,
 }
 
+/// An access log is written either as text or as JSON.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LogSyntax {
@@ -150,15 +181,18 @@ pub enum LogSyntax {
     Json,
 }
 
+/// These fields control how a request's path is normalised.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PathHandling {
-    /// Turns `//` into `/`. The default is true.
+    /// When `mergeSlashes` is true, the default, Envoy turns `//` in a path into `/`.
     pub merge_slashes: Option<bool>,
-    /// What happens to `%2F`. The default is `Keep`.
+    /// `escapedSlashes` decides what happens to `%2F` in a path. `Keep`, the default, leaves it as it is, `Reject`
+    /// answers 400, and `Unescape` turns it into `/`.
     pub escaped_slashes: Option<EscapedSlashes>,
 }
 
+/// Envoy takes one of these actions on a path that contains `%2F`.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 pub enum EscapedSlashes {
     Keep,
@@ -166,81 +200,105 @@ pub enum EscapedSlashes {
     Unescape,
 }
 
+/// A fleet's routes are served either in one route table or in one for each host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum RouteTables {
     Shared,
     PerHost,
 }
 
+/// These fields configure how a fleet terminates TLS.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Tls {
-    /// Secrets with the entries `tls.crt` and `tls.key`. Each serves the DNS names of its certificate.
+    /// `tlsSecrets` lists Secrets with the entries `tls.crt` and `tls.key`. Each Secret serves the DNS names of its
+    /// certificate, and SNI chooses among them.
     pub tls_secrets: Lenient<Vec<Lenient<TlsSecret>>>,
-    /// A Secret whose certificate serves the clients that send no server name, or one that no other certificate has.
+    /// `defaultCertificate` names the Secret whose certificate serves clients that send no SNI, or a name that no other
+    /// certificate has. By default, Envoy closes their connections.
     pub default_certificate: Lenient<ObjectRef>,
-    /// For TLS 1.2 and older, in Envoy's names.
+    /// `cipherSuites` lists the cipher suites for TLS 1.2 and older by Envoy's names, such as
+    /// `ECDHE-RSA-AES128-GCM-SHA256`. The default is Envoy's own list.
     pub cipher_suites: Lenient<Vec<String>>,
-    /// `TLSv1_0` to `TLSv1_3`. The default is `TLSv1_2`.
+    /// `tlsMinimumProtocolVersion` is the oldest TLS version that clients may use: `TLSv1_0`, `TLSv1_1`, `TLSv1_2` or
+    /// `TLSv1_3`. The default, also written `TLS_AUTO`, is `TLSv1_2`.
     pub tls_minimum_protocol_version: Lenient<String>,
-    /// `TLSv1_0` to `TLSv1_3`. The default is `TLSv1_3`.
+    /// `tlsMaximumProtocolVersion` is the newest TLS version that clients may use: `TLSv1_0`, `TLSv1_1`, `TLSv1_2` or
+    /// `TLSv1_3`. The default, also written `TLS_AUTO`, is `TLSv1_3`.
     pub tls_maximum_protocol_version: Lenient<String>,
-    /// Sends the plain HTTP requests of every host to HTTPS.
+    /// When `httpsRedirect` is true, plain HTTP requests get a 301 to HTTPS on every host that has a route. The default
+    /// is false.
     pub https_redirect: Lenient<bool>,
-    /// Entries of the routes' `hosts` whose plain HTTP requests are sent to HTTPS.
+    /// `https_redirect_hosts` lists the hosts whose plain HTTP requests are redirected to HTTPS. Each is an entry of a
+    /// route's `hosts` as it is written there, or an exact name that a route's wildcard serves.
     #[serde(rename = "https_redirect_hosts")]
     pub https_redirect_hosts: Lenient<Vec<String>>,
-    /// Client certificates, for every host of the fleet.
+    /// `clientValidation` makes Envoy verify client certificates on every host of the fleet. By default, Envoy asks for
+    /// none.
     pub client_validation: Lenient<ClientValidation>,
 }
 
+/// Each entry names a Secret that holds a certificate and its key.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TlsSecret {
-    /// The name of the Secret.
+    /// `secretRef` is the name of the Secret.
     pub secret_ref: String,
-    /// Its namespace.
+    /// `namespace` is the namespace of the Secret.
     pub namespace: String,
 }
 
+/// These fields configure the verification of client certificates.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClientValidation {
-    /// A Secret with the entry `ca.crt`.
+    /// `caSecret` names a Secret whose entry `ca.crt` holds the authorities that may issue client certificates.
     pub ca_secret: ObjectRef,
-    /// With false, a client may come without a certificate. The default is true.
+    /// When `required` is true, the default, every client must present a certificate. When it is false, a client may
+    /// connect without one.
     pub required: Option<bool>,
-    /// DNS names, URIs, e-mail or IP addresses. A certificate must have one of them. Unchecked if absent.
+    /// `allowedSubjectAltNames` lists DNS names, URIs, e-mail addresses or IP addresses, one of which a client's
+    /// certificate must have. By default, any name is accepted.
     #[serde(default)]
     pub allowed_subject_alt_names: Vec<String>,
 }
 
+/// These fields declare the address at which clients reach a fleet.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct External {
-    /// A DNS name or an IP address.
+    /// `hostname` is the DNS name or IP address in the status's URLs, and in the redirects of routes for the host `*`.
+    /// The default is the Service's address.
     pub hostname: Option<String>,
-    /// The default is 80, or the Service's own unless its type is `ClusterIP`.
+    /// `httpPort` is the port that clients use for HTTP, from 1 to 65535. The default is 80 for a `ClusterIP` Service,
+    /// and otherwise the Service's own HTTP port.
     #[schemars(range(min = 1, max = 65535))]
     pub http_port: Option<i64>,
-    /// The default is 443, or the Service's own unless its type is `ClusterIP`.
+    /// `httpsPort` is the port that clients use for HTTPS, from 1 to 65535. The default is 443 for a `ClusterIP`
+    /// Service, and otherwise the Service's own HTTPS port.
     #[schemars(range(min = 1, max = 65535))]
     pub https_port: Option<i64>,
 }
 
+/// These fields describe the proxies or the load balancer in front of a fleet.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Front {
-    /// How many HTTP proxies stand in front. Their `X-Forwarded-*`, `Forwarded` and `X-Real-IP` are believed.
+    /// `trustedHops` is the number of HTTP proxies in front of the fleet, from 0 to 255. Above 0, Envoy trusts their
+    /// `X-Forwarded-*`, `Forwarded` and `X-Real-IP` headers. With 0, the default, it removes those headers.
     pub trusted_hops: u8,
-    /// Every connection starts with a PROXY protocol header, of version 1 or 2.
+    /// When `proxyProtocol` is true, every connection must start with a PROXY protocol header of version 1 or 2. The
+    /// default is false.
     pub proxy_protocol: bool,
-    /// The `targetPort`s to which a load balancer sends what it received by TLS.
+    /// `endsTlsOn` lists the `targetPort`s to which a load balancer forwards in plaintext after terminating TLS.
+    /// Requests on these ports count as HTTPS.
     pub ends_tls_on: Vec<i64>,
-    /// What stands in front authenticates users, so its `x-current-user` reaches the backends.
+    /// Set `trustsCurrentUser` to true if the proxy in front authenticates users, so that its `x-current-user` header
+    /// reaches the backends. By default, Envoy removes that header.
     pub trusts_current_user: bool,
 }
 
+/// These fields make a fleet a hub or a site of reverse tunnels.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -248,73 +306,88 @@ pub struct Front {
     "message": "a hub has only `acceptPort`, and a site has `hub`, `host` and `port`",
 }]))]
 pub struct Tunnel {
-    /// Of a hub: where its Envoys accept the sites' tunnels. It joins the fleet's Service.
+    /// `acceptPort` makes the fleet a hub, whose Envoys accept the sites' tunnels on this port, from 1 to 65535. The
+    /// port is added to a managed fleet's Service.
     #[schemars(range(min = 1, max = 65535))]
     pub accept_port: Option<i64>,
-    /// Of a site: the EnvoyFleet that is its hub.
+    /// `hub` makes the fleet a site, and names the EnvoyFleet to which it opens tunnels.
     pub hub: Option<ObjectRef>,
-    /// Of a site: the hub's DNS name or IP address, as the site sees it.
+    /// `host` is the DNS name or IP address at which a site reaches its hub.
     #[schemars(length(min = 1, max = 253))]
     pub host: Option<String>,
-    /// Of a site: the port that leads to the hub's `acceptPort`.
+    /// `port` is the port that a site dials, from 1 to 65535. It must lead to the hub's `acceptPort`.
     #[schemars(range(min = 1, max = 65535))]
     pub port: Option<i64>,
 }
 
+/// These fields configure the metrics and traces of a fleet's Envoys.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Telemetry {
-    /// Each Envoy serves `/metrics` there, and nothing else. It is set in the bootstrap, so a change needs a restart.
+    /// `metricsPort` is a port, from 1 to 65535, on which each Envoy serves only its Prometheus metrics. The port is
+    /// set in the bootstrap, so a change needs a restart. By default, no metrics are served.
     #[schemars(range(min = 1, max = 65535))]
     pub metrics_port: Lenient<i64>,
-    /// Counts and times the requests of each route. Each costs every Envoy memory.
+    /// When `routeStats` is true, Envoy counts and times the requests of each route. Each route then costs every Envoy
+    /// memory, and a change of this field drains connections. The default is false.
     pub route_stats: Lenient<bool>,
-    /// Sends traces to an OpenTelemetry collector. A change drains the fleet's connections.
+    /// `tracing` sends traces to an OpenTelemetry collector. A change drains the fleet's connections. By default,
+    /// tracing is off.
     pub tracing: Lenient<Tracing>,
 }
 
+/// These fields configure OpenTelemetry tracing.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Tracing {
-    /// Its OTLP port for gRPC, usually 4317.
+    /// `collector` is the collector's OTLP endpoint for plaintext gRPC, usually on port 4317. It has exactly one of
+    /// `service` and `host`.
     pub collector: Collector,
-    /// Of the requests that bring no decision in `traceparent`. The default is 100.
+    /// `samplingPercent` is the percentage of requests to trace, from 0 to 100, among those whose `traceparent` header
+    /// carries no sampling decision. The default is 100.
     #[schemars(range(min = 0, max = 100))]
     pub sampling_percent: Option<f64>,
-    /// The default is the fleet's id.
+    /// `serviceName` is the service name in the traces. The default is the fleet's id, `<name>.<namespace>`.
     pub service_name: Option<String>,
 }
 
+/// These fields locate an OpenTelemetry collector.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.service) != has(self.host)", "message": "give exactly one of `service` and `host`"},
 ]))]
 pub struct Collector {
-    /// A Kubernetes Service.
+    /// `service` names the collector's Kubernetes Service.
     pub service: Option<ServiceUpstream>,
-    /// A DNS name or an IP address.
+    /// `host` gives the collector's DNS name or IP address, and its port.
     pub host: Option<HostUpstream>,
 }
 
+/// These fields set how a fleet's Envoys reach fleetgate.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ControlPlane {
-    /// Replaces the host in this fleet's bootstrap: a DNS name or an IP address.
+    /// `host` is the DNS name or IP address of fleetgate in this fleet's bootstrap. The default is the xDS host that
+    /// other fleets use.
     #[schemars(
         length(min = 1, max = 253),
         regex(pattern = r"^([A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*\.?|\[?[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*\]?)$")
     )]
     pub host: Option<String>,
-    /// Replaces the port in this fleet's bootstrap.
+    /// `port` is fleetgate's xDS port in this fleet's bootstrap, from 1 to 65535. The default is the xDS port that
+    /// other fleets use.
     #[schemars(range(min = 1, max = 65535))]
     pub port: Option<i64>,
-    /// The authorities that its Envoys trust for xDS, in place of fleetgate's own: PEM, or that in base64.
+    /// `caBundle` holds the certificate authorities that the fleet's Envoys trust for xDS, as PEM or as base64-encoded
+    /// PEM. The default is fleetgate's own authority.
     pub ca_bundle: Option<String>,
-    /// How its Envoys may prove their fleet. The default is `mtls`.
+    /// `authentications` lists the methods by which an Envoy may prove that it belongs to the fleet: `mtls`, `token` or
+    /// both. The default is `mtls`. Tokens work only in a cluster.
     #[schemars(length(min = 1), extend("x-kubernetes-list-type" = "set"))]
     pub authentications: Option<Vec<Authentication>>,
 }
 
+/// An Envoy authenticates with a client certificate (`mtls`) or with a token (`token`).
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Authentication {
@@ -322,32 +395,39 @@ pub enum Authentication {
     Token,
 }
 
-/// A domain with its certificate, on a fleet of its own or on one that exists.
+/// A CustomDomain serves a domain with its certificate, on a dedicated fleet or on an existing one.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["domain", "certificate"]))]
 pub struct CustomDomainSpec {
-    /// It stands for this name and all under it.
+    /// `domain` is a DNS name. The CustomDomain covers that name and all its subdomains.
     pub domain: Lenient<String>,
-    /// A Secret with the entries `tls.crt` and `tls.key`.
+    /// `certificate` names a Secret with the entries `tls.crt` and `tls.key`.
     pub certificate: Lenient<ObjectRef>,
-    /// The EnvoyFleet that serves it. If it is left out, a fleet is made for this domain alone.
+    /// `fleet` names the EnvoyFleet that serves the domain. By default, fleetgate creates a dedicated fleet for this
+    /// domain alone.
     pub fleet: Lenient<ObjectRef>,
-    /// Client certificates, for the names under the domain.
+    /// `clientValidation` makes Envoy verify client certificates on the names that the domain covers. The default is
+    /// the setting of an enclosing CustomDomain, or else that of the fleet.
     pub client_validation: Lenient<ClientValidation>,
-    /// Sends plain HTTP requests for the names under the domain to HTTPS.
+    /// When `httpsRedirect` is true, plain HTTP requests for the names that the domain covers are redirected to HTTPS.
+    /// The default is false.
     pub https_redirect: Lenient<bool>,
-    /// Of the dedicated fleet's load balancer. The default is `External`.
+    /// `scope` decides whether the dedicated fleet's load balancer is `External` (the default) or `Internal`.
+    /// `Internal` adds the annotations that cloud providers read for an internal load balancer.
     pub scope: Lenient<DomainScope>,
-    /// A static address for that load balancer.
+    /// `loadBalancerIP` requests a static address for the dedicated fleet's load balancer.
     #[serde(rename = "loadBalancerIP")]
     pub load_balancer_ip: Lenient<String>,
-    /// The dedicated fleet admits only routes with these labels.
+    /// `routeSelector` is a Kubernetes label selector. The dedicated fleet admits only routes whose labels match it. By
+    /// default, a route may have any labels.
     pub route_selector: Lenient<LabelSelector>,
-    /// The dedicated fleet admits only routes from namespaces with these labels.
+    /// `namespaceSelector` is a Kubernetes label selector. The dedicated fleet admits only routes from namespaces whose
+    /// labels match it. By default, a namespace may have any labels.
     pub namespace_selector: Lenient<LabelSelector>,
 }
 
+/// The scope decides whether a dedicated fleet's load balancer is public or internal.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 pub enum DomainScope {
     External,

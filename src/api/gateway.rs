@@ -1,4 +1,5 @@
-//! Gateway API's kinds. The types are the crate's, and those that it repeats for each kind are taken from one.
+//! This module defines Gateway API's kinds with the types of the `gateway-api` crate. Where that crate repeats a type
+//! for each kind, one of the copies is used for all.
 
 use gateway_api::experimental::{
     httproutes::{HttpRouteRulesRetry, HttpRouteRulesTimeouts},
@@ -20,7 +21,8 @@ pub use gateway_api::{
 
 pub const CONTROLLER: &str = "fleetgate.dev/gateway-controller";
 
-/// Read rule by rule, so that a mistake in one leaves the others, and its own matches.
+/// A route's spec is decoded rule by rule, so a mistake in one rule leaves the other rules and its own matches
+/// readable.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RouteSpec<Match> {
@@ -61,7 +63,7 @@ pub struct ListenerSetSpec {
     pub listeners: Vec<GatewayListeners>,
 }
 
-/// Between two of the crate's types that have the same fields.
-pub fn recast<T: DeserializeOwned>(twin: &impl Serialize) -> Option<T> {
-    serde_json::from_value(serde_json::to_value(twin).ok()?).ok()
+/// Converts between two types of the `gateway-api` crate that have the same fields.
+pub fn recast<T: DeserializeOwned>(source: &impl Serialize) -> Option<T> {
+    serde_json::from_value(serde_json::to_value(source).ok()?).ok()
 }

@@ -1,4 +1,4 @@
-//! The table of the kinds that fleetgate reads.
+//! This module lists the kinds that fleetgate reads, with their properties.
 
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
@@ -11,8 +11,8 @@ const GATEWAY_BETA: &str = "gateway.networking.k8s.io/v1beta1";
 const CORE: &str = "v1";
 const DISCOVERY: &str = "discovery.k8s.io/v1";
 
-/// Reports list the kinds in this order. It also breaks a tie between routes of the same age, so `Api` must stay before
-/// `StaticRoute`.
+/// Reports list the kinds in this order. The order also breaks a tie between routes of the same age, so `Api` must stay
+/// before `StaticRoute`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumString, IntoStaticStr, VariantArray)]
 pub enum Kind {
     EnvoyFleet,
@@ -88,7 +88,7 @@ impl Kind {
         self.into()
     }
 
-    /// Gives the name that the API server's URLs have for the kind.
+    /// Returns the kind's resource name in the API server's URLs.
     pub fn plural(self) -> &'static str {
         self.row().plural
     }
@@ -107,8 +107,9 @@ impl Kind {
         self.api_version() == KUSK
     }
 
-    /// An object of such a kind may be another controller's, and its CRD need not be installed. A ReferenceGrant does not
-    /// count, since it belongs to no controller and serves fleetgate's own kinds too.
+    /// Tells whether the kind belongs to Gateway API, so that its objects may be another controller's and its CRD may
+    /// be missing. ReferenceGrant is excluded, because it belongs to no controller and also serves fleetgate's own
+    /// kinds.
     pub fn is_gateway_api(self) -> bool {
         self.group() == GATEWAY_GROUP && self != Self::ReferenceGrant
     }
@@ -129,13 +130,13 @@ impl Kind {
         self.row().role == Role::Route
     }
 
-    /// Tells whether the kind decides which fleet a route goes to.
+    /// Tells whether objects of the kind affect which fleet a route is assigned to.
     pub fn shapes_fleets(self) -> bool {
         matches!(self.row().role, Role::Fleet | Role::Listeners)
     }
 
-    /// A directory may hold any number of such objects for other programs, encrypted ones too. So what is wrong with one
-    /// is reported only on a resource that needs it.
+    /// Tells whether a fault in an object of this kind is reported only on the resources that refer to it. A directory
+    /// may hold any number of such objects for other programs, including encrypted ones.
     pub fn is_checked_only_in_use(self) -> bool {
         self.row().role == Role::OnDemand
     }

@@ -1,4 +1,4 @@
-//! What users write: the kinds that we read, and their decoding from a JSON value.
+//! This module defines the resources that users write, and decodes them from JSON values.
 
 pub mod auth;
 pub mod connections;
@@ -47,7 +47,7 @@ impl fmt::Display for Key {
     }
 }
 
-/// Who wins a conflict: the smaller. That is the older, then by kind, namespace and name.
+/// The smaller rank wins a conflict. Ranks are ordered by creation time, and then by kind, namespace and name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
     pub created: Timestamp,
@@ -61,19 +61,20 @@ impl Rank {
     }
 }
 
-/// A resource that has been identified.
+/// An object is a resource whose kind and name are known. [`Object::decode`] reads its spec.
 #[derive(Clone, Debug)]
 pub struct Object {
     pub rank: Rank,
     pub labels: Labels,
-    /// All but its identity, as JSON. Sources keep their objects, and text is far smaller than a [`Spec`].
+    /// The content is the manifest as JSON text, without `apiVersion`, `kind`, `metadata` and `status`. Sources keep
+    /// their objects in memory, and text is far smaller than a [`Spec`].
     pub content: Box<str>,
-    /// What is wrong outside `content`.
+    /// These findings concern the parts of the manifest outside `content`.
     pub findings: Findings,
-    /// A hash of all that affects the result, so that a move or a reformat is no change.
+    /// The fingerprint hashes everything that affects the result, so moving or reformatting a manifest is not a change.
     pub fingerprint: u128,
     pub origin: Origin,
-    /// Other, differing definitions of the same resource.
+    /// The duplicates are other definitions of the same resource that differ from this one.
     pub duplicates: Vec<Arc<Object>>,
 }
 
@@ -83,7 +84,7 @@ impl Object {
     }
 }
 
-/// What a source tells the engine.
+/// A source sends the engine an event when a resource is added, changed or deleted.
 #[derive(Clone, Debug)]
 pub enum Event {
     Put(Arc<Object>),
@@ -99,7 +100,7 @@ impl Event {
     }
 }
 
-/// A field that could not be decoded is absent.
+/// A spec is the decoded content of a resource. A field that could not be decoded is absent.
 #[derive(Clone, Debug)]
 pub enum Spec {
     EnvoyFleet(Box<fleet::EnvoyFleetSpec>),
@@ -112,7 +113,8 @@ pub enum Spec {
     Secret(secret::Secret),
     ConfigMap(secret::Secret),
     ReferenceGrant(secret::ReferenceGrantSpec),
-    /// These are `None` unless they can be read whole.
+    /// The spec of a GatewayClass, a Gateway, a ListenerSet or a BackendTLSPolicy is `None` unless all of it can be
+    /// decoded.
     GatewayClass(Option<gateway::GatewayClassSpec>),
     Gateway(Option<Box<gateway::GatewaySpec>>),
     ListenerSet(Option<gateway::ListenerSetSpec>),

@@ -1,14 +1,15 @@
-//! A reference from one resource to another.
+//! This module defines the reference from one resource to another.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+/// A reference names another Kubernetes object.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct ObjectRef {
-    /// The name of the object.
+    /// `name` is the name of the referenced object.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
-    /// Its namespace.
+    /// `namespace` is the namespace of the referenced object.
     #[schemars(length(min = 1, max = 63))]
     pub namespace: String,
 }

@@ -1,4 +1,4 @@
-//! Where a resource came from, so that a finding can name a file and a line.
+//! This module records where a resource came from, so that a finding can name a file and a line.
 
 use std::{fmt, path::Path, sync::Arc};
 
@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::{FieldPath, finding::Segment};
 use crate::common::text::on_one_line;
 
-/// A hash of a field path. Keeping hashes rather than paths makes a document's lines cheap to hold.
+/// A line key is the hash of a field path. Hashes take less memory than the paths would.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LineKey(u64);
 
@@ -21,10 +21,10 @@ impl LineKey {
     }
 }
 
-/// An entry is the upper bits of a key, with its line in these lower ones.
+/// Each entry of [`Lines`] holds the line number in the bits of this mask, and a [`LineKey`] in the bits above them.
 const LINE_MASK: u64 = (1 << 25) - 1;
 
-/// The line of every field under one root.
+/// This table gives the line number of every field under one root value.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Lines {
     sorted: Arc<[u64]>,
@@ -39,12 +39,12 @@ impl Lines {
         Self { sorted: entries.into(), root: LineKey::default() }
     }
 
-    /// The same lines, seen from the value at `path`.
+    /// Returns the same table with the value at `path` as its root.
     pub fn within(&self, path: &FieldPath) -> Self {
         Self { sorted: self.sorted.clone(), root: self.keys_along(path).last().unwrap_or(self.root) }
     }
 
-    /// The line of `path`, or of its nearest ancestor that was written.
+    /// Returns the line of `path`, or of its nearest ancestor that is in the document.
     pub fn of(&self, path: &FieldPath) -> Option<u32> {
         let line = |key: LineKey| {
             let at = self.sorted.binary_search_by_key(&(key.0 & !LINE_MASK), |entry| entry & !LINE_MASK).ok()?;
@@ -68,7 +68,8 @@ impl Lines {
 pub struct Origin {
     pub file: Option<Arc<Path>>,
     pub lines: Lines,
-    /// The line before an API's document, if each line of that is one of the file.
+    /// This is the number of the line before an API's embedded OpenAPI document. It is set only if the document's lines
+    /// correspond one to one to lines of the file.
     pub document_after: Option<u32>,
 }
 

@@ -1,5 +1,5 @@
-//! `StaticRoute` and `API`, in every spelling that Kusk Gateway had.
-//! The doc comments here become the descriptions in the CRDs.
+//! This module defines `StaticRoute` and `API`, in every spelling that Kusk Gateway had. Its doc comments become the
+//! descriptions in the CRDs, in docs/reference and in the JSON Schemas.
 
 use std::collections::BTreeMap;
 
@@ -8,103 +8,120 @@ use serde::Deserialize;
 
 use super::{Lenient, auth::Auth, object_ref::ObjectRef};
 
-/// Routes described by an OpenAPI document.
+/// An API serves the routes that an OpenAPI document describes.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(extend("required" = ["spec"]))]
 pub struct ApiSpec {
-    /// The EnvoyFleet that serves this API. If it is left out, admission fills in the only candidate.
+    /// `fleet` names the EnvoyFleet that serves this API. By default, fleetgate chooses among the fleets that admit the
+    /// API, and in a cluster the admission webhook writes that choice here.
     pub fleet: Lenient<ObjectRef>,
-    /// The OpenAPI document, as YAML or JSON text.
+    /// `spec` holds the OpenAPI document as YAML or JSON text. The `x-kusk` blocks in the document configure the
+    /// routes.
     pub spec: Lenient<String>,
 }
 
-/// Routes written out by hand: either `paths`, or one `upstream` for every path.
+/// A StaticRoute serves routes that are written by hand. It has either `paths`, or one `upstream` for every path.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.paths) != has(self.upstream)", "message": "give exactly one of `paths` and `upstream`"},
 ]))]
 pub struct StaticRouteSpec {
-    /// The EnvoyFleet that serves this route. If it is left out, admission fills in the only candidate.
+    /// `fleet` names the EnvoyFleet that serves this route. By default, fleetgate chooses among the fleets that admit
+    /// the route, and in a cluster the admission webhook writes that choice here.
     pub fleet: Lenient<ObjectRef>,
-    /// Names, IP addresses, or names with `*` at one end. The default is `*`.
+    /// `hosts` lists the hosts that the route serves: DNS names, IP addresses, or names with `*` at one end, all
+    /// without a port. The default is `*`, which matches any host.
     #[schemars(extend("x-kubernetes-list-type" = "set"))]
     pub hosts: Lenient<Vec<Lenient<String>>>,
-    /// Guards every operation that has no `auth` of its own.
+    /// `auth` requires authentication for every operation that has no `auth` of its own. By default, the route is open.
     pub auth: Lenient<Box<Auth>>,
-    /// Path, then method or `any`. A path that ends in `/` is a prefix.
+    /// `paths` maps a path, and then an HTTP method or `any`, to an operation. A path that ends in `/` is a prefix, one
+    /// that contains `{…}` is a regex, and any other is matched exactly. `paths` and `upstream` exclude each other.
     pub paths: Lenient<BTreeMap<String, Lenient<Operations>>>,
-    /// Takes every path and every method, with WebSockets.
+    /// `upstream` forwards every path and every method to one backend, and allows WebSockets. It has exactly one of
+    /// `service` and `host`. `paths` and `upstream` exclude each other.
     pub upstream: Lenient<Upstream>,
 }
 
 pub type Operations = BTreeMap<String, Lenient<Box<Operation>>>;
 
-/// What happens to the requests of one path and method.
+/// An operation handles the requests of one path and method. It needs `route` or `redirect`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.route) || has(self.redirect)", "message": "add `route` or `redirect`"},
 ]))]
 pub struct Operation {
-    /// Forwards the request.
+    /// `route` forwards the request to a backend. An operation needs `route` or `redirect`.
     pub route: Option<Route>,
-    /// Redirects the client. It wins over `route`.
+    /// `redirect` answers the request with a redirect. It takes precedence over `route`.
     pub redirect: Option<Redirect>,
-    /// Replaces the route's `auth`. With `enabled: false`, this operation is open.
+    /// `auth` replaces `spec.auth` for this operation. With `enabled: false`, the operation needs no authentication.
     pub auth: Option<Box<Auth>>,
 }
 
+/// These fields configure how an operation forwards its requests.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct Route {
-    /// Where the request goes.
+    /// `upstream` is the backend that receives the request. It has exactly one of `service` and `host`.
     pub upstream: Upstream,
-    /// Lets browsers call this operation from other origins.
+    /// `cors` lets browsers call this operation from other origins. Envoy then answers preflight requests itself.
     pub cors: Option<Cors>,
-    /// Retries and timeouts. Zero means the default.
+    /// `qos` sets the operation's retries and timeouts.
     pub qos: Option<Qos>,
-    /// Allows the upgrade to a WebSocket.
+    /// When `websocket` is true, a request may upgrade to a WebSocket. By default, such an upgrade gets 403.
     #[serde(default)]
     pub websocket: bool,
-    /// Where `upstream.rewrite` stood before Kusk 1.0.
+    /// `path` holds `rewrite` where it was before Kusk 1.0. Prefer `upstream.rewrite`.
     pub path: Option<OldPathOptions>,
 }
 
+/// These fields change the path that an operation matches or forwards.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub struct OldPathOptions {
-    /// Has no effect.
+    /// In an API, `prefix` is put before each path of the document. It must start with `/`, and is not stripped before
+    /// forwarding. In a StaticRoute it has no effect.
     pub prefix: Option<String>,
-    /// The older spelling of `upstream.rewrite`.
+    /// `rewrite` is the older spelling of `upstream.rewrite`.
     pub rewrite: Option<Rewrite>,
 }
 
+/// An upstream is a backend that receives requests. It has exactly one of `service` and `host`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.service) != has(self.host)", "message": "give exactly one of `service` and `host`"},
 ]))]
 pub struct Upstream<Service = ServiceUpstream> {
-    /// A Kubernetes Service.
+    /// `service` names a Kubernetes Service as the backend.
     pub service: Option<Service>,
-    /// A DNS name or an IP address.
+    /// `host` gives the backend's DNS name or IP address, and its port.
     pub host: Option<HostUpstream>,
-    /// Changes the path before forwarding.
+    /// `rewrite` changes the request's path before it is forwarded. By default, the path is unchanged.
     pub rewrite: Option<Rewrite>,
-    /// The site fleet that reaches it, through its tunnel. It needs the feature gate `ReverseTunnel`.
+    /// `via` names the site fleet that connects to the backend. Requests travel through that site's reverse tunnel,
+    /// which needs the feature gate `ReverseTunnel`. By default, Envoy connects directly.
     pub via: Option<ObjectRef>,
-    /// Connects by TLS, and verifies the upstream's certificate. `{}` takes the defaults.
+    /// `tls` makes Envoy connect by TLS and verify the backend's certificate. Write `{}` for the default TLS settings.
+    /// Without `tls`, Envoy connects in plaintext.
     pub tls: Option<UpstreamTls>,
-    /// The default is `http1`, unless the Service's port has an `appProtocol` for HTTP/2.
+    /// `protocol` is the protocol that the backend speaks: `http1`, `http2` or `grpc`. The default is `http1`, unless
+    /// the Service's port has the `appProtocol` `kubernetes.io/h2c`, `h2c`, `http2` or `grpc`.
     pub protocol: Option<Protocol>,
 }
 
+/// These fields configure TLS between Envoy and a backend.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct UpstreamTls {
-    /// The name that is sent by SNI, and that the certificate must have. The default is the upstream's own.
+    /// `server_name` is sent by SNI, and the backend's certificate must have that name. The default is the backend's
+    /// own name.
     pub server_name: Option<String>,
-    /// A Secret whose entry `ca.crt` replaces the system's roots.
+    /// `ca_secret` names a Secret whose entry `ca.crt` verifies the backend's certificate. The default is the system's
+    /// root certificates where fleetgate runs.
     pub ca_secret: Option<ObjectRef>,
 }
 
+/// Envoy speaks one of these protocols to a backend.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
@@ -113,58 +130,70 @@ pub enum Protocol {
     Grpc,
 }
 
+/// These fields name a port of a Kubernetes Service.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct ServiceUpstream {
-    /// The name of the Service.
+    /// `name` is the name of the Service.
     pub name: String,
-    /// Its namespace.
+    /// `namespace` is the namespace of the Service.
     pub namespace: String,
-    /// One of its ports, not a targetPort.
+    /// `port` is a `port` of the Service, not a `targetPort`, from 1 to 65535.
     #[schemars(range(min = 1, max = 65535))]
     pub port: i64,
-    /// Has no effect on a lone upstream.
+    /// `weight` has no effect here, because a single upstream gets every request.
     pub weight: Option<u32>,
 }
 
+/// These fields give the address of a backend.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct HostUpstream {
-    /// A DNS name or an IP address.
+    /// `hostname` is the DNS name or IP address to connect to.
     pub hostname: String,
-    /// The port to connect to.
+    /// `port` is the TCP port to connect to, from 1 to 65535.
     #[schemars(range(min = 1, max = 65535))]
     pub port: i64,
-    /// Has no effect on a lone upstream.
+    /// `weight` is this backend's share of the requests, from 1 to 100. Each entry of an API's `upstreams` needs one,
+    /// and anywhere else it has no effect.
     pub weight: Option<u32>,
 }
 
+/// A rewrite replaces the parts of a path that match a regex.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "has(self.pattern) || !has(self.substitution) || self.substitution == ''",
     "message": "a substitution needs a pattern",
 }]))]
 pub struct Rewrite {
-    /// An RE2 regex. Every match in the path is replaced.
+    /// An RE2 regex in `pattern` selects the parts of the path to replace. Every match is replaced.
     pub pattern: Option<String>,
-    /// The replacement, with `\1` for a group.
+    /// `substitution` replaces each match of `pattern`, with `\1` for the first group. A `pattern` needs it, so write
+    /// `""` to remove the match.
     pub substitution: Option<String>,
 }
 
+/// These fields configure cross-origin resource sharing (CORS).
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Cors {
-    /// Compared exactly. `*` allows all.
+    /// `origins` lists the allowed origins, which are compared exactly. `*` allows every origin. By default, none is
+    /// allowed.
     #[schemars(extend("x-kubernetes-list-type" = "set"))]
     pub origins: Vec<String>,
-    /// The methods to advertise.
+    /// `methods` lists the methods in `Access-Control-Allow-Methods`: any of `GET`, `POST`, `PUT`, `PATCH`, `DELETE`,
+    /// `OPTIONS` and `HEAD`. Envoy advertises them, but does not enforce them.
     #[schemars(extend("x-kubernetes-list-type" = "set", "items" = {"type": "string", "enum": Cors::METHODS}))]
     pub methods: Vec<String>,
-    /// The request headers to advertise.
+    /// `headers` lists the request headers in `Access-Control-Allow-Headers`. Envoy advertises them, but does not
+    /// enforce them.
     pub headers: Vec<String>,
-    /// The response headers that scripts may read.
+    /// `expose_headers` lists the response headers that scripts may read. With `credentials`, a `*` becomes the names
+    /// of the response's headers.
     pub expose_headers: Vec<String>,
-    /// Whether requests may carry cookies and other credentials.
+    /// When `credentials` is true, cross-origin requests may carry cookies and other credentials. By default, they may
+    /// not.
     pub credentials: Option<bool>,
-    /// For how many seconds a browser may remember the answer to a preflight.
+    /// `max_age` is the number of seconds for which a browser may cache the answer to a preflight request. The default
+    /// is 0.
     pub max_age: u32,
 }
 
@@ -172,18 +201,25 @@ impl Cors {
     pub const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "HEAD"];
 }
 
+/// These fields set retries and timeouts. A zero means the default.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Qos {
-    /// How often to try again after a 5xx or a failed connection.
+    /// `retries` is how many times, up to 255, a request of any method is retried after a 5xx, a reset or a failed
+    /// connection. By default, or with 0, only safe failures are retried, as the fleet's `connections.upstream.retries`
+    /// says.
     pub retries: u8,
-    /// In how many seconds the whole response must have come. By default it must begin within 15, and may last.
+    /// `request_timeout` is the number of seconds in which the whole response must arrive, over all tries. By default,
+    /// or with 0, the response only has to begin within the fleet's `connections.upstream.responseTimeout`, which
+    /// defaults to 15 seconds.
     pub request_timeout: u32,
-    /// For how many seconds a request may pass no data. The default is 300.
+    /// `idle_timeout` is the number of seconds for which a request may pass no data. By default, or with 0, the fleet's
+    /// `connections.streamIdleTimeout` applies, which defaults to 300 seconds and is raised above a longer
+    /// `request_timeout`.
     pub idle_timeout: u32,
 }
 
-// An empty text or a zero means unset, as Kusk stored it.
+/// These fields describe a redirect. An empty string or a zero means unset, because Kusk stored unset fields that way.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -191,21 +227,23 @@ pub struct Qos {
     "message": "`path_redirect` and `rewrite_regex` exclude each other",
 }]))]
 pub struct Redirect {
-    /// The new scheme.
+    /// `scheme_redirect` is the scheme of the new URL: `http` or `https`. By default, the scheme is unchanged.
     #[schemars(extend("enum" = ["", "http", "https"]))]
     pub scheme_redirect: String,
-    /// The new host.
+    /// `host_redirect` is the host of the new URL. By default, the host is unchanged.
     pub host_redirect: String,
-    /// The new port.
+    /// `port_redirect` is the port of the new URL, from 1 to 65535. By default, or with 0, the port is unchanged,
+    /// unless the fleet has another public port for the scheme.
     #[schemars(range(min = 0, max = 65535))]
     pub port_redirect: i64,
-    /// Replaces the whole path.
+    /// `path_redirect` replaces the whole path, and must start with `/`. It cannot be combined with `rewrite_regex`. By
+    /// default, the path is unchanged.
     pub path_redirect: String,
-    /// Replaces parts of the path.
+    /// `rewrite_regex` replaces the parts of the path that match a regex. It cannot be combined with `path_redirect`.
     pub rewrite_regex: Option<Rewrite>,
-    /// The default is 301.
+    /// `response_code` is the status of the redirect: 301 (the default), 302, 303, 307 or 308.
     #[schemars(extend("enum" = [0, 301, 302, 303, 307, 308]))]
     pub response_code: u32,
-    /// Drops the query string.
+    /// When `strip_query` is true, the new URL has no query string. The default is false.
     pub strip_query: bool,
 }

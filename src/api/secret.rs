@@ -1,4 +1,4 @@
-//! What we read of a Secret and of a ReferenceGrant.
+//! This module defines the fields that fleetgate reads from a Secret and from a ReferenceGrant.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -9,7 +9,7 @@ use super::Lenient;
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Secret {
-    /// In base64.
+    /// The values of `data` are encoded in base64.
     pub data: BTreeMap<String, Lenient<String>>,
     pub string_data: BTreeMap<String, Lenient<String>>,
 }
@@ -37,6 +37,6 @@ pub struct GrantFrom {
 pub struct GrantTo {
     pub group: String,
     pub kind: String,
-    /// `None` for every object of the kind.
+    /// A grant without a name covers every object of the kind.
     pub name: Option<String>,
 }

@@ -1,76 +1,83 @@
-//! What fleetgate writes back to a cluster. The doc comments here become the descriptions in the CRDs.
+//! This module defines the status that fleetgate writes to its resources in a cluster. Its doc comments become the
+//! descriptions in the CRDs, in docs/reference and in the JSON Schemas.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// What became of the route.
+/// The status reports whether the route is served, and by which fleet. fleetgate writes it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct RouteStatus {
-    /// The id of the fleet that serves it.
+    /// `fleet` is the id of the fleet that serves the route, as `<name>.<namespace>`.
     pub fleet: Option<String>,
-    /// `Accepted`, `ResolvedRefs` and `Programmed`.
+    /// `conditions` holds the Kubernetes conditions `Accepted`, `ResolvedRefs` and `Programmed`.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
 }
 
-/// What became of the fleet.
+/// The status reports the fleet's addresses, routes and Envoys. fleetgate writes it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct FleetStatus {
-    /// `Deployed` or `Failed`, as in Kusk. The conditions say more.
+    /// `state` is `Deployed` or `Failed`, as in Kusk. The conditions give the details.
     pub state: Option<String>,
-    /// Those of its Service: the load balancer's, or for the other types the cluster IPs.
+    /// `addresses` lists the addresses of the fleet's Service: those of its load balancer, or its cluster IPs if it is
+    /// of another type.
     pub addresses: Vec<Address>,
-    /// Where clients reach it.
+    /// `urls` lists the URLs at which clients reach the fleet.
     pub urls: Vec<String>,
-    /// Those that it serves, its CustomDomains' too.
+    /// `certificates` lists the certificates that the fleet serves, including those of its CustomDomains.
     pub certificates: Vec<CertificateStatus>,
-    /// The route resources assigned to it.
+    /// `attachedRoutes` is the number of route resources that are assigned to the fleet.
     pub attached_routes: u32,
-    /// Over all replicas of fleetgate.
+    /// `connectedEnvoys` is the number of the fleet's Envoys that are connected to any replica of fleetgate.
     pub connected_envoys: u32,
-    /// Of those, the ones that have acknowledged its current listeners, routes and clusters.
+    /// `syncedEnvoys` is the number of connected Envoys that have acknowledged the fleet's current listeners, routes
+    /// and clusters.
     pub synced_envoys: u32,
-    /// Advice about its settings, if there is any.
+    /// `hint` gives advice about the fleet's settings, if there is any.
     pub hint: Option<String>,
-    /// `Accepted`, `ResolvedRefs`, `Deployed` and `Programmed`.
+    /// `conditions` holds the Kubernetes conditions `Accepted`, `ResolvedRefs`, `Deployed` and `Programmed`.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
 }
 
-/// What became of the domain.
+/// The status reports whether the domain is served, and at which address. fleetgate writes it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DomainStatus {
-    /// The id of the fleet that serves it.
+    /// `fleet` is the id of the fleet that serves the domain, as `<name>.<namespace>`.
     pub fleet: Option<String>,
-    /// Point the domain and its wildcard here: by a CNAME for a name, or by A or AAAA records for an IP address.
+    /// `address` is where the DNS records of the domain and its wildcard should point. Use a CNAME record for a name,
+    /// and A or AAAA records for an IP address.
     pub address: Option<String>,
-    /// When the certificate that is served expires.
+    /// `certificateExpires` is the time at which the served certificate expires, in RFC 3339 form.
     pub certificate_expires: Option<String>,
-    /// `Accepted`, `ResolvedRefs` and `Programmed`.
+    /// `conditions` holds the Kubernetes conditions `Accepted`, `ResolvedRefs` and `Programmed`.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
 }
 
+/// Each entry describes a certificate that the fleet serves.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct CertificateStatus {
-    /// As `<namespace>/<name>`.
+    /// `secret` names the certificate's Secret, as `<namespace>/<name>`.
     pub secret: String,
-    /// In RFC 3339 form.
+    /// `expires` is the time at which the certificate expires, in RFC 3339 form.
     pub expires: String,
 }
 
+/// Each entry is an address of the fleet's Service.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Address {
-    /// What `value` is.
+    /// `type` tells whether `value` is an `IPAddress` or a `Hostname`.
     pub r#type: AddressType,
-    /// The address.
+    /// `value` is the IP address or the hostname.
     pub value: String,
 }
 
+/// An address is either an IP address or a hostname.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub enum AddressType {
     IPAddress,

@@ -1,4 +1,4 @@
-//! YAML and JSON text as JSON values with their line numbers, within stated limits.
+//! This module parses YAML and JSON text into JSON values with line numbers, within documented limits.
 
 use std::fmt;
 
@@ -14,24 +14,25 @@ use serde_saphyr::{
 use super::{LineKey, Lines};
 use crate::common::text::printable;
 
-// All are per text, with aliases expanded. docs/files.md states them.
+// Each of these limits applies to one text, with its aliases expanded. docs/files.md lists them.
 pub const MAX_DEPTH: usize = 64;
 const MAX_DOCUMENTS: usize = 100_000;
 const MAX_NODES: usize = 4_000_000;
 const MAX_ALIASED_EVENTS: usize = 1_000_000;
 const MAX_SCALAR_BYTES: usize = 64 << 20;
-// A file may hold any number of OpenAPI documents, so what aliases add must also be in proportion to the text.
+// A file may embed any number of OpenAPI documents, so alias expansion is also limited in proportion to the text's
+// size.
 const ALIASED_EVENTS_PER_BYTE: usize = 16;
 const SCALAR_BYTES_PER_BYTE: usize = 256;
 
-/// The stack that a thread needs to parse text nested to the limit, in an unoptimised build too.
+/// A thread needs this much stack to parse text that is nested to the limit, even in an unoptimised build.
 pub const STACK_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
-    /// Mostly YAML 1.1: `yes` is true and `010` is 8.
+    /// kubectl mostly follows YAML 1.1, in which `yes` is true and `010` is 8.
     Kubectl,
-    /// YAML 1.2.
+    /// OpenAPI documents follow YAML 1.2.
     OpenApi,
 }
 
@@ -46,8 +47,8 @@ pub struct SyntaxError {
     pub message: String,
 }
 
-/// Every document in `text` that is not empty. Each becomes a `T` as it arrives, so that a long
-/// text is never held whole as values.
+/// Parses every non-empty document in `text`. Each is converted to a `T` as soon as it is read, so a long text is never
+/// held in memory as JSON values all at once.
 pub fn parse<T: From<Document>>(text: &str, dialect: Dialect) -> Result<Vec<T>, SyntaxError> {
     let documents: Documents<T> = serde_saphyr::from_str_multiple_with_options(text, options(dialect, text.len()))
         .map_err(|error| explain(&error, text))?;
@@ -56,7 +57,7 @@ pub fn parse<T: From<Document>>(text: &str, dialect: Dialect) -> Result<Vec<T>, 
 
 pub fn write(value: &impl Serialize) -> Result<String, serde_saphyr::ser::Error> {
     let mut options = serde_saphyr::SerializerOptions::default();
-    // It would fold every long name onto a line of its own.
+    // By default, the serializer folds every long name onto a line of its own.
     options.folded_wrap_chars = usize::MAX;
     serde_saphyr::to_string_with_options(value, options)
 }
@@ -71,7 +72,7 @@ fn options(dialect: Dialect, text_len: usize) -> Options {
     budget.max_anchors = MAX_ALIASED_EVENTS;
     budget.max_aliases = MAX_ALIASED_EVENTS;
     budget.max_merge_keys = MAX_ALIASED_EVENTS;
-    // One anchor used by every route of a file is ordinary.
+    // The ratio check would refuse a file whose routes all use one anchor, which is common.
     budget.enforce_alias_anchor_ratio = false;
 
     let mut options = Options::default();
@@ -267,7 +268,7 @@ mod tests {
     }
 
     #[test]
-    fn a_key_beside_a_merge_key_wins_wherever_it_stands() {
+    fn an_explicit_key_overrides_a_merged_one_in_either_order() {
         let merged = value("a: &a {x: 1, z: 2}\nb: {x: 3, <<: *a}\nc: {<<: *a, x: 4}", Dialect::Kubectl);
         assert_eq!((&merged["b"], &merged["c"]), (&json!({"x": 3, "z": 2}), &json!({"x": 4, "z": 2})));
     }

@@ -1,4 +1,4 @@
-//! `fleetgate bootstrap`.
+//! `fleetgate bootstrap` writes the file that an Envoy starts from, optionally with an identity.
 
 use std::{
     fs,
@@ -38,7 +38,9 @@ const PUBLIC: u32 = 0o644;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Authentication {
+    /// Present a client certificate
     Mtls,
+    /// Present a token that the cluster issues
     Token,
     /// Connect in plaintext
     None,
@@ -49,7 +51,7 @@ pub struct Args {
     /// Manifests to take the fleet's settings from
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Take them from the cluster instead
+    /// Take the fleet's settings from the cluster instead of from manifests
     #[arg(long, conflicts_with = "paths")]
     kube: bool,
     /// The fleet, as `<name>.<namespace>`
@@ -61,16 +63,16 @@ pub struct Args {
     /// Envoy's admin port, on loopback; 0 lets the system pick one [default: 19000, or none with --kube]
     #[arg(long, env = "FLEETGATE_ADMIN_PORT", value_name = "N")]
     admin_port: Option<u16>,
-    /// Write envoy.yaml there instead of printing it and, given manifests or --kube, an identity beside it
+    /// Write envoy.yaml to this directory instead of printing it; with manifests or --kube, write an identity too
     #[arg(long, env = "FLEETGATE_OUT", value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Where Envoy will find those files, if you move them [default: --out]
+    /// The directory in which Envoy will find the files, if you move them [default: --out]
     #[arg(long, env = "FLEETGATE_INSTALL_DIR", value_name = "DIR", requires = "out")]
     install_dir: Option<PathBuf>,
-    /// How Envoy proves its fleet [default: mtls, if the fleet allows it]
+    /// How Envoy authenticates to fleetgate [default: mtls, if the fleet allows it]
     #[arg(long, env = "FLEETGATE_AUTHENTICATION", value_name = "METHOD", value_enum, requires = "out")]
     authentication: Option<Authentication>,
-    /// With --kube, where fleetgate keeps its keys [default: the kubeconfig's, then fleetgate-system]
+    /// With --kube, the namespace of fleetgate's keys [default: the kubeconfig's, then fleetgate-system]
     #[arg(long, env = "FLEETGATE_NAMESPACE", value_parser = namespace)]
     namespace: Option<String>,
     #[command(flatten)]
@@ -81,18 +83,19 @@ pub struct Args {
     engine: EngineArgs,
 }
 
-/// A name, the content and the mode.
+/// A file to write consists of its name, its content and its Unix mode.
 pub type File = (String, Vec<u8>, u32);
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
-    let visit = if args.kube { Some(ClusterAccess::to(&args.fleet).await?) } else { None };
-    let fleet = args.load_fleet(visit.as_ref())?;
-    let usual: ServerAddress = DEFAULT_XDS_ADDRESS.parse()?;
-    let of_fleet = fleet.as_ref().map(|fleet| fleet.control_plane.address(usual.clone()));
-    // In a cluster, others write the routes, and a name of theirs may resolve to loopback.
+    let cluster = if args.kube { Some(ClusterAccess::to(&args.fleet).await?) } else { None };
+    let fleet = args.load_fleet(cluster.as_ref())?;
+    let default_server: ServerAddress = DEFAULT_XDS_ADDRESS.parse()?;
+    let fleet_server = fleet.as_ref().map(|fleet| fleet.control_plane.address(default_server.clone()));
+    // In a cluster the admin port is off by default, because other people write the routes, and an upstream's name
+    // could resolve to loopback.
     let admin_port = args.admin_port.or((!args.kube).then_some(DEFAULT_ADMIN_PORT));
     let (identity, mut files) = match (&args.out, &fleet) {
-        (Some(out), Some(fleet)) => args.identity(out, fleet, visit.as_ref()).await?,
+        (Some(out), Some(fleet)) => args.identity(out, fleet, cluster.as_ref()).await?,
         _ if args.authentication.is_some_and(|it| it != Authentication::None) => {
             bail!(super::UsageError(
                 "an identity needs the fleet's source; name its manifests, or pass --kube".to_owned()
@@ -101,7 +104,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         _ => Default::default(),
     };
     let admin = admin_port.map_or(Admin::Off, Admin::OnLoopback);
-    let server = args.xds.clone().or(of_fleet).unwrap_or(usual);
+    let server = args.xds.clone().or(fleet_server).unwrap_or(default_server);
     let mut bootstrap = Bootstrap { identity, ..Bootstrap::new(args.fleet.clone(), server, admin) };
     if let Some(fleet) = &fleet {
         bootstrap = bootstrap.with_settings(&fleet.settings);
@@ -147,11 +150,11 @@ pub fn identity_files(identity: &IdentityFiles, roots: String, proof: &SecretByt
 }
 
 impl Args {
-    fn load_fleet(&self, visit: Option<&ClusterAccess>) -> anyhow::Result<Option<Fleet>> {
-        let engine = match visit {
-            Some(visit) => {
+    fn load_fleet(&self, cluster: Option<&ClusterAccess>) -> anyhow::Result<Option<Fleet>> {
+        let engine = match cluster {
+            Some(cluster) => {
                 let mut engine = Engine::new(Options { platform: Platform::Kubernetes, ..self.engine.options() });
-                engine.apply(visit.sources.clone());
+                engine.apply(cluster.sources.clone());
                 engine
             }
             None if self.paths.is_empty() => return Ok(None),
@@ -164,7 +167,7 @@ impl Args {
         &self,
         out: &Path,
         fleet: &Fleet,
-        visit: Option<&ClusterAccess>,
+        cluster: Option<&ClusterAccess>,
     ) -> anyhow::Result<(Option<IdentityFiles>, Vec<File>)> {
         let (allowed, ca_bundle) = (fleet.control_plane.authentications, fleet.control_plane.ca_bundle.as_ref());
         let method = match self.authentication {
@@ -176,26 +179,26 @@ impl Args {
                 bail!("fleet `{}` does not allow that method; add it to spec.controlPlane.authentications", self.fleet)
             }
         };
-        let (material, incarnation) = match visit {
-            Some(visit) => match visit.authority(self.namespace.as_deref()).await? {
-                Some(material) => (material, visit.uid.clone()),
+        let (material, incarnation) = match cluster {
+            Some(cluster) => match cluster.authority(self.namespace.as_deref()).await? {
+                Some(material) => (material, cluster.uid.clone()),
                 None => {
-                    let lack = "no authority for xDS was found; if fleetgate serves TLS, pass its --namespace";
-                    ensure!(self.authentication.is_none() && self.namespace.is_none(), lack);
-                    warn!("{lack}");
+                    let message = "no authority for xDS was found; if fleetgate serves TLS, pass its --namespace";
+                    ensure!(self.authentication.is_none() && self.namespace.is_none(), message);
+                    warn!("{message}");
                     return Ok(Default::default());
                 }
             },
             None => {
-                let home = self.state.directory()?;
-                (state::authority(&home, true)?, state::deletions(&home, &self.fleet)?.to_string())
+                let state_dir = self.state.directory()?;
+                (state::authority(&state_dir, true)?, state::deletions(&state_dir, &self.fleet)?.to_string())
             }
         };
         let authority = Authority::read(material).context("the authority for xDS is unusable")?;
         let subject = Subject { fleet: self.fleet.clone(), incarnation: incarnation.into() };
-        let proof = match (method, visit) {
+        let proof = match (method, cluster) {
             (Method::Mtls, _) => authority.issue(&subject, ca_bundle, self.lifetime.get())?.identity,
-            (Method::Token, Some(visit)) => visit.token(&subject, self.lifetime.get()).await?,
+            (Method::Token, Some(cluster)) => cluster.token(&subject, self.lifetime.get()).await?,
             (Method::Token, None) => bail!("only a cluster can make a token; pass --kube, or allow and use `mtls`"),
         };
         let directory = self.install_dir.clone().map_or_else(|| path::absolute(out), Ok)?;

@@ -1,4 +1,4 @@
-//! `fleetgate check`.
+//! `fleetgate check` reports whether each resource in a set of files is accepted.
 
 use std::path::PathBuf;
 
@@ -22,6 +22,7 @@ pub struct Args {
     /// Files, or directories to search for .yaml, .yml and .json files
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// The output format
     #[arg(short, long, env = "FLEETGATE_OUTPUT", value_enum, default_value_t = ReportFormat::Text)]
     output: ReportFormat,
     #[command(flatten)]
@@ -46,11 +47,16 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     Ok(Outcome::fine_if(errors.is_empty() && verdicts.iter().all(|verdict| verdict.is_accepted())))
 }
 
-/// Its own, and those about rules that others leave no request for.
+/// Returns the resource's own warnings, and warnings about its rules that other rules make unreachable.
 fn warnings(verdict: &Verdict, unreachable: &Unreachable) -> Vec<String> {
     let own = &verdict.findings.warnings;
-    let is_told = |field: &str| own.iter().any(|it| it.field.to_string() == field && it.message.contains("no request"));
-    let hidden = unreachable.get(&verdict.key.to_string()).into_iter().flatten().filter(|(field, _)| !is_told(field));
+    let is_already_reported =
+        |field: &str| own.iter().any(|it| it.field.to_string() == field && it.message.contains("no request"));
+    let hidden = unreachable
+        .get(&verdict.key.to_string())
+        .into_iter()
+        .flatten()
+        .filter(|(field, _)| !is_already_reported(field));
     own.iter()
         .map(|it| verdict.locate(&it.field, &it.message))
         .chain(hidden.map(|(_, message)| message.clone()))

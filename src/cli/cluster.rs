@@ -1,4 +1,4 @@
-//! The flags of `fleetgate serve --kube`.
+//! This module defines the flags of `fleetgate serve --kube`.
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -12,7 +12,7 @@ use crate::{
 #[group(id = "cluster", conflicts_with = "dir", multiple = true)]
 #[command(next_help_heading = "With --kube")]
 pub struct Args {
-    /// Where the Leases and fleetgate's own keys are kept [default: the pod's or the kubeconfig's]
+    /// The namespace of fleetgate's Leases and keys [default: the pod's or the kubeconfig's]
     #[arg(long, env = "FLEETGATE_NAMESPACE", value_parser = namespace)]
     namespace: Option<String>,
     /// Watch only these namespaces [default: all]
@@ -24,10 +24,10 @@ pub struct Args {
     /// Register the webhooks at this URL, for running outside the cluster
     #[arg(long, env = "FLEETGATE_WEBHOOK_URL", value_name = "URL", requires = "webhook_addr")]
     webhook_url: Option<WebhookUrl>,
-    /// The address written into managed pods [default: fleetgate.<namespace>.svc:18000]
+    /// The xDS address that managed pods connect to [default: fleetgate.<namespace>.svc:18000]
     #[arg(long, env = "FLEETGATE_XDS_ADVERTISE", value_name = "HOST:PORT")]
     xds_advertise: Option<ServerAddress>,
-    /// The image of a managed fleet that names none
+    /// The Envoy image of a managed fleet that names none
     #[arg(long, env = "FLEETGATE_ENVOY_IMAGE", value_name = "IMAGE", default_value = "envoyproxy/envoy:v1.40.2")]
     envoy_image: String,
     /// fleetgate's own image, for the sidecar of managed pods [default: no sidecar]
@@ -36,10 +36,10 @@ pub struct Args {
     /// The domains that ExternalName Services may point into [default: none]
     #[arg(long, env = "FLEETGATE_ALLOW_EXTERNAL_NAMES", value_name = "A,B", value_delimiter = ',')]
     pub allow_external_names: Vec<DnsName>,
-    /// After how long a silent replica counts as dead
+    /// Seconds after which a replica that has not renewed its Lease counts as dead
     #[arg(long, env = "FLEETGATE_LEASE_SECONDS", value_name = "N", default_value_t = 15, value_parser = 2..=3600)]
     lease_seconds: i64,
-    /// After how long a watch is renewed; keep it below the idle limit of any load balancer on the way
+    /// Seconds after which a watch is renewed; keep it below the idle timeout of any load balancer on the way
     #[arg(long, env = "FLEETGATE_WATCH_SECONDS", value_name = "N", default_value_t = 60, value_parser = 1..=290)]
     watch_seconds: i64,
 }

@@ -1,4 +1,4 @@
-//! `fleetgate crds`.
+//! `fleetgate crds` prints the CustomResourceDefinitions.
 
 use super::{outcome::Outcome, output};
 use crate::api::{crd, yaml};

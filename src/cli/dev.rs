@@ -1,4 +1,4 @@
-//! `fleetgate dev`: a server, and an Envoy for each of its fleets.
+//! `fleetgate dev` runs a server, and a local Envoy for each of its fleets.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -38,15 +38,15 @@ use crate::{
     xds::SyncState,
 };
 
-/// No identity is at stake here, and a developer who deletes a fleet wants to see it go.
+/// The grace period is short, because `dev` has no identities to protect and a developer expects a deleted fleet to go.
 const GRACE_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A directory of manifests, or an OpenAPI document, which is mocked where it has no upstream
+    /// A directory of manifests, or an OpenAPI document, whose operations are mocked if they have no upstream
     #[arg(value_name = "DIR|OPENAPI")]
     source: PathBuf,
-    /// The port for a document, if it is free [default: 8080]
+    /// The port on which an OpenAPI document is served, if it is free [default: 8080]
     #[arg(long, env = "FLEETGATE_PORT", value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
     #[command(flatten)]
@@ -116,8 +116,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     server.run().await.map(|()| Outcome::Fine)
 }
 
-/// Gives each fleet its declared ports where they are free. Two Envoys would share a port without
-/// complaint, and each would get half of the other's requests.
+/// This allocator gives each fleet its declared ports where they are free, and other ports otherwise. Two Envoys would
+/// bind the same port without an error, and each would get half of the other's requests.
 #[derive(Default)]
 struct Ports(Mutex<BTreeMap<(FleetId, Port), SocketAddr>>);
 
@@ -137,11 +137,11 @@ fn free_address() -> io::Result<SocketAddr> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()
 }
 
-/// What of a fleet is in its bootstrap, so that a change needs a new Envoy.
-type Outfit = (Option<Port>, Option<TunnelRole>);
+/// A fleet's metrics port and tunnel role are part of its bootstrap, so a change of either needs a new Envoy.
+type BootstrapSettings = (Option<Port>, Option<TunnelRole>);
 
 struct Running {
-    outfit: Outfit,
+    bootstrap_settings: BootstrapSettings,
     admin: SocketAddr,
     announced: BTreeSet<Port>,
     _stop: DropGuard,
@@ -152,7 +152,7 @@ struct Envoys {
     xds: ServerAddress,
     ports: Arc<Ports>,
     control: Arc<Control>,
-    /// For the tunnels between the fleets. It lasts as long as this process.
+    /// This authority issues the identities for tunnels between fleets. It lasts only as long as this process.
     authority: Authority,
     running: BTreeMap<FleetId, Running>,
     processes: JoinSet<anyhow::Result<()>>,
@@ -180,17 +180,19 @@ impl Envoys {
     }
 
     fn reconcile(&mut self, scratch: &Path) -> anyhow::Result<()> {
-        let described = |view: FleetView| {
+        let summarise = |view: FleetView| {
             let settings = &view.fleet.settings;
-            let outfit = (settings.telemetry.metrics_port, settings.tunnel.as_ref().map(Tunnel::role));
-            (view.id.clone(), (settings.ports.clone(), outfit))
+            let bootstrap_settings = (settings.telemetry.metrics_port, settings.tunnel.as_ref().map(Tunnel::role));
+            (view.id.clone(), (settings.ports.clone(), bootstrap_settings))
         };
-        let fleets: BTreeMap<_, _> = self.control.engine().fleets().map(described).collect();
+        let fleets: BTreeMap<_, _> = self.control.engine().fleets().map(summarise).collect();
         let connections = self.control.registry.connections();
-        self.running.retain(|id, running| fleets.get(id).is_some_and(|(_, outfit)| *outfit == running.outfit));
-        for (id, (ports, outfit)) in fleets {
+        self.running.retain(|id, running| {
+            fleets.get(id).is_some_and(|(_, bootstrap_settings)| *bootstrap_settings == running.bootstrap_settings)
+        });
+        for (id, (ports, bootstrap_settings)) in fleets {
             let Some(running) = self.running.get_mut(&id) else {
-                let running = self.start(&id, outfit, scratch)?;
+                let running = self.start(&id, bootstrap_settings, scratch)?;
                 self.running.insert(id, running);
                 continue;
             };
@@ -210,7 +212,7 @@ impl Envoys {
         Ok(())
     }
 
-    /// Gives the directory that it has written the fleet's identity to.
+    /// Writes a new identity for the fleet to `directory`, and returns that directory as a string.
     fn issue_identity(&self, id: &FleetId, directory: &Path) -> anyhow::Result<String> {
         const LIFETIME: Duration = Duration::from_secs(365 * 86_400);
         let identity = IdentityFiles { directory: directory.to_string_lossy().into_owned(), method: Method::Mtls };
@@ -223,12 +225,18 @@ impl Envoys {
         Ok(identity.directory)
     }
 
-    fn start(&mut self, id: &FleetId, outfit @ (metrics, role): Outfit, scratch: &Path) -> anyhow::Result<Running> {
+    fn start(
+        &mut self,
+        id: &FleetId,
+        bootstrap_settings @ (metrics, role): BootstrapSettings,
+        scratch: &Path,
+    ) -> anyhow::Result<Running> {
         let admin = free_address()?;
-        let equip = |role| anyhow::Ok((role, self.issue_identity(id, &scratch.join(admin.port().to_string()))?));
+        let with_identity =
+            |role| anyhow::Ok((role, self.issue_identity(id, &scratch.join(admin.port().to_string()))?));
         let bootstrap = Bootstrap {
             metrics: metrics.map(|port| self.ports.address(id, port)),
-            tunnel: role.map(equip).transpose()?,
+            tunnel: role.map(with_identity).transpose()?,
             ..Bootstrap::new(id.clone(), self.xds.clone(), Admin::OnLoopback(admin.port()))
         };
         let file = scratch.join(format!("{}.yaml", admin.port()));
@@ -251,7 +259,8 @@ impl Envoys {
             .with_context(|| format!("cannot start {}", self.binary.display()))?;
 
         let (stop, id) = (CancellationToken::new(), id.clone());
-        let running = Running { outfit, admin, announced: BTreeSet::new(), _stop: stop.clone().drop_guard() };
+        let running =
+            Running { bootstrap_settings, admin, announced: BTreeSet::new(), _stop: stop.clone().drop_guard() };
         self.processes.spawn(async move {
             match stop.run_until_cancelled(child.wait()).await {
                 Some(status) => bail!("the Envoy of fleet `{id}` ended ({}); its log above tells why", status?),

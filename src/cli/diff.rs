@@ -1,4 +1,4 @@
-//! `fleetgate diff`.
+//! `fleetgate diff` shows what a change would do to requests, routes and connections.
 
 use std::path::{Path, PathBuf};
 
@@ -34,13 +34,14 @@ enum Format {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file, a directory, or `live` for a running server
+    /// The state before the change: a file, a directory, or `live` for a running server
     old: PathBuf,
-    /// The same; write `./live` for a directory of that name
+    /// The state after the change: a file, a directory, or `live`; write `./live` for a directory of that name
     new: PathBuf,
-    /// Manifests that both sides in files have too, such as fleets and Secrets; repeat the flag for several
+    /// Manifests to add to each side that is not `live`, such as fleets and Secrets; repeat the flag for several
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
+    /// The output format
     #[arg(short, long, env = "FLEETGATE_OUTPUT", value_enum, default_value_t = Format::Text)]
     output: Format,
     #[command(flatten)]
@@ -81,7 +82,7 @@ fn summary(diff: &Diff) -> String {
     }
     let requests = || diff.fleets.iter().flat_map(|fleet| &fleet.requests);
     let count = |change| requests().filter(|it| it.change == change).count();
-    let unguarded = requests().filter(|it| !it.removed_auth.is_empty()).count();
+    let without_auth = requests().filter(|it| !it.removed_auth.is_empty()).count();
     let refused = diff.resources.iter().filter(|it| matches!(it.change, Fate::Ambiguous | Fate::Refused)).count();
     let parts = [
         Some(format!(
@@ -90,7 +91,7 @@ fn summary(diff: &Diff) -> String {
             count(Change::Removed),
             count(Change::Changed)
         )),
-        (unguarded > 0).then(|| format!("AUTH IS REMOVED from {unguarded}.")),
+        (without_auth > 0).then(|| format!("AUTH IS REMOVED from {without_auth}.")),
         (refused > 0).then(|| format!("{} newly refused.", counted(refused, "resource"))),
         Some(
             if diff.fleets.iter().all(|it| it.drains.is_empty()) {
@@ -104,7 +105,8 @@ fn summary(diff: &Diff) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-/// Users' text stands only inside the fence, and never at the start of a line, where it could close that.
+/// Formats the diff for a pull request. Text from manifests appears only inside the code fence, and never at the start
+/// of a line, where it could close the fence.
 fn markdown(diff: &Diff) -> String {
     let (lines, mut bytes) = (lines(diff), 0);
     let shown: Vec<_> = lines
@@ -143,8 +145,8 @@ fn lines(diff: &Diff) -> Vec<String> {
                 Change::Changed => "",
             }
         ));
-        let (unguarded, others): (Vec<_>, Vec<_>) = requests.iter().partition(|it| !it.removed_auth.is_empty());
-        lines.extend(unguarded.into_iter().flat_map(request));
+        let (without_auth, others): (Vec<_>, Vec<_>) = requests.iter().partition(|it| !it.removed_auth.is_empty());
+        lines.extend(without_auth.into_iter().flat_map(request));
         lines.extend(drains.iter().map(|it| format!("! port {} drains {}: {}", it.port, it.connections, it.cause)));
         lines.extend(settings.iter().map(|it| format!("~ {it}")));
         lines.extend(others.into_iter().flat_map(request).chain([String::new()]));
@@ -200,7 +202,7 @@ fn request(it: &RequestChange) -> Vec<String> {
     lines
 }
 
-/// Beside `other`, it spells out what only this one has.
+/// Describes an effect. If `other` is given, the description details what differs from it.
 fn effect(it: &Effect, other: Option<&Effect>) -> String {
     let owner = it.resource.as_ref().map(|resource| format!("{resource}: ")).unwrap_or_default();
     let policy = |policy: &Policy| match other.map(|other| &other.policies) {

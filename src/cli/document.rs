@@ -1,4 +1,4 @@
-//! Serves a bare OpenAPI document, for `fleetgate dev`.
+//! This module serves a bare OpenAPI document for `fleetgate dev`.
 
 use std::{
     fs,
@@ -20,7 +20,7 @@ use crate::{
 const NAME: &str = "dev";
 const POLL_PERIOD: Duration = Duration::from_millis(200);
 
-/// Fails only if the first reading does.
+/// Serves the document, and reloads it when its files change. Only a failure of the first load is returned.
 pub async fn follow(control: Arc<Control>, path: PathBuf, edits: EditArgs, port: u16) -> anyhow::Result<()> {
     let spec = json!({"service": {"ports": [{"port": port, "targetPort": port}]}, "accesslog": {"format": "text"}});
     let fleet = Event::Put(Arc::new(Manifest::new(Kind::EnvoyFleet, NAME, spec).object(Origin::default())?));

@@ -1,4 +1,4 @@
-//! `fleetgate explain`.
+//! `fleetgate explain` shows where a request would go, and why.
 
 use std::path::PathBuf;
 
@@ -30,6 +30,7 @@ pub struct Args {
     /// A header of the request; repeat the flag for several
     #[arg(short = 'H', long = "header", value_name = "NAME: VALUE")]
     headers: Vec<String>,
+    /// The output format
     #[arg(short, long, env = "FLEETGATE_OUTPUT", value_enum, default_value_t = ReportFormat::Text)]
     output: ReportFormat,
     #[command(flatten)]
@@ -54,7 +55,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
                 Err(Unanswerable::NoSuchFleet(status.message().into()))
             }
             Err(Ok(status)) => Err(Unanswerable::BadRequest(status.message().into())),
-            Err(Err(silence)) => return Err(silence),
+            Err(Err(no_answer)) => return Err(no_answer),
         }
     } else if args.live.kube {
         bail!(UsageError("--kube asks the cluster; drop it, or the manifests".to_owned()));

@@ -1,4 +1,4 @@
-//! `fleetgate generate`.
+//! `fleetgate generate` wraps an OpenAPI document in an API manifest.
 
 use std::path::{Path, PathBuf};
 
@@ -35,10 +35,10 @@ pub struct Args {
     /// The name of the API [default: from the document's title]
     #[arg(long, env = "FLEETGATE_NAME", value_parser = name)]
     name: Option<String>,
-    /// Its namespace [default: none, so that kubectl's applies]
+    /// The namespace of the API [default: none, so that kubectl's applies]
     #[arg(long, value_parser = namespace)]
     namespace: Option<String>,
-    /// Its fleet, as `<name>.<namespace>` [default: none, so that the fleet rule decides]
+    /// The fleet of the API, as `<name>.<namespace>` [default: none, so that fleetgate chooses]
     #[arg(long, env = "FLEETGATE_FLEET", value_name = "ID")]
     fleet: Option<FleetId>,
     #[command(flatten)]
@@ -47,13 +47,13 @@ pub struct Args {
 
 #[derive(Clone, clap::Args)]
 pub struct EditArgs {
-    /// Send its requests here, in place of the document's own upstream
+    /// Send requests to this host instead of the document's own upstream
     #[arg(long, env = "FLEETGATE_UPSTREAM", value_name = "[SCHEME://]HOST[:PORT]", value_parser = host_upstream)]
     upstream: Option<Value>,
-    /// The same, for a Kubernetes Service
+    /// Send requests to this Kubernetes Service instead of the document's own upstream
     #[arg(long, env = "FLEETGATE_SERVICE", value_name = "[NAMESPACE/]NAME[:PORT]", value_parser = service_upstream, conflicts_with = "upstream")]
     service: Option<Value>,
-    /// Apply this overlay; repeat the flag for several
+    /// Apply this OpenAPI overlay to the document; repeat the flag for several
     #[arg(long, value_name = "FILE")]
     overlay: Vec<PathBuf>,
 }
@@ -63,9 +63,9 @@ fn name(text: &str) -> Result<String, String> {
     if is_valid { Ok(text.to_owned()) } else { Err("use lower-case letters, digits, `-` and `.`".to_owned()) }
 }
 
-fn with_port(text: &str, usual: u16) -> Result<(&str, u16), String> {
+fn with_port(text: &str, default_port: u16) -> Result<(&str, u16), String> {
     let (rest, port) = split_port(text);
-    let Some(port) = port.strip_prefix(':') else { return Ok((text, usual)) };
+    let Some(port) = port.strip_prefix(':') else { return Ok((text, default_port)) };
     Ok((rest, port.parse().ok().filter(|port| *port > 0).ok_or(format!("{} is not a port", quoted(port)))?))
 }
 
@@ -93,7 +93,7 @@ impl EditArgs {
         self.upstream.is_none() && self.service.is_none() && self.overlay.is_empty()
     }
 
-    /// The document with its references inlined and these edits made. A Service is in `namespace` by default.
+    /// Loads the document, inlines its references and applies these edits. `namespace` is the default for `--service`.
     pub fn load(&self, path: &Path, namespace: Option<&str>, sources: &mut Sources) -> anyhow::Result<Value> {
         let mut document = bundle(path, sources)?;
         for path in &self.overlay {
@@ -118,7 +118,7 @@ impl EditArgs {
     }
 }
 
-/// In the order that people write it.
+/// A manifest serializes its fields in the order in which people write them.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Manifest {
@@ -142,7 +142,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let mut sources = Sources::default();
     let path = args.openapi.clone().map_or_else(|| extended_by(&args.edits.overlay[0], &mut sources), Ok)?;
     let document = args.edits.load(&path, args.namespace.as_deref(), &mut sources)?;
-    // Where nothing changed, the author's order and comments are kept.
+    // An unchanged document is embedded as it was written, which keeps the author's order and comments.
     let (_, written, as_written) = sources.read(&path)?;
     let text = if *as_written == document { written.to_owned() } else { yaml::write(&document)? };
 

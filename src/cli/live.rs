@@ -1,4 +1,4 @@
-//! Finds a running fleetgate, for the commands that ask one.
+//! This module connects to a running fleetgate, for the commands that query one.
 
 use std::time::Duration;
 
@@ -16,13 +16,13 @@ pub type Client = AdminClient<Channel>;
 #[derive(clap::Args)]
 #[command(next_help_heading = "A running server")]
 pub struct LiveArgs {
-    /// Its admin address
+    /// The server's admin address
     #[arg(long, env = "FLEETGATE_ADMIN_ADDR", value_name = "HOST:PORT", default_value = DEFAULT_ADMIN_ADDRESS)]
     admin_addr: ServerAddress,
-    /// Find the controller's pods through the kubeconfig instead
+    /// Find fleetgate's pods through the kubeconfig instead of using --admin-addr
     #[arg(long)]
     pub kube: bool,
-    /// With --kube, where those run [default: the kubeconfig's, then fleetgate-system, then any]
+    /// With --kube, the namespace of fleetgate's pods [default: the kubeconfig's, then fleetgate-system, then any]
     #[arg(long, env = "FLEETGATE_NAMESPACE", value_parser = namespace)]
     namespace: Option<String>,
 }
@@ -58,12 +58,12 @@ impl LiveArgs {
 }
 
 impl Server {
-    /// The name of its pod, if it is one.
+    /// Returns the name of the server's pod, or an empty string for a server that is reached by address.
     pub fn replica(&self) -> &str {
         if let Self::Pod(replica) = self { &replica.name } else { "" }
     }
 
-    /// The error is a [`tonic::Status`] only if the question was at fault.
+    /// Calls the server's admin API. The error is a [`tonic::Status`] only if the request itself was at fault.
     pub async fn ask<T>(
         &self,
         ask: impl AsyncFn(Client) -> Result<tonic::Response<T>, tonic::Status>,
@@ -81,12 +81,12 @@ impl Server {
         let outcome = tokio::time::timeout(TIMEOUT, asking).await.unwrap_or_else(|_| Err(anyhow!("none came in time")));
         outcome.map_err(|error| match error.downcast_ref::<tonic::Status>() {
             Some(status) if matches!(status.code(), tonic::Code::InvalidArgument | tonic::Code::NotFound) => error,
-            Some(status) => self.silence(status.message()),
-            None => self.silence(&error.root_cause().to_string()),
+            Some(status) => self.no_answer(status.message()),
+            None => self.no_answer(&error.root_cause().to_string()),
         })
     }
 
-    pub fn silence(&self, cause: &str) -> anyhow::Error {
+    pub fn no_answer(&self, cause: &str) -> anyhow::Error {
         match self {
             Self::At(address) => {
                 anyhow!(

@@ -1,4 +1,4 @@
-//! Logs, on stderr.
+//! This module sets up logging to stderr.
 
 use std::io::{IsTerminal, Write, stderr};
 
@@ -26,7 +26,7 @@ enum Format {
 
 impl Args {
     pub fn init(&self) {
-        // Our libraries' debug output can hold request bodies, and so secrets.
+        // Libraries log only warnings and errors, because their debug output can hold request bodies, and so secrets.
         let filter =
             Targets::new().with_target("fleetgate", self.log_level).with_default(self.log_level.min(LevelFilter::WARN));
         let layer = fmt::layer().with_writer(stderr).with_target(false).log_internal_errors(false);
@@ -37,7 +37,7 @@ impl Args {
         _ = tracing_subscriber::registry().with(layer).with(filter).try_init();
     }
 
-    /// Tells why a command failed.
+    /// Prints the error that made a command fail.
     pub fn report(&self, error: &anyhow::Error) {
         match self.log_format {
             Format::Text => _ = writeln!(stderr(), "error: {error:#}"),

@@ -1,4 +1,4 @@
-//! The command line. Results go to stdout and logs to stderr.
+//! This module implements the command line. Results go to stdout and logs to stderr.
 
 mod bootstrap;
 mod check;
@@ -14,6 +14,8 @@ mod logging;
 mod offline;
 mod outcome;
 mod output;
+#[cfg(test)]
+mod reference;
 mod render;
 mod renew;
 mod revoke;
@@ -64,7 +66,7 @@ enum Command {
         dev manifests
         dev openapi.yaml --upstream 127.0.0.1:9000"))]
     Dev(dev::Args),
-    /// Give a verdict on every resource, and warn of rules that no request reaches
+    /// Report whether each resource is accepted, and warn of rules that no request reaches
     #[command(after_help = examples("
         check manifests
         check fleets.yaml shop.yaml -o json"))]
@@ -74,12 +76,12 @@ enum Command {
         status --watch
         status --kube --wait --only shop --timeout-seconds 120"))]
     Status(status::Args),
-    /// Tell where a request would go, and why
+    /// Explain where a request would go, and why
     #[command(after_help = examples("
         explain manifests GET http://shop.example.com/cart
         explain --kube --fleet edge.default POST https://shop.example.com/cart -H 'x-canary: 1'"))]
     Explain(explain::Args),
-    /// Tell what a change would do to requests, routes and connections
+    /// Show what a change would do to requests, routes and connections
     #[command(after_help = examples("
         diff main/manifests branch/manifests -o markdown
         diff live manifests --kube"))]
@@ -100,7 +102,7 @@ enum Command {
     /// Renew an identity that `bootstrap --out` wrote, on the Envoy's machine
     #[command(after_help = examples("renew /etc/envoy --follow"))]
     Renew(renew::Args),
-    /// Revoke every identity of a fleet at once, for the servers that follow a directory
+    /// Revoke every identity of a fleet that is served from a directory
     #[command(after_help = examples("revoke --fleet edge.default --state-dir /var/lib/fleetgate"))]
     Revoke(revoke::Args),
     /// Wrap an OpenAPI document in an API manifest
@@ -113,7 +115,10 @@ enum Command {
     #[command(after_help = examples("
         completions bash > ~/.local/share/bash-completion/completions/fleetgate
         completions fish > ~/.config/fish/completions/fleetgate.fish"))]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will run the script
+        shell: clap_complete::Shell,
+    },
     /// Run beside the Envoy of a managed pod: validate its requests, and drain it when the pod stops
     #[command(hide = true)]
     Sidecar(sidecar::Args),

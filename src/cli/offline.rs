@@ -1,4 +1,4 @@
-//! Runs the engine once over files, for the commands that need no server.
+//! This module runs the engine once over files, for the commands that need no server.
 
 use std::path::PathBuf;
 
@@ -16,15 +16,15 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct EngineArgs {
-    /// The trusted namespaces; fleets in the others take only their own namespace's routes [default: all]
+    /// The trusted namespaces; a fleet in any other takes only the routes of its own namespace [default: all]
     #[arg(long, env = "FLEETGATE_OPERATOR_NAMESPACES", value_name = "A,B", value_delimiter = ',', value_parser = namespace)]
     operator_namespaces: Option<Vec<String>>,
-    /// Features that are off until they are asked for: ReverseTunnel
+    /// Turn on features that are off by default; the only one is ReverseTunnel
     #[arg(long, env = "FLEETGATE_FEATURE_GATES", value_name = "NAME=true", value_delimiter = ',', value_parser = gate)]
     feature_gates: Vec<bool>,
 }
 
-/// There is only one so far.
+/// Parses a feature gate. `ReverseTunnel` is the only gate, so the result is just its value.
 fn gate(text: &str) -> Result<bool, String> {
     match text.trim().split_once('=') {
         Some((REVERSE_TUNNEL, value)) => {
@@ -40,7 +40,7 @@ pub fn namespace(text: &str) -> Result<String, String> {
 }
 
 impl EngineArgs {
-    /// Takes a server's, for each flag that was not given.
+    /// Uses the running server's setting for each flag that was not given.
     pub fn default_to(&mut self, server: &Routing) {
         if self.operator_namespaces.is_none() && !server.operator_namespaces.is_empty() {
             self.operator_namespaces = Some(server.operator_namespaces.clone());
@@ -64,7 +64,8 @@ pub fn load(paths: &[PathBuf], flags: &EngineArgs) -> (Engine, Vec<FileError>) {
     (engine, errors)
 }
 
-/// For a command whose result would be wrong, not just incomplete, if a file were left out.
+/// Loads the files, and fails if any is unreadable. Use it where a missing file would make the result wrong rather than
+/// just incomplete.
 pub fn load_all(paths: &[PathBuf], flags: &EngineArgs) -> anyhow::Result<Engine> {
     let (engine, errors) = load(paths, flags);
     require_readable(&errors)?;

@@ -1,10 +1,10 @@
-//! The ways in which a command ends, which decide its exit status.
+//! This module defines the ways in which a command ends, which decide its exit status.
 
-/// What a command that ran to its end found.
+/// The outcome tells whether a command that ran to its end found a problem.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Outcome {
     Fine,
-    /// It has already said what is wrong.
+    /// The command found a problem, and has already reported it.
     Faulty,
 }
 
@@ -14,7 +14,7 @@ impl Outcome {
     }
 }
 
-/// Flags that are valid alone but not together.
+/// A usage error reports flags that are valid alone but not together.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct UsageError(pub String);

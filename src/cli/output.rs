@@ -1,4 +1,4 @@
-//! Results, on stdout.
+//! This module prints results to stdout.
 
 use std::io::{self, Write};
 
@@ -34,7 +34,7 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     print_while_read(text).map(drop)
 }
 
-/// False once the reader, such as `head`, has all that it wants.
+/// Prints `text`. Returns false once the reader, such as `head`, has closed the pipe.
 pub fn print_while_read(text: &str) -> anyhow::Result<bool> {
     match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),

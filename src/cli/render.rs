@@ -1,4 +1,4 @@
-//! `fleetgate render`.
+//! `fleetgate render` prints a static Envoy configuration for one fleet.
 
 use std::path::PathBuf;
 
@@ -27,6 +27,7 @@ pub struct Args {
     /// The fleet, as `<name>.<namespace>`
     #[arg(long, env = "FLEETGATE_FLEET", value_name = "ID")]
     fleet: FleetId,
+    /// The output format
     #[arg(short, long, value_enum, default_value_t = ConfigFormat::Yaml)]
     output: ConfigFormat,
     #[command(flatten)]

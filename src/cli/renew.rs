@@ -1,4 +1,4 @@
-//! `fleetgate renew`.
+//! `fleetgate renew` renews the identity of an Envoy that fleetgate does not manage.
 
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, time::Duration};
 
@@ -21,13 +21,13 @@ const MAX_CHECK_PERIOD: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The files from `fleetgate bootstrap --out`
+    /// The directory that `fleetgate bootstrap --out` wrote
     #[arg(value_name = "DIR")]
     directory: PathBuf,
-    /// Keep running, and renew whenever a third of its life is left or the authority has changed
+    /// Keep running, and renew when a third of the certificate's lifetime is left or the authority has changed
     #[arg(long)]
     follow: bool,
-    /// Where fleetgate is [default: as in the bootstrap]
+    /// fleetgate's xDS address [default: the one in the bootstrap]
     #[arg(long, env = "FLEETGATE_XDS", value_name = "HOST:PORT")]
     xds: Option<ServerAddress>,
 }

@@ -1,4 +1,4 @@
-//! `fleetgate revoke`.
+//! `fleetgate revoke` revokes every identity of a fleet that is served from files.
 
 use std::thread;
 
@@ -14,7 +14,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     /// The fleet, as `<name>.<namespace>`
-    // It reads no variable, so that one which was set for another command cannot choose the fleet.
+    // This flag reads no environment variable, so one that was set for another command cannot choose the fleet.
     #[arg(long, value_name = "ID")]
     fleet: FleetId,
     #[command(flatten)]
@@ -22,19 +22,19 @@ pub struct Args {
 }
 
 pub fn run(Args { fleet, state }: &Args) -> anyhow::Result<Outcome> {
-    let home = state.directory()?;
-    let (served, incarnation) = (state::served_fleets(&home), state::deletions(&home, fleet)?);
+    let state_dir = state.directory()?;
+    let (served, incarnation) = (state::served_fleets(&state_dir), state::deletions(&state_dir, fleet)?);
     // Success with a misspelt id, or in the wrong directory, would leave a leaked identity valid unnoticed.
     ensure!(
         served.contains_key(fleet) || incarnation > 0,
         "no server with the state directory {} has served fleet `{fleet}`, and those that it knows are: {}; correct \
          --fleet or --state-dir. In a cluster, delete the fleet to revoke its identities",
-        home.display(),
+        state_dir.display(),
         listed(served.keys(), "and")
     );
     let highest = incarnation.max(served.get(fleet).copied().unwrap_or(0));
-    state::set_incarnation(&home, fleet, highest.saturating_add(1))?;
-    // The servers that share the directory poll it, and the caller expects them to know once this returns.
+    state::set_incarnation(&state_dir, fleet, highest.saturating_add(1))?;
+    // Servers poll the state directory, and the caller expects them to have seen the revocation when this returns.
     thread::sleep(POLL_PERIOD * 3);
     output::print(&format!(
         "Every identity of fleet `{fleet}` is revoked. Make new ones with `fleetgate bootstrap --out`. An Envoy that \

@@ -1,4 +1,4 @@
-//! `fleetgate serve`.
+//! `fleetgate serve` serves xDS from a directory or from a cluster.
 
 use std::{future::ready, path::PathBuf, sync::Arc, time::Duration};
 
@@ -31,8 +31,8 @@ pub struct Args {
     /// Serve the resources of a cluster: the one that fleetgate runs in, or that of $KUBECONFIG
     #[arg(long, env = "FLEETGATE_KUBE", conflicts_with = "dir", value_parser = BoolishValueParser::new())]
     kube: bool,
-    /// With --dir, how long a fleet that no file defines is kept, before it is deleted and its identities are revoked
-    // The default is below the 60 s of `status --wait`, so that a deploy which deletes a fleet can wait for that.
+    /// With --dir, seconds to keep a fleet that no file defines, before deleting it and revoking its identities
+    // The default is below the 60 s of `status --wait`, so that a deploy can wait for the deletion of a fleet.
     #[arg(long, env = "FLEETGATE_GRACE_SECONDS", value_name = "N", default_value_t = 45, value_parser = 0..=30 * 86_400)]
     grace_seconds: i64,
     #[command(flatten)]
@@ -50,17 +50,19 @@ pub async fn run(Args { dir, kube, grace_seconds, sockets, engine, state, cluste
         let identities = sockets.identities(Tls::IfPossible)?;
         let control =
             Arc::new(Control::new(Options { root_key: state.root_key(), ..engine.options() }, identities, None));
-        let home = take_up_authority(&control, &state)?;
+        let state_dir = install_authority(&control, &state)?;
         let mut server = sockets.start(&control).await?;
-        if let Some(home) = home.clone() {
+        if let Some(state_dir) = state_dir.clone() {
             let identities = control.identities.clone();
             server.spawn_until_shutdown(async move {
-                identities.keep_current(|may_make| ready(block_in_place(|| state::authority(&home, may_make)))).await;
+                identities
+                    .keep_current(|may_make| ready(block_in_place(|| state::authority(&state_dir, may_make))))
+                    .await;
                 Ok(())
             });
         }
-        let register = home.map(|home| IdentityStore::open(home, &directory)).unwrap_or_default();
-        follow_directory(&mut server, control, directory, register, Duration::from_secs(grace_seconds.unsigned_abs()));
+        let store = state_dir.map(|state_dir| IdentityStore::open(state_dir, &directory)).unwrap_or_default();
+        follow_directory(&mut server, control, directory, store, Duration::from_secs(grace_seconds.unsigned_abs()));
         server
     } else if kube {
         let identities = sockets.identities(Tls::Off)?;
@@ -78,12 +80,12 @@ pub async fn run(Args { dir, kube, grace_seconds, sockets, engine, state, cluste
     server.run().await.map(|()| Outcome::Fine)
 }
 
-/// Gives the state directory, if xDS is to be served over TLS.
-fn take_up_authority(control: &Control, state: &StateArgs) -> anyhow::Result<Option<PathBuf>> {
+/// Installs the certificate authority from the state directory. Returns that directory if xDS is served over TLS.
+fn install_authority(control: &Control, state: &StateArgs) -> anyhow::Result<Option<PathBuf>> {
     let reading = || {
-        let home = state.directory()?;
-        let installed = control.identities.install(&state::authority(&home, true)?);
-        installed.with_context(|| format!("the one in {} is unusable", home.display())).map(|()| Some(home))
+        let state_dir = state.directory()?;
+        let installed = control.identities.install(&state::authority(&state_dir, true)?);
+        installed.with_context(|| format!("the one in {} is unusable", state_dir.display())).map(|()| Some(state_dir))
     };
     match control.identities.security.tls {
         Tls::Off => Ok(None),
@@ -99,15 +101,16 @@ pub fn follow_directory(
     server: &mut Server,
     control: Arc<Control>,
     directory: PathBuf,
-    register: IdentityStore,
+    store: IdentityStore,
     grace_period: Duration,
 ) {
     let following = tokio::task::spawn_blocking(move || -> anyhow::Result<()> {
         let (watcher, first) = Watcher::start(&directory).context("cannot find the directory")?;
-        // Serving the rest would take this file's routes away from Envoys that still have them.
+        // An unreadable file stops the start, because serving the other files would remove its routes from Envoys that
+        // still have them.
         require_readable(&first.unreadable)?;
         control.catch_up_by(watcher.add_waiter());
-        Follower::new(&control, watcher, register, grace_period).run(first)
+        Follower::new(&control, watcher, store, grace_period).run(first)
     });
     server.spawn_until_shutdown(async { following.await? });
 }

@@ -1,4 +1,4 @@
-//! `fleetgate sidecar`, which runs beside the Envoy of a managed pod.
+//! `fleetgate sidecar` runs beside the Envoy of a managed pod.
 
 use std::time::Duration;
 
@@ -28,15 +28,15 @@ pub struct Args {
     validator_socket: Option<String>,
 }
 
-/// Envoy's own signal is held back by a hook, so ours is the first sign that the pod is stopping.
+/// Runs until the pod stops. A preStop hook delays Envoy's SIGTERM, so the sidecar's is the first sign of the shutdown.
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let mut stopping = signal(SignalKind::terminate())?;
     let Some(socket) = &args.validator_socket else { return drain_on(&mut stopping, &args.envoy_admin).await };
     let listener = UnixListener::bind(socket_path(socket)).with_context(|| format!("cannot listen on {socket}"))?;
     let validating = Server::builder().serve_with_incoming(validator::service(), UnixListenerStream::new(listener));
-    let living = async {
+    let until_envoy_exits = async {
         let drained = drain_on(&mut stopping, &args.envoy_admin).await;
-        // A draining Envoy still takes requests.
+        // A draining Envoy still takes requests, so the validator runs until Envoy has exited.
         while UnixStream::connect(socket_path(&args.envoy_admin)).await.is_ok() {
             tokio::time::sleep(EXIT_POLL_PERIOD).await;
         }
@@ -44,7 +44,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     };
     tokio::select! {
         ended = validating => ended.context("the validator failed").map(|()| Outcome::Faulty),
-        outcome = living => outcome,
+        outcome = until_envoy_exits => outcome,
     }
 }
 
@@ -61,8 +61,8 @@ async fn drain_on(stopping: &mut Signal, envoy_admin: &str) -> anyhow::Result<Ou
     Ok(Outcome::Fine)
 }
 
-/// Envoy then ends each connection after its next response, but still accepts new ones, since load
-/// balancers take a while to learn that the pod is going.
+/// Tells Envoy to drain. Envoy then closes each connection after its next response, but still accepts new ones, since
+/// load balancers take a while to learn that the pod is stopping.
 async fn start_draining(socket: &str) -> anyhow::Result<()> {
     let mut stream = UnixStream::connect(socket_path(socket)).await?;
     let request = "POST /drain_listeners?graceful&skip_exit HTTP/1.1\r\nhost: envoy\r\ncontent-length: 0\r\n\r\n";

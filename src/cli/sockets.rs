@@ -1,4 +1,4 @@
-//! The flags for the addresses that a server listens on, and for how xDS is protected.
+//! This module defines the flags for the addresses that a server listens on, and for how xDS is protected.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -18,17 +18,17 @@ pub const DEFAULT_ADMIN_ADDRESS: &str = "127.0.0.1:18001";
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum XdsSecurity {
-    /// Every Envoy must prove its fleet
+    /// Every Envoy must connect by TLS and authenticate
     Tls,
-    /// Plaintext is served too, without keys unless --insecure-xds is given
+    /// Plaintext is served beside TLS, but without keys unless --insecure-xds is given
     Both,
-    /// No Envoy proves anything
+    /// Only plaintext is served, and no Envoy authenticates
     Plaintext,
 }
 
 #[derive(clap::Args)]
 pub struct LifetimeArgs {
-    /// How long the certificates that fleetgate makes are valid; each is renewed after two thirds of that
+    /// Seconds for which the certificates that fleetgate issues are valid; each is renewed after two thirds of that
     #[arg(long, env = "FLEETGATE_CERTIFICATE_SECONDS", value_name = "N", default_value_t = 365 * 86_400, value_parser = 10..=3_650 * 86_400)]
     certificate_seconds: i64,
 }
@@ -41,7 +41,7 @@ impl LifetimeArgs {
 
 #[derive(clap::Args)]
 pub struct SocketArgs {
-    /// Where Envoys connect
+    /// The address on which xDS is served to Envoys
     #[arg(long, env = "FLEETGATE_XDS_ADDR", value_name = "IP:PORT", default_value = DEFAULT_XDS_ADDRESS)]
     xds_addr: SocketAddr,
     /// Where the admin API, /healthz, /readyz and /metrics are served
@@ -53,10 +53,10 @@ pub struct SocketArgs {
     /// The most Envoys that may be connected at once
     #[arg(long, env = "FLEETGATE_MAX_STREAMS", value_name = "N", default_value_t = 10_000)]
     max_streams: u32,
-    /// An Envoy that is silent this long is pinged, and dropped if it does not answer in as long again
+    /// Seconds of silence after which an Envoy is pinged; it is dropped if it does not answer in as long again
     #[arg(long, env = "FLEETGATE_KEEPALIVE_SECONDS", value_name = "N", default_value_t = 30, value_parser = 1..=3600)]
     keepalive_seconds: i64,
-    /// What Envoys may connect with [default: tls; on loopback or with --insecure-xds, plaintext is served]
+    /// How xDS connections are secured [default: tls; on loopback or with --insecure-xds, plaintext is served]
     #[arg(long, env = "FLEETGATE_XDS_SECURITY", value_name = "MODE", value_enum)]
     xds_security: Option<XdsSecurity>,
     /// Send keys in plaintext too, on any address; whoever reaches it can read any fleet's routes and keys
@@ -67,7 +67,7 @@ pub struct SocketArgs {
 }
 
 impl SocketArgs {
-    /// `beside_plaintext` applies where plaintext is the default.
+    /// Decides how xDS is secured. `beside_plaintext` says whether TLS is also served when plaintext is the default.
     pub fn identities(&self, beside_plaintext: Tls) -> anyhow::Result<Identities> {
         let is_trusted = self.insecure_xds || self.xds_addr.ip().to_canonical().is_loopback();
         let (tls, plaintext) = match self.xds_security {

@@ -1,4 +1,4 @@
-//! `--state-dir`.
+//! This module defines `--state-dir`, where fleetgate keeps its keys outside a cluster.
 
 use std::{env, path::PathBuf};
 
@@ -8,7 +8,7 @@ use crate::{engine::RootKey, identity::keys};
 
 #[derive(clap::Args)]
 pub struct StateArgs {
-    /// Where the keys that fleetgate makes are kept, without --kube [default: $XDG_STATE_HOME/fleetgate]
+    /// Without --kube, the directory in which fleetgate keeps its keys [default: $XDG_STATE_HOME/fleetgate]
     #[arg(long, env = "FLEETGATE_STATE_DIR", value_name = "DIR")]
     state_dir: Option<PathBuf>,
 }
@@ -20,7 +20,7 @@ impl StateArgs {
         self.state_dir.clone().or_else(usual).context("fleetgate has no home to keep its keys in; pass --state-dir")
     }
 
-    /// A failure stops only the routes that need the key.
+    /// Reads or creates the root key. A failure affects only the routes that need the key.
     pub fn root_key(&self) -> RootKey {
         RootKey::Read(self.directory().map_err(|error| error.to_string()).and_then(|directory| {
             keys::read_or_make(&directory).map_err(|error| {

@@ -1,4 +1,4 @@
-//! `fleetgate test`.
+//! `fleetgate test` runs RouteTests against manifests, without a server.
 
 use std::path::PathBuf;
 
@@ -23,6 +23,7 @@ pub struct Args {
     /// Files or directories that hold the manifests and the RouteTests
     #[arg(value_name = "PATH", default_value = ".")]
     paths: Vec<PathBuf>,
+    /// The output format
     #[arg(short, long, env = "FLEETGATE_OUTPUT", value_enum, default_value_t = ReportFormat::Text)]
     output: ReportFormat,
     #[command(flatten)]

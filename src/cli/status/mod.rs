@@ -1,4 +1,4 @@
-//! `fleetgate status`.
+//! `fleetgate status` shows the state of a running server, or waits until a change is live.
 
 mod overview;
 mod text;
@@ -30,29 +30,30 @@ use crate::{
 };
 
 const RETRY_PERIOD: Duration = Duration::from_millis(500);
-/// How often a watch looks for new pods.
+/// A watch looks for new pods at this interval.
 const DISCOVERY_PERIOD: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only this fleet, as `<name>.<namespace>`
+    /// Show only this fleet, as `<name>.<namespace>`
     #[arg(long, value_name = "ID")]
     fleet: Option<FleetId>,
-    /// Only these resources, and the fleets that serve them
+    /// Show only these resources, and the fleets that serve them
     #[arg(long, value_name = "NAMESPACE[/NAME]", value_parser = resources)]
     only: Option<(String, String)>,
-    /// Print it again whenever it changes
+    /// Print the status again whenever it changes
     #[arg(short, long, conflicts_with = "wait")]
     watch: bool,
-    /// Wait until all that the files or the cluster hold now is live; fail at once on a refusal or a rejection
+    /// Wait until the current files or cluster resources are live; fail at once on a refusal or a rejection
     #[arg(long)]
     wait: bool,
-    /// How long to wait
+    /// With --wait, the most seconds to wait
     #[arg(long, value_name = "N", default_value_t = 60, requires = "wait", value_parser = 1..=86_400)]
     timeout_seconds: i64,
-    /// How many Envoys each fleet that has routes must have, to count as live
+    /// With --wait, how many Envoys each fleet with routes needs in order to count as live
     #[arg(long, value_name = "N", default_value_t = 1, requires = "wait")]
     min_envoys: u32,
+    /// The output format
     #[arg(short, long, env = "FLEETGATE_OUTPUT", value_enum, default_value_t = ReportFormat::Text)]
     output: ReportFormat,
     #[command(flatten)]
@@ -78,15 +79,15 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         Overview::merge(&servers, &join_all(servers.iter().map(|it| it.ask(ask))).await)?
     };
     output::print(&args.shown(&overview)?)?;
-    if overview.is_blank() && args.is_narrowed() {
+    if overview.is_empty() && args.is_narrowed() {
         bail!("no fleet or route matches among those that are served; correct --fleet or --only");
     }
     if args.wait && overview.is_stuck() {
         bail!("not live, since something is refused, rejected or unreadable");
     }
-    let lacks = overview.lacks(args.min_envoys);
-    if args.wait && !lacks.is_empty() {
-        bail!("not live after {} s: {}", args.timeout_seconds, lacks.join("; "));
+    let pending = overview.pending(args.min_envoys);
+    if args.wait && !pending.is_empty() {
+        bail!("not live after {} s: {}", args.timeout_seconds, pending.join("; "));
     }
     // A deploy that deletes a fleet is complete, even though that fleet's Envoys are still connected.
     let has_idle_envoys = !args.wait && overview.envoys_without_fleet().next().is_some();
@@ -114,14 +115,14 @@ impl Args {
         }
     }
 
-    /// Gives the last that it saw.
+    /// Waits until the configuration is live or stuck, or until the timeout. Returns the last overview that was seen.
     async fn wait(&self) -> anyhow::Result<Overview> {
         let mut last =
             Err(anyhow::anyhow!("fleetgate has not caught up with its source in {} s", self.timeout_seconds));
         let following = self.follow(|seen| {
-            let is_settled = seen.as_ref().is_ok_and(|it| it.is_stuck() || it.lacks(self.min_envoys).is_empty());
+            let is_done = seen.as_ref().is_ok_and(|it| it.is_stuck() || it.pending(self.min_envoys).is_empty());
             last = seen;
-            if is_settled { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         _ = timeout(Duration::from_secs(self.timeout_seconds.unsigned_abs()), following).await;
         last
@@ -154,12 +155,12 @@ impl Args {
         following.await
     }
 
-    /// Shows `look` each new state until it breaks, and goes on through restarts of the server.
-    async fn follow<T>(&self, mut look: impl FnMut(anyhow::Result<Overview>) -> ControlFlow<T, ()>) -> T {
+    /// Calls `observe` with each new overview until it breaks, and reconnects when a server restarts.
+    async fn follow<T>(&self, mut observe: impl FnMut(anyhow::Result<Overview>) -> ControlFlow<T, ()>) -> T {
         loop {
             let flow = match self.live.servers().await {
-                Ok(servers) => self.follow_these(&servers, &mut look).await,
-                Err(error) => look(Err(error)),
+                Ok(servers) => self.follow_these(&servers, &mut observe).await,
+                Err(error) => observe(Err(error)),
             };
             if let ControlFlow::Break(result) = flow {
                 return result;
@@ -168,11 +169,11 @@ impl Args {
         }
     }
 
-    /// Until one of them fails, or it is time to look for new pods.
+    /// Watches these servers until one of them fails, or until it is time to look for new pods.
     async fn follow_these<T>(
         &self,
         servers: &[Server],
-        look: &mut impl FnMut(anyhow::Result<Overview>) -> ControlFlow<T, ()>,
+        observe: &mut impl FnMut(anyhow::Result<Overview>) -> ControlFlow<T, ()>,
     ) -> ControlFlow<T, ()> {
         let asked = &self.request();
         let open = async |mut client: Client| {
@@ -187,7 +188,7 @@ impl Args {
                 first
             }));
         }
-        look(Overview::merge(servers, &latest))?;
+        observe(Overview::merge(servers, &latest))?;
         if latest.iter().any(Result::is_err) {
             return ControlFlow::Continue(());
         }
@@ -195,7 +196,7 @@ impl Args {
         let mut updates = std::pin::pin!(select_all(streams).take_until(until));
         while let Some((index, Some(next))) = updates.next().await {
             latest[index] = Ok(next);
-            look(Overview::merge(servers, &latest))?;
+            observe(Overview::merge(servers, &latest))?;
         }
         ControlFlow::Continue(())
     }

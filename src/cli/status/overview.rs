@@ -1,4 +1,4 @@
-//! What all replicas together say.
+//! This module merges the status of all replicas into one overview.
 
 use anyhow::anyhow;
 use serde::Serialize;
@@ -14,7 +14,7 @@ pub struct Overview {
     pub unreadable_files: Vec<proto::UnreadableFile>,
     pub missing_fleets: Vec<proto::MissingFleet>,
     pub turned_away: Vec<proto::TurnedAway>,
-    /// Empty without `--kube`.
+    /// The list of replicas is empty without `--kube`.
     pub replicas: Vec<Replica>,
 }
 
@@ -23,12 +23,12 @@ pub struct Replica {
     pub name: String,
     pub version: String,
     pub envoys: usize,
-    /// Why it could not be asked, or empty.
+    /// The error tells why the replica could not be queried. It is empty if the replica answered.
     pub error: String,
 }
 
 impl Overview {
-    /// Fails if no server has answered.
+    /// Merges the servers' answers, and fails if no server has answered.
     pub fn merge(servers: &[Server], answers: &[anyhow::Result<proto::Status>]) -> anyhow::Result<Self> {
         if let (Some(Err(error)), true) = (answers.first(), answers.iter().all(Result::is_err)) {
             return Err(anyhow!("{error:#}"));
@@ -88,13 +88,13 @@ impl Overview {
             || !self.turned_away.is_empty()
     }
 
-    /// The Envoys that are connected and get nothing, since their fleets are not served.
+    /// Returns the connected Envoys that get no configuration, because their fleets are not served.
     pub fn envoys_without_fleet(&self) -> impl Iterator<Item = &proto::Envoy> {
         self.envoys.iter().filter(|it| it.state == SyncState::UnknownFleet.as_str())
     }
 
-    /// Whether the server knows nothing of what was asked for.
-    pub fn is_blank(&self) -> bool {
+    /// Tells whether nothing on the server matches the request.
+    pub fn is_empty(&self) -> bool {
         self.fleets.is_empty()
             && self.envoys.is_empty()
             && self.refusals.is_empty()
@@ -102,20 +102,20 @@ impl Overview {
             && self.turned_away.is_empty()
     }
 
-    /// Waiting would not mend it.
+    /// Tells whether something is refused, rejected or unreadable, which waiting would not fix.
     pub fn is_stuck(&self) -> bool {
         let is_rejected = self.envoys.iter().any(|it| is_rejecting(it) && it.has_answered);
         is_rejected || !self.refusals.is_empty() || !self.unreadable_files.is_empty()
     }
 
-    /// Those of the sites that are shown.
+    /// Returns the tunnels that carry an upstream, for the sites in this overview.
     pub fn tunnels_in_use(&self) -> impl Iterator<Item = &proto::Tunnel> {
         let own = self.fleets.iter().flat_map(|fleet| fleet.tunnels.iter().filter(|it| it.site == fleet.id));
         own.filter(|it| !it.upstreams.is_empty())
     }
 
-    /// What keeps it from being live.
-    pub fn lacks(&self, min_envoys: u32) -> Vec<String> {
+    /// Lists the reasons why the configuration is not live yet.
+    pub fn pending(&self, min_envoys: u32) -> Vec<String> {
         let of_fleets = self.fleets.iter().filter_map(|fleet| {
             let behind =
                 self.envoys.iter().filter(|it| it.fleet == fleet.id && (!it.is_current || is_rejecting(it))).count();
@@ -129,7 +129,7 @@ impl Overview {
         let left =
             self.envoys.iter().filter(|it| !it.has_answered && self.fleets.iter().all(|fleet| fleet.id != it.fleet));
         let left = left.map(|it| format!("Envoy {} has not acknowledged the end of fleet `{}`", it.id, it.fleet));
-        let silent = self.replicas.iter().map(|it| it.error.clone()).filter(|error| !error.is_empty());
+        let unreachable = self.replicas.iter().map(|it| it.error.clone()).filter(|error| !error.is_empty());
         let closed = self.tunnels_in_use().filter(|it| it.open_envoys < min_envoys).map(|it| {
             let open = counted(it.open_envoys as usize, "Envoy");
             format!("site `{}` has {open} with an open tunnel, and needs {min_envoys}", it.site)
@@ -139,7 +139,7 @@ impl Overview {
             .iter()
             .map(|it| format!("fleet `{}` is missing, and is kept until {}", it.id, it.deleted_at));
         let turned_away = self.turned_away.iter().map(|it| format!("an Envoy at {} is being turned away", it.address));
-        of_fleets.chain(closed).chain(left).chain(missing).chain(turned_away).chain(silent).collect()
+        of_fleets.chain(closed).chain(left).chain(missing).chain(turned_away).chain(unreachable).collect()
     }
 }
 

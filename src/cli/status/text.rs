@@ -1,4 +1,4 @@
-//! The status, for people.
+//! This module formats the status as text for people to read.
 
 use jiff::Timestamp;
 
@@ -34,7 +34,7 @@ pub fn text(overview: &Overview) -> anyhow::Result<String> {
             format!("{site}\t{open_envoys}/{site_envoys}\t{hub}\t{hub_envoys}\t{address}\t{}", upstreams.join(" "))
         })
         .collect();
-    // Its hub and its site each list it.
+    // Both the hub and the site list each tunnel.
     tunnels.sort();
     tunnels.dedup();
     let faults: String = faults(overview).collect();
@@ -76,9 +76,10 @@ fn faults(overview: &Overview) -> impl Iterator<Item = String> {
         let rejected = envoy.subscriptions.iter().filter(|it| !it.rejected_version.is_empty());
         rejected.map(|it| format!("REJECTED {} by Envoy {} of {}\n  {}\n", it.r#type, envoy.id, envoy.fleet, it.error))
     });
-    let silent = overview.replicas.iter().filter(|it| !it.error.is_empty());
-    let silent = silent.map(|it| format!("UNREACHABLE {} (its Envoys are not shown)\n  {}\n", it.name, it.error));
-    let unequipped = overview.envoys.iter().filter(|it| it.lacks_tunnel).map(|it| {
+    let unreachable = overview.replicas.iter().filter(|it| !it.error.is_empty());
+    let unreachable =
+        unreachable.map(|it| format!("UNREACHABLE {} (its Envoys are not shown)\n  {}\n", it.name, it.error));
+    let without_tunnel = overview.envoys.iter().filter(|it| it.lacks_tunnel).map(|it| {
         format!("NO TUNNEL for Envoy {} of {}\n  restart it from a new `fleetgate bootstrap --out`, with an identity by `mtls`\n", it.id, it.fleet)
     });
     let closed = overview.envoys.iter().filter(|it| it.tunnel_state == "Closed").map(|it| {
@@ -109,7 +110,14 @@ fn faults(overview: &Overview) -> impl Iterator<Item = String> {
         format!("UNKNOWN FLEET {fleet} of Envoy {id}\n  {cause}\n")
     });
     let of_envoys = turned_away.chain(idle).chain(nacks);
-    refusals.chain(files).chain(missing).chain(of_envoys).chain(unequipped).chain(closed).chain(absent).chain(silent)
+    refusals
+        .chain(files)
+        .chain(missing)
+        .chain(of_envoys)
+        .chain(without_tunnel)
+        .chain(closed)
+        .chain(absent)
+        .chain(unreachable)
 }
 
 fn section(heading: &str, rows: Vec<String>, if_empty: &str) -> anyhow::Result<String> {
