@@ -1,9 +1,10 @@
-//! ECMA-262 patterns, matched within a budget.
+//! Matches ECMA-262 patterns within a budget.
 //!
-//! `regress` implements ECMA-262 and judges the syntax, but its matching cannot be bounded. So a pattern is translated
-//! for two libraries that can be. `fancy-regex` backtracks up to a limit, and is tried first because it compiles
-//! small. If that gets expensive, the lazy DFA of `regex-automata` takes over, whose time is linear in the text.
-//! It cannot run look-arounds and backreferences, so a pattern with those may exhaust the budget.
+//! `regress` implements ECMA-262 and checks the syntax, but the cost of its matching cannot be bounded. So a pattern is
+//! translated for two libraries whose cost can be. `fancy-regex` backtracks up to a limit, and is tried first because
+//! its compiled form is small. If that gets expensive, the lazy DFA of `regex-automata` takes over, which runs in time
+//! linear in the text. The DFA cannot run look-arounds or backreferences, so a pattern with those may exhaust the
+//! budget.
 
 #[cfg(test)]
 mod tests;
@@ -11,7 +12,7 @@ mod translate;
 
 use std::{collections::HashMap, ptr, sync::OnceLock};
 
-use fancy_regex::{Regex, RegexBuilder};
+use fancy_regex::{CompileError, Regex, RegexBuilder};
 use regex_automata::{
     Input,
     hybrid::dfa::{Cache, DFA},
@@ -26,8 +27,14 @@ use crate::common::{
 
 const MAX_PATTERN_BYTES: usize = 32 << 10;
 const MAX_NFA_BYTES: usize = 1 << 20;
+/// The automaton of a variable look-behind has states for every repeat that a count such as `{0,99999}` allows.
+const MAX_LOOKBEHIND_BYTES: usize = 256 << 10;
+const COMPILE_STEPS_PER_LOOKBEHIND: usize = 10_000;
+/// Between two backtracks, a variable look-behind may scan the whole text. This is its cost for 512 bytes.
+const LOOKBEHIND_SCAN_STEPS: usize = 16;
 const MAX_DFAS_PER_REQUEST: usize = 16;
-/// The limit on backtracking is fixed when a regex is built, so there is one for each limit. These many are kept.
+/// The backtrack limit is fixed when a regex is built, so each limit needs its own regex. A pattern caches the regexes
+/// for this many of the lowest limits.
 const KEPT_LIMITS: usize = 4;
 const STEPS_PER_BACKTRACK: usize = 2;
 /// A step of compiling a document takes about as long as this many steps of checking a request.
@@ -46,8 +53,8 @@ fn check_syntax(text: &str, has_unicode_flag: bool) -> Result<(), regress::Error
     regress::Regex::with_flags(text, flags).map(drop)
 }
 
-/// An estimate of the work of compiling. A Unicode property stands for hundreds of ranges, group names are compared
-/// with each other, and ignoring case visits every character of a class.
+/// Estimates the work of compiling a pattern. A Unicode property expands to hundreds of ranges, group names are
+/// compared with each other, and ignoring case visits every character of a class.
 fn compile_steps(text: &str) -> usize {
     let count = |parts: &[&str]| parts.iter().map(|part| text.matches(part).count()).sum::<usize>();
     let ignores_case = text.split("(?").skip(1).any(|rest| rest.trim_start_matches(['m', 's']).starts_with('i'));
@@ -61,13 +68,14 @@ pub fn is_ecma_262(text: &str, budget: &Budget) -> Result<bool, Exhausted> {
 }
 
 impl Pattern {
-    /// The error gives the cause.
+    /// Compiles a pattern. The error explains why it cannot be used.
     pub fn new(text: &str, budget: &Budget) -> Result<Self, String> {
         if text.len() > MAX_PATTERN_BYTES {
             return Err(format!("the pattern is longer than the limit of {} KiB", MAX_PATTERN_BYTES >> 10));
         }
         let compile_steps = compile_steps(text);
-        budget.spend(compile_steps).map_err(|Exhausted| "the document has too many patterns")?;
+        let spend = |steps| budget.spend(steps).map_err(|Exhausted| "the document has too many patterns");
+        spend(compile_steps)?;
         let (with_flag, without_flag) = (check_syntax(text, true), check_syntax(text, false));
         let explain = |cause: &str| match &without_flag {
             Err(error) if with_flag.is_err() => {
@@ -77,14 +85,23 @@ impl Pattern {
         };
         let is_ecma_262 = with_flag.is_ok() || without_flag.is_ok();
         let mut translation = Translation::new(text, Unit::CodePoint, is_ecma_262).map_err(explain);
-        // Without the `u` flag, a pattern sees UTF-16. That is meant if the flag would break it, or if it names surrogates.
+        // Without the `u` flag, a pattern matches UTF-16 code units. The author is taken to mean that if the pattern is
+        // invalid with the flag, or if it names a lone surrogate.
         let is_for_utf_16 = with_flag.is_err() || translation.as_ref().is_ok_and(|it| it.has_lone_surrogate);
         if is_for_utf_16 && without_flag.is_ok() && ![r"\p{", r"\P{", r"\u{"].iter().any(|it| text.contains(it)) {
             translation = Translation::new(text, Unit::Utf16, true).map_err(explain);
         }
-        let pattern =
-            Self { text: text.to_owned(), translation: translation?, is_ecma_262, compile_steps, kept: <_>::default() };
-        pattern.build(0).map_err(|error| explain(&printable(&error.to_string(), 200)))?;
+        let translation = translation?;
+        let for_lookbehinds = COMPILE_STEPS_PER_LOOKBEHIND * translation.variable_lookbehinds;
+        spend(for_lookbehinds)?;
+        let compile_steps = compile_steps + for_lookbehinds;
+        let pattern = Self { text: text.to_owned(), translation, is_ecma_262, compile_steps, kept: <_>::default() };
+        pattern.build(0).map_err(|error| match error {
+            fancy_regex::Error::CompileError(error) if matches!(*error, CompileError::DfaBuildError(..)) => {
+                explain("a look-behind in it is too large, so lower its counts")
+            }
+            error => explain(&printable(&error.to_string(), 200)),
+        })?;
         Ok(pattern)
     }
 
@@ -92,7 +109,7 @@ impl Pattern {
         &self.text
     }
 
-    /// An estimate of the memory that the pattern takes once it is in use.
+    /// Estimates the memory that the pattern takes once it is in use.
     pub fn bytes(&self) -> usize {
         100 * self.compile_steps
     }
@@ -108,11 +125,15 @@ impl Pattern {
     }
 
     fn build(&self, backtrack_limit: usize) -> Result<Regex, fancy_regex::Error> {
+        let mut builder = RegexBuilder::new(&self.translation.backtracking);
+        if self.translation.variable_lookbehinds > 0 {
+            builder.delegate_size_limit(MAX_LOOKBEHIND_BYTES);
+        }
         // The optimiser could remove the branches that make every repetition count as a backtrack.
-        RegexBuilder::new(&self.translation.backtracking).optimize(false).backtrack_limit(backtrack_limit).build()
+        builder.optimize(false).backtrack_limit(backtrack_limit).build()
     }
 
-    /// The result is `None` if the limit of this level is not enough.
+    /// Matches by backtracking. Returns `None` if the backtrack limit of this level is too low to decide.
     fn backtrack(&self, level: usize, text: &str, budget: &Budget) -> Result<Option<bool>, Exhausted> {
         let build = || self.build(backtrack_limit(level)).ok();
         let run = |regex: &Option<Regex>| regex.as_ref()?.is_match(text).ok();
@@ -127,10 +148,11 @@ fn backtrack_limit(level: usize) -> usize {
     16 << (2 * level)
 }
 
-/// The state that matching keeps during one request. None outlives the request, so equal requests get equal answers.
+/// The state that matching keeps during one request. Nothing in it outlives the request, so equal requests get equal
+/// answers.
 #[derive(Default)]
 pub struct Matcher {
-    /// By the address of a pattern, the steps that backtracking has taken.
+    /// This counts the steps that backtracking has taken for each pattern, keyed by the pattern's address.
     spent: HashMap<usize, usize>,
     /// An entry is `None` if the pattern is too large for a DFA.
     dfas: HashMap<usize, Option<LazyDfa>>,
@@ -141,7 +163,8 @@ impl Matcher {
         budget.spend(4 + text.len() / 4)?;
         let (text, key) = (&*pattern.translation.prepare(text), ptr::from_ref(pattern).addr());
         // A backreference may compare the whole text between two backtracks.
-        let comparing = pattern.translation.backreference_steps * text.len() / 512;
+        let scanning = LOOKBEHIND_SCAN_STEPS * pattern.translation.variable_lookbehinds.min(1);
+        let comparing = (pattern.translation.backreference_steps + scanning) * text.len() / 512;
         let mut level = (0..).find(|level| backtrack_limit(*level) >= text.len()).unwrap_or(0);
         loop {
             let steps = backtrack_limit(level).saturating_mul(STEPS_PER_BACKTRACK + comparing);
@@ -162,7 +185,7 @@ impl Matcher {
         }
     }
 
-    /// From now on, the DFA matches this pattern if it can.
+    /// Makes later matches of this pattern use the DFA if they can.
     #[cfg(any(test, fuzzing))]
     pub fn prefer_dfa(&mut self, pattern: &Pattern) {
         self.spent.insert(ptr::from_ref(pattern).addr(), usize::MAX);
@@ -187,7 +210,7 @@ impl Matcher {
 struct LazyDfa {
     dfa: DFA,
     cache: Cache,
-    /// The size of the largest state so far, which is what finding a transition may cost.
+    /// This is the size of the largest state so far, which estimates the cost of computing a transition.
     largest_state: usize,
 }
 
@@ -201,7 +224,8 @@ impl LazyDfa {
         Some(Self { cache: dfa.create_cache(), dfa, largest_state: 0 })
     }
 
-    /// The DFA is stepped here, since the library's own search would build states without telling their cost.
+    /// Steps the DFA one byte at a time, because the library's own search would build states without reporting their
+    /// cost.
     fn is_match(&mut self, text: &str, budget: &Budget) -> Result<bool, Exhausted> {
         let Self { dfa, cache, largest_state } = self;
         let row_bytes = 4 << dfa.byte_classes().stride2();

@@ -19,7 +19,7 @@ fn is_match(pattern: &Pattern, text: &str) -> Result<bool, Exhausted> {
 
 #[test]
 fn patterns_mean_what_they_mean_in_javascript() {
-    // Each pattern has a text that it matches, and one that it does not.
+    // Each pattern is followed by a text that it matches and a text that it does not.
     for (text, good, bad) in [
         (r"^[\w-.]+$", "a-b.c", "é"),
         (r"^[^\<\>]*$", "abc", "<"),
@@ -53,7 +53,7 @@ fn patterns_mean_what_they_mean_in_javascript() {
 }
 
 #[test]
-fn other_dialects_get_a_warning_and_nonsense_an_error() {
+fn other_dialects_get_a_warning_and_invalid_patterns_get_an_error() {
     for (text, good, warning) in
         [("(?i)^ab$", "AB", "not ECMA-262"), ("^a++$", "aa", "not ECMA-262"), (r"\Aa", "Aa", r"`\A`")]
     {
@@ -67,7 +67,7 @@ fn other_dialects_get_a_warning_and_nonsense_an_error() {
 }
 
 #[test]
-fn a_regular_pattern_is_decided_and_any_other_ends_within_the_budget() {
+fn regular_patterns_always_finish_and_others_stop_at_the_budget() {
     let long = format!("{}!", "a".repeat(200_000));
     for text in ["^(a+)+$", "(a|aa)*b", r"^(\w+\s?)*$", "a*a*a*a*b"] {
         assert_eq!(is_match(&compile(text).unwrap(), &long), Ok(false), "{text}");
@@ -78,10 +78,26 @@ fn a_regular_pattern_is_decided_and_any_other_ends_within_the_budget() {
     }
 }
 
+#[test]
+fn a_variable_lookbehind_is_bounded_in_size_and_in_time() {
+    for text in ["(?<!a{0,709551615})b", "(?<=(?:(?:a{1,999}){1,999}){1,999})b", r"(a{0,99999999})(?<=\1)"] {
+        assert!(compile(text).err().unwrap().contains("look-behind in it is too large"), "{text}");
+    }
+    let doubling: String = (1..60).map(|group| format!(r"(\{group}\{group})")).collect();
+    assert!(compile(&format!(r"(a+){doubling}(?<=\60)")).err().unwrap().contains("more than 8 backreferences"));
+    assert_eq!(is_match(&compile(r"(a+)b(?<=\1b)").unwrap(), "aab"), Ok(true));
+    assert!(compile(&"(?<=a+)".repeat(4_000)).err().unwrap().contains("too many patterns"));
+
+    let pattern = compile(r"(?<=-\p{L}+)1").unwrap();
+    assert_eq!([" -é1", " é1"].map(|text| is_match(&pattern, text)), [Ok(true), Ok(false)]);
+    assert_eq!(is_match(&pattern, &"a".repeat(1_000)), Ok(false));
+    assert_eq!(is_match(&pattern, &"a".repeat(200_000)), Err(Exhausted));
+}
+
 proptest! {
     #![proptest_config(crate::testing::seeded(1500))]
     #[test]
-    fn results_are_those_of_regress(
+    fn results_agree_with_the_regress_crate(
         pieces in vec(select(r"a b - . \d \W \s \- \< [ab] [^a] [\w-.] [] [^] ^ $ \b \B * + ? *? {2} {1,} { } ] | (a|b) (?:a*) (|a) (?=a) (?!b) (?<=a) (?<!ab)".split(' ').collect::<Vec<_>>()), 1..7),
         texts in vec("[ab1 <{.\n-]{0,5}", 8),
     ) {

@@ -1,25 +1,28 @@
-//! Respells an ECMA-262 pattern, with the extensions of its Annex B, in the syntax of `fancy-regex`.
+//! Translates an ECMA-262 pattern, with the extensions of its Annex B, to the syntax of `fancy-regex`.
 
 use std::{borrow::Cow, fmt::Write};
 
-/// This matches nothing, and takes one backtrack. It stands in every alternative and repetition, because the library
-/// counts only backtracks, and would otherwise scan the text any number of times for free.
+/// This fragment matches the empty string and costs one backtrack. It is inserted in every alternative and repetition,
+/// because `fancy-regex` counts only backtracks and could otherwise scan the text any number of times for free.
 const COUNT: &str = "(?:(*FAIL)|)";
 const WORD: &str = "0-9A-Za-z_";
 const SPACE: &str = r"\t-\r\x20\x{A0}\x{1680}\x{2000}-\x{200A}\x{2028}\x{2029}\x{202F}\x{205F}\x{3000}\x{FEFF}";
 const LINE_END: &str = r"\n\r\x{2028}\x{2029}";
 const ANYTHING: &str = r"\x{0}-\x{10FFFF}";
 const BOUNDARY: &str = "(?:(?<=[0-9A-Za-z_])(?![0-9A-Za-z_])|(?<![0-9A-Za-z_])(?=[0-9A-Za-z_]))";
-/// `fancy-regex` allows 64 levels, and the translation adds some.
+/// `fancy-regex` allows 64 levels of nesting, and the translation adds some of its own.
 const MAX_NESTING: usize = 55;
+/// In a look-behind, `fancy-regex` replaces each backreference with its group, so a chain of them grows exponentially.
+const MAX_BACKREFERENCES_TO_EXPAND: usize = 8;
 const MAX_COUNT: u64 = 1_000_000_000;
 const SURROGATES: std::ops::RangeInclusive<u32> = 0xD800..=0xDFFF;
-/// Rust's text cannot hold a surrogate. In UTF-16 nothing lies above U+FFFF, so surrogates are moved there by this much.
+/// A Rust string cannot hold a surrogate, so surrogates are shifted up by this much. No UTF-16 code unit lies above
+/// U+FFFF, so the shifted values collide with nothing.
 const SURROGATE_SHIFT: u32 = 0x10_0000;
 
 type Translated<T> = Result<T, &'static str>;
 
-/// What one character of the pattern and of the text is.
+/// The unit that counts as one character, in both the pattern and the text.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unit {
     CodePoint,
@@ -32,14 +35,17 @@ pub struct Translation {
     /// The pattern has no look-around and no backreference.
     pub is_regular: bool,
     pub has_lone_surrogate: bool,
-    /// This is 0 without backreferences, and larger if they ignore case.
+    /// This weighs the cost of backreferences. It is 0 if there are none, and largest if they ignore case.
     pub backreference_steps: usize,
-    /// A part that is special in other dialects, but plain text in ECMA-262.
+    /// The library builds an automaton for each look-behind that holds a quantifier or a backreference.
+    pub variable_lookbehinds: usize,
+    /// This holds a part of the pattern that is special in other dialects, but plain text in ECMA-262.
     pub misleading: Option<String>,
 }
 
 impl Translation {
-    /// A pattern that is not ECMA-262 may use inline flags, `\A`, `\z`, POSIX classes and the possessive forms.
+    /// Translates a pattern. One that is not ECMA-262 may use inline flags, `\A`, `\z`, POSIX classes and possessive
+    /// quantifiers.
     pub fn new(pattern: &str, unit: Unit, is_ecma_262: bool) -> Translated<Self> {
         let input: Vec<_> = match unit {
             Unit::CodePoint => pattern.chars().map(u32::from).collect(),
@@ -52,25 +58,37 @@ impl Translation {
                 is_regular: true,
                 has_lone_surrogate: false,
                 backreference_steps: 0,
+                variable_lookbehinds: 0,
                 misleading: None,
             };
-            let (groups, open) = Default::default();
-            let mut parser = Parser { rest: &input, out, is_ecma_262, all_groups, captures, groups, open };
+            let (groups, open, quantifiers, backreferences) = Default::default();
+            let mut parser = Parser {
+                rest: &input,
+                out,
+                is_ecma_262,
+                all_groups,
+                captures,
+                groups,
+                open,
+                quantifiers,
+                backreferences,
+            };
             parser.disjunction(Flags::default(), 0)?;
             if parser.rest.is_empty() { Ok((parser.out, parser.groups)) } else { Err("a parenthesis is not opened") }
         };
-        // What `\1` and `\k` mean depends on the groups of the whole pattern. Groups capture only if they must.
+        // What `\1` and `\k` mean depends on the groups of the whole pattern, so a first pass finds the groups. They
+        // capture only if the pattern has a backreference.
         let (_, groups) = translate(Vec::new(), false)?;
         let (translation, _) = translate(groups.clone(), false)?;
         if translation.backreference_steps == 0 { Ok(translation) } else { Ok(translate(groups, true)?.0) }
     }
 
-    /// The same pattern in the syntax of `regex-automata`, if it [is regular](Self::is_regular).
+    /// Returns the pattern in the syntax of `regex-automata`. The pattern must [be regular](Self::is_regular).
     pub fn regular(&self) -> String {
         self.backtracking.replace(COUNT, "").replace(BOUNDARY, r"(?-u:\b)")
     }
 
-    /// The text as the translated pattern must see it.
+    /// Converts the text to the units that the translated pattern expects.
     pub fn prepare<'t>(&self, text: &'t str) -> Cow<'t, str> {
         if self.unit == Unit::CodePoint || text.is_ascii() {
             return text.into();
@@ -90,7 +108,7 @@ struct Flags {
 /// A member of a character class.
 enum Member {
     Char(u32),
-    /// The text may stand inside brackets.
+    /// The set is written in a form that is valid inside brackets.
     Set(String),
 }
 
@@ -98,13 +116,16 @@ struct Parser<'a> {
     rest: &'a [u32],
     out: Translation,
     is_ecma_262: bool,
-    /// The names of the capturing groups of the whole pattern. A group without a name has an empty one.
+    /// These are the names of all the pattern's capturing groups. An unnamed group has an empty name.
     all_groups: Vec<String>,
     captures: bool,
-    /// The names of the capturing groups so far.
+    /// These are the names of the capturing groups that have been parsed so far.
     groups: Vec<String>,
-    /// The numbers of the groups that are not closed yet.
+    /// These are the numbers of the groups that are not closed yet.
     open: Vec<usize>,
+    /// These count what has been parsed so far.
+    quantifiers: usize,
+    backreferences: usize,
 }
 
 fn as_char(unit: u32) -> char {
@@ -132,7 +153,7 @@ impl Parser<'_> {
         taken
     }
 
-    /// Consumes nothing if `parse` gives `None`.
+    /// Runs `parse`, and consumes no input if it returns `None`.
     fn attempt<T>(&mut self, parse: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let before = self.rest;
         parse(self).or_else(|| {
@@ -175,7 +196,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// Reads `(?i-s` and then `end`.
+    /// Reads inline flags such as `(?i-s`, followed by `end`.
     fn modifiers(&mut self, mut flags: Flags, end: &str) -> Option<Flags> {
         let mut is_on = self.take("(?").then_some(true)?;
         for letter in self.take_while(8, |c| "imsu-".contains(c)).chars() {
@@ -201,6 +222,7 @@ impl Parser<'_> {
         let start = self.out.backtracking.len();
         let is_counted_group = if self.peek() == Some('(') { self.group(flags, nesting)? } else { self.atom(flags)? };
         let Some(quantifier) = self.quantifier()? else { return Ok(()) };
+        self.quantifiers += 1;
         if !is_counted_group {
             self.out.backtracking.insert_str(start, "(?:");
             self.out.backtracking.extend([COUNT, ")"]);
@@ -239,7 +261,7 @@ impl Parser<'_> {
         Some(assertion)
     }
 
-    /// A brace that opens no count is plain text.
+    /// Reads a quantifier, if one follows. A brace that does not start a valid count is plain text.
     fn quantifier(&mut self) -> Translated<Option<String>> {
         if let Some(simple) = ["*", "+", "?"].into_iter().find(|it| self.take(it)) {
             return Ok(Some(simple.to_owned()));
@@ -257,10 +279,12 @@ impl Parser<'_> {
         }
     }
 
-    /// Tells whether a quantifier may follow the group as it is.
+    /// Translates a group. Returns whether a quantifier may follow it directly, without a wrapper that counts
+    /// backtracks.
     fn group(&mut self, mut flags: Flags, nesting: usize) -> Translated<bool> {
         let special = ["(?=", "(?!", "(?<=", "(?<!", "(?>"].into_iter().find(|it| self.take(it));
-        let open_before = self.open.len();
+        let (open_before, quantifiers_before, backreferences_before) =
+            (self.open.len(), self.quantifiers, self.backreferences);
         let opening = if let Some(opening) = special {
             self.out.is_regular = false;
             opening
@@ -277,14 +301,23 @@ impl Parser<'_> {
         self.out.backtracking.push_str(opening);
         self.disjunction(flags, nesting + 1)?;
         self.open.truncate(open_before);
+        if matches!(special, Some("(?<=" | "(?<!")) {
+            let has_backreference = self.backreferences > backreferences_before;
+            if has_backreference && self.backreferences > MAX_BACKREFERENCES_TO_EXPAND {
+                return Err("a look-behind in it depends on more than 8 backreferences, so use fewer");
+            }
+            self.out.variable_lookbehinds += usize::from(has_backreference || self.quantifiers > quantifiers_before);
+        }
         self.out.backtracking.push(')');
         if self.take(")") { Ok(special.is_none()) } else { Err("a parenthesis is not closed") }
     }
 
-    /// Tells whether a quantifier may follow the atom as it is.
+    /// Translates an atom. Returns whether a quantifier may follow it directly, without a wrapper that counts
+    /// backtracks.
     fn atom(&mut self, flags: Flags) -> Translated<bool> {
         let (atom, is_literal) = if let Some(numbers) = self.attempt(Self::backreference) {
             self.out.is_regular = false;
+            self.backreferences += 1;
             self.out.backreference_steps = self.out.backreference_steps.max(if flags.ignore_case { 512 } else { 1 });
             // A group that has captured nothing matches the empty text.
             let closed = numbers.into_iter().filter(|it| *it <= self.groups.len() && !self.open.contains(it));
@@ -300,7 +333,7 @@ impl Parser<'_> {
                 Member::Set(set) => (format!("[{set}]"), false),
             }
         };
-        // Only sets that are written out have letters to fold, and folding a large set is slow.
+        // Case folding is slow on a large set, so it is applied only to atoms that may name letters explicitly.
         let folds = flags.ignore_case && (is_literal || atom.contains(['p', 'P', 'k']) || atom.contains("x{"));
         let opening = if folds { "(?i:" } else { "(?:" };
         match (is_literal, folds) {
@@ -311,7 +344,8 @@ impl Parser<'_> {
         Ok(!is_literal)
     }
 
-    /// The numbers of the groups that are referred to. Groups in different alternatives may share a name.
+    /// Reads a backreference, and returns the numbers of the groups that it refers to. There may be several, because
+    /// groups in different alternatives may share a name.
     fn backreference(&mut self) -> Option<Vec<usize>> {
         let numbers: Vec<_> = if self.take(r"\k<") {
             let name = self.name('>').filter(|name| !name.is_empty())?;
@@ -334,7 +368,7 @@ impl Parser<'_> {
                     members += &self.range(low, high);
                     continue;
                 }
-                // Beside a set, as in `[\w-.]`, the hyphen is a member.
+                // Next to a set, as in `[\w-.]`, the hyphen is a literal member.
                 (first, Some(last)) => vec![first, Member::Char('-'.into()), last],
                 (first, None) => vec![first],
             };
@@ -434,7 +468,7 @@ fn bracketed(members: &str, is_negated: bool) -> String {
     format!("[{negation}{}]", if members.is_empty() { ANYTHING } else { members })
 }
 
-/// The members of a Unicode property. Published documents also use Java's names, such as `Print`.
+/// Translates a Unicode property to class members. Real documents also use Java's names, such as `Print`.
 fn property(name: &str) -> Option<String> {
     match name {
         "Print" | "Graph" | "Alnum" | "Blank" | "XDigit" => Some(format!("[:{}:]", name.to_ascii_lowercase())),
