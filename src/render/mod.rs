@@ -36,6 +36,8 @@ pub mod static_config;
 mod string_match;
 mod tcp_proxy;
 mod telemetry;
+#[cfg(test)]
+mod tests;
 mod timeouts;
 mod tls;
 mod tunnel;

@@ -38,7 +38,9 @@ impl Renderer {
             let renderer = self.fleets.entry(id.clone()).or_default();
             renderer.update(fleet, &mut self.work);
             let older = renderer.published.as_deref();
-            if older.is_none_or(|older| older.snapshot().version() != renderer.draft.version()) {
+            // A site's retry window follows the routes of its hub, and can change while its resources do not.
+            let content = |it: &Snapshot| (it.version(), it.retry_window);
+            if older.is_none_or(|older| content(older.snapshot()) != content(&renderer.draft)) {
                 self.revision += 1;
                 renderer.draft.revision = self.revision;
                 renderer.published = Some(Arc::new(RenderedFleet::new(fleet.clone(), renderer.draft.clone(), older)));

@@ -71,7 +71,9 @@ impl EncodedHost {
             .map(|((path, groups), routes)| PathRoutes { path, routes, has_rate_limit: has_rate_limit(groups) })
             .collect();
 
-        let tree = prefix_tree::matcher(&paths, &first, &last);
+        // A tree repeats the fallbacks in each of its lists, and each copy of a rate limit would have its own bucket.
+        let tree =
+            if has_rate_limit(&self.host.fallbacks) { None } else { prefix_tree::matcher(&paths, &first, &last) };
         let mut pieces: Vec<&[u8]> = vec![&head];
         match &tree {
             Some(tree) => pieces.extend(tree.iter().map(Vec::as_slice)),

@@ -55,7 +55,9 @@ pub(super) fn resources(
         let name = Upstream::cluster_of_site(&site.fleet);
         (ResourceType::Cluster, name.clone(), site_cluster(name, site, node))
     });
-    clusters.chain([(ResourceType::Listener, LISTENER.to_owned(), hub_listener(address, family, sites, node))]).collect()
+    clusters
+        .chain([(ResourceType::Listener, LISTENER.to_owned(), hub_listener(address, family, sites, node))])
+        .collect()
 }
 
 /// Encodes the listener that accepts tunnels. Each site has a filter chain that accepts only its certificate and id.

@@ -81,7 +81,11 @@ pub(super) fn resources(
     let name = name(own, hub, at);
     let dialling = format!("rc://{:016x}-{name}:{}:{}@{name}:{CONNECTIONS}", node.instance, own.fleet, tenant(own));
     let chain = FilterChain {
-        filters: vec![listener::network_filter("http_connection_manager", "HttpConnectionManager", &connection_manager())],
+        filters: vec![listener::network_filter(
+            "http_connection_manager",
+            "HttpConnectionManager",
+            &connection_manager(),
+        )],
         transport_socket: downstream_tls(node, hub),
         ..Default::default()
     };
@@ -95,8 +99,10 @@ pub(super) fn resources(
         filter_chains: vec![chain],
         ..Default::default()
     };
-    let hub_cluster =
-        Cluster { transport_socket: upstream_tls(node, hub, server_name(own)), ..hub_cluster(&name, at, fleet.ip_family) };
+    let hub_cluster = Cluster {
+        transport_socket: upstream_tls(node, hub, server_name(own)),
+        ..hub_cluster(&name, at, fleet.ip_family)
+    };
     let routes = route_table(hub, fleet.connections.upstream.retries);
     vec![
         (ResourceType::Cluster, name.clone(), hub_cluster.encode_to_vec()),
