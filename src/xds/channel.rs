@@ -9,7 +9,7 @@ use envoy_types::pb::envoy::config::endpoint::v3::ClusterLoadAssignment;
 use prost::Message;
 
 use super::{
-    subscription::{Added, Subscription},
+    subscription::{Subscription, SubscriptionChange},
     wire::{Interest, Protocol, Request, Response},
 };
 use crate::{
@@ -252,8 +252,12 @@ impl Channel {
     /// Drops the kept resources that the client rejected and never accepted. Nothing can be using them, and keeping
     /// them could get every later response rejected.
     fn drop_never_accepted(&mut self) {
-        let dropped: Vec<_> =
-            self.rejected.intersection(&self.never_accepted).filter(|name| self.kept.contains_key(*name)).cloned().collect();
+        let dropped: Vec<_> = self
+            .rejected
+            .intersection(&self.never_accepted)
+            .filter(|name| self.kept.contains_key(*name))
+            .cloned()
+            .collect();
         for name in dropped {
             self.kept.remove(&name);
             self.never_accepted.remove(&name);
@@ -276,7 +280,7 @@ impl Channel {
     pub fn receive(&mut self, request: Request, clusters_were_requested: bool) -> Vec<ResourceName> {
         let answered = request.nonce.map(|nonce| self.record_answer(nonce, request.error)).unwrap_or_default();
         let is_first = self.subscription.is_none();
-        let (added, held, is_resuming) = match request.interest {
+        let (change, held, is_resuming) = match request.interest {
             // The nonce is stale. The client will repeat its subscription once it has seen the last response.
             Interest::World { .. } if request.nonce.zip(self.last_nonce).is_some_and(|(nonce, last)| nonce != last) => {
                 return answered;
@@ -297,7 +301,7 @@ impl Channel {
             let may_be_warming = self.kind == ResourceType::Endpoints && !clusters_were_requested;
             self.first_request = Some(FirstRequest { held, is_resuming, may_be_warming });
         } else {
-            self.enqueue_added(added);
+            self.apply_subscription_change(change);
         }
         self.forget_unwanted();
         let has_new_hosts = self.unrequested.is_empty() && self.pending.is_empty() && self.unanswered.is_empty();
@@ -307,9 +311,13 @@ impl Channel {
         answered
     }
 
-    fn enqueue_added(&mut self, added: Added) {
-        let everything = added.everything.then(|| self.current.iter().map(|(name, _)| name.clone()));
-        for name in everything.into_iter().flatten().chain(added.names) {
+    fn apply_subscription_change(&mut self, change: SubscriptionChange) {
+        if self.kind == ResourceType::Routes {
+            // The client drops a table with its scope. If the scope has come back meanwhile, it will ask again.
+            self.unrequested.extend(change.dropped.into_iter().filter(|name| self.current.contains(name)));
+        }
+        let everything = change.adds_everything.then(|| self.current.iter().map(|(name, _)| name.clone()));
+        for name in everything.into_iter().flatten().chain(change.added) {
             if self.kept.get(&name).is_some_and(|kept| kept.resource.is_none()) {
                 self.kept.remove(&name);
             }
@@ -378,7 +386,8 @@ impl Channel {
                 Protocol::StateOfTheWorld => is_resuming && !may_be_warming && !self.sends_everything(),
             };
             match self.lookup(&name) {
-                Some(resource) if may_skip && held_version.and_then(|it| Version::parse(it)) == Some(resource.version) => {}
+                Some(resource)
+                    if may_skip && held_version.and_then(|it| Version::parse(it)) == Some(resource.version) => {}
                 // A scope must be removed before its clusters, unless only a draining listener uses it.
                 None if may_hold_it
                     && self.defers_removal()
@@ -387,16 +396,20 @@ impl Channel {
                     self.kept.insert(name, Kept { resource: None, removed_in: 0 });
                 }
                 resource => {
-                    let is_new =
-                        resource.is_some() && held_version.is_none() && (self.protocol == Protocol::Delta || !is_resuming);
+                    let is_new = resource.is_some()
+                        && held_version.is_none()
+                        && (self.protocol == Protocol::Delta || !is_resuming);
                     self.never_accepted.extend((is_new && self.defers_removal()).then(|| name.clone()));
                     self.pending.insert(name, PendingUpdate::Content);
                 }
             }
         }
         if is_resuming && !self.unrequested.is_empty() {
-            self.withheld =
-                self.pending.extract_if(.., |name, _| name.starts_with(WILDCARD_TABLE)).map(|(table, _)| table).collect();
+            self.withheld = self
+                .pending
+                .extract_if(.., |name, _| name.starts_with(WILDCARD_TABLE))
+                .map(|(table, _)| table)
+                .collect();
         }
     }
 

@@ -14,11 +14,12 @@ pub struct Subscription {
     implied_wildcard: bool,
 }
 
-/// The resources that a request adds to a subscription, which must therefore be sent.
+/// How a request changes a subscription. The resources that it adds must be sent.
 #[derive(Default)]
-pub struct Added {
-    pub names: Vec<ResourceName>,
-    pub everything: bool,
+pub struct SubscriptionChange {
+    pub added: Vec<ResourceName>,
+    pub adds_everything: bool,
+    pub dropped: Vec<ResourceName>,
 }
 
 impl Subscription {
@@ -40,39 +41,40 @@ impl Subscription {
     }
 
     /// Applies a state-of-the-world request, in which `names` lists everything that the client wants now.
-    pub fn replace(&mut self, names: &[String], known: &ResourceSet) -> Added {
+    pub fn replace(&mut self, names: &[String], known: &ResourceSet) -> SubscriptionChange {
         self.implied_wildcard &= names.is_empty();
         let wanted: HashSet<&str> = names.iter().map(String::as_str).collect();
         let wildcard = self.implied_wildcard || wanted.contains(WILDCARD);
-        let mut added = Added { names: Vec::new(), everything: wildcard && !self.wildcard };
+        let dropped = self.names.extract_if(|name| !wanted.contains(&**name)).collect();
+        let mut change = SubscriptionChange { added: Vec::new(), adds_everything: wildcard && !self.wildcard, dropped };
         self.wildcard = wildcard;
-        self.names.retain(|name| wanted.contains(&**name));
         for name in wanted {
             if name != WILDCARD && !self.names.contains(name) {
-                added.names.push(self.insert(name, known));
+                change.added.push(self.insert(name, known));
             }
         }
-        added
+        change
     }
 
     /// Applies a delta request. A name counts as added even if it was already subscribed, since the client may have
     /// lost the resource.
-    pub fn update(&mut self, subscribe: &[String], unsubscribe: &[String], known: &ResourceSet) -> Added {
-        let mut added = Added::default();
+    pub fn update(&mut self, subscribe: &[String], unsubscribe: &[String], known: &ResourceSet) -> SubscriptionChange {
+        let mut change = SubscriptionChange::default();
         if unsubscribe.iter().any(|name| name == WILDCARD) {
             self.wildcard = false;
         }
         for name in unsubscribe {
             // The client cannot tell whether the wildcard still covers this resource, so it needs a response.
-            added.names.extend(self.names.take(name.as_str()).filter(|_| self.wildcard));
+            let list = if self.wildcard { &mut change.added } else { &mut change.dropped };
+            list.extend(self.names.take(name.as_str()));
         }
         for name in subscribe {
             match name.as_str() {
-                WILDCARD => (self.wildcard, added.everything) = (true, true),
-                name => added.names.push(self.insert(name, known)),
+                WILDCARD => (self.wildcard, change.adds_everything) = (true, true),
+                name => change.added.push(self.insert(name, known)),
             }
         }
-        added
+        change
     }
 
     fn insert(&mut self, name: &str, known: &ResourceSet) -> ResourceName {

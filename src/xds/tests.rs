@@ -1,4 +1,4 @@
-//! A model of Envoy, against sessions, over a connection that delivers in order but at any pace.
+//! Runs sessions against a model of Envoy, over a connection that delivers in order but at any pace.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -18,12 +18,17 @@ use crate::{
     snapshot::{
         Resource,
         ResourceType::{self, *},
-        Snapshot,
+        Snapshot, WILDCARD_TABLE,
     },
 };
 
-/// The last stands for a cluster that the client rejects.
-const CLUSTERS: [&str; 5] = ["eds-1", "eds-2", "10.0.0.1-1", "10.0.0.1-2", "10.0.0.1-666"];
+/// The client rejects the last of these clusters.
+const CLUSTERS: [&str; 6] = ["eds-1", "eds-2", "10.0.0.1-1", "10.0.0.1-2", TLS_CLUSTER, "10.0.0.1-666"];
+const TLS_CLUSTER: &str = "10.0.0.1-3+tls=a";
+/// The TLS cluster is warm only once the client has this secret.
+const ROOTS: &str = "roots/system";
+/// This host is in every configuration, either with a scope of its own or in the wildcard table.
+const MOVING_HOST: &str = "moving";
 const BAD: &str = "666";
 
 /// Each table has the index of its one cluster, and whether the client rejects it.
@@ -32,6 +37,8 @@ struct Config {
     tables: BTreeMap<u8, (usize, bool)>,
     endpoints: u8,
     cluster_settings: u8,
+    roots: u8,
+    has_moving_host_a_scope: bool,
 }
 
 impl Config {
@@ -39,14 +46,23 @@ impl Config {
         let mut snapshot = Snapshot::default();
         let mut put = |kind, name: &str, content: String| snapshot.set_mut(kind).put(name, content.into_bytes().into());
         put(Listener, "listener", String::new());
-        for (table, (cluster, is_bad)) in &self.tables {
-            let (table, cluster) = (format!("table-{table}"), CLUSTERS[*cluster]);
+        let own = self.tables.iter().map(|(table, (cluster, is_bad))| (format!("table-{table}"), *cluster, *is_bad));
+        let moving = self.has_moving_host_a_scope.then(|| (MOVING_HOST.to_owned(), 0, false));
+        for (table, cluster, is_bad) in own.chain(moving).chain([(WILDCARD_TABLE.to_owned(), 2, false)]) {
+            let cluster = CLUSTERS[cluster];
             put(Scopes, &table, table.clone());
-            put(Routes, &table, format!("{cluster} {table} {}", if *is_bad { "rejected" } else { "" }));
+            let hosts = if table == WILDCARD_TABLE && !self.has_moving_host_a_scope { MOVING_HOST } else { &table };
+            put(Routes, &table, format!("{cluster} {hosts} {}", if is_bad { "rejected" } else { "" }));
             put(Cluster, cluster, format!("{cluster} {}", self.cluster_settings));
             if cluster.starts_with("eds") {
                 put(Endpoints, cluster, format!("{cluster} at {}", self.endpoints));
             }
+        }
+        if snapshot[Cluster].contains(TLS_CLUSTER) {
+            let content = format!("{TLS_CLUSTER} {}", self.cluster_settings).into_bytes();
+            snapshot.set_mut(Cluster).set(TLS_CLUSTER, None);
+            snapshot.set_mut(Cluster).put(TLS_CLUSTER, Resource::of_cluster(content, vec![ROOTS.into()]));
+            snapshot.set_mut(Secret).put(ROOTS, vec![self.roots].into());
         }
         snapshot.reviver = Some(Arc::new(Reviver::default()));
         Arc::new(snapshot)
@@ -59,7 +75,7 @@ enum Step {
     ToClient,
     ToServer,
     Reconnect,
-    /// Time passes only while nothing is on its way, since every wait of ours is bounded.
+    /// Time passes only while nothing is on its way, since every wait of the server is bounded.
     Settle(u64),
 }
 
@@ -76,6 +92,8 @@ struct World {
     nonces: BTreeMap<ResourceType, u64>,
     /// Envoy acknowledges clusters only when they are warm.
     warming: Option<u64>,
+    /// A host may be unserved for a moment if a change crosses a reconnect, as docs/architecture.md says.
+    has_reconnected: bool,
 }
 
 fn text(resource: &Resource) -> String {
@@ -96,15 +114,18 @@ impl World {
             subscribed: BTreeMap::new(),
             nonces: BTreeMap::new(),
             warming: None,
+            has_reconnected: false,
         };
         world.take(Step::Reconnect);
         world.take(Step::Settle(10));
+        world.has_reconnected = false;
         world
     }
 
     fn wanted(&self, kind: ResourceType) -> BTreeSet<String> {
         match kind {
             Endpoints => self.held[&Cluster].keys().filter(|name| name.starts_with("eds")).cloned().collect(),
+            Secret => self.held[&Cluster].contains_key(TLS_CLUSTER).then(|| ROOTS.to_owned()).into_iter().collect(),
             Routes => self.held[&Scopes].keys().cloned().collect(),
             _ => BTreeSet::new(),
         }
@@ -112,10 +133,7 @@ impl World {
 
     fn request(&mut self, kind: ResourceType, answered: Option<u64>, error: Option<String>) {
         let wanted = self.wanted(kind);
-        self.held
-            .get_mut(&kind)
-            .unwrap()
-            .retain(|name, _| !matches!(kind, Endpoints | Routes) || wanted.contains(name));
+        self.held.get_mut(&kind).unwrap().retain(|name, _| kind.is_listed_whole() || wanted.contains(name));
         let before = self.subscribed.insert(kind, wanted.clone());
         let (nonce, interest) = if self.protocol == Protocol::Delta {
             let held = self.held[&kind]
@@ -139,7 +157,7 @@ impl World {
             |(name, resource): &mut (Arc<str>, Resource)| name.ends_with(BAD) || text(resource).contains("rejected");
         let error = (resources.extract_if(.., is_bad).count() > 0).then(|| "bad".to_owned());
         let held = self.held.get_mut(&kind).unwrap();
-        if self.protocol == Protocol::StateOfTheWorld && !matches!(kind, Endpoints | Routes) {
+        if self.protocol == Protocol::StateOfTheWorld && kind.is_listed_whole() {
             held.clear();
         }
         // Envoy ignores the removal of a table.
@@ -153,12 +171,14 @@ impl World {
         } else {
             self.request(kind, Some(nonce), error)
         }
-        for named in [Endpoints, Routes] {
+        for named in [Endpoints, Secret, Routes] {
             if self.subscribed.get(&named).cloned().unwrap_or_default() != self.wanted(named) {
                 self.request(named, None, None);
             }
         }
-        if self.wanted(Endpoints).iter().all(|name| self.held[&Endpoints].contains_key(name))
+        if [Endpoints, Secret]
+            .iter()
+            .all(|kind| self.wanted(*kind).iter().all(|name| self.held[kind].contains_key(name)))
             && let Some(nonce) = self.warming.take()
         {
             self.request(Cluster, Some(nonce), None);
@@ -180,6 +200,7 @@ impl World {
             Step::ToClient => self.responses.pop_front().into_iter().for_each(|response| self.receive(response)),
             Step::ToServer => self.requests.pop_front().into_iter().for_each(|request| self.session.receive(request)),
             Step::Reconnect => {
+                self.has_reconnected = true;
                 self.session = Session::new(self.protocol);
                 self.session.set_snapshot(Some(self.snapshot.clone()), &Arc::default());
                 (self.requests, self.responses, self.nonces, self.warming) = Default::default();
@@ -209,15 +230,25 @@ impl World {
                     || self.held[&Endpoints].get(cluster).is_some_and(|it| text(it).contains(" at ")),
                 "{table} lacks its endpoints"
             );
+            assert!(cluster != TLS_CLUSTER || self.held[&Secret].contains_key(ROOTS), "{table} lacks its secret");
         }
+        let is_served = self.held[&Routes].values().any(|table| text(table).contains(MOVING_HOST));
+        assert!(is_served || self.has_reconnected, "no table serves the host that moves");
     }
 }
 
 fn config(may_be_bad: bool) -> impl Strategy<Value = Config> {
     let table =
         (0..CLUSTERS.len() - usize::from(!may_be_bad), prop::bool::weighted(if may_be_bad { 0.2 } else { 0.0 }));
-    (prop::collection::btree_map(0..3u8, table, 1..3), 0..2u8, 0..2u8)
-        .prop_map(|(tables, endpoints, cluster_settings)| Config { tables, endpoints, cluster_settings })
+    (prop::collection::btree_map(0..3u8, table, 1..3), 0..2u8, 0..2u8, 0..2u8, any::<bool>()).prop_map(
+        |(tables, endpoints, cluster_settings, roots, has_moving_host_a_scope)| Config {
+            tables,
+            endpoints,
+            cluster_settings,
+            roots,
+            has_moving_host_a_scope,
+        },
+    )
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -234,7 +265,7 @@ fn step() -> impl Strategy<Value = Step> {
 proptest! {
     #![proptest_config(crate::testing::seeded(1000))]
     #[test]
-    fn the_client_converges_and_never_holds_a_route_without_its_cluster(
+    fn the_client_converges_and_never_lacks_what_a_route_needs(
         is_delta: bool,
         first in config(false),
         steps in prop::collection::vec(step(), 0..60),

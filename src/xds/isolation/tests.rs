@@ -147,7 +147,6 @@ impl World {
         if is_accepted && kind == Secret {
             self.acknowledged.extend(resources.iter().map(|(name, it)| (name.to_string(), it.version.to_string())));
         }
-        println!("TRACE {kind:?} {:?} {is_accepted}", resources.iter().map(|it| &it.1.bytes).collect::<Vec<_>>());
         self.request(kind, Some(nonce), !is_accepted);
     }
 
@@ -162,7 +161,6 @@ impl World {
                 self.requests.pop_front().into_iter().for_each(|request| self.session.receive(request));
             }
             Step::Reconnect => {
-                println!("TRACE reconnect");
                 self.session = Session::new(self.protocol);
                 self.session.set_snapshot(Some(self.snapshot.clone()), &Arc::default());
                 (self.requests, self.responses) = Default::default();
@@ -217,11 +215,9 @@ proptest! {
         steps in prop::collection::vec(step(), 0..40),
         last in config(),
     ) {
-        println!("START");
         let mut world = World::new(if is_delta { Protocol::Delta } else { Protocol::StateOfTheWorld }, contexts, &first);
         // The last listener differs from every earlier one, so Envoy must build each context again.
         let last = Config { listener: u8::MAX, ..last };
-        struct G; impl Drop for G { fn drop(&mut self) { println!("END"); } } let _g = G;
         steps.into_iter().chain([Step::Edit(last.clone()), Step::Settle]).for_each(|step| world.take(step));
 
         for (index, (_, is_bad)) in last.secrets.iter().enumerate() {
@@ -232,6 +228,5 @@ proptest! {
         prop_assert_eq!(world.listener.as_deref(), Some(&[u8::MAX][..]));
         let has_bad = last.secrets.iter().any(|(_, is_bad)| *is_bad);
         prop_assert_eq!(world.session.report().state, if has_bad { SyncState::Rejected } else { SyncState::Synced });
-        println!("PASSED");
     }
 }
