@@ -82,7 +82,13 @@ impl Domains {
                 it.claim.is_some() && it.form.rank.key == written.rank.key && it.form.domain == written.domain
             };
             let is_operator = trust.includes(&written.rank.key.name.namespace);
-            (!is_operator, written.rank.created, !incumbents.iter().any(is_incumbent), written.check.is_none(), &written.rank)
+            (
+                !is_operator,
+                written.rank.created,
+                !incumbents.iter().any(is_incumbent),
+                written.check.is_none(),
+                &written.rank,
+            )
         });
         let mut decisions = Vec::<Decision>::new();
         for revisions in ranked {

@@ -173,7 +173,9 @@ impl Planner<'_> {
         dependencies: &mut BTreeSet<Dependency>,
     ) -> Option<Refusal> {
         let violation = |external_name| {
-            restrictions.violation(backend, external_name).map(|it| Refusal::without_field(Reason::BackendNotAllowed, it))
+            restrictions
+                .violation(backend, external_name)
+                .map(|it| Refusal::without_field(Reason::BackendNotAllowed, it))
         };
         let Backend::Service(service, port) = backend else { return violation(None) };
         dependencies.insert(Dependency::Service(service.clone()));

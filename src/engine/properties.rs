@@ -1,6 +1,9 @@
 //! The engine's result does not depend on the order or the batches of its input.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use proptest::{prelude::*, sample::select};
 
@@ -14,7 +17,7 @@ use crate::{
     compile::Platform,
     ir,
     render::{Renderer, render_once},
-    testing::{object, seeded, to_port},
+    testing::{certificate_secret, object, seeded, to_port},
 };
 
 /// Gives every verdict, and each fleet's IR and number of routes.
@@ -38,6 +41,8 @@ fn any_object() -> impl Strategy<Value = Arc<Object>> {
         "routeTables: PerHost",
         "domains: 5",
         "tls: {https_redirect_hosts: [b.test]}",
+        "tls: {tlsSecrets: [{secretRef: c, namespace: default}]}",
+        "tls: {defaultCertificate: {name: c, namespace: default}, clientValidation: {caSecret: {name: d, namespace: default}}}",
     ];
     let fleets =
         (select(&["f", "g", "team/f"]), created(), select(fleet_specs.to_vec())).prop_map(|(name, metadata, spec)| {
@@ -47,14 +52,21 @@ fn any_object() -> impl Strategy<Value = Arc<Object>> {
     let operation = (select(&["get", "put", "any"]), select(actions))
         .prop_map(|(method, action)| format!("{{{method}: {action}}}"));
     let paths = prop::collection::btree_map(select(&["/", "/a"]), operation, 1..3);
-    let placing = (select(&["", "fleet: {name: f, namespace: default},"]), select(&["", "a.test", "a.test, b.test"]));
-    let routes =
-        (select(&["p", "q", "team/p", "team/q"]), created(), select(&["", "labels: {x: 'y'}"]), placing, paths)
-            .prop_map(|(name, created, labels, (fleet, hosts), paths)| {
-                let paths: Vec<_> = paths.iter().map(|(path, operations)| format!("{path}: {operations}")).collect();
-                let spec = format!("spec: {{{fleet} hosts: [{hosts}], paths: {{{}}}}}", paths.join(", "));
-                object("StaticRoute", name, &format!("{created} {labels}"), &spec)
-            });
+    let placing =
+        || (select(&["", "fleet: {name: f, namespace: default},"]), select(&["", "a.test", "a.test, b.test"]));
+    let routes = (
+        select(&["p", "q", "team/p", "team/q"]),
+        created(),
+        select(&["", "labels: {x: 'y'}"]),
+        placing(),
+        paths,
+        any_auth(),
+    )
+        .prop_map(|(name, created, labels, (fleet, hosts), paths, auth)| {
+            let paths: Vec<_> = paths.iter().map(|(path, operations)| format!("{path}: {operations}")).collect();
+            let spec = format!("spec: {{{fleet} {auth} hosts: [{hosts}], paths: {{{}}}}}", paths.join(", "));
+            object("StaticRoute", name, &format!("{created} {labels}"), &spec)
+        });
     let services = (select(&["s", "t"]), select(&[80, 81, 0]))
         .prop_map(|(name, port)| object("Service", name, "", &format!("spec: {{ports: [{{port: {port}}}]}}")));
     let slices = (select(&["e", "f"]), select(&["s", "t"]), 1..3u16)
@@ -69,7 +81,37 @@ fn any_object() -> impl Strategy<Value = Arc<Object>> {
     let domains = (select(&["d", "f", "team/d"]), select(domain_specs.to_vec())).prop_map(|(name, spec)| {
         object("CustomDomain", name, "", &format!("spec: {{certificate: {{name: c, namespace: default}}, {spec}}}"))
     });
-    prop_oneof![4 => fleets, 10 => routes, 2 => services, 2 => slices, 1 => namespaces, 2 => domains]
+    let options = select(&[
+        "upstream: {service: {name: s, namespace: default, port: 80}}",
+        "mocking: {enabled: true}",
+        "mocking: 5",
+    ]);
+    let apis = (select(&["p", "team/p"]), placing(), select(&["/", "/a", "'/{id}'"]), options, any_auth()).prop_map(
+        |(name, (fleet, hosts), path, options, auth)| {
+            let document = format!(
+                "{{openapi: 3.0.0, x-kusk: {{{auth} hosts: [{hosts}], {options}}}, paths: {{{path}: {{get: {{}}}}}}}}"
+            );
+            object("API", name, "", &format!("spec: {{{fleet} spec: \"{document}\"}}"))
+        },
+    );
+    let secrets = (select(&["c", "d"]), 0..3u8).prop_map(|(name, seed)| match seed {
+        0 => object("Secret", name, "", "stringData: {client_secret: s}"),
+        seed => certificate_secret(name, "a.test", seed, rcgen::IsCa::NoCa),
+    });
+    prop_oneof![4 => fleets, 10 => routes, 4 => apis, 3 => secrets, 2 => services, 2 => slices, 1 => namespaces, 2 => domains]
+}
+
+/// Returns an entry of a flow mapping. Most routes have no auth, and the last kind is refused.
+fn any_auth() -> impl Strategy<Value = &'static str> {
+    let kinds = select(&[
+        "auth: {custom: {host: {hostname: authorizer, port: 80}}},",
+        "auth: {jwt: {providers: [{name: p, jwks: 'https://id.test/keys', ca_secret: {name: d, namespace: default}}]}},",
+        "auth: {oauth2: {token_endpoint: 'http://id.test/token', authorization_endpoint: 'http://id.test/login', \
+         redirect_uri: /back, redirect_path_matcher: /back, signout_path: /out, \
+         credentials: {client_id: i, client_secret_ref: {name: c, namespace: default}}}},",
+        "auth: {jwt: 5},",
+    ]);
+    prop_oneof![3 => Just(""), 1 => kinds]
 }
 
 /// With a few of the others, whose names and fleets they share.
@@ -154,35 +196,78 @@ fn from_scratch(platform: Platform, objects: &BTreeMap<Key, Arc<Object>>) -> Eng
     engine
 }
 
-proptest! {
-    #![proptest_config(seeded(400))]
+/// An engine, with what a test needs to know of the events that it has had.
+struct History {
+    platform: Platform,
+    engine: Engine,
+    renderer: Renderer,
+    latest: BTreeMap<Key, Arc<Object>>,
+    last_accepted: BTreeMap<Key, Arc<Object>>,
+}
 
-    #[test]
-    fn the_incremental_engine_equals_a_build_from_scratch(batches in any_batches()) {
-        let (mut engine, mut objects, mut published) = (Engine::new(options(Platform::Kubernetes)), BTreeMap::new(), BTreeMap::new());
-        let mut renderer = Renderer::default();
-        for batch in batches {
-            record(&mut objects, &batch);
-            let rendered = renderer.update(&engine.apply(batch).fleets);
-            published.extend(rendered.into_iter().map(|(id, it)| (id, it.map(|it| it.snapshot().version()))));
-            published.retain(|_, version| version.is_some());
-            // A Gateway keeps the settings that it last had.
-            if !engine.verdicts().any(|verdict| verdict.serves_older_form && verdict.key.kind == Kind::Gateway) {
-                prop_assert_eq!(state(&engine), state(&from_scratch(Platform::Kubernetes, &objects)));
-            }
-            prop_assert_eq!(&published, &engine.fleets().map(|it| (it.id.clone(), Some(render_once(it.ir).snapshot().version()))).collect());
+impl History {
+    fn new(platform: Platform) -> Self {
+        let (renderer, latest, last_accepted) = Default::default();
+        Self { platform, engine: Engine::new(options(platform)), renderer, latest, last_accepted }
+    }
+
+    fn apply(&mut self, batch: Vec<Event>) {
+        record(&mut self.latest, &batch);
+        self.renderer.update(&self.engine.apply(batch).fleets);
+        let accepted = self.latest.iter().filter(|(key, _)| self.engine.verdict(key).is_some_and(Verdict::is_accepted));
+        self.last_accepted.extend(accepted.map(|(key, object)| (key.clone(), object.clone())));
+        for view in self.engine.fleets() {
+            let incremental = self.renderer.fleet(view.id).map(|it| it.snapshot().version());
+            assert_eq!(incremental, Some(render_once(view.ir).snapshot().version()), "{}", view.id);
         }
     }
 
-    #[test]
-    fn with_files_the_past_shows_only_where_a_refused_edit_is_held(batches in any_batches()) {
-        let (mut engine, mut objects) = (Engine::new(options(Platform::Files)), BTreeMap::new());
-        for batch in batches {
-            record(&mut objects, &batch);
-            engine.apply(batch);
-            if !engine.verdicts().any(|verdict| verdict.serves_older_form) {
-                prop_assert_eq!(state(&engine), state(&from_scratch(Platform::Files, &objects)));
-            }
+    /// Returns the resources that serve their last good form.
+    fn falling_back(&self) -> Vec<Key> {
+        self.engine.verdicts().filter(|it| it.serves_older_form).map(|it| it.key.clone()).collect()
+    }
+
+    fn check(&self) {
+        let falling_back = self.falling_back();
+        if falling_back.is_empty() {
+            return assert_eq!(state(&self.engine), state(&from_scratch(self.platform, &self.latest)));
         }
+        // Unless an edit of its auth has closed it, a route falls back on its last accepted form as it is.
+        let is_plain = |key: &Key| {
+            self.engine
+                .route(key)
+                .is_some_and(|it| it.form.by_host.rules().all(|rule| rule.action != ir::Action::Closed))
+        };
+        if falling_back.iter().all(is_plain) {
+            let mut in_force = self.latest.clone();
+            in_force.extend(falling_back.into_iter().map(|key| (key.clone(), self.last_accepted[&key].clone())));
+            assert_eq!(state(&self.engine).1, state(&from_scratch(self.platform, &in_force)).1);
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(800))]
+
+    #[test]
+    fn the_result_equals_a_build_from_scratch_of_the_forms_in_force(
+        platform in select(&[Platform::Files, Platform::Kubernetes]),
+        batches in any_batches(),
+    ) {
+        let mut history = History::new(platform);
+        for batch in batches {
+            history.apply(batch);
+            history.check();
+        }
+        // Deleting a resource forgets its last good form, and then nothing of the past may be left.
+        for _ in 0..3 {
+            // Of two CustomDomains of the same age, the one that came first keeps its domain until both are gone.
+            let domains = history.latest.keys().filter(|key| key.kind == Kind::CustomDomain).cloned();
+            let keys: BTreeSet<_> = domains.chain(history.falling_back()).collect();
+            let again: Vec<_> = keys.iter().map(|key| Event::Put(history.latest[key].clone())).collect();
+            history.apply(keys.into_iter().map(Event::Delete).collect());
+            history.apply(again);
+        }
+        prop_assert_eq!(state(&history.engine), state(&from_scratch(platform, &history.latest)));
     }
 }

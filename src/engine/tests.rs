@@ -71,7 +71,8 @@ fn a_route_that_names_no_fleet_gets_the_only_candidate_or_the_only_default() {
 #[test]
 fn a_named_fleet_must_exist_and_admit_every_host() {
     let fleets = [fleet("main", "default: true"), fleet("corp", "domains: [corp.test]")];
-    let naming = |name, hosts| static_route("r", "", &format!("fleet: {{name: {name}, namespace: default}}, hosts: [{hosts}]"));
+    let naming =
+        |name, hosts| static_route("r", "", &format!("fleet: {{name: {name}, namespace: default}}, hosts: [{hosts}]"));
     assert_assigned(&fleets, &naming("corp", "corp.test, '*.a.corp.test'"), Ok("corp"));
     assert_assigned(&fleets, &naming("corp", "corp.test, xcorp.test"), Err(NotAllowedByFleet));
     assert_assigned(&fleets, &naming("corp", ""), Err(NotAllowedByFleet));

@@ -18,6 +18,7 @@ use crate::{
         Checker, Compiler, Json,
         pattern::{Matcher, Pattern},
     },
+    render::Renderer,
     validator::{
         request::{Headers, Operation, Outcome},
         scheduler::full_budget,
@@ -35,7 +36,8 @@ fn object(kind: Kind, field: &str, content: Value) -> Object {
 
 fn serve(objects: impl IntoIterator<Item = Object>) {
     let mut engine = Engine::new(Options::default());
-    engine.apply(objects.into_iter().map(|object| Event::Put(Arc::new(object))));
+    let changes = engine.apply(objects.into_iter().map(|object| Event::Put(Arc::new(object))));
+    Renderer::default().update(&changes.fleets);
     assert!(engine.verdicts().all(|verdict| verdict.is_accepted() || !verdict.message().is_empty()));
 }
 

@@ -1,5 +1,9 @@
 //! Helpers for the unit tests.
 
+mod certificate;
+
+pub use self::certificate::certificate_secret;
+
 use std::sync::Arc;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -105,7 +105,8 @@ impl Planner<'_> {
         parent: &Parent,
         Request { key, section, port, at }: Request,
     ) -> Result<Vec<Attachment>, Refusal> {
-        let reject = |code, message| Err(Refusal::for_gateway_api(code, Reason::NotAllowedByFleet, at.clone(), message));
+        let reject =
+            |code, message| Err(Refusal::for_gateway_api(code, Reason::NotAllowedByFleet, at.clone(), message));
         if parent.fleet.is_none() {
             return reject("NoMatchingParent", format!("{key} is itself refused; correct that"));
         }

@@ -102,7 +102,8 @@ impl Policies {
         };
         let ports = services.ports(service);
         let own = ports.iter().find(|it| it.number == port).map(|it| &*it.name);
-        if let Some((name, state)) = find_policy(&|section| section == own).or_else(|| find_policy(&|section| section.is_none()))
+        if let Some((name, state)) =
+            find_policy(&|section| section == own).or_else(|| find_policy(&|section| section.is_none()))
         {
             return state
                 .tls
