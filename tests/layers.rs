@@ -64,7 +64,10 @@ impl Module {
             UseTree::Group(group) => {
                 return group.items.iter().for_each(|it| self.add_use(it, path.clone(), is_reexport));
             }
-            UseTree::Glob(_) => return self.globs.push(path),
+            UseTree::Glob(_) => {
+                let is_ours = ["crate", "self", "super"].contains(&path[0].as_str());
+                return self.globs.extend(is_ours.then_some(path));
+            }
             UseTree::Name(it) => (&it.ident, None),
             UseTree::Rename(it) => (&it.ident, Some(it.rename.to_string())),
         };

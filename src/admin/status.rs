@@ -67,7 +67,8 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
         envoys.push(proto::Envoy { is_current, has_answered, lacks_tunnel, tunnel_state, ..envoy(connection) });
     }
     // A resource with no fleet may have been meant for the one that was asked about.
-    let is_on_wanted_fleet = |it: &proto::Refusal| asked.fleet.is_empty() || it.fleet.is_empty() || it.fleet == asked.fleet;
+    let is_on_wanted_fleet =
+        |it: &proto::Refusal| asked.fleet.is_empty() || it.fleet.is_empty() || it.fleet == asked.fleet;
     let files = control.unreadable_files().into_iter().map(|fault| proto::UnreadableFile {
         file: on_one_line(&fault.place.file.to_string_lossy()),
         line: fault.place.line.unwrap_or(0),

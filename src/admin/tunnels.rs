@@ -24,8 +24,8 @@ pub fn all(engine: &Engine, connections: &[Connection]) -> Vec<proto::Tunnel> {
     }
     let tunnels = engine.links().map(|link| {
         let [hub, site] = [link.hub, link.site].map(ToString::to_string);
-        let [of_hub, of_site] =
-            [(hub.clone(), true), (site.clone(), false)].map(|end| envoys_by_end.get(&end).map_or(&[][..], Vec::as_slice));
+        let [of_hub, of_site] = [(hub.clone(), true), (site.clone(), false)]
+            .map(|end| envoys_by_end.get(&end).map_or(&[][..], Vec::as_slice));
         let fleet = engine.fleet(link.site);
         let open = of_site.iter().filter(|envoy| fleet.as_ref().and_then(|it| is_open(it.ir, envoy)) == Some(true));
         let upstreams: BTreeSet<_> = engine.exposed_by(link.site).map(|it| it.backend.to_string()).collect();

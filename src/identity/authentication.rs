@@ -81,7 +81,8 @@ impl Identities {
         connection: &Arc<PeerConnection>,
         headers: &HeaderMap,
     ) -> Result<Principal, Status> {
-        let principal = |authentication| Principal { authentication, connection: connection.clone(), identities: self.clone() };
+        let principal =
+            |authentication| Principal { authentication, connection: connection.clone(), identities: self.clone() };
         let Some(chain) = &connection.chain else {
             let principal = principal(Authentication::None);
             return if self.security.plaintext == Plaintext::Off {
@@ -94,7 +95,10 @@ impl Identities {
             chain.first().and_then(|leaf| Subject::of_certificate(&parse_x509_certificate(leaf).ok()?.1));
         let principal = principal(match of_certificate {
             Some(subject) => Authentication::Certificate(subject),
-            None => self.authenticate_by_token(headers).await.map_err(|refusal| principal(Authentication::None).refuse(refusal))?,
+            None => self
+                .authenticate_by_token(headers)
+                .await
+                .map_err(|refusal| principal(Authentication::None).refuse(refusal))?,
         });
         match principal.identity_state() {
             IdentityState::Valid => Ok(principal),
@@ -131,7 +135,11 @@ impl Principal {
     }
 
     fn subject(&self) -> Option<&Subject> {
-        if let Authentication::Certificate(subject) | Authentication::Token(subject, _) = &self.authentication { Some(subject) } else { None }
+        if let Authentication::Certificate(subject) | Authentication::Token(subject, _) = &self.authentication {
+            Some(subject)
+        } else {
+            None
+        }
     }
 
     pub fn may_have_keys(&self) -> bool {
@@ -173,7 +181,10 @@ impl Principal {
     pub fn identity_state(&self) -> IdentityState {
         let Some(subject) = self.subject() else { return IdentityState::Valid };
         let fleets = self.identities.fleets.borrow();
-        match (fleets.get(&subject.fleet).filter(|identity| identity.incarnation == subject.incarnation), &self.authentication) {
+        match (
+            fleets.get(&subject.fleet).filter(|identity| identity.incarnation == subject.incarnation),
+            &self.authentication,
+        ) {
             (None, _) => IdentityState::FleetGone,
             (Some(identity), Authentication::Certificate(_)) if identity.authentications.mtls => IdentityState::Valid,
             (Some(identity), Authentication::Token(..)) if identity.authentications.token => IdentityState::Valid,
@@ -194,7 +205,9 @@ impl Principal {
             }
         };
         let by_token = async {
-            let (Authentication::Token(subject, token), Some(tokens)) = (&self.authentication, self.identities.tokens.get()) else {
+            let (Authentication::Token(subject, token), Some(tokens)) =
+                (&self.authentication, self.identities.tokens.get())
+            else {
                 return pending().await;
             };
             // An outage of the API server does not end the stream.
@@ -211,10 +224,12 @@ impl Principal {
 
     pub(super) fn renew(&self) -> Result<Credentials, Status> {
         self.check_trust()?;
-        let (Authentication::Certificate(subject), Some(server)) = (&self.authentication, self.identities.server()) else {
+        let (Authentication::Certificate(subject), Some(server)) = (&self.authentication, self.identities.server())
+        else {
             return Err(Status::permission_denied("only a client certificate can be renewed"));
         };
-        let ca_bundle = self.identities.fleets.borrow().get(&subject.fleet).and_then(|identity| identity.ca_bundle.clone());
+        let ca_bundle =
+            self.identities.fleets.borrow().get(&subject.fleet).and_then(|identity| identity.ca_bundle.clone());
         let issued = server.authority.issue(subject, ca_bundle.as_ref(), self.identities.lifetime);
         issued.map_err(|error| Status::internal(error.to_string()))
     }

@@ -35,7 +35,9 @@ impl Credentials {
     pub fn is_as_good_as(&self, fresh: &Self) -> bool {
         let both = self.examine().zip(fresh.examine());
         self.roots == fresh.roots
-            && both.is_some_and(|((own_names, renew_at), (fresh_names, _))| own_names == fresh_names && Timestamp::now() < renew_at)
+            && both.is_some_and(|((own_names, renew_at), (fresh_names, _))| {
+                own_names == fresh_names && Timestamp::now() < renew_at
+            })
     }
 }
 

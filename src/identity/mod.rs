@@ -104,8 +104,16 @@ impl Identities {
         let identities = incarnations.into_iter().map(|(id, incarnation)| {
             let control_plane = engine.fleet(&id).map(|view| &view.fleet.control_plane);
             // A refused fleet has no configuration to protect, and its Envoys should get one as soon as it is fixed.
-            let authentications = control_plane.map_or(Authentications { mtls: true, token: true }, |it| it.authentications);
-            (id, FleetIdentity { incarnation, authentications, ca_bundle: control_plane.and_then(|it| it.ca_bundle.clone()) })
+            let authentications =
+                control_plane.map_or(Authentications { mtls: true, token: true }, |it| it.authentications);
+            (
+                id,
+                FleetIdentity {
+                    incarnation,
+                    authentications,
+                    ca_bundle: control_plane.and_then(|it| it.ca_bundle.clone()),
+                },
+            )
         });
         let fleets: FleetIdentities = identities.collect();
         self.fleets.send_if_modified(|known| std::mem::replace(known, fleets) != *known);

@@ -84,7 +84,8 @@ fn client_config(Credentials { identity, roots }: &Credentials) -> anyhow::Resul
     let pair = pem::read_certificates(identity.reveal()).zip(PrivateKeyDer::from_pem_slice(identity.reveal()).ok());
     let (chain, key) = pair.context("the identity is not a certificate and a key in PEM")?;
     let builder = ClientConfig::builder_with_provider(pem::crypto()).with_safe_default_protocol_versions()?;
-    let verifier = ServerNameVerifier(WebPkiServerVerifier::builder_with_provider(store.into(), pem::crypto()).build()?);
+    let verifier =
+        ServerNameVerifier(WebPkiServerVerifier::builder_with_provider(store.into(), pem::crypto()).build()?);
     let mut config =
         builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_client_auth_cert(chain, key)?;
     config.alpn_protocols = vec![b"h2".to_vec()];

@@ -53,7 +53,8 @@ impl TurnedAway {
         if before.as_ref().is_none_or(|attempts| !attempts.are_ongoing()) {
             self.changes.send_replace(());
         }
-        let longest_pause = before.map_or(Duration::ZERO, |attempts| attempts.longest_pause.max(attempts.last.elapsed()));
+        let longest_pause =
+            before.map_or(Duration::ZERO, |attempts| attempts.longest_pause.max(attempts.last.elapsed()));
         // Unauthenticated callers must not crowd out an Envoy whose fleet is known.
         if callers.len() < MAX_CALLERS * if caller.fleet.is_some() { 2 } else { 1 } {
             callers.insert(caller, Attempts { last: Instant::now(), longest_pause });
@@ -63,12 +64,18 @@ impl TurnedAway {
     /// Forgets the refusals at an address from which an Envoy of this fleet has been admitted, since that is most
     /// likely the Envoy that was refused. If it is another, the refused one shows again at its next attempt.
     pub(super) fn forget(&self, address: IpAddr, fleet: &str) {
-        let is_same_caller = |it: &Caller| it.address == address && it.fleet.as_ref().is_none_or(|id| id.to_string() == fleet);
+        let is_same_caller =
+            |it: &Caller| it.address == address && it.fleet.as_ref().is_none_or(|id| id.to_string() == fleet);
         self.callers.lock().retain(|caller, _| !is_same_caller(caller));
     }
 
     pub fn callers(&self) -> Vec<Caller> {
-        self.callers.lock().iter().filter(|(_, attempts)| attempts.are_ongoing()).map(|(caller, _)| caller.clone()).collect()
+        self.callers
+            .lock()
+            .iter()
+            .filter(|(_, attempts)| attempts.are_ongoing())
+            .map(|(caller, _)| caller.clone())
+            .collect()
     }
 
     /// Returns a receiver that is notified when a caller is added, but not when one stops retrying.

@@ -68,8 +68,9 @@ fn host_mismatch(host: &VirtualHost, name: &str, chosen: Option<&VirtualHost>) -
         )),
         (Some(_), _) => None,
         (None, _) => {
-            let is_related =
-                edit_distance(entry, name) <= 2 || entry.ends_with(&format!(".{name}")) || name.ends_with(&format!(".{entry}"));
+            let is_related = edit_distance(entry, name) <= 2
+                || entry.ends_with(&format!(".{name}"))
+                || name.ends_with(&format!(".{entry}"));
             Some((if is_related { 3 } else { MAX_DISTANCE }, format!("its host is `{entry}`, not `{name}`")))
         }
     }
@@ -113,7 +114,9 @@ fn path_mismatch(wanted: &proto::PathMatch, path: &str, router: &Router) -> Opti
         }
         matching::REGEX => (4, "its regex does not match the whole path"),
         _ if edit_distance(text, path) <= 2
-            || path.get(..start.len()).is_some_and(|it| (1..=2).contains(&edit_distance(start, it)) && start.len() > 4) =>
+            || path
+                .get(..start.len())
+                .is_some_and(|it| (1..=2).contains(&edit_distance(start, it)) && start.len() > 4) =>
         {
             (2, "its path is spelt differently")
         }

@@ -113,7 +113,9 @@ fn covers(earlier: &Rule, later: &Rule, path: &PathMatch, patterns: &Patterns) -
         (matching::EXACT | matching::TEMPLATE, _) => false,
         (matching::PREFIX, matching::REGEX) => earlier_path.text == "/",
         (matching::SEGMENTS, matching::REGEX) => false,
-        (matching::REGEX, matching::REGEX) => earlier_path.pattern.ends_with(".*") && samples_match(earlier_path, path, patterns),
+        (matching::REGEX, matching::REGEX) => {
+            earlier_path.pattern.ends_with(".*") && samples_match(earlier_path, path, patterns)
+        }
         (matching::REGEX, _) => samples_match(earlier_path, path, patterns),
         (_, matching::TEMPLATE) => patterns.matches_path(earlier_path, literal_start(&path.text)),
         _ => patterns.matches_path(earlier_path, &path.text),

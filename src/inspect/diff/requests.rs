@@ -88,7 +88,8 @@ impl<'a> Sides<'a> {
             let secure = table.entrances.iter().map(|it| &it.server_name).filter(|name| !name.is_empty());
             table.hosts.iter().map(|it| &it.name).chain(secure).map(|name| (table.port, name.as_str()))
         });
-        let hosts = entries.collect::<BTreeSet<_>>().into_iter().map(|(port, entry)| ComparedHost { routers, port, entry });
+        let hosts =
+            entries.collect::<BTreeSet<_>>().into_iter().map(|(port, entry)| ComparedHost { routers, port, entry });
         let mut changes: Vec<_> = hosts.flat_map(|host| host.changes()).collect();
         changes.iter_mut().filter(|it| it.before.is_none()).for_each(|it| self.compare_with_former_fleet(it));
         changes.iter_mut().for_each(|it| it.example.fleet = fleet.to_owned());
