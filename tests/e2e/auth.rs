@@ -17,9 +17,9 @@ under_each_setup!(
 
 const SECRET_REF: &str = "client_secret_ref: {name: client, namespace: default}";
 
-fn auth_guards_exactly_its_routes_on_any_spelling_and_drains_nothing(protocol: Protocol) {
+fn auth_guards_exactly_its_routes_on_any_spelling_and_drains_nothing(variant: Variant) {
     let (backend, provider) = (Backend::start("a"), IdentityProvider::start());
-    let (gate, envoy) = Gate::with_envoy(protocol, &[chat(&backend), site("rest", "*", &backend)].concat());
+    let (gate, envoy) = Gate::with_envoy(variant, &[chat(&backend), site("rest", "*", &backend)].concat());
     let load = Load::with_websocket(&envoy, "other/v1/pets/7");
     let on_guarded_host = Load::start(&envoy, "s.test/");
     let paths = "'/pets/{id}': {get: {}, put: {x-kusk: {auth: {enabled: false}}}}, /mock: {get: {x-kusk: {mocking: {enabled: true}}}},
@@ -71,7 +71,7 @@ fn auth_guards_exactly_its_routes_on_any_spelling_and_drains_nothing(protocol: P
     assert_eq!(envoy.stat("listener_modified|listener_in_place_updated"), 0);
 }
 
-fn a_token_of_any_listed_provider_passes(protocol: Protocol) {
+fn a_token_of_any_listed_provider_passes(variant: Variant) {
     let (backend, authority, stranger) = (Backend::start("a"), Authority::new("ca"), Authority::new("other"));
     let [plain, secure, untrusted] =
         [None, Some(&authority), Some(&stranger)].map(|tls| IdentityProvider::start_at("127.0.0.1", tls));
@@ -86,7 +86,7 @@ fn a_token_of_any_listed_provider_passes(protocol: Protocol) {
         "upstream: $a",
         &format!("/x: {{get: {{x-kusk: {{auth: {{jwt: {{providers: [{providers}]}}}}}}}}}}"),
     );
-    let (_gate, envoy) = Gate::with_envoy(protocol, &[backend.fill(&guarded), authority.secret("ca")].concat());
+    let (_gate, envoy) = Gate::with_envoy(variant, &[backend.fill(&guarded), authority.secret("ca")].concat());
     let send = |token: &str| envoy.send("GET", "h/x", &[("authorization", token)]);
     let (first, second) = (plain.bearer(json!({"iss": "one", "aud": "shop"})), secure.bearer(json!({"iss": "two"})));
     let forwarded = |token: &str| (send(token).outcome(), send(token).json()["headers"]["authorization"].take());
@@ -109,7 +109,7 @@ fn a_token_of_any_listed_provider_passes(protocol: Protocol) {
     }
 }
 
-fn an_authorizer_is_asked_once_and_alone_names_the_user(protocol: Protocol) {
+fn an_authorizer_is_asked_once_and_alone_names_the_user(variant: Variant) {
     let (backend, ours, theirs) = (Backend::start("a"), IdentityProvider::start(), IdentityProvider::start());
     let host =
         |provider: &IdentityProvider| format!("host: {{hostname: 127.0.0.1, port: {}}}", provider.address.port());
@@ -126,7 +126,7 @@ fn an_authorizer_is_asked_once_and_alone_names_the_user(protocol: Protocol) {
         ),
         route("down", "auth: {custom: {host: {hostname: 127.0.0.1, port: 1}}}, hosts: [down], upstream: $a"),
     ];
-    let (_gate, envoy) = Gate::with_envoy(protocol, &backend.fill(&manifests.concat()));
+    let (_gate, envoy) = Gate::with_envoy(variant, &backend.fill(&manifests.concat()));
     let send =
         |method, target, user| envoy.send(method, target, &[("authorization", user), ("x-current-user", "root")]);
     let seen = send("GET", "h/a?q", "ann").json()["headers"].take();
@@ -147,7 +147,7 @@ fn an_authorizer_is_asked_once_and_alone_names_the_user(protocol: Protocol) {
     assert_eq!([send("GET", "h/a", "crash").status, send("GET", "down/", "ann").status], [503; 2]);
 }
 
-fn a_token_is_checked_besides_either_other_kind(protocol: Protocol) {
+fn a_token_is_checked_besides_either_other_kind(variant: Variant) {
     let (backend, provider) = (Backend::start("a"), IdentityProvider::start());
     let both = |host: &str, other: &str| {
         let auth = format!("{}, {}", provider.jwt().strip_suffix('}').unwrap(), &other[1..]);
@@ -159,7 +159,7 @@ fn a_token_is_checked_besides_either_other_kind(protocol: Protocol) {
             &provider.oauth2(&format!("client_secret: hunter2, hmac_secret: {salt}"), "forward_bearer_token: true"),
         )
     };
-    let (gate, envoy) = Gate::with_envoy(protocol, &both("custom", &provider.custom()));
+    let (gate, envoy) = Gate::with_envoy(variant, &both("custom", &provider.custom()));
     let send = |token: &str| envoy.send("GET", "custom/", &[("authorization", token)]);
     let passed = send(&provider.bearer(json!({})));
     assert!(passed.outcome() == "a" && !passed.body.contains("x-fleetgate"), "{passed:?}");
@@ -196,7 +196,7 @@ pub fn log_in(envoy: &Envoy, target: &str) -> Option<String> {
         .then(|| jar.into_values().collect::<Vec<_>>().join("; "))
 }
 
-fn a_login_uses_the_real_secret_and_outlives_a_restart(protocol: Protocol) {
+fn a_login_uses_the_real_secret_and_outlives_a_restart(variant: Variant) {
     let (backend, authority) = (Backend::start("a"), Authority::new("ca"));
     let provider = IdentityProvider::start_at("127.0.0.1", Some(&authority));
     let roots = "ca_secret: {name: ca, namespace: default}";
@@ -216,7 +216,7 @@ fn a_login_uses_the_real_secret_and_outlives_a_restart(protocol: Protocol) {
         authority.secret("ca"),
     ];
     let (port, state) = (free_port(), tempfile::TempDir::new().unwrap());
-    let all = [fleet("edge", port, ""), backend.fill(&manifests.concat())].concat();
+    let all = [variant.fleet("edge", port, ""), backend.fill(&manifests.concat())].concat();
     let start = |state: &str| {
         Gate::start_with(
             &[("a.yaml", &all), ("secret.yaml", &secret("client", "client_secret", "hunter2"))],
@@ -224,7 +224,7 @@ fn a_login_uses_the_real_secret_and_outlives_a_restart(protocol: Protocol) {
         )
     };
     let gate = start(state.path().join("own").to_str().unwrap());
-    let envoy = gate.envoy("edge.default", port, protocol);
+    let envoy = gate.envoy("edge.default", port, variant);
     assert_eq!(gate.await_synced(1)["refusals"], json!([]));
     assert_contains(envoy.get("a.test/").header("location").unwrap(), &["scope=read%20write", "resource=shop"]);
     envoy.assert(&[("a.test/health", "a"), ("a.test/health?x", "302"), ("b.test/", "302")]);
@@ -261,25 +261,25 @@ fn a_login_uses_the_real_secret_and_outlives_a_restart(protocol: Protocol) {
 
     for (directory, outcome) in [("own", "a"), ("another", "302"), ("own/root.key/below", "500")] {
         let gate = start(state.path().join(directory).to_str().unwrap());
-        let envoy = gate.envoy("edge.default", port, protocol);
+        let envoy = gate.envoy("edge.default", port, variant);
         gate.await_synced(1);
         assert_eq!(with(&envoy, "a.test/", &cookies).outcome(), outcome);
     }
 }
 
-fn auth_that_cannot_be_built_answers_500(protocol: Protocol) {
+fn auth_that_cannot_be_built_answers_500(variant: Variant) {
     let (backend, provider, port) = (Backend::start("a"), IdentityProvider::start(), free_port());
     let guarded = |name, auth: &str, upstream| {
         backend
             .fill(&route(name, &format!("paths: {{/private: {{get: {{route: {{upstream: {upstream}}}, {auth}}}}}}}")))
     };
     let login = format!("auth: {}", provider.oauth2(SECRET_REF, ""));
-    let base = [fleet("edge", port, ""), site("rest", "*", &backend)].concat();
+    let base = [variant.fleet("edge", port, ""), site("rest", "*", &backend)].concat();
     let gate = Gate::start_with(
         &[("base.yaml", &base), ("r.yaml", &guarded("team/r", "", "$a"))],
         &["--operator-namespaces", "default"],
     );
-    let envoy = gate.envoy("edge.default", port, protocol);
+    let envoy = gate.envoy("edge.default", port, variant);
     let expect = |reason, outcome| {
         gate.await_refusal("r", reason);
         gate.await_synced(1);
@@ -327,10 +327,9 @@ fn an_older_envoy_closes_the_routes_that_it_cannot_guard_and_serves_the_rest() {
         api_of("list", "upstream: $a, websocket: true, hosts: [list]", &paths),
         api_of("tree", "upstream: $a, websocket: true, hosts: [tree]", &(filler + &paths)),
     ];
-    for layout in ["Shared", "PerHost"] {
-        LAYOUT.set(layout);
-        BINARY.set("OLDEST_ENVOY");
-        let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &backend.fill(&apis.concat()));
+    for layout in Layout::ALL {
+        let variant = Variant { protocol: Protocol::Delta, layout, envoy: EnvoyVersion::Oldest };
+        let (gate, envoy) = Gate::with_envoy(variant, &backend.fill(&apis.concat()));
         for host in ["list", "tree", "LIST"] {
             for (path, outcome) in [
                 ("jwt", "500"),

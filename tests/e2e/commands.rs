@@ -143,18 +143,17 @@ fn wrong_usage_exits_with_2() {
 
 #[test]
 fn a_rendered_configuration_serves_without_a_control_plane() {
-    for layout in ["Shared", "PerHost"] {
-        LAYOUT.set(layout);
-        assert_rendered_configuration_serves();
+    for layout in Layout::ALL {
+        assert_rendered_configuration_serves(Variant::default().with_layout(layout));
     }
 }
 
-fn assert_rendered_configuration_serves() {
+fn assert_rendered_configuration_serves(variant: Variant) {
     let [direct, discovered] = ["direct", "discovered"].map(Backend::start);
     let (port, admin) = (free_port(), free_port());
     let cors = format!("{{route: {{upstream: {}, cors: {{origins: ['*'], max_age: 5}}}}}}", direct.upstream());
     let text = [
-        fleet("edge", port, "accesslog: {format: json}"),
+        variant.fleet("edge", port, "accesslog: {format: json}"),
         route("direct", &format!("hosts: ['123', 'no'], paths: {{'/[a-z]{{200}}|/x': {{get: {cors}}}}}")),
         site_of_service("discovered", "b.test", "web"),
         service("web"),

@@ -6,7 +6,7 @@ under_each_setup!(a_domain_on_a_shared_fleet_has_its_own_certificate_and_check_f
 
 const ON_EDGE: &str = "fleet: {name: edge, namespace: default}";
 
-fn a_domain_on_a_shared_fleet_has_its_own_certificate_and_check_for_its_own_names(protocol: Protocol) {
+fn a_domain_on_a_shared_fleet_has_its_own_certificate_and_check_for_its_own_names(variant: Variant) {
     let ([ca, clients, others], [open, bank]) =
         (["ca", "clients", "others"].map(Authority::new), ["open", "bank"].map(Backend::start));
     let (fleets_own, banks) = (ca.issue(&["www.test"]), ca.issue(&["*.bank.test", "www.test"]));
@@ -24,7 +24,7 @@ fn a_domain_on_a_shared_fleet_has_its_own_certificate_and_check_for_its_own_name
         site("open", "*", &open),
         site("bank", "pay.bank.test", &bank),
     ];
-    let (gate, envoy) = Gate::with_fleet(protocol, &tls(&["www"], ""), &manifests.concat());
+    let (gate, envoy) = Gate::with_fleet(variant, &tls(&["www"], ""), &manifests.concat());
     let nobody = TlsClient::trusting(&ca);
     let [member, outsider] =
         [&clients, &others].map(|issuer| TlsClient::new(&ca.pem(), Some(&issuer.issue(&["me.test"]))));

@@ -20,9 +20,9 @@ under_each_setup!(
 );
 
 /// Two backends, and a route to the first that is under load.
-fn under_load(protocol: Protocol) -> ([Backend; 2], Gate, Envoy, Load) {
+fn under_load(variant: Variant) -> ([Backend; 2], Gate, Envoy, Load) {
     let backends = ["old", "new"].map(Backend::start);
-    let (gate, envoy) = Gate::with_envoy(protocol, &site("site", "a.test", &backends[0]));
+    let (gate, envoy) = Gate::with_envoy(variant, &site("site", "a.test", &backends[0]));
     let load = Load::start(&envoy, "a.test/");
     (backends, gate, envoy, load)
 }
@@ -35,8 +35,8 @@ fn outwait_deletions(gate: &Gate) {
     gate.await_status("the marker to go", |status| !status["refusals"].to_string().contains("marker"));
 }
 
-fn an_editor_that_saves_by_renaming_loses_no_request(protocol: Protocol) {
-    let ([_old, new], gate, envoy, load) = under_load(protocol);
+fn an_editor_that_saves_by_renaming_loses_no_request(variant: Variant) {
+    let ([_old, new], gate, envoy, load) = under_load(variant);
     fs::write(gate.path(".routes.yaml.swp"), "\0\0").unwrap();
     symlink("someone@somewhere", gate.path(".#routes.yaml")).unwrap();
     fs::rename(gate.path("routes.yaml"), gate.path("routes.yaml~")).unwrap();
@@ -47,8 +47,8 @@ fn an_editor_that_saves_by_renaming_loses_no_request(protocol: Protocol) {
     assert_eq!(gate.status()["unreadableFiles"], serde_json::json!([]));
 }
 
-fn a_half_written_file_is_not_read_until_its_writer_closes_it(protocol: Protocol) {
-    let ([_old, new], gate, envoy, load) = under_load(protocol);
+fn a_half_written_file_is_not_read_until_its_writer_closes_it(variant: Variant) {
+    let ([_old, new], gate, envoy, load) = under_load(variant);
     let mut file = fs::File::create(gate.path("routes.yaml")).unwrap();
     // Valid as far as it goes, but without the path that is under load.
     let head = document("StaticRoute", "site", "", "spec:\n  hosts: [a.test]\n  paths:");
@@ -62,8 +62,8 @@ fn a_half_written_file_is_not_read_until_its_writer_closes_it(protocol: Protocol
     load.assert_only(&["old", "new"]);
 }
 
-fn moving_a_resource_between_files_is_no_change(protocol: Protocol) {
-    let ([old, _new], gate, _envoy, load) = under_load(protocol);
+fn moving_a_resource_between_files_is_no_change(variant: Variant) {
+    let ([old, _new], gate, _envoy, load) = under_load(variant);
     gate.await_synced(1);
     let responses = gate.metric("fleetgate_xds_responses_total");
     let text = site("site", "a.test", &old);
@@ -82,8 +82,8 @@ fn moving_a_resource_between_files_is_no_change(protocol: Protocol) {
     assert_eq!(gate.status()["refusals"], serde_json::json!([]));
 }
 
-fn a_git_checkout_loses_no_request(protocol: Protocol) {
-    let ([_old, new], gate, envoy, load) = under_load(protocol);
+fn a_git_checkout_loses_no_request(variant: Variant) {
+    let ([_old, new], gate, envoy, load) = under_load(variant);
     let git = |args: &str| {
         let identity = ["-c", "user.name=test", "-c", "user.email=test@a.test", "-c", "commit.gpgsign=false"];
         run(Command::new("git").current_dir(gate.path("")).args(identity).args(args.split(' '))).expect(0);
@@ -102,8 +102,8 @@ fn a_git_checkout_loses_no_request(protocol: Protocol) {
     load.assert_only(&["old", "new"]);
 }
 
-fn the_symlink_swap_of_a_config_map_loses_no_request(protocol: Protocol) {
-    let ([old, new], gate, envoy, load) = under_load(protocol);
+fn the_symlink_swap_of_a_config_map_loses_no_request(variant: Variant) {
+    let ([old, new], gate, envoy, load) = under_load(variant);
     let mount = |version: &str, backend| {
         fs::create_dir(gate.path(version)).unwrap();
         fs::write(gate.path(version).join("routes.yaml"), site("site", "a.test", backend)).unwrap();
@@ -123,8 +123,8 @@ fn the_symlink_swap_of_a_config_map_loses_no_request(protocol: Protocol) {
     assert_eq!(gate.status()["refusals"], serde_json::json!([]));
 }
 
-fn a_directory_that_vanishes_goes_on_serving_until_it_is_back(protocol: Protocol) {
-    let ([_old, new], gate, envoy, load) = under_load(protocol);
+fn a_directory_that_vanishes_goes_on_serving_until_it_is_back(variant: Variant) {
+    let ([_old, new], gate, envoy, load) = under_load(variant);
     let away = gate.path("").with_file_name("away");
     fs::rename(gate.path(""), &away).unwrap();
     gate.await_status("the fault", |status| status["unreadableFiles"][0].is_object());
@@ -134,14 +134,14 @@ fn a_directory_that_vanishes_goes_on_serving_until_it_is_back(protocol: Protocol
     load.assert_only(&["old", "new"]);
 }
 
-fn only_the_changed_file_is_read_and_only_the_changed_resource_compiled(protocol: Protocol) {
+fn only_the_changed_file_is_read_and_only_the_changed_resource_compiled(variant: Variant) {
     let backend = Backend::start("site");
     let many = |changed: &str| {
         (0..50)
             .map(|n| site(&format!("r{n}"), &format!("{}{n}.test", if n == 7 { changed } else { "h" }), &backend))
             .collect::<String>()
     };
-    let (gate, envoy) = Gate::with_envoy(protocol, &many("h"));
+    let (gate, envoy) = Gate::with_envoy(variant, &many("h"));
     let work = || {
         ["file_reads_total", r#"engine_steps_total{step="compile"}"#, r#"engine_steps_total{step="render_path"}"#]
             .map(|name| gate.metric(&format!("fleetgate_{name}")))
@@ -152,8 +152,8 @@ fn only_the_changed_file_is_read_and_only_the_changed_resource_compiled(protocol
     assert_eq!(work(), [before[0] + 1, before[1] + 1, before[2] + 2]);
 }
 
-fn an_unreadable_file_keeps_serving_and_is_reported(protocol: Protocol) {
-    let ([_old, new], gate, envoy, load) = under_load(protocol);
+fn an_unreadable_file_keeps_serving_and_is_reported(variant: Variant) {
+    let ([_old, new], gate, envoy, load) = under_load(variant);
     gate.apply("routes.yaml", "- ".repeat(1000));
     gate.apply("routes.yaml", "kind: StaticRoute\nspec:\n\thosts: []\n");
     gate.write("other.yaml", site("other", "b.test", &new));
@@ -172,8 +172,8 @@ fn an_unreadable_file_keeps_serving_and_is_reported(protocol: Protocol) {
     load.assert_only(&["old", "new"]);
 }
 
-fn a_refused_edit_keeps_the_last_accepted_form_unless_it_asks_for_auth(protocol: Protocol) {
-    let ([_old, new], gate, envoy, load) = under_load(protocol);
+fn a_refused_edit_keeps_the_last_accepted_form_unless_it_asks_for_auth(variant: Variant) {
+    let ([_old, new], gate, envoy, load) = under_load(variant);
     let upstream = format!("hosts: [a.test], upstream: {}", new.upstream());
     for (edit, reason) in [
         (route("site", &upstream.replace("upstream", "upstraem")), "Invalid"),
@@ -184,7 +184,7 @@ fn a_refused_edit_keeps_the_last_accepted_form_unless_it_asks_for_auth(protocol:
         assert_eq!(gate.await_refusal("site", reason)["servesOlderForm"], true);
         assert_eq!(gate.metric("fleetgate_resources_serving_older_form"), 1);
     }
-    gate.apply("fleet.yaml", fleet("edge", 70, "routeSelecter: {}"));
+    gate.apply("fleet.yaml", variant.fleet("edge", 70, "routeSelecter: {}"));
     assert_eq!(gate.await_refusal("edge", "Invalid")["servesOlderForm"], true);
     gate.process.await_line("the last accepted form goes on serving");
     load.assert_only(&["old"]);
@@ -196,8 +196,8 @@ fn a_refused_edit_keeps_the_last_accepted_form_unless_it_asks_for_auth(protocol:
     envoy.assert(&[("a.test/", "500")]);
 }
 
-fn an_unreadable_file_at_start_means_exit_1_and_envoy_keeps_its_routes(protocol: Protocol) {
-    let (_backends, mut gate, _envoy, load) = under_load(protocol);
+fn an_unreadable_file_at_start_means_exit_1_and_envoy_keeps_its_routes(variant: Variant) {
+    let (_backends, mut gate, _envoy, load) = under_load(variant);
     gate.process.kill();
     gate.write("routes.yaml", "a: [");
     let directory = gate.path("");
@@ -206,8 +206,8 @@ fn an_unreadable_file_at_start_means_exit_1_and_envoy_keeps_its_routes(protocol:
     load.assert_only(&["old"]);
 }
 
-fn a_resource_that_moves_into_an_unreadable_file_goes_on_serving(protocol: Protocol) {
-    let ([old, _new], gate, envoy, load) = under_load(protocol);
+fn a_resource_that_moves_into_an_unreadable_file_goes_on_serving(variant: Variant) {
+    let ([old, _new], gate, envoy, load) = under_load(variant);
     gate.apply("broken.yaml", site("site", "a.test", &old) + "a: [");
     gate.remove("routes.yaml");
     outwait_deletions(&gate);
@@ -216,8 +216,8 @@ fn a_resource_that_moves_into_an_unreadable_file_goes_on_serving(protocol: Proto
     envoy.expect("a.test/", "404");
 }
 
-fn a_link_to_a_neighbouring_file_is_no_duplicate(protocol: Protocol) {
-    let ([_old, new], gate, envoy, _load) = under_load(protocol);
+fn a_link_to_a_neighbouring_file_is_no_duplicate(variant: Variant) {
+    let ([_old, new], gate, envoy, _load) = under_load(variant);
     symlink("routes.yaml", gate.path("current.yaml")).unwrap();
     outwait_deletions(&gate);
     gate.apply("routes.yaml", site("site", "a.test", &new));

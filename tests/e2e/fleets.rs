@@ -10,7 +10,7 @@ under_each_setup!(
     a_fleet_listens_on_each_target_port,
 );
 
-fn each_fleet_serves_only_its_own_routes_and_an_ambiguous_one_goes_nowhere(protocol: Protocol) {
+fn each_fleet_serves_only_its_own_routes_and_an_ambiguous_one_goes_nowhere(variant: Variant) {
     let [shop, billing, reports] = ["shop", "billing", "reports"].map(Backend::start);
     let on = |name: &str, fleet: &str, backend: &Backend| {
         route(
@@ -23,12 +23,12 @@ fn each_fleet_serves_only_its_own_routes_and_an_ambiguous_one_goes_nowhere(proto
     };
     let ports = [free_port(), free_port()];
     let gate = Gate::start(&[
-        ("fleets.yaml", &[fleet("public", ports[0], ""), fleet("internal", ports[1], "")].concat()),
+        ("fleets.yaml", &[variant.fleet("public", ports[0], ""), variant.fleet("internal", ports[1], "")].concat()),
         ("routes.yaml", &[on("shop", "public", &shop), on("billing", "internal", &billing)].concat()),
         ("reports.yaml", &site("reports", "reports.test", &reports)),
     ]);
     let (public, internal) =
-        (gate.envoy("public.default", ports[0], protocol), gate.envoy("internal.default", ports[1], protocol));
+        (gate.envoy("public.default", ports[0], variant), gate.envoy("internal.default", ports[1], variant));
     public.assert(&[("shop.test/", "shop"), ("billing.test/", "404"), ("reports.test/", "404")]);
     internal.assert(&[("shop.test/", "404"), ("billing.test/", "billing"), ("reports.test/", "404")]);
     assert!(!public.config_dump().to_string().contains(&format!("127.0.0.1-{}", billing.port())));
@@ -49,13 +49,13 @@ fn each_fleet_serves_only_its_own_routes_and_an_ambiguous_one_goes_nowhere(proto
     internal.expect("reports.test/", "404");
 }
 
-fn selectors_and_domains_place_routes_and_tenants_capture_none(protocol: Protocol) {
+fn selectors_and_domains_place_routes_and_tenants_capture_none(variant: Variant) {
     let backend = Backend::start("site");
     let ports = [free_port(), free_port(), free_port()];
     let documents = [
-        fleet("ops/main", ports[0], "default: true"),
-        fleet("ops/inner", ports[1], "domains: [corp.test], namespaceSelector: {matchLabels: {tier: inner}}"),
-        fleet("tenant/greedy", ports[2], "default: true, routeSelector: {}"),
+        variant.fleet("ops/main", ports[0], "default: true"),
+        variant.fleet("ops/inner", ports[1], "domains: [corp.test], namespaceSelector: {matchLabels: {tier: inner}}"),
+        variant.fleet("tenant/greedy", ports[2], "default: true, routeSelector: {}"),
         document("Namespace", "staff", "labels: {tier: inner}", ""),
         site("staff/wiki", "wiki.corp.test", &backend),
         site("staff/blog", "blog.test", &backend),
@@ -64,7 +64,7 @@ fn selectors_and_domains_place_routes_and_tenants_capture_none(protocol: Protoco
     let gate = Gate::start_with(&[("all.yaml", &documents.concat())], &["--operator-namespaces", "ops"]);
     let served = [("main.ops", "blog.test/"), ("inner.ops", "wiki.corp.test/"), ("greedy.tenant", "own.test/")];
     for ((id, own), port) in served.into_iter().zip(ports) {
-        gate.envoy(id, port, protocol)
+        gate.envoy(id, port, variant)
             .assert(&served.map(|(_, target)| (target, if target == own { "site" } else { "404" })));
     }
 
@@ -75,10 +75,10 @@ fn selectors_and_domains_place_routes_and_tenants_capture_none(protocol: Protoco
     assert_contains(gate.await_refusal("sly", "NotAllowedByFleet")["message"].as_str().unwrap(), &["tier=inner"]);
 }
 
-fn a_losing_route_keeps_its_other_paths_and_takes_over_when_the_winner_goes(protocol: Protocol) {
+fn a_losing_route_keeps_its_other_paths_and_takes_over_when_the_winner_goes(variant: Variant) {
     let [older, newer] = ["older", "newer"].map(Backend::start);
     let (gate, envoy) = Gate::with_envoy(
-        protocol,
+        variant,
         &route("a-newer", &format!("paths: {{/x: {{any: {0}}}, /y: {{get: {0}}}}}", newer.operation())),
     );
     let spec = format!("spec: {{paths: {{/x: {{get: {}}}}}}}", older.operation());
@@ -97,25 +97,25 @@ fn a_losing_route_keeps_its_other_paths_and_takes_over_when_the_winner_goes(prot
     assert_eq!(gate.status()["refusals"], serde_json::json!([]));
 }
 
-fn an_envoy_waits_for_its_fleet_and_stops_when_it_is_deleted(protocol: Protocol) {
+fn an_envoy_waits_for_its_fleet_and_stops_when_it_is_deleted(variant: Variant) {
     let backend = Backend::start("site");
     let spec = format!("fleet: {{name: late, namespace: default}}, upstream: {}", backend.upstream());
     let gate = Gate::start_with(
-        &[("other.yaml", &fleet("other", free_port(), "")), ("site.yaml", &route("site", &spec))],
+        &[("other.yaml", &variant.fleet("other", free_port(), "")), ("site.yaml", &route("site", &spec))],
         &[NO_GRACE_PERIOD],
     );
     gate.await_refusal("site", "FleetNotFound");
-    let envoy = Envoy::connect(&gate.xds, "late.default", free_port(), protocol, 1);
+    let envoy = Envoy::connect(&gate.xds, "late.default", free_port(), variant, 1);
     gate.await_status("the Envoy to show", |status| status["envoys"][0]["state"] == "UnknownFleet");
     assert_contains(
         &gate.ask(&["status", "--fleet", "late.default"]).expect(1).stdout,
         &["UNKNOWN FLEET late.default"],
     );
-    gate.apply("other.yaml", fleet("other", free_port(), ""));
+    gate.apply("other.yaml", variant.fleet("other", free_port(), ""));
     assert_eq!(gate.metric("fleetgate_xds_responses_total"), 0);
     assert_eq!(gate.metric(r#"fleetgate_xds_streams{fleet="",state="UnknownFleet"}"#), 1);
 
-    gate.write("late.yaml", fleet("late", envoy.port, ""));
+    gate.write("late.yaml", variant.fleet("late", envoy.port, ""));
     envoy.expect("h/", "site");
     assert_eq!(gate.process.output().matches("fleet does not exist").count(), 1);
 
@@ -124,9 +124,9 @@ fn an_envoy_waits_for_its_fleet_and_stops_when_it_is_deleted(protocol: Protocol)
     eventually("the route to go", || envoy.get("h/").status, |status| *status != 200);
 }
 
-fn a_fleet_listens_on_each_target_port(protocol: Protocol) {
+fn a_fleet_listens_on_each_target_port(variant: Variant) {
     let backend = Backend::start("site");
-    let (gate, envoy) = Gate::with_envoy(protocol, &site("site", "*", &backend));
+    let (gate, envoy) = Gate::with_envoy(variant, &site("site", "*", &backend));
     let load = Load::start(&envoy, "h/");
     let (first, second) = (envoy.port, free_port());
     let ports = format!(
@@ -138,7 +138,7 @@ fn a_fleet_listens_on_each_target_port(protocol: Protocol) {
             "EnvoyFleet",
             "edge",
             "",
-            &format!("spec: {{routeTables: {}, service: {{ports: {ports}}}}}", LAYOUT.get()),
+            &format!("spec: {{routeTables: {}, service: {{ports: {ports}}}}}", variant.layout),
         ),
     );
     eventually(

@@ -40,14 +40,14 @@ fn hop(n: usize, backends: &[Backend; 2]) -> String {
 }
 
 impl Scene {
-    fn start(protocol: Protocol) -> Self {
+    fn start(variant: Variant) -> Self {
         let (backends, port) = (NAMES.map(Backend::start), free_port());
         let gate = Gate::start(&[
-            ("fleet.yaml", &(fleet("edge", port, "") + &chat(&backends[0]))),
+            ("fleet.yaml", &(variant.fleet("edge", port, "") + &chat(&backends[0]))),
             ("site.yaml", &hop(0, &backends)),
         ]);
         let link = Link::to(gate.xds_port());
-        let envoy = Envoy::connect(&link.address.to_string(), "edge.default", port, protocol, 3);
+        let envoy = Envoy::connect(&link.address.to_string(), "edge.default", port, variant, 3);
         envoy.await_ready();
         Self { load: Load::with_websocket(&envoy, "a.test/"), envoy, link, gate, backends }
     }
@@ -61,8 +61,8 @@ impl Scene {
     }
 }
 
-fn while_a_route_hops_rules_are_reordered_clusters_change_and_endpoints_roll(protocol: Protocol) {
-    let scene = Scene::start(protocol);
+fn while_a_route_hops_rules_are_reordered_clusters_change_and_endpoints_roll(variant: Variant) {
+    let scene = Scene::start(variant);
     let Scene { gate, envoy, backends, .. } = &scene;
     for n in 1..=12 {
         scene.hop_to(n);
@@ -98,8 +98,8 @@ fn while_a_route_hops_rules_are_reordered_clusters_change_and_endpoints_roll(pro
     scene.assert_nothing_failed();
 }
 
-fn while_a_route_moves_between_a_wildcard_and_its_own_host(protocol: Protocol) {
-    let mut scene = Scene::start(protocol);
+fn while_a_route_moves_between_a_wildcard_and_its_own_host(variant: Variant) {
+    let mut scene = Scene::start(variant);
     for n in 1..=12 {
         let is_during_an_outage = n > 8;
         if is_during_an_outage {
@@ -114,8 +114,8 @@ fn while_a_route_moves_between_a_wildcard_and_its_own_host(protocol: Protocol) {
     scene.assert_nothing_failed();
 }
 
-fn while_the_control_plane_is_killed_in_the_middle_of_changes(protocol: Protocol) {
-    let mut scene = Scene::start(protocol);
+fn while_the_control_plane_is_killed_in_the_middle_of_changes(variant: Variant) {
+    let mut scene = Scene::start(variant);
     for n in 1..=6 {
         // A replica that has only ever seen the change, or a new process at the same address.
         match n % 3 {
@@ -149,11 +149,12 @@ fn while_the_control_plane_is_killed_in_the_middle_of_changes(protocol: Protocol
     scene.assert_nothing_failed();
 }
 
-fn while_the_layout_changes(protocol: Protocol) {
-    let scene = Scene::start(protocol);
-    let (first, text) = (LAYOUT.get(), std::fs::read_to_string(scene.gate.path("fleet.yaml")).unwrap());
-    for (n, layout) in [if first == "Shared" { "PerHost" } else { "Shared" }, first].into_iter().enumerate() {
-        scene.gate.apply("fleet.yaml", text.replace(first, layout));
+fn while_the_layout_changes(variant: Variant) {
+    let scene = Scene::start(variant);
+    let (first, text) = (variant.layout, std::fs::read_to_string(scene.gate.path("fleet.yaml")).unwrap());
+    let other = if first == Layout::Shared { Layout::PerHost } else { Layout::Shared };
+    for (n, layout) in [other, first].into_iter().enumerate() {
+        scene.gate.apply("fleet.yaml", text.replace(&first.to_string(), &layout.to_string()));
         scene.gate.await_synced(1);
         scene.hop_to(n + 1);
         scene.envoy.expect("a.test/", NAMES[(n + 1) % 2]);
@@ -161,15 +162,16 @@ fn while_the_layout_changes(protocol: Protocol) {
     scene.assert_nothing_failed();
 }
 
-fn while_every_cluster_changes_live_and_during_a_restart(protocol: Protocol) {
+fn while_every_cluster_changes_live_and_during_a_restart(variant: Variant) {
     let (backend, provider, port) = (Backend::start("a"), IdentityProvider::start(), free_port());
     let guarded =
         route("guarded", &backend.fill(&format!("hosts: [guarded], upstream: $a, auth: {}", provider.custom())));
     let routes = backed_service("a", &backend) + &site_of_service("open", "open", "a") + &guarded;
-    let with_timeout =
-        |seconds: u8| fleet("edge", port, &format!("connections: {{upstream: {{connectTimeout: {seconds}s}}}}"));
+    let with_timeout = |seconds: u8| {
+        variant.fleet("edge", port, &format!("connections: {{upstream: {{connectTimeout: {seconds}s}}}}"))
+    };
     let mut gate = Gate::start(&[("fleet.yaml", &with_timeout(5)), ("routes.yaml", &routes)]);
-    let envoy = gate.envoy("edge.default", port, protocol);
+    let envoy = gate.envoy("edge.default", port, variant);
     let loads = [("open/", "a"), ("guarded/", "401")].map(|(target, outcome)| (Load::start(&envoy, target), outcome));
     let await_changes = |gate: &Gate, count| {
         gate.await_synced(1);
@@ -187,8 +189,8 @@ fn while_every_cluster_changes_live_and_during_a_restart(protocol: Protocol) {
     loads.into_iter().for_each(|(load, outcome)| load.assert_only(&[outcome]));
 }
 
-fn a_reconnect_with_nothing_changed_applies_nothing(protocol: Protocol) {
-    let mut scene = Scene::start(protocol);
+fn a_reconnect_with_nothing_changed_applies_nothing(variant: Variant) {
+    let mut scene = Scene::start(variant);
     scene.gate.await_synced(1);
     let applied = |envoy: &Envoy| {
         let mut sections = envoy.config_dump()["configs"].as_array().unwrap().clone();

@@ -18,7 +18,7 @@ fn with_rewrite(name: &str, pattern: &str, substitution: &str) -> String {
     route(name, &format!("hosts: [{name}.test], upstream: {upstream}"))
 }
 
-fn what_envoy_would_reject_is_refused_alone(protocol: Protocol) {
+fn what_envoy_would_reject_is_refused_alone(variant: Variant) {
     let backend = Backend::start("site");
     let patterns = r"*a (?x)a \u0041 a{1001} (a{40}){40} a** \p{Letter} (?P<n.x>a) [a[bc]] \pL{1000}";
     let operations = [
@@ -43,7 +43,7 @@ fn what_envoy_would_reject_is_refused_alone(protocol: Protocol) {
     let repeated = route("repeated", &format!("hosts: [a.test, A.TEST, '*', '*'], upstream: {}", backend.upstream()));
 
     let (gate, envoy) = Gate::with_fleet(
-        protocol,
+        variant,
         "accesslog: {format: text, text_template: '%NO_SUCH% 100%'}",
         &(bad.concat() + &repeated),
     );
@@ -51,7 +51,7 @@ fn what_envoy_would_reject_is_refused_alone(protocol: Protocol) {
     assert_eq!(gate.metric(r#"fleetgate_refused_resources{reason="Invalid""#), bad.len() as u64 + 1);
 }
 
-fn whatever_we_accept_envoy_accepts(protocol: Protocol) {
+fn whatever_we_accept_envoy_accepts(variant: Variant) {
     let pieces = |words: &'static str, count| {
         prop::collection::vec(prop::sample::select(words.split(' ').collect::<Vec<_>>()), 1..count)
             .prop_map(|parts| parts.concat())
@@ -68,14 +68,14 @@ fn whatever_we_accept_envoy_accepts(protocol: Protocol) {
     let routes: String = (0..1500)
         .map(|n| with_rewrite(&format!("r{n}"), &regex.new_tree(&mut runner).unwrap().current(), "x"))
         .collect();
-    let (gate, envoy) = Gate::with_envoy(protocol, &routes);
+    let (gate, envoy) = Gate::with_envoy(variant, &routes);
     let refused = gate.metric("fleetgate_refused_resources");
     assert!((300..1200).contains(&refused), "{refused} refusals leave one side untested");
 
     // One bad entry refuses the whole template, so first find out which are accepted.
     let formats: Vec<_> = (0..3000).map(|_| log.new_tree(&mut runner).unwrap().current()).collect();
     let logging = |name: &str, template| {
-        fleet(name, envoy.port, &format!("accesslog: {{format: json, json_template: {template}}}"))
+        variant.fleet(name, envoy.port, &format!("accesslog: {{format: json, json_template: {template}}}"))
     };
     let fleets = formats.iter().enumerate().map(|(n, format)| logging(&format!("f{n}"), json!({"k": format})));
     let verdicts = check(&fleets.collect::<String>()).stdout;

@@ -29,10 +29,8 @@ fn both_layouts_answer_every_request_alike(protocol: Protocol) {
         route(&format!("r{n}"), &format!("hosts: ['{host}'], paths: {{{path}: {{{method}: {action}}}}}"))
     };
     let routes: String = rules.into_iter().enumerate().map(document).collect();
-    let [(_shared_gate, shared), (_per_host_gate, per_host)] = ["Shared", "PerHost"].map(|layout| {
-        LAYOUT.set(layout);
-        Gate::with_envoy(protocol, &routes)
-    });
+    let [(_shared_gate, shared), (_per_host_gate, per_host)] =
+        Layout::ALL.map(|layout| Gate::with_envoy(Variant::from(protocol).with_layout(layout), &routes));
     assert_contains(&per_host.admin("/config_dump").body, &["scoped_rds", "prefix_match_map"]);
 
     let names = "a.test A.Test a.test. b.a.test B.A.TEST. c.a.test x.test a.other other 10.0.0.1 [::1] [::2] big.example BIG.example * *.test [__1]";
@@ -105,7 +103,6 @@ fn a_shared_fleet_with_many_hosts_gets_a_hint() {
         &run(&mut fleetgate(&["status", "--admin-addr", &gate.admin])).expect(0).stdout,
         &["HINT edge.default", "routeTables: PerHost"],
     );
-    LAYOUT.set("PerHost");
-    gate.apply("fleet.yaml", fleet("edge", 1, ""));
+    gate.apply("fleet.yaml", Variant::default().with_layout(Layout::PerHost).fleet("edge", 1, ""));
     assert_eq!(gate.status()["fleets"][0]["hint"], "");
 }

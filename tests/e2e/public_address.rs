@@ -9,7 +9,7 @@ use crate::harness::{manifest::*, *};
 under_each_setup!(redirects_and_urls_carry_the_public_ports, a_trusted_front_tells_the_address_and_the_scheme);
 
 /// Pitfall 38.
-fn redirects_and_urls_carry_the_public_ports(protocol: Protocol) {
+fn redirects_and_urls_carry_the_public_ports(variant: Variant) {
     let (backend, port) = (Backend::start("site"), free_port());
     let moves = "paths: {/up: {get: {redirect: {scheme_redirect: https}}}, /path: {get: {redirect: {path_redirect: /new}}}, /away: {get: {redirect: {scheme_redirect: https, host_redirect: away.test}}}}";
     let routes = site("secure", "secure.test", &backend) + &route("moves", moves);
@@ -19,12 +19,12 @@ fn redirects_and_urls_carry_the_public_ports(protocol: Protocol) {
         );
         let spec = format!(
             "spec: {{routeTables: {}, service: {{type: {kind}, ports: {ports}}}, tls: {{https_redirect_hosts: [secure.test]}}, {spec}}}",
-            LAYOUT.get()
+            variant.layout
         );
         document("EnvoyFleet", "edge", "", &spec)
     };
     let gate = Gate::start(&[("fleet.yaml", &edge("ClusterIP", "")), ("routes.yaml", &routes)]);
-    let envoy = gate.envoy("edge.default", port, protocol);
+    let envoy = gate.envoy("edge.default", port, variant);
     let locations = || {
         ["secure.test:8000/x", "h:8000/up", "h:8000/path", "h:8000/away"]
             .map(|target| envoy.get(target).header("location").unwrap_or_default().to_owned())
@@ -57,12 +57,12 @@ fn redirects_and_urls_carry_the_public_ports(protocol: Protocol) {
     }
 }
 
-fn a_trusted_front_tells_the_address_and_the_scheme(protocol: Protocol) {
+fn a_trusted_front_tells_the_address_and_the_scheme(variant: Variant) {
     let backend = Backend::start("site");
     let routes = site("site", "a.test", &backend)
         + &route("move", "hosts: [b.test], paths: {/: {get: {redirect: {path_redirect: /new}}}}");
     let behind = |front: &str| format!("tls: {{https_redirect_hosts: [a.test]}}, front: {{{front}}}");
-    let (gate, envoy) = Gate::with_fleet(protocol, &behind("trustedHops: 1"), &routes);
+    let (gate, envoy) = Gate::with_fleet(variant, &behind("trustedHops: 1"), &routes);
     let forwarded = |target: &str, scheme| {
         envoy.send("GET", target, &[("x-forwarded-for", "203.0.113.9, 198.51.100.7"), ("x-forwarded-proto", scheme)])
     };
@@ -72,7 +72,7 @@ fn a_trusted_front_tells_the_address_and_the_scheme(protocol: Protocol) {
 
     gate.apply(
         "fleet.yaml",
-        fleet("edge", envoy.port, &behind(&format!("proxyProtocol: true, endsTlsOn: [{}]", envoy.port))),
+        variant.fleet("edge", envoy.port, &behind(&format!("proxyProtocol: true, endsTlsOn: [{}]", envoy.port))),
     );
     let curl = |host: &str| {
         let args = format!("-si --noproxy * --haproxy-protocol -H host:{host} http://127.0.0.1:{}/", envoy.port);

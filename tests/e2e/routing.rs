@@ -20,14 +20,14 @@ under_each_setup!(
     a_dual_stack_fleet_serves_both_families,
 );
 
-fn paths_and_methods_match_in_the_documented_order(protocol: Protocol) {
+fn paths_and_methods_match_in_the_documented_order(variant: Variant) {
     let backends = ["exact", "regex", "long", "root", "any"].map(Backend::start);
     let [exact, regex, long, root, any] = backends.each_ref().map(Backend::operation);
     let paths = format!(
         "paths: {{/: {{get: {root}}}, /a/b/: {{get: {long}}}, /a/b/12: {{GET: {exact}, any: {any}}},
           '/a/b/[0-9]{{2}}': {{get: {regex}}}, /x.y: {{post: {exact}}}}}"
     );
-    let (_gate, envoy) = Gate::with_envoy(protocol, &route("site", &paths));
+    let (_gate, envoy) = Gate::with_envoy(variant, &route("site", &paths));
     envoy.assert(&[
         ("h/a/b/12", "exact"),
         ("h/a/b/12?q=/", "exact"),
@@ -44,7 +44,7 @@ fn paths_and_methods_match_in_the_documented_order(protocol: Protocol) {
     ]);
 }
 
-fn the_most_specific_host_wins_and_nothing_falls_through(protocol: Protocol) {
+fn the_most_specific_host_wins_and_nothing_falls_through(variant: Variant) {
     let [exact, suffix, prefix, rest] = ["exact", "suffix", "prefix", "rest"].map(Backend::start);
     let routes = [
         route("exact", &format!("hosts: [A.test, 10.0.0.1, '::1'], paths: {{/x: {{get: {}}}}}", exact.operation())),
@@ -53,7 +53,7 @@ fn the_most_specific_host_wins_and_nothing_falls_through(protocol: Protocol) {
         site("prefix", "www.*", &prefix),
         route("rest", &format!("upstream: {}", rest.upstream())),
     ];
-    let (_gate, envoy) = Gate::with_envoy(protocol, &routes.concat());
+    let (_gate, envoy) = Gate::with_envoy(variant, &routes.concat());
     envoy.assert(&[
         ("a.test/x", "exact"),
         ("A.TEST:443/y", "exact"),
@@ -69,16 +69,16 @@ fn the_most_specific_host_wins_and_nothing_falls_through(protocol: Protocol) {
     assert_eq!(envoy.get("A.test:443/x").json()["headers"]["host"], "A.test:443");
 }
 
-fn the_short_form_takes_every_path_and_method(protocol: Protocol) {
+fn the_short_form_takes_every_path_and_method(variant: Variant) {
     let backend = Backend::start("site");
     let upstream = format!("upstream: {{host: {{hostname: localhost, port: {}}}}}", backend.port());
-    let (_gate, envoy) = Gate::with_envoy(protocol, &route("site", &upstream));
+    let (_gate, envoy) = Gate::with_envoy(variant, &route("site", &upstream));
     for method in ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "PROPFIND"] {
         envoy.assert(&[(&format!("{method} h/any/path"), "site")]);
     }
 }
 
-fn paths_are_rewritten_in_both_spellings(protocol: Protocol) {
+fn paths_are_rewritten_in_both_spellings(variant: Variant) {
     let backend = Backend::start("site");
     let host = format!("host: {{hostname: 127.0.0.1, port: {}}}", backend.port());
     let paths = format!(
@@ -88,7 +88,7 @@ fn paths_are_rewritten_in_both_spellings(protocol: Protocol) {
           /bare: {{get: {{route: {{upstream: {{{host}, rewrite: {{pattern: '^/other|^/bare', substitution: ''}}}}}}}}}},
           /long/: {{get: {{route: {{upstream: {{{host}, rewrite: {{pattern: '[a-z]{{120}}', substitution: short}}}}}}}}}}}}"
     );
-    let (_gate, envoy) = Gate::with_envoy(protocol, &route("site", &paths));
+    let (_gate, envoy) = Gate::with_envoy(variant, &route("site", &paths));
     let long = format!("h/long/{}", "a".repeat(120));
     for (target, seen) in [
         ("h/new/a/b?q=1", "/v2/a%20$1/b?q=1"),
@@ -102,13 +102,13 @@ fn paths_are_rewritten_in_both_spellings(protocol: Protocol) {
     }
 }
 
-fn redirects_change_what_they_name(protocol: Protocol) {
+fn redirects_change_what_they_name(variant: Variant) {
     let paths = r"paths: {
       /a: {get: {redirect: {path_redirect: /b}}},
       /b: {get: {redirect: {scheme_redirect: https, host_redirect: b.test, port_redirect: 8443, response_code: 308}}},
       /c/: {get: {redirect: {rewrite_regex: {pattern: '^/c/(.*)', substitution: '/d/\1'}, strip_query: true, response_code: 302}}},
       /e: {get: {redirect: {path_redirect: '/100%25%HOSTNAME%', response_code: 303}, route: {upstream: {host: {hostname: h, port: 1}}}}}}";
-    let (_gate, envoy) = Gate::with_envoy(protocol, &route("site", paths));
+    let (_gate, envoy) = Gate::with_envoy(variant, &route("site", paths));
     for (target, status, location) in [
         ("a.test/a?q=1", 301, "http://a.test/b?q=1"),
         ("a.test/b", 308, "https://b.test:8443/b"),
@@ -120,7 +120,7 @@ fn redirects_change_what_they_name(protocol: Protocol) {
     }
 }
 
-fn each_method_has_its_own_cors_policy(protocol: Protocol) {
+fn each_method_has_its_own_cors_policy(variant: Variant) {
     let backend = Backend::start("site");
     let upstream = backend.upstream();
     let paths = format!(
@@ -129,7 +129,7 @@ fn each_method_has_its_own_cors_policy(protocol: Protocol) {
           put: {{route: {{upstream: {upstream}, cors: {{origins: ['https://a.test'], methods: [PUT], headers: [X-Key],
             credentials: true, max_age: 60}}}}}}}}}}"
     );
-    let (_gate, envoy) = Gate::with_envoy(protocol, &route("site", &paths));
+    let (_gate, envoy) = Gate::with_envoy(variant, &route("site", &paths));
     let preflight =
         |origin, method| envoy.send("OPTIONS", "h/a", &[("origin", origin), ("access-control-request-method", method)]);
     let allowed = |reply: &Reply, what: &str| reply.header(&format!("access-control-{what}")).map(String::from);
@@ -155,7 +155,7 @@ fn each_method_has_its_own_cors_policy(protocol: Protocol) {
     assert_eq!(actual.json()["headers"]["origin"], "https://b.test");
 }
 
-fn retries_and_timeouts_apply(protocol: Protocol) {
+fn retries_and_timeouts_apply(variant: Variant) {
     let backend = Backend::start("site");
     let with = |qos| format!("{{get: {{route: {{upstream: {}, qos: {{{qos}}}}}}}}}", backend.upstream());
     let paths = format!(
@@ -165,7 +165,7 @@ fn retries_and_timeouts_apply(protocol: Protocol) {
         with("request_timeout: 1"),
         with("idle_timeout: 1")
     );
-    let (_gate, envoy) = Gate::with_envoy(protocol, &route("site", &paths));
+    let (_gate, envoy) = Gate::with_envoy(variant, &route("site", &paths));
     // A client's own retry header counts for nothing.
     assert_eq!(envoy.send("GET", "h/once", &[("x-fail-first", "3"), ("x-envoy-retry-on", "5xx")]).status, 503);
     assert_eq!(envoy.send("GET", "h/retried", &[("x-fail-first", "3")]).status, 200);
@@ -174,14 +174,14 @@ fn retries_and_timeouts_apply(protocol: Protocol) {
     assert_eq!(envoy.send("GET", "h/idle", &[("x-hang", "1")]).body, "stream timeout");
 }
 
-fn websockets_work_only_where_allowed(protocol: Protocol) {
+fn websockets_work_only_where_allowed(variant: Variant) {
     let backend = Backend::start("site");
     let chat = route(
         "chat",
         &format!("paths: {{/chat: {{get: {{route: {{upstream: {}, websocket: true}}}}}}}}", backend.upstream()),
     );
     let rest = route("site", &format!("paths: {{/: {{get: {}}}}}", backend.operation()));
-    let (gate, envoy) = Gate::with_envoy(protocol, &[chat, rest].concat());
+    let (gate, envoy) = Gate::with_envoy(variant, &[chat, rest].concat());
     assert_eq!(envoy.websocket("h/other").err(), Some(403));
     let mut socket = envoy.websocket("h/chat").unwrap();
     let declined = envoy.send("GET", "h/chat", &[("connection", "upgrade"), ("upgrade", "other")]);
@@ -196,16 +196,16 @@ fn websockets_work_only_where_allowed(protocol: Protocol) {
     assert_eq!(envoy.stat("listener_manager.listener_(modified|in_place_updated)"), 0);
 }
 
-fn access_logs_have_one_line_per_request(protocol: Protocol) {
+fn access_logs_have_one_line_per_request(variant: Variant) {
     let backend = Backend::start("site");
-    let (gate, envoy) = Gate::with_fleet(protocol, "accesslog: {format: text}", &site("site", "*", &backend));
+    let (gate, envoy) = Gate::with_fleet(variant, "accesslog: {format: text}", &site("site", "*", &backend));
     let cluster = format!("127.0.0.1-{}", backend.port());
     envoy.get("h/in-text");
     let line = envoy.process.await_line("/in-text");
     assert_contains(&line, &["] \"GET /in-text HTTP/1.1\" 200 - via_upstream ", &cluster, " /-GET\n"]);
 
     let logged_with = |accesslog: &str, marker: &str| {
-        gate.apply("fleet.yaml", fleet("edge", envoy.port, &format!("accesslog: {accesslog}")));
+        gate.apply("fleet.yaml", variant.fleet("edge", envoy.port, &format!("accesslog: {accesslog}")));
         let look = || (envoy.get("h/\"x"), envoy.process.output().contains(marker)).1;
         eventually("the new log format", look, |seen| *seen);
         envoy.process.await_line(marker)
@@ -218,21 +218,21 @@ fn access_logs_have_one_line_per_request(protocol: Protocol) {
     assert_eq!(logged_with(r#"{format: text, text_template: "got %RESPONSE_CODE%\n"}"#, "got "), "got 200\n");
 }
 
-fn paths_are_normalised_as_the_fleet_says(protocol: Protocol) {
+fn paths_are_normalised_as_the_fleet_says(variant: Variant) {
     let [inner, outer] = ["inner", "outer"].map(Backend::start);
     let paths = format!("paths: {{/a/b: {{get: {}}}, /: {{get: {}}}}}", inner.operation(), outer.operation());
-    let (gate, envoy) = Gate::with_envoy(protocol, &route("site", &paths));
+    let (gate, envoy) = Gate::with_envoy(variant, &route("site", &paths));
     envoy.assert(&[("h/x/../a/./b", "inner"), ("h//a//b", "inner"), ("h/x/%2e%2e/a/b", "inner")]);
     assert_eq!(envoy.get("h/a%2Fb").json()["path"], "/a%2Fb");
 
-    gate.write("fleet.yaml", fleet("edge", envoy.port, "paths: {mergeSlashes: false, escapedSlashes: Reject}"));
+    gate.write("fleet.yaml", variant.fleet("edge", envoy.port, "paths: {mergeSlashes: false, escapedSlashes: Reject}"));
     envoy.expect("h/a%2Fb", "400");
     assert_eq!(envoy.get("h/a//b").json()["path"], "/a//b");
-    gate.write("fleet.yaml", fleet("edge", envoy.port, "paths: {escapedSlashes: Unescape}"));
+    gate.write("fleet.yaml", variant.fleet("edge", envoy.port, "paths: {escapedSlashes: Unescape}"));
     envoy.expect("h/a%2Fb", "inner");
 }
 
-fn what_cannot_be_built_answers_500_and_the_rest_serves(protocol: Protocol) {
+fn what_cannot_be_built_answers_500_and_the_rest_serves(variant: Variant) {
     let backend = Backend::start("site");
     let ok = backend.operation();
     let openapi = r#"{"x-kusk": {"path": {"prefix": "/api"}}, "paths": {"/pets/{id}": {"get": {}}}}"#;
@@ -257,7 +257,7 @@ fn what_cannot_be_built_answers_500_and_the_rest_serves(protocol: Protocol) {
         service("web"),
         document("API", "pets", "", &format!("spec: {{spec: '{openapi}'}}")),
     ];
-    let (gate, envoy) = Gate::with_envoy(protocol, &routes.concat());
+    let (gate, envoy) = Gate::with_envoy(variant, &routes.concat());
     envoy.assert(&[("h/good", "site"), ("PUT h/bad", "site"), ("h/other", "site")]);
     envoy.assert(&["h/bad", "POST h/admin/x", "h/secret", "h/private", "h/svc", "h/api/pets/7"].map(|it| (it, "500")));
     for (name, reason) in
@@ -267,14 +267,14 @@ fn what_cannot_be_built_answers_500_and_the_rest_serves(protocol: Protocol) {
     }
     assert!(!format!("{}{}", gate.status(), gate.process.output()).contains("hunter2"));
 
-    gate.write("fleet.yaml", fleet("edge", envoy.port, "tls: {clientValidation: {required: true}}"));
+    gate.write("fleet.yaml", variant.fleet("edge", envoy.port, "tls: {clientValidation: {required: true}}"));
     envoy.expect("h/other", "500");
 }
 
-fn endpoints_follow_their_slices(protocol: Protocol) {
+fn endpoints_follow_their_slices(variant: Variant) {
     let [old, new] = ["old", "new"].map(Backend::start);
     let documents = [site_of_service("site", "*", "web"), service("web"), slice("web-1", "web", old.address, "")];
-    let (gate, envoy) = Gate::with_envoy(protocol, &documents.concat());
+    let (gate, envoy) = Gate::with_envoy(variant, &documents.concat());
     gate.await_synced(1);
     let load = Load::start(&envoy, "h/");
     let route_updates = envoy.stat("rds.*update_attempt|cds.update_attempt");
@@ -292,16 +292,16 @@ fn endpoints_follow_their_slices(protocol: Protocol) {
     assert_eq!(envoy.stat("rds.*update_attempt|cds.update_attempt"), route_updates);
 }
 
-fn a_dual_stack_fleet_serves_both_families(protocol: Protocol) {
+fn a_dual_stack_fleet_serves_both_families(variant: Variant) {
     let (v4, v6) = (Backend::start("v4"), Backend::start_at("v6", "[::1]:0"));
     let slices = [slice("web-4", "web", v4.address, ""), slice("web-6", "web", v6.address, "")];
     let documents = [site_of_service("site", "*", "web"), service("web"), slices.concat()];
-    let (gate, envoy) = Gate::with_fleet(protocol, "ipFamily: DualStack", &documents.concat());
+    let (gate, envoy) = Gate::with_fleet(variant, "ipFamily: DualStack", &documents.concat());
     let over_ipv6 = || request("GET", &format!("http://[::1]:{}/", envoy.port), &[]).outcome();
     envoy.assert(&[("h/", "v4"); 3]);
     assert_eq!(over_ipv6(), "v4");
 
-    gate.write("fleet.yaml", fleet("edge", envoy.port, "ipFamily: IPv6"));
+    gate.write("fleet.yaml", variant.fleet("edge", envoy.port, "ipFamily: IPv6"));
     eventually("the IPv6 endpoint", over_ipv6, |outcome| outcome == "v6");
     gate.await_synced(1);
 }

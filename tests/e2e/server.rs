@@ -9,13 +9,13 @@ use crate::harness::{manifest::*, *};
 
 under_each_setup!(sigterm_ends_the_server_cleanly_and_envoy_serves_on,);
 
-fn sigterm_ends_the_server_cleanly_and_envoy_serves_on(protocol: Protocol) {
+fn sigterm_ends_the_server_cleanly_and_envoy_serves_on(variant: Variant) {
     let backend = Backend::start("site");
-    let (mut gate, envoy) = Gate::with_envoy(protocol, &site("site", "*", &backend));
+    let (mut gate, envoy) = Gate::with_envoy(variant, &site("site", "*", &backend));
     assert_eq!(gate.get("/healthz").status, 200);
     assert_contains(
         &run(&mut fleetgate(&["status", "--admin-addr", &gate.admin])).expect(0).stdout,
-        &["edge.default", if protocol == Protocol::Delta { "delta" } else { "sotw" }],
+        &["edge.default", if variant.protocol == Protocol::Delta { "delta" } else { "sotw" }],
     );
     let load = Load::start(&envoy, "h/");
     gate.process.signal("TERM");

@@ -13,12 +13,12 @@ under_each_setup!(
     client_validation_cannot_be_dodged,
 );
 
-fn sni_picks_the_certificate_and_host_picks_the_route(protocol: Protocol) {
+fn sni_picks_the_certificate_and_host_picks_the_route(variant: Variant) {
     let (ca, [a, b]) = (Authority::new("ca"), ["a", "b"].map(Backend::start));
     let (wildcard, exact) = (ca.issue(&["a.test", "*.a.test"]), ca.issue(&["own.a.test"]));
     let manifests = [wildcard.secret("wild"), exact.secret("own"), site("a", "a.test", &a), site("b", "*.a.test", &b)];
     let spec = tls(&["wild", "own"], "https_redirect_hosts: [a.test, x.a.test]");
-    let (gate, envoy) = Gate::with_fleet(protocol, &spec, &manifests.concat());
+    let (gate, envoy) = Gate::with_fleet(variant, &spec, &manifests.concat());
 
     let client = TlsClient::trusting(&ca);
     client.assert(&envoy, &[("a.test/", "a"), ("x.a.test/", "b"), ("other.test/", "0")]);
@@ -41,12 +41,12 @@ fn sni_picks_the_certificate_and_host_picks_the_route(protocol: Protocol) {
     assert_eq!(gate.metric(metric), 2_208_988_800);
 }
 
-fn a_renewal_drops_nothing_and_a_bad_secret_costs_only_its_own_names(protocol: Protocol) {
+fn a_renewal_drops_nothing_and_a_bad_secret_costs_only_its_own_names(variant: Variant) {
     let (ca, backend, ports) = (Authority::new("ca"), Backend::start("site"), [free_port(), free_port()]);
     let [first, second, other] = ["a.test", "a.test", "b.test"].map(|name| ca.issue(&[name]));
     let fleets = |secrets: &[&str], more: &str| {
         let spec = format!("{}, {more}", tls(secrets, ""));
-        fleet("one", ports[0], &spec) + &fleet("two", ports[1], &spec)
+        variant.fleet("one", ports[0], &spec) + &variant.fleet("two", ports[1], &spec)
     };
     let routes = ["one", "two"]
         .map(|name| route(name, &format!("fleet: {{name: {name}, namespace: default}}, upstream: $site")));
@@ -55,7 +55,7 @@ fn a_renewal_drops_nothing_and_a_bad_secret_costs_only_its_own_names(protocol: P
         ("a.yaml", &first.secret("a")),
         ("routes.yaml", &backend.fill(&routes.concat())),
     ]);
-    let envoys = [gate.envoy("one.default", ports[0], protocol), gate.envoy("two.default", ports[1], protocol)];
+    let envoys = [gate.envoy("one.default", ports[0], variant), gate.envoy("two.default", ports[1], variant)];
     let (client, envoy) = (TlsClient::trusting(&ca), &envoys[0]);
     let (load, mut held) = (Load::start(envoy, "a.test/"), client.connect(envoy.port, "a.test").unwrap());
 
@@ -92,13 +92,13 @@ fn a_renewal_drops_nothing_and_a_bad_secret_costs_only_its_own_names(protocol: P
     assert!([first, second].iter().all(|leaf| !shown.contains(leaf.key.lines().nth(2).unwrap())));
 }
 
-fn client_validation_cannot_be_dodged(protocol: Protocol) {
+fn client_validation_cannot_be_dodged(variant: Variant) {
     let ([ca, clients, strangers], backend) =
         (["ca", "clients", "strangers"].map(Authority::new), Backend::start("site"));
     let manifests = [ca.issue(&["a.test"]).secret("a"), site("site", "*", &backend)];
     let spec = |more: &str| tls(&["a"], &client_validation("clients", more));
     let (gate, envoy) =
-        Gate::with_fleet(protocol, &spec("allowedSubjectAltNames: [alice.test, 'spiffe://a/b']"), &manifests.concat());
+        Gate::with_fleet(variant, &spec("allowedSubjectAltNames: [alice.test, 'spiffe://a/b']"), &manifests.concat());
     let [alice, workload, bob, forger] =
         [(&clients, "alice.test"), (&clients, "spiffe://a/b"), (&clients, "bob.test"), (&strangers, "alice.test")]
             .map(|(issuer, name)| TlsClient::new(&ca.pem(), Some(&issuer.issue(&[name]))));
@@ -117,7 +117,7 @@ fn client_validation_cannot_be_dodged(protocol: Protocol) {
         403
     );
 
-    gate.apply("fleet.yaml", fleet("edge", envoy.port, &spec("required: false")));
+    gate.apply("fleet.yaml", variant.fleet("edge", envoy.port, &spec("required: false")));
     nobody.expect(&envoy, "a.test/", "site");
     bob.assert(&envoy, &[("a.test/", "site")]);
     forger.assert(&envoy, &[("a.test/", "0")]);

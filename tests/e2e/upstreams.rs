@@ -4,7 +4,7 @@ use crate::harness::{manifest::*, *};
 
 under_each_setup!(an_upstreams_certificate_is_verified, http2_and_grpc_come_from_the_route_or_the_service);
 
-fn an_upstreams_certificate_is_verified(protocol: Protocol) {
+fn an_upstreams_certificate_is_verified(variant: Variant) {
     let (authority, stranger, plain) = (Authority::new("ca"), Authority::new("other"), Backend::start("plain"));
     let backend = Backend::with_tls("a", &authority, "*.inner.test");
     let to =
@@ -24,7 +24,7 @@ fn an_upstreams_certificate_is_verified(protocol: Protocol) {
         secret("bad", "ca.crt", "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"),
         site("hop", "hop", &plain),
     ];
-    let (mut gate, envoy) = Gate::with_envoy(protocol, &backend.fill(&manifests.concat()));
+    let (mut gate, envoy) = Gate::with_envoy(variant, &backend.fill(&manifests.concat()));
     gate.apply("ca.yaml", authority.secret("ca"));
     assert_eq!(envoy.expect("h2/", "a").json()["version"], "HTTP/2.0");
     assert_eq!(envoy.expect("api/", "a").json()["headers"]["host"], "web.inner.test");
@@ -62,7 +62,7 @@ fn without_a_ca_secret_the_systems_roots_decide() {
     envoy.assert(&[("h/b", "503")]);
 }
 
-fn http2_and_grpc_come_from_the_route_or_the_service(protocol: Protocol) {
+fn http2_and_grpc_come_from_the_route_or_the_service(variant: Variant) {
     let backend = Backend::start("a");
     let with_protocol = |name: &str| {
         document("Service", "web", "", &format!("spec: {{ports: [{{name: http, port: 80, appProtocol: {name}}}]}}"))
@@ -72,7 +72,7 @@ fn http2_and_grpc_come_from_the_route_or_the_service(protocol: Protocol) {
         "hosts: [forced], upstream: {service: {name: web, namespace: default, port: 80}, protocol: http1}",
     );
     let manifests = [site_of_service("auto", "auto", "web"), forced, slice("web", "web", backend.address, "")];
-    let (gate, envoy) = Gate::with_envoy(protocol, &manifests.concat());
+    let (gate, envoy) = Gate::with_envoy(variant, &manifests.concat());
     gate.apply("service.yaml", with_protocol("http"));
     assert_eq!(envoy.expect("auto/", "a").json()["version"], "HTTP/1.1");
     let load = Load::start(&envoy, "auto/");

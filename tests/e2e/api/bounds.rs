@@ -21,14 +21,12 @@ fn with_body(schema: &str) -> String {
     format!("{{post: {{requestBody: {{content: {{application/json: {{schema: {schema}}}}}}}}}}}")
 }
 
-fn a_checked_body_may_have_1_mib_however_it_is_sent(protocol: Protocol) {
+fn a_checked_body_may_have_1_mib_however_it_is_sent(variant: Variant) {
     let mocked = with_body("{type: string}").replacen('{', "{x-kusk: {mocking: {enabled: true}}, ", 1);
     let paths = format!("/forwarded: {}, /mocked: {mocked}", with_body("{type: string}"));
     // The oldest Envoy does not apply a route's buffer limit before the router.
-    if matches!(protocol, Protocol::Delta) {
-        BINARY.set("OLDEST_ENVOY");
-    }
-    let (_backends, gate, envoy) = serving(protocol, &[api_of("p", VALIDATED, &paths)]);
+    let variant = if variant.protocol == Protocol::Delta { variant.with_envoy(EnvoyVersion::Oldest) } else { variant };
+    let (_backends, gate, envoy) = serving(variant, &[api_of("p", VALIDATED, &paths)]);
     let file = gate.path("body.txt");
     for (len, status) in [(1 << 20, 200), ((1 << 20) + 1, 413), (9 << 20, 413)] {
         let body = format!("\"{}\"", "x".repeat(len - 2));

@@ -138,11 +138,12 @@ fn a_rendered_api_runs_alone_and_holds_no_secret() {
         provider.oauth2("client_secret: hunter2", "")
     );
     let options = "hosts: [a.test], upstream: {host: {@a}, tls: {ca_secret: {name: ca, namespace: default}}}";
-    for layout in ["Shared", "PerHost"] {
-        LAYOUT.set(layout);
+    for layout in Layout::ALL {
+        let variant = Variant::default().with_layout(layout);
         let (port, admin) = (free_port(), free_port());
         let manifests =
-            [fleet("edge", port, ""), backend.fill(&api_of("p", options, &paths)), authority.secret("ca")].concat();
+            [variant.fleet("edge", port, ""), backend.fill(&api_of("p", options, &paths)), authority.secret("ca")]
+                .concat();
         let rendered =
             offline(&[("a.yaml", manifests.as_bytes())], &["render", ".", "--fleet", "edge.default", "-o", "json"])
                 .expect(0);

@@ -34,8 +34,8 @@ definitions:
   Pet: {required: [name], properties: {name: {type: string, required: true}, mother: {$ref: '#/definitions/Pet'}}}
 "##;
 
-fn swagger_is_routed_mocked_validated_and_published(protocol: Protocol) {
-    let (_backends, _gate, envoy) = serving(protocol, &[api("pets", SWAGGER)]);
+fn swagger_is_routed_mocked_validated_and_published(variant: Variant) {
+    let (_backends, _gate, envoy) = serving(variant, &[api("pets", SWAGGER)]);
     envoy.assert(&[
         ("h/pets?ids=1%7C2", "a"),
         ("h/pets?ids=1,2", "400"),
@@ -64,10 +64,12 @@ fn swagger_is_routed_mocked_validated_and_published(protocol: Protocol) {
         r#"{"x-kusk": {"mocking": {"enabled": true}, "validation": {"request": {"enabled": true}}},"#,
         1,
     );
-    assert!(!check(&[fleet("edge", 1, ""), api("again", &again)].concat()).expect(0).stdout.contains("warning"));
+    assert!(
+        !check(&[variant.fleet("edge", 1, ""), api("again", &again)].concat()).expect(0).stdout.contains("warning")
+    );
 }
 
-fn a_fault_closes_its_own_level_and_names_its_place(protocol: Protocol) {
+fn a_fault_closes_its_own_level_and_names_its_place(variant: Variant) {
     let validated = |schema: &str| {
         format!(
             "{{x-kusk: {{validation: {{request: {{enabled: true}}}}}}, parameters: [{{name: p, in: query, schema: {schema}}}]}}"
@@ -116,7 +118,7 @@ fn a_fault_closes_its_own_level_and_names_its_place(protocol: Protocol) {
         api("lenient", "{openapi: 3, info: 5, x-kusk: {upstream: $a, security: {42crunch: {token: {name: a, namespace: b}}}},
             paths: {x-note: 1, /lenient: {get: {responses: {200: {$ref: '#/no'}}, tags: 5, x-example: {$ref: a.yaml}}}}}"),
     ];
-    let (_backends, gate, envoy) = serving_any(protocol, &apis.chain(others).collect::<Vec<_>>());
+    let (_backends, gate, envoy) = serving_any(variant, &apis.chain(others).collect::<Vec<_>>());
     let refusals = gate.status()["refusals"].take();
     let message = |name: &str| {
         refusals

@@ -6,14 +6,14 @@ use super::*;
 
 under_each_setup!(each_operation_has_its_own_bucket, only_routes_that_ask_are_cached_and_only_after_their_checks);
 
-fn each_operation_has_its_own_bucket(protocol: Protocol) {
+fn each_operation_has_its_own_bucket(variant: Variant) {
     let paths = "'/a/{id}': {get: {}, put: {}}, /mock: {get: {x-kusk: {mocking: {enabled: true}}}},
         /moved: {get: {x-kusk: {redirect: {path_redirect: /}, rate_limit: {requests_per_unit: 1, unit: minute, response_code: 503}}}},
         /each: {get: {x-kusk: {rate_limit: {requests_per_unit: 1, unit: hour, per_connection: true}}}},
         /quick: {get: {x-kusk: {rate_limit: {requests_per_unit: 2, unit: second}}}}";
     let options = "upstream: $a, hosts: [a.test, '*.test'], rate_limit: {requests_per_unit: 2, unit: hour}";
     let (_backends, _gate, envoy) =
-        serving(protocol, &[api_of("p", options, paths), route("free", "hosts: [free.test], upstream: $b")]);
+        serving(variant, &[api_of("p", options, paths), route("free", "hosts: [free.test], upstream: $b")]);
     envoy.assert(&[
         ("a.test/a/1", "a"),
         ("A.test/a/2", "a"),
@@ -36,7 +36,7 @@ fn each_operation_has_its_own_bucket(protocol: Protocol) {
     envoy.expect("a.test/quick", "a");
 }
 
-fn only_routes_that_ask_are_cached_and_only_after_their_checks(protocol: Protocol) {
+fn only_routes_that_ask_are_cached_and_only_after_their_checks(variant: Variant) {
     let provider = IdentityProvider::start();
     let paths = format!(
         "/cached: {{get: {{}}, put: {{}}}}, /brief: {{get: {{x-kusk: {{cache: {{enabled: true, max_age: 1}}}}}}}},
@@ -47,7 +47,7 @@ fn only_routes_that_ask_are_cached_and_only_after_their_checks(protocol: Protoco
         provider.jwt()
     );
     let options = "cache: {enabled: true}, upstream: {host: {@a}, rewrite: {pattern: '^/', substitution: /up/}}";
-    let ([a, b], gate, envoy) = serving(protocol, &[api_of("p", options, &paths)]);
+    let ([a, b], gate, envoy) = serving(variant, &[api_of("p", options, &paths)]);
     // How many of two equal requests reach the backend.
     let misses = |method, target, headers: &[(&str, &str)]| {
         let before = a.requests();

@@ -47,9 +47,9 @@ components:
         litter: {type: array, items: {$ref: '#/components/schemas/Pet'}}
 "##;
 
-fn a_mock_answers_with_the_example_that_is_asked_for(protocol: Protocol) {
+fn a_mock_answers_with_the_example_that_is_asked_for(variant: Variant) {
     let large = "x".repeat(2 << 20);
-    let ([a, _b], _gate, envoy) = serving(protocol, &[api("pets", &MOCKED.replace("LARGE", &large))]);
+    let ([a, _b], _gate, envoy) = serving(variant, &[api("pets", &MOCKED.replace("LARGE", &large))]);
     let (json, tom) = ("application/json; charset=utf-8", r#"{"name":"Tom","z":1}"#);
     let xml = "<pet><name>&lt;Rex&gt;</name><tag>a</tag><tag>b</tag></pet>";
     for (header, status, content_type, body) in [
@@ -86,7 +86,7 @@ fn a_mock_answers_with_the_example_that_is_asked_for(protocol: Protocol) {
     assert_eq!(a.requests(), 1);
 }
 
-fn the_published_document_has_only_what_is_served(protocol: Protocol) {
+fn the_published_document_has_only_what_is_served(variant: Variant) {
     let provider = IdentityProvider::start();
     let document = format!(
         "openapi: 3.0.3\ninfo: {{title: t, version: 1.0, description: {}}}\nx-vars: [&word hunter2]\nx-shared: &login {}\n\
@@ -97,7 +97,7 @@ fn the_published_document_has_only_what_is_served(protocol: Protocol) {
         provider.custom(),
     );
     let older = api_of("older", "hosts: [old.test], upstream: $a, openapi-path: /spec", "/x: {get: {}}");
-    let (_backends, _gate, envoy) = serving(protocol, &[api("p", &document), older]);
+    let (_backends, _gate, envoy) = serving(variant, &[api("p", &document), older]);
     for host in ["a.test", "b.test"] {
         let reply = envoy.get(&format!("{host}/api.json"));
         assert_eq!(

@@ -15,7 +15,7 @@ under_each_setup!(
     a_host_with_many_templates_keeps_its_order,
 );
 
-fn templates_match_one_segment_and_literals_win(protocol: Protocol) {
+fn templates_match_one_segment_and_literals_win(variant: Variant) {
     let paths = "
         '/items/{id}': {get: {}}, /items/search: {get: {x-kusk: {upstream: $b}}},
         '/pets/{pet-id}/photo': {get: {}},
@@ -27,7 +27,7 @@ fn templates_match_one_segment_and_literals_win(protocol: Protocol) {
         '/files/{name}.json': {get: {}}, /tree/: {get: {}}";
     let catch_all = route("rest", "hosts: [all.test], upstream: $b");
     let (_backends, _gate, envoy) =
-        serving(protocol, &[api_of("p", "upstream: $a, hosts: ['*', all.test]", paths), catch_all]);
+        serving(variant, &[api_of("p", "upstream: $a, hosts: ['*', all.test]", paths), catch_all]);
     let to_a = "items/a_b items/a~b items/a%20b items/a%2Fb items/7?q=/x //items//7 x/../items/7 pets/7/photo users/7/z n/-1 \
         f/-1.5e3 v1.0+/a.b v1.0+/c%20d v1.0+/on v1.0+/NO files/a.json tree/a/b";
     let unmatched = "items/ items/a/b n/x n/1.5 f/x v1x0+/a.b v1.00/a.b v1.0+/aXb v1.0+/true files/aXjson tree";
@@ -43,7 +43,7 @@ fn templates_match_one_segment_and_literals_win(protocol: Protocol) {
     assert_eq!(envoy.get("h/items/a%2Fb").json()["path"], "/items/a%2Fb");
 }
 
-fn the_nearest_level_wins_in_every_spelling(protocol: Protocol) {
+fn the_nearest_level_wins_in_every_spelling(variant: Variant) {
     let root = "hosts: [a.test], path: {prefix: /lib/}, qos: {retries: 2, request_timeout: 1}, WebSocket: true,
         upstream: {host: {@a}, rewrite: {pattern: '^/lib', substitution: ''}}";
     let paths = r"
@@ -61,7 +61,7 @@ fn the_nearest_level_wins_in_every_spelling(protocol: Protocol) {
         "hosts: [old.test], path: {prefix: /v1, rewrite: {pattern: '^/v1', substitution: /v2}}, mocking: {}",
         "/x: {get: {x-kusk: {upstream: $a}}}",
     );
-    let ([a, _b], gate, envoy) = serving(protocol, &[api_of("lib", root, paths), older, service("web")]);
+    let ([a, _b], gate, envoy) = serving(variant, &[api_of("lib", root, paths), older, service("web")]);
     assert_eq!(envoy.send("GET", "a.test/lib/slow", &[("x-fail-first", "2")]).outcome(), "a");
     assert_eq!(envoy.send("GET", "a.test/lib/slow", &[("x-hang", "")]).status, 504);
     assert_contains(&envoy.config_dump().to_string(), &[r#""idle_timeout":"30s""#]);
@@ -94,13 +94,13 @@ fn the_nearest_level_wins_in_every_spelling(protocol: Protocol) {
     assert_eq!(envoy.expect("a.test/lib/service", "a").json()["headers"]["host"], "web.default.svc.cluster.local.");
 }
 
-fn a_split_honours_each_targets_weight_rewrite_and_host(protocol: Protocol) {
+fn a_split_honours_each_targets_weight_rewrite_and_host(variant: Variant) {
     let root = "validation: {request: {enabled: true}}, upstreams: [
         {host: {@a, weight: 80}, rewrite: {pattern: '^/', substitution: /one/}},
         {service: {name: web, weight: 20}, rewrite: {pattern: '^/', substitution: /two/}}]";
     let paths = "/x: {get: {parameters: [{name: n, in: query, schema: {type: integer}}]}},
         /even: {get: {x-kusk: {upstreams: [{host: {@a, weight: 1}}, {service: {name: web, weight: 1}}]}}}";
-    let ([a, b], gate, envoy) = serving(protocol, &[api_of("split", root, paths), service("web")]);
+    let ([a, b], gate, envoy) = serving(variant, &[api_of("split", root, paths), service("web")]);
     gate.apply("slice.yaml", slice("web", "web", b.address, ""));
     envoy.expect("h/x", "b");
     let tally = |target| {
@@ -120,12 +120,12 @@ fn a_split_honours_each_targets_weight_rewrite_and_host(protocol: Protocol) {
     envoy.assert(&[("h/x?n=x", "400"); 20]);
 }
 
-fn cors_follows_the_requested_method_and_echoes_one_origin(protocol: Protocol) {
+fn cors_follows_the_requested_method_and_echoes_one_origin(variant: Variant) {
     let root = "upstream: $a, cors: {origins: ['https://one.test', 'https://two.test'], methods: [GET], headers: [x-a],
         expose_headers: [x-b], credentials: true, max_age: 5}";
     let paths = "'/p/{id}': {get: {}, put: {x-kusk: {cors: {origins: ['https://admin.test'], methods: [PUT]}}}},
         /mocked: {get: {x-kusk: {mocking: {enabled: true}}}}, /moved: {get: {x-kusk: {redirect: {path_redirect: /a}}}}";
-    let ([a, _b], _gate, envoy) = serving(protocol, &[api_of("p", root, paths)]);
+    let ([a, _b], _gate, envoy) = serving(variant, &[api_of("p", root, paths)]);
     let preflight = |target, origin, method| {
         envoy.send("OPTIONS", target, &[("origin", origin), ("access-control-request-method", method)])
     };
@@ -154,7 +154,7 @@ fn cors_follows_the_requested_method_and_echoes_one_origin(protocol: Protocol) {
     );
 }
 
-fn only_the_final_host_method_and_path_can_conflict(protocol: Protocol) {
+fn only_the_final_host_method_and_path_can_conflict(variant: Variant) {
     let get = "'/pets/{id}': {get: {}}";
     let manifests = [
         api_of("a", "upstream: $a, path: {prefix: /v1}", get),
@@ -165,7 +165,7 @@ fn only_the_final_host_method_and_path_can_conflict(protocol: Protocol) {
         api_of("twice", "upstream: $b", "/t/x: {get: {}}, /x: {get: {x-kusk: {path: {prefix: /t}}}}"),
         route("static", "paths: {/v2/list: {get: {route: {upstream: $a}}}}"),
     ];
-    let (_backends, gate, envoy) = serving_any(protocol, &manifests);
+    let (_backends, gate, envoy) = serving_any(variant, &manifests);
     envoy.assert(&[
         ("h/v1/pets/1", "a"),
         ("b.test/v1/pets/1", "b"),
@@ -185,11 +185,11 @@ fn only_the_final_host_method_and_path_can_conflict(protocol: Protocol) {
     assert_eq!(gate.metric("fleetgate_refused_resources"), 3);
 }
 
-fn a_host_with_many_templates_keeps_its_order(protocol: Protocol) {
+fn a_host_with_many_templates_keeps_its_order(variant: Variant) {
     let many =
         (0..100).map(|n| format!("'/r{n}/{{id}}': {{get: {{}}}}, /r{n}/me: {{get: {{x-kusk: {{upstream: $b}}}}}}, "));
     let paths = many.collect::<String>() + "'/{any}/{id}/x': {get: {x-kusk: {mocking: {enabled: true}}}}";
-    let (_backends, _gate, envoy) = serving(protocol, &[api_of("many", "upstream: $a, hosts: [h]", &paths)]);
+    let (_backends, _gate, envoy) = serving(variant, &[api_of("many", "upstream: $a, hosts: [h]", &paths)]);
     assert_contains(&envoy.admin("/config_dump").body, &["prefix_match_map"]);
     envoy.assert(&[("h/r7/1", "a"), ("h/r77/me", "b"), ("H/r77/mee", "a"), ("h/r77/1/x", "200"), ("h/r777/1", "404")]);
 }

@@ -18,7 +18,7 @@ pub fn assert_refused(reply: &Reply, parts: &[&str]) {
     assert_contains(reply.json()["error"].as_str().unwrap(), parts);
 }
 
-fn parameters_are_read_by_their_style(protocol: Protocol) {
+fn parameters_are_read_by_their_style(variant: Variant) {
     let (list, object) = (
         "{type: array, minItems: 2, items: {type: integer}}",
         "{type: object, required: [r], properties: {r: {type: integer}, g: {type: boolean}}}",
@@ -63,7 +63,7 @@ fn parameters_are_read_by_their_style(protocol: Protocol) {
     };
     let paths: String = cases.iter().enumerate().map(path).collect();
     let options = format!("{VALIDATED}, hosts: [a.test], path: {{prefix: /v1}}");
-    let ([a, _b], _gate, envoy) = serving(protocol, &[api_of("p", &options, &paths)]);
+    let ([a, _b], _gate, envoy) = serving(variant, &[api_of("p", &options, &paths)]);
     for (n, (parameter, _, good, bad)) in cases.into_iter().enumerate() {
         let send = |way: &str| match way.strip_prefix(' ') {
             Some(header) => envoy.send("GET", &format!("A.test/v1/c{n}"), &[header.split_once('=').unwrap()]),
@@ -110,11 +110,11 @@ components:
     Owner: {type: object, additionalProperties: false, properties: {pets: {type: array, items: {$ref: '#/components/schemas/Pet'}}}}
 "##;
 
-fn bodies_are_checked_and_every_bad_field_is_named(protocol: Protocol) {
+fn bodies_are_checked_and_every_bad_field_is_named(variant: Variant) {
     let newer = "{openapi: 3.1.0, x-kusk: {VALIDATED}, paths: {/newer: {post: {requestBody: {content: {application/vnd.a+json:
         {schema: {type: [array, 'null'], prefixItems: [{$ref: '#/$defs/n', exclusiveMaximum: 5}]}}}}}}}, $defs: {n: {type: integer}}}";
     let ([a, _b], _gate, envoy) =
-        serving(protocol, &[api("pets", PETS), api("newer", &newer.replace("VALIDATED", VALIDATED))]);
+        serving(variant, &[api("pets", PETS), api("newer", &newer.replace("VALIDATED", VALIDATED))]);
     let (json, form) = ("Application/JSON; charset=utf-8", "application/x-www-form-urlencoded");
     let multipart =
         |name: &str| format!("--x\r\ncontent-disposition: form-data; name=\"name\"\r\n\r\n{name}\r\n--x--\r\n");
@@ -166,7 +166,7 @@ fn bodies_are_checked_and_every_bad_field_is_named(protocol: Protocol) {
     assert_eq!(a.requests(), forwarded);
 }
 
-fn a_schema_changes_with_its_route_and_only_its_route_needs_the_validator(protocol: Protocol) {
+fn a_schema_changes_with_its_route_and_only_its_route_needs_the_validator(variant: Variant) {
     let with_limit = |most: usize| {
         let checked = format!(
             "/v{most}: {{get: {{parameters: [{{name: n, in: query, schema: {{type: integer, maximum: {most}}}}}]}}}}"
@@ -177,7 +177,7 @@ fn a_schema_changes_with_its_route_and_only_its_route_needs_the_validator(protoc
             &format!("{checked}, /free: {{get: {{x-kusk: {{validation: {{request: {{enabled: false}}}}}}}}}}"),
         )
     };
-    let ([a, _b], mut gate, envoy) = serving(protocol, &[with_limit(0)]);
+    let ([a, _b], mut gate, envoy) = serving(variant, &[with_limit(0)]);
     let load = Load::start(&envoy, "h/v3?n=4");
     for most in 1..=3 {
         gate.write("routes.yaml", a.fill(&with_limit(most)));

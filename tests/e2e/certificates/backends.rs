@@ -11,7 +11,7 @@ fn presenting_gateway(index: usize, port: u16) -> String {
 #[track_caller]
 pub fn assert_loaded_as_by_envoy(cases: &[Case]) {
     let cases: Vec<_> = cases.iter().map(|case| Case { expected: AsEnvoy, ..case.clone() }).collect();
-    let directly = ENVOYS.map(|binary| envoys::load_for_backends(binary, &cases));
+    let directly = EnvoyVersion::ALL.map(|version| envoys::load_for_backends(version, &cases));
     let gateways = (0..cases.len()).map(|index| presenting_gateway(index, 8080)).collect();
     let gate = Gate::start(&[("all.yaml", &[gateway_class(), gateways, key_pair_secrets(&cases)].concat())]);
     assert_agreement(&cases, &refusals(&gate, cases.len()), &directly);
@@ -30,7 +30,7 @@ fn a_certificate_for_backends_is_accepted_exactly_when_envoy_would_present_it() 
         case("weak", openssl.certify(&weak_key, ""), &weak_key, Refused("1024 bits")),
         case("with another key", with(""), openssl.key(openssl::P256), Refused("does not match")),
     ];
-    let directly = ENVOYS.map(|binary| envoys::load_for_backends(binary, &cases));
+    let directly = EnvoyVersion::ALL.map(|version| envoys::load_for_backends(version, &cases));
 
     // The backend is another Envoy of this fleetgate, which asks for a certificate and reports the one that it got.
     let (ca, backend, ports) = (Authority::new("ca"), Backend::start("site"), cases.each_ref().map(|_| free_port()));
@@ -58,7 +58,6 @@ fn a_certificate_for_backends_is_accepted_exactly_when_envoy_would_present_it() 
     let gate = Gate::start(&[("all.yaml", &manifests.concat())]);
     assert_agreement(&cases, &refusals(&gate, cases.len()), &directly);
 
-    BINARY.set("ENVOY");
     let _inner = gate.envoy("inner.default", inner_port, Protocol::Delta);
     for (index, subject) in [(1, "O=shop"), (2, "CN=a.test")] {
         let reply = gate.envoy(&format!("gw{index}.default"), ports[index], Protocol::Delta).expect("a.test/", "site");
@@ -72,7 +71,7 @@ fn a_certificate_for_backends_is_accepted_exactly_when_envoy_would_present_it() 
     gate.apply("all.yaml", manifests.concat());
     let refusal = gate.await_refusal("gw1", "InvalidSecret");
     assert_contains(refusal["message"].as_str().unwrap(), &["digitalSignature", "last good certificate"]);
-    BINARY.set("OLDEST_ENVOY");
-    let reply = gate.envoy("gw1.default", ports[1], Protocol::Delta).expect("a.test/", "site");
+    let oldest = Variant::default().with_envoy(EnvoyVersion::Oldest);
+    let reply = gate.envoy("gw1.default", ports[1], oldest).expect("a.test/", "site");
     assert_contains(reply.json()["headers"]["x-forwarded-client-cert"].as_str().unwrap(), &["O=shop"]);
 }

@@ -58,7 +58,7 @@ fn bundles(clients: &Authority) -> Vec<Case> {
 fn a_bundle_is_accepted_whenever_envoy_loads_it_and_admits_the_same_clients() {
     let ([ca, clients], backend, port) = (["ca", "clients"].map(Authority::new), Backend::start("site"), free_port());
     let (cases, server, client) = (bundles(&clients), ca.issue(&["*.a.test"]), clients.issue(&["me.test"]));
-    let directly = ENVOYS.map(|binary| envoys::verify_directly(binary, &cases, &server, &client));
+    let directly = EnvoyVersion::ALL.map(|version| envoys::verify_directly(version, &cases, &server, &client));
 
     let domain = |(index, case): (usize, &Case)| {
         let (name, check) = (format!("site{index}"), client_validation(&format!("case{index}"), ""));
@@ -81,9 +81,8 @@ fn a_bundle_is_accepted_whenever_envoy_loads_it_and_admits_the_same_clients() {
     );
 
     let client = TlsClient::new(&ca.pem(), Some(&client));
-    for (binary, directly) in ENVOYS.into_iter().zip(directly) {
-        BINARY.set(binary);
-        let envoy = gate.envoy("edge.default", port, Protocol::Delta);
+    for (version, directly) in EnvoyVersion::ALL.into_iter().zip(directly) {
+        let envoy = gate.envoy("edge.default", port, Variant::default().with_envoy(version));
         for (index, case) in cases.iter().enumerate() {
             let outcome = match directly[index] {
                 _ if refusals[index].is_some() => "500",

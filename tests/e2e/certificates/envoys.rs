@@ -29,7 +29,7 @@ struct Direct {
 }
 
 impl Direct {
-    fn start(binary: &'static str, service: &str, resources: impl FnOnce(&TempDir) -> Vec<Value>) -> Self {
+    fn start(version: EnvoyVersion, service: &str, resources: impl FnOnce(&TempDir) -> Vec<Value>) -> Self {
         let (home, admin) = (TempDir::new().unwrap(), free_port());
         let file = home.path().join("resources.json");
         fs::write(&file, json!({"resources": resources(&home)}).to_string()).unwrap();
@@ -38,17 +38,16 @@ impl Direct {
             "admin": {"address": {"socket_address": {"address": "127.0.0.1", "port_value": admin}}},
             "dynamic_resources": {service: {"path_config_source": {"path": file}}},
         });
-        BINARY.set(binary);
-        let mut envoy = Envoy::from_text(&bootstrap.to_string(), 0, admin, 1);
+        let mut envoy = Envoy::of_version(version, &bootstrap.to_string(), 0, admin, 1);
         envoy.may_reject = true;
         envoy.await_ready();
         Self { envoy, home }
     }
 
     /// The listener `case<index>` echoes what a client sends after the handshake.
-    fn with_listeners(binary: &'static str, contexts: impl Iterator<Item = Value>) -> Self {
+    fn with_listeners(version: EnvoyVersion, contexts: impl Iterator<Item = Value>) -> Self {
         let echo = typed("filters.network.echo.v3.Echo", json!({}));
-        Self::start(binary, "lds_config", |home| {
+        Self::start(version, "lds_config", |home| {
             let listener = |(index, context)| {
                 json!({
                     "@type": LDS,
@@ -89,14 +88,14 @@ fn presenting(chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Value {
 }
 
 /// The chain that Envoy presents for each case, or why it presents none.
-pub fn serve_directly(binary: &'static str, cases: &[Case]) -> Vec<Result<Chain, String>> {
-    let direct = Direct::with_listeners(binary, cases.iter().map(|case| presenting(&case.certificates, &case.key)));
+pub fn serve_directly(version: EnvoyVersion, cases: &[Case]) -> Vec<Result<Chain, String>> {
+    let direct = Direct::with_listeners(version, cases.iter().map(|case| presenting(&case.certificates, &case.key)));
     (0..cases.len()).map(|index| direct.connect(index, None).map(chain_of)).collect()
 }
 
 /// Whether Envoy loads each case's bundle, and whether it then admits the client.
 pub fn verify_directly(
-    binary: &'static str,
+    version: EnvoyVersion,
     cases: &[Case],
     server: &Leaf,
     client: &Leaf,
@@ -107,18 +106,18 @@ pub fn verify_directly(
         context["require_client_certificate"] = true.into();
         context
     };
-    let direct = Direct::with_listeners(binary, cases.iter().map(context));
+    let direct = Direct::with_listeners(version, cases.iter().map(context));
     let is_admitted = |mut tls: Tls<UnixStream>| tls.write_all(b"?").and_then(|()| tls.read_exact(&mut [0])).is_ok();
     (0..cases.len()).map(|index| direct.connect(index, Some(client)).map(is_admitted)).collect()
 }
 
 /// Whether Envoy loads a cluster that presents each case's certificate.
-pub fn load_for_backends(binary: &'static str, cases: &[Case]) -> Vec<Result<(), String>> {
+pub fn load_for_backends(version: EnvoyVersion, cases: &[Case]) -> Vec<Result<(), String>> {
     let cluster = |(index, case): (usize, &Case)| {
         let socket = typed("transport_sockets.tls.v3.UpstreamTlsContext", presenting(&case.certificates, &case.key));
         json!({"@type": CDS, "name": format!("case{index}"), "transport_socket": socket})
     };
-    let direct = Direct::start(binary, "cds_config", |_| cases.iter().enumerate().map(cluster).collect());
+    let direct = Direct::start(version, "cds_config", |_| cases.iter().enumerate().map(cluster).collect());
     let loaded = direct.envoy.admin("/clusters").body;
     let verdict = |index| loaded.contains(&format!("case{index}::")).then_some(()).ok_or("rejected".to_owned());
     (0..cases.len()).map(verdict).collect()

@@ -14,9 +14,9 @@ mod oldest_envoy {
 
     #[test]
     fn isolates_bad_secrets_too() {
-        BINARY.set("OLDEST_ENVOY");
-        bad_certificates_at_the_first_connection_cost_only_their_own_names(Protocol::StateOfTheWorld);
-        a_bad_renewal_keeps_the_last_good_certificate_and_blocks_nothing(Protocol::Delta);
+        let oldest = |protocol: Protocol| Variant::from(protocol).with_envoy(EnvoyVersion::Oldest);
+        bad_certificates_at_the_first_connection_cost_only_their_own_names(oldest(Protocol::StateOfTheWorld));
+        a_bad_renewal_keeps_the_last_good_certificate_and_blocks_nothing(oldest(Protocol::Delta));
     }
 }
 
@@ -31,8 +31,8 @@ fn secrets(leaves: &[Leaf]) -> String {
     NAMES.iter().zip(leaves).map(|(name, leaf)| leaf.secret(name)).collect()
 }
 
-fn envoy_behind(relay: &Relay, fleet: &str, port: u16, protocol: Protocol) -> Envoy {
-    let mut envoy = Envoy::connect(&relay.address, fleet, port, protocol, 1);
+fn envoy_behind(relay: &Relay, fleet: &str, port: u16, variant: Variant) -> Envoy {
+    let mut envoy = Envoy::connect(&relay.address, fleet, port, variant, 1);
     envoy.may_reject = true;
     envoy
 }
@@ -48,20 +48,20 @@ fn await_rejection(gate: &Gate, words: &str) {
 
 /// Changes every filter chain, so that Envoy builds each TLS context again from the secrets that it holds.
 #[track_caller]
-fn assert_listener_can_change(gate: &Gate, envoy: &Envoy, client: &TlsClient, spec: &str) {
-    gate.apply("fleet.yaml", fleet("edge", envoy.port, &format!("{spec}, paths: {{mergeSlashes: false}}")));
+fn assert_listener_can_change(variant: Variant, gate: &Gate, envoy: &Envoy, client: &TlsClient, spec: &str) {
+    gate.apply("fleet.yaml", variant.fleet("edge", envoy.port, &format!("{spec}, paths: {{mergeSlashes: false}}")));
     eventually("the new listener", || client.get(envoy, "a.test//x").body, |body| body.contains("\"//x\""));
 }
 
-fn bad_certificates_at_the_first_connection_cost_only_their_own_names(protocol: Protocol) {
+fn bad_certificates_at_the_first_connection_cost_only_their_own_names(variant: Variant) {
     let ([ca, clients], backend, port) = (["ca", "clients"].map(Authority::new), Backend::start("site"), free_port());
     let (leaves, client) = (issue_all(&ca), TlsClient::new(&ca.pem(), Some(&clients.issue(&["me.test"]))));
     // Every certificate shares its TLS context with the one CA bundle.
     let spec = tls(&NAMES, &client_validation("clients", ""));
     let others = [secrets(&leaves), clients.secret("clients"), site("site", "*", &backend)].concat();
-    let mut gate = Gate::start(&[("fleet.yaml", &fleet("edge", port, &spec)), ("others.yaml", &others)]);
+    let mut gate = Gate::start(&[("fleet.yaml", &variant.fleet("edge", port, &spec)), ("others.yaml", &others)]);
     let relay = Relay::start(&gate.xds, &[&leaves[2].certificate, &leaves[5].certificate]);
-    let envoy = envoy_behind(&relay, "edge.default", port, protocol);
+    let envoy = envoy_behind(&relay, "edge.default", port, variant);
     let assert_only_two_are_lost = |gate: &Gate| {
         await_rejection(gate, "secret certificate/default/c (and 1 more): Failed to load certificate chain");
         for name in NAMES {
@@ -73,18 +73,20 @@ fn bad_certificates_at_the_first_connection_cost_only_their_own_names(protocol: 
     gate.restart();
     assert_only_two_are_lost(&gate);
     let rejections = gate.metric("fleetgate_xds_nacks_total");
-    assert_listener_can_change(&gate, &envoy, &client, &spec);
+    assert_listener_can_change(variant, &gate, &envoy, &client, &spec);
     assert_only_two_are_lost(&gate);
     assert!(rejections > 0 && gate.metric("fleetgate_xds_nacks_total") == rejections);
 }
 
-fn a_bad_renewal_keeps_the_last_good_certificate_and_blocks_nothing(protocol: Protocol) {
+fn a_bad_renewal_keeps_the_last_good_certificate_and_blocks_nothing(variant: Variant) {
     let (ca, backend, port) = (Authority::new("ca"), Backend::start("site"), free_port());
     let ([first, second, third], client) = ([(); 3].map(|()| issue_all(&ca)), TlsClient::trusting(&ca));
-    let all = |spec: &str, leaves: &[Leaf]| fleet("edge", port, spec) + &secrets(leaves) + &site("site", "*", &backend);
+    let all = |spec: &str, leaves: &[Leaf]| {
+        variant.fleet("edge", port, spec) + &secrets(leaves) + &site("site", "*", &backend)
+    };
     let gate = Gate::start(&[("all.yaml", &all(&tls(&NAMES[..7], ""), &first))]);
     let relay = Relay::start(&gate.xds, &[&second[3].certificate]);
-    let envoy = envoy_behind(&relay, "edge.default", port, protocol);
+    let envoy = envoy_behind(&relay, "edge.default", port, variant);
     gate.await_synced(1);
     client.await_certificate(&envoy, "d.test", &first[3]);
 
@@ -102,7 +104,7 @@ fn a_bad_renewal_keeps_the_last_good_certificate_and_blocks_nothing(protocol: Pr
     client.await_certificate(&envoy, "d.test", &third[3]);
 }
 
-fn a_bad_ca_bundle_closes_only_the_names_that_it_guards(protocol: Protocol) {
+fn a_bad_ca_bundle_closes_only_the_names_that_it_guards(variant: Variant) {
     let ([ca, clients, doomed], backend) = (["ca", "clients", "doomed"].map(Authority::new), Backend::start("site"));
     let (port, client) = (free_port(), TlsClient::new(&ca.pem(), Some(&clients.issue(&["me.test"]))));
     let on_edge = "fleet: {name: edge, namespace: default}";
@@ -113,10 +115,10 @@ fn a_bad_ca_bundle_closes_only_the_names_that_it_guards(protocol: Protocol) {
         route("site", &format!("{on_edge}, upstream: {}", backend.upstream())),
     ];
     let (spec, bad_bundle) = (tls(&["a"], ""), secret("clients", "ca.crt", &(clients.pem() + &doomed.pem())));
-    let fleet = fleet("edge", port, &spec);
+    let fleet = variant.fleet("edge", port, &spec);
     let gate = Gate::start(&[("fleet.yaml", &fleet), ("others.yaml", &others.concat()), ("ca.yaml", &bad_bundle)]);
     let relay = Relay::start(&gate.xds, &[&doomed.pem()]);
-    let envoy = envoy_behind(&relay, "edge.default", port, protocol);
+    let envoy = envoy_behind(&relay, "edge.default", port, variant);
     let assert_closed = || {
         await_rejection(&gate, "secret roots/default/clients: ");
         client.expect(&envoy, "a.test/", "site");
@@ -129,11 +131,11 @@ fn a_bad_ca_bundle_closes_only_the_names_that_it_guards(protocol: Protocol) {
     gate.await_synced(1);
     gate.apply("ca.yaml", &bad_bundle);
     assert_closed();
-    assert_listener_can_change(&gate, &envoy, &client, &spec);
+    assert_listener_can_change(variant, &gate, &envoy, &client, &spec);
     assert_closed();
 }
 
-fn a_bad_certificate_does_not_cost_the_others_of_its_listener(protocol: Protocol) {
+fn a_bad_certificate_does_not_cost_the_others_of_its_listener(variant: Variant) {
     let (ca, port) = (Authority::new("ca"), free_port());
     let (leaves, client) = (issue_all(&ca), TlsClient::trusting(&ca));
     let references = NAMES.map(|name| format!("{{name: {name}}}")).join(", ");
@@ -141,7 +143,7 @@ fn a_bad_certificate_does_not_cost_the_others_of_its_listener(protocol: Protocol
     let gate =
         Gate::start(&[("all.yaml", &[gateway_class(), gateway("gw", &listener, ""), secrets(&leaves)].concat())]);
     let relay = Relay::start(&gate.xds, &[&leaves[4].certificate, &leaves[7].certificate]);
-    let envoy = envoy_behind(&relay, "gw.default", port, protocol);
+    let envoy = envoy_behind(&relay, "gw.default", port, variant);
     await_rejection(&gate, "secret certificate/default/e (and 1 more): ");
     for index in [0, 1, 2, 3, 5, 6] {
         client.await_certificate(&envoy, &format!("{}.test", NAMES[index]), &leaves[index]);

@@ -16,8 +16,6 @@ use serde_json::{Map, Value};
 
 use crate::harness::{manifest::*, *};
 
-const ENVOYS: [&str; 2] = ["ENVOY", "OLDEST_ENVOY"];
-
 #[derive(Clone, Copy, Debug)]
 enum Expected {
     /// Every Envoy takes the files as they are, and so does fleetgate.
@@ -94,7 +92,7 @@ fn assert_agreement(cases: &[Case], refusals: &[Option<String>], directly: &[Vec
 /// Compares the verdicts on each chain and key, and then has every Envoy serve those that fleetgate accepts.
 #[track_caller]
 fn assert_served_as_by_envoy(cases: &[Case]) {
-    let directly = ENVOYS.map(|binary| envoys::serve_directly(binary, cases));
+    let directly = EnvoyVersion::ALL.map(|version| envoys::serve_directly(version, cases));
 
     // A Gateway serves a certificate whatever names it has.
     let port = free_port();
@@ -121,12 +119,11 @@ fn assert_served_as_by_envoy(cases: &[Case]) {
         &directly.each_ref().map(|all| all.iter().map(|it| it.clone().map(drop)).collect()),
     );
 
-    for (binary, directly) in ENVOYS.into_iter().zip(directly) {
-        BINARY.set(binary);
-        let _envoy = gate.envoy("gw.default", port, Protocol::Delta);
+    for (version, directly) in EnvoyVersion::ALL.into_iter().zip(directly) {
+        let _envoy = gate.envoy("gw.default", port, Variant::default().with_envoy(version));
         for (index, case) in cases.iter().enumerate().filter(|(index, _)| refusals[*index].is_none()) {
             let chain = envoys::chain_at(port, &format!("case{index}.test"));
-            let chain = chain.unwrap_or_else(|error| panic!("{} is not served by {binary}: {error}", case.name));
+            let chain = chain.unwrap_or_else(|error| panic!("{} is not served by {version:?}: {error}", case.name));
             let is_comparable = directly[index].is_ok() && !matches!(case.expected, Rewritten);
             assert!(!is_comparable || directly[index] == Ok(chain), "{} has another chain", case.name);
         }

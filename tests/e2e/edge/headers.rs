@@ -8,10 +8,10 @@ under_two_setups!(no_client_supplies_a_header_that_we_vouch_for, cors_responses_
 
 #[test]
 fn the_oldest_envoy_guards_the_same_headers() {
-    BINARY.set("OLDEST_ENVOY");
+    let oldest = Variant::default().with_envoy(EnvoyVersion::Oldest);
     // This bootstrap leaves Envoy's limit on the size of a regex at its default.
-    no_client_supplies_a_header_that_we_vouch_for(Protocol::StateOfTheWorld);
-    a_rewritten_host_is_forwarded_and_a_rule_decides_about_server();
+    no_client_supplies_a_header_that_we_vouch_for(Variant { protocol: Protocol::StateOfTheWorld, ..oldest });
+    assert_forwarded_host_and_server_headers(oldest);
 }
 
 const OF_PROXIES: [&str; 5] = ["X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Port", "X-Real-IP", "Forwarded"];
@@ -25,10 +25,10 @@ fn misspellings(name: &str) -> Vec<String> {
     one_at_a_time.chain(["_", ".", "~"].map(|mark| name.replace('-', mark))).filter(|it| it != name).collect()
 }
 
-fn no_client_supplies_a_header_that_we_vouch_for(protocol: Protocol) {
+fn no_client_supplies_a_header_that_we_vouch_for(variant: Variant) {
     let backend = Backend::start("a");
     let by_user = "{matches: [{headers: [{name: x-current-user, value: admin}]}], $a}";
-    let edge = Edge::start(protocol, "", &[backend.address], &http_route("by-user", "user.test", by_user));
+    let edge = Edge::start(variant, "", &[backend.address], &http_route("by-user", "user.test", by_user));
     let vouched = || OF_PROXIES.into_iter().chain(OUR_OWN).chain(["X-Current-User"]);
     let names: Vec<_> = vouched().chain(ORDINARY).map(String::from).chain(vouched().flat_map(misspellings)).collect();
     let forged: String = names.iter().map(|name| format!("{name}: 203.0.113.7\r\n")).collect();
@@ -68,6 +68,10 @@ fn no_client_supplies_a_header_that_we_vouch_for(protocol: Protocol) {
 
 #[test]
 fn a_rewritten_host_is_forwarded_and_a_rule_decides_about_server() {
+    assert_forwarded_host_and_server_headers(Variant::default());
+}
+
+fn assert_forwarded_host_and_server_headers(variant: Variant) {
     let backend = Backend::start("a");
     let rewrite = "{type: URLRewrite, urlRewrite: {hostname: inner.test}}";
     let sets_host = "{type: RequestHeaderModifier, requestHeaderModifier: {set: [{name: host, value: inner.test}]}}";
@@ -94,7 +98,7 @@ fn a_rewritten_host_is_forwarded_and_a_rule_decides_about_server() {
         on_rule("removes", &removes) + &on_backend("backend-removes", &removes),
         api_of("split", &backend.fill(&format!("hosts: [split.test], {split}")), "/x: {get: {}}"),
     ];
-    let edge = Edge::start(Protocol::Delta, "", &[backend.address], &more.concat());
+    let edge = Edge::start(variant, "", &[backend.address], &more.concat());
     let (fleet, gateway) = (&edge.fleet, &edge.gateway);
     let rewriting =
         [(fleet, "api"), (fleet, "split"), (gateway, "rewrite"), (gateway, "backend-rewrite"), (gateway, "split")];
@@ -119,7 +123,7 @@ fn a_rewritten_host_is_forwarded_and_a_rule_decides_about_server() {
     eventually("a trusted proxy's value", from_proxy, |seen| seen["headers"]["x-forwarded-host"] == "shop.test");
 }
 
-fn cors_responses_vary_and_list_their_headers(protocol: Protocol) {
+fn cors_responses_vary_and_list_their_headers(variant: Variant) {
     const ORIGIN: &str = "https://one.test";
     let backend = Backend::start("a");
     let cors = format!("cors: {{origins: ['{ORIGIN}'], methods: [GET], credentials: true, expose_headers: ['*']}}");
@@ -138,7 +142,7 @@ fn cors_responses_vary_and_list_their_headers(protocol: Protocol) {
         api_of("cors", &format!("hosts: [cors.test], {UPSTREAM}, {cors}"), &paths),
         http_route("cors", "cors.test", &rules),
     ];
-    let edge = Edge::start(protocol, "", &[backend.address], &more.concat());
+    let edge = Edge::start(variant, "", &[backend.address], &more.concat());
     let expectations = [
         (&edge.fleet, "static.test/x", "x-backend"),
         (&edge.fleet, "cors.test/x", "x-backend"),

@@ -205,9 +205,9 @@ fn envoy_accepts_the_least_and_the_greatest_of_every_setting() {
         idleTimeout: 99999h, responseTimeout: 99999h, retries: 10, retryBudgetPercent: 100, minRetryConcurrency: 1000000}";
     let backend = Backend::start("a");
     let http2 = route("h2", &format!("{ON_FLEET}, hosts: [h2.test], upstream: {{host: {{@a}}, protocol: http2}}"));
-    for binary in ["ENVOY", "OLDEST_ENVOY"] {
-        BINARY.set(binary);
-        let edge = Edge::start(Protocol::StateOfTheWorld, "", &[backend.address], &backend.fill(&http2));
+    for version in EnvoyVersion::ALL {
+        let variant = Variant::from(Protocol::StateOfTheWorld).with_envoy(version);
+        let edge = Edge::start(variant, "", &[backend.address], &backend.fill(&http2));
         for settings in [least, greatest] {
             edge.configure(&format!("connections: {{{settings}}}"));
             for (envoy, target) in edge.targets().into_iter().chain([(&edge.fleet, "h2.test/")]) {

@@ -25,11 +25,12 @@ struct Edge {
     gateway: Envoy,
     gate: Gate,
     ports: [u16; 2],
+    variant: Variant,
 }
 
 impl Edge {
-    fn start(protocol: Protocol, settings: &str, endpoints: &[SocketAddr], more_routes: &str) -> Self {
-        let ports = [free_port(), free_port()];
+    fn start(variant: impl Into<Variant>, settings: &str, endpoints: &[SocketAddr], more_routes: &str) -> Self {
+        let (variant, ports) = (variant.into(), [free_port(), free_port()]);
         let slices = endpoints.iter().enumerate().map(|(index, at)| slice(&format!("a{index}"), "a", *at, ""));
         let routes = [
             service("a") + &slices.collect::<String>(),
@@ -39,17 +40,18 @@ impl Edge {
             http_route("rule", "rule.test", "{$a}"),
             more_routes.to_owned(),
         ];
-        let gate = Gate::start(&[("fleets.yaml", &Self::fleets(ports, settings)), ("routes.yaml", &routes.concat())]);
-        let fleet = gate.envoy("edge.default", ports[0], protocol);
-        Self { fleet, gateway: gate.envoy("gw.default", ports[1], protocol), gate, ports }
+        let gate =
+            Gate::start(&[("fleets.yaml", &Self::fleets(variant, ports, settings)), ("routes.yaml", &routes.concat())]);
+        let fleet = gate.envoy("edge.default", ports[0], variant);
+        Self { fleet, gateway: gate.envoy("gw.default", ports[1], variant), gate, ports, variant }
     }
 
-    fn fleets([of_fleet, of_gateway]: [u16; 2], settings: &str) -> String {
+    fn fleets(variant: Variant, [of_fleet, of_gateway]: [u16; 2], settings: &str) -> String {
         let reference = "parametersRef: {group: gateway.kusk.io, kind: EnvoyFleet, name: settings}";
         let listener = format!("{{name: http, port: {of_gateway}, protocol: HTTP}}");
         [
-            fleet("edge", of_fleet, settings),
-            of_kind("EnvoyFleet", "settings", &format!("template: true, routeTables: {}, {settings}", LAYOUT.get())),
+            variant.fleet("edge", of_fleet, settings),
+            of_kind("EnvoyFleet", "settings", &format!("template: true, routeTables: {}, {settings}", variant.layout)),
             gateway_class(),
             gateway("gw", &listener, &format!("infrastructure: {{{reference}}}")),
         ]
@@ -58,7 +60,7 @@ impl Edge {
 
     /// Changes the settings of both, and waits until their Envoys have them.
     fn configure(&self, settings: &str) {
-        self.gate.apply("fleets.yaml", Self::fleets(self.ports, settings));
+        self.gate.apply("fleets.yaml", Self::fleets(self.variant, self.ports, settings));
         self.gate.await_synced(2);
         for envoy in [&self.fleet, &self.gateway] {
             eventually("the listeners to be warm", || envoy.stat("total_listeners_warming"), |count| *count == 0);

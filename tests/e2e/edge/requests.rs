@@ -24,14 +24,14 @@ fn assert_with_explain(edge: &Edge, envoy: &Envoy, expectations: &[(&str, &str)]
     }
 }
 
-fn old_clients_odd_methods_and_large_headers_pass(protocol: Protocol) {
+fn old_clients_odd_methods_and_large_headers_pass(variant: Variant) {
     let large = format!("{}x-large: {}\r\n", "set-cookie: a=b\r\n".repeat(499), "~".repeat(88_000));
     let answer = format!("HTTP/1.1 200 OK\r\n{large}");
     let mirrors_size = raw_backend(move |head, connection| {
         let start = if head.len() > 90_000 { &answer } else { "HTTP/1.1 200 OK\r\n" };
         write!(connection, "{start}x-seen: {}\r\ncontent-length: 0\r\n\r\n", head.lines().next().unwrap()).is_ok()
     });
-    let edge = Edge::start(protocol, "", &[mirrors_size], &route("any", &format!("{ON_FLEET}, {UPSTREAM}")));
+    let edge = Edge::start(variant, "", &[mirrors_size], &route("any", &format!("{ON_FLEET}, {UPSTREAM}")));
     for (envoy, target) in edge.targets() {
         let old = http::send_raw(envoy.port, &head("GET", target, "").replace("HTTP/1.1", "HTTP/1.0"));
         assert_eq!(old.status, 200, "{target}");
@@ -72,7 +72,7 @@ fn one_large_header_passes_over_http2_too() {
     assert_eq!(curl.json()["method"], "BAN");
 }
 
-fn head_follows_get_unless_a_rule_takes_it(protocol: Protocol) {
+fn head_follows_get_unless_a_rule_takes_it(variant: Variant) {
     let [a, b] = ["a", "b"].map(Backend::start);
     let paths = |on: &str, name: &str, paths: &str| {
         let paths = paths.replace("A", &a.operation()).replace("B", &b.operation());
@@ -94,7 +94,7 @@ fn head_follows_get_unless_a_rule_takes_it(protocol: Protocol) {
         &format!("hosts: [limited.test], {UPSTREAM}, rate_limit: {{requests_per_unit: 1, unit: hour}}"),
         "/x: {get: {}}",
     );
-    let edge = Edge::start(protocol, "", &[a.address], &more);
+    let edge = Edge::start(variant, "", &[a.address], &more);
     for envoy in [&edge.fleet, &edge.gateway] {
         let expectations = [
             ("HEAD h.test/get", "a"),
@@ -110,7 +110,7 @@ fn head_follows_get_unless_a_rule_takes_it(protocol: Protocol) {
     edge.fleet.assert(&[("HEAD api.test/x", "a"), ("limited.test/x", "a"), ("HEAD limited.test/x", "429")]);
 }
 
-fn escapes_match_however_a_client_spells_them(protocol: Protocol) {
+fn escapes_match_however_a_client_spells_them(variant: Variant) {
     let backend = Backend::start("a");
     // So many paths get a prefix tree.
     let many: String = (0..200)
@@ -139,7 +139,7 @@ fn escapes_match_however_a_client_spells_them(protocol: Protocol) {
         ),
         http_route("escapes", "e.test", &rules.join(", ")),
     ];
-    let edge = Edge::start(protocol, "", &[backend.address], &more.concat());
+    let edge = Edge::start(variant, "", &[backend.address], &more.concat());
     let found =
         ["e.test/caf%c3%a9", "e.test/caf%C3%a9?q", "e.test/caf%c3%a9s/7", "e.test/th%c3%a9/1", "s.test/caf%C3%A9/x"];
     assert_with_explain(&edge, &edge.fleet, &found.map(|target| (target, "a")));

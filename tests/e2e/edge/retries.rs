@@ -34,10 +34,10 @@ fn at_once(send: impl Fn(usize) -> Vec<Reply> + Sync) -> BTreeMap<String, usize>
     outcomes
 }
 
-fn a_dead_endpoint_fails_no_request(protocol: Protocol) {
+fn a_dead_endpoint_fails_no_request(variant: Variant) {
     let backends = ["a", "a"].map(Backend::start);
     let endpoints = [backends[0].address, dead_endpoint(), backends[1].address];
-    let edge = Edge::start(protocol, "", &endpoints, &operation("asked", "qos: {retries: 1}"));
+    let edge = Edge::start(variant, "", &endpoints, &operation("asked", "qos: {retries: 1}"));
     for (envoy, target) in edge.targets().into_iter().chain([(&edge.fleet, "asked.test/x")]) {
         let send = |_| (0..3).flat_map(|_| [envoy.get(target), envoy.post(target, "text/plain", "body")]).collect();
         assert_eq!(at_once(send), [("a".to_owned(), 6 * CLIENTS)].into(), "{target}");
@@ -51,7 +51,7 @@ fn a_dead_endpoint_fails_no_request(protocol: Protocol) {
     }
 }
 
-fn only_an_idempotent_request_is_repeated_after_a_reset(protocol: Protocol) {
+fn only_an_idempotent_request_is_repeated_after_a_reset(variant: Variant) {
     let tries = Arc::<Mutex<BTreeMap<String, usize>>>::default();
     let counted = tries.clone();
     let resets_once = raw_backend(move |head, connection| {
@@ -61,7 +61,7 @@ fn only_an_idempotent_request_is_repeated_after_a_reset(protocol: Protocol) {
     });
     let more =
         operation("asked", "qos: {retries: 1}") + &http_route("asked", "asked.test", "{retry: {attempts: 1}, $a}");
-    let edge = Edge::start(protocol, "", &[resets_once], &more);
+    let edge = Edge::start(variant, "", &[resets_once], &more);
     let send = |envoy: &Envoy, method: &str, target: &str| {
         let id = format!("{method} {target} {}", envoy.port);
         let reply = http::send_raw(envoy.port, &head(method, target, &format!("content-type: a/b\r\nx-id: {id}\r\n")));

@@ -8,15 +8,15 @@ under_two_setups!(the_default_is_the_wait_for_a_response_to_begin, a_written_tim
 
 #[test]
 fn the_oldest_envoy_has_the_same_timeouts() {
-    BINARY.set("OLDEST_ENVOY");
-    the_default_is_the_wait_for_a_response_to_begin(Protocol::Delta);
-    a_written_timeout_keeps_its_meaning(Protocol::Delta);
+    let oldest = Variant::default().with_envoy(EnvoyVersion::Oldest);
+    the_default_is_the_wait_for_a_response_to_begin(oldest);
+    a_written_timeout_keeps_its_meaning(oldest);
 }
 
-fn the_default_is_the_wait_for_a_response_to_begin(protocol: Protocol) {
+fn the_default_is_the_wait_for_a_response_to_begin(variant: Variant) {
     let backend = Backend::start("a");
     let more = operation("asked", "qos: {retries: 2}");
-    let edge = Edge::start(protocol, "connections: {upstream: {responseTimeout: 1s}}", &[backend.address], &more);
+    let edge = Edge::start(variant, "connections: {upstream: {responseTimeout: 1s}}", &[backend.address], &more);
     edge.on_each_kind(|envoy, target| {
         let download = envoy.send("GET", target, &[("x-drip", "15")]);
         assert_eq!((download.status, download.body.len()), (200, 15), "{target}: {download:?}");
@@ -42,7 +42,7 @@ fn the_default_is_the_wait_for_a_response_to_begin(protocol: Protocol) {
     assert_eq!(edge.fleet.stat("upstream_rq_per_try_timeout"), 7);
 }
 
-fn a_written_timeout_keeps_its_meaning(protocol: Protocol) {
+fn a_written_timeout_keeps_its_meaning(variant: Variant) {
     let backend = Backend::start("a");
     let rule = |name: &str, fields: &str| http_route(name, &format!("{name}.test"), &format!("{{{fields}, $a}}"));
     let more = [
@@ -56,7 +56,7 @@ fn a_written_timeout_keeps_its_meaning(protocol: Protocol) {
         rule("retried", "timeouts: {backendRequest: 1s}, retry: {attempts: 1}"),
     ];
     let settings = "connections: {streamIdleTimeout: 1500ms, upstream: {responseTimeout: 1s}}";
-    let edge = Edge::start(protocol, settings, &[backend.address], &more.concat());
+    let edge = Edge::start(variant, settings, &[backend.address], &more.concat());
     let (fleet, gateway) = (&edge.fleet, &edge.gateway);
     // The status of a response that is cut is 0. The last row has a host in another case, which is routed twice.
     let (streams, waits) = (("x-drip", "25"), ("x-delay", "25"));

@@ -48,7 +48,7 @@ fn one_name_has_an_ecdsa_and_an_rsa_certificate() {
     assert_contains(gate.await_refusal("edge", "DomainConflict")["message"].as_str().unwrap(), &["default/ec"]);
 }
 
-fn every_host_is_redirected_but_for_its_acme_challenge(protocol: Protocol) {
+fn every_host_is_redirected_but_for_its_acme_challenge(variant: Variant) {
     const CHALLENGE: &str = "/.well-known/acme-challenge";
     let [a, solver] = ["a", "solver"].map(Backend::start);
     let more = [
@@ -59,7 +59,7 @@ fn every_host_is_redirected_but_for_its_acme_challenge(protocol: Protocol) {
         backed_service("solver", &solver),
         http_route("solver", "rule.test", &format!("{{matches: [{{path: {{value: {CHALLENGE}}}}}], $solver}}")),
     ];
-    let edge = Edge::start(protocol, "tls: {httpsRedirect: true}", &[a.address], &more.concat());
+    let edge = Edge::start(variant, "tls: {httpsRedirect: true}", &[a.address], &more.concat());
     for (envoy, target) in edge.targets().into_iter().chain([(&edge.fleet, "other.test/x")]) {
         assert_eq!(envoy.get(target).header("location"), Some(&*format!("https://{target}")));
     }

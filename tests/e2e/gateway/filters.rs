@@ -18,7 +18,7 @@ fn filtered(path: &str, kind: &str, settings: &str) -> String {
 }
 
 /// Pitfall 2.
-fn headers_are_edited_and_a_bad_edit_costs_only_its_rule(protocol: Protocol) {
+fn headers_are_edited_and_a_bad_edit_costs_only_its_rule(variant: Variant) {
     let (_backends, services) = backends(["a"]);
     let edits = "set: [{name: set, value: '100% %REQ(x)%'}], add: [{name: added, value: v}], remove: [gone]";
     let for_backend = format!(
@@ -38,7 +38,7 @@ fn headers_are_edited_and_a_bad_edit_costs_only_its_rule(protocol: Protocol) {
         filtered("/typo", "RequestHeaderModifier", "remvoe: [secret]"),
         "{$a}".to_owned(),
     ];
-    let (gate, envoy) = serve(protocol, HTTP, "", &(services + &http_route("r", "", &rules.join(", "))));
+    let (gate, envoy) = serve(variant, HTTP, "", &(services + &http_route("r", "", &rules.join(", "))));
     for target in ["h/request", "h/backend"] {
         let seen = envoy.send("GET", target, &[("set", "old"), ("gone", "x")]).json()["headers"].take();
         assert_eq!(json!([seen["set"], seen["added"], seen["gone"]]), json!(["100% %REQ(x)%", "v", null]));
@@ -55,7 +55,7 @@ fn headers_are_edited_and_a_bad_edit_costs_only_its_rule(protocol: Protocol) {
 }
 
 /// Pitfall 37.
-fn prefixes_are_replaced_by_segments(protocol: Protocol) {
+fn prefixes_are_replaced_by_segments(variant: Variant) {
     let (_backends, services) = backends(["a"]);
     let cases = [("/a/", "/b/"), ("/strip", "/"), ("/empty", "''"), ("/c.d", "/x/y"), ("/", "/root")];
     let rules = |kind| {
@@ -73,7 +73,7 @@ fn prefixes_are_replaced_by_segments(protocol: Protocol) {
         http_route("out", "out", &rules("RequestRedirect")),
         http_route("whole", "whole", &whole),
     ];
-    let (_gate, envoy) = serve(protocol, HTTP, "", &routes.concat());
+    let (_gate, envoy) = serve(variant, HTTP, "", &routes.concat());
     for (asked, wanted) in [
         ("/a", "/b"),
         ("/a/", "/b/"),

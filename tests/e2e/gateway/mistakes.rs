@@ -11,10 +11,10 @@ under_two_setups!(
     of_an_http_route_and_a_grpc_route_with_one_hostname_the_older_serves,
 );
 
-fn a_gateway_keeps_serving_when_its_class_or_its_settings_vanish(protocol: Protocol) {
+fn a_gateway_keeps_serving_when_its_class_or_its_settings_vanish(variant: Variant) {
     let (_backends, services) = backends(["a"]);
-    let (gate, envoy) = serve(protocol, HTTP, "", &(services + &http_route("r", "h", "{$a}")));
-    let whole = class().replace("template: true", "template: true, paths: {mergeSlashes: false}");
+    let (gate, envoy) = serve(variant, HTTP, "", &(services + &http_route("r", "h", "{$a}")));
+    let whole = class(variant.layout).replace("template: true", "template: true, paths: {mergeSlashes: false}");
     gate.apply("class.yaml", &whole);
     eventually("the settings", || envoy.get("h//x").body, |body| body.contains("//x"));
     let load = Load::start(&envoy, "h/");
@@ -39,11 +39,11 @@ fn a_gateway_keeps_serving_when_its_class_or_its_settings_vanish(protocol: Proto
     envoy.expect("h/", "0");
 }
 
-fn of_an_http_route_and_a_grpc_route_with_one_hostname_the_older_serves(protocol: Protocol) {
+fn of_an_http_route_and_a_grpc_route_with_one_hostname_the_older_serves(variant: Variant) {
     let (_backends, services) = backends(["http", "grpc", "rest"]);
     let grpc = |name: &str, hosts: &str| attached("GRPCRoute", name, "{name: gw}", hosts, "{$grpc}");
     let routes = [services, http_route("m", "a.test", "{$http}"), http_route("rest", "", "{$rest}"), grpc("z", "z")];
-    let (gate, envoy) = serve(protocol, HTTP, "", &routes.concat());
+    let (gate, envoy) = serve(variant, HTTP, "", &routes.concat());
     envoy.assert(&[("a.test/", "http"), ("z/", "grpc")]);
     gate.ask(&["status"]).expect(0);
 
@@ -90,7 +90,8 @@ fn offline(manifests: &str, args: &[&str]) -> Finished {
 #[test]
 fn check_finds_a_misspelt_target_of_a_policy() {
     let routes = [http_route("a", "a", "{$books}"), http_route("b", "b", "{$indns}")].concat();
-    let rest = [class(), gateway("gw", &HTTP.replace("PORT", "80"), ""), service("books"), routes].concat();
+    let rest =
+        [class(Layout::Shared), gateway("gw", &HTTP.replace("PORT", "80"), ""), service("books"), routes].concat();
     let check = |target: &str| {
         let validation = "validation: {hostname: a.test, caCertificateRefs: [{group: '', kind: Secret, name: ca}]}";
         let policy = of_kind("BackendTLSPolicy", "p", &format!("targetRefs: [{{group: '', {target}}}], {validation}"));
@@ -117,7 +118,7 @@ fn the_commands_tell_why_a_fleet_that_is_defined_is_not_served() {
     for (manifests, cause) in [
         (fleet("edge", 8080, "domains: 5"), "is refused: ./all.yaml"),
         (custom_domain("edge", "a.test", "scope: Nowhere"), "is refused, since CustomDomain default/edge is"),
-        ([class(), own.clone(), template.clone()].concat(), "an EnvoyFleet has the id"),
+        ([class(Layout::Shared), own.clone(), template.clone()].concat(), "an EnvoyFleet has the id"),
         (own.clone(), "GatewayClass fleetgate does not exist"),
         (own + &of_kind("GatewayClass", "fleetgate", "controllerName: other.test/c"), "no GatewayClass of fleetgate's"),
         (template, "is a template"),

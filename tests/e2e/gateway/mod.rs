@@ -8,8 +8,8 @@ mod tls;
 use crate::harness::{manifest::*, *};
 
 /// The class, with this test's layout.
-fn class() -> String {
-    let settings = of_kind("EnvoyFleet", "settings", &format!("template: true, routeTables: {}", LAYOUT.get()));
+fn class(layout: Layout) -> String {
+    let settings = of_kind("EnvoyFleet", "settings", &format!("template: true, routeTables: {layout}"));
     let reference = "parametersRef: {group: gateway.kusk.io, kind: EnvoyFleet, name: settings, namespace: default}";
     settings
         + &of_kind(
@@ -20,11 +20,11 @@ fn class() -> String {
 }
 
 /// The Gateway `gw`, in `gateway.yaml`. In its listeners, `PORT` stands for the port of the Envoy that is given.
-fn serve(protocol: Protocol, listeners: &str, spec: &str, routes: &str) -> (Gate, Envoy) {
-    let port = free_port();
+fn serve(variant: impl Into<Variant>, listeners: &str, spec: &str, routes: &str) -> (Gate, Envoy) {
+    let (variant, port) = (variant.into(), free_port());
     let own = gateway("gw", &listeners.replace("PORT", &port.to_string()), spec);
-    let gate = Gate::start(&[("class.yaml", &class()), ("gateway.yaml", &own), ("routes.yaml", routes)]);
-    let envoy = gate.envoy("gw.default", port, protocol);
+    let gate = Gate::start(&[("class.yaml", &class(variant.layout)), ("gateway.yaml", &own), ("routes.yaml", routes)]);
+    let envoy = gate.envoy("gw.default", port, variant);
     (gate, envoy)
 }
 

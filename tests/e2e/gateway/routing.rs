@@ -9,7 +9,7 @@ under_each_setup!(
     an_api_and_a_static_route_share_a_gateway_that_allows_them,
 );
 
-fn matches_take_the_precedence_of_the_specification(protocol: Protocol) {
+fn matches_take_the_precedence_of_the_specification(variant: Variant) {
     let (_backends, services) = backends(["a", "b", "c", "d"]);
     let rules = "{matches: [{path: {value: /p}}], $a}, {matches: [{path: {value: /p}, queryParams: [{name: q, value: '1'}]}], $b},
         {matches: [{path: {value: /p}, headers: [{name: H, value: 'x+', type: RegularExpression}, {name: h, value: ignored}]}], $c},
@@ -22,7 +22,7 @@ fn matches_take_the_precedence_of_the_specification(protocol: Protocol) {
         http_route("two", "h", &format!("{{{}, $d}}", prefix("/p"))),
         attached("GRPCRoute", "g", "{name: gw}", "g", grpc),
     ];
-    let (gate, envoy) = serve(protocol, HTTP, "", &routes.concat());
+    let (gate, envoy) = serve(variant, HTTP, "", &routes.concat());
     envoy.assert(&[
         ("h/p", "a"),
         ("h/p/", "a"),
@@ -45,7 +45,7 @@ fn matches_take_the_precedence_of_the_specification(protocol: Protocol) {
 }
 
 /// Pitfall 17.
-fn a_host_falls_through_to_wildcards_of_its_own_listener_only(protocol: Protocol) {
+fn a_host_falls_through_to_wildcards_of_its_own_listener_only(variant: Variant) {
     let ((_backends, services), other_port) = (backends(["any", "wild", "exact"]), free_port());
     let listeners = format!(
         "{HTTP}, {{name: own, port: PORT, protocol: HTTP, hostname: '*.own.test'}}, {{name: other, port: {other_port}, protocol: HTTP}}"
@@ -61,7 +61,7 @@ fn a_host_falls_through_to_wildcards_of_its_own_listener_only(protocol: Protocol
         on("own", "own", "'*.test'", &format!("{{{}, $wild}}", prefix("/w"))),
         on("lost", "own", "a.test", "{$any}"),
     ];
-    let (gate, envoy) = serve(protocol, &listeners, "", &routes.concat());
+    let (gate, envoy) = serve(variant, &listeners, "", &routes.concat());
     envoy.assert(&[
         ("x.a.test/e", "exact"),
         ("X.A.test:80/e", "exact"),
@@ -81,9 +81,9 @@ fn a_host_falls_through_to_wildcards_of_its_own_listener_only(protocol: Protocol
 }
 
 /// Pitfall 6.
-fn edits_of_rules_and_hosts_fail_no_request(protocol: Protocol) {
+fn edits_of_rules_and_hosts_fail_no_request(variant: Variant) {
     let (_backends, services) = backends(["a", "b", "c"]);
-    let (gate, envoy) = serve(protocol, HTTP, "", &services);
+    let (gate, envoy) = serve(variant, HTTP, "", &services);
     gate.apply("r.yaml", http_route("r", "", "{$a}"));
     envoy.expect("h/", "a");
     let (load, mut socket) = (Load::start(&envoy, "h/"), envoy.websocket("h/").unwrap());
@@ -110,7 +110,7 @@ fn edits_of_rules_and_hosts_fail_no_request(protocol: Protocol) {
     assert_eq!((socket.read().unwrap(), envoy.stat("listener_modified")), ("still here".into(), 0));
 }
 
-fn an_api_and_a_static_route_share_a_gateway_that_allows_them(protocol: Protocol) {
+fn an_api_and_a_static_route_share_a_gateway_that_allows_them(variant: Variant) {
     let ([web, _any], services) = backends(["web", "any"]);
     let guest =
         |name: &str, spec: &str| web.fill(&route(name, &format!("fleet: {{name: gw, namespace: default}}, {spec}")));
@@ -126,7 +126,7 @@ fn an_api_and_a_static_route_share_a_gateway_that_allows_them(protocol: Protocol
         guest("shop/stranger", "hosts: [shop], upstream: $web"),
         site("unnamed", "unnamed", &web),
     ];
-    let (gate, envoy) = serve(protocol, "{name: http, port: PORT, protocol: HTTP}", "", &routes.concat());
+    let (gate, envoy) = serve(variant, "{name: http, port: PORT, protocol: HTTP}", "", &routes.concat());
     envoy.assert(&[
         ("api/m", "204"),
         ("api/other", "any"),
@@ -151,7 +151,7 @@ fn an_api_and_a_static_route_share_a_gateway_that_allows_them(protocol: Protocol
         ),
     );
     envoy.expect("api/m", "any");
-    gate.apply("clash.yaml", fleet("gw", envoy.port, ""));
+    gate.apply("clash.yaml", variant.fleet("gw", envoy.port, ""));
     assert_contains(gate.await_refusal("gw", "Invalid")["message"].as_str().unwrap(), &["an EnvoyFleet has the id"]);
     envoy.expect("unnamed/", "web");
     envoy.expect("h/", "404");
@@ -289,7 +289,8 @@ fn a_check_that_cannot_be_built_closes_what_was_open() {
 
     gate.apply(
         "class.yaml",
-        class().replace("template: true", &format!("template: true, tls: {{{}}}", client_validation("ca", ""))),
+        class(Layout::Shared)
+            .replace("template: true", &format!("template: true, tls: {{{}}}", client_validation("ca", ""))),
     );
     assert_contains(gate.await_refusal("gw", "FleetNotFound")["message"].as_str().unwrap(), &["tls.frontend"]);
     envoy.expect("other/", "0");

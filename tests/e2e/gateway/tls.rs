@@ -13,7 +13,7 @@ fn authority_in(name: &str, pem: &str) -> String {
 }
 
 /// Pitfall 18.
-fn sni_picks_the_listener_and_anothers_host_is_misdirected(protocol: Protocol) {
+fn sni_picks_the_listener_and_anothers_host_is_misdirected(variant: Variant) {
     let (ca, (_backends, services)) = (Authority::new("ca"), backends(["a"]));
     let ([both, renewed], client) =
         ([(); 2].map(|()| ca.issue(&["a.test", "*.a.test", "*.b.test"])), TlsClient::trusting(&ca));
@@ -24,7 +24,7 @@ fn sni_picks_the_listener_and_anothers_host_is_misdirected(protocol: Protocol) {
         https("rest", ""),
     ];
     let routes = [services, both.secret("apex"), both.secret("rest"), http_route("r", "", "{$a}")];
-    let (gate, envoy) = serve(protocol, &listeners.join(", "), "", &routes.concat());
+    let (gate, envoy) = serve(variant, &listeners.join(", "), "", &routes.concat());
     gate.apply("wild.yaml", both.secret("wild"));
     client.expect(&envoy, "x.a.test/", "a");
     client.assert(

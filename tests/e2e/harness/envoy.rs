@@ -1,28 +1,18 @@
 //! A real Envoy. When it is dropped, it asserts that it rejected nothing.
 
-use std::{cell::Cell, env, fs, net::TcpStream, path::Path, process::Command, thread};
+use std::{fs, net::TcpStream, path::Path, process::Command, thread};
 
 use serde_json::Value;
 use tempfile::TempDir;
 use tungstenite::{WebSocket, client::IntoClientRequest};
 
-use super::{DEADLINE, Process, Reply, eventually, fleetgate, free_port, in_repository, request, run};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Protocol {
-    /// With the bootstrap that `fleetgate bootstrap` prints.
-    Delta,
-    /// With the minimal, hand-written bootstrap of the examples.
-    StateOfTheWorld,
-}
-
-thread_local! {
-    /// The variable that names this test's Envoy.
-    pub static BINARY: Cell<&'static str> = const { Cell::new("ENVOY") };
-}
+use super::{
+    DEADLINE, EnvoyVersion, Process, Protocol, Reply, Variant, eventually, fleetgate, free_port, in_repository,
+    request, run,
+};
 
 pub fn envoy_binary() -> Command {
-    Command::new(env::var_os(BINARY.get()).unwrap_or_else(|| "envoy".into()))
+    EnvoyVersion::Current.command()
 }
 
 enum Admin {
@@ -40,12 +30,24 @@ pub struct Envoy {
 
 impl Envoy {
     /// `port` is where its fleet listens.
-    pub fn connect(xds: &str, fleet: &str, port: u16, protocol: Protocol, workers: u8) -> Self {
+    pub fn connect(xds: &str, fleet: &str, port: u16, variant: impl Into<Variant>, workers: u8) -> Self {
+        Self::bootstrapped_by(fleetgate(&[]), xds, fleet, port, variant.into(), workers)
+    }
+
+    /// `fleetgate` is the build that prints the bootstrap for delta xDS.
+    pub(super) fn bootstrapped_by(
+        mut fleetgate: Command,
+        xds: &str,
+        fleet: &str,
+        port: u16,
+        variant: Variant,
+        workers: u8,
+    ) -> Self {
         let admin_port = free_port();
-        let bootstrap = match protocol {
+        let bootstrap = match variant.protocol {
             Protocol::Delta => {
                 let args = ["bootstrap", "--fleet", fleet, "--xds", xds, "--admin-port", &admin_port.to_string()];
-                run(&mut fleetgate(&args)).expect(0).stdout
+                run(fleetgate.args(args)).expect(0).stdout
             }
             Protocol::StateOfTheWorld => fs::read_to_string(in_repository("examples/bootstraps/internal-minimal.yaml"))
                 .unwrap()
@@ -53,20 +55,28 @@ impl Envoy {
                 .replace("19001", &admin_port.to_string())
                 .replace("18000", xds.rsplit(':').next().unwrap()),
         };
-        Self::from_text(&bootstrap, port, admin_port, workers)
+        Self::of_version(variant.envoy, &bootstrap, port, admin_port, workers)
     }
 
     pub fn from_text(config: &str, port: u16, admin_port: u16, workers: u8) -> Self {
+        Self::of_version(EnvoyVersion::Current, config, port, admin_port, workers)
+    }
+
+    pub fn of_version(version: EnvoyVersion, config: &str, port: u16, admin_port: u16, workers: u8) -> Self {
         let home = TempDir::new().unwrap();
         let file = home.path().join("envoy.yaml");
         fs::write(&file, config).unwrap();
-        let mut envoy = Self::from_file(&file, port, admin_port, workers);
+        let mut envoy = Self::launch(version, &file, port, admin_port, workers);
         envoy.home = Some(home);
         envoy
     }
 
     pub fn from_file(config: &Path, port: u16, admin_port: u16, workers: u8) -> Self {
-        let mut command = envoy_binary();
+        Self::launch(EnvoyVersion::Current, config, port, admin_port, workers)
+    }
+
+    fn launch(version: EnvoyVersion, config: &Path, port: u16, admin_port: u16, workers: u8) -> Self {
+        let mut command = version.command();
         command.args(["--disable-hot-restart", "--log-level", "warn", "--file-flush-interval-msec", "20"]);
         Self::from_command(command.args(["--concurrency", &workers.to_string(), "-c"]).arg(config), port, admin_port)
     }

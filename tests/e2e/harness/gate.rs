@@ -1,7 +1,6 @@
 //! A `fleetgate serve` process, and the directory that it follows.
 
 use std::{
-    cell::RefCell,
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -11,18 +10,19 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Envoy, Process, Protocol, eventually, free_port, manifest, request, run};
+use super::{Envoy, Process, Variant, eventually, free_port, request, run};
 
-thread_local! {
-    /// The program that this thread starts. The benchmark puts the last release here.
-    pub static PROGRAM: RefCell<PathBuf> = RefCell::new(env!("CARGO_BIN_EXE_fleetgate").into());
-}
+const THIS_BUILD: &str = env!("CARGO_BIN_EXE_fleetgate");
 
 /// For a test that deletes a fleet, and is not about the grace period.
 pub const NO_GRACE_PERIOD: &str = "--grace-seconds=0";
 
 pub fn fleetgate(args: &[&str]) -> Command {
-    let mut command = PROGRAM.with_borrow(|program| Command::new(program));
+    command_of(Path::new(THIS_BUILD), args)
+}
+
+fn command_of(program: &Path, args: &[&str]) -> Command {
+    let mut command = Command::new(program);
     command.args(args).env("XDG_STATE_HOME", env!("CARGO_TARGET_TMPDIR"));
     command
 }
@@ -31,6 +31,8 @@ pub struct Gate {
     pub process: Process,
     pub xds: String,
     pub admin: String,
+    /// Restarts and subcommands run this binary. The benchmark replaces it to upgrade from the last release.
+    pub program: PathBuf,
     args: Vec<String>,
     kubeconfig: Option<PathBuf>,
     home: Arc<TempDir>,
@@ -43,51 +45,61 @@ impl Gate {
     }
 
     pub fn start_with(files: &[(&str, &str)], flags: &[&str]) -> Self {
+        Self::start_program(Path::new(THIS_BUILD), files, flags)
+    }
+
+    pub fn start_program(program: &Path, files: &[(&str, &str)], flags: &[&str]) -> Self {
         let home = Arc::new(TempDir::new().unwrap());
         let directory = home.path().join("manifests");
         fs::create_dir(&directory).unwrap();
         files.iter().for_each(|(name, text)| fs::write(directory.join(name), text).unwrap());
         let args = ["--dir", directory.to_str().unwrap()].into_iter().chain(flags.iter().copied());
-        let gate = Self::launch(args.map(String::from).collect(), None, home);
+        let gate = Self::launch(program, args.map(String::from).collect(), None, home);
         gate.await_ready();
         gate
     }
 
     /// Fleet `edge.default` with these routes, in `routes.yaml`, and an Envoy that serves them.
-    pub fn with_envoy(protocol: Protocol, routes: &str) -> (Self, Envoy) {
-        Self::with_fleet(protocol, "", routes)
+    pub fn with_envoy(variant: impl Into<Variant>, routes: &str) -> (Self, Envoy) {
+        Self::with_fleet(variant, "", routes)
     }
 
     /// The same, with more fields in the fleet's spec.
-    pub fn with_fleet(protocol: Protocol, spec: &str, routes: &str) -> (Self, Envoy) {
-        let port = free_port();
-        let gate = Self::start(&[("fleet.yaml", &manifest::fleet("edge", port, spec)), ("routes.yaml", routes)]);
-        let envoy = gate.envoy("edge.default", port, protocol);
+    pub fn with_fleet(variant: impl Into<Variant>, spec: &str, routes: &str) -> (Self, Envoy) {
+        let (variant, port) = (variant.into(), free_port());
+        let gate = Self::start(&[("fleet.yaml", &variant.fleet("edge", port, spec)), ("routes.yaml", routes)]);
+        let envoy = gate.envoy("edge.default", port, variant);
         (gate, envoy)
     }
 
     /// It may not be ready yet.
     pub fn on_cluster(kubeconfig: &Path, flags: &[&str]) -> Self {
         let args = ["--kube"].iter().chain(flags).map(ToString::to_string).collect();
-        Self::launch(args, Some(kubeconfig.to_owned()), Arc::new(TempDir::new().unwrap()))
+        Self::launch(Path::new(THIS_BUILD), args, Some(kubeconfig.to_owned()), Arc::new(TempDir::new().unwrap()))
     }
 
     /// With exactly these arguments, which must leave it at the default ports. It cannot be restarted.
     pub fn with_default_addresses(kubeconfig: &Path, args: &[&str]) -> Self {
         let process = Process::start(fleetgate(args).env("KUBECONFIG", kubeconfig));
         let (xds, admin) = ("127.0.0.1:18000".to_owned(), "127.0.0.1:18001".to_owned());
-        Self { process, xds, admin, args: Vec::new(), kubeconfig: None, home: Arc::new(TempDir::new().unwrap()) }
+        let home = Arc::new(TempDir::new().unwrap());
+        Self { process, xds, admin, program: THIS_BUILD.into(), args: Vec::new(), kubeconfig: None, home }
     }
 
-    fn launch(mut args: Vec<String>, kubeconfig: Option<PathBuf>, home: Arc<TempDir>) -> Self {
+    fn launch(program: &Path, mut args: Vec<String>, kubeconfig: Option<PathBuf>, home: Arc<TempDir>) -> Self {
         let (xds, admin) = (format!("127.0.0.1:{}", free_port()), format!("127.0.0.1:{}", free_port()));
         args.retain(|arg| !arg.starts_with("--xds-addr=") && !arg.starts_with("--admin-addr="));
         args.extend([format!("--xds-addr={xds}"), format!("--admin-addr={admin}")]);
-        Self { process: Self::spawn(&args, kubeconfig.as_deref()), xds, admin, args, kubeconfig, home }
+        let process = Self::spawn(program, &args, kubeconfig.as_deref());
+        Self { process, xds, admin, program: program.to_owned(), args, kubeconfig, home }
     }
 
-    fn spawn(args: &[String], kubeconfig: Option<&Path>) -> Process {
-        Process::start(fleetgate(&["serve"]).args(args).envs(kubeconfig.map(|path| ("KUBECONFIG", path))))
+    fn spawn(program: &Path, args: &[String], kubeconfig: Option<&Path>) -> Process {
+        Process::start(command_of(program, &["serve"]).args(args).envs(kubeconfig.map(|path| ("KUBECONFIG", path))))
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        command_of(&self.program, args)
     }
 
     #[track_caller]
@@ -97,7 +109,7 @@ impl Gate {
 
     /// Another process on the same source.
     pub fn replica(&self) -> Self {
-        let replica = Self::launch(self.args.clone(), self.kubeconfig.clone(), self.home.clone());
+        let replica = Self::launch(&self.program, self.args.clone(), self.kubeconfig.clone(), self.home.clone());
         replica.await_ready();
         replica
     }
@@ -118,7 +130,7 @@ impl Gate {
 
     /// It may not be ready yet.
     pub fn start_again(&mut self) {
-        self.process = Self::spawn(&self.args, self.kubeconfig.as_deref());
+        self.process = Self::spawn(&self.program, &self.args, self.kubeconfig.as_deref());
     }
 
     pub fn xds_port(&self) -> u16 {
@@ -126,8 +138,8 @@ impl Gate {
     }
 
     /// An Envoy that has its configuration and listens on `port`.
-    pub fn envoy(&self, fleet: &str, port: u16, protocol: Protocol) -> Envoy {
-        let envoy = Envoy::connect(&self.xds, fleet, port, protocol, 1);
+    pub fn envoy(&self, fleet: &str, port: u16, variant: impl Into<Variant>) -> Envoy {
+        let envoy = Envoy::bootstrapped_by(self.command(&[]), &self.xds, fleet, port, variant.into(), 1);
         envoy.await_ready();
         envoy
     }
@@ -138,7 +150,8 @@ impl Gate {
         let out = self.home.path().join(admin.to_string());
         let shared =
             self.args.iter().filter(|arg| arg.starts_with("--state-dir=") || arg.starts_with("--feature-gates="));
-        let mut command = fleetgate(&["bootstrap", "--fleet", fleet, "--xds", xds, "--admin-port", &admin.to_string()]);
+        let mut command =
+            self.command(&["bootstrap", "--fleet", fleet, "--xds", xds, "--admin-port", &admin.to_string()]);
         run(command.args(shared).arg(self.path("")).arg("--out").arg(&out)).expect(0);
         (out, admin)
     }
@@ -184,7 +197,7 @@ impl Gate {
 
     /// A subcommand that asks this server.
     pub fn ask(&self, args: &[&str]) -> super::Finished {
-        run(fleetgate(args).args(["--admin-addr", &self.admin]))
+        run(self.command(args).args(["--admin-addr", &self.admin]))
     }
 
     /// The sum of the samples that start with `prefix`.

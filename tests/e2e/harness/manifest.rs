@@ -1,11 +1,6 @@
 //! Manifests in few words. A name is `name` or `namespace/name`; the rest are entries of flow mappings.
 
-use std::cell::Cell;
-
-thread_local! {
-    /// The `routeTables` of this test's fleets.
-    pub static LAYOUT: Cell<&'static str> = const { Cell::new("Shared") };
-}
+use super::Variant;
 
 pub fn document(kind: &str, name: &str, metadata: &str, body: &str) -> String {
     let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
@@ -23,14 +18,17 @@ pub fn document(kind: &str, name: &str, metadata: &str, body: &str) -> String {
     )
 }
 
+/// Returns an unmanaged EnvoyFleet with the default layout. A test that takes a variant calls [`Variant::fleet`].
 pub fn fleet(name: &str, port: u16, spec: &str) -> String {
-    let service = format!("service: {{type: ClusterIP, ports: [{{name: http, port: 80, targetPort: {port}}}]}}");
-    document(
-        "EnvoyFleet",
-        name,
-        "",
-        &format!("spec: {{managed: false, routeTables: {}, {service}, {spec}}}", LAYOUT.get()),
-    )
+    Variant::default().fleet(name, port, spec)
+}
+
+impl Variant {
+    /// Returns an unmanaged EnvoyFleet with this variant's layout.
+    pub fn fleet(self, name: &str, port: u16, spec: &str) -> String {
+        let service = format!("service: {{type: ClusterIP, ports: [{{name: http, port: 80, targetPort: {port}}}]}}");
+        of_kind("EnvoyFleet", name, &format!("managed: false, routeTables: {}, {service}, {spec}", self.layout))
+    }
 }
 
 pub fn route(name: &str, spec: &str) -> String {

@@ -20,6 +20,7 @@ mod reader;
 mod remote;
 mod scripted;
 mod tls;
+mod variant;
 
 use std::{
     fmt::Debug,
@@ -38,9 +39,7 @@ pub use backend::Backend;
 pub use caller::Caller;
 pub use cluster::{API_PORT, Cluster, condition, with_bare_cluster, with_cluster};
 pub use dice::Dice;
-pub use envoy::{BINARY, Envoy, Protocol, envoy_binary};
-#[allow(unused_imports, reason = "only the benchmark uses it")]
-pub use gate::PROGRAM;
+pub use envoy::{Envoy, envoy_binary};
 pub use gate::{Gate, NO_GRACE_PERIOD, fleetgate};
 pub use http::{Reply, request};
 pub use identity::IdentityProvider;
@@ -54,6 +53,8 @@ pub use reader::{Reader, blocks_of};
 pub use remote::Remote;
 pub use scripted::{CDS, Client, EDS, LDS, RDS, SDS};
 pub use tls::TlsClient;
+pub use variant::{EnvoyVersion, Layout, Protocol, Variant};
+pub(crate) use variant::{tests_with, under_each_protocol, under_each_setup, under_two_setups};
 
 /// Generous, since it is only ever waited out by a test that fails.
 pub const DEADLINE: Duration = Duration::from_secs(30);
@@ -93,50 +94,3 @@ pub fn assert_contains(text: &str, parts: &[&str]) {
         assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }
 }
-
-/// Makes one test of each function for each way in which an Envoy can be served.
-macro_rules! under_each_protocol {
-    ($($test:ident),* $(,)?) => {
-        mod delta {
-            $(#[test] fn $test() { super::$test($crate::harness::Protocol::Delta) })*
-        }
-        mod sotw {
-            $(#[test] fn $test() { super::$test($crate::harness::Protocol::StateOfTheWorld) })*
-        }
-    };
-}
-pub(crate) use under_each_protocol;
-
-/// The same, under each layout of the route tables too.
-macro_rules! under_each_setup {
-    ($($test:ident),* $(,)?) => {
-        mod shared {
-            $(use super::$test;)*
-            $crate::harness::under_each_protocol!($($test),*);
-        }
-        mod per_host {
-            $(fn $test(protocol: $crate::harness::Protocol) {
-                $crate::harness::manifest::LAYOUT.set("PerHost");
-                super::$test(protocol);
-            })*
-            $crate::harness::under_each_protocol!($($test),*);
-        }
-    };
-}
-pub(crate) use under_each_setup;
-
-/// For a test that is slow to set up: each protocol and each layout, but not each pair of them.
-macro_rules! under_two_setups {
-    ($($test:ident),* $(,)?) => {
-        mod shared_sotw {
-            $(#[test] fn $test() { super::$test($crate::harness::Protocol::StateOfTheWorld) })*
-        }
-        mod per_host_delta {
-            $(#[test] fn $test() {
-                $crate::harness::manifest::LAYOUT.set("PerHost");
-                super::$test($crate::harness::Protocol::Delta);
-            })*
-        }
-    };
-}
-pub(crate) use under_two_setups;

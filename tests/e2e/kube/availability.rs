@@ -20,22 +20,23 @@ fn linked_controller(cluster: &Cluster, link: &Link, flags: &[&str]) -> Gate {
 }
 
 /// With several workers.
-fn envoy_behind(link: &Link, port: u16, protocol: Protocol) -> Envoy {
-    let envoy = Envoy::connect(&link.address.to_string(), "edge.default", port, protocol, 3);
+fn envoy_behind(link: &Link, port: u16, variant: Variant) -> Envoy {
+    let envoy = Envoy::connect(&link.address.to_string(), "edge.default", port, variant, 3);
     envoy.await_ready();
     envoy
 }
 
 /// Pitfall: serving before the caches are full.
-fn nothing_is_answered_until_every_kind_has_been_listed(protocol: Protocol) {
+fn nothing_is_answered_until_every_kind_has_been_listed(variant: Variant) {
     with_cluster(|cluster| {
         let (backend, port) = (backend("site"), free_port());
         cluster.apply(
-            &[fleet("edge", port, ""), site_of_service("site", "*", "web"), backed_service("web", &backend)].concat(),
+            &[variant.fleet("edge", port, ""), site_of_service("site", "*", "web"), backed_service("web", &backend)]
+                .concat(),
         );
         let mut first = cluster.controller(&[]);
         let link = Link::to(first.xds_port());
-        let envoy = envoy_behind(&link, port, protocol);
+        let envoy = envoy_behind(&link, port, variant);
         envoy.expect("h/", "site");
         let load = Load::start(&envoy, "h/");
 
@@ -65,14 +66,14 @@ fn nothing_is_answered_until_every_kind_has_been_listed(protocol: Protocol) {
 }
 
 /// Pitfalls: an API error is read as "nothing exists", and a lost Lease kills the process.
-fn serving_goes_on_without_the_api_server_and_what_was_missed_is_made_up(protocol: Protocol) {
+fn serving_goes_on_without_the_api_server_and_what_was_missed_is_made_up(variant: Variant) {
     with_cluster(|cluster| {
         let link = Link::to(API_PORT);
         let gate = linked_controller(cluster, &link, &["--lease-seconds", "3"]);
         let ([a, b], port) = (["a", "b"].map(backend), free_port());
         let steady = [site_of_service("site", "a.test", "web"), backed_service("web", &a), chat(&a)].concat();
-        cluster.apply(&[fleet("edge", port, ""), steady, site("doomed", "doomed.test", &a)].concat());
-        let envoy = Envoy::connect(&gate.xds, "edge.default", port, protocol, 3);
+        cluster.apply(&[variant.fleet("edge", port, ""), steady, site("doomed", "doomed.test", &a)].concat());
+        let envoy = Envoy::connect(&gate.xds, "edge.default", port, variant, 3);
         envoy.expect("doomed.test/", "a");
         await_leader(&gate, true);
         let load = Load::with_websocket(&envoy, "a.test/");
@@ -80,7 +81,7 @@ fn serving_goes_on_without_the_api_server_and_what_was_missed_is_made_up(protoco
         link.cut();
         await_leader(&gate, false);
         assert_eq!(gate.get("/readyz").status, 200);
-        assert_eq!(Client::connect(&gate.xds, "edge.default", protocol).fetch(CDS, &[]).resources.len(), 2);
+        assert_eq!(Client::connect(&gate.xds, "edge.default", variant.protocol).fetch(CDS, &[]).resources.len(), 2);
         cluster.kubectl("delete staticroute doomed");
         cluster.apply(&site("new", "new.test", &b));
         // A new server has forgotten the events since our version, so the watches must list again.
@@ -117,16 +118,16 @@ fn a_silent_watch_shows_in_a_metric_and_is_replaced() {
 }
 
 /// Pitfall: a follower stalls on status.
-fn a_follower_serves_equal_versions_its_envoys_count_and_it_takes_over(protocol: Protocol) {
+fn a_follower_serves_equal_versions_its_envoys_count_and_it_takes_over(variant: Variant) {
     with_cluster(|cluster| {
         let flags = ["--lease-seconds", "4"];
         let mut leader = cluster.controller(&flags);
         await_leader(&leader, true);
         let follower = cluster.controller(&flags);
         let (backend, port) = (backend("site"), free_port());
-        cluster.apply(&[fleet("edge", port, ""), site("site", "a.test", &backend), chat(&backend)].concat());
+        cluster.apply(&[variant.fleet("edge", port, ""), site("site", "a.test", &backend), chat(&backend)].concat());
         let links = [&leader, &follower].map(|gate| Link::to(gate.xds_port()));
-        let envoys = links.each_ref().map(|link| envoy_behind(link, port, protocol));
+        let envoys = links.each_ref().map(|link| envoy_behind(link, port, variant));
         cluster.await_object("envoyfleet edge", |fleet| fleet["status"]["syncedEnvoys"] == 2);
 
         envoys[1].process.signal("STOP");

@@ -8,12 +8,12 @@ use super::*;
 
 under_two_setups!(programmed_means_that_the_next_request_gets_the_new_form,);
 
-fn programmed_means_that_the_next_request_gets_the_new_form(protocol: Protocol) {
+fn programmed_means_that_the_next_request_gets_the_new_form(variant: Variant) {
     with_cluster(|cluster| {
         let gate = cluster.admitting_controller(&[]);
         let backends = ["even", "odd"].map(backend);
         let port = free_port();
-        cluster.apply(&[fleet("edge", port, ""), site_of_service("site", "a.test", "s0")].concat());
+        cluster.apply(&[variant.fleet("edge", port, ""), site_of_service("site", "a.test", "s0")].concat());
         assert_contains(
             text(&cluster.await_condition("staticroute site", "ResolvedRefs", "BackendNotFound")["message"]),
             &["default/s0"],
@@ -26,7 +26,7 @@ fn programmed_means_that_the_next_request_gets_the_new_form(protocol: Protocol) 
         cluster.apply(&backed_service("s0", &backends[0]));
         cluster.await_condition("staticroute site", "Programmed", "NoEnvoys");
 
-        let envoy = gate.envoy("edge.default", port, protocol);
+        let envoy = gate.envoy("edge.default", port, variant);
         for n in 0..6 {
             cluster.apply(
                 &[
@@ -165,9 +165,8 @@ fn a_route_that_an_envoy_of_any_replica_is_too_old_for_is_not_programmed() {
         let _recent = leader.envoy("edge.default", port, Protocol::Delta);
         cluster.await_condition("staticroute guarded", "Programmed", "Programmed");
 
-        BINARY.set("OLDEST_ENVOY");
         let follower = leader.replica();
-        let old = follower.envoy("edge.default", port, Protocol::Delta);
+        let old = follower.envoy("edge.default", port, Variant::default().with_envoy(EnvoyVersion::Oldest));
         let told = cluster.await_condition("staticroute guarded", "Programmed", "EnvoyTooOld");
         assert_contains(text(&told["message"]), &["need Envoy 1.40", "runs 1.36"]);
         cluster.await_condition("staticroute open", "Programmed", "Programmed");

@@ -28,23 +28,23 @@ const ORIGIN: &str = "http://app.test";
 
 #[test]
 fn on_a_shared_table() {
-    on_an_envoy_fleet("");
+    on_an_envoy_fleet(Layout::Shared, "");
 }
 
 #[test]
 fn on_a_table_for_each_host() {
-    LAYOUT.set("PerHost");
     on_an_envoy_fleet(
+        Layout::PerHost,
         "paths: {mergeSlashes: false, escapedSlashes: Unescape}, external: {hostname: www.test, httpsPort: 8443}",
     );
 }
 
 #[test]
 fn behind_a_proxy() {
-    on_an_envoy_fleet("paths: {escapedSlashes: Reject}, front: {trustedHops: 1}");
+    on_an_envoy_fleet(Layout::Shared, "paths: {escapedSlashes: Reject}, front: {trustedHops: 1}");
 }
 
-fn on_an_envoy_fleet(settings: &str) {
+fn on_an_envoy_fleet(layout: Layout, settings: &str) {
     let mut world = World::new();
     let routes: String =
         (0..24).map(|number| if number % 3 == 0 { world.api(number) } else { world.static_route(number) }).collect();
@@ -54,8 +54,9 @@ fn on_an_envoy_fleet(settings: &str) {
         "x.a.test",
         &format!("fleet: {{name: edge, namespace: default}}, {}", client_validation("clients", "")),
     );
+    let variant = Variant::default().with_layout(layout);
     let (gate, envoy) =
-        Gate::with_fleet(Protocol::Delta, &format!("{tls}, {settings}"), &[routes, world.secrets(), domain].concat());
+        Gate::with_fleet(variant, &format!("{tls}, {settings}"), &[routes, world.secrets(), domain].concat());
     world.compare(&gate, [envoy.port; 2]);
 }
 

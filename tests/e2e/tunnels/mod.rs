@@ -16,11 +16,19 @@ const HUB_PORT: u16 = 8080;
 const ACCEPT_PORT: u16 = 9443;
 
 fn hub() -> String {
-    fleet("hub", HUB_PORT, &format!("default: true, tunnel: {{acceptPort: {ACCEPT_PORT}}}"))
+    hub_under(Variant::default())
+}
+
+fn hub_under(variant: Variant) -> String {
+    variant.fleet("hub", HUB_PORT, &format!("default: true, tunnel: {{acceptPort: {ACCEPT_PORT}}}"))
 }
 
 fn site_fleet(name: &str, host: &str, port: u16, more: &str) -> String {
-    fleet(
+    site_fleet_under(Variant::default(), name, host, port, more)
+}
+
+fn site_fleet_under(variant: Variant, name: &str, host: &str, port: u16, more: &str) -> String {
+    variant.fleet(
         name,
         8081,
         &format!("tunnel: {{hub: {{name: hub, namespace: default}}, host: '{host}', port: {port}}}, {more}"),

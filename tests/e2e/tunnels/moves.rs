@@ -12,12 +12,12 @@ use super::*;
 fn a_site_follows_its_hubs_address_and_a_former_hub_loses_it() {
     in_private_network(&[], || {
         // The tunnel's own table must outlast those of this layout.
-        LAYOUT.set("PerHost");
+        let variant = Variant::default().with_layout(Layout::PerHost);
         let remote = Remote::new(0);
         let backend = remote.inside(|| Backend::start("shop"));
         let detour = Link::between(&format!("{}:0", remote.near), ([127, 0, 0, 1], ACCEPT_PORT).into());
-        let dialling = |port| site_fleet("a", &remote.near, port, "") + &through("shop", "a", &backend);
-        let hubs = hub() + &fleet("next", 8082, "tunnel: {acceptPort: 9444}");
+        let dialling = |port| site_fleet_under(variant, "a", &remote.near, port, "") + &through("shop", "a", &backend);
+        let hubs = hub_under(variant) + &variant.fleet("next", 8082, "tunnel: {acceptPort: 9444}");
         let centre = Centre::start(&[("hubs.yaml", &hubs), ("a.yaml", &dialling(ACCEPT_PORT))]);
         let xds = Link::to(centre.gate.xds_port());
         let old = centre.gate.identified_envoy("hub.default", &xds.address.to_string(), HUB_PORT, 2);
