@@ -1,4 +1,4 @@
-//! Sets up what Gateway API's conformance suite runs against. `scripts/conformance` starts it.
+//! Starts the cluster and the controller for Gateway API's conformance suite. `scripts/conformance` runs this program.
 
 #[path = "../tests/e2e/harness/mod.rs"]
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]

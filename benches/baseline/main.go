@@ -1,7 +1,7 @@
-// The benchmark's baseline: an ADS server on go-control-plane that rebuilds and sets its snapshot at
+// This program is the benchmark's baseline: an ADS server on go-control-plane that rebuilds and sets its snapshot at
 // each change, as Kusk, Contour and Envoy Gateway do.
 //
-// It reads one command a line from stdin:
+// It reads one command per line from stdin:
 //
 //	<index> <host> <path> <backend port>   sets a route, which has an EDS cluster of its own
 //	publish                                rebuilds the snapshot, and prints a line

@@ -1,4 +1,4 @@
-//! Whether memory comes back.
+//! Measures whether the server releases memory after churn.
 
 use std::time::Duration;
 
@@ -47,7 +47,7 @@ pub fn run() {
     report(&format!("{RECONNECTS} reconnects"), before, at_rest(&server));
 }
 
-/// Long enough for an allocator to give back what is free.
+/// Returns the server's memory after a wait that is long enough for the allocator to release free pages.
 fn at_rest(server: &Fleetgate) -> f64 {
     await_idle(server.process(), Duration::from_secs(4));
     megabytes(server.process(), "VmRSS")

@@ -1,5 +1,5 @@
-//! From a write to the API server to the first 200. `drive` knows nothing of the controller, so it
-//! can time any that is already running.
+//! Measures the time from a write to the API server to the first 200. `drive` knows nothing of the controller, so it
+//! can time any controller that is already running.
 
 use std::{
     fs,
@@ -14,7 +14,7 @@ use crate::{
     servers::{FLEET, Route, Shape},
 };
 
-/// Stands for the number of the route in a template.
+/// This value stands for the route's number in a template.
 pub const NUMBER: usize = 987_654_321;
 const EXISTING: usize = 5_000;
 const CHANGES: usize = 200;
@@ -39,7 +39,7 @@ fn drive(api: &str, envoy: &str, template: &str, count: usize) {
     println!("last write to first 200: {of_last_write}\nanswers that were neither 404 nor 200: {}", prober.failures);
 }
 
-/// Each manifest of a template, with the URL to which it is posted.
+/// This list holds each manifest of a template, with the URL to which it is posted.
 pub struct Creations(Vec<(String, String)>);
 
 impl Creations {
@@ -48,7 +48,7 @@ impl Creations {
         Self(documents.iter().map(|document| (collection_url(api, document), document.to_string())).collect())
     }
 
-    /// Gives the moment at which the last write began.
+    /// Creates the objects of route `number`, and returns the time at which the last write began.
     pub fn create(&self, client: &ureq::Agent, number: usize) -> Instant {
         let mut last = Instant::now();
         for (url, document) in &self.0 {
@@ -87,7 +87,7 @@ pub fn drive_from_args(args: &[String]) {
     );
 }
 
-/// A URL that needs no credentials, and the process that serves it.
+/// Returns a URL of the API server that needs no credentials, and the proxy process that serves the URL.
 pub fn open_api(cluster: &Cluster) -> (String, Process) {
     let port = free_port().to_string();
     let proxy = Process::start(cluster.command("kubectl", "admin").args(["proxy", "--port", &port]));

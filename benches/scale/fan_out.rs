@@ -1,4 +1,4 @@
-//! One change on its way to many streams.
+//! Measures how long one change takes to reach many xDS streams.
 
 use std::{
     sync::{
@@ -37,7 +37,7 @@ pub fn run() {
     }
 }
 
-/// Gives the median time until the last stream has the change, and the server's peak memory.
+/// Returns the median time until the last stream has the change, and the server's peak memory.
 fn measure(name: &str, server: &mut dyn Server, edited: &Route, is_per_host: bool) -> (f64, f64) {
     let settle = |process| await_idle(process, Duration::from_millis(300));
     server.set(edited);

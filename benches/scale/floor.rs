@@ -1,4 +1,4 @@
-//! The floor: a server that only replays what fleetgate sent, with no work and no waiting.
+//! Provides a server that only replays what fleetgate sent. It does no work, so it shows the lowest possible latency.
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},

@@ -1,4 +1,4 @@
-//! HTTPRoutes, created one after another through the API server, for fleetgate and for Traefik.
+//! Times HTTPRoutes that are created one after another through the API server, for fleetgate and for Traefik.
 
 use std::{
     process::Command,
@@ -12,13 +12,14 @@ use crate::{
 };
 
 const ROUTES: usize = 3_000;
-/// The curve is told by the last routes before each of these counts.
+/// The report gives the times of the last routes before each of these counts.
 const MARKS: [usize; 4] = [200, 1_000, 2_000, 3_000];
 
 #[derive(PartialEq)]
 enum Pace {
     EachAwaited,
-    /// The routes between the windows are created in a burst, since waiting for each would take half an hour.
+    /// Only the measured routes are awaited. The others are created in a burst, since awaiting each would take half an
+    /// hour.
     WindowsAwaited,
 }
 
@@ -51,7 +52,7 @@ pub fn traefik() {
     command
         .env("KUBECONFIG", cluster.kubeconfig("traefik", "controller", API_PORT))
         .arg(format!("--entryPoints.web.address=127.0.0.1:{port}"));
-    // Its throttle is 2 s by default, and 0 is the least.
+    // Traefik throttles configuration updates by 2 s by default, and 0 is the lowest setting.
     command.args([
         "--providers.kubernetesGateway",
         "--providers.providersThrottleDuration=0",
@@ -68,7 +69,7 @@ fn listener(port: u16) -> String {
 
 fn create_all(cluster: &Cluster, port: u16, pace: Pace, watched: &[(&str, &Process)]) {
     let backend = Backend::start_at("backend", "192.0.2.10:0");
-    // Traefik does not take an endpoint without conditions for ready.
+    // Traefik does not treat an endpoint without conditions as ready.
     cluster.apply(&(service("web") + &slice("web", "web", backend.address, "ready: true")));
     let (api, _proxy) = open_api(cluster);
     let creations = Creations::new(&api, &http_route(&format!("r{NUMBER}"), &format!("h{NUMBER}.test"), "{$web}"));

@@ -1,4 +1,4 @@
-//! The benchmark. `scripts/bench` runs it, and docs/performance.md tells what it measures.
+//! `scripts/bench` runs this benchmark, and docs/performance.md describes what it measures.
 
 mod churn;
 mod cluster;

@@ -1,4 +1,4 @@
-//! Clocks, meters and percentiles.
+//! Measures time, CPU and memory, and computes percentiles.
 
 use std::{
     fmt, fs, thread,
@@ -11,7 +11,7 @@ use crate::harness::http::{agent, request_with};
 const POLL_PAUSE: Duration = Duration::from_micros(100);
 const PATIENCE: Duration = Duration::from_secs(1800);
 
-/// In milliseconds.
+/// The samples are in milliseconds.
 #[derive(Default)]
 pub struct Samples(Vec<f64>);
 
@@ -47,11 +47,11 @@ pub fn wait(what: &str, mut is_done: impl FnMut() -> bool) {
     }
 }
 
-/// Asks Envoy over one connection.
+/// A prober polls Envoy over one connection.
 pub struct Prober {
     agent: ureq::Agent,
     origin: String,
-    /// Answers that were neither the old nor the new.
+    /// This field counts the responses whose status was neither 200 nor 404.
     pub failures: usize,
 }
 
@@ -85,7 +85,7 @@ pub fn await_idle(process: u32, moment: Duration) {
     });
 }
 
-/// `field` is `VmRSS` for what it holds now, or `VmHWM` for the most that it has held.
+/// Returns a process's memory. `field` is `VmRSS` for the current size, or `VmHWM` for the peak.
 pub fn megabytes(process: u32, field: &str) -> f64 {
     let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
     status.split(field).nth(1).unwrap().split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6

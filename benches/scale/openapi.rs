@@ -1,4 +1,4 @@
-//! What a large document costs to compile, and what validation adds to a request.
+//! Measures what a large OpenAPI document costs to compile, and what validation adds to a request.
 
 use std::{fs, time::Instant};
 
@@ -15,7 +15,8 @@ const OPERATIONS: usize = 1_000;
 const COMPILES: usize = 10;
 const REQUESTS: usize = 5_000;
 
-/// Each resource has four operations and a schema of its own, and all share one more.
+/// Returns a document in which each resource has four operations and its own schema, and all resources share one more
+/// schema.
 fn document(options: &str, operations: usize) -> String {
     let mut text = format!("openapi: 3.0.3\ninfo: {{title: t, version: '1'}}\nx-kusk: {{{options}}}\npaths:\n");
     let mut schemas =

@@ -1,4 +1,4 @@
-//! From a write to the first 200, and what the change costs the control plane.
+//! Measures the time from a write to the first 200, and the CPU time that the change costs the control plane.
 
 use std::time::Duration;
 
@@ -12,13 +12,13 @@ use crate::{
     stream::Stream,
 };
 
-/// Between changes, so that each is measured alone.
+/// This pause separates the changes, so that each is measured alone.
 const PAUSE: Duration = Duration::from_millis(10);
 const CHANGES_FOR_CPU: usize = 20;
 
 pub struct Outcome {
     latency: Samples,
-    /// In milliseconds for each change.
+    /// Both CPU times are in milliseconds per change.
     route_cpu: f64,
     endpoint_cpu: f64,
 }
@@ -44,7 +44,7 @@ impl Scenario {
         self.run("baseline", &mut Baseline::start(&self.existing))
     }
 
-    /// The two take turns, since this machine's speed drifts by more than they differ.
+    /// fleetgate and the replaying server take turns, since a machine's speed drifts by more than they differ.
     fn beside_the_floor(&self, layout: &'static str) {
         let start = || Fleetgate::start(layout, &self.existing, 1);
         let servers: [&mut dyn Server; 2] =
@@ -78,7 +78,7 @@ impl Scenario {
     }
 }
 
-/// An Envoy, and how long each change took to show in its answers.
+/// This struct pairs an Envoy with the time that each change took to show in its responses.
 struct Watched {
     envoy: Envoy,
     prober: Prober,
@@ -136,7 +136,7 @@ pub fn shared() {
     }
 }
 
-/// The same fleet alone, and beside 199 others of its size that have a stream each.
+/// Measures one fleet alone, and then beside 199 fleets of the same size that each have an xDS stream.
 pub fn beside_other_fleets() {
     let [alone, beside] = [1, 200].map(|fleets| {
         let scenario = Scenario::new(100 * fleets, Shape::HostEach, 30);

@@ -1,4 +1,5 @@
-//! This build beside the last release: what a request costs Envoy under each, and whether an upgrade fails any.
+//! Compares this build with the last release: what a request costs Envoy under each, and whether an upgrade fails a
+//! request.
 
 use std::{env, thread, time::Duration};
 
@@ -16,7 +17,7 @@ const CLIENTS: usize = 4;
 const REQUESTS_IN_A_ROUND: usize = 200;
 const UPGRADES: usize = 10;
 
-/// With `Host`, a request has as many headers as a browser's.
+/// With these headers and `Host`, a request has as many headers as a browser sends.
 const HEADERS: [(&str, &str); 6] = [
     ("accept-language", "en-GB,en;q=0.9"),
     ("cookie", "session=0123456789abcdef0123456789abcdef"),
@@ -71,7 +72,8 @@ pub fn request_cost() {
             });
             (cpu_time(envoy.process.id()) - before) / (CLIENTS * REQUESTS_IN_A_ROUND) as u32
         };
-        // The Envoys take turns in short rounds, and each round is compared with its neighbour, so all meet the same noise.
+        // The Envoys take turns in short rounds, and each round is compared with its neighbour, so that all meet the
+        // same noise.
         let (mut of_release, mut ratios) = (Samples::default(), [Vec::new(), Vec::new()]);
         for number in 0..ROUNDS {
             let mut times = [Duration::ZERO; 3];
@@ -90,7 +92,7 @@ pub fn request_cost() {
     }
 }
 
-/// Replaces the release by this build under an Envoy that keeps its bootstrap. It panics if a request fails.
+/// Replaces the release by this build under an Envoy that keeps its bootstrap, and panics if a request fails.
 pub fn upgrade() {
     let (backend, provider, ca) = (Backend::start("a"), IdentityProvider::start(), Authority::new("ca"));
     let mock = "{x-kusk: {mocking: {enabled: true}}, responses: {'200': {description: d, content: {text/plain: {example: e}}}}}";

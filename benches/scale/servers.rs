@@ -1,4 +1,4 @@
-//! The two control planes, behind one interface. Every route has a Service and a cluster of its own.
+//! Puts fleetgate and the baseline behind one interface. Every route has its own Service and cluster.
 
 use std::{
     env,
@@ -39,7 +39,7 @@ impl Route {
         Self { index, host, path, backend }
     }
 
-    /// The same route under a path or a host that nothing serves yet.
+    /// Returns this route under a path or a host that nothing serves yet.
     pub fn moved_to(&self, backend: SocketAddr) -> Self {
         match self.path.as_str() {
             "/" => Self { host: format!("m{}", self.host), backend, ..self.clone() },
@@ -69,9 +69,9 @@ pub fn routes(count: usize, shape: Shape, backend: SocketAddr) -> Vec<Route> {
 pub trait Server {
     fn process(&self) -> u32;
     fn xds(&self) -> &str;
-    /// Where its Envoys listen.
+    /// Returns the port on which the server's Envoys listen.
     fn port(&self) -> u16;
-    /// Adds a route, or changes one that was added so. Gives the moment of the write.
+    /// Adds a route, or changes one that this method added. Returns the time of the write.
     fn set(&mut self, route: &Route) -> Instant;
 
     fn envoy(&self) -> Envoy {

@@ -1,4 +1,4 @@
-//! What it takes to load routes, in time and in memory.
+//! Measures the time and the memory that loading routes takes.
 
 use std::time::{Duration, Instant};
 

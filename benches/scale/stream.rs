@@ -1,4 +1,4 @@
-//! A delta client that asks for what Envoy would, accepts everything, and keeps nothing.
+//! Provides a delta xDS client that subscribes as Envoy would, ACKs every response, and stores no resource.
 
 use std::collections::HashMap;
 
@@ -15,7 +15,7 @@ use crate::{
 
 pub const SRDS: &str = "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration";
 
-/// A `DeltaDiscoveryResponse`, decoded no further than is needed.
+/// This message decodes only those fields of a `DeltaDiscoveryResponse` that the benchmark needs.
 #[derive(Clone, prost::Message)]
 pub struct Push {
     #[prost(message, repeated, tag = "2")]
@@ -46,7 +46,7 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// Gives the stream, and what it got until it had everything.
+    /// Opens a stream, and returns it with the responses that it received until it was in sync.
     pub async fn open(xds: &str, is_per_host: bool) -> (Self, Vec<Push>) {
         Self::open_for(FLEET, xds, is_per_host).await
     }

@@ -1,4 +1,5 @@
-//! What a reverse tunnel costs a request, beside a direct connection from the same Envoy to the same backend.
+//! Measures what a reverse tunnel adds to a request, compared with a direct connection from the same Envoy to the same
+//! backend.
 
 use std::{
     thread,
@@ -64,7 +65,7 @@ pub fn run() {
     }
 }
 
-/// How often all clients together can `send` in a second: the median of the rounds.
+/// Returns how many times per second all clients together can call `send`, as the median of the rounds.
 fn rate(send: impl Fn(&ureq::Agent) + Sync) -> f64 {
     let round = || {
         let start = Instant::now();

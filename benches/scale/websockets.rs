@@ -1,4 +1,4 @@
-//! Many WebSockets through one Envoy to one backend, while plain requests to it go on.
+//! Holds many WebSockets open through one Envoy to one backend, while plain requests to that backend continue.
 
 use std::{
     io::{BufReader, Write},
@@ -21,7 +21,7 @@ const UPGRADE: &str = "GET / HTTP/1.1\r\nhost: a.test\r\nconnection: upgrade\r\n
 pub fn run() {
     let most = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
-    // Each WebSocket takes two descriptors of Envoy's, and two of this process.
+    // Each WebSocket takes two file descriptors in Envoy and two in this process.
     let count = most.map_or(GOAL, |most| GOAL.min((most - SPARE_DESCRIPTORS) / 2));
     let backend = Backend::start("a");
     let (_gate, envoy) = Gate::with_envoy(Protocol::Delta, &site("a", "a.test", &backend));

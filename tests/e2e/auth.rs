@@ -1,4 +1,4 @@
-//! Auth, on APIs and StaticRoutes, against a small identity provider.
+//! These tests run auth on APIs and StaticRoutes against a small identity provider.
 
 use std::{collections::BTreeMap, os::unix::fs::PermissionsExt};
 
@@ -7,17 +7,17 @@ use serde_json::json;
 use crate::harness::{manifest::*, *};
 
 under_each_setup!(
-    auth_guards_exactly_its_routes_on_any_spelling_and_drains_nothing,
-    a_token_of_any_listed_provider_passes,
-    an_authorizer_is_asked_once_and_alone_names_the_user,
-    a_token_is_checked_besides_either_other_kind,
-    a_login_uses_the_real_secret_and_outlives_a_restart,
-    auth_that_cannot_be_built_answers_500,
+    auth_covers_every_spelling_of_its_hosts_and_paths_and_drains_no_listener,
+    a_jwt_from_any_listed_provider_passes,
+    ext_authz_is_called_once_and_alone_sets_the_user_header,
+    jwt_auth_combines_with_ext_authz_and_with_oauth2,
+    oauth2_uses_the_current_client_secret_and_sessions_survive_a_restart,
+    a_route_with_invalid_auth_answers_500,
 );
 
 const SECRET_REF: &str = "client_secret_ref: {name: client, namespace: default}";
 
-fn auth_guards_exactly_its_routes_on_any_spelling_and_drains_nothing(variant: Variant) {
+fn auth_covers_every_spelling_of_its_hosts_and_paths_and_drains_no_listener(variant: Variant) {
     let (backend, provider) = (Backend::start("a"), IdentityProvider::start());
     let (gate, envoy) = Gate::with_envoy(variant, &[chat(&backend), site("rest", "*", &backend)].concat());
     let load = Load::with_websocket(&envoy, "other/v1/pets/7");
@@ -71,7 +71,7 @@ fn auth_guards_exactly_its_routes_on_any_spelling_and_drains_nothing(variant: Va
     assert_eq!(envoy.stat("listener_modified|listener_in_place_updated"), 0);
 }
 
-fn a_token_of_any_listed_provider_passes(variant: Variant) {
+fn a_jwt_from_any_listed_provider_passes(variant: Variant) {
     let (backend, authority, stranger) = (Backend::start("a"), Authority::new("ca"), Authority::new("other"));
     let [plain, secure, untrusted] =
         [None, Some(&authority), Some(&stranger)].map(|tls| IdentityProvider::start_at("127.0.0.1", tls));
@@ -109,7 +109,7 @@ fn a_token_of_any_listed_provider_passes(variant: Variant) {
     }
 }
 
-fn an_authorizer_is_asked_once_and_alone_names_the_user(variant: Variant) {
+fn ext_authz_is_called_once_and_alone_sets_the_user_header(variant: Variant) {
     let (backend, ours, theirs) = (Backend::start("a"), IdentityProvider::start(), IdentityProvider::start());
     let host =
         |provider: &IdentityProvider| format!("host: {{hostname: 127.0.0.1, port: {}}}", provider.address.port());
@@ -147,7 +147,7 @@ fn an_authorizer_is_asked_once_and_alone_names_the_user(variant: Variant) {
     assert_eq!([send("GET", "h/a", "crash").status, send("GET", "down/", "ann").status], [503; 2]);
 }
 
-fn a_token_is_checked_besides_either_other_kind(variant: Variant) {
+fn jwt_auth_combines_with_ext_authz_and_with_oauth2(variant: Variant) {
     let (backend, provider) = (Backend::start("a"), IdentityProvider::start());
     let both = |host: &str, other: &str| {
         let auth = format!("{}, {}", provider.jwt().strip_suffix('}').unwrap(), &other[1..]);
@@ -167,14 +167,14 @@ fn a_token_is_checked_besides_either_other_kind(variant: Variant) {
 
     gate.apply("login.yaml", login("one"));
     let cookies = eventually("the login", || log_in(&envoy, "login/"), Option::is_some).unwrap();
-    // The provider's access token is no JWT.
+    // The JWT check fails, because the provider's access token is not a JWT.
     let visit = || envoy.send("GET", "login/", &[("cookie", &cookies)]).status;
     assert_eq!(visit(), 401);
     gate.apply("login.yaml", login("two"));
     eventually("the cookie to lose its worth", visit, |status| *status == 302);
 }
 
-/// Goes through the login as a browser would, and gives the cookies. `None` if the callback is refused.
+/// Follows the OAuth2 flow as a browser would. Returns the cookies, or `None` if Envoy refuses the callback.
 pub fn log_in(envoy: &Envoy, target: &str) -> Option<String> {
     let mut jar = BTreeMap::new();
     let mut visit = |target: &str| {
@@ -196,7 +196,7 @@ pub fn log_in(envoy: &Envoy, target: &str) -> Option<String> {
         .then(|| jar.into_values().collect::<Vec<_>>().join("; "))
 }
 
-fn a_login_uses_the_real_secret_and_outlives_a_restart(variant: Variant) {
+fn oauth2_uses_the_current_client_secret_and_sessions_survive_a_restart(variant: Variant) {
     let (backend, authority) = (Backend::start("a"), Authority::new("ca"));
     let provider = IdentityProvider::start_at("127.0.0.1", Some(&authority));
     let roots = "ca_secret: {name: ca, namespace: default}";
@@ -267,7 +267,7 @@ fn a_login_uses_the_real_secret_and_outlives_a_restart(variant: Variant) {
     }
 }
 
-fn auth_that_cannot_be_built_answers_500(variant: Variant) {
+fn a_route_with_invalid_auth_answers_500(variant: Variant) {
     let (backend, provider, port) = (Backend::start("a"), IdentityProvider::start(), free_port());
     let guarded = |name, auth: &str, upstream| {
         backend
@@ -312,7 +312,7 @@ fn auth_that_cannot_be_built_answers_500(variant: Variant) {
 }
 
 #[test]
-fn an_older_envoy_closes_the_routes_that_it_cannot_guard_and_serves_the_rest() {
+fn an_older_envoy_answers_500_on_routes_with_unsupported_auth_and_serves_the_rest() {
     let (backend, provider) = (Backend::start("a"), IdentityProvider::start());
     let filler: String = (0..130).map(|n| format!("/p{n}: {{get: {{}}}},")).collect();
     let paths = format!(

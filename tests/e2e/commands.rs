@@ -1,4 +1,4 @@
-//! The commands that work offline: `check`, `render` and `bootstrap`.
+//! These tests cover the commands that need no server: `check`, `render` and `bootstrap`.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use crate::harness::{manifest::*, *};
 
-/// Runs a command in a directory of these files.
+/// Runs fleetgate in a temporary directory that holds `files`.
 pub fn offline(files: &[(&str, &[u8])], args: &[&str]) -> Finished {
     let directory = TempDir::new().unwrap();
     files.iter().for_each(|(name, content)| fs::write(directory.path().join(name), content).unwrap());
@@ -36,7 +36,7 @@ spec:
 ";
 
 #[test]
-fn files_as_people_save_them_render_as_clean_ones() {
+fn encodings_line_endings_and_yaml_styles_do_not_change_the_rendered_configuration() {
     let render =
         |content: &[u8]| offline(&[("a.yaml", content)], &["render", ".", "--fleet", "edge.default"]).expect(0).stdout;
     let utf16 = |text: &str, to_bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(to_bytes).collect::<Vec<_>>();

@@ -1,12 +1,12 @@
-//! CustomDomains, in files.
+//! These tests cover CustomDomains that are read from files.
 
 use crate::harness::{manifest::*, *};
 
-under_each_setup!(a_domain_on_a_shared_fleet_has_its_own_certificate_and_check_for_its_own_names);
+under_each_setup!(a_custom_domain_on_a_shared_fleet_has_its_own_certificate_and_client_validation);
 
 const ON_EDGE: &str = "fleet: {name: edge, namespace: default}";
 
-fn a_domain_on_a_shared_fleet_has_its_own_certificate_and_check_for_its_own_names(variant: Variant) {
+fn a_custom_domain_on_a_shared_fleet_has_its_own_certificate_and_client_validation(variant: Variant) {
     let ([ca, clients, others], [open, bank]) =
         (["ca", "clients", "others"].map(Authority::new), ["open", "bank"].map(Backend::start));
     let (fleets_own, banks) = (ca.issue(&["www.test"]), ca.issue(&["*.bank.test", "www.test"]));
@@ -79,7 +79,7 @@ fn a_dedicated_fleet_takes_the_routes_under_its_domain_and_no_others() {
 }
 
 #[test]
-fn a_tenant_needs_a_grant_for_anothers_secret_and_the_fleets_consent() {
+fn a_tenants_custom_domain_needs_a_reference_grant_and_a_fleet_that_allows_the_namespace() {
     let (ca, port) = (Authority::new("ca"), free_port());
     let domain = |name: &str, domain: &str| {
         custom_domain(name, domain, ON_EDGE)
@@ -115,7 +115,7 @@ fn a_tenant_needs_a_grant_for_anothers_secret_and_the_fleets_consent() {
 }
 
 #[test]
-fn no_slip_takes_a_host_away_from_its_domains_check() {
+fn no_misconfiguration_serves_a_host_without_its_custom_domains_client_validation() {
     let (ca, backend) = (Authority::new("ca"), Backend::start("site"));
     let checked = |name: &str, domain: &str, fleet: &str| {
         custom_domain(name, domain, &format!("{fleet} {}", client_validation("ca", "")))

@@ -1,4 +1,4 @@
-//! The examples, the demo and the Compose project, exactly as they are committed.
+//! These tests run the examples, the demo and the Compose project exactly as they are committed.
 
 use std::{fs, process::Command};
 
@@ -68,7 +68,7 @@ fn the_compose_project_is_valid_and_its_commands_work_natively() {
             run(Command::new("docker-compose").args(["config", "--format", "json"]).current_dir(in_repository("")))
                 .expect(0)
                 .json();
-        // The service's command, with its volume's source in place of the mount point.
+        // This closure returns a service's command, with the volume's source in place of its mount point.
         let words = |name: &str| -> Vec<String> {
             let service = &project["services"][name];
             let [source, target] = ["source", "target"].map(|end| service["volumes"][0][end].as_str().unwrap());

@@ -1,25 +1,25 @@
-//! Following a directory while people and tools write to it.
+//! These tests check that the server follows a directory while people and tools write to it.
 
 use std::{fs, io::Write, os::unix::fs::symlink, process::Command};
 
 use crate::harness::{manifest::*, *};
 
 under_each_setup!(
-    an_editor_that_saves_by_renaming_loses_no_request,
-    a_half_written_file_is_not_read_until_its_writer_closes_it,
+    an_editor_that_saves_by_renaming_fails_no_request,
+    a_half_written_file_is_not_read_until_closed,
     moving_a_resource_between_files_is_no_change,
-    a_git_checkout_loses_no_request,
-    the_symlink_swap_of_a_config_map_loses_no_request,
-    a_directory_that_vanishes_goes_on_serving_until_it_is_back,
+    a_git_checkout_fails_no_request,
+    the_symlink_swap_of_a_config_map_fails_no_request,
+    routes_keep_serving_while_the_directory_is_missing,
     only_the_changed_file_is_read_and_only_the_changed_resource_compiled,
     an_unreadable_file_keeps_serving_and_is_reported,
-    a_refused_edit_keeps_the_last_accepted_form_unless_it_asks_for_auth,
+    a_refused_edit_keeps_the_last_accepted_route_unless_the_edit_adds_auth,
     an_unreadable_file_at_start_means_exit_1_and_envoy_keeps_its_routes,
     a_resource_that_moves_into_an_unreadable_file_goes_on_serving,
-    a_link_to_a_neighbouring_file_is_no_duplicate,
+    a_symlink_to_a_neighbouring_file_is_not_a_duplicate,
 );
 
-/// Two backends, and a route to the first that is under load.
+/// Starts two backends, and sends continuous requests through a route to the first.
 fn under_load(variant: Variant) -> ([Backend; 2], Gate, Envoy, Load) {
     let backends = ["old", "new"].map(Backend::start);
     let (gate, envoy) = Gate::with_envoy(variant, &site("site", "a.test", &backends[0]));
@@ -27,7 +27,7 @@ fn under_load(variant: Variant) -> ([Backend; 2], Gate, Envoy, Load) {
     (backends, gate, envoy, load)
 }
 
-/// Returns once a deletion made now has taken effect, and so any that an earlier mishap would cause.
+/// Deletes a marker route and waits until it is gone. By then, any earlier accidental deletion has taken effect too.
 fn outwait_deletions(gate: &Gate) {
     gate.apply("marker.yaml", route("marker", ""));
     gate.await_refusal("marker", "Invalid");
@@ -35,7 +35,7 @@ fn outwait_deletions(gate: &Gate) {
     gate.await_status("the marker to go", |status| !status["refusals"].to_string().contains("marker"));
 }
 
-fn an_editor_that_saves_by_renaming_loses_no_request(variant: Variant) {
+fn an_editor_that_saves_by_renaming_fails_no_request(variant: Variant) {
     let ([_old, new], gate, envoy, load) = under_load(variant);
     fs::write(gate.path(".routes.yaml.swp"), "\0\0").unwrap();
     symlink("someone@somewhere", gate.path(".#routes.yaml")).unwrap();
@@ -47,10 +47,10 @@ fn an_editor_that_saves_by_renaming_loses_no_request(variant: Variant) {
     assert_eq!(gate.status()["unreadableFiles"], serde_json::json!([]));
 }
 
-fn a_half_written_file_is_not_read_until_its_writer_closes_it(variant: Variant) {
+fn a_half_written_file_is_not_read_until_closed(variant: Variant) {
     let ([_old, new], gate, envoy, load) = under_load(variant);
     let mut file = fs::File::create(gate.path("routes.yaml")).unwrap();
-    // Valid as far as it goes, but without the path that is under load.
+    // The half-written file is valid, but lacks the path that is under load.
     let head = document("StaticRoute", "site", "", "spec:\n  hosts: [a.test]\n  paths:");
     writeln!(file, "{head}    /first: {{get: {}}}", new.operation()).unwrap();
     outwait_deletions(&gate);
@@ -82,7 +82,7 @@ fn moving_a_resource_between_files_is_no_change(variant: Variant) {
     assert_eq!(gate.status()["refusals"], serde_json::json!([]));
 }
 
-fn a_git_checkout_loses_no_request(variant: Variant) {
+fn a_git_checkout_fails_no_request(variant: Variant) {
     let ([_old, new], gate, envoy, load) = under_load(variant);
     let git = |args: &str| {
         let identity = ["-c", "user.name=test", "-c", "user.email=test@a.test", "-c", "commit.gpgsign=false"];
@@ -102,7 +102,7 @@ fn a_git_checkout_loses_no_request(variant: Variant) {
     load.assert_only(&["old", "new"]);
 }
 
-fn the_symlink_swap_of_a_config_map_loses_no_request(variant: Variant) {
+fn the_symlink_swap_of_a_config_map_fails_no_request(variant: Variant) {
     let ([old, new], gate, envoy, load) = under_load(variant);
     let mount = |version: &str, backend| {
         fs::create_dir(gate.path(version)).unwrap();
@@ -123,7 +123,7 @@ fn the_symlink_swap_of_a_config_map_loses_no_request(variant: Variant) {
     assert_eq!(gate.status()["refusals"], serde_json::json!([]));
 }
 
-fn a_directory_that_vanishes_goes_on_serving_until_it_is_back(variant: Variant) {
+fn routes_keep_serving_while_the_directory_is_missing(variant: Variant) {
     let ([_old, new], gate, envoy, load) = under_load(variant);
     let away = gate.path("").with_file_name("away");
     fs::rename(gate.path(""), &away).unwrap();
@@ -172,7 +172,7 @@ fn an_unreadable_file_keeps_serving_and_is_reported(variant: Variant) {
     load.assert_only(&["old", "new"]);
 }
 
-fn a_refused_edit_keeps_the_last_accepted_form_unless_it_asks_for_auth(variant: Variant) {
+fn a_refused_edit_keeps_the_last_accepted_route_unless_the_edit_adds_auth(variant: Variant) {
     let ([_old, new], gate, envoy, load) = under_load(variant);
     let upstream = format!("hosts: [a.test], upstream: {}", new.upstream());
     for (edit, reason) in [
@@ -216,7 +216,7 @@ fn a_resource_that_moves_into_an_unreadable_file_goes_on_serving(variant: Varian
     envoy.expect("a.test/", "404");
 }
 
-fn a_link_to_a_neighbouring_file_is_no_duplicate(variant: Variant) {
+fn a_symlink_to_a_neighbouring_file_is_not_a_duplicate(variant: Variant) {
     let ([_old, new], gate, envoy, _load) = under_load(variant);
     symlink("routes.yaml", gate.path("current.yaml")).unwrap();
     outwait_deletions(&gate);
@@ -226,13 +226,13 @@ fn a_link_to_a_neighbouring_file_is_no_duplicate(variant: Variant) {
 }
 
 #[test]
-fn a_link_that_is_swapped_to_a_new_release_is_followed_without_a_rescan() {
+fn a_symlink_that_is_swapped_to_a_new_release_is_followed_without_a_rescan() {
     let ([old, new], port, home) = (["old", "new"].map(Backend::start), free_port(), tempfile::tempdir().unwrap());
     let release = |name: &str, backend| {
         let directory = home.path().join(name).join("manifests");
         fs::create_dir_all(&directory).unwrap();
         fs::write(directory.join("all.yaml"), fleet("edge", port, "") + &site("site", "a.test", backend)).unwrap();
-        // So many files put the next rescan beyond the test's deadline.
+        // With this many files, the next rescan comes after the test's deadline.
         fs::write(directory.join("0.yaml"), "").unwrap();
         (1..10_000).for_each(|n| fs::hard_link(directory.join("0.yaml"), directory.join(format!("{n}.yaml"))).unwrap());
     };

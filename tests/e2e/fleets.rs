@@ -1,16 +1,16 @@
-//! Which fleet gets a route, as its Envoys show it.
+//! These tests check which fleet gets a route, by sending requests to each fleet's Envoy.
 
 use crate::harness::{manifest::*, *};
 
 under_each_setup!(
-    each_fleet_serves_only_its_own_routes_and_an_ambiguous_one_goes_nowhere,
-    selectors_and_domains_place_routes_and_tenants_capture_none,
-    a_losing_route_keeps_its_other_paths_and_takes_over_when_the_winner_goes,
-    an_envoy_waits_for_its_fleet_and_stops_when_it_is_deleted,
+    each_fleet_serves_only_its_own_routes_and_an_ambiguous_route_is_refused,
+    selectors_and_domains_assign_routes_and_a_tenants_fleet_gets_no_foreign_route,
+    a_conflicting_route_keeps_its_other_paths_and_takes_over_when_the_older_route_is_deleted,
+    an_envoy_waits_for_its_fleet_and_loses_its_listener_when_the_fleet_is_deleted,
     a_fleet_listens_on_each_target_port,
 );
 
-fn each_fleet_serves_only_its_own_routes_and_an_ambiguous_one_goes_nowhere(variant: Variant) {
+fn each_fleet_serves_only_its_own_routes_and_an_ambiguous_route_is_refused(variant: Variant) {
     let [shop, billing, reports] = ["shop", "billing", "reports"].map(Backend::start);
     let on = |name: &str, fleet: &str, backend: &Backend| {
         route(
@@ -49,7 +49,7 @@ fn each_fleet_serves_only_its_own_routes_and_an_ambiguous_one_goes_nowhere(varia
     internal.expect("reports.test/", "404");
 }
 
-fn selectors_and_domains_place_routes_and_tenants_capture_none(variant: Variant) {
+fn selectors_and_domains_assign_routes_and_a_tenants_fleet_gets_no_foreign_route(variant: Variant) {
     let backend = Backend::start("site");
     let ports = [free_port(), free_port(), free_port()];
     let documents = [
@@ -75,7 +75,7 @@ fn selectors_and_domains_place_routes_and_tenants_capture_none(variant: Variant)
     assert_contains(gate.await_refusal("sly", "NotAllowedByFleet")["message"].as_str().unwrap(), &["tier=inner"]);
 }
 
-fn a_losing_route_keeps_its_other_paths_and_takes_over_when_the_winner_goes(variant: Variant) {
+fn a_conflicting_route_keeps_its_other_paths_and_takes_over_when_the_older_route_is_deleted(variant: Variant) {
     let [older, newer] = ["older", "newer"].map(Backend::start);
     let (gate, envoy) = Gate::with_envoy(
         variant,
@@ -97,7 +97,7 @@ fn a_losing_route_keeps_its_other_paths_and_takes_over_when_the_winner_goes(vari
     assert_eq!(gate.status()["refusals"], serde_json::json!([]));
 }
 
-fn an_envoy_waits_for_its_fleet_and_stops_when_it_is_deleted(variant: Variant) {
+fn an_envoy_waits_for_its_fleet_and_loses_its_listener_when_the_fleet_is_deleted(variant: Variant) {
     let backend = Backend::start("site");
     let spec = format!("fleet: {{name: late, namespace: default}}, upstream: {}", backend.upstream());
     let gate = Gate::start_with(

@@ -1,13 +1,14 @@
-//! No request fails, and no WebSocket drops, while something changes. Envoy has several workers here.
+//! These tests check that no request fails and no WebSocket drops while the configuration changes. Most of them run
+//! Envoy with several workers.
 
 use crate::harness::{manifest::*, *};
 
 under_each_setup!(
-    while_a_route_hops_rules_are_reordered_clusters_change_and_endpoints_roll,
-    while_a_route_moves_between_a_wildcard_and_its_own_host,
-    while_the_control_plane_is_killed_in_the_middle_of_changes,
-    while_the_layout_changes,
-    while_every_cluster_changes_live_and_during_a_restart,
+    no_request_fails_while_routes_clusters_and_endpoints_change,
+    no_request_fails_while_a_route_moves_between_a_wildcard_and_an_exact_host,
+    no_request_fails_when_the_control_plane_is_killed_during_a_change,
+    no_request_fails_while_the_route_table_layout_changes,
+    no_request_fails_when_every_cluster_changes_live_or_during_a_restart,
     a_reconnect_with_nothing_changed_applies_nothing,
 );
 
@@ -21,8 +22,8 @@ struct Scene {
     backends: [Backend; 2],
 }
 
-/// Sends `a.test` to backend `n % 2`, through a cluster that no other `n` has: by EDS, or every
-/// third time by its address or name.
+/// Returns a route from `a.test` to backend `n % 2`, through a different cluster than for `n - 1`. The cluster uses
+/// EDS, except for every third `n`, where it has the backend's address or DNS name.
 fn hop(n: usize, backends: &[Backend; 2]) -> String {
     let at = backends[n % 2].address;
     match n % 6 {
@@ -61,7 +62,7 @@ impl Scene {
     }
 }
 
-fn while_a_route_hops_rules_are_reordered_clusters_change_and_endpoints_roll(variant: Variant) {
+fn no_request_fails_while_routes_clusters_and_endpoints_change(variant: Variant) {
     let scene = Scene::start(variant);
     let Scene { gate, envoy, backends, .. } = &scene;
     for n in 1..=12 {
@@ -93,12 +94,12 @@ fn while_a_route_hops_rules_are_reordered_clusters_change_and_endpoints_roll(var
         gate.write("site.yaml", on(&backends[1], documents.clone()));
         envoy.expect("a.test/", name);
     }
-    // Those of the two routes, and the one that leads to us.
+    // Three clusters remain: one for each of the two routes, and the xDS cluster.
     eventually("the old clusters to go", || envoy.stat("cluster_manager.active_clusters"), |count| *count == 3);
     scene.assert_nothing_failed();
 }
 
-fn while_a_route_moves_between_a_wildcard_and_its_own_host(variant: Variant) {
+fn no_request_fails_while_a_route_moves_between_a_wildcard_and_an_exact_host(variant: Variant) {
     let mut scene = Scene::start(variant);
     for n in 1..=12 {
         let is_during_an_outage = n > 8;
@@ -114,10 +115,11 @@ fn while_a_route_moves_between_a_wildcard_and_its_own_host(variant: Variant) {
     scene.assert_nothing_failed();
 }
 
-fn while_the_control_plane_is_killed_in_the_middle_of_changes(variant: Variant) {
+fn no_request_fails_when_the_control_plane_is_killed_during_a_change(variant: Variant) {
     let mut scene = Scene::start(variant);
     for n in 1..=6 {
-        // A replica that has only ever seen the change, or a new process at the same address.
+        // Envoy reconnects either to a new process at the same address, or to a replica that has seen only the new
+        // state.
         match n % 3 {
             0 => {
                 scene.hop_to(n);
@@ -129,7 +131,8 @@ fn while_the_control_plane_is_killed_in_the_middle_of_changes(variant: Variant) 
                 scene.gate.restart();
             }
             _ => {
-                // Envoy has the new cluster, and perhaps the routes; the old cluster is still there.
+                // The server is killed when Envoy has the new cluster and perhaps the new routes, but still has the old
+                // cluster.
                 let added = || scene.envoy.stat("cluster_manager.cluster_added");
                 let before = added();
                 scene.hop_to(n);
@@ -149,7 +152,7 @@ fn while_the_control_plane_is_killed_in_the_middle_of_changes(variant: Variant) 
     scene.assert_nothing_failed();
 }
 
-fn while_the_layout_changes(variant: Variant) {
+fn no_request_fails_while_the_route_table_layout_changes(variant: Variant) {
     let scene = Scene::start(variant);
     let (first, text) = (variant.layout, std::fs::read_to_string(scene.gate.path("fleet.yaml")).unwrap());
     let other = if first == Layout::Shared { Layout::PerHost } else { Layout::Shared };
@@ -162,7 +165,7 @@ fn while_the_layout_changes(variant: Variant) {
     scene.assert_nothing_failed();
 }
 
-fn while_every_cluster_changes_live_and_during_a_restart(variant: Variant) {
+fn no_request_fails_when_every_cluster_changes_live_or_during_a_restart(variant: Variant) {
     let (backend, provider, port) = (Backend::start("a"), IdentityProvider::start(), free_port());
     let guarded =
         route("guarded", &backend.fill(&format!("hosts: [guarded], upstream: $a, auth: {}", provider.custom())));
@@ -194,7 +197,8 @@ fn a_reconnect_with_nothing_changed_applies_nothing(variant: Variant) {
     scene.gate.await_synced(1);
     let applied = |envoy: &Envoy| {
         let mut sections = envoy.config_dump()["configs"].as_array().unwrap().clone();
-        // Envoy stamps the scopes with the time of any answer. Had one changed, so would its table.
+        // Envoy updates the timestamp of the scoped routes on every response. A changed scope would also show in its
+        // route configuration.
         sections.retain(|section| !section["@type"].as_str().unwrap().contains("ScopedRoutes"));
         let dump = serde_json::to_string_pretty(&sections).unwrap();
         let mut stamps: Vec<_> = dump.lines().filter(|line| line.contains("last_updated")).map(String::from).collect();

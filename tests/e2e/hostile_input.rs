@@ -1,4 +1,5 @@
-//! Input that Envoy would reject, or that is built to exhaust us, hurts only its own resource.
+//! These tests check that input which Envoy would reject, or which would exhaust fleetgate, affects only its own
+//! resource.
 
 use std::process::Command;
 
@@ -10,15 +11,15 @@ use crate::{
     harness::{manifest::*, *},
 };
 
-under_each_setup!(what_envoy_would_reject_is_refused_alone);
-under_two_setups!(whatever_we_accept_envoy_accepts);
+under_each_setup!(input_that_envoy_would_reject_is_refused_and_other_routes_serve);
+under_two_setups!(envoy_accepts_every_regex_and_log_format_that_fleetgate_accepts);
 
 fn with_rewrite(name: &str, pattern: &str, substitution: &str) -> String {
     let upstream = json!({"host": {"hostname": "127.0.0.1", "port": 1}, "rewrite": {"pattern": pattern, "substitution": substitution}});
     route(name, &format!("hosts: [{name}.test], upstream: {upstream}"))
 }
 
-fn what_envoy_would_reject_is_refused_alone(variant: Variant) {
+fn input_that_envoy_would_reject_is_refused_and_other_routes_serve(variant: Variant) {
     let backend = Backend::start("site");
     let patterns = r"*a (?x)a \u0041 a{1001} (a{40}){40} a** \p{Letter} (?P<n.x>a) [a[bc]] \pL{1000}";
     let operations = [
@@ -51,7 +52,7 @@ fn what_envoy_would_reject_is_refused_alone(variant: Variant) {
     assert_eq!(gate.metric(r#"fleetgate_refused_resources{reason="Invalid""#), bad.len() as u64 + 1);
 }
 
-fn whatever_we_accept_envoy_accepts(variant: Variant) {
+fn envoy_accepts_every_regex_and_log_format_that_fleetgate_accepts(variant: Variant) {
     let pieces = |words: &'static str, count| {
         prop::collection::vec(prop::sample::select(words.split(' ').collect::<Vec<_>>()), 1..count)
             .prop_map(|parts| parts.concat())
@@ -72,7 +73,8 @@ fn whatever_we_accept_envoy_accepts(variant: Variant) {
     let refused = gate.metric("fleetgate_refused_resources");
     assert!((300..1200).contains(&refused), "{refused} refusals leave one side untested");
 
-    // One bad entry refuses the whole template, so first find out which are accepted.
+    // One invalid entry makes fleetgate refuse the whole template, so the test first finds the entries that are
+    // accepted.
     let formats: Vec<_> = (0..3000).map(|_| log.new_tree(&mut runner).unwrap().current()).collect();
     let logging = |name: &str, template| {
         variant.fleet(name, envoy.port, &format!("accesslog: {{format: json, json_template: {template}}}"))

@@ -1,4 +1,4 @@
-//! Who may read a fleet's configuration, without a cluster.
+//! These tests check which xDS clients may read a fleet's configuration when the server reads files.
 
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, process::Command};
 
@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use crate::harness::{manifest::*, *};
 
-/// A server with a state directory of its own, and two fleets that each have a certificate.
+/// This fixture runs a server with its own state directory, and two fleets that each have a certificate.
 struct Site {
     gate: Gate,
     home: TempDir,
@@ -43,7 +43,7 @@ impl Site {
         Self { gate, home, ports, client: TlsClient::trusting(&ca), backend }
     }
 
-    /// Gives the directory, and Envoy's admin port.
+    /// Runs `bootstrap --out`, and returns the output directory and Envoy's admin port.
     fn bootstrap(&self, fleet: &str, flags: &[&str]) -> (PathBuf, u16) {
         let admin = free_port();
         let out = self.home.path().join(admin.to_string());
@@ -73,7 +73,7 @@ impl Site {
 }
 
 #[test]
-fn an_identity_opens_its_own_fleet_and_nothing_else() {
+fn an_identity_can_read_only_its_own_fleet() {
     let site = Site::start(&["--xds-security=tls"]);
     let (envoy, files) = site.envoy(&[]);
     site.client.assert(&envoy, &[("a.test/", "site")]);
@@ -114,7 +114,7 @@ fn an_identity_opens_its_own_fleet_and_nothing_else() {
 }
 
 #[test]
-fn a_deleted_fleets_identity_does_not_open_its_successor() {
+fn a_deleted_fleets_identity_cannot_read_a_new_fleet_of_the_same_name() {
     let mut site = Site::start(&["--xds-security=tls", NO_GRACE_PERIOD]);
     let ((envoy, _), [of_a, of_b]) = (site.envoy(&[]), ["a.default", "b.default"].map(|fleet| site.caller(fleet)));
     let [a, b] = ["a.yaml", "b.yaml"].map(|name| fs::read(site.gate.path(name)).unwrap());
@@ -127,7 +127,7 @@ fn a_deleted_fleets_identity_does_not_open_its_successor() {
     site.caller("a.default").assert_all("a.default", "served");
     of_b.assert_all("b.default", "served");
 
-    // Deleted while no server ran.
+    // Fleet `b` is deleted while no server runs.
     site.gate.process.kill();
     site.gate.remove("b.yaml");
     site.gate.restart();
@@ -140,9 +140,8 @@ fn a_deleted_fleets_identity_does_not_open_its_successor() {
     site.caller("b.default").assert_all("b.default", "served");
 }
 
-/// Pitfall 20.
 #[test]
-fn both_ends_renew_their_certificates_and_nothing_restarts() {
+fn envoy_and_the_server_renew_their_xds_certificates_without_a_restart() {
     let site = Site::start(&["--xds-security=tls", "--certificate-seconds=10"]);
     let (envoy, files) = site.envoy(&["--certificate-seconds=10"]);
     let (_renewer, load) =
@@ -159,7 +158,7 @@ fn both_ends_renew_their_certificates_and_nothing_restarts() {
 }
 
 #[test]
-fn the_users_authority_takes_over_in_three_steps() {
+fn the_xds_ca_can_be_replaced_by_the_users_ca_without_failing_a_request() {
     let site = Site::start(&["--xds-security=tls", "--certificate-seconds=60"]);
     let ((envoy, files), theirs) = (site.envoy(&[]), Authority::new("theirs"));
     let (old, home) = (site.caller("a.default"), site.home.path().join("state/xds-ca"));
@@ -189,7 +188,7 @@ fn the_users_authority_takes_over_in_three_steps() {
 }
 
 #[test]
-fn while_both_are_served_plaintext_gets_routes_and_no_keys() {
+fn a_plaintext_stream_gets_no_secrets_beside_tls_unless_insecure_xds_is_set() {
     for (flags, secrets) in [(&["--xds-security=both"][..], 0), (&["--xds-security=both", "--insecure-xds"], 1)] {
         let site = Site::start(flags);
         let mut plain = Client::connect(&site.gate.xds, "a.default", Protocol::Delta);
@@ -199,9 +198,9 @@ fn while_both_are_served_plaintext_gets_routes_and_no_keys() {
     }
 }
 
-under_each_protocol!(a_plaintext_envoy_keeps_its_keys_and_its_updates_through_the_switch);
+under_each_protocol!(a_plaintext_envoy_keeps_its_secrets_and_gets_updates_while_xds_moves_to_tls);
 
-fn a_plaintext_envoy_keeps_its_keys_and_its_updates_through_the_switch(protocol: Protocol) {
+fn a_plaintext_envoy_keeps_its_secrets_and_gets_updates_while_xds_moves_to_tls(protocol: Protocol) {
     let mut site = Site::start(&[]);
     let old = site.gate.envoy("a.default", site.ports[0], protocol);
     let load = Load::start(&old, "a.test/");
@@ -215,7 +214,7 @@ fn a_plaintext_envoy_keeps_its_keys_and_its_updates_through_the_switch(protocol:
     site.gate.apply("a.yaml", listener);
     eventually("the new listener", || site.client.get(&old, "a.test//x").json()["path"].take(), |path| path == "//x");
 
-    // The two share the port.
+    // The old and the new Envoy share the listener's port.
     let new = site.envoy(&[]).0;
     drop(old);
     site.gate.restart_with("--xds-security=tls");
@@ -224,7 +223,7 @@ fn a_plaintext_envoy_keeps_its_keys_and_its_updates_through_the_switch(protocol:
 }
 
 #[test]
-fn one_call_readies_an_envoy_on_another_network_behind_a_forwarder() {
+fn one_bootstrap_command_connects_an_envoy_from_another_network_through_a_tcp_proxy() {
     in_private_network(&["gate.example.test"], || {
         let (home, backend) = (TempDir::new().unwrap(), Backend::start("site"));
         let at = |name: &str| home.path().join(name);

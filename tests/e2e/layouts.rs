@@ -1,4 +1,4 @@
-//! The two layouts of the route tables, and the prefix tree, change nothing that a client can see.
+//! These tests check that neither the layout of the route tables nor the prefix tree changes what a client sees.
 
 use std::collections::BTreeSet;
 

@@ -1,5 +1,5 @@
-//! The built command, driven as its users drive it, with real Envoys carrying the requests.
-//! `scripts/test` installs the programs that these tests need.
+//! These tests run the built `fleetgate` as its users do, with real Envoys carrying the requests. `scripts/test`
+//! installs the programs that the tests need.
 
 mod api;
 mod auth;

@@ -1,4 +1,4 @@
-//! A fleet whose manifest vanishes for a moment or for good, and the revocation of identities.
+//! These tests cover a fleet whose manifest vanishes briefly or for good, and the revocation of identities.
 
 use std::{fs, path::PathBuf};
 
@@ -10,7 +10,8 @@ use crate::harness::{manifest::*, *};
 
 const EDGE: &str = "edge.default";
 
-/// Fleet `edge` with one route, and an Envoy that proves its identity. Fleet `other` takes the routes that `edge` leaves.
+/// This fixture runs fleet `edge` with one route and an Envoy that authenticates. Fleet `other` takes the routes that
+/// `edge` does not.
 struct Setup {
     gate: Gate,
     envoy: Envoy,
@@ -46,7 +47,8 @@ impl Setup {
         names.iter().for_each(|name| fs::rename(self.aside(name), self.gate.path(name)).unwrap());
     }
 
-    /// Returns once the server has taken in every change so far, the deletions too.
+    /// Waits until the server has processed every change so far, including deletions, and reports exactly `ids` as
+    /// missing.
     #[track_caller]
     fn await_missing(&self, ids: &[&str]) -> Value {
         let status = || self.gate.call("GetStatus", json!({"catchUp": true})).json();
@@ -73,7 +75,7 @@ fn new_identity(gate: &Gate, fleet: &str) -> Caller {
 }
 
 #[test]
-fn a_fleet_that_is_away_for_a_moment_keeps_its_routes_and_identities() {
+fn a_briefly_missing_fleet_keeps_its_routes_and_identities() {
     let setup = Setup::start(&[]);
     let load = Load::start(&setup.envoy, "a.test/");
     setup.take_away(&["edge.yaml"]);
@@ -89,7 +91,7 @@ fn a_fleet_that_is_away_for_a_moment_keeps_its_routes_and_identities() {
 }
 
 #[test]
-fn a_directory_that_is_emptied_and_refilled_file_by_file_loses_no_request() {
+fn a_directory_that_is_emptied_and_refilled_file_by_file_fails_no_request() {
     let setup = Setup::start(&[]);
     let load = Load::start(&setup.envoy, "a.test/");
     setup.take_away(&["site.yaml", "edge.yaml", "other.yaml"]);
@@ -104,7 +106,7 @@ fn a_directory_that_is_emptied_and_refilled_file_by_file_loses_no_request() {
 }
 
 #[test]
-fn a_fleet_that_is_back_at_once_gives_its_routes_time_to_follow() {
+fn a_restored_fleet_keeps_its_routes_until_their_files_return() {
     let setup = Setup::start(&[]);
     setup.gate.apply("b.yaml", site("b", "b.test", &setup.backend));
     let load = Load::start(&setup.envoy, "a.test/");
@@ -118,7 +120,7 @@ fn a_fleet_that_is_back_at_once_gives_its_routes_time_to_follow() {
 }
 
 #[test]
-fn a_start_on_an_empty_directory_takes_nothing_from_the_envoys() {
+fn envoys_keep_their_configuration_when_the_server_starts_on_an_empty_directory() {
     let mut setup = Setup::start(&[]);
     let load = Load::start(&setup.envoy, "a.test/");
     setup.gate.process.kill();
@@ -136,7 +138,7 @@ fn a_start_on_an_empty_directory_takes_nothing_from_the_envoys() {
 }
 
 #[test]
-fn a_fleet_that_stays_away_is_revoked_though_the_server_restarts_meanwhile() {
+fn a_missing_fleet_is_revoked_after_the_grace_period_even_across_restarts() {
     let mut setup = Setup::start(&["--grace-seconds=600"]);
     setup.take_away(&["edge.yaml"]);
     let deadline = setup.await_missing(&[EDGE])["missingFleets"][0]["deletedAt"].clone();
@@ -152,7 +154,7 @@ fn a_fleet_that_stays_away_is_revoked_though_the_server_restarts_meanwhile() {
 }
 
 #[test]
-fn revoke_shuts_every_identity_out_at_once_and_status_fails_while_an_envoy_tries_one() {
+fn revoke_takes_effect_at_once_and_status_fails_while_an_envoy_uses_a_revoked_identity() {
     let mut setup = Setup::start(&[]);
     let (replica, of_other) = (setup.gate.replica(), new_identity(&setup.gate, "other.default"));
     assert_contains(&setup.revoke("egde.default").expect(1).stderr, &["`edge.default`", "correct --fleet"]);
@@ -175,7 +177,7 @@ fn revoke_shuts_every_identity_out_at_once_and_status_fails_while_an_envoy_tries
 }
 
 #[test]
-fn revoke_ends_the_grace_period_and_other_fleets_deletions_do_not_wait_for_it() {
+fn a_grace_period_delays_no_other_fleets_deletions_and_ends_on_revoke() {
     let setup = Setup::start(&["--grace-seconds=600"]);
     setup.gate.apply("b.yaml", site("b", "b.test", &setup.backend));
     setup.take_away(&["edge.yaml", "site.yaml", "b.yaml"]);
@@ -207,7 +209,7 @@ fn the_state_of_a_release_without_grace_periods_keeps_its_identities_and_its_rev
 }
 
 #[test]
-fn a_renamed_fleet_takes_over_the_routes_that_name_none_at_once() {
+fn a_renamed_fleet_at_once_takes_over_the_routes_that_name_no_fleet() {
     for spec in ["", "default: true"] {
         let backend = Backend::start("site");
         let (gate, _old) = Gate::with_fleet(Protocol::Delta, spec, &site("site", "*", &backend));
@@ -220,7 +222,7 @@ fn a_renamed_fleet_takes_over_the_routes_that_name_none_at_once() {
 }
 
 #[test]
-fn status_fails_while_an_envoy_is_turned_away_for_plaintext() {
+fn status_fails_while_a_plaintext_envoy_is_refused() {
     let gate = Gate::start_with(&[("edge.yaml", &fleet("edge", free_port(), ""))], &["--xds-security=tls"]);
     let mut envoy = Envoy::connect(&gate.xds, EDGE, 0, Protocol::Delta, 1);
     envoy.may_reject = true;

@@ -1,4 +1,4 @@
-//! The dashboard, the alerts and the manual's table of metrics, against Prometheus and against each other.
+//! These tests check the dashboard, the alerts and the manual's table of metrics against Prometheus and each other.
 
 use std::{collections::BTreeSet, fs, process::Command};
 
@@ -17,7 +17,7 @@ fn promtool(args: &[&str]) {
     run(Command::new("promtool").args(args).current_dir(in_repository("deploy/monitoring"))).expect(0);
 }
 
-/// Without their prefix, from the rows that pass the test.
+/// Returns the metric names, without their prefix, from the rows of docs/monitoring.md that satisfy `is_wanted`.
 fn documented(is_wanted: impl Fn(&str) -> bool) -> BTreeSet<String> {
     let page = read("docs/monitoring.md");
     let table = page.lines().skip_while(|line| !line.starts_with("| `fleetgate_")).take_while(|line| !line.is_empty());
@@ -33,7 +33,7 @@ fn the_alerts_pass_their_tests() {
 
 #[test]
 fn every_query_of_the_dashboard_parses() {
-    // The other variables stand inside strings.
+    // Only this variable needs a value, because the dashboard's other variables stand inside PromQL strings.
     let dashboard = read("deploy/monitoring/dashboard.json").replace("$__rate_interval", "5m");
     let dashboard: Value = serde_json::from_str(&dashboard).unwrap();
     let panels = dashboard["panels"].as_array().unwrap().iter().filter(|panel| panel["type"] != "row");
@@ -59,7 +59,7 @@ fn the_dashboard_and_the_alerts_use_only_documented_metrics() {
 
 #[test]
 fn a_server_exposes_exactly_the_documented_metrics() {
-    // Some are absent without a certificate, a refusal or a stream.
+    // Some metrics appear only when there is a certificate, a refusal or an xDS stream.
     let certificate = Authority::new("ca").issue(&["a.test"]).secret("a");
     let refused = route("lost", "fleet: {name: gone, namespace: default}");
     let (gate, _envoy) = Gate::with_fleet(Protocol::Delta, &tls(&["a"], ""), &[certificate, refused].concat());

@@ -1,5 +1,6 @@
-//! Envoy accepts whatever is made from mutated resources, which the targets in `fuzz/` cannot show. `FUZZ_SEED` picks
-//! other mutations.
+//! These tests check that Envoy accepts the configuration for mutated resources, which the targets in `fuzz/` cannot
+//! show. Each test runs in a private network, because a mutated upstream could point anywhere. `FUZZ_SEED` picks other
+//! mutations.
 
 use std::fs;
 
@@ -22,7 +23,6 @@ const OPTIONS: &str = "{openapi: 3.1.0, x-kusk: {public_api_path: /spec, path: {
             redirect_uri: /c, redirect_path_matcher: /c, signout_path: /s, auth_scopes: [a], resources: [a], pass_through_matcher: [/a],
             credentials: {client_id: a, client_secret: a, cookie_names: {oauth_hmac: a, bearer_token: b}}}}}}}}}";
 
-/// The mutations, which only this file needs.
 impl Dice {
     fn text(&mut self, text: &str) -> String {
         let mut chars: Vec<_> = text.chars().collect();
@@ -127,10 +127,8 @@ fn serve(documents: impl Iterator<Item = Value>, mutator: &mut Dice) {
     assert!(!gate.process.output().contains("panicked") && !envoy.process.output().contains("script log"));
 }
 
-// In a network of their own, since a mutated upstream could be anywhere.
-
 #[test]
-fn openapi_documents() {
+fn envoy_accepts_the_configuration_for_mutated_openapi_documents() {
     in_private_network(&[], || {
         let (mut mutator, seeds) = (Dice::new(), seeds());
         let documents: Vec<_> = (0..INPUTS_PER_ROUND).map(|_| mutator.document(&seeds)).collect();
@@ -139,7 +137,7 @@ fn openapi_documents() {
 }
 
 #[test]
-fn path_templates() {
+fn envoy_accepts_the_configuration_for_mutated_path_templates() {
     in_private_network(&[], || {
         let mut mutator = Dice::new();
         let mut document = |_| {
@@ -164,7 +162,7 @@ const REDIRECT: &str = "{matches: [{path: {type: RegularExpression, value: /a.*}
   requestRedirect: {scheme: https, hostname: a.test, port: 1, statusCode: 301, path: {type: ReplaceFullPath, replaceFullPath: /b}}}]}";
 
 #[test]
-fn http_routes() {
+fn envoy_accepts_the_configuration_for_mutated_http_routes() {
     in_private_network(&[], || {
         let (mut mutator, seeds) =
             (Dice::new(), [RULE, RULE, REDIRECT].map(|text| serde_saphyr::from_str(text).unwrap()));

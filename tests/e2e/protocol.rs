@@ -1,4 +1,4 @@
-//! The xDS protocol, message by message, and then with Envoy as the client.
+//! These tests check the xDS protocol message by message, and then with Envoy as the client.
 
 use std::net::{SocketAddr, TcpListener};
 
@@ -11,11 +11,11 @@ under_each_protocol!(
     routes_wait_while_their_new_cluster_is_rejected,
     a_changed_cluster_gets_its_endpoints_again,
     endpoints_are_answered_first_even_for_an_unknown_cluster,
-    a_wildcard_can_be_left_and_taken_up_again,
+    a_wildcard_subscription_can_be_dropped_and_resumed,
     replicas_send_equal_bytes_and_versions,
-    a_stream_without_a_fleet_id_is_told_so,
+    a_stream_without_a_fleet_id_ends_with_an_error_that_names_node_cluster,
     streams_that_misbehave_delay_no_other_and_hold_bounded_memory,
-    a_stream_that_stops_reading_does_not_collect_old_tables,
+    a_stream_that_stops_reading_does_not_retain_old_route_configurations,
     a_dead_peer_is_dropped_and_makes_room_for_another,
     a_listener_that_envoy_rejects_shows_in_status_and_the_old_one_stays,
 );
@@ -30,7 +30,7 @@ fn backed_service(name: &str, port: u16) -> String {
     [service(name), slice(name, name, SocketAddr::from(([127, 0, 0, 1], port)), "")].concat()
 }
 
-/// Services `a` and `b`, and a route to `a`.
+/// Starts a server with the Services `a` and `b`, and a route to `a`.
 fn start() -> Gate {
     Gate::start(&[
         ("fleet.yaml", &fleet("edge", 8080, "accesslog: {format: json}")),
@@ -135,7 +135,7 @@ fn endpoints_are_answered_first_even_for_an_unknown_cluster(protocol: Protocol) 
     assert_eq!(client.next(EDS).names(), [&cluster("a"), "gone"]);
 }
 
-fn a_wildcard_can_be_left_and_taken_up_again(protocol: Protocol) {
+fn a_wildcard_subscription_can_be_dropped_and_resumed(protocol: Protocol) {
     let gate = start();
     let mut client = Client::connect(&gate.xds, "edge.default", protocol);
     assert_eq!(client.fetch(CDS, &["*"]).names(), [cluster("a")]);
@@ -158,7 +158,7 @@ fn replicas_send_equal_bytes_and_versions(protocol: Protocol) {
     assert_eq!(everything(&gate), everything(&gate.replica()));
 }
 
-fn a_stream_without_a_fleet_id_is_told_so(protocol: Protocol) {
+fn a_stream_without_a_fleet_id_ends_with_an_error_that_names_node_cluster(protocol: Protocol) {
     let gate = start();
     let mut client = Client::connect(&gate.xds, "", protocol);
     client.subscribe(CDS, &[]);
@@ -186,7 +186,7 @@ fn a_delta_client_that_subscribes_again_is_answered_again() {
 }
 
 #[test]
-fn a_returning_delta_client_gets_the_endpoints_of_a_changed_cluster_again() {
+fn a_reconnecting_delta_client_gets_the_endpoints_of_a_changed_cluster_again() {
     let gate = start();
     let mut first = Client::connect(&gate.xds, "edge.default", Protocol::Delta);
     let (clusters, endpoints) = (first.fetch(CDS, &["*"]), first.fetch(EDS, &[&cluster("a")]));
@@ -200,7 +200,7 @@ fn a_returning_delta_client_gets_the_endpoints_of_a_changed_cluster_again() {
 }
 
 #[test]
-fn a_returning_delta_client_gets_only_what_it_lacks_and_in_order() {
+fn a_reconnecting_delta_client_gets_only_missing_resources_in_order() {
     let gate = start();
     let mut first = Client::connect(&gate.xds, "edge.default", Protocol::Delta);
     let [clusters, listeners, routes] =
@@ -247,7 +247,7 @@ fn streams_that_misbehave_delay_no_other_and_hold_bounded_memory(protocol: Proto
         gate.write("a.yaml", backed_service("a", port));
         healthy.accept(EDS);
     }
-    // The one that never answers got no more than a stream may leave unanswered.
+    // The client that never ACKs got no more responses than a stream may leave unacknowledged.
     assert!(sent() - before <= 58 + 16, "{}", sent() - before);
 
     flooding.subscribe(RDS, &[&"x".repeat(513)]);
@@ -258,7 +258,7 @@ fn streams_that_misbehave_delay_no_other_and_hold_bounded_memory(protocol: Proto
     gate.await_status("both to be dropped", |status| status["envoys"].as_array().unwrap().len() == 2);
 }
 
-fn a_stream_that_stops_reading_does_not_collect_old_tables(protocol: Protocol) {
+fn a_stream_that_stops_reading_does_not_retain_old_route_configurations(protocol: Protocol) {
     const TABLE_KIB: u64 = 1000;
     let (gate, mut healthy) = start_synced(protocol);
     let mut deaf = Client::connect(&gate.xds, "edge.default", protocol);

@@ -1,4 +1,4 @@
-//! A fleet behind something else: `external` and `front`.
+//! These tests cover `external` and `front`, which describe a fleet behind a load balancer or another proxy.
 
 use std::process::Command;
 
@@ -6,9 +6,11 @@ use serde_json::json;
 
 use crate::harness::{manifest::*, *};
 
-under_each_setup!(redirects_and_urls_carry_the_public_ports, a_trusted_front_tells_the_address_and_the_scheme);
+under_each_setup!(
+    redirects_and_urls_carry_the_public_ports,
+    a_trusted_proxy_supplies_the_client_address_and_the_scheme
+);
 
-/// Pitfall 38.
 fn redirects_and_urls_carry_the_public_ports(variant: Variant) {
     let (backend, port) = (Backend::start("site"), free_port());
     let moves = "paths: {/up: {get: {redirect: {scheme_redirect: https}}}, /path: {get: {redirect: {path_redirect: /new}}}, /away: {get: {redirect: {scheme_redirect: https, host_redirect: away.test}}}}";
@@ -57,7 +59,7 @@ fn redirects_and_urls_carry_the_public_ports(variant: Variant) {
     }
 }
 
-fn a_trusted_front_tells_the_address_and_the_scheme(variant: Variant) {
+fn a_trusted_proxy_supplies_the_client_address_and_the_scheme(variant: Variant) {
     let backend = Backend::start("site");
     let routes = site("site", "a.test", &backend)
         + &route("move", "hosts: [b.test], paths: {/: {get: {redirect: {path_redirect: /new}}}}");

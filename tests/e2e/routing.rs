@@ -1,4 +1,4 @@
-//! What a StaticRoute does with requests.
+//! These tests check what a StaticRoute does with requests.
 
 use serde_json::Value;
 
@@ -7,15 +7,15 @@ use crate::harness::{manifest::*, *};
 under_each_setup!(
     paths_and_methods_match_in_the_documented_order,
     the_most_specific_host_wins_and_nothing_falls_through,
-    the_short_form_takes_every_path_and_method,
-    paths_are_rewritten_in_both_spellings,
-    redirects_change_what_they_name,
+    a_route_without_paths_matches_every_path_and_method,
+    upstream_rewrite_and_path_rewrite_both_rewrite_the_path,
+    a_redirect_changes_only_the_configured_parts_of_the_url,
     each_method_has_its_own_cors_policy,
     retries_and_timeouts_apply,
     websockets_work_only_where_allowed,
     access_logs_have_one_line_per_request,
     paths_are_normalised_as_the_fleet_says,
-    what_cannot_be_built_answers_500_and_the_rest_serves,
+    an_invalid_rule_answers_500_and_the_other_rules_serve,
     endpoints_follow_their_slices,
     a_dual_stack_fleet_serves_both_families,
 );
@@ -69,7 +69,7 @@ fn the_most_specific_host_wins_and_nothing_falls_through(variant: Variant) {
     assert_eq!(envoy.get("A.test:443/x").json()["headers"]["host"], "A.test:443");
 }
 
-fn the_short_form_takes_every_path_and_method(variant: Variant) {
+fn a_route_without_paths_matches_every_path_and_method(variant: Variant) {
     let backend = Backend::start("site");
     let upstream = format!("upstream: {{host: {{hostname: localhost, port: {}}}}}", backend.port());
     let (_gate, envoy) = Gate::with_envoy(variant, &route("site", &upstream));
@@ -78,7 +78,7 @@ fn the_short_form_takes_every_path_and_method(variant: Variant) {
     }
 }
 
-fn paths_are_rewritten_in_both_spellings(variant: Variant) {
+fn upstream_rewrite_and_path_rewrite_both_rewrite_the_path(variant: Variant) {
     let backend = Backend::start("site");
     let host = format!("host: {{hostname: 127.0.0.1, port: {}}}", backend.port());
     let paths = format!(
@@ -102,7 +102,7 @@ fn paths_are_rewritten_in_both_spellings(variant: Variant) {
     }
 }
 
-fn redirects_change_what_they_name(variant: Variant) {
+fn a_redirect_changes_only_the_configured_parts_of_the_url(variant: Variant) {
     let paths = r"paths: {
       /a: {get: {redirect: {path_redirect: /b}}},
       /b: {get: {redirect: {scheme_redirect: https, host_redirect: b.test, port_redirect: 8443, response_code: 308}}},
@@ -166,7 +166,7 @@ fn retries_and_timeouts_apply(variant: Variant) {
         with("idle_timeout: 1")
     );
     let (_gate, envoy) = Gate::with_envoy(variant, &route("site", &paths));
-    // A client's own retry header counts for nothing.
+    // Envoy ignores a client's own retry header.
     assert_eq!(envoy.send("GET", "h/once", &[("x-fail-first", "3"), ("x-envoy-retry-on", "5xx")]).status, 503);
     assert_eq!(envoy.send("GET", "h/retried", &[("x-fail-first", "3")]).status, 200);
     assert_eq!(backend.requests(), 4);
@@ -232,7 +232,7 @@ fn paths_are_normalised_as_the_fleet_says(variant: Variant) {
     envoy.expect("h/a%2Fb", "inner");
 }
 
-fn what_cannot_be_built_answers_500_and_the_rest_serves(variant: Variant) {
+fn an_invalid_rule_answers_500_and_the_other_rules_serve(variant: Variant) {
     let backend = Backend::start("site");
     let ok = backend.operation();
     let openapi = r#"{"x-kusk": {"path": {"prefix": "/api"}}, "paths": {"/pets/{id}": {"get": {}}}}"#;

@@ -1,4 +1,4 @@
-//! The life of the `serve` and `dev` processes.
+//! These tests check how the `serve` and `dev` processes start, log and stop.
 
 use std::fs;
 
@@ -7,9 +7,9 @@ use tempfile::TempDir;
 
 use crate::harness::{manifest::*, *};
 
-under_each_setup!(sigterm_ends_the_server_cleanly_and_envoy_serves_on,);
+under_each_setup!(sigterm_ends_the_server_cleanly_and_envoy_keeps_serving,);
 
-fn sigterm_ends_the_server_cleanly_and_envoy_serves_on(variant: Variant) {
+fn sigterm_ends_the_server_cleanly_and_envoy_keeps_serving(variant: Variant) {
     let backend = Backend::start("site");
     let (mut gate, envoy) = Gate::with_envoy(variant, &site("site", "*", &backend));
     assert_eq!(gate.get("/healthz").status, 200);
@@ -56,7 +56,7 @@ fn json_logs_are_one_object_a_line() {
 }
 
 #[test]
-fn nothing_is_answered_before_the_first_load_is_complete() {
+fn no_xds_response_is_sent_before_the_first_load_is_complete() {
     let directory = TempDir::new().unwrap();
     let routes = |file: usize| {
         (0..200).map(move |n| {

@@ -1,4 +1,4 @@
-//! A fleet's `tls`.
+//! These tests cover the `tls` field of an EnvoyFleet.
 
 use std::{fs, process::Command};
 
@@ -9,8 +9,8 @@ use crate::harness::{manifest::*, *};
 
 under_each_setup!(
     sni_picks_the_certificate_and_host_picks_the_route,
-    a_renewal_drops_nothing_and_a_bad_secret_costs_only_its_own_names,
-    client_validation_cannot_be_dodged,
+    a_renewal_drops_no_connection_and_an_invalid_secret_affects_only_its_own_hostnames,
+    client_validation_cannot_be_bypassed,
 );
 
 fn sni_picks_the_certificate_and_host_picks_the_route(variant: Variant) {
@@ -24,7 +24,7 @@ fn sni_picks_the_certificate_and_host_picks_the_route(variant: Variant) {
     client.assert(&envoy, &[("a.test/", "a"), ("x.a.test/", "b"), ("other.test/", "0")]);
     client.await_certificate(&envoy, "own.a.test", &exact);
     client.await_certificate(&envoy, "x.a.test", &wildcard);
-    // Pitfall 18: a browser reuses a connection for every name of its certificate.
+    // A browser reuses a connection for every name in its certificate, so `Host` may differ from SNI.
     client.assert(&envoy, &[("x.a.test>a.test/", "a"), ("a.test>x.a.test/", "b")]);
     assert_eq!(client.get(&envoy, "a.test/").json()["headers"]["x-forwarded-proto"], "https");
 
@@ -41,7 +41,7 @@ fn sni_picks_the_certificate_and_host_picks_the_route(variant: Variant) {
     assert_eq!(gate.metric(metric), 2_208_988_800);
 }
 
-fn a_renewal_drops_nothing_and_a_bad_secret_costs_only_its_own_names(variant: Variant) {
+fn a_renewal_drops_no_connection_and_an_invalid_secret_affects_only_its_own_hostnames(variant: Variant) {
     let (ca, backend, ports) = (Authority::new("ca"), Backend::start("site"), [free_port(), free_port()]);
     let [first, second, other] = ["a.test", "a.test", "b.test"].map(|name| ca.issue(&[name]));
     let fleets = |secrets: &[&str], more: &str| {
@@ -71,7 +71,7 @@ fn a_renewal_drops_nothing_and_a_bad_secret_costs_only_its_own_names(variant: Va
     gate.restart();
     gate.await_synced(2);
 
-    // Pitfall 19: a new key beside the old certificate.
+    // A half-finished renewal leaves a Secret whose key does not match its certificate.
     let garbled = Leaf { certificate: "rubbish".to_owned(), ..first.clone() };
     for (bad, cause) in [(Leaf { key: first.key.clone(), ..second.clone() }, "does not match"), (garbled, "PEM")] {
         gate.apply("a.yaml", bad.secret("a"));
@@ -84,7 +84,7 @@ fn a_renewal_drops_nothing_and_a_bad_secret_costs_only_its_own_names(variant: Va
     (0..50).for_each(|_| held.assert_alive("a.test/"));
     load.assert_only(&["site"]);
 
-    // Pitfall 13: a changed listener still has its certificates.
+    // A changed listener must keep its certificates.
     gate.apply("fleets.yaml", fleets(&["a", "b"], "paths: {mergeSlashes: false}"));
     eventually("the new listener", || client.get(envoy, "b.test//x").json()["path"].take(), |path| path == "//x");
     client.await_certificate(envoy, "a.test", &second);
@@ -92,7 +92,7 @@ fn a_renewal_drops_nothing_and_a_bad_secret_costs_only_its_own_names(variant: Va
     assert!([first, second].iter().all(|leaf| !shown.contains(leaf.key.lines().nth(2).unwrap())));
 }
 
-fn client_validation_cannot_be_dodged(variant: Variant) {
+fn client_validation_cannot_be_bypassed(variant: Variant) {
     let ([ca, clients, strangers], backend) =
         (["ca", "clients", "strangers"].map(Authority::new), Backend::start("site"));
     let manifests = [ca.issue(&["a.test"]).secret("a"), site("site", "*", &backend)];
@@ -138,7 +138,7 @@ fn self_signed_rsa(home: &TempDir, bits: u16) -> Leaf {
 }
 
 #[test]
-fn versions_ciphers_and_http2_are_as_written() {
+fn tls_versions_and_cipher_suites_apply_and_http2_is_negotiated() {
     let (home, backend) = (TempDir::new().unwrap(), Backend::start("site"));
     let manifests = self_signed_rsa(&home, 1024).secret("weak")
         + &self_signed_rsa(&home, 2048).secret("a")
@@ -167,7 +167,7 @@ fn versions_ciphers_and_http2_are_as_written() {
     expect("--ciphers ECDHE-RSA-AES256-GCM-SHA384", "2:200");
     assert_eq!(["--tlsv1.3", "--ciphers ECDHE-RSA-AES128-GCM-SHA256"].map(curl), ["0:000", "0:000"]);
 
-    // Envoy takes every name that the refusal offers.
+    // Envoy must accept every cipher suite that the refusal suggests.
     set("cipherSuites: [RC4]");
     let refusal = gate.await_refusal("edge", "Invalid");
     let offered: Vec<_> = refusal["message"]

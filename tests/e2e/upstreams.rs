@@ -1,4 +1,4 @@
-//! TLS and HTTP/2 towards upstreams.
+//! These tests cover TLS and HTTP/2 to upstreams.
 
 use crate::harness::{manifest::*, *};
 
@@ -31,7 +31,7 @@ fn an_upstreams_certificate_is_verified(variant: Variant) {
     envoy.assert(&[("wrong-name/", "503"), ("wrong-ca/", "503"), ("no-ca/", "500"), ("bad-ca/", "500")]);
     gate.await_refusal("bad-ca", "InvalidSecret");
 
-    // Moving to TLS, a new authority beside the old one, and a restart.
+    // No request may fail while a route moves to TLS, a second CA joins the bundle, and the server restarts.
     let load = Load::start(&envoy, "hop/");
     gate.apply("routes.yaml", backend.fill(&to("hop", &tls("hop.inner.test", "ca"))));
     envoy.expect("hop/", "a");
@@ -43,7 +43,7 @@ fn an_upstreams_certificate_is_verified(variant: Variant) {
 }
 
 #[test]
-fn without_a_ca_secret_the_systems_roots_decide() {
+fn without_a_ca_secret_an_upstream_is_verified_against_the_system_roots() {
     let (authority, home, port) = (Authority::new("ca"), tempfile::TempDir::new().unwrap(), free_port());
     let [trusted, untrusted] =
         [("a", &authority), ("b", &Authority::new("other"))].map(|(name, ca)| Backend::with_tls(name, ca, "127.0.0.1"));
@@ -81,7 +81,7 @@ fn http2_and_grpc_come_from_the_route_or_the_service(variant: Variant) {
     assert_eq!(envoy.get("forced/").json()["version"], "HTTP/1.1");
     load.assert_only(&["a"]);
 
-    // fleetgate's own admin API is a gRPC server, and `status` its client.
+    // fleetgate's admin API serves as the gRPC backend, and `status` as the gRPC client.
     let port = gate.admin.rsplit(':').next().unwrap();
     gate.apply(
         "grpc.yaml",

@@ -1,4 +1,4 @@
-//! No request and no small manifest takes much time or memory.
+//! These tests check that no request and no small manifest takes much time or memory.
 
 use std::{
     fs,
@@ -15,13 +15,13 @@ use super::{
     *,
 };
 
-under_two_setups!(a_checked_body_may_have_1_mib_however_it_is_sent);
+under_two_setups!(a_validated_body_is_limited_to_1_mib_under_every_framing);
 
 fn with_body(schema: &str) -> String {
     format!("{{post: {{requestBody: {{content: {{application/json: {{schema: {schema}}}}}}}}}}}")
 }
 
-fn a_checked_body_may_have_1_mib_however_it_is_sent(variant: Variant) {
+fn a_validated_body_is_limited_to_1_mib_under_every_framing(variant: Variant) {
     let mocked = with_body("{type: string}").replacen('{', "{x-kusk: {mocking: {enabled: true}}, ", 1);
     let paths = format!("/forwarded: {}, /mocked: {mocked}", with_body("{type: string}"));
     // The oldest Envoy does not apply a route's buffer limit before the router.
@@ -49,7 +49,7 @@ fn a_checked_body_may_have_1_mib_however_it_is_sent(variant: Variant) {
 }
 
 #[test]
-fn under_a_media_range_only_the_bodies_that_are_checked_have_a_limit() {
+fn under_a_media_range_only_validated_bodies_have_a_size_limit() {
     let paths = format!("/any: {}", with_body("{}").replace("application/json", "'*/*'"));
     let (_backends, _gate, envoy) = serving(Protocol::Delta, &[api_of("p", VALIDATED, &paths)]);
     for (media_type, status) in [("application/jsonl", 200), ("application/json-seq", 200), ("a/b+json; c=d", 413)] {
@@ -61,7 +61,8 @@ fn under_a_media_range_only_the_bodies_that_are_checked_have_a_limit() {
     }
 }
 
-/// The request has no `Content-Length`. curl 7 is not used, since it drops a response that comes before the upload ends.
+/// Sends a body without `Content-Length`. curl 7 cannot do this job, because it drops a response that arrives before
+/// the upload ends.
 #[tokio::main(flavor = "current_thread")]
 async fn post_over_http2(port: u16, path: &str, body: String) -> u16 {
     let socket = TokioIo::new(tokio::net::TcpStream::connect(("127.0.0.1", port)).await.unwrap());
@@ -104,7 +105,7 @@ fn a_costly_request_is_refused_in_bounded_memory() {
 }
 
 #[test]
-fn a_small_manifest_is_judged_in_bounded_memory() {
+fn a_small_manifest_is_checked_in_bounded_memory() {
     let many = |count, item: &dyn Fn(usize) -> (String, Value)| (0..count).map(item).collect::<Value>();
     let document = |paths: Value, shared: Value| {
         let options = json!({"mocking": {"enabled": true}, "validation": {"request": {"enabled": true}}});

@@ -1,4 +1,4 @@
-//! `generate`, `dev` with a document, and `render` with an API.
+//! These tests run `generate` and `dev` on an OpenAPI document, and `render` on an API.
 
 use std::fs;
 
@@ -102,7 +102,7 @@ fn generate_keeps_a_whole_document_as_written_and_explains_its_failures() {
 }
 
 #[test]
-fn dev_serves_a_bare_document_mocks_what_has_no_upstream_and_follows_its_files() {
+fn dev_serves_an_openapi_document_mocks_operations_without_an_upstream_and_reloads_edits() {
     let (backend, home) = (Backend::start("a"), tempfile::TempDir::new().unwrap());
     let write = |name: &str, text: &str| fs::write(home.path().join(name), text).unwrap();
     write("api.yaml", &backend.fill(&MAIN.replace("put: {}", "put: {x-kusk: {upstream: $a}}")));
@@ -128,7 +128,7 @@ fn dev_serves_a_bare_document_mocks_what_has_no_upstream_and_follows_its_files()
 }
 
 #[test]
-fn a_rendered_api_runs_alone_and_holds_no_secret() {
+fn a_rendered_api_serves_without_a_control_plane_and_holds_no_secret() {
     let (authority, provider) = (Authority::new("ca"), IdentityProvider::start());
     let backend = Backend::with_tls("a", &authority, "127.0.0.1");
     let paths = format!(

@@ -1,11 +1,14 @@
-//! Documents of each version, and what is wrong with some.
+//! These tests cover OpenAPI documents of each version, and documents with errors.
 
 use serde_json::json;
 
 use super::*;
 use crate::commands::check;
 
-under_each_setup!(swagger_is_routed_mocked_validated_and_published, a_fault_closes_its_own_level_and_names_its_place);
+under_each_setup!(
+    swagger_is_routed_mocked_validated_and_published,
+    an_openapi_error_answers_500_only_for_the_affected_operations_and_names_the_field
+);
 
 pub const SWAGGER: &str = r##"
 swagger: 2.0
@@ -69,13 +72,13 @@ fn swagger_is_routed_mocked_validated_and_published(variant: Variant) {
     );
 }
 
-fn a_fault_closes_its_own_level_and_names_its_place(variant: Variant) {
+fn an_openapi_error_answers_500_only_for_the_affected_operations_and_names_the_field(variant: Variant) {
     let validated = |schema: &str| {
         format!(
             "{{x-kusk: {{validation: {{request: {{enabled: true}}}}}}, parameters: [{{name: p, in: query, schema: {schema}}}]}}"
         )
     };
-    // An operation, and what is said about it.
+    // Each case holds an invalid operation and a part of its error message.
     let faults = [
         ("{x-kusk: {rate_limit: {requests_per_unit: 1, unit: day}}}".to_owned(), "x-kusk.rate_limit.unit: `day`"),
         ("{x-kusk: {rate_limit: {unit: hour}}}".to_owned(), "rate_limit.requests_per_unit: this field is required"),
@@ -145,7 +148,7 @@ fn a_fault_closes_its_own_level_and_names_its_place(variant: Variant) {
 }
 
 #[test]
-fn references_cannot_make_a_short_document_take_unlimited_room() {
+fn references_cannot_expand_a_document_beyond_the_size_limit() {
     let operations: String =
         (0..2000).map(|n| format!("/p{n}: {{get: {{responses: {{200: {{$ref: '#/big'}}}}}}}},")).collect();
     let big = format!("{{content: {{text/plain: {{example: {}}}}}}}", "x".repeat(1 << 20));
@@ -158,7 +161,7 @@ fn references_cannot_make_a_short_document_take_unlimited_room() {
 }
 
 #[test]
-fn an_unreadable_edit_is_held_unless_it_brings_auth() {
+fn an_unparsable_edit_keeps_the_last_accepted_api_unless_the_edit_adds_auth() {
     let open = "{openapi: 3.0.0, paths: {/x: {get: {}}}, x-kusk: {upstream: $a}}";
     let ([a, _b], gate, envoy) = serving(Protocol::Delta, &[api("p", open)]);
     for (slip, outcome) in [("qos: {", "a"), ("auth: {", "500")] {
@@ -169,7 +172,7 @@ fn an_unreadable_edit_is_held_unless_it_brings_auth() {
 }
 
 #[test]
-fn shapes_that_published_documents_have_are_accepted() {
+fn path_fragments_media_type_lists_and_documents_without_paths_are_accepted() {
     let sheet = "/sheet: {get: {responses: {200: {content: {'text/csv, text/plain': {example: 'a,b'}}}}}}";
     let manifests = [
         api_of("fragment", "upstream: $a", "'/jobs#start': {post: {}}, '/jobs#stop': {put: {}}"),

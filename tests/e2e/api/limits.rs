@@ -1,12 +1,15 @@
-//! Rate limits and the cache.
+//! These tests cover an API's rate limits and its response cache.
 
 use serde_json::json;
 
 use super::*;
 
-under_each_setup!(each_operation_has_its_own_bucket, only_routes_that_ask_are_cached_and_only_after_their_checks);
+under_each_setup!(
+    each_operation_has_its_own_rate_limit_bucket,
+    caching_is_per_route_and_comes_after_auth_and_rate_limits
+);
 
-fn each_operation_has_its_own_bucket(variant: Variant) {
+fn each_operation_has_its_own_rate_limit_bucket(variant: Variant) {
     let paths = "'/a/{id}': {get: {}, put: {}}, /mock: {get: {x-kusk: {mocking: {enabled: true}}}},
         /moved: {get: {x-kusk: {redirect: {path_redirect: /}, rate_limit: {requests_per_unit: 1, unit: minute, response_code: 503}}}},
         /each: {get: {x-kusk: {rate_limit: {requests_per_unit: 1, unit: hour, per_connection: true}}}},
@@ -36,7 +39,7 @@ fn each_operation_has_its_own_bucket(variant: Variant) {
     envoy.expect("a.test/quick", "a");
 }
 
-fn only_routes_that_ask_are_cached_and_only_after_their_checks(variant: Variant) {
+fn caching_is_per_route_and_comes_after_auth_and_rate_limits(variant: Variant) {
     let provider = IdentityProvider::start();
     let paths = format!(
         "/cached: {{get: {{}}, put: {{}}}}, /brief: {{get: {{x-kusk: {{cache: {{enabled: true, max_age: 1}}}}}}}},
@@ -48,7 +51,7 @@ fn only_routes_that_ask_are_cached_and_only_after_their_checks(variant: Variant)
     );
     let options = "cache: {enabled: true}, upstream: {host: {@a}, rewrite: {pattern: '^/', substitution: /up/}}";
     let ([a, b], gate, envoy) = serving(variant, &[api_of("p", options, &paths)]);
-    // How many of two equal requests reach the backend.
+    // This closure sends the same request twice, and counts how many of the two reach the backend.
     let misses = |method, target, headers: &[(&str, &str)]| {
         let before = a.requests();
         let [first, second] = [(); 2].map(|()| envoy.send(method, target, headers));

@@ -1,10 +1,13 @@
-//! Mocks, and the published document.
+//! These tests cover mocked responses and the published OpenAPI document.
 
 use serde_json::json;
 
 use super::*;
 
-under_each_setup!(a_mock_answers_with_the_example_that_is_asked_for, the_published_document_has_only_what_is_served);
+under_each_setup!(
+    a_mock_answers_with_the_example_that_accept_and_prefer_select,
+    the_published_document_lists_only_served_operations_and_no_secret
+);
 
 pub const MOCKED: &str = r##"
 openapi: 3.0.3
@@ -47,7 +50,7 @@ components:
         litter: {type: array, items: {$ref: '#/components/schemas/Pet'}}
 "##;
 
-fn a_mock_answers_with_the_example_that_is_asked_for(variant: Variant) {
+fn a_mock_answers_with_the_example_that_accept_and_prefer_select(variant: Variant) {
     let large = "x".repeat(2 << 20);
     let ([a, _b], _gate, envoy) = serving(variant, &[api("pets", &MOCKED.replace("LARGE", &large))]);
     let (json, tom) = ("application/json; charset=utf-8", r#"{"name":"Tom","z":1}"#);
@@ -86,7 +89,7 @@ fn a_mock_answers_with_the_example_that_is_asked_for(variant: Variant) {
     assert_eq!(a.requests(), 1);
 }
 
-fn the_published_document_has_only_what_is_served(variant: Variant) {
+fn the_published_document_lists_only_served_operations_and_no_secret(variant: Variant) {
     let provider = IdentityProvider::start();
     let document = format!(
         "openapi: 3.0.3\ninfo: {{title: t, version: 1.0, description: {}}}\nx-vars: [&word hunter2]\nx-shared: &login {}\n\

@@ -1,4 +1,4 @@
-//! The API kind.
+//! These tests cover the API resource, which is configured by an OpenAPI document.
 
 mod bounds;
 mod commands;
@@ -11,7 +11,8 @@ pub mod validation;
 
 use crate::harness::{manifest::*, *};
 
-/// An Envoy that serves these manifests, all of which must be accepted. `$a` and `$b` in them are the backends.
+/// Starts an Envoy that serves the manifests, and asserts that none is refused. In the manifests, `$a` and `$b` stand
+/// for the two backends.
 fn serving(variant: impl Into<Variant>, manifests: &[String]) -> ([Backend; 2], Gate, Envoy) {
     let (backends, gate, envoy) = serving_any(variant, manifests);
     assert_eq!(gate.status()["refusals"], serde_json::json!([]));

@@ -1,4 +1,4 @@
-//! What the OpenAPI specification says about requests, rule by rule.
+//! These tests check request validation against each rule of the OpenAPI specification.
 
 use super::{
     validation::{VALIDATED, assert_refused},
@@ -8,7 +8,7 @@ use super::{
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
 
-/// An API with the operation `/c<n>` for each of `operations`, which are path items.
+/// Returns an API that has the `n`th of the path items at the path `/c<n>`.
 fn api_with(version: &str, items: impl IntoIterator<Item = String>, schemas: &str) -> String {
     let path = |(n, item): (usize, String)| {
         format!("'/c{n}{}': {{{item}}},", if item.contains("in: path") { "/{color}" } else { "" })
@@ -23,7 +23,7 @@ fn posting(media_type: &str, media: &str) -> String {
     format!("post: {{requestBody: {{required: true, content: {{'{media_type}': {{{media}}}}}}}}}")
 }
 
-/// Sends a path's end, or after a space a header.
+/// Sends a request to `/c<n>`. `way` is appended to the path, unless it starts with a space, which marks a header.
 fn send(envoy: &Envoy, n: usize, way: &str) -> Reply {
     match way.strip_prefix(' ') {
         Some(header) => envoy.send("GET", &format!("v3.0.4/c{n}"), &[header.split_once(": ").unwrap()]),
@@ -32,7 +32,7 @@ fn send(envoy: &Envoy, n: usize, way: &str) -> Reply {
 }
 
 #[test]
-fn every_style_example_of_the_specification_is_read_as_its_value() {
+fn every_style_example_of_the_openapi_specification_is_parsed_correctly() {
     // With these schemas, a request passes only if it is read as exactly this value.
     let schemas = [
         "{type: string, const: blue}",
@@ -85,10 +85,10 @@ fn every_style_example_of_the_specification_is_read_as_its_value() {
 }
 
 #[test]
-fn a_parameter_passes_if_any_reading_of_it_fits() {
+fn an_ambiguous_parameter_passes_if_any_interpretation_matches_the_schema() {
     let either = "{oneOf: [{type: string, enum: [all]}, {type: array, items: {type: integer}}]}";
     let commas = "{type: array, items: {enum: ['a,b', c]}}";
-    // Each parameter has its schema, good ways to send it, and a bad one.
+    // Each case holds a parameter, its schema, valid ways to send the parameter, and an invalid way.
     let cases: [(_, _, &[_], _); 14] = [
         ("color, in: query", either, &["?color=all", "?color=1", "?color=1&color=2"], "?color=all&color=1"),
         ("color, in: query, explode: false", either, &["?color=all", "?color=1,2"], "?color=none"),
@@ -139,10 +139,10 @@ fn a_parameter_passes_if_any_reading_of_it_fits() {
     }
 }
 
-/// A media type, a body, and the status that it gets.
+/// An exchange holds a request's media type and body, and the expected status.
 type Exchange<'a> = (&'a str, String, u16);
 
-/// Posts bodies to one operation each.
+/// Serves each case as an operation, posts the case's bodies to that operation, and asserts each status.
 fn assert_statuses(cases: &[(String, Vec<Exchange>)], schemas: &str) {
     let api = api_with("3.1.0", cases.iter().map(|(item, _)| item.clone()), schemas);
     let (_backends, _gate, envoy) = serving(Protocol::Delta, &[api]);
@@ -155,7 +155,7 @@ fn assert_statuses(cases: &[(String, Vec<Exchange>)], schemas: &str) {
 }
 
 #[test]
-fn a_read_only_property_is_not_required_wherever_it_is_marked() {
+fn a_read_only_property_is_not_required_through_any_schema_composition() {
     let schemas = "Id: {type: integer, readOnly: true}, Base: {properties: {id: {$ref: '#/s/Id'}}},
         Needs: {required: [id, name]}, Deep: {allOf: [{allOf: [{$ref: '#/s/Base'}]}]}";
     let (named, empty) = (r#"{"name": 1}"#, "{}");

@@ -1,4 +1,4 @@
-//! Which requests an operation gets, and where they go.
+//! These tests check which requests match an API's operation, and where Envoy sends them.
 
 use std::collections::BTreeMap;
 
@@ -8,11 +8,11 @@ use super::*;
 
 under_each_setup!(
     templates_match_one_segment_and_literals_win,
-    the_nearest_level_wins_in_every_spelling,
-    a_split_honours_each_targets_weight_rewrite_and_host,
+    x_kusk_options_of_an_operation_override_those_of_the_path_and_the_root,
+    weighted_upstreams_each_have_their_own_weight_rewrite_and_host,
     cors_follows_the_requested_method_and_echoes_one_origin,
-    only_the_final_host_method_and_path_can_conflict,
-    a_host_with_many_templates_keeps_its_order,
+    operations_conflict_only_on_the_same_host_method_and_prefixed_path,
+    a_host_with_many_path_templates_keeps_the_matching_order,
 );
 
 fn templates_match_one_segment_and_literals_win(variant: Variant) {
@@ -43,7 +43,7 @@ fn templates_match_one_segment_and_literals_win(variant: Variant) {
     assert_eq!(envoy.get("h/items/a%2Fb").json()["path"], "/items/a%2Fb");
 }
 
-fn the_nearest_level_wins_in_every_spelling(variant: Variant) {
+fn x_kusk_options_of_an_operation_override_those_of_the_path_and_the_root(variant: Variant) {
     let root = "hosts: [a.test], path: {prefix: /lib/}, qos: {retries: 2, request_timeout: 1}, WebSocket: true,
         upstream: {host: {@a}, rewrite: {pattern: '^/lib', substitution: ''}}";
     let paths = r"
@@ -94,7 +94,7 @@ fn the_nearest_level_wins_in_every_spelling(variant: Variant) {
     assert_eq!(envoy.expect("a.test/lib/service", "a").json()["headers"]["host"], "web.default.svc.cluster.local.");
 }
 
-fn a_split_honours_each_targets_weight_rewrite_and_host(variant: Variant) {
+fn weighted_upstreams_each_have_their_own_weight_rewrite_and_host(variant: Variant) {
     let root = "validation: {request: {enabled: true}}, upstreams: [
         {host: {@a, weight: 80}, rewrite: {pattern: '^/', substitution: /one/}},
         {service: {name: web, weight: 20}, rewrite: {pattern: '^/', substitution: /two/}}]";
@@ -154,7 +154,7 @@ fn cors_follows_the_requested_method_and_echoes_one_origin(variant: Variant) {
     );
 }
 
-fn only_the_final_host_method_and_path_can_conflict(variant: Variant) {
+fn operations_conflict_only_on_the_same_host_method_and_prefixed_path(variant: Variant) {
     let get = "'/pets/{id}': {get: {}}";
     let manifests = [
         api_of("a", "upstream: $a, path: {prefix: /v1}", get),
@@ -185,7 +185,7 @@ fn only_the_final_host_method_and_path_can_conflict(variant: Variant) {
     assert_eq!(gate.metric("fleetgate_refused_resources"), 3);
 }
 
-fn a_host_with_many_templates_keeps_its_order(variant: Variant) {
+fn a_host_with_many_path_templates_keeps_the_matching_order(variant: Variant) {
     let many =
         (0..100).map(|n| format!("'/r{n}/{{id}}': {{get: {{}}}}, /r{n}/me: {{get: {{x-kusk: {{upstream: $b}}}}}}, "));
     let paths = many.collect::<String>() + "'/{any}/{id}/x': {get: {x-kusk: {mocking: {enabled: true}}}}";
@@ -195,7 +195,7 @@ fn a_host_with_many_templates_keeps_its_order(variant: Variant) {
 }
 
 #[test]
-fn a_prefix_that_a_regex_hides_gets_a_warning() {
+fn a_prefix_that_a_regex_shadows_gets_a_warning() {
     let paths =
         "paths: {/a/: {get: {redirect: {path_redirect: /b}}}, '/.{0,}': {get: {redirect: {path_redirect: /c}}}}";
     let verdicts = crate::commands::check(&[fleet("edge", 1, ""), route("r", paths)].concat()).expect(0).stdout;

@@ -1,4 +1,4 @@
-//! Request validation.
+//! These tests cover the validation of requests against an OpenAPI document.
 
 use std::io::{Cursor, Write};
 
@@ -6,8 +6,8 @@ use super::*;
 
 under_each_setup!(
     parameters_are_read_by_their_style,
-    bodies_are_checked_and_every_bad_field_is_named,
-    a_schema_changes_with_its_route_and_only_its_route_needs_the_validator,
+    bodies_are_validated_and_every_invalid_field_is_named,
+    a_schema_changes_atomically_with_its_route_and_only_validated_routes_need_the_validator,
 );
 
 pub const VALIDATED: &str = "upstream: $a, validation: {request: {enabled: true}}";
@@ -23,7 +23,7 @@ fn parameters_are_read_by_their_style(variant: Variant) {
         "{type: array, minItems: 2, items: {type: integer}}",
         "{type: object, required: [r], properties: {r: {type: integer}, g: {type: boolean}}}",
     );
-    // The parameter, its schema, and a good and a bad way to send it.
+    // Each case holds a parameter, its schema, and a valid and an invalid way to send the parameter.
     let cases = [
         ("in: path", "{type: integer, maximum: 9}", "/7", "/10"),
         ("in: path", "{type: string, pattern: '^a/b$'}", "/a%2Fb", "/ab"),
@@ -110,7 +110,7 @@ components:
     Owner: {type: object, additionalProperties: false, properties: {pets: {type: array, items: {$ref: '#/components/schemas/Pet'}}}}
 "##;
 
-fn bodies_are_checked_and_every_bad_field_is_named(variant: Variant) {
+fn bodies_are_validated_and_every_invalid_field_is_named(variant: Variant) {
     let newer = "{openapi: 3.1.0, x-kusk: {VALIDATED}, paths: {/newer: {post: {requestBody: {content: {application/vnd.a+json:
         {schema: {type: [array, 'null'], prefixItems: [{$ref: '#/$defs/n', exclusiveMaximum: 5}]}}}}}}}, $defs: {n: {type: integer}}}";
     let ([a, _b], _gate, envoy) =
@@ -166,7 +166,7 @@ fn bodies_are_checked_and_every_bad_field_is_named(variant: Variant) {
     assert_eq!(a.requests(), forwarded);
 }
 
-fn a_schema_changes_with_its_route_and_only_its_route_needs_the_validator(variant: Variant) {
+fn a_schema_changes_atomically_with_its_route_and_only_validated_routes_need_the_validator(variant: Variant) {
     let with_limit = |most: usize| {
         let checked = format!(
             "/v{most}: {{get: {{parameters: [{{name: n, in: query, schema: {{type: integer, maximum: {most}}}}}]}}}}"

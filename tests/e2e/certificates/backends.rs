@@ -1,4 +1,4 @@
-//! The certificates that a Gateway presents to backends.
+//! These tests cover the client certificates that a Gateway presents to backends.
 
 use super::*;
 
@@ -7,7 +7,8 @@ fn presenting_gateway(index: usize, port: u16) -> String {
     gateway(&format!("gw{index}"), &format!("{{name: http, port: {port}, protocol: HTTP}}"), &spec)
 }
 
-/// Compares the verdicts on each chain and key as the certificate of a cluster, whatever they are for a listener.
+/// Asserts that fleetgate and Envoy agree on each case as a cluster's client certificate. `Case::expected` is ignored,
+/// because it applies to listeners.
 #[track_caller]
 pub fn assert_loaded_as_by_envoy(cases: &[Case]) {
     let cases: Vec<_> = cases.iter().map(|case| Case { expected: AsEnvoy, ..case.clone() }).collect();
@@ -18,7 +19,7 @@ pub fn assert_loaded_as_by_envoy(cases: &[Case]) {
 }
 
 #[test]
-fn a_certificate_for_backends_is_accepted_exactly_when_envoy_would_present_it() {
+fn a_backend_client_certificate_is_accepted_exactly_when_envoy_accepts_it() {
     let openssl = openssl::OpenSsl::new();
     let (key, weak_key) = (openssl.key(openssl::P256), openssl.key("RSA -pkeyopt rsa_keygen_bits:1024"));
     let with = |options: &str| openssl.certify(&key, options);

@@ -1,4 +1,4 @@
-//! CA bundles.
+//! These tests compare the CA bundles that fleetgate accepts with those that Envoy loads.
 
 use super::{
     der::{element, from_pem, replace, to_pem},
@@ -7,7 +7,7 @@ use super::{
     *,
 };
 
-/// Each bundle has the authority of one client, mostly beside some other certificate.
+/// Returns the bundles to test. Most hold the certificate of `clients` beside one other certificate.
 fn bundles(clients: &Authority) -> Vec<Case> {
     let openssl = OpenSsl::new();
     let (own, key) = (clients.pem(), openssl.key(P256));
@@ -55,7 +55,7 @@ fn bundles(clients: &Authority) -> Vec<Case> {
 }
 
 #[test]
-fn a_bundle_is_accepted_whenever_envoy_loads_it_and_admits_the_same_clients() {
+fn fleetgate_and_envoy_accept_the_same_ca_bundles_and_admit_the_same_clients() {
     let ([ca, clients], backend, port) = (["ca", "clients"].map(Authority::new), Backend::start("site"), free_port());
     let (cases, server, client) = (bundles(&clients), ca.issue(&["*.a.test"]), clients.issue(&["me.test"]));
     let directly = EnvoyVersion::ALL.map(|version| envoys::verify_directly(version, &cases, &server, &client));

@@ -17,7 +17,7 @@ pub fn sequence(fields: &[Vec<u8>]) -> Vec<u8> {
     element(0x30, fields.concat())
 }
 
-/// The whole encoding of each element inside a constructed one.
+/// Returns the full encoding of each child of a constructed element.
 pub fn fields(der: &[u8]) -> Vec<Vec<u8>> {
     let (mut rest, mut fields) = (Any::from_der(der).unwrap().1.data, Vec::new());
     while let Ok((after, _)) = Any::from_der(rest) {
@@ -27,7 +27,8 @@ pub fn fields(der: &[u8]) -> Vec<Vec<u8>> {
     fields
 }
 
-/// Replaces the element that `path` leads to, by its index at each level. An empty replacement removes it.
+/// Replaces the element at `path`, which holds a child's index for each level. An empty replacement removes the
+/// element.
 pub fn replace(der: &[u8], path: &[usize], replacement: &[u8]) -> Vec<u8> {
     let Some((index, deeper)) = path.split_first() else { return replacement.to_vec() };
     let mut fields = fields(der);

@@ -1,4 +1,4 @@
-//! Asks real Envoys what they make of files, without fleetgate in between.
+//! Gives certificate files directly to real Envoys, without fleetgate, and reports what they accept.
 
 use std::{
     fs,
@@ -22,7 +22,7 @@ use crate::harness::*;
 
 pub type Chain = Vec<CertificateDer<'static>>;
 
-/// An Envoy that reads listeners or clusters from a file. It loads each that it can, and rejects the others.
+/// This Envoy reads listeners or clusters from a file. It loads the valid ones and rejects the others.
 struct Direct {
     envoy: Envoy,
     home: TempDir,
@@ -87,13 +87,13 @@ fn presenting(chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Value {
     json!({"common_tls_context": {"tls_certificates": [{"certificate_chain": inline(chain), "private_key": inline(key)}]}})
 }
 
-/// The chain that Envoy presents for each case, or why it presents none.
+/// Returns, for each case, the chain that Envoy presents or the reason why it presents none.
 pub fn serve_directly(version: EnvoyVersion, cases: &[Case]) -> Vec<Result<Chain, String>> {
     let direct = Direct::with_listeners(version, cases.iter().map(|case| presenting(&case.certificates, &case.key)));
     (0..cases.len()).map(|index| direct.connect(index, None).map(chain_of)).collect()
 }
 
-/// Whether Envoy loads each case's bundle, and whether it then admits the client.
+/// Returns, for each case, whether Envoy admits the client, or an error if Envoy rejects the bundle.
 pub fn verify_directly(
     version: EnvoyVersion,
     cases: &[Case],
@@ -111,7 +111,7 @@ pub fn verify_directly(
     (0..cases.len()).map(|index| direct.connect(index, Some(client)).map(is_admitted)).collect()
 }
 
-/// Whether Envoy loads a cluster that presents each case's certificate.
+/// Returns, for each case, whether Envoy loads a cluster that presents the case's certificate.
 pub fn load_for_backends(version: EnvoyVersion, cases: &[Case]) -> Vec<Result<(), String>> {
     let cluster = |(index, case): (usize, &Case)| {
         let socket = typed("transport_sockets.tls.v3.UpstreamTlsContext", presenting(&case.certificates, &case.key));
@@ -149,7 +149,7 @@ fn handshake<S: Read + Write>(mut socket: S, sni: &str, identity: Option<&Leaf>)
     Ok(StreamOwned::new(tls, socket))
 }
 
-/// These tests ask what Envoy serves, and not what one kind of client would trust.
+/// This verifier accepts any certificate, because the tests ask what Envoy serves and not what a client trusts.
 #[derive(Debug)]
 struct TrustingAll;
 
@@ -176,7 +176,7 @@ impl ServerCertVerifier for TrustingAll {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        // This offers every scheme of RFC 8446, so that the client is never the reason why a handshake fails.
+        // The client offers every scheme of RFC 8446, so that it is never the reason why a handshake fails.
         [0x0403, 0x0503, 0x0603].into_iter().chain(0x0804..=0x080b).map(SignatureScheme::from).collect()
     }
 }

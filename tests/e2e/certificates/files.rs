@@ -1,4 +1,4 @@
-//! The order of a chain, and PEM files as people save them.
+//! These tests cover the order of a certificate chain, and the ways in which people save PEM files.
 
 use super::{
     der::{from_pem, to_pem},
@@ -8,7 +8,7 @@ use super::{
 
 pub type Saving = (&'static str, fn(&str) -> Vec<u8>, Expected);
 
-/// Ways to save a file, whether it holds certificates or a key.
+/// Each entry is a way to save a PEM file, and applies to certificates and keys alike.
 pub const SAVINGS: [Saving; 18] = [
     ("with CRLF", |pem| pem.replace('\n', "\r\n").into(), Accepted),
     ("with CR", |pem| pem.replace('\n', "\r").into(), Rewritten),
@@ -114,9 +114,10 @@ fn chains_and_files_are_accepted_whenever_envoy_serves_them() {
     assert_served_as_by_envoy(&cases);
 }
 
-/// Envoy by itself would skip the second certificate or refuse the file, and clients would lack the issuer.
+/// Given such a file unchanged, Envoy would skip the second certificate or reject the file, and clients would lack the
+/// issuer.
 #[test]
-fn no_issuer_is_lost_where_files_were_joined() {
+fn concatenated_pem_files_keep_their_issuer_certificate() {
     let (ca, port) = (Authority::new("ca"), free_port());
     let joints = [("marked", "\n\u{feff}"), ("glued", ""), ("indented", "\n  ")];
     let secrets = joints.map(|(name, joint)| {

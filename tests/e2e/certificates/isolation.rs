@@ -1,28 +1,30 @@
-//! A secret that Envoy rejects costs no other, even though fleetgate took it for good.
+//! These tests check that a secret which fleetgate accepts and Envoy rejects does not affect the other secrets.
 
 use super::{relay::Relay, *};
 
 under_each_protocol!(
-    bad_certificates_at_the_first_connection_cost_only_their_own_names,
-    a_bad_renewal_keeps_the_last_good_certificate_and_blocks_nothing,
-    a_bad_ca_bundle_closes_only_the_names_that_it_guards,
-    a_bad_certificate_does_not_cost_the_others_of_its_listener,
+    certificates_rejected_on_the_first_connection_affect_only_their_own_hostnames,
+    a_rejected_renewal_keeps_the_last_good_certificate_and_blocks_no_update,
+    a_rejected_ca_bundle_fails_handshakes_only_for_hostnames_that_use_the_bundle,
+    a_listener_serves_its_other_certificates_when_envoy_rejects_one,
 );
 
 mod oldest_envoy {
     use super::*;
 
     #[test]
-    fn isolates_bad_secrets_too() {
+    fn a_rejected_secret_does_not_affect_the_other_secrets() {
         let oldest = |protocol: Protocol| Variant::from(protocol).with_envoy(EnvoyVersion::Oldest);
-        bad_certificates_at_the_first_connection_cost_only_their_own_names(oldest(Protocol::StateOfTheWorld));
-        a_bad_renewal_keeps_the_last_good_certificate_and_blocks_nothing(oldest(Protocol::Delta));
+        certificates_rejected_on_the_first_connection_affect_only_their_own_hostnames(oldest(
+            Protocol::StateOfTheWorld,
+        ));
+        a_rejected_renewal_keeps_the_last_good_certificate_and_blocks_no_update(oldest(Protocol::Delta));
     }
 }
 
 const NAMES: [&str; 8] = ["a", "b", "c", "d", "e", "f", "g", "h"];
 
-/// One certificate for each of [`NAMES`], under `.test`.
+/// Issues a certificate for `<name>.test` for each of [`NAMES`].
 fn issue_all(ca: &Authority) -> [Leaf; 8] {
     NAMES.map(|name| ca.issue(&[&format!("{name}.test")]))
 }
@@ -37,7 +39,7 @@ fn envoy_behind(relay: &Relay, fleet: &str, port: u16, variant: Variant) -> Envo
     envoy
 }
 
-/// Waits until the one Envoy has answered all that it was sent, and its status has these words.
+/// Waits until the only Envoy has answered every update, and its status shows a rejection that contains `words`.
 #[track_caller]
 fn await_rejection(gate: &Gate, words: &str) {
     gate.await_status(words, |status| {
@@ -53,7 +55,7 @@ fn assert_listener_can_change(variant: Variant, gate: &Gate, envoy: &Envoy, clie
     eventually("the new listener", || client.get(envoy, "a.test//x").body, |body| body.contains("\"//x\""));
 }
 
-fn bad_certificates_at_the_first_connection_cost_only_their_own_names(variant: Variant) {
+fn certificates_rejected_on_the_first_connection_affect_only_their_own_hostnames(variant: Variant) {
     let ([ca, clients], backend, port) = (["ca", "clients"].map(Authority::new), Backend::start("site"), free_port());
     let (leaves, client) = (issue_all(&ca), TlsClient::new(&ca.pem(), Some(&clients.issue(&["me.test"]))));
     // Every certificate shares its TLS context with the one CA bundle.
@@ -78,7 +80,7 @@ fn bad_certificates_at_the_first_connection_cost_only_their_own_names(variant: V
     assert!(rejections > 0 && gate.metric("fleetgate_xds_nacks_total") == rejections);
 }
 
-fn a_bad_renewal_keeps_the_last_good_certificate_and_blocks_nothing(variant: Variant) {
+fn a_rejected_renewal_keeps_the_last_good_certificate_and_blocks_no_update(variant: Variant) {
     let (ca, backend, port) = (Authority::new("ca"), Backend::start("site"), free_port());
     let ([first, second, third], client) = ([(); 3].map(|()| issue_all(&ca)), TlsClient::trusting(&ca));
     let all = |spec: &str, leaves: &[Leaf]| {
@@ -104,7 +106,7 @@ fn a_bad_renewal_keeps_the_last_good_certificate_and_blocks_nothing(variant: Var
     client.await_certificate(&envoy, "d.test", &third[3]);
 }
 
-fn a_bad_ca_bundle_closes_only_the_names_that_it_guards(variant: Variant) {
+fn a_rejected_ca_bundle_fails_handshakes_only_for_hostnames_that_use_the_bundle(variant: Variant) {
     let ([ca, clients, doomed], backend) = (["ca", "clients", "doomed"].map(Authority::new), Backend::start("site"));
     let (port, client) = (free_port(), TlsClient::new(&ca.pem(), Some(&clients.issue(&["me.test"]))));
     let on_edge = "fleet: {name: edge, namespace: default}";
@@ -135,7 +137,7 @@ fn a_bad_ca_bundle_closes_only_the_names_that_it_guards(variant: Variant) {
     assert_closed();
 }
 
-fn a_bad_certificate_does_not_cost_the_others_of_its_listener(variant: Variant) {
+fn a_listener_serves_its_other_certificates_when_envoy_rejects_one(variant: Variant) {
     let (ca, port) = (Authority::new("ca"), free_port());
     let (leaves, client) = (issue_all(&ca), TlsClient::trusting(&ca));
     let references = NAMES.map(|name| format!("{{name: {name}}}")).join(", ");
@@ -151,7 +153,7 @@ fn a_bad_certificate_does_not_cost_the_others_of_its_listener(variant: Variant) 
 }
 
 #[test]
-fn a_refused_certificate_does_not_cost_the_others_of_its_listener() {
+fn a_listener_serves_its_other_certificates_when_fleetgate_refuses_one() {
     let (ca, port) = (Authority::new("ca"), free_port());
     let ([a, b, c, ..], client) = (issue_all(&ca), TlsClient::trusting(&ca));
     let references = "{name: a}, {name: b}, {name: absent}, {name: c, namespace: other}, {name: c}";

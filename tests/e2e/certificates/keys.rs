@@ -1,4 +1,4 @@
-//! Key types, sizes and encodings, and the key usages of each type.
+//! These tests cover key types, sizes and encodings, and the key usages of each type.
 
 use num_bigint::BigUint;
 
@@ -144,7 +144,7 @@ fn rsa_cases(openssl: &OpenSsl) -> Vec<Case> {
     cases
 }
 
-/// The public and the private key, in PKCS#1.
+/// Returns the public key and the private key, in PKCS#1.
 fn rsa_key_of(p: &BigUint, q: &BigUint) -> (Vec<u8>, Vec<u8>) {
     let (n, e, orders) = (p * q, BigUint::from(65537u32), [p - 1u8, q - 1u8]);
     let d = e.modinv(&(&orders[0] * &orders[1])).unwrap();

@@ -1,4 +1,5 @@
-//! Holds fleetgate's verdict on certificates, keys and CA bundles to that of real Envoys, which get the same files.
+//! These tests give the same certificates, keys and CA bundles to fleetgate and to real Envoys, and compare what each
+//! accepts.
 
 mod backends;
 mod bundles;
@@ -18,9 +19,9 @@ use crate::harness::{manifest::*, *};
 
 #[derive(Clone, Copy, Debug)]
 enum Expected {
-    /// Every Envoy takes the files as they are, and so does fleetgate.
+    /// Every Envoy accepts the files unchanged, and so does fleetgate.
     Accepted,
-    /// Some Envoy cannot use the files, and fleetgate's refusal has these words.
+    /// Some Envoy cannot use the files, and fleetgate refuses them with a message that contains this text.
     Refused(&'static str),
     /// Some Envoy cannot use the files as they were saved, but every Envoy can use what fleetgate makes of them.
     Rewritten,
@@ -29,11 +30,11 @@ enum Expected {
 }
 use Expected::*;
 
-/// The entries of one Secret.
+/// A case holds the entries of one Secret, and the verdict that is expected on them.
 #[derive(Clone)]
 struct Case {
     name: String,
-    /// The chain, or the CA bundle.
+    /// This field holds a certificate chain or a CA bundle.
     certificates: Vec<u8>,
     key: Vec<u8>,
     expected: Expected,
@@ -56,18 +57,18 @@ fn key_pair_secrets(cases: &[Case]) -> String {
     cases.iter().enumerate().map(secret).collect()
 }
 
-/// Fleetgate's refusal of each Secret `case<index>`.
+/// Returns fleetgate's refusal, if any, of each Secret `case<index>`.
 fn refusals(gate: &Gate, count: usize) -> Vec<Option<String>> {
     let status = gate.status();
     let of_resources = status["refusals"].as_array().unwrap().iter().map(|it| it["message"].as_str().unwrap());
-    // The refusals of one resource are joined, and each starts with its place.
+    // The refusals of one resource are joined in one message, and each starts with its file and line.
     let messages: Vec<_> = of_resources.flat_map(|joined| joined.split("all.yaml:")).collect();
     let find =
         |index| messages.iter().find(|it| it.contains(&format!("default/case{index} "))).map(|it| it.to_string());
     (0..count).map(find).collect()
 }
 
-/// `directly` has what each Envoy made of each case's own files.
+/// Asserts that fleetgate and the Envoys agree. `directly` holds each Envoy's verdict on each case's unchanged files.
 #[track_caller]
 fn assert_agreement(cases: &[Case], refusals: &[Option<String>], directly: &[Vec<Result<(), String>>; 2]) {
     let mut disagreements = Vec::new();
@@ -89,12 +90,12 @@ fn assert_agreement(cases: &[Case], refusals: &[Option<String>], directly: &[Vec
     println!("{} cases, of which {} are refused", cases.len(), refusals.iter().flatten().count());
 }
 
-/// Compares the verdicts on each chain and key, and then has every Envoy serve those that fleetgate accepts.
+/// Asserts that fleetgate and Envoy agree on each case, and that every Envoy serves the cases that fleetgate accepts.
 #[track_caller]
 fn assert_served_as_by_envoy(cases: &[Case]) {
     let directly = EnvoyVersion::ALL.map(|version| envoys::serve_directly(version, cases));
 
-    // A Gateway serves a certificate whatever names it has.
+    // The cases go on a Gateway, because a Gateway serves a certificate regardless of the names in it.
     let port = free_port();
     let listener = |index| {
         format!(

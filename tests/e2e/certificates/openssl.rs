@@ -1,4 +1,4 @@
-//! Makes keys and certificates with the tool that most users make them with.
+//! Makes keys and certificates with `openssl`, as most users do.
 
 use std::{fs, process::Command};
 
@@ -12,7 +12,7 @@ pub struct OpenSsl(TempDir);
 impl OpenSsl {
     pub fn new() -> Self {
         let home = TempDir::new().unwrap();
-        // The machine's own configuration would add extensions.
+        // An empty configuration replaces the system's, which would add extensions to the certificates.
         fs::write(home.path().join("empty.cnf"), "").unwrap();
         Self(home)
     }
@@ -35,17 +35,17 @@ impl OpenSsl {
         String::from_utf8(self.run_for_bytes(arguments, inputs)).unwrap()
     }
 
-    /// The key is in PKCS#8.
+    /// Generates a private key in PKCS#8.
     pub fn key(&self, algorithm: &str) -> String {
         self.run(&format!("genpkey -algorithm {algorithm}"), &[])
     }
 
-    /// A self-signed certificate for `a.test`.
+    /// Returns a self-signed certificate for `a.test`.
     pub fn certify(&self, key: &str, options: &str) -> String {
         self.run(&format!("req -x509 -key $0 -subj /CN=a.test -addext subjectAltName=DNS:a.test {options}"), &[key])
     }
 
-    /// A certificate for `key`, signed by the issuer with the given certificate and key.
+    /// Returns a certificate for `key`, signed with the issuer's certificate and key.
     pub fn issue(&self, key: &str, name: &str, (issuer, issuer_key): (&str, &str), options: &str) -> String {
         self.run(&format!("req -x509 -key $0 -CA $1 -CAkey $2 -subj /CN={name} {options}"), &[key, issuer, issuer_key])
     }

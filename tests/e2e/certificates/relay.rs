@@ -1,4 +1,4 @@
-//! Stands between Envoy and fleetgate and damages chosen secrets, as if fleetgate's check had let bad ones through.
+//! Relays xDS between Envoy and fleetgate and corrupts chosen secrets, as if fleetgate had accepted invalid ones.
 
 use std::{pin::Pin, sync::Arc};
 
@@ -26,7 +26,7 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// Each of `doomed` is a certificate in PEM, which never reaches Envoy in a form that it can read.
+    /// `doomed` lists the PEM certificates that the relay corrupts on their way to Envoy.
     pub fn start(xds: &str, doomed: &[&str]) -> Self {
         let _runtime = RUNTIME.enter();
         let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap().with_nodelay(Some(true));

@@ -1,4 +1,4 @@
-//! Versions, names, dates and damaged DER.
+//! These tests cover a certificate's version, names and dates, and corrupt DER.
 
 use super::{
     der::{element, fields, from_pem, replace, sequence, to_pem},
@@ -6,7 +6,7 @@ use super::{
     *,
 };
 
-// These are the places of the fields in a certificate of version 3.
+// These constants are the paths of the fields in a version 3 certificate, as `der::replace` takes them.
 const VERSION: &[usize] = &[0, 0];
 const SERIAL: &[usize] = &[0, 1];
 const ISSUER: &[usize] = &[0, 3];
@@ -145,7 +145,7 @@ fn versions_names_and_dates_are_accepted_exactly_when_envoy_serves_them() {
 }
 
 #[test]
-fn a_certificate_with_any_byte_damaged_is_accepted_exactly_when_envoy_serves_it() {
+fn fleetgate_and_envoy_agree_on_a_certificate_with_any_one_byte_corrupted() {
     let openssl = OpenSsl::new();
     let key = openssl.key(P256);
     let intact = openssl.certify(&key, "-addext keyUsage=critical,digitalSignature -addext subjectKeyIdentifier=none");

@@ -1,16 +1,19 @@
-//! The headers that Envoy removes, and those that it sets.
+//! These tests cover the headers that Envoy removes and sets.
 
 use serde_json::{Value, json};
 
 use super::*;
 
-under_two_setups!(no_client_supplies_a_header_that_we_vouch_for, cors_responses_vary_and_list_their_headers);
+under_two_setups!(
+    a_client_cannot_forge_forwarding_or_identity_headers,
+    cors_responses_vary_by_origin_and_list_the_exposed_headers
+);
 
 #[test]
-fn the_oldest_envoy_guards_the_same_headers() {
+fn the_oldest_envoy_removes_and_sets_the_same_headers() {
     let oldest = Variant::default().with_envoy(EnvoyVersion::Oldest);
-    // This bootstrap leaves Envoy's limit on the size of a regex at its default.
-    no_client_supplies_a_header_that_we_vouch_for(Variant { protocol: Protocol::StateOfTheWorld, ..oldest });
+    // The state-of-the-world bootstrap leaves Envoy's limit on the size of a regex at its default.
+    a_client_cannot_forge_forwarding_or_identity_headers(Variant { protocol: Protocol::StateOfTheWorld, ..oldest });
     assert_forwarded_host_and_server_headers(oldest);
 }
 
@@ -19,13 +22,13 @@ const OUR_OWN: [&str; 5] =
     ["x-envoy-original-path", "X-Envoy-Anything", "x-request-id", "x-fleetgate-claims", "x-forwarded-client-cert"];
 const ORDINARY: [&str; 4] = ["x_api_key", "x-current-users", "x-real-ips", "forwarded_by"];
 
-/// The name with each of its dashes, and with all of them, replaced by other marks.
+/// Returns the spellings of `name` in which one dash, or every dash, is replaced by another character.
 fn misspellings(name: &str) -> Vec<String> {
     let one_at_a_time = name.match_indices('-').map(|(at, _)| format!("{}_{}", &name[..at], &name[at + 1..]));
     one_at_a_time.chain(["_", ".", "~"].map(|mark| name.replace('-', mark))).filter(|it| it != name).collect()
 }
 
-fn no_client_supplies_a_header_that_we_vouch_for(variant: Variant) {
+fn a_client_cannot_forge_forwarding_or_identity_headers(variant: Variant) {
     let backend = Backend::start("a");
     let by_user = "{matches: [{headers: [{name: x-current-user, value: admin}]}], $a}";
     let edge = Edge::start(variant, "", &[backend.address], &http_route("by-user", "user.test", by_user));
@@ -57,7 +60,7 @@ fn no_client_supplies_a_header_that_we_vouch_for(variant: Variant) {
     assert_passed(&[]);
     assert_eq!(as_admin(), (404, json!(404)));
 
-    // Envoy derives this one from the trusted `X-Forwarded-For`.
+    // Envoy derives this header from the trusted `X-Forwarded-For`.
     let derived = "x-envoy-external-address";
     edge.configure("front: {trustedHops: 1}");
     assert_passed(&[&OF_PROXIES[..], &[derived]].concat());
@@ -67,7 +70,7 @@ fn no_client_supplies_a_header_that_we_vouch_for(variant: Variant) {
 }
 
 #[test]
-fn a_rewritten_host_is_forwarded_and_a_rule_decides_about_server() {
+fn a_host_rewrite_sets_x_forwarded_host_and_a_filter_can_edit_the_server_header() {
     assert_forwarded_host_and_server_headers(Variant::default());
 }
 
@@ -123,7 +126,7 @@ fn assert_forwarded_host_and_server_headers(variant: Variant) {
     eventually("a trusted proxy's value", from_proxy, |seen| seen["headers"]["x-forwarded-host"] == "shop.test");
 }
 
-fn cors_responses_vary_and_list_their_headers(variant: Variant) {
+fn cors_responses_vary_by_origin_and_list_the_exposed_headers(variant: Variant) {
     const ORIGIN: &str = "https://one.test";
     let backend = Backend::start("a");
     let cors = format!("cors: {{origins: ['{ORIGIN}'], methods: [GET], credentials: true, expose_headers: ['*']}}");
@@ -158,7 +161,7 @@ fn cors_responses_vary_and_list_their_headers(variant: Variant) {
         assert_eq!(reply.header("access-control-allow-origin"), Some(ORIGIN), "{target}");
         let listed: Vec<_> = reply.header("access-control-expose-headers").unwrap().split(',').collect();
         assert!(listed.contains(&exposed) && !listed.contains(&"*"), "{target}: {listed:?}");
-        // A response without an origin must not be cached for one that has it.
+        // A cache must not reuse the response to a request without `Origin` for a request with one.
         assert!([reply, envoy.get(target)].iter().all(varies), "{target}");
     }
     let moved = edge.fleet.send("GET", "cors.test/x", &[("x-answer-with", "location=https://b.test:1/")]);

@@ -1,4 +1,4 @@
-//! The limits that bound slow and greedy clients, and the ones that must not be there.
+//! These tests check that slow and greedy clients are limited, and that ordinary traffic is not.
 
 use std::{
     io::{Read, Write},
@@ -11,7 +11,7 @@ use super::*;
 
 #[test]
 fn a_backend_takes_more_websockets_than_envoys_default_limits() {
-    // Each takes two descriptors of Envoy's, and two of this process.
+    // Each WebSocket takes two file descriptors in Envoy and two in this process.
     let mut limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     limit.current = limit.maximum;
     rustix::process::setrlimit(rustix::process::Resource::Nofile, limit).unwrap();
@@ -100,7 +100,7 @@ fn both_sides_have_tcp_keepalive_and_http2_clients_are_bounded() {
     eventually("the new settings", || settings_of(&edge.fleet), |it| *it == (Some(7), Some(1 << 20)));
 }
 
-/// A change of a socket's options would reset the connections in its backlog.
+/// Changing a listener's socket options would reset the connections in its backlog.
 #[test]
 fn an_envoy_with_another_bootstrap_gets_no_socket_options_and_keeps_its_stats() {
     let backend = Backend::start("a");
@@ -123,7 +123,7 @@ fn envoy_with_bootstrap_for(spec: &str, backend: &Backend) -> (Gate, Envoy, u16)
 }
 
 #[test]
-fn an_overloaded_envoy_sheds_requests_and_still_tells_of_it() {
+fn an_overloaded_envoy_sheds_requests_and_still_serves_metrics() {
     let backend = Backend::start("a");
     let (_gate, envoy, metrics) = envoy_with_bootstrap_for("connections: {memoryLimit: 96Mi}", &backend);
     envoy.assert(&[("a.test/", "a")]);
@@ -154,7 +154,7 @@ fn connections_past_the_limit_are_refused_but_metrics_are_served() {
     envoy.expect("a.test/", "a");
 }
 
-/// Runs a subcommand on a fleet with this spec.
+/// Runs a subcommand on a file that holds one fleet with `spec`.
 fn with_fleet(args: &[&str], spec: &str) -> Finished {
     let file = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
     std::fs::write(&file, fleet("edge", 8080, spec)).unwrap();

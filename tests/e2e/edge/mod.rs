@@ -1,4 +1,4 @@
-//! The defaults that let a fleet carry production traffic, on every kind of route. docs/defaults.md lists them.
+//! These tests check the production defaults of docs/defaults.md on every kind of route.
 
 mod headers;
 mod limits;
@@ -19,7 +19,7 @@ use crate::harness::{manifest::*, *};
 const UPSTREAM: &str = "upstream: {service: {name: a, namespace: default, port: 80}}";
 const ON_FLEET: &str = "fleet: {name: edge, namespace: default}";
 
-/// An EnvoyFleet and a Gateway with the same settings, and a route of each kind to the Service `a`.
+/// This fixture runs an EnvoyFleet and a Gateway with the same settings, and routes of each kind to the Service `a`.
 struct Edge {
     fleet: Envoy,
     gateway: Envoy,
@@ -58,7 +58,7 @@ impl Edge {
         .concat()
     }
 
-    /// Changes the settings of both, and waits until their Envoys have them.
+    /// Changes the settings of the EnvoyFleet and the Gateway, and waits until both Envoys have applied them.
     fn configure(&self, settings: &str) {
         self.gate.apply("fleets.yaml", Self::fleets(self.variant, self.ports, settings));
         self.gate.await_synced(2);
@@ -67,7 +67,7 @@ impl Edge {
         }
     }
 
-    /// A target of each kind of route, with the Envoy that serves it.
+    /// Returns a target for each kind of route, with the Envoy that serves it.
     fn targets(&self) -> [(&Envoy, &'static str); 4] {
         [
             (&self.fleet, "short.test/x"),
@@ -77,7 +77,7 @@ impl Edge {
         ]
     }
 
-    /// Runs `check` for all the targets at once.
+    /// Runs `check` on all targets in parallel.
     fn on_each_kind(&self, check: impl Fn(&Envoy, &str) + Sync) {
         thread::scope(|scope| {
             self.targets().into_iter().for_each(|(envoy, target)| {
@@ -90,7 +90,7 @@ impl Edge {
     }
 }
 
-/// A StaticRoute for every request to `<name>.test`, with more fields in its operation's `route`.
+/// Returns a StaticRoute for every request to `<name>.test`. `fields` are added to its operation's `route`.
 fn operation(name: &str, fields: &str) -> String {
     route(
         name,
@@ -98,8 +98,8 @@ fn operation(name: &str, fields: &str) -> String {
     )
 }
 
-/// A backend that gives the head of each request, with its connection, to `answer`. It closes the connection when
-/// that returns false.
+/// Starts a backend that passes each request's head and connection to `answer`. The backend closes the connection when
+/// `answer` returns false.
 fn raw_backend(answer: impl Fn(&str, &mut TcpStream) -> bool + Clone + Send + 'static) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
@@ -127,7 +127,7 @@ fn connect(envoy: &Envoy) -> TcpStream {
     connection
 }
 
-/// The head of a request for `target`. Each of its `headers` ends in CRLF.
+/// Returns the head of a request for `target`. Each line of `headers` must end in CRLF.
 fn head(method: &str, target: &str, headers: &str) -> String {
     let (host, path) = target.split_at(target.find('/').unwrap());
     format!("{method} {path} HTTP/1.1\r\nhost: {host}\r\n{headers}\r\n")

@@ -1,15 +1,15 @@
-//! The tokens that real providers issue.
+//! These tests run OAuth2 with tokens of the sizes and shapes that real providers issue.
 
 use serde_json::json;
 
 use super::*;
 use crate::auth::log_in;
 
-/// A browser drops a cookie whose name and value are longer.
+/// A browser drops a cookie whose name and value together exceed this size.
 const MAX_COOKIE_BYTES: usize = 4096;
 
 #[test]
-fn a_token_without_an_expiry_or_of_any_size_logs_in() {
+fn oauth2_accepts_large_tokens_and_tokens_without_an_expiry() {
     let (backend, provider) = (Backend::start("a"), IdentityProvider::start());
     let login = |name: &str, fields: &str| {
         let auth = provider.oauth2("client_secret: hunter2", fields);

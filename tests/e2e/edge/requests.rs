@@ -1,4 +1,4 @@
-//! Requests that are unusual and valid.
+//! These tests send requests that are unusual but valid.
 
 use std::{io::Write, process::Command};
 
@@ -7,9 +7,9 @@ use serde_json::json;
 use super::*;
 
 under_two_setups!(
-    old_clients_odd_methods_and_large_headers_pass,
-    head_follows_get_unless_a_rule_takes_it,
-    escapes_match_however_a_client_spells_them,
+    http_1_0_extension_methods_and_large_headers_pass,
+    head_uses_the_get_route_unless_another_rule_matches_head,
+    percent_encoded_paths_and_queries_match_in_every_spelling,
 );
 
 /// Asserts that Envoy has each outcome, and that `explain` agrees on whether there is a backend.
@@ -24,7 +24,7 @@ fn assert_with_explain(edge: &Edge, envoy: &Envoy, expectations: &[(&str, &str)]
     }
 }
 
-fn old_clients_odd_methods_and_large_headers_pass(variant: Variant) {
+fn http_1_0_extension_methods_and_large_headers_pass(variant: Variant) {
     let large = format!("{}x-large: {}\r\n", "set-cookie: a=b\r\n".repeat(499), "~".repeat(88_000));
     let answer = format!("HTTP/1.1 200 OK\r\n{large}");
     let mirrors_size = raw_backend(move |head, connection| {
@@ -52,7 +52,7 @@ fn old_clients_odd_methods_and_large_headers_pass(variant: Variant) {
 fn one_large_header_passes_over_http2_too() {
     let backend = Backend::start("a");
     let (_gate, envoy) = Gate::with_envoy(Protocol::Delta, &site("a", "*", &backend));
-    // No Huffman code is shorter for this character, so the header is as large on the wire.
+    // Huffman coding does not shorten `~`, so the header keeps its full size on the wire.
     let length = 96_000_u32;
     let mut block = b"\x82\x86\x84\x01\x01a\x00\x07x-large\x7f".to_vec();
     prost::encoding::encode_varint(u64::from(length - 127), &mut block);
@@ -72,7 +72,7 @@ fn one_large_header_passes_over_http2_too() {
     assert_eq!(curl.json()["method"], "BAN");
 }
 
-fn head_follows_get_unless_a_rule_takes_it(variant: Variant) {
+fn head_uses_the_get_route_unless_another_rule_matches_head(variant: Variant) {
     let [a, b] = ["a", "b"].map(Backend::start);
     let paths = |on: &str, name: &str, paths: &str| {
         let paths = paths.replace("A", &a.operation()).replace("B", &b.operation());
@@ -110,9 +110,9 @@ fn head_follows_get_unless_a_rule_takes_it(variant: Variant) {
     edge.fleet.assert(&[("HEAD api.test/x", "a"), ("limited.test/x", "a"), ("HEAD limited.test/x", "429")]);
 }
 
-fn escapes_match_however_a_client_spells_them(variant: Variant) {
+fn percent_encoded_paths_and_queries_match_in_every_spelling(variant: Variant) {
     let backend = Backend::start("a");
-    // So many paths get a prefix tree.
+    // With this many paths, the virtual host gets a prefix tree.
     let many: String = (0..200)
         .map(|number| format!("/caf%C3%A9s/{number}: {{get: {{}}}}, /cafe/{number}: {{get: {{}}}}, "))
         .collect();
@@ -160,7 +160,7 @@ fn escapes_match_however_a_client_spells_them(variant: Variant) {
 }
 
 #[test]
-fn the_short_form_carries_websockets_and_leaves_single_methods_to_other_routes() {
+fn a_route_without_paths_allows_websockets_and_yields_to_routes_for_one_method() {
     let [a, b] = ["a", "b"].map(Backend::start);
     let purges = route("purge", &format!("hosts: [a.test], paths: {{/: {{purge: {}}}}}", b.operation()));
     let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &(site("a", "a.test", &a) + &purges));

@@ -1,4 +1,4 @@
-//! What is retried unasked, and what never is.
+//! These tests check which requests Envoy retries by default, and which it never retries.
 
 use std::{
     collections::BTreeMap,
@@ -12,7 +12,7 @@ use std::{
 
 use super::*;
 
-under_two_setups!(a_dead_endpoint_fails_no_request, only_an_idempotent_request_is_repeated_after_a_reset);
+under_two_setups!(a_dead_endpoint_fails_no_request, only_an_idempotent_request_is_retried_after_a_reset);
 
 const CLIENTS: usize = 20;
 const OK: &[u8] = b"HTTP/1.1 200 OK\r\nx-backend: a\r\ncontent-length: 0\r\n\r\n";
@@ -21,7 +21,7 @@ fn dead_endpoint() -> SocketAddr {
     ([127, 0, 0, 1], free_port()).into()
 }
 
-/// Counts the outcomes of `send`, which each of many clients calls with its number at the same time.
+/// Calls `send` from many clients in parallel, each with its own number, and counts the outcomes.
 fn at_once(send: impl Fn(usize) -> Vec<Reply> + Sync) -> BTreeMap<String, usize> {
     let mut outcomes = BTreeMap::new();
     thread::scope(|scope| {
@@ -51,7 +51,7 @@ fn a_dead_endpoint_fails_no_request(variant: Variant) {
     }
 }
 
-fn only_an_idempotent_request_is_repeated_after_a_reset(variant: Variant) {
+fn only_an_idempotent_request_is_retried_after_a_reset(variant: Variant) {
     let tries = Arc::<Mutex<BTreeMap<String, usize>>>::default();
     let counted = tries.clone();
     let resets_once = raw_backend(move |head, connection| {
@@ -77,10 +77,10 @@ fn only_an_idempotent_request_is_repeated_after_a_reset(variant: Variant) {
 }
 
 #[test]
-fn retries_hold_under_load_until_their_budget_is_spent() {
+fn concurrent_retries_are_limited_only_by_the_retry_budget() {
     let (first_tries, retries) = (Arc::new(Barrier::new(CLIENTS)), Arc::new(Barrier::new(CLIENTS)));
     let seen = Arc::<Mutex<Vec<String>>>::default();
-    // Every retry stays open until all of them have come.
+    // The backend holds every retry open until all retries have arrived.
     let fails_once = raw_backend(move |head, connection| {
         let line = head.lines().next().unwrap().to_owned();
         if seen.lock().unwrap().contains(&line) {
@@ -103,13 +103,13 @@ fn retries_hold_under_load_until_their_budget_is_spent() {
     assert_contains(of_backend, &["envoy_cluster_upstream_rq_retry_overflow{", "backend=\"a.default"]);
 }
 
-/// Takes longer than the 250 ms that Envoy would allow each try of a filter's call.
+/// Sleeps for longer than the 250 ms that Envoy would by default allow each attempt of a filter's call.
 fn answer_slowly() {
     thread::sleep(Duration::from_millis(400));
 }
 
 #[test]
-fn an_authorizer_is_asked_again_after_a_reset() {
+fn an_ext_authz_call_is_retried_after_a_reset() {
     let (backend, checks) = (Backend::start("a"), Arc::new(AtomicUsize::new(0)));
     let resets_every_other = raw_backend(move |head, connection| {
         let mut answer = || {
@@ -125,7 +125,7 @@ fn an_authorizer_is_asked_again_after_a_reset() {
 }
 
 #[test]
-fn a_fetch_of_keys_is_repeated_after_a_reset_and_a_code_is_sent_only_once() {
+fn a_jwks_fetch_is_retried_after_a_reset_but_an_oauth2_code_is_sent_only_once() {
     let (backend, mut provider, calls) =
         (Backend::start("a"), IdentityProvider::start(), Arc::new(AtomicUsize::new(0)));
     let (keys, counted) = (request("GET", &format!("{}/keys", provider.url), &[]).body, calls.clone());
@@ -161,7 +161,7 @@ fn a_fetch_of_keys_is_repeated_after_a_reset_and_a_code_is_sent_only_once() {
 }
 
 #[test]
-fn a_grpc_route_gets_past_a_dead_endpoint_and_has_no_timeout() {
+fn a_grpc_route_retries_past_a_dead_endpoint_and_has_no_timeout() {
     let backends = ["a", "a"].map(Backend::start);
     let endpoints = [backends[0].address, dead_endpoint(), backends[1].address];
     let more = attached("GRPCRoute", "rpc", "{name: gw}", "rpc.test", "{$a}");
@@ -173,7 +173,7 @@ fn a_grpc_route_gets_past_a_dead_endpoint_and_has_no_timeout() {
 }
 
 #[test]
-fn a_tls_route_gets_past_a_dead_endpoint() {
+fn a_tls_route_retries_past_a_dead_endpoint() {
     let (ca, port) = (Authority::new("ca"), free_port());
     let secure = Backend::with_tls("secure", &ca, "secure.test");
     let listener = format!("{{name: tls, port: {port}, protocol: TLS, tls: {{mode: Passthrough}}}}");

@@ -1,19 +1,22 @@
-//! What a timeout ends, and what it must not.
+//! These tests check which requests a timeout ends, and which it must leave alone.
 
 use std::{io::Write, time::Duration};
 
 use super::*;
 
-under_two_setups!(the_default_is_the_wait_for_a_response_to_begin, a_written_timeout_keeps_its_meaning);
+under_two_setups!(
+    the_default_timeout_limits_only_the_wait_for_response_headers,
+    a_routes_own_timeouts_override_the_default
+);
 
 #[test]
 fn the_oldest_envoy_has_the_same_timeouts() {
     let oldest = Variant::default().with_envoy(EnvoyVersion::Oldest);
-    the_default_is_the_wait_for_a_response_to_begin(oldest);
-    a_written_timeout_keeps_its_meaning(oldest);
+    the_default_timeout_limits_only_the_wait_for_response_headers(oldest);
+    a_routes_own_timeouts_override_the_default(oldest);
 }
 
-fn the_default_is_the_wait_for_a_response_to_begin(variant: Variant) {
+fn the_default_timeout_limits_only_the_wait_for_response_headers(variant: Variant) {
     let backend = Backend::start("a");
     let more = operation("asked", "qos: {retries: 2}");
     let edge = Edge::start(variant, "connections: {upstream: {responseTimeout: 1s}}", &[backend.address], &more);
@@ -24,7 +27,7 @@ fn the_default_is_the_wait_for_a_response_to_begin(variant: Variant) {
         let mut upload = connect(envoy);
         upload.write_all(head("PUT", target, "content-length: 15\r\n").as_bytes()).unwrap();
         for _ in 0..15 {
-            // The pause makes this the slow client that the test is about.
+            // The pause makes this client a slow uploader, which must not time out.
             thread::sleep(Duration::from_millis(100));
             upload.write_all(b".").unwrap();
         }
@@ -42,7 +45,7 @@ fn the_default_is_the_wait_for_a_response_to_begin(variant: Variant) {
     assert_eq!(edge.fleet.stat("upstream_rq_per_try_timeout"), 7);
 }
 
-fn a_written_timeout_keeps_its_meaning(variant: Variant) {
+fn a_routes_own_timeouts_override_the_default(variant: Variant) {
     let backend = Backend::start("a");
     let rule = |name: &str, fields: &str| http_route(name, &format!("{name}.test"), &format!("{{{fields}, $a}}"));
     let more = [
@@ -58,7 +61,7 @@ fn a_written_timeout_keeps_its_meaning(variant: Variant) {
     let settings = "connections: {streamIdleTimeout: 1500ms, upstream: {responseTimeout: 1s}}";
     let edge = Edge::start(variant, settings, &[backend.address], &more.concat());
     let (fleet, gateway) = (&edge.fleet, &edge.gateway);
-    // The status of a response that is cut is 0. The last row has a host in another case, which is routed twice.
+    // A truncated response has status 0. The last row has an uppercase host, which Envoy routes twice.
     let (streams, waits) = (("x-drip", "25"), ("x-delay", "25"));
     let expectations = [
         (fleet, "total", streams, 0),
@@ -94,7 +97,7 @@ fn a_written_timeout_keeps_its_meaning(variant: Variant) {
 }
 
 #[test]
-fn a_mirror_that_hangs_is_given_up() {
+fn a_request_mirror_that_hangs_times_out() {
     let (backend, (closed, is_closed)) = (Backend::start("a"), std::sync::mpsc::channel());
     let hanging = raw_backend(move |_, connection| {
         _ = std::io::Read::read(connection, &mut [0]);

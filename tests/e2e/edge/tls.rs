@@ -1,10 +1,10 @@
-//! The default certificate, two certificates for one name, and redirects to HTTPS.
+//! These tests cover the default certificate, two certificates for one name, and redirects to HTTPS.
 
 use std::{fs, process::Command};
 
 use super::*;
 
-under_two_setups!(every_host_is_redirected_but_for_its_acme_challenge);
+under_two_setups!(https_redirect_covers_every_host_and_exempts_acme_challenges);
 
 #[test]
 fn the_default_certificate_serves_clients_without_a_known_name() {
@@ -17,7 +17,7 @@ fn the_default_certificate_serves_clients_without_a_known_name() {
     let spec = tls(&["named"], "defaultCertificate: {name: default, namespace: default}");
     let (gate, envoy) = Gate::with_fleet(Protocol::Delta, &spec, &manifests.concat());
     let client = TlsClient::trusting(&ca);
-    // A client sends no SNI for an address.
+    // A client sends no SNI when it connects to an IP address.
     client.assert(&envoy, &[("127.0.0.1>a.test/", "a"), ("other.test/", "a"), ("127.0.0.1>x.guarded.test/", "421")]);
     client.await_certificate(&envoy, "127.0.0.1", &default);
     client.await_certificate(&envoy, "a.test", &named);
@@ -48,7 +48,7 @@ fn one_name_has_an_ecdsa_and_an_rsa_certificate() {
     assert_contains(gate.await_refusal("edge", "DomainConflict")["message"].as_str().unwrap(), &["default/ec"]);
 }
 
-fn every_host_is_redirected_but_for_its_acme_challenge(variant: Variant) {
+fn https_redirect_covers_every_host_and_exempts_acme_challenges(variant: Variant) {
     const CHALLENGE: &str = "/.well-known/acme-challenge";
     let [a, solver] = ["a", "solver"].map(Backend::start);
     let more = [

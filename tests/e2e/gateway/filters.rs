@@ -1,10 +1,13 @@
-//! What a rule does to its requests.
+//! These tests cover the filters, timeouts and retries of an HTTPRoute rule.
 
 use serde_json::json;
 
 use super::*;
 
-under_each_setup!(headers_are_edited_and_a_bad_edit_costs_only_its_rule, prefixes_are_replaced_by_segments);
+under_each_setup!(
+    header_modifiers_apply_and_an_invalid_filter_fails_only_its_rule,
+    replace_prefix_match_replaces_whole_path_segments
+);
 
 fn filtered(path: &str, kind: &str, settings: &str) -> String {
     let field = kind.replace("URL", "url").replace("CORS", "cors");
@@ -17,8 +20,7 @@ fn filtered(path: &str, kind: &str, settings: &str) -> String {
     )
 }
 
-/// Pitfall 2.
-fn headers_are_edited_and_a_bad_edit_costs_only_its_rule(variant: Variant) {
+fn header_modifiers_apply_and_an_invalid_filter_fails_only_its_rule(variant: Variant) {
     let (_backends, services) = backends(["a"]);
     let edits = "set: [{name: set, value: '100% %REQ(x)%'}], add: [{name: added, value: v}], remove: [gone]";
     let for_backend = format!(
@@ -54,8 +56,7 @@ fn headers_are_edited_and_a_bad_edit_costs_only_its_rule(variant: Variant) {
     );
 }
 
-/// Pitfall 37.
-fn prefixes_are_replaced_by_segments(variant: Variant) {
+fn replace_prefix_match_replaces_whole_path_segments(variant: Variant) {
     let (_backends, services) = backends(["a"]);
     let cases = [("/a/", "/b/"), ("/strip", "/"), ("/empty", "''"), ("/c.d", "/x/y"), ("/", "/root")];
     let rules = |kind| {
@@ -97,9 +98,8 @@ fn prefixes_are_replaced_by_segments(variant: Variant) {
     assert_eq!([&seen["path"], &seen["headers"]["host"]], ["/one?q", "inner.test"]);
 }
 
-/// Pitfall 38.
 #[test]
-fn a_redirect_has_the_port_of_its_own_listener_and_never_envoys() {
+fn a_redirect_uses_the_gateway_listeners_port_and_not_the_container_port() {
     in_private_network(&[], || {
         let rules = [
             ("/same", "hostname: b.test, statusCode: 308"),
@@ -121,7 +121,7 @@ fn a_redirect_has_the_port_of_its_own_listener_and_never_envoys() {
 }
 
 #[test]
-fn cors_timeouts_and_retries_are_as_written() {
+fn an_http_routes_cors_timeouts_and_retries_apply() {
     let ([_a, flaky], services) = backends(["a", "flaky"]);
     let rules = [
         filtered("/cors", "CORS", "allowOrigins: ['https://b.test']")

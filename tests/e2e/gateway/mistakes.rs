@@ -1,4 +1,4 @@
-//! Resources that vanish, are misspelt, or contradict each other.
+//! These tests cover Gateway API resources that vanish, are misspelt, or conflict.
 
 use std::fs;
 
@@ -7,11 +7,11 @@ use serde_json::json;
 use super::*;
 
 under_two_setups!(
-    a_gateway_keeps_serving_when_its_class_or_its_settings_vanish,
-    of_an_http_route_and_a_grpc_route_with_one_hostname_the_older_serves,
+    a_gateway_keeps_serving_when_its_class_or_parameters_are_deleted,
+    the_older_route_wins_when_an_http_route_and_a_grpc_route_share_a_hostname,
 );
 
-fn a_gateway_keeps_serving_when_its_class_or_its_settings_vanish(variant: Variant) {
+fn a_gateway_keeps_serving_when_its_class_or_parameters_are_deleted(variant: Variant) {
     let (_backends, services) = backends(["a"]);
     let (gate, envoy) = serve(variant, HTTP, "", &(services + &http_route("r", "h", "{$a}")));
     let whole = class(variant.layout).replace("template: true", "template: true, paths: {mergeSlashes: false}");
@@ -39,7 +39,7 @@ fn a_gateway_keeps_serving_when_its_class_or_its_settings_vanish(variant: Varian
     envoy.expect("h/", "0");
 }
 
-fn of_an_http_route_and_a_grpc_route_with_one_hostname_the_older_serves(variant: Variant) {
+fn the_older_route_wins_when_an_http_route_and_a_grpc_route_share_a_hostname(variant: Variant) {
     let (_backends, services) = backends(["http", "grpc", "rest"]);
     let grpc = |name: &str, hosts: &str| attached("GRPCRoute", name, "{name: gw}", hosts, "{$grpc}");
     let routes = [services, http_route("m", "a.test", "{$http}"), http_route("rest", "", "{$rest}"), grpc("z", "z")];
@@ -62,7 +62,7 @@ fn of_an_http_route_and_a_grpc_route_with_one_hostname_the_older_serves(variant:
 }
 
 #[test]
-fn a_port_for_secure_websockets_gets_tls_or_nothing() {
+fn a_service_port_with_app_protocol_wss_is_refused_without_backend_tls() {
     let ca = Authority::new("ca");
     let backend = Backend::with_tls("a", &ca, "inner.test");
     let service = backed_service("a", &backend).replacen("port: 80", "port: 80, appProtocol: kubernetes.io/wss", 1);
@@ -112,7 +112,7 @@ fn check_finds_a_misspelt_target_of_a_policy() {
 }
 
 #[test]
-fn the_commands_tell_why_a_fleet_that_is_defined_is_not_served() {
+fn render_bootstrap_and_explain_report_why_a_defined_fleet_is_not_served() {
     let own = gateway("edge", &HTTP.replace("PORT", "80"), "");
     let template = of_kind("EnvoyFleet", "edge", "template: true");
     for (manifests, cause) in [

@@ -1,4 +1,4 @@
-//! Gateway API, in files.
+//! These tests cover Gateway API resources that are read from files.
 
 mod filters;
 mod mistakes;
@@ -7,7 +7,7 @@ mod tls;
 
 use crate::harness::{manifest::*, *};
 
-/// The class, with this test's layout.
+/// Returns the GatewayClass, and the EnvoyFleet template that gives its Gateways this layout.
 fn class(layout: Layout) -> String {
     let settings = of_kind("EnvoyFleet", "settings", &format!("template: true, routeTables: {layout}"));
     let reference = "parametersRef: {group: gateway.kusk.io, kind: EnvoyFleet, name: settings, namespace: default}";
@@ -19,7 +19,7 @@ fn class(layout: Layout) -> String {
         )
 }
 
-/// The Gateway `gw`, in `gateway.yaml`. In its listeners, `PORT` stands for the port of the Envoy that is given.
+/// Serves the Gateway `gw` from `gateway.yaml`. In `listeners`, `PORT` stands for the port of the returned Envoy.
 fn serve(variant: impl Into<Variant>, listeners: &str, spec: &str, routes: &str) -> (Gate, Envoy) {
     let (variant, port) = (variant.into(), free_port());
     let own = gateway("gw", &listeners.replace("PORT", &port.to_string()), spec);
@@ -30,7 +30,7 @@ fn serve(variant: impl Into<Variant>, listeners: &str, spec: &str, routes: &str)
 
 const HTTP: &str = "{name: http, port: PORT, protocol: HTTP, allowedRoutes: {namespaces: {from: All}}}";
 
-/// Each with a Service of its name.
+/// Starts a backend for each name, and returns the backends with the manifests of their Services.
 fn backends<const N: usize>(names: [&str; N]) -> ([Backend; N], String) {
     let all = names.map(Backend::start);
     let services = names.iter().zip(&all).map(|(name, backend)| backed_service(name, backend)).collect();

@@ -1,15 +1,15 @@
-//! Attachment, precedence and backends.
+//! These tests cover route attachment, match precedence and backendRefs.
 
 use super::*;
 
 under_each_setup!(
-    matches_take_the_precedence_of_the_specification,
+    matches_follow_the_precedence_of_gateway_api,
     a_host_falls_through_to_wildcards_of_its_own_listener_only,
     edits_of_rules_and_hosts_fail_no_request,
     an_api_and_a_static_route_share_a_gateway_that_allows_them,
 );
 
-fn matches_take_the_precedence_of_the_specification(variant: Variant) {
+fn matches_follow_the_precedence_of_gateway_api(variant: Variant) {
     let (_backends, services) = backends(["a", "b", "c", "d"]);
     let rules = "{matches: [{path: {value: /p}}], $a}, {matches: [{path: {value: /p}, queryParams: [{name: q, value: '1'}]}], $b},
         {matches: [{path: {value: /p}, headers: [{name: H, value: 'x+', type: RegularExpression}, {name: h, value: ignored}]}], $c},
@@ -44,7 +44,6 @@ fn matches_take_the_precedence_of_the_specification(variant: Variant) {
     assert_eq!(gate.status()["refusals"], serde_json::json!([]));
 }
 
-/// Pitfall 17.
 fn a_host_falls_through_to_wildcards_of_its_own_listener_only(variant: Variant) {
     let ((_backends, services), other_port) = (backends(["any", "wild", "exact"]), free_port());
     let listeners = format!(
@@ -80,7 +79,6 @@ fn a_host_falls_through_to_wildcards_of_its_own_listener_only(variant: Variant) 
     );
 }
 
-/// Pitfall 6.
 fn edits_of_rules_and_hosts_fail_no_request(variant: Variant) {
     let (_backends, services) = backends(["a", "b", "c"]);
     let (gate, envoy) = serve(variant, HTTP, "", &services);
@@ -157,9 +155,8 @@ fn an_api_and_a_static_route_share_a_gateway_that_allows_them(variant: Variant) 
     envoy.expect("h/", "404");
 }
 
-/// Pitfall 35.
 #[test]
-fn every_backend_needs_a_grant_and_one_that_fails_costs_only_its_share() {
+fn a_cross_namespace_backend_ref_needs_a_reference_grant_and_fails_only_its_weighted_share() {
     let ([_near, far], services) = backends(["near", "shop/far"]);
     let far_ref = "{name: far, namespace: shop, port: 80}";
     let rules = format!(
@@ -187,7 +184,7 @@ fn every_backend_needs_a_grant_and_one_that_fails_costs_only_its_share() {
 }
 
 #[test]
-fn a_listener_set_adds_what_is_allowed_and_free() {
+fn a_listener_set_adds_only_allowed_listeners_that_do_not_conflict() {
     let (_backends, services) = backends(["a", "b"]);
     let (gate, envoy) = serve(
         Protocol::Delta,
@@ -256,7 +253,7 @@ fn check_and_render_read_gateways_and_leave_other_controllers_alone() {
 }
 
 #[test]
-fn on_a_listener_for_one_name_the_narrowest_host_still_comes_first() {
+fn the_most_specific_route_hostname_wins_on_a_listener_with_an_exact_hostname() {
     let (_backends, services) = backends(["wild", "exact"]);
     let routes = [
         services,
@@ -269,7 +266,7 @@ fn on_a_listener_for_one_name_the_narrowest_host_still_comes_first() {
 }
 
 #[test]
-fn a_check_that_cannot_be_built_closes_what_was_open() {
+fn unsupported_auth_or_client_validation_fails_closed() {
     let (_backends, services) = backends(["a"]);
     let (gate, envoy) = serve(Protocol::Delta, HTTP, "", &(services + &http_route("rest", "", "{$a}")));
     gate.apply("r.yaml", http_route("r", "h", "{$a}"));

@@ -1,8 +1,8 @@
-//! HTTPS listeners, TLSRoutes and TLS to backends.
+//! These tests cover HTTPS listeners, TLSRoutes and TLS to backends.
 
 use super::*;
 
-under_each_setup!(sni_picks_the_listener_and_anothers_host_is_misdirected);
+under_each_setup!(sni_picks_the_listener_and_another_listeners_host_gets_421);
 
 fn https(name: &str, more: &str) -> String {
     format!("{{name: {name}, port: PORT, protocol: HTTPS, tls: {{certificateRefs: [{{name: {name}}}]}}, {more}}}")
@@ -12,8 +12,7 @@ fn authority_in(name: &str, pem: &str) -> String {
     document("ConfigMap", name, "", &format!("data: {}", serde_json::json!({"ca.crt": pem})))
 }
 
-/// Pitfall 18.
-fn sni_picks_the_listener_and_anothers_host_is_misdirected(variant: Variant) {
+fn sni_picks_the_listener_and_another_listeners_host_gets_421(variant: Variant) {
     let (ca, (_backends, services)) = (Authority::new("ca"), backends(["a"]));
     let ([both, renewed], client) =
         ([(); 2].map(|()| ca.issue(&["a.test", "*.a.test", "*.b.test"])), TlsClient::trusting(&ca));
@@ -52,7 +51,7 @@ fn sni_picks_the_listener_and_anothers_host_is_misdirected(variant: Variant) {
 }
 
 #[test]
-fn clients_are_checked_unless_the_gateway_lets_all_in() {
+fn client_certificates_are_required_unless_the_gateway_allows_insecure_fallback() {
     let ([ca, clients], (_backends, services)) = (["ca", "clients"].map(Authority::new), backends(["a"]));
     let checking = |mode: &str| {
         format!(
@@ -79,7 +78,7 @@ fn clients_are_checked_unless_the_gateway_lets_all_in() {
 }
 
 #[test]
-fn a_tls_route_is_passed_through_or_ended_by_sni() {
+fn a_tls_route_is_passed_through_or_terminated_by_sni() {
     let (ca, (_backends, services)) = (Authority::new("ca"), backends(["plain"]));
     let secure = Backend::with_tls("secure", &ca, "*.through.test");
     let listeners = "{name: through, port: PORT, protocol: TLS, hostname: '*.through.test', tls: {mode: Passthrough}},
@@ -102,7 +101,7 @@ fn a_tls_route_is_passed_through_or_ended_by_sni() {
 }
 
 #[test]
-fn a_backend_with_a_policy_gets_verified_tls_or_nothing() {
+fn a_backend_tls_policy_enforces_verified_tls_and_fails_closed() {
     let [ca, other] = ["ca", "other"].map(Authority::new);
     let backend = Backend::with_tls("a", &ca, "inner.test");
     let policy = |name: &str, validation: &str| {

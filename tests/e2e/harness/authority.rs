@@ -1,4 +1,4 @@
-//! A certificate authority, and servers with its certificates.
+//! Provides a certificate authority, and runs servers with the certificates that it issues.
 
 use std::{
     net::{SocketAddr, TcpListener},
@@ -31,7 +31,7 @@ impl Authority {
         self.0.pem()
     }
 
-    /// A Secret with its certificate.
+    /// Returns a Secret with the authority's certificate in `ca.crt`.
     pub fn secret(&self, name: &str) -> String {
         manifest::secret(name, "ca.crt", &self.pem())
     }
@@ -40,7 +40,7 @@ impl Authority {
         self.0.key().serialize_pem()
     }
 
-    /// A name with a colon is a URI.
+    /// Issues a certificate for `names`. A name that has a colon and is no IP address becomes a URI.
     pub fn issue(&self, names: &[&str]) -> Leaf {
         self.issue_until(names, rcgen::date_time_ymd(2040, 1, 1))
     }
@@ -70,7 +70,7 @@ impl Authority {
     }
 }
 
-/// In PEM.
+/// A leaf holds a certificate and its key, both in PEM.
 #[derive(Clone)]
 pub struct Leaf {
     pub certificate: String,
@@ -99,7 +99,7 @@ pub fn crypto() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
-/// With `tls`, under a certificate of that authority for that name.
+/// Serves `router` at `address`. If `tls` is given, its authority issues the server a certificate for its name.
 pub(super) fn serve(router: Router, address: &str, tls: Option<(&Authority, &str)>) -> (SocketAddr, JoinHandle<()>) {
     use axum::serve::ListenerExt;
     let listener = RUNTIME.block_on(tokio::net::TcpListener::bind(address)).unwrap();

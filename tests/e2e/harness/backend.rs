@@ -1,4 +1,4 @@
-//! An upstream that tells what it received.
+//! Provides an upstream server that describes each request in its response.
 
 use std::{
     collections::BTreeMap,
@@ -24,9 +24,13 @@ use tokio::task::JoinHandle;
 
 use super::{Authority, authority::serve};
 
-/// Echoes WebSocket messages. `x-fail-first: N` fails its first N requests, and `x-hang` never answers.
-/// `x-answer-with: NAME=VALUE` adds a header to its answer. `x-delay: N` answers after N tenths of a second, and
-/// `x-drip: N` sends a body of N bytes, one in each tenth.
+/// A backend echoes WebSocket messages, and obeys these request headers:
+///
+/// - `x-fail-first: N` fails the request if it is among the backend's first N.
+/// - `x-hang` prevents any response.
+/// - `x-answer-with: NAME=VALUE` adds a header to the response.
+/// - `x-delay: N` delays the response by N tenths of a second.
+/// - `x-drip: N` sends a body of N bytes, one in each tenth of a second.
 pub struct Backend {
     name: String,
     pub address: SocketAddr,
@@ -43,7 +47,7 @@ impl Backend {
         Self::launch(name, address, None)
     }
 
-    /// Its certificate is for `server_name`.
+    /// Starts a backend that serves TLS with a certificate for `server_name`.
     pub fn with_tls(name: &str, authority: &Authority, server_name: &str) -> Self {
         Self::launch(name, "127.0.0.1:0", Some((authority, server_name)))
     }
@@ -55,7 +59,7 @@ impl Backend {
         Self { name: name.to_owned(), address, requests, task }
     }
 
-    /// Puts it in a manifest: its upstream for `$<name>`, and the fields of its `host` for `@<name>`.
+    /// Replaces `$<name>` in a manifest by this backend's `upstream`, and `@<name>` by the fields of its `host`.
     pub fn fill(&self, text: &str) -> String {
         let fields = format!("hostname: '{}', port: {}", self.address.ip(), self.port());
         text.replace(&format!("${}", self.name), &self.upstream()).replace(&format!("@{}", self.name), &fields)
@@ -69,12 +73,12 @@ impl Backend {
         self.requests.load(SeqCst)
     }
 
-    /// As the value of a manifest's `upstream`.
+    /// Returns the value of an `upstream` field that points at this backend.
     pub fn upstream(&self) -> String {
         format!("{{host: {{hostname: '{}', port: {}}}}}", self.address.ip(), self.port())
     }
 
-    /// As an operation of a manifest.
+    /// Returns a StaticRoute operation that forwards to this backend.
     pub fn operation(&self) -> String {
         format!("{{route: {{upstream: {}}}}}", self.upstream())
     }

@@ -1,4 +1,4 @@
-//! Someone who calls the xDS address, with whatever proof they have.
+//! Provides a client of the xDS address that presents a certificate, a token, or no credentials.
 
 use std::{fs, path::Path, sync::Arc};
 
@@ -22,7 +22,7 @@ impl Caller {
         Self { xds: xds.to_owned(), tls: None, token: None }
     }
 
-    /// With what `fleetgate bootstrap --out` wrote there.
+    /// Uses the credentials that `fleetgate bootstrap --out` wrote to `directory`.
     pub fn with_files(xds: &str, directory: &Path) -> Self {
         let read = |name: &str| fs::read_to_string(directory.join(name)).ok();
         let identity = read("identity.pem").map(|both| Leaf { certificate: both.clone(), key: both });
@@ -57,7 +57,7 @@ impl Caller {
         request
     }
 
-    /// For each variant of the protocol and for the validator, `served` or the message of the refusal.
+    /// Calls delta xDS, state-of-the-world xDS and the validator. Returns `served` or the error message for each.
     pub fn outcomes(&self, fleet: &str) -> [String; 3] {
         let [delta, world] = [Protocol::Delta, Protocol::StateOfTheWorld].map(|protocol| {
             let mut client = Client::open(self, fleet, protocol)?;
@@ -80,7 +80,8 @@ impl Caller {
         assert!(outcomes.iter().all(|outcome| outcome.contains(part)), "{outcomes:?}");
     }
 
-    /// Whichever end notices it first, the message differs.
+    /// Tells whether every call fails. The message is not checked, because it depends on which end fails the handshake
+    /// first.
     pub fn is_shut_out(&self, fleet: &str) -> bool {
         !self.outcomes(fleet).contains(&"served".to_owned())
     }

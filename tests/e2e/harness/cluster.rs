@@ -1,4 +1,4 @@
-//! A real kube-apiserver and etcd. It must run inside [`super::in_private_network`].
+//! Runs a real kube-apiserver and etcd. A cluster must be started inside [`super::in_private_network`].
 
 use std::{
     fs,
@@ -14,7 +14,7 @@ use super::{Finished, Gate, Process, Reader, eventually, fleetgate, free_port, i
 
 pub const API_PORT: u16 = 6443;
 
-/// Token, user and group.
+/// Each entry holds a user and its group. A user's name is also its token.
 const USERS: [(&str, &str); 4] = [
     ("admin", "system:masters"),
     ("controller", "system:masters"),
@@ -44,7 +44,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start() -> Self {
-        // etcd syncs each write, which is slow on a disk.
+        // The data is kept in memory, because etcd syncs each write, which is slow on a disk.
         let home = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
         let write = |name: &str, text: &str| fs::write(home.path().join(name), text).unwrap();
         write("tokens.csv", &USERS.map(|(user, group)| format!("{user},{user},{user},{group}\n")).concat());
@@ -65,7 +65,8 @@ impl Cluster {
     }
 
     fn spawn_api_server(home: &TempDir) -> Process {
-        // Every address of that range is local here, so a Service's cluster IP reaches whoever listens on its port.
+        // Every address of the Service range is local here, so a cluster IP reaches whichever process listens on its
+        // port.
         let flags = "--etcd-servers=http://127.0.0.1:2379 --cert-dir=certs --advertise-address=192.0.2.1 \
             --service-cluster-ip-range=192.0.2.128/25 --token-auth-file=tokens.csv --authorization-mode=RBAC \
             --service-account-issuer=https://cluster.test --service-account-key-file=accounts.pub \
@@ -103,7 +104,7 @@ impl Cluster {
         self.kubectl("wait --for=condition=Established crd --all");
     }
 
-    /// Writes a kubeconfig that reaches the API server at this port of loopback.
+    /// Writes a kubeconfig that reaches the API server at `port` on loopback.
     pub fn kubeconfig(&self, name: &str, token: &str, port: u16) -> PathBuf {
         let server = json!({"server": format!("https://127.0.0.1:{port}"), "insecure-skip-tls-verify": true});
         let config = json!({
@@ -119,19 +120,19 @@ impl Cluster {
         path
     }
 
-    /// One who follows the page as the cluster's administrator.
+    /// Returns a reader that runs the commands of `page` as the cluster's administrator.
     pub fn reader(&self, page: &str) -> Reader {
         Reader::of(page).with_kubeconfig(&self.home.path().join("admin"))
     }
 
-    /// A program that acts as this user.
+    /// Returns a command that runs `program` with the kubeconfig of `user`.
     pub fn command(&self, program: &str, user: &str) -> Command {
         let mut command = Command::new(program);
         command.env("KUBECONFIG", self.home.path().join(user)).env("HOME", self.home.path());
         command
     }
 
-    /// The arguments are split at spaces.
+    /// Runs kubectl as `user`, with `args` split at spaces and `input` on stdin.
     pub fn kubectl_as(&self, user: &str, args: &str, input: &str) -> Finished {
         let mut stdin = tempfile::tempfile().unwrap();
         stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind()).unwrap();
@@ -147,19 +148,19 @@ impl Cluster {
         self.try_kubectl(args).expect(0).stdout
     }
 
-    /// Gives the warnings.
+    /// Applies the manifests, and returns kubectl's warnings.
     #[track_caller]
     pub fn apply(&self, manifests: &str) -> String {
         self.kubectl_as("admin", "apply -f -", manifests).expect(0).stderr
     }
 
-    /// Gives the message with which the manifests were refused.
+    /// Asserts that the API server refuses the manifests, and returns its message.
     #[track_caller]
     pub fn apply_refused(&self, manifests: &str) -> String {
         self.kubectl_as("admin", "apply -f -", manifests).expect(1).stderr
     }
 
-    /// `what` is as for `kubectl get`. Null if it does not exist.
+    /// Returns the result of `kubectl get <what>`, or null if the object does not exist.
     pub fn get(&self, what: &str) -> Value {
         serde_json::from_str(&self.try_kubectl(&format!("get {what} -o json")).stdout).unwrap_or_default()
     }
@@ -169,7 +170,7 @@ impl Cluster {
         eventually(what, || self.get(what), is_done)
     }
 
-    /// Waits for this reason, about the object's current generation, and gives the condition.
+    /// Waits until the condition has `reason` for the object's current generation, and returns the condition.
     #[track_caller]
     pub fn await_condition(&self, what: &str, kind: &str, reason: &str) -> Value {
         let is_done = |object: &Value| {
@@ -179,7 +180,7 @@ impl Cluster {
         condition(&self.await_object(what, is_done), kind)
     }
 
-    /// The requests of the user `controller` so far, as verb, resource and URI.
+    /// Returns the verb, resource and URI of each request that the user `controller` has made.
     pub fn audit(&self) -> Vec<[String; 3]> {
         let log = fs::read_to_string(self.home.path().join("audit.log")).unwrap();
         let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
@@ -189,14 +190,14 @@ impl Cluster {
             .collect()
     }
 
-    /// A controller that is ready, and serves no admission unless the flags say so.
+    /// Starts a controller and waits until it is ready. It serves no admission webhook unless `flags` ask for one.
     pub fn controller(&self, flags: &[&str]) -> Gate {
         let gate = Gate::on_cluster(&self.home.path().join("controller"), flags);
         gate.await_ready();
         gate
     }
 
-    /// A controller that is ready, and whose webhooks the API server calls.
+    /// Starts a controller and waits until the API server calls its admission webhooks.
     pub fn admitting_controller(&self, flags: &[&str]) -> Gate {
         let address = format!("127.0.0.1:{}", free_port());
         let gate = self.controller(
@@ -206,7 +207,7 @@ impl Cluster {
         gate
     }
 
-    /// The API server takes a moment to notice a new webhook or its certificate.
+    /// Waits until the API server calls the webhooks, since it takes a moment to notice a new webhook or certificate.
     pub fn await_admission(&self, gate: &Gate, namespace: &str) {
         let probe = super::manifest::route(
             &format!("{namespace}/probe"),

@@ -1,4 +1,4 @@
-//! Seeded choices, so that a failure shows on every run.
+//! Makes random choices from a fixed seed, so that a failure repeats on every run.
 
 use std::env;
 

@@ -1,4 +1,4 @@
-//! A real Envoy. When it is dropped, it asserts that it rejected nothing.
+//! Runs a real Envoy. Dropping an [`Envoy`] asserts that it rejected no update.
 
 use std::{fs, net::TcpStream, path::Path, process::Command, thread};
 
@@ -29,7 +29,7 @@ pub struct Envoy {
 }
 
 impl Envoy {
-    /// `port` is where its fleet listens.
+    /// Starts an Envoy that connects to `xds`. `port` is the port of the fleet's listener.
     pub fn connect(xds: &str, fleet: &str, port: u16, variant: impl Into<Variant>, workers: u8) -> Self {
         Self::bootstrapped_by(fleetgate(&[]), xds, fleet, port, variant.into(), workers)
     }
@@ -85,7 +85,7 @@ impl Envoy {
         Self { process: Process::start(command), port, admin: Admin::Port(admin_port), may_reject: false, home: None }
     }
 
-    /// `home` holds its files.
+    /// Starts an Envoy whose admin interface is on an abstract socket. `home` holds its files, and is removed with it.
     pub fn with_admin_socket(command: &mut Command, port: u16, socket: &str, home: TempDir) -> Self {
         let admin = Admin::AbstractSocket(socket.trim_start_matches('@').to_owned());
         Self { process: Process::start(command), port, admin, may_reject: false, home: Some(home) }
@@ -114,7 +114,7 @@ impl Envoy {
         }
     }
 
-    /// The sum of the counters and gauges whose names match the regex.
+    /// Returns the sum of the counters and gauges whose names match the regex.
     pub fn stat(&self, pattern: &str) -> u64 {
         let reply = self.admin(&format!("/stats?format=json&filter={pattern}")).json();
         reply["stats"].as_array().into_iter().flatten().filter_map(|stat| stat["value"].as_u64()).sum()
@@ -143,13 +143,13 @@ impl Envoy {
         self.send("GET", target, &[])
     }
 
-    /// Waits until a backend of this name answers, or Envoy answers with this status.
+    /// Waits until a request has `outcome`, which is a backend's name or a status code.
     #[track_caller]
     pub fn expect(&self, target: &str, outcome: &str) -> Reply {
         eventually(&format!("{outcome} for {target}"), || self.get(target), |reply| reply.outcome() == outcome)
     }
 
-    /// Asserts each outcome now. A request is `METHOD target`, or a target alone for GET.
+    /// Asserts each outcome without waiting. A request is `METHOD target`, or a target alone for GET.
     #[track_caller]
     pub fn assert(&self, expectations: &[(&str, &str)]) {
         for (request, outcome) in expectations {
@@ -159,7 +159,7 @@ impl Envoy {
         }
     }
 
-    /// The socket, or the status with which the upgrade was refused.
+    /// Opens a WebSocket, or returns the status with which the upgrade was refused.
     pub fn websocket(&self, target: &str) -> Result<WebSocket<TcpStream>, u16> {
         let stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
         stream.set_read_timeout(Some(DEADLINE)).unwrap();

@@ -1,4 +1,4 @@
-//! A `fleetgate serve` process, and the directory that it follows.
+//! Runs a `fleetgate serve` process, and edits the directory that it watches.
 
 use std::{
     fs,
@@ -14,7 +14,7 @@ use super::{Envoy, Process, Variant, eventually, free_port, request, run};
 
 const THIS_BUILD: &str = env!("CARGO_BIN_EXE_fleetgate");
 
-/// For a test that deletes a fleet, and is not about the grace period.
+/// A test passes this flag when it deletes a fleet and does not want to wait for the grace period.
 pub const NO_GRACE_PERIOD: &str = "--grace-seconds=0";
 
 pub fn fleetgate(args: &[&str]) -> Command {
@@ -39,7 +39,7 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// Serves these files, given by name and content.
+    /// Starts a server on `files`, which are pairs of name and content, and waits until it is ready.
     pub fn start(files: &[(&str, &str)]) -> Self {
         Self::start_with(files, &[])
     }
@@ -59,12 +59,12 @@ impl Gate {
         gate
     }
 
-    /// Fleet `edge.default` with these routes, in `routes.yaml`, and an Envoy that serves them.
+    /// Serves the fleet `edge.default` with `routes` in `routes.yaml`, and starts an Envoy for the fleet.
     pub fn with_envoy(variant: impl Into<Variant>, routes: &str) -> (Self, Envoy) {
         Self::with_fleet(variant, "", routes)
     }
 
-    /// The same, with more fields in the fleet's spec.
+    /// Works like [`Self::with_envoy`], and adds the fields in `spec` to the fleet.
     pub fn with_fleet(variant: impl Into<Variant>, spec: &str, routes: &str) -> (Self, Envoy) {
         let (variant, port) = (variant.into(), free_port());
         let gate = Self::start(&[("fleet.yaml", &variant.fleet("edge", port, spec)), ("routes.yaml", routes)]);
@@ -72,13 +72,13 @@ impl Gate {
         (gate, envoy)
     }
 
-    /// It may not be ready yet.
+    /// Starts a server that watches a cluster, and does not wait until it is ready.
     pub fn on_cluster(kubeconfig: &Path, flags: &[&str]) -> Self {
         let args = ["--kube"].iter().chain(flags).map(ToString::to_string).collect();
         Self::launch(Path::new(THIS_BUILD), args, Some(kubeconfig.to_owned()), Arc::new(TempDir::new().unwrap()))
     }
 
-    /// With exactly these arguments, which must leave it at the default ports. It cannot be restarted.
+    /// Starts a server with exactly `args`, which must keep the default ports. Such a server cannot be restarted.
     pub fn with_default_addresses(kubeconfig: &Path, args: &[&str]) -> Self {
         let process = Process::start(fleetgate(args).env("KUBECONFIG", kubeconfig));
         let (xds, admin) = ("127.0.0.1:18000".to_owned(), "127.0.0.1:18001".to_owned());
@@ -107,7 +107,7 @@ impl Gate {
         eventually("fleetgate to be ready", || self.get("/readyz").status, |status| *status == 200);
     }
 
-    /// Another process on the same source.
+    /// Starts another server on the same directory or cluster.
     pub fn replica(&self) -> Self {
         let replica = Self::launch(&self.program, self.args.clone(), self.kubeconfig.clone(), self.home.clone());
         replica.await_ready();
@@ -121,14 +121,14 @@ impl Gate {
         self.await_ready();
     }
 
-    /// The same, with this `--flag=value` in place of its earlier value.
+    /// Restarts the server with `flag`, written as `--flag=value`, in place of that flag's earlier value.
     pub fn restart_with(&mut self, flag: &str) {
         self.args.retain(|arg| arg.split('=').next() != flag.split('=').next());
         self.args.push(flag.to_owned());
         self.restart();
     }
 
-    /// It may not be ready yet.
+    /// Starts a new process at the same addresses, and does not wait until it is ready.
     pub fn start_again(&mut self) {
         self.process = Self::spawn(&self.program, &self.args, self.kubeconfig.as_deref());
     }
@@ -137,14 +137,15 @@ impl Gate {
         self.xds.rsplit(':').next().unwrap().parse().unwrap()
     }
 
-    /// An Envoy that has its configuration and listens on `port`.
+    /// Starts an Envoy for `fleet`, whose listener is on `port`, and waits until the Envoy is ready.
     pub fn envoy(&self, fleet: &str, port: u16, variant: impl Into<Variant>) -> Envoy {
         let envoy = Envoy::bootstrapped_by(self.command(&[]), &self.xds, fleet, port, variant.into(), 1);
         envoy.await_ready();
         envoy
     }
 
-    /// The files of `bootstrap --out`, made with this server's flags for its state and gates, and Envoy's admin port.
+    /// Runs `bootstrap --out` with this server's state directory and feature gates. Returns the output directory and
+    /// Envoy's admin port.
     pub fn bootstrap(&self, fleet: &str, xds: &str) -> (PathBuf, u16) {
         let admin = free_port();
         let out = self.home.path().join(admin.to_string());
@@ -156,7 +157,7 @@ impl Gate {
         (out, admin)
     }
 
-    /// An Envoy that starts from those files. It may not be ready yet.
+    /// Starts an Envoy from the files of [`Self::bootstrap`], and does not wait until it is ready.
     pub fn identified_envoy(&self, fleet: &str, xds: &str, port: u16, workers: u8) -> Envoy {
         let (files, admin) = self.bootstrap(fleet, xds);
         Envoy::from_file(&files.join("envoy.yaml"), port, admin, workers)
@@ -166,14 +167,14 @@ impl Gate {
         self.home.path().join("manifests").join(name)
     }
 
-    /// Renames the file into place.
+    /// Writes a file atomically, by renaming it into place.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         let scratch = self.home.path().join("scratch");
         fs::write(&scratch, content).unwrap();
         fs::rename(scratch, self.path(name)).unwrap();
     }
 
-    /// Makes a change to one file, and waits until it has been read and applied.
+    /// Writes a file, and waits until the server has read and applied it.
     #[track_caller]
     pub fn apply(&self, name: &str, content: impl AsRef<[u8]>) {
         let before = self.metric("fleetgate_file_reads_total");
@@ -189,18 +190,18 @@ impl Gate {
         request("GET", &format!("http://{}{path}", self.admin), &[])
     }
 
-    /// A method of the admin API, as the console calls it.
+    /// Calls a method of the admin API as the console does.
     pub fn call(&self, method: &str, request: Value) -> super::Reply {
         let url = format!("http://{}/fleetgate.admin.v1.Admin/{method}", self.admin);
         super::http::post(&url, &[("content-type", "application/json")], request.to_string())
     }
 
-    /// A subcommand that asks this server.
+    /// Runs a subcommand against this server's admin address.
     pub fn ask(&self, args: &[&str]) -> super::Finished {
         run(self.command(args).args(["--admin-addr", &self.admin]))
     }
 
-    /// The sum of the samples that start with `prefix`.
+    /// Returns the sum of the metric samples whose lines start with `prefix`.
     pub fn metric(&self, prefix: &str) -> u64 {
         let text = self.get("/metrics").body;
         let samples = text.lines().filter(|line| line.starts_with(prefix));
@@ -216,7 +217,7 @@ impl Gate {
         eventually(what, || self.status(), is_done)
     }
 
-    /// The refusal of the resource with this name, once it has this reason.
+    /// Waits until the resource `name` is refused for `reason`, and returns the refusal.
     #[track_caller]
     pub fn await_refusal(&self, name: &str, reason: &str) -> Value {
         let find = |status: &Value| {

@@ -1,4 +1,4 @@
-//! An HTTP client that sends what it is given and follows nothing.
+//! Provides an HTTP client that sends any method and follows no redirect.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
@@ -11,7 +11,7 @@ use ureq::{Agent, AsSendBody, http};
 
 use super::DEADLINE;
 
-/// A failure to connect or to read is status 0, with the error as its body.
+/// When connecting or reading fails, the reply has status 0 and the error as its body.
 #[derive(Debug, Default)]
 pub struct Reply {
     pub status: u16,
@@ -28,7 +28,7 @@ impl Reply {
         serde_json::from_str(&self.body).unwrap_or_default()
     }
 
-    /// The name of the backend that answered, or else the status.
+    /// Returns the name of the backend that answered with 200, or else the status.
     pub fn outcome(&self) -> String {
         self.header("x-backend").filter(|_| self.status == 200).map_or(self.status.to_string(), String::from)
     }
@@ -41,12 +41,12 @@ pub fn agent(idle_connections: usize) -> Agent {
 
 static AGENT: LazyLock<Agent> = LazyLock::new(|| agent(0));
 
-/// On a new connection.
+/// Sends a request on a new connection.
 pub fn request(method: &str, url: &str, headers: &[(&str, &str)]) -> Reply {
     request_with(&AGENT, method, url, headers)
 }
 
-/// A body that is a reader is sent in chunks.
+/// Sends a POST. A body that is a reader is sent with chunked encoding.
 pub fn post(url: &str, headers: &[(&str, &str)], body: impl AsSendBody) -> Reply {
     exchange(&AGENT, "POST", url, headers, body)
 }

@@ -1,4 +1,4 @@
-//! A small identity provider: its keys, a token endpoint, and an authorisation service.
+//! Provides a small identity provider with a JWKS, a token endpoint and an external authorization service.
 
 use std::{collections::HashMap, net::SocketAddr, sync::Arc};
 
@@ -20,15 +20,15 @@ use tokio::task::JoinHandle;
 
 use super::{Authority, authority::serve};
 
-/// `/keys` is its JWKS. `/token` redeems the code `good` for the client secret in [`Self::client_secret`]. Any
-/// other path admits `Authorization: <user>`, refuses `mallory`, and fails for `crash`.
+/// The provider serves its JWKS at `/keys`. `/token` redeems the code `good` for a client that sends
+/// [`Self::client_secret`]. Any other path admits `Authorization: <user>`, refuses `mallory`, and fails for `crash`.
 pub struct IdentityProvider {
     pub address: SocketAddr,
     pub url: String,
     pub client_secret: Arc<Mutex<String>>,
-    /// The answer of `/token`.
+    /// `/token` responds with this value.
     pub tokens: Arc<Mutex<Value>>,
-    /// The method and path of each check.
+    /// The provider records the method and path of each authorization check here.
     pub checks: Arc<Mutex<Vec<String>>>,
     key: EcdsaKeyPair,
     task: JoinHandle<()>,
@@ -61,13 +61,13 @@ impl IdentityProvider {
         Self { address, url, client_secret, tokens, checks, key, task }
     }
 
-    /// As the value of `Authorization`.
+    /// Returns an `Authorization` value that holds a signed JWT with `claims`.
     pub fn bearer(&self, claims: Value) -> String {
         let signed = [json!({"alg": "ES256"}), claims].map(|part| BASE64.encode(part.to_string())).join(".");
         format!("Bearer {signed}.{}", BASE64.encode(self.key.sign(&SystemRandom::new(), signed.as_bytes()).unwrap()))
     }
 
-    /// As the value of a manifest's `auth`, and so the next two.
+    /// Returns a value for a manifest's `auth` field, as [`Self::custom`] and [`Self::oauth2`] do.
     pub fn jwt(&self) -> String {
         format!("{{jwt: {{providers: [{{name: id, jwks: '{}/keys'}}]}}}}", self.url)
     }

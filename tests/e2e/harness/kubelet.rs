@@ -1,4 +1,4 @@
-//! As much of a kubelet as forwards a port, so that the real API server can be asked for that.
+//! Implements a kubelet's port forwarding, so that a test can forward a port through the real API server.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -25,7 +25,7 @@ const NODE: &str = "node-1";
 const DATA_CHANNEL: u8 = 0;
 const ERROR_CHANNEL: u8 = 1;
 
-/// By a pod's name and port, the address that stands for it.
+/// This map leads from a pod's name and port to the local address that serves them.
 type Pods = Arc<Mutex<HashMap<(String, u16), String>>>;
 
 pub struct Kubelet {
@@ -48,7 +48,7 @@ impl Kubelet {
         Self { pods, task }
     }
 
-    /// A running pod of fleetgate, whose usual admin port leads to `admin`.
+    /// Creates a running fleetgate pod whose default admin port is forwarded to `admin`.
     pub fn run_pod(&self, cluster: &Cluster, namespace: &str, name: &str, admin: &str) {
         self.pods.lock().insert((name.to_owned(), 18001), admin.to_owned());
         let metadata = json!({"name": name, "namespace": namespace, "labels": {"app.kubernetes.io/name": "fleetgate"}});
@@ -81,7 +81,8 @@ async fn forward(
     upgrade.protocols(["v4.channel.k8s.io"]).on_upgrade(async move |socket| _ = carry(socket, port, &target).await)
 }
 
-/// Each message starts with its channel, and each channel starts with its port.
+/// Forwards one connection. Each message starts with its channel's number, and each channel's first message holds the
+/// port.
 async fn carry(mut socket: WebSocket, port: u16, target: &str) -> Option<()> {
     let framed = |channel: u8, data: &[u8]| Message::binary([&[channel], data].concat());
     for channel in [DATA_CHANNEL, ERROR_CHANNEL] {

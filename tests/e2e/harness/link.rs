@@ -1,4 +1,4 @@
-//! A TCP connection between two processes that can be cut, or go silent.
+//! Provides a TCP proxy between two processes, whose connections a test can cut, silence or delay.
 
 use std::{
     net::SocketAddr,
@@ -30,7 +30,7 @@ enum State {
     Held,
 }
 
-/// The first of what has passed, in either direction.
+/// This buffer holds the first bytes that have passed in either direction.
 type Carried = Arc<Mutex<Vec<u8>>>;
 const MAX_KEPT_BYTES: usize = 4 << 20;
 
@@ -43,7 +43,7 @@ pub struct Link {
 }
 
 impl Link {
-    /// Leads to this port of loopback.
+    /// Starts a link to `port` on loopback.
     pub fn to(port: u16) -> Self {
         Self::between("127.0.0.1:0", ([127, 0, 0, 1], port).into())
     }
@@ -62,7 +62,7 @@ impl Link {
         Self { address, target, state, carried, task }
     }
 
-    /// Closes every connection, and each new one, until it is mended.
+    /// Closes every open connection, and each new one until [`Self::mend`] is called.
     pub fn cut(&self) {
         self.state.send_replace(State::Cut);
     }
@@ -71,13 +71,13 @@ impl Link {
         self.state.send_replace(State::Open);
     }
 
-    /// The connections that are open now stay open and carry nothing, as behind a load balancer that
-    /// has forgotten them. New ones work.
+    /// Keeps the current connections open but forwards nothing on them, like a load balancer that has forgotten them.
+    /// New connections work.
     pub fn silence(&self) {
         self.state.send_replace(State::Silent);
     }
 
-    /// Delays all that is sent until it is mended.
+    /// Delays all data until [`Self::mend`] is called.
     pub fn hold(&self) {
         self.state.send_replace(State::Held);
     }
@@ -86,7 +86,7 @@ impl Link {
         memchr::memmem::find(&self.carried.lock(), text.as_bytes()).is_some()
     }
 
-    /// For new connections.
+    /// Sends new connections to `port`.
     pub fn lead_to(&self, port: u16) {
         self.target.store(port, SeqCst);
     }

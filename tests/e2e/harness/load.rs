@@ -1,4 +1,4 @@
-//! Continuous requests, to show that none fails while something changes.
+//! Sends continuous requests, to show that none fails while the configuration changes.
 
 use std::{
     collections::BTreeMap,
@@ -56,7 +56,7 @@ impl Load {
         load
     }
 
-    /// Also holds a WebSocket open, to the route that [`super::manifest::chat`] makes.
+    /// Starts the load, and also holds a WebSocket open to the route of [`super::manifest::chat`].
     pub fn with_websocket(envoy: &Envoy, target: &str) -> Self {
         let mut load = Self::start(envoy, target);
         load.socket = Some(envoy.websocket("chat.test/").unwrap());
@@ -69,7 +69,7 @@ impl Load {
         eventually("more requests", total, |now| *now >= before + 20);
     }
 
-    /// Stops, and asserts that every request had one of these outcomes.
+    /// Stops the load, and asserts that every request had one of the `allowed` outcomes.
     #[track_caller]
     pub fn assert_only(mut self, allowed: &[&str]) {
         self.await_more();

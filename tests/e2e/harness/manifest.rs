@@ -1,4 +1,4 @@
-//! Manifests in few words. A name is `name` or `namespace/name`; the rest are entries of flow mappings.
+//! Builds manifests. A name is `name` or `namespace/name`, and most other arguments are entries of YAML flow mappings.
 
 use super::Variant;
 
@@ -35,12 +35,12 @@ pub fn route(name: &str, spec: &str) -> String {
     document("StaticRoute", name, "", &format!("spec: {{{spec}}}"))
 }
 
-/// An API with this document.
+/// Returns an API with the given OpenAPI document.
 pub fn api(name: &str, openapi: &str) -> String {
     document("API", name, "", &format!("spec: {{spec: {}}}", serde_json::Value::from(openapi)))
 }
 
-/// An API of OpenAPI 3.0, from the entries of its `x-kusk` and of its `paths`.
+/// Returns an API whose OpenAPI 3.0 document has `options` under `x-kusk`, and the given `paths`.
 pub fn api_of(name: &str, options: &str, paths: &str) -> String {
     api(
         name,
@@ -52,17 +52,17 @@ pub fn secret(name: &str, entry: &str, value: &str) -> String {
     document("Secret", name, "", &format!("stringData: {}", serde_json::json!({entry: value})))
 }
 
-/// A route that sends all of one host to a backend.
+/// Returns a StaticRoute that sends every request for `host` to a backend.
 pub fn site(name: &str, host: &str, backend: &super::Backend) -> String {
     route(name, &format!("hosts: ['{host}'], upstream: {}", backend.upstream()))
 }
 
-/// A route that sends all of one host to port 80 of a Service.
+/// Returns a StaticRoute that sends every request for `host` to port 80 of a Service.
 pub fn site_of_service(name: &str, host: &str, service: &str) -> String {
     route(name, &format!("hosts: ['{host}'], upstream: {{service: {{name: {service}, namespace: default, port: 80}}}}"))
 }
 
-/// A route for WebSockets to `chat.test`.
+/// Returns a StaticRoute that allows WebSockets on `chat.test`.
 pub fn chat(backend: &super::Backend) -> String {
     route(
         "chat",
@@ -73,12 +73,12 @@ pub fn chat(backend: &super::Backend) -> String {
     )
 }
 
-/// Port 80, named `http`.
+/// Returns a Service whose port 80 is named `http`.
 pub fn service(name: &str) -> String {
     document("Service", name, "", "spec: {ports: [{name: http, port: 80}]}")
 }
 
-/// A slice with one endpoint, on its port `http`.
+/// Returns an EndpointSlice with one endpoint, whose port is named `http`.
 pub fn slice(name: &str, service: &str, at: std::net::SocketAddr, conditions: &str) -> String {
     let family = if at.is_ipv4() { "IPv4" } else { "IPv6" };
     let body = format!(
@@ -89,7 +89,7 @@ pub fn slice(name: &str, service: &str, at: std::net::SocketAddr, conditions: &s
     document("EndpointSlice", name, &format!("labels: {{kubernetes.io/service-name: {service}}}"), &body)
 }
 
-/// A fleet's `tls`, with these Secrets and more entries.
+/// Returns a fleet's `tls` field, with the given Secrets and the entries in `more`.
 pub fn tls(secrets: &[&str], more: &str) -> String {
     let reference = |name: &&str| {
         let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
@@ -98,14 +98,14 @@ pub fn tls(secrets: &[&str], more: &str) -> String {
     format!("tls: {{tlsSecrets: [{}], {more}}}", secrets.iter().map(reference).collect::<Vec<_>>().join(", "))
 }
 
-/// A CustomDomain whose certificate is in the Secret of its own name.
+/// Returns a CustomDomain whose certificate is in the Secret of the same name.
 pub fn custom_domain(name: &str, domain: &str, spec: &str) -> String {
     let (namespace, secret) = name.split_once('/').unwrap_or(("default", name));
     let certificate = format!("{{name: {secret}, namespace: {namespace}}}");
     document("CustomDomain", name, "", &format!("spec: {{domain: {domain}, certificate: {certificate}, {spec}}}"))
 }
 
-/// It trusts the authority in this Secret.
+/// Returns a `clientValidation` field that trusts the CA in `secret`.
 pub fn client_validation(secret: &str, more: &str) -> String {
     format!("clientValidation: {{caSecret: {{name: {secret}, namespace: default}}, {more}}}")
 }
@@ -122,7 +122,7 @@ pub fn gateway(name: &str, listeners: &str, spec: &str) -> String {
     of_kind("Gateway", name, &format!("gatewayClassName: fleetgate, listeners: [{listeners}], {spec}"))
 }
 
-/// On the Gateway `gw`. `$name` stands for port 80 of that Service.
+/// Returns an HTTPRoute on the Gateway `gw`. In `rules`, `$name` stands for a backendRef to port 80 of that Service.
 pub fn http_route(name: &str, hosts: &str, rules: &str) -> String {
     attached("HTTPRoute", name, "{name: gw, namespace: default}", hosts, rules)
 }
@@ -132,7 +132,7 @@ pub fn attached(kind: &str, name: &str, parents: &str, hosts: &str, rules: &str)
     of_kind(kind, name, &format!("parentRefs: [{parents}], hostnames: [{hosts}], rules: [{rules}]"))
 }
 
-/// A Service of this name, or `namespace/name`, with the backend as its one endpoint.
+/// Returns a Service and an EndpointSlice that has the backend as its only endpoint.
 pub fn backed_service(name: &str, backend: &super::Backend) -> String {
     [service(name), slice(name, name.rsplit('/').next().unwrap(), backend.address, "")].concat()
 }

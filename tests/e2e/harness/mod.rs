@@ -56,12 +56,12 @@ pub use tls::TlsClient;
 pub use variant::{EnvoyVersion, Layout, Protocol, Variant};
 pub(crate) use variant::{tests_with, under_each_protocol, under_each_setup, under_two_setups};
 
-/// Generous, since it is only ever waited out by a test that fails.
+/// The deadline is generous, because only a failing test waits for all of it.
 pub const DEADLINE: Duration = Duration::from_secs(30);
 
 pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
-/// Looks until `is_done` holds of what it sees, and gives that.
+/// Calls `look` until its result satisfies `is_done`, and returns that result.
 #[track_caller]
 pub fn eventually<T: Debug>(what: &str, mut look: impl FnMut() -> T, is_done: impl Fn(&T) -> bool) -> T {
     let start = Instant::now();
@@ -75,7 +75,7 @@ pub fn eventually<T: Debug>(what: &str, mut look: impl FnMut() -> T, is_done: im
     }
 }
 
-/// Below the range that the system hands out, so that no client socket takes it before it is bound.
+/// Returns a free port below the ephemeral range, so that no client socket takes the port before the test binds it.
 pub fn free_port() -> u16 {
     static NEXT: LazyLock<AtomicU16> =
         LazyLock::new(|| AtomicU16::new(20_000 + (std::process::id() % 10) as u16 * 1000));

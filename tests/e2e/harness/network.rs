@@ -6,7 +6,8 @@ use super::run;
 
 const INSIDE: &str = "FLEETGATE_TEST_IN_PRIVATE_NETWORK";
 
-/// There, `names` resolve to loopback, every address of 192.0.2.0/24 is local, and no packet can leave.
+/// Runs `test` in a network namespace where `names` resolve to loopback, every address of 192.0.2.0/24 is local, and no
+/// packet can leave.
 pub fn in_private_network(names: &[&str], test: impl FnOnce()) {
     if env::var_os(INSIDE).is_some() {
         return test();

@@ -1,4 +1,4 @@
-//! Child processes that end with the test, and whose output shows if it fails.
+//! Runs child processes that end with the test, and prints their output if the test fails.
 
 use std::{
     fs::{self, File},
@@ -36,13 +36,13 @@ impl Process {
         self.child.id()
     }
 
-    /// Its resident memory, without the program itself.
+    /// Returns the process's anonymous resident memory, which leaves out its executable.
     pub fn heap_kib(&self) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
         status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
     }
 
-    /// Its stdout and stderr so far.
+    /// Returns what the process has written to stdout and stderr so far.
     pub fn output(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.output.path()).unwrap()).into_owned()
     }
@@ -51,7 +51,7 @@ impl Process {
         self.output.path()
     }
 
-    /// The first complete line that holds `text`.
+    /// Waits for a complete line of output that contains `text`, and returns the first such line.
     #[track_caller]
     pub fn await_line(&self, text: &str) -> String {
         let find =

@@ -1,5 +1,5 @@
-//! A second network, as behind NAT: it can dial the test's own, and accepts no connection from there.
-//! It must be made inside [`super::in_private_network`].
+//! Provides a second network that behaves as if behind NAT: it can connect to the test's network, but accepts no
+//! connection from there. A [`Remote`] must be created inside [`super::in_private_network`].
 
 use std::{fs, fs::File, os::fd::AsFd, process::Command, sync::LazyLock};
 
@@ -9,7 +9,7 @@ use super::{Process, RUNTIME, eventually, run};
 
 pub struct Remote {
     holder: Process,
-    /// Of the test's network, as this one sees it.
+    /// The remote network reaches the test's network at this address.
     pub near: String,
     pub far: String,
     link: String,
@@ -20,9 +20,9 @@ fn sh(script: &str) {
 }
 
 impl Remote {
-    /// Each of a test has its own `number`.
+    /// Each remote network of one test needs a different `number`.
     pub fn new(number: u8) -> Self {
-        // Its threads would otherwise stay in whichever network first needs them.
+        // The runtime starts now, because its threads would otherwise stay in whichever network first uses them.
         LazyLock::force(&RUNTIME);
         let holder = Process::start(Command::new("unshare").args(["--net", "sleep", "600"]));
         let network = |process: &str| fs::read_link(format!("/proc/{process}/ns/net")).unwrap();
@@ -46,7 +46,7 @@ impl Remote {
         remote
     }
 
-    /// The sockets and the processes that `act` makes are in this network, and stay there.
+    /// Runs `act` in the remote network. The sockets and processes that `act` creates stay in that network.
     pub fn inside<T>(&self, act: impl FnOnce() -> T) -> T {
         let [home, remote] =
             ["thread-self", &self.holder.id().to_string()].map(|it| File::open(format!("/proc/{it}/ns/net")).unwrap());
@@ -58,7 +58,7 @@ impl Remote {
         result
     }
 
-    /// Packets vanish in both directions, and neither side is told.
+    /// Drops all packets in both directions, without telling either side.
     pub fn cut(&self) {
         sh(&format!(
             "nft add table inet {0}

@@ -1,4 +1,4 @@
-//! An xDS client that does only what it is told, in either variant of the protocol.
+//! Provides an xDS client, for delta or state-of-the-world, that sends only the requests that a test scripts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,7 +25,7 @@ pub const LDS: &str = "type.googleapis.com/envoy.config.listener.v3.Listener";
 pub const SDS: &str = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret";
 pub const RDS: &str = "type.googleapis.com/envoy.config.route.v3.RouteConfiguration";
 
-/// Every resource that we serve has its name in field 1.
+/// Every resource that fleetgate serves has its name in field 1.
 #[derive(Message)]
 struct Named {
     #[prost(string, tag = "1")]
@@ -38,7 +38,7 @@ pub struct Push {
     pub nonce: String,
     pub version: String,
     pub resources: BTreeMap<String, Vec<u8>>,
-    /// Delta only.
+    /// Only delta xDS fills `versions` and `removed`.
     pub versions: BTreeMap<String, String>,
     pub removed: Vec<String>,
 }
@@ -136,7 +136,7 @@ impl Client {
         self.send(type_url, (&[], names), None, None, None);
     }
 
-    /// A first request that says what an earlier stream delivered.
+    /// Sends a stream's first request for a type, which reports the resources that an earlier stream delivered.
     pub fn resume(&mut self, names: &[&str], held: &Push) {
         self.send(&held.type_url, (names, &[]), None, None, Some(held));
     }
@@ -187,7 +187,7 @@ impl Client {
         push.inspect(|push| _ = self.last.insert(push.type_url.clone(), push.clone()))
     }
 
-    /// The next response, which must be of this type.
+    /// Returns the next response, and asserts that it has the type `type_url`.
     #[track_caller]
     pub fn next(&mut self, type_url: &str) -> Push {
         let push = self.try_next().unwrap();
@@ -195,7 +195,7 @@ impl Client {
         push
     }
 
-    /// Subscribes, and acknowledges the answer.
+    /// Subscribes to `names`, and ACKs the response.
     #[track_caller]
     pub fn fetch(&mut self, type_url: &str, names: &[&str]) -> Push {
         self.subscribe(type_url, names);
@@ -209,7 +209,7 @@ impl Client {
         push
     }
 
-    /// Asserts that the server has nothing to send, by asking something that it answers at once.
+    /// Asserts that the server has nothing queued, by sending a probe whose response must be the next to arrive.
     #[track_caller]
     pub fn assert_nothing_pending(&mut self) {
         self.probes += 1;

@@ -1,4 +1,4 @@
-//! A TLS client whose SNI and `Host` are chosen apart.
+//! Provides a TLS client whose SNI can differ from its `Host` header.
 
 use std::{
     io::{self, BufReader, Write},
@@ -46,7 +46,7 @@ impl TlsClient {
         Ok(TlsConnection(BufReader::new(StreamOwned::new(tls, socket))))
     }
 
-    /// On a new connection. A target is `host/path`, or `sni>host/path`.
+    /// Sends a GET on a new connection. A target is `host/path`, or `sni>host/path`.
     pub fn get(&self, envoy: &Envoy, target: &str) -> Reply {
         let (sni, target) = target.split_once('>').unwrap_or((split(target).0, target));
         self.connect(envoy.port, sni).map_or_else(failure, |mut connection| connection.get(target))
@@ -57,7 +57,7 @@ impl TlsClient {
         eventually(&format!("{outcome} for {target}"), || self.get(envoy, target), |reply| reply.outcome() == outcome)
     }
 
-    /// The outcome of a failed handshake is `0`.
+    /// Asserts each outcome without waiting. A failed handshake has the outcome `0`.
     #[track_caller]
     pub fn assert(&self, envoy: &Envoy, expectations: &[(&str, &str)]) {
         for (target, outcome) in expectations {

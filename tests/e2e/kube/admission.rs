@@ -1,4 +1,4 @@
-//! What `kubectl apply` is told.
+//! These tests check how the admission webhooks answer `kubectl apply`.
 
 use serde_json::json;
 
@@ -39,7 +39,7 @@ fn a_route_is_pinned_to_its_fleet_or_refused_with_the_line_to_add() {
 }
 
 #[test]
-fn a_fleet_is_seen_even_while_the_watch_lags() {
+fn admission_does_not_pin_a_route_from_a_stale_list_of_fleets() {
     with_cluster(|cluster| {
         let link = Link::to(API_PORT);
         let address = format!("127.0.0.1:{}", free_port());
@@ -50,7 +50,7 @@ fn a_fleet_is_seen_even_while_the_watch_lags() {
         cluster.await_admission(&gate, "default");
         cluster.apply(&fleet("first", 8080, ""));
 
-        // The route is never given to the one fleet that the controller knows of.
+        // While its watch lags, the controller knows only the first fleet, and must not assign the route to it.
         link.silence();
         cluster.apply(&fleet("second", 8081, ""));
         let unnamed = site("site", "a.test", &backend("a"));
@@ -63,7 +63,7 @@ fn a_fleet_is_seen_even_while_the_watch_lags() {
 }
 
 #[test]
-fn what_the_engine_would_refuse_is_refused_and_what_may_come_later_is_a_warning() {
+fn admission_refuses_invalid_objects_and_warns_of_missing_references() {
     with_cluster(|cluster| {
         let _gate = cluster.admitting_controller(&[]);
         let backend = backend("site");
@@ -111,9 +111,9 @@ fn what_the_engine_would_refuse_is_refused_and_what_may_come_later_is_a_warning(
     });
 }
 
-/// Pitfall: the webhook blocks the repair.
+/// The webhook must not block the repair of an object that is already stored.
 #[test]
-fn what_got_past_admission_meets_the_same_rules_and_can_be_labelled_and_deleted() {
+fn objects_that_bypassed_admission_are_still_validated_and_can_be_labelled_and_deleted() {
     with_cluster(|cluster| {
         let backend = backend("site");
         let external = |name: &str, target: &str| {
@@ -157,7 +157,7 @@ fn what_got_past_admission_meets_the_same_rules_and_can_be_labelled_and_deleted(
         cluster.await_condition("staticroute metadata", "ResolvedRefs", "BackendNotAllowed");
         cluster.await_condition("staticroute twin", "Accepted", "RouteConflict");
 
-        // The loser of a conflict does not stop its winner from being edited.
+        // The route that wins a conflict can still be edited while the losing route exists.
         cluster.apply(&route("good", &format!("hosts: ['*', more.test], upstream: {}", backend.upstream())));
         cluster.kubectl("label staticroute guarded a=b");
         cluster.kubectl("delete staticroute guarded");
@@ -205,7 +205,7 @@ fn a_tenant_can_neither_capture_routes_nor_take_hosts_nor_reach_the_proxy() {
 }
 
 #[test]
-fn replicas_share_one_certificate_and_renew_it_without_failing_a_review() {
+fn replicas_share_and_renew_one_webhook_certificate_without_failing_a_review() {
     with_cluster(|cluster| {
         let ports = [free_port(), free_port()];
         let balancer = Link::to(ports[0]);

@@ -1,4 +1,4 @@
-//! APIs, and the Secrets that routes name.
+//! These tests cover APIs in a cluster, and the Secrets that routes refer to.
 
 use serde_json::json;
 

@@ -1,33 +1,33 @@
-//! Several replicas, and an API server that fails.
+//! These tests run several replicas, and make the API server fail.
 
 use super::*;
 
 under_two_setups!(
-    nothing_is_answered_until_every_kind_has_been_listed,
-    serving_goes_on_without_the_api_server_and_what_was_missed_is_made_up,
-    a_follower_serves_equal_versions_its_envoys_count_and_it_takes_over,
+    no_xds_response_is_sent_until_every_kind_has_been_listed,
+    the_controller_serves_through_an_api_server_outage_and_then_catches_up,
+    a_follower_serves_the_same_versions_reports_its_envoys_and_takes_over_the_lease,
 );
 
 fn await_leader(gate: &Gate, leads: bool) {
     eventually("the Lease", || gate.metric("fleetgate_leader"), |leader| *leader == u64::from(leads));
 }
 
-/// A controller that reaches the API server through `link`.
+/// Starts a controller that reaches the API server through `link`.
 fn linked_controller(cluster: &Cluster, link: &Link, flags: &[&str]) -> Gate {
     let gate = Gate::on_cluster(&cluster.kubeconfig("linked", "controller", link.address.port()), flags);
     gate.await_ready();
     gate
 }
 
-/// With several workers.
+/// Starts an Envoy with several workers that reaches its controller through `link`.
 fn envoy_behind(link: &Link, port: u16, variant: Variant) -> Envoy {
     let envoy = Envoy::connect(&link.address.to_string(), "edge.default", port, variant, 3);
     envoy.await_ready();
     envoy
 }
 
-/// Pitfall: serving before the caches are full.
-fn nothing_is_answered_until_every_kind_has_been_listed(variant: Variant) {
+/// A replica that answered from incomplete caches would take routes away from Envoy.
+fn no_xds_response_is_sent_until_every_kind_has_been_listed(variant: Variant) {
     with_cluster(|cluster| {
         let (backend, port) = (backend("site"), free_port());
         cluster.apply(
@@ -65,8 +65,8 @@ fn nothing_is_answered_until_every_kind_has_been_listed(variant: Variant) {
     });
 }
 
-/// Pitfalls: an API error is read as "nothing exists", and a lost Lease kills the process.
-fn serving_goes_on_without_the_api_server_and_what_was_missed_is_made_up(variant: Variant) {
+/// An API error must not be read as an empty list, and losing the Lease must not end the process.
+fn the_controller_serves_through_an_api_server_outage_and_then_catches_up(variant: Variant) {
     with_cluster(|cluster| {
         let link = Link::to(API_PORT);
         let gate = linked_controller(cluster, &link, &["--lease-seconds", "3"]);
@@ -84,7 +84,8 @@ fn serving_goes_on_without_the_api_server_and_what_was_missed_is_made_up(variant
         assert_eq!(Client::connect(&gate.xds, "edge.default", variant.protocol).fetch(CDS, &[]).resources.len(), 2);
         cluster.kubectl("delete staticroute doomed");
         cluster.apply(&site("new", "new.test", &b));
-        // A new server has forgotten the events since our version, so the watches must list again.
+        // A restarted API server has forgotten the events since the controller's resourceVersion, so the watches must
+        // list again.
         cluster.restart_api_server();
         envoy.assert(&[("doomed.test/", "a")]);
 
@@ -99,7 +100,6 @@ fn serving_goes_on_without_the_api_server_and_what_was_missed_is_made_up(variant
     });
 }
 
-/// Pitfall: a watch dies silently.
 #[test]
 fn a_silent_watch_shows_in_a_metric_and_is_replaced() {
     with_cluster(|cluster| {
@@ -117,8 +117,8 @@ fn a_silent_watch_shows_in_a_metric_and_is_replaced() {
     });
 }
 
-/// Pitfall: a follower stalls on status.
-fn a_follower_serves_equal_versions_its_envoys_count_and_it_takes_over(variant: Variant) {
+/// A follower writes no status, and must not stall because of that.
+fn a_follower_serves_the_same_versions_reports_its_envoys_and_takes_over_the_lease(variant: Variant) {
     with_cluster(|cluster| {
         let flags = ["--lease-seconds", "4"];
         let mut leader = cluster.controller(&flags);
@@ -152,7 +152,7 @@ fn a_follower_serves_equal_versions_its_envoys_count_and_it_takes_over(variant: 
 }
 
 #[test]
-fn a_dead_replica_stops_counting() {
+fn the_envoys_of_a_dead_replica_leave_the_fleets_status() {
     with_cluster(|cluster| {
         let leader = cluster.controller(&[]);
         await_leader(&leader, true);
@@ -167,9 +167,9 @@ fn a_dead_replica_stops_counting() {
     });
 }
 
-/// Pitfall: one undecodable object stops a watch.
+/// An object that cannot be decoded must not stop the watch of its kind.
 #[test]
-fn an_undecodable_object_hurts_only_itself() {
+fn an_undecodable_object_does_not_affect_other_objects() {
     with_cluster(|cluster| {
         let (backend, port) = (backend("site"), free_port());
         let deep = |name: &str| {
@@ -200,7 +200,6 @@ fn an_undecodable_object_hurts_only_itself() {
     });
 }
 
-/// Pitfalls: growth under route churn, and unrelated Secrets that are loaded at start.
 #[test]
 fn lists_are_paged_secrets_are_not_read_and_memory_returns_after_churn() {
     with_cluster(|cluster| {

@@ -1,10 +1,10 @@
-//! The CRDs, and the move from Kusk's.
+//! These tests cover fleetgate's CRDs, and the upgrade from Kusk's CRDs.
 
 use serde_json::json;
 
 use super::*;
 
-/// Stands in for one of Kusk's CRDs: its names, and a schema that stores everything.
+/// Returns a stand-in for one of Kusk's CRDs, with the same names and a schema that preserves every field.
 fn old_crd(kind: &str, plural: &str) -> String {
     let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let version = json!({"name": "v1alpha1", "served": true, "storage": true, "subresources": {"status": {}}, "schema": {"openAPIV3Schema": schema}});
@@ -48,7 +48,7 @@ fn kusks_objects_survive_the_upgrade_whole_and_can_be_deleted() {
         cluster.kubectl("label envoyfleet/old api/old staticroute/old rewritten=yes");
         assert_eq!(specs(), before);
 
-        // kubectl remembers the names that it saw before.
+        // kubectl caches the resource names that it saw before, and this command refreshes that cache.
         cluster.kubectl("api-resources");
         assert_contains(&cluster.kubectl("get envoyfleets"), &["SIZE", "ROUTES", "ACCEPTED", "PROGRAMMED"]);
         assert_contains(&cluster.kubectl("get staticroutes"), &["FLEET", "ACCEPTED", "PROGRAMMED", "old.default"]);
@@ -57,7 +57,7 @@ fn kusks_objects_survive_the_upgrade_whole_and_can_be_deleted() {
 }
 
 #[test]
-fn the_schemas_refuse_what_they_can_without_a_webhook() {
+fn the_crd_schemas_refuse_invalid_objects_without_a_webhook() {
     with_cluster(|cluster| {
         let host = "host: {hostname: h, port: 1}";
         let operation = |text: &str| route("r", &format!("paths: {{/: {{get: {text}}}}}"));
@@ -119,7 +119,7 @@ fn a_stored_object_that_breaks_a_rule_of_its_crd_gets_a_status_and_can_be_delete
         }
         cluster.kubectl("delete --timeout=30s staticroutes --all");
 
-        // The rules hold only for new values, so an edit is the webhook's to refuse.
+        // The CRD's rules apply only to new objects, so the webhook must refuse an invalid edit.
         cluster.apply(&site("site", "a.test", &backend("site")));
         assert_contains(&cluster.apply_refused(&route("site", "hosts: [a.test]")), &["denied", "`upstream`"]);
     });

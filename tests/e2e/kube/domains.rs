@@ -1,11 +1,11 @@
-//! TLS, CustomDomains and the ports of a managed fleet.
+//! These tests cover TLS, CustomDomains and the ports of a managed fleet.
 
 use serde_json::json;
 
 use super::*;
 
 #[test]
-fn a_domain_gets_a_fleet_of_its_own_and_takes_only_that_away() {
+fn a_custom_domain_owns_a_dedicated_fleet_and_deletes_only_that_fleet() {
     with_cluster(|cluster| {
         let link = Link::to(1);
         let gate = cluster.admitting_controller(&["--xds-advertise", &link.address.to_string()]);
@@ -66,7 +66,7 @@ fn a_domain_gets_a_fleet_of_its_own_and_takes_only_that_away() {
         TlsClient::new(&ca.pem(), Some(&ca.issue(&["me.test"]))).expect(&envoy, "www.shop.test/", "site");
         envoy.expect("www.shop.test/", "403");
 
-        // What the domain sets is mended, and the rest is left to its users.
+        // The controller restores the fields that the CustomDomain sets, and keeps a user's edits to the other fields.
         cluster.kubectl(r#"patch envoyfleet shop --type=merge -p {"spec":{"size":2,"service":{"type":"NodePort"}}}"#);
         cluster.await_object("envoyfleet shop", |it| {
             it["spec"]["service"]["type"] == "LoadBalancer" && it["spec"]["size"] == 2
@@ -85,7 +85,7 @@ fn a_domain_gets_a_fleet_of_its_own_and_takes_only_that_away() {
         cluster.await_object("envoyfleet shop", Value::is_null);
         cluster.kubectl("get envoyfleet/edge secret/shop staticroute/shop");
 
-        // Pitfall 31.
+        // The controller must list only the Secrets that it needs, and never all Secrets of the cluster.
         let lists: Vec<_> =
             cluster.audit().into_iter().filter(|[verb, resource, _]| resource == "secrets" && verb == "list").collect();
         assert!(
@@ -96,7 +96,7 @@ fn a_domain_gets_a_fleet_of_its_own_and_takes_only_that_away() {
 }
 
 #[test]
-fn a_new_port_serves_before_the_service_moves_and_the_old_one_until_after() {
+fn envoy_listens_on_both_target_ports_while_the_service_moves() {
     with_cluster(|cluster| {
         let link = Link::to(1);
         let gate = cluster.controller(&["--xds-advertise", &link.address.to_string()]);
@@ -117,7 +117,7 @@ fn a_new_port_serves_before_the_service_moves_and_the_old_one_until_after() {
         let target = || cluster.get("service edge")["spec"]["ports"][0]["targetPort"].take();
         let load = Load::start(&envoy, "h/");
 
-        // A ready pod that is out of touch would not have the new port.
+        // A ready pod that is disconnected from xDS does not have the new port, so the Service must not move yet.
         link.cut();
         cluster.apply(&edge(8002));
         cluster.await_condition("envoyfleet edge", "Deployed", "AwaitingEnvoys");

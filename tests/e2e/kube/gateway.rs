@@ -1,4 +1,4 @@
-//! Gateway API in a cluster. The conformance suite covers much more of its status.
+//! These tests cover Gateway API in a cluster. The conformance suite checks many more status conditions.
 
 use serde_json::json;
 
@@ -6,7 +6,7 @@ use super::*;
 
 const HTTP: &str = "{name: http, port: 80, protocol: HTTP}";
 
-/// Each entry as its controller, its parent, and the reasons of its conditions.
+/// Formats each status entry as its controller, its parent and the reasons of its conditions.
 fn entries(list: &Value) -> Vec<String> {
     let shown = |entry: &Value| {
         let reasons: Vec<_> = entry["conditions"].as_array().unwrap().iter().map(|it| text(&it["reason"])).collect();
@@ -16,9 +16,8 @@ fn entries(list: &Value) -> Vec<String> {
     list.as_array().into_iter().flatten().map(shown).collect()
 }
 
-/// Pitfall 26.
 #[test]
-fn crds_that_come_later_are_noticed_and_each_parent_has_its_own_status() {
+fn gateway_api_crds_installed_later_are_watched_and_each_parent_has_its_own_status() {
     with_cluster(|cluster| {
         let gate = cluster.admitting_controller(&[]);
         cluster.install_gateway_crds();
@@ -117,7 +116,7 @@ fn a_gateway_takes_its_workload_from_a_template_and_can_be_left_unmanaged() {
 }
 
 #[test]
-fn a_gateway_whose_settings_and_class_vanish_is_served_by_a_new_replica_too() {
+fn a_new_replica_serves_a_gateway_whose_class_and_parameters_were_deleted() {
     with_cluster(|cluster| {
         cluster.install_gateway_crds();
         let (mut gate, backend) = (cluster.controller(&[]), backend("web"));
@@ -156,7 +155,7 @@ fn a_gateway_whose_settings_and_class_vanish_is_served_by_a_new_replica_too() {
 }
 
 #[test]
-fn the_status_fits_its_crd_and_tells_of_overlaps_conflicts_and_protocols() {
+fn the_status_fits_its_crd_and_reports_overlaps_conflicts_and_unsupported_protocols() {
     with_cluster(|cluster| {
         cluster.install_gateway_crds();
         let _gate = cluster.controller(&[]);

@@ -1,4 +1,4 @@
-//! The identities of a cluster's fleets.
+//! These tests cover the xDS identities of fleets in a cluster.
 
 use std::path::PathBuf;
 
@@ -28,7 +28,7 @@ fn volume(envoy: &Envoy) -> PathBuf {
 }
 
 #[test]
-fn a_managed_fleets_certificate_is_renewed_in_place_and_dies_with_the_fleet() {
+fn a_managed_fleets_certificate_is_renewed_in_place_and_revoked_with_the_fleet() {
     with_cluster(|cluster| {
         let ((gate, link), backend) = (controller(cluster, &["--certificate-seconds=21"]), backend("site"));
         let replica = gate.replica();
@@ -89,7 +89,7 @@ fn a_token_needs_the_fleets_account_and_audience_and_outlasts_an_outage() {
         let forged = of_edge.token.as_ref().map(|token| format!("{}.AAAA", token.rsplit_once('.').unwrap().0));
         Caller { token: forged, ..of_edge.clone() }.assert_all("edge.default", "not valid");
 
-        // Envoy takes up a new token by itself: after this, the old one is for no fleet.
+        // Recreating the fleet invalidates the old token, and Envoy must load the new one without a restart.
         cluster.kubectl("delete envoyfleet edge");
         cluster.apply(&managed("edge", "token"));
         of_edge.assert_all("edge.default", "not valid");
@@ -108,7 +108,7 @@ fn a_token_needs_the_fleets_account_and_audience_and_outlasts_an_outage() {
 }
 
 #[test]
-fn a_remote_envoy_gets_either_proof_under_the_users_authority() {
+fn a_remote_envoy_authenticates_by_mtls_or_token_under_the_users_ca() {
     with_cluster(|cluster| {
         let theirs = Authority::new("theirs");
         cluster.apply(

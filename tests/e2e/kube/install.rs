@@ -1,4 +1,4 @@
-//! The chart and the rendered manifest, with the controller under their service account.
+//! These tests install the Helm chart and the rendered manifest, and run the controller under their ServiceAccount.
 
 use std::{fs, process::Command};
 

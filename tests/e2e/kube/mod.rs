@@ -1,4 +1,4 @@
-//! `fleetgate serve --kube`, against a real API server.
+//! These tests run `fleetgate serve --kube` against a real API server.
 
 mod admission;
 mod apis;
@@ -22,7 +22,8 @@ use serde_json::Value;
 
 use crate::harness::{manifest::*, *};
 
-/// The API server refuses loopback addresses in slices, and we refuse them in routes.
+/// Starts a backend outside loopback, because the API server refuses loopback addresses in EndpointSlices and fleetgate
+/// refuses them in routes.
 fn backend(name: &str) -> Backend {
     Backend::start_at(name, "192.0.2.10:0")
 }

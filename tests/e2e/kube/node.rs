@@ -1,4 +1,4 @@
-//! A managed fleet whose pods really come and go.
+//! These tests run a managed fleet whose pods really start and stop.
 
 use super::*;
 

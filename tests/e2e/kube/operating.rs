@@ -1,4 +1,4 @@
-//! `status`, `explain` and `diff` with `--kube`.
+//! These tests run `status`, `explain` and `diff` with `--kube`.
 
 use super::*;
 
@@ -18,7 +18,8 @@ fn the_commands_find_every_replica_through_the_api_server() {
         for (name, gate) in [("first", &first), ("second", &second)] {
             kubelet.run_pod(cluster, "fleetgate-system", name, &gate.admin);
         }
-        // Two Envoys would share the port, so the second replica's is a script that acknowledges nothing.
+        // Two Envoys would share the listener's port, so the second replica gets a scripted client that never finishes
+        // syncing.
         let envoy = first.envoy("edge.default", port, Protocol::Delta);
         let mut stuck = Client::connect(&second.xds, "edge.default", Protocol::Delta);
         stuck.fetch(CDS, &[]);

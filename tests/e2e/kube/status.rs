@@ -1,4 +1,4 @@
-//! What the objects' status tells.
+//! These tests cover the status that the controller writes to each object.
 
 use std::net::TcpListener;
 
@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::*;
 
-under_two_setups!(programmed_means_that_the_next_request_gets_the_new_form,);
+under_two_setups!(programmed_means_that_the_next_request_uses_the_new_generation,);
 
-fn programmed_means_that_the_next_request_gets_the_new_form(variant: Variant) {
+fn programmed_means_that_the_next_request_uses_the_new_generation(variant: Variant) {
     with_cluster(|cluster| {
         let gate = cluster.admitting_controller(&[]);
         let backends = ["even", "odd"].map(backend);
@@ -71,9 +71,9 @@ fn a_rejection_shows_envoys_message() {
     });
 }
 
-/// Pitfall: the status write loop.
+/// A status write causes a watch event, which must not cause another write.
 #[test]
-fn nothing_is_written_at_rest_or_for_a_new_envoy_or_a_new_leader() {
+fn routes_and_workloads_are_not_rewritten_when_idle_or_for_a_new_envoy_or_leader() {
     with_cluster(|cluster| {
         let flags = ["--lease-seconds", "4"];
         let (mut leader, follower) = (cluster.controller(&flags), {
@@ -124,7 +124,7 @@ fn nothing_is_written_at_rest_or_for_a_new_envoy_or_a_new_leader() {
     });
 }
 
-/// Pitfall: a parent that is gone keeps its entry, or another controller's entry is lost.
+/// The status must drop a fleet that is gone, and keep the conditions that another controller wrote.
 #[test]
 fn status_follows_a_route_between_fleets_and_keeps_the_conditions_of_others() {
     with_cluster(|cluster| {
@@ -155,7 +155,7 @@ fn status_follows_a_route_between_fleets_and_keeps_the_conditions_of_others() {
 }
 
 #[test]
-fn a_route_that_an_envoy_of_any_replica_is_too_old_for_is_not_programmed() {
+fn a_route_is_not_programmed_while_any_replica_has_an_envoy_that_is_too_old() {
     with_cluster(|cluster| {
         let (leader, backend) = (cluster.controller(&[]), backend("site"));
         let jwt = "auth: {jwt: {providers: [{name: id, jwks: 'http://192.0.2.10:1/keys'}]}}";

@@ -1,11 +1,11 @@
-//! Reverse tunnels between managed fleets.
+//! These tests cover reverse tunnels between managed fleets.
 
 use serde_json::json;
 
 use super::*;
 
 #[test]
-fn a_hubs_service_gains_its_accept_port_and_its_pods_reach_a_sites() {
+fn a_hubs_service_exposes_the_accept_port_and_the_hub_reaches_a_sites_backend() {
     with_cluster(|cluster| {
         let link = Link::to(1);
         let flags =

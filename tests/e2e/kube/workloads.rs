@@ -1,4 +1,4 @@
-//! The objects of a managed fleet.
+//! These tests cover the Deployment, Service, ConfigMap and PodDisruptionBudget of a managed fleet.
 
 use serde_json::json;
 
@@ -77,7 +77,7 @@ fn a_pod_is_ready_only_with_its_routes_hides_its_admin_port_and_drains() {
 #[test]
 fn every_field_is_honoured_and_drift_is_repaired() {
     with_cluster(|cluster| {
-        // The API server warns of a Deployment whose pods would break this standard.
+        // With this label, the API server warns of a Deployment whose pods break the restricted Pod Security Standard.
         cluster.kubectl("label namespace default pod-security.kubernetes.io/warn=restricted");
         let _gate = cluster.admitting_controller(&["--validator-image", "fleetgate:test"]);
         let scheduling = json!({
@@ -148,7 +148,7 @@ fn every_field_is_honoured_and_drift_is_repaired() {
         cluster.await_object("configmap edge", |it| it["data"] == config_map["data"]);
         cluster.await_object("pdb edge", Value::is_object);
 
-        // Without `size`, the count is left as it is, and then to whoever sets it.
+        // Without `size`, the controller keeps the current replica count and lets others change it.
         cluster.apply(&managed("edge", &fields));
         cluster.await_condition("envoyfleet edge", "Deployed", "Deployed");
         assert_eq!(cluster.get("deployment edge")["spec"], deployment["spec"]);

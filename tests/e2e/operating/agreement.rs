@@ -1,4 +1,4 @@
-//! `explain` and a real Envoy, on generated routes and requests. `FUZZ_SEED` picks others.
+//! These tests compare `explain` with a real Envoy on generated routes and requests. `FUZZ_SEED` picks other ones.
 
 use std::collections::BTreeMap;
 
@@ -27,12 +27,12 @@ const ASKED_HOSTS: [&str; 12] = [
 const ORIGIN: &str = "http://app.test";
 
 #[test]
-fn on_a_shared_table() {
+fn explain_agrees_with_envoy_on_a_shared_route_table() {
     on_an_envoy_fleet(Layout::Shared, "");
 }
 
 #[test]
-fn on_a_table_for_each_host() {
+fn explain_agrees_with_envoy_on_per_host_route_tables() {
     on_an_envoy_fleet(
         Layout::PerHost,
         "paths: {mergeSlashes: false, escapedSlashes: Unescape}, external: {hostname: www.test, httpsPort: 8443}",
@@ -40,7 +40,7 @@ fn on_a_table_for_each_host() {
 }
 
 #[test]
-fn behind_a_proxy() {
+fn explain_agrees_with_envoy_behind_a_proxy() {
     on_an_envoy_fleet(Layout::Shared, "paths: {escapedSlashes: Reject}, front: {trustedHops: 1}");
 }
 
@@ -61,7 +61,7 @@ fn on_an_envoy_fleet(layout: Layout, settings: &str) {
 }
 
 #[test]
-fn on_a_gateway() {
+fn explain_agrees_with_envoy_on_a_gateway() {
     let (mut world, [plain, secure]) = (World::new(), [free_port(), free_port()]);
     let https = format!("port: {secure}, protocol: HTTPS, tls: {{certificateRefs: [{{name: site}}]}}");
     let listeners = format!(
@@ -95,7 +95,7 @@ impl World {
             + &self.authority.secret("clients")
     }
 
-    /// Each of the given texts, or nothing, is as likely.
+    /// Picks one of `texts` or the empty string, all with equal probability.
     fn maybe(&mut self, texts: &[&str]) -> String {
         self.dice.pick(&[texts, &[""]].concat()).to_owned()
     }
@@ -110,7 +110,8 @@ impl World {
             .to_owned()
     }
 
-    /// Most rewrites tell the backend which resource sent the request.
+    /// Returns a random upstream. Most of its rewrites put `owner` in the path, so that the backend shows which
+    /// resource matched.
     fn upstream(&mut self, owner: &str) -> String {
         let tagged = format!("pattern: '^/', substitution: '/@{owner}/'");
         let rewrite = self.dice.pick(&[
@@ -205,7 +206,7 @@ impl World {
         format!("{{matches: [{{{} path: {{type: {kind}, value: '{path}'}}}}], {action}}}", conditions.concat())
     }
 
-    /// Its method, its target, and its headers.
+    /// Returns the method, target and headers of a random request.
     fn request(&mut self) -> (&'static str, String, Vec<String>) {
         let segments = if self.dice.below(3) == 0 {
             [&SEGMENTS[..], &SEGMENTS, &SEGMENTS, &ODD_SEGMENTS].concat()
@@ -258,7 +259,7 @@ impl World {
             disagreements.len(),
             disagreements[..disagreements.len().min(10)].join("\n")
         );
-        // The requests must not all go one easy way.
+        // The comparison proves little unless the requests have a variety of outcomes.
         let forwarded: usize = NAMES.iter().filter_map(|name| statuses.get(*name)).sum();
         assert!(
             forwarded > REQUESTS / 8 && ["200", "404", "421", "500"].iter().all(|it| statuses.contains_key(*it)),

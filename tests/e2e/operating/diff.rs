@@ -1,4 +1,4 @@
-//! `fleetgate diff`.
+//! These tests cover `fleetgate diff`.
 
 use super::*;
 
@@ -11,7 +11,7 @@ fn on_edge(routes: &[&str]) -> String {
 }
 
 #[test]
-fn moving_things_about_is_no_difference() {
+fn reordered_resources_and_comments_are_no_difference() {
     let [a, b] =
         [("a", 1), ("b", 2)].map(|(name, port)| route(name, &format!("hosts: [{name}.test], upstream: {}", at(port))));
     assert_contains(
@@ -22,7 +22,7 @@ fn moving_things_about_is_no_difference() {
 }
 
 #[test]
-fn requests_that_fall_to_an_open_route_have_lost_their_auth() {
+fn requests_that_fall_to_a_route_without_auth_are_reported_as_removed_auth() {
     let open = route("open", &format!("paths: {{/: {{any: {}}}}}", to(1)));
     let guarded = route("admin", &format!("auth: {JWT}, paths: {{/admin/: {{post: {}}}}}", to(2)));
     let (old, new) = (on_edge(&[&open, &guarded]), on_edge(&[&open]));
@@ -69,7 +69,7 @@ fn a_new_fleet_takes_some_routes_and_makes_others_ambiguous() {
 }
 
 #[test]
-fn a_client_check_that_goes_is_removed_auth() {
+fn making_client_certificates_optional_is_reported_as_removed_auth() {
     let authority = Authority::new("clients");
     let rest = [
         authority.secret("ca"),
@@ -92,7 +92,7 @@ fn a_client_check_that_goes_is_removed_auth() {
 }
 
 #[test]
-fn on_a_gateway_precedence_values_and_tls_routes_count() {
+fn changes_of_rule_order_header_values_and_tls_routes_are_reported() {
     let listeners =
         "{name: web, port: 80, protocol: HTTP}, {name: tls, port: 443, protocol: TLS, tls: {mode: Passthrough}}";
     let side = |rules: &str, db: &str| {
@@ -119,7 +119,7 @@ fn on_a_gateway_precedence_values_and_tls_routes_count() {
 }
 
 #[test]
-fn what_it_says_of_draining_is_what_envoy_does() {
+fn diff_predicts_when_envoy_drains_a_listener() {
     let backend = Backend::start("site");
     let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &site("site", "a.test", &backend));
     let next = TempDir::new().unwrap();
@@ -143,7 +143,7 @@ fn what_it_says_of_draining_is_what_envoy_does() {
 }
 
 #[test]
-fn a_value_that_leaves_an_enum_loses_its_auth() {
+fn removing_an_enum_value_of_a_path_parameter_is_reported_as_removed_auth() {
     let side = |last: u8, port: u16| {
         let values: Vec<_> = (1..=last).map(|number| format!("a{number}")).collect();
         let id = format!("{{name: id, in: path, schema: {{enum: [{}]}}}}", values.join(", "));
@@ -178,7 +178,7 @@ fn no_edit_of_a_regex_or_a_backend_goes_unreported() {
 }
 
 #[test]
-fn a_path_that_a_login_lets_through_has_no_auth() {
+fn an_oauth2_pass_through_path_is_reported_as_having_no_auth() {
     let provider = IdentityProvider::start();
     let side = |more: &str| {
         on_edge(&[&route("a", &format!("auth: {}, upstream: {}", provider.oauth2("client_secret: s", more), at(1)))])

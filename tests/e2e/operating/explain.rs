@@ -1,4 +1,4 @@
-//! What `explain` and `check` say beyond the outcome, which `agreement.rs` holds to Envoy's.
+//! These tests cover the details that `explain` and `check` report. `agreement.rs` compares the outcomes with Envoy's.
 
 use super::*;
 
@@ -28,7 +28,7 @@ fn shop() -> String {
 }
 
 #[test]
-fn a_match_tells_its_fleet_rule_policies_and_what_it_shadows() {
+fn a_match_reports_the_fleet_the_rule_the_policies_and_the_shadowed_rules() {
     let text = explain(&shop(), "GET http://SHOP.test//cart/x/../items?a=1").expect(0).stdout;
     assert_contains(
         &text,
@@ -48,7 +48,7 @@ fn a_match_tells_its_fleet_rule_policies_and_what_it_shadows() {
 }
 
 #[test]
-fn a_404_tells_the_nearest_misses() {
+fn a_404_reports_the_nearest_misses() {
     for (request, miss) in [
         ("GET docs.test/v1", "it needs a final `/`"),
         ("POST docs.test/faq", "it takes only GET"),
@@ -68,7 +68,7 @@ fn a_404_tells_the_nearest_misses() {
 }
 
 #[test]
-fn a_question_that_cannot_be_answered_says_why() {
+fn invalid_arguments_are_refused_with_the_cause() {
     for (words, code, cause) in [
         ("GET nowhere/", 2, "could be meant for `edge.default` or `inner.default`"),
         ("GET ftp://a.test/", 2, "is not a URL"),
@@ -83,7 +83,7 @@ fn a_question_that_cannot_be_answered_says_why() {
 }
 
 #[test]
-fn an_operation_has_its_line_in_the_file() {
+fn an_openapi_operation_is_reported_with_its_line_number() {
     let manifest =
         run(fleetgate(&["generate", "--upstream", "127.0.0.1:1"]).arg(in_repository("examples/openapi/books.yaml")))
             .expect(0)
@@ -136,7 +136,7 @@ fn every_kind_of_gateway_route_is_explained() {
 }
 
 #[test]
-fn check_warns_of_what_no_request_reaches() {
+fn check_warns_of_unreachable_rules() {
     let checked = beside(&[("all.yaml", &gateway_routes())], &["check", ".", "-o", "json"]).expect(0).json();
     let warnings = |name: &str| {
         checked["resources"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()["warnings"].clone()
@@ -152,7 +152,7 @@ fn check_warns_of_what_no_request_reaches() {
 }
 
 #[test]
-fn a_server_explains_what_it_serves_rather_than_what_is_written() {
+fn a_server_explains_the_served_route_and_not_a_refused_edit() {
     let backend = Backend::start("site");
     let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &site("site", "a.test", &backend));
     gate.apply("routes.yaml", route("site", "hosts: [a.test], upstream: {host: {hostname: b, port: 0}}"));
@@ -163,13 +163,13 @@ fn a_server_explains_what_it_serves_rather_than_what_is_written() {
 }
 
 #[test]
-fn a_port_picks_the_fleet_that_listens_on_it() {
+fn the_port_of_the_url_selects_the_fleet() {
     let fleet_for = |port: u16| explain(&shop(), &format!("GET shop.test:{port}/ -o json")).json()["fleet"].take();
     assert_eq!([8080, 8081, 9].map(fleet_for), ["edge.default", "inner.default", "edge.default"]);
 }
 
 #[test]
-fn a_mock_answers_as_it_is_asked_to_and_its_404_is_a_route() {
+fn a_mock_is_explained_by_the_prefer_header_and_a_mocked_404_counts_as_a_match() {
     let body = |name: &str| format!("{{content: {{text/plain: {{examples: {{{name}: {{value: x}}}}}}}}}}");
     let paths = format!("/a: {{get: {{responses: {{200: {}, 404: {}}}}}}}", body("fine"), body("gone"));
     let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &api_of("api", "mocking: {enabled: true}", &paths));

@@ -1,4 +1,4 @@
-//! The commands that answer an operator's questions.
+//! These tests cover the commands and the telemetry with which an operator inspects fleetgate.
 
 mod agreement;
 mod diff;
@@ -14,14 +14,14 @@ use tempfile::TempDir;
 
 use crate::harness::{manifest::*, *};
 
-/// Runs a command beside these files.
+/// Runs fleetgate in a temporary directory that holds `files`.
 fn beside(files: &[(&str, &str)], args: &[&str]) -> Finished {
     let directory = TempDir::new().unwrap();
     files.iter().for_each(|(name, text)| fs::write(directory.path().join(name), text).unwrap());
     run(fleetgate(args).current_dir(&directory))
 }
 
-/// An upstream that is never called.
+/// Returns an upstream on loopback at `port`, where nothing needs to listen.
 fn at(port: u16) -> String {
     format!("{{host: {{hostname: 127.0.0.1, port: {port}}}}}")
 }

@@ -1,4 +1,4 @@
-//! `fleetgate test`.
+//! These tests cover `fleetgate test`.
 
 use super::*;
 
@@ -29,7 +29,7 @@ fn each_expectation_can_pass_and_fail() {
 }
 
 #[test]
-fn a_slip_never_passes_in_silence() {
+fn a_malformed_route_test_fails_with_the_cause() {
     let good = "- {request: shop.test/, expect: {route: shop}}\n";
     for (file, cause) in [
         (String::new(), "these paths hold no test"),

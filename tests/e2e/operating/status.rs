@@ -1,15 +1,15 @@
-//! `status --wait` and `--watch`, and the admin API as other clients see it.
+//! These tests cover `status --wait`, `status --watch`, and the admin API as other clients use it.
 
 use std::{net::TcpListener, process::Command};
 
 use super::*;
 
 #[test]
-fn wait_returns_only_when_envoy_has_what_the_files_hold() {
+fn wait_returns_only_when_envoy_has_acked_the_current_files() {
     let [a, b] = ["a", "b"].map(Backend::start);
     let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &site("site", "a.test", &a));
     let has_host = |host: &str| envoy.admin("/config_dump?resource=dynamic_route_configs").body.contains(host);
-    // Written in place, a file is read only once it has been quiet, and a deletion waits a second.
+    // The server reads a file that is written in place only after the writes stop, and delays a deletion by a second.
     fs::write(gate.path("more.yaml"), site("more", "b.test", &b)).unwrap();
     gate.ask(&["status", "--wait"]).expect(0);
     assert!(has_host("b.test"));
@@ -39,7 +39,7 @@ fn wait_returns_only_when_envoy_has_what_the_files_hold() {
 }
 
 #[test]
-fn wait_fails_with_envoys_own_message_when_it_rejects_a_change() {
+fn wait_fails_with_envoys_message_after_a_nack() {
     let port = free_port();
     let gate = Gate::start_with(&[("fleet.yaml", &fleet("edge", port, ""))], &[NO_GRACE_PERIOD]);
     let mut envoy = gate.envoy("edge.default", port, Protocol::Delta);
@@ -48,7 +48,7 @@ fn wait_fails_with_envoys_own_message_when_it_rejects_a_change() {
     gate.write("fleet.yaml", fleet("edge", taken.local_addr().unwrap().port(), ""));
     assert_contains(&gate.ask(&["status", "--wait"]).expect(1).stdout, &["REJECTED LDS", "Address already in use"]);
 
-    // That rejection is not held against the change that mends it, and a deletion must be acknowledged too.
+    // The earlier rejection must not count against the change that fixes it, and Envoy must ACK a deletion too.
     for (next, lack) in [(fleet("edge", envoy.port, ""), "waits for 1"), (fleet("new", 1, ""), "the end of fleet")] {
         envoy.process.signal("STOP");
         gate.write("fleet.yaml", next);

@@ -1,4 +1,4 @@
-//! A fleet's metrics port, route stats and traces.
+//! These tests cover a fleet's metrics port, route stats and traces.
 
 use std::sync::Arc;
 
@@ -75,7 +75,7 @@ fn spans_reach_an_opentelemetry_collector() {
 }
 
 #[test]
-fn a_fault_in_telemetry_is_named_and_the_fleet_serves_on() {
+fn an_invalid_telemetry_field_is_named_and_the_fleets_routes_are_accepted() {
     let settings = format!("telemetry: {{metricsPort: 8080, tracing: {{collector: {}, samplingPercent: 101}}}}", at(1));
     let manifests = fleet("edge", 8080, &settings) + &route("a", &format!("upstream: {}", at(1)));
     let text = beside(&[("all.yaml", &manifests)], &["check", "."]).expect(1).stdout;

@@ -1,4 +1,4 @@
-//! The defaults of docs/defaults.md hold through a tunnel too.
+//! These tests check that the defaults of docs/defaults.md also hold through a reverse tunnel.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
@@ -12,7 +12,7 @@ use std::{
 
 use super::*;
 
-/// Sends an endless body for `/endless`, and resets any other request, which it counts.
+/// Starts a backend that sends an endless body for `/endless`, and resets and counts every other request.
 fn endless_or_reset(resets: Arc<AtomicUsize>) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();

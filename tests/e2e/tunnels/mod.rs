@@ -1,4 +1,4 @@
-//! Reverse tunnels, between real Envoys in networks of their own.
+//! These tests run reverse tunnels between real Envoys in separate networks.
 
 mod defaults;
 mod moves;
@@ -39,13 +39,13 @@ fn via(site: &str, port: u16) -> String {
     format!("{{host: {{hostname: 127.0.0.1, port: {port}}}, via: {{name: {site}, namespace: default}}}}")
 }
 
-/// A route on the hub for the host `<name>.test`.
+/// Returns a route on the hub that sends `<name>.test` through the tunnel of `site`.
 fn through(name: &str, site: &str, backend: &Backend) -> String {
     let operation = format!("{{route: {{upstream: {}, websocket: true}}}}", via(site, backend.port()));
     route(name, &format!("hosts: [{name}.test], paths: {{/: {{any: {operation}}}}}"))
 }
 
-/// fleetgate, in the hub's network.
+/// This fixture runs fleetgate in the hub's network.
 struct Centre {
     gate: Gate,
     _state: TempDir,
@@ -69,7 +69,7 @@ impl Centre {
         self.site_envoy_after(name, remote, workers, |_| {})
     }
 
-    /// `edit` gets the directory of its files.
+    /// Starts a site's Envoy after `edit` has changed the directory of its bootstrap files.
     fn site_envoy_after<'a>(
         &self,
         name: &str,
@@ -86,7 +86,7 @@ impl Centre {
     }
 }
 
-/// Its admin port is in its own network, so it must be asked there, and dropped there.
+/// A site's Envoy has its admin port in the remote network, so it must be queried and dropped in that network.
 struct SiteEnvoy<'a> {
     envoy: Option<Envoy>,
     remote: &'a Remote,
@@ -105,7 +105,8 @@ impl Drop for SiteEnvoy<'_> {
     }
 }
 
-/// Each request has a new connection, so they go by all of the hub's workers.
+/// Waits until 40 requests in a row have `outcome`. Each opens a new connection, so together they reach all of the
+/// hub's workers.
 #[track_caller]
 fn await_steady(hub: &Envoy, target: &str, outcome: &str) {
     eventually(target, || (0..40).map(|_| hub.get(target).outcome()).find(|it| it != outcome), Option::is_none);

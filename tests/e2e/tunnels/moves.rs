@@ -1,4 +1,4 @@
-//! A tunnel whose hub or address changes.
+//! These tests change a tunnel's hub or address.
 
 use std::{
     io::{BufRead, BufReader, Write},
@@ -9,9 +9,9 @@ use std::{
 use super::*;
 
 #[test]
-fn a_site_follows_its_hubs_address_and_a_former_hub_loses_it() {
+fn a_site_follows_its_hubs_address_and_stops_serving_a_former_hub() {
     in_private_network(&[], || {
-        // The tunnel's own table must outlast those of this layout.
+        // The tunnel's own route configuration must survive when the per-host ones are removed.
         let variant = Variant::default().with_layout(Layout::PerHost);
         let remote = Remote::new(0);
         let backend = remote.inside(|| Backend::start("shop"));
@@ -47,7 +47,7 @@ fn dev_moves_both_ends_from_a_taken_port_and_no_upstream_can_ask_for_a_retry() {
     in_private_network(&[], || {
         let [_taken, backend] = [ACCEPT_PORT, 9001].map(|port| TcpListener::bind(("127.0.0.1", port)).unwrap());
         let mut dev = Process::start(fleetgate(&["dev", GATE]).arg(in_repository("examples/tunnel")));
-        // It takes one connection, so a second try would end in a 503.
+        // The backend accepts only one connection, so a retry would end in a 503.
         let answering = thread::spawn(move || {
             let (mut client, _) = backend.accept().unwrap();
             BufReader::new(&client).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).for_each(drop);

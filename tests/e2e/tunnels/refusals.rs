@@ -1,4 +1,4 @@
-//! What is refused of `tunnel` and `via`.
+//! These tests check which uses of `tunnel` and `via` are refused.
 
 use super::*;
 
@@ -18,7 +18,7 @@ fn shop(metadata: &str, fleet: &str, site: &str) -> String {
 }
 
 #[test]
-fn with_the_gate_off_each_field_is_refused_by_its_name() {
+fn each_tunnel_field_is_refused_while_the_feature_gate_is_off() {
     let all = [hub(), site_fleet("a", "hub.test", 1, ""), shop("", "hub", "a")].concat();
     assert_eq!(check(&all, &[]).expect(1).stdout.matches("--feature-gates ReverseTunnel=true").count(), 3);
     check(&all, &[GATE]).expect(0);
@@ -26,7 +26,7 @@ fn with_the_gate_off_each_field_is_refused_by_its_name() {
 }
 
 #[test]
-fn a_site_serves_only_its_hub_and_the_routes_that_it_admits() {
+fn a_site_serves_only_routes_of_its_hub_that_match_its_route_selector() {
     let fleets =
         [hub(), site_fleet("a", "hub.test", 1, "routeSelector: {matchLabels: {site: a}}"), fleet("other", 1, "")]
             .concat();
@@ -42,7 +42,7 @@ fn a_site_serves_only_its_hub_and_the_routes_that_it_admits() {
 }
 
 #[test]
-fn a_faulty_tunnel_is_named() {
+fn an_invalid_tunnel_is_refused_with_the_cause() {
     let to = |hub: &str, host: &str| {
         format!("tunnel: {{hub: {{name: {hub}, namespace: default}}, host: '{host}', port: 1}}")
     };
@@ -61,7 +61,7 @@ fn a_faulty_tunnel_is_named() {
 }
 
 #[test]
-fn a_hub_of_several_pods_is_warned_of() {
+fn a_hub_with_several_pods_gets_a_warning() {
     let shown = |size: u8| check(&fleet("it", 8080, &format!("size: {size}, tunnel: {{acceptPort: 1}}")), &[GATE]);
     assert_eq!([1, 2].map(|size| shown(size).expect(0).stdout.contains("gets no tunnel")), [false, true]);
 }

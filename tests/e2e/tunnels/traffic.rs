@@ -1,4 +1,4 @@
-//! What goes through a tunnel, and what happens when it breaks.
+//! These tests send requests through a tunnel, and break the tunnel.
 
 use std::{collections::BTreeSet, process::Command};
 
@@ -9,7 +9,7 @@ fn requests_reach_only_the_named_upstream_and_no_change_fails_one() {
     in_private_network(&[], || {
         let (remote, provider) = (Remote::new(0), IdentityProvider::start());
         let [shop, next, private] = remote.inside(|| ["shop", "next", "private"].map(Backend::start));
-        // What the link carries is kept, to see that it is not plaintext.
+        // The link records the tunnel's bytes, so that the test can check that they are encrypted.
         let wire = Link::between(&format!("{}:0", remote.near), ([127, 0, 0, 1], ACCEPT_PORT).into());
         let guarded = route(
             "guarded",
@@ -60,7 +60,7 @@ fn requests_reach_only_the_named_upstream_and_no_change_fails_one() {
             &["via a.default gets /", "dials hub.default at"],
         );
 
-        // The site hears of this upstream only after the hub has begun to use it.
+        // The site receives the new upstream only after the hub has begun to use it.
         let load = Load::with_websocket(&hub, "shop.test/");
         site.xds.hold();
         centre.gate.apply("shop.yaml", through("shop", "a", &next));
@@ -81,7 +81,7 @@ fn requests_reach_only_the_named_upstream_and_no_change_fails_one() {
 }
 
 #[test]
-fn two_envoys_share_a_site_and_it_recovers_from_a_cut_and_a_restart() {
+fn two_envoys_share_a_site_and_tunnels_recover_from_a_partition_and_a_hub_restart() {
     in_private_network(&[], || {
         // Each network has a backend at the same address, which tells the Envoys apart.
         let remotes = [0, 1, 2].map(Remote::new);
@@ -104,7 +104,7 @@ fn two_envoys_share_a_site_and_it_recovers_from_a_cut_and_a_restart() {
 
         let others = Load::start(&hub, "b.test/");
         remotes[0].cut();
-        // Envoy's own answer shows that it tried no connection, and so did not wait for one.
+        // A 503 that is no timeout shows that the hub did not wait on a dead connection.
         eventually(
             "the hub to give the site up",
             || hub.get("a.test/"),
@@ -127,7 +127,7 @@ fn two_envoys_share_a_site_and_it_recovers_from_a_cut_and_a_restart() {
 }
 
 #[test]
-fn a_hub_takes_no_identity_but_that_of_the_site_which_it_means() {
+fn a_hub_accepts_a_tunnel_only_with_the_sites_current_certificate() {
     in_private_network(&[], || {
         let remote = Remote::new(0);
         let backend = remote.inside(|| Backend::start("shop"));
@@ -137,7 +137,8 @@ fn a_hub_takes_no_identity_but_that_of_the_site_which_it_means() {
         let hub = centre.hub_envoy(1);
         let refusals = || hub.stat("9443.ssl.fail_verify");
 
-        // It proves site `a` to fleetgate, and so gets that site's configuration, but shows the hub another certificate.
+        // This Envoy authenticates to fleetgate as site `a` and gets that site's configuration, but shows the hub
+        // another certificate.
         let impostor = |tunnel_identity: &Path| {
             let before = refusals();
             let envoy = centre.site_envoy_after("a", &remote, 1, |files| {

@@ -13,7 +13,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{Api, items, path_of, text};
 use crate::harness::RUNTIME;
 
-/// By uid.
+/// This map holds the EndpointSlices by their uid.
 type Slices = Arc<Mutex<HashMap<String, Value>>>;
 
 pub fn start(api: &Api) -> [JoinHandle<()>; 2] {
@@ -59,7 +59,7 @@ pub fn start(api: &Api) -> [JoinHandle<()>; 2] {
     [of_slices, of_services]
 }
 
-/// Only a local address can be given.
+/// Returns a LoadBalancer Service's address, if that address is in the local range 192.0.2.0/24.
 fn address_for(service: &Value) -> Option<Ipv4Addr> {
     let spec = Some(&service["spec"]).filter(|spec| spec["type"] == "LoadBalancer")?;
     spec["loadBalancerIP"]

@@ -1,5 +1,6 @@
 //! Stands in for a scheduler, a kubelet and a load balancer, beside the real controller manager. Each container is a
-//! local process, and each pod has a network and mounts of its own. It knows images, and nothing of any test.
+//! local process, and each pod has its own network and mounts. The node picks a program by the image's name, and has no
+//! knowledge of any test.
 
 mod balancer;
 mod pod;
@@ -27,7 +28,7 @@ use self::pod::{Logs, Pod};
 use super::{API_PORT, Authority, Cluster, Gate, Link, Process, RUNTIME, authority::serve, run};
 
 const NAME: &str = "node";
-/// The node's address as its pods see it.
+/// Pods reach the node at this address.
 const ADDRESS: &str = "198.18.0.1";
 
 #[derive(Clone)]
@@ -40,7 +41,7 @@ impl Api {
         self.0.request(request.body(if body.is_null() { Vec::new() } else { body.to_string().into() }).unwrap()).await
     }
 
-    /// Tells of each object, and whether it still exists.
+    /// Watches `path`, and calls `note` with each changed object and whether the object still exists.
     fn follow(&self, path: &str, mut note: impl FnMut(Value, bool) + Send + 'static) -> JoinHandle<()> {
         let (client, request) =
             (self.0.clone(), Request::get(format!("{path}?watch=1&resourceVersion=0&timeoutSeconds=7200")));
@@ -73,7 +74,8 @@ fn path_of(plural: &str, object: &Value) -> String {
     )
 }
 
-/// A message stops the pod gracefully, and dropping the sender stops it at once.
+/// This map holds each pod's thread. A message on its channel stops a pod gracefully, and dropping the sender stops it
+/// at once.
 type Pods = HashMap<String, (Option<mpsc::Sender<()>>, thread::JoinHandle<()>)>;
 
 pub struct Node {
@@ -131,7 +133,7 @@ impl Node {
         Self { tasks: [serving, running].into_iter().chain(balancer::start(&api)).collect(), pods, _manager: manager }
     }
 
-    /// One whose pods get a sidecar, and reach it by mutual TLS.
+    /// Starts a controller whose Envoy pods get a validator sidecar and connect to it over mutual TLS.
     pub fn controller(&self, cluster: &Cluster) -> (Gate, Link) {
         let address = format!("{ADDRESS}:18000");
         let gate = cluster.admitting_controller(&[

@@ -1,4 +1,4 @@
-//! One pod's life.
+//! Runs one pod, from its binding to its deletion.
 
 use std::{
     collections::HashMap,
@@ -23,10 +23,10 @@ use crate::harness::{Process, RUNTIME, envoy_binary, eventually, request, run};
 
 const TICK: Duration = Duration::from_millis(100);
 
-/// A container's output, and how long it was at each moment.
+/// A log holds the path of a container's output, and the length of that output at each recorded time.
 type Log = (PathBuf, Vec<(Timestamp, usize)>);
 
-/// By `namespace/pod/container`.
+/// The logs are keyed by `namespace/pod/container`.
 #[derive(Clone, Default)]
 pub struct Logs(Arc<Mutex<HashMap<String, Log>>>);
 
@@ -45,7 +45,7 @@ impl Logs {
     }
 }
 
-/// `None` for an image that we have no program for. Its container counts as ready, and does nothing.
+/// Returns the local program for an image. A container whose image has none counts as ready and does nothing.
 fn program(image: &str) -> Option<PathBuf> {
     match image.rsplit('/').next()?.split(':').next()? {
         "envoy" => Some(envoy_binary().get_program().into()),
@@ -122,7 +122,7 @@ impl Pod {
         Ok(())
     }
 
-    /// `None` while a Secret or a ConfigMap is missing.
+    /// Writes a volume's files, or returns `None` while one of its Secrets or ConfigMaps is missing.
     fn fill(&self, volume: &Value, volumes: &Path) -> Option<()> {
         let directory = volumes.join(text(&volume["name"]));
         fs::create_dir_all(&directory).unwrap();
@@ -154,7 +154,8 @@ impl Pod {
         Some(())
     }
 
-    /// It holds the namespaces, and has empty directories where images have their mount points.
+    /// Starts the process that holds the pod's namespaces. Its `/etc` and `/run` are empty, so that volumes can be
+    /// mounted there.
     fn sandbox(&self) -> Process {
         let inside = "mount -t tmpfs none /etc && mount -t tmpfs none /run && ip link set lo up && echo up && exec sleep infinity";
         let sandbox = Process::start(Command::new("unshare").args(["--net", "--mount", "sh", "-c", inside]));
