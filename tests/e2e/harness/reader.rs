@@ -1,5 +1,11 @@
 //! Follows a page of the docs as its reader would, in a copy of the files that it names. Since the pages use fixed
 //! ports, it must run inside [`super::in_private_network`].
+//!
+//! | Block | What the reader does |
+//! |---|---|
+//! | `sh` | Runs each line, which must succeed. A line that ends in ` &` is left running. |
+//! | `console` | Runs each line after `$ `, which must print the lines below it. `…` stands for any text. |
+//! | `yaml` or `bash` with a first line such as `# manifests/shop.yaml` | Saves the block as that file. |
 
 use std::{
     collections::VecDeque,
@@ -13,47 +19,72 @@ use std::{
 use regex::Regex;
 use tempfile::TempDir;
 
-use super::{Process, in_repository, run};
+use super::{Finished, Process, eventually, in_repository, run};
+
+/// Commands that see a change a moment after it was made: a backend has to start, a worker of Envoy has to take up
+/// the new route, or a log has to be flushed. A person types slowly enough, but a test has to repeat them.
+const OBSERVERS: [&str; 2] = ["curl ", "grep "];
 
 /// The language and the text of each fenced block.
 pub fn blocks_of(page: &str) -> Vec<(String, String)> {
     let text = fs::read_to_string(in_repository(page)).unwrap();
-    let block = |fenced: &str| {
-        let (language, body) = fenced.split_once('\n').unwrap();
-        // Inside a list, the closing fence is indented as the block is.
-        let (body, indent) = body.rsplit_once('\n').unwrap();
-        (
-            language.to_owned(),
-            body.lines().map(|line| format!("{}\n", line.strip_prefix(indent).unwrap_or(line))).collect(),
-        )
-    };
-    text.split("```").skip(1).step_by(2).map(block).collect()
+    let opening = Regex::new("^( *)(```+)(.*)$").unwrap();
+    let (mut lines, mut blocks) = (text.lines(), Vec::new());
+    while let Some(found) = lines.find_map(|line| opening.captures(line)) {
+        // Inside a list, the whole block is indented. A block with a longer fence may show a shorter one.
+        let (_, [indent, fence, language]) = found.extract();
+        let body = lines.by_ref().take_while(|line| line.trim() != fence);
+        let body = body.map(|line| format!("{}\n", line.strip_prefix(indent).unwrap_or(line)));
+        blocks.push((language.to_owned(), body.collect()));
+    }
+    blocks
 }
 
-struct Step {
-    command: String,
-    /// Without it, the command must succeed.
-    output: Option<String>,
+enum Step {
+    /// Without an `output` to compare, the command must succeed.
+    Run {
+        command: String,
+        output: Option<String>,
+    },
+    Save {
+        file: String,
+        text: String,
+    },
+}
+
+impl Step {
+    /// The command, or `save FILE`. Tests refer to a step by this text.
+    fn label(&self) -> String {
+        match self {
+            Self::Run { command, .. } => command.clone(),
+            Self::Save { file, .. } => format!("save {file}"),
+        }
+    }
 }
 
 fn steps_of(page: &str) -> VecDeque<Step> {
-    let mut steps = VecDeque::new();
-    for (language, text) in blocks_of(page) {
-        for line in text.replace("\\\n", "").lines() {
-            match (language.as_str(), line.strip_prefix("$ ")) {
-                ("sh", _) => {
-                    let command = line.split('#').next().unwrap().trim().to_owned();
-                    steps.extend((!command.is_empty()).then_some(Step { command, output: None }));
-                }
-                ("console", Some(command)) => {
-                    steps.push_back(Step { command: command.to_owned(), output: Some(String::new()) })
-                }
-                ("console", None) => *steps.back_mut().unwrap().output.as_mut().unwrap() += &format!("{line}\n"),
-                _ => {}
-            }
-        }
-    }
-    steps
+    let steps_of_block = |(language, text): (String, String)| match (language.as_str(), Reader::file_name_in(&text)) {
+        ("sh", _) => commands_of(&text),
+        ("console", _) => transcript_of(&text),
+        ("yaml" | "bash", Some(file)) => vec![Step::Save { file, text }],
+        _ => Vec::new(),
+    };
+    blocks_of(page).into_iter().flat_map(steps_of_block).collect()
+}
+
+fn commands_of(block: &str) -> Vec<Step> {
+    let block = block.replace("\\\n", "");
+    let commands = block.lines().map(|line| line.split('#').next().unwrap().trim()).filter(|it| !it.is_empty());
+    commands.map(|command| Step::Run { command: command.to_owned(), output: None }).collect()
+}
+
+fn transcript_of(block: &str) -> Vec<Step> {
+    let step = |exchange: &str| {
+        let (command, output) = exchange.split_once('\n').unwrap_or((exchange, ""));
+        Step::Run { command: command.to_owned(), output: Some(output.to_owned()) }
+    };
+    let block = block.replace("\\\n", "");
+    block.strip_prefix("$ ").expect("a console block starts with a command").split("\n$ ").map(step).collect()
 }
 
 pub struct Reader {
@@ -78,6 +109,16 @@ impl Reader {
         Self { steps: steps_of(page), variables, background: Vec::new(), home }
     }
 
+    /// Whether the page has a command to run or a file to save.
+    pub fn has_steps(page: &str) -> bool {
+        !steps_of(page).is_empty()
+    }
+
+    /// The file that a block is to be saved as, if its first line names one.
+    pub fn file_name_in(block: &str) -> Option<String> {
+        Some(Regex::new(r"^# (\S+\.(?:yaml|sh))\n").unwrap().captures(block)?[1].to_owned())
+    }
+
     pub fn with_kubeconfig(mut self, file: &Path) -> Self {
         self.variables.push(("KUBECONFIG".to_owned(), file.display().to_string()));
         self
@@ -85,8 +126,12 @@ impl Reader {
 
     /// Fills in a placeholder of the page.
     pub fn replacing(mut self, shown: &str, used: &str) -> Self {
-        assert!(self.steps.iter().any(|it| it.command.contains(shown)), "no command has {shown}");
-        self.steps.iter_mut().for_each(|it| it.command = it.command.replace(shown, used));
+        assert!(self.steps.iter().any(|it| it.label().contains(shown)), "no command has {shown}");
+        for step in &mut self.steps {
+            if let Step::Run { command, .. } = step {
+                *command = command.replace(shown, used);
+            }
+        }
         self
     }
 
@@ -98,16 +143,23 @@ impl Reader {
     #[track_caller]
     pub fn skip(&mut self, starts: &[&str]) {
         for start in starts {
-            let command = self.steps.pop_front().unwrap().command;
+            let command = self.steps.pop_front().unwrap().label();
             assert!(command.starts_with(start), "the next command is `{command}`");
         }
     }
 
-    /// Runs the commands up to the first that holds `text`, and that one.
+    /// Takes the steps up to the first that holds `text`, and that one.
     #[track_caller]
     pub fn follow_through(&mut self, text: &str) {
-        let last = self.steps.iter().position(|it| it.command.contains(text));
-        (0..=last.unwrap_or_else(|| panic!("no command that is left has {text}"))).for_each(|_| self.take_step());
+        self.follow_until(text);
+        self.take_step();
+    }
+
+    /// Takes the steps before the first that holds `text`.
+    #[track_caller]
+    pub fn follow_until(&mut self, text: &str) {
+        let count = self.steps.iter().position(|it| it.label().contains(text));
+        (0..count.unwrap_or_else(|| panic!("no step that is left has {text}"))).for_each(|_| self.take_step());
     }
 
     #[track_caller]
@@ -117,17 +169,40 @@ impl Reader {
 
     #[track_caller]
     fn take_step(&mut self) {
-        let Step { command, output } = self.steps.pop_front().unwrap();
-        if let Some((name, value)) = command.strip_prefix("export ").and_then(|it| it.split_once('=')) {
-            return self.variables.push((name.to_owned(), value.to_owned()));
-        } else if let Some(lasting) = command.strip_suffix(" &") {
-            return self.background.push(Process::start(&mut self.shell(&format!("exec {lasting}"))));
+        match self.steps.pop_front().unwrap() {
+            Step::Save { file, text } => fs::write(self.path(&file), text).unwrap(),
+            Step::Run { command, output: None } => self.execute(&command),
+            Step::Run { command, output: Some(shown) } => self.expect_output(&command, &shown),
         }
-        let ran = run(&mut self.shell(&command));
-        let Some(shown) = output else { return drop(ran.expect(0)) };
+    }
+
+    #[track_caller]
+    fn execute(&mut self, command: &str) {
+        if let Some((name, value)) = command.strip_prefix("export ").and_then(|it| it.split_once('=')) {
+            self.variables.push((name.to_owned(), value.to_owned()));
+        } else if let Some(lasting) = command.strip_suffix(" &") {
+            self.background.push(Process::start(&mut self.shell(&format!("exec {lasting}"))));
+        } else {
+            self.run(command).expect(0);
+        }
+    }
+
+    #[track_caller]
+    fn expect_output(&self, command: &str, shown: &str) {
         let pattern = regex::escape(shown.trim_end()).replace('…', ".*");
         let pattern = Regex::new(&format!("(?s)^{pattern}$")).unwrap();
-        assert!(pattern.is_match(ran.stdout.trim_end()), "`{command}` printed:\n{}\n{}", ran.stdout, ran.stderr);
+        let is_as_shown = |ran: &Finished| pattern.is_match(ran.stdout.trim_end());
+        if OBSERVERS.iter().any(|it| command.starts_with(it)) {
+            eventually(&format!("`{command}` to print {shown:?}"), || self.run(command), is_as_shown);
+        } else {
+            let ran = self.run(command);
+            assert!(is_as_shown(&ran), "`{command}` printed:\n{}\n{}", ran.stdout, ran.stderr);
+        }
+    }
+
+    /// Runs a command in the reader's directory.
+    pub fn run(&self, command: &str) -> Finished {
+        run(&mut self.shell(command))
     }
 
     fn shell(&self, script: &str) -> Command {
@@ -164,6 +239,6 @@ impl Drop for Reader {
     fn drop(&mut self) {
         self.stop_all();
         let left = self.steps.front().filter(|_| !thread::panicking());
-        assert!(left.is_none(), "no test runs `{}`", left.unwrap().command);
+        assert!(left.is_none(), "no test runs `{}`", left.unwrap().label());
     }
 }

@@ -1,12 +1,28 @@
 //! The commands of the docs that need a cluster.
 
 use super::{install::start_controller, *};
+use crate::docs::{self, follow_pages};
+
+follow_pages! {
+    the_guide_to_installing_works("docs/install.md"),
+    what_the_guides_apply_becomes_programmed("docs/gateway-api.md", "docs/kubernetes.md"),
+}
+
+/// These pages tell how to run the tests, so no test can run their commands.
+const FOR_CONTRIBUTORS: [&str; 2] = ["CONTRIBUTING.md", "docs/architecture.md"];
 
 #[test]
-fn the_guide_to_installing_works() {
+fn every_page_with_commands_is_followed() {
+    let listed = [FOLLOWED_PAGES, docs::FOLLOWED_PAGES, &FOR_CONTRIBUTORS].concat();
+    let mut unfollowed = docs::pages();
+    unfollowed.retain(|page| Reader::has_steps(page) && !listed.contains(&page.as_str()));
+    assert!(unfollowed.is_empty(), "add {unfollowed:?} to a `follow_pages!` table");
+}
+
+fn the_guide_to_installing_works(page: &str) {
     with_bare_cluster(|cluster| {
         // No kubelet makes the pods ready.
-        let mut reader = cluster.reader("docs/install.md").replacing(" --wait", "").replacing("HOST", "192.0.2.1");
+        let mut reader = cluster.reader(page).replacing(" --wait", "").replacing("HOST", "192.0.2.1");
         reader.follow_through("helm install");
         let gate = start_controller(cluster);
         cluster.await_admission(&gate, "default");
@@ -25,16 +41,15 @@ fn the_guide_to_installing_works() {
     });
 }
 
-#[test]
-fn what_the_guides_apply_becomes_programmed() {
+fn what_the_guides_apply_becomes_programmed(gateway_api: &str, kubernetes: &str) {
     with_cluster(|cluster| {
         cluster.install_gateway_crds();
         let node = Node::start(cluster);
         let ((gate, _link), backend) = (node.controller(cluster), Backend::start_at("site", "198.18.0.1:0"));
         cluster.apply(&of_kind("EnvoyFleet", "edge", "service: {ports: [{port: 80}]}"));
-        cluster.reader("docs/gateway-api.md").follow_the_rest();
+        cluster.reader(gateway_api).follow_the_rest();
 
-        let mut reader = cluster.reader("docs/kubernetes.md");
+        let mut reader = cluster.reader(kubernetes);
         fs::write(reader.path("route.yaml"), site("site", "*", &backend)).unwrap();
         reader.follow_the_rest();
         assert_eq!(gate.metric("fleetgate_xds_nacks_total"), 0);
