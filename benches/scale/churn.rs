@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    harness::RUNTIME,
+    harness::{Layout, RUNTIME},
     measure::{await_idle, megabytes, wait},
     servers::{Fleetgate, Route, Server, Shape, routes},
     stream::Stream,
@@ -16,7 +16,7 @@ const RECONNECTS: usize = 10_000;
 
 pub fn run() {
     let backend = ([127, 0, 0, 1], 1).into();
-    let server = Fleetgate::start("PerHost", &routes(STEADY_ROUTES, Shape::HostEach, backend), 1);
+    let server = Fleetgate::start(Layout::PerHost, &routes(STEADY_ROUTES, Shape::HostEach, backend), 1);
     let (mut stream, _) = RUNTIME.block_on(Stream::open(server.xds(), true));
     let following = RUNTIME.spawn(async move {
         loop {
@@ -39,7 +39,7 @@ pub fn run() {
     assert!(!following.is_finished(), "the stream has ended");
     following.abort();
 
-    let server = Fleetgate::start("Shared", &routes(100, Shape::HostEach, backend), 1);
+    let server = Fleetgate::start(Layout::Shared, &routes(100, Shape::HostEach, backend), 1);
     let reconnect = || drop(RUNTIME.block_on(Stream::open(server.xds(), false)));
     reconnect();
     let before = at_rest(&server);

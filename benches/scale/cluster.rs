@@ -9,7 +9,7 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    harness::{Backend, Cluster, Process, Protocol, free_port, http::agent, manifest, request},
+    harness::{Backend, Cluster, Layout, Process, Protocol, Variant, free_port, http::agent, request},
     measure::{Prober, Samples, await_idle, wait},
     servers::{FLEET, Route, Shape},
 };
@@ -100,8 +100,7 @@ pub fn with_own_api_server() {
     let cluster = Cluster::start();
     cluster.install_crds();
     let (backend, port) = (Backend::start_at("backend", "192.0.2.10:0"), free_port());
-    manifest::LAYOUT.set("PerHost");
-    cluster.apply(&manifest::fleet("edge", port, ""));
+    cluster.apply(&Variant::default().with_layout(Layout::PerHost).fleet("edge", port, ""));
     let (api, _proxy) = open_api(&cluster);
 
     // Creating a Service takes an address, and the test cluster has few.

@@ -11,7 +11,7 @@ use std::{
 use tokio::task::JoinSet;
 
 use crate::{
-    harness::RUNTIME,
+    harness::{Layout, RUNTIME},
     measure::{Samples, await_idle, megabytes, wait},
     servers::{Baseline, Fleetgate, Route, Server, Shape, routes},
     stream::Stream,
@@ -26,12 +26,12 @@ pub fn run() {
     let mut existing = routes(ROUTES, Shape::HostEach, ([127, 0, 0, 1], 1).into());
     let edited = existing.pop().unwrap();
     let baseline = measure("baseline", &mut Baseline::start(&existing), &edited, false);
-    for layout in ["Shared", "PerHost"] {
+    for layout in Layout::ALL {
         let ours = measure(
             &format!("fleetgate, {layout}"),
             &mut Fleetgate::start(layout, &existing, 1),
             &edited,
-            layout == "PerHost",
+            layout == Layout::PerHost,
         );
         println!("=> baseline / fleetgate: time {:.1}x, memory {:.1}x", baseline.0 / ours.0, baseline.1 / ours.1);
     }

@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 
 use crate::{
     floor::Floor,
-    harness::{Backend, Envoy, RUNTIME},
+    harness::{Backend, Envoy, Layout, RUNTIME},
     measure::{Prober, Samples, await_idle, cpu_time, millis},
     servers::{Baseline, Fleetgate, Route, Server, Shape, routes},
     stream::Stream,
@@ -36,7 +36,7 @@ impl Scenario {
         Self { additions: all.split_off(existing), existing: all, backends }
     }
 
-    fn fleetgate(&self, layout: &'static str) -> Outcome {
+    fn fleetgate(&self, layout: Layout) -> Outcome {
         self.run(&format!("fleetgate, {layout}"), &mut Fleetgate::start(layout, &self.existing, 1))
     }
 
@@ -45,10 +45,10 @@ impl Scenario {
     }
 
     /// fleetgate and the replaying server take turns, since a machine's speed drifts by more than they differ.
-    fn beside_the_floor(&self, layout: &'static str) {
+    fn beside_the_floor(&self, layout: Layout) {
         let start = || Fleetgate::start(layout, &self.existing, 1);
         let servers: [&mut dyn Server; 2] =
-            [&mut Floor::record(start(), layout == "PerHost", &self.additions), &mut start()];
+            [&mut Floor::record(start(), layout == Layout::PerHost, &self.additions), &mut start()];
         let mut sides = servers.map(|server| (Watched::new(server.envoy()), server));
         for route in &self.additions {
             sides.iter_mut().for_each(|(watched, server)| watched.change(*server, route, None));
@@ -121,18 +121,18 @@ fn compare(ours: &Outcome, baseline: &Outcome) {
 
 pub fn per_host() {
     let [small, middle, large] = [100, 5_000, 20_000].map(|hosts| Scenario::new(hosts, Shape::HostEach, 100));
-    let [at_small, at_middle, at_large] = [&small, &middle, &large].map(|scenario| scenario.fleetgate("PerHost"));
+    let [at_small, at_middle, at_large] = [&small, &middle, &large].map(|scenario| scenario.fleetgate(Layout::PerHost));
     println!("=> p50 at 20,000 / at 100: {:.2}x", at_large.latency.median() / at_small.latency.median());
-    middle.beside_the_floor("PerHost");
+    middle.beside_the_floor(Layout::PerHost);
     compare(&at_middle, &Scenario::new(5_000, Shape::HostEach, 30).baseline());
 }
 
 pub fn shared() {
     for shape in [Shape::HostEach, Shape::OneHost] {
         println!("{shape:?}:");
-        Scenario::new(5_000, shape, 100).beside_the_floor("Shared");
+        Scenario::new(5_000, shape, 100).beside_the_floor(Layout::Shared);
         let scenario = Scenario::new(5_000, shape, 30);
-        compare(&scenario.fleetgate("Shared"), &scenario.baseline());
+        compare(&scenario.fleetgate(Layout::Shared), &scenario.baseline());
     }
 }
 
@@ -140,7 +140,7 @@ pub fn shared() {
 pub fn beside_other_fleets() {
     let [alone, beside] = [1, 200].map(|fleets| {
         let scenario = Scenario::new(100 * fleets, Shape::HostEach, 30);
-        let mut server = Fleetgate::start("Shared", &scenario.existing, fleets);
+        let mut server = Fleetgate::start(Layout::Shared, &scenario.existing, fleets);
         let open = |n| RUNTIME.block_on(Stream::open_for(&format!("f{n}.default"), server.xds(), false)).0;
         let mut others: Vec<_> = (1..fleets).map(open).collect();
         let outcome = scenario.run(&format!("fleetgate, {fleets} fleets"), &mut server);

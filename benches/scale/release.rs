@@ -1,11 +1,17 @@
 //! Compares this build with the last release: what a request costs Envoy under each, and whether an upgrade fails a
 //! request.
 
-use std::{env, thread, time::Duration};
+use std::{
+    env,
+    path::{Path, PathBuf},
+    thread,
+    time::Duration,
+};
 
 use crate::{
     harness::{
-        Authority, Backend, Envoy, Gate, IdentityProvider, Load, PROGRAM, Protocol, TlsClient, eventually, free_port,
+        Authority, Backend, Envoy, Gate, IdentityProvider, Layout, Load, Protocol, TlsClient, Variant, eventually,
+        free_port,
         http::{agent, request_with},
         manifest::*,
     },
@@ -27,17 +33,15 @@ const HEADERS: [(&str, &str); 6] = [
     ("sec-fetch-site", "same-origin"),
 ];
 
-/// Calls `start` with the last release as the program.
-fn as_released<T>(start: impl FnOnce() -> T) -> T {
-    PROGRAM.set(env::var_os("RELEASED").expect("run scripts/bench").into());
-    let started = start();
-    PROGRAM.set(env!("CARGO_BIN_EXE_fleetgate").into());
-    started
+const THIS_BUILD: &str = env!("CARGO_BIN_EXE_fleetgate");
+
+fn last_release() -> PathBuf {
+    env::var_os("RELEASED").expect("run scripts/bench").into()
 }
 
-fn serving(kind: &str, backend: &Backend) -> (Gate, Envoy) {
+fn serving(program: &Path, variant: Variant, kind: &str, backend: &Backend) -> (Gate, Envoy) {
     let port = free_port();
-    let on_fleet = |route: String| ("edge.default", fleet("edge", port, "") + &route);
+    let on_fleet = |route: String| ("edge.default", variant.fleet("edge", port, "") + &route);
     let (id, manifests) = match kind {
         "StaticRoute" => on_fleet(site("a", "a.test", backend)),
         "API" => on_fleet(api_of("a", &backend.fill("hosts: [a.test], upstream: $a"), "/x: {get: {}}")),
@@ -46,20 +50,23 @@ fn serving(kind: &str, backend: &Backend) -> (Gate, Envoy) {
             ("gw.default", gateway_class() + &own + &backed_service("a", backend) + &http_route("a", "a.test", "{$a}"))
         }
     };
-    let gate = Gate::start(&[("all.yaml", &manifests)]);
-    let envoy = gate.envoy(id, port, Protocol::Delta);
+    let gate = Gate::start_program(program, &[("all.yaml", &manifests)], &[]);
+    let envoy = gate.envoy(id, port, variant);
     (gate, envoy)
 }
 
 pub fn request_cost() {
     let backend = Backend::start("a");
-    for (kind, layout) in
-        [("StaticRoute", "Shared"), ("StaticRoute", "PerHost"), ("API", "Shared"), ("HTTPRoute", "PerHost")]
-    {
-        LAYOUT.set(layout);
+    for (kind, layout) in [
+        ("StaticRoute", Layout::Shared),
+        ("StaticRoute", Layout::PerHost),
+        ("API", Layout::Shared),
+        ("HTTPRoute", Layout::PerHost),
+    ] {
+        let variant = Variant::default().with_layout(layout);
         // The second copy of the release shows how much two equal Envoys differ.
-        let all =
-            [as_released(|| serving(kind, &backend)), serving(kind, &backend), as_released(|| serving(kind, &backend))];
+        let all = [last_release(), THIS_BUILD.into(), last_release()]
+            .map(|program| serving(&program, variant, kind, &backend));
         let agents = [(); CLIENTS].map(|()| agent(all.len()));
         let headers = [&HEADERS[..], &[("host", "a.test")]].concat();
         let round = |envoy: &Envoy| {
@@ -117,16 +124,14 @@ pub fn upgrade() {
     ];
     let mut requests = 0;
     for number in 0..UPGRADES {
-        LAYOUT.set(["Shared", "PerHost"][number % 2]);
-        let (ports, protocol) =
-            ([free_port(), free_port()], [Protocol::Delta, Protocol::StateOfTheWorld][number / 2 % 2]);
-        let fleets = fleet("edge", ports[0], "")
+        let protocol = [Protocol::Delta, Protocol::StateOfTheWorld][number / 2 % 2];
+        let (ports, variant) =
+            ([free_port(), free_port()], Variant::from(protocol).with_layout(Layout::ALL[number % 2]));
+        let fleets = variant.fleet("edge", ports[0], "")
             + &gateway("gw", &format!("{{name: http, port: {}, protocol: HTTP}}", ports[1]), "");
-        let (mut gate, envoys) = as_released(|| {
-            let gate = Gate::start(&[("all.yaml", &(fleets + &routes.concat()))]);
-            let envoys = [gate.envoy("edge.default", ports[0], protocol), gate.envoy("gw.default", ports[1], protocol)];
-            (gate, envoys)
-        });
+        let mut gate = Gate::start_program(&last_release(), &[("all.yaml", &(fleets + &routes.concat()))], &[]);
+        let envoys = [gate.envoy("edge.default", ports[0], variant), gate.envoy("gw.default", ports[1], variant)];
+        gate.program = THIS_BUILD.into();
         let loads = expectations.map(|(index, target, outcome)| (Load::start(&envoys[index], target), outcome));
         let with_socket = Load::with_websocket(&envoys[0], "service.test/");
         let client = TlsClient::trusting(&ca);

@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    harness::{Envoy, Gate, Protocol, free_port, manifest},
+    harness::{Envoy, Gate, Layout, Protocol, Variant, free_port, manifest},
     measure::wait,
 };
 
@@ -88,11 +88,11 @@ pub struct Fleetgate {
 
 impl Fleetgate {
     /// The routes are spread over `fleets` fleets, of which the first is [`FLEET`].
-    pub fn start(layout: &'static str, routes: &[Route], fleets: usize) -> Self {
-        manifest::LAYOUT.set(layout);
+    pub fn start(layout: Layout, routes: &[Route], fleets: usize) -> Self {
+        let variant = Variant::default().with_layout(layout);
         let name = |n: usize| if n.is_multiple_of(fleets) { "edge".to_owned() } else { format!("f{}", n % fleets) };
         let port = free_port();
-        let mut files = vec![(0..fleets).map(|n| manifest::fleet(&name(n), port, "")).collect::<String>()];
+        let mut files = vec![(0..fleets).map(|n| variant.fleet(&name(n), port, "")).collect::<String>()];
         files.extend(
             routes
                 .chunks(ROUTES_PER_FILE)

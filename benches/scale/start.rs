@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::{
+    harness::Layout,
     measure::{Samples, await_idle, megabytes, wait},
     propagation,
     servers::{Fleetgate, Route, Server, Shape, routes},
@@ -15,7 +16,7 @@ fn some(count: usize) -> Vec<Route> {
 }
 
 pub fn memory() {
-    for layout in ["Shared", "PerHost"] {
+    for layout in Layout::ALL {
         let server = Fleetgate::start(layout, &some(10_000), 1);
         let _envoy = server.envoy();
         await_idle(server.process(), Duration::from_secs(3));
@@ -27,7 +28,7 @@ pub fn memory() {
 pub fn cold_start() {
     for fleets in [1, 200] {
         let [small, large] = [2_000, 20_000].map(|count| {
-            let mut server = Fleetgate::start("PerHost", &some(count), fleets);
+            let mut server = Fleetgate::start(Layout::PerHost, &some(count), fleets);
             let mut times = Samples::default();
             for _ in 0..STARTS {
                 server.gate.process.kill();
