@@ -21,7 +21,7 @@ use crate::{
     identity::{Absence, IdentityStore},
 };
 
-/// The deadlines and the state directory are checked this often.
+/// The follower checks its deadlines and the state directory this often.
 pub const POLL_PERIOD: Duration = Duration::from_millis(200);
 /// An empty directory is more likely a lost volume than a deliberate deletion, so its grace period is this many times
 /// as long.
@@ -35,7 +35,7 @@ const RETURN_TIMEOUT: Duration = Duration::from_secs(5);
 const RELOAD_QUIET: Duration = Duration::from_secs(2);
 const MAX_RELOAD_WAIT: Duration = Duration::from_secs(10);
 
-/// Updates that are collected, to be applied as one.
+/// A batch collects several updates so that they are applied as one.
 struct Batch {
     update: Update,
     began: Instant,
@@ -47,15 +47,15 @@ pub struct Follower<'a> {
     watcher: Watcher,
     identities: IdentityStore,
     grace_period: Duration,
-    /// This maps each resource in the engine that defines a fleet to that fleet.
+    /// This map gives the fleet that each fleet-defining resource in the engine defines.
     definitions: BTreeMap<Key, FleetId>,
     /// The watcher has reported these resources as deleted, but the engine still has them.
     kept: BTreeSet<Key>,
     /// The kept resources are deleted at this time. It is set only while no missing fleet keeps them.
     release_at: Option<Instant>,
-    /// Each fleet that is missing, or recently was, has the time at which it was last seen missing.
+    /// This map holds the time at which each missing or recently missing fleet was last seen to be missing.
     last_missing: BTreeMap<FleetId, Instant>,
-    /// This is true until a directory that was empty at the start gets its first resources.
+    /// This flag is set until a directory that was empty at startup gets its first resources.
     awaits_first_resources: bool,
     batch: Option<Batch>,
     missing: Vec<MissingFleet>,
@@ -91,8 +91,9 @@ impl<'a> Follower<'a> {
         }
     }
 
-    /// Holds updates back while the files of a fleet that was missing at the start are arriving. Its Envoys
-    /// still serve what an earlier process gave them, and a fleet without its routes would take those away.
+    /// Holds updates back while the files of a fleet that was missing at startup are arriving. The fleet's Envoys still
+    /// serve the configuration from an earlier process, and publishing the fleet without its routes would remove those
+    /// routes.
     fn collect(&mut self, update: Update) -> Option<Update> {
         let now = Instant::now();
         if self.batch.is_none() && !update.events.iter().any(|event| self.may_restore_a_fleet(event)) {
@@ -121,7 +122,7 @@ impl<'a> Follower<'a> {
 
     fn step(&mut self, mut update: Update) {
         let events = mem::take(&mut update.events);
-        // Whether a deletion is kept depends on which fleets are missing, so all are kept at first.
+        // Every deleted resource is kept at first, because whether to delete it depends on which fleets are missing.
         let (mut deleted, mut has_one_returned) = (BTreeSet::new(), false);
         for event in events {
             match event {
@@ -136,7 +137,7 @@ impl<'a> Follower<'a> {
         let now = Timestamp::now();
         self.record_defined_fleets(now);
         let revoked = self.identities.read_revocations();
-        revoked.iter().for_each(|id| warn!(fleet = %id, "this fleet's identities have been revoked"));
+        revoked.iter().for_each(|id| warn!(fleet = %id, "the fleet's identities have been revoked"));
         // Whether these events bring a fleet back is known only once the engine has them.
         let may_restore = update.events.iter().any(|event| self.may_restore_a_fleet(event));
         let has_deleted_a_fleet = !may_restore && self.delete_overdue_fleets(now);
@@ -160,7 +161,7 @@ impl<'a> Follower<'a> {
     fn delete_overdue_fleets(&mut self, now: Timestamp) -> bool {
         let is_overdue = |(id, absence): &(&FleetId, &Absence)| {
             let mut keys = self.definitions.iter().filter(|(_, defined)| defined == id).map(|(key, _)| key);
-            let has_run_out = self.deadline(absence) <= now && !self.watcher.may_hide(&id.0.name);
+            let has_run_out = self.deadline(absence) <= now && !self.watcher.may_be_unreadable(&id.0.name);
             (absence.is_revoked || has_run_out) && keys.all(|key| self.kept.contains(key))
         };
         let overdue: Vec<_> = self.identities.missing().iter().filter(is_overdue).map(|(id, _)| id.clone()).collect();
@@ -250,7 +251,11 @@ impl<'a> Follower<'a> {
         let missing = missing.collect();
         let before = mem::replace(&mut self.missing, missing);
         for MissingFleet { id, deleted_at, .. } in self.missing.iter().filter(|it| !before.contains(it)) {
-            warn!(fleet = %id, "no file defines this fleet; unless one does by {deleted_at:.0}, it is deleted and its identities are revoked");
+            warn!(
+                fleet = %id,
+                "no file defines this fleet; unless one does by {deleted_at:.0}, it is deleted and its identities \
+                 are revoked"
+            );
         }
         let is_back = |id: &FleetId| self.is_in_engine(id) && !self.identities.missing().contains_key(id);
         for MissingFleet { id, .. } in before.iter().filter(|it| is_back(&it.id)) {

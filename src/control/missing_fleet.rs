@@ -1,4 +1,4 @@
-//! A fleet whose manifest has vanished from the directory.
+//! Describes a fleet whose manifest has vanished from the directory.
 
 use jiff::Timestamp;
 

@@ -1,5 +1,5 @@
-//! A running control plane, which applies events to the engine, renders the fleets that changed, and publishes their
-//! snapshots to the xDS streams.
+//! Runs the control plane: applies events to the engine, renders the fleets that changed, and publishes their snapshots
+//! to the xDS streams.
 
 mod missing_fleet;
 
@@ -48,7 +48,7 @@ pub trait Source: Send + Sync {
 /// The changes that one batch of events caused.
 pub struct Applied {
     pub changes: Changes,
-    /// This holds each fleet that has new configuration for its Envoys. A fleet that is gone has `None`.
+    /// This map holds each fleet that has new configuration for its Envoys. A deleted fleet maps to `None`.
     pub snapshots: BTreeMap<FleetId, Option<Arc<RenderedFleet>>>,
 }
 
@@ -63,8 +63,8 @@ pub struct Control {
     unreadable_files: Mutex<Vec<FileError>>,
     missing_fleets: Mutex<Vec<MissingFleet>>,
     files_read: AtomicU64,
-    /// This counts the batches that were applied, and the changes to the lists of unreadable files and missing fleets.
-    /// The first batch is the complete initial load.
+    /// This counter grows with each applied batch, and with each change to the lists of unreadable files and missing
+    /// fleets. The first batch is the complete initial load.
     batches: watch::Sender<u64>,
     /// The revision starts at the current time, so that no other process has used the same value.
     revision: AtomicU64,
@@ -180,10 +180,10 @@ impl Control {
     pub fn report_files(&self, unreadable: Vec<FileError>, files_read: u64, missing: &[MissingFleet]) {
         let before = mem::replace(&mut *self.unreadable_files.lock(), unreadable.clone());
         for fault in unreadable.iter().filter(|fault| !before.contains(fault)) {
-            error!("{fault}. What was last read from it goes on serving, but a restart would fail");
+            error!("{fault}. What was last read from the file goes on serving, but a restart would fail");
         }
         for fixed in before.iter().filter(|old| !unreadable.iter().any(|it| it.place.file == old.place.file)) {
-            info!(file = ?fixed.place.file, "no longer unreadable");
+            info!(file = ?fixed.place.file, "the file is no longer unreadable");
         }
         let missing_before = mem::replace(&mut *self.missing_fleets.lock(), missing.to_vec());
         self.files_read.fetch_add(files_read, Relaxed);
@@ -199,7 +199,9 @@ fn log(Applied { changes, snapshots }: &Applied, engine: &Engine) {
     }
     for (fleet, snapshot) in snapshots {
         match snapshot {
-            Some(rendered) => info!(%fleet, version = %rendered.snapshot().version(), "configuration changed"),
+            Some(rendered) => {
+                info!(%fleet, version = %rendered.snapshot().version(), "the fleet's configuration changed")
+            }
             None => warn!(%fleet, "this fleet is gone, so its Envoys stop listening"),
         }
     }
@@ -210,10 +212,11 @@ pub fn log_verdict(verdict: &Verdict, was_refused: bool) {
     match verdict.reason().map(|reason| reason.as_str()) {
         Some(reason) if verdict.serves_older_form => error!(
             %resource, reason,
-            "edit refused; the last accepted form goes on serving, but a restart would forget it: {}", verdict.message()
+            "the edit is refused; the last accepted form goes on serving, but a restart would lose it: {}",
+            verdict.message()
         ),
-        Some(reason) => error!(%resource, reason, "refused: {}", verdict.message()),
-        None if was_refused => info!(%resource, "accepted"),
+        Some(reason) => error!(%resource, reason, "the resource is refused: {}", verdict.message()),
+        None if was_refused => info!(%resource, "the resource is accepted"),
         None => {}
     }
     for warning in &verdict.findings.warnings {

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::api::{Event, Key, Object, Reason};
 
-const MAX_NAMED_PLACES: usize = 5;
+const MAX_LISTED_LOCATIONS: usize = 5;
 
 #[derive(Default)]
 pub struct Catalog {
@@ -87,17 +87,17 @@ fn merge(definitions: &[Arc<Object>]) -> Option<Arc<Object>> {
         return Some(only.clone());
     }
     sorted.sort_by_key(|object| (object.fingerprint, object.origin.start()));
-    let places: Vec<_> =
-        sorted.iter().skip(1).filter_map(|object| object.origin.start()).take(MAX_NAMED_PLACES).collect();
+    let locations: Vec<_> =
+        sorted.iter().skip(1).filter_map(|object| object.origin.start()).take(MAX_LISTED_LOCATIONS).collect();
     sorted.dedup_by_key(|object| object.fingerprint);
     let (first, duplicates) = sorted.split_first()?;
     // The manifests of several apps often repeat one Namespace or Service, and kubectl accepts that.
     if duplicates.is_empty() && !first.key().kind.has_status() {
         return Some(first.clone());
     }
-    let places = places.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    let locations = locations.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
     let how = if duplicates.is_empty() { "" } else { ", differently," };
-    let message = format!("this resource is also defined{how} at {places}; keep one, or give each its own name");
+    let message = format!("this resource is also defined{how} at {locations}; keep one, or give each its own name");
     let fingerprints: Vec<_> = sorted.iter().map(|object| object.fingerprint).collect();
 
     let mut merged = Object::clone(first);

@@ -1,4 +1,4 @@
-//! The error for a file that gives no resources at all.
+//! Defines the error for a file from which no resource can be read.
 
 use std::{fmt, path::Path};
 
@@ -12,8 +12,8 @@ pub struct FileError {
 }
 
 impl FileError {
-    pub(super) fn of_io(path: &Path, error: &std::io::Error) -> Self {
-        let message = format!("cannot read this: {error}; check the path and its permissions");
+    pub(super) fn from_io(path: &Path, error: &std::io::Error) -> Self {
+        let message = format!("cannot read this path: {error}; check the path and its permissions");
         Self { place: Place { file: path.into(), line: None }, message }
     }
 }

@@ -19,31 +19,32 @@ pub fn read_text(path: &Path) -> Result<String, FileError> {
     let fault = |line, message| FileError { place: Place { file: path.into(), line }, message };
     let mut bytes = Vec::new();
     let file = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if file.map_err(|error| FileError::of_io(path, &error))? as u64 > MAX_FILE_BYTES {
+    if file.map_err(|error| FileError::from_io(path, &error))? as u64 > MAX_FILE_BYTES {
         return Err(fault(
             None,
             format!("the file is larger than the limit of {} MiB; split it", MAX_FILE_BYTES >> 20),
         ));
     }
     decode(&bytes)
-        .map_err(|line| fault(Some(line), "this is not UTF-8 or UTF-16 text; save the file as UTF-8".to_owned()))
+        .map_err(|line| fault(Some(line), "the file is not UTF-8 or UTF-16 text; save the file as UTF-8".to_owned()))
 }
 
 pub fn read(path: &Arc<Path>) -> Result<Vec<Arc<Object>>, FileError> {
     let fault = |line, message| FileError { place: Place { file: path.clone(), line }, message };
     let text = read_text(path)?;
-    let documents: Vec<Found> =
+    let documents: Vec<ParsedResources> =
         yaml::parse(&text, Dialect::Kubectl).map_err(|error| fault(error.line, error.message))?;
 
     let (mut objects, mut source, mut api_bytes) = (Vec::new(), None, 0);
-    for found in documents.into_iter().flat_map(|found| found.0) {
-        let mut object = found.map_err(|(line, message)| fault(line, message))?;
+    for parsed in documents.into_iter().flat_map(|parsed| parsed.0) {
+        let mut object = parsed.map_err(|(line, message)| fault(line, message))?;
         object.origin.file = Some(path.clone());
         if object.key().kind == Kind::Api {
             api_bytes += object.content.len();
             if api_bytes > MAX_API_EXPANSION * text.len() {
                 let message = format!(
-                    "aliases repeat its APIs past the limit of {MAX_API_EXPANSION} times the file's size; write them out"
+                    "YAML aliases repeat the file's APIs past the limit of {MAX_API_EXPANSION} times the file's size; \
+                     write them out"
                 );
                 return Err(fault(None, message));
             }
@@ -87,17 +88,17 @@ fn decode(bytes: &[u8]) -> Result<String, u32> {
 }
 
 /// The resources of one YAML document. An entry that is not a valid resource has its line and an error message instead.
-struct Found(Vec<Result<Object, (Option<u32>, String)>>);
+struct ParsedResources(Vec<Result<Object, (Option<u32>, String)>>);
 
-impl From<Document> for Found {
+impl From<Document> for ParsedResources {
     fn from(document: Document) -> Self {
-        let mut found = Self(Vec::new());
-        found.add(&document.value, document.lines);
-        found
+        let mut parsed = Self(Vec::new());
+        parsed.add(&document.value, document.lines);
+        parsed
     }
 }
 
-impl Found {
+impl ParsedResources {
     fn add(&mut self, value: &Value, lines: Lines) {
         let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
         let (items, at) = match (value, &value["items"]) {

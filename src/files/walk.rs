@@ -34,7 +34,8 @@ impl Stamp {
     }
 }
 
-/// Hidden names cover editors' scratch files, `.git`, and the inner copies of a mounted ConfigMap.
+/// Tells whether a name starts with a dot. Such names include editors' scratch files, `.git`, and the inner copies of a
+/// mounted ConfigMap.
 pub fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
@@ -51,8 +52,8 @@ pub struct Listing {
     pub errors: Vec<FileError>,
     /// These symlinks point to manifests that do not exist.
     pub dangling: Vec<FileError>,
-    /// This holds the root and the directories that symlinks lead to or into. Each has the device and the inode that it
-    /// had before it was read.
+    /// This map holds the root and the directories that symlinks lead to or into, each with the device and the inode
+    /// that it had before it was read.
     pub linked: BTreeMap<PathBuf, Option<(u64, u64)>>,
 }
 
@@ -82,7 +83,7 @@ pub fn list(root: &Path, mut entering: impl FnMut(&Path)) -> Listing {
             fs::read_dir(&directory)?.map(|entry| entry.map(described)).collect::<io::Result<Vec<_>>>()
         });
         let mut entries = entries.unwrap_or_else(|error| {
-            listing.errors.push(FileError::of_io(&directory, &error));
+            listing.errors.push(FileError::from_io(&directory, &error));
             Vec::new()
         });
         entries.sort_by(|a, b| b.cmp(a));
@@ -95,9 +96,9 @@ pub fn list(root: &Path, mut entering: impl FnMut(&Path)) -> Listing {
                 _ if !is_manifest(&path) => {}
                 Ok(metadata) => listing.files.extend(Stamp::of(&metadata).map(|stamp| (path.into(), stamp))),
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                    listing.errors.push(FileError::of_io(&path, &error))
+                    listing.errors.push(FileError::from_io(&path, &error))
                 }
-                Err(error) if is_link => listing.dangling.push(FileError::of_io(&path, &error)),
+                Err(error) if is_link => listing.dangling.push(FileError::from_io(&path, &error)),
                 Err(_) => {}
             }
         }

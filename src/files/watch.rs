@@ -41,7 +41,7 @@ const RESCAN_PERIOD_PER_SCAN_TIME: u32 = 500;
 #[derive(Default)]
 pub struct Update {
     pub events: Vec<Event>,
-    /// This lists every file that cannot be read now, and not only the new failures.
+    /// This list holds every file that cannot be read now, and not only the new failures.
     pub unreadable: Vec<FileError>,
     pub files_read: u64,
     /// These waiters are to be notified once the update has been applied.
@@ -60,14 +60,14 @@ impl Update {
 /// A waiter is notified once everything that the directory held when it began to wait has been applied.
 pub type Waiter = tokio::sync::oneshot::Sender<Result<(), String>>;
 
-enum Notice {
+enum Message {
     Change(notify::Result<notify::Event>),
     Waiter(Waiter),
 }
 
 /// The way in which a file was last changed, as far as the watcher knows.
 #[derive(Clone, Copy, PartialEq)]
-enum Writing {
+enum WriteKind {
     /// The file was renamed into place, so it is complete.
     Renamed,
     Open,
@@ -75,7 +75,7 @@ enum Writing {
 }
 
 struct Pending {
-    writing: Writing,
+    write_kind: WriteKind,
     stamp: Option<Stamp>,
     since: Instant,
     quiet_at: Instant,
@@ -86,8 +86,8 @@ pub struct Watcher {
     /// Filesystem events name their paths under this form of the root.
     absolute_root: PathBuf,
     notifier: Option<notify::RecommendedWatcher>,
-    notices: mpsc::Receiver<Notice>,
-    sender: mpsc::Sender<Notice>,
+    messages: mpsc::Receiver<Message>,
+    sender: mpsc::Sender<Message>,
     waiters: Vec<(Instant, Waiter)>,
     directories: BTreeSet<PathBuf>,
     links: Links,
@@ -98,24 +98,24 @@ pub struct Watcher {
     unreadable: BTreeMap<Arc<Path>, (FileError, HashSet<String>)>,
     unlistable: Vec<FileError>,
     vanished_at: BTreeMap<Key, Instant>,
-    /// This is set when a rescan is due at once. It tells how the changes that the rescan finds were written.
-    rescan: Option<Writing>,
+    /// This field is set when a rescan is due at once. It tells how the files that the rescan finds were written.
+    rescan: Option<WriteKind>,
     next_rescan: Instant,
 }
 
 impl Watcher {
     /// Starts to watch the directory, and reads every file in it.
     pub fn start(root: &Path) -> io::Result<(Self, Update)> {
-        let (sender, notices) = mpsc::channel();
+        let (sender, messages) = mpsc::channel();
         let changes = sender.clone();
-        let notifier = notify::recommended_watcher(move |change| _ = changes.send(Notice::Change(change)))
-            .inspect_err(|error| warn!("cannot watch for changes ({error}), so they are found only by rescanning"));
+        let notifier = notify::recommended_watcher(move |change| _ = changes.send(Message::Change(change)))
+            .inspect_err(|error| warn!("cannot watch the directory ({error}), so only rescans will find changes"));
         let now = Instant::now();
         let mut watcher = Self {
             root: root.to_owned(),
             absolute_root: std::path::absolute(root)?,
             notifier: notifier.ok(),
-            notices,
+            messages,
             sender,
             waiters: Vec::new(),
             directories: BTreeSet::new(),
@@ -129,7 +129,7 @@ impl Watcher {
             rescan: None,
             next_rescan: now,
         };
-        let dangling = watcher.scan(Writing::Renamed, now);
+        let dangling = watcher.scan(WriteKind::Renamed, now);
         let mut update = watcher.apply_due(now);
         update.unreadable.extend(dangling);
         Ok((watcher, update))
@@ -137,7 +137,7 @@ impl Watcher {
 
     pub fn add_waiter(&self) -> impl Fn(Waiter) + Send + Sync + use<> {
         let sender = self.sender.clone();
-        move |waiter| _ = sender.send(Notice::Waiter(waiter))
+        move |waiter| _ = sender.send(Message::Waiter(waiter))
     }
 
     /// Tells whether no file defines any resource.
@@ -151,7 +151,7 @@ impl Watcher {
     }
 
     /// Tells whether a resource of this name may be in a file or a directory that cannot be read.
-    pub fn may_hide(&self, name: &str) -> bool {
+    pub fn may_be_unreadable(&self, name: &str) -> bool {
         !self.unlistable.is_empty() || self.is_named_by_an_unreadable_file(name)
     }
 
@@ -164,25 +164,25 @@ impl Watcher {
         let (unreadable, deadline) = (self.unreadable_files(), Instant::now() + max_wait);
         loop {
             let timeout = self.next_deadline().min(deadline).saturating_duration_since(Instant::now());
-            let mut notice = self.notices.recv_timeout(timeout).ok();
+            let mut message = self.messages.recv_timeout(timeout).ok();
             let now = Instant::now();
-            while let Some(next) = notice {
+            while let Some(next) = message {
                 match next {
-                    Notice::Change(change) => self.on_change(change, now),
-                    Notice::Waiter(waiter) => {
+                    Message::Change(change) => self.on_change(change, now),
+                    Message::Waiter(waiter) => {
                         self.waiters.push((now, waiter));
-                        self.rescan = Some(Writing::InPlace);
+                        self.rescan = Some(WriteKind::InPlace);
                     }
                 }
-                notice = (now.elapsed() < QUIET).then(|| self.notices.try_recv().ok()).flatten();
+                message = (now.elapsed() < QUIET).then(|| self.messages.try_recv().ok()).flatten();
             }
             if self.links.has_one_moved(now) {
                 // The watches are on the old directories, whose events would be mistaken for events of the new ones.
                 self.unwatch_all_but(BTreeSet::new());
-                self.rescan.get_or_insert(Writing::InPlace);
+                self.rescan.get_or_insert(WriteKind::InPlace);
             }
-            if let Some(writing) = self.rescan.take().or((self.next_rescan <= now).then_some(Writing::InPlace)) {
-                self.scan(writing, now);
+            if let Some(write_kind) = self.rescan.take().or((self.next_rescan <= now).then_some(WriteKind::InPlace)) {
+                self.scan(write_kind, now);
             }
             let update = self.apply_due(now);
             let has_changes = update.files_read > 0 || !update.events.is_empty() || update.unreadable != unreadable;
@@ -192,50 +192,51 @@ impl Watcher {
         }
     }
 
-    fn on_change(&mut self, notice: notify::Result<notify::Event>, now: Instant) {
-        let Some(notice) = notice.ok().filter(|notice| !notice.need_rescan()) else {
-            self.rescan = Some(Writing::InPlace);
+    fn on_change(&mut self, event: notify::Result<notify::Event>, now: Instant) {
+        let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
+            self.rescan = Some(WriteKind::InPlace);
             return;
         };
-        let writing = match notice.kind {
-            EventKind::Modify(ModifyKind::Name(RenameMode::To | RenameMode::Any)) => Writing::Renamed,
+        let write_kind = match event.kind {
+            EventKind::Modify(ModifyKind::Name(RenameMode::To | RenameMode::Any)) => WriteKind::Renamed,
             // This event only repeats the two events that were already sent for the rename.
             EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => return,
-            EventKind::Modify(ModifyKind::Data(_)) => Writing::Open,
-            EventKind::Access(AccessKind::Close(AccessMode::Write)) => Writing::InPlace,
+            EventKind::Modify(ModifyKind::Data(_)) => WriteKind::Open,
+            EventKind::Access(AccessKind::Close(AccessMode::Write)) => WriteKind::InPlace,
             EventKind::Access(_) => return,
-            _ => Writing::InPlace,
+            _ => WriteKind::InPlace,
         };
-        let is_attribute_change = matches!(notice.kind, EventKind::Modify(ModifyKind::Metadata(_)));
-        for absolute in &notice.paths {
+        let is_attribute_change = matches!(event.kind, EventKind::Modify(ModifyKind::Metadata(_)));
+        for absolute in &event.paths {
             let Ok(relative) = absolute.strip_prefix(&self.absolute_root) else { continue };
             let path = self.root.join(relative);
             // A link may lead to any number of manifests, as `..data` of a ConfigMap does.
             let is_link = path.is_symlink() && !walk::is_manifest(&path);
             if is_link || self.directories.contains(&path) || (path.is_dir() && !walk::is_hidden(&path)) {
-                self.rescan = Some(if writing == Writing::Renamed { writing } else { self.rescan.unwrap_or(writing) });
+                self.rescan =
+                    Some(if write_kind == WriteKind::Renamed { write_kind } else { self.rescan.unwrap_or(write_kind) });
             } else if walk::is_manifest(&path) && !(is_attribute_change && self.pending.contains_key(&*path)) {
-                self.schedule_read(path.into(), writing, now);
+                self.schedule_read(path.into(), write_kind, now);
             }
         }
     }
 
-    fn schedule_read(&mut self, path: Arc<Path>, writing: Writing, now: Instant) {
+    fn schedule_read(&mut self, path: Arc<Path>, write_kind: WriteKind, now: Instant) {
         let stamp = stamp_of(&path);
         let has_shrunk = stamp.zip(self.stamps.get(&path)).is_some_and(|(new, old)| new.len < old.len);
-        let quiet = match writing {
-            Writing::Renamed => Duration::ZERO,
-            Writing::Open => QUIET_WHILE_OPEN,
-            Writing::InPlace if has_shrunk => QUIET_AFTER_SHRINKING,
-            Writing::InPlace => QUIET,
+        let quiet = match write_kind {
+            WriteKind::Renamed => Duration::ZERO,
+            WriteKind::Open => QUIET_WHILE_OPEN,
+            WriteKind::InPlace if has_shrunk => QUIET_AFTER_SHRINKING,
+            WriteKind::InPlace => QUIET,
         };
         let since = self.pending.get(&path).map_or(now, |pending| pending.since);
-        self.pending.insert(path, Pending { writing, stamp, since, quiet_at: now + quiet });
+        self.pending.insert(path, Pending { write_kind, stamp, since, quiet_at: now + quiet });
     }
 
     /// Compares every file's stamp with the stamp at which it was last read. Returns the dangling links, which count as
     /// absent files.
-    fn scan(&mut self, writing: Writing, now: Instant) -> Vec<FileError> {
+    fn scan(&mut self, write_kind: WriteKind, now: Instant) -> Vec<FileError> {
         let mut directories = BTreeSet::new();
         let listing = walk::list(&self.root, |directory| {
             // The watch is added again at each scan, because another directory may now have the same name. If that
@@ -253,7 +254,7 @@ impl Watcher {
         let differing: Vec<_> = gone.chain(changed.map(|(path, _)| path)).cloned().collect();
         for path in differing {
             if !self.pending.contains_key(&path) {
-                self.schedule_read(path, writing, now);
+                self.schedule_read(path, write_kind, now);
             }
         }
         (self.unlistable, self.links) = (listing.errors, Links::new(listing.linked));
@@ -272,7 +273,7 @@ impl Watcher {
 
     /// Returns the time at which all files that were written in place will have been quiet for long enough.
     fn batch_quiet_at(&self) -> Option<Instant> {
-        self.pending.values().filter(|pending| pending.writing != Writing::Renamed).map(|it| it.quiet_at).max()
+        self.pending.values().filter(|pending| pending.write_kind != WriteKind::Renamed).map(|it| it.quiet_at).max()
     }
 
     /// Returns the time at which each vanished resource is deleted. A resource that may have moved into an unreadable
@@ -323,18 +324,18 @@ impl Watcher {
             }
             return false;
         };
-        if self.stamps.get(&path) == Some(&stamp) && pending.writing == Writing::Renamed {
+        if self.stamps.get(&path) == Some(&stamp) && pending.write_kind == WriteKind::Renamed {
             return false;
         }
-        let is_steady = pending.writing == Writing::Renamed || pending.stamp == Some(stamp);
+        let is_steady = pending.write_kind == WriteKind::Renamed || pending.stamp == Some(stamp);
         // A file that changed during the read may have been read half-written.
         let Some(outcome) = is_steady.then(|| read(&path)).filter(|_| stamp_of(&path) == Some(stamp)) else {
-            let writing = if stamp_of(&path).is_some_and(|new| new.is_other_file_than(&stamp)) {
-                pending.writing
+            let write_kind = if stamp_of(&path).is_some_and(|new| new.is_other_file_than(&stamp)) {
+                pending.write_kind
             } else {
-                Writing::InPlace
+                WriteKind::InPlace
             };
-            self.schedule_read(path, writing, now);
+            self.schedule_read(path, write_kind, now);
             return false;
         };
         self.stamps.insert(path.clone(), stamp);
@@ -356,7 +357,7 @@ impl Watcher {
 impl Pending {
     fn due_at(&self, batch_quiet_at: Option<Instant>) -> Instant {
         match batch_quiet_at {
-            Some(batch) if self.writing != Writing::Renamed => {
+            Some(batch) if self.write_kind != WriteKind::Renamed => {
                 self.quiet_at.max(batch.min(self.since + MAX_BATCH_WAIT))
             }
             _ => self.quiet_at,

@@ -1,8 +1,9 @@
-//! Requests to the API server, each with a deadline.
+//! Sends requests to the API server, each with a deadline.
 //!
-//! Where the kind of an object is known, the caller uses `kube::Api` and passes its request to [`in_time`].
-//! [`Collection`] is for the kinds that are chosen at run time. It leaves the objects of a list or a watch as JSON text,
-//! since `kube::Api` would parse them whole, and then one object that is nested too deeply would spoil the list.
+//! Where the kind of an object is known, the caller uses `kube::Api` and passes its request to
+//! [`with_default_timeout`]. [`Collection`] is for the kinds that are chosen at run time. It leaves the objects of a
+//! list or a watch as JSON text, because `kube::Api` would parse them whole, and then one object that is nested too
+//! deeply would fail the whole list.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -31,7 +32,7 @@ pub const INVALID: u16 = 422;
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
-    /// 0 if the server did not answer.
+    /// The code is the HTTP status, or 0 if the API server did not answer.
     pub code: u16,
     pub message: String,
 }
@@ -56,7 +57,7 @@ pub type Reply<T> = Result<T, ApiError>;
 #[derive(Deserialize)]
 pub struct Page {
     pub metadata: PageMetadata,
-    /// Null in an empty list of metadata.
+    /// The API server sends null for the items of an empty metadata-only list.
     pub items: Option<Vec<Box<RawValue>>>,
 }
 
@@ -107,9 +108,9 @@ impl Collection {
         timeout: Duration,
     ) -> Reply<T> {
         let sending = self.client.request_text(request.map_err(ApiError::unanswered)?);
-        let text = within(timeout, sending).await?;
-        // The cause is left out, since it could quote a Secret.
-        serde_json::from_str(&text).map_err(|_| ApiError::unanswered("the answer cannot be decoded"))
+        let text = with_timeout(timeout, sending).await?;
+        // The parser's error is left out, because it could quote a Secret.
+        serde_json::from_str(&text).map_err(|_| ApiError::unanswered("the API server's response cannot be decoded"))
     }
 
     fn list_params(&self, token: &str) -> ListParams {
@@ -122,7 +123,7 @@ impl Collection {
         }
     }
 
-    /// `token` is empty for the first page.
+    /// Lists one page. `token` is the continue token, which is empty for the first page.
     pub async fn page(&self, token: &str) -> Reply<Page> {
         self.send(self.request().list(&self.list_params(token)), PAGE_TIMEOUT).await
     }
@@ -131,7 +132,7 @@ impl Collection {
         self.send(self.request().list_metadata(&self.list_params(token)), PAGE_TIMEOUT).await
     }
 
-    /// The caller must set the deadline.
+    /// Starts a watch from a resource version. The caller must enforce the deadline.
     pub async fn watch(
         &self,
         from: &str,
@@ -151,18 +152,18 @@ impl Collection {
         absent_if_not_found(self.send(self.request().get(name, &GetParams::default()), REQUEST_TIMEOUT).await)
     }
 
-    /// Server-side apply. With `force`, it takes fields from other managers.
+    /// Sends a server-side apply. With `force`, it takes over fields from other field managers.
     pub async fn apply(&self, name: &str, object: &Value, force: bool) -> Reply<Value> {
         let params = PatchParams { force, ..patch_params() };
         self.send(self.request().patch(name, &params, &Patch::Apply(object)), REQUEST_TIMEOUT).await
     }
 
-    /// A merge patch. If it states a resource version or a uid, the object must still have it.
+    /// Sends a JSON merge patch. If the patch states a resource version or a UID, the object must still have it.
     pub async fn merge(&self, name: &str, patch: &Value) -> Reply<Value> {
         self.send(self.request().patch(name, &patch_params(), &Patch::Merge(patch)), REQUEST_TIMEOUT).await
     }
 
-    /// For an object that may be too odd to parse, so the answer is left as text.
+    /// Sends a JSON merge patch and returns the response as text, for an object that may be impossible to parse.
     pub async fn merge_raw(&self, name: &str, subresource: Option<&str>, patch: &Value) -> Reply<Box<RawValue>> {
         let (params, patch) = (patch_params(), Patch::Merge(patch));
         let request = match subresource {
@@ -172,7 +173,7 @@ impl Collection {
         self.send(request, REQUEST_TIMEOUT).await
     }
 
-    /// With `version`, only if the object is still at that resource version.
+    /// Deletes an object. If `version` is given, the object must still be at that resource version.
     pub async fn delete(&self, name: &str, version: Option<&str>) -> Reply<()> {
         let preconditions =
             version.map(|version| Preconditions { resource_version: Some(version.to_owned()), uid: None });
@@ -196,29 +197,31 @@ pub fn absent_if_not_found<T>(reply: Reply<T>) -> Reply<Option<T>> {
     }
 }
 
-/// Of the chart's Service, our field manager, and the start of what else we name.
+/// This name is used for the Helm chart's Service, for the field manager, and as the prefix of other objects' names.
 pub const NAME: &str = "fleetgate";
 
-/// Gives a request of `kube::Api` the usual deadline.
-pub async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Reply<T> {
-    within(REQUEST_TIMEOUT, request).await
+/// Runs a request of `kube::Api` with the default timeout.
+pub async fn with_default_timeout<T>(request: impl Future<Output = kube::Result<T>>) -> Reply<T> {
+    with_timeout(REQUEST_TIMEOUT, request).await
 }
 
-pub async fn within<T>(timeout: Duration, request: impl Future<Output = kube::Result<T>>) -> Reply<T> {
-    Ok(tokio::time::timeout(timeout, request).await.map_err(|_| ApiError::unanswered("no answer came in time"))??)
+pub async fn with_timeout<T>(timeout: Duration, request: impl Future<Output = kube::Result<T>>) -> Reply<T> {
+    Ok(tokio::time::timeout(timeout, request)
+        .await
+        .map_err(|_| ApiError::unanswered("no answer came in time from the API server"))??)
 }
 
 pub fn named(name: &str) -> ObjectMeta {
     ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() }
 }
 
-/// Applies the object on the server, and takes its fields from any other manager.
+/// Sends a server-side apply that takes over the object's fields from any other field manager.
 pub async fn force_apply<K: Clone + Debug + DeserializeOwned + Serialize>(
     api: &Api<K>,
     name: &str,
     object: &K,
 ) -> Reply<K> {
-    in_time(api.patch(name, &patch_params().force(), &Patch::Apply(object))).await
+    with_default_timeout(api.patch(name, &patch_params().force(), &Patch::Apply(object))).await
 }
 
 /// Returns the metadata of an object that carries a record of fleetgate's in an annotation, and is found by a label.

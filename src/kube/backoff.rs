@@ -1,10 +1,10 @@
-//! The waits between the tries of a request that keeps failing.
+//! Computes the exponential backoff between the retries of a failing request.
 
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-/// The jitter adds up to as much again, so that the replicas and the watches do not all retry at once.
+/// Jitter can double each wait, so that the replicas and the watches do not all retry at once.
 const FIRST_WAIT: Duration = Duration::from_millis(150);
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 

@@ -1,4 +1,4 @@
-//! What `fleetgate bootstrap` needs of a cluster, with the rights of whoever runs it.
+//! Gets what `fleetgate bootstrap` needs from a cluster, with the permissions of the user who runs it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,22 +10,22 @@ use k8s_openapi::api::{
 use kube::Api;
 use tracing::info;
 
-use super::{USUAL_NAMESPACE, api::Collection, connect, decode, identity::read_authority};
+use super::{DEFAULT_INSTALL_NAMESPACE, api::Collection, connect, decode, identity::read_authority};
 use crate::{
     api::{Event, Key, Kind, Object},
     common::{FleetId, Name},
     compile::{Compiled, Platform, compile, gateway::owner_of},
     identity::Material,
     ir::{SecretBytes, Subject},
-    kube::api::{in_time, post_params},
+    kube::api::{post_params, with_default_timeout},
 };
 
-/// The API server makes none that is shorter.
+/// The API server issues no token with a shorter lifetime than this.
 const MIN_TOKEN_SECONDS: u64 = 600;
 
 pub struct ClusterAccess {
     client: kube::Client,
-    /// The fleet and, for a Gateway, what its settings come from.
+    /// These events hold the fleet and, for a Gateway, the objects that its settings come from.
     pub sources: Vec<Event>,
     pub uid: String,
 }
@@ -49,7 +49,9 @@ impl ClusterAccess {
     }
 
     pub async fn authority(&self, namespace: Option<&str>) -> anyhow::Result<Option<Material>> {
-        for namespace in namespace.map_or(vec![self.client.default_namespace(), USUAL_NAMESPACE], |given| vec![given]) {
+        for namespace in
+            namespace.map_or(vec![self.client.default_namespace(), DEFAULT_INSTALL_NAMESPACE], |given| vec![given])
+        {
             if let Some(material) = read_authority(&Api::namespaced(self.client.clone(), namespace)).await? {
                 return Ok(Some(material));
             }
@@ -64,16 +66,16 @@ impl ClusterAccess {
         let spec =
             TokenRequestSpec { audiences: vec![subject.audience()].into(), expiration_seconds, ..Default::default() };
         let request = TokenRequest { spec: spec.into(), ..Default::default() };
-        let answer = in_time(accounts.create_token_request(&name.name, &post_params(), &request)).await;
+        let answer = with_default_timeout(accounts.create_token_request(&name.name, &post_params(), &request)).await;
         let answer =
             answer.with_context(|| format!("cannot make a token; the fleet needs the ServiceAccount {name}"))?;
         let status = answer.status.unwrap_or_default();
-        info!(expires = status.expiration_timestamp.map(|it| it.0.to_string()), "made a token");
-        Ok(status.token.context("the API server gave no token")?.as_bytes().into())
+        info!(expires = status.expiration_timestamp.map(|it| it.0.to_string()), "created a ServiceAccount token");
+        Ok(status.token.context("the API server returned no token")?.as_bytes().into())
     }
 }
 
-/// With its uid.
+/// Reads an object, and returns it with its UID.
 async fn read(client: &kube::Client, kind: Kind, name: &Name) -> anyhow::Result<Option<(String, Object)>> {
     let all = Collection::new(client, kind.api_version(), kind.plural());
     let found = if kind.has_namespace() { all.within(&name.namespace) } else { all }.get(&name.name).await;

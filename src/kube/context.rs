@@ -1,4 +1,4 @@
-//! The settings and the state that the tasks of a controller share.
+//! Defines the settings and the state that the controller's tasks share.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -20,9 +20,9 @@ use crate::{
 };
 
 pub struct Settings {
-    /// Holds the Leases and our keys. `None` is the client's own.
+    /// This namespace holds fleetgate's Leases and keys. `None` means the client's default namespace.
     pub namespace: Option<String>,
-    /// Empty means all.
+    /// An empty list means that all namespaces are watched.
     pub watched_namespaces: Vec<String>,
     pub webhook_address: Option<SocketAddr>,
     pub webhook_url: Option<WebhookUrl>,
@@ -34,16 +34,16 @@ pub struct Settings {
     pub watch_timeout: Duration,
 }
 
-/// What the controller's tasks share.
+/// The state that the controller's tasks share.
 pub struct Context {
     pub(super) client: kube::Client,
     pub(super) settings: Settings,
     pub(super) namespace: String,
-    /// Differs between any two processes.
+    /// This identity is unique to the process, and names it as the holder of a Lease.
     pub(super) identity: String,
     pub(super) control: Arc<Control>,
     pub(super) health: Arc<Health>,
-    /// Locked before the engine, so that the two are seen to agree.
+    /// The store is locked before the engine, so that a reader finds the two consistent.
     pub(super) store: Mutex<Store>,
     pub(super) status_is_due: Notify,
     pub(super) workloads_are_due: Notify,
@@ -51,7 +51,7 @@ pub struct Context {
 }
 
 impl Context {
-    /// One collection for each watched namespace, or one for all.
+    /// Returns one collection for each watched namespace, or a single cluster-wide collection if all are watched.
     pub(super) fn watched(&self, api_version: &'static str, plural: &'static str) -> Vec<Collection> {
         let everywhere = Collection::new(&self.client, api_version, plural);
         match &self.settings.watched_namespaces[..] {
@@ -64,7 +64,7 @@ impl Context {
         Collection::new(&self.client, kind.api_version(), kind.plural())
     }
 
-    pub(super) fn beside(&self, key: &Key) -> Collection {
+    pub(super) fn collection_for(&self, key: &Key) -> Collection {
         if key.kind.has_namespace() {
             self.of_kind(key.kind).within(&key.name.namespace)
         } else {
@@ -73,7 +73,7 @@ impl Context {
     }
 
     /// Returns the API for the objects of a kind in fleetgate's own namespace.
-    pub(super) fn own<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+    pub(super) fn own_namespace_api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
@@ -82,7 +82,7 @@ impl Context {
     }
 }
 
-/// The address of the chart's Service.
+/// Returns the xDS address of the Service that the Helm chart creates.
 pub fn default_xds_address(namespace: &str) -> anyhow::Result<ServerAddress> {
     Ok(format!("{NAME}.{namespace}.svc:18000").parse()?)
 }

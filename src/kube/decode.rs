@@ -1,4 +1,4 @@
-//! A stored object as a resource, one object at a time.
+//! Decodes the API server's objects into resources, one object at a time.
 
 use k8s_openapi::api::{
     core::v1::{Secret, Service},
@@ -12,7 +12,7 @@ use crate::{
     common::Name,
 };
 
-/// What the API server guarantees of any object, however odd the rest is.
+/// The metadata that the API server guarantees for every object, even if the rest of the object is malformed.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
@@ -30,33 +30,34 @@ impl Metadata {
         Name::new(&self.namespace, &self.name)
     }
 
-    /// The resource versions of one kind are numbers that grow.
+    /// Returns the resource version as a number. The resource versions of one kind increase over time.
     pub fn version(&self) -> u128 {
         self.resource_version.parse().unwrap_or_default()
     }
 }
 
-/// The parts of an object, each parsed only when it is needed.
+/// An object's metadata and its raw status, which is parsed only when it is needed.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Head<'a> {
+pub struct PartialObject<'a> {
     pub metadata: Metadata,
     #[serde(borrow)]
     pub status: Option<&'a RawValue>,
 }
 
-impl<'a> Head<'a> {
+impl<'a> PartialObject<'a> {
     pub fn of(raw: &'a RawValue) -> Self {
         serde_json::from_str(raw.get()).unwrap_or_default()
     }
 }
 
-/// Never fails for a stored object: one that cannot be parsed becomes a refusal of itself.
+/// Decodes an object from JSON text. This never fails for a stored object: one that cannot be parsed becomes an empty
+/// resource of the same name, which the engine refuses.
 pub fn raw_object(kind: Kind, raw: &RawValue) -> Option<Object> {
     if let Ok(document) = serde_json::from_str(raw.get()) {
         return object(kind, document);
     }
-    let Metadata { name, namespace, .. } = Head::of(raw).metadata;
+    let Metadata { name, namespace, .. } = PartialObject::of(raw).metadata;
     let stub = object(kind, json!({"metadata": {"name": name, "namespace": namespace}}))?;
     Some(Object { content: Box::default(), fingerprint: !stub.fingerprint, ..stub })
 }
@@ -66,7 +67,7 @@ pub fn object(kind: Kind, mut document: Value) -> Option<Object> {
     metadata
         .as_object_mut()?
         .retain(|key, _| matches!(key.as_str(), "name" | "namespace" | "labels" | "creationTimestamp"));
-    // The items of a list do not say what they are.
+    // The items of a list have no `apiVersion` or `kind`.
     document["apiVersion"] = kind.api_version().into();
     document["kind"] = kind.as_str().into();
     document.as_object_mut()?.retain(|key, _| key != "status" && key != "metadata");
@@ -79,12 +80,12 @@ pub fn object(kind: Kind, mut document: Value) -> Option<Object> {
     read_document(&document, Origin::default()).ok()?
 }
 
-/// Empty if the Secret lacks it.
+/// Returns the value of a key in the Secret, or an empty value if the key is missing.
 pub fn secret_entry(secret: &Secret, name: &str) -> Vec<u8> {
     secret.data.as_ref().and_then(|data| data.get(name)).map(|it| it.0.clone()).unwrap_or_default()
 }
 
-/// A field that a newer Kubernetes has added is no mistake of anyone's.
+/// Drops the fields that `T` does not know, so that a field added by a newer Kubernetes is not reported as a mistake.
 fn known_fields<T: DeserializeOwned + Serialize>(document: Value) -> Value {
     T::deserialize(&document).and_then(serde_json::to_value).unwrap_or(document)
 }

@@ -1,7 +1,8 @@
-//! Picks the replica that writes. Losing the Lease stops the writing, and nothing else.
+//! Elects the leader, which is the replica that writes. A replica that loses the Lease stops writing but keeps serving.
 //!
-//! `kube-lease-manager` compares a Lease's `renewTime` with the local clock, so two replicas whose clocks differ could both
-//! write. Here a Lease expires only once it has been seen unchanged for its duration, and its holder stops before that.
+//! `kube-lease-manager` is not used because it compares a Lease's `renewTime` with the local clock, so two replicas
+//! whose clocks differ could both write. Here a Lease expires only once it has been seen unchanged for its duration,
+//! and its holder stops writing before that.
 
 use std::{
     hash::{BuildHasher, RandomState},
@@ -23,7 +24,7 @@ use super::{
 };
 use crate::{
     common::is_dns_label,
-    kube::api::{in_time, named, post_params},
+    kube::api::{named, post_params, with_default_timeout},
 };
 
 const LEASE: &str = "fleetgate-leader";
@@ -34,7 +35,7 @@ pub fn new_identity() -> String {
     format!("{}-{:08x}", host.as_deref().unwrap_or("replica"), RandomState::new().hash_one(std::process::id()) >> 32)
 }
 
-/// The `spec` of a Lease that this replica holds as of now.
+/// Returns the `spec` of a Lease that this replica holds and has just renewed.
 pub fn held_now(context: &Context) -> LeaseSpec {
     LeaseSpec {
         holder_identity: Some(context.identity.clone()),
@@ -44,7 +45,7 @@ pub fn held_now(context: &Context) -> LeaseSpec {
     }
 }
 
-/// How long a Lease counts after it was seen to change. Only our own clock is trusted.
+/// Returns how long a Lease stays valid after this replica saw it change. Only the local clock is trusted.
 pub fn duration_of(spec: &LeaseSpec) -> Duration {
     Duration::from_secs(spec.lease_duration_seconds.and_then(|it| it.try_into().ok()).unwrap_or(0))
 }
@@ -61,26 +62,26 @@ pub async fn campaign(context: Arc<Context>, shutdown: CancellationToken) -> any
 
 struct Candidate<'a> {
     context: &'a Context,
-    /// The Lease's `spec`, and when it was first seen so.
+    /// This field holds the Lease's last observed `spec`, and the time at which that `spec` was first observed.
     last_seen: Option<(LeaseSpec, Instant)>,
 }
 
 impl Candidate<'_> {
     async fn run(&mut self) {
-        // A replica that has not read everything would write nonsense.
+        // A replica that has not finished its initial load would write wrong statuses and workloads.
         self.context.control.loaded().await;
         let duration = self.context.settings.lease_duration;
-        // We stop well before another replica may start.
-        let term = duration * 2 / 3;
-        let (mut leads_until, mut last_fault) = (None::<Instant>, None);
+        // The leader stops writing well before another replica may take the Lease.
+        let renew_deadline = duration * 2 / 3;
+        let (mut leads_until, mut last_error_code) = (None::<Instant>, None);
         loop {
             let start = Instant::now();
-            let deadline = leads_until.unwrap_or(start + term);
-            let outcome = time::timeout_at(deadline.into(), self.try_to_hold()).await;
-            match outcome.unwrap_or_else(|_| Err(ApiError::unanswered("no answer came in time"))) {
-                Ok(holds) => (leads_until, last_fault) = (holds.then_some(start + term), None),
+            let deadline = leads_until.unwrap_or(start + renew_deadline);
+            let outcome = time::timeout_at(deadline.into(), self.try_acquire_or_renew()).await;
+            match outcome.unwrap_or_else(|_| Err(ApiError::unanswered("no answer came in time from the API server"))) {
+                Ok(holds) => (leads_until, last_error_code) = (holds.then_some(start + renew_deadline), None),
                 Err(error) if error.code == CONFLICT => {}
-                Err(error) if last_fault.replace(error.code) != Some(error.code) => {
+                Err(error) if last_error_code.replace(error.code) != Some(error.code) => {
                     warn!("cannot read or write Lease {}/{LEASE}: {error}", self.context.namespace);
                 }
                 Err(_) => {}
@@ -99,12 +100,14 @@ impl Candidate<'_> {
         }
     }
 
-    async fn try_to_hold(&mut self) -> Reply<bool> {
-        let (leases, mut spec) = (self.context.own::<Lease>(), held_now(self.context));
-        let Some(Lease { metadata, spec: stored }) = in_time(leases.get_opt(LEASE)).await? else {
-            return in_time(leases.create(&post_params(), &Lease { metadata: named(LEASE), spec: Some(spec) }))
-                .await
-                .map(|_| true);
+    async fn try_acquire_or_renew(&mut self) -> Reply<bool> {
+        let (leases, mut spec) = (self.context.own_namespace_api::<Lease>(), held_now(self.context));
+        let Some(Lease { metadata, spec: stored }) = with_default_timeout(leases.get_opt(LEASE)).await? else {
+            return with_default_timeout(
+                leases.create(&post_params(), &Lease { metadata: named(LEASE), spec: Some(spec) }),
+            )
+            .await
+            .map(|_| true);
         };
         let stored = stored.unwrap_or_default();
         let unchanged = self.last_seen.take().filter(|(seen, _)| *seen == stored);
@@ -116,17 +119,19 @@ impl Candidate<'_> {
         }
         spec.acquire_time = if is_ours { stored.acquire_time } else { spec.renew_time.clone() };
         spec.lease_transitions = Some(stored.lease_transitions.unwrap_or(0).saturating_add((!is_ours).into()));
-        in_time(leases.replace(LEASE, &post_params(), &Lease { metadata, spec: Some(spec) })).await.map(|_| true)
+        with_default_timeout(leases.replace(LEASE, &post_params(), &Lease { metadata, spec: Some(spec) }))
+            .await
+            .map(|_| true)
     }
 
-    /// Lets another replica take over without waiting for the Lease to expire.
+    /// Releases the Lease, so that another replica can take over without waiting for it to expire.
     async fn release(&self) -> Reply<()> {
-        let leases = self.context.own::<Lease>();
-        let mut lease = in_time(leases.get(LEASE)).await?;
+        let leases = self.context.own_namespace_api::<Lease>();
+        let mut lease = with_default_timeout(leases.get(LEASE)).await?;
         if let Some(spec) = lease.spec.as_mut().filter(|it| it.holder_identity.as_ref() == Some(&self.context.identity))
         {
             spec.holder_identity = Some(String::new());
-            in_time(leases.replace(LEASE, &post_params(), &lease)).await?;
+            with_default_timeout(leases.replace(LEASE, &post_params(), &lease)).await?;
         }
         Ok(())
     }

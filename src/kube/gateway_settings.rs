@@ -23,23 +23,24 @@ const LABEL: &str = "fleetgate.dev/gateway";
 const ANNOTATION: &str = "fleetgate.dev/settings";
 const BATCH_WINDOW: Duration = Duration::from_millis(100);
 
-/// Replicas of different releases exchange this as JSON.
+/// The stored settings of one Gateway. Replicas of different releases exchange this record as JSON, so its format must
+/// stay compatible.
 #[derive(Deserialize, Serialize)]
 struct Record {
     namespace: String,
     name: String,
-    /// The Gateway's creation time, in Unix seconds.
+    /// This field is the Gateway's creation time, in Unix seconds.
     created: i64,
-    /// The manifest of the EnvoyFleet that the settings come from.
+    /// This field is the manifest of the EnvoyFleet that the settings come from.
     source: Option<Value>,
 }
 
-/// The text of each record, by the name of its Lease.
+/// Maps the name of each Lease to the text of its record.
 type Records = BTreeMap<String, String>;
 
-/// Gives the stored settings to the engine, which must not have had a batch yet.
+/// Restores the stored settings into the engine. It must be called before the engine's first batch.
 pub async fn restore(context: &Context) {
-    for text in read_patiently(context).await.values() {
+    for text in read_with_retries(context).await.values() {
         let Ok(Record { namespace, name, created, source }) = serde_json::from_str(text) else { continue };
         let Ok(created) = Timestamp::from_second(created) else { continue };
         let source = match source.map(|manifest| decode::object(Kind::EnvoyFleet, manifest)) {
@@ -51,9 +52,9 @@ pub async fn restore(context: &Context) {
     }
 }
 
-/// Runs on the leader until it is dropped.
-pub async fn keep_stored(context: &Context) -> anyhow::Result<()> {
-    let (mut stored, mut batches) = (read_patiently(context).await, context.control.batches());
+/// Keeps the Leases in step with the engine's Gateway settings. It runs on the leader until its future is dropped.
+pub async fn run_writer(context: &Context) -> anyhow::Result<()> {
+    let (mut stored, mut batches) = (read_with_retries(context).await, context.control.batches());
     let mut backoff = Backoff::default();
     loop {
         let revision = context.control.revision();
@@ -73,7 +74,7 @@ pub async fn keep_stored(context: &Context) -> anyhow::Result<()> {
     }
 }
 
-async fn read_patiently(context: &Context) -> Records {
+async fn read_with_retries(context: &Context) -> Records {
     let mut backoff = Backoff::default();
     loop {
         let error = match read(context).await {
@@ -107,7 +108,7 @@ async fn read(context: &Context) -> Reply<Records> {
     }
 }
 
-/// One Lease that cannot be written holds up no other.
+/// Writes and deletes Leases to match the engine. A Lease that cannot be written does not block the others.
 async fn store(context: &Context, stored: &mut Records) -> Reply<()> {
     let (wanted, leases, mut outcome) = (wanted(context), context.leases(), Ok(()));
     for name in stored.keys().filter(|name| !wanted.contains_key(*name)).cloned().collect::<Vec<_>>() {
@@ -116,8 +117,9 @@ async fn store(context: &Context, stored: &mut Records) -> Reply<()> {
     for (name, text) in wanted {
         if stored.get(&name) != Some(&text) {
             let lease = Lease { metadata: record_metadata(&name, LABEL, ANNOTATION, text.clone()), spec: None };
-            outcome =
-                outcome.and(force_apply(&context.own(), &name, &lease).await.map(|_| _ = stored.insert(name, text)));
+            outcome = outcome.and(
+                force_apply(&context.own_namespace_api(), &name, &lease).await.map(|_| _ = stored.insert(name, text)),
+            );
         }
     }
     outcome

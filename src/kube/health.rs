@@ -1,4 +1,4 @@
-//! How the controller is doing, for probes and metrics.
+//! Tracks the controller's state for the readiness probe and the metrics.
 
 use std::{
     collections::BTreeMap,
@@ -13,12 +13,12 @@ use parking_lot::Mutex;
 
 use crate::{common::metrics::Scrape, control::Source};
 
-/// When a watch last heard from the API server.
-pub type Contact = Arc<Mutex<Instant>>;
+/// The time at which a watch last heard from the API server.
+pub type LastResponse = Arc<Mutex<Instant>>;
 
 #[derive(Default)]
 pub struct Health {
-    watches: Mutex<Vec<(&'static str, Contact)>>,
+    watches: Mutex<Vec<(&'static str, LastResponse)>>,
     pub(super) awaits_webhook: AtomicBool,
     pub(super) is_leading: AtomicBool,
     pub(super) certificate_expiry: AtomicI64,
@@ -32,10 +32,10 @@ impl Health {
         Self { awaits_webhook: serves_webhook.into(), ..Self::default() }
     }
 
-    pub(super) fn track_watch(&self, kind: &'static str) -> Contact {
-        let contact = Arc::new(Mutex::new(Instant::now()));
-        self.watches.lock().push((kind, contact.clone()));
-        contact
+    pub(super) fn track_watch(&self, kind: &'static str) -> LastResponse {
+        let last_response = Arc::new(Mutex::new(Instant::now()));
+        self.watches.lock().push((kind, last_response.clone()));
+        last_response
     }
 }
 
@@ -46,9 +46,9 @@ impl Source for Health {
 
     fn add_metrics(&self, scrape: &mut Scrape) {
         let mut staleness = BTreeMap::<_, f64>::new();
-        for (kind, contact) in self.watches.lock().iter() {
+        for (kind, last_response) in self.watches.lock().iter() {
             let worst = staleness.entry(*kind).or_default();
-            *worst = worst.max(contact.lock().elapsed().as_secs_f64());
+            *worst = worst.max(last_response.lock().elapsed().as_secs_f64());
         }
         scrape.gauges(
             "watch_staleness_seconds",

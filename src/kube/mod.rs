@@ -1,5 +1,5 @@
-//! The Kubernetes controller. The cluster is the store and the coordinator: every replica serves
-//! xDS and admission from its own watches, and the one that holds a Lease writes.
+//! Runs fleetgate as a Kubernetes controller. The cluster stores the state and coordinates the replicas: every replica
+//! serves xDS and admission from its own watches, and only the replica that holds the leader Lease writes.
 
 mod admission;
 mod api;
@@ -44,13 +44,13 @@ pub use self::{
     replicas::Replica,
 };
 
-/// Where the manifest and the guide install fleetgate.
-const USUAL_NAMESPACE: &str = "fleetgate-system";
+/// The install manifest and the guide put fleetgate in this namespace.
+const DEFAULT_INSTALL_NAMESPACE: &str = "fleetgate-system";
 
 async fn connect() -> anyhow::Result<kube::Client> {
     let remedy = "cannot find a cluster; run in one, or point KUBECONFIG at a kubeconfig";
     let mut config = kube::Config::infer().await.context(remedy)?;
-    // Each caller retries in its own way, and within its own deadline.
+    // The client's own retries are off, because each caller retries in its own way and within its own deadline.
     config.default_retry = false;
     config.try_into().context(remedy)
 }
@@ -79,7 +79,8 @@ impl Cluster {
     }
 }
 
-/// Returns at once. Nothing here fails because the API server is down: it is tried until it answers.
+/// Starts the controller's tasks and returns at once. An unavailable API server is not an error, because the tasks
+/// retry until it answers.
 pub async fn start(
     server: &mut Server,
     control: Arc<Control>,
@@ -103,7 +104,7 @@ pub async fn start(
     match context.settings.webhook_address {
         Some(address) => server
             .spawn_until_shutdown(admission::serve(context.clone(), server::bind(address, "--webhook-addr").await?)),
-        None => warn!("without --webhook-addr, this replica serves no admission"),
+        None => warn!("without --webhook-addr, this replica serves no admission webhooks"),
     }
     if context.control.identities.security.tls != Tls::Off {
         server.spawn_until_shutdown(identity::run(context.clone()));
@@ -123,9 +124,9 @@ async fn write_while_leading(context: Arc<Context>) -> anyhow::Result<()> {
         tokio::select! {
             biased;
             lost = is_leading.wait_for(|leads| !*leads) => drop(lost?),
-            failure = status::keep_written(&context) => return failure,
-            failure = gateway_settings::keep_stored(&context) => return failure,
-            failure = workload::keep_built(&context) => return failure,
+            failure = status::run_writer(&context) => return failure,
+            failure = gateway_settings::run_writer(&context) => return failure,
+            failure = workload::run_reconciler(&context) => return failure,
         }
     }
 }

@@ -1,5 +1,5 @@
-//! Lists a collection and then follows it, for ever. kube's own watcher hides bookmarks and
-//! restarts, and without them a quiet watch cannot be told from a dead one.
+//! Lists a collection and then watches it indefinitely, like client-go's reflector. kube's own watcher is not used
+//! because it hides bookmarks and restarts, and without them an idle watch cannot be told from a dead one.
 
 use std::{
     collections::HashSet,
@@ -16,16 +16,16 @@ use tracing::{info, warn};
 use super::{
     api::{ApiError, Collection, FORBIDDEN, GONE, NOT_FOUND, Reply},
     backoff::Backoff,
-    decode::{Head, Metadata},
-    health::Contact,
+    decode::{Metadata, PartialObject},
+    health::LastResponse,
 };
 use crate::common::Name;
 
-/// How long past its timeout a watch may stay silent before it counts as dead.
+/// A watch counts as dead when it stays silent for this long past its timeout.
 const SILENCE_MARGIN: Duration = Duration::from_secs(5);
 const MIN_WATCH_TIME: Duration = Duration::from_secs(1);
 
-/// One event, or the whole difference that a list found.
+/// The changes from one watch event, or all the changes that one list found.
 pub struct WatchBatch<T> {
     pub changes: Vec<T>,
     pub is_first_list: bool,
@@ -34,71 +34,72 @@ pub struct WatchBatch<T> {
 pub struct Reflector<T, F> {
     pub collection: Collection,
     pub timeout: Duration,
-    pub contact: Option<Contact>,
-    /// If it is not installed, or not ours to read, it counts as empty until that changes.
+    pub last_response: Option<LastResponse>,
+    /// An optional collection counts as empty for as long as its CRD is not installed or fleetgate may not read it.
     pub is_optional: bool,
-    /// Gets an object, or `None` for one that is gone.
+    /// This function converts an object to a change. It receives `None` for a deleted object.
     pub convert: F,
     pub sender: mpsc::Sender<WatchBatch<T>>,
 }
 
 #[derive(Default)]
-struct Position {
+struct ReflectorState {
     known: HashSet<Name>,
     has_listed: bool,
-    /// `None` when a list is needed.
+    /// The next watch starts from this resource version. `None` means that a list is needed first.
     version: Option<String>,
     backoff: Backoff,
 }
 
 impl<T, F: Fn(Name, Option<&RawValue>) -> Option<T>> Reflector<T, F> {
     pub async fn run(self) {
-        let mut position = Position::default();
-        let mut last_fault = None;
+        let mut state = ReflectorState::default();
+        let mut last_error_code = None;
         let kind = self.collection.plural;
         loop {
-            let outcome = match position.version.clone() {
-                None => self.list(&mut position).await,
-                Some(version) => self.watch(version, &mut position).await,
+            let outcome = match state.version.clone() {
+                None => self.list(&mut state).await,
+                Some(version) => self.watch(version, &mut state).await,
             };
             let Err(error) = outcome else {
-                position.backoff = Backoff::default();
-                last_fault.take().inspect(|_| info!(kind, "reading from the API server again"));
+                state.backoff = Backoff::default();
+                last_error_code.take().inspect(|_| info!(kind, "the API server can be read again"));
                 continue;
             };
-            if self.is_optional && !position.has_listed && [FORBIDDEN, NOT_FOUND].contains(&error.code) {
-                position.has_listed = true;
+            if self.is_optional && !state.has_listed && [FORBIDDEN, NOT_FOUND].contains(&error.code) {
+                state.has_listed = true;
                 _ = self.sender.send(WatchBatch { changes: Vec::new(), is_first_list: true }).await;
             }
-            // A server that has been restored may not have reached our version.
+            // An API server that was restored from a backup may not have reached the last seen resource version.
             if error.code == GONE
                 || error.message.contains("Too large resource version")
                 || (self.is_optional && error.code == NOT_FOUND)
             {
-                position.version = None;
-            } else if last_fault.replace(error.code) != Some(error.code) {
+                state.version = None;
+            } else if last_error_code.replace(error.code) != Some(error.code) {
                 let remedy = if error.code == NOT_FOUND {
                     "; install the CRDs with `fleetgate crds | kubectl apply -f -`"
                 } else {
                     ""
                 };
-                warn!(kind, "cannot read from the API server, so what is known goes on serving: {error}{remedy}");
+                warn!(kind, "cannot read from the API server, so the cached state goes on serving: {error}{remedy}");
             }
-            time::sleep(position.backoff.next()).await;
+            time::sleep(state.backoff.next()).await;
         }
     }
 
-    fn note_contact(&self) {
-        self.contact.iter().for_each(|contact| *contact.lock() = Instant::now());
+    fn record_response(&self) {
+        self.last_response.iter().for_each(|last_response| *last_response.lock() = Instant::now());
     }
 
-    /// Tells nothing until the last page is in, so that a failure halfway deletes nothing.
-    async fn list(&self, position: &mut Position) -> Reply<()> {
+    /// Lists the collection. Nothing is sent until the last page has arrived, so that a failure halfway deletes
+    /// nothing.
+    async fn list(&self, state: &mut ReflectorState) -> Reply<()> {
         let (mut changes, mut present, mut token) = (Vec::new(), HashSet::new(), String::new());
         let version = loop {
             let page = self.collection.page(&token).await?;
             for item in page.items.iter().flatten() {
-                let name = Head::of(item).metadata.name();
+                let name = PartialObject::of(item).metadata.name();
                 changes.extend((self.convert)(name.clone(), Some(item)));
                 present.insert(name);
             }
@@ -107,17 +108,17 @@ impl<T, F: Fn(Name, Option<&RawValue>) -> Option<T>> Reflector<T, F> {
                 break page.metadata.resource_version;
             }
         };
-        changes.extend(position.known.difference(&present).filter_map(|name| (self.convert)(name.clone(), None)));
-        self.note_contact();
-        _ = self.sender.send(WatchBatch { changes, is_first_list: !position.has_listed }).await;
-        (position.known, position.has_listed, position.version) = (present, true, Some(version));
+        changes.extend(state.known.difference(&present).filter_map(|name| (self.convert)(name.clone(), None)));
+        self.record_response();
+        _ = self.sender.send(WatchBatch { changes, is_first_list: !state.has_listed }).await;
+        (state.known, state.has_listed, state.version) = (present, true, Some(version));
         Ok(())
     }
 
-    async fn watch(&self, from: String, position: &mut Position) -> Reply<()> {
+    async fn watch(&self, from: String, state: &mut ReflectorState) -> Reply<()> {
         let start = Instant::now();
         let deadline = (start + self.timeout + SILENCE_MARGIN).into();
-        let silent = |_| ApiError::unanswered("the watch went silent");
+        let silent = |_| ApiError::unanswered("the watch got no response before its deadline");
         let mut events =
             pin!(time::timeout_at(deadline, self.collection.watch(&from, self.timeout)).await.map_err(silent)??);
         while let Some(event) = time::timeout_at(deadline, events.try_next()).await.map_err(silent)?? {
@@ -125,31 +126,32 @@ impl<T, F: Fn(Name, Option<&RawValue>) -> Option<T>> Reflector<T, F> {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, true),
                 WatchEvent::Deleted(object) => (object, false),
                 WatchEvent::Bookmark(bookmark) => {
-                    position.version = Some(bookmark.metadata.resource_version);
-                    self.note_contact();
+                    state.version = Some(bookmark.metadata.resource_version);
+                    self.record_response();
                     continue;
                 }
                 WatchEvent::Error(status) => return Err(ApiError { code: status.code, message: status.message }),
             };
-            self.note_contact();
-            self.pass_on(Head::of(&object).metadata, exists.then_some(&object), position).await;
+            self.record_response();
+            self.send_event(PartialObject::of(&object).metadata, exists.then_some(&object), state).await;
         }
-        // Starting the next at once could spin, and such a watch proves no contact.
+        // A watch that ends immediately is an error, because restarting it without a backoff could busy-loop, and it
+        // does not prove that the API server is responding.
         if start.elapsed() < MIN_WATCH_TIME.min(self.timeout / 2) {
-            return Err(ApiError::unanswered("the watch ended at once"));
+            return Err(ApiError::unanswered("the API server closed the watch immediately"));
         }
-        self.note_contact();
+        self.record_response();
         Ok(())
     }
 
-    async fn pass_on(&self, metadata: Metadata, object: Option<&RawValue>, position: &mut Position) {
+    async fn send_event(&self, metadata: Metadata, object: Option<&RawValue>, state: &mut ReflectorState) {
         let name = metadata.name();
         if object.is_some() {
-            position.known.insert(name.clone())
+            state.known.insert(name.clone())
         } else {
-            position.known.remove(&name)
+            state.known.remove(&name)
         };
-        position.version = Some(metadata.resource_version);
+        state.version = Some(metadata.resource_version);
         let changes = Vec::from_iter((self.convert)(name, object));
         _ = self.sender.send(WatchBatch { changes, is_first_list: false }).await;
     }

@@ -1,4 +1,5 @@
-//! Reaches the admin address of each replica, which is on its pod's loopback, through the API server.
+//! Connects to each replica's admin address by a port forward through the API server, because that address is on the
+//! pod's loopback interface.
 
 use anyhow::{Context, bail};
 use hyper_util::rt::TokioIo;
@@ -6,7 +7,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::ListParams};
 use tonic::transport::{Channel, Endpoint};
 
-use super::{USUAL_NAMESPACE, api::NAME, connect};
+use super::{DEFAULT_INSTALL_NAMESPACE, api::NAME, connect};
 use crate::common::text::listed;
 
 const DEFAULT_ADMIN_PORT: u16 = 18001;
@@ -18,22 +19,24 @@ pub struct Replica {
 }
 
 impl Replica {
-    /// Those that run. Without a namespace, it tries the kubeconfig's, the usual one, and then all.
+    /// Lists the running replicas. Without a namespace, it searches the kubeconfig's namespace, then the default
+    /// install namespace, and then all namespaces.
     pub async fn all(namespace: Option<&str>) -> anyhow::Result<Vec<Self>> {
         let client = connect().await?;
         let selector = format!("app.kubernetes.io/name={NAME}");
         let running = ListParams::default().labels(&selector).fields("status.phase=Running");
-        let places =
-            namespace.map_or(vec![Some(client.default_namespace()), Some(USUAL_NAMESPACE), None], |it| vec![Some(it)]);
+        let candidates = namespace
+            .map_or(vec![Some(client.default_namespace()), Some(DEFAULT_INSTALL_NAMESPACE), None], |it| vec![Some(it)]);
         let mut denial = None;
-        for place in places {
-            let api = place.map_or_else(|| Api::<Pod>::all(client.clone()), |it| Api::namespaced(client.clone(), it));
+        for candidate in candidates {
+            let api =
+                candidate.map_or_else(|| Api::<Pod>::all(client.clone()), |it| Api::namespaced(client.clone(), it));
             let pods = match api.list(&running).await {
                 Err(kube::Error::Api(status)) if status.code == 403 => {
                     denial = Some(status.message);
                     continue;
                 }
-                listing => listing.context("cannot list pods")?.items,
+                listing => listing.context("cannot list fleetgate's pods")?.items,
             };
             let mut namespaces: Vec<_> = pods.iter().filter_map(|pod| pod.metadata.namespace.clone()).collect();
             namespaces.dedup();
@@ -56,7 +59,7 @@ impl Replica {
         let mut forwarder = forwarding.map_err(|error| anyhow::anyhow!("cannot forward a port ({error}); {remedy}"))?;
         let mut stream = forwarder.take_stream(self.port);
         let once = tower::service_fn(move |_| {
-            std::future::ready(stream.take().map(TokioIo::new).ok_or("the connection was lost"))
+            std::future::ready(stream.take().map(TokioIo::new).ok_or("the port-forward connection was lost"))
         });
         Ok(endpoint.connect_with_connector(once).await?)
     }

@@ -1,5 +1,5 @@
-//! Which Secrets and ConfigMaps to watch. A cluster may hold gigabytes of them, so each that a resource names has a watch of its own,
-//! and no other is ever read.
+//! Decides which Secrets and ConfigMaps to watch. A cluster may hold gigabytes of them, so each one that a resource
+//! refers to has its own watch, and no other is ever read.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -17,30 +17,30 @@ use crate::{
     compile::{Secret, keys_named_by, secrets_used_by},
     identity::keys,
     ir::SecretRef,
-    kube::api::{in_time, named, post_params},
+    kube::api::{named, post_params, with_default_timeout},
 };
 
 pub fn root_key_name(namespace: &str) -> Name {
     Name::new(namespace, &format!("{NAME}-keys"))
 }
 
-/// `None` for a namespace that is not watched.
-pub fn beside(context: &Context, key: &Key) -> Option<Collection> {
+/// Returns the collection that holds this Secret or ConfigMap, or `None` if its namespace is not watched.
+pub fn watched_collection(context: &Context, key: &Key) -> Option<Collection> {
     let secret = &key.name;
     let watched = &context.settings.watched_namespaces;
-    let is_in_reach = watched.is_empty()
+    let is_watched = watched.is_empty()
         || watched.iter().any(|it| *it == *secret.namespace)
         || *secret == root_key_name(&context.namespace);
-    is_in_reach.then(|| context.beside(key))
+    is_watched.then(|| context.collection_for(key))
 }
 
-/// Of each resource that names any.
+/// The Secrets and ConfigMaps that each resource refers to. A resource that refers to none has no entry.
 #[derive(Default)]
-pub struct Needs(HashMap<Key, BTreeSet<Key>>);
+pub struct SecretReferences(HashMap<Key, BTreeSet<Key>>);
 
-impl Needs {
-    /// True if they have changed.
-    pub fn note(&mut self, context: &Context, event: &Event) -> bool {
+impl SecretReferences {
+    /// Records the references of the event's resource, and returns whether they changed.
+    pub fn update(&mut self, context: &Context, event: &Event) -> bool {
         let source = |usage: SecretRef| match usage {
             SecretRef::CookieKey { .. } => Some(root_key_name(&context.namespace)),
             other => other.stored_in().cloned(),
@@ -65,13 +65,17 @@ impl Needs {
     }
 }
 
-/// Any replica may try. The first one's key stays, and all read that.
-pub async fn make_root_key(context: &Context) {
+/// Creates the Secret that holds the root key. Any replica may try. The first one succeeds, and all replicas then read
+/// its key.
+pub async fn create_root_key(context: &Context) {
     let (name, mut backoff) = (root_key_name(&context.namespace), Backoff::default());
-    let Ok(key) = keys::new_root_key().inspect_err(|error| warn!("cannot make a key: {error}")) else { return };
+    let Ok(key) = keys::new_root_key().inspect_err(|error| warn!("cannot generate the root key for `oauth2`: {error}"))
+    else {
+        return;
+    };
     let string_data = Some([(Secret::ROOT_KEY.to_owned(), key)].into());
     let secret = v1::Secret { metadata: named(&name.name), immutable: Some(true), string_data, ..Default::default() };
-    while let Err(error) = in_time(context.own().create(&post_params(), &secret)).await {
+    while let Err(error) = with_default_timeout(context.own_namespace_api().create(&post_params(), &secret)).await {
         match error.code {
             CONFLICT => return,
             0 | 429 | 500.. => tokio::time::sleep(backoff.next()).await,

@@ -1,11 +1,11 @@
-//! What the engine does not keep of our objects, and what the leader has still to do about them.
+//! Caches the Kubernetes metadata and statuses that the engine does not keep, and queues the leader's pending work.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
-    decode::Head,
+    decode::PartialObject,
     workload::{DedicatedFleet, WorkloadStatus},
 };
 use crate::{
@@ -16,26 +16,27 @@ use crate::{
     snapshot::{ResourceType, Version},
 };
 
-/// An Envoy further behind than this is known only to be no further than it last was.
+/// Each fleet's history holds this many versions. An Envoy on an older version is assumed to be at its last known
+/// revision.
 const REMEMBERED_VERSIONS: usize = 1024;
 
-pub struct Live {
+pub struct CachedObject {
     pub uid: String,
     pub generation: i64,
-    /// The resource version that the watch has brought.
+    /// This field is the latest resource version that the watch has delivered.
     pub seen_version: u128,
-    /// The one that `status` is from, which is newer just after we have written it.
+    /// `status` comes from this resource version, which is newer than `seen_version` just after a status write.
     pub version: u128,
     pub is_deleting: bool,
     pub finalizers: Vec<String>,
-    /// As JSON.
+    /// The status is kept as JSON text.
     pub status: Box<str>,
-    /// The first revision of its fleet that has its current form.
-    pub live_from: u64,
+    /// This field is the first revision of the object's fleet that includes the object's current spec.
+    pub first_revision: u64,
 }
 
-impl From<Head<'_>> for Live {
-    fn from(Head { metadata, status }: Head) -> Self {
+impl From<PartialObject<'_>> for CachedObject {
+    fn from(PartialObject { metadata, status }: PartialObject) -> Self {
         Self {
             seen_version: metadata.version(),
             version: metadata.version(),
@@ -44,16 +45,17 @@ impl From<Head<'_>> for Live {
             uid: metadata.uid,
             finalizers: metadata.finalizers,
             status: status.map_or("{}", |status| status.get()).into(),
-            live_from: 0,
+            first_revision: 0,
         }
     }
 }
 
-/// A fleet's recent routing versions. Versions mean the same on every replica, and revisions order them.
+/// A fleet's recent routing versions. A version means the same on every replica, and the local revisions put the
+/// versions in order.
 #[derive(Default)]
 pub struct History {
     versions: VecDeque<(Version, u64)>,
-    /// The version of its listeners, and the first revision that had it.
+    /// This field holds the version of the fleet's listeners, and the first revision that had that version.
     listeners: Option<(Version, u64)>,
 }
 
@@ -71,42 +73,44 @@ impl History {
     }
 }
 
-/// Nothing here waits for the leader: a follower only lets the two sets fill, and they are bounded.
+/// The cached objects and the leader's work queues. Updates never wait for the leader: on a follower, `stale_statuses`
+/// and `stale_workloads` are not drained, but their size is bounded.
 #[derive(Default)]
 pub struct Store {
-    pub objects: HashMap<Key, Live>,
+    pub objects: HashMap<Key, CachedObject>,
     pub fleets_and_domains: BTreeSet<Key>,
     classes: BTreeSet<Key>,
-    gateway_shapes: HashMap<FleetId, u128>,
+    gateway_spec_hashes: HashMap<FleetId, u128>,
     pub histories: HashMap<FleetId, History>,
-    pub built: HashMap<FleetId, WorkloadStatus>,
-    /// The fleets that CustomDomains should have for themselves.
-    pub dedications: HashMap<FleetId, DedicatedFleet>,
-    /// Why such a fleet cannot be made or changed.
-    pub dedication_faults: HashMap<FleetId, String>,
-    /// For each fleet, how many Envoys it has, and the revision that all of them have reached.
-    pub reach: HashMap<FleetId, (u32, Option<u64>)>,
-    /// The fleets whose Service waits for their Envoys to open a port.
+    pub workloads: HashMap<FleetId, WorkloadStatus>,
+    /// This map holds the dedicated fleets that CustomDomains ask for.
+    pub dedicated_fleets: HashMap<FleetId, DedicatedFleet>,
+    /// This map holds the reason why a dedicated fleet cannot be created or updated.
+    pub dedicated_fleet_errors: HashMap<FleetId, String>,
+    /// This map holds each fleet's number of connected Envoys, and the revision that all of them have reached.
+    pub envoy_progress: HashMap<FleetId, (u32, Option<u64>)>,
+    /// The Services of these fleets are not updated until their Envoys listen on a new port.
     pub awaiting_envoys: BTreeSet<FleetId>,
     pub stale_statuses: BTreeSet<Key>,
     pub stale_workloads: BTreeSet<FleetId>,
 }
 
 impl Store {
-    pub fn put(&mut self, key: &Key, mut live: Live) {
-        if let Some(old) = self.objects.remove(key).filter(|old| old.uid == live.uid) {
-            live.live_from = old.live_from;
-            // We have since written a status, whose own event is still to come.
-            if old.version > live.version {
-                (live.version, live.status) = (old.version, old.status);
+    pub fn put(&mut self, key: &Key, mut cached: CachedObject) {
+        if let Some(old) = self.objects.remove(key).filter(|old| old.uid == cached.uid) {
+            cached.first_revision = old.first_revision;
+            // The cached status is newer than this event, because the watch has not delivered the latest status write
+            // yet.
+            if old.version > cached.version {
+                (cached.version, cached.status) = (old.version, old.status);
             }
-            if old.generation != live.generation {
+            if old.generation != cached.generation {
                 self.mark_workload(key);
             }
         } else {
             self.mark_workload(key);
         }
-        self.objects.insert(key.clone(), live);
+        self.objects.insert(key.clone(), cached);
         self.classes.extend((key.kind == Kind::GatewayClass).then(|| key.clone()));
         self.fleets_and_domains.extend(key.kind.shapes_fleets().then(|| key.clone()));
         if key.kind.has_status() {
@@ -114,19 +118,23 @@ impl Store {
         }
     }
 
-    /// An EnvoyFleet wins over a Gateway of the same name.
+    /// Returns the key of the object that defines a fleet. An EnvoyFleet takes precedence over a Gateway of the same
+    /// name.
     pub fn fleet_key(&self, id: &FleetId) -> Key {
         let key = Key { kind: Kind::EnvoyFleet, name: id.0.clone() };
         if self.objects.contains_key(&key) { key } else { Key { kind: Kind::Gateway, ..key } }
     }
 
-    /// A Gateway's workload follows from its class, its settings and its ListenerSets too.
-    fn note_gateways(&mut self, engine: &Engine) {
+    /// Queues each Gateway whose effective spec changed, because its workload also depends on its GatewayClass, its
+    /// settings and its ListenerSets.
+    fn update_gateways(&mut self, engine: &Engine) {
         let gateways = engine.fleets().filter(|view| view.fleet.scope.is_gateway);
-        let shapes = gateways.map(|view| (view.id.clone(), xxh3_128(format!("{:?}", view.fleet.spec).as_bytes())));
-        let older = std::mem::replace(&mut self.gateway_shapes, shapes.collect());
-        let changed =
-            older.keys().chain(self.gateway_shapes.keys()).filter(|id| older.get(id) != self.gateway_shapes.get(id));
+        let hashes = gateways.map(|view| (view.id.clone(), xxh3_128(format!("{:?}", view.fleet.spec).as_bytes())));
+        let older = std::mem::replace(&mut self.gateway_spec_hashes, hashes.collect());
+        let changed = older
+            .keys()
+            .chain(self.gateway_spec_hashes.keys())
+            .filter(|id| older.get(id) != self.gateway_spec_hashes.get(id));
         self.stale_workloads.extend(changed.cloned());
         self.stale_statuses.extend(self.classes.iter().cloned());
     }
@@ -144,39 +152,39 @@ impl Store {
         if key.kind.is_fleet() && !self.objects.contains_key(&self.fleet_key(&id)) {
             self.stale_workloads.remove(&id);
             self.awaiting_envoys.remove(&id);
-            self.built.remove(&id);
+            self.workloads.remove(&id);
         }
     }
 
-    /// Their statuses show each other's addresses and certificates.
+    /// Queues the statuses of all fleets and domains, because they show each other's addresses and certificates.
     pub fn mark_fleets_and_domains(&mut self) {
         self.stale_statuses.extend(self.fleets_and_domains.iter().cloned());
     }
 
-    fn note_dedications(&mut self, engine: &Engine) {
+    fn update_dedicated_fleets(&mut self, engine: &Engine) {
         let wanted = engine.domains().iter().filter_map(|domain| {
             let ((id, dedicated), key) = (domain.dedicated()?, &domain.form.rank.key);
-            let live = self.objects.get(key).filter(|live| !live.is_deleting)?;
+            let cached = self.objects.get(key).filter(|cached| !cached.is_deleting)?;
             Some((
                 id.clone(),
-                DedicatedFleet { domain: key.clone(), uid: live.uid.clone(), manifest: dedicated.manifest.clone() },
+                DedicatedFleet { domain: key.clone(), uid: cached.uid.clone(), manifest: dedicated.manifest.clone() },
             ))
         });
-        let older = std::mem::replace(&mut self.dedications, wanted.collect());
-        for (id, dedication) in &self.dedications {
+        let older = std::mem::replace(&mut self.dedicated_fleets, wanted.collect());
+        for (id, dedicated_fleet) in &self.dedicated_fleets {
             let exists = self.objects.contains_key(&Key { kind: Kind::EnvoyFleet, name: id.0.clone() });
-            self.stale_workloads.extend((!exists || older.get(id) != Some(dedication)).then(|| id.clone()));
+            self.stale_workloads.extend((!exists || older.get(id) != Some(dedicated_fleet)).then(|| id.clone()));
         }
         let unwanted =
-            engine.fleets().filter(|it| it.fleet.scope.is_dedicated && !self.dedications.contains_key(it.id));
+            engine.fleets().filter(|it| it.fleet.scope.is_dedicated && !self.dedicated_fleets.contains_key(it.id));
         self.stale_workloads.extend(unwanted.map(|view| view.id.clone()));
-        self.dedication_faults.retain(|id, _| self.dedications.contains_key(id));
+        self.dedicated_fleet_errors.retain(|id, _| self.dedicated_fleets.contains_key(id));
     }
 
     pub fn mark_workloads(&mut self) {
         let fleets = self.fleets_and_domains.iter().filter(|key| key.kind.is_fleet());
         self.stale_workloads
-            .extend(fleets.map(|key| FleetId(key.name.clone())).chain(self.dedications.keys().cloned()));
+            .extend(fleets.map(|key| FleetId(key.name.clone())).chain(self.dedicated_fleets.keys().cloned()));
     }
 
     pub fn mark_all(&mut self) {
@@ -184,11 +192,11 @@ impl Store {
         self.stale_statuses.extend(self.objects.keys().filter(|key| key.kind.has_status()).cloned());
     }
 
-    /// True if a status may have changed.
-    pub fn note(&mut self, Applied { changes, snapshots }: &Applied, engine: &Engine) -> bool {
+    /// Queues the work that an applied batch causes, and returns whether a status may have changed.
+    pub fn record_applied(&mut self, Applied { changes, snapshots }: &Applied, engine: &Engine) -> bool {
         if changes.touches_fleets {
-            self.note_dedications(engine);
-            self.note_gateways(engine);
+            self.update_dedicated_fleets(engine);
+            self.update_gateways(engine);
             self.mark_fleets_and_domains();
         }
         if changes.touches_fleets || !changes.parents.is_empty() {
@@ -196,29 +204,31 @@ impl Store {
                 .extend(engine.policy_names().map(|name| Key { kind: Kind::BackendTlsPolicy, name: name.clone() }));
         }
         self.stale_statuses.extend(changes.parents.iter().cloned());
-        let mut is_news = false;
+        let mut has_changed = false;
         for (id, snapshot) in snapshots {
             let Some(snapshot) = snapshot.as_ref().map(|it| it.snapshot()) else {
                 self.histories.remove(id);
-                self.reach.remove(id);
+                self.envoy_progress.remove(id);
                 continue;
             };
             let History { versions, listeners } = self.histories.entry(id.clone()).or_default();
-            let of_listeners = snapshot[ResourceType::Listener].version();
-            *listeners =
-                listeners.filter(|(known, _)| *known == of_listeners).or(Some((of_listeners, snapshot.revision)));
+            let listeners_version = snapshot[ResourceType::Listener].version();
+            *listeners = listeners
+                .filter(|(known, _)| *known == listeners_version)
+                .or(Some((listeners_version, snapshot.revision)));
             if versions.back().is_none_or(|(last, _)| *last != snapshot.routing_version()) {
                 versions.push_back((snapshot.routing_version(), snapshot.revision));
                 versions.drain(..versions.len().saturating_sub(REMEMBERED_VERSIONS));
-                is_news = true;
+                has_changed = true;
             }
         }
         for key in changes.verdicts.iter().filter(|key| key.kind.has_status()) {
-            is_news = true;
-            let (Some(live), Some(verdict)) = (self.objects.get_mut(key), engine.verdict(key)) else { continue };
-            live.live_from = verdict.fleet.as_ref().and_then(|id| self.histories.get(id)?.latest()).unwrap_or(u64::MAX);
+            has_changed = true;
+            let (Some(cached), Some(verdict)) = (self.objects.get_mut(key), engine.verdict(key)) else { continue };
+            cached.first_revision =
+                verdict.fleet.as_ref().and_then(|id| self.histories.get(id)?.latest()).unwrap_or(u64::MAX);
             self.stale_statuses.insert(key.clone());
         }
-        is_news || !self.stale_statuses.is_empty()
+        has_changed || !self.stale_statuses.is_empty()
     }
 }

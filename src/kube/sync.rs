@@ -1,4 +1,4 @@
-//! Feeds the engine from the watches.
+//! Applies the events from the Kubernetes watches to the engine.
 
 use std::{collections::HashMap, mem, sync::Arc, time::Duration};
 
@@ -13,122 +13,139 @@ use tokio::{
 use super::{
     api::Collection,
     context::Context,
-    decode::{self, Head},
+    decode::{self, PartialObject},
     gateway_settings,
     reflect::{Reflector, WatchBatch},
-    secrets::{self, Needs},
-    store::Live,
+    secrets::{self, SecretReferences},
+    store::CachedObject,
 };
 use crate::{
     api::{Event, Key, Kind},
     common::FleetId,
 };
 
-/// When it is full the watches wait, so a burst takes no memory of ours.
+/// The watches wait while the queue is full, so a burst of events does not increase memory use.
 const QUEUE_LEN: usize = 256;
 
-/// How long every change waits for a Secret that one resource has newly named.
+/// When a resource refers to a new Secret, all changes wait up to this long for that Secret to be listed.
 const SECRET_TIMEOUT: Duration = Duration::from_secs(2);
 
-type Arrival = (Event, Option<Live>);
+type ObjectEvent = (Event, Option<CachedObject>);
 
 pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     let (sender, mut receiver) = mpsc::channel(QUEUE_LEN);
-    let mut watches =
-        Watches { context: context.clone(), sender, tasks: JoinSet::new(), unlisted: 0, of_secrets: HashMap::new() };
+    let mut watches = Watches {
+        context: context.clone(),
+        sender,
+        tasks: JoinSet::new(),
+        unsynced: 0,
+        secret_watches: HashMap::new(),
+    };
     for kind in Kind::all().filter(|kind| !is_read_by_name(*kind)) {
         collections(&context, kind).into_iter().for_each(|collection| _ = watches.start(kind, collection, false));
     }
     gateway_settings::restore(&context).await;
-    let (mut needs, mut have_needs_changed) = (Needs::default(), false);
-    let mut gives_up_at = Instant::now();
-    let (mut sightings, mut arrivals) = (Vec::<WatchBatch<Arrival>>::new(), Vec::new());
+    let (mut references, mut have_references_changed) = (SecretReferences::default(), false);
+    let mut secret_deadline = Instant::now();
+    let (mut batches, mut pending) = (Vec::<WatchBatch<ObjectEvent>>::new(), Vec::new());
     loop {
         tokio::select! {
-            _ = receiver.recv_many(&mut sightings, QUEUE_LEN) => {}
-            () = time::sleep_until(gives_up_at), if !arrivals.is_empty() && context.control.is_loaded() => {}
-            Some(ended) = watches.tasks.join_next() => if ended.is_err_and(|error| error.is_panic()) { bail!("a watch stopped") } else { continue },
+            _ = receiver.recv_many(&mut batches, QUEUE_LEN) => {}
+            () = time::sleep_until(secret_deadline), if !pending.is_empty() && context.control.is_loaded() => {}
+            Some(ended) = watches.tasks.join_next() => {
+                if ended.is_err_and(|error| error.is_panic()) {
+                    bail!("a watch of the API server panicked");
+                }
+                continue;
+            }
         }
-        watches.unlisted -= sightings.iter().filter(|sighting| sighting.is_first_list).count();
+        watches.unsynced -= batches.iter().filter(|batch| batch.is_first_list).count();
         tokio::task::block_in_place(|| {
-            for arrival in sightings.drain(..).flat_map(|sighting| sighting.changes) {
-                have_needs_changed |= needs.note(&context, &arrival.0);
-                arrivals.extend(watches.is_current(&arrival.0).then_some(arrival));
+            for change in batches.drain(..).flat_map(|batch| batch.changes) {
+                have_references_changed |= references.update(&context, &change.0);
+                pending.extend(watches.is_current(&change.0).then_some(change));
             }
-            if have_needs_changed && watches.add_secrets(&needs) && gives_up_at <= Instant::now() {
-                gives_up_at = Instant::now() + SECRET_TIMEOUT;
+            if have_references_changed && watches.start_secret_watches(&references) && secret_deadline <= Instant::now()
+            {
+                secret_deadline = Instant::now() + SECRET_TIMEOUT;
             }
-            // Until every list is in, a missing Service or Secret would look deleted.
-            if watches.unlisted > 0 && (!context.control.is_loaded() || Instant::now() < gives_up_at) {
-                arrivals = latest_of_each(mem::take(&mut arrivals), context.control.is_loaded());
+            // Events are held back until every initial list has arrived, because a Service or a Secret that is not
+            // listed yet would look deleted.
+            if watches.unsynced > 0 && (!context.control.is_loaded() || Instant::now() < secret_deadline) {
+                pending = latest_of_each(mem::take(&mut pending), context.control.is_loaded());
                 return;
             }
-            // A watch that is dropped before its first list would be waited for again and again.
-            if watches.unlisted == 0 && mem::take(&mut have_needs_changed) {
-                arrivals.extend(watches.drop_secrets(&needs));
+            // Watches are stopped only when all have listed. A watch that was stopped before its initial list would
+            // delay every later batch.
+            if watches.unsynced == 0 && mem::take(&mut have_references_changed) {
+                pending.extend(watches.stop_secret_watches(&references));
             }
-            gives_up_at = Instant::now();
-            apply(&context, mem::take(&mut arrivals).into_iter());
+            secret_deadline = Instant::now();
+            apply(&context, mem::take(&mut pending).into_iter());
         });
     }
 }
 
 struct Watches {
     context: Arc<Context>,
-    sender: mpsc::Sender<WatchBatch<Arrival>>,
+    sender: mpsc::Sender<WatchBatch<ObjectEvent>>,
     tasks: JoinSet<()>,
-    /// How many have yet to bring their first list.
-    unlisted: usize,
-    of_secrets: HashMap<Key, AbortHandle>,
+    /// This many watches have not delivered their initial list yet.
+    unsynced: usize,
+    secret_watches: HashMap<Key, AbortHandle>,
 }
 
 impl Watches {
     fn start(&mut self, kind: Kind, collection: Collection, is_root_key: bool) -> AbortHandle {
-        let convert = move |name, raw: Option<&RawValue>| arrival(Key { kind, name }, raw);
+        let convert = move |name, raw: Option<&RawValue>| object_event(Key { kind, name }, raw);
         let (context, is_optional) = (self.context.clone(), kind.is_checked_only_in_use() || kind.is_gateway_api());
-        let (timeout, contact) =
+        let (timeout, last_response) =
             (context.settings.watch_timeout, (!is_optional).then(|| context.health.track_watch(kind.as_str())));
-        let reflector = Reflector { collection, timeout, contact, is_optional, convert, sender: self.sender.clone() };
-        self.unlisted += 1;
+        let reflector =
+            Reflector { collection, timeout, last_response, is_optional, convert, sender: self.sender.clone() };
+        self.unsynced += 1;
         self.tasks.spawn(async move {
             if is_root_key {
-                secrets::make_root_key(&context).await;
+                secrets::create_root_key(&context).await;
             }
             reflector.run().await;
         })
     }
 
-    /// True if any is new.
-    fn add_secrets(&mut self, needs: &Needs) -> bool {
-        let before = self.of_secrets.len();
-        for key in needs.all() {
-            if let Some(collection) = secrets::beside(&self.context, key).filter(|_| !self.of_secrets.contains_key(key))
+    /// Starts a watch for each referenced Secret or ConfigMap that has none, and returns whether it started any.
+    fn start_secret_watches(&mut self, references: &SecretReferences) -> bool {
+        let before = self.secret_watches.len();
+        for key in references.all() {
+            if let Some(collection) =
+                secrets::watched_collection(&self.context, key).filter(|_| !self.secret_watches.contains_key(key))
             {
                 let watch = self.start(key.kind, collection.named(&key.name.name), self.is_root_key(key));
-                self.of_secrets.insert(key.clone(), watch);
+                self.secret_watches.insert(key.clone(), watch);
             }
         }
-        self.of_secrets.len() > before
+        self.secret_watches.len() > before
     }
 
     fn is_root_key(&self, key: &Key) -> bool {
         key.kind == Kind::Secret && key.name == secrets::root_key_name(&self.context.namespace)
     }
 
-    fn drop_secrets(&mut self, needs: &Needs) -> Vec<Arrival> {
-        let needed = needs.all();
-        let unneeded = self.of_secrets.extract_if(|name, _| !needed.contains(name)).inspect(|(_, watch)| watch.abort());
+    fn stop_secret_watches(&mut self, references: &SecretReferences) -> Vec<ObjectEvent> {
+        let needed = references.all();
+        let unneeded =
+            self.secret_watches.extract_if(|name, _| !needed.contains(name)).inspect(|(_, watch)| watch.abort());
         unneeded.map(|(key, _)| (Event::Delete(key), None)).collect()
     }
 
-    /// False for the last word of a watch that has been dropped. A root key that was deleted is made anew.
+    /// Returns false for a late event from a watch that has been stopped. If the event deletes the root key, this also
+    /// creates a new root key.
     fn is_current(&mut self, event: &Event) -> bool {
         let key = event.key();
         if matches!(event, Event::Delete(_)) && self.is_root_key(key) {
             let context = self.context.clone();
-            self.tasks.spawn(async move { secrets::make_root_key(&context).await });
+            self.tasks.spawn(async move { secrets::create_root_key(&context).await });
         }
-        !is_read_by_name(key.kind) || self.of_secrets.contains_key(key)
+        !is_read_by_name(key.kind) || self.secret_watches.contains_key(key)
     }
 }
 
@@ -150,34 +167,34 @@ pub fn collections(context: &Context, kind: Kind) -> Vec<Collection> {
     }
 }
 
-fn arrival(key: Key, raw: Option<&RawValue>) -> Option<Arrival> {
+fn object_event(key: Key, raw: Option<&RawValue>) -> Option<ObjectEvent> {
     let Some(raw) = raw else { return Some((Event::Delete(key), None)) };
-    let live = (key.kind.has_status() || key.kind == Kind::Namespace).then(|| Head::of(raw).into());
-    Some((Event::Put(Arc::new(decode::raw_object(key.kind, raw)?)), live))
+    let cached = (key.kind.has_status() || key.kind == Kind::Namespace).then(|| PartialObject::of(raw).into());
+    Some((Event::Put(Arc::new(decode::raw_object(key.kind, raw)?)), cached))
 }
 
-/// Keeps the wait for a list that keeps failing from taking ever more memory.
-fn latest_of_each(arrivals: Vec<Arrival>, keeps_deletions: bool) -> Vec<Arrival> {
-    let latest: HashMap<_, _> = arrivals.into_iter().map(|arrival| (arrival.0.key().clone(), arrival)).collect();
+/// Keeps only the latest event for each object, so that memory stays bounded while an initial list keeps failing.
+fn latest_of_each(pending: Vec<ObjectEvent>, keeps_deletions: bool) -> Vec<ObjectEvent> {
+    let latest: HashMap<_, _> = pending.into_iter().map(|change| (change.0.key().clone(), change)).collect();
     latest.into_values().filter(|(event, _)| keeps_deletions || matches!(event, Event::Put(_))).collect()
 }
 
-fn apply(context: &Context, arrivals: impl Iterator<Item = Arrival>) {
+fn apply(context: &Context, pending: impl Iterator<Item = ObjectEvent>) {
     let mut store = context.store.lock();
-    let record = |(event, live): Arrival| {
-        match (&event, live) {
-            (Event::Put(object), Some(live)) => store.put(object.key(), live),
+    let record = |(event, cached): ObjectEvent| {
+        match (&event, cached) {
+            (Event::Put(object), Some(cached)) => store.put(object.key(), cached),
             (Event::Put(_), None) => {}
             (Event::Delete(key), _) => store.remove(key),
         }
         event
     };
-    let events = arrivals.map(record).collect();
+    let events = pending.map(record).collect();
     let changes = context.control.apply(events, |engine| {
         let uid = |id: &FleetId| Some(store.objects.get(&store.fleet_key(id))?.uid.as_str().into());
         engine.fleet_definitions().into_values().filter_map(|id| Some((id.clone(), uid(&id)?))).collect()
     });
-    if store.note(&changes, &context.control.engine()) {
+    if store.record_applied(&changes, &context.control.engine()) {
         context.status_is_due.notify_one();
     }
     if !store.stale_workloads.is_empty() {

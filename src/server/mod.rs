@@ -1,4 +1,4 @@
-//! The process's listening sockets, its long-running tasks and its shutdown.
+//! Owns the process's listening sockets and long-running tasks, and shuts them down.
 
 mod xds;
 
@@ -27,7 +27,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// Probes are answered at once. Envoys wait in the socket's backlog until the first load is complete.
+    /// Starts the admin and xDS servers. Probes are answered at once, but Envoys wait in the socket's backlog until the
+    /// first load is complete.
     pub async fn start(
         control: &Arc<Control>,
         xds: SocketAddr,
@@ -44,7 +45,8 @@ impl Server {
         let is_on_loopback = admin.local_addr()?.ip().to_canonical().is_loopback();
         if !is_on_loopback {
             warn!(
-                "whoever reaches --admin-addr can read every fleet's routes; to expose only probes and metrics, use --metrics-addr"
+                "whoever reaches --admin-addr can read every fleet's routes; \
+                 to expose only probes and metrics, use --metrics-addr"
             );
         }
         server.serve_http(admin, admin::router(control.clone(), is_on_loopback)?);
@@ -53,9 +55,13 @@ impl Server {
     }
 
     pub fn serve_http(&mut self, listener: TcpListener, router: axum::Router) {
+        let failure = match listener.local_addr() {
+            Ok(address) => format!("the HTTP server on {address} failed"),
+            Err(_) => "an HTTP server failed".to_owned(),
+        };
         let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
         let serving = axum::serve(listener, router).with_graceful_shutdown(self.shutdown.clone().cancelled_owned());
-        self.spawn(async { serving.await.context("the admin server failed") });
+        self.spawn(async { serving.await.context(failure) });
     }
 
     /// Spawns a task that needs no cleanup, and drops it at shutdown.

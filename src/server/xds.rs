@@ -32,7 +32,7 @@ const SETUP_TIMEOUT: Duration = Duration::from_secs(30);
 /// Open calls have this long to finish once their connection is no longer trusted, or has failed to authenticate in
 /// time.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(10);
-/// This byte tells TLS from plaintext HTTP/2, which starts with a letter.
+/// This first byte distinguishes TLS from plaintext HTTP/2, which starts with a letter.
 const FIRST_BYTE_OF_TLS: u8 = 0x16;
 
 pub async fn serve(
@@ -66,7 +66,9 @@ pub async fn serve(
     loop {
         tokio::select! {
             () = shutdown.cancelled() => break,
-            (socket, peer) = Listener::accept(&mut listener) => drop(connections.spawn(acceptor.clone().receive(socket, peer))),
+            (socket, peer) = Listener::accept(&mut listener) => {
+                connections.spawn(acceptor.clone().receive(socket, peer));
+            }
             Some(_) = connections.join_next() => {}
         }
     }
@@ -99,8 +101,8 @@ impl Acceptor {
                 let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
                 Box::pin(self.serve_http2(stream, PeerConnection::new(peer, Some(chain)))).await;
             }
-            // One end has refused the other's certificate. Only this counts as a refused Envoy, since a health check
-            // that merely hangs up fails the handshake too.
+            // One side has rejected the other's certificate. Only this case counts as a refused Envoy, because a health
+            // check that just closes the connection also fails the handshake.
             Ok(Err(error)) if error.get_ref().and_then(|it| it.downcast_ref()).is_some_and(is_about_a_certificate) => {
                 drop(self.identities.refusals.turn_away(Refusal::Handshake, peer, None))
             }
@@ -108,14 +110,18 @@ impl Acceptor {
         }
     }
 
-    async fn serve_http2(&self, io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, channel: PeerConnection) {
-        let (channel, admitted) = (Arc::new(channel), CancellationToken::new());
+    async fn serve_http2(
+        &self,
+        io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        peer_connection: PeerConnection,
+    ) {
+        let (peer_connection, admitted) = (Arc::new(peer_connection), CancellationToken::new());
         let service = service_fn(|request: http::Request<Incoming>| {
             let (identities, routes) = (self.identities.clone(), self.routes.clone());
-            let (channel, admitted) = (channel.clone(), admitted.clone());
+            let (peer_connection, admitted) = (peer_connection.clone(), admitted.clone());
             async move {
                 let (mut head, body) = request.into_parts();
-                match identities.admit(&channel, &head.headers).await {
+                match identities.admit(&peer_connection, &head.headers).await {
                     Ok(principal) => head.extensions.insert(principal),
                     Err(status) => return Ok::<_, Infallible>(refusal(&status)),
                 };
@@ -134,15 +140,15 @@ impl Acceptor {
         let forced_close = async {
             tokio::select! {
                 Err(_) = timeout(SETUP_TIMEOUT, admitted.cancelled()) => {}
-                () = channel.until_untrusted(&self.identities) => {}
+                () = peer_connection.until_untrusted(&self.identities) => {}
             }
-            channel.retire.cancel();
+            peer_connection.retire.cancel();
             sleep(CLOSING_TIMEOUT).await;
         };
         let serving = async {
             tokio::select! {
                 _ = &mut connection => return,
-                () = channel.retire.cancelled() => {}
+                () = peer_connection.retire.cancelled() => {}
                 () = self.shutdown.cancelled() => {}
             }
             connection.as_mut().graceful_shutdown();

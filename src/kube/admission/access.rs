@@ -1,4 +1,5 @@
-//! Whoever names a Secret must be allowed to read it, since a route can send it to a server of their choice.
+//! Checks that a user who refers to a Secret may read it, because a route can send the Secret to any server that the
+//! user chooses.
 
 use std::collections::BTreeSet;
 
@@ -14,13 +15,14 @@ use crate::{
     common::{Name, text::quoted},
     compile::secrets_used_by,
     kube::{
-        api::{FORBIDDEN, in_time, post_params},
+        api::{FORBIDDEN, post_params, with_default_timeout},
         context::Context,
         decode, secrets,
     },
 };
 
-/// Those that exist, of the Secrets that the object names. The error is a denial.
+/// Fetches the Secrets that the object refers to, and skips those that do not exist. The error is the message of a
+/// denial.
 pub async fn fetch_secrets(context: &Context, user: &UserInfo, object: &Object) -> Result<Vec<Object>, String> {
     let used = tokio::task::block_in_place(|| secrets_used_by(object));
     let names: BTreeSet<_> = used.iter().filter_map(|usage| usage.stored_in()).collect();
@@ -47,14 +49,19 @@ async fn fetch(context: &Context, user: &UserInfo, name: &Name) -> Result<Option
         ..Default::default()
     };
     let (reviews, review) = (Api::all(context.client.clone()), SubjectAccessReview { spec, ..Default::default() });
-    if !in_time(reviews.create(&post_params(), &review)).await.map_err(failed)?.status.is_some_and(|it| it.allowed) {
+    if !with_default_timeout(reviews.create(&post_params(), &review))
+        .await
+        .map_err(failed)?
+        .status
+        .is_some_and(|it| it.allowed)
+    {
         return Err(format!(
             "{}: {} may not read Secret {name}, and so may not name it; get the right to `get` it, or name another",
             Reason::RefNotPermitted.as_str(),
             quoted(user.username.as_deref().unwrap_or_default())
         ));
     }
-    let Some(secrets) = secrets::beside(context, &Key { kind: Kind::Secret, name: name.clone() }) else {
+    let Some(secrets) = secrets::watched_collection(context, &Key { kind: Kind::Secret, name: name.clone() }) else {
         return Ok(None);
     };
     match secrets.get(&name.name).await {

@@ -1,8 +1,8 @@
-//! The webhook's certificate: self-signed, kept in a Secret that the replicas share, and renewed by
-//! whichever of them first finds it due.
+//! Manages the webhook's self-signed certificate. It is kept in a Secret that the replicas share, and the first replica
+//! that finds it due renews it.
 //!
-//! The API server is told to trust a new certificate beside the old one, and only later do the
-//! replicas start to serve it, so no review fails over a renewal.
+//! A new certificate is first added to the `caBundle` beside the old one, and the replicas serve it only later, so no
+//! admission request fails because of a renewal.
 
 use std::{
     net::IpAddr,
@@ -23,30 +23,30 @@ use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
 use super::registration::{register, server_name};
 use crate::kube::{
-    api::{CONFLICT, in_time, named, post_params},
+    api::{CONFLICT, named, post_params, with_default_timeout},
     backoff::Backoff,
     context::Context,
     decode::secret_entry,
 };
 
 const SECRET: &str = "fleetgate-webhook";
-/// Clocks differ, so a certificate is valid from this long before it is made.
+/// Clocks differ, so a certificate is valid from this long before it is issued.
 const BACKDATING: Duration = Duration::from_secs(3600);
 const MAX_CHECK_PERIOD: Duration = Duration::from_secs(10);
 /// A new certificate is served only when every replica has had this many chances to see it.
 const CHECKS_BEFORE_USE: u32 = 4;
 
 #[derive(Clone)]
-struct Pair {
+struct ServingCertificate {
     certificate: String,
     key: String,
     names: Vec<String>,
-    made: OffsetDateTime,
+    issued: OffsetDateTime,
     expires: OffsetDateTime,
     config: Arc<ServerConfig>,
 }
 
-impl Pair {
+impl ServingCertificate {
     fn issue(names: Vec<String>, lifetime: Duration) -> anyhow::Result<Self> {
         let (key, now) = (KeyPair::generate()?, OffsetDateTime::now_utc());
         let mut params = CertificateParams::new(names)?;
@@ -81,8 +81,8 @@ impl Pair {
             .ok()?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         let validity = parsed.validity();
-        let (made, expires) = (validity.not_before.to_datetime() + BACKDATING, validity.not_after.to_datetime());
-        Some(Self { names: names.collect(), made, expires, config: Arc::new(config), certificate, key })
+        let (issued, expires) = (validity.not_before.to_datetime() + BACKDATING, validity.not_after.to_datetime());
+        Some(Self { names: names.collect(), issued, expires, config: Arc::new(config), certificate, key })
     }
 
     fn serves(&self, name: &String, at: OffsetDateTime) -> bool {
@@ -92,7 +92,7 @@ impl Pair {
 
 pub struct CertificateManager<'a> {
     context: &'a Context,
-    served: Option<Pair>,
+    served: Option<ServingCertificate>,
     registered: Option<String>,
 }
 
@@ -129,38 +129,41 @@ impl<'a> CertificateManager<'a> {
         }
     }
 
-    /// The certificate to serve now.
-    async fn check(&mut self) -> anyhow::Result<Pair> {
+    /// Renews and registers the certificate if needed, and returns the certificate to serve now.
+    async fn check(&mut self) -> anyhow::Result<ServingCertificate> {
         let (current, previous) = self.read_or_renew().await?;
         let bundle: String = [&current].into_iter().chain(&previous).map(|pair| pair.certificate.as_str()).collect();
-        // Only the leader repairs drift, or replicas with different URLs would take turns for ever.
+        // Only the leader repairs drift, or replicas with different URLs would keep overwriting each other's
+        // configuration.
         if self.registered.as_ref() != Some(&bundle) || *self.context.is_leading.borrow() {
             register(self.context, &bundle).await?;
             self.registered = Some(bundle);
         }
         let now = OffsetDateTime::now_utc();
-        let is_too_new = now < current.made + self.check_period() * CHECKS_BEFORE_USE + Duration::from_secs(1);
+        let is_too_new = now < current.issued + self.check_period() * CHECKS_BEFORE_USE + Duration::from_secs(1);
         Ok(previous
             .filter(|previous| is_too_new && previous.serves(&server_name(self.context), now))
             .unwrap_or(current))
     }
 
-    async fn read_or_renew(&self) -> anyhow::Result<(Pair, Option<Pair>)> {
-        let secrets = self.context.own::<Secret>();
+    async fn read_or_renew(&self) -> anyhow::Result<(ServingCertificate, Option<ServingCertificate>)> {
+        let secrets = self.context.own_namespace_api::<Secret>();
         let name = server_name(self.context);
         loop {
-            let stored = in_time(secrets.get_opt(SECRET)).await?;
-            let [current, previous] = ["tls", "previous"].map(|prefix| Pair::from_secret(stored.as_ref()?, prefix));
-            let has_a_third_left =
-                |pair: &&Pair| pair.serves(&name, OffsetDateTime::now_utc() + (pair.expires - pair.made) / 3);
+            let stored = with_default_timeout(secrets.get_opt(SECRET)).await?;
+            let [current, previous] =
+                ["tls", "previous"].map(|prefix| ServingCertificate::from_secret(stored.as_ref()?, prefix));
+            let has_a_third_left = |pair: &&ServingCertificate| {
+                pair.serves(&name, OffsetDateTime::now_utc() + (pair.expires - pair.issued) / 3)
+            };
             if let Some(current) = current.as_ref().filter(has_a_third_left) {
                 return Ok((current.clone(), previous));
             }
             let previous = current.or_else(|| self.served.clone());
-            // Another replica may be reached under another name.
+            // The previous names are kept, because the API server may reach another replica under another name.
             let mut names = previous.as_ref().map(|pair| pair.names.clone()).unwrap_or_default();
             names.extend((!names.contains(&name)).then(|| name.clone()));
-            let current = Pair::issue(names, self.context.control.identities.lifetime)?;
+            let current = ServingCertificate::issue(names, self.context.control.identities.lifetime)?;
 
             let pairs = [("tls", &current)].into_iter().chain(previous.iter().map(|pair| ("previous", pair)));
             let entries = pairs.flat_map(|(prefix, pair)| {
@@ -173,15 +176,15 @@ impl<'a> CertificateManager<'a> {
                 ..Secret::default()
             };
             let written = match stored {
-                Some(_) => in_time(secrets.replace(SECRET, &post_params(), &secret)).await,
-                None => in_time(secrets.create(&post_params(), &secret)).await,
+                Some(_) => with_default_timeout(secrets.replace(SECRET, &post_params(), &secret)).await,
+                None => with_default_timeout(secrets.create(&post_params(), &secret)).await,
             };
             match written {
                 Ok(_) => {
-                    info!(expires = current.expires.unix_timestamp(), "made a new webhook certificate");
+                    info!(expires = current.expires.unix_timestamp(), "issued a new webhook certificate");
                     return Ok((current, previous));
                 }
-                // Another replica was quicker, and its certificate is as good.
+                // Another replica wrote the Secret first, and the next iteration reads its certificate.
                 Err(error) if error.code == CONFLICT => {}
                 Err(error) => {
                     return Err(error)

@@ -1,4 +1,4 @@
-//! The admission webhooks. Every replica serves them, from the engine that also serves xDS.
+//! Serves the admission webhooks. Every replica serves them, from the engine that also serves xDS.
 
 mod access;
 mod certificate;
@@ -26,18 +26,18 @@ use tokio::net::TcpListener;
 use self::{
     certificate::CertificateManager,
     registration::{MUTATE, VALIDATE},
-    review::{Answer, Request, Reviewer},
+    review::{Request, Response, Reviewer},
 };
 use super::context::Context;
 
 pub use self::webhook_url::WebhookUrl;
 
-/// A review holds the new object and the old, and the API server allows each 3 MiB.
+/// An AdmissionReview holds the new object and the old one, and the API server allows 3 MiB for each.
 const MAX_REVIEW_BYTES: usize = 8 << 20;
 
 pub async fn serve(context: Arc<Context>, listener: TcpListener) -> anyhow::Result<()> {
-    let mut keeper = CertificateManager::new(&context);
-    let tls = RustlsConfig::from_config(keeper.next_change().await);
+    let mut certificates = CertificateManager::new(&context);
+    let tls = RustlsConfig::from_config(certificates.next_change().await);
     context.control.loaded().await;
     context.health.awaits_webhook.store(false, Relaxed);
 
@@ -50,7 +50,7 @@ pub async fn serve(context: Arc<Context>, listener: TcpListener) -> anyhow::Resu
     let serving = axum_server::from_tcp(listener.into_std()?)?.acceptor(acceptor).serve(router.into_make_service());
     let renewing = async {
         loop {
-            tls.reload_from_config(keeper.next_change().await);
+            tls.reload_from_config(certificates.next_change().await);
         }
     };
     tokio::select! {
@@ -66,7 +66,7 @@ struct Review {
 
 async fn answer(State(reviewer): State<Arc<Reviewer>>, body: Bytes, mutates: bool) -> Result<Json<Value>, StatusCode> {
     let Review { request } = serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
-    let Answer { denial, warnings, patch } =
+    let Response { denial, warnings, patch } =
         if mutates { reviewer.mutate(&request).await } else { reviewer.validate(&request).await };
     let health = &reviewer.context.health;
     if denial.is_some() { &health.denied } else { &health.admitted }.fetch_add(1, Relaxed);

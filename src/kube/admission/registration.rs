@@ -1,4 +1,4 @@
-//! The two webhook configurations.
+//! Maintains the MutatingWebhookConfiguration and the ValidatingWebhookConfiguration.
 
 use k8s_openapi::{
     ByteString,
@@ -18,7 +18,7 @@ use crate::{
 
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 
-/// The name that the API server expects in our certificate.
+/// Returns the name that the API server expects in the webhook's certificate.
 pub fn server_name(context: &Context) -> String {
     context
         .settings
@@ -27,7 +27,7 @@ pub fn server_name(context: &Context) -> String {
         .map_or_else(|| format!("{NAME}.{}.svc", context.namespace), |url| url.host.clone())
 }
 
-struct Hook {
+struct WebhookConfiguration {
     kind: &'static str,
     plural: &'static str,
     name: &'static str,
@@ -35,15 +35,15 @@ struct Hook {
     resources: &'static [Kind],
 }
 
-const HOOKS: [Hook; 2] = [
-    Hook {
+const CONFIGURATIONS: [WebhookConfiguration; 2] = [
+    WebhookConfiguration {
         kind: "MutatingWebhookConfiguration",
         plural: "mutatingwebhookconfigurations",
         name: "fleet.fleetgate.dev",
         path: MUTATE,
         resources: &[Kind::Api, Kind::StaticRoute],
     },
-    Hook {
+    WebhookConfiguration {
         kind: "ValidatingWebhookConfiguration",
         plural: "validatingwebhookconfigurations",
         name: "check.fleetgate.dev",
@@ -52,17 +52,23 @@ const HOOKS: [Hook; 2] = [
     },
 ];
 
-/// Makes the API server trust `bundle`. With a URL the configurations are ours; without, the chart's.
+/// Sets `bundle` as the webhooks' `caBundle`. With `--webhook-url`, fleetgate owns the whole configurations. Without
+/// it, the Helm chart owns them.
 pub async fn register(context: &Context, bundle: &str) -> Reply<()> {
     let name = format!("{NAME}-{}", context.namespace);
     let bundle = ByteString(bundle.into());
-    for hook in &HOOKS {
-        let collection = Collection::new(&context.client, API_VERSION, hook.plural);
+    for configuration in &CONFIGURATIONS {
+        let collection = Collection::new(&context.client, API_VERSION, configuration.plural);
         match (&context.settings.webhook_url, collection.get(&name).await?) {
             (Some(url), stored) => {
-                let webhooks = json!([hook.definition(context, url, &bundle)]);
+                let webhooks = json!([configuration.definition(context, url, &bundle)]);
                 if !stored.is_some_and(|stored| is_part_of(&webhooks, &stored["webhooks"])) {
-                    let wanted = json!({"apiVersion": API_VERSION, "kind": hook.kind, "metadata": {"name": name}, "webhooks": webhooks});
+                    let wanted = json!({
+                        "apiVersion": API_VERSION,
+                        "kind": configuration.kind,
+                        "metadata": {"name": name},
+                        "webhooks": webhooks,
+                    });
                     collection.apply(&name, &wanted, true).await?;
                 }
             }
@@ -74,14 +80,17 @@ pub async fn register(context: &Context, bundle: &str) -> Reply<()> {
                     .flatten()
                     .for_each(|it| it["clientConfig"]["caBundle"] = json!(bundle));
                 if webhooks != stored["webhooks"] {
-                    let patch = json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}, "webhooks": webhooks});
+                    let patch = json!({
+                        "metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]},
+                        "webhooks": webhooks,
+                    });
                     collection.merge(&name, &patch).await?;
                 }
             }
             (None, None) => {
                 return Err(ApiError::unanswered(format!(
                     "{} {name} does not exist; install the chart, or pass --webhook-url",
-                    hook.kind
+                    configuration.kind
                 )));
             }
         }
@@ -89,8 +98,9 @@ pub async fn register(context: &Context, bundle: &str) -> Reply<()> {
     Ok(())
 }
 
-impl Hook {
-    /// A mutating webhook has all of these fields too. The chart states the same, and a test compares the two.
+impl WebhookConfiguration {
+    /// Builds the webhook. The validating type serves for both, because a mutating webhook has all of these fields too.
+    /// The Helm chart defines the same webhooks, and a test compares the two.
     fn definition(&self, context: &Context, url: &WebhookUrl, bundle: &ByteString) -> ValidatingWebhook {
         let list = |items: &[&str]| Some(items.iter().map(ToString::to_string).collect());
         let rule = RuleWithOperations {
@@ -100,7 +110,8 @@ impl Hook {
             resources: Some(self.resources.iter().map(|kind| kind.plural().to_owned()).collect()),
             scope: None,
         };
-        // Labels and finalizers can then be changed even while fleetgate is down.
+        // The webhooks skip updates that leave the spec unchanged, so labels and finalizers can be edited while
+        // fleetgate is down.
         let spec_is_new = MatchCondition {
             name: "spec-is-new".to_owned(),
             expression: "oldObject == null || object.?spec != oldObject.?spec".to_owned(),
@@ -133,7 +144,7 @@ impl Hook {
     }
 }
 
-/// Whether `stored` has all of `wanted`. The API server adds defaults to what it stores.
+/// Tells whether `stored` contains all of `wanted`. The two need not be equal, because the API server adds defaults.
 fn is_part_of(wanted: &Value, stored: &Value) -> bool {
     match (wanted, stored) {
         (Value::Object(fields), _) if !fields.is_empty() => {

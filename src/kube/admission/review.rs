@@ -1,5 +1,5 @@
-//! What the two webhooks answer. Only the submitted object is judged, so no other resource's fault
-//! can block a repair.
+//! Decides the responses of the mutating and the validating webhook. Only the submitted object is checked, so a fault
+//! in another resource cannot block a repair.
 
 use std::sync::Arc;
 
@@ -9,20 +9,21 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{
     access,
-    freshness::{self, Recent},
+    freshness::{self, RecentAdmissions},
 };
 use crate::{
     api::{Kind, Object, Reason},
     engine::{DryRun, Verdict},
     kube::{
         context::Context,
-        decode::{self, Head},
+        decode::{self, PartialObject},
     },
 };
 
-const FLEET_RULE: [Reason; 3] = [Reason::NoFleet, Reason::AmbiguousFleet, Reason::FleetNotFound];
-/// These end by themselves when the other object is applied, so the order of applying is free.
-const AWAITED: [Reason; 5] = [
+const FLEET_SELECTION_REASONS: [Reason; 3] = [Reason::NoFleet, Reason::AmbiguousFleet, Reason::FleetNotFound];
+/// These refusals clear when the referenced object is applied. They only cause warnings, so objects can be applied in
+/// any order.
+const PENDING_REASONS: [Reason; 5] = [
     Reason::FleetNotFound,
     Reason::BackendNotFound,
     Reason::UnsupportedProtocol,
@@ -30,8 +31,9 @@ const AWAITED: [Reason; 5] = [
     Reason::RefNotPermitted,
 ];
 
-/// `kube::core::admission` parses the objects along with the request, and can only answer a request that it has parsed. This
-/// type leaves them as text, so that an object which is nested too deeply gets a denial that names the cause.
+/// An admission request. `kube::core::admission` parses the objects along with the request, and can only answer a
+/// request that it has parsed. This type leaves the objects as text, so that one that is nested too deeply gets a
+/// denial that names the cause.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
@@ -53,13 +55,13 @@ struct RequestKind {
 }
 
 #[derive(Default)]
-pub struct Answer {
+pub struct Response {
     pub denial: Option<String>,
     pub warnings: Vec<String>,
     pub patch: Option<Value>,
 }
 
-impl Answer {
+impl Response {
     fn deny(message: impl Into<String>) -> Self {
         Self { denial: Some(message.into()), ..Self::default() }
     }
@@ -69,7 +71,7 @@ impl Answer {
     }
 }
 
-/// A create, or an update of the spec.
+/// An object that is being created, or whose spec is being updated.
 struct Submission {
     object: Object,
     spec: Value,
@@ -77,17 +79,17 @@ struct Submission {
 }
 
 impl Request {
-    /// The error is the answer to a request that needs no judging, or cannot be judged.
-    fn submission(&self) -> Result<Submission, Answer> {
+    /// Decodes the submitted object. The error is the response to a request that needs no check or cannot be checked.
+    fn submission(&self) -> Result<Submission, Response> {
         let kind = Kind::all().find(|kind| kind.is_ours() && kind.as_str() == self.kind.kind);
-        let (Some(kind), Some(raw)) = (kind, &self.object) else { return Err(Answer::default()) };
-        let unreadable = || Answer::deny("spec: this is nested too deeply to be read; rewrite it");
+        let (Some(kind), Some(raw)) = (kind, &self.object) else { return Err(Response::default()) };
+        let unreadable = || Response::deny("spec: the value is nested too deeply to be read; rewrite it");
         let mut document: Value = serde_json::from_str(raw.get()).map_err(|_| unreadable())?;
         let old: Value =
             self.old_object.as_ref().and_then(|old| serde_json::from_str(old.get()).ok()).unwrap_or_default();
         let (spec, old_spec) = (document["spec"].clone(), old["spec"].clone());
         if self.old_object.is_some() && spec == old_spec {
-            return Err(Answer::default());
+            return Err(Response::default());
         }
         let metadata = document.get_mut("metadata").and_then(Value::as_object_mut).ok_or_else(unreadable)?;
         metadata.insert("namespace".to_owned(), self.namespace.as_str().into());
@@ -99,74 +101,78 @@ impl Request {
 
 pub struct Reviewer {
     pub context: Arc<Context>,
-    recent: Recent,
+    recent_admissions: RecentAdmissions,
 }
 
 impl Reviewer {
     pub fn new(context: Arc<Context>) -> Self {
-        Self { context, recent: Recent::default() }
+        Self { context, recent_admissions: RecentAdmissions::default() }
     }
 
     fn dry_run(&self, object: &Object, secrets: &[Object]) -> DryRun {
         tokio::task::block_in_place(|| self.context.control.engine().dry_run(object, secrets))
     }
 
-    /// Writes the fleet rule's result into the route, so that a fleet added later moves nothing.
-    pub async fn mutate(&self, request: &Request) -> Answer {
+    /// Writes the selected fleet into the route's `spec.fleet`, so that a fleet that is added later does not move the
+    /// route.
+    pub async fn mutate(&self, request: &Request) -> Response {
         let Submission { object, spec, old_spec } = match request.submission() {
             Ok(submission) => submission,
             Err(answer) => return answer,
         };
         if object.key().kind.shapes_fleets() || !spec.is_object() || !spec["fleet"].is_null() {
-            return Answer::default();
+            return Response::default();
         }
         if !old_spec["fleet"].is_null() {
-            return Answer::pin(&old_spec["fleet"]);
+            return Response::pin(&old_spec["fleet"]);
         }
         if let Err(cause) = freshness::catch_up(&self.context, &request.namespace).await {
-            return Answer::deny(format!("cannot tell which fleets exist ({cause}); try again, or set spec.fleet"));
+            return Response::deny(format!("cannot tell which fleets exist ({cause}); try again, or set spec.fleet"));
         }
         let verdict = self.dry_run(&object, &[]).verdict;
         match &verdict.fleet {
-            Some(fleet) => Answer::pin(&json!({"name": &*fleet.0.name, "namespace": &*fleet.0.namespace})),
-            // The validating webhook tells of any other fault.
-            None => Answer { denial: denial(&verdict, |reason| FLEET_RULE.contains(&reason)), ..Answer::default() },
+            Some(fleet) => Response::pin(&json!({"name": &*fleet.0.name, "namespace": &*fleet.0.namespace})),
+            // The validating webhook reports any other fault.
+            None => Response {
+                denial: denial(&verdict, |reason| FLEET_SELECTION_REASONS.contains(&reason)),
+                ..Response::default()
+            },
         }
     }
 
-    pub async fn validate(&self, request: &Request) -> Answer {
+    pub async fn validate(&self, request: &Request) -> Response {
         let object = match request.submission() {
             Ok(submission) => submission.object,
             Err(answer) => return answer,
         };
         let secrets = match access::fetch_secrets(&self.context, &request.user_info, &object).await {
             Ok(secrets) => secrets,
-            Err(denial) => return Answer::deny(denial),
+            Err(denial) => return Response::deny(denial),
         };
-        let mut judgement = self.dry_run(&object, &secrets);
+        let mut dry_run = self.dry_run(&object, &secrets);
         let may_be_outdated = object.key().kind.shapes_fleets()
-            || matches!(judgement.verdict.reason(), Some(reason) if reason <= Reason::NotAllowedByFleet);
-        // If catching up fails, what we have is still the best that we know.
+            || matches!(dry_run.verdict.reason(), Some(reason) if reason <= Reason::NotAllowedByFleet);
+        // If catching up fails, the first dry run is still the best available result.
         if may_be_outdated && freshness::catch_up(&self.context, &request.namespace).await.is_ok() {
-            judgement = self.dry_run(&object, &secrets);
+            dry_run = self.dry_run(&object, &secrets);
         }
-        if self.recent.await_rivals(&self.context, &judgement).await {
-            judgement = self.dry_run(&object, &secrets);
+        if self.recent_admissions.await_conflicting_routes(&self.context, &dry_run).await {
+            dry_run = self.dry_run(&object, &secrets);
         }
 
-        let verdict = &judgement.verdict;
-        let denial = denial(verdict, |reason| !AWAITED.contains(&reason));
+        let verdict = &dry_run.verdict;
+        let denial = denial(verdict, |reason| !PENDING_REASONS.contains(&reason));
         if let Some(raw) = request.object.as_ref().filter(|_| denial.is_none() && !request.dry_run) {
-            self.recent.remember(&judgement, Head::of(raw).metadata);
+            self.recent_admissions.remember(&dry_run, PartialObject::of(raw).metadata);
         }
-        let awaited = verdict
+        let pending = verdict
             .findings
             .refusals
             .iter()
-            .filter(|it| AWAITED.contains(&it.reason))
+            .filter(|it| PENDING_REASONS.contains(&it.reason))
             .map(|it| (&it.field, &it.message));
-        let warnings = awaited.chain(verdict.findings.warnings.iter().map(|it| (&it.field, &it.message)));
-        Answer {
+        let warnings = pending.chain(verdict.findings.warnings.iter().map(|it| (&it.field, &it.message)));
+        Response {
             denial,
             warnings: warnings.map(|(field, message)| verdict.locate(field, message)).collect(),
             patch: None,

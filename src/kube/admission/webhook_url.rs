@@ -1,10 +1,10 @@
-//! The URL at which the API server reaches the webhook of a controller that runs outside the cluster.
+//! Parses the value of `--webhook-url`.
 
 use std::str::FromStr;
 
 use axum::http::Uri;
 
-/// Where the API server reaches a fleetgate that runs outside the cluster.
+/// The URL at which the API server reaches the webhooks of a controller that runs outside the cluster.
 #[derive(Clone, Debug)]
 pub struct WebhookUrl {
     pub(super) base: String,

@@ -1,5 +1,5 @@
-//! What a resource's status should be. Equal facts give equal text, so no two replicas ever
-//! correct each other.
+//! Computes the desired status of a resource. Equal inputs give equal text, so two replicas never overwrite each
+//! other's statuses.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde::{Serialize, de::DeserializeOwned};
@@ -14,7 +14,7 @@ use crate::{
     common::{Name, text::printable},
     engine::{Engine, FleetView, Verdict},
     kube::{
-        store::{Live, Store},
+        store::{CachedObject, Store},
         workload::WorkloadStatus,
     },
     xds::ENVOY_TOO_OLD,
@@ -28,7 +28,7 @@ pub(super) const CONFLICTED: &str = "Conflicted";
 pub(super) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
 pub(super) const INSECURE: &str = "InsecureFrontendValidationMode";
 pub(super) const OVERLAPPING_TLS: &str = "OverlappingTLSConfig";
-pub(super) const OURS: [&str; 8] =
+pub(super) const OWNED_CONDITION_TYPES: [&str; 8] =
     [ACCEPTED, RESOLVED_REFS, DEPLOYED, PROGRAMMED, CONFLICTED, PARTIALLY_INVALID, INSECURE, OVERLAPPING_TLS];
 
 const MAX_MESSAGE_CHARS: usize = 8000;
@@ -36,30 +36,30 @@ const MAX_MESSAGE_CHARS: usize = 8000;
 /// A status that differs from the stored one.
 pub struct NewStatus {
     pub value: Value,
-    /// The faults that the stored one did not have, as a reason and a message each.
-    pub news: Vec<(String, String)>,
+    /// This list holds the reason and the message of each fault that the stored status did not have.
+    pub new_faults: Vec<(String, String)>,
 }
 
 pub(super) struct NewCondition {
     kind: &'static str,
-    pub holds: bool,
+    pub is_true: bool,
     pub reason: &'static str,
     message: String,
-    /// Someone must act. Otherwise it is only waiting, or follows from another condition.
+    /// A fault needs action from a user. Any other false condition is only pending, or follows from another condition.
     is_fault: bool,
 }
 
 impl NewCondition {
-    pub fn holds(kind: &'static str, message: impl Into<String>) -> Self {
-        Self { kind, holds: true, reason: kind, message: message.into(), is_fault: false }
+    pub fn new_true(kind: &'static str, message: impl Into<String>) -> Self {
+        Self { kind, is_true: true, reason: kind, message: message.into(), is_fault: false }
     }
 
     pub fn fault(kind: &'static str, reason: &'static str, message: impl Into<String>) -> Self {
-        Self { kind, holds: false, reason, message: message.into(), is_fault: true }
+        Self { kind, is_true: false, reason, message: message.into(), is_fault: true }
     }
 
-    pub fn holds_because(kind: &'static str, reason: &'static str, message: impl Into<String>) -> Self {
-        Self { reason, ..Self::holds(kind, message) }
+    pub fn true_with_reason(kind: &'static str, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { reason, ..Self::new_true(kind, message) }
     }
 
     fn not_yet(reason: &'static str, message: &str) -> Self {
@@ -67,16 +67,16 @@ impl NewCondition {
     }
 }
 
-pub struct Facts<'a> {
+pub struct StatusBuilder<'a> {
     pub verdict: &'a Verdict,
-    pub live: &'a Live,
+    pub cached: &'a CachedObject,
     pub sync_status: &'a SyncStatus,
-    pub is_in_doubt: bool,
+    pub is_in_grace_period: bool,
 }
 
-impl Facts<'_> {
+impl StatusBuilder<'_> {
     pub fn is_acknowledged(&self) -> bool {
-        self.sync_status.floor >= Some(self.live.live_from)
+        self.sync_status.min_revision >= Some(self.cached.first_revision)
     }
 
     pub fn route_status(&self, engine: &Engine) -> Option<NewStatus> {
@@ -87,43 +87,54 @@ impl Facts<'_> {
             }
             _ => self.programmed(&old.conditions),
         };
-        let (conditions, news) = self.merge(&old.conditions, vec![self.accepted(), self.references(), programmed]);
-        differing(&old, &RouteStatus { fleet: self.verdict.fleet.as_ref().map(ToString::to_string), conditions }, news)
+        let (conditions, new_faults) =
+            self.merge(&old.conditions, vec![self.accepted(), self.references(), programmed]);
+        if_changed(
+            &old,
+            &RouteStatus { fleet: self.verdict.fleet.as_ref().map(ToString::to_string), conditions },
+            new_faults,
+        )
     }
 
     pub fn domain_status(&self, view: Option<FleetView>, secret: Option<&Name>, store: &Store) -> Option<NewStatus> {
         let old: DomainStatus = self.stored();
-        let built = view.as_ref().and_then(|view| store.built.get(view.id));
-        // A new leader has yet to look at the fleet's Service.
+        let workload = view.as_ref().and_then(|view| store.workloads.get(view.id));
+        // A newly elected leader has not read the fleet's Service yet, so the address is unknown.
         let exists =
             |view: &FleetView| store.objects.contains_key(&Key { kind: Kind::EnvoyFleet, name: view.id.0.clone() });
-        if built.is_none() && view.as_ref().is_some_and(exists) {
+        if workload.is_none() && view.as_ref().is_some_and(exists) {
             return None;
         }
-        let of_workload =
-            built.and_then(|it| it.outcome.as_ref()?.as_ref().err()).filter(|it| it.is_fault()).map(|it| &it.message);
-        let programmed = match view.as_ref().and_then(|view| store.dedication_faults.get(view.id)).or(of_workload) {
-            Some(message) => NewCondition::fault(PROGRAMMED, "NotDeployed", message),
-            None => self.programmed(&old.conditions),
-        };
-        let (conditions, news) = self.merge(&old.conditions, vec![self.accepted(), self.references(), programmed]);
+        let workload_error = workload
+            .and_then(|it| it.outcome.as_ref()?.as_ref().err())
+            .filter(|it| it.is_fault())
+            .map(|it| &it.message);
+        let programmed =
+            match view.as_ref().and_then(|view| store.dedicated_fleet_errors.get(view.id)).or(workload_error) {
+                Some(message) => NewCondition::fault(PROGRAMMED, "NotDeployed", message),
+                None => self.programmed(&old.conditions),
+            };
+        let (conditions, new_faults) =
+            self.merge(&old.conditions, vec![self.accepted(), self.references(), programmed]);
         let new = DomainStatus {
             fleet: view.as_ref().map(|view| view.id.to_string()),
-            address: view.as_ref().and_then(|view| view.public_host(built.map_or(&[], |it| &it.addresses))),
+            address: view.as_ref().and_then(|view| view.public_host(workload.map_or(&[], |it| &it.addresses))),
             certificate_expires: view
                 .zip(secret)
                 .and_then(|(view, secret)| Some(view.expiries.get(secret)?.to_string())),
             conditions,
         };
-        differing(&old, &new, news)
+        if_changed(&old, &new, new_faults)
     }
 
-    /// `None` too while the workload of the fleet's current form has not been looked at.
-    pub fn fleet_status(&self, view: Option<FleetView>, built: Option<&WorkloadStatus>) -> Option<NewStatus> {
-        let built = built.filter(|built| (&built.uid, built.generation) == (&self.live.uid, self.live.generation))?;
+    /// Returns the fleet's new status. Returns `None` if it is unchanged, or if the workload of the fleet's current
+    /// generation has not been reconciled yet.
+    pub fn fleet_status(&self, view: Option<FleetView>, workload: Option<&WorkloadStatus>) -> Option<NewStatus> {
+        let workload = workload
+            .filter(|workload| (&workload.uid, workload.generation) == (&self.cached.uid, self.cached.generation))?;
         let old: FleetStatus = self.stored();
-        let deployed = built.outcome.as_ref().map(|outcome| match outcome {
-            Ok(()) => NewCondition::holds(DEPLOYED, ""),
+        let deployed = workload.outcome.as_ref().map(|outcome| match outcome {
+            Ok(()) => NewCondition::new_true(DEPLOYED, ""),
             Err(failure) => NewCondition {
                 is_fault: failure.is_fault(),
                 ..NewCondition::fault(DEPLOYED, failure.reason, &failure.message)
@@ -131,17 +142,17 @@ impl Facts<'_> {
         });
         let has_failed = !self.verdict.is_accepted() || deployed.as_ref().is_some_and(|it| it.is_fault);
         let programmed = match &deployed {
-            Some(deployed) if !deployed.holds => {
+            Some(deployed) if !deployed.is_true => {
                 NewCondition::not_yet("NotDeployed", "the fleet's objects are not as its spec says; see `Deployed`")
             }
             _ => self.programmed(&old.conditions),
         };
-        let judged = [Some(self.accepted()), Some(self.references()), deployed, Some(programmed)];
-        let (conditions, news) = self.merge(&old.conditions, judged.into_iter().flatten().collect());
+        let desired = [Some(self.accepted()), Some(self.references()), deployed, Some(programmed)];
+        let (conditions, new_faults) = self.merge(&old.conditions, desired.into_iter().flatten().collect());
         let new = FleetStatus {
             state: Some(if has_failed { "Failed" } else { "Deployed" }.to_owned()),
-            addresses: built.addresses.clone(),
-            urls: view.as_ref().map(|view| view.urls(&built.addresses)).unwrap_or_default(),
+            addresses: workload.addresses.clone(),
+            urls: view.as_ref().map(|view| view.urls(&workload.addresses)).unwrap_or_default(),
             certificates: view
                 .iter()
                 .flat_map(|view| view.expiries)
@@ -153,11 +164,11 @@ impl Facts<'_> {
             hint: view.and_then(|view| view.hint()).map(String::from),
             conditions,
         };
-        differing(&old, &new, news)
+        if_changed(&old, &new, new_faults)
     }
 
     pub(super) fn stored<T: DeserializeOwned + Default>(&self) -> T {
-        serde_json::from_str(&self.live.status).unwrap_or_default()
+        serde_json::from_str(&self.cached.status).unwrap_or_default()
     }
 
     fn refusal(&self, kind: &'static str, is_wanted: fn(Reason) -> bool) -> Option<NewCondition> {
@@ -167,13 +178,13 @@ impl Facts<'_> {
 
     fn references(&self) -> NewCondition {
         self.refusal(RESOLVED_REFS, Reason::is_about_a_reference)
-            .unwrap_or_else(|| NewCondition::holds(RESOLVED_REFS, ""))
+            .unwrap_or_else(|| NewCondition::new_true(RESOLVED_REFS, ""))
     }
 
     fn accepted(&self) -> NewCondition {
         self.refusal(ACCEPTED, |reason| !reason.is_about_a_reference()).unwrap_or_else(|| {
             let warnings = self.verdict.findings.warnings.iter().map(|it| self.verdict.locate(&it.field, &it.message));
-            NewCondition::holds(ACCEPTED, warnings.collect::<Vec<_>>().join(". "))
+            NewCondition::new_true(ACCEPTED, warnings.collect::<Vec<_>>().join(". "))
         })
     }
 
@@ -187,11 +198,11 @@ impl Facts<'_> {
 
     pub(super) fn progress(&self, old: &[Condition]) -> NewCondition {
         let was_true = |it: &Condition| {
-            it.type_ == PROGRAMMED && it.status == "True" && it.observed_generation == Some(self.live.generation)
+            it.type_ == PROGRAMMED && it.status == "True" && it.observed_generation == Some(self.cached.generation)
         };
         let rejection = self.sync_status.rejection.as_ref();
-        if self.is_acknowledged() || (self.is_in_doubt && rejection.is_none() && old.iter().any(was_true)) {
-            NewCondition::holds(PROGRAMMED, "")
+        if self.is_acknowledged() || (self.is_in_grace_period && rejection.is_none() && old.iter().any(was_true)) {
+            NewCondition::new_true(PROGRAMMED, "")
         } else if let Some(rejection) = rejection {
             NewCondition::fault(PROGRAMMED, "Rejected", rejection)
         } else if self.sync_status.connected == 0 {
@@ -201,35 +212,36 @@ impl Facts<'_> {
         }
     }
 
-    /// Keeps the transition time of a condition that holds as before, and the conditions of others.
+    /// Merges the desired conditions into the stored ones. A condition whose status is unchanged keeps its transition
+    /// time, and other controllers' conditions are preserved.
     pub(super) fn merge(
         &self,
         old: &[Condition],
-        judged: Vec<NewCondition>,
+        desired: Vec<NewCondition>,
     ) -> (Vec<Condition>, Vec<(String, String)>) {
-        let mut news = Vec::new();
+        let mut new_faults = Vec::new();
         let mut conditions = Vec::new();
-        for NewCondition { kind, holds, reason, message, is_fault } in judged {
-            let (status, message) = (if holds { "True" } else { "False" }, printable(&message, MAX_MESSAGE_CHARS));
+        for NewCondition { kind, is_true, reason, message, is_fault } in desired {
+            let (status, message) = (if is_true { "True" } else { "False" }, printable(&message, MAX_MESSAGE_CHARS));
             let before = old.iter().find(|it| it.type_ == kind && it.status == status);
             if is_fault && before.is_none_or(|it| it.reason != reason || it.message != message) {
-                news.push((reason.to_owned(), message.clone()));
+                new_faults.push((reason.to_owned(), message.clone()));
             }
             conditions.push(Condition {
                 type_: kind.to_owned(),
                 status: status.to_owned(),
                 reason: reason.to_owned(),
                 message,
-                observed_generation: Some(self.live.generation),
+                observed_generation: Some(self.cached.generation),
                 last_transition_time: before
                     .map_or_else(|| Time(jiff::Timestamp::now()), |it| it.last_transition_time.clone()),
             });
         }
-        conditions.extend(old.iter().filter(|it| !OURS.contains(&it.type_.as_str())).cloned());
-        (conditions, news)
+        conditions.extend(old.iter().filter(|it| !OWNED_CONDITION_TYPES.contains(&it.type_.as_str())).cloned());
+        (conditions, new_faults)
     }
 }
 
-fn differing<T: PartialEq + Serialize>(old: &T, new: &T, news: Vec<(String, String)>) -> Option<NewStatus> {
-    (old != new).then(|| NewStatus { value: json!(new), news })
+fn if_changed<T: PartialEq + Serialize>(old: &T, new: &T, new_faults: Vec<(String, String)>) -> Option<NewStatus> {
+    (old != new).then(|| NewStatus { value: json!(new), new_faults })
 }

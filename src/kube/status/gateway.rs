@@ -1,7 +1,8 @@
-//! The status of Gateway API's kinds, as its specification has it. Other controllers' entries stay as they are.
+//! Computes the status of Gateway API resources as the specification defines it. Other controllers' entries are
+//! preserved.
 //!
-//! The status is built as JSON, since the `gateway-api` crate has a different type for each kind, and those types would drop
-//! what a newer controller has written.
+//! The status is built as JSON, because the `gateway-api` crate has a different type for each kind, and those types
+//! would drop the fields that a newer controller has written.
 
 use std::net::IpAddr;
 
@@ -10,8 +11,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::conditions::{
-    ACCEPTED, CONFLICTED, Facts, INSECURE, NewCondition, NewStatus, OURS, OVERLAPPING_TLS, PARTIALLY_INVALID,
-    PROGRAMMED, RESOLVED_REFS,
+    ACCEPTED, CONFLICTED, INSECURE, NewCondition, NewStatus, OVERLAPPING_TLS, OWNED_CONDITION_TYPES, PARTIALLY_INVALID,
+    PROGRAMMED, RESOLVED_REFS, StatusBuilder,
 };
 use crate::{
     api::{
@@ -24,9 +25,9 @@ use crate::{
     kube::store::Store,
 };
 
-/// Those whose conformance tests pass, in the order that the specification asks for.
+/// This file lists the features whose conformance tests pass, in the order that the specification requires.
 const FEATURES: &str = include_str!("features.txt");
-/// The CRDs set these limits, and the API server rejects the whole of a status that is past one.
+/// The CRDs set these limits, and the API server rejects the whole status if it exceeds one.
 const MAX_ANCESTORS: usize = 16;
 const MAX_PARENTS: usize = 32;
 const MAX_ADDRESSES: usize = 16;
@@ -40,46 +41,61 @@ fn conditions_of(holder: &Value) -> Vec<Condition> {
     Vec::deserialize(&holder["conditions"]).unwrap_or_default()
 }
 
-/// The addresses that a Gateway's status can hold, with those that the Gateway asks for first.
-fn fitting(addresses: impl IntoIterator<Item = Address>, asked: &[IpAddr]) -> Vec<Address> {
-    let mut fitting = Vec::new();
+/// Returns the addresses that a Gateway's status can hold. Those that the Gateway requests come first.
+fn status_addresses(addresses: impl IntoIterator<Item = Address>, asked: &[IpAddr]) -> Vec<Address> {
+    let mut status_addresses = Vec::new();
     for address in addresses {
         let address = Address { value: address.value.trim_end_matches('.').to_ascii_lowercase(), ..address };
         let is_valid = address.r#type == AddressType::IPAddress || address.value.split('.').all(is_dns_label);
-        fitting.extend((is_valid && !fitting.contains(&address)).then_some(address));
+        status_addresses.extend((is_valid && !status_addresses.contains(&address)).then_some(address));
     }
-    fitting.sort_by_key(|address| !address.value.parse().is_ok_and(|ip| asked.contains(&ip)));
-    fitting.truncate(MAX_ADDRESSES);
-    fitting
+    status_addresses.sort_by_key(|address| !address.value.parse().is_ok_and(|ip| asked.contains(&ip)));
+    status_addresses.truncate(MAX_ADDRESSES);
+    status_addresses
 }
 
-impl Facts<'_> {
+impl StatusBuilder<'_> {
     pub fn gateway_api_status(&self, engine: &Engine, store: &Store) -> Option<NewStatus> {
         let (key, old): (_, Value) = (&self.verdict.key, self.stored());
         let new = match key.kind {
             Kind::GatewayClass => {
-                let accepted = self.unless(ACCEPTED, engine.class(&key.name.name)?.err().as_ref());
+                let accepted = self.true_unless(ACCEPTED, engine.class(&key.name.name)?.err().as_ref());
                 let features: Vec<_> = FEATURES.lines().map(|name| json!({"name": name})).collect();
-                // Older CRDs drop the features, and we would write them for ever.
+                // Older CRDs prune `supportedFeatures`, so writing it again would cause an endless loop of updates.
                 let has_dropped_them = old["supportedFeatures"].is_null()
                     && conditions_of(&old).iter().any(|it| it.observed_generation.is_some());
-                json!({"conditions": self.conditions(&old, vec![accepted]), "supportedFeatures": (!has_dropped_them).then_some(features)})
+                json!({
+                    "conditions": self.conditions(&old, vec![accepted]),
+                    "supportedFeatures": (!has_dropped_them).then_some(features),
+                })
             }
-            Kind::Gateway | Kind::ListenerSet => self.of_parent(engine.parent(key)?, &old, engine, store)?,
+            Kind::Gateway | Kind::ListenerSet => self.parent_status(engine.parent(key)?, &old, engine, store)?,
             Kind::BackendTlsPolicy => {
                 let (state, gateways) = engine.policy(&key.name)?;
                 let rejection =
                     state.rejection.clone().or_else(|| engine.missing_targets(&key.name).into_iter().next());
                 let ours = gateways.into_iter().map(|FleetId(name)| {
-                    let reference = json!({"group": GATEWAY_GROUP, "kind": "Gateway", "namespace": &*name.namespace, "name": &*name.name});
-                    (reference, vec![self.unless(ACCEPTED, rejection.as_ref()), self.unless(RESOLVED_REFS, state.unresolved.as_ref())])
+                    let reference = json!({
+                        "group": GATEWAY_GROUP,
+                        "kind": "Gateway",
+                        "namespace": &*name.namespace,
+                        "name": &*name.name,
+                    });
+                    (
+                        reference,
+                        vec![
+                            self.true_unless(ACCEPTED, rejection.as_ref()),
+                            self.true_unless(RESOLVED_REFS, state.unresolved.as_ref()),
+                        ],
+                    )
                 });
                 let mut ancestors = self.entries(&old["ancestors"], "ancestorRef", ours);
                 ancestors.truncate(MAX_ANCESTORS);
                 json!({"ancestors": ancestors})
             }
             _ => {
-                let ours = self.verdict.parents.iter().map(|it| (json!(it.reference.written), self.of_route(it)));
+                let ours =
+                    self.verdict.parents.iter().map(|it| (json!(it.reference.written), self.route_conditions(it)));
                 let mut parents = self.entries(&old["parents"], "parentRef", ours);
                 parents.truncate(MAX_PARENTS);
                 json!({"parents": parents})
@@ -87,31 +103,33 @@ impl Facts<'_> {
         };
         let is_same =
             |(field, value): (&String, &Value)| old[field] == *value || (old[field].is_null() && *value == json!([]));
-        (!new.as_object()?.iter().all(is_same)).then_some(NewStatus { value: new, news: Vec::new() })
+        (!new.as_object()?.iter().all(is_same)).then_some(NewStatus { value: new, new_faults: Vec::new() })
     }
 
-    /// The conditions of others must stay, so the last of ours give way if there is no room for all.
-    fn conditions(&self, old: &Value, mut judged: Vec<NewCondition>) -> Value {
+    /// Merges the desired conditions into the stored ones. Other controllers' conditions must stay, so fleetgate's last
+    /// conditions are dropped if there is no room for all.
+    fn conditions(&self, old: &Value, mut desired: Vec<NewCondition>) -> Value {
         let old = conditions_of(old);
-        let of_others = old.iter().filter(|it| !OURS.contains(&it.type_.as_str())).count();
-        judged.truncate(MAX_CONDITIONS.saturating_sub(of_others));
-        json!(self.merge(&old, judged).0)
+        let foreign_count = old.iter().filter(|it| !OWNED_CONDITION_TYPES.contains(&it.type_.as_str())).count();
+        desired.truncate(MAX_CONDITIONS.saturating_sub(foreign_count));
+        json!(self.merge(&old, desired).0)
     }
 
     fn failing(&self, kind: &'static str, refusal: &Refusal) -> NewCondition {
         NewCondition::fault(kind, refusal.gateway_reason, self.verdict.locate(&refusal.field, &refusal.message))
     }
 
-    fn unless(&self, kind: &'static str, fault: Option<&Refusal>) -> NewCondition {
-        fault.map_or_else(|| NewCondition::holds(kind, ""), |fault| self.failing(kind, fault))
+    fn true_unless(&self, kind: &'static str, fault: Option<&Refusal>) -> NewCondition {
+        fault.map_or_else(|| NewCondition::new_true(kind, ""), |fault| self.failing(kind, fault))
     }
 
-    /// Entries keep their places, or two controllers would each move theirs to the end in turn.
+    /// Merges fleetgate's entries into a list of parents or ancestors. Entries keep their positions, or two controllers
+    /// would keep moving their own entries to the end.
     fn entries(&self, old: &Value, field: &str, ours: impl Iterator<Item = (Value, Vec<NewCondition>)>) -> Vec<Value> {
         let is_ours = |entry: &Value| entry["controllerName"] == CONTROLLER;
-        let entry = |(reference, judged)| {
+        let entry = |(reference, desired)| {
             let before = items(old).find(|it| is_ours(it) && it[field] == reference).unwrap_or(&Value::Null);
-            json!({field: reference, "controllerName": CONTROLLER, "conditions": self.conditions(before, judged)})
+            json!({field: reference, "controllerName": CONTROLLER, "conditions": self.conditions(before, desired)})
         };
         let mut fresh: Vec<_> = ours.map(entry).collect();
         let mut take =
@@ -121,11 +139,11 @@ impl Facts<'_> {
         [kept, fresh].concat()
     }
 
-    fn of_route(&self, parent: &ParentVerdict) -> Vec<NewCondition> {
+    fn route_conditions(&self, parent: &ParentVerdict) -> Vec<NewCondition> {
         let message = |is_wanted: fn(Reason) -> bool| self.verdict.message_of(is_wanted);
         let references =
             match self.verdict.findings.refusals.iter().map(|it| it.reason).find(|it| it.is_about_a_reference()) {
-                None => NewCondition::holds(RESOLVED_REFS, ""),
+                None => NewCondition::new_true(RESOLVED_REFS, ""),
                 Some(Reason::BackendNotAllowed) => {
                     NewCondition::fault(RESOLVED_REFS, "RefNotPermitted", message(Reason::is_about_a_reference))
                 }
@@ -143,17 +161,18 @@ impl Facts<'_> {
         }
         let warnings = self.verdict.findings.warnings.iter().map(|it| self.verdict.locate(&it.field, &it.message));
         let accepted = parent.rejection.as_ref().map_or_else(
-            || NewCondition::holds(ACCEPTED, warnings.collect::<Vec<_>>().join(". ")),
+            || NewCondition::new_true(ACCEPTED, warnings.collect::<Vec<_>>().join(". ")),
             |it| self.failing(ACCEPTED, it),
         );
         let partly = is_partly_invalid.then(|| {
-            NewCondition::holds_because(PARTIALLY_INVALID, "UnsupportedValue", format!("Dropped Rule: {invalid}"))
+            NewCondition::true_with_reason(PARTIALLY_INVALID, "UnsupportedValue", format!("Dropped Rule: {invalid}"))
         });
         [accepted, references].into_iter().chain(partly).collect()
     }
 
-    /// `None` while the workload of a Gateway's current form has not been looked at.
-    fn of_parent(&self, parent: &Parent, old: &Value, engine: &Engine, store: &Store) -> Option<Value> {
+    /// Returns the status of a Gateway or a ListenerSet, or `None` if the workload of a Gateway's current generation
+    /// has not been reconciled yet.
+    fn parent_status(&self, parent: &Parent, old: &Value, engine: &Engine, store: &Store) -> Option<Value> {
         let is_gateway = self.verdict.key.kind == Kind::Gateway;
         let counts =
             |listener: &&ListenerState| if is_gateway { listener.rejection.is_none() } else { listener.serves() };
@@ -162,56 +181,63 @@ impl Facts<'_> {
             Some(fault) => self.failing(ACCEPTED, fault),
             None if valid == 0 => NewCondition::fault(ACCEPTED, "ListenersNotValid", faults),
             None if valid < parent.listeners.len() && is_gateway => {
-                NewCondition::holds_because(ACCEPTED, "ListenersNotValid", faults)
+                NewCondition::true_with_reason(ACCEPTED, "ListenersNotValid", faults)
             }
-            None => NewCondition::holds(ACCEPTED, ""),
+            None => NewCondition::new_true(ACCEPTED, ""),
         };
         let mut programmed = self.progress(&conditions_of(old));
-        programmed.reason = if programmed.holds { PROGRAMMED } else { "Pending" };
-        let (is_live, mut status, mut more) = (programmed.holds, json!({}), Vec::new());
+        programmed.reason = if programmed.is_true { PROGRAMMED } else { "Pending" };
+        let (is_programmed, mut status, mut more) = (programmed.is_true, json!({}), Vec::new());
         if is_gateway {
-            let (addresses, obstacle) =
-                parent.fleet.as_ref().map_or(Some(Default::default()), |id| self.reach(id, parent, engine, store))?;
+            let (addresses, fault) = parent
+                .fleet
+                .as_ref()
+                .map_or(Some(Default::default()), |id| self.addresses_and_fault(id, parent, engine, store))?;
             let sets =
                 parent.fleet.iter().flat_map(|id| engine.parents_on(id)).filter(|(key, set)| {
                     key.kind == Kind::ListenerSet && set.listeners.iter().any(ListenerState::serves)
                 });
-            // Older CRDs lack the field, and have no ListenerSets either.
+            // Older CRDs lack `attachedListenerSets`, and have no ListenerSets either.
             let sets = Some(sets.count()).filter(|count| *count > 0 || !old["attachedListenerSets"].is_null());
             status = json!({"addresses": addresses, "attachedListenerSets": sets});
-            programmed = obstacle.unwrap_or(programmed);
-            more = self.of_gateways_references(parent);
+            programmed = fault.unwrap_or(programmed);
+            more = self.gateway_reference_conditions(parent);
         }
-        if !accepted.holds {
+        if !accepted.is_true {
             programmed =
                 NewCondition::fault(PROGRAMMED, if is_gateway { "Invalid" } else { accepted.reason }, "see `Accepted`");
         }
         status["conditions"] = self.conditions(old, [accepted, programmed].into_iter().chain(more).collect());
-        status["listeners"] =
-            parent.listeners.iter().map(|listener| self.of_listener(listener, is_live, old, engine)).collect();
+        status["listeners"] = parent
+            .listeners
+            .iter()
+            .map(|listener| self.listener_status(listener, is_programmed, old, engine))
+            .collect();
         Some(status)
     }
 
-    /// A Gateway's addresses, and what keeps clients from it.
-    fn reach(
+    /// Returns a Gateway's addresses, and a false `Programmed` condition if clients cannot reach the Gateway.
+    fn addresses_and_fault(
         &self,
         id: &FleetId,
         parent: &Parent,
         engine: &Engine,
         store: &Store,
     ) -> Option<(Vec<Address>, Option<NewCondition>)> {
-        let built =
-            store.built.get(id).filter(|it| (&it.uid, it.generation) == (&self.live.uid, self.live.generation))?;
+        let workload = store
+            .workloads
+            .get(id)
+            .filter(|it| (&it.uid, it.generation) == (&self.cached.uid, self.cached.generation))?;
         let view = engine.fleet(id)?;
-        let declared = fitting(view.public_host(&[]).map(Address::new), &[]);
+        let declared = status_addresses(view.public_host(&[]).map(Address::new), &[]);
         let missing =
-            parent.addresses.iter().find(|asked| !built.addresses.iter().any(|it| it.value.parse() == Ok(**asked)));
-        let obstacle = match (&built.outcome, missing) {
+            parent.addresses.iter().find(|asked| !workload.addresses.iter().any(|it| it.value.parse() == Ok(**asked)));
+        let fault = match (&workload.outcome, missing) {
             (Some(Err(failure)), _) => {
                 Some((if failure.is_fault() { "NoResources" } else { "Pending" }, failure.message.clone()))
             }
             (None, _) => None,
-            _ if built.addresses.is_empty() => {
+            _ if workload.addresses.is_empty() => {
                 Some(("AddressNotAssigned", "its Service has no address yet".to_owned()))
             }
             (_, Some(asked)) => Some((
@@ -221,25 +247,29 @@ impl Facts<'_> {
             _ => None,
         };
         Some((
-            if declared.is_empty() { fitting(built.addresses.clone(), &parent.addresses) } else { declared },
-            obstacle.map(|(reason, message)| NewCondition::fault(PROGRAMMED, reason, message)),
+            if declared.is_empty() {
+                status_addresses(workload.addresses.clone(), &parent.addresses)
+            } else {
+                declared
+            },
+            fault.map(|(reason, message)| NewCondition::fault(PROGRAMMED, reason, message)),
         ))
     }
 
-    fn of_gateways_references(&self, parent: &Parent) -> Vec<NewCondition> {
+    fn gateway_reference_conditions(&self, parent: &Parent) -> Vec<NewCondition> {
         let own = parent.missing_settings.as_ref().or(parent.client_certificate_fault());
         let references = match parent.listeners.iter().find_map(|it| it.unresolved.as_ref()) {
             Some(fault) if own.is_none() => {
                 self.failing(RESOLVED_REFS, &fault.clone().with_gateway_reason("ListenersNotResolved"))
             }
-            _ => self.unless(RESOLVED_REFS, own),
+            _ => self.true_unless(RESOLVED_REFS, own),
         };
         let mut checks = parent
             .listeners
             .iter()
             .filter_map(|it| it.usage.as_ref().and_then(ListenerProtocol::tls)?.client_validation.as_ref());
         let insecure = checks.any(|check| !check.is_required()).then(|| {
-            NewCondition::holds_because(
+            NewCondition::true_with_reason(
                 INSECURE,
                 "ConfigurationChanged",
                 "clients without a valid certificate are let in",
@@ -248,37 +278,38 @@ impl Facts<'_> {
         [references].into_iter().chain(insecure).collect()
     }
 
-    fn of_listener(&self, listener: &ListenerState, is_live: bool, old: &Value, engine: &Engine) -> Value {
+    fn listener_status(&self, listener: &ListenerState, is_programmed: bool, old: &Value, engine: &Engine) -> Value {
         let conflict = listener.rejection.as_ref().filter(|fault| fault.gateway_reason.ends_with("Conflict"));
         let programmed = match (conflict, listener.serves()) {
             (Some(fault), _) => self.failing(PROGRAMMED, fault),
             (None, false) => NewCondition::fault(PROGRAMMED, "Invalid", "see its other conditions"),
-            (None, true) if is_live => NewCondition::holds(PROGRAMMED, ""),
+            (None, true) if is_programmed => NewCondition::new_true(PROGRAMMED, ""),
             (None, true) => NewCondition::fault(PROGRAMMED, "Pending", "not every Envoy has it yet"),
         };
         let conflicted = conflict.map_or_else(
             || NewCondition::fault(CONFLICTED, "NoConflicts", ""),
-            |it| NewCondition::holds_because(CONFLICTED, it.gateway_reason, &it.message),
+            |it| NewCondition::true_with_reason(CONFLICTED, it.gateway_reason, &it.message),
         );
-        let mut judged = vec![
-            self.unless(ACCEPTED, listener.rejection.as_ref()),
-            self.unless(RESOLVED_REFS, listener.unresolved.as_ref()),
+        let mut desired = vec![
+            self.true_unless(ACCEPTED, listener.rejection.as_ref()),
+            self.true_unless(RESOLVED_REFS, listener.unresolved.as_ref()),
             programmed,
             conflicted,
         ];
-        judged.extend(listener.overlap.as_ref().map(|other| {
+        desired.extend(listener.overlap.as_ref().map(|other| {
             let message = format!(
                 "the listener for `{other}` on this port matches some of the same names; a client that reuses a \
                  connection for the other listener gets 421, and must connect again"
             );
-            NewCondition::holds_because(OVERLAPPING_TLS, "OverlappingHostnames", message)
+            NewCondition::true_with_reason(OVERLAPPING_TLS, "OverlappingHostnames", message)
         }));
         let before = items(&old["listeners"]).find(|it| it["name"] == *listener.name).unwrap_or(&Value::Null);
+        let kinds = listener.kinds.iter().map(|kind| json!({"group": kind.group(), "kind": kind.as_str()}));
         json!({
             "name": &*listener.name,
-            "supportedKinds": listener.kinds.iter().map(|kind| json!({"group": kind.group(), "kind": kind.as_str()})).collect::<Vec<_>>(),
+            "supportedKinds": kinds.collect::<Vec<_>>(),
             "attachedRoutes": engine.attached_routes(&self.verdict.key, &listener.name),
-            "conditions": self.conditions(before, judged),
+            "conditions": self.conditions(before, desired),
         })
     }
 }

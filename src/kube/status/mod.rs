@@ -1,4 +1,5 @@
-//! Status, written by the leader alone, off the xDS path, and only where it differs.
+//! Writes the statuses of resources. Only the leader writes, it does so outside the xDS path, and it writes only the
+//! statuses that changed.
 
 mod conditions;
 mod gateway;
@@ -17,7 +18,7 @@ use tokio::{sync::mpsc, time};
 use tracing::warn;
 
 use self::{
-    conditions::Facts,
+    conditions::StatusBuilder,
     peers::Peers,
     sync_status::{SyncStatus, summarise},
     write::Write,
@@ -31,22 +32,23 @@ use crate::{
 
 pub use self::peers::report_envoys;
 
-/// Long enough for Envoy to acknowledge a change, so that one write tells of both.
+/// This window is long enough for Envoy to acknowledge a change, so that one write reports both the change and the ACK.
 const BATCH_WINDOW: Duration = Duration::from_millis(50);
-/// Writes in one pass. The rest are decided afresh in the next, so none goes out stale.
+/// One pass makes at most this many writes. The remaining statuses are computed in the next pass, so none is stale when
+/// it is sent.
 const BATCH_LEN: usize = 200;
 const CONCURRENT_WRITES: usize = 8;
-/// An Envoy that has just connected has acknowledged nothing. Without this much patience, each new
-/// pod and each restart of fleetgate would rewrite the status of every route twice.
-const DOUBT: Duration = Duration::from_secs(5);
+/// An Envoy that has just connected has acknowledged nothing. Without this grace period, each new pod and each restart
+/// of fleetgate would rewrite the status of every route twice.
+const PROGRAMMED_GRACE_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Tracker {
     sync_status: SyncStatus,
     routes_and_hint: (usize, Option<&'static str>),
-    /// Until then, what is `Programmed` stays so.
-    doubt_until: Option<Instant>,
-    /// Its accepted routes that are not known to be programmed.
+    /// A resource that is `Programmed` stays so until this time.
+    grace_until: Option<Instant>,
+    /// This set holds the fleet's accepted routes that are not known to be programmed.
     awaiting: BTreeSet<Key>,
 }
 
@@ -54,23 +56,24 @@ struct Writer<'a> {
     context: &'a Context,
     peers: Peers,
     trackers: HashMap<FleetId, Tracker>,
-    /// Each waits for its own next try, so that one that cannot be written holds up no other.
+    /// Each failed write has its own retry time, so that a status that cannot be written does not block the others.
     failed: HashMap<Key, (Instant, Backoff)>,
 }
 
-/// Runs until it is dropped.
-pub async fn keep_written(context: &Context) -> anyhow::Result<()> {
+/// Writes statuses until its future is dropped.
+pub async fn run_writer(context: &Context) -> anyhow::Result<()> {
     let (sender, mut reports) = mpsc::channel(CONCURRENT_WRITES);
     let writing = async {
         let mut writer = Writer { context, peers: Peers::default(), trackers: HashMap::new(), failed: HashMap::new() };
-        // Without the other replicas' Envoys, `Programmed` could be a lie.
-        writer.peers.note(reports.recv().await, context);
+        // The writer first waits for the other replicas' reports, because `Programmed` could be wrong without their
+        // Envoys.
+        writer.peers.update(reports.recv().await, context);
         let mut streams = context.control.registry.changes();
         loop {
             time::sleep(BATCH_WINDOW).await;
             streams.mark_unchanged();
-            while let Ok(sighting) = reports.try_recv() {
-                writer.peers.note(Some(sighting), context);
+            while let Ok(batch) = reports.try_recv() {
+                writer.peers.update(Some(batch), context);
             }
             writer.peers.drop_expired(context).await;
             writer.pass().await;
@@ -80,15 +83,16 @@ pub async fn keep_written(context: &Context) -> anyhow::Result<()> {
             let deadline = writer
                 .trackers
                 .values()
-                .filter_map(|it| it.doubt_until)
+                .filter_map(|it| it.grace_until)
                 .chain(writer.peers.next_expiry())
                 .chain(writer.failed.values().map(|(at, _)| *at))
                 .min();
+            let until_deadline = async { time::sleep_until(deadline.unwrap_or_else(Instant::now).into()).await };
             tokio::select! {
                 () = context.status_is_due.notified() => {}
                 _ = streams.changed() => {}
-                sighting = reports.recv() => writer.peers.note(sighting, context),
-                () = async { time::sleep_until(deadline.unwrap_or_else(Instant::now).into()).await }, if deadline.is_some() => {}
+                batch = reports.recv() => writer.peers.update(batch, context),
+                () = until_deadline, if deadline.is_some() => {}
             }
         }
     };
@@ -109,7 +113,7 @@ impl Writer<'_> {
             let mut backoff = retried.remove(&write.key).map(|(_, backoff)| backoff).unwrap_or_default();
             let at = Instant::now() + backoff.next();
             if backoff.is_new() {
-                warn!(resource = %write.key, "cannot write its status, and will try again: {error}");
+                warn!(resource = %write.key, "cannot write the resource's status, and will try again: {error}");
                 write.report_failure(context, &error).await;
             }
             self.failed.insert(write.key, (at, backoff));
@@ -126,65 +130,73 @@ impl Writer<'_> {
         while writes.len() < BATCH_LEN
             && let Some(key) = store.stale_statuses.pop_first()
         {
-            let (Some(live), Some(verdict)) = (store.objects.get(&key), engine.verdict(&key)) else { continue };
+            let (Some(cached), Some(verdict)) = (store.objects.get(&key), engine.verdict(&key)) else { continue };
             let mut untracked = Tracker::default();
             let tracker = verdict.fleet.as_ref().and_then(|id| self.trackers.get_mut(id)).unwrap_or(&mut untracked);
-            let facts =
-                Facts { verdict, live, sync_status: &tracker.sync_status, is_in_doubt: tracker.doubt_until.is_some() };
+            let builder = StatusBuilder {
+                verdict,
+                cached,
+                sync_status: &tracker.sync_status,
+                is_in_grace_period: tracker.grace_until.is_some(),
+            };
             let view = verdict.fleet.as_ref().and_then(|id| engine.fleet(id));
             let status = match key.kind {
-                Kind::EnvoyFleet => facts.fleet_status(view, store.built.get(&FleetId(key.name.clone()))),
+                Kind::EnvoyFleet => builder.fleet_status(view, store.workloads.get(&FleetId(key.name.clone()))),
                 Kind::CustomDomain => {
                     let domain = engine.domains().iter().find(|domain| domain.form.rank.key == key);
-                    facts.domain_status(view, domain.and_then(|it| it.form.certificate.as_ref()), &store)
+                    builder.domain_status(view, domain.and_then(|it| it.form.certificate.as_ref()), &store)
                 }
-                kind if kind.is_gateway_api() => facts.gateway_api_status(&engine, &store),
-                _ => facts.route_status(&engine),
+                kind if kind.is_gateway_api() => builder.gateway_api_status(&engine, &store),
+                _ => builder.route_status(&engine),
             };
             let shows_progress = if key.kind.is_ours() { verdict.is_accepted() } else { key.kind.shapes_fleets() };
-            if shows_progress && !facts.is_acknowledged() {
+            if shows_progress && !builder.is_acknowledged() {
                 tracker.awaiting.insert(key.clone());
             }
-            writes.extend(Write::new(key, live, status));
+            writes.extend(Write::new(key, cached, status));
         }
         writes
     }
 
-    /// Marks the statuses that a change in some fleet's Envoys bears on.
+    /// Queues the statuses that are affected by a change in a fleet's Envoys.
     fn track_fleets(&mut self, own: &sync_status::Summaries, store: &mut Store, engine: &Engine) {
         let now = Instant::now();
-        let mut set_back = BTreeSet::new();
+        let mut fleets_to_recheck = BTreeSet::new();
         self.trackers.retain(|id, _| store.histories.contains_key(id));
         for view in engine.fleets() {
             let Some(history) = store.histories.get(view.id) else { continue };
             let sync_status = self.peers.sync_status(view.id, own, history);
-            let reach = (sync_status.connected, sync_status.floor);
-            if store.reach.insert(view.id.clone(), reach) != Some(reach) && store.awaiting_envoys.remove(view.id) {
+            let envoy_progress = (sync_status.connected, sync_status.min_revision);
+            if store.envoy_progress.insert(view.id.clone(), envoy_progress) != Some(envoy_progress)
+                && store.awaiting_envoys.remove(view.id)
+            {
                 store.stale_workloads.insert(view.id.clone());
                 self.context.workloads_are_due.notify_one();
             }
             let is_new = !self.trackers.contains_key(view.id);
             let tracker = self.trackers.entry(view.id.clone()).or_default();
-            let is_doubt_over = tracker.doubt_until.take_if(|until| *until <= now).is_some();
-            if is_new || sync_status.floor < tracker.sync_status.floor {
-                tracker.doubt_until = Some(now + DOUBT);
-                set_back.insert(view.id);
+            let is_grace_over = tracker.grace_until.take_if(|until| *until <= now).is_some();
+            if is_new || sync_status.min_revision < tracker.sync_status.min_revision {
+                tracker.grace_until = Some(now + PROGRAMMED_GRACE_PERIOD);
+                fleets_to_recheck.insert(view.id);
             }
             if sync_status.too_old != tracker.sync_status.too_old {
-                set_back.insert(view.id);
+                fleets_to_recheck.insert(view.id);
             }
-            let has_moved = mem::replace(&mut tracker.sync_status, sync_status.clone()) != sync_status || is_doubt_over;
-            if has_moved {
+            let has_changed =
+                mem::replace(&mut tracker.sync_status, sync_status.clone()) != sync_status || is_grace_over;
+            if has_changed {
                 store.stale_statuses.append(&mut tracker.awaiting);
             }
             let routes_and_hint = (view.routes, view.hint());
-            if mem::replace(&mut tracker.routes_and_hint, routes_and_hint) != routes_and_hint || has_moved {
+            if mem::replace(&mut tracker.routes_and_hint, routes_and_hint) != routes_and_hint || has_changed {
                 store.stale_statuses.insert(view.fleet.rank.key.clone());
                 tracker.awaiting.retain(|key| store.objects.contains_key(key));
             }
         }
-        if !set_back.is_empty() {
-            let affected = engine.verdicts().filter(|it| it.fleet.as_ref().is_some_and(|id| set_back.contains(id)));
+        if !fleets_to_recheck.is_empty() {
+            let affected =
+                engine.verdicts().filter(|it| it.fleet.as_ref().is_some_and(|id| fleets_to_recheck.contains(id)));
             store.stale_statuses.extend(affected.map(|verdict| verdict.key.clone()));
         }
     }

@@ -1,4 +1,4 @@
-//! Each follower tells the leader of its Envoys, in a Lease of its own.
+//! Each follower reports the state of its Envoys to the leader through a Lease of its own.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -34,7 +34,7 @@ fn lease_name(context: &Context) -> String {
     format!("fleetgate-replica-{}", context.identity)
 }
 
-/// A replica that leads, or has no Envoys, has no such Lease.
+/// Keeps this replica's report in its Lease. The leader has no such Lease, and neither has a replica without Envoys.
 pub async fn report_envoys(context: Arc<Context>, shutdown: CancellationToken) -> anyhow::Result<()> {
     let mut reported = Summaries::new();
     let reporting = async {
@@ -47,7 +47,7 @@ pub async fn report_envoys(context: Arc<Context>, shutdown: CancellationToken) -
                 if let Err(error) = publish(&context, &summaries).await {
                     let wait = backoff.next();
                     if backoff.is_new() {
-                        warn!("cannot tell the leader of this replica's Envoys: {error}");
+                        warn!("cannot report this replica's Envoys to the leader, and will try again: {error}");
                     }
                     time::sleep(wait).await;
                     continue;
@@ -75,7 +75,7 @@ async fn publish(context: &Context, summaries: &Summaries) -> Reply<()> {
         return context.leases().delete(&name, None).await;
     }
     let metadata = record_metadata(&name, LABEL, ANNOTATION, json!(summaries).to_string());
-    force_apply(&context.own(), &name, &Lease { metadata, spec: Some(held_now(context)) }).await.map(drop)
+    force_apply(&context.own_namespace_api(), &name, &Lease { metadata, spec: Some(held_now(context)) }).await.map(drop)
 }
 
 type Report = (Name, Option<Lease>);
@@ -86,7 +86,7 @@ pub async fn watch(context: &Context, sender: mpsc::Sender<WatchBatch<Report>>) 
     Reflector {
         collection,
         timeout: context.settings.watch_timeout,
-        contact: None,
+        last_response: None,
         is_optional: false,
         convert,
         sender,
@@ -98,7 +98,7 @@ pub async fn watch(context: &Context, sender: mpsc::Sender<WatchBatch<Report>>) 
 #[derive(Default)]
 struct Peer {
     summaries: Summaries,
-    floors: HashMap<String, u64>,
+    min_revisions: HashMap<String, u64>,
     version: String,
     expires_at: Option<Instant>,
 }
@@ -107,8 +107,8 @@ struct Peer {
 pub struct Peers(BTreeMap<Arc<str>, Peer>);
 
 impl Peers {
-    pub fn note(&mut self, sighting: Option<WatchBatch<Report>>, context: &Context) {
-        for (Name { name, .. }, lease) in sighting.into_iter().flat_map(|sighting| sighting.changes) {
+    pub fn update(&mut self, batch: Option<WatchBatch<Report>>, context: &Context) {
+        for (Name { name, .. }, lease) in batch.into_iter().flat_map(|batch| batch.changes) {
             let Some(lease) = lease.filter(|_| *name != lease_name(context)) else {
                 self.0.remove(&name);
                 continue;
@@ -116,7 +116,7 @@ impl Peers {
             let peer = self.0.entry(name).or_default();
             let report = lease.annotations().get(ANNOTATION).map_or("", String::as_str);
             peer.summaries = serde_json::from_str(report).unwrap_or_default();
-            peer.floors.retain(|fleet, _| peer.summaries.contains_key(fleet));
+            peer.min_revisions.retain(|fleet, _| peer.summaries.contains_key(fleet));
             peer.version = lease.resource_version().unwrap_or_default();
             peer.expires_at = Some(Instant::now() + duration_of(&lease.spec.unwrap_or_default()));
         }
@@ -126,7 +126,8 @@ impl Peers {
         self.0.values().filter_map(|peer| peer.expires_at).min()
     }
 
-    /// A replica that stopped renewing is taken for dead; its Envoys will connect to another.
+    /// Forgets the replicas that stopped renewing their Leases. Such a replica is presumed dead, and its Envoys will
+    /// connect to another.
     pub async fn drop_expired(&mut self, context: &Context) {
         let expired: Vec<_> = self.0.extract_if(.., |_, peer| peer.expires_at <= Some(Instant::now())).collect();
         for (name, peer) in expired {
@@ -139,7 +140,7 @@ impl Peers {
         own.get(&fleet).into_iter().for_each(|summary| sync_status.add(summary, history, &mut 0));
         for peer in self.0.values_mut() {
             if let Some(summary) = peer.summaries.get(&fleet) {
-                sync_status.add(summary, history, peer.floors.entry(fleet.clone()).or_default());
+                sync_status.add(summary, history, peer.min_revisions.entry(fleet.clone()).or_default());
             }
         }
         sync_status

@@ -1,4 +1,4 @@
-//! How far a fleet's Envoys have come.
+//! Tracks which configuration a fleet's Envoys have acknowledged.
 
 use std::collections::BTreeMap;
 
@@ -13,11 +13,13 @@ use crate::{
 
 const MAX_REJECTION_CHARS: usize = 1000;
 
-/// One replica's Envoys of one fleet. Replicas of different releases exchange this as JSON.
+/// The state of one fleet's Envoys on one replica. Replicas of different releases exchange this summary as JSON, so its
+/// format must stay compatible.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Summary {
-    /// How many have acknowledged each routing version. The empty version is that of none yet.
+    /// This map counts the Envoys that have acknowledged each routing version. The empty version counts those that have
+    /// acknowledged none yet.
     applied: BTreeMap<String, u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     rejection: Option<String>,
@@ -25,7 +27,7 @@ pub struct Summary {
     too_old: Option<String>,
 }
 
-/// By fleet id.
+/// Maps each fleet ID to its summary.
 pub type Summaries = BTreeMap<String, Summary>;
 
 pub fn summarise(registry: &Registry) -> Summaries {
@@ -46,33 +48,35 @@ pub fn summarise(registry: &Registry) -> Summaries {
     summaries
 }
 
-/// All replicas' Envoys of one fleet.
+/// The state of one fleet's Envoys across all replicas.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SyncStatus {
     pub connected: u32,
     pub synced: u32,
-    /// The revision that every one of them has reached; 0 is none. `None` if there is no Envoy.
-    pub floor: Option<u64>,
+    /// Every Envoy has reached this revision. It is 0 if an Envoy has acknowledged nothing, and `None` if there is no
+    /// Envoy.
+    pub min_revision: Option<u64>,
     pub rejection: Option<String>,
-    /// The message for the routes that need a recent Envoy, if one of these Envoys is too old for them.
+    /// If an Envoy is too old for the routes that need a recent Envoy, those routes get this message.
     pub too_old: Option<String>,
 }
 
 impl SyncStatus {
-    /// Replicas batch events differently, so another may pass through a version that we never had.
-    /// Its Envoys are then at least at `known_floor`, which is where they last were.
-    pub fn add(&mut self, summary: &Summary, history: &History, known_floor: &mut u64) {
-        let mut floor = None;
+    /// Adds one replica's summary. Replicas batch events differently, so another replica may serve a version that this
+    /// one never had. Its Envoys are then at least at `last_min_revision`, which is their last known revision.
+    pub fn add(&mut self, summary: &Summary, history: &History, last_min_revision: &mut u64) {
+        let mut min_revision = None;
         for (version, count) in &summary.applied {
-            let revision = Version::parse(version).map_or(0, |it| history.revision_of(it).unwrap_or(*known_floor));
+            let revision =
+                Version::parse(version).map_or(0, |it| history.revision_of(it).unwrap_or(*last_min_revision));
             self.connected = self.connected.saturating_add(*count);
             if Some(revision) == history.latest() {
                 self.synced = self.synced.saturating_add(*count);
             }
-            floor = floor.into_iter().chain([revision]).min();
+            min_revision = min_revision.into_iter().chain([revision]).min();
         }
-        *known_floor = floor.unwrap_or(0);
-        self.floor = self.floor.into_iter().chain(floor).min();
+        *last_min_revision = min_revision.unwrap_or(0);
+        self.min_revision = self.min_revision.into_iter().chain(min_revision).min();
         self.rejection = self.rejection.take().into_iter().chain(summary.rejection.clone()).min();
         self.too_old = self.too_old.take().into_iter().chain(summary.too_old.clone()).min();
     }

@@ -1,4 +1,4 @@
-//! The requests that bring one stored object up to date.
+//! Writes the status or the finalizers of one object, and creates its Events.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -15,14 +15,14 @@ use crate::{
     api::Key,
     common::text::printable,
     kube::{
-        api::{ApiError, CONFLICT, INVALID, NAME, NOT_FOUND, Reply, in_time, post_params},
+        api::{ApiError, CONFLICT, INVALID, NAME, NOT_FOUND, Reply, post_params, with_default_timeout},
         context::Context,
-        decode::Head,
-        store::Live,
+        decode::PartialObject,
+        store::CachedObject,
     },
 };
 
-/// Only Kusk would remove these, and it is gone.
+/// fleetgate removes these finalizers because it replaces Kusk, and no other controller would remove them.
 const KUSK_FINALIZERS: [&str; 3] =
     ["gateway.kusk.io/envoyfleetfinalizer", "gateway.kusk.io/apifinalizer", "gateway.kusk.io/srfinalizer"];
 const MAX_EVENT_CHARS: usize = 900;
@@ -40,16 +40,16 @@ pub struct Write {
 }
 
 impl Write {
-    pub fn new(key: Key, live: &Live, status: Option<NewStatus>) -> Option<Self> {
+    pub fn new(key: Key, cached: &CachedObject, status: Option<NewStatus>) -> Option<Self> {
         let others: Vec<_> =
-            live.finalizers.iter().filter(|it| !KUSK_FINALIZERS.contains(&it.as_str())).cloned().collect();
-        let is_stuck = live.is_deleting && others.len() < live.finalizers.len();
+            cached.finalizers.iter().filter(|it| !KUSK_FINALIZERS.contains(&it.as_str())).cloned().collect();
+        let is_stuck = cached.is_deleting && others.len() < cached.finalizers.len();
         let edit = if is_stuck { Edit::Finalizers(others) } else { Edit::Status(status?) };
-        Some(Self { key, uid: live.uid.clone(), version: live.version, edit })
+        Some(Self { key, uid: cached.uid.clone(), version: cached.version, edit })
     }
 
     pub async fn send(&self, context: &Context) -> Reply<()> {
-        // The write holds only for the object as we saw it.
+        // The resource version is a precondition, because the patch is valid only for the object as it was cached.
         let mut patch = json!({"metadata": {"resourceVersion": self.version.to_string()}});
         let subresource = match &self.edit {
             Edit::Status(status) => {
@@ -61,36 +61,40 @@ impl Write {
                 None
             }
         };
-        let collection = context.beside(&self.key);
+        let collection = context.collection_for(&self.key);
         let stored = match collection.merge_raw(&self.key.name.name, subresource, &patch).await {
-            // The watch is about to bring what changed.
+            // The object was changed or deleted, and the watch is about to deliver that change.
             Err(error) if [NOT_FOUND, CONFLICT].contains(&error.code) => return Ok(()),
             other => other?,
         };
         let Edit::Status(status) = &self.edit else { return Ok(()) };
         context.health.status_writes.fetch_add(1, Relaxed);
-        let written = Live::from(Head::of(&stored));
-        if let Some(live) = context.store.lock().objects.get_mut(&self.key).filter(|it| it.version < written.version) {
-            (live.version, live.status) = (written.version, written.status);
+        let written = CachedObject::from(PartialObject::of(&stored));
+        if let Some(cached) = context.store.lock().objects.get_mut(&self.key).filter(|it| it.version < written.version)
+        {
+            (cached.version, cached.status) = (written.version, written.status);
         }
-        self.raise_events(context, &status.news).await;
+        self.create_events(context, &status.new_faults).await;
         Ok(())
     }
 
-    /// If the API server finds the object invalid, Events are the only way left to tell its author anything.
+    /// Creates Events if the API server rejects the status as invalid, because they are then the only way to inform the
+    /// object's author.
     pub async fn report_failure(&self, context: &Context, error: &ApiError) {
         if let (Edit::Status(status), INVALID) = (&self.edit, error.code) {
             let cause =
                 format!("the API server refuses this object's status; update the CRDs, or correct this: {error}");
-            self.raise_events(context, &[&status.news[..], &[("StatusRejected".to_owned(), cause)]].concat()).await;
+            self.create_events(context, &[&status.new_faults[..], &[("StatusRejected".to_owned(), cause)]].concat())
+                .await;
         }
     }
 
-    async fn raise_events(&self, context: &Context, news: &[(String, String)]) {
+    async fn create_events(&self, context: &Context, new_faults: &[(String, String)]) {
         let events = Api::namespaced(context.client.clone(), &self.key.name.namespace);
-        for (reason, message) in news {
-            if let Err(error) = in_time(events.create(&post_params(), &self.event(reason, message))).await {
-                warn!(resource = %self.key, "cannot raise an Event: {error}");
+        for (reason, message) in new_faults {
+            if let Err(error) = with_default_timeout(events.create(&post_params(), &self.event(reason, message))).await
+            {
+                warn!(resource = %self.key, "cannot create an Event for the resource: {error}");
             }
         }
     }

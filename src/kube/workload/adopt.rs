@@ -1,8 +1,8 @@
-//! Whether an object that already has a fleet's name is the fleet's, and who manages its fields.
+//! Decides whether an existing object with a fleet's name belongs to that fleet, and who manages its fields.
 
 use serde_json::{Value, json};
 
-use super::part::NAME_LABEL;
+use super::resource::NAME_LABEL;
 use crate::{
     api::Key,
     common::FleetId,
@@ -14,7 +14,8 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// An object without an owner counts if it has the fleet's labels, as after a restore from backup.
+/// Tells whether an object belongs to the fleet. An object without a controller belongs to it if it has the fleet's
+/// labels, as after a restore from a backup.
 pub fn belongs_to(object: &Value, fleet: &Key) -> bool {
     let id = FleetId(fleet.name.clone());
     let metadata = &object["metadata"];
@@ -30,36 +31,37 @@ fn is_ours(entry: &Value) -> bool {
     entry["manager"] == NAME && entry["operation"] == "Apply"
 }
 
-/// The object's field managers, with its creator's fields made ours, if it has not been adopted yet.
-/// Our next apply then drops what Kusk set and we do not, such as its admin port.
+/// Returns the object's `managedFields` with its creator's fields transferred to fleetgate, or `None` if it is already
+/// adopted. The next server-side apply then removes the fields that only Kusk sets, such as its admin port.
 pub fn managers_after_adoption(object: &Value) -> Option<Value> {
     let mut entries: Vec<_> = items(&object["metadata"]["managedFields"]).cloned().collect();
     if entries.iter().any(is_ours) {
         return None;
     }
-    let set_the_core = |entry: &&mut Value| {
+    let owns_selector_or_data = |entry: &&mut Value| {
         !entry["fieldsV1"]["f:spec"]["f:selector"].is_null() || !entry["fieldsV1"]["f:data"].is_null()
     };
-    let creator = entries.iter_mut().find(set_the_core)?;
+    let creator = entries.iter_mut().find(owns_selector_or_data)?;
     (creator["manager"], creator["operation"]) = (json!(NAME), json!("Apply"));
     Some(entries.into())
 }
 
-/// The replica count to go on stating for a fleet without `size`. If we stopped while nobody else
-/// manages it, it would fall to 1.
-pub fn replicas_left_to_us(deployment: &Value) -> Option<i64> {
+/// Returns the replica count to keep applying for a fleet without `size`. If fleetgate omitted the field while no other
+/// field manager owns it, the count would fall to 1.
+pub fn owned_replicas(deployment: &Value) -> Option<i64> {
     let mut managers = items(&deployment["metadata"]["managedFields"]);
-    let is_left_to_us = managers.any(|entry| is_ours(entry) && !entry["fieldsV1"]["f:spec"]["f:replicas"].is_null());
-    deployment["spec"]["replicas"].as_i64().filter(|_| is_left_to_us)
+    let is_owned = managers.any(|entry| is_ours(entry) && !entry["fieldsV1"]["f:spec"]["f:replicas"].is_null());
+    deployment["spec"]["replicas"].as_i64().filter(|_| is_owned)
 }
 
-/// The Service's ports without those that someone else added, if there are such. An apply would keep them.
-pub fn ports_without_strangers(service: &Value, wanted: &Value) -> Option<Value> {
+/// Returns the Service's ports without those that someone else added, or `None` if there are none to remove. A
+/// server-side apply alone would keep them.
+pub fn without_foreign_ports(service: &Value, wanted: &Value) -> Option<Value> {
     let is_wanted = |port: &&Value| {
         items(&wanted["spec"]["ports"]).any(|it| (&it["port"], &it["protocol"]) == (&port["port"], &port["protocol"]))
     };
     let kept: Vec<_> = items(&service["spec"]["ports"]).filter(is_wanted).cloned().collect();
-    let has_strangers = kept.len() < items(&service["spec"]["ports"]).count();
-    // A Service must have a port.
-    has_strangers.then(|| if kept.is_empty() { wanted["spec"]["ports"].clone() } else { kept.into() })
+    let has_foreign_ports = kept.len() < items(&service["spec"]["ports"]).count();
+    // A Service must have at least one port.
+    has_foreign_ports.then(|| if kept.is_empty() { wanted["spec"]["ports"].clone() } else { kept.into() })
 }

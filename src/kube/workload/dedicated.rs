@@ -1,4 +1,4 @@
-//! The EnvoyFleet that a CustomDomain has for itself.
+//! Manages the dedicated EnvoyFleet of a CustomDomain.
 
 use serde_json::{Value, json};
 
@@ -13,29 +13,29 @@ use crate::{
     },
 };
 
-/// Makes, mends or deletes it. Does nothing for any other fleet.
+/// Creates, updates or deletes a dedicated EnvoyFleet. Does nothing for any other fleet.
 pub async fn reconcile(context: &Context, id: &FleetId) -> Reply<()> {
     let (wanted, is_left_over) = {
         let (store, engine) = (context.store.lock(), context.control.engine());
-        // A domain with a mistake in it keeps its load balancer, and so its address.
+        // An invalid CustomDomain keeps its fleet, so that it does not lose its load balancer and its address.
         let is_claimed = engine.domains().iter().any(|domain| domain.form.own_fleet().as_ref() == Some(id));
         (
-            store.dedications.get(id).cloned(),
+            store.dedicated_fleets.get(id).cloned(),
             !is_claimed && engine.fleet(id).is_some_and(|it| it.fleet.scope.is_dedicated),
         )
     };
     match wanted {
-        Some(dedication) => {
-            let outcome = apply(context, id, &dedication).await;
+        Some(dedicated_fleet) => {
+            let outcome = apply(context, id, &dedicated_fleet).await;
             let fault = outcome.as_ref().err().filter(|error| ![0, CONFLICT].contains(&error.code));
             let mut store = context.store.lock();
             match fault {
                 Some(error) => store
-                    .dedication_faults
+                    .dedicated_fleet_errors
                     .insert(id.clone(), format!("the API server refused EnvoyFleet {}: {error}", id.0)),
-                None => store.dedication_faults.remove(id),
+                None => store.dedicated_fleet_errors.remove(id),
             };
-            store.stale_statuses.insert(dedication.domain);
+            store.stale_statuses.insert(dedicated_fleet.domain);
             context.status_is_due.notify_one();
             outcome
         }
@@ -44,7 +44,7 @@ pub async fn reconcile(context: &Context, id: &FleetId) -> Reply<()> {
     }
 }
 
-/// Fields that the domain does not set, such as `size`, are left to whoever does.
+/// Applies the EnvoyFleet. Fields that the CustomDomain does not set, such as `size`, are left to other field managers.
 async fn apply(
     context: &Context,
     id: &FleetId,
@@ -56,7 +56,7 @@ async fn apply(
     let Some(stored) = fleets.get(&id.0.name).await? else {
         return fleets.apply(&id.0.name, &wanted, false).await.map(drop);
     };
-    // Someone has just made a fleet of this name, and the watch is about to bring it.
+    // Someone else has just created a fleet of this name, and the watch is about to deliver it.
     if stored["metadata"]["labels"][DEDICATED_LABEL].is_null() {
         return Ok(());
     }

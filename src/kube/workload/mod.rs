@@ -1,12 +1,12 @@
-//! Keeps each managed fleet's Deployment, Service and other objects as its spec says.
+//! Reconciles each managed fleet's Deployment, Service and other objects with the fleet's spec.
 
 mod adopt;
 mod dedicated;
 mod objects;
 mod outcome;
-mod part;
 mod pod;
 mod reconcile;
+mod resource;
 
 use std::{collections::HashMap, mem, time::Duration};
 
@@ -20,8 +20,8 @@ use tokio::{
 use tracing::warn;
 
 use self::{
-    part::{ACCOUNT, IDENTITY, NAME_LABEL, PARTS, Part},
     reconcile::{Applied, reconcile},
+    resource::{ACCOUNT, COMMON_RESOURCES, IDENTITY, ManagedResource, NAME_LABEL},
 };
 use super::{
     api::ApiError,
@@ -36,44 +36,47 @@ use crate::{
 pub use self::outcome::{DedicatedFleet, Failure, WorkloadStatus};
 
 const CONCURRENT_FLEETS: usize = 4;
-/// Our own writes come back as events, and are then looked at together.
+/// The controller's own writes come back as watch events, and this window lets one pass handle them together.
 const BATCH_WINDOW: Duration = Duration::from_millis(50);
-/// For what raises no event that we see, such as the removal of an unrelated object in the way.
+/// A failed fleet is retried after this long, because some fixes raise no watched event, such as the removal of an
+/// unrelated object that has the same name.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
-/// Runs until it is dropped.
-pub async fn keep_built(context: &Context) -> anyhow::Result<()> {
-    let (sender, mut sightings) = mpsc::channel::<WatchBatch<(&Part, Name)>>(CONCURRENT_FLEETS);
+/// Watches and reconciles the workloads until its future is dropped.
+pub async fn run_reconciler(context: &Context) -> anyhow::Result<()> {
+    let (sender, mut batches) = mpsc::channel::<WatchBatch<(&ManagedResource, Name)>>(CONCURRENT_FLEETS);
     let selector = format!("{}={}", NAME_LABEL.0, NAME_LABEL.1);
     let has_tls = context.control.identities.security.tls != Tls::Off;
-    let parts = PARTS.iter().chain([&IDENTITY, &ACCOUNT].into_iter().filter(|_| has_tls));
-    let watched =
-        parts.flat_map(|part| context.watched(part.api_version, part.plural).into_iter().map(move |it| (part, it)));
-    let reflectors = watched.map(|(part, collection)| {
-        let convert = move |name, _: Option<&RawValue>| Some((part, name));
+    let resources = COMMON_RESOURCES.iter().chain([&IDENTITY, &ACCOUNT].into_iter().filter(|_| has_tls));
+    let watched = resources.flat_map(|resource| {
+        context.watched(resource.api_version, resource.plural).into_iter().map(move |it| (resource, it))
+    });
+    let reflectors = watched.map(|(resource, collection)| {
+        let convert = move |name, _: Option<&RawValue>| Some((resource, name));
         let (collection, timeout) = (collection.labelled(&selector), context.settings.watch_timeout);
-        Reflector { collection, timeout, contact: None, is_optional: false, convert, sender: sender.clone() }.run()
+        Reflector { collection, timeout, last_response: None, is_optional: false, convert, sender: sender.clone() }
+            .run()
     });
     let reflectors: Vec<_> = reflectors.collect();
     let marking = async {
-        while let Some(sighting) = sightings.recv().await {
+        while let Some(batch) = batches.recv().await {
             let mut store = context.store.lock();
-            for (part, object) in sighting.changes {
+            for (resource, object) in batch.changes {
                 let fleets = store
                     .fleets_and_domains
                     .iter()
                     .filter(|key| key.kind.is_fleet() && key.name.namespace == object.namespace);
-                let owner = fleets.map(|key| FleetId(key.name.clone())).find(|id| part.name(id) == *object.name);
+                let owner = fleets.map(|key| FleetId(key.name.clone())).find(|id| resource.name(id) == *object.name);
                 store.stale_workloads.extend(owner);
             }
             context.workloads_are_due.notify_one();
         }
     };
-    tokio::join!(join_all(reflectors), marking, build(context));
+    tokio::join!(join_all(reflectors), marking, reconcile_stale_fleets(context));
     anyhow::bail!("the watches of the workloads stopped")
 }
 
-async fn build(context: &Context) {
+async fn reconcile_stale_fleets(context: &Context) {
     let mut applied = HashMap::<FleetId, Applied>::new();
     let (mut failed, mut retry_at) = (Vec::new(), Instant::now());
     loop {
@@ -93,11 +96,11 @@ async fn build(context: &Context) {
             let outcome = reconcile(context, &id, &mut applied).await;
             (record(context, &id, outcome) || retries, id, applied)
         });
-        for (retries, id, of_fleet) in running.buffer_unordered(CONCURRENT_FLEETS).collect::<Vec<_>>().await {
+        for (retries, id, fleet_applied) in running.buffer_unordered(CONCURRENT_FLEETS).collect::<Vec<_>>().await {
             if retries && !failed.contains(&id) {
                 failed.push(id.clone());
             }
-            applied.extend(context.store.lock().built.contains_key(&id).then_some((id, of_fleet)));
+            applied.extend(context.store.lock().workloads.contains_key(&id).then_some((id, fleet_applied)));
         }
         let renew_at = applied.values().filter_map(|it| it.renew_at).min();
         let until_renewal = renew_at.and_then(|at| Timestamp::now().duration_until(at).try_into().ok());
@@ -109,20 +112,20 @@ async fn build(context: &Context) {
     }
 }
 
-/// True if the fleet should be tried again without waiting for an event.
+/// Records the outcome of a reconciliation, and returns whether to retry the fleet without waiting for an event.
 fn record(context: &Context, id: &FleetId, outcome: Result<Option<WorkloadStatus>, ApiError>) -> bool {
-    let built = match outcome {
-        Ok(Some(built)) => built,
+    let workload = match outcome {
+        Ok(Some(workload)) => workload,
         Ok(None) => return false,
         Err(error) => {
-            warn!(fleet = %id, "cannot look after the workload now: {error}");
+            warn!(fleet = %id, "cannot reconcile the fleet's workload, and will try again: {error}");
             return true;
         }
     };
-    let failure = built.outcome.clone().and_then(Result::err);
+    let failure = workload.outcome.clone().and_then(Result::err);
     let mut store = context.store.lock();
     let key = store.fleet_key(id);
-    if store.objects.contains_key(&key) && store.built.insert(id.clone(), built.clone()) != Some(built) {
+    if store.objects.contains_key(&key) && store.workloads.insert(id.clone(), workload.clone()) != Some(workload) {
         failure
             .iter()
             .filter(|it| it.is_fault())
@@ -130,5 +133,5 @@ fn record(context: &Context, id: &FleetId, outcome: Result<Option<WorkloadStatus
         store.mark_fleets_and_domains();
         context.status_is_due.notify_one();
     }
-    failure.is_some_and(|failure| failure.is_worth_retrying)
+    failure.is_some_and(|failure| failure.is_retryable)
 }

@@ -1,5 +1,5 @@
-//! The objects of a managed fleet. Their names and labels are Kusk's, because a Deployment's
-//! selector cannot change and a running fleet must be adopted.
+//! Builds the Kubernetes objects of a managed fleet. They have the names and labels that Kusk uses, because a running
+//! Kusk fleet must be adopted and a Deployment's selector is immutable.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,8 +18,8 @@ use k8s_openapi::{
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
-    part::{ACCOUNT, BUDGET, CONFIG_MAP, DEPLOYMENT, IDENTITY, NAME_LABEL, Part, SERVICE},
     pod::{BOOTSTRAP_KEY, IDENTITY_DIRECTORY, Pod, accept_port, admin_socket, validator_socket},
+    resource::{ACCOUNT, BUDGET, CONFIG_MAP, DEPLOYMENT, IDENTITY, ManagedResource, NAME_LABEL, SERVICE},
 };
 use crate::{
     api::{Key, fleet::ServiceType, yaml},
@@ -71,13 +71,13 @@ impl<'a> DesiredObjects<'a> {
         })
     }
 
-    /// The selectors rely on these labels.
-    fn labels(&self, part: &Part) -> BTreeMap<String, String> {
+    /// Returns the labels that the selectors rely on.
+    fn labels(&self, resource: &ManagedResource) -> BTreeMap<String, String> {
         let labels = [
             (FLEET_LABEL, &*label_value(&self.id.to_string())),
             NAME_LABEL,
             ("app.kubernetes.io/instance", &label_value(&self.id.0.name)),
-            ("app.kubernetes.io/component", part.component),
+            ("app.kubernetes.io/component", resource.component),
             ("app.kubernetes.io/part-of", "kusk-gateway"),
             ("app.kubernetes.io/managed-by", "kusk-gateway-manager"),
             ("app.kubernetes.io/created-by", "kusk-gateway-manager"),
@@ -89,25 +89,30 @@ impl<'a> DesiredObjects<'a> {
         LabelSelector { match_labels: Some(self.labels(&DEPLOYMENT)), match_expressions: None }
     }
 
-    /// A Gateway's own labels cannot replace those that the selectors rely on.
-    fn labels_and_annotations(&self, part: &Part, mut annotations: BTreeMap<String, String>) -> ObjectMeta {
+    /// Merges in a Gateway's infrastructure labels and annotations. Its labels cannot replace those that the selectors
+    /// rely on.
+    fn labels_and_annotations(
+        &self,
+        resource: &ManagedResource,
+        mut annotations: BTreeMap<String, String>,
+    ) -> ObjectMeta {
         let more = &self.fleet.infrastructure;
         annotations.extend(more.annotations.clone());
         ObjectMeta {
-            labels: Some(more.labels.clone().into_iter().chain(self.labels(part)).collect()),
+            labels: Some(more.labels.clone().into_iter().chain(self.labels(resource)).collect()),
             annotations: Some(annotations).filter(|it| !it.is_empty()),
             ..Default::default()
         }
     }
 
-    fn metadata(&self, part: &Part) -> ObjectMeta {
-        let of_service =
-            self.fleet.spec.service.get().and_then(|it| it.annotations.0.clone()).filter(|_| *part == SERVICE);
+    fn metadata(&self, resource: &ManagedResource) -> ObjectMeta {
+        let service_annotations =
+            self.fleet.spec.service.get().and_then(|it| it.annotations.0.clone()).filter(|_| *resource == SERVICE);
         ObjectMeta {
-            name: Some(part.name(self.id)),
+            name: Some(resource.name(self.id)),
             namespace: Some(self.id.0.namespace.to_string()),
             owner_references: Some(vec![owner_reference(&self.fleet.rank.key, self.uid)]),
-            ..self.labels_and_annotations(part, of_service.unwrap_or_default())
+            ..self.labels_and_annotations(resource, service_annotations.unwrap_or_default())
         }
     }
 
@@ -120,7 +125,7 @@ impl<'a> DesiredObjects<'a> {
         Subject { fleet: self.id.clone(), incarnation: self.uid.into() }
     }
 
-    /// A fleet that uses tokens has no certificate.
+    /// Builds the Secret with the fleet's xDS credentials. A fleet that uses tokens has no certificate.
     pub fn identity(&self, roots: &str, certificate: Option<&SecretBytes>) -> Secret {
         let mut data = BTreeMap::from([(ROOTS_FILE.to_owned(), ByteString(roots.into()))]);
         data.extend(certificate.map(|it| (IDENTITY_FILE.to_owned(), ByteString(it.reveal().into()))));
@@ -142,7 +147,7 @@ impl<'a> DesiredObjects<'a> {
         let spec = PodDisruptionBudgetSpec {
             max_unavailable: Some(IntOrString::Int(1)),
             selector: Some(self.pod_selector()),
-            // A pod that is not ready serves nothing, so it need not hold up a node's drain.
+            // A pod that is not ready serves nothing, so it need not block a node drain.
             unhealthy_pod_eviction_policy: Some("AlwaysAllow".to_owned()),
             ..Default::default()
         };
@@ -154,7 +159,7 @@ impl<'a> DesiredObjects<'a> {
         let kind = written.r#type.0.unwrap_or_default();
         let mut ports = written.ports.0.unwrap_or_default();
         if let Some(number) = accept_port(self.fleet).map(|port| port.get().into()) {
-            // Of several ports, each needs a name.
+            // Kubernetes requires a name on every port of a Service that has several.
             ports
                 .iter_mut()
                 .filter(|it| it.name.as_deref().is_none_or(str::is_empty))
@@ -195,7 +200,7 @@ impl<'a> DesiredObjects<'a> {
         Service { metadata: self.metadata(&SERVICE), spec: Some(spec), status: None }
     }
 
-    /// `in_use` has the ports that the Service leads to now.
+    /// Builds the Deployment. `in_use` holds the target ports that the Service has now.
     pub fn deployment(&self, replicas: Option<i64>, in_use: &BTreeSet<Port>) -> Deployment {
         let mut annotations = self.fleet.spec.annotations.0.clone().unwrap_or_default();
         if let Some(port) = self.fleet.settings.telemetry.metrics_port {
@@ -203,7 +208,7 @@ impl<'a> DesiredObjects<'a> {
                 annotations.entry(format!("prometheus.io/{key}")).or_insert_with(|| value.to_owned());
             }
         }
-        // Envoy reads its bootstrap only at start, so a new one must roll the pods.
+        // Envoy reads its bootstrap only at startup, so a changed bootstrap must roll the pods.
         annotations
             .insert("fleetgate.dev/bootstrap".to_owned(), format!("{:032x}", xxh3_128(self.bootstrap.as_bytes())));
         let pod = Pod {

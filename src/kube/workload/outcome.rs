@@ -1,4 +1,4 @@
-//! What became of the workload of a fleet.
+//! Describes the result of reconciling a fleet's workload.
 
 use std::sync::Arc;
 
@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use crate::api::{Key, status::Address};
 
-/// What came of one generation of a fleet.
+/// The result of reconciling one generation of a fleet.
 #[derive(Clone, Debug, PartialEq)]
 pub struct WorkloadStatus {
     pub uid: String,
     pub generation: i64,
-    /// `None` if its workload is not ours to make.
+    /// The outcome is `None` if fleetgate does not manage the fleet's workload.
     pub outcome: Option<Result<(), Failure>>,
     pub addresses: Vec<Address>,
 }
@@ -20,13 +20,13 @@ pub struct WorkloadStatus {
 pub struct Failure {
     pub reason: &'static str,
     pub message: String,
-    pub(super) is_worth_retrying: bool,
+    pub(super) is_retryable: bool,
 }
 
 impl Failure {
     pub(super) const AWAITING_ENVOYS: &str = "AwaitingEnvoys";
 
-    /// False if it only waits.
+    /// Returns false if the workload is only waiting for its Envoys.
     pub fn is_fault(&self) -> bool {
         self.reason != Self::AWAITING_ENVOYS
     }

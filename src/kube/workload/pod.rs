@@ -1,6 +1,6 @@
-//! The pods of a managed fleet.
+//! Builds the pod spec of a managed fleet.
 
-use super::part::{ACCOUNT, IDENTITY};
+use super::resource::{ACCOUNT, IDENTITY};
 use crate::{
     common::FleetId,
     compile::{
@@ -28,21 +28,21 @@ const CONFIG_VOLUME: &str = "envoy-config";
 const IDENTITY_VOLUME: &str = "identity";
 const TOKEN_SECONDS: i64 = 86_400;
 const DEFAULT_GRACE_SECONDS: i64 = 30;
-/// The containers are stopped in this last part of the grace period.
+/// This last part of the termination grace period is reserved for stopping the containers.
 const STOPPING_SECONDS: i64 = 5;
-/// This is the user of the official image.
+/// The official Envoy image runs as this user ID.
 const ENVOY_USER: i64 = 101;
 
 pub struct Pod<'a> {
     pub subject: Subject,
     pub fleet: &'a Fleet,
     pub settings: &'a Settings,
-    /// The Envoy proves its fleet in this way. Without a method, it connects in plaintext.
+    /// Envoy authenticates to the xDS server with this method. Without a method, it connects in plaintext.
     pub method: Option<Method>,
 }
 
 impl Pod<'_> {
-    /// `in_use` has the ports that the Service leads to now.
+    /// Builds the pod spec. `in_use` holds the target ports that the Service has now.
     pub fn spec(&self, in_use: &BTreeSet<Port>) -> PodSpec {
         let (spec, settings) = (&self.fleet.spec, &self.fleet.settings);
         let grace = spec.termination_grace_period_seconds.0.unwrap_or(DEFAULT_GRACE_SECONDS);
@@ -109,7 +109,7 @@ impl Pod<'_> {
             port: IntOrString::Int(PROBE_PORT.into()),
             ..Default::default()
         };
-        // Envoy exits at once on SIGTERM, so the signal waits until clients have been led elsewhere.
+        // Envoy exits at once on SIGTERM, so a preStop hook delays the signal until clients have moved to other pods.
         let seconds = grace - STOPPING_SECONDS.min(grace / 2);
         let pre_stop = Some(LifecycleHandler { sleep: Some(SleepAction { seconds }), ..Default::default() });
         let mounts = [(CONFIG_VOLUME, "/etc/envoy")]
@@ -145,7 +145,8 @@ impl Pod<'_> {
         }
     }
 
-    /// A Gateway's listeners are left out. The list only informs, and a change would roll the pods for each new listener.
+    /// Lists the container ports, without a Gateway's listeners. The list is only informational, and including them
+    /// would roll the pods for each new listener.
     fn container_ports(&self) -> Vec<ContainerPort> {
         let settings = &self.fleet.settings;
         let name = |port: Port| if port == Port::DEFAULT_LISTENER { "http".to_owned() } else { format!("http-{port}") };
@@ -187,7 +188,8 @@ pub fn accept_port(fleet: &Fleet) -> Option<Port> {
     fleet.settings.tunnel.as_ref()?.accept_port()
 }
 
-/// The socket is abstract, so it needs no writable volume and exists only inside the pod.
+/// Returns the address of Envoy's admin socket. It is an abstract Unix socket, so it needs no writable volume and
+/// exists only inside the pod.
 pub fn admin_socket(id: &FleetId) -> String {
     format!("@envoy-admin.{}", label_value(&id.to_string()))
 }

@@ -1,4 +1,4 @@
-//! Brings one fleet's objects into line.
+//! Reconciles the Kubernetes objects of one fleet.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{
     Failure, WorkloadStatus, adopt,
     objects::DesiredObjects,
-    part::{ACCOUNT, BUDGET, CONFIG_MAP, DEPLOYMENT, IDENTITY, PARTS, Part, SERVICE},
+    resource::{ACCOUNT, BUDGET, COMMON_RESOURCES, CONFIG_MAP, DEPLOYMENT, IDENTITY, ManagedResource, SERVICE},
 };
 use crate::{
     api::{
@@ -36,50 +36,56 @@ use crate::{
 
 #[derive(Default)]
 pub struct Applied {
-    /// For each kind, a hash of what we last applied and of what that came to.
+    /// This map holds, for each kind, a hash of the last applied object and of the object that the API server returned.
     hashes: HashMap<&'static str, u128>,
-    /// Of the fleet's identity.
+    /// The fleet's client certificate is due for renewal at this time.
     pub renew_at: Option<Timestamp>,
 }
 
-enum Stop {
-    /// It says nothing of the fleet, and may pass by itself.
-    Outage(ApiError),
+enum ReconcileError {
+    /// The error is not caused by the fleet, and may clear by itself.
+    Transient(ApiError),
     Failed(Failure),
 }
 
-fn failed<T>(reason: &'static str, message: String, is_worth_retrying: bool) -> Result<T, Stop> {
-    Err(Stop::Failed(Failure { reason, message, is_worth_retrying }))
+fn failed<T>(reason: &'static str, message: String, is_retryable: bool) -> Result<T, ReconcileError> {
+    Err(ReconcileError::Failed(Failure { reason, message, is_retryable }))
 }
 
-/// `None` for a fleet that is gone.
+/// Reconciles a fleet's workload and returns its status, or `None` if the fleet is deleted.
 pub async fn reconcile(context: &Context, id: &FleetId, applied: &mut Applied) -> Reply<Option<WorkloadStatus>> {
-    let (mut built, fleet) = {
+    let (mut workload, fleet) = {
         let store = context.store.lock();
-        let Some(live) = store.objects.get(&store.fleet_key(id)) else {
+        let Some(cached) = store.objects.get(&store.fleet_key(id)) else {
             return Ok(None);
         };
-        // What is made from a spec that is partly unreadable could take a running fleet down.
+        // An invalid spec is not applied, because objects built from a partly unreadable spec could take a running
+        // fleet down.
         let is_buildable = |fleet: &&Fleet| {
             fleet.is_managed
-                && !live.is_deleting
+                && !cached.is_deleting
                 && fleet.findings.refusals.iter().all(|it| it.reason != Reason::Invalid)
         };
         let fleet = context.control.engine().fleet(id).map(|view| view.fleet).filter(is_buildable).cloned();
         (
-            WorkloadStatus { uid: live.uid.clone(), generation: live.generation, outcome: None, addresses: Vec::new() },
+            WorkloadStatus {
+                uid: cached.uid.clone(),
+                generation: cached.generation,
+                outcome: None,
+                addresses: Vec::new(),
+            },
             fleet,
         )
     };
-    let Some(fleet) = fleet else { return Ok(Some(built)) };
+    let Some(fleet) = fleet else { return Ok(Some(workload)) };
     let mut pass = Reconciliation { context, id, applied, stored: HashMap::new(), has_users_budget: false };
-    built.outcome = Some(match pass.run(&fleet, &built.uid).await {
+    workload.outcome = Some(match pass.run(&fleet, &workload.uid).await {
         Ok(()) => Ok(()),
-        Err(Stop::Failed(failure)) => Err(failure),
-        Err(Stop::Outage(error)) => return Err(error),
+        Err(ReconcileError::Failed(failure)) => Err(failure),
+        Err(ReconcileError::Transient(error)) => return Err(error),
     });
-    built.addresses = pass.stored.get(SERVICE.kind).map(addresses).unwrap_or_default();
-    Ok(Some(built))
+    workload.addresses = pass.stored.get(SERVICE.kind).map(addresses).unwrap_or_default();
+    Ok(Some(workload))
 }
 
 struct Reconciliation<'a> {
@@ -91,14 +97,14 @@ struct Reconciliation<'a> {
 }
 
 impl Reconciliation<'_> {
-    async fn run(&mut self, fleet: &Fleet, uid: &str) -> Result<(), Stop> {
+    async fn run(&mut self, fleet: &Fleet, uid: &str) -> Result<(), ReconcileError> {
         let has_tls = self.context.control.identities.security.tls != Tls::Off;
         let method = has_tls.then(|| Method::preferred(fleet.control_plane.authentications));
         let for_identity =
             has_tls.then_some(&IDENTITY).into_iter().chain((method == Some(Method::Token)).then_some(&ACCOUNT));
-        // All are checked before any is written, so that a clash leaves nothing half made.
-        for part in PARTS.iter().chain(for_identity) {
-            self.read(part, &fleet.rank.key).await?;
+        // All objects are checked before any is written, so that a name conflict leaves no partial workload.
+        for resource in COMMON_RESOURCES.iter().chain(for_identity) {
+            self.read(resource, &fleet.rank.key).await?;
         }
         if let Some(objection) = chosen_image(&fleet.spec).and_then(objection_to_image) {
             return failed("EnvoyTooOld", format!("spec.image: {objection}"), false);
@@ -109,9 +115,9 @@ impl Reconciliation<'_> {
             Ok(desired) => desired,
             Err(error) => return failed("ApplyFailed", format!("cannot make the bootstrap: {error}"), false),
         };
-        for part in [&CONFIG_MAP, &DEPLOYMENT, &SERVICE] {
-            let managers = self.stored.get(part.kind).and_then(adopt::managers_after_adoption);
-            self.merge(part, managers.map(|it| json!({"metadata": {"managedFields": it}}))).await?;
+        for resource in [&CONFIG_MAP, &DEPLOYMENT, &SERVICE] {
+            let managers = self.stored.get(resource.kind).and_then(adopt::managers_after_adoption);
+            self.merge(resource, managers.map(|it| json!({"metadata": {"managedFields": it}}))).await?;
         }
 
         if let Some(method) = method {
@@ -119,14 +125,14 @@ impl Reconciliation<'_> {
         }
         self.apply(&CONFIG_MAP, desired.config_map()).await?;
         let replicas =
-            fleet.spec.size.0.map(i64::from).or_else(|| adopt::replicas_left_to_us(self.stored.get(DEPLOYMENT.kind)?));
+            fleet.spec.size.0.map(i64::from).or_else(|| adopt::owned_replicas(self.stored.get(DEPLOYMENT.kind)?));
         let in_use = self.stored.get(SERVICE.kind).map(listeners).unwrap_or_default();
         self.apply(&DEPLOYMENT, desired.deployment(replicas, &in_use)).await?;
         if !in_use.is_empty() && !fleet.settings.ports.is_subset(&in_use) {
             self.await_envoys()?;
         }
         let service = json!(desired.service());
-        let ports = self.stored.get(SERVICE.kind).and_then(|stored| adopt::ports_without_strangers(stored, &service));
+        let ports = self.stored.get(SERVICE.kind).and_then(|stored| adopt::without_foreign_ports(stored, &service));
         self.merge(&SERVICE, ports.map(|it| json!({"spec": {"ports": it}}))).await?;
         self.apply(&SERVICE, service).await?;
 
@@ -145,11 +151,11 @@ impl Reconciliation<'_> {
         desired: &DesiredObjects<'_>,
         method: Method,
         ca_bundle: Option<&String>,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), ReconcileError> {
         let identities = &self.context.control.identities;
-        let server = identities
-            .server()
-            .ok_or_else(|| Stop::Outage(ApiError::unanswered("there is no authority for xDS yet")))?;
+        let server = identities.server().ok_or_else(|| {
+            ReconcileError::Transient(ApiError::unanswered("the certificate authority for xDS is not loaded yet"))
+        })?;
         if method == Method::Token {
             self.apply(&ACCOUNT, desired.account()).await?;
             return self.apply(&IDENTITY, desired.identity(&server.authority.roots(ca_bundle), None)).await;
@@ -168,15 +174,15 @@ impl Reconciliation<'_> {
         Ok(())
     }
 
-    /// Passes once every pod that gets requests has opened the fleet's ports.
-    fn await_envoys(&self) -> Result<(), Stop> {
+    /// Succeeds once every ready pod listens on the fleet's ports.
+    fn await_envoys(&self) -> Result<(), ReconcileError> {
         let ready = self.stored.get(DEPLOYMENT.kind).and_then(|it| it["status"]["readyReplicas"].as_u64()).unwrap_or(0);
         let mut store = self.context.store.lock();
-        let live_from = store.histories.get(self.id).and_then(|history| history.listeners_from());
-        let has_opened = |(connected, floor): &(u32, Option<u64>)| {
-            u64::from(*connected) >= ready && (*connected == 0 || *floor >= live_from)
+        let first_revision = store.histories.get(self.id).and_then(|history| history.listeners_from());
+        let has_opened = |(connected, min_revision): &(u32, Option<u64>)| {
+            u64::from(*connected) >= ready && (*connected == 0 || *min_revision >= first_revision)
         };
-        if store.reach.get(self.id).is_some_and(has_opened) {
+        if store.envoy_progress.get(self.id).is_some_and(has_opened) {
             return Ok(());
         }
         store.awaiting_envoys.insert(self.id.clone());
@@ -184,69 +190,73 @@ impl Reconciliation<'_> {
         failed(Failure::AWAITING_ENVOYS, message.to_owned(), false)
     }
 
-    fn describe(&self, part: &Part) -> String {
-        format!("{} {}/{}", part.kind, self.id.0.namespace, part.name(self.id))
+    fn describe(&self, resource: &ManagedResource) -> String {
+        format!("{} {}/{}", resource.kind, self.id.0.namespace, resource.name(self.id))
     }
 
-    fn collection(&self, part: &Part) -> Collection {
-        Collection::new(&self.context.client, part.api_version, part.plural).within(&self.id.0.namespace)
+    fn collection(&self, resource: &ManagedResource) -> Collection {
+        Collection::new(&self.context.client, resource.api_version, resource.plural).within(&self.id.0.namespace)
     }
 
-    fn checked<T>(&self, part: &Part, reply: Reply<T>) -> Result<T, Stop> {
+    fn checked<T>(&self, resource: &ManagedResource, reply: Reply<T>) -> Result<T, ReconcileError> {
         reply.or_else(|error| match error.code {
-            0 | CONFLICT | 429 | 503 => Err(Stop::Outage(error)),
-            _ => failed("ApplyFailed", format!("the API server refused {}: {error}", self.describe(part)), true),
+            0 | CONFLICT | 429 | 503 => Err(ReconcileError::Transient(error)),
+            _ => failed("ApplyFailed", format!("the API server refused {}: {error}", self.describe(resource)), true),
         })
     }
 
-    async fn read(&mut self, part: &Part, fleet: &Key) -> Result<(), Stop> {
-        let Some(object) = self.checked(part, self.collection(part).get(&part.name(self.id)).await)? else {
+    async fn read(&mut self, resource: &ManagedResource, fleet: &Key) -> Result<(), ReconcileError> {
+        let Some(object) = self.checked(resource, self.collection(resource).get(&resource.name(self.id)).await)? else {
             return Ok(());
         };
         if adopt::belongs_to(&object, fleet) {
-            self.stored.insert(part.kind, object);
-        } else if *part == BUDGET {
-            // The user's own budget for these pods, most likely. A second would block every eviction.
+            self.stored.insert(resource.kind, object);
+        } else if *resource == BUDGET {
+            // This PodDisruptionBudget is most likely the user's own for these pods. A second one would block every
+            // eviction.
             self.has_users_budget = true;
         } else {
             let message = format!(
                 "{} exists and is not this fleet's; remove it, or give the fleet another name",
-                self.describe(part)
+                self.describe(resource)
             );
             return failed("NameTaken", message, true);
         }
         Ok(())
     }
 
-    async fn merge(&mut self, part: &Part, patch: Option<Value>) -> Result<(), Stop> {
-        let (Some(mut patch), Some(stored)) = (patch, self.stored.get(part.kind)) else { return Ok(()) };
+    async fn merge(&mut self, resource: &ManagedResource, patch: Option<Value>) -> Result<(), ReconcileError> {
+        let (Some(mut patch), Some(stored)) = (patch, self.stored.get(resource.kind)) else { return Ok(()) };
         patch["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"].clone();
-        let merged = self.checked(part, self.collection(part).merge(&part.name(self.id), &patch).await)?;
-        self.stored.insert(part.kind, merged);
+        let merged = self.checked(resource, self.collection(resource).merge(&resource.name(self.id), &patch).await)?;
+        self.stored.insert(resource.kind, merged);
         Ok(())
     }
 
-    async fn apply(&mut self, part: &Part, wanted: impl Serialize) -> Result<(), Stop> {
+    async fn apply(&mut self, resource: &ManagedResource, wanted: impl Serialize) -> Result<(), ReconcileError> {
         let mut wanted = json!(wanted);
         let wanted_text = wanted.to_string();
-        let stored = self.stored.get(part.kind);
+        let stored = self.stored.get(resource.kind);
         if let Some(stored) = stored {
-            if self.applied.hashes.get(part.kind) == Some(&fingerprint(&wanted_text, stored)) {
+            if self.applied.hashes.get(resource.kind) == Some(&fingerprint(&wanted_text, stored)) {
                 return Ok(());
             }
-            // What we decided holds only for the object as we saw it.
+            // The resource version is a precondition, because the update is valid only for the object as it was read.
             wanted["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"].clone();
         }
-        // Without force, an object that someone made since we looked is not taken over.
-        let result =
-            self.checked(part, self.collection(part).apply(&part.name(self.id), &wanted, stored.is_some()).await)?;
-        self.applied.hashes.insert(part.kind, fingerprint(&wanted_text, &result));
-        self.stored.insert(part.kind, result);
+        // A new object is applied without force, so that one that someone else created since the read is not taken
+        // over.
+        let result = self.checked(
+            resource,
+            self.collection(resource).apply(&resource.name(self.id), &wanted, stored.is_some()).await,
+        )?;
+        self.applied.hashes.insert(resource.kind, fingerprint(&wanted_text, &result));
+        self.stored.insert(resource.kind, result);
         Ok(())
     }
 }
 
-/// Leaves out what changes by itself, such as the status.
+/// Hashes the desired and the stored object, without the fields that change by themselves, such as the status.
 fn fingerprint(wanted: &str, stored: &Value) -> u128 {
     let metadata = ["uid", "labels", "annotations", "ownerReferences"].map(|field| &stored["metadata"][field]);
     xxh3_128(json!([wanted, metadata, stored["spec"], stored["data"]]).to_string().as_bytes())
