@@ -217,7 +217,7 @@ impl Findings {
     }
 
     /// Tells whether `field`, one of its descendants or one of its ancestors is refused or misspelt.
-    pub fn touch(&self, field: impl Into<FieldPath>) -> bool {
+    pub fn affect(&self, field: impl Into<FieldPath>) -> bool {
         let field = field.into();
         let mut places = self.refusals.iter().flat_map(|refusal| refusal.meant.iter().chain([&refusal.field]));
         places.any(|place| place.starts_with(&field) || (!place.is_root() && field.starts_with(place)))

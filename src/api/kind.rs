@@ -131,7 +131,7 @@ impl Kind {
     }
 
     /// Tells whether objects of the kind affect which fleet a route is assigned to.
-    pub fn shapes_fleets(self) -> bool {
+    pub fn affects_assignment(self) -> bool {
         matches!(self.row().role, Role::Fleet | Role::Listeners)
     }
 

@@ -29,7 +29,7 @@ pub use document::read_document;
 pub use finding::{FieldPath, Findings, Reason, Refusal};
 pub use kind::{GATEWAY_GROUP, GROUP, Kind};
 pub use object_ref::ObjectRef;
-pub use origin::{LineKey, Lines, Origin, Place};
+pub use origin::{LineKey, Lines, Location, Origin};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {

@@ -74,22 +74,22 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn place_of(&self, field: &FieldPath) -> Option<Place> {
-        Some(Place { file: self.file.clone()?, line: self.lines.of(field) })
+    pub fn place_of(&self, field: &FieldPath) -> Option<Location> {
+        Some(Location { file: self.file.clone()?, line: self.lines.of(field) })
     }
 
-    pub fn start(&self) -> Option<Place> {
+    pub fn start(&self) -> Option<Location> {
         self.place_of(&FieldPath::default())
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct Location {
     pub file: Arc<Path>,
     pub line: Option<u32>,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&on_one_line(&self.file.to_string_lossy()))?;
         self.line.map_or(Ok(()), |line| write!(f, ":{line}"))

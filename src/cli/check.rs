@@ -10,7 +10,7 @@ use super::{
     output::{self, ReportFormat},
 };
 use crate::{
-    api::{Findings, Place},
+    api::{Findings, Location},
     common::text::counted,
     engine::Verdict,
     files::FileError,
@@ -90,7 +90,7 @@ fn as_text(verdicts: &[&Verdict], errors: &[FileError], unreachable: &Unreachabl
 }
 
 fn as_json(verdicts: &[&Verdict], errors: &[FileError], unreachable: &Unreachable) -> Value {
-    let file = |place: &Place| place.file.to_string_lossy().into_owned();
+    let file = |place: &Location| place.file.to_string_lossy().into_owned();
     let resources = verdicts.iter().map(|verdict| {
         let first_fault = verdict.findings.refusals.first().map(|refusal| refusal.field.clone());
         let place = verdict.origin.place_of(&first_fault.unwrap_or_default());

@@ -15,7 +15,7 @@ use crate::{
     common::text::{counted, on_one_line},
     inspect::{
         config_dump,
-        diff::{Change, Diff, Effect, Fate, FleetDiff, RequestChange, ResourceChange},
+        diff::{Change, ChangeKind, Diff, Effect, FleetDiff, RequestChange, ResourceChange},
         proto::{self, Policy, Routing},
     },
 };
@@ -83,7 +83,8 @@ fn summary(diff: &Diff) -> String {
     let requests = || diff.fleets.iter().flat_map(|fleet| &fleet.requests);
     let count = |change| requests().filter(|it| it.change == change).count();
     let without_auth = requests().filter(|it| !it.removed_auth.is_empty()).count();
-    let refused = diff.resources.iter().filter(|it| matches!(it.change, Fate::Ambiguous | Fate::Refused)).count();
+    let refused =
+        diff.resources.iter().filter(|it| matches!(it.change, ChangeKind::Ambiguous | ChangeKind::Refused)).count();
     let parts = [
         Some(format!(
             "Routes: {} gained, {} lost, {} changed.",
@@ -158,10 +159,10 @@ fn resource(it: &ResourceChange) -> Vec<String> {
     let (before, after) = (it.fleets_before.join(", "), it.fleets_after.join(", "));
     let leaves = if before.is_empty() || !after.is_empty() { String::new() } else { format!(", and leaves {before}") };
     let heading = match it.change {
-        Fate::Moved => format!("~ {} moves from {before} to {after}", it.resource),
-        Fate::Ambiguous => format!("! {} becomes ambiguous{leaves}", it.resource),
-        Fate::Refused => format!("! {} is refused ({}){leaves}", it.resource, it.reason),
-        Fate::Accepted => format!("+ {} is no longer refused", it.resource),
+        ChangeKind::Moved => format!("~ {} moves from {before} to {after}", it.resource),
+        ChangeKind::Ambiguous => format!("! {} becomes ambiguous{leaves}", it.resource),
+        ChangeKind::Refused => format!("! {} is refused ({}){leaves}", it.resource, it.reason),
+        ChangeKind::Accepted => format!("+ {} is no longer refused", it.resource),
     };
     [heading].into_iter().chain((!it.message.is_empty()).then(|| format!("    {}", it.message))).collect()
 }

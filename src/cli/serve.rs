@@ -109,7 +109,7 @@ pub fn follow_directory(
         // An unreadable file stops the start, because serving the other files would remove its routes from Envoys that
         // still have them.
         require_readable(&first.unreadable)?;
-        control.catch_up_by(watcher.add_waiter());
+        control.set_catch_up_handler(watcher.add_waiter());
         Follower::new(&control, watcher, store, grace_period).run(first)
     });
     server.spawn_until_shutdown(async { following.await? });

@@ -73,7 +73,7 @@ pub fn compile(object: &Object, spec: &CustomDomainSpec, platform: Platform) -> 
     for (field, is_given) in
         [("spec.domain", spec.domain.get().is_some()), ("spec.certificate", spec.certificate.get().is_some())]
     {
-        if !is_given && !findings.touch(field) {
+        if !is_given && !findings.affect(field) {
             findings.refuse(Reason::Invalid, field, "this field is required; add it");
         }
     }
@@ -103,7 +103,7 @@ pub fn compile(object: &Object, spec: &CustomDomainSpec, platform: Platform) -> 
     }
     let dedicated_domain = domain.as_ref().filter(|_| fleet == FleetChoice::Unnamed);
     let dedicated = dedicated_domain.and_then(|domain| dedicated(object, spec, domain, platform, &mut findings));
-    let redirects_to_https = spec.https_redirect.0 == Some(true) || findings.touch("spec.httpsRedirect");
+    let redirects_to_https = spec.https_redirect.0 == Some(true) || findings.affect("spec.httpsRedirect");
     CustomDomain {
         rank: object.rank.clone(),
         domain,

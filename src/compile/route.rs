@@ -99,7 +99,7 @@ impl FleetChoice {
         match written.get() {
             Some(named) => reference(named, "EnvoyFleet", &"spec.fleet".into(), findings)
                 .map_or(Self::Unreadable, |name| Self::Named(FleetId(name))),
-            None if findings.touch("spec.fleet") => Self::Unreadable,
+            None if findings.affect("spec.fleet") => Self::Unreadable,
             None => Self::Unnamed,
         }
     }
@@ -113,7 +113,7 @@ pub(super) fn hosts(written: &Lenient<Vec<Lenient<String>>>, at: FieldPath, find
             entries.filter_map(|(index, host)| findings.check(at.index(index), host.get()?.parse())).collect()
         }
         // An invalid list gets no default, which would put a route that was meant for one host on every host.
-        None if findings.touch(at) => BTreeSet::new(),
+        None if findings.affect(at) => BTreeSet::new(),
         None => BTreeSet::from([Host::any()]),
     }
 }

@@ -149,7 +149,7 @@ impl<'a> Follower<'a> {
     fn record_defined_fleets(&mut self, now: Timestamp) {
         let is_in_a_file = |key: &Key| !self.kept.contains(key) && !self.watcher.is_vanishing(key);
         let defined = self.definitions.iter().filter(|(key, _)| is_in_a_file(key)).map(|(_, id)| id).collect();
-        self.identities.note_defined(&defined, self.watcher.is_empty(), now);
+        self.identities.record_defined(&defined, self.watcher.is_empty(), now);
     }
 
     fn deadline(&self, absence: &Absence) -> Timestamp {

@@ -120,7 +120,7 @@ impl Control {
         self.revision.load(Relaxed)
     }
 
-    pub fn catch_up_by(&self, add_waiter: impl Fn(Waiter) + Send + Sync + 'static) {
+    pub fn set_catch_up_handler(&self, add_waiter: impl Fn(Waiter) + Send + Sync + 'static) {
         _ = self.add_waiter.set(Box::new(add_waiter));
     }
 

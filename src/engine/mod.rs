@@ -152,7 +152,7 @@ impl Engine {
     }
 
     fn put(&mut self, object: &Object) {
-        if !self.verdicts.note(object) {
+        if !self.verdicts.record(object) {
             return;
         }
         self.work.compiled += 1;
@@ -192,9 +192,6 @@ impl Engine {
         match key.kind {
             Kind::EnvoyFleet => self.fleets.remove(&FleetId(key.name.clone())),
             Kind::CustomDomain => self.domains.remove(&key.name),
-            Kind::Api | Kind::StaticRoute | Kind::HttpRoute | Kind::GrpcRoute | Kind::TlsRoute => {
-                self.routes.remove(key, &mut self.states)
-            }
             Kind::GatewayClass => self.set_class(key, None),
             Kind::Gateway | Kind::ListenerSet => {
                 self.gateways.remove_parent(key);
@@ -210,6 +207,10 @@ impl Engine {
             Kind::EndpointSlice => self.set_slice(key, None),
             Kind::Secret => self.set_secret(key, None),
             Kind::ReferenceGrant => self.set_grant(key, None),
+            route => {
+                debug_assert!(route.is_route(), "the engine cannot delete a {}", route.as_str());
+                self.routes.remove(key, &mut self.states)
+            }
         }
     }
 

@@ -20,8 +20,10 @@ use crate::{
     testing::{certificate_secret, object, seeded, to_port},
 };
 
-/// Gives every verdict, and each fleet's IR and number of routes.
-pub fn state(engine: &Engine) -> (Vec<Verdict>, Vec<(FleetId, Arc<ir::Fleet>, usize)>) {
+/// A served fleet has an id, an IR and a number of routes.
+type ServedFleet = (FleetId, Arc<ir::Fleet>, usize);
+
+pub fn state(engine: &Engine) -> (Vec<Verdict>, Vec<ServedFleet>) {
     let fleets = engine.fleets().map(|view| (view.id.clone(), view.ir.clone(), view.routes));
     (engine.verdicts().cloned().collect(), fleets.collect())
 }

@@ -77,7 +77,7 @@ pub struct Verdicts {
 
 impl Verdicts {
     /// Records an object, and tells whether its content is new. An object that only moved to another file is not new.
-    pub fn note(&mut self, object: &Object) -> bool {
+    pub fn record(&mut self, object: &Object) -> bool {
         let Some(record) = self.records.get_mut(object.key()) else {
             let verdict = Verdict::new(object.key(), None, Findings::default(), object.origin.clone());
             let record = Record { fingerprints: Revisions::new(object.fingerprint), verdict, is_decided: false };

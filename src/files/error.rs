@@ -2,19 +2,19 @@
 
 use std::{fmt, path::Path};
 
-use crate::api::Place;
+use crate::api::Location;
 
 /// The reason why a file yields no resources at all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FileError {
-    pub place: Place,
+    pub place: Location,
     pub message: String,
 }
 
 impl FileError {
     pub(super) fn from_io(path: &Path, error: &std::io::Error) -> Self {
         let message = format!("cannot read this path: {error}; check the path and its permissions");
-        Self { place: Place { file: path.into(), line: None }, message }
+        Self { place: Location { file: path.into(), line: None }, message }
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::FileError;
 use crate::api::{
-    FieldPath, Kind, Lines, Object, Origin, Place, read_document,
+    FieldPath, Kind, Lines, Location, Object, Origin, read_document,
     yaml::{self, Dialect, Document},
 };
 
@@ -16,7 +16,7 @@ const MAX_API_EXPANSION: usize = 16;
 
 /// Reads a text file, which must be in UTF-8 or UTF-16 and within the size limit.
 pub fn read_text(path: &Path) -> Result<String, FileError> {
-    let fault = |line, message| FileError { place: Place { file: path.into(), line }, message };
+    let fault = |line, message| FileError { place: Location { file: path.into(), line }, message };
     let mut bytes = Vec::new();
     let file = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     if file.map_err(|error| FileError::from_io(path, &error))? as u64 > MAX_FILE_BYTES {
@@ -30,7 +30,7 @@ pub fn read_text(path: &Path) -> Result<String, FileError> {
 }
 
 pub fn read(path: &Arc<Path>) -> Result<Vec<Arc<Object>>, FileError> {
-    let fault = |line, message| FileError { place: Place { file: path.clone(), line }, message };
+    let fault = |line, message| FileError { place: Location { file: path.clone(), line }, message };
     let text = read_text(path)?;
     let documents: Vec<ParsedResources> =
         yaml::parse(&text, Dialect::Kubectl).map_err(|error| fault(error.line, error.message))?;

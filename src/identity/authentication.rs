@@ -156,7 +156,7 @@ impl Principal {
     pub fn refuse(&self, refusal: Refusal) -> Status {
         // A new connection may come with a newer certificate, or reach a replica that has room.
         self.connection.retire.cancel();
-        self.identities.refusals.turn_away(refusal, self.connection.peer, self.subject().map(|it| it.fleet.clone()))
+        self.identities.refusals.reject(refusal, self.connection.peer, self.subject().map(|it| it.fleet.clone()))
     }
 
     /// Fails if the connection's certificate is no longer trusted. The validator skips this check, because it reveals

@@ -28,13 +28,13 @@ impl Refusals {
     }
 
     /// Counts and logs the refusal, and records the caller for `fleetgate status`.
-    pub fn turn_away(&self, refusal: Refusal, peer: SocketAddr, fleet: Option<FleetId>) -> Status {
+    pub fn reject(&self, refusal: Refusal, peer: SocketAddr, fleet: Option<FleetId>) -> Status {
         self.turned_away.record(Caller { address: peer.ip().to_canonical(), fleet, refusal });
-        self.note(refusal, peer)
+        self.record(refusal, peer)
     }
 
     /// Counts and logs the refusal. Anyone can cause refusals, so each kind is logged at most once in ten seconds.
-    pub fn note(&self, refusal: Refusal, peer: SocketAddr) -> Status {
+    pub fn record(&self, refusal: Refusal, peer: SocketAddr) -> Status {
         self.counts[refusal as usize].fetch_add(1, Relaxed);
         let period = Timestamp::now().as_second() / 10;
         if self.last_logged[refusal as usize].swap(period, Relaxed) != period {

@@ -79,7 +79,7 @@ impl IdentityStore {
     }
 
     /// Starts the grace period of each known fleet that is no longer defined, and cancels it for the defined ones.
-    pub fn note_defined(&mut self, defined: &BTreeSet<&FleetId>, is_directory_empty: bool, now: Timestamp) {
+    pub fn record_defined(&mut self, defined: &BTreeSet<&FleetId>, is_directory_empty: bool, now: Timestamp) {
         // The first file to reappear in an empty directory need not be the fleet's, so the grace periods restart then.
         let is_refilled = mem::replace(&mut self.is_directory_empty, is_directory_empty) && !is_directory_empty;
         self.missing.retain(|id, _| !defined.contains(id));

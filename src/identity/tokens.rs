@@ -26,9 +26,9 @@ const MAX_CACHED_REVIEWS: usize = 50_000;
 const CONCURRENT_REVIEWS: usize = 8;
 
 pub enum Reviewed {
-    As(FleetId),
+    Authenticated(FleetId),
     Refused,
-    Unanswered,
+    Unavailable,
 }
 
 /// A function that reviews a token, its first argument, for an audience, its second.
@@ -71,7 +71,7 @@ impl Tokens {
             return Ok(());
         }
         match (self.reviewer)(token.to_owned(), subject.audience()).await {
-            Reviewed::As(fleet) if fleet == subject.fleet => {
+            Reviewed::Authenticated(fleet) if fleet == subject.fleet => {
                 let mut accepted = self.accepted.lock();
                 if accepted.len() >= MAX_CACHED_REVIEWS {
                     accepted.clear();
@@ -79,9 +79,9 @@ impl Tokens {
                 accepted.insert(key, Instant::now());
                 Ok(())
             }
-            Reviewed::Unanswered if was_accepted_within(REVIEW_TTL_IN_OUTAGE) => Ok(()),
-            Reviewed::Unanswered => Err(Refusal::TokenUnchecked),
-            Reviewed::As(_) | Reviewed::Refused => {
+            Reviewed::Unavailable if was_accepted_within(REVIEW_TTL_IN_OUTAGE) => Ok(()),
+            Reviewed::Unavailable => Err(Refusal::TokenUnchecked),
+            Reviewed::Authenticated(_) | Reviewed::Refused => {
                 self.accepted.lock().remove(&key);
                 Err(Refusal::BadToken)
             }

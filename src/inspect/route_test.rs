@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{
-        FieldPath, FieldValidation, Findings, Lines, Opaque, Place, decode,
+        FieldPath, FieldValidation, Findings, Lines, Location, Opaque, decode,
         yaml::{self, Dialect, Document},
     },
     common::text::{closest, listed, quoted},
@@ -57,14 +57,14 @@ struct Expectation {
 
 pub struct Case {
     pub name: String,
-    pub place: Place,
+    pub place: Location,
     request: ExplainRequest,
     expectation: Expectation,
 }
 
 /// Reads the cases of every RouteTest in a file.
 pub fn read(path: &Arc<Path>) -> Result<Vec<Case>, Vec<FileError>> {
-    let fault = |line, message| FileError { place: Place { file: path.clone(), line }, message };
+    let fault = |line, message| FileError { place: Location { file: path.clone(), line }, message };
     let text = files::read_text(path).map_err(|error| vec![error])?;
     let documents: Vec<Document> =
         yaml::parse(&text, Dialect::Kubectl).map_err(|it| vec![fault(it.line, it.message)])?;
@@ -115,7 +115,7 @@ fn compile(test: RouteTest, path: &Arc<Path>, lines: &Lines, findings: &mut Find
         let fleet = written.fleet.or(test.fleet.clone()).unwrap_or_default();
         Some(Case {
             name: written.name.unwrap_or_else(|| asked.to_owned()),
-            place: Place { file: path.clone(), line: lines.of(&at) },
+            place: Location { file: path.clone(), line: lines.of(&at) },
             request: ExplainRequest { fleet, method: method.to_owned(), url: url.trim_start().to_owned(), headers },
             expectation: written.expect,
         })

@@ -100,7 +100,7 @@ impl Host {
     }
 
     /// Returns this host, then each `*.` wildcard that covers it, the most specific first, and then `*`.
-    pub fn widenings(&self) -> Vec<Self> {
+    pub fn with_covering_wildcards(&self) -> Vec<Self> {
         let parents = self.0.match_indices('.').map(|(at, _)| Self(format!("*{}", &self.0[at..]).into()));
         let mut all: Vec<_> = [self.clone()].into_iter().chain(parents).chain([Self::any()]).collect();
         all.dedup();

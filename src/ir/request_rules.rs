@@ -29,7 +29,7 @@ pub struct RequestRules<S = Value> {
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Parameter {
     pub name: String,
-    pub place: Place,
+    pub place: ParameterLocation,
     pub encoding: Encoding,
     pub is_required: bool,
     /// An empty value, as in `?name=`, counts as an absent parameter.
@@ -41,14 +41,14 @@ pub struct Parameter {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Place {
+pub enum ParameterLocation {
     Path,
     Query,
     Header,
     Cookie,
 }
 
-impl Place {
+impl ParameterLocation {
     pub const ALL: [Self; 4] = [Self::Path, Self::Query, Self::Header, Self::Cookie];
 
     pub fn as_str(self) -> &'static str {

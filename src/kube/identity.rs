@@ -80,21 +80,19 @@ async fn read_or_create(secrets: &Api<Secret>, may_create: bool) -> anyhow::Resu
 
 async fn review(reviews: Api<TokenReview>, token: String, audience: String) -> Reviewed {
     let audiences = Some(vec![audience]);
-    let review = TokenReview {
-        spec: TokenReviewSpec { token: token.into(), audiences: audiences.clone() },
-        ..Default::default()
-    };
+    let review =
+        TokenReview { spec: TokenReviewSpec { token: token, audiences: audiences.clone() }, ..Default::default() };
     let status = match with_timeout(REVIEW_TIMEOUT, reviews.create(&post_params(), &review)).await {
         Ok(answer) => answer.status.unwrap_or_default(),
         Err(error) => {
             if error.code == FORBIDDEN {
                 warn!("cannot check an Envoy's token: {error}; allow fleetgate to `create` `tokenreviews`");
             }
-            return Reviewed::Unanswered;
+            return Reviewed::Unavailable;
         }
     };
     // The audiences are compared because an authenticator that ignores audiences answers without fleetgate's audience.
     let is_for_us = status.authenticated == Some(true) && status.audiences == audiences;
     let user = status.user.and_then(|it| it.username).filter(|_| is_for_us);
-    user.as_deref().and_then(Tokens::fleet_of_user).map_or(Reviewed::Refused, Reviewed::As)
+    user.as_deref().and_then(Tokens::fleet_of_user).map_or(Reviewed::Refused, Reviewed::Authenticated)
 }

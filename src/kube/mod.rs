@@ -100,7 +100,7 @@ pub async fn start(
         is_leading: watch::Sender::new(false),
     });
     let for_waiters = context.clone();
-    context.control.catch_up_by(move |waiter| catch_up::serve(for_waiters.clone(), waiter));
+    context.control.set_catch_up_handler(move |waiter| catch_up::serve(for_waiters.clone(), waiter));
     match context.settings.webhook_address {
         Some(address) => server
             .spawn_until_shutdown(admission::serve(context.clone(), server::bind(address, "--webhook-addr").await?)),

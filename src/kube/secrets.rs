@@ -41,7 +41,7 @@ pub struct SecretReferences(HashMap<Key, BTreeSet<Key>>);
 impl SecretReferences {
     /// Records the references of the event's resource, and returns whether they changed.
     pub fn update(&mut self, context: &Context, event: &Event) -> bool {
-        let source = |usage: SecretRef| match usage {
+        let source = |secret_ref: SecretRef| match secret_ref {
             SecretRef::CookieKey { .. } => Some(root_key_name(&context.namespace)),
             other => other.stored_in().cloned(),
         };

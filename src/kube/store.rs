@@ -112,7 +112,7 @@ impl Store {
         }
         self.objects.insert(key.clone(), cached);
         self.classes.extend((key.kind == Kind::GatewayClass).then(|| key.clone()));
-        self.fleets_and_domains.extend(key.kind.shapes_fleets().then(|| key.clone()));
+        self.fleets_and_domains.extend(key.kind.affects_assignment().then(|| key.clone()));
         if key.kind.has_status() {
             self.stale_statuses.insert(key.clone());
         }

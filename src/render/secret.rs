@@ -83,7 +83,7 @@ impl SecretForms for Forms {
         self.0.reference.is_ca_bundle()
     }
 
-    fn reworded(&self, number: u64) -> Option<Vec<u8>> {
+    fn as_new_version(&self, number: u64) -> Option<Vec<u8>> {
         (!self.0.reference.is_for_oauth2()).then(|| encode(&self.0, &format!("# {number}\n")))
     }
 

@@ -52,9 +52,14 @@ pub async fn serve(
     }
     info!("ready");
     let (cache, registry) = (control.cache.clone(), control.registry.clone());
-    let places = Arc::new(Semaphore::new(limits.max_streams));
-    let discovery =
-        Discovery { cache, registry, places, empty_fleet: Arc::new(empty_snapshot()), shutdown: shutdown.clone() };
+    let stream_permits = Arc::new(Semaphore::new(limits.max_streams));
+    let discovery = Discovery {
+        cache,
+        registry,
+        stream_permits,
+        empty_fleet: Arc::new(empty_snapshot()),
+        shutdown: shutdown.clone(),
+    };
     let routes = Routes::from(gauges::router(control.registry.clone()))
         .add_service(discovery)
         .add_service(validator::service())
@@ -94,7 +99,7 @@ impl Acceptor {
             return Box::pin(self.serve_http2(socket, PeerConnection::new(peer, None))).await;
         }
         let Some(server) = self.identities.server() else {
-            return drop(self.identities.refusals.turn_away(Refusal::TlsOff, peer, None));
+            return drop(self.identities.refusals.reject(Refusal::TlsOff, peer, None));
         };
         match timeout(SETUP_TIMEOUT, Box::pin(TlsAcceptor::from(server.config.clone()).accept(socket))).await {
             Ok(Ok(stream)) => {
@@ -104,9 +109,9 @@ impl Acceptor {
             // One side has rejected the other's certificate. Only this case counts as a refused Envoy, because a health
             // check that just closes the connection also fails the handshake.
             Ok(Err(error)) if error.get_ref().and_then(|it| it.downcast_ref()).is_some_and(is_about_a_certificate) => {
-                drop(self.identities.refusals.turn_away(Refusal::Handshake, peer, None))
+                drop(self.identities.refusals.reject(Refusal::Handshake, peer, None))
             }
-            _ => drop(self.identities.refusals.note(Refusal::Handshake, peer)),
+            _ => drop(self.identities.refusals.record(Refusal::Handshake, peer)),
         }
     }
 

@@ -105,7 +105,7 @@ pub enum Details {
 pub trait SecretForms: Send + Sync {
     fn is_ca_bundle(&self) -> bool;
     /// Encodes the secret with a numbered comment, so that Envoy treats it as new and loads it again.
-    fn reworded(&self, number: u64) -> Option<Vec<u8>>;
+    fn as_new_version(&self, number: u64) -> Option<Vec<u8>>;
     /// Returns a secret of the same name and type that Envoy is sure to load, and that grants nothing. Envoy cannot be
     /// told to forget a secret, so a bad one is overwritten.
     fn placeholder(&self) -> Option<Resource>;

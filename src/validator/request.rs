@@ -17,7 +17,8 @@ use crate::{
         text::{listed, quoted},
     },
     ir::request_rules::{
-        Body, MAX_BODY_BYTES, Parameter, Place, RequestRules, Style, Syntax, essence, media_parameters, specificity,
+        Body, MAX_BODY_BYTES, Parameter, ParameterLocation, RequestRules, Style, Syntax, essence, media_parameters,
+        specificity,
     },
     json_schema::{Checker, Compiler, Json, MAX_FAULTS, MAX_PATTERN_STEPS, Schema, SchemaId, Shape},
 };
@@ -165,7 +166,9 @@ impl<'a> Check<'a> {
         let mut query = Text { raw: query, escapes: Escapes::Form }.pairs('&');
         let cookies = text::cookies(headers.get("cookie").unwrap_or_default());
         let mut given_empty = HashSet::new();
-        for Parameter { name, .. } in rules.parameters.iter().filter(|it| it.may_be_empty && it.place == Place::Query) {
+        for Parameter { name, .. } in
+            rules.parameters.iter().filter(|it| it.may_be_empty && it.place == ParameterLocation::Query)
+        {
             let Some(texts) = query.get_mut(name.as_str()) else { continue };
             texts.retain(|text| !text.raw.is_empty());
             if texts.is_empty() {
@@ -185,24 +188,26 @@ impl<'a> Check<'a> {
                     || styles.get(&(*place, stem)) == Some(&Style::DeepObject)
             };
             let value = match place {
-                Place::Path | Place::Header => {
+                ParameterLocation::Path | ParameterLocation::Header => {
                     let segment = || segments.as_ref()?.get(rules.path_names.iter().position(|it| it == name)? + 1);
                     let text = match place {
-                        Place::Path => segment().map(|it| Text { raw: it.as_str(), escapes: Escapes::Percent }),
+                        ParameterLocation::Path => {
+                            segment().map(|it| Text { raw: it.as_str(), escapes: Escapes::Percent })
+                        }
                         _ => headers.get(name).map(Text::plain),
                     };
                     text.map(|text| self.reader.styled_text(name, *encoding, &shape, text)).transpose()
                 }
-                Place::Query => {
+                ParameterLocation::Query => {
                     let all = [&query].into_iter().chain(with_plus_signs.iter().filter(|_| *allows_reserved));
                     let read = |pairs| self.reader.styled_pairs(name, *encoding, &shape, pairs, &is_taken).transpose();
                     let readings: Option<Vec<_>> = all.map(read).collect();
                     readings.map(|readings| self.reader.choose(&shape, readings)).transpose()
                 }
-                Place::Cookie => self.reader.styled_pairs(name, *encoding, &shape, &cookies, &is_taken),
+                ParameterLocation::Cookie => self.reader.styled_pairs(name, *encoding, &shape, &cookies, &is_taken),
             };
-            let is_needed =
-                *place == Place::Path || (*is_required && !(*place == Place::Query && given_empty.contains(name)));
+            let is_needed = *place == ParameterLocation::Path
+                || (*is_required && !(*place == ParameterLocation::Query && given_empty.contains(name)));
             if let Some(value) = value.transpose().or_else(|| is_needed.then(|| Err("is required".into()))) {
                 self.validate(schema, value, |path| format!("{} parameter {}", place.as_str(), full_name(name, path)))?;
             }

@@ -282,10 +282,12 @@ impl Channel {
         let is_first = self.subscription.is_none();
         let (change, held, is_resuming) = match request.interest {
             // The nonce is stale. The client will repeat its subscription once it has seen the last response.
-            Interest::World { .. } if request.nonce.zip(self.last_nonce).is_some_and(|(nonce, last)| nonce != last) => {
+            Interest::StateOfTheWorld { .. }
+                if request.nonce.zip(self.last_nonce).is_some_and(|(nonce, last)| nonce != last) =>
+            {
                 return answered;
             }
-            Interest::World { names, held } => {
+            Interest::StateOfTheWorld { names, held } => {
                 let subscription =
                     self.subscription.get_or_insert_with(|| Subscription::new(self.kind, names.is_empty()));
                 (subscription.replace(&names, &self.current), HashMap::new(), !held.is_empty())

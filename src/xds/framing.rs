@@ -59,7 +59,10 @@ fn field_len(content_len: usize) -> usize {
 }
 
 /// Encodes a response as one gRPC message, split into chunks.
-pub fn frame(Response { kind, nonce, version, note, resources, removed }: Response, protocol: Protocol) -> Vec<Bytes> {
+pub fn frame(
+    Response { kind, nonce, version, version_suffix, resources, removed }: Response,
+    protocol: Protocol,
+) -> Vec<Bytes> {
     let mut chunks = Chunks { done: Vec::new(), open: vec![0; GRPC_HEADER_LEN] };
     for (name, resource) in resources {
         let any_len = field_len(kind.url().len()) + field_len(resource.head.len() + resource.bytes.len());
@@ -76,7 +79,7 @@ pub fn frame(Response { kind, nonce, version, note, resources, removed }: Respon
         chunks.any(kind.url(), resource);
     }
     removed.iter().for_each(|name| chunks.text(REMOVED, name));
-    chunks.text(VERSION, &format!("{version}{note}"));
+    chunks.text(VERSION, &format!("{version}{version_suffix}"));
     chunks.text(TYPE_URL, kind.url());
     chunks.text(NONCE, &nonce.to_string());
 

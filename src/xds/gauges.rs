@@ -27,15 +27,15 @@ pub fn router(registry: Arc<Registry>) -> Router {
 }
 
 async fn export(State(registry): State<Arc<Registry>>, request: Request) -> impl axum::response::IntoResponse {
-    let note = tower::service_fn(move |call: tonic::Request<ExportMetricsServiceRequest>| {
+    let record = tower::service_fn(move |call: tonic::Request<ExportMetricsServiceRequest>| {
         let (_, extensions, request) = call.into_parts();
         let metrics = request.resource_metrics.into_iter().flat_map(|it| it.scope_metrics).flat_map(|it| it.metrics);
         if let Some(principal) = extensions.get::<Principal>() {
-            registry.note_gauges(principal.peer(), metrics.filter(is_positive).map(|it| it.name).collect());
+            registry.record_gauges(principal.peer(), metrics.filter(is_positive).map(|it| it.name).collect());
         }
         ready(Ok::<_, tonic::Status>(tonic::Response::new(())))
     });
-    Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_REQUEST_BYTES).unary(note, request).await
+    Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_REQUEST_BYTES).unary(record, request).await
 }
 
 fn is_positive(metric: &Metric) -> bool {

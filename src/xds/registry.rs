@@ -115,7 +115,7 @@ impl Registry {
         Registration { registry: self.clone(), id }
     }
 
-    pub(super) fn note_gauges(&self, peer: SocketAddr, above_zero: Arc<[String]>) {
+    pub(super) fn record_gauges(&self, peer: SocketAddr, above_zero: Arc<[String]>) {
         for mut connection in self.connections.iter_mut().filter(|it| it.address == peer) {
             let older = connection.gauges.replace((Instant::now(), above_zero.clone()));
             if older.is_none_or(|(at, names)| names != above_zero || at.elapsed() >= GAUGES_TTL) {

@@ -54,7 +54,7 @@ pub struct Discovery {
     pub cache: Arc<SnapshotCache>,
     pub registry: Arc<Registry>,
     /// The semaphore has one permit for each stream that may still be opened.
-    pub places: Arc<Semaphore>,
+    pub stream_permits: Arc<Semaphore>,
     /// The snapshot that the Envoys of a deleted fleet get.
     pub empty_fleet: Arc<Snapshot>,
     pub shutdown: CancellationToken,
@@ -93,7 +93,8 @@ impl Discovery {
             .get::<Principal>()
             .cloned()
             .ok_or_else(|| Status::unauthenticated("the caller is unknown"))?;
-        let permit = self.places.clone().try_acquire_owned().map_err(|_| principal.refuse(Refusal::TooManyStreams))?;
+        let permit =
+            self.stream_permits.clone().try_acquire_owned().map_err(|_| principal.refuse(Refusal::TooManyStreams))?;
         let decoder = ProstCodec::<(), R>::default().decoder();
         let requests = Streaming::new_request(decoder, request.into_body(), None, Some(MAX_REQUEST_BYTES));
         let (responses, receiver) = mpsc::channel(QUEUED_RESPONSES);

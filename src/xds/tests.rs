@@ -145,13 +145,13 @@ impl World {
             (answered, Interest::Delta { subscribe, unsubscribe, held })
         } else {
             let held = self.versions.get(&kind).cloned().unwrap_or_default();
-            (self.nonces.get(&kind).copied(), Interest::World { names: Vec::from_iter(wanted), held })
+            (self.nonces.get(&kind).copied(), Interest::StateOfTheWorld { names: Vec::from_iter(wanted), held })
         };
         self.requests.push_back(Request { kind, nonce, error, interest });
     }
 
     /// Like Envoy, it applies the good resources of a response that it rejects.
-    fn receive(&mut self, Response { kind, nonce, version, note, mut resources, removed }: Response) {
+    fn receive(&mut self, Response { kind, nonce, version, version_suffix, mut resources, removed }: Response) {
         self.nonces.insert(kind, nonce);
         let is_bad =
             |(name, resource): &mut (Arc<str>, Resource)| name.ends_with(BAD) || text(resource).contains("rejected");
@@ -164,7 +164,7 @@ impl World {
         removed.iter().filter(|_| kind != Routes).for_each(|name| _ = held.remove(&**name));
         held.extend(resources.into_iter().map(|(name, resource)| (name.to_string(), resource)));
         if error.is_none() {
-            self.versions.insert(kind, format!("{version}{note}"));
+            self.versions.insert(kind, format!("{version}{version_suffix}"));
         }
         if kind == Cluster && error.is_none() {
             self.warming = Some(nonce)

@@ -37,14 +37,14 @@ pub struct Request {
 #[derive(Clone, Debug)]
 pub enum Interest {
     /// `held` is the version that the client last accepted, from this server or another.
-    World { names: Vec<String>, held: String },
+    StateOfTheWorld { names: Vec<String>, held: String },
     /// `held` has the version of each resource that the client holds. Only the first request of a stream sets it.
     Delta { subscribe: Vec<String>, unsubscribe: Vec<String>, held: HashMap<String, String> },
 }
 
 impl Interest {
     pub fn longest_name(&self) -> usize {
-        let (Self::World { names, .. } | Self::Delta { subscribe: names, .. }) = self;
+        let (Self::StateOfTheWorld { names, .. } | Self::Delta { subscribe: names, .. }) = self;
         let held = if let Self::Delta { held, .. } = self { Some(held.keys()) } else { None };
         names.iter().chain(held.into_iter().flatten()).map(String::len).max().unwrap_or(0)
     }
@@ -56,7 +56,7 @@ pub struct Response {
     pub nonce: u64,
     pub version: Version,
     /// A suffix for the version, which only state-of-the-world responses use. See [`super::revival`].
-    pub note: String,
+    pub version_suffix: String,
     pub resources: Vec<(ResourceName, Resource)>,
     /// The names of the removed resources, which only delta responses list.
     pub removed: Vec<ResourceName>,
@@ -64,7 +64,7 @@ pub struct Response {
 
 impl Response {
     pub fn new(kind: ResourceType, nonce: u64, version: Version) -> Self {
-        Self { kind, nonce, version, note: String::new(), resources: Vec::new(), removed: Vec::new() }
+        Self { kind, nonce, version, version_suffix: String::new(), resources: Vec::new(), removed: Vec::new() }
     }
 }
 
@@ -91,7 +91,7 @@ impl WireRequest for DiscoveryRequest {
             // A nonce that fleetgate did not issue counts as stale, which differs from having no nonce.
             nonce: (!self.response_nonce.is_empty()).then(|| self.response_nonce.parse().unwrap_or(0)),
             error: self.error_detail.map(|status| status.message),
-            interest: Interest::World { names: self.resource_names, held: self.version_info },
+            interest: Interest::StateOfTheWorld { names: self.resource_names, held: self.version_info },
         })
     }
 }

@@ -99,7 +99,7 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
     }
     scope.is_served = !has_unknown_field
         && object.duplicates.is_empty()
-        && !ESSENTIAL_FIELDS.into_iter().any(|field| findings.touch(field));
+        && !ESSENTIAL_FIELDS.into_iter().any(|field| findings.affect(field));
     Fleet {
         rank: object.rank.clone(),
         scope,
@@ -172,7 +172,7 @@ fn scope(spec: &EnvoyFleetSpec, findings: &mut Findings) -> AllowedRoutes {
     let at = FieldPath::from("spec.domains");
     let domains = spec.domains.get().into_iter().flatten().enumerate();
     let domains = all(domains.map(|(index, domain)| findings.check(at.index(index), domain.parse())));
-    if findings.touch(at) {
+    if findings.affect(at) {
         routes.get_or_insert_default();
     }
     AllowedRoutes {
@@ -188,7 +188,7 @@ fn scope(spec: &EnvoyFleetSpec, findings: &mut Findings) -> AllowedRoutes {
 
 /// Compiles a label selector. An unreadable selector selects everything, since it might have selected anything.
 pub(super) fn selector(written: &Lenient<LabelSelector>, at: FieldPath, findings: &mut Findings) -> Option<Selector> {
-    let Some(written) = written.get() else { return findings.touch(at).then(Selector::default) };
+    let Some(written) = written.get() else { return findings.affect(at).then(Selector::default) };
     let labels = written.match_labels.iter().flatten();
     let mut requirements: Vec<_> =
         labels.map(|(key, value)| (key.clone(), Requirement::In([value.clone()].into()))).collect();

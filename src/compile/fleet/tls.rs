@@ -48,7 +48,7 @@ pub fn compile(written: &Lenient<written::Tls>, findings: &mut Findings) -> (Fle
     let unreadable = written::Tls::default();
     let tls = written.get().unwrap_or(&unreadable);
     let check = client_check(&tls.client_validation, &at.key("clientValidation"), findings);
-    let lacks_redirects = ["httpsRedirect", "https_redirect_hosts"].iter().any(|field| findings.touch(at.key(field)));
+    let lacks_redirects = ["httpsRedirect", "https_redirect_hosts"].iter().any(|field| findings.affect(at.key(field)));
     let hosts = tls.https_redirect_hosts.get().into_iter().flatten().enumerate();
     let https_hosts: BTreeSet<_> = hosts
         .filter_map(|(index, host)| findings.check(at.key("https_redirect_hosts").index(index), host.parse()))
@@ -76,7 +76,7 @@ pub fn compile(written: &Lenient<written::Tls>, findings: &mut Findings) -> (Fle
 
 fn settings(tls: &written::Tls, at: &FieldPath, findings: &mut Findings) -> Option<TlsSettings> {
     let fields = ["tlsMinimumProtocolVersion", "tlsMaximumProtocolVersion", "cipherSuites"].map(|field| at.key(field));
-    let is_readable = !fields.iter().any(|field| findings.touch(field.clone()));
+    let is_readable = !fields.iter().any(|field| findings.affect(field.clone()));
     let [min_at, max_at, ciphers_at] = fields;
     let min_version = version(&tls.tls_minimum_protocol_version, min_at.clone(), findings);
     let max_version = version(&tls.tls_maximum_protocol_version, max_at, findings);
@@ -121,7 +121,7 @@ pub fn client_check(
     findings: &mut Findings,
 ) -> Option<ClientAuth> {
     let has_unknown_sibling = findings.refusals.iter().any(|it| it.is_unknown_field && it.field.is_sibling_of(at));
-    if has_unknown_sibling || findings.touch(at.clone()) {
+    if has_unknown_sibling || findings.affect(at.clone()) {
         return Some(ClientAuth::Closed);
     }
     let written = written.get()?;

@@ -24,7 +24,7 @@ pub fn compile(
     findings: &mut Findings,
 ) -> Option<Tunnel> {
     let at = FieldPath::from("spec.tunnel");
-    let written = spec.tunnel.get().filter(|_| !findings.touch(at.clone()))?;
+    let written = spec.tunnel.get().filter(|_| !findings.affect(at.clone()))?;
     if spec.template.0 == Some(true) {
         return findings.invalid(at, "a Gateway can be neither a hub nor a site; remove this from its settings");
     } else if !control_plane.authentications.mtls {

@@ -72,7 +72,7 @@ pub fn envoy_minor(image: &str) -> Option<u32> {
 
 /// Returns the reason why pods must not be started from this image, if there is one. An image whose tag contains no
 /// Envoy version is accepted.
-pub fn objection_to_image(image: &str) -> Option<String> {
+pub fn why_image_is_unusable(image: &str) -> Option<String> {
     (envoy_minor(image)? < OLDEST_ENVOY_MINOR).then(|| {
         format!(
             "{} is older than Envoy 1.{OLDEST_ENVOY_MINOR}, so the fleet's pods are left as they are; name a newer image, or \
@@ -91,7 +91,7 @@ pub fn check_managed(object: &Object, spec: &EnvoyFleetSpec, ports: &BTreeSet<Po
                        `<name>.<namespace>` within 63 characters";
         findings.refuse(Reason::Invalid, "metadata.name", message);
     }
-    if let Some(warning) = chosen_image(spec).and_then(objection_to_image) {
+    if let Some(warning) = chosen_image(spec).and_then(why_image_is_unusable) {
         findings.warn("spec.image", warning);
     }
     if ports.iter().any(|port| port.get() == PROBE_PORT) {
@@ -104,7 +104,7 @@ pub fn check_managed(object: &Object, spec: &EnvoyFleetSpec, ports: &BTreeSet<Po
 
     let service = spec.service.0.clone().unwrap_or_default();
     let declared = service.ports.0.unwrap_or_default();
-    if declared.is_empty() && !findings.touch("spec.service") {
+    if declared.is_empty() && !findings.affect("spec.service") {
         findings.refuse(
             Reason::Invalid,
             "spec.service.ports",
@@ -175,12 +175,12 @@ mod tests {
         for old in
             ["envoyproxy/envoy:v1.20.0", "a.test:5000/envoy-alpine:v1.35-latest", "envoy:distroless-v1.30.1@sha256:0"]
         {
-            assert!(objection_to_image(old).is_some(), "{old}");
+            assert!(why_image_is_unusable(old).is_some(), "{old}");
         }
         for other in
             ["envoyproxy/envoy:v1.36.0", "envoy:contrib-v1.100.1", "envoy:dev", "a.test:5000/envoy", "proxy:1.2"]
         {
-            assert_eq!(objection_to_image(other), None);
+            assert_eq!(why_image_is_unusable(other), None);
         }
     }
 }

@@ -34,7 +34,7 @@ pub fn route<M: Match>(object: &Object, spec: &RouteSpec<M>) -> Route {
     let (mut findings, key) = (object.findings.clone(), object.key());
     // Parents of other kinds are skipped, because they belong to other controllers, such as a service mesh.
     let parents = spec.parent_refs.get().into_iter().flatten().enumerate().filter_map(|(index, written)| {
-        let it = written.get().filter(|_| !findings.touch(FieldPath::from("spec.parentRefs").index(index)))?;
+        let it = written.get().filter(|_| !findings.affect(FieldPath::from("spec.parentRefs").index(index)))?;
         let namespace = it.namespace.as_deref().unwrap_or(&key.name.namespace);
         let parent = WrittenRef { group: it.group.as_deref(), kind: it.kind.as_deref(), namespace, name: &it.name };
         let key = parent.to_one_of(&[Kind::Gateway, Kind::ListenerSet], FieldPath::default()).target.ok()?;
@@ -49,12 +49,12 @@ pub fn route<M: Match>(object: &Object, spec: &RouteSpec<M>) -> Route {
             .enumerate()
             .filter_map(|(index, host)| findings.check(at.index(index), hostname(host.get()?)))
             .collect(),
-        None if findings.touch(at) => BTreeSet::new(),
+        None if findings.affect(at) => BTreeSet::new(),
         None => BTreeSet::from([Host::any()]),
     };
 
     // An HTTPRoute without `rules` gets the default rule that the API server would fill in.
-    let default = [Lenient((key.kind == Kind::HttpRoute && !findings.touch("spec.rules")).then(RuleSpec::default))];
+    let default = [Lenient((key.kind == Kind::HttpRoute && !findings.affect("spec.rules")).then(RuleSpec::default))];
     let has_unknown_field =
         findings.refusals.iter().any(|it| it.field.ancestor(3).is_none() && it.reason == Reason::Invalid);
     let mut rules = Vec::new();
@@ -72,13 +72,13 @@ pub fn route<M: Match>(object: &Object, spec: &RouteSpec<M>) -> Route {
 
 fn add_rules<M: Match>(rules: &mut Vec<Rule>, key: &Key, index: usize, written: &RuleSpec<M>, findings: &mut Findings) {
     let at = FieldPath::from("spec.rules").index(index);
-    let is_readable = !findings.touch(at.clone());
+    let is_readable = !findings.affect(at.clone());
     let matches = match written.matches.get().filter(|matches| !matches.is_empty()) {
         Some(matches) => {
             let at = at.key("matches");
             matches.iter().enumerate().filter_map(|(index, it)| it.get()?.compile(&at.index(index), findings)).collect()
         }
-        None if findings.touch(at.key("matches")) => Vec::new(),
+        None if findings.affect(at.key("matches")) => Vec::new(),
         None => vec![Matched::default()],
     };
     if written.session_persistence.is_some() {

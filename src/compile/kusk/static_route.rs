@@ -26,8 +26,8 @@ pub fn compile(object: &Object, spec: &StaticRouteSpec) -> Route {
     let auth =
         spec.auth.get().and_then(|it| auth::compile(it, object.key(), &"spec.auth".into(), &mut findings)).flatten();
 
-    let has_paths = spec.paths.get().is_some() || findings.touch("spec.paths");
-    let has_upstream = spec.upstream.get().is_some() || findings.touch("spec.upstream");
+    let has_paths = spec.paths.get().is_some() || findings.affect("spec.paths");
+    let has_upstream = spec.upstream.get().is_some() || findings.affect("spec.upstream");
     match (spec.paths.get(), spec.upstream.get()) {
         (Some(_), Some(_)) => {
             findings.refuse(Reason::Invalid, "spec.upstream", "`upstream` and `paths` exclude each other; keep one");

@@ -124,7 +124,7 @@ impl Planner<'_> {
             (name.namespace == key.name.namespace, labels_of_namespace(self.inputs.namespaces, &name.namespace));
         let allowing: Vec<_> = named
             .into_iter()
-            .filter(|it| it.usage.is_some() && it.kinds.contains(kind) && it.namespaces.admit(is_same, &labels))
+            .filter(|it| it.protocol.is_some() && it.kinds.contains(kind) && it.namespaces.admit(is_same, &labels))
             .collect();
         if allowing.is_empty() {
             let message = format!(

@@ -85,7 +85,7 @@ impl Hostnames {
             .map(|kind| (kind, attachment.parent.clone(), attachment.listener.clone()));
         let Some(hosts) = key.and_then(|key| self.0.get(&key)) else { return Vec::new() };
         let mut conflicting_routes: Vec<_> =
-            attachment.host.widenings().iter().filter_map(|host| hosts.get(host)).flatten().collect();
+            attachment.host.with_covering_wildcards().iter().filter_map(|host| hosts.get(host)).flatten().collect();
         if attachment.host.is_wildcard() {
             conflicting_routes
                 .extend(hosts.iter().filter(|(host, _)| attachment.host.covers(host)).flat_map(|(_, routes)| routes));

@@ -24,14 +24,14 @@ pub struct ListenerState {
     pub unresolved: Option<Refusal>,
     /// This is the protocol that the listener serves. It is `None` if the listener does not get its port and hostname,
     /// because it conflicts with another or its protocol or port cannot be used.
-    pub usage: Option<ListenerProtocol>,
+    pub protocol: Option<ListenerProtocol>,
     /// This is the hostname of another TLS listener on the same port that overlaps this listener's hostname.
     pub overlap: Option<Host>,
 }
 
 impl ListenerState {
     pub fn serves(&self) -> bool {
-        self.usage.as_ref().is_some_and(|protocol| *protocol != ListenerProtocol::Closed)
+        self.protocol.as_ref().is_some_and(|protocol| *protocol != ListenerProtocol::Closed)
     }
 }
 
@@ -69,7 +69,7 @@ impl<'a> Builder<'a> {
         });
         let states: Vec<_> = states.collect();
         self.protocols
-            .extend(states.iter().filter_map(|state| Some((state.listener_key.clone(), state.usage.clone()?))));
+            .extend(states.iter().filter_map(|state| Some((state.listener_key.clone(), state.protocol.clone()?))));
         states
     }
 
@@ -79,7 +79,7 @@ impl<'a> Builder<'a> {
         for (listener_key, _) in self.protocols.iter().filter(|(_, protocol)| **protocol != ListenerProtocol::Http) {
             let wider = listener_key
                 .hostname
-                .widenings()
+                .with_covering_wildcards()
                 .into_iter()
                 .skip(1)
                 .map(|hostname| ListenerKey { port: listener_key.port, hostname });
@@ -117,7 +117,7 @@ impl<'a> Builder<'a> {
                 .err()
                 .or(listener.unsupported_kind.clone())
                 .or_else(|| self.certificate_refusal(owner, listener)),
-            usage: owns_key.then(|| protocol.unwrap_or(ListenerProtocol::Closed)),
+            protocol: owns_key.then(|| protocol.unwrap_or(ListenerProtocol::Closed)),
             overlap: None,
         }
     }

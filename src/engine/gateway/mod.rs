@@ -63,13 +63,13 @@ impl Parent {
         Self { rejection: Some(refusal), ..Self::default() }
     }
 
-    pub fn client_certificate_fault(&self) -> Option<&Refusal> {
+    pub fn client_certificate_refusal(&self) -> Option<&Refusal> {
         self.client_certificate.as_ref()?.as_ref().map_or_else(Some, |(_, refusal)| refusal.as_ref())
     }
 
     fn findings(&self) -> Findings {
         let of_listeners = self.listeners.iter().flat_map(|it| it.rejection.iter().chain(&it.unresolved));
-        let own = self.rejection.iter().chain(&self.missing_settings).chain(self.client_certificate_fault());
+        let own = self.rejection.iter().chain(&self.missing_settings).chain(self.client_certificate_refusal());
         let refusals = own.chain(of_listeners);
         Findings { refusals: refusals.cloned().collect(), warnings: Vec::new() }
     }
@@ -306,7 +306,7 @@ impl Decisions {
         for owner in sets.iter().map(|set| &set.rank.key).chain([key]) {
             let listeners = self.parents.get_mut(owner).into_iter().flat_map(|parent| &mut parent.listeners);
             listeners
-                .filter(|it| it.usage.is_some())
+                .filter(|it| it.protocol.is_some())
                 .for_each(|it| it.overlap = overlaps.get(&it.listener_key).cloned());
         }
         let ports = builder.protocols.keys().map(|listener_key| listener_key.port).collect();

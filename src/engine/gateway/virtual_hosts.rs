@@ -208,7 +208,8 @@ impl Setup {
         let paths = by_path.map(|entries| {
             (entries[0].order.clone(), entries.iter().map(|it| on_listener(it.group.clone())).collect())
         });
-        let of_wildcards = host.widenings().into_iter().skip(1).flat_map(|wildcard| tiers_of(&wildcard)).flatten();
+        let of_wildcards =
+            host.with_covering_wildcards().into_iter().skip(1).flat_map(|wildcard| tiers_of(&wildcard)).flatten();
         let fallbacks = own_tiers.flatten().map(|it| it.group).chain(of_wildcards.map(Entry::inherited));
         let misdirected = (scheme == Scheme::Https).then(|| reject_other_listeners(&key.hostname));
         Some(VirtualHost {
@@ -230,7 +231,8 @@ impl Setup {
 
     /// Tells whether no narrower listener of the same port covers the host.
     fn is_most_specific(&self, key: &ListenerKey, host: &Host) -> bool {
-        let mut candidates = host.widenings().into_iter().map(|hostname| ListenerKey { port: key.port, hostname });
+        let mut candidates =
+            host.with_covering_wildcards().into_iter().map(|hostname| ListenerKey { port: key.port, hostname });
         candidates.find(|it| self.listeners.contains_key(it)).as_ref() == Some(key)
     }
 }

@@ -14,7 +14,7 @@ pub enum Change {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Fate {
+pub enum ChangeKind {
     Moved,
     Ambiguous,
     Refused,
@@ -25,7 +25,7 @@ pub enum Fate {
 #[serde(rename_all = "camelCase")]
 pub struct ResourceChange {
     pub resource: Resource,
-    pub change: Fate,
+    pub change: ChangeKind,
     pub fleets_before: Vec<String>,
     pub fleets_after: Vec<String>,
     /// The reason why the resource is refused after the change. It is empty if the resource is accepted.

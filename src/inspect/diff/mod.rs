@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::proto::{FleetRouting, Placement, Routing};
 
 pub use self::{
-    change::{Change, Fate, ResourceChange},
+    change::{Change, ChangeKind, ResourceChange},
     requests::{Effect, RequestChange},
 };
 
@@ -72,12 +72,14 @@ fn resource_changes(old: &Routing, new: &Routing) -> Vec<ResourceChange> {
         let before = before.get(&resource.to_string());
         let (was_refused, fleets_before) = before.map_or(("", Vec::new()), |it| (&it.reason, it.fleets.clone()));
         let change = match after.reason.as_str() {
-            _ if !fleets_before.is_empty() && !after.fleets.is_empty() && fleets_before != after.fleets => Fate::Moved,
+            _ if !fleets_before.is_empty() && !after.fleets.is_empty() && fleets_before != after.fleets => {
+                ChangeKind::Moved
+            }
             reason if reason == was_refused && fleets_before.is_empty() == after.fleets.is_empty() => return None,
             "" if was_refused.is_empty() => return None,
-            "" => Fate::Accepted,
-            "AmbiguousFleet" => Fate::Ambiguous,
-            _ => Fate::Refused,
+            "" => ChangeKind::Accepted,
+            "AmbiguousFleet" => ChangeKind::Ambiguous,
+            _ => ChangeKind::Refused,
         };
         let Placement { fleets: fleets_after, reason, message, .. } = after.clone();
         Some(ResourceChange { resource, change, fleets_before, fleets_after, reason, message })

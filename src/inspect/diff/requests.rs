@@ -10,7 +10,7 @@ use std::{
 use prost::Message;
 use serde::Serialize;
 
-use super::{Change, Fate, ResourceChange};
+use super::{Change, ChangeKind, ResourceChange};
 use crate::inspect::{
     outcome::outcome,
     patterns::Patterns,
@@ -77,7 +77,7 @@ impl<'a> Sides<'a> {
     pub fn new(old: &'a Routing, new: &'a Routing, resources: &[ResourceChange], patterns: &'a Patterns) -> Self {
         let [old, new] = [old, new]
             .map(|it| it.fleets.iter().map(|fleet| (fleet.id.as_str(), Router::new(fleet, patterns))).collect());
-        let moved = resources.iter().filter(|it| it.change == Fate::Moved);
+        let moved = resources.iter().filter(|it| it.change == ChangeKind::Moved);
         Self { old, new, moved: moved.map(|it| (it.resource.clone(), it.fleets_before.clone())).collect() }
     }
 

@@ -25,7 +25,7 @@ use crate::{
 /// denial.
 pub async fn fetch_secrets(context: &Context, user: &UserInfo, object: &Object) -> Result<Vec<Object>, String> {
     let used = tokio::task::block_in_place(|| secrets_used_by(object));
-    let names: BTreeSet<_> = used.iter().filter_map(|usage| usage.stored_in()).collect();
+    let names: BTreeSet<_> = used.iter().filter_map(|secret_ref| secret_ref.stored_in()).collect();
     let found = try_join_all(names.into_iter().map(|name| fetch(context, user, name))).await?;
     Ok(found.into_iter().flatten().collect())
 }

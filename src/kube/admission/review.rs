@@ -120,7 +120,7 @@ impl Reviewer {
             Ok(submission) => submission,
             Err(answer) => return answer,
         };
-        if object.key().kind.shapes_fleets() || !spec.is_object() || !spec["fleet"].is_null() {
+        if object.key().kind.affects_assignment() || !spec.is_object() || !spec["fleet"].is_null() {
             return Response::default();
         }
         if !old_spec["fleet"].is_null() {
@@ -150,7 +150,7 @@ impl Reviewer {
             Err(denial) => return Response::deny(denial),
         };
         let mut dry_run = self.dry_run(&object, &secrets);
-        let may_be_outdated = object.key().kind.shapes_fleets()
+        let may_be_outdated = object.key().kind.affects_assignment()
             || matches!(dry_run.verdict.reason(), Some(reason) if reason <= Reason::NotAllowedByFleet);
         // If catching up fails, the first dry run is still the best available result.
         if may_be_outdated && freshness::catch_up(&self.context, &request.namespace).await.is_ok() {

@@ -257,7 +257,7 @@ impl StatusBuilder<'_> {
     }
 
     fn gateway_reference_conditions(&self, parent: &Parent) -> Vec<NewCondition> {
-        let own = parent.missing_settings.as_ref().or(parent.client_certificate_fault());
+        let own = parent.missing_settings.as_ref().or(parent.client_certificate_refusal());
         let references = match parent.listeners.iter().find_map(|it| it.unresolved.as_ref()) {
             Some(fault) if own.is_none() => {
                 self.failing(RESOLVED_REFS, &fault.clone().with_gateway_reason("ListenersNotResolved"))
@@ -267,7 +267,7 @@ impl StatusBuilder<'_> {
         let mut checks = parent
             .listeners
             .iter()
-            .filter_map(|it| it.usage.as_ref().and_then(ListenerProtocol::tls)?.client_validation.as_ref());
+            .filter_map(|it| it.protocol.as_ref().and_then(ListenerProtocol::tls)?.client_validation.as_ref());
         let insecure = checks.any(|check| !check.is_required()).then(|| {
             NewCondition::true_with_reason(
                 INSECURE,

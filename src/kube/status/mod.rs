@@ -149,7 +149,7 @@ impl Writer<'_> {
                 kind if kind.is_gateway_api() => builder.gateway_api_status(&engine, &store),
                 _ => builder.route_status(&engine),
             };
-            let shows_progress = if key.kind.is_ours() { verdict.is_accepted() } else { key.kind.shapes_fleets() };
+            let shows_progress = if key.kind.is_ours() { verdict.is_accepted() } else { key.kind.affects_assignment() };
             if shows_progress && !builder.is_acknowledged() {
                 tracker.awaiting.insert(key.clone());
             }

@@ -89,7 +89,6 @@ impl Pod<'_> {
                 audience: Some(self.subject.audience()),
                 expiration_seconds: Some(TOKEN_SECONDS),
                 path: TOKEN_FILE.to_owned(),
-                ..Default::default()
             };
             sources.push(VolumeProjection { service_account_token: Some(token), ..Default::default() });
         }

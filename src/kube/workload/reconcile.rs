@@ -21,7 +21,7 @@ use crate::{
     common::FleetId,
     compile::{
         Fleet,
-        fleet::workload::{chosen_image, listener_behind, objection_to_image},
+        fleet::workload::{chosen_image, listener_behind, why_image_is_unusable},
     },
     identity::{Credentials, Tls},
     ir::Port,
@@ -106,7 +106,7 @@ impl Reconciliation<'_> {
         for resource in COMMON_RESOURCES.iter().chain(for_identity) {
             self.read(resource, &fleet.rank.key).await?;
         }
-        if let Some(objection) = chosen_image(&fleet.spec).and_then(objection_to_image) {
+        if let Some(objection) = chosen_image(&fleet.spec).and_then(why_image_is_unusable) {
             return failed("EnvoyTooOld", format!("spec.image: {objection}"), false);
         }
         let settings = &self.context.settings;

@@ -152,7 +152,7 @@ impl SecretIsolation {
     /// Returns the secrets for the next response of the search, or `None` if no search is in progress.
     fn next_attempt(&mut self, nonce: u64, channel: &Channel) -> Option<Secrets> {
         // Envoy acknowledges unchanged content without checking it, even if it rejected that content before.
-        let reword = |(name, secret): (&ResourceName, &Resource)| (name.clone(), reworded(secret, nonce));
+        let reword = |(name, secret): (&ResourceName, &Resource)| (name.clone(), as_new_version(secret, nonce));
         if let Some(rejection) = self.to_overwrite.take() {
             let secrets = rejection.fallback.iter().map(|fallback| reword((&rejection.name, fallback))).collect();
             self.unanswered = Some((nonce, Unanswered::Fallback(rejection)));
@@ -241,9 +241,9 @@ impl SecretIsolation {
     }
 }
 
-fn reworded(secret: &Resource, nonce: u64) -> Resource {
+fn as_new_version(secret: &Resource, nonce: u64) -> Resource {
     secret
         .secret_forms()
-        .and_then(|it| it.reworded(nonce))
+        .and_then(|it| it.as_new_version(nonce))
         .map_or_else(|| secret.clone(), |bytes| secret.with_content(bytes))
 }

@@ -28,7 +28,7 @@ const SECRETS: usize = 6;
 const BUNDLES: usize = 2;
 
 /// The first few secrets are CA bundles, and the others are certificates.
-fn usage(index: usize) -> SecretRef {
+fn secret_ref(index: usize) -> SecretRef {
     let name = Name::new("default", &index.to_string());
     if index < BUNDLES { SecretRef::Roots(name) } else { SecretRef::Certificate(name) }
 }
@@ -52,8 +52,8 @@ impl Config {
         for index in 0..SECRETS {
             let value = format!("{}\n-----BEGIN", self.content(index));
             let secret =
-                render::secret(&Arc::new(ir::Secret { reference: usage(index), value: value.as_bytes().into() }));
-            snapshot.set_mut(Secret).put(&usage(index).sds_name(), secret);
+                render::secret(&Arc::new(ir::Secret { reference: secret_ref(index), value: value.as_bytes().into() }));
+            snapshot.set_mut(Secret).put(&secret_ref(index).sds_name(), secret);
         }
         Arc::new(snapshot)
     }
@@ -102,10 +102,10 @@ impl World {
     }
 
     fn request(&mut self, kind: ResourceType, nonce: Option<u64>, is_rejected: bool) {
-        let names: Vec<_> = (0..SECRETS).filter(|_| kind == Secret).map(|index| usage(index).sds_name()).collect();
+        let names: Vec<_> = (0..SECRETS).filter(|_| kind == Secret).map(|index| secret_ref(index).sds_name()).collect();
         let is_opening = kind == Secret && nonce.is_none();
         let interest = match self.protocol {
-            Protocol::StateOfTheWorld => Interest::World { names, held: String::new() },
+            Protocol::StateOfTheWorld => Interest::StateOfTheWorld { names, held: String::new() },
             Protocol::Delta => {
                 let (subscribe, held) = if is_opening { (names, self.acknowledged.clone()) } else { <_>::default() };
                 Interest::Delta { subscribe, unsubscribe: Vec::new(), held }
@@ -125,7 +125,7 @@ impl World {
 
     /// Envoy skips content that it has already, and stores any other before it builds the contexts with it.
     fn loads_secret(&mut self, name: &str, bytes: &Bytes) -> bool {
-        let index = (0..SECRETS).find(|index| usage(*index).sds_name() == name).unwrap();
+        let index = (0..SECRETS).find(|index| secret_ref(*index).sds_name() == name).unwrap();
         self.stored.insert(index, bytes.clone()).as_ref() == Some(bytes)
             || !self.contexts.iter().any(|context| context.contains(&index) && self.fails_to_build(context))
     }

@@ -131,7 +131,9 @@ impl Session {
     pub fn receive(&mut self, mut request: Request) {
         let (kind, nonce) = (request.kind, request.nonce);
         let clusters_were_requested = self.channel(Cluster).is_subscribed();
-        if let (Cluster, false, Interest::World { held, .. }) = (kind, clusters_were_requested, &request.interest) {
+        if let (Cluster, false, Interest::StateOfTheWorld { held, .. }) =
+            (kind, clusters_were_requested, &request.interest)
+        {
             self.held_clusters = Some(held.clone()).filter(|held| !held.is_empty());
         }
         let secrets = self.latest.as_ref().map(|latest| &latest.snapshot[Secret]);
@@ -211,7 +213,7 @@ impl Session {
                 let endpoints = self.channel(Endpoints);
                 let without_eds =
                     response.resources.iter().map(|(name, _)| &**name).filter(|name| !endpoints.offers(name));
-                response.note = revival::version_suffix(without_eds);
+                response.version_suffix = revival::version_suffix(without_eds);
             }
         }
         Some(response)

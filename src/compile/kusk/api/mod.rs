@@ -39,7 +39,7 @@ pub fn compile(object: &Object, spec: &ApiSpec) -> Route {
     let is_closed = findings.refusals.iter().any(|refusal| refusal.reason != Reason::DuplicateResource);
     let document = match spec.spec.get() {
         Some(text) => Document::read(text, DOCUMENT_FIELD.into(), &mut findings),
-        None if findings.touch(DOCUMENT_FIELD) => None,
+        None if findings.affect(DOCUMENT_FIELD) => None,
         None => findings.invalid(DOCUMENT_FIELD, "this field is required; put the OpenAPI document here, as text"),
     };
     let mut draft = Draft { fleet, hosts: BTreeSet::new(), rules: Vec::new(), lacks_auth: false, auth_digest: 0 };

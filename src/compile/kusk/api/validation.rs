@@ -11,7 +11,9 @@ use crate::{
     compile::fields::all,
     ir::{
         PathMatch, Validation,
-        request_rules::{Body, Encoding, Parameter, Place, RequestRules, Style, Syntax, essence, media_parameters},
+        request_rules::{
+            Body, Encoding, Parameter, ParameterLocation, RequestRules, Style, Syntax, essence, media_parameters,
+        },
     },
     openapi::{Document, Node, schema::Schemas, steps_to_read},
 };
@@ -108,9 +110,9 @@ fn parameters<'a>(
     let mut parameters = Vec::new();
     for ((place, name), (parameter, schema)) in declared {
         let is_ignored = match place {
-            Place::Header => IGNORED_HEADERS.contains(&name.as_str()),
-            Place::Path => !path_names.contains(&name.as_str()),
-            Place::Query | Place::Cookie => false,
+            ParameterLocation::Header => IGNORED_HEADERS.contains(&name.as_str()),
+            ParameterLocation::Path => !path_names.contains(&name.as_str()),
+            ParameterLocation::Query | ParameterLocation::Cookie => false,
         };
         if !is_ignored {
             roots.extend(schema.map(|schema| ((place.as_str(), name), schema)));
@@ -168,7 +170,8 @@ fn add_encoding<'a>(
     let has_headers = |name: &str| body.media_type == Syntax::MULTIPART && !name.eq_ignore_ascii_case("content-type");
     let mut headers = Vec::new();
     for (name, header) in node.entries("headers").filter(|(name, _)| has_headers(name)) {
-        let (header, schema) = parameter(name, Place::Header, &document.resolve(header, findings)?, findings)?;
+        let (header, schema) =
+            parameter(name, ParameterLocation::Header, &document.resolve(header, findings)?, findings)?;
         let key = body.part_key(field, &header.name);
         document.charge(key.len())?;
         roots.extend(schema.map(|schema| (("part", key), schema)));
@@ -182,7 +185,7 @@ fn named_parameter<'a>(node: &Node<'a>, findings: &mut Findings) -> Option<(Para
     let Some(name) = node.text("name").filter(|name| !name.is_empty()) else {
         return findings.invalid(node.at.key("name"), "a parameter needs a name, as text; add one, in quotes");
     };
-    let Some(place) = Place::ALL.into_iter().find(|place| node.text("in") == Some(place.as_str())) else {
+    let Some(place) = ParameterLocation::ALL.into_iter().find(|place| node.text("in") == Some(place.as_str())) else {
         return findings
             .invalid(node.at.key("in"), "this is missing or unknown; use `path`, `query`, `header` or `cookie`");
     };
@@ -192,11 +195,12 @@ fn named_parameter<'a>(node: &Node<'a>, findings: &mut Findings) -> Option<(Para
 /// Returns the parameter and its schema.
 fn parameter<'a>(
     name: &str,
-    place: Place,
+    place: ParameterLocation,
     node: &Node<'a>,
     findings: &mut Findings,
 ) -> Option<(Parameter, Option<Node<'a>>)> {
-    let usual = if matches!(place, Place::Path | Place::Header) { Style::Simple } else { Style::Form };
+    let usual =
+        if matches!(place, ParameterLocation::Path | ParameterLocation::Header) { Style::Simple } else { Style::Form };
     let (encoding, schema) = match node.entries("content").next() {
         Some((media_type, media)) if essence(media_type).ends_with("json") => {
             (Encoding { style: Style::Json, explodes: false }, media.get("schema"))
@@ -205,7 +209,7 @@ fn parameter<'a>(
         None => (encoding(node, usual, findings)?, node.get("schema")),
     };
     let parameter = Parameter {
-        name: if place == Place::Header { name.to_ascii_lowercase() } else { name.to_owned() },
+        name: if place == ParameterLocation::Header { name.to_ascii_lowercase() } else { name.to_owned() },
         place,
         encoding,
         is_required: node.value["required"] == true,
