@@ -80,8 +80,7 @@ async fn read_or_create(secrets: &Api<Secret>, may_create: bool) -> anyhow::Resu
 
 async fn review(reviews: Api<TokenReview>, token: String, audience: String) -> Reviewed {
     let audiences = Some(vec![audience]);
-    let review =
-        TokenReview { spec: TokenReviewSpec { token: token, audiences: audiences.clone() }, ..Default::default() };
+    let review = TokenReview { spec: TokenReviewSpec { token, audiences: audiences.clone() }, ..Default::default() };
     let status = match with_timeout(REVIEW_TIMEOUT, reviews.create(&post_params(), &review)).await {
         Ok(answer) => answer.status.unwrap_or_default(),
         Err(error) => {
