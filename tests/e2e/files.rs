@@ -149,7 +149,7 @@ fn only_the_changed_file_is_read_and_only_the_changed_resource_compiled(variant:
     let before = work();
     gate.apply("routes.yaml", many("moved"));
     envoy.expect("moved7.test/", "site");
-    assert_eq!(work(), [before[0] + 1, before[1] + 1, before[2] + 2]);
+    assert_eq!(work(), [before[0] + 1, before[1] + 1, before[2] + 1]);
 }
 
 fn an_unreadable_file_keeps_serving_and_is_reported(variant: Variant) {
