@@ -95,7 +95,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Refused edits whose last accepted form goes on serving: {{ $value }}"
+          summary: "Resources whose latest edit is refused, and whose last accepted form is still served: {{ $value }}"
           description: >-
             What is served is not what is written. `fleetgate status` names each edit. Correct or undo it before fleetgate restarts.
 

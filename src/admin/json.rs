@@ -33,7 +33,7 @@ pub async fn intercept(State(api): State<Arc<Api>>, request: Request, next: Next
         "GetRouting" => call(request, |it| api.get_routing(it)).await,
         "SearchRoutes" => call(request, |it| api.search_routes(it)).await,
         "Explain" => call(request, |it| api.explain(it)).await,
-        _ => Err(Status::unimplemented("this is no unary method; see admin.proto")),
+        _ => Err(Status::unimplemented("the admin API has no unary method with this name; see admin.proto")),
     };
     answer.unwrap_or_else(|status| {
         let (http, code) = match status.code() {

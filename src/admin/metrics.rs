@@ -22,7 +22,7 @@ pub fn encode(control: &Control) -> Result<String, fmt::Error> {
             scrape.gauge("unreadable_files", "Files that cannot be read now", control.unreadable_files().len());
             scrape.gauge(
                 "missing_fleets",
-                "Fleets that no file defines, and that are kept for now",
+                "Fleets that no file defines any more, and that are kept until their grace period ends",
                 control.missing_fleets().len(),
             );
             scrape.counter("file_reads", "Files read", control.files_read());
@@ -41,7 +41,11 @@ fn add_engine(scrape: &mut Scrape, control: &Control) {
     });
     scrape.tally("refused_resources", "Resources refused wholly or in part", refusals);
     let held = engine.verdicts().filter(|verdict| verdict.serves_older_form).count();
-    scrape.gauge("resources_serving_older_form", "Refused edits whose last accepted form goes on serving", held);
+    scrape.gauge(
+        "resources_serving_older_form",
+        "Resources whose latest edit is refused, and whose last accepted form is still served",
+        held,
+    );
 
     let certificates = engine.fleets().flat_map(|view| {
         let labels = move |secret: &Name| vec![("fleet", view.id.to_string()), ("secret", secret.to_string())];
@@ -49,7 +53,7 @@ fn add_engine(scrape: &mut Scrape, control: &Control) {
     });
     scrape.levels(
         "certificate_expiry_timestamp_seconds",
-        "When a certificate that a fleet serves expires",
+        "Expiry time of each certificate that a fleet serves",
         certificates,
     );
     let rendered = control.renderer().work();
@@ -91,21 +95,25 @@ fn add_identities(scrape: &mut Scrape, control: &Control, connections: &[Connect
     let refusals = Refusal::ALL.map(|it| (format!("{it:?}"), identities.refusals.count(it)));
     scrape.counters(
         "xds_refusals",
-        "Callers that were turned away",
+        "xDS clients that were refused",
         "reason",
         refusals.iter().map(|(name, count)| (&**name, *count)),
     );
     let in_plaintext = connections.iter().filter(|it| it.authentication == "none").count();
-    scrape.gauge("xds_plaintext_streams", "Connected Envoys that have proved nothing", in_plaintext);
+    scrape.gauge(
+        "xds_plaintext_streams",
+        "Envoys that are connected in plaintext, without authentication",
+        in_plaintext,
+    );
     if let Some(server) = identities.server() {
         scrape.gauge(
             "xds_certificate_expiry_timestamp_seconds",
-            "When our own certificate expires",
+            "Expiry time of the xDS server's certificate",
             server.expires.as_second(),
         );
         scrape.gauge(
             "xds_authority_expiry_timestamp_seconds",
-            "When its authority expires",
+            "Expiry time of the certificate authority for xDS",
             server.authority.expires.as_second(),
         );
     }

@@ -73,7 +73,10 @@ async fn refuse_foreign_names(request: Request, next: Next) -> Response {
     if request.headers().get(HOST).is_none_or(|host| host.to_str().is_ok_and(is_local)) {
         return next.run(request).await;
     }
-    (StatusCode::MISDIRECTED_REQUEST, "on loopback, this is served only as `localhost` or by IP address\n")
+    (
+        StatusCode::MISDIRECTED_REQUEST,
+        "on loopback, the admin API answers only requests addressed to `localhost` or by IP address\n",
+    )
         .into_response()
 }
 

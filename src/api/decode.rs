@@ -256,10 +256,10 @@ impl<'f> Reader<'_, 'f> {
             .filter(|it| SECURITY_FIELDS.contains(it))
         {
             let at = self.trail.path(&self.context.root).key(name);
-            self.context
-                .findings
-                .borrow_mut()
-                .invalid::<()>(at, "this is empty, and so guards nothing; indent its settings under it, or remove it");
+            self.context.findings.borrow_mut().invalid::<()>(
+                at,
+                "this block is empty, so it protects nothing; indent its settings under it, or remove it",
+            );
         }
         // Kubernetes drops a null field, so it counts as absent.
         let entries =

@@ -93,7 +93,11 @@ fn recognise(document: &Value) -> Result<Option<Kind>, DocumentError> {
         let field = if kind.is_none() { "kind" } else { "apiVersion" };
         return unidentified(
             field,
-            format!("this is misspelt; write `apiVersion: {}` and `kind: {}`", meant.api_version(), meant.as_str()),
+            format!(
+                "the API version or the kind is misspelt; write `apiVersion: {}` and `kind: {}`",
+                meant.api_version(),
+                meant.as_str()
+            ),
         );
     }
     match (kind, written) {
@@ -105,7 +109,10 @@ fn recognise(document: &Value) -> Result<Option<Kind>, DocumentError> {
             if in_our_group || !group.is_some_and(|group| group.contains('.') && group != "discovery.k8s.io") =>
         {
             let expected = kind.api_version();
-            unidentified("apiVersion", format!("this is missing or wrong for {}; write `{expected}`", kind.as_str()))
+            unidentified(
+                "apiVersion",
+                format!("the API version is missing or wrong for {}; write `{expected}`", kind.as_str()),
+            )
         }
         (None, Some(written)) if in_our_group => {
             let ours = Kind::all().filter(|kind| kind.is_ours()).map(Kind::as_str);
@@ -151,7 +158,7 @@ impl Object {
     pub fn decode(&self) -> (Spec, Findings) {
         let (kind, mut findings) = (self.key().kind, self.findings.clone());
         let Ok(content) = serde_json::from_str(&self.content) else {
-            findings.refuse(Reason::Invalid, "spec", "this is nested too deeply to be read; rewrite it");
+            findings.refuse(Reason::Invalid, "spec", "the spec is nested too deeply to be read; rewrite it");
             return (read_spec(kind, &Value::Null, &mut Findings::default()), findings);
         };
         (read_spec(kind, &content, &mut findings), findings)

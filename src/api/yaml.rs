@@ -95,11 +95,11 @@ fn explain(error: &Error, text: &str) -> SyntaxError {
             format!("nesting is deeper than the limit of {MAX_DEPTH} levels; flatten it")
         }
         (Some(BudgetBreach::Documents { .. }), _) => {
-            format!("there are more than the limit of {MAX_DOCUMENTS} documents; split the file")
+            format!("the file exceeds the limit of {MAX_DOCUMENTS} documents; split the file")
         }
         (Some(_), _) => format!(
-            "with aliases expanded, this passes the limit of {MAX_NODES} values, or of {} MiB or {SCALAR_BYTES_PER_BYTE} times \
-             its size; split the file, or use fewer aliases",
+            "with aliases expanded, the YAML exceeds the limit of {MAX_NODES} values, or of {} MiB or \
+             {SCALAR_BYTES_PER_BYTE} times its size; split the file, or use fewer aliases",
             MAX_SCALAR_BYTES >> 20
         ),
         (_, Error::AliasReplayLimitExceeded { .. } | Error::AliasReplayStackDepthExceeded { .. }) => {

@@ -98,7 +98,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         (Some(out), Some(fleet)) => args.identity(out, fleet, cluster.as_ref()).await?,
         _ if args.authentication.is_some_and(|it| it != Authentication::None) => {
             bail!(super::UsageError(
-                "an identity needs the fleet's source; name its manifests, or pass --kube".to_owned()
+                "an identity can be made only from the fleet's definition; name its manifests, or pass --kube"
+                    .to_owned()
             ))
         }
         _ => Default::default(),
@@ -112,7 +113,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         if let Some(refusal) = fleet.findings.refusals.iter().find(|it| it.field.starts_with(&at)) {
             bail!("the tunnel of fleet `{}` is refused: {}: {}", args.fleet, refusal.field, refusal.message);
         } else if fleet.settings.tunnel.is_some() && bootstrap.tunnel.is_none() {
-            warn!("this Envoy will have no part in the fleet's tunnel, which needs --out and an identity by `mtls`");
+            warn!("this Envoy will not join the fleet's tunnel, which needs --out and an `mtls` identity");
         }
     }
     if bootstrap.metrics.is_some() && admin_port == Some(0) {
@@ -176,14 +177,18 @@ impl Args {
             Some(Authentication::Mtls) if allowed.mtls => Method::Mtls,
             Some(Authentication::Token) if allowed.token => Method::Token,
             Some(_) => {
-                bail!("fleet `{}` does not allow that method; add it to spec.controlPlane.authentications", self.fleet)
+                bail!(
+                    "fleet `{}` does not allow this authentication method; add it to spec.controlPlane.authentications",
+                    self.fleet
+                )
             }
         };
         let (material, incarnation) = match cluster {
             Some(cluster) => match cluster.authority(self.namespace.as_deref()).await? {
                 Some(material) => (material, cluster.uid.clone()),
                 None => {
-                    let message = "no authority for xDS was found; if fleetgate serves TLS, pass its --namespace";
+                    let message =
+                        "no certificate authority for xDS was found; if fleetgate serves TLS, pass its --namespace";
                     ensure!(self.authentication.is_none() && self.namespace.is_none(), message);
                     warn!("{message}");
                     return Ok(Default::default());
@@ -194,12 +199,14 @@ impl Args {
                 (state::authority(&state_dir, true)?, state::deletions(&state_dir, &self.fleet)?.to_string())
             }
         };
-        let authority = Authority::read(material).context("the authority for xDS is unusable")?;
+        let authority = Authority::read(material).context("the certificate authority for xDS is unusable")?;
         let subject = Subject { fleet: self.fleet.clone(), incarnation: incarnation.into() };
         let proof = match (method, cluster) {
             (Method::Mtls, _) => authority.issue(&subject, ca_bundle, self.lifetime.get())?.identity,
             (Method::Token, Some(cluster)) => cluster.token(&subject, self.lifetime.get()).await?,
-            (Method::Token, None) => bail!("only a cluster can make a token; pass --kube, or allow and use `mtls`"),
+            (Method::Token, None) => {
+                bail!("only a Kubernetes cluster can issue a token; pass --kube, or allow and use `mtls`")
+            }
         };
         let directory = self.install_dir.clone().map_or_else(|| path::absolute(out), Ok)?;
         let identity = IdentityFiles {

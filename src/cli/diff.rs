@@ -53,7 +53,7 @@ pub struct Args {
 pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
     let is_live = |side: &Path| side.as_os_str() == LIVE;
     let live = match (is_live(&args.old), is_live(&args.new)) {
-        (true, true) => bail!(UsageError("both sides are `live`; name files for one".to_owned())),
+        (true, true) => bail!(UsageError("both sides are `live`; name files for one side".to_owned())),
         (false, false) => Routing::default(),
         _ => args.live.ask(async |mut client: Client| client.get_routing(proto::GetRoutingRequest {}).await).await?,
     };
@@ -92,7 +92,7 @@ fn summary(diff: &Diff) -> String {
             count(Change::Removed),
             count(Change::Changed)
         )),
-        (without_auth > 0).then(|| format!("AUTH IS REMOVED from {without_auth}.")),
+        (without_auth > 0).then(|| format!("AUTH IS REMOVED from {without_auth} of them.")),
         (refused > 0).then(|| format!("{} newly refused.", counted(refused, "resource"))),
         Some(
             if diff.fleets.iter().all(|it| it.drains.is_empty()) {
@@ -178,7 +178,10 @@ fn request(it: &RequestChange) -> Vec<String> {
     let requests = format!("{what} on {scheme}{}{port}", it.host);
     let mut lines = match (&it.before, &it.after) {
         (Some(before), Some(after)) if before == after => {
-            vec![format!("~ {requests}"), "    its match is edited, and no sample of it fares differently".to_owned()]
+            vec![
+                format!("~ {requests}"),
+                "    its match is edited, and no sample request is routed differently".to_owned(),
+            ]
         }
         (Some(before), Some(after)) => {
             vec![
@@ -195,7 +198,7 @@ fn request(it: &RequestChange) -> Vec<String> {
     };
     if it.is_partial && it.before != it.after {
         let headers = it.example.headers.iter().map(|header| format!(", with {header}"));
-        lines.insert(1, format!("    only some, such as {}{}", it.example.url, headers.collect::<String>()));
+        lines.insert(1, format!("    only some requests, such as {}{}", it.example.url, headers.collect::<String>()));
     }
     if !it.removed_auth.is_empty() {
         lines[0] = format!("! AUTH REMOVED ({}): {requests}", it.removed_auth.join(", "));

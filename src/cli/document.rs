@@ -30,7 +30,9 @@ pub async fn follow(control: Arc<Control>, path: PathBuf, edits: EditArgs, port:
             Ok(api) => {
                 _ = tokio::task::block_in_place(|| control.apply(vec![fleet.clone(), api], |_| Default::default()))
             }
-            Err(error) if control.is_loaded() => error!("{error:#}. What was last read goes on serving"),
+            Err(error) if control.is_loaded() => {
+                error!("{error:#}. The last version that could be read is still served")
+            }
             Err(error) => return Err(error),
         }
         let stamps =

@@ -43,7 +43,9 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let is_method = |word: &str| !std::path::Path::new(word).exists() || word.bytes().all(|it| it.is_ascii_uppercase());
     let (paths, method, url) = match &args.words[..] {
         [paths @ .., method, url] if is_method(method) => (paths, method.clone(), url.clone()),
-        _ => bail!(UsageError("end with a method and a URL, as in `GET http://shop.example.com/cart`".to_owned())),
+        _ => bail!(UsageError(
+            "end the command with a method and a URL, as in `GET http://shop.example.com/cart`".to_owned()
+        )),
     };
     let fleet = args.fleet.as_ref().map(ToString::to_string).unwrap_or_default();
     let request = ExplainRequest { fleet, method, url, headers: args.headers };
@@ -58,7 +60,10 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
             Err(Err(no_answer)) => return Err(no_answer),
         }
     } else if args.live.kube {
-        bail!(UsageError("--kube asks the cluster; drop it, or the manifests".to_owned()));
+        bail!(UsageError(
+            "--kube queries a running fleetgate, so it cannot be combined with manifests; drop one of the two"
+                .to_owned()
+        ));
     } else {
         let engine = offline::load_all(&paths.iter().map(PathBuf::from).collect::<Vec<_>>(), &args.engine)?;
         Explainer::new(&config_dump(&engine), &Patterns::default()).explain(&request)

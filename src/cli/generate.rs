@@ -166,9 +166,13 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 
 fn extended_by(overlay: &Path, sources: &mut Sources) -> anyhow::Result<PathBuf> {
     let Some(extended) = sources.read(overlay)?.2["extends"].as_str() else {
-        bail!(UsageError(format!("{} has no `extends`; name the document", overlay.display())));
+        bail!(UsageError(format!("{} has no `extends`; pass the OpenAPI document as an argument", overlay.display())));
     };
-    ensure!(!extended.contains("://"), "{} is not fetched; download it, and name the file", quoted(extended));
+    ensure!(
+        !extended.contains("://"),
+        "{} is a URL, and fleetgate does not fetch URLs; download the document, and name the file",
+        quoted(extended)
+    );
     Ok(overlay.with_file_name(extended))
 }
 

@@ -46,7 +46,7 @@ impl LiveArgs {
         &self,
         ask: impl AsyncFn(Client) -> Result<tonic::Response<T>, tonic::Status>,
     ) -> anyhow::Result<T> {
-        let mut failure = anyhow!("no replica runs");
+        let mut failure = anyhow!("no fleetgate replica is running");
         for server in self.servers().await? {
             match server.ask(&ask).await {
                 Err(error) if !error.is::<tonic::Status>() => failure = error,
@@ -78,7 +78,8 @@ impl Server {
             };
             anyhow::Ok(ask(AdminClient::new(channel).max_decoding_message_size(usize::MAX)).await?.into_inner())
         };
-        let outcome = tokio::time::timeout(TIMEOUT, asking).await.unwrap_or_else(|_| Err(anyhow!("none came in time")));
+        let outcome =
+            tokio::time::timeout(TIMEOUT, asking).await.unwrap_or_else(|_| Err(anyhow!("the request timed out")));
         outcome.map_err(|error| match error.downcast_ref::<tonic::Status>() {
             Some(status) if matches!(status.code(), tonic::Code::InvalidArgument | tonic::Code::NotFound) => error,
             Some(status) => self.no_answer(status.message()),

@@ -52,7 +52,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
             Ok(fresh) => {
                 args.replace(ROOTS_FILE, fresh.roots.as_bytes())?;
                 args.replace(IDENTITY_FILE, fresh.identity.reveal())?;
-                info!("renewed the identity; Envoy takes it up by itself");
+                info!("renewed the identity; Envoy reloads it automatically");
             }
             Err(error) if args.follow => warn!("{error:#}"),
             Err(error) => return Err(error),

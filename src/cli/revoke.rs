@@ -27,8 +27,8 @@ pub fn run(Args { fleet, state }: &Args) -> anyhow::Result<Outcome> {
     // Success with a misspelt id, or in the wrong directory, would leave a leaked identity valid unnoticed.
     ensure!(
         served.contains_key(fleet) || incarnation > 0,
-        "no server with the state directory {} has served fleet `{fleet}`, and those that it knows are: {}; correct \
-         --fleet or --state-dir. In a cluster, delete the fleet to revoke its identities",
+        "no server with the state directory {} has served fleet `{fleet}`, and the fleets recorded there are: {}; \
+         correct --fleet or --state-dir. In a cluster, delete the fleet to revoke its identities",
         state_dir.display(),
         listed(served.keys(), "and")
     );

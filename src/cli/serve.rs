@@ -85,13 +85,15 @@ fn install_authority(control: &Control, state: &StateArgs) -> anyhow::Result<Opt
     let reading = || {
         let state_dir = state.directory()?;
         let installed = control.identities.install(&state::authority(&state_dir, true)?);
-        installed.with_context(|| format!("the one in {} is unusable", state_dir.display())).map(|()| Some(state_dir))
+        installed
+            .with_context(|| format!("the certificate authority in {} is unusable", state_dir.display()))
+            .map(|()| Some(state_dir))
     };
     match control.identities.security.tls {
         Tls::Off => Ok(None),
         Tls::On => reading().context("xDS needs a certificate authority"),
         Tls::IfPossible => reading().or_else(|error| {
-            warn!("xDS is served only in plaintext, for want of a certificate authority: {error:#}");
+            warn!("xDS is served only in plaintext, since no certificate authority is available: {error:#}");
             Ok(None)
         }),
     }

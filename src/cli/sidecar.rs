@@ -56,7 +56,7 @@ async fn drain_on(stopping: &mut Signal, envoy_admin: &str) -> anyhow::Result<Ou
     info!("waiting for the pod to stop");
     stopping.recv().await;
     let draining = tokio::time::timeout(TIMEOUT, start_draining(envoy_admin)).await;
-    draining.context("no answer came").flatten().context("cannot tell Envoy to drain")?;
+    draining.context("the request timed out").flatten().context("cannot tell Envoy to drain")?;
     info!("Envoy is draining");
     Ok(Outcome::Fine)
 }
@@ -69,6 +69,6 @@ async fn start_draining(socket: &str) -> anyhow::Result<()> {
     stream.write_all(request.as_bytes()).await?;
     let mut status = [0; 12];
     stream.read_exact(&mut status).await?;
-    ensure!(status.ends_with(b" 200"), "it answered {}", String::from_utf8_lossy(&status));
+    ensure!(status.ends_with(b" 200"), "Envoy answered {}", String::from_utf8_lossy(&status));
     Ok(())
 }

@@ -74,7 +74,8 @@ impl SocketArgs {
             None if is_trusted => (beside_plaintext, Plaintext::WithKeys),
             Some(XdsSecurity::Tls) if self.insecure_xds => {
                 bail!(UsageError(
-                    "--insecure-xds is about plaintext, which `--xds-security tls` refuses; drop one".to_owned()
+                    "--insecure-xds allows plaintext, which `--xds-security tls` forbids; drop one of the two flags"
+                        .to_owned()
                 ))
             }
             None | Some(XdsSecurity::Tls) => (Tls::On, Plaintext::Off),

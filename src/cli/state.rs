@@ -17,7 +17,10 @@ impl StateArgs {
     pub fn directory(&self) -> anyhow::Result<PathBuf> {
         let state_home = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         let usual = || Some(state_home.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("fleetgate"));
-        self.state_dir.clone().or_else(usual).context("fleetgate has no home to keep its keys in; pass --state-dir")
+        self.state_dir
+            .clone()
+            .or_else(usual)
+            .context("fleetgate has no home directory to store its keys in; pass --state-dir")
     }
 
     /// Reads or creates the root key. A failure affects only the routes that need the key.
@@ -25,7 +28,8 @@ impl StateArgs {
         RootKey::Read(self.directory().map_err(|error| error.to_string()).and_then(|directory| {
             keys::read_or_make(&directory).map_err(|error| {
                 format!(
-                    "fleetgate cannot keep the cookie key in {}: {error}; correct that or --state-dir, and restart it",
+                    "fleetgate cannot store the cookie key in {}: {error}; make that directory usable or change \
+                     --state-dir, and restart fleetgate",
                     directory.display()
                 )
             })

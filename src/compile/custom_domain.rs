@@ -81,7 +81,8 @@ pub fn compile(object: &Object, spec: &CustomDomainSpec, platform: Platform) -> 
         // A leading `*.` is only a warning, because refusing the domain would leave its hostnames without client
         // certificate validation.
         let plain = text.strip_prefix("*.").inspect(|_| {
-            findings.warn("spec.domain", "a domain stands for its own name and all under it; leave out `*.`")
+            findings
+                .warn("spec.domain", "a domain already covers its own name and all of its subdomains; leave out `*.`")
         });
         findings.check("spec.domain", plain.unwrap_or(text).parse())
     });
@@ -98,7 +99,10 @@ pub fn compile(object: &Object, spec: &CustomDomainSpec, platform: Platform) -> 
         for (field, _) in
             ["scope", "loadBalancerIP", "routeSelector", "namespaceSelector"].into_iter().zip(given).filter(|it| it.1)
         {
-            findings.warn(FieldPath::from("spec").key(field), "this has no effect with `fleet`; set it on that fleet");
+            findings.warn(
+                FieldPath::from("spec").key(field),
+                "this field has no effect when `fleet` is set; set it on that fleet",
+            );
         }
     }
     let dedicated_domain = domain.as_ref().filter(|_| fleet == FleetChoice::Unnamed);

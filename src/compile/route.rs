@@ -150,8 +150,8 @@ impl Route {
         let bytes = draft.hosts.len().saturating_mul(draft.rules.iter().map(Rule::rendered_size).sum());
         if matches > MAX_MATCHES || bytes > MAX_RENDERED_BYTES {
             let message = format!(
-                "its hosts times its operations pass the limit of {MAX_MATCHES} matches or {} MiB of configuration; \
-                 use a wildcard host, or split the resource",
+                "the number of hosts times the number of operations exceeds the limit of {MAX_MATCHES} matches or {} \
+                 MiB of configuration; use a wildcard host, or split the resource",
                 MAX_RENDERED_BYTES >> 20
             );
             findings.invalid::<()>("spec", message);
@@ -161,7 +161,7 @@ impl Route {
         if secrets.len() > MAX_SECRETS {
             findings.invalid::<()>(
                 "spec",
-                format!("it names more than {MAX_SECRETS} Secrets; share some, or split the resource"),
+                format!("the resource names more than {MAX_SECRETS} Secrets; share some, or split the resource"),
             );
             draft.rules = draft.rules.iter().map(Rule::closed).collect();
         }
@@ -169,7 +169,7 @@ impl Route {
             shadow::hidden_prefixes(if draft.rules.iter().any(is_gateway_api_rule) { &[] } else { &draft.rules })
         {
             let message = format!(
-                "regex {} comes first and matches all of this, so no request gets here",
+                "regex {} comes first and matches everything under this path, so no request gets here",
                 quoted(regex.shown_path())
             );
             findings.warn(field_of(prefix), message);

@@ -82,8 +82,10 @@ pub fn service(object: &Object, service: &core::Service, findings: &mut Findings
         let protocol = AppProtocol::new(port.app_protocol.as_deref());
         let listener = listener_behind(port).filter(|_| belongs_to_fleet);
         if ports.insert(name, ServicePort { number, name: name.into(), protocol, listener }).is_some() {
-            findings
-                .invalid::<()>(at.key("name"), "slices could not tell this port from another; give each its own name");
+            findings.invalid::<()>(
+                at.key("name"),
+                "another port has the same name, so EndpointSlices cannot tell the two apart; give each its own name",
+            );
         }
     }
     Some(Service::Ports(ports.into_values().collect()))
@@ -91,8 +93,10 @@ pub fn service(object: &Object, service: &core::Service, findings: &mut Findings
 
 pub fn slice(object: &Object, slice: &discovery::EndpointSlice, findings: &mut Findings) -> Option<EndpointSlice> {
     let Some(service) = object.labels.get(SERVICE_NAME_LABEL) else {
-        findings
-            .warn("metadata.labels", format!("this slice belongs to no Service; add the label `{SERVICE_NAME_LABEL}`"));
+        findings.warn(
+            "metadata.labels",
+            format!("this EndpointSlice belongs to no Service; add the label `{SERVICE_NAME_LABEL}`"),
+        );
         return None;
     };
     if slice.address_type == "FQDN" {

@@ -79,9 +79,9 @@ impl fmt::Display for AssignmentReason {
             Self::Parent => "the route's `parentRefs` lead to it",
             Self::Named => "the route names it in `spec.fleet`",
             Self::Domain(owner) => return write!(f, "the route's hosts are under its CustomDomain {owner}"),
-            Self::OnlySelecting => "the route names no fleet, and only this one's selectors or `domains` take it",
+            Self::OnlySelecting => "the route names no fleet, and only this fleet's selectors or `domains` match it",
             Self::OnlyAdmitting => "the route names no fleet, and only this one admits it",
-            Self::Default => "the route names no fleet, and of several candidates this is the default",
+            Self::Default => "the route names no fleet, and this fleet is the default among those that could serve it",
         })
     }
 }
@@ -162,8 +162,8 @@ fn check_client_auth(route: &RouteToAssign, fleet: &FleetId, index: &FleetIndex)
         let innermost = enclosing.max_by_key(|claim| claim.domain.as_str().len());
         if let Some(claim) = innermost.filter(|claim| claim.checks_clients && claim.fleet.as_ref() != Some(fleet)) {
             let message = format!(
-                "fleet `{fleet}` would serve `{host}` without the client check of CustomDomain {}; make this a route that the domain's \
-                 fleet admits, or set spec.fleet",
+                "fleet `{fleet}` would serve `{host}` without the client certificate validation of CustomDomain {}; \
+                 change the route so that the domain's fleet admits it, or set spec.fleet",
                 claim.owner
             );
             return refuse(Reason::NotAllowedByFleet, message);
@@ -187,7 +187,10 @@ fn choose<'a>(
     {
         return refuse(
             Reason::FleetNotFound,
-            format!("its hosts are under CustomDomain {owner}, which has no fleet; correct that, or set spec.fleet"),
+            format!(
+                "the route's hosts are under CustomDomain {owner}, which has no fleet; correct that CustomDomain, or \
+                 set spec.fleet"
+            ),
         );
     }
     let admits = |(_, scope): &(&FleetId, &AllowedRoutes)| route.exclusion_from(scope).is_none();

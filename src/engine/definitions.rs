@@ -32,13 +32,16 @@ impl Engine {
         let (mut refused, mut others) = (BTreeMap::new(), BTreeMap::new());
         for (key, id) in definitions.into_iter().filter(|(_, id)| self.fleet(id).is_none()) {
             if let Some(verdict) = self.verdict(&key).filter(|it| !it.is_accepted()) {
-                let source = if key.kind.is_fleet() { String::new() } else { format!(", since {key} is") };
+                let source = if key.kind.is_fleet() { String::new() } else { format!(", since {key} is refused") };
                 let message = format!("fleet `{id}` is refused{source}: {}", verdict.message());
                 refused.entry(id).or_insert(message);
                 continue;
             }
             let cause = match key.kind {
-                Kind::Gateway => "has no GatewayClass of fleetgate's; correct its `gatewayClassName`, or that class",
+                Kind::Gateway => {
+                    "does not name an accepted GatewayClass that fleetgate controls; correct its `gatewayClassName`, \
+                     or that class"
+                }
                 _ => "is a template; name a Gateway that uses it, or remove `template: true`",
             };
             others.insert(id.clone(), format!("fleet `{id}` is not served, since {key} {cause}"));

@@ -120,7 +120,7 @@ impl Decision {
             let is_foreign = !trust.includes(&owner.namespace) && theirs.owner.namespace != owner.namespace;
             if theirs.domain.is_same_as(domain) || (is_foreign && theirs.domain.overlaps(domain)) {
                 let message = format!(
-                    "this overlaps `{}` of CustomDomain {}; choose another domain",
+                    "this domain overlaps `{}` of CustomDomain {}; choose another domain",
                     theirs.domain, theirs.owner
                 );
                 decision.findings.refuse(Reason::DomainConflict, "spec.domain", message);
@@ -131,8 +131,10 @@ impl Decision {
         let fleet = match (&form.fleet, own_fleet) {
             (FleetChoice::Named(id), _) => Some(id.clone()),
             (_, Some(id)) if is_name_taken => {
-                let message =
-                    format!("its fleet would be `{id}`, which exists; rename this, or name that fleet in spec.fleet");
+                let message = format!(
+                    "this CustomDomain would create fleet `{id}`, which already exists; rename the CustomDomain, or \
+                     name that fleet in spec.fleet"
+                );
                 decision.findings.refuse(Reason::DomainConflict, "metadata.name", message);
                 None
             }
@@ -170,7 +172,9 @@ impl Decision {
         let is_tenant = !trust.reaches(&claim.owner.namespace, &id.0.namespace);
         let cause = match why_excluded(fleet, &claim.domain, namespace_labels) {
             None if is_tenant && self.form.check.is_some() && fleet.tls.check.is_some() => {
-                "it checks client certificates itself, and a tenant may not replace that check".to_owned()
+                "the fleet validates client certificates itself, and a tenant's CustomDomain may not replace that \
+                 validation"
+                    .to_owned()
             }
             None => return,
             Some(cause) => cause,
@@ -186,7 +190,7 @@ fn why_excluded(fleet: &Fleet, domain: &DnsName, namespace_labels: &Labels) -> O
         return Some("it belongs to another CustomDomain".to_owned());
     }
     if fleet.scope.is_gateway {
-        return Some("it is a Gateway, whose listeners have the certificates".to_owned());
+        return Some("it is a Gateway, which takes its certificates from its listeners".to_owned());
     }
     let for_any_route = AllowedRoutes { routes: None, ..fleet.scope.clone() };
     let host = Host::from(domain);

@@ -68,4 +68,5 @@ impl Options {
     }
 }
 
-pub const GATE_IS_OFF: &str = "reverse tunnels are behind a feature gate, which is off; run fleetgate with `--feature-gates ReverseTunnel=true`, or remove this";
+pub const GATE_IS_OFF: &str = "reverse tunnels are behind a feature gate, which is off; run fleetgate with \
+    `--feature-gates ReverseTunnel=true`, or remove this field";

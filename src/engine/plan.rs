@@ -199,7 +199,8 @@ pub fn report_conflicts(fleet: &FleetId, lost_matches: Vec<Conflict>, findings: 
         let winner = &winner.key;
         if whole_host {
             let message = format!(
-                "host `{host}` of fleet `{fleet}` belongs to namespace `{}`, through {winner}; use another host",
+                "host `{host}` of fleet `{fleet}` belongs to namespace `{}`, which claimed it with {winner}; use \
+                 another host",
                 winner.name.namespace
             );
             findings.refuse(Reason::RouteConflict, "spec.hosts", message);

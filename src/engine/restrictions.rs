@@ -59,7 +59,7 @@ impl BackendRestrictions<'_> {
             {
                 return None;
             }
-            Restriction::Loopback => "is a loopback address, and so the proxy itself",
+            Restriction::Loopback => "is a loopback address, which would reach Envoy itself",
             Restriction::LinkLocal => "is a link-local address or a cloud's metadata service",
             Restriction::Numeric => "is neither a DNS name nor a plainly written IP address",
             Restriction::OwnService => "is the fleet's own Service, so requests would loop",

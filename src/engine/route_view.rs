@@ -21,11 +21,11 @@ impl Engine {
             for entry in view.fleet.tls.https_hosts.iter().filter(|entry| !hosts.is_empty() && !hosts.contains(entry)) {
                 let remedy = match entry.is_wildcard() {
                     true => {
-                        "a wildcard stands only for routes that have that very wildcard; set `httpsRedirect: true` \
-                             to redirect every host, or list the hosts"
+                        "a wildcard entry applies only to routes whose host is that same wildcard; set \
+                         `httpsRedirect: true` to redirect every host, or list the hosts"
                     }
                     false if wildcards.iter().any(|host| host.covers(entry)) => continue,
-                    false => "correct it, or remove it",
+                    false => "correct the entry, or remove it",
                 };
                 let message = format!("`{entry}` redirects nothing, since no route has that host; {remedy}");
                 idle.push((verdict, "spec.tls.https_redirect_hosts".into(), message));

@@ -22,7 +22,7 @@ use crate::{
 };
 
 pub const LAST_GOOD_CERTIFICATE_SERVES: &str =
-    "Its last good certificate goes on serving, but a restart of fleetgate would forget it";
+    "The last good certificate is still served, but only until fleetgate restarts";
 
 /// The name of a Secret that has a certificate to serve. The name comes with a refusal if the Secret is now invalid or
 /// gone, and its last good certificate is served instead.
@@ -230,7 +230,8 @@ impl Secrets {
     }
 
     fn find(&self, key: &Key, content: &str) -> Result<&Secret, Refusal> {
-        let doubt = if self.platform == Platform::Kubernetes { ", or fleetgate may not read it" } else { "" };
+        let doubt =
+            if self.platform == Platform::Kubernetes { ", or fleetgate is not permitted to read it" } else { "" };
         let missing = || {
             Refusal::without_field(
                 Reason::SecretNotFound,

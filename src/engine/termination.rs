@@ -130,8 +130,8 @@ impl Builder<'_> {
                     None => served.push((secret.clone(), certificate.clone())),
                     Some((first, _)) if first != secret => {
                         let message = format!(
-                            "`{name}` is in Secret {first} too, which serves it; keep it in one certificate, or in one \
-                             with an ECDSA key and one with an RSA key"
+                            "`{name}` is also in the certificate of Secret {first}, which is the one served; keep \
+                             the name in one certificate, or in one with an ECDSA key and one with an RSA key"
                         );
                         self.refuse(
                             &fleet.rank.key,
@@ -193,7 +193,11 @@ impl Builder<'_> {
         let Some(validation) = check.as_ref()?.validation() else { return check.clone() };
         let permitted = validation.roots.stored_in().map_or(Ok(()), |secret| self.secrets.permit(user, secret));
         let Err(refusal) = permitted.and_then(|()| self.secrets.check(&validation.roots)) else { return check.clone() };
-        self.refuse(user, at, refusal.with_note("Until then its names answer 500"));
+        self.refuse(
+            user,
+            at,
+            refusal.with_note("Until that is corrected, requests to the hosts that need this CA are answered with 500"),
+        );
         Some(ClientAuth::Closed)
     }
 }

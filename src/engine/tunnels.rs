@@ -37,7 +37,7 @@ impl Fleets {
         let mut findings = Findings::default();
         if let Some(hub) = fleet.settings.tunnel.as_ref().and_then(Tunnel::hub).filter(|hub| !self.is_hub(hub)) {
             let message = format!(
-                "fleet `{hub}` is not served, or has no usable `tunnel.acceptPort`; correct that, or this name"
+                "fleet `{hub}` is not served, or has no usable `tunnel.acceptPort`; correct that fleet, or this name"
             );
             findings.refuse(Reason::BackendNotFound, "spec.tunnel.hub", message);
         }
@@ -61,7 +61,8 @@ impl Planner<'_> {
         let fleet = self.inputs.fleets.served(site);
         let Some((fleet, its_hub)) = fleet.zip(fleet.and_then(|it| it.settings.tunnel.as_ref()?.hub())) else {
             let message = format!(
-                "`via` names fleet `{site}`, which is not served or has no usable `tunnel.hub`; correct one of the two"
+                "`via` names fleet `{site}`, which is not served or has no usable `tunnel.hub`; correct `via` or \
+                 that fleet"
             );
             return Some(Refusal::without_field(Reason::BackendNotFound, message));
         };

@@ -13,7 +13,7 @@ pub struct FileError {
 
 impl FileError {
     pub(super) fn from_io(path: &Path, error: &std::io::Error) -> Self {
-        let message = format!("cannot read this path: {error}; check the path and its permissions");
+        let message = format!("cannot read the file or directory: {error}; check the path and its permissions");
         Self { place: Location { file: path.into(), line: None }, message }
     }
 }

@@ -79,9 +79,9 @@ impl Authority {
         let chain =
             pem::read_certificates(&material.chain).context("its `tls.crt` is not one or more PEM certificates")?;
         let key = str::from_utf8(material.key.reveal()).ok().and_then(|text| KeyPair::from_pem(text).ok());
-        let key = key.context("its `tls.key` is no key in PKCS#8; convert it with `openssl pkcs8 -topk8 -nocrypt`")?;
+        let key = key.context("its `tls.key` is not a PKCS#8 key; convert it with `openssl pkcs8 -topk8 -nocrypt`")?;
         let (_, own) = parse_x509_certificate(&chain[0])?;
-        ensure!(own.is_ca(), "its `tls.crt` may not sign others; use a certificate with `CA:TRUE`");
+        ensure!(own.is_ca(), "its `tls.crt` is not a CA certificate; use a certificate with `CA:TRUE`");
         ensure!(own.validity().is_valid(), "its `tls.crt` has expired, or is not yet valid; renew it");
         ensure!(
             *own.public_key().subject_public_key.data == *key.der_bytes(),

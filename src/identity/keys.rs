@@ -17,7 +17,9 @@ const KEY_LEN: usize = 32;
 /// Generates a root key. The key is text, so that it is easy to copy to another replica.
 pub fn new_root_key() -> io::Result<String> {
     let mut key = [0; KEY_LEN];
-    SystemRandom::new().fill(&mut key).map_err(|_| io::Error::other("the system gives no random numbers"))?;
+    SystemRandom::new()
+        .fill(&mut key)
+        .map_err(|_| io::Error::other("the operating system's random number generator failed"))?;
     Ok(BASE64_STANDARD.encode(key))
 }
 

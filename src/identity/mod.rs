@@ -142,9 +142,11 @@ impl Identities {
             let fault = outcome.err().map(|error| format!("{error:#}"));
             match (fault.as_ref().filter(|_| fault != last_fault), &known) {
                 (Some(fault), Some(_)) => {
-                    warn!("cannot read the authority for xDS, so the last good one stays: {fault}")
+                    warn!("cannot read the certificate authority for xDS, so the last good one stays in use: {fault}")
                 }
-                (Some(fault), None) => warn!("xDS is not served over TLS until its authority can be read: {fault}"),
+                (Some(fault), None) => {
+                    warn!("xDS is not served over TLS until its certificate authority can be read: {fault}")
+                }
                 (None, _) => {}
             }
             if let Some(known) = known.filter(|_| fault.is_some()) {

@@ -32,27 +32,34 @@ impl Refusal {
         match self {
             Self::TlsOff => "xDS is not served over TLS here; serve with `--xds-security both`",
             Self::Handshake => {
-                "a certificate has expired, or the two ends trust different authorities; renew the caller's identity"
+                "a certificate has expired, or the client and the server trust different certificate authorities; \
+                 renew the client's identity"
             }
             Self::Plaintext => {
                 "xDS needs TLS here; start Envoy from `fleetgate bootstrap --out`, or serve with `--xds-security both`"
             }
             Self::NoProof => {
-                "the caller showed neither a fleet's certificate nor a token; start it from `fleetgate bootstrap --out`"
+                "the client presented neither a fleet's certificate nor a token; start it from `fleetgate bootstrap \
+                 --out`"
             }
             Self::UnknownIdentity => {
-                "this identity is revoked, or is of no fleet that exists now; make a new one with `fleetgate bootstrap --out`"
+                "this identity is revoked, or its fleet no longer exists; make a new identity with `fleetgate \
+                 bootstrap --out`"
             }
             Self::MethodNotAllowed => {
-                "this kind of proof is not in the fleet's `controlPlane.authentications`; use one that is"
+                "the client's authentication method is not listed in the fleet's `controlPlane.authentications`; use \
+                 a listed method"
             }
             Self::BadToken => {
-                "the token is not valid for this fleet; use one of its service account, for the audience `fleetgate/<its uid>`"
+                "the token is not valid for this fleet; use a token of the fleet's service account, with the \
+                 audience `fleetgate/<its uid>`"
             }
             Self::TokenUnchecked => "the token cannot be checked, since no API server answers",
-            Self::OtherFleet => "node.cluster is not the fleet of this identity; correct it",
+            Self::OtherFleet => {
+                "node.cluster names a different fleet than the client's identity does; correct node.cluster"
+            }
             Self::TooManyStreams => {
-                "this replica has as many streams as --max-streams allows; raise that, or add a replica"
+                "this replica has as many streams as --max-streams allows; raise that limit, or add a replica"
             }
         }
     }

@@ -38,7 +38,7 @@ impl Refusals {
         self.counts[refusal as usize].fetch_add(1, Relaxed);
         let period = Timestamp::now().as_second() / 10;
         if self.last_logged[refusal as usize].swap(period, Relaxed) != period {
-            warn!(%peer, reason = ?refusal, "a caller is refused: {}", refusal.message());
+            warn!(%peer, reason = ?refusal, "an xDS client is refused: {}", refusal.message());
         }
         match refusal {
             Refusal::TokenUnchecked => Status::unavailable(refusal.message()),

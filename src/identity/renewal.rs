@@ -49,7 +49,7 @@ pub fn service() -> IdentityServer<Renewer> {
 impl Identity for Renewer {
     async fn renew(&self, request: Request<RenewRequest>) -> Result<Response<RenewResponse>, Status> {
         let principal: &Principal =
-            request.extensions().get().ok_or_else(|| Status::unauthenticated("the caller is unknown"))?;
+            request.extensions().get().ok_or_else(|| Status::unauthenticated("the client is not authenticated"))?;
         let Credentials { identity, roots } = principal.renew()?;
         Ok(Response::new(RenewResponse { identity: String::from_utf8_lossy(identity.reveal()).into_owned(), roots }))
     }
@@ -69,7 +69,7 @@ pub async fn fetch(server: &ServerAddress, current: &Credentials) -> anyhow::Res
         let channel = Endpoint::from_shared(format!("http://{server}"))?.connect_with_connector(connect).await?;
         anyhow::Ok(IdentityClient::new(channel).renew(RenewRequest {}).await?.into_inner())
     };
-    let answer = tokio::time::timeout(TIMEOUT, calling).await.context("no answer came")?;
+    let answer = tokio::time::timeout(TIMEOUT, calling).await.context("the request timed out")?;
     let RenewResponse { identity, roots } =
         answer.map_err(|error| match error.root_cause().downcast_ref::<Status>() {
             Some(status) => anyhow!("{}", status.message()),
@@ -80,7 +80,9 @@ pub async fn fetch(server: &ServerAddress, current: &Credentials) -> anyhow::Res
 
 fn client_config(Credentials { identity, roots }: &Credentials) -> anyhow::Result<ClientConfig> {
     let mut store = RootCertStore::empty();
-    store.add_parsable_certificates(pem::read_certificates(roots.as_bytes()).context("the authorities are not PEM")?);
+    store.add_parsable_certificates(
+        pem::read_certificates(roots.as_bytes()).context("the CA certificates are not PEM")?,
+    );
     let pair = pem::read_certificates(identity.reveal()).zip(PrivateKeyDer::from_pem_slice(identity.reveal()).ok());
     let (chain, key) = pair.context("the identity is not a certificate and a key in PEM")?;
     let builder = ClientConfig::builder_with_provider(pem::crypto()).with_safe_default_protocol_versions()?;

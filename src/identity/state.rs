@@ -42,13 +42,19 @@ pub fn authority(state: &Path, may_make: bool) -> anyhow::Result<Material> {
             }
             fs::rename(&fresh, &home).or_else(|error| if home.exists() { Ok(()) } else { Err(error) })?;
             warn!(
-                "made a new authority for xDS in {}; `serve` and `bootstrap` must share it, through --state-dir",
+                "made a new certificate authority for xDS in {}; `serve` and `bootstrap` must share it, through \
+                 --state-dir",
                 home.display()
             );
         }
         Material::from_entries(|name| Ok(read_if_any(&home.join(name))?))
     };
-    reading().with_context(|| format!("cannot keep it in {}; correct that or --state-dir", home.display()))
+    reading().with_context(|| {
+        format!(
+            "cannot read or store the certificate authority in {}; make that directory usable, or change --state-dir",
+            home.display()
+        )
+    })
 }
 
 fn read_if_any(file: &Path) -> io::Result<Vec<u8>> {
@@ -66,7 +72,13 @@ pub fn deletions(state: &Path, id: &FleetId) -> anyhow::Result<u64> {
     let file = record_of(state, id);
     let text = read_if_any(&file).with_context(|| format!("cannot read {}", file.display()))?;
     let count = if text.is_empty() { Some(0) } else { String::from_utf8_lossy(&text).trim().parse().ok() };
-    count.with_context(|| format!("{} holds no number; write a higher one than it had", file.display()))
+    count.with_context(|| {
+        format!(
+            "{} should hold the fleet's revocation count, but holds no number; write a number higher than the one \
+             that it held",
+            file.display()
+        )
+    })
 }
 
 /// Stores a fleet's incarnation, which revokes every identity of the fleet that has a lower one.
@@ -77,8 +89,9 @@ pub fn set_incarnation(state: &Path, id: &FleetId, incarnation: u64) -> anyhow::
     let home = fs::metadata(state)?;
     for path in [record, state.join(DELETIONS)] {
         if fs::metadata(&path)?.uid() == 0 && home.uid() != 0 {
-            chown(&path, Some(home.uid()), Some(home.gid()))
-                .with_context(|| format!("cannot hand over {}", path.display()))?;
+            chown(&path, Some(home.uid()), Some(home.gid())).with_context(|| {
+                format!("cannot change the owner of {} to the owner of the state directory", path.display())
+            })?;
         }
     }
     Ok(())

@@ -99,7 +99,10 @@ impl IdentityStore {
         let next = incarnation.saturating_add(1).max(self.current_incarnation(id).unwrap_or(0));
         self.revoked.insert(id.clone(), next);
         if let Some(Err(error)) = self.files.as_ref().map(|files| state::set_incarnation(&files.state, id, next)) {
-            error!("after a restart, the identities of fleet {id} may be valid again: {error:#}");
+            error!(
+                "cannot record the revocation, so after a restart the identities of fleet {id} may be valid again: \
+                 {error:#}"
+            );
         }
     }
 
@@ -136,7 +139,10 @@ impl IdentityStore {
             let incarnation = match self.current_incarnation(&id) {
                 Ok(incarnation) => incarnation,
                 Err(error) => {
-                    error!("no identity opens fleet {id}: {error:#}");
+                    error!(
+                        "cannot read the revocation record of fleet {id}, so all of its identities are refused: \
+                         {error:#}"
+                    );
                     continue;
                 }
             };
@@ -161,7 +167,10 @@ impl IdentityStore {
                 .then(|| state::write(&files.missing, &serde_json::json!(absences).to_string())),
         ];
         for error in outcomes.into_iter().flatten().filter_map(Result::err) {
-            error!("after a restart, a deleted fleet's identity may be valid again: {error:#}");
+            error!(
+                "cannot record which fleets exist, so after a restart a deleted fleet's identity may be valid again: \
+                 {error:#}"
+            );
         }
     }
 }

@@ -42,14 +42,16 @@ impl<'a> Explainer<'a> {
 
         let refusal = placement.filter(|it| !it.reason.is_empty()).map(|it| match it.serves_older_form {
             true => format!(
-                "an earlier form of this route serves, since its edit is refused ({}): {}",
+                "the last accepted form of this route is served, since its latest edit is refused ({}): {}",
                 it.reason, it.message
             ),
             false => format!("this route is refused in part ({}): {}", it.reason, it.message),
         });
         let is_terminated_in_front = request.is_https && trace.entrance.is_some_and(|it| it.server_name.is_empty());
-        let front = is_terminated_in_front
-            .then(|| "the fleet has no certificate for this name, so TLS is taken to end in front of it".to_owned());
+        let front = is_terminated_in_front.then(|| {
+            "the fleet has no certificate for this name, so TLS is assumed to be terminated in front of the fleet"
+                .to_owned()
+        });
         let sites = outcome.deliveries.iter().filter_map(|it| self.routing.fleet(&it.upstream.as_ref()?.via));
         let tunnels: BTreeSet<_> = sites
             .map(|it| format!("site {} {}, and gets this request through that tunnel", it.id, it.tunnel))
@@ -105,7 +107,7 @@ impl<'a> Explainer<'a> {
             None => Err(Unanswerable::NoSuchFleet("no fleet is served; `fleetgate check` tells why".to_owned())),
             Some([only]) => Ok(only),
             Some(several) => Err(Unanswerable::BadRequest(format!(
-                "this request could be meant for {}; name its fleet",
+                "this request could be meant for {}; name the fleet that should get it",
                 listed(several.iter().map(|it| &it.fleet.id), "or")
             ))),
         }
@@ -139,18 +141,23 @@ fn why_it_loses(winner: &Rule, loser: &Rule) -> String {
     let conditions = |rule: &Rule| (rule.headers.len(), rule.queries.len());
     match (winner.role.as_str(), loser.role.as_str()) {
         (_, role::BEATEN) => "it lost a conflict with an older route, and is not served",
-        (role::GUARD, _) => "the host's redirect to HTTPS or its check of the connection comes first",
-        (role::PREFLIGHT | role::OPTIONS, _) => "a rule with CORS takes the OPTIONS requests for its own path",
+        (role::GUARD, _) => "the host's HTTPS redirect or its check of the TLS connection comes first",
+        (role::PREFLIGHT | role::OPTIONS, _) => "a rule with CORS handles the OPTIONS requests for its own path",
         (role::ROUTE, role::INHERITED) => "it is for a broader host, whose rules come after this host's own",
         _ if noun(winner) != noun(loser) => return format!("{} comes before {} here", noun(winner), noun(loser)),
         _ if winner.path != loser.path && noun(winner) == "a template" => {
-            "of two templates, the one that is literal or narrower sooner comes first"
+            "templates are compared from left to right, and the first to have a literal or narrower segment comes first"
         }
-        _ if winner.path != loser.path => "the longer of the two comes first, unless the other is for a narrower host",
-        _ if winner.methods != loser.methods => "a rule for one method comes before one for any",
+        _ if winner.path != loser.path => "the longer path comes first, unless the other is for a narrower host",
+        _ if winner.methods != loser.methods => "a rule for one method comes before a rule for any method",
         _ if conditions(winner) != conditions(loser) => "the rule with more conditions comes first",
-        _ if winner.resource == loser.resource => "of equal rules of one route, the earlier comes first",
-        _ => "of equal rules, that of the narrower host, the older route or else the first by name wins",
+        _ if winner.resource == loser.resource => {
+            "when rules of one route are equally specific, the earlier rule comes first"
+        }
+        _ => {
+            "when rules are equally specific, the narrower host wins, then the older route, then the first route by \
+             name"
+        }
     }
     .to_owned()
 }

@@ -80,7 +80,7 @@ fn rule_mismatches(rule: &Rule, router: &Router, trace: &Trace) -> Vec<Mismatch>
     let (request, patterns) = (&trace.request, router.patterns);
     let mut mismatches = Vec::from_iter(rule.path.as_ref().and_then(|path| path_mismatch(path, &request.path, router)));
     if !rule.takes(&request.method) {
-        mismatches.push((1, format!("it takes only {}", proto::methods(&rule.methods).replace(',', ", "))));
+        mismatches.push((1, format!("it matches only {}", proto::methods(&rule.methods).replace(',', ", "))));
     }
     // The request's own value is left out, since it may be a token.
     let unmet = |noun: &str, condition: &Condition, is_there: bool| {
@@ -106,11 +106,11 @@ fn path_mismatch(wanted: &proto::PathMatch, path: &str, router: &Router) -> Opti
     let (distance, cause) = match kind.as_str() {
         _ if takes(path) => return None,
         _ if takes(&format!("{path}/")) => (1, "it needs a final `/`"),
-        _ if path.strip_suffix('/').is_some_and(takes) => (1, "it takes the path only without the final `/`"),
+        _ if path.strip_suffix('/').is_some_and(takes) => (1, "it matches the path only without the final `/`"),
         _ if router.patterns.matches_path(&lower, &path.to_lowercase()) => (1, "its path differs in letter case"),
         matching::TEMPLATE if fits_shape() => (1, "a parameter is empty, or does not fit its type or `enum`"),
         matching::EXACT if path.starts_with(&format!("{text}/")) => {
-            (2, "its path is exact, and takes nothing below it")
+            (2, "its path is exact, and matches nothing below it")
         }
         matching::REGEX => (4, "its regex does not match the whole path"),
         _ if edit_distance(text, path) <= 2
@@ -120,7 +120,9 @@ fn path_mismatch(wanted: &proto::PathMatch, path: &str, router: &Router) -> Opti
         {
             (2, "its path is spelt differently")
         }
-        _ if text.split('/').nth(1) == path.split('/').nth(1) => (4, "its path starts alike, and then differs"),
+        _ if text.split('/').nth(1) == path.split('/').nth(1) => {
+            (4, "its path has the same first segment, but differs after it")
+        }
         _ => (6, "it has another path"),
     };
     Some((distance, cause.to_owned()))

@@ -26,7 +26,7 @@ pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
     let check = trace.entrance.and_then(|it| it.client_check.clone());
     let request = &trace.request;
     let applied = |policy: &Policy| match policy.open_targets.contains(&format!("{}{}", request.path, request.query)) {
-        true => policies::plain(policy::OPEN, "`pass_through_matcher` lets it through without a login"),
+        true => policies::plain(policy::OPEN, "`pass_through_matcher` exempts this request from OAuth2"),
         false => policy.clone(),
     };
     let policies = check.into_iter().chain(trace.rule.iter().flat_map(|it| &it.policies).map(applied)).collect();
@@ -45,6 +45,8 @@ pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
     outcome.location = action.redirect.as_ref().map(|it| location(it, request, patterns)).unwrap_or_default();
     outcome.status = action.status;
     outcome.summary = match outcome.location.as_str() {
+        // The action's own summary is compared by `diff` across versions of fleetgate, so it is reworded only here.
+        "" if action.kind == action::LOGIN => "Envoy's OAuth2 filter answers the request".to_owned(),
         "" => format!("Envoy {}", action.summary),
         location => format!("Envoy redirects with {} to {location}", action.status),
     };

@@ -102,7 +102,7 @@ fn compile(test: RouteTest, path: &Arc<Path>, lines: &Lines, findings: &mut Find
                 .invalid(at.key("expect"), "this test expects nothing; add `route`, `upstream` or `status`");
         }
         if let Some(unknown) = written.expect.auth.iter().flatten().find(|it| !policy::AUTH.contains(&it.as_str())) {
-            let message = format!("{} is no kind of auth; use {}", quoted(unknown), listed(policy::AUTH, "or"));
+            let message = format!("{} is not a kind of auth; use {}", quoted(unknown), listed(policy::AUTH, "or"));
             return findings.invalid(at.key("expect").key("auth"), message);
         }
         let headers = written.headers.iter().map(|(name, value)| match value {
@@ -167,7 +167,7 @@ impl Expectation {
         let failure = |(field, wanted, found): (_, Option<String>, Vec<String>)| {
             let wanted = wanted.filter(|wanted| !found.contains(wanted))?;
             let found = match (field, &found[..]) {
-                ("status", []) => "none of Envoy's own".to_owned(),
+                ("status", []) => "no status, since Envoy sends no response of its own".to_owned(),
                 ("route", [whole, ..]) => quoted(whole),
                 _ => listed(&found, "and"),
             };

@@ -74,7 +74,7 @@ fn misspelt(rule: &Rule) -> Option<(String, String, String)> {
     let (path, source) = rule.path.as_ref().zip(rule.source.as_ref()).filter(|(path, _)| path.pattern.is_empty())?;
     let seen = Some(respelled(&path.text)).filter(|seen| *seen != path.text)?;
     let message = format!(
-        "{}: no request reaches this path, since Envoy matches it as {}; write that",
+        "{}: no request reaches this path, since Envoy matches it as {}; write the path that way",
         located(source),
         quoted(&seen)
     );

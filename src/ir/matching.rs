@@ -28,7 +28,7 @@ impl PathMatch {
     /// Parses `text` as a prefix if it ends in a slash, and otherwise as an exact path.
     pub fn literal(text: &str) -> Result<Self, Invalid> {
         let problem = if !text.starts_with('/') {
-            "does not start with `/`; add it"
+            "does not start with `/`; add a leading `/`"
         } else if text.contains(['?', '#']) {
             "holds `?` or `#`, but only the path of a request is matched; remove the query or fragment"
         } else if !text.bytes().all(|byte| byte.is_ascii_graphic()) {

@@ -112,7 +112,7 @@ impl RedirectStatus {
     pub fn from_code(code: i64) -> Result<Self, Invalid> {
         let all = [Self::MovedPermanently, Self::Found, Self::SeeOther, Self::Temporary, Self::Permanent];
         let found = all.into_iter().find(|it| i64::from(it.code()) == code);
-        found.map_or_else(|| invalid!("{code} is not a redirect; use 301, 302, 303, 307 or 308"), Ok)
+        found.map_or_else(|| invalid!("{code} is not a redirect status; use 301, 302, 303, 307 or 308"), Ok)
     }
 
     pub fn code(self) -> u32 {

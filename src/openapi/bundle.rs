@@ -34,7 +34,7 @@ impl Sources {
     pub fn read(&mut self, path: &Path) -> anyhow::Result<(PathBuf, &str, &Value)> {
         ensure!(
             !path.to_string_lossy().contains("://"),
-            "{} is not fetched; download it, and name the file",
+            "{} is a URL, and fleetgate does not fetch URLs; download the document, and name the file",
             path.display()
         );
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
@@ -56,7 +56,7 @@ pub fn bundle(path: &Path, sources: &mut Sources) -> anyhow::Result<Value> {
     let root = root.clone();
     ensure!(
         root.is_object(),
-        "{}: this is not an OpenAPI document; name one that has `openapi:` or `swagger:`",
+        "{}: this file is not an OpenAPI document; name one that has `openapi:` or `swagger:`",
         path.display()
     );
     let schema_section = if root.get("swagger").is_some() { "/definitions" } else { "/components/schemas" };
@@ -112,7 +112,10 @@ impl Bundler<'_> {
 
     fn inline(&mut self, Pending { reference, file, nesting }: Pending) -> anyhow::Result<()> {
         let (location, fragment) = reference.target.split_once('#').unwrap_or((&reference.target, ""));
-        ensure!(!location.contains("://"), "nothing is fetched; download it, and refer to the file");
+        ensure!(
+            !location.contains("://"),
+            "fleetgate does not fetch URLs; download the document, and refer to the file"
+        );
         let [location, pointer] =
             [location, fragment].map(|text| percent_decode_str(text).decode_utf8_lossy().into_owned());
         let path = if location.is_empty() { file } else { file.with_file_name(location) };
@@ -127,17 +130,17 @@ impl Bundler<'_> {
             return Ok(());
         }
         let Some(content) = content.pointer(&key.1).cloned() else {
-            bail!("that file has no such part; correct the reference")
+            bail!("the referenced file has nothing at that JSON pointer; correct the reference")
         };
         self.bytes += weight(&content);
         ensure!(
             self.bytes < MAX_EXPANDED_BYTES,
-            "the result would pass {} MiB; split the API",
+            "the bundled document would exceed {} MiB; split the API",
             MAX_EXPANDED_BYTES >> 20
         );
         ensure!(
             nesting < MAX_NESTING && reference.pointer.matches('/').count() < MAX_DEPTH,
-            "references lead round in a loop, which only schemas may; break it"
+            "the references form a loop or are nested too deeply, and only schemas may be recursive; break the loop"
         );
         let mut place = reference.pointer;
         if reference.context == Context::Schema {
@@ -154,7 +157,11 @@ impl Bundler<'_> {
         if let (Value::Object(fields), Value::Object(siblings)) = (holder, siblings) {
             for (key, value) in siblings.into_iter().filter(|(key, _)| key != "$ref") {
                 let is_free = !fields.contains_key(&key) || key == "summary" || key == "description";
-                ensure!(is_free, "both it and its referrer have {}; keep one", quoted(&key));
+                ensure!(
+                    is_free,
+                    "both the referenced object and the object with the `$ref` have {}; keep one",
+                    quoted(&key)
+                );
                 fields.insert(key, value);
             }
         }

@@ -36,10 +36,12 @@ pub(super) enum Broken {
 impl Broken {
     pub(super) fn explain(&self, target: &str) -> String {
         let problem = match self {
-            Self::External => "is outside the document, and nothing is fetched; inline it with `fleetgate generate`",
+            Self::External => {
+                "is outside the document, and fleetgate does not fetch references; inline it with `fleetgate generate`"
+            }
             Self::Dangling => "leads to nothing in the document; correct it, or add what it names",
             Self::Loop => "leads only to more references, in a loop; define one of them",
-            Self::TooMuchWork => "was not followed, since the document has passed a limit",
+            Self::TooMuchWork => "was not followed, since the document exceeds a limit",
         };
         format!("{} {problem}", quoted(target))
     }
@@ -154,8 +156,8 @@ impl Document {
         self.charge(0).or_else(|| {
             findings.refusals.retain(|it| !it.field.starts_with(&self.at));
             findings.warnings.retain(|it| !it.field.starts_with(&self.at));
-            let message = "with references expanded, the document passes the limit on work for one of its size; \
-                           mock or validate fewer operations, give mocks an `example`, or nest fewer references";
+            let message = "with references expanded, the document exceeds the processing limit for its size; mock or \
+                validate fewer operations, give mocks an `example`, or nest fewer references";
             findings.invalid(self.at.clone(), message)
         })
     }
@@ -170,8 +172,8 @@ impl Document {
                 _ => format!("{EXPANSION_FACTOR} times the document's size"),
             };
             let message = format!(
-                "with references expanded, its examples and schemas pass the limit of {limit}; mock or validate \
-                 fewer operations, or split the API"
+                "with references expanded, the document's examples and schemas exceed the limit of {limit}; mock or \
+                 validate fewer operations, or split the API"
             );
             findings.invalid(self.at.clone(), message)
         })

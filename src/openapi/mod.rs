@@ -30,7 +30,8 @@ pub fn parse(text: &str) -> Result<yaml::Document, String> {
     match parse_fragment(text)? {
         document if document.value.is_object() => Ok(document),
         _ => {
-            Err("this is not an OpenAPI document; give its content, which starts with `openapi:` or `swagger:`".into())
+            Err("this text is not an OpenAPI document; give its content, which starts with `openapi:` or `swagger:`"
+                .into())
         }
     }
 }
@@ -58,7 +59,7 @@ impl Document {
             parse(text).map_or_else(|message| findings.invalid(at.clone(), message), Some)?;
         let is_swagger = root.get("swagger").is_some();
         if !is_swagger && root.get("openapi").is_none() {
-            findings.warn(at.clone(), "this has neither `openapi` nor `swagger`, so it is read as OpenAPI 3.0");
+            findings.warn(at.clone(), "the document has neither `openapi` nor `swagger`, so it is read as OpenAPI 3.0");
         }
         let version = root["openapi"].as_str().map_or_else(|| root["openapi"].to_string(), String::from);
         let is_before_3_1 = !version.starts_with("3.") || version.starts_with("3.0");

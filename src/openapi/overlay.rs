@@ -10,7 +10,7 @@ use crate::common::text::quoted;
 pub fn apply(overlay: &Value, document: &mut Value) -> anyhow::Result<Vec<String>> {
     ensure!(
         overlay.get("overlay").or(overlay.get("overlays")).is_some(),
-        "this is not an overlay; start it with `overlay: 1.0.0`"
+        "this file is not an overlay; start it with `overlay: 1.0.0`"
     );
     let actions = overlay["actions"].as_array().context("`actions` is missing or not a list; add it")?;
     let mut unmatched = Vec::new();
@@ -39,7 +39,7 @@ fn apply_action(action: &Value, document: &mut Value) -> anyhow::Result<bool> {
     let mut pointers: Vec<_> = path.query_located(document).locations().map(|it| it.to_json_pointer()).collect();
     ensure!(
         !pointers.is_empty() || !action["update"].to_string().contains(r#""auth":"#),
-        "{} matches nothing, so its `auth` would guard nothing; correct it",
+        "{} matches nothing, so its `auth` would protect nothing; correct it",
         quoted(target)
     );
     // Later list items are handled first, so that removing one does not shift the others.
@@ -48,7 +48,7 @@ fn apply_action(action: &Value, document: &mut Value) -> anyhow::Result<bool> {
     for pointer in &pointers {
         match (&action["remove"], action.get("update"), document.pointer_mut(pointer)) {
             (Value::Bool(true), ..) => remove(document, pointer)?,
-            (_, None, _) => bail!("this does nothing; add `update`, or `remove: true`"),
+            (_, None, _) => bail!("this action does nothing; add `update`, or `remove: true`"),
             (_, Some(update), Some(Value::Array(list))) if !update.is_array() => list.push(update.clone()),
             (_, Some(update), Some(node)) => merge(node, update),
             (_, _, None) => {}
@@ -86,7 +86,8 @@ fn with_brackets(target: &str) -> String {
 }
 
 fn remove(document: &mut Value, pointer: &str) -> anyhow::Result<()> {
-    let (parent, last) = pointer.rsplit_once('/').context("this would remove the whole document; narrow `target`")?;
+    let (parent, last) =
+        pointer.rsplit_once('/').context("this action would remove the whole document; narrow `target`")?;
     match (document.pointer_mut(parent), last.parse::<usize>()) {
         (Some(Value::Array(list)), Ok(index)) if index < list.len() => _ = list.remove(index),
         (Some(Value::Object(fields)), _) => _ = fields.remove(&last.replace("~1", "/").replace("~0", "~")),

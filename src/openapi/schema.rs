@@ -110,8 +110,8 @@ impl<'a> Schemas<'a> {
             }
         }
         if patterns.values().sum::<usize>() >= MAX_PATTERN_STEPS {
-            let message = "its schemas pass the limit on patterns, which is about 1000 short ones; simplify them, or \
-                           turn `validation` off";
+            let message = "the document's schemas exceed the limit on patterns, which is about 1000 short ones; \
+                simplify them, or turn `validation` off";
             return findings.invalid(operation.at.clone(), message);
         }
         let json = |index: usize| self.translations[&index].as_ref().ok().map(|it| &*it.json);

@@ -125,7 +125,8 @@ impl FleetSnapshots for RenderedFleet {
             let node = node.tunnel.as_ref().filter(|it| it.role == end.role());
             if node.is_none() {
                 warn!(
-                    "this Envoy has no part in its fleet's tunnel; restart it from a new `fleetgate bootstrap --out`"
+                    "this Envoy's bootstrap is not set up for its fleet's tunnel; restart the Envoy from a new \
+                     `fleetgate bootstrap --out`"
                 );
             }
             self.fit_tunnel(Arc::make_mut(&mut snapshot), node);

@@ -92,7 +92,7 @@ impl Discovery {
             .extensions()
             .get::<Principal>()
             .cloned()
-            .ok_or_else(|| Status::unauthenticated("the caller is unknown"))?;
+            .ok_or_else(|| Status::unauthenticated("the client is not authenticated"))?;
         let permit =
             self.stream_permits.clone().try_acquire_owned().map_err(|_| principal.refuse(Refusal::TooManyStreams))?;
         let decoder = ProstCodec::<(), R>::default().decoder();
@@ -124,7 +124,11 @@ impl Discovery {
         responses: &Responses,
     ) -> Result<(), Status> {
         let first = time::timeout(FIRST_REQUEST_TIMEOUT, requests.message()).await;
-        let Some(first) = first.map_err(|_| Status::deadline_exceeded("no request came"))?? else { return Ok(()) };
+        let Some(first) =
+            first.map_err(|_| Status::deadline_exceeded("the client sent no discovery request in time"))??
+        else {
+            return Ok(());
+        };
         let Some(node) = first.node().filter(|node| !node.cluster.is_empty()) else {
             return Err(Status::invalid_argument(
                 "node.cluster is empty; set it to the fleet's id, `<name>.<namespace>`",
@@ -181,7 +185,7 @@ impl Stream<'_> {
         let (mut invalidated, mut ends_at) = (pin!(self.principal.until_invalid()), None);
         loop {
             if self.session.name_count() > MAX_NAMES {
-                return Err(Status::resource_exhausted(format!("a stream may hold {MAX_NAMES} names at most")));
+                return Err(Status::resource_exhausted(format!("a stream may subscribe to {MAX_NAMES} names at most")));
             }
             while let Some(response) = self.session.next_response(Instant::now()) {
                 debug!(r#type = response.kind.service(), version = %response.version, resources = response.resources.len(), "sending");
@@ -225,7 +229,8 @@ impl Stream<'_> {
         }
         if fleet.is_none() {
             warn!(
-                "this Envoy's fleet does not exist, or is refused; the Envoy is served once a fleet with the id in its node.cluster is"
+                "the fleet that this Envoy names in node.cluster does not exist, or is refused; the Envoy gets its \
+                 configuration once that fleet is accepted"
             );
         }
         let snapshot = fleet.map(|it| it.for_node(&self.node));

@@ -94,7 +94,7 @@ fn mistakes_are_shown_with_file_line_and_a_suggestion() {
             "a.yaml:9: metadata.fleet: unknown field `fleet`; indent it under `spec`",
         ),
         ("  hosts: [a.test]", "  fleet: edge.default", "write `{name: …, namespace: …}`"),
-        ("post: {route: {", "route: {a: {", "spec.paths[\"/shop/\"].route: a method must come first"),
+        ("post: {route: {", "route: {a: {", "spec.paths[\"/shop/\"].route: this field belongs under a method"),
     ] {
         assert_contains(&check(&CLEAN.replace(from, to)).expect(1).stdout, &[shown]);
     }

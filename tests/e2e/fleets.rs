@@ -117,7 +117,7 @@ fn an_envoy_waits_for_its_fleet_and_loses_its_listener_when_the_fleet_is_deleted
 
     gate.write("late.yaml", variant.fleet("late", envoy.port, ""));
     envoy.expect("h/", "site");
-    assert_eq!(gate.process.output().matches("fleet does not exist").count(), 1);
+    assert_eq!(gate.process.output().matches("node.cluster does not exist").count(), 1);
 
     gate.remove("late.yaml");
     eventually("the listener to go", || envoy.stat("listener_manager.listener_removed"), |removed| *removed == 1);

@@ -123,7 +123,7 @@ fn a_deleted_fleets_identity_cannot_read_a_new_fleet_of_the_same_name() {
     site.gate.apply("a.yaml", a);
     site.gate.await_synced(0);
     envoy.expect("a.test/", "0");
-    of_a.assert_all("a.default", "no fleet that exists");
+    of_a.assert_all("a.default", "fleet no longer exists");
     site.caller("a.default").assert_all("a.default", "served");
     of_b.assert_all("b.default", "served");
 
@@ -135,8 +135,8 @@ fn a_deleted_fleets_identity_cannot_read_a_new_fleet_of_the_same_name() {
     site.gate.await_status("the deletion", |status| status["missingFleets"] == json!([]));
     site.gate.apply("b.yaml", b);
     site.gate.restart();
-    of_a.assert_all("a.default", "no fleet that exists");
-    of_b.assert_all("b.default", "no fleet that exists");
+    of_a.assert_all("a.default", "fleet no longer exists");
+    of_b.assert_all("b.default", "fleet no longer exists");
     site.caller("b.default").assert_all("b.default", "served");
 }
 

@@ -65,7 +65,7 @@ fn resources(text: &str) -> Result<(String, String), String> {
     let is_valid = is_dns_label(namespace) && (name.is_empty() || name.split('.').all(is_dns_label));
     is_valid
         .then(|| (namespace.to_owned(), name.to_owned()))
-        .ok_or("write one such as `shop` or `shop/cart`".to_owned())
+        .ok_or("write a namespace or `<namespace>/<name>`, such as `shop` or `shop/cart`".to_owned())
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
@@ -83,11 +83,14 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         bail!("no fleet or route matches among those that are served; correct --fleet or --only");
     }
     if args.wait && overview.is_stuck() {
-        bail!("not live, since something is refused, rejected or unreadable");
+        bail!(
+            "the configuration is not live, since a resource is refused, an Envoy rejected an update, or a file is \
+             unreadable"
+        );
     }
     let pending = overview.pending(args.min_envoys);
     if args.wait && !pending.is_empty() {
-        bail!("not live after {} s: {}", args.timeout_seconds, pending.join("; "));
+        bail!("the configuration is not live after {} s: {}", args.timeout_seconds, pending.join("; "));
     }
     // A deploy that deletes a fleet is complete, even though that fleet's Envoys are still connected.
     let has_idle_envoys = !args.wait && overview.envoys_without_fleet().next().is_some();

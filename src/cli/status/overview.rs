@@ -61,9 +61,9 @@ impl Overview {
                         known.open_envoys += more.open_envoys;
                     }
                     if known.version != fleet.version {
-                        known.hint =
-                            "the replicas serve different versions of it; if that lasts, the watch of one is behind"
-                                .to_owned();
+                        known.hint = "the replicas serve different versions of this fleet; if that lasts, one \
+                            replica's watch of the API server is behind"
+                            .to_owned();
                     }
                 }
                 None => self.fleets.push(fleet),
@@ -123,12 +123,15 @@ impl Overview {
             match behind {
                 0 if fleet.routes == 0 || fleet.connected_envoys >= min_envoys => None,
                 0 => Some(format!("fleet `{}` has {connected}, and needs {min_envoys}", fleet.id)),
-                _ => Some(format!("fleet `{}` waits for {behind} of its {connected}", fleet.id)),
+                _ => Some(format!(
+                    "fleet `{}` is waiting for {behind} of its {connected} to accept the current configuration",
+                    fleet.id
+                )),
             }
         });
         let left =
             self.envoys.iter().filter(|it| !it.has_answered && self.fleets.iter().all(|fleet| fleet.id != it.fleet));
-        let left = left.map(|it| format!("Envoy {} has not acknowledged the end of fleet `{}`", it.id, it.fleet));
+        let left = left.map(|it| format!("Envoy {} has not acknowledged the removal of fleet `{}`", it.id, it.fleet));
         let unreachable = self.replicas.iter().map(|it| it.error.clone()).filter(|error| !error.is_empty());
         let closed = self.tunnels_in_use().filter(|it| it.open_envoys < min_envoys).map(|it| {
             let open = counted(it.open_envoys as usize, "Envoy");

@@ -80,7 +80,11 @@ fn faults(overview: &Overview) -> impl Iterator<Item = String> {
     let unreachable =
         unreachable.map(|it| format!("UNREACHABLE {} (its Envoys are not shown)\n  {}\n", it.name, it.error));
     let without_tunnel = overview.envoys.iter().filter(|it| it.lacks_tunnel).map(|it| {
-        format!("NO TUNNEL for Envoy {} of {}\n  restart it from a new `fleetgate bootstrap --out`, with an identity by `mtls`\n", it.id, it.fleet)
+        format!(
+            "NO TUNNEL for Envoy {} of {}\n  restart it from a new `fleetgate bootstrap --out`, with an `mtls` \
+             identity\n",
+            it.id, it.fleet
+        )
     });
     let closed = overview.envoys.iter().filter(|it| it.tunnel_state == "Closed").map(|it| {
         let remedy = "check that the hub runs, and that this Envoy reaches the address in its fleet's `tunnel`";
@@ -88,7 +92,8 @@ fn faults(overview: &Overview) -> impl Iterator<Item = String> {
     });
     let absent = overview.tunnels_in_use().filter(|it| it.site_envoys == 0).map(|it| {
         format!(
-            "TUNNEL DOWN for {}\n  none of its Envoys is connected to fleetgate with a bootstrap for it; start one\n",
+            "TUNNEL DOWN for {}\n  none of its Envoys is connected to fleetgate with a bootstrap that includes the \
+             tunnel; start one\n",
             it.site
         )
     });
@@ -104,8 +109,11 @@ fn faults(overview: &Overview) -> impl Iterator<Item = String> {
     });
     let idle = overview.envoys_without_fleet().map(|proto::Envoy { id, fleet, .. }| {
         let cause = match overview.fleets.iter().any(|it| it.id == *fleet) {
-            true => "its identity is revoked, or is that of an earlier fleet with this id; make a new one with `fleetgate bootstrap --out`",
-            false => "no fleet with this id is served; define or correct it, or correct node.cluster",
+            true => {
+                "its identity is revoked, or belongs to an earlier fleet with this id; make a new one with \
+                 `fleetgate bootstrap --out`"
+            }
+            false => "no fleet with this id is served; define or correct the fleet, or correct node.cluster",
         };
         format!("UNKNOWN FLEET {fleet} of Envoy {id}\n  {cause}\n")
     });

@@ -54,7 +54,10 @@ pub fn compile(log: &written::AccessLog, findings: &mut Findings) -> Option<Acce
             let at = "spec.accesslog.text_template";
             let template = if log.text_template.is_empty() { default_text() } else { log.text_template.clone() };
             if !template.ends_with('\n') {
-                findings.warn(at, "this is used as is, so entries will run together; end it with a newline");
+                findings.warn(
+                    at,
+                    "the template has no final newline, so log entries will run together; end it with a newline",
+                );
             }
             findings.check(at, template.parse()).map(AccessLog::Text)
         }

@@ -14,7 +14,9 @@ use crate::{
 
 fn one_host(text: &str, at: &str, findings: &mut Findings) -> Option<Host> {
     match findings.check(at, text.parse::<Host>())? {
-        host if host.is_wildcard() => findings.invalid(at, "nobody can connect to a wildcard; name one host"),
+        host if host.is_wildcard() => {
+            findings.invalid(at, "a wildcard is not an address that clients can connect to; name one host")
+        }
         host => Some(host),
     }
 }
@@ -24,7 +26,14 @@ pub fn front(spec: &EnvoyFleetSpec, listening: &std::collections::BTreeSet<Port>
     let ports = written.ends_tls_on.iter().enumerate().filter_map(|(index, number)| {
         let port = Port::new(*number).ok().filter(|port| listening.contains(port) || spec.template.0 == Some(true));
         let at = FieldPath::from("spec.front.endsTlsOn").index(index);
-        port.or_else(|| findings.invalid(at, format!("the fleet does not listen on {number}; name a `targetPort`")))
+        port.or_else(|| {
+            findings.invalid(
+                at,
+                format!(
+                    "the fleet does not listen on port {number}; use the `targetPort` of one of its Service's ports"
+                ),
+            )
+        })
     });
     Front {
         trusted_hops: written.trusted_hops,
@@ -84,18 +93,23 @@ pub fn control_plane(spec: &EnvoyFleetSpec, platform: Platform, findings: &mut F
     let methods = written.and_then(|it| it.authentications.as_deref()).unwrap_or(&[Authentication::Mtls]);
     let [mtls, token] = [Authentication::Mtls, Authentication::Token].map(|method| methods.contains(&method));
     match (mtls, token, platform) {
-        (false, false, _) => {
-            findings.refuse(Reason::Invalid, METHODS, "no Envoy could connect; list `mtls`, `token` or both")
-        }
-        (false, true, Platform::Files) => findings
-            .warn(METHODS, "only a cluster can check a token, so with files no Envoy can prove this fleet; add `mtls`"),
+        (false, false, _) => findings.refuse(
+            Reason::Invalid,
+            METHODS,
+            "no authentication method is listed, so no Envoy could connect; list `mtls`, `token` or both",
+        ),
+        (false, true, Platform::Files) => findings.warn(
+            METHODS,
+            "only a Kubernetes cluster can verify a token, so no Envoy can authenticate to this fleet when it is \
+             served from files; add `mtls`",
+        ),
         _ => {}
     }
     let ca_bundle = written.and_then(|it| it.ca_bundle.as_ref()).and_then(|text| {
         let decoded = BASE64_STANDARD.decode(text.trim()).unwrap_or_else(|_| text.clone().into_bytes());
         match pem::control_plane_certificates(&decoded) {
             Ok(all) => Some(pem::certificates(&all)),
-            Err(problem) => findings.invalid("spec.controlPlane.caBundle", format!("this {problem}")),
+            Err(problem) => findings.invalid("spec.controlPlane.caBundle", format!("the CA bundle {problem}")),
         }
     });
     ControlPlane {

@@ -86,7 +86,7 @@ fn upstream(written: &written::UpstreamConnections, mut block: Block) -> Upstrea
     let mut it = UpstreamConnections::default();
     block.duration("connectTimeout", &written.connect_timeout, &mut it.connect_timeout);
     if it.connect_timeout.is_zero() {
-        let message = "Envoy cannot wait for a connection without a limit; write a duration such as `5s`";
+        let message = "Envoy does not allow a connect timeout of zero; write a duration such as `5s`";
         block.findings.invalid::<()>(block.at.key("connectTimeout"), message);
         it = UpstreamConnections::default();
     }

@@ -89,7 +89,7 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
         workload::check_unmanaged(spec, &mut findings);
     }
     if spec.agent.is_some() {
-        findings.warn("spec.agent", "Kusk's mocking sidecar is gone, so this has no effect; remove it");
+        findings.warn("spec.agent", "Kusk's mocking sidecar is gone, so this field has no effect; remove it");
     }
     // An unknown field directly under `spec` may have been meant to restrict the fleet.
     let has_unknown_field =

@@ -21,7 +21,7 @@ pub fn compile(
         let port = findings.check(at.key("metricsPort"), Port::new(number))?;
         if ports.contains(&port) || port.get() == PROBE_PORT {
             let message =
-                format!("Envoy listens on {port} for requests or for probes; use another port, such as 19002");
+                format!("Envoy already listens on {port} for requests or for probes; use another port, such as 19002");
             return findings.invalid(at.key("metricsPort"), message);
         }
         Some(port)

@@ -87,8 +87,11 @@ fn settings(tls: &written::Tls, at: &FieldPath, findings: &mut Findings) -> Opti
         {
             return Some(entry.clone());
         }
-        let remedy =
-            if entry.starts_with("TLS_") { "those of TLS 1.3 cannot be chosen, and the others are" } else { "use" };
+        let remedy = if entry.starts_with("TLS_") {
+            "TLS 1.3 cipher suites are not configurable, so for earlier versions use"
+        } else {
+            "use"
+        };
         findings.invalid(
             ciphers_at.index(index),
             format!("{} is unknown to Envoy; {remedy} {}", quoted(entry), listed(CIPHERS, "or")),
@@ -96,7 +99,10 @@ fn settings(tls: &written::Tls, at: &FieldPath, findings: &mut Findings) -> Opti
     }));
     let settings = TlsSettings { min_version: min_version?, max_version: max_version?, ciphers: ciphers? };
     if settings.max_version.is_some_and(|max| max < settings.min_version.unwrap_or(TlsVersion::V1_2)) {
-        return findings.invalid(min_at, "this is above the maximum, and is `TLSv1_2` by default; lower it");
+        return findings.invalid(
+            min_at,
+            "the minimum version, which is `TLSv1_2` by default, is above the maximum version; lower the minimum",
+        );
     }
     is_readable.then_some(settings)
 }
@@ -130,8 +136,10 @@ pub fn client_check(
         if is_plain_text(name) && !name.starts_with('*') {
             return Some(name.clone());
         }
-        let message =
-            format!("{} is not one name; write a DNS name, a URI, an e-mail address or an IP address", quoted(name));
+        let message = format!(
+            "{} is not a single, exact name; write a DNS name, a URI, an e-mail address or an IP address",
+            quoted(name)
+        );
         findings.invalid(at.key("allowedSubjectAltNames").index(index), message)
     }));
     let mode =

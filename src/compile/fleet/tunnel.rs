@@ -26,7 +26,7 @@ pub fn compile(
     let at = FieldPath::from("spec.tunnel");
     let written = spec.tunnel.get().filter(|_| !findings.affect(at.clone()))?;
     if spec.template.0 == Some(true) {
-        return findings.invalid(at, "a Gateway can be neither a hub nor a site; remove this from its settings");
+        return findings.invalid(at, "a Gateway can be neither a hub nor a site; remove `tunnel` from this template");
     } else if !control_plane.authentications.mtls {
         return findings
             .invalid(at, "a tunnel needs the fleet's certificate; add `mtls` to spec.controlPlane.authentications");
@@ -35,7 +35,8 @@ pub fn compile(
     } else if control_plane.ca_bundle.is_some() {
         findings.warn(
             at.clone(),
-            "the other end is verified against spec.controlPlane.caBundle, so that must hold fleetgate's authority too",
+            "the other end of the tunnel is verified against spec.controlPlane.caBundle, so that bundle must include \
+             fleetgate's certificate authority too",
         );
     }
     match written {
@@ -53,8 +54,9 @@ pub fn compile(
                 );
             }
             if spec.size.0.is_some_and(|size| size > 1) {
-                let message = "a pod that starts later gets no tunnel through a load balancer, and answers 503; set \
-                               `size: 1`, or give the sites a `host` that has an address for each pod";
+                let message = "behind a load balancer, a hub pod that starts after the sites have connected gets no \
+                    tunnel, and answers 503; set `size: 1`, or give the sites a `host` that has an address for each \
+                    pod";
                 findings.warn(at, message);
             }
             Some(Tunnel::Hub { accept_port })
@@ -64,13 +66,15 @@ pub fn compile(
             let port = findings.check(at.key("port"), Port::new(*port));
             let host: Host = findings.check(at.key("host"), host.parse())?;
             if host.is_wildcard() {
-                return findings.invalid(at.key("host"), "a wildcard cannot be dialled; name one host");
+                return findings.invalid(at.key("host"), "a site cannot connect to a wildcard; name one host");
             } else if hub.as_ref() == Some(&object.key().name) {
                 return findings.invalid(at.key("hub"), "a site cannot be its own hub; name another fleet");
             }
             Some(Tunnel::Site { hub: FleetId(hub?), address: ServerAddress { host, port: port? } })
         }
-        _ => findings
-            .invalid(at, "a hub has only `acceptPort`, and a site has `hub`, `host` and `port`; keep to one form"),
+        _ => findings.invalid(
+            at,
+            "a hub has only `acceptPort`, and a site has `hub`, `host` and `port`; use the fields of only one role",
+        ),
     }
 }

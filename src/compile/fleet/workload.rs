@@ -87,8 +87,8 @@ pub fn check_managed(object: &Object, spec: &EnvoyFleetSpec, ports: &BTreeSet<Po
     let fits_label = name.name.len() + 1 + name.namespace.len() <= MAX_LABEL_VALUE_LEN;
     // fleetgate cannot restrict a Gateway's name, so a Gateway's Service and labels use a shortened name instead.
     if object.key().kind == Kind::EnvoyFleet && (!fits_label || service_name(&name.name) != *name.name) {
-        let message = "this names the fleet's Service and labels its pods; start it with a letter, use no dots, and keep \
-                       `<name>.<namespace>` within 63 characters";
+        let message = "the name must be valid as the name of the fleet's Service and as a label of its pods; start \
+            it with a letter, use no dots, and keep `<name>.<namespace>` within 63 characters";
         findings.refuse(Reason::Invalid, "metadata.name", message);
     }
     if let Some(warning) = chosen_image(spec).and_then(why_image_is_unusable) {
@@ -122,11 +122,15 @@ pub fn check_managed(object: &Object, spec: &EnvoyFleetSpec, ports: &BTreeSet<Po
             findings.refuse(
                 Reason::Invalid,
                 at.key("name"),
-                "this name is kept for `tunnel.acceptPort`; choose another",
+                "this name is reserved for `tunnel.acceptPort`; choose another",
             );
         }
         if declared.len() > 1 && (name.is_empty() || !names.insert(name)) {
-            findings.refuse(Reason::Invalid, at.key("name"), "of several ports, each needs a name of its own; add one");
+            findings.refuse(
+                Reason::Invalid,
+                at.key("name"),
+                "each port needs a unique name when the Service has several ports; add one",
+            );
         }
         if !numbers.insert((port.port, port.protocol.as_deref().unwrap_or("TCP"))) {
             findings.refuse(Reason::Invalid, at.key("port"), "this port is listed twice; keep one");
@@ -134,10 +138,12 @@ pub fn check_managed(object: &Object, spec: &EnvoyFleetSpec, ports: &BTreeSet<Po
     }
     let kind = service.r#type.0.unwrap_or_default();
     if service.load_balancer_ip.0.is_some_and(|ip| !ip.is_empty()) && kind != ServiceType::LoadBalancer {
-        findings.warn("spec.service.loadBalancerIP", "this has an effect only with the type `LoadBalancer`");
+        findings
+            .warn("spec.service.loadBalancerIP", "this field has an effect only with the Service type `LoadBalancer`");
     }
     if service.external_traffic_policy.0.is_some() && kind == ServiceType::ClusterIP {
-        findings.warn("spec.service.externalTrafficPolicy", "this has no effect with the type `ClusterIP`");
+        findings
+            .warn("spec.service.externalTrafficPolicy", "this field has no effect with the Service type `ClusterIP`");
     }
 }
 
@@ -159,7 +165,7 @@ pub fn check_unmanaged(spec: &EnvoyFleetSpec, findings: &mut Findings) {
         ("spec.service.type", service.r#type.0.is_some_and(|it| it != ServiceType::ClusterIP)),
     ];
     for (field, _) in workload_fields.into_iter().filter(|(_, is_set)| *is_set) {
-        findings.warn(field, "this has no effect, since you run this fleet's Envoys yourself");
+        findings.warn(field, "this field has no effect, since you run this fleet's Envoys yourself");
     }
 }
 

@@ -48,7 +48,8 @@ impl PathEdit {
             }
             _ => findings.invalid(
                 at,
-                "this needs one path, which starts with `/`; set `replaceFullPath` or `replacePrefixMatch` to it",
+                "the path modifier needs exactly one path that starts with `/`; set either `replaceFullPath` or \
+                 `replacePrefixMatch`",
             ),
         }
     }
@@ -79,7 +80,7 @@ pub fn compile(
     all(written.iter().enumerate().map(|(index, filter)| {
         let is_repeat = written[..index].iter().any(|earlier| earlier.r#type == filter.r#type);
         if is_repeat && filter.r#type != Type::RequestMirror {
-            return findings.invalid(at.index(index), "this type of filter is given twice; join the two");
+            return findings.invalid(at.index(index), "this type of filter is given twice; merge the two filters");
         }
         filters.add(filter, namespace, &at.index(index), findings)
     }))?;
@@ -134,7 +135,8 @@ impl Filters {
                 findings.refuse(
                     reason,
                     at.clone(),
-                    "fleetgate has no such filter; remove it, or use an API or a StaticRoute for auth",
+                    "fleetgate does not support this type of filter; remove it, or use an API or a StaticRoute for \
+                     auth",
                 );
                 return None;
             }
@@ -164,12 +166,18 @@ fn edits(
         if index >= MAX_EDITS || value.len() > MAX_VALUE_LEN || value.contains(|c: char| c.is_control() && c != '\t') {
             return findings.invalid(
                 at,
-                "this is too long, one too many, or holds a control character; write one line of up to 4096 characters",
+                format!(
+                    "the header's value is too long or holds a control character, or the list has more than \
+                     {MAX_EDITS} entries; write each value as one line of up to 4096 characters, or shorten the list"
+                ),
             );
         }
         match (list, name.as_str().eq_ignore_ascii_case("host"), &mut host) {
             ("set", true, Some(host)) => **host = Some(findings.check(at, exact_hostname(value))?),
-            (_, true, _) => return findings.invalid(at, "`Host` can only be replaced, on a request; use `URLRewrite`"),
+            (_, true, _) => {
+                return findings
+                    .invalid(at, "the `Host` header can only be set, and only on a request; use `URLRewrite`");
+            }
             ("set", ..) => edits.set.push((name, value.to_owned())),
             ("add", ..) => edits.add.push((name, value.to_owned())),
             _ => edits.remove.push(name),
@@ -207,7 +215,8 @@ fn mirror(
     let fraction = written.fraction.as_ref().map(|it| (it.numerator, it.denominator.unwrap_or(100)));
     let (numerator, denominator) = fraction.unwrap_or((written.percent.unwrap_or(100), 100));
     if denominator < 1 || !(0..=denominator).contains(&numerator) {
-        return findings.invalid(at.clone(), "this is no share of the requests; use 0 to 100 percent");
+        return findings
+            .invalid(at.clone(), "the fraction of requests to mirror is out of range; use 0 to 100 percent");
     }
     let per_million = u32::try_from(i64::from(numerator) * 1_000_000 / i64::from(denominator)).ok()?;
     let it = &written.backend_ref;

@@ -120,12 +120,14 @@ fn compile(written: &GatewayListeners, namespace: &str, at: FieldPath, findings:
     let tls = written.tls.as_ref();
     let protocol = match (written.protocol.as_str(), tls.and_then(|tls| tls.mode.as_ref())) {
         ("HTTP", _) if tls.is_some() => {
-            return findings.invalid(at.key("tls"), "a plain listener has no TLS; use the protocol `HTTPS`");
+            return findings.invalid(at.key("tls"), "an HTTP listener cannot have `tls`; use the protocol `HTTPS`");
         }
         ("HTTP", _) => Protocol::Http,
         ("HTTPS", Some(GatewayListenersTlsMode::Passthrough)) => {
-            return findings
-                .invalid(at.key("tls").key("mode"), "HTTPS ends TLS; use the protocol `TLS` to pass it through");
+            return findings.invalid(
+                at.key("tls").key("mode"),
+                "an HTTPS listener always terminates TLS; use the protocol `TLS` for passthrough",
+            );
         }
         ("HTTPS", _) => Protocol::Https,
         ("TLS", Some(GatewayListenersTlsMode::Passthrough)) => Protocol::Passthrough,
@@ -135,7 +137,7 @@ fn compile(written: &GatewayListeners, namespace: &str, at: FieldPath, findings:
     if tls.is_some_and(|tls| tls.options.as_ref().is_some_and(|it| !it.is_empty())) {
         findings.warn(
             at.key("tls").key("options"),
-            "no option has an effect; set versions and ciphers through `parametersRef`",
+            "fleetgate ignores TLS options; set versions and ciphers through `parametersRef`",
         );
     }
     let certificates =
@@ -159,7 +161,7 @@ fn compile(written: &GatewayListeners, namespace: &str, at: FieldPath, findings:
                 "InvalidRouteKinds",
                 Reason::InvalidKind,
                 allowed_at.key("kinds"),
-                format!("this listener cannot take {}; list {known}", quoted(kind)),
+                format!("this listener does not support {}; list {known}", quoted(kind)),
             )
         });
     Some(Listener {

@@ -79,7 +79,7 @@ impl Match for GrpcRouteRulesMatches {
 
 impl Match for Opaque {
     fn compile(&self, at: &FieldPath, findings: &mut Findings) -> Option<Matched> {
-        findings.invalid(at.clone(), "a TLSRoute matches only by `hostnames`; remove this")
+        findings.invalid(at.clone(), "a TLSRoute matches only by `hostnames`; remove this field")
     }
 }
 
@@ -120,7 +120,7 @@ fn named_values(
                 StringMatch::Regex(findings.check(at.key("value"), it.value.parse())?)
             }
             _ if it.value.len() > MAX_VALUE_LEN => {
-                return findings.invalid(at.key("value"), "this is too long; keep it within 4096 characters");
+                return findings.invalid(at.key("value"), "this value is too long; keep it within 4096 characters");
             }
             _ => StringMatch::Exact(it.value.clone()),
         };

@@ -121,7 +121,8 @@ impl Gateway {
         let mut labels = written.labels.unwrap_or_default();
         labels.insert(NAME_LABEL.to_owned(), label_value(&name.name));
         if spec.default_scope.is_some() {
-            findings.warn("spec.defaultScope", "this has no effect; name the Gateway in each route's `parentRefs`");
+            findings
+                .warn("spec.defaultScope", "this field has no effect; name the Gateway in each route's `parentRefs`");
         }
         let allowed_sets = spec.allowed_listeners.as_ref().and_then(|it| it.namespaces.as_ref());
         Some(Self {
@@ -225,7 +226,7 @@ fn addresses(spec: &GatewaySpec) -> Result<Vec<IpAddr>, Refusal> {
                 let value = address.value.as_deref().filter(|it| !it.is_empty())?;
                 value.parse().map_err(|_| fault(format!("{} is not an IP address; write one", quoted(value))))
             }
-            Some(other) => Err(fault(format!("the type {} cannot be asked for; use `IPAddress`", quoted(other)))),
+            Some(other) => Err(fault(format!("the address type {} is not supported; use `IPAddress`", quoted(other)))),
         })
     });
     asked.collect()

@@ -78,11 +78,12 @@ fn names(spec: &BackendTlsPolicySpec, findings: &mut Findings) -> Option<(String
         findings.refuse(
             Reason::Invalid,
             at.clone(),
-            "it needs one source of authorities; set `caCertificateRefs`, or `wellKnownCACertificates: System`",
+            "the policy needs exactly one source of CA certificates; set either `caCertificateRefs`, or \
+             `wellKnownCACertificates: System`",
         );
     }
     if spec.options.as_ref().is_some_and(|it| !it.is_empty()) {
-        findings.warn("spec.options", "no option has an effect; remove them");
+        findings.warn("spec.options", "fleetgate ignores these options; remove them");
     }
     let others = all(written.subject_alt_names.iter().flatten().enumerate().map(|(index, it)| {
         let at = at.key("subjectAltNames").index(index);
@@ -94,7 +95,7 @@ fn names(spec: &BackendTlsPolicySpec, findings: &mut Findings) -> Option<(String
             (_, uri) => findings.invalid(
                 at,
                 format!(
-                    "{} is not one `hostname`, or one `uri` without `+` or `,`; correct it",
+                    "{} is not a valid subject alternative name; set either `hostname`, or a `uri` without `+` or `,`",
                     quoted(uri.as_deref().unwrap_or("this"))
                 ),
             ),

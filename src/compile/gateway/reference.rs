@@ -16,7 +16,11 @@ pub fn upstream(backend: &WrittenRef, port: Option<i32>, at: FieldPath, findings
         .map_err(|message| findings.refuse(Reason::InvalidKind, at.clone(), message))
         .ok()?;
     let Some(port) = port.and_then(|port| Port::new(port).ok()) else {
-        findings.refuse(Reason::BackendNotFound, at.key("port"), "a Service needs a port; name one of its own");
+        findings.refuse(
+            Reason::BackendNotFound,
+            at.key("port"),
+            "a reference to a Service needs a valid port; set `port` to one of the Service's ports",
+        );
         return None;
     };
     Some(Backend::Service(service.name, port).into())
@@ -53,7 +57,7 @@ impl WrittenRef<'_> {
                 quoted(&format!("{}/{}", self.namespace, self.name))
             )),
             None => Err(format!(
-                "{} of {} cannot be named here; use {} of {}",
+                "{} of {} cannot be referenced here; use {} of {}",
                 quoted(kind),
                 shown_group(group),
                 listed(kinds.iter().map(|it| it.as_str()), "or"),

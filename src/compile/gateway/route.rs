@@ -82,8 +82,10 @@ fn add_rules<M: Match>(rules: &mut Vec<Rule>, key: &Key, index: usize, written: 
         None => vec![Matched::default()],
     };
     if written.session_persistence.is_some() {
-        findings
-            .warn(at.key("sessionPersistence"), "this has no effect, so a client's requests may reach any endpoint");
+        findings.warn(
+            at.key("sessionPersistence"),
+            "session persistence is not supported, so a client's requests may reach any endpoint",
+        );
     }
     let filters = filters::compile(
         written.filters.get().map_or(&[], Vec::as_slice),
@@ -135,7 +137,8 @@ fn action(filters: &Filters, forward: &RouteAction, rule: &Rule, findings: &mut 
 fn route_action<M>(key: &Key, written: &RuleSpec<M>, at: &FieldPath, findings: &mut Findings) -> Option<RouteAction> {
     let backends = written.backend_refs.get().map_or(&[][..], Vec::as_slice);
     if backends.len() > MAX_BACKENDS {
-        return findings.invalid(at.key("backendRefs"), format!("there are too many; list up to {MAX_BACKENDS}"));
+        return findings
+            .invalid(at.key("backendRefs"), format!("the rule has too many backends; list up to {MAX_BACKENDS}"));
     }
     let weighted = all(backends
         .iter()
@@ -154,8 +157,8 @@ fn route_action<M>(key: &Key, written: &RuleSpec<M>, at: &FieldPath, findings: &
         if backoff.is_some_and(|it| !it.is_zero()) {
             findings.warn(
                 at.key("backoff"),
-                "Envoy has no minimum wait: it waits a random time of up to this before the first retry, and longer before \
-                 later ones; write twice the average wait that you want",
+                "Envoy has no minimum wait: it waits a random time of up to this duration before the first retry, \
+                 and longer before later ones; write twice the average wait that you want",
             );
         }
         Some(Retry {

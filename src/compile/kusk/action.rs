@@ -21,12 +21,15 @@ pub fn of_operation(
     match (&operation.redirect, &operation.route) {
         (Some(written), route) => {
             if route.is_some() {
-                findings.warn(at.key("route"), "`redirect` wins, so this has no effect; keep one of them");
+                findings.warn(
+                    at.key("route"),
+                    "`redirect` takes precedence, so this field has no effect; keep one of the two",
+                );
             }
             redirect(written, &at.key("redirect"), findings).map(|it| (Action::Redirect(Arc::new(it)), None))
         }
         (None, Some(route)) => of_route(route, &at.key("route"), findings),
-        (None, None) => findings.invalid(at.clone(), "this method has nothing to do; add `route` or `redirect`"),
+        (None, None) => findings.invalid(at.clone(), "this method has no action; add `route` or `redirect`"),
     }
 }
 
@@ -34,13 +37,17 @@ fn of_route(route: &written::Route, at: &FieldPath, findings: &mut Findings) -> 
     let cluster = upstream::lone_cluster(&route.upstream, &at.key("upstream"), findings);
     let cors = optional(route.cors.as_ref(), |written| cors(written, &at.key("cors"), findings));
     if route.path.as_ref().is_some_and(|path| path.prefix.is_some()) {
-        findings.warn(at.key("path").key("prefix"), "this has no effect in a StaticRoute; put the prefix in the path");
+        findings.warn(
+            at.key("path").key("prefix"),
+            "this field has no effect in a StaticRoute; put the prefix in the path",
+        );
     }
     let old_place = at.key("path").key("rewrite");
     let old_rewrite = rewrite(route.path.as_ref().and_then(|path| path.rewrite.as_ref()), &old_place, findings);
     let (mut cluster, cors, old_rewrite) = (cluster?, cors?, old_rewrite?);
     if cluster.rewrite.is_some() && old_rewrite.is_some() {
-        findings.warn(old_place, "`upstream.rewrite` wins, so this older spelling has no effect; remove it");
+        findings
+            .warn(old_place, "`upstream.rewrite` takes precedence, so this older spelling has no effect; remove it");
     }
     cluster.rewrite = cluster.rewrite.or(old_rewrite.map(Arc::new));
     let forward = forward([cluster].into(), route.qos.unwrap_or_default(), route.websocket);
@@ -135,7 +142,8 @@ pub fn redirect(written: &written::Redirect, at: &FieldPath, findings: &mut Find
         inherits_listener_port: false,
     };
     if matches!(redirect, Redirect { scheme: None, host: None, port: None, path: None, .. }) {
-        findings.warn(at.clone(), "this sends clients back to the same address; set a scheme, host, port or path");
+        findings
+            .warn(at.clone(), "this redirect sends clients back to the same address; set a scheme, host, port or path");
     }
     Some(redirect)
 }

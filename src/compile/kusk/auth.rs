@@ -45,11 +45,15 @@ pub fn compile(
     match (written.enabled, written.jwt.is_some() || custom.is_some() || written.oauth2.is_some()) {
         (Some(false), false) => return Some(None),
         (Some(false), true) => {
-            return findings
-                .invalid(at.key("enabled"), "this turns off the auth that stands beside it; keep one of them");
+            return findings.invalid(
+                at.key("enabled"),
+                "`enabled: false` contradicts the `jwt`, `custom` or `oauth2` in the same block; remove one or the \
+                 other",
+            );
         }
         (_, false) => {
-            let message = "this names no kind of auth; add `jwt`, `custom` or `oauth2`, or write `enabled: false`";
+            let message = "this block names no authentication method; add `jwt`, `custom` or `oauth2`, or write \
+                `enabled: false`";
             return findings.invalid(at.clone(), message);
         }
         _ if custom.is_some() && written.oauth2.is_some() => {
@@ -71,16 +75,24 @@ fn check_older_spellings<'a>(
     findings: &mut Findings,
 ) -> Option<Option<(&'a written::Custom, FieldPath)>> {
     let custom = match (&written.custom, &written.auth_upstream) {
-        (Some(_), Some(_)) => return findings.invalid(at.key("auth-upstream"), "this is `custom` once more; keep one"),
+        (Some(_), Some(_)) => {
+            return findings.invalid(
+                at.key("auth-upstream"),
+                "`auth-upstream` is the older spelling of `custom`, and both are set; keep one",
+            );
+        }
         (Some(custom), None) => Some((custom, at.key("custom"))),
         (None, older) => older.as_ref().map(|custom| (custom, at.key("auth-upstream"))),
     };
     let (field, problem) = match written.scheme.as_str() {
         "basic" if custom.is_none() => ("scheme", "`basic` needs a service that checks passwords; add `custom`".into()),
-        "oauth2" if written.oauth2.is_none() => ("scheme", "this needs its settings; add `oauth2`".into()),
-        _ if !written.path_prefix.is_empty() && custom.is_none() => {
-            ("path_prefix", "this belongs to `custom`, which is missing; add that, or remove this".into())
+        "oauth2" if written.oauth2.is_none() => {
+            ("scheme", "the scheme `oauth2` needs its settings; add `oauth2`".into())
         }
+        _ if !written.path_prefix.is_empty() && custom.is_none() => (
+            "path_prefix",
+            "this field applies only to `custom`, which is missing; add `custom`, or remove this field".into(),
+        ),
         "" | "basic" | "oauth2" => return Some(custom),
         other => ("scheme", format!("{} is not allowed; use `basic` or `oauth2`, or remove this field", quoted(other))),
     };
@@ -94,7 +106,7 @@ fn providers(jwt: &written::Jwt, at: &FieldPath, findings: &mut Findings) -> Opt
     all(jwt.providers.iter().enumerate().map(|(index, provider)| {
         let at = at.index(index);
         if provider.default {
-            findings.warn(at.key("default"), "every provider is tried, so this has no effect");
+            findings.warn(at.key("default"), "every provider is tried, so this field has no effect");
         }
         let jwks = upstream::endpoint(&provider.jwks, "jwks", provider.ca_secret.as_ref(), &at, findings);
         if provider.name.is_empty() {
@@ -113,7 +125,10 @@ fn authorizer(
 ) -> Option<Authorizer> {
     let backend = upstream::host_backend(&custom.host.hostname, custom.host.port, &at.key("host"), findings);
     if !custom.host.path.is_empty() {
-        findings.warn(at.key("host").key("path"), "as in Kusk, this does not change the check; use `path_prefix`");
+        findings.warn(
+            at.key("host").key("path"),
+            "as in Kusk, this field does not change the path of the authorization request; use `path_prefix`",
+        );
     }
     let prefix = if custom.path_prefix.is_empty() { older_prefix } else { &custom.path_prefix };
     let path_prefix = match prefix {
@@ -143,7 +158,10 @@ fn oauth2(written: &written::OAuth2, owner: &Key, at: &FieldPath, findings: &mut
             },
         );
     if callback.is_some() && callback == signout {
-        return findings.invalid(at.key("signout_path"), "this is the path of the callback too; choose another");
+        return findings.invalid(
+            at.key("signout_path"),
+            "the sign-out path is the same as the OAuth2 callback path; choose another",
+        );
     }
     // Kusk joined the scopes with spaces, so one entry may hold several.
     let scopes: Vec<_> = written.auth_scopes.iter().flat_map(|it| it.split_whitespace()).map(String::from).collect();
@@ -159,7 +177,8 @@ fn oauth2(written: &written::OAuth2, owner: &Key, at: &FieldPath, findings: &mut
         Some(written::TokenCookies::Encrypted) => Some(TokenCookies::Encrypted),
         Some(written::TokenCookies::None) if written.forward_bearer_token => findings.invalid(
             at.key("token_cookies"),
-            "without its cookie there is no token to forward; use `Plain`, or remove `forward_bearer_token`",
+            "with `None`, the access token is not stored in a cookie, so it cannot be forwarded; use `Plain`, or \
+             remove `forward_bearer_token`",
         ),
         Some(written::TokenCookies::None) => Some(TokenCookies::None),
     };
@@ -241,7 +260,10 @@ pub fn add_oauth2_endpoints(rules: &mut Vec<Rule>, source: &Arc<Source>, at: &Fi
     let protected =
         rules.iter().filter_map(|rule| Some((rule.policy.as_ref()?.auth.as_ref()?, rule.auth()?.oauth2.as_ref()?)));
     let mut refuse = |path: &PathMatch, owner: &str| {
-        let message = format!("{} is a path of a login, and of {owner} too; give it its own", quoted(path.as_str()));
+        let message = format!(
+            "{} is an OAuth2 callback or sign-out path, and {owner} uses it too; give each its own path",
+            quoted(path.as_str())
+        );
         findings.refuse(Reason::RouteConflict, at.clone(), message);
     };
     for (auth, oauth2) in protected {
@@ -251,7 +273,7 @@ pub fn add_oauth2_endpoints(rules: &mut Vec<Rule>, source: &Arc<Source>, at: &Fi
                 Rule::new(source, path.clone(), Method::get(), Action::OAuth2Endpoint).with_policy(policy)
             });
             if endpoint.oauth2().is_some_and(|first| !first.shares_sessions_with(oauth2)) {
-                refuse(path, "another login");
+                refuse(path, "another OAuth2 configuration");
                 *endpoint = endpoint.closed();
             }
         }

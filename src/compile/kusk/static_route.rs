@@ -135,7 +135,8 @@ fn operation_rules(
         let at = path_at.key(written);
         if matches!(written.as_str(), "route" | "redirect") {
             findings.refusals.retain(|refusal| !refusal.field.starts_with(&at));
-            findings.invalid::<()>(at, "a method must come first; put this under `get`, `any` or another");
+            findings
+                .invalid::<()>(at, "this field belongs under a method; put it under `get`, `any` or another method");
             rules.insert(Method::Any, None);
             continue;
         }

@@ -25,7 +25,7 @@ pub fn lone_cluster<S: Clone + Into<ServiceUpstream>>(
 ) -> Option<WeightedCluster> {
     let (cluster, weight, at) = cluster(written, at, findings)?;
     if weight > 0 {
-        findings.warn(at, "a lone upstream gets every request, so this has no effect");
+        findings.warn(at, "a single upstream gets every request, so its weight has no effect");
     }
     Some(cluster)
 }
@@ -37,7 +37,7 @@ pub fn weighted_clusters<S: Clone + Into<ServiceUpstream>>(
 ) -> Option<Vec<WeightedCluster>> {
     if !(1..=MAX_WEIGHT.into()).contains(&written.len()) {
         return findings
-            .invalid(at.clone(), format!("there are too few or too many; list 1 to {MAX_WEIGHT} upstreams"));
+            .invalid(at.clone(), format!("the list is empty or too long; list 1 to {MAX_WEIGHT} upstreams"));
     }
     all(written.iter().enumerate().map(|(index, written)| {
         let (cluster, weight, at) = cluster(written, &at.index(index), findings)?;
@@ -162,8 +162,10 @@ pub fn endpoint(
         (backend, true) => with_tls(backend.into(), None, ca_secret, at, findings)?,
         (backend, false) if ca_secret.is_none() => backend.into(),
         (_, false) => {
-            return findings
-                .invalid(at.key("ca_secret"), format!("`{field}` is plain HTTP; use `https://`, or remove this"));
+            return findings.invalid(
+                at.key("ca_secret"),
+                format!("`{field}` is plain HTTP; use `https://`, or remove this field"),
+            );
         }
     };
     Some(Endpoint { url: text.to_owned(), upstream })

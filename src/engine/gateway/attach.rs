@@ -108,7 +108,7 @@ impl Planner<'_> {
         let reject =
             |code, message| Err(Refusal::for_gateway_api(code, Reason::NotAllowedByFleet, at.clone(), message));
         if parent.fleet.is_none() {
-            return reject("NoMatchingParent", format!("{key} is itself refused; correct that"));
+            return reject("NoMatchingParent", format!("{key} is itself refused; correct that resource"));
         }
         let named = parent.listeners.iter().filter(|it| section.is_none_or(|name| *name == *it.name));
         let named: Vec<_> =
@@ -128,7 +128,7 @@ impl Planner<'_> {
             .collect();
         if allowing.is_empty() {
             let message = format!(
-                "no listener of {key} takes the kind {} from namespace `{}`; change its `allowedRoutes`",
+                "no listener of {key} allows the kind {} from namespace `{}`; change its `allowedRoutes`",
                 kind.as_str(),
                 name.namespace
             );
@@ -151,7 +151,10 @@ impl Planner<'_> {
         if attachments.is_empty() {
             return reject(
                 "NoMatchingListenerHostname",
-                format!("none of its hosts is within the `hostname` of a listener of {key}; change one of the two"),
+                format!(
+                    "none of the route's hostnames matches the `hostname` of a listener of {key}; change the route's \
+                     `hostnames` or the listener's `hostname`"
+                ),
             );
         }
         Ok(attachments)
@@ -230,7 +233,7 @@ impl Planner<'_> {
         let gateway = self.gateways.parent(&Key { kind: Kind::Gateway, name: id.0.clone() });
         let client = gateway.and_then(|it| it.client_certificate.clone()).transpose();
         let client = client.map_err(|_| {
-            unusable(format!("the client certificate of Gateway {} cannot be used; correct that", id.0))
+            unusable(format!("the client certificate of Gateway {} cannot be used; correct that certificate", id.0))
         })?;
         let secured = Upstream {
             tls: Some(Arc::new(UpstreamTls {

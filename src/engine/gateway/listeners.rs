@@ -129,7 +129,7 @@ impl<'a> Builder<'a> {
                 "InvalidCertificateRef",
                 Reason::Invalid,
                 at,
-                "this listener ends TLS; name a Secret",
+                "this listener terminates TLS, so it needs a certificate; name a Secret",
             ));
         }
         // A reference that cannot be resolved is skipped, so that the listener still serves its other certificates.
@@ -148,8 +148,8 @@ impl<'a> Builder<'a> {
 
     fn client_validation(&self, listener_key: &ListenerKey) -> Result<Option<Arc<ClientValidation>>, Refusal> {
         if self.gateway.lacks_its_check {
-            let message =
-                "this has changed in a form that is refused, so the HTTPS listeners are closed; correct that form";
+            let message = "the Gateway's latest edit changes `spec.tls` but is refused, so the HTTPS listeners are \
+                closed rather than validate clients with outdated settings; correct that edit";
             return Err(Refusal::for_gateway_api("InvalidCACertificateRef", Reason::Invalid, "spec.tls", message));
         }
         let Some(validation) = self.gateway.validation_on(listener_key.port) else { return Ok(None) };
@@ -158,7 +158,7 @@ impl<'a> Builder<'a> {
                 "InvalidCACertificateRef",
                 Reason::Invalid,
                 validation.at.clone(),
-                "no authority is named; add `caCertificateRefs`",
+                "no CA certificate is named; add `caCertificateRefs`",
             ));
         }
         let key = &self.gateway.rank().key;
@@ -172,7 +172,7 @@ impl<'a> Builder<'a> {
 
 fn check_protocol_and_port(listener: &Listener) -> Option<Refusal> {
     if let Protocol::Other(name) = &listener.protocol {
-        let message = format!("{} is not served; use `HTTP`, `HTTPS` or `TLS`", quoted(name));
+        let message = format!("{} is not a supported protocol; use `HTTP`, `HTTPS` or `TLS`", quoted(name));
         return Some(Refusal::for_gateway_api(
             "UnsupportedProtocol",
             Reason::Unsupported,
@@ -194,9 +194,9 @@ fn conflict(listener: &Listener, other: &ListenerKey, is_other_tls: bool) -> Opt
             "PortUnavailable",
             "port",
             format!(
-                "Envoy would listen on {} for port {} too; use another",
-                listener_key.port.unprivileged(),
-                other.port
+                "this port and port {} would both map to Envoy's port {}; use another port",
+                other.port,
+                listener_key.port.unprivileged()
             ),
         ),
         _ if matches!(protocol, Protocol::Other(_)) || protocol.is_tls() != is_other_tls => (

@@ -255,7 +255,7 @@ impl Decisions {
                     "ParentNotAccepted",
                     Reason::FleetNotFound,
                     "spec.parentRef",
-                    format!("{key} is itself refused; correct that"),
+                    format!("{key} is itself refused; correct that Gateway"),
                 );
                 self.parents.extend(sets.iter().map(|set| (set.rank.key.clone(), Parent::rejected(orphan.clone()))));
                 self.parents.insert(key.clone(), Parent::rejected(refusal));
@@ -291,8 +291,9 @@ impl Decisions {
                     ..Parent::default()
                 }
             } else {
-                let message =
-                    format!("{key} takes no ListenerSets of this namespace; have it listed in its `allowedListeners`");
+                let message = format!(
+                    "{key} does not allow ListenerSets from this namespace; add the namespace to its `allowedListeners`"
+                );
                 Parent::rejected(Refusal::for_gateway_api(
                     "NotAllowed",
                     Reason::NotAllowedByFleet,

@@ -109,12 +109,13 @@ impl Policies {
                 .tls
                 .as_ref()
                 .map(Some)
-                .ok_or_else(|| format!("BackendTLSPolicy {name} is refused; correct that"));
+                .ok_or_else(|| format!("BackendTLSPolicy {name} is refused; correct that policy"));
         }
         // A policy whose `sectionName` matches no port may have been meant for this one, so plaintext is not safe.
         match find_policy(&|section| !ports.iter().any(|it| Some(&*it.name) == section)) {
             Some((name, _)) => Err(format!(
-                "the `sectionName` of BackendTLSPolicy {name} is no known port of it; correct one of the two"
+                "the `sectionName` of BackendTLSPolicy {name} matches no known port of the Service; correct the \
+                 `sectionName` or the port's name"
             )),
             None => Ok(None),
         }

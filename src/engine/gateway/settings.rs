@@ -49,7 +49,7 @@ impl Inputs<'_> {
             (None, _) => (None, missing_class),
         };
         let refusal = refusal.map(|mut refusal| {
-            refusal.message += ". The Gateway goes on serving with the settings that it last had";
+            refusal.message += ". The Gateway is still served with its last settings";
             refusal
         });
         Ok((GatewaySettings { created: gateway.rank().created, source }, refusal))
@@ -73,8 +73,9 @@ fn usable<'a>(reference: &Reference, fleet: &'a Arc<Fleet>) -> Result<&'a Arc<Fl
         return Ok(fleet);
     }
     let key = &fleet.rank.key;
-    let message =
-        format!("the client check of {key} cannot apply to a Gateway; move it to the Gateway's `tls.frontend`");
+    let message = format!(
+        "the client certificate validation of {key} cannot apply to a Gateway; move it to the Gateway's `tls.frontend`"
+    );
     Err(invalid(reference, message))
 }
 

@@ -122,11 +122,7 @@ fn drains(old: &FleetRouting, new: Option<&FleetRouting>) -> Vec<Drain> {
             let stays = after.chains.iter().any(|it| it.name == chain.name);
             add(
                 &connections_of(&chain.name),
-                if stays {
-                    "their settings or backends change"
-                } else {
-                    "nothing serves them in the same way any more"
-                },
+                if stays { "their settings or backends change" } else { "their filter chain is removed" },
             );
         }
     }

@@ -79,7 +79,7 @@ impl Pattern {
         let (with_flag, without_flag) = (check_syntax(text, true), check_syntax(text, false));
         let explain = |cause: &str| match &without_flag {
             Err(error) if with_flag.is_err() => {
-                format!("this is not an ECMA-262 pattern: {}", printable(&error.text, 99))
+                format!("the value is not an ECMA-262 pattern: {}", printable(&error.text, 99))
             }
             _ => format!("the pattern is not supported: {cause}"),
         };

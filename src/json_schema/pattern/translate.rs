@@ -74,7 +74,11 @@ impl Translation {
                 backreferences,
             };
             parser.disjunction(Flags::default(), 0)?;
-            if parser.rest.is_empty() { Ok((parser.out, parser.groups)) } else { Err("a parenthesis is not opened") }
+            if parser.rest.is_empty() {
+                Ok((parser.out, parser.groups))
+            } else {
+                Err("a closing parenthesis has no opening one")
+            }
         };
         // What `\1` and `\k` mean depends on the groups of the whole pattern, so a first pass finds the groups. They
         // capture only if the pattern has a backreference.

@@ -142,9 +142,10 @@ impl StatusBuilder<'_> {
         });
         let has_failed = !self.verdict.is_accepted() || deployed.as_ref().is_some_and(|it| it.is_fault);
         let programmed = match &deployed {
-            Some(deployed) if !deployed.is_true => {
-                NewCondition::not_yet("NotDeployed", "the fleet's objects are not as its spec says; see `Deployed`")
-            }
+            Some(deployed) if !deployed.is_true => NewCondition::not_yet(
+                "NotDeployed",
+                "the fleet's Kubernetes objects do not match its spec; see `Deployed`",
+            ),
             _ => self.programmed(&old.conditions),
         };
         let desired = [Some(self.accepted()), Some(self.references()), deployed, Some(programmed)];
@@ -208,7 +209,10 @@ impl StatusBuilder<'_> {
         } else if self.sync_status.connected == 0 {
             NewCondition::not_yet("NoEnvoys", "no Envoy of the fleet is connected")
         } else {
-            NewCondition::not_yet("Pending", "not every Envoy of the fleet has acknowledged this form yet")
+            NewCondition::not_yet(
+                "Pending",
+                "not every Envoy of the fleet has acknowledged this version of the resource yet",
+            )
         }
     }
 

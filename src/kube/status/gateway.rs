@@ -238,11 +238,14 @@ impl StatusBuilder<'_> {
             }
             (None, _) => None,
             _ if workload.addresses.is_empty() => {
-                Some(("AddressNotAssigned", "its Service has no address yet".to_owned()))
+                Some(("AddressNotAssigned", "the Gateway's Service has no address yet".to_owned()))
             }
             (_, Some(asked)) => Some((
                 "AddressNotUsable",
-                format!("its Service does not have {asked}; ask for one address, which the load balancer can give"),
+                format!(
+                    "the Gateway's Service does not have {asked}; request a single address that the load balancer \
+                     can assign"
+                ),
             )),
             _ => None,
         };
@@ -272,7 +275,7 @@ impl StatusBuilder<'_> {
             NewCondition::true_with_reason(
                 INSECURE,
                 "ConfigurationChanged",
-                "clients without a valid certificate are let in",
+                "clients without a valid certificate are allowed to connect",
             )
         });
         [references].into_iter().chain(insecure).collect()
@@ -282,9 +285,13 @@ impl StatusBuilder<'_> {
         let conflict = listener.rejection.as_ref().filter(|fault| fault.gateway_reason.ends_with("Conflict"));
         let programmed = match (conflict, listener.serves()) {
             (Some(fault), _) => self.failing(PROGRAMMED, fault),
-            (None, false) => NewCondition::fault(PROGRAMMED, "Invalid", "see its other conditions"),
+            (None, false) => {
+                NewCondition::fault(PROGRAMMED, "Invalid", "the listener is not served; see its other conditions")
+            }
             (None, true) if is_programmed => NewCondition::new_true(PROGRAMMED, ""),
-            (None, true) => NewCondition::fault(PROGRAMMED, "Pending", "not every Envoy has it yet"),
+            (None, true) => {
+                NewCondition::fault(PROGRAMMED, "Pending", "not every Envoy has acknowledged this listener yet")
+            }
         };
         let conflicted = conflict.map_or_else(
             || NewCondition::fault(CONFLICTED, "NoConflicts", ""),

@@ -83,7 +83,7 @@ impl Write {
     pub async fn report_failure(&self, context: &Context, error: &ApiError) {
         if let (Edit::Status(status), INVALID) = (&self.edit, error.code) {
             let cause =
-                format!("the API server refuses this object's status; update the CRDs, or correct this: {error}");
+                format!("the API server refuses this object's status; update the CRDs, or correct this error: {error}");
             self.create_events(context, &[&status.new_faults[..], &[("StatusRejected".to_owned(), cause)]].concat())
                 .await;
         }

@@ -129,16 +129,16 @@ fn a_small_manifest_is_checked_in_bounded_memory() {
         (patterns(200), 0, "accepted"),
         (patterns(900), 1, "limit on patterns"),
         (mocks(json!({"$ref": "#/s/0"})), 0, "accepted"),
-        (mocks(json!({"items": {"$ref": "#/s/0"}})), 1, "limit on work"),
+        (mocks(json!({"items": {"$ref": "#/s/0"}})), 1, "processing limit"),
         (
             document(
                 json!({"/": mock(json!({"content": {"text/xml": {"example": {&long: vec![0; 20_000]}}}}))}),
                 json!({}),
             ),
             1,
-            "limit on work",
+            "processing limit",
         ),
-        (document(json!({"/": {"get": {}}}), deep), 1, "limit on work"),
+        (document(json!({"/": {"get": {}}}), deep), 1, "processing limit"),
         (api("a", &format!("a0: &a0 [x,x,x,x,x,x,x,x,x]\n{aliases}")), 1, "16 for each byte"),
         (
             format!(

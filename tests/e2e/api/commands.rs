@@ -89,11 +89,11 @@ fn generate_keeps_a_whole_document_as_written_and_explains_its_failures() {
     .unwrap();
     assert_eq!(document["x-kusk"]["upstream"], json!({"service": {"name": "web", "namespace": "shop", "port": 81}}));
     for (args, code, part) in [
-        ("api.yaml", 1, "nowhere to go"),
+        ("api.yaml", 1, "has no destination"),
         ("plain.yaml", 2, "--name"),
         ("missing.yaml", 1, "missing.yaml: cannot read"),
-        ("remote.yaml --name a", 1, "nothing is fetched"),
-        ("loop.yaml --name a", 1, "in a loop"),
+        ("remote.yaml --name a", 1, "does not fetch URLs"),
+        ("loop.yaml --name a", 1, "form a loop"),
         ("api.yaml --overlay parts.yaml", 1, "not an overlay"),
         ("api.yaml --upstream http://a/b", 2, "no path"),
     ] {
@@ -116,7 +116,7 @@ fn dev_serves_an_openapi_document_mocks_operations_without_an_upstream_and_reloa
     assert_eq!([send("GET", "/old").outcome(), send("PUT", "/old").outcome()], ["200", "a"]);
 
     write("parts.yaml", "pets: [");
-    dev.await_line("goes on serving");
+    dev.await_line("is still served");
     assert_eq!(send("POST", "/pets").body, "yes");
     write("parts.yaml", &PARTS.replace("yes", "changed"));
     eventually("the edit", || send("POST", "/pets"), |reply| reply.body == "changed");

@@ -185,7 +185,10 @@ fn a_wrong_setting_is_refused_with_its_field_and_a_remedy() {
         ("maxHeaders: -1", "spec.connections.maxHeaders: this is out of range"),
         ("memoryLimit: 512m", "spec.connections.memoryLimit: `512m` is not a size of 32Mi or more"),
         ("tcpKeepalive: {probes: 128}", "spec.connections.tcpKeepalive.probes: this is out of range; use 1 to 127"),
-        ("upstream: {connectTimeout: 0s}", "spec.connections.upstream.connectTimeout: Envoy cannot wait"),
+        (
+            "upstream: {connectTimeout: 0s}",
+            "spec.connections.upstream.connectTimeout: Envoy does not allow a connect timeout of zero",
+        ),
         ("upstream: {retrys: 1}", "spec.connections.upstream.retrys: unknown field"),
     ];
     for (written, message) in faults {

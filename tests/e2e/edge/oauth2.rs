@@ -34,5 +34,8 @@ fn oauth2_accepts_large_tokens_and_tokens_without_an_expiry() {
         assert_eq!((visit.status, visit.json()["headers"]["authorization"].take()), (200, json!(forwarded)), "{name}");
     }
     gate.apply("routes.yaml", login("none", "token_cookies: None, forward_bearer_token: true"));
-    assert_contains(gate.await_refusal("none", "Invalid")["message"].as_str().unwrap(), &["token_cookies", "no token"]);
+    assert_contains(
+        gate.await_refusal("none", "Invalid")["message"].as_str().unwrap(),
+        &["token_cookies", "cannot be forwarded"],
+    );
 }

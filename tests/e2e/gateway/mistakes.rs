@@ -24,7 +24,7 @@ fn a_gateway_keeps_serving_when_its_class_or_parameters_are_deleted(variant: Var
     {
         gate.apply("class.yaml", left);
         let refusal = gate.await_refusal("gw", "FleetNotFound");
-        assert_contains(refusal["message"].as_str().unwrap(), &[cause, "goes on serving"]);
+        assert_contains(refusal["message"].as_str().unwrap(), &[cause, "is still served"]);
         assert_eq!(refusal["servesOlderForm"], true);
 
         let host = format!("h{}", cause.len());
@@ -117,10 +117,13 @@ fn render_bootstrap_and_explain_report_why_a_defined_fleet_is_not_served() {
     let template = of_kind("EnvoyFleet", "edge", "template: true");
     for (manifests, cause) in [
         (fleet("edge", 8080, "domains: 5"), "is refused: ./all.yaml"),
-        (custom_domain("edge", "a.test", "scope: Nowhere"), "is refused, since CustomDomain default/edge is"),
+        (custom_domain("edge", "a.test", "scope: Nowhere"), "is refused, since CustomDomain default/edge is refused"),
         ([class(Layout::Shared), own.clone(), template.clone()].concat(), "an EnvoyFleet has the id"),
         (own.clone(), "GatewayClass fleetgate does not exist"),
-        (own + &of_kind("GatewayClass", "fleetgate", "controllerName: other.test/c"), "no GatewayClass of fleetgate's"),
+        (
+            own + &of_kind("GatewayClass", "fleetgate", "controllerName: other.test/c"),
+            "not name an accepted GatewayClass",
+        ),
         (template, "is a template"),
     ] {
         for args in [&["render", "."][..], &["bootstrap", "."], &["explain", ".", "GET", "http://h/"]] {

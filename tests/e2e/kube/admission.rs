@@ -199,7 +199,7 @@ fn a_tenant_can_neither_capture_routes_nor_take_hosts_nor_reach_the_proxy() {
             on_main("shop/sly", &format!("hosts: [billing.test], paths: {{/pay: {{get: {}}}}}", shop.operation()));
         assert_contains(&apply("shopper", &sly, 1), &["belongs to namespace `billing`"]);
         let loopback = "hosts: [c.test], upstream: {host: {hostname: 127.0.0.1, port: 1}}";
-        assert_contains(&apply("shopper", &on_main("shop/sly", loopback), 1), &["the proxy itself"]);
+        assert_contains(&apply("shopper", &on_main("shop/sly", loopback), 1), &["Envoy itself"]);
         cluster.apply(&on_main("ops/beside", loopback));
     });
 }

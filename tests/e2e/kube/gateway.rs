@@ -136,7 +136,7 @@ fn a_new_replica_serves_a_gateway_whose_class_and_parameters_were_deleted() {
 
         cluster.kubectl("delete envoyfleet settings");
         let told = cluster.await_condition("gateway gw", "ResolvedRefs", "InvalidParameters");
-        assert_contains(text(&told["message"]), &["default/settings", "goes on serving"]);
+        assert_contains(text(&told["message"]), &["default/settings", "is still served"]);
         gate.process.signal("TERM");
         gate.process.await_exit();
         cluster.kubectl("delete gatewayclass fleetgate");

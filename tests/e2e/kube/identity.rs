@@ -52,7 +52,7 @@ fn a_managed_fleets_certificate_is_renewed_in_place_and_revoked_with_the_fleet()
         let old = Caller::with_files(&replica.xds, &volume(&envoy));
         cluster.kubectl("delete envoyfleet edge");
         cluster.apply(&managed("edge", "mtls"));
-        old.assert_all("edge.default", "no fleet that exists");
+        old.assert_all("edge.default", "fleet no longer exists");
         envoy.expect("one.test/", "0");
         replica.await_synced(0);
         drop(envoy);

@@ -29,7 +29,7 @@ fn the_commands_find_every_replica_through_the_api_server() {
         assert_eq!((replicas, &status["fleets"][0]["connectedEnvoys"]), (vec!["first", "second"], &2.into()));
         assert_contains(
             &ask("admin", "status --kube --wait --timeout-seconds 2").expect(1).stderr,
-            &["waits for 1 of its 2 Envoys"],
+            &["is waiting for 1 of its 2 Envoys"],
         );
         drop(stuck);
 

@@ -152,7 +152,7 @@ fn removing_an_enum_value_of_a_path_parameter_is_reported_as_removed_auth() {
     };
     assert_contains(
         &diff(&side(8, 1), &side(7, 1), &[]).expect(1).stdout,
-        &["AUTH REMOVED (jwt): GET /e/{id} on *\n    only some, such as http://any.invalid/e/a8", "1 changed"],
+        &["AUTH REMOVED (jwt): GET /e/{id} on *\n    only some requests, such as http://any.invalid/e/a8", "1 changed"],
     );
     assert_contains(&diff(&side(8, 1), &side(7, 2), &[]).expect(1).stdout, &["AUTH IS REMOVED from 1"]);
     diff(&side(8, 1), &side(8, 1).replace("{id}", "{key}").replace("name: id, in", "name: key, in"), &[]).expect(0);

@@ -33,7 +33,7 @@ fn a_match_reports_the_fleet_the_rule_the_policies_and_the_shadowed_rules() {
     assert_contains(
         &text,
         &[
-            "edge.default, since the route names no fleet, and only this one's selectors or `domains` take it",
+            "edge.default, since the route names no fleet, and only this fleet's selectors or `domains` match it",
             "StaticRoute default/a-shop (all.yaml:15)",
             "jwt: a token of me",
             "127.0.0.1:3 gets /cart/items?a=1",
@@ -51,9 +51,9 @@ fn a_match_reports_the_fleet_the_rule_the_policies_and_the_shadowed_rules() {
 fn a_404_reports_the_nearest_misses() {
     for (request, miss) in [
         ("GET docs.test/v1", "it needs a final `/`"),
-        ("POST docs.test/faq", "it takes only GET"),
+        ("POST docs.test/faq", "it matches only GET"),
         ("GET docs.test/FAQ", "differs in letter case"),
-        ("GET docs.test/faq/1", "takes nothing below it"),
+        ("GET docs.test/faq/1", "matches nothing below it"),
         ("GET docs.test/x", "do not fall through to `*.test`"),
         ("GET docs.test/v2/x", "it is not served (FleetNotFound)"),
         ("GET docs.tst/faq --fleet edge.default", "its host is `docs.test`, not `docs.tst`"),
@@ -158,7 +158,7 @@ fn a_server_explains_the_served_route_and_not_a_refused_edit() {
     gate.apply("routes.yaml", route("site", "hosts: [a.test], upstream: {host: {hostname: b, port: 0}}"));
     envoy.assert(&[("a.test/", "site")]);
     let text = gate.ask(&["explain", "GET", "a.test/"]).expect(0).stdout;
-    assert_contains(&text, &[&format!("{} gets /", backend.address), "an earlier form of this route serves"]);
+    assert_contains(&text, &[&format!("{} gets /", backend.address), "the last accepted form of this route is served"]);
     assert_contains(&gate.ask(&["explain", "GET", "a b"]).expect(2).stderr, &["is not a URL"]);
 }
 

@@ -18,7 +18,7 @@ fn each_expectation_can_pass_and_fail() {
         ("upstream: '127.0.0.1:1'", "upstream: 'b:1'", "found `127.0.0.1:1`"),
         ("path: /x", "path: /y", "path: expected `/y`, found `/x`"),
         ("auth: [jwt]", "auth: []", "auth: expected `[]`, found `[jwt]`"),
-        ("route: shop", "status: 404", "found none of Envoy's own"),
+        ("route: shop", "status: 404", "found no status, since Envoy sends no response of its own"),
         ("route: shop", "location: /x", "location: expected `/x`, found none"),
     ];
     let line = |expectation: &str| format!("- {{request: GET shop.test/x, expect: {{{expectation}}}}}\n");
@@ -35,7 +35,7 @@ fn a_malformed_route_test_fails_with_the_cause() {
         (String::new(), "these paths hold no test"),
         (format!("{HEAD}- {{request: a/, expect: {{}}}}"), "tests.yaml:4: tests[0].expect: this test expects nothing"),
         (format!("{HEAD}- {{request: a/, expect: {{rout: shop}}}}"), "did you mean `route`"),
-        (format!("{HEAD}- {{request: a/, expect: {{auth: [basic]}}}}"), "no kind of auth"),
+        (format!("{HEAD}- {{request: a/, expect: {{auth: [basic]}}}}"), "not a kind of auth"),
         (format!("{HEAD}- {{request: a/, headers: {{x-a: yes}}, expect: {{route: shop}}}}"), "put it in quotes"),
         (format!("{HEAD}{good}---\n{}{good}", HEAD.replace("RouteTest", "Routetests")), "write `RouteTest`"),
         (format!("{HEAD}{good}---\ntests:\n{good}"), "apiVersion"),

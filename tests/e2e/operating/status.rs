@@ -22,7 +22,10 @@ fn wait_returns_only_when_envoy_has_acked_the_current_files() {
     gate.write("more.yaml", site("more", "b.test", &b));
     let waited = gate.ask(&["status", "--wait", "--timeout-seconds", "1"]);
     envoy.process.signal("CONT");
-    assert_contains(&waited.expect(1).stderr, &["not live after 1 s", "`edge.default` waits for 1 of its 1 Envoy"]);
+    assert_contains(
+        &waited.expect(1).stderr,
+        &["not live after 1 s", "`edge.default` is waiting for 1 of its 1 Envoy"],
+    );
     gate.ask(&["status", "--wait"]).expect(0);
     assert_contains(
         &gate.ask(&["status", "--wait", "--min-envoys", "2", "--timeout-seconds", "1"]).expect(1).stderr,
@@ -49,7 +52,9 @@ fn wait_fails_with_envoys_message_after_a_nack() {
     assert_contains(&gate.ask(&["status", "--wait"]).expect(1).stdout, &["REJECTED LDS", "Address already in use"]);
 
     // The earlier rejection must not count against the change that fixes it, and Envoy must ACK a deletion too.
-    for (next, lack) in [(fleet("edge", envoy.port, ""), "waits for 1"), (fleet("new", 1, ""), "the end of fleet")] {
+    for (next, lack) in
+        [(fleet("edge", envoy.port, ""), "is waiting for 1"), (fleet("new", 1, ""), "the removal of fleet")]
+    {
         envoy.process.signal("STOP");
         gate.write("fleet.yaml", next);
         let waited = gate.ask(&["status", "--wait", "--timeout-seconds", "3"]);

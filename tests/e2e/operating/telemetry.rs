@@ -81,6 +81,10 @@ fn an_invalid_telemetry_field_is_named_and_the_fleets_routes_are_accepted() {
     let text = beside(&[("all.yaml", &manifests)], &["check", "."]).expect(1).stdout;
     assert_contains(
         &text,
-        &["spec.telemetry.metricsPort: Envoy listens on 8080", "samplingPercent", "accepted  StaticRoute default/a"],
+        &[
+            "spec.telemetry.metricsPort: Envoy already listens on 8080",
+            "samplingPercent",
+            "accepted  StaticRoute default/a",
+        ],
     );
 }

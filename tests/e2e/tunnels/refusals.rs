@@ -47,13 +47,13 @@ fn an_invalid_tunnel_is_refused_with_the_cause() {
         format!("tunnel: {{hub: {{name: {hub}, namespace: default}}, host: '{host}', port: 1}}")
     };
     for (spec, cause) in [
-        ("tunnel: {acceptPort: 1, host: a}".to_owned(), "keep to one form"),
-        ("tunnel: {}".to_owned(), "keep to one form"),
+        ("tunnel: {acceptPort: 1, host: a}".to_owned(), "use the fields of only one role"),
+        ("tunnel: {}".to_owned(), "use the fields of only one role"),
         ("tunnel: {acceptPort: 8080}".to_owned(), "already uses 8080"),
         ("tunnel: {acceptPort: 1}, template: true".to_owned(), "neither a hub nor a site"),
         ("tunnel: {acceptPort: 1}, image: 'envoyproxy/envoy:v1.39.0'".to_owned(), "needs Envoy 1.40"),
         (to("it", "a"), "its own hub"),
-        (to("hub", "*.a"), "a wildcard cannot be dialled"),
+        (to("hub", "*.a"), "a site cannot connect to a wildcard"),
         (to("gone", "a"), "spec.tunnel.hub: fleet `gone.default` is not served"),
     ] {
         assert_contains(&check(&fleet("it", 8080, &spec), &[GATE]).expect(1).stdout, &[cause]);

@@ -123,7 +123,7 @@ impl<'a> Levels<'a> {
         if options.hosts.get().is_some() {
             own.invalid::<()>(
                 at.key("hosts"),
-                "hosts are the same for the whole API; move this to the root's `x-kusk`",
+                "hosts are the same for the whole API; move this field to the root's `x-kusk`",
             );
         }
         let is_published = options.public_api_path.get().or(options.openapi_path.get()).is_some();
@@ -195,12 +195,12 @@ fn read(holder: &Node, findings: &mut Findings) -> (Options, FieldPath) {
             refuse(holder.at.key(key), format!("unknown field {}; did you mean `{KEY}`?", quoted(key)));
             block = block.or(holder.get(key));
         } else if key == "auth" {
-            refuse(holder.at.key(key), format!("this has no effect here; indent it under `{KEY}`"));
+            refuse(holder.at.key(key), format!("this field has no effect here; indent it under `{KEY}`"));
         } else if !is_a_level && value.get(KEY).is_some() {
-            let message = "this is not read here; move it to the root, a path or an operation";
+            let message = "`x-kusk` is not read here; move it to the root, a path or an operation";
             refuse(holder.at.key(key).key(KEY), message.to_owned());
         } else if written::TYPICAL_FIELDS.contains(&key.as_str()) {
-            findings.warn(holder.at.key(key), format!("this has no effect here; indent it under `{KEY}`"));
+            findings.warn(holder.at.key(key), format!("this field has no effect here; indent it under `{KEY}`"));
         }
     }
     match block {
@@ -230,7 +230,7 @@ fn either<'a, T: PartialEq>(
 
 fn is_on(enabled: Option<bool>, at: FieldPath, field: &str, findings: &mut Findings) -> bool {
     if enabled.is_none() {
-        findings.warn(at, format!("this is off, since `{field}` is missing; add it"));
+        findings.warn(at, format!("this option is off, since `{field}` is missing; add it"));
     }
     enabled == Some(true)
 }
@@ -247,7 +247,10 @@ fn apply_path(level: &mut Level, options: &Options, at: &FieldPath, findings: &m
     if let Some(prefix) = path.prefix.as_deref().filter(|prefix| !prefix.is_empty()) {
         (level.prefix, level.has_unreadable_prefix) = (prefix.into(), !prefix.starts_with('/'));
         if level.has_unreadable_prefix {
-            findings.invalid::<()>(at.key("prefix"), format!("{} does not start with `/`; add it", quoted(prefix)));
+            findings.invalid::<()>(
+                at.key("prefix"),
+                format!("{} does not start with `/`; add a leading `/`", quoted(prefix)),
+            );
         }
     }
     if let Some(rewrite) = rewrite(path.rewrite.as_ref(), &at.key("rewrite"), findings).flatten() {
@@ -274,8 +277,10 @@ fn destination(options: &Options, at: &FieldPath, findings: &mut Findings) -> Op
 
 fn rate_limit(written: &written::RateLimit, at: &FieldPath, findings: &mut Findings) -> Option<RateLimit> {
     if written.requests_per_unit == 0 {
-        return findings
-            .invalid(at.key("requests_per_unit"), "this would let nothing through; use 1 or more, or `disabled`");
+        return findings.invalid(
+            at.key("requests_per_unit"),
+            "a limit of 0 would reject every request; use 1 or more, or `disabled`",
+        );
     }
     let status = if written.response_code == 0 { 429 } else { written.response_code };
     if !RateLimit::allows_status(status) {

@@ -108,11 +108,14 @@ impl<'a> Api<'a> {
                 match (METHODS.into_iter().find(|it| it == method), item.get(method)) {
                     (Some(method), Some(node)) => self.add_operation(key, method, &item, node, &level, findings),
                     (Some(_), None) => {
-                        findings.warn(item.at.key(method), "this is empty, so it gets no route; write `{}`")
+                        findings.warn(item.at.key(method), "this operation is empty, so it gets no route; write `{}`")
                     }
                     (None, _) => {
                         if let Some(meant) = closest(method, METHODS) {
-                            findings.warn(item.at.key(method), format!("this gets no route; did you mean `{meant}`?"));
+                            findings.warn(
+                                item.at.key(method),
+                                format!("this key is not a method, so it gets no route; did you mean `{meant}`?"),
+                            );
                         }
                     }
                 }
@@ -255,7 +258,7 @@ fn action_of(operation: &Operation, level: &Level, samples: &mut Samples, findin
         }
         None => findings.invalid(
             operation.node.at.clone(),
-            "this operation has nowhere to go; give it, its path or the document an `x-kusk` with `upstream`, \
+            "this operation has no destination; give it, its path or the document an `x-kusk` with `upstream`, \
              `redirect` or `mocking`, or disable it",
         ),
     }

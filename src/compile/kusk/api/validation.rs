@@ -77,7 +77,7 @@ pub fn rules<'a>(
     let (roots, definitions) = schemas.translate(roots, &operation.node, findings)?;
     let too_large = |findings: &mut Findings| {
         let message = format!(
-            "its schemas pass the limit of {} MiB; simplify them, or turn `validation` off",
+            "the operation's schemas exceed the limit of {} MiB; simplify them, or turn `validation` off",
             MAX_RULES_BYTES >> 20
         );
         findings.invalid(operation.node.at.clone(), message)
@@ -186,8 +186,10 @@ fn named_parameter<'a>(node: &Node<'a>, findings: &mut Findings) -> Option<(Para
         return findings.invalid(node.at.key("name"), "a parameter needs a name, as text; add one, in quotes");
     };
     let Some(place) = ParameterLocation::ALL.into_iter().find(|place| node.text("in") == Some(place.as_str())) else {
-        return findings
-            .invalid(node.at.key("in"), "this is missing or unknown; use `path`, `query`, `header` or `cookie`");
+        return findings.invalid(
+            node.at.key("in"),
+            "the parameter's location is missing or unknown; use `path`, `query`, `header` or `cookie`",
+        );
     };
     parameter(name, place, node, findings)
 }
@@ -223,7 +225,8 @@ fn encoding(node: &Node, usual: Style, findings: &mut Findings) -> Option<Encodi
     let style = match &node.value["style"] {
         Value::Null => usual,
         written => Style::deserialize(written).ok().or_else(|| {
-            let message = "this is unknown; use `simple`, `label`, `matrix`, `form`, `spaceDelimited`, `pipeDelimited` or `deepObject`";
+            let message = "this style is unknown; use `simple`, `label`, `matrix`, `form`, `spaceDelimited`, \
+                `pipeDelimited` or `deepObject`";
             findings.invalid(node.at.key("style"), message)
         })?,
     };
