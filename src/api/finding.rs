@@ -179,6 +179,8 @@ impl Refusal {
 pub struct Warning {
     pub field: FieldPath,
     pub message: String,
+    /// The warning says that no request reaches the rule at `field`.
+    pub is_of_unreachable_rule: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -204,7 +206,11 @@ impl Findings {
     }
 
     pub fn warn(&mut self, field: impl Into<FieldPath>, message: impl Into<String>) {
-        self.warnings.push(Warning { field: field.into(), message: message.into() });
+        self.warnings.push(Warning { field: field.into(), message: message.into(), is_of_unreachable_rule: false });
+    }
+
+    pub fn warn_of_unreachable_rule(&mut self, field: FieldPath, message: String) {
+        self.warnings.push(Warning { field, message, is_of_unreachable_rule: true });
     }
 
     pub fn extend(&mut self, other: Self) {

@@ -51,7 +51,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 fn warnings(verdict: &Verdict, unreachable: &Unreachable) -> Vec<String> {
     let own = &verdict.findings.warnings;
     let is_already_reported =
-        |field: &str| own.iter().any(|it| it.field.to_string() == field && it.message.contains("no request"));
+        |field: &str| own.iter().any(|it| it.field.to_string() == field && it.is_of_unreachable_rule);
     let hidden = unreachable
         .get(&verdict.key.to_string())
         .into_iter()

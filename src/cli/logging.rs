@@ -27,8 +27,11 @@ enum Format {
 impl Args {
     pub fn init(&self) {
         // Libraries log only warnings and errors, because their debug output can hold request bodies, and so secrets.
-        let filter =
-            Targets::new().with_target("fleetgate", self.log_level).with_default(self.log_level.min(LevelFilter::WARN));
+        let filter = Targets::new()
+            .with_target("fleetgate", self.log_level)
+            // The Kubernetes client warns at every poll for a CRD that is not installed. fleetgate logs its errors itself.
+            .with_target("kube_client::client", self.log_level.min(LevelFilter::ERROR))
+            .with_default(self.log_level.min(LevelFilter::WARN));
         let layer = fmt::layer().with_writer(stderr).with_target(false).log_internal_errors(false);
         let layer = match self.log_format {
             Format::Text => layer.with_ansi(stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).boxed(),

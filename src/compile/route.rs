@@ -172,7 +172,7 @@ impl Route {
                 "regex {} comes first and matches everything under this path, so no request gets here",
                 quoted(regex.shown_path())
             );
-            findings.warn(field_of(prefix), message);
+            findings.warn_of_unreachable_rule(field_of(prefix), message);
         }
         Self {
             rank: object.rank.clone(),

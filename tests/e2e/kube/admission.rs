@@ -232,18 +232,20 @@ fn replicas_share_and_renew_one_webhook_certificate_without_failing_a_review() {
             balancer.lead_to(ports[turn % 2]);
             balancer.mend();
             cluster.kubectl_as("admin", "create --dry-run=server -f -", &fleet("edge", 1, "")).expect(0);
-            (expiries(), std::time::UNIX_EPOCH.elapsed().unwrap().as_secs(), turn)
+            let reviews = replicas.each_ref().map(|replica| replica.metric("fleetgate_admission_reviews_total"));
+            (expiries(), std::time::UNIX_EPOCH.elapsed().unwrap().as_secs(), reviews)
         };
         eventually(
             "the first certificate to be replaced and expire",
             review_on_a_new_connection,
-            |(served, now, turns)| {
-                *turns >= ports.len() && served[0] == served[1] && served[0] > first[0] && *now > first[0]
+            |(served, now, reviews)| {
+                !reviews.contains(&0) && served[0] == served[1] && served[0] > first[0] && *now > first[0]
             },
         );
         for replica in &replicas {
-            assert!(replica.metric("fleetgate_admission_reviews_total") > 0);
             assert!(!replica.process.output().contains("PRIVATE KEY"));
+            // This cluster has no CRDs of Gateway API, which is no cause for a warning.
+            assert!(!replica.process.output().contains("404 page not found"));
         }
     });
 }
