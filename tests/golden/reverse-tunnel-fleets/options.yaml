@@ -1,0 +1,2 @@
+reverseTunnel: true
+versionsOnly: true
