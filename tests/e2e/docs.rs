@@ -1,13 +1,10 @@
-//! The commands, the manifests and the links of the docs. Those that need a cluster are in `kube/docs.rs`.
+//! These tests run the commands of the docs. Those that need a cluster are in `kube/docs.rs`, and `tests/cli/docs.rs`
+//! checks the manifests and the links.
 
-use std::{collections::BTreeSet, fs, path::Path, process::Command};
+use std::{fs, process::Command};
 
-use regex::Regex;
-use serde_json::Value;
+use crate::harness::{manifest::*, manual::blocks_of, *};
 
-use crate::harness::{manifest::*, *};
-
-const GATE: &str = "--feature-gates=ReverseTunnel=true";
 const SHOP: &str = "shop.example.com";
 
 /// Makes a test of each row, which calls the function of that name with the row's pages, and lists all those pages in
@@ -36,23 +33,6 @@ follow_pages! {
     the_operating_guide_works("docs/operating.md"),
     the_tunnel_guide_works("docs/tunnels.md"),
     the_security_guide_connects_an_envoy_with_an_identity("docs/security.md"),
-}
-
-/// The Markdown files at the top of the repository and anywhere under `docs/`.
-pub fn pages() -> Vec<String> {
-    let (mut pages, mut folders) = (Vec::new(), vec![String::new()]);
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(in_repository(&folder)).unwrap() {
-            let path = format!("{folder}{}", entry.unwrap().file_name().to_str().unwrap());
-            if path.ends_with(".md") {
-                pages.push(path);
-            } else if Path::new(&path).starts_with("docs") && in_repository(&path).is_dir() {
-                folders.push(format!("{path}/"));
-            }
-        }
-    }
-    pages.sort();
-    pages
 }
 
 fn the_readme_works(page: &str) {
@@ -226,108 +206,4 @@ fn the_security_guide_connects_an_envoy_with_an_identity(page: &str) {
         reader.follow_the_rest();
         eventually("the revocation", || run(&mut fleetgate(&["status"])).stdout, |it| it.contains("TURNED AWAY"));
     });
-}
-
-/// What the manifests of the docs refer to.
-fn surroundings() -> String {
-    let authority = Authority::new("ca");
-    [
-        authority.issue(&["shop.example.com"]).secret("example-com"),
-        authority.issue(&["*.shop.example.com"]).secret("shop-wildcard"),
-        authority.secret("clients"),
-        secret("shop/shop-login", "client_secret", "s"),
-    ]
-    .concat()
-}
-
-/// The page and the text of each YAML block.
-fn manifests() -> impl Iterator<Item = (String, String)> {
-    pages().into_iter().flat_map(|page| {
-        let blocks = blocks_of(&page).into_iter().filter(|(language, _)| language == "yaml");
-        blocks.map(move |(_, text)| (page.clone(), text))
-    })
-}
-
-/// Such a file may need the page's other files, so the test that follows the page shows whether it is accepted. This
-/// test catches a wrong field that the page's output would not show.
-#[test]
-fn a_manifest_that_a_page_saves_is_invalid_only_if_it_says_so() {
-    for (page, text) in manifests().filter(|(_, text)| Reader::file_name_in(text).is_some()) {
-        let home = tempfile::tempdir().unwrap();
-        fs::write(home.path().join("shown.yaml"), format!("{text}{}", fleet("edge", 8080, ""))).unwrap();
-        let verdicts = run(fleetgate(&["check", "-o", "json"]).arg(home.path())).json();
-        let is_invalid = verdicts["resources"].as_array().unwrap().iter().any(|it| it["reason"] == "Invalid")
-            || !verdicts["unreadableFiles"].as_array().unwrap().is_empty();
-        assert_eq!(is_invalid, text.contains("# a mistake"), "{page}:\n{text}\n{verdicts:#}");
-    }
-}
-
-#[test]
-fn every_other_manifest_of_the_docs_is_accepted() {
-    for (page, text) in manifests().filter(|(_, text)| Reader::file_name_in(text).is_none()) {
-        let home = tempfile::tempdir().unwrap();
-        let file = home.path().join("shown.yaml");
-        let whole = |manifests: String| {
-            fs::write(&file, surroundings() + &manifests).unwrap();
-            let mut check = fleetgate(&["check", GATE]);
-            check.arg(&file);
-            check
-        };
-        let value = |key: &str| serde_saphyr::from_str::<Value>(&text).unwrap()[key].to_string();
-        fs::write(&file, &text).unwrap();
-        let (mut command, sign) = match text.split(':').next().unwrap() {
-            "apiVersion" if text.contains("kind: RouteTest") => {
-                let mut test = fleetgate(&["test"]);
-                test.arg(&file).arg(in_repository("examples/two-fleets"));
-                (test, "6 passed")
-            }
-            "apiVersion" => (whole(format!("---\n{text}")), ""),
-            "auth" => {
-                let spec = format!("auth: {}, upstream: {{host: {{hostname: a, port: 1}}}}", value("auth"));
-                (whole(fleet("edge", 8080, "") + &route("shop/shop", &spec)), "")
-            }
-            "clientValidation" => {
-                let check = format!("clientValidation: {}", value("clientValidation"));
-                (whole(fleet("edge", 8080, &tls(&["example-com"], &check))), "")
-            }
-            "overlay" => {
-                fs::copy(in_repository("examples/openapi/books.yaml"), home.path().join("books.yaml")).unwrap();
-                let mut generate = fleetgate(&["generate", "--service=books", "--overlay"]);
-                generate.arg(&file);
-                (generate, "disabled: true")
-            }
-            "rule_files" => {
-                fs::copy(in_repository("deploy/monitoring/alerts.yaml"), home.path().join("alerts.yaml")).unwrap();
-                let mut promtool = Command::new("promtool");
-                promtool.args(["check", "config"]).arg(&file);
-                (promtool, "1 rule files found")
-            }
-            _ => panic!("nothing checks this block of {page}:\n{text}"),
-        };
-        let ran = run(&mut command);
-        assert!(ran.code == Some(0) && ran.stdout.contains(sign), "{page}:\n{text}\n{}{}", ran.stdout, ran.stderr);
-    }
-}
-
-#[test]
-fn every_link_of_the_docs_leads_somewhere() {
-    let anchor = |heading: &str| {
-        let title = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
-        title.replace(|it: char| !it.is_alphanumeric() && !['-', '_'].contains(&it), "")
-    };
-    let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]+))?\)").unwrap();
-    let has_heading = |target: &Path, name: &str| {
-        fs::read_to_string(target).unwrap().lines().any(|it| it.starts_with('#') && anchor(it) == name)
-    };
-    let mut broken = BTreeSet::new();
-    for page in pages() {
-        let file = in_repository(&page);
-        for found in link.captures_iter(&fs::read_to_string(&file).unwrap()) {
-            let target = if found[1].is_empty() { file.clone() } else { file.with_file_name(&found[1]) };
-            if !target.exists() || found.get(2).is_some_and(|name| !has_heading(&target, name.as_str())) {
-                broken.insert(format!("{page}: {}", &found[0]));
-            }
-        }
-    }
-    assert!(broken.is_empty(), "{broken:#?}");
 }

@@ -1,6 +1,6 @@
 //! These tests run the examples, the demo and the Compose project exactly as they are committed.
 
-use std::{fs, process::Command};
+use std::process::Command;
 
 use serde_json::Value;
 
@@ -16,20 +16,6 @@ fn static_site(name: &str, port: u16) -> Process {
 #[track_caller]
 fn expect_body(envoy: &Envoy, target: &str, body: &str) {
     eventually(target, || envoy.get(target), |reply| reply.body.contains(body));
-}
-
-#[test]
-fn the_committed_bootstraps_are_what_the_command_prints() {
-    for (file, args) in [
-        ("bootstraps/public.yaml", "--fleet public.default"),
-        ("compose/public/envoy.yaml", "examples/compose/manifests --fleet public.default"),
-        ("compose/internal/envoy.yaml", "examples/compose/manifests --fleet internal.default --admin-port 19001"),
-    ] {
-        let printed =
-            run(fleetgate(&["bootstrap"]).args(args.split(' ')).current_dir(in_repository(""))).expect(0).stdout;
-        let committed = fs::read_to_string(in_repository("examples").join(file)).unwrap();
-        assert!(printed == committed, "run: fleetgate bootstrap {args} > examples/{file}");
-    }
 }
 
 #[test]

@@ -1,15 +1,9 @@
-//! These tests check that input which Envoy would reject, or which would exhaust fleetgate, affects only its own
-//! resource.
-
-use std::process::Command;
+//! These tests check that input which Envoy would reject affects only its own resource.
 
 use proptest::{prelude::*, strategy::ValueTree, test_runner::TestRunner};
 use serde_json::json;
 
-use crate::{
-    commands::check,
-    harness::{manifest::*, *},
-};
+use crate::harness::{manifest::*, *};
 
 under_each_setup!(input_that_envoy_would_reject_is_refused_and_other_routes_serve);
 under_two_setups!(envoy_accepts_every_regex_and_log_format_that_fleetgate_accepts);
@@ -87,25 +81,4 @@ fn envoy_accepts_every_regex_and_log_format_that_fleetgate_accepts(variant: Vari
     assert!(template.len() > 100);
     gate.apply("fleet.yaml", logging("edge", template.into()));
     eventually("Envoy's answer", || envoy.stat("listener_modified|lds.update_rejected"), |count| *count > 0);
-}
-
-#[test]
-fn input_past_the_limits_is_refused_in_bounded_memory() {
-    let levels: String = (1..40).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect();
-    let hosts: Vec<_> = (0..20_000).map(|n| format!("h{n}")).collect();
-    let inputs = [
-        format!("a0: &a0 x\n{levels}"),
-        "[".repeat(1 << 20),
-        "#".repeat(33 << 20),
-        route("wide", &format!("hosts: [{}], upstream: {{host: {{hostname: h, port: 1}}}}", hosts.join(","))),
-    ];
-    for input in inputs {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, input).unwrap();
-        let mut limited = Command::new("sh");
-        limited
-            .args(["-c", r#"ulimit -v 600000 && exec "$0" check "$1""#, env!("CARGO_BIN_EXE_fleetgate")])
-            .arg(file.path());
-        assert_contains(&run(&mut limited).expect(1).stdout, &["limit"]);
-    }
 }

@@ -2,60 +2,10 @@
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
-use crate::commands::offline;
-
-const MAIN: &str = "\
-# The shop.
-openapi: 3.0.3
-info: {title: My Shop v1.0, version: 1.10}
-paths:
-  /pets: {$ref: 'parts.yaml#/pets', x-kusk: {qos: {retries: 1}}}
-  /old: {get: {tags: [internal]}, put: {}}
-components: {schemas: {pet: {type: integer}}}
-";
-const PARTS: &str = "\
-pets:
-  post:
-    requestBody: {content: {application/json: {schema: {$ref: pet.json}}}}
-    responses: {201: {$ref: '#/made'}}
-made: {content: {text/plain: {example: 'yes'}}}
-";
-const PET: &str = r##"{"required": ["name"], "properties": {"mother": {"$ref": "#"}, "age": {"$ref": "api.yaml#/components/schemas/pet"}}}"##;
-const OVERLAY: &str = "\
-overlay: 1.0.0
-info: {title: t, version: '1'}
-actions:
-  - {target: $, update: {x-kusk: {validation: {request: {enabled: true}}}}}
-  - {target: \"$.paths.*[?@.tags[0] == 'internal']\", remove: true}
-  - {target: $.nothing, remove: true}
-";
-const DRAFT: &str = "\
-overlays: 1.0.0
-extends: ./api.yaml
-actions:
-  - {target: $.paths./pets.post, where: {}, update: {x-kusk: {mocking: {enabled: true}}}}
-";
-
-fn generate(args: &str) -> Finished {
-    let files = [
-        ("api.yaml", MAIN),
-        ("parts.yaml", PARTS),
-        ("pet.json", PET),
-        ("overlay.yaml", OVERLAY),
-        ("draft.yaml", DRAFT),
-        ("plain.yaml", "# Kept.\r\nswagger: '2.0'\r\nx-kusk: {mocking: {enabled: true}}\r\npaths: {/: {get: {}}}"),
-        ("remote.yaml", "{openapi: 3.0.0, paths: {/: {$ref: 'https://a.test/p.yaml'}}}"),
-        ("loop.yaml", "{openapi: 3.0.0, paths: {/: {$ref: round.yaml}}}"),
-        ("round.yaml", "$ref: round.yaml"),
-    ];
-    offline(
-        &files.map(|(name, text)| (name, text.as_bytes())),
-        &[&["generate"][..], &args.split(' ').collect::<Vec<_>>()].concat(),
-    )
-}
+use crate::harness::shop_api::{MAIN, PARTS, PET, generate};
 
 #[test]
 fn generate_inlines_files_applies_overlays_and_the_result_serves() {
@@ -72,33 +22,6 @@ fn generate_inlines_files_applies_overlays_and_the_result_serves() {
     assert_eq!(post(r#"{"name": 1, "mother": {"name": 2, "age": 3}}"#).body, "yes");
     assert_contains(&post(r#"{"name": 1, "mother": {"age": "x"}}"#).body, &["`mother.age`", "required"]);
     envoy.assert(&[("h/old", "404"), ("PUT h/old", "a")]);
-}
-
-#[test]
-fn generate_keeps_a_whole_document_as_written_and_explains_its_failures() {
-    let manifest = |args| serde_saphyr::from_str::<Value>(&generate(args).expect(0).stdout).unwrap();
-    let plain = manifest("plain.yaml --name a.b --namespace shop");
-    assert_eq!(
-        (&plain["metadata"], &plain["spec"]["fleet"]),
-        (&json!({"name": "a.b", "namespace": "shop"}), &Value::Null)
-    );
-    assert!(plain["spec"]["spec"].as_str().unwrap().starts_with("# Kept."));
-    let document: Value = serde_saphyr::from_str(
-        manifest("api.yaml --service web:81 --namespace shop")["spec"]["spec"].as_str().unwrap(),
-    )
-    .unwrap();
-    assert_eq!(document["x-kusk"]["upstream"], json!({"service": {"name": "web", "namespace": "shop", "port": 81}}));
-    for (args, code, part) in [
-        ("api.yaml", 1, "has no destination"),
-        ("plain.yaml", 2, "--name"),
-        ("missing.yaml", 1, "missing.yaml: cannot read"),
-        ("remote.yaml --name a", 1, "does not fetch URLs"),
-        ("loop.yaml --name a", 1, "form a loop"),
-        ("api.yaml --overlay parts.yaml", 1, "not an overlay"),
-        ("api.yaml --upstream http://a/b", 2, "no path"),
-    ] {
-        assert_contains(&generate(args).expect(code).stderr, &[part]);
-    }
 }
 
 #[test]

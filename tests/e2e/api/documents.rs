@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::*;
-use crate::commands::check;
 
 under_each_setup!(
     swagger_is_routed_mocked_validated_and_published,
@@ -145,19 +144,6 @@ fn an_openapi_error_answers_500_only_for_the_affected_operations_and_names_the_f
     assert_contains(message("syntax"), &["line 3 of the document", "not tabs"]);
     assert_eq!((message("lenient"), message("prefix").contains("did you mean `prefix`")), ("", true));
     gate.process.await_line("not sent to 42Crunch");
-}
-
-#[test]
-fn references_cannot_expand_a_document_beyond_the_size_limit() {
-    let operations: String =
-        (0..2000).map(|n| format!("/p{n}: {{get: {{responses: {{200: {{$ref: '#/big'}}}}}}}},")).collect();
-    let big = format!("{{content: {{text/plain: {{example: {}}}}}}}", "x".repeat(1 << 20));
-    let document =
-        format!("{{openapi: 3.0.0, x-kusk: {{mocking: {{enabled: true}}}}, big: {big}, paths: {{{operations}}}}}");
-    assert_contains(
-        &check(&[fleet("edge", 1, ""), api("big", &document)].concat()).expect(1).stdout,
-        &["limit of 64 MiB"],
-    );
 }
 
 #[test]

@@ -193,11 +193,3 @@ fn a_host_with_many_path_templates_keeps_the_matching_order(variant: Variant) {
     assert_contains(&envoy.admin("/config_dump").body, &["prefix_match_map"]);
     envoy.assert(&[("h/r7/1", "a"), ("h/r77/me", "b"), ("H/r77/mee", "a"), ("h/r77/1/x", "200"), ("h/r777/1", "404")]);
 }
-
-#[test]
-fn a_prefix_that_a_regex_shadows_gets_a_warning() {
-    let paths =
-        "paths: {/a/: {get: {redirect: {path_redirect: /b}}}, '/.{0,}': {get: {redirect: {path_redirect: /c}}}}";
-    let verdicts = crate::commands::check(&[fleet("edge", 1, ""), route("r", paths)].concat()).expect(0).stdout;
-    assert_contains(&verdicts, &[r#"spec.paths["/a/"].get"#, "no request gets here"]);
-}

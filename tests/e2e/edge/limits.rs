@@ -5,8 +5,6 @@ use std::{
     process::Command,
 };
 
-use serde_json::Value;
-
 use super::*;
 
 #[test]
@@ -152,48 +150,6 @@ fn connections_past_the_limit_are_refused_but_metrics_are_served() {
     assert!(envoy.stat("downstream_global_cx_overflow") > 0);
     drop(held);
     envoy.expect("a.test/", "a");
-}
-
-/// Runs a subcommand on a file that holds one fleet with `spec`.
-fn with_fleet(args: &[&str], spec: &str) -> Finished {
-    let file = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
-    std::fs::write(&file, fleet("edge", 8080, spec)).unwrap();
-    run(fleetgate(args).arg(file.path()))
-}
-
-#[test]
-fn the_heap_limit_follows_the_containers_memory_limit() {
-    let heap_for = |spec: &str| {
-        let printed = with_fleet(&["bootstrap", "--fleet", "edge.default"], spec).expect(0).stdout;
-        let bootstrap: Value = serde_saphyr::from_str(&printed).unwrap();
-        bootstrap["overload_manager"]["resource_monitors"][1]["typed_config"]["max_heap_size_bytes"].as_u64()
-    };
-    let limited = |memory| format!("resources: {{limits: {{memory: {memory}}}}}");
-    assert_eq!(heap_for(""), None);
-    assert_eq!(["1G", "1e9", "1000000000", "1000M"].map(|it| heap_for(&limited(it))), [Some(800_000_000); 4]);
-    assert_eq!(heap_for(&limited("1.5625Gi")), Some(1280 << 20));
-    assert_eq!(heap_for(&(limited("1G") + ", connections: {memoryLimit: 100Mi}")), Some(80 << 20));
-}
-
-#[test]
-fn a_wrong_setting_is_refused_with_its_field_and_a_remedy() {
-    let faults = [
-        ("idleTimeout: soon", "spec.connections.idleTimeout: `soon` is not a duration; write one such as"),
-        ("idleTimeout: 60", "add a unit, as in `60s`"),
-        ("idleTimeout: 1.5s", "in whole numbers"),
-        ("maxHeadersKiB: 9000", "spec.connections.maxHeadersKiB: this is out of range; use 8 to 240"),
-        ("maxHeaders: -1", "spec.connections.maxHeaders: this is out of range"),
-        ("memoryLimit: 512m", "spec.connections.memoryLimit: `512m` is not a size of 32Mi or more"),
-        ("tcpKeepalive: {probes: 128}", "spec.connections.tcpKeepalive.probes: this is out of range; use 1 to 127"),
-        (
-            "upstream: {connectTimeout: 0s}",
-            "spec.connections.upstream.connectTimeout: Envoy does not allow a connect timeout of zero",
-        ),
-        ("upstream: {retrys: 1}", "spec.connections.upstream.retrys: unknown field"),
-    ];
-    for (written, message) in faults {
-        assert_contains(&with_fleet(&["check"], &format!("connections: {{{written}}}")).expect(1).stdout, &[message]);
-    }
 }
 
 #[test]

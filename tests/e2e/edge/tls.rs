@@ -76,26 +76,3 @@ fn https_redirect_covers_every_host_and_exempts_acme_challenges(variant: Variant
     };
     assert_eq!([explain("/x"), explain(&format!("{CHALLENGE}/t"))].map(|it| it.json()["status"].clone()), [301, 0]);
 }
-
-#[test]
-fn check_warns_of_an_entry_that_redirects_nothing() {
-    let backend = Backend::start("a");
-    let entries = "https_redirect_hosts: [a.test, x.b.test, '*.b.test', a.tset, '*', '*.test']";
-    let file = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
-    fs::write(
-        &file,
-        fleet("edge", 8080, &tls(&[], entries)) + &site("a", "a.test", &backend) + &site("b", "*.b.test", &backend),
-    )
-    .unwrap();
-    let report = run(fleetgate(&["check"]).arg(file.path())).expect(0).stdout;
-    assert_contains(
-        &report,
-        &[
-            "https_redirect_hosts: `a.tset` redirects nothing",
-            "`*` redirects",
-            "`*.test` redirects",
-            "httpsRedirect: true",
-        ],
-    );
-    assert_eq!(report.matches("redirects nothing").count(), 3, "{report}");
-}

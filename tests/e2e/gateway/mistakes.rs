@@ -1,7 +1,5 @@
 //! These tests cover Gateway API resources that vanish, are misspelt, or conflict.
 
-use std::fs;
-
 use serde_json::json;
 
 use super::*;
@@ -14,7 +12,8 @@ under_two_setups!(
 fn a_gateway_keeps_serving_when_its_class_or_parameters_are_deleted(variant: Variant) {
     let (_backends, services) = backends(["a"]);
     let (gate, envoy) = serve(variant, HTTP, "", &(services + &http_route("r", "h", "{$a}")));
-    let whole = class(variant.layout).replace("template: true", "template: true, paths: {mergeSlashes: false}");
+    let whole =
+        class_with_layout(variant.layout).replace("template: true", "template: true, paths: {mergeSlashes: false}");
     gate.apply("class.yaml", &whole);
     eventually("the settings", || envoy.get("h//x").body, |body| body.contains("//x"));
     let load = Load::start(&envoy, "h/");
@@ -79,56 +78,4 @@ fn a_service_port_with_app_protocol_wss_is_refused_without_backend_tls() {
     let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &(service + &site_of_service("s", "*", "a")));
     gate.await_refusal("s", "UnsupportedProtocol");
     envoy.assert(&[("h/", "500")]);
-}
-
-fn offline(manifests: &str, args: &[&str]) -> Finished {
-    let home = tempfile::tempdir().unwrap();
-    fs::write(home.path().join("all.yaml"), manifests).unwrap();
-    run(fleetgate(args).current_dir(&home))
-}
-
-#[test]
-fn check_finds_a_misspelt_target_of_a_policy() {
-    let routes = [http_route("a", "a", "{$books}"), http_route("b", "b", "{$indns}")].concat();
-    let rest =
-        [class(Layout::Shared), gateway("gw", &HTTP.replace("PORT", "80"), ""), service("books"), routes].concat();
-    let check = |target: &str| {
-        let validation = "validation: {hostname: a.test, caCertificateRefs: [{group: '', kind: Secret, name: ca}]}";
-        let policy = of_kind("BackendTLSPolicy", "p", &format!("targetRefs: [{{group: '', {target}}}], {validation}"));
-        offline(&[&*rest, &policy, &Authority::new("ca").secret("ca")].concat(), &["check", "."])
-    };
-    check("kind: Service, name: books, sectionName: http").expect(0);
-    check("kind: Service, name: indns").expect(0);
-    for (target, parts) in [
-        ("kind: Service, name: boks", ["targetRefs[0].name", "did you mean `books`?"]),
-        ("kind: Service, name: books, sectionName: htp", ["targetRefs[0].sectionName", "(`http`)"]),
-        ("kind: Servce, name: books", ["targetRefs[0]", "use `Service`"]),
-    ] {
-        assert_contains(
-            &check(target).expect(1).stdout,
-            &[&["REFUSED   BackendTLSPolicy default/p"], &parts[..]].concat(),
-        );
-    }
-}
-
-#[test]
-fn render_bootstrap_and_explain_report_why_a_defined_fleet_is_not_served() {
-    let own = gateway("edge", &HTTP.replace("PORT", "80"), "");
-    let template = of_kind("EnvoyFleet", "edge", "template: true");
-    for (manifests, cause) in [
-        (fleet("edge", 8080, "domains: 5"), "is refused: ./all.yaml"),
-        (custom_domain("edge", "a.test", "scope: Nowhere"), "is refused, since CustomDomain default/edge is refused"),
-        ([class(Layout::Shared), own.clone(), template.clone()].concat(), "an EnvoyFleet has the id"),
-        (own.clone(), "GatewayClass fleetgate does not exist"),
-        (
-            own + &of_kind("GatewayClass", "fleetgate", "controllerName: other.test/c"),
-            "not name an accepted GatewayClass",
-        ),
-        (template, "is a template"),
-    ] {
-        for args in [&["render", "."][..], &["bootstrap", "."], &["explain", ".", "GET", "http://h/"]] {
-            let failure = offline(&manifests, &[args, &["--fleet", "edge.default"]].concat()).expect(1).stderr;
-            assert_contains(&failure, &["fleet `edge.default` is", cause]);
-        }
-    }
 }

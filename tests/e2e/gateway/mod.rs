@@ -7,23 +7,15 @@ mod tls;
 
 use crate::harness::{manifest::*, *};
 
-/// Returns the GatewayClass, and the EnvoyFleet template that gives its Gateways this layout.
-fn class(layout: Layout) -> String {
-    let settings = of_kind("EnvoyFleet", "settings", &format!("template: true, routeTables: {layout}"));
-    let reference = "parametersRef: {group: gateway.kusk.io, kind: EnvoyFleet, name: settings, namespace: default}";
-    settings
-        + &of_kind(
-            "GatewayClass",
-            "fleetgate",
-            &format!("controllerName: fleetgate.dev/gateway-controller, {reference}"),
-        )
-}
-
 /// Serves the Gateway `gw` from `gateway.yaml`. In `listeners`, `PORT` stands for the port of the returned Envoy.
 fn serve(variant: impl Into<Variant>, listeners: &str, spec: &str, routes: &str) -> (Gate, Envoy) {
     let (variant, port) = (variant.into(), free_port());
     let own = gateway("gw", &listeners.replace("PORT", &port.to_string()), spec);
-    let gate = Gate::start(&[("class.yaml", &class(variant.layout)), ("gateway.yaml", &own), ("routes.yaml", routes)]);
+    let gate = Gate::start(&[
+        ("class.yaml", &class_with_layout(variant.layout)),
+        ("gateway.yaml", &own),
+        ("routes.yaml", routes),
+    ]);
     let envoy = gate.envoy("gw.default", port, variant);
     (gate, envoy)
 }

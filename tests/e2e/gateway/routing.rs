@@ -286,7 +286,7 @@ fn unsupported_auth_or_client_validation_fails_closed() {
 
     gate.apply(
         "class.yaml",
-        class(Layout::Shared)
+        class_with_layout(Layout::Shared)
             .replace("template: true", &format!("template: true, tls: {{{}}}", client_validation("ca", ""))),
     );
     assert_contains(gate.await_refusal("gw", "FleetNotFound")["message"].as_str().unwrap(), &["tls.frontend"]);

@@ -1,4 +1,4 @@
-//! Provides a certificate authority, and runs servers with the certificates that it issues.
+//! Runs servers with the certificates that an [`Authority`] issues.
 
 use std::{
     net::{SocketAddr, TcpListener},
@@ -7,7 +7,6 @@ use std::{
 
 use axum::Router;
 use axum_server::tls_rustls::RustlsConfig;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SanType};
 use rustls::{
     ServerConfig,
     crypto::CryptoProvider,
@@ -15,46 +14,11 @@ use rustls::{
 };
 use tokio::task::JoinHandle;
 
-use super::{RUNTIME, manifest};
-
-pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+use super::{Authority, Leaf, RUNTIME};
 
 impl Authority {
-    pub fn new(name: &str) -> Self {
-        let mut params = CertificateParams::default();
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(DnType::CommonName, name);
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
-    }
-
-    pub fn pem(&self) -> String {
-        self.0.pem()
-    }
-
-    /// Returns a Secret with the authority's certificate in `ca.crt`.
-    pub fn secret(&self, name: &str) -> String {
-        manifest::secret(name, "ca.crt", &self.pem())
-    }
-
     pub fn key_pem(&self) -> String {
         self.0.key().serialize_pem()
-    }
-
-    /// Issues a certificate for `names`. A name that has a colon and is no IP address becomes a URI.
-    pub fn issue(&self, names: &[&str]) -> Leaf {
-        self.issue_until(names, rcgen::date_time_ymd(2040, 1, 1))
-    }
-
-    pub fn issue_until(&self, names: &[&str], expiry: time::OffsetDateTime) -> Leaf {
-        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::default());
-        let alternative = |name: &&str| match name.parse() {
-            Ok(address) => SanType::IpAddress(address),
-            Err(_) if name.contains(':') => SanType::URI((*name).try_into().unwrap()),
-            Err(_) => SanType::DnsName((*name).try_into().unwrap()),
-        };
-        params.subject_alt_names = names.iter().map(alternative).collect();
-        params.not_after = expiry;
-        Leaf { certificate: params.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
     }
 
     fn server(&self, name: &str) -> ServerConfig {
@@ -70,20 +34,8 @@ impl Authority {
     }
 }
 
-/// A leaf holds a certificate and its key, both in PEM.
-#[derive(Clone)]
-pub struct Leaf {
-    pub certificate: String,
-    pub key: String,
-}
-
 impl Leaf {
     pub const EXPIRES: &str = "2040-01-01T00:00:00Z";
-
-    pub fn secret(&self, name: &str) -> String {
-        let entries = serde_json::json!({"tls.crt": self.certificate, "tls.key": self.key});
-        manifest::document("Secret", name, "", &format!("stringData: {entries}"))
-    }
 
     pub fn chain(&self) -> Vec<CertificateDer<'static>> {
         CertificateDer::pem_slice_iter(self.certificate.as_bytes()).map(Result::unwrap).collect()

@@ -10,22 +10,10 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Envoy, Process, Variant, eventually, free_port, request, run};
-
-const THIS_BUILD: &str = env!("CARGO_BIN_EXE_fleetgate");
+use super::{Envoy, Process, THIS_BUILD, Variant, command_of, eventually, fleetgate, free_port, request, run};
 
 /// A test passes this flag when it deletes a fleet and does not want to wait for the grace period.
 pub const NO_GRACE_PERIOD: &str = "--grace-seconds=0";
-
-pub fn fleetgate(args: &[&str]) -> Command {
-    command_of(Path::new(THIS_BUILD), args)
-}
-
-fn command_of(program: &Path, args: &[&str]) -> Command {
-    let mut command = Command::new(program);
-    command.args(args).env("XDG_STATE_HOME", env!("CARGO_TARGET_TMPDIR"));
-    command
-}
 
 pub struct Gate {
     pub process: Process,

@@ -18,7 +18,7 @@ use ring::{
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use super::{Authority, authority::serve};
+use super::{Authority, authority::serve, manifest::oauth2_at};
 
 /// The provider serves its JWKS at `/keys`. `/token` redeems the code `good` for a client that sends
 /// [`Self::client_secret`]. Any other path admits `Authorization: <user>`, refuses `mallory`, and fails for `crash`.
@@ -77,11 +77,7 @@ impl IdentityProvider {
     }
 
     pub fn oauth2(&self, credentials: &str, more: &str) -> String {
-        format!(
-            "{{oauth2: {{authorization_endpoint: 'https://id.test/login', token_endpoint: '{}/token', redirect_uri: /callback, \
-             redirect_path_matcher: /callback, signout_path: /signout, credentials: {{client_id: shop, {credentials}}}, {more}}}}}",
-            self.url
-        )
+        oauth2_at(&self.url, credentials, more)
     }
 }
 

@@ -4,6 +4,8 @@ mod authority;
 mod backend;
 mod caller;
 mod cluster;
+#[path = "../../common/mod.rs"]
+mod common;
 mod dice;
 mod envoy;
 mod gate;
@@ -25,7 +27,6 @@ mod variant;
 use std::{
     fmt::Debug,
     net::TcpListener,
-    path::{Path, PathBuf},
     sync::{
         LazyLock,
         atomic::{AtomicU16, Ordering::Relaxed},
@@ -34,13 +35,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use authority::{Authority, Leaf, crypto};
+pub use authority::crypto;
 pub use backend::Backend;
 pub use caller::Caller;
 pub use cluster::{API_PORT, Cluster, condition, with_bare_cluster, with_cluster};
+pub use common::{
+    Authority, Finished, assert_contains, authority::Leaf, check, fleetgate, in_repository, manual, offline, run,
+    shop_api,
+};
+use common::{THIS_BUILD, command_of};
 pub use dice::Dice;
 pub use envoy::{Envoy, envoy_binary};
-pub use gate::{Gate, NO_GRACE_PERIOD, fleetgate};
+pub use gate::{Gate, NO_GRACE_PERIOD};
 pub use http::{Reply, request};
 pub use identity::IdentityProvider;
 pub use kubelet::Kubelet;
@@ -48,8 +54,8 @@ pub use link::Link;
 pub use load::Load;
 pub use network::in_private_network;
 pub use node::Node;
-pub use process::{Finished, Process, run};
-pub use reader::{Reader, blocks_of};
+pub use process::Process;
+pub use reader::Reader;
 pub use remote::Remote;
 pub use scripted::{CDS, Client, EDS, LDS, RDS, SDS};
 pub use tls::TlsClient;
@@ -82,15 +88,4 @@ pub fn free_port() -> u16 {
     std::iter::repeat_with(|| NEXT.fetch_add(1, Relaxed))
         .find(|port| TcpListener::bind(("0.0.0.0", *port)).is_ok())
         .unwrap()
-}
-
-pub fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-#[track_caller]
-pub fn assert_contains(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is not in:\n{text}");
-    }
 }

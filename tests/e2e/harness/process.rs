@@ -6,7 +6,6 @@ use std::{
     thread,
 };
 
-use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use super::eventually;
@@ -87,30 +86,4 @@ impl Drop for Process {
             eprintln!("--- {} ---\n{}", self.name, lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n"));
         }
     }
-}
-
-#[derive(Debug)]
-pub struct Finished {
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Finished {
-    #[track_caller]
-    pub fn expect(self, code: i32) -> Self {
-        assert_eq!(self.code, Some(code), "\n{}\n{}", self.stdout, self.stderr);
-        self
-    }
-
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:#?}"))
-    }
-}
-
-pub fn run(command: &mut Command) -> Finished {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?} ({error}); run scripts/test"));
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Finished { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }

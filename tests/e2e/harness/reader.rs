@@ -19,26 +19,15 @@ use std::{
 use regex::Regex;
 use tempfile::TempDir;
 
-use super::{Finished, Process, eventually, in_repository, run};
+use super::{
+    Finished, Process, eventually, in_repository,
+    manual::{blocks_of, file_name_in},
+    run,
+};
 
 /// Commands that see a change a moment after it was made: a backend has to start, a worker of Envoy has to take up
 /// the new route, or a log has to be flushed. A person types slowly enough, but a test has to repeat them.
 const OBSERVERS: [&str; 2] = ["curl ", "grep "];
-
-/// The language and the text of each fenced block.
-pub fn blocks_of(page: &str) -> Vec<(String, String)> {
-    let text = fs::read_to_string(in_repository(page)).unwrap();
-    let opening = Regex::new("^( *)(```+)(.*)$").unwrap();
-    let (mut lines, mut blocks) = (text.lines(), Vec::new());
-    while let Some(found) = lines.find_map(|line| opening.captures(line)) {
-        // Inside a list, the whole block is indented. A block with a longer fence may show a shorter one.
-        let (_, [indent, fence, language]) = found.extract();
-        let body = lines.by_ref().take_while(|line| line.trim() != fence);
-        let body = body.map(|line| format!("{}\n", line.strip_prefix(indent).unwrap_or(line)));
-        blocks.push((language.to_owned(), body.collect()));
-    }
-    blocks
-}
 
 enum Step {
     /// Without an `output` to compare, the command must succeed.
@@ -63,7 +52,7 @@ impl Step {
 }
 
 fn steps_of(page: &str) -> VecDeque<Step> {
-    let steps_of_block = |(language, text): (String, String)| match (language.as_str(), Reader::file_name_in(&text)) {
+    let steps_of_block = |(language, text): (String, String)| match (language.as_str(), file_name_in(&text)) {
         ("sh", _) => commands_of(&text),
         ("console", _) => transcript_of(&text),
         ("yaml" | "bash", Some(file)) => vec![Step::Save { file, text }],
@@ -112,11 +101,6 @@ impl Reader {
     /// Whether the page has a command to run or a file to save.
     pub fn has_steps(page: &str) -> bool {
         !steps_of(page).is_empty()
-    }
-
-    /// The file that a block is to be saved as, if its first line names one.
-    pub fn file_name_in(block: &str) -> Option<String> {
-        Some(Regex::new(r"^# (\S+\.(?:yaml|sh))\n").unwrap().captures(block)?[1].to_owned())
     }
 
     pub fn with_kubeconfig(mut self, file: &Path) -> Self {

@@ -14,7 +14,7 @@ const FOR_CONTRIBUTORS: [&str; 2] = ["CONTRIBUTING.md", "docs/architecture.md"];
 #[test]
 fn every_page_with_commands_is_followed() {
     let listed = [FOLLOWED_PAGES, docs::FOLLOWED_PAGES, &FOR_CONTRIBUTORS].concat();
-    let mut unfollowed = docs::pages();
+    let mut unfollowed = manual::pages();
     unfollowed.retain(|page| Reader::has_steps(page) && !listed.contains(&page.as_str()));
     assert!(unfollowed.is_empty(), "add {unfollowed:?} to a `follow_pages!` table");
 }

@@ -122,13 +122,3 @@ fn the_metrics_address_serves_neither_the_api_nor_the_console() {
     );
     assert_eq!(["/", "/fleetgate.admin.v1.Admin/GetStatus"].map(status), [404, 404]);
 }
-
-#[test]
-fn bash_completes_commands_and_flags() {
-    let script = r#"source <("$0" completions bash); COMP_WORDS=(fleetgate status --wa); COMP_CWORD=2
-                    _fleetgate fleetgate --wa status; echo "${COMPREPLY[@]}""#;
-    assert_eq!(
-        run(Command::new("bash").args(["-c", script, env!("CARGO_BIN_EXE_fleetgate")])).expect(0).stdout,
-        "--watch --wait\n"
-    );
-}

@@ -73,18 +73,3 @@ fn spans_reach_an_opentelemetry_collector() {
     let rendered = run(fleetgate(&["render", "--fleet", "edge.default"]).arg(gate.path(""))).expect(0).stdout;
     run(envoy_binary().args(["--mode", "validate", "--config-yaml", &rendered])).expect(0);
 }
-
-#[test]
-fn an_invalid_telemetry_field_is_named_and_the_fleets_routes_are_accepted() {
-    let settings = format!("telemetry: {{metricsPort: 8080, tracing: {{collector: {}, samplingPercent: 101}}}}", at(1));
-    let manifests = fleet("edge", 8080, &settings) + &route("a", &format!("upstream: {}", at(1)));
-    let text = beside(&[("all.yaml", &manifests)], &["check", "."]).expect(1).stdout;
-    assert_contains(
-        &text,
-        &[
-            "spec.telemetry.metricsPort: Envoy already listens on 8080",
-            "samplingPercent",
-            "accepted  StaticRoute default/a",
-        ],
-    );
-}

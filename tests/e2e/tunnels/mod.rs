@@ -2,7 +2,6 @@
 
 mod defaults;
 mod moves;
-mod refusals;
 mod traffic;
 
 use std::{fs, net::SocketAddr, path::Path};

@@ -1,6 +1,9 @@
 //! These tests cover `fleetgate test`.
 
-use super::*;
+use crate::{
+    common::{manifest::*, *},
+    fixtures::*,
+};
 
 const HEAD: &str = "apiVersion: fleetgate.dev/v1alpha1\nkind: RouteTest\ntests:\n";
 

@@ -1,0 +1,130 @@
+//! These tests cover the details that `explain` reports. `tests/e2e/operating/agreement.rs` compares the outcomes with
+//! Envoy's.
+
+use serde_json::{Value, json};
+
+use crate::{
+    common::{manifest::*, *},
+    fixtures::*,
+};
+
+fn explain(manifests: &str, words: &str) -> Finished {
+    beside(&[("all.yaml", manifests)], &[&["explain", "all.yaml"], &words.split(' ').collect::<Vec<_>>()[..]].concat())
+}
+
+fn shop() -> String {
+    let paths = format!("/: {{any: {}}}, /cart/: {{get: {}}}, /cart/items: {{get: {}}}", to(1), to(2), to(3));
+    let rival = format!("hosts: [shop.test], paths: {{/cart/items: {{get: {}}}}}", to(4));
+    [
+        fleet("edge", 8080, "domains: [test]"),
+        fleet("inner", 8081, ""),
+        route("a-shop", &format!("hosts: [shop.test], auth: {JWT}, paths: {{{paths}}}")),
+        route("b-rival", &rival),
+        route("docs", &format!("hosts: [docs.test], paths: {{/v1/: {{get: {0}}}, /faq: {{get: {0}}}}}", to(5))),
+        route("rest", &format!("hosts: ['*.test'], upstream: {}", at(6))),
+        route(
+            "lost",
+            &format!(
+                "fleet: {{name: gone, namespace: default}}, hosts: [docs.test], paths: {{/v2/: {{get: {}}}}}",
+                to(7)
+            ),
+        ),
+    ]
+    .concat()
+}
+
+#[test]
+fn a_match_reports_the_fleet_the_rule_the_policies_and_the_shadowed_rules() {
+    let text = explain(&shop(), "GET http://SHOP.test//cart/x/../items?a=1").expect(0).stdout;
+    assert_contains(
+        &text,
+        &[
+            "edge.default, since the route names no fleet, and only this fleet's selectors or `domains` match it",
+            "StaticRoute default/a-shop (all.yaml:15)",
+            "jwt: a token of me",
+            "127.0.0.1:3 gets /cart/items?a=1",
+            "of StaticRoute default/b-rival (all.yaml:20)\n            it lost a conflict",
+            "GET /cart/* on shop.test",
+            "an exact path comes before a prefix",
+        ],
+    );
+    assert!(!text.contains("hush"));
+    let json = explain(&shop(), "--fleet edge.default GET shop.test/x -o json").expect(0).json();
+    assert_eq!(json["resource"], json!({"kind": "StaticRoute", "namespace": "default", "name": "a-shop"}));
+}
+
+#[test]
+fn a_404_reports_the_nearest_misses() {
+    for (request, miss) in [
+        ("GET docs.test/v1", "it needs a final `/`"),
+        ("POST docs.test/faq", "it matches only GET"),
+        ("GET docs.test/FAQ", "differs in letter case"),
+        ("GET docs.test/faq/1", "matches nothing below it"),
+        ("GET docs.test/x", "do not fall through to `*.test`"),
+        ("GET docs.test/v2/x", "it is not served (FleetNotFound)"),
+        ("GET docs.tst/faq --fleet edge.default", "its host is `docs.test`, not `docs.tst`"),
+        ("GET docs.test/faq --fleet inner.default", "it is on fleet `edge.default`"),
+    ] {
+        let json = explain(&shop(), &format!("{request} -o json")).expect(0).json();
+        assert_eq!((&json["resource"], &json["status"]), (&Value::Null, &404.into()), "{request}");
+        let first_two: Vec<_> =
+            json["misses"].as_array().unwrap().iter().take(2).map(|it| it["why"].as_str().unwrap()).collect();
+        assert_contains(&first_two.join("\n"), &[miss]);
+    }
+}
+
+#[test]
+fn invalid_arguments_are_refused_with_the_cause() {
+    for (words, code, cause) in [
+        ("GET nowhere/", 2, "could be meant for `edge.default` or `inner.default`"),
+        ("GET ftp://a.test/", 2, "is not a URL"),
+        ("GET http://me:hush@a.test/", 2, "user name or a password"),
+        ("GET a.test/ -H hush", 2, "header 1 cannot be read"),
+        ("a.test/", 2, "a method and a URL"),
+        ("GET a.test/ --fleet gone.default", 1, "the fleets are: `edge.default` and `inner.default`"),
+    ] {
+        let said = explain(&shop(), words).expect(code).stderr;
+        assert!(said.contains(cause) && !said.contains("hush"), "{words}: {said}");
+    }
+}
+
+#[test]
+fn an_openapi_operation_is_reported_with_its_line_number() {
+    let manifest =
+        run(fleetgate(&["generate", "--upstream", "127.0.0.1:1"]).arg(in_repository("examples/openapi/books.yaml")))
+            .expect(0)
+            .stdout;
+    let json = explain(&(manifest.clone() + &fleet("edge", 8080, "")), "POST localhost/library/books -o json")
+        .expect(0)
+        .json();
+    let line = json["rule"]["source"]["line"].as_u64().unwrap() as usize;
+    assert_eq!(manifest.lines().nth(line - 1).unwrap().trim(), "post:");
+}
+
+#[test]
+fn every_kind_of_gateway_route_is_explained() {
+    for (request, parts) in [
+        (
+            "GET app.test/app/1 -H x-canary:yes",
+            &["HTTPRoute default/a", "spec.rules[0]", "default/canary:80", "the older route"][..],
+        ),
+        (
+            "GET app.test/app/1 -H x-canary:hush",
+            &["it needs the header `x-canary=yes`, and the request has another value"],
+        ),
+        ("POST http://rpc.test:10080/a.B/C", &["GRPCRoute default/rpc", "`parentRefs`"]),
+        ("GET https://db.test/", &["TLSRoute default/db", "Upstream  default/db:80\n"]),
+        ("GET https://other.test/", &["the connection is closed"]),
+        ("GET http://app.test:81/", &["no listener on port 81"]),
+    ] {
+        let text = explain(&gateway_routes(), request).expect(0).stdout;
+        assert_contains(&text, parts);
+        assert!(!text.contains("hush"));
+    }
+}
+
+#[test]
+fn the_port_of_the_url_selects_the_fleet() {
+    let fleet_for = |port: u16| explain(&shop(), &format!("GET shop.test:{port}/ -o json")).json()["fleet"].take();
+    assert_eq!([8080, 8081, 9].map(fleet_for), ["edge.default", "inner.default", "edge.default"]);
+}
