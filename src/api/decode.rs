@@ -138,12 +138,29 @@ impl de::Error for Error {
     }
 
     fn unknown_variant(variant: &str, expected: &'static [&'static str]) -> Self {
-        Self::Other(format!("{} is not allowed; {}", quoted(variant), suggestion(variant, expected)))
+        Self::Other(format!(
+            "{} is not allowed; {}",
+            quoted(variant),
+            suggestion(closest(variant, expected.iter().copied()), expected)
+        ))
     }
 }
 
-fn suggestion(written: &str, known: &[&str]) -> String {
-    match closest(written, known.iter().copied()) {
+/// Returns the known field that another gateway calls `written`. A route without its hosts or its fleet would claim
+/// every host, or the default fleet, so these two fields must not be overlooked.
+fn synonym<'a>(written: &str, known: &[&'a str]) -> Option<&'a str> {
+    const FOR_HOSTS: [&str; 6] = ["hosts", "hostnames", "domains", "virtualhost", "fqdn", "server_name"];
+    const FOR_FLEET: [&str; 6] = ["parentRefs", "gateways", "fleetRef", "fleetName", "envoyFleet", "ingressClassName"];
+    let fields: &[&str] = match (closest(written, FOR_HOSTS), closest(written, FOR_FLEET)) {
+        (Some(_), _) => &["hosts", "hostnames"],
+        (None, Some(_)) => &["fleet"],
+        (None, None) => &[],
+    };
+    known.iter().copied().find(|field| fields.contains(field))
+}
+
+fn suggestion(meant: Option<&str>, known: &[&str]) -> String {
+    match meant {
         Some(meant) => format!("did you mean `{meant}`?"),
         None => format!("use {}", listed(known, "or")),
     }
@@ -182,7 +199,8 @@ impl<'f> Reader<'_, 'f> {
         // YAML reads `{secret:value}`, without a space, as one key. The message must not show the value.
         let name = &name.split_once([':', '=']).map_or(name.to_owned(), |(key, _)| format!("{key}:…"));
         let parent = self.trail.path(&self.context.root);
-        let meant = closest(name, known.iter().copied()).map(|meant| parent.key(meant));
+        let is_absent = |field: &&str| self.value.get(field).is_none();
+        let meant = closest(name, known.iter().copied()).or_else(|| synonym(name, known).filter(is_absent));
         let mut findings = self.context.findings.borrow_mut();
         if meant.is_none()
             && self.context.validation == FieldValidation::Warn
@@ -191,10 +209,10 @@ impl<'f> Reader<'_, 'f> {
             findings.warn(parent.key(name), "this field is unknown and has no effect");
             return;
         }
-        let message = format!("unknown field {}; {}", quoted(name), suggestion(name, known));
+        let message = format!("unknown field {}; {}", quoted(name), suggestion(meant, known));
         findings.refusals.push(Refusal {
             is_unknown_field: meant.is_none(),
-            meant,
+            meant: meant.map(|meant| parent.key(meant)),
             ..Refusal::new(Reason::Invalid, parent.key(name), message)
         });
     }
