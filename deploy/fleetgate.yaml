@@ -1982,7 +1982,7 @@ spec:
                                 minimum: 0
                                 type: integer
                               retries:
-                                description: "`retries` is how many times, up to 255, a request of any method is retried after a 5xx, a reset or a failed connection. By default, or with 0, only safe failures are retried, as the fleet's `connections.upstream.retries` says."
+                                description: "`retries` is how many times, up to 255, a request of any method is retried after a 5xx, a reset or a failed connection. By default, only safe failures are retried, as the fleet's `connections.upstream.retries` says. A 0 here means that default, and does not turn retries off."
                                 maximum: 255
                                 minimum: 0
                                 type: integer

@@ -95,8 +95,7 @@ impl Admin for Api {
 
     async fn watch_status(&self, request: Request<proto::GetStatusRequest>) -> Reply<Self::WatchStatusStream> {
         let (control, asked) = (self.control.clone(), request.into_inner());
-        let changes =
-            (control.batches(), control.registry.changes(), control.identities.refusals.turned_away.changes());
+        let changes = (control.batches(), control.registry.changes(), control.identities.denials.turned_away.changes());
         let first = current(&control, asked.clone()).await?;
         let later =
             stream::unfold((changes, first.clone()), move |((mut batches, mut streams, mut refusals), last)| {

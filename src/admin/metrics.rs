@@ -5,7 +5,7 @@ use std::{collections::HashSet, fmt};
 use crate::{
     common::{Name, metrics::Scrape},
     control::Control,
-    identity::Refusal,
+    identity::Denial,
     snapshot::ResourceType,
     xds::Connection,
 };
@@ -92,7 +92,7 @@ fn add_xds(scrape: &mut Scrape, control: &Control, connections: &[Connection]) {
 
 fn add_identities(scrape: &mut Scrape, control: &Control, connections: &[Connection]) {
     let identities = &control.identities;
-    let refusals = Refusal::ALL.map(|it| (format!("{it:?}"), identities.refusals.count(it)));
+    let refusals = Denial::ALL.map(|it| (format!("{it:?}"), identities.denials.count(it)));
     scrape.counters(
         "xds_refusals",
         "xDS clients that were refused",

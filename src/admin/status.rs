@@ -79,11 +79,11 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
         deleted_at: format!("{:.0}", fleet.deleted_at),
         is_directory_empty: fleet.is_directory_empty,
     });
-    let turned_away = control.identities.refusals.turned_away.callers().into_iter().map(|caller| proto::TurnedAway {
+    let turned_away = control.identities.denials.turned_away.callers().into_iter().map(|caller| proto::TurnedAway {
         address: caller.address.to_string(),
         fleet: caller.fleet.map(|id| id.to_string()).unwrap_or_default(),
-        reason: format!("{:?}", caller.refusal),
-        message: caller.refusal.message().to_owned(),
+        reason: format!("{:?}", caller.denial),
+        message: caller.denial.message().to_owned(),
     });
     // An Envoy whose fleet is unknown may belong to the fleet that was asked about.
     let may_be_wanted = |it: &proto::TurnedAway| is_wanted(&it.fleet) || (it.fleet.is_empty() && named.is_none());

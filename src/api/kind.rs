@@ -39,12 +39,21 @@ pub enum Kind {
     BackendTlsPolicy,
 }
 
+/// The traffic that a kind of route carries.
+#[derive(Clone, Copy, PartialEq)]
+pub enum RouteProtocol {
+    Http,
+    Grpc,
+    /// The route forwards whole connections.
+    Tcp,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Fleet,
     /// The kind adds domains or listeners to a fleet.
     Listeners,
-    Route,
+    Route(RouteProtocol),
     Supporting,
     /// An object of this kind matters only to the resources that need it.
     OnDemand,
@@ -65,8 +74,8 @@ impl Kind {
         let (plural, api_version, role) = match self {
             Self::EnvoyFleet => ("envoyfleet", KUSK, Role::Fleet),
             Self::CustomDomain => ("customdomains", KUSK, Role::Listeners),
-            Self::Api => ("apis", KUSK, Role::Route),
-            Self::StaticRoute => ("staticroutes", KUSK, Role::Route),
+            Self::Api => ("apis", KUSK, Role::Route(RouteProtocol::Http)),
+            Self::StaticRoute => ("staticroutes", KUSK, Role::Route(RouteProtocol::Http)),
             Self::Namespace => ("namespaces", CORE, Role::Supporting),
             Self::Service => ("services", CORE, Role::Supporting),
             Self::EndpointSlice => ("endpointslices", DISCOVERY, Role::Supporting),
@@ -76,9 +85,9 @@ impl Kind {
             Self::GatewayClass => ("gatewayclasses", GATEWAY, Role::Supporting),
             Self::Gateway => ("gateways", GATEWAY, Role::Fleet),
             Self::ListenerSet => ("listenersets", GATEWAY, Role::Listeners),
-            Self::HttpRoute => ("httproutes", GATEWAY, Role::Route),
-            Self::GrpcRoute => ("grpcroutes", GATEWAY, Role::Route),
-            Self::TlsRoute => ("tlsroutes", GATEWAY, Role::Route),
+            Self::HttpRoute => ("httproutes", GATEWAY, Role::Route(RouteProtocol::Http)),
+            Self::GrpcRoute => ("grpcroutes", GATEWAY, Role::Route(RouteProtocol::Grpc)),
+            Self::TlsRoute => ("tlsroutes", GATEWAY, Role::Route(RouteProtocol::Tcp)),
             Self::BackendTlsPolicy => ("backendtlspolicies", GATEWAY, Role::Supporting),
         };
         Row { plural, api_version, role }
@@ -127,7 +136,11 @@ impl Kind {
     }
 
     pub fn is_route(self) -> bool {
-        self.row().role == Role::Route
+        self.route_protocol().is_some()
+    }
+
+    pub fn route_protocol(self) -> Option<RouteProtocol> {
+        if let Role::Route(protocol) = self.row().role { Some(protocol) } else { None }
     }
 
     /// Tells whether objects of the kind affect which fleet a route is assigned to.

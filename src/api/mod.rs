@@ -27,7 +27,7 @@ use crate::common::{Labels, Name};
 pub use decode::{FieldValidation, Lenient, Opaque, decode};
 pub use document::read_document;
 pub use finding::{FieldPath, Findings, Reason, Refusal};
-pub use kind::{GATEWAY_GROUP, GROUP, Kind};
+pub use kind::{GATEWAY_GROUP, GROUP, Kind, RouteProtocol};
 pub use object_ref::ObjectRef;
 pub use origin::{LineKey, Lines, Location, Origin};
 

@@ -206,8 +206,8 @@ impl Cors {
 #[serde(default)]
 pub struct Qos {
     /// `retries` is how many times, up to 255, a request of any method is retried after a 5xx, a reset or a failed
-    /// connection. By default, or with 0, only safe failures are retried, as the fleet's `connections.upstream.retries`
-    /// says.
+    /// connection. By default, only safe failures are retried, as the fleet's `connections.upstream.retries` says. A 0
+    /// here means that default, and does not turn retries off.
     pub retries: u8,
     /// `request_timeout` is the number of seconds in which the whole response must arrive, over all tries. By default,
     /// or with 0, the response only has to begin within the fleet's `connections.upstream.responseTimeout`, which

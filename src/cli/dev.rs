@@ -14,6 +14,7 @@ use anyhow::{Context, anyhow, bail};
 use parking_lot::Mutex;
 use tokio::{process::Command, task::JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::warn;
 
 use super::{
     bootstrap, document,
@@ -128,7 +129,11 @@ impl Ports {
         let is_given = given.values().any(|address| *address == declared);
         *given.entry((fleet.clone(), port)).or_insert_with(|| match !is_given && TcpListener::bind(declared).is_ok() {
             true => declared,
-            false => free_address().unwrap_or(declared),
+            false => {
+                let address = free_address().unwrap_or(declared);
+                warn!(%fleet, "port {port} is in use, so the fleet listens on {address}, although `status` shows {port}");
+                address
+            }
         })
     }
 }

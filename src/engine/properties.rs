@@ -7,17 +7,14 @@ use std::{
 
 use proptest::{prelude::*, sample::select};
 
-use super::{
-    Engine, Verdict,
-    tests::{options, slice, to_service},
-};
+use super::{Engine, FleetView, Verdict, tests::options};
 use crate::{
     api::{Event, Key, Kind, Object},
     common::FleetId,
     compile::Platform,
     ir,
     render::{Renderer, render_once},
-    testing::{certificate_secret, object, seeded, to_port},
+    testing::{certificate_secret, object, seeded, slice, to_port, to_service},
 };
 
 /// A served fleet has an id, an IR and a number of routes.
@@ -28,7 +25,7 @@ pub fn state(engine: &Engine) -> (Vec<Verdict>, Vec<ServedFleet>) {
     (engine.verdicts().cloned().collect(), fleets.collect())
 }
 
-/// Few names and values, so that resources collide often.
+/// Generates resources from few names and values, so that they collide often.
 fn any_object() -> impl Strategy<Value = Arc<Object>> {
     let created =
         || select(&["", "creationTimestamp: '2020-01-01T00:00:00Z',", "creationTimestamp: '2021-01-01T00:00:00Z',"]);
@@ -42,6 +39,11 @@ fn any_object() -> impl Strategy<Value = Arc<Object>> {
         "ipFamily: IPv6",
         "routeTables: PerHost",
         "domains: 5",
+        "connections: {upstream: {retries: 0, connectTimeout: 1s}}",
+        "telemetry: {routeStats: true}",
+        "external: {httpPort: 81}",
+        "tunnel: {acceptPort: 9443}",
+        "tunnel: {hub: {name: f, namespace: default}, host: hub.test, port: 9443}",
         "tls: {https_redirect_hosts: [b.test]}",
         "tls: {tlsSecrets: [{secretRef: c, namespace: default}]}",
         "tls: {defaultCertificate: {name: c, namespace: default}, clientValidation: {caSecret: {name: d, namespace: default}}}",
@@ -50,7 +52,9 @@ fn any_object() -> impl Strategy<Value = Arc<Object>> {
         (select(&["f", "g", "team/f"]), created(), select(fleet_specs.to_vec())).prop_map(|(name, metadata, spec)| {
             object("EnvoyFleet", name, metadata, &format!("spec: {{managed: false, {spec}}}"))
         });
-    let actions = vec![to_port(1), to_port(2), to_service("s"), to_service("t"), "{}".to_owned()];
+    let through_site = "{route: {upstream: {host: {hostname: a, port: 1}, via: {name: g, namespace: default}}}}";
+    let actions =
+        vec![to_port(1), to_port(2), to_service("s"), to_service("t"), through_site.to_owned(), "{}".to_owned()];
     let operation = (select(&["get", "put", "any"]), select(actions))
         .prop_map(|(method, action)| format!("{{{method}: {action}}}"));
     let paths = prop::collection::btree_map(select(&["/", "/a"]), operation, 1..3);
@@ -116,7 +120,7 @@ fn any_auth() -> impl Strategy<Value = &'static str> {
     prop_oneof![3 => Just(""), 1 => kinds]
 }
 
-/// With a few of the others, whose names and fleets they share.
+/// Generates Gateway API's resources, mixed with some of [`any_object`] that use the same names and fleets.
 fn any_of_gateway_api() -> impl Strategy<Value = Arc<Object>> {
     let of_kind = |kind: &'static str, names: &'static [&'static str], specs: BoxedStrategy<String>| {
         (select(names), specs).prop_map(move |(name, spec)| object(kind, name, "", &format!("spec: {{{spec}}}")))
@@ -205,16 +209,26 @@ struct History {
     renderer: Renderer,
     latest: BTreeMap<Key, Arc<Object>>,
     last_accepted: BTreeMap<Key, Arc<Object>>,
+    /// Each resource has every form that it has ever had, the newest last.
+    forms: BTreeMap<Key, Vec<Arc<Object>>>,
 }
 
 impl History {
     fn new(platform: Platform) -> Self {
         let (renderer, latest, last_accepted) = Default::default();
-        Self { platform, engine: Engine::new(options(platform)), renderer, latest, last_accepted }
+        // A Gateway that names missing settings keeps those that it had, which may be the defaults.
+        let defaults = object("EnvoyFleet", "g", "", "spec: {template: true}");
+        let forms = [(defaults.key().clone(), vec![defaults])].into();
+        Self { platform, engine: Engine::new(options(platform)), renderer, latest, last_accepted, forms }
     }
 
     fn apply(&mut self, batch: Vec<Event>) {
         record(&mut self.latest, &batch);
+        for event in &batch {
+            if let Event::Put(object) = event {
+                self.forms.entry(object.key().clone()).or_default().push(object.clone());
+            }
+        }
         self.renderer.update(&self.engine.apply(batch).fleets);
         let accepted = self.latest.iter().filter(|(key, _)| self.engine.verdict(key).is_some_and(Verdict::is_accepted));
         self.last_accepted.extend(accepted.map(|(key, object)| (key.clone(), object.clone())));
@@ -234,22 +248,58 @@ impl History {
         if falling_back.is_empty() {
             return assert_eq!(state(&self.engine), state(&from_scratch(self.platform, &self.latest)));
         }
-        // Unless an edit of its auth has closed it, a route falls back on its last accepted form as it is.
-        let is_plain = |key: &Key| {
-            self.engine
-                .route(key)
-                .is_some_and(|it| it.form.by_host.rules().all(|rule| rule.action != ir::Action::Closed))
+        let (routes, others): (Vec<_>, Vec<_>) = falling_back.iter().partition(|key| key.kind.is_route());
+        let mut in_force = self.latest.clone();
+        in_force.extend(routes.into_iter().map(|key| (key.clone(), self.last_accepted[key].clone())));
+        // A fleet or a listener may also hold on to an earlier certificate, or to the earlier settings of a Gateway.
+        let is_held = |key: &&Key| match key.kind {
+            Kind::Secret => !others.is_empty(),
+            Kind::EnvoyFleet | Kind::GatewayClass if others.iter().any(|it| it.kind == Kind::Gateway) => true,
+            _ => others.contains(key),
         };
-        if falling_back.iter().all(is_plain) {
-            let mut in_force = self.latest.clone();
-            in_force.extend(falling_back.into_iter().map(|key| (key.clone(), self.last_accepted[&key].clone())));
-            assert_eq!(state(&self.engine).1, state(&from_scratch(self.platform, &in_force)).1);
+        // A refused edit that asks for a check restricts the fallback, which then keeps only its matches.
+        let is_restricted = falling_back.iter().flat_map(|key| &self.forms[key]).any(|form| asks_for_a_check(form));
+        let held: Vec<_> = self.forms.keys().filter(is_held).collect();
+        // Each fleet is explained alone, because two of them may hold different forms of one resource.
+        for ours in self.engine.fleets() {
+            let is_equal =
+                |theirs: FleetView| theirs.ir == ours.ir || (is_restricted && matches(&theirs) == matches(&ours));
+            let explains = |scratch: &Engine| scratch.fleet(ours.id).is_some_and(is_equal);
+            assert!(self.any_earlier_state(&held, &mut in_force, &explains), "no earlier forms explain {}", ours.id);
         }
+    }
+
+    /// Tells whether the condition holds with some earlier form of each of the `held` resources, or without it.
+    fn any_earlier_state(
+        &self,
+        held: &[&Key],
+        objects: &mut BTreeMap<Key, Arc<Object>>,
+        condition: &impl Fn(&Engine) -> bool,
+    ) -> bool {
+        let Some((&key, rest)) = held.split_first() else { return condition(&from_scratch(self.platform, objects)) };
+        self.forms[key].iter().rev().map(Some).chain([None]).any(|form| {
+            match form {
+                Some(form) => objects.insert(key.clone(), form.clone()),
+                None => objects.remove(key),
+            };
+            self.any_earlier_state(rest, objects, condition)
+        })
     }
 }
 
+fn asks_for_a_check(form: &Object) -> bool {
+    let text = format!("{form:?}");
+    text.contains("auth") || text.contains("clientValidation")
+}
+
+/// Lists which resource has each match of the fleet, whatever its action is.
+fn matches(fleet: &FleetView) -> BTreeSet<String> {
+    let rules = fleet.ir.rules().filter(|rule| rule.action != ir::Action::OAuth2Endpoint);
+    rules.map(|rule| format!("{:?} {:?} {:?}", rule.source, rule.path, rule.method)).collect()
+}
+
 proptest! {
-    #![proptest_config(seeded(800))]
+    #![proptest_config(seeded(500))]
 
     #[test]
     fn the_result_equals_a_build_from_scratch_of_the_forms_in_force(

@@ -3,12 +3,13 @@ use crate::{
     api::Reason::{self, *},
     compile::Platform,
     render::Renderer,
-    testing::{fleet, object, route, to_port},
+    testing::{fleet, object, route, slice, to_port, to_service},
 };
 
 pub fn options(platform: Platform) -> Options {
     Options {
         platform,
+        gates: FeatureGates { reverse_tunnel: true },
         trust: OperatorNamespaces(Some(["default".to_owned(), "ops".to_owned()].into())),
         ..Options::default()
     }
@@ -167,15 +168,6 @@ fn a_refused_edit_takes_effect_when_its_conflict_ends() {
     assert!(engine.verdict(edit.key()).unwrap().serves_older_form);
     engine.apply([Event::Delete(winner.key().clone())]);
     assert_eq!(state(&engine), state(&engine_of(&[fleet("edge", ""), edit])));
-}
-
-pub fn slice(name: &str, service: &str, port: u16, endpoints: &str) -> Arc<Object> {
-    let body = format!("addressType: IPv4, ports: [{{port: {port}}}], endpoints: [{endpoints}]");
-    object("EndpointSlice", name, &format!("labels: {{kubernetes.io/service-name: {service}}}"), &body)
-}
-
-pub fn to_service(name: &str) -> String {
-    format!("{{route: {{upstream: {{service: {{name: {name}, namespace: default, port: 80}}}}}}}}")
 }
 
 #[test]

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use x509_parser::parse_x509_certificate;
 
-use super::{Credentials, Identities, Plaintext, Tokens, credentials::expiry, refusal::Refusal, tokens::REVIEW_TTL};
+use super::{Credentials, Identities, Plaintext, Tokens, credentials::expiry, denial::Denial, tokens::REVIEW_TTL};
 use crate::ir::{SecretBytes, Subject};
 
 /// A connection to the xDS address.
@@ -86,7 +86,7 @@ impl Identities {
         let Some(chain) = &connection.chain else {
             let principal = principal(Authentication::None);
             return if self.security.plaintext == Plaintext::Off {
-                Err(principal.refuse(Refusal::Plaintext))
+                Err(principal.refuse(Denial::Plaintext))
             } else {
                 Ok(principal)
             };
@@ -98,23 +98,23 @@ impl Identities {
             None => self
                 .authenticate_by_token(headers)
                 .await
-                .map_err(|refusal| principal(Authentication::None).refuse(refusal))?,
+                .map_err(|denial| principal(Authentication::None).refuse(denial))?,
         });
         match principal.identity_state() {
             IdentityState::Valid => Ok(principal),
-            IdentityState::FleetGone => Err(principal.refuse(Refusal::UnknownIdentity)),
-            IdentityState::Withdrawn => Err(principal.refuse(Refusal::MethodNotAllowed)),
+            IdentityState::FleetGone => Err(principal.refuse(Denial::UnknownIdentity)),
+            IdentityState::Withdrawn => Err(principal.refuse(Denial::MethodNotAllowed)),
         }
     }
 
-    async fn authenticate_by_token(&self, headers: &HeaderMap) -> Result<Authentication, Refusal> {
-        let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()).ok_or(Refusal::NoProof)?;
+    async fn authenticate_by_token(&self, headers: &HeaderMap) -> Result<Authentication, Denial> {
+        let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()).ok_or(Denial::NoProof)?;
         // Envoy sends the content of the token file as it is, so the `Bearer` prefix is optional.
         let token = header.strip_prefix("Bearer ").unwrap_or(header);
-        let tokens = self.tokens.get().ok_or(Refusal::TokenUnchecked)?;
-        // Every failure gets the same refusal, so that a caller cannot learn which fleets exist.
-        let fleet = Tokens::claimed_fleet(token).ok_or(Refusal::BadToken)?;
-        let incarnation = self.fleets.borrow().get(&fleet).ok_or(Refusal::BadToken)?.incarnation.clone();
+        let tokens = self.tokens.get().ok_or(Denial::TokenUnchecked)?;
+        // Every failure gets the same denial, so that a caller cannot learn which fleets exist.
+        let fleet = Tokens::claimed_fleet(token).ok_or(Denial::BadToken)?;
+        let incarnation = self.fleets.borrow().get(&fleet).ok_or(Denial::BadToken)?.incarnation.clone();
         let subject = Subject { fleet, incarnation };
         tokens.check(token, &subject).await?;
         Ok(Authentication::Token(subject, token.as_bytes().into()))
@@ -146,36 +146,36 @@ impl Principal {
         self.subject().is_some() || self.identities.security.plaintext == Plaintext::WithKeys
     }
 
-    /// Retires the connection, and returns the status that ends the call. This does not count as a refusal, since an
+    /// Retires the connection, and returns the status that ends the call. This does not count as a denial, since an
     /// Envoy routinely outlives the identity that it connected with.
-    pub fn end(&self, reason: Refusal) -> Status {
+    pub fn end(&self, reason: Denial) -> Status {
         self.connection.retire.cancel();
         Status::unauthenticated(reason.message())
     }
 
-    pub fn refuse(&self, refusal: Refusal) -> Status {
+    pub fn refuse(&self, denial: Denial) -> Status {
         // A new connection may come with a newer certificate, or reach a replica that has room.
         self.connection.retire.cancel();
-        self.identities.refusals.reject(refusal, self.connection.peer, self.subject().map(|it| it.fleet.clone()))
+        self.identities.denials.reject(denial, self.connection.peer, self.subject().map(|it| it.fleet.clone()))
     }
 
     /// Fails if the connection's certificate is no longer trusted. The validator skips this check, because it reveals
     /// no secret, and a call to it may already be in flight when fleetgate tells the client to reconnect.
     fn check_trust(&self) -> Result<(), Status> {
-        if self.connection.is_untrusted.load(Relaxed) { Err(self.end(Refusal::Handshake)) } else { Ok(()) }
+        if self.connection.is_untrusted.load(Relaxed) { Err(self.end(Denial::Handshake)) } else { Ok(()) }
     }
 
     pub fn check_claim(&self, fleet: &str) -> Result<(), Status> {
         self.check_trust()?;
         match self.subject() {
-            Some(subject) if subject.fleet.to_string() != fleet => Err(self.refuse(Refusal::OtherFleet)),
+            Some(subject) if subject.fleet.to_string() != fleet => Err(self.refuse(Denial::OtherFleet)),
             _ => Ok(()),
         }
     }
 
     /// Records that the caller has opened a stream for this fleet, and so is no longer being refused.
     pub fn record_served(&self, fleet: &str) {
-        self.identities.refusals.turned_away.forget(self.connection.peer.ip().to_canonical(), fleet);
+        self.identities.denials.turned_away.forget(self.connection.peer.ip().to_canonical(), fleet);
     }
 
     pub fn identity_state(&self) -> IdentityState {
@@ -193,14 +193,14 @@ impl Principal {
     }
 
     /// Waits until the caller would no longer be admitted, and returns the reason.
-    pub async fn until_invalid(&self) -> Refusal {
+    pub async fn until_invalid(&self) -> Denial {
         let by_fleet = async {
             let mut fleets = self.identities.fleets.subscribe();
             loop {
                 match self.identity_state() {
                     IdentityState::Valid => _ = fleets.changed().await,
-                    IdentityState::FleetGone => return Refusal::UnknownIdentity,
-                    IdentityState::Withdrawn => return Refusal::MethodNotAllowed,
+                    IdentityState::FleetGone => return Denial::UnknownIdentity,
+                    IdentityState::Withdrawn => return Denial::MethodNotAllowed,
                 }
             }
         };
@@ -211,14 +211,14 @@ impl Principal {
                 return pending().await;
             };
             // An outage of the API server does not end the stream.
-            while tokens.check(&String::from_utf8_lossy(token.reveal()), subject).await != Err(Refusal::BadToken) {
+            while tokens.check(&String::from_utf8_lossy(token.reveal()), subject).await != Err(Denial::BadToken) {
                 sleep(REVIEW_TTL).await;
             }
         };
         tokio::select! {
-            refusal = by_fleet => refusal,
-            () = by_token => Refusal::BadToken,
-            () = self.connection.until_untrusted(&self.identities) => Refusal::Handshake,
+            denial = by_fleet => denial,
+            () = by_token => Denial::BadToken,
+            () = self.connection.until_untrusted(&self.identities) => Denial::Handshake,
         }
     }
 

@@ -3,9 +3,9 @@
 mod authentication;
 mod authority;
 mod credentials;
+mod denial;
+mod denials;
 pub mod keys;
-mod refusal;
-mod refusals;
 pub mod renewal;
 pub mod state;
 mod store;
@@ -31,8 +31,8 @@ pub use self::{
     authentication::{IdentityState, PeerConnection, Principal},
     authority::{Authority, Material, ServerIdentity},
     credentials::Credentials,
-    refusal::Refusal,
-    refusals::Refusals,
+    denial::Denial,
+    denials::Denials,
     store::{Absence, IdentityStore},
     tokens::{Reviewed, Tokens},
 };
@@ -74,7 +74,7 @@ pub struct Identities {
     pub lifetime: Duration,
     /// The checker of service account tokens, which is set only in a cluster.
     pub tokens: OnceLock<Tokens>,
-    pub refusals: Refusals,
+    pub denials: Denials,
     server: watch::Sender<Option<Arc<ServerIdentity>>>,
     fleets: watch::Sender<FleetIdentities>,
 }
@@ -82,7 +82,7 @@ pub struct Identities {
 impl Identities {
     pub fn new(security: Security, lifetime: Duration) -> Self {
         let (server, fleets) = Default::default();
-        Self { security, lifetime, tokens: OnceLock::new(), refusals: Refusals::default(), server, fleets }
+        Self { security, lifetime, tokens: OnceLock::new(), denials: Denials::default(), server, fleets }
     }
 
     pub fn server(&self) -> Option<Arc<ServerIdentity>> {

@@ -22,14 +22,14 @@ const CLOCK_TICK: Duration = Duration::from_secs(2);
 #[serde(default, rename_all = "camelCase")]
 struct StoredAbsences {
     is_directory_empty: bool,
-    /// For each fleet id, the Unix time in milliseconds from which its absence counts.
+    /// This maps each fleet id to the Unix time in milliseconds from which its absence counts.
     since: BTreeMap<String, i64>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Absence {
     pub since: Timestamp,
-    /// Whether `fleetgate revoke` or another replica has already revoked the fleet's identities.
+    /// Either `fleetgate revoke` or another replica has already revoked the fleet's identities.
     pub is_revoked: bool,
 }
 

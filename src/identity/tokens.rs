@@ -12,7 +12,7 @@ use ring::digest::{SHA256, digest};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::Refusal;
+use super::Denial;
 use crate::{
     common::{FleetId, Name},
     ir::Subject,
@@ -60,7 +60,7 @@ impl Tokens {
         Self::fleet_of_user(claims["sub"].as_str()?)
     }
 
-    pub(super) async fn check(&self, token: &str, subject: &Subject) -> Result<(), Refusal> {
+    pub(super) async fn check(&self, token: &str, subject: &Subject) -> Result<(), Denial> {
         let key = digest(&SHA256, format!("{} {token}", subject.audience()).as_bytes()).as_ref().to_vec();
         let was_accepted_within = |span| self.accepted.lock().get(&key).is_some_and(|at| at.elapsed() < span);
         if was_accepted_within(REVIEW_TTL) {
@@ -80,10 +80,10 @@ impl Tokens {
                 Ok(())
             }
             Reviewed::Unavailable if was_accepted_within(REVIEW_TTL_IN_OUTAGE) => Ok(()),
-            Reviewed::Unavailable => Err(Refusal::TokenUnchecked),
+            Reviewed::Unavailable => Err(Denial::TokenUnchecked),
             Reviewed::Authenticated(_) | Reviewed::Refused => {
                 self.accepted.lock().remove(&key);
-                Err(Refusal::BadToken)
+                Err(Denial::BadToken)
             }
         }
     }

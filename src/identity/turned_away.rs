@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::Refusal;
+use super::Denial;
 use crate::common::FleetId;
 
 /// The shortest time for which a caller is shown. An Envoy with fleetgate's bootstrap retries within 3 s.
@@ -24,7 +24,7 @@ pub struct Caller {
     pub address: IpAddr,
     /// The fleet that the caller's certificate or token is for, if that is known.
     pub fleet: Option<FleetId>,
-    pub refusal: Refusal,
+    pub denial: Denial,
 }
 
 struct Attempts {
@@ -61,7 +61,7 @@ impl TurnedAway {
         }
     }
 
-    /// Forgets the refusals at an address from which an Envoy of this fleet has been admitted, since that is most
+    /// Forgets the denials at an address from which an Envoy of this fleet has been admitted, since that is most
     /// likely the Envoy that was refused. If it is another, the refused one shows again at its next attempt.
     pub(super) fn forget(&self, address: IpAddr, fleet: &str) {
         let is_same_caller =

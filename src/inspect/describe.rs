@@ -40,7 +40,7 @@ fn pre_route(PreRoute { headers, action: given }: &PreRoute, public: &PublicAddr
     };
     let checks_clients = matches!(given, PreRouteAction::NoCertificate | PreRouteAction::UnusableClientValidation);
     proto::Rule {
-        role: role::GUARD.to_owned(),
+        role: role::PRE_ROUTE.to_owned(),
         path: Some(proto::PathMatch {
             kind: matching::PREFIX.to_owned(),
             text: "/".to_owned(),
@@ -162,7 +162,7 @@ impl Describer<'_> {
             (EntryKind::OtherOptions, _) => role::OPTIONS,
             (EntryKind::Own, RuleState::Own) => role::ROUTE,
             (EntryKind::Own, RuleState::Inherited) => role::INHERITED,
-            (EntryKind::Own, RuleState::Conflicted) => role::BEATEN,
+            (EntryKind::Own, RuleState::Conflicted) => role::CONFLICT_LOSER,
         };
         let (action, policies) = match entry.kind {
             EntryKind::Preflight => (preflight(), rule.cors().map(policies::cors).into_iter().collect()),
@@ -229,7 +229,7 @@ impl Describer<'_> {
                 404,
                 "answers 404, since an API or a StaticRoute does not serve a narrower host that has routes",
             ),
-            Action::OAuth2Endpoint => answer(action::LOGIN, 0, "lets the login answer"),
+            Action::OAuth2Endpoint => answer(action::OAUTH2_ENDPOINT, 0, "lets the login answer"),
             Action::Closed => answer(action::CLOSED, 500, "answers 500, since the rule cannot be built"),
         }
     }

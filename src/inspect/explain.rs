@@ -120,7 +120,8 @@ fn names(routers: &[Router]) -> String {
 
 fn shadowed(router: &Router, trace: &Trace) -> Vec<Candidate> {
     let Some((host, winner)) = trace.host.zip(trace.rule) else { return Vec::new() };
-    let is_competing = |rule: &&Rule| !std::ptr::eq(*rule, winner) && (rule.is_written() || rule.role == role::BEATEN);
+    let is_competing =
+        |rule: &&Rule| !std::ptr::eq(*rule, winner) && (rule.is_written() || rule.role == role::CONFLICT_LOSER);
     let losers = host.rules.iter().filter(is_competing).filter(|rule| router.matches(rule, &trace.request));
     let candidate = |rule: &Rule| Candidate {
         fleet: router.fleet.id.clone(),
@@ -140,8 +141,8 @@ fn why_it_loses(winner: &Rule, loser: &Rule) -> String {
     };
     let conditions = |rule: &Rule| (rule.headers.len(), rule.queries.len());
     match (winner.role.as_str(), loser.role.as_str()) {
-        (_, role::BEATEN) => "it lost a conflict with an older route, and is not served",
-        (role::GUARD, _) => "the host's HTTPS redirect or its check of the TLS connection comes first",
+        (_, role::CONFLICT_LOSER) => "it lost a conflict with an older route, and is not served",
+        (role::PRE_ROUTE, _) => "the host's HTTPS redirect or its check of the TLS connection comes first",
         (role::PREFLIGHT | role::OPTIONS, _) => "a rule with CORS handles the OPTIONS requests for its own path",
         (role::ROUTE, role::INHERITED) => "it is for a broader host, whose rules come after this host's own",
         _ if noun(winner) != noun(loser) => return format!("{} comes before {} here", noun(winner), noun(loser)),

@@ -28,7 +28,7 @@ pub fn misses(routing: &Routing, router: &Router, trace: &Trace) -> Vec<Candidat
         };
         let shared: Vec<_> =
             elsewhere.into_iter().chain(host_mismatch(host, &name, trace.host.filter(|_| is_here))).collect();
-        for rule in host.rules.iter().filter(|rule| rule.role == role::ROUTE || rule.role == role::BEATEN) {
+        for rule in host.rules.iter().filter(|rule| rule.role == role::ROUTE || rule.role == role::CONFLICT_LOSER) {
             let mut mismatches = shared.clone();
             mismatches.extend(rule_mismatches(rule, router, trace));
             let distance: usize = mismatches.iter().map(|(distance, _)| distance).sum();
@@ -41,7 +41,7 @@ pub fn misses(routing: &Routing, router: &Router, trace: &Trace) -> Vec<Candidat
     near.dedup_by_key(|(_, fleet, _, rule, _)| (*fleet, *rule));
     let candidate = |(_, fleet, host, rule, mismatches): (_, &str, &VirtualHost, &Rule, Vec<Mismatch>)| {
         let refusal = rule.resource.as_ref().and_then(|it| routing.placement(it));
-        let refusal = refusal.filter(|_| fleet.is_empty() || rule.role == role::BEATEN);
+        let refusal = refusal.filter(|_| fleet.is_empty() || rule.role == role::CONFLICT_LOSER);
         let refusal = refusal.map(|it| format!("it is not served ({}): {}", it.reason, it.message));
         let why = mismatches.into_iter().map(|(_, cause)| cause).chain(refusal).collect::<Vec<_>>().join("; ");
         Candidate { fleet: fleet.to_owned(), host: host.name.clone(), rule: Some(rule.clone()), why }

@@ -46,7 +46,7 @@ pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
     outcome.status = action.status;
     outcome.summary = match outcome.location.as_str() {
         // The action's own summary is compared by `diff` across versions of fleetgate, so it is reworded only here.
-        "" if action.kind == action::LOGIN => "Envoy's OAuth2 filter answers the request".to_owned(),
+        "" if action.kind == action::OAUTH2_ENDPOINT => "Envoy's OAuth2 filter answers the request".to_owned(),
         "" => format!("Envoy {}", action.summary),
         location => format!("Envoy redirects with {} to {location}", action.status),
     };

@@ -12,8 +12,8 @@ pub mod role {
     pub const INHERITED: &str = "Inherited";
     pub const PREFLIGHT: &str = "Preflight";
     pub const OPTIONS: &str = "Options";
-    pub const GUARD: &str = "Guard";
-    pub const BEATEN: &str = "Beaten";
+    pub const PRE_ROUTE: &str = "Guard";
+    pub const CONFLICT_LOSER: &str = "Beaten";
 }
 
 /// The values of [`Action::kind`].
@@ -21,7 +21,7 @@ pub mod action {
     pub const FORWARD: &str = "Forward";
     pub const REDIRECT: &str = "Redirect";
     pub const MOCK: &str = "Mock";
-    pub const LOGIN: &str = "Login";
+    pub const OAUTH2_ENDPOINT: &str = "Login";
     pub const PREFLIGHT: &str = "Preflight";
     pub const REFUSE: &str = "Refuse";
     pub const CLOSED: &str = "Closed";

@@ -75,7 +75,7 @@ impl<'a> Router<'a> {
         request.headers.insert(MARK_HEADER.to_owned(), vec![entrance.mark.clone()]);
         trace.host = self.host(table.port, &request.host());
         let mut rules = trace.host.iter().flat_map(|host| &host.rules);
-        trace.rule = rules.find(|rule| rule.role != role::BEATEN && self.matches(rule, &request));
+        trace.rule = rules.find(|rule| rule.role != role::CONFLICT_LOSER && self.matches(rule, &request));
         trace.request = request;
         Ok(())
     }

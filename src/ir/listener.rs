@@ -23,7 +23,7 @@ pub struct Listener {
 
 impl Listener {
     pub fn takes_plain_connections(&self) -> bool {
-        self.server_names.is_none() || self.filter_chains.iter().any(|chain| chain.name == PLAIN_CHAIN)
+        self.filter_chains.iter().any(|chain| chain.filter == NetworkFilter::Http { mark: None })
     }
 
     pub fn chains_by_server_name(&self) -> impl Iterator<Item = (&Host, &FilterChain)> {

@@ -2,7 +2,8 @@
 
 use crate::common::Name;
 
-/// Only messages, logs and `explain` read the source. It has no effect on where a request goes.
+/// In the IR, the source serves only to name a rule in messages, logs and `explain`. It has no effect on where a request
+/// goes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
     pub kind: &'static str,

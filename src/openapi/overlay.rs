@@ -25,6 +25,14 @@ pub fn apply(overlay: &Value, document: &mut Value) -> anyhow::Result<Vec<String
     Ok(unmatched)
 }
 
+fn has_auth(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.contains_key("auth") || fields.values().any(has_auth),
+        Value::Array(items) => items.iter().any(has_auth),
+        _ => false,
+    }
+}
+
 fn apply_action(action: &Value, document: &mut Value) -> anyhow::Result<bool> {
     let is_known = |key: &&String| {
         key.starts_with("x-") || ["target", "description", "update", "remove", "where"].contains(&key.as_str())
@@ -38,7 +46,7 @@ fn apply_action(action: &Value, document: &mut Value) -> anyhow::Result<bool> {
         .map_err(|error| anyhow!("{} is not a JSONPath ({error}); correct it", quoted(target)))?;
     let mut pointers: Vec<_> = path.query_located(document).locations().map(|it| it.to_json_pointer()).collect();
     ensure!(
-        !pointers.is_empty() || !action["update"].to_string().contains(r#""auth":"#),
+        !pointers.is_empty() || !has_auth(&action["update"]),
         "{} matches nothing, so its `auth` would protect nothing; correct it",
         quoted(target)
     );

@@ -19,7 +19,7 @@ pub fn status(status: u32) -> Action {
 
 /// Returns the action of a route whose requests a filter answers. Envoy answers 500 if no filter does. A direct
 /// response would not work, because the CORS filter skips such a route.
-pub fn left_to_filters() -> Action {
+pub fn answered_by_filter() -> Action {
     Action::Route(RouteAction {
         cluster_specifier: Some(ClusterSpecifier::Cluster(cluster_name(None))),
         cluster_not_found_response_code: ClusterNotFoundResponseCode::InternalServerError.into(),

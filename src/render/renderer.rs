@@ -145,8 +145,9 @@ impl FleetRenderer {
 
     fn update_secrets(&mut self, older: &ir::Fleet, fleet: &ir::Fleet) {
         for (name, secret) in changes(&older.secrets, &fleet.secrets) {
-            let holder = secret.filter(|it| it.reference.is_for_oauth2()).map(|it| secret::holder(&it.reference));
-            self.draft.set_mut(ResourceType::Cluster).set(&secret::holder_name(name), holder);
+            let prefetch_cluster =
+                secret.filter(|it| it.reference.is_for_oauth2()).map(|it| secret::prefetch_cluster(&it.reference));
+            self.draft.set_mut(ResourceType::Cluster).set(&secret::prefetch_cluster_name(name), prefetch_cluster);
             self.draft.set_mut(ResourceType::Secret).set(name, secret.map(secret::secret));
         }
     }

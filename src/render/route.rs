@@ -50,7 +50,7 @@ pub fn routes(groups: &[RuleGroup], host: &Host, context: RouteContext) -> Vec<u
             let routes = match entry.rule.cors().filter(|_| entry.kind == EntryKind::Preflight) {
                 // A preflight has no credentials, so its route has no auth, and must not lead to the upstream.
                 Some(cors) => {
-                    let route = Route { action: Some(action::left_to_filters()), ..matching };
+                    let route = Route { action: Some(action::answered_by_filter()), ..matching };
                     vec![[route.encode_to_vec(), cors::route_part(cors)].concat()]
                 }
                 None => routes_of(entry.rule, matching, host, context),
@@ -145,7 +145,7 @@ fn routes_of(rule: &Rule, mut matching: Route, host: &Host, context: RouteContex
             let route = with_action(action::redirecting(redirect));
             rule.cors().into_iter().flat_map(|it| cors::for_each_origin(it, &route)).chain([route.clone()]).collect()
         }
-        Action::Mock(_) => vec![with_action(action::left_to_filters())],
+        Action::Mock(_) => vec![with_action(action::answered_by_filter())],
         Action::NotFound => vec![with_action(action::status(404))],
         Action::OAuth2Endpoint => vec![with_action(action::status(400))],
         Action::Closed => vec![with_action(action::status(500))],

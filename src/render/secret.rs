@@ -39,7 +39,7 @@ fn validation_context(bundle: &[u8]) -> Type {
 
 /// Returns a cluster without hosts, whose only purpose is to make Envoy fetch this secret. An OAuth2 route would
 /// otherwise go live before its secrets arrived, and answer 503 in the meantime.
-pub fn holder(secret_ref: &SecretRef) -> Resource {
+pub fn prefetch_cluster(secret_ref: &SecretRef) -> Resource {
     let credential = Generic { credential: Some(by_sds(secret_ref)), ..Default::default() };
     let credential = TypedExtensionConfig {
         name: "secret".to_owned(),
@@ -51,7 +51,7 @@ pub fn holder(secret_ref: &SecretRef) -> Resource {
         http_filter("codec", any("envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec", &())),
     ];
     let name = secret_ref.sds_name();
-    Resource::of_cluster(cluster::without_hosts(holder_name(&name), filters), vec![name.into()])
+    Resource::of_cluster(cluster::without_hosts(prefetch_cluster_name(&name), filters), vec![name.into()])
 }
 
 pub fn secret(secret: &Arc<ir::Secret>) -> Resource {
@@ -103,6 +103,6 @@ impl SecretForms for Forms {
     }
 }
 
-pub fn holder_name(sds_name: &str) -> String {
+pub fn prefetch_cluster_name(sds_name: &str) -> String {
     format!("hold/{sds_name}")
 }

@@ -20,7 +20,7 @@ use super::{
     work::Work,
 };
 use crate::{
-    ir::{self, Rule},
+    ir::{self, Host, RouteTable, Rule, TableLayout, VirtualHost},
     snapshot::{Capabilities, FleetSnapshots, NodeMetadata, ResourceSet, ResourceType, Snapshot, TunnelNode},
 };
 
@@ -32,19 +32,20 @@ pub struct RenderedFleet {
     snapshot: Arc<Snapshot>,
     /// This caches the listeners for each kind of Envoy. Later versions of the fleet share it until a listener changes.
     listeners: Arc<Mutex<BTreeMap<Capabilities, ResourceSet>>>,
-    routes_for_older_envoys: OnceLock<ResourceSet>,
+    /// Later versions of the fleet share this cache until a route table changes.
+    routes_for_older_envoys: Arc<OnceLock<ResourceSet>>,
 }
 
 impl RenderedFleet {
     pub(super) fn new(ir: Arc<ir::Fleet>, snapshot: Snapshot, older: Option<&Self>) -> Self {
-        let version = snapshot[ResourceType::Listener].version();
-        let listeners =
-            older.filter(|it| it.snapshot[ResourceType::Listener].version() == version).map(|it| it.listeners.clone());
+        let with_same = |kind| older.filter(|it| it.snapshot[kind].version() == snapshot[kind].version());
         Self {
             ir,
+            listeners: with_same(ResourceType::Listener).map(|it| it.listeners.clone()).unwrap_or_default(),
+            routes_for_older_envoys: with_same(ResourceType::Routes)
+                .map(|it| it.routes_for_older_envoys.clone())
+                .unwrap_or_default(),
             snapshot: Arc::new(snapshot),
-            listeners: listeners.unwrap_or_default(),
-            routes_for_older_envoys: OnceLock::new(),
         }
     }
 
@@ -60,7 +61,7 @@ impl RenderedFleet {
         *snapshot.set_mut(ResourceType::Listener) = self.listeners_for(STATIC);
         *snapshot.set_mut(ResourceType::Routes) = self.routes_without(Rule::needs_control_plane);
         for name in self.ir.secrets.keys() {
-            snapshot.set_mut(ResourceType::Cluster).set(&secret::holder_name(name), None);
+            snapshot.set_mut(ResourceType::Cluster).set(&secret::prefetch_cluster_name(name), None);
         }
         self.fit_tunnel(&mut snapshot, None);
         let closed = self.ir.rules().filter(|rule| rule.needs_control_plane());
@@ -83,7 +84,8 @@ impl RenderedFleet {
         let context = RouteContext { settings: &self.ir.settings, is_unsupported };
         let (mut routes, mut rendered) = (self.snapshot[ResourceType::Routes].clone(), Snapshot::default());
         for (port, table) in &self.ir.route_tables {
-            TableRenderer::new(*port).update(table, context, &mut rendered, &mut Work::default());
+            let affected = affected_hosts(table, context);
+            TableRenderer::new(*port).update(&affected, context, &mut rendered, &mut Work::default());
         }
         for (name, table) in rendered[ResourceType::Routes].iter() {
             if routes.get(name).is_some_and(|(_, usual)| usual != table) {
@@ -133,6 +135,17 @@ impl FleetSnapshots for RenderedFleet {
         }
         snapshot
     }
+}
+
+/// Returns the hosts that must be rendered again to close the unsupported rules: those that have such a rule, and those
+/// that share a route configuration with other hosts.
+fn affected_hosts(table: &RouteTable, context: RouteContext) -> RouteTable {
+    let is_affected = |(name, host): &(&Host, &Arc<VirtualHost>)| {
+        context.settings.layout == TableLayout::Shared
+            || name.is_wildcard()
+            || host.groups().flat_map(|group| group.rules.iter()).any(context.is_unsupported)
+    };
+    table.iter().filter(is_affected).map(|(name, host)| (name.clone(), host.clone())).collect()
 }
 
 /// Returns the snapshot for the Envoys of a deleted fleet. It has no listeners, and an empty route table for the

@@ -4,8 +4,8 @@ use super::{RenderedFleet, Renderer};
 use crate::{
     api::{Event, Object},
     engine::{Engine, FeatureGates, Options},
-    snapshot::ResourceType,
-    testing::{fleet, object, route, to_port},
+    snapshot::{Capabilities, FleetSnapshots, NodeMetadata, ResourceType},
+    testing::{fleet, object, route, slice, to_port, to_service},
 };
 
 struct Pipeline {
@@ -72,4 +72,34 @@ fn a_site_keeps_its_clusters_for_as_long_as_its_hub_may_retry() {
     let after = pipeline.apply(&[through_site("{retries: 2, request_timeout: 50}")], "site");
     assert_eq!(after.snapshot().version(), before.snapshot().version());
     assert!(after.snapshot().retry_window >= before.snapshot().retry_window + Duration::from_secs(45));
+}
+
+#[test]
+fn an_older_envoy_gets_jwt_routes_closed_and_no_other_table_is_rendered_again() {
+    let jwt = "auth: {jwt: {providers: [{name: p, jwks: 'http://id.test/keys'}]}}";
+    let on = |name: &str, more: &str| {
+        route(name, &format!("hosts: [{name}.test], paths: {{/: {{post: {}}}}}, {more}", to_service("s")))
+    };
+    let older = NodeMetadata {
+        capabilities: Capabilities { is_recent: false, ..Capabilities::ALL },
+        may_have_keys: true,
+        tunnel: None,
+    };
+    let tables = |fleet: &RenderedFleet| -> Vec<_> {
+        fleet.for_node(&older)[ResourceType::Routes].iter().map(|(_, table)| table.bytes.clone()).collect()
+    };
+    let service = object("Service", "s", "", "spec: {ports: [{port: 80}]}");
+    let mut pipeline = Pipeline::new();
+    let objects =
+        [fleet("edge", "routeTables: PerHost"), service, slice("s", "s", 1, ""), on("open", ""), on("shut", jwt)];
+    let first = pipeline.apply(&objects, "edge");
+    let usual = first.snapshot()[ResourceType::Routes].iter().map(|(_, table)| &table.bytes);
+    let adapted = tables(&first);
+    let changed: Vec<_> = adapted.iter().zip(usual).filter(|(ours, usual)| ours != usual).collect();
+    let [(closed, _)] = changed[..] else { panic!("{} tables differ", changed.len()) };
+    let closed = String::from_utf8_lossy(closed);
+    assert!(closed.contains("shut.test") && !closed.contains("id.test"));
+
+    let second = pipeline.apply(&[slice("s", "s", 1, "{addresses: [10.0.0.1]}")], "edge");
+    assert!(tables(&second).iter().zip(&adapted).all(|(now, before)| now.as_ptr() == before.as_ptr()));
 }

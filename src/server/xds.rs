@@ -20,7 +20,7 @@ use tracing::info;
 
 use crate::{
     control::Control,
-    identity::{Identities, PeerConnection, Refusal, renewal},
+    identity::{Denial, Identities, PeerConnection, renewal},
     render::empty_snapshot,
     validator,
     xds::{Discovery, gauges, refusal},
@@ -99,7 +99,7 @@ impl Acceptor {
             return Box::pin(self.serve_http2(socket, PeerConnection::new(peer, None))).await;
         }
         let Some(server) = self.identities.server() else {
-            return drop(self.identities.refusals.reject(Refusal::TlsOff, peer, None));
+            return drop(self.identities.denials.reject(Denial::TlsOff, peer, None));
         };
         match timeout(SETUP_TIMEOUT, Box::pin(TlsAcceptor::from(server.config.clone()).accept(socket))).await {
             Ok(Ok(stream)) => {
@@ -109,9 +109,9 @@ impl Acceptor {
             // One side has rejected the other's certificate. Only this case counts as a refused Envoy, because a health
             // check that just closes the connection also fails the handshake.
             Ok(Err(error)) if error.get_ref().and_then(|it| it.downcast_ref()).is_some_and(is_about_a_certificate) => {
-                drop(self.identities.refusals.reject(Refusal::Handshake, peer, None))
+                drop(self.identities.denials.reject(Denial::Handshake, peer, None))
             }
-            _ => drop(self.identities.refusals.record(Refusal::Handshake, peer)),
+            _ => drop(self.identities.denials.record(Denial::Handshake, peer)),
         }
     }
 

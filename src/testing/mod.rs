@@ -45,3 +45,12 @@ pub fn route(name: &str, spec: &str) -> Arc<Object> {
 pub fn to_port(port: u16) -> String {
     format!("{{route: {{upstream: {{host: {{hostname: 127.0.0.1, port: {port}}}}}}}}}")
 }
+
+pub fn slice(name: &str, service: &str, port: u16, endpoints: &str) -> Arc<Object> {
+    let body = format!("addressType: IPv4, ports: [{{port: {port}}}], endpoints: [{endpoints}]");
+    object("EndpointSlice", name, &format!("labels: {{kubernetes.io/service-name: {service}}}"), &body)
+}
+
+pub fn to_service(name: &str) -> String {
+    format!("{{route: {{upstream: {{service: {{name: {name}, namespace: default, port: 80}}}}}}}}")
+}

@@ -36,7 +36,7 @@ use super::{
     wire::WireRequest,
 };
 use crate::{
-    identity::{IdentityState, Principal, Refusal},
+    identity::{Denial, IdentityState, Principal},
     snapshot::{Capabilities, NodeMetadata, ResourceType, Snapshot, TunnelNode},
 };
 
@@ -94,7 +94,7 @@ impl Discovery {
             .cloned()
             .ok_or_else(|| Status::unauthenticated("the client is not authenticated"))?;
         let permit =
-            self.stream_permits.clone().try_acquire_owned().map_err(|_| principal.refuse(Refusal::TooManyStreams))?;
+            self.stream_permits.clone().try_acquire_owned().map_err(|_| principal.refuse(Denial::TooManyStreams))?;
         let decoder = ProstCodec::<(), R>::default().decoder();
         let requests = Streaming::new_request(decoder, request.into_body(), None, Some(MAX_REQUEST_BYTES));
         let (responses, receiver) = mpsc::channel(QUEUED_RESPONSES);
@@ -204,14 +204,14 @@ impl Stream<'_> {
                 },
                 Ok(()) = self.snapshots.receiver.changed(), if ends_at.is_none() => self.take_snapshot(),
                 refusal = &mut invalidated, if ends_at.is_none() => {
-                    if refusal != Refusal::UnknownIdentity {
+                    if refusal != Denial::UnknownIdentity {
                         return Err(self.principal.end(refusal));
                     }
                     self.take_snapshot();
                     ends_at = Some(time::Instant::now() + TIME_TO_CLOSE_LISTENERS);
                 }
                 () = async { time::sleep_until(ends_at.unwrap_or_else(time::Instant::now)).await }, if ends_at.is_some() => {
-                    return Err(self.principal.end(Refusal::UnknownIdentity));
+                    return Err(self.principal.end(Denial::UnknownIdentity));
                 }
                 () = async { time::sleep_until(deadline.unwrap_or_else(Instant::now).into()).await }, if deadline.is_some() => {}
             }

@@ -14,7 +14,7 @@ pub struct Subscription {
     implied_wildcard: bool,
 }
 
-/// How a request changes a subscription. The resources that it adds must be sent.
+/// A request makes this change to a subscription. The resources that it adds must be sent.
 #[derive(Default)]
 pub struct SubscriptionChange {
     pub added: Vec<ResourceName>,

@@ -38,7 +38,7 @@ pub struct Args {
     /// Show only this fleet, as `<name>.<namespace>`
     #[arg(long, value_name = "ID")]
     fleet: Option<FleetId>,
-    /// Show only these resources, and the fleets that serve them
+    /// Show, wait for and judge only these resources, and the fleets that serve them
     #[arg(long, value_name = "NAMESPACE[/NAME]", value_parser = resources)]
     only: Option<(String, String)>,
     /// Print the status again whenever it changes
@@ -83,10 +83,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         bail!("no fleet or route matches among those that are served; correct --fleet or --only");
     }
     if args.wait && overview.is_stuck() {
-        bail!(
-            "the configuration is not live, since a resource is refused, an Envoy rejected an update, or a file is \
-             unreadable"
-        );
+        bail!("a part of the configuration is not live, since {}", overview.obstacles().join(", and "));
     }
     let pending = overview.pending(args.min_envoys);
     if args.wait && !pending.is_empty() {

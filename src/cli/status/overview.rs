@@ -104,8 +104,17 @@ impl Overview {
 
     /// Tells whether something is refused, rejected or unreadable, which waiting would not fix.
     pub fn is_stuck(&self) -> bool {
-        let is_rejected = self.envoys.iter().any(|it| is_rejecting(it) && it.has_answered);
-        is_rejected || !self.refusals.is_empty() || !self.unreadable_files.is_empty()
+        !self.obstacles().is_empty()
+    }
+
+    /// Lists what keeps the configuration from going live however long one waits.
+    pub fn obstacles(&self) -> Vec<&'static str> {
+        let obstacles = [
+            (!self.refusals.is_empty(), "a resource is refused"),
+            (self.envoys.iter().any(|it| is_rejecting(it) && it.has_answered), "an Envoy rejected an update"),
+            (!self.unreadable_files.is_empty(), "a file is unreadable"),
+        ];
+        obstacles.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
     }
 
     /// Returns the tunnels that carry an upstream, for the sites in this overview.

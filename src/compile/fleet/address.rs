@@ -1,4 +1,4 @@
-//! How clients reach a fleet, and how its Envoys reach fleetgate.
+//! Compiles the fields that say how clients reach a fleet, and how its Envoys reach fleetgate.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 

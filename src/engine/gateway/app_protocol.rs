@@ -1,7 +1,7 @@
 //! Checks that a route can speak the `appProtocol` of a Service's port.
 
 use crate::{
-    api::{Kind, Reason, Refusal},
+    api::{Reason, Refusal, RouteProtocol},
     compile::{AppProtocol, Route, RulesByHost, field_of},
     engine::{placement::Plan, plan::Planner},
     ir::{Rule, Upstream},
@@ -12,14 +12,16 @@ impl Planner<'_> {
     /// BackendTLSPolicy must already have been applied to the upstream.
     pub(super) fn check_protocol(&self, route: &Route, rule: &Rule, upstream: &Upstream, plan: &mut Plan) -> bool {
         let kind = route.rank.key.kind;
-        // A TLSRoute carries the client's own TLS, and a site has Services of its own.
-        if kind == Kind::TlsRoute || upstream.site().is_some() {
+        // A layer 4 route carries the client's own protocol, and a site has Services of its own.
+        if kind.route_protocol() == Some(RouteProtocol::Tcp) || upstream.site().is_some() {
             return true;
         }
         let remedy = if kind.is_gateway_api() { "add a BackendTLSPolicy for it" } else { "add `tls` to the upstream" };
         let backend = &upstream.backend;
         let message = match (self.inputs.services.app_protocol(backend), &upstream.tls) {
-            (AppProtocol::WebSocket | AppProtocol::SecureWebSocket, _) if kind == Kind::GrpcRoute => {
+            (AppProtocol::WebSocket | AppProtocol::SecureWebSocket, _)
+                if kind.route_protocol() == Some(RouteProtocol::Grpc) =>
+            {
                 format!("the `appProtocol` of {backend} is for WebSockets, which cannot carry gRPC; name another port")
             }
             (AppProtocol::SecureWebSocket, None) => {

@@ -7,7 +7,7 @@ use std::{
 
 use super::Parent;
 use crate::{
-    api::{FieldPath, Findings, Key, Kind, Reason, Refusal},
+    api::{FieldPath, Findings, Key, Kind, Reason, Refusal, RouteProtocol},
     common::FleetId,
     compile::{ParentRef, Route, RulesByHost, field_of},
     engine::{
@@ -214,13 +214,17 @@ impl Planner<'_> {
             route_namespace: &key.name.namespace,
         };
         self.problem_with(&upstream.backend, &restrictions, &mut plan.dependencies).map_or(Ok(()), Err)?;
-        let is_http2 = key.kind == Kind::GrpcRoute
-            || (key.kind == Kind::HttpRoute && self.inputs.services.wants_http2(&upstream.backend));
+        let is_http2 = match key.kind.route_protocol() {
+            Some(RouteProtocol::Grpc) => true,
+            Some(RouteProtocol::Http) => self.inputs.services.wants_http2(&upstream.backend),
+            Some(RouteProtocol::Tcp) | None => false,
+        };
         Ok(Upstream { is_http2: is_http2.then_some(true), ..upstream.clone() })
     }
 
     fn with_tls(&self, upstream: Upstream, route: &Route, fleet: Option<&FleetId>) -> Result<Upstream, Refusal> {
-        let is_open_to_policy = upstream.tls.is_none() && route.rank.key.kind != Kind::TlsRoute;
+        let is_open_to_policy =
+            upstream.tls.is_none() && route.rank.key.kind.route_protocol() != Some(RouteProtocol::Tcp);
         let (Backend::Service(service, port), Some(id), true) = (&upstream.backend, fleet, is_open_to_policy) else {
             return Ok(upstream);
         };

@@ -59,12 +59,12 @@ fn sort_by_precedence(paths: Vec<(&Rank, &PathRules)>) -> Vec<Entry> {
     let mut keyed: Vec<_> = keyed.collect();
     keyed.sort_by(|a, b| (&a.0.order, a.1).cmp(&(&b.0.order, b.1)));
     let mut entries: Vec<_> = keyed.into_iter().map(|(entry, _)| entry).collect();
-    entries.chunk_by_mut(|a, b| a.order == b.order).for_each(leave_head_to_its_rule);
+    entries.chunk_by_mut(|a, b| a.order == b.order).for_each(prefer_explicit_head);
     entries
 }
 
 /// Stops GET rules from also matching HEAD if another rule matches every HEAD request. The `entries` share a path.
-fn leave_head_to_its_rule(entries: &mut [Entry]) {
+fn prefer_explicit_head(entries: &mut [Entry]) {
     let takes_every_head =
         |rule: &Rule| rule.method.takes_head() && rule.header_matches().is_empty() && rule.query_matches().is_empty();
     if entries.len() > 1 && entries.iter().flat_map(|it| it.group.rules.iter()).any(takes_every_head) {

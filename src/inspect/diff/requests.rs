@@ -124,7 +124,7 @@ impl<'a> ComparedHost<'_, 'a> {
         let served = |host: Option<&'a VirtualHost>| -> Vec<_> {
             host.iter()
                 .flat_map(|it| &it.rules)
-                .filter(|it| it.role != role::BEATEN)
+                .filter(|it| it.role != role::CONFLICT_LOSER)
                 .map(|it| (fingerprint(it), it))
                 .collect()
         };
@@ -137,8 +137,9 @@ impl<'a> ComparedHost<'_, 'a> {
             [&old, &new].map(|rules| rules.iter().map(|(key, _)| key).filter(is_common).collect::<Vec<_>>());
         let edited: Vec<_> =
             old.iter().chain(&new).filter(|(key, _)| !is_common(&key)).map(|(_, rule)| *rule).collect();
-        let affects_all =
-            old_entrances != new_entrances || old_order != new_order || edited.iter().any(|it| it.role == role::GUARD);
+        let affects_all = old_entrances != new_entrances
+            || old_order != new_order
+            || edited.iter().any(|it| it.role == role::PRE_ROUTE);
         if edited.is_empty() && !affects_all {
             return Vec::new();
         }
@@ -235,7 +236,8 @@ impl Probe<'_> {
         let traces = host.routers.map(|router| router.map(|it| (it, it.trace(&request))));
         // If a narrower rule gets this sample in both configurations, it is compared when that rule is probed.
         let is_relevant = |it: &Rule| {
-            it.role == role::GUARD || (&it.path, &it.headers, &it.queries) == (&rule.path, &rule.headers, &rule.queries)
+            it.role == role::PRE_ROUTE
+                || (&it.path, &it.headers, &it.queries) == (&rule.path, &rule.headers, &rule.queries)
         };
         traces.iter().flatten().any(|(_, trace)| trace.rule.is_some_and(is_relevant)).then_some(())?;
         let [before, after] = traces.map(|it| it.and_then(|(router, trace)| effect(router, &trace)));

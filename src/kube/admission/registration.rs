@@ -32,7 +32,8 @@ struct WebhookConfiguration {
     plural: &'static str,
     name: &'static str,
     path: &'static str,
-    resources: &'static [Kind],
+    /// The webhook reviews those of fleetgate's own kinds for which this is true.
+    reviews: fn(Kind) -> bool,
 }
 
 const CONFIGURATIONS: [WebhookConfiguration; 2] = [
@@ -41,14 +42,14 @@ const CONFIGURATIONS: [WebhookConfiguration; 2] = [
         plural: "mutatingwebhookconfigurations",
         name: "fleet.fleetgate.dev",
         path: MUTATE,
-        resources: &[Kind::Api, Kind::StaticRoute],
+        reviews: Kind::is_route,
     },
     WebhookConfiguration {
         kind: "ValidatingWebhookConfiguration",
         plural: "validatingwebhookconfigurations",
         name: "check.fleetgate.dev",
         path: VALIDATE,
-        resources: &[Kind::EnvoyFleet, Kind::CustomDomain, Kind::Api, Kind::StaticRoute],
+        reviews: |_| true,
     },
 ];
 
@@ -107,7 +108,12 @@ impl WebhookConfiguration {
             api_groups: list(&[GROUP]),
             api_versions: list(&["v1alpha1"]),
             operations: list(&["CREATE", "UPDATE"]),
-            resources: Some(self.resources.iter().map(|kind| kind.plural().to_owned()).collect()),
+            resources: Some(
+                Kind::all()
+                    .filter(|kind| kind.is_ours() && (self.reviews)(*kind))
+                    .map(|kind| kind.plural().to_owned())
+                    .collect(),
+            ),
             scope: None,
         };
         // The webhooks skip updates that leave the spec unchanged, so labels and finalizers can be edited while

@@ -62,9 +62,9 @@ pub struct SecretIsolation {
     to_overwrite: Option<Rejection>,
     /// The secrets for which the client gets the fallback until their content changes.
     rejected: BTreeMap<ResourceName, Rejection>,
-    /// Whether a search has begun since the rejected listeners and clusters were last sent again.
+    /// A search has begun since the rejected listeners and clusters were last sent again.
     has_searched: bool,
-    /// Whether a rejected listener or cluster has started a search since the client last got a new secret.
+    /// A rejected listener or cluster has started a search since the client last got a new secret.
     has_suspected_all: bool,
 }
 

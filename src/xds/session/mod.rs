@@ -83,7 +83,7 @@ pub struct Session {
     awaits_scopes: bool,
     applied: Option<Version>,
     removal_is_unscheduled: bool,
-    /// How long the next clusters to be removed may still be in use.
+    /// The next clusters to be removed may still be in use for this long.
     in_use_for: Duration,
     removals: VecDeque<(Instant, u64)>,
 }

@@ -1,7 +1,7 @@
 //! The reasons for which a caller of the xDS address is refused.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Refusal {
+pub enum Denial {
     TlsOff,
     Handshake,
     Plaintext,
@@ -14,7 +14,7 @@ pub enum Refusal {
     TooManyStreams,
 }
 
-impl Refusal {
+impl Denial {
     pub const ALL: [Self; 10] = [
         Self::TlsOff,
         Self::Handshake,
