@@ -1,5 +1,5 @@
 apiVersion: gateway.networking.k8s.io/v1
-date: "2026-12-29T19:03:57Z"
+date: "2026-12-30T01:11:35Z"
 gatewayAPIChannel: standard
 gatewayAPIVersion: v1.5.1
 implementation:
