@@ -2,6 +2,7 @@
 
 pub mod budget;
 mod invalid;
+pub mod json;
 pub mod metrics;
 mod name;
 mod selector;

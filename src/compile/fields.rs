@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use crate::{
     api::{FieldPath, Findings, ObjectRef},
     common::{Name, is_dns_label, text::quoted},
@@ -51,13 +49,4 @@ pub fn duration(text: Option<&str>, at: FieldPath, findings: &mut Findings) -> O
             findings.invalid(at, format!("{} is not a duration; write one such as `500ms` or `1m30s`, in whole numbers of `h`, `m`, `s` and `ms`", quoted(text)))
         })
     })
-}
-
-/// Tells whether some entry of a mapping, at any depth, passes the test.
-pub fn any_entry(value: &Value, test: &impl Fn(&str, &Value) -> bool) -> bool {
-    match value {
-        Value::Object(entries) => entries.iter().any(|(key, value)| test(key, value) || any_entry(value, test)),
-        Value::Array(items) => items.iter().any(|item| any_entry(item, test)),
-        _ => false,
-    }
 }

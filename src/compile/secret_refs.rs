@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{Compiled, compile, fields::any_entry, fleet::tls::ClientAuth, platform::Platform, supporting::Supporting};
+use super::{Compiled, compile, fleet::tls::ClientAuth, platform::Platform, supporting::Supporting};
 use crate::{
     api::{Key, Kind, Object, Spec},
     common::Name,
+    common::json::any_entry,
     ir::{Rule, SecretRef},
     openapi,
 };

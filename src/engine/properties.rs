@@ -313,7 +313,8 @@ proptest! {
         }
         // Deleting a resource forgets its last good form, and then nothing of the past may be left.
         for _ in 0..3 {
-            // Of two CustomDomains of the same age, the one that came first keeps its domain until both are gone.
+            // A CustomDomain keeps its domain against a later one with the same creation time, so all of them are
+            // deleted and added again together.
             let domains = history.latest.keys().filter(|key| key.kind == Kind::CustomDomain).cloned();
             let keys: BTreeSet<_> = domains.chain(history.falling_back()).collect();
             let again: Vec<_> = keys.iter().map(|key| Event::Put(history.latest[key].clone())).collect();

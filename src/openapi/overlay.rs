@@ -4,7 +4,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Map, Value};
 use serde_json_path::JsonPath;
 
-use crate::common::text::quoted;
+use crate::common::{json::any_entry, text::quoted};
 
 /// Applies an overlay to the document, and returns a warning for each target that matched nothing.
 pub fn apply(overlay: &Value, document: &mut Value) -> anyhow::Result<Vec<String>> {
@@ -25,14 +25,6 @@ pub fn apply(overlay: &Value, document: &mut Value) -> anyhow::Result<Vec<String
     Ok(unmatched)
 }
 
-fn has_auth(value: &Value) -> bool {
-    match value {
-        Value::Object(fields) => fields.contains_key("auth") || fields.values().any(has_auth),
-        Value::Array(items) => items.iter().any(has_auth),
-        _ => false,
-    }
-}
-
 fn apply_action(action: &Value, document: &mut Value) -> anyhow::Result<bool> {
     let is_known = |key: &&String| {
         key.starts_with("x-") || ["target", "description", "update", "remove", "where"].contains(&key.as_str())
@@ -46,7 +38,7 @@ fn apply_action(action: &Value, document: &mut Value) -> anyhow::Result<bool> {
         .map_err(|error| anyhow!("{} is not a JSONPath ({error}); correct it", quoted(target)))?;
     let mut pointers: Vec<_> = path.query_located(document).locations().map(|it| it.to_json_pointer()).collect();
     ensure!(
-        !pointers.is_empty() || !has_auth(&action["update"]),
+        !pointers.is_empty() || !any_entry(&action["update"], &|key, _| key == "auth"),
         "{} matches nothing, so its `auth` would protect nothing; correct it",
         quoted(target)
     );

@@ -7,6 +7,7 @@ mod answer;
 mod auth;
 pub mod bootstrap;
 mod chain_matcher;
+mod changes;
 mod cluster;
 mod config_core;
 mod connection_manager;

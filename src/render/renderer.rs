@@ -2,10 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use imbl::{OrdMap, ordmap::DiffItem};
-
 use super::{
-    cluster, listener::listener, names::listener_name, revival::Reviver, route::RouteContext,
+    changes::changes, cluster, listener::listener, names::listener_name, revival::Reviver, route::RouteContext,
     route_table::TableRenderer, secret, snapshots::RenderedFleet, tunnel, work::Work,
 };
 use crate::{
@@ -151,17 +149,6 @@ impl FleetRenderer {
             self.draft.set_mut(ResourceType::Secret).set(name, secret.map(secret::secret));
         }
     }
-}
-
-/// Returns each key whose value differs, with its new value if it has one.
-fn changes<'a, K: Ord, V: PartialEq>(
-    older: &'a OrdMap<K, V>,
-    newer: &'a OrdMap<K, V>,
-) -> impl Iterator<Item = (&'a K, Option<&'a V>)> {
-    older.diff(newer).map(|change| match change {
-        DiffItem::Add(key, value) | DiffItem::Update { new: (key, value), .. } => (key, Some(value)),
-        DiffItem::Remove(key, _) => (key, None),
-    })
 }
 
 /// Renders a fleet for a caller that will see no later version of it.

@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
-use imbl::ordmap::DiffItem;
 use prost::Message;
 
 use super::{
+    changes::changes,
     names::shared_table_name,
     route::{self, RouteContext},
     scopes,
@@ -42,11 +42,7 @@ impl TableRenderer {
     pub fn update(&mut self, table: &RouteTable, context: RouteContext, snapshot: &mut Snapshot, work: &mut Work) {
         let is_per_host = context.settings.layout == TableLayout::PerHost;
         let older = std::mem::replace(&mut self.rendered, table.clone());
-        for change in older.diff(table) {
-            let (name, host) = match change {
-                DiffItem::Add(name, host) | DiffItem::Update { new: (name, host), .. } => (name, Some(host)),
-                DiffItem::Remove(name, _) => (name, None),
-            };
+        for (name, host) in changes(&older, table) {
             let older = self.large_hosts.remove(name);
             let encoded = host.map(|host| EncodedHost::new(name, host, older, context, &mut work.paths));
             if is_per_host && !name.is_wildcard() {

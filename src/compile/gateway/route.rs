@@ -16,9 +16,9 @@ use crate::{
         FieldPath, Findings, Key, Kind, Lenient, Object, Reason,
         gateway::{HttpRouteRulesBackendRefs, RouteSpec, RuleSpec, recast},
     },
-    common::text::printable,
+    common::{json::any_entry, text::printable},
     compile::{
-        fields::{all, any_entry, duration, optional},
+        fields::{all, duration, optional},
         route::{Draft, FleetChoice, ParentRef, Route, source},
     },
     ir::{

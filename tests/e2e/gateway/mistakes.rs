@@ -51,7 +51,7 @@ fn the_older_route_wins_when_an_http_route_and_a_grpc_route_share_a_hostname(var
     gate.await_synced(1);
     envoy.assert(&[("a.test/", "http"), ("b.test/", "rest")]);
 
-    // Of two routes of the same age, the first by name wins, whatever its kind.
+    // The routes have the same creation time, so the GRPCRoute `a` beats the HTTPRoute `m` by its name.
     gate.apply("wild.yaml", grpc("a", "'*.test'"));
     gate.await_refusal("m", "RouteConflict");
     envoy.expect("a.test/", "grpc");
