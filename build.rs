@@ -18,7 +18,24 @@ const DESCRIPTORS_IN_CRATE: &str = "src/generated/types.bin";
 const DESCRIPTORS_OVERRIDE: &str = "FLEETGATE_ENVOY_DESCRIPTORS";
 
 /// Every file whose messages we send is under one of these, or is imported by one that is.
-const DESCRIBED: [&str; 29] = [
+const DESCRIBED: &[&str] = &[
+    "envoy/extensions/filters/http/rbac/",
+    "envoy/extensions/filters/http/header_mutation/",
+    "envoy/extensions/filters/http/credential_injector/",
+    "envoy/extensions/filters/http/ratelimit/",
+    "envoy/extensions/filters/http/compressor/",
+    "envoy/extensions/filters/http/custom_response/",
+    "envoy/extensions/filters/http/body_size_limit/",
+    "envoy/extensions/filters/http/fault/",
+    "envoy/extensions/filters/http/stateful_session/",
+    "envoy/extensions/compression/",
+    "envoy/extensions/http/custom_response/",
+    "envoy/extensions/http/stateful_session/",
+    "envoy/extensions/http/injected_credentials/generic/",
+    "envoy/extensions/http/original_ip_detection/xff/",
+    "envoy/extensions/matching/input_matchers/ip/",
+    "envoy/extensions/transport_sockets/proxy_protocol/",
+    "envoy/extensions/transport_sockets/raw_buffer/",
     "envoy/config/trace/v3/opentelemetry",
     "envoy/config/cluster/v3/",
     "envoy/config/endpoint/v3/",

@@ -20,6 +20,19 @@ xdsSecurity: tls
 insecureXds: false
 # Such as `ReverseTunnel: true`. See docs/tunnels.md.
 featureGates: {}
+# Read the discovery documents of `oidc` issuers that have private addresses.
+allowPrivateIssuers: false
+# Envoy's rate limit service, for limits with `scope: Fleet`. See docs/guides/rate-limits.md.
+rateLimit:
+  enabled: false
+  # The project tags its images by commit.
+  image: envoyproxy/ratelimit:3fb70258
+  replicas: 2
+  # The `HOST:PORT` of your own Valkey or Redis. Empty means one Valkey that keeps its counts in memory.
+  store: ""
+  storeImage: valkey/valkey:9-alpine
+  # Further environment variables of the service, such as REDIS_AUTH and REDIS_TLS.
+  env: []
 # Listen on IPv6 too. Needed in an IPv6-only cluster.
 ipv6: false
 

@@ -129,14 +129,14 @@ fn fleet(view: &FleetView, snapshot: &Snapshot) -> proto::Fleet {
         expires: expires.to_string(),
         expires_soon: Timestamp::now().duration_until(*expires) < EXPIRY_NOTICE,
     });
-    // The clusters that only make Envoy fetch the secrets of OAuth2 do not count.
-    let secret_holders = view.ir.secrets.values().filter(|it| it.reference.is_for_oauth2()).count();
+    // The clusters that only make Envoy fetch a filter's secrets, or that lead to token buckets, do not count.
+    let secret_holders = view.ir.secrets.values().filter(|it| it.reference.is_generic()).count();
     proto::Fleet {
         id: view.id.to_string(),
         version: snapshot.version().to_string(),
         ports: view.fleet.settings.ports.iter().map(|port| port.get().into()).collect(),
         routes: count(view.routes),
-        clusters: count(snapshot[ResourceType::Cluster].len() - secret_holders),
+        clusters: count(snapshot[ResourceType::Cluster].len() - secret_holders - view.ir.local_rates.len()),
         urls: view.urls(&[]),
         certificates: certificates.collect(),
         hint: view.hint().unwrap_or_default().to_owned(),

@@ -6,10 +6,11 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, js
 use serde_json::{Value, json};
 
 use super::{
-    GROUP, Kind, Lenient, Opaque,
+    Kind, Lenient, Opaque,
     fleet::{CustomDomainSpec, EnvoyFleetSpec},
+    policy::{RoutePolicySpec, backend::BackendPolicySpec},
     route::{ApiSpec, StaticRouteSpec},
-    status::{DomainStatus, FleetStatus, RouteStatus},
+    status::{DomainStatus, FleetStatus, PolicyStatus, RouteStatus},
 };
 
 /// These fields hold Kubernetes' own types. The descriptions inside them are left out, because Kubernetes documents
@@ -17,7 +18,7 @@ use super::{
 pub const NATIVE_FIELDS: [&str; 7] =
     ["affinity", "tolerations", "resources", "ports", "routeSelector", "namespaceSelector", "conditions"];
 
-pub fn definitions() -> [Value; 4] {
+pub fn definitions() -> [Value; 6] {
     let column = |name, kind, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
     let condition = |name| column(name, "string", &format!(".status.conditions[?(@.type==\"{name}\")].status"));
     let common = [condition("Accepted"), condition("Programmed"), column("Age", "date", ".metadata.creationTimestamp")];
@@ -29,6 +30,13 @@ pub fn definitions() -> [Value; 4] {
         column("Envoys", "integer", ".status.connectedEnvoys"),
     ];
     let of_domain = [column("Domain", "string", ".spec.domain"), column("Address", "string", ".status.address")];
+    let accepted = ".status.ancestors[0].conditions[?(@.type==\"Accepted\")]";
+    let of_policy = [
+        column("Target", "string", ".spec.targetRefs[0].name"),
+        column("Accepted", "string", &format!("{accepted}.status")),
+        column("Reason", "string", &format!("{accepted}.reason")),
+        column("Age", "date", ".metadata.creationTimestamp"),
+    ];
     let mut fleets =
         definition::<EnvoyFleetSpec, FleetStatus>(Kind::EnvoyFleet, &[&of_fleet[..], &common[..]].concat());
     // Kusk's plural has no `s`, and a CRD's plural cannot be changed in place, so `envoyfleets` is a short name.
@@ -38,6 +46,8 @@ pub fn definitions() -> [Value; 4] {
         definition::<ApiSpec, RouteStatus>(Kind::Api, &of_route),
         definition::<StaticRouteSpec, RouteStatus>(Kind::StaticRoute, &of_route),
         definition::<CustomDomainSpec, DomainStatus>(Kind::CustomDomain, &[&of_domain[..], &of_route[..]].concat()),
+        definition::<RoutePolicySpec, PolicyStatus>(Kind::RoutePolicy, &of_policy),
+        definition::<BackendPolicySpec, PolicyStatus>(Kind::BackendPolicy, &of_policy),
     ]
 }
 
@@ -52,9 +62,9 @@ fn definition<Spec: JsonSchema, Status: JsonSchema>(kind: Kind, columns: &[Value
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{}.{GROUP}", kind.plural())},
+        "metadata": {"name": format!("{}.{}", kind.plural(), kind.group())},
         "spec": {
-            "group": GROUP,
+            "group": kind.group(),
             "scope": "Namespaced",
             "names": {
                 "kind": kind.as_str(),

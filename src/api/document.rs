@@ -11,9 +11,10 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
-    FieldPath, Findings, GATEWAY_GROUP, GROUP, Key, Kind, Lenient, Object, Origin, Rank, Reason, Spec,
+    FieldPath, Findings, GATEWAY_GROUP, GROUP, Key, Kind, Lenient, Object, Origin, POLICY_GROUP, Rank, Reason, Spec,
     decode::{FieldValidation, decode},
     finding::Segment,
+    policy::REQUIRES_POLICY,
 };
 use crate::common::{
     Labels, Name, is_dns_label,
@@ -57,8 +58,10 @@ pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>,
     let labels = Labels::from_sorted_store_unchecked(
         metadata.labels.0.unwrap_or_default().into_iter().collect::<Box<_>>().into(),
     );
+    let required_policies = required_policies(&document["metadata"], &mut findings).filter(|_| kind.is_route());
     Ok(Some(Object {
-        fingerprint: fingerprint(&content, &labels, created, &findings),
+        fingerprint: fingerprint(&content, &labels, required_policies.as_deref(), created, &findings),
+        required_policies,
         rank: Rank::new(Key { kind, name }, created),
         labels,
         content,
@@ -66,6 +69,20 @@ pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>,
         origin,
         duplicates: Vec::new(),
     }))
+}
+
+/// Returns the annotation that lists the policies that a route needs. A misspelt or misplaced one counts too, since
+/// ignoring it would leave the route open.
+fn required_policies(metadata: &Value, findings: &mut Findings) -> Option<Box<str>> {
+    let mut entries = ["annotations", "labels"].into_iter().flat_map(|field| {
+        metadata[field].as_object().into_iter().flatten().map(move |(key, value)| (field, key, value))
+    });
+    let (field, key, value) = entries.find(|(_, key, _)| closest(key, [REQUIRES_POLICY]).is_some())?;
+    if (field, key.as_str()) != ("annotations", REQUIRES_POLICY) {
+        let message = format!("this is read as the annotation `{REQUIRES_POLICY}`; write it in that way");
+        findings.warn(FieldPath::from("metadata").key(field).key(key), message);
+    }
+    Some(value.as_str().map_or_else(|| value.to_string().into(), Box::from))
 }
 
 /// Suggests indenting each unknown field beside `spec` or in `metadata`, since it was most likely meant for `spec`.
@@ -83,7 +100,15 @@ fn recognise(document: &Value) -> Result<Option<Kind>, DocumentError> {
     let kind = Kind::all().find(|kind| written == Some(kind.as_str()));
     let group = api_version.map(|version| version.split_once('/').map_or(version, |(group, _)| group));
     let is_our_kind = kind.is_some_and(Kind::is_ours);
-    let in_our_group = group.is_some_and(|group| group == GROUP || (is_our_kind && closest(group, [GROUP]).is_some()));
+    // A RouteTest has the group of the policies too, but is no resource.
+    let is_like_a_policy = !document["spec"].is_null() && document.get("tests").is_none();
+    let in_our_group = group.is_some_and(|group| {
+        group == GROUP
+            || (group == POLICY_GROUP && is_like_a_policy)
+            || (is_our_kind && closest(group, [GROUP, POLICY_GROUP]).is_some())
+    })
+        // No kind of Gateway API's group has the name of one of fleetgate's policies.
+        || (kind.is_some_and(Kind::is_policy) && group == Some(GATEWAY_GROUP));
     let is_gateway_api = |group: &str| closest(group, [GATEWAY_GROUP]).is_some();
     let meant = Kind::all()
         .find(|it| it.is_gateway_api() && written.is_some_and(|written| it.as_str().eq_ignore_ascii_case(written)));
@@ -115,12 +140,13 @@ fn recognise(document: &Value) -> Result<Option<Kind>, DocumentError> {
             )
         }
         (None, Some(written)) if in_our_group => {
-            let ours = Kind::all().filter(|kind| kind.is_ours()).map(Kind::as_str);
+            let group = group.unwrap_or(GROUP);
+            let ours = Kind::all().filter(|kind| kind.group() == group).map(Kind::as_str);
             let remedy = match closest(written, ours.clone()) {
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => format!("use {}", listed(ours, "or")),
             };
-            unidentified("kind", format!("{GROUP} has no kind {}; {remedy}", quoted(written)))
+            unidentified("kind", format!("{group} has no kind {}; {remedy}", quoted(written)))
         }
         (None, None) if in_our_group || (document.get("metadata").is_some() && document.get("spec").is_some()) => {
             unidentified("kind", "this manifest has no kind; add one, such as `kind: StaticRoute`")
@@ -182,6 +208,8 @@ fn read_spec(kind: Kind, document: &Value, findings: &mut Findings) -> Spec {
         Kind::CustomDomain => Spec::CustomDomain(ours(document, findings)),
         Kind::Api => Spec::Api(ours(document, findings)),
         Kind::StaticRoute => Spec::StaticRoute(ours(document, findings)),
+        Kind::RoutePolicy => Spec::RoutePolicy(ours(document, findings)),
+        Kind::BackendPolicy => Spec::BackendPolicy(ours(document, findings)),
         Kind::Namespace => Spec::Namespace,
         Kind::Service => Spec::Service(native(document, findings)),
         Kind::EndpointSlice => Spec::EndpointSlice(native(document, findings)),
@@ -204,8 +232,15 @@ fn content(document: &Value) -> BTreeMap<&String, &Value> {
     fields.filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "status")).collect()
 }
 
-fn fingerprint(content: &str, labels: &Labels, created: Option<Timestamp>, findings: &Findings) -> u128 {
-    let relevant = (content, labels.as_slice(), created.map(Timestamp::as_nanosecond), format!("{findings:?}"));
+fn fingerprint(
+    content: &str,
+    labels: &Labels,
+    required_policies: Option<&str>,
+    created: Option<Timestamp>,
+    findings: &Findings,
+) -> u128 {
+    let relevant =
+        (content, labels.as_slice(), required_policies, created.map(Timestamp::as_nanosecond), format!("{findings:?}"));
     xxh3_128(&serde_json::to_vec(&relevant).unwrap_or_default())
 }
 

@@ -97,8 +97,13 @@ pub enum Reason {
     RefNotPermitted,
     SecretNotFound,
     InvalidSecret,
+    ConfigMapNotFound,
+    DiscoveryFailed,
+    PolicyNotFound,
     RouteConflict,
     DuplicateDefault,
+    TargetNotFound,
+    Conflicted,
 }
 
 impl Reason {
@@ -113,6 +118,9 @@ impl Reason {
                 | Self::RefNotPermitted
                 | Self::SecretNotFound
                 | Self::InvalidSecret
+                | Self::ConfigMapNotFound
+                | Self::DiscoveryFailed
+                | Self::PolicyNotFound
         )
     }
 

@@ -67,6 +67,9 @@ pub struct EnvoyFleetSpec {
     /// `front` describes the proxies or the load balancer in front of the fleet, so that Envoy learns the client's
     /// address and scheme from them. By default, Envoy trusts no proxy.
     pub front: Lenient<Front>,
+    /// `rateLimitService` locates Envoy's rate limit service, which counts the requests of rate limits with
+    /// `scope: Fleet`. It speaks plaintext gRPC, usually on port 8081. By default, the fleet has none.
+    pub rate_limit_service: Lenient<RateLimitService>,
     /// `connections` sets the timeouts, limits and retries of connections from clients and to backends. A duration is
     /// written like `500ms`, `30s` or `1h30m`.
     pub connections: Lenient<Connections>,
@@ -287,6 +290,11 @@ pub struct Front {
     /// `trustedHops` is the number of HTTP proxies in front of the fleet, from 0 to 255. Above 0, Envoy trusts their
     /// `X-Forwarded-*`, `Forwarded` and `X-Real-IP` headers. With 0, the default, it removes those headers.
     pub trusted_hops: u8,
+    /// `trustedCIDRs` lists the addresses of the proxies in front of the fleet, in place of `trustedHops`. Envoy reads
+    /// `X-Forwarded-For` only on a connection from one of them, and takes its last address that is not one of theirs as
+    /// the client's.
+    #[serde(rename = "trustedCIDRs")]
+    pub trusted_cidrs: Vec<String>,
     /// When `proxyProtocol` is true, every connection must start with a PROXY protocol header of version 1 or 2. The
     /// default is false.
     pub proxy_protocol: bool,
@@ -361,6 +369,18 @@ pub struct Collector {
     pub service: Option<ServiceUpstream>,
     /// `host` gives the collector's DNS name or IP address, and its port.
     pub host: Option<HostUpstream>,
+}
+
+/// These fields locate a rate limit service. They need exactly one of `service` and `host`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct RateLimitService {
+    /// `service` names the rate limit service's Kubernetes Service.
+    pub service: Option<ServiceUpstream>,
+    /// `host` gives the rate limit service's DNS name or IP address, and its port.
+    pub host: Option<HostUpstream>,
+    /// `timeout` is how long a request waits for the service before its limit's `onFailure` applies, up to `10s`. The
+    /// default is `250ms`.
+    pub timeout: Option<String>,
 }
 
 /// These fields set how a fleet's Envoys reach fleetgate.

@@ -2,13 +2,9 @@
 //! for each kind, one of the copies is used for all.
 
 use gateway_api::experimental::{
-    httproutes::{HttpRouteRulesRetry, HttpRouteRulesTimeouts},
+    httproutes::{HttpRouteRulesRetry, HttpRouteRulesSessionPersistence, HttpRouteRulesTimeouts},
     listenersets::ListenerSetParentRef,
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-
-use super::{Lenient, Opaque};
-
 pub use gateway_api::{
     apis::standard::backendtlspolicies::BackendTlsPolicySpec,
     experimental::{
@@ -18,6 +14,9 @@ pub use gateway_api::{
         httproutes::{HttpRouteParentRefs, HttpRouteRulesBackendRefs, HttpRouteRulesFilters, HttpRouteRulesMatches},
     },
 };
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::Lenient;
 
 pub const CONTROLLER: &str = "fleetgate.dev/gateway-controller";
 
@@ -46,7 +45,7 @@ pub struct RuleSpec<Match> {
     pub backend_refs: Lenient<Vec<HttpRouteRulesBackendRefs>>,
     pub timeouts: Lenient<HttpRouteRulesTimeouts>,
     pub retry: Lenient<HttpRouteRulesRetry>,
-    pub session_persistence: Option<Opaque>,
+    pub session_persistence: Lenient<HttpRouteRulesSessionPersistence>,
 }
 
 impl<Match> Default for RuleSpec<Match> {

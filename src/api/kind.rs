@@ -3,9 +3,11 @@
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
 pub const GROUP: &str = "gateway.kusk.io";
+pub const POLICY_GROUP: &str = "fleetgate.dev";
 pub const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
 
 const KUSK: &str = "gateway.kusk.io/v1alpha1";
+const POLICY: &str = "fleetgate.dev/v1alpha1";
 const GATEWAY: &str = "gateway.networking.k8s.io/v1";
 const GATEWAY_BETA: &str = "gateway.networking.k8s.io/v1beta1";
 const CORE: &str = "v1";
@@ -37,6 +39,8 @@ pub enum Kind {
     TlsRoute,
     #[strum(serialize = "BackendTLSPolicy")]
     BackendTlsPolicy,
+    RoutePolicy,
+    BackendPolicy,
 }
 
 /// The traffic that a kind of route carries.
@@ -54,6 +58,7 @@ enum Role {
     /// The kind adds domains or listeners to a fleet.
     Listeners,
     Route(RouteProtocol),
+    Policy,
     Supporting,
     /// An object of this kind matters only to the resources that need it.
     OnDemand,
@@ -89,6 +94,8 @@ impl Kind {
             Self::GrpcRoute => ("grpcroutes", GATEWAY, Role::Route(RouteProtocol::Grpc)),
             Self::TlsRoute => ("tlsroutes", GATEWAY, Role::Route(RouteProtocol::Tcp)),
             Self::BackendTlsPolicy => ("backendtlspolicies", GATEWAY, Role::Supporting),
+            Self::RoutePolicy => ("routepolicies", POLICY, Role::Policy),
+            Self::BackendPolicy => ("backendpolicies", POLICY, Role::Policy),
         };
         Row { plural, api_version, role }
     }
@@ -113,7 +120,12 @@ impl Kind {
 
     /// Tells whether fleetgate installs the kind's CRD.
     pub fn is_ours(self) -> bool {
-        self.api_version() == KUSK
+        [KUSK, POLICY].contains(&self.api_version())
+    }
+
+    /// Tells whether the kind is one of fleetgate's own policies.
+    pub fn is_policy(self) -> bool {
+        self.row().role == Role::Policy
     }
 
     /// Tells whether the kind belongs to Gateway API, so that its objects may be another controller's and its CRD may

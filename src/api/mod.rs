@@ -12,6 +12,7 @@ mod kind;
 mod object_ref;
 pub mod options;
 mod origin;
+pub mod policy;
 pub mod route;
 pub mod secret;
 pub mod status;
@@ -19,17 +20,16 @@ pub mod yaml;
 
 use std::{fmt, sync::Arc};
 
-use jiff::Timestamp;
-use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
-
-use crate::common::{Labels, Name};
-
 pub use decode::{FieldValidation, Lenient, Opaque, decode};
 pub use document::read_document;
 pub use finding::{FieldPath, Findings, Reason, Refusal};
-pub use kind::{GATEWAY_GROUP, GROUP, Kind, RouteProtocol};
+use jiff::Timestamp;
+use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
+pub use kind::{GATEWAY_GROUP, GROUP, Kind, POLICY_GROUP, RouteProtocol};
 pub use object_ref::ObjectRef;
 pub use origin::{LineKey, Lines, Location, Origin};
+
+use crate::common::{Labels, Name};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -66,6 +66,8 @@ impl Rank {
 pub struct Object {
     pub rank: Rank,
     pub labels: Labels,
+    /// This is the value of the annotation [`policy::REQUIRES_POLICY`].
+    pub required_policies: Option<Box<str>>,
     /// The content is the manifest as JSON text, without `apiVersion`, `kind`, `metadata` and `status`. Sources keep
     /// their objects in memory, and text is far smaller than a [`Spec`].
     pub content: Box<str>,
@@ -122,4 +124,6 @@ pub enum Spec {
     HttpRoute(gateway::RouteSpec<gateway::HttpRouteRulesMatches>),
     GrpcRoute(gateway::RouteSpec<gateway::GrpcRouteRulesMatches>),
     TlsRoute(gateway::RouteSpec<Opaque>),
+    RoutePolicy(Box<policy::RoutePolicySpec>),
+    BackendPolicy(Box<policy::backend::BackendPolicySpec>),
 }

@@ -102,7 +102,7 @@ pub struct ServiceWithDefaults {
     /// `port` is a `port` of the Service, not a `targetPort`, from 1 to 65535. The default is 80.
     #[serde(default)]
     port: i64,
-    /// `weight` is this backend's share of the requests, from 1 to 100. Each entry of `upstreams` needs one, and in
+    /// `weight` is this backend's share of the requests, from 0 to 100. Each entry of `upstreams` needs one, and in
     /// `upstream` it has no effect.
     weight: Option<u32>,
 }

@@ -43,6 +43,9 @@ pub struct StaticRouteSpec {
     /// `upstream` forwards every path and every method to one backend, and allows WebSockets. It has exactly one of
     /// `service` and `host`. `paths` and `upstream` exclude each other.
     pub upstream: Lenient<Upstream>,
+    /// `upstreams` takes the place of `upstream` to split the requests among 1 to 100 backends. Each needs a `weight` in
+    /// its `service` or `host`.
+    pub upstreams: Lenient<Vec<Upstream>>,
 }
 
 pub type Operations = BTreeMap<String, Lenient<Box<Operation>>>;
@@ -61,11 +64,17 @@ pub struct Operation {
     pub auth: Option<Box<Auth>>,
 }
 
-/// These fields configure how an operation forwards its requests.
+/// These fields configure how an operation forwards its requests. They need exactly one of `upstream` and `upstreams`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.upstream) != has(self.upstreams)", "message": "give exactly one of `upstream` and `upstreams`"},
+]))]
 pub struct Route {
     /// `upstream` is the backend that receives the request. It has exactly one of `service` and `host`.
-    pub upstream: Upstream,
+    pub upstream: Option<Upstream>,
+    /// `upstreams` takes the place of `upstream` to split the requests among 1 to 100 backends. Each needs a `weight` in
+    /// its `service` or `host`.
+    pub upstreams: Option<Vec<Upstream>>,
     /// `cors` lets browsers call this operation from other origins. Envoy then answers preflight requests itself.
     pub cors: Option<Cors>,
     /// `qos` sets the operation's retries and timeouts.
@@ -140,7 +149,8 @@ pub struct ServiceUpstream {
     /// `port` is a `port` of the Service, not a `targetPort`, from 1 to 65535.
     #[schemars(range(min = 1, max = 65535))]
     pub port: i64,
-    /// `weight` has no effect here, because a single upstream gets every request.
+    /// `weight` is this backend's share of the requests, from 0 to 100. Each entry of `upstreams` needs one, and anywhere
+    /// else it has no effect.
     pub weight: Option<u32>,
 }
 
@@ -152,7 +162,7 @@ pub struct HostUpstream {
     /// `port` is the TCP port to connect to, from 1 to 65535.
     #[schemars(range(min = 1, max = 65535))]
     pub port: i64,
-    /// `weight` is this backend's share of the requests, from 1 to 100. Each entry of an API's `upstreams` needs one,
+    /// `weight` is this backend's share of the requests, from 0 to 100. Each entry of `upstreams` needs one,
     /// and anywhere else it has no effect.
     pub weight: Option<u32>,
 }

@@ -96,3 +96,24 @@ impl Address {
         }
     }
 }
+
+/// The status reports whether the policy applies, in the form that Gateway API gives its policies. fleetgate writes it.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "the status is written as JSON, and this type gives the CRD its schema")]
+pub struct PolicyStatus {
+    /// `ancestors` has an entry for each target, up to 16. Those with a fault come first.
+    pub ancestors: Option<Vec<PolicyAncestorStatus>>,
+}
+
+/// Each entry reports on one target of the policy.
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+#[expect(dead_code, reason = "the status is written as JSON, and this type gives the CRD its schema")]
+pub struct PolicyAncestorStatus {
+    /// `ancestorRef` names the target by `group`, `kind`, `namespace`, `name` and `sectionName`.
+    pub ancestor_ref: std::collections::BTreeMap<String, String>,
+    /// `controllerName` is the name of fleetgate's controller.
+    pub controller_name: String,
+    /// `conditions` holds the Kubernetes conditions `Accepted` and `ResolvedRefs`, and `Warning` if there is one.
+    pub conditions: Vec<Condition>,
+}

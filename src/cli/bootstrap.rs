@@ -72,6 +72,9 @@ pub struct Args {
     /// How Envoy authenticates to fleetgate [default: mtls, if the fleet allows it]
     #[arg(long, env = "FLEETGATE_AUTHENTICATION", value_name = "METHOD", value_enum, requires = "out")]
     authentication: Option<Authentication>,
+    /// Have the `fleetgate sidecar` on this Unix socket validate requests and check credentials, in place of fleetgate
+    #[arg(long, env = "FLEETGATE_SIDECAR", value_name = "SOCKET")]
+    sidecar: Option<String>,
     /// With --kube, the namespace of fleetgate's keys [default: the kubeconfig's, then fleetgate-system]
     #[arg(long, env = "FLEETGATE_NAMESPACE", value_parser = namespace)]
     namespace: Option<String>,
@@ -106,7 +109,11 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     };
     let admin = admin_port.map_or(Admin::Off, Admin::OnLoopback);
     let server = args.xds.clone().or(fleet_server).unwrap_or(default_server);
-    let mut bootstrap = Bootstrap { identity, ..Bootstrap::new(args.fleet.clone(), server, admin) };
+    let mut bootstrap = Bootstrap {
+        identity,
+        validator_socket: args.sidecar.clone(),
+        ..Bootstrap::new(args.fleet.clone(), server, admin)
+    };
     if let Some(fleet) = &fleet {
         bootstrap = bootstrap.with_settings(&fleet.settings);
         let at = FieldPath::from("spec.tunnel");
@@ -124,6 +131,11 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let is_local = bootstrap.server.host.unbracketed().parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
     if bootstrap.identity.is_none() && !is_local && args.authentication.is_none() {
         warn!("this bootstrap connects in plaintext; for TLS and an identity, pass --out and the manifests or --kube");
+    }
+    if bootstrap.identity.is_none() && args.sidecar.is_some() && args.authentication.is_none() {
+        warn!(
+            "a sidecar can check credentials only for an Envoy that gets keys; pass --out and the manifests or --kube"
+        );
     }
     let text = ConfigFormat::Yaml.write(&bootstrap.to_json())?;
     let Some(directory) = &args.out else { return output::print(&text).map(|()| Outcome::Fine) };

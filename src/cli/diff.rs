@@ -83,6 +83,7 @@ fn summary(diff: &Diff) -> String {
     let requests = || diff.fleets.iter().flat_map(|fleet| &fleet.requests);
     let count = |change| requests().filter(|it| it.change == change).count();
     let without_auth = requests().filter(|it| !it.removed_auth.is_empty()).count();
+    let loosened = requests().filter(|it| !it.loosened_guards.is_empty()).count();
     let refused =
         diff.resources.iter().filter(|it| matches!(it.change, ChangeKind::Ambiguous | ChangeKind::Refused)).count();
     let parts = [
@@ -93,6 +94,7 @@ fn summary(diff: &Diff) -> String {
             count(Change::Changed)
         )),
         (without_auth > 0).then(|| format!("AUTH IS REMOVED from {without_auth} of them.")),
+        (loosened > 0).then(|| format!("A GUARD IS REMOVED OR LOOSENED on {loosened} of them.")),
         (refused > 0).then(|| format!("{} newly refused.", counted(refused, "resource"))),
         Some(
             if diff.fleets.iter().all(|it| it.drains.is_empty()) {
@@ -146,8 +148,8 @@ fn lines(diff: &Diff) -> Vec<String> {
                 Change::Changed => "",
             }
         ));
-        let (without_auth, others): (Vec<_>, Vec<_>) = requests.iter().partition(|it| !it.removed_auth.is_empty());
-        lines.extend(without_auth.into_iter().flat_map(request));
+        let (less_guarded, others): (Vec<_>, Vec<_>) = requests.iter().partition(|it| it.is_less_guarded());
+        lines.extend(less_guarded.into_iter().flat_map(request));
         lines.extend(drains.iter().map(|it| format!("! port {} drains {}: {}", it.port, it.connections, it.cause)));
         lines.extend(settings.iter().map(|it| format!("~ {it}")));
         lines.extend(others.into_iter().flat_map(request).chain([String::new()]));
@@ -200,8 +202,13 @@ fn request(it: &RequestChange) -> Vec<String> {
         let headers = it.example.headers.iter().map(|header| format!(", with {header}"));
         lines.insert(1, format!("    only some requests, such as {}{}", it.example.url, headers.collect::<String>()));
     }
-    if !it.removed_auth.is_empty() {
-        lines[0] = format!("! AUTH REMOVED ({}): {requests}", it.removed_auth.join(", "));
+    if it.is_less_guarded() {
+        let losses = [("AUTH REMOVED", &it.removed_auth), ("GUARD REMOVED OR LOOSENED", &it.loosened_guards)];
+        let losses = losses
+            .into_iter()
+            .filter(|(_, kinds)| !kinds.is_empty())
+            .map(|(what, kinds)| format!("{what} ({})", kinds.join(", ")));
+        lines[0] = format!("! {}: {requests}", losses.collect::<Vec<_>>().join(", "));
     }
     lines
 }
@@ -211,6 +218,9 @@ fn effect(it: &Effect, other: Option<&Effect>) -> String {
     let owner = it.resource.as_ref().map(|resource| format!("{resource}: ")).unwrap_or_default();
     let policy = |policy: &Policy| match other.map(|other| &other.policies) {
         Some(theirs) if theirs.contains(policy) => policy.kind.clone(),
+        Some(theirs) if theirs.iter().any(|it| Policy { source: policy.source.clone(), ..it.clone() } == *policy) => {
+            format!("{} (from {})", policy.kind, if policy.source.is_empty() { "the route" } else { &policy.source })
+        }
         Some(theirs) if theirs.iter().any(|it| (&it.kind, &it.summary) == (&policy.kind, &policy.summary)) => {
             format!("{} (details {})", policy.kind, policy.digest)
         }

@@ -30,6 +30,9 @@ pub struct Args {
     /// A header of the request; repeat the flag for several
     #[arg(short = 'H', long = "header", value_name = "NAME: VALUE")]
     headers: Vec<String>,
+    /// The client's address, to check it against IP filters
+    #[arg(long, value_name = "ADDRESS")]
+    client_ip: Option<std::net::IpAddr>,
     /// The output format
     #[arg(short, long, env = "FLEETGATE_OUTPUT", value_enum, default_value_t = ReportFormat::Text)]
     output: ReportFormat,
@@ -48,7 +51,13 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         )),
     };
     let fleet = args.fleet.as_ref().map(ToString::to_string).unwrap_or_default();
-    let request = ExplainRequest { fleet, method, url, headers: args.headers };
+    let request = ExplainRequest {
+        fleet,
+        method,
+        url,
+        headers: args.headers,
+        client_ip: args.client_ip.map(|it| it.to_string()).unwrap_or_default(),
+    };
     let explained = if paths.is_empty() {
         let answer = args.live.ask(async |mut client: Client| client.explain(request.clone()).await).await;
         match answer.map_err(anyhow::Error::downcast::<tonic::Status>) {
@@ -94,7 +103,10 @@ pub fn text(it: &Explanation) -> String {
         (!it.path.is_empty() && it.rule.as_ref().is_none_or(|rule| rule.path.is_some()))
             .then(|| ("Path", it.path.clone())),
     );
-    rows.extend(it.policies.iter().map(|policy| ("Policy", format!("{}: {}", policy.kind, policy.summary))));
+    for policy in &it.policies {
+        let source = if policy.source.is_empty() { String::new() } else { format!(" (from {})", policy.source) };
+        rows.push(("Policy", format!("{}: {}{source}", policy.kind, policy.summary)));
+    }
     for (upstream, path) in it.upstreams.iter().filter_map(|it| Some((it.upstream.as_ref()?, &it.path))) {
         let host = if upstream.host.is_empty() { String::new() } else { format!(", with Host {}", upstream.host) };
         let is_reached = !path.is_empty() && !upstream.address.is_empty();

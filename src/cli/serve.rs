@@ -1,6 +1,6 @@
 //! `fleetgate serve` serves xDS from a directory or from a cluster.
 
-use std::{future::ready, path::PathBuf, sync::Arc, time::Duration};
+use std::{future::ready, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
@@ -15,7 +15,10 @@ use super::{
     state::StateArgs,
 };
 use crate::{
-    control::{Control, Follower},
+    control::{
+        Control, Follower,
+        discovery::{StoredDocuments, follow_providers},
+    },
     engine::Options,
     files::Watcher,
     identity::{IdentityStore, Tls, state},
@@ -35,6 +38,12 @@ pub struct Args {
     // The default is below the 60 s of `status --wait`, so that a deploy can wait for the deletion of a fleet.
     #[arg(long, env = "FLEETGATE_GRACE_SECONDS", value_name = "N", default_value_t = 45, value_parser = 0..=30 * 86_400)]
     grace_seconds: i64,
+    /// Configure Envoy's rate limit service from this address, over plaintext xDS [default: off]
+    #[arg(long, env = "FLEETGATE_RATE_LIMIT_XDS_ADDR", value_name = "ADDRESS")]
+    rate_limit_xds_addr: Option<SocketAddr>,
+    /// Let fleetgate read the discovery document of an `oidc` issuer that has a private or a loopback address
+    #[arg(long, env = "FLEETGATE_ALLOW_PRIVATE_ISSUERS", value_parser = BoolishValueParser::new())]
+    allow_private_issuers: bool,
     #[command(flatten)]
     sockets: SocketArgs,
     #[command(flatten)]
@@ -45,8 +54,10 @@ pub struct Args {
     cluster: cluster::Args,
 }
 
-pub async fn run(Args { dir, kube, grace_seconds, sockets, engine, state, cluster }: Args) -> anyhow::Result<Outcome> {
-    let server = if let Some(directory) = dir {
+pub async fn run(args: Args) -> anyhow::Result<Outcome> {
+    let Args { dir, kube, grace_seconds, rate_limit_xds_addr, allow_private_issuers, sockets, engine, state, cluster } =
+        args;
+    let (mut server, control) = if let Some(directory) = dir {
         let identities = sockets.identities(Tls::IfPossible)?;
         let control =
             Arc::new(Control::new(Options { root_key: state.root_key(), ..engine.options() }, identities, None));
@@ -62,8 +73,18 @@ pub async fn run(Args { dir, kube, grace_seconds, sockets, engine, state, cluste
             });
         }
         let store = state_dir.map(|state_dir| IdentityStore::open(state_dir, &directory)).unwrap_or_default();
-        follow_directory(&mut server, control, directory, store, Duration::from_secs(grace_seconds.unsigned_abs()));
+        let stored = StoredDocuments::open(state.directory().ok(), &directory);
+        control.restore_documents(stored.read());
         server
+            .spawn_until_shutdown(follow_providers(control.clone(), allow_private_issuers, move |it| stored.write(it)));
+        follow_directory(
+            &mut server,
+            control.clone(),
+            directory,
+            store,
+            Duration::from_secs(grace_seconds.unsigned_abs()),
+        );
+        (server, control)
     } else if kube {
         let identities = sockets.identities(Tls::Off)?;
         let health = Arc::new(kube::Health::new(cluster.webhook_addr.is_some()));
@@ -72,11 +93,16 @@ pub async fn run(Args { dir, kube, grace_seconds, sockets, engine, state, cluste
         let options = Options { external_names, ..cluster.engine_options(engine.options()) };
         let control = Arc::new(Control::new(options, identities, Some(health.clone())));
         let mut server = sockets.start(&control).await?;
-        kube::start(&mut server, control, health, cluster).await?;
-        server
+        // In a cluster, the leader stores the documents.
+        server.spawn_until_shutdown(follow_providers(control.clone(), allow_private_issuers, |_| {}));
+        kube::start(&mut server, control.clone(), health, cluster).await?;
+        (server, control)
     } else {
         bail!(UsageError("there is nothing to serve; pass --dir or --kube".to_owned()));
     };
+    if let Some(address) = rate_limit_xds_addr {
+        server.serve_rate_limit_xds(address, control).await?;
+    }
     server.run().await.map(|()| Outcome::Fine)
 }
 

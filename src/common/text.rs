@@ -49,6 +49,11 @@ pub fn closest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> O
         .map(|(_, word)| word)
 }
 
+/// Returns the known name that differs least from `written`, however much that is.
+pub fn nearest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    known.into_iter().min_by_key(|name| strsim::osa_distance(written, name))
+}
+
 /// Formats a list as `` `a`, `b` or `c` ``. A long list is truncated, and ends with the number of items left out.
 pub fn listed<T: ToString>(items: impl IntoIterator<Item = T>, conjunction: &str) -> String {
     const MAX_ITEMS: usize = 24;

@@ -1,23 +1,20 @@
 //! Compiles one resource to the types of the IR, and reports everything that is wrong in it. No other resource is
 //! consulted. Gateway API's kinds are in `gateway`, Kusk's route kinds in `kusk`, and `EnvoyFleet` in `fleet`.
 
+mod credentials;
 mod custom_domain;
 mod fields;
 pub mod fleet;
 pub mod gateway;
 mod kusk;
 mod platform;
+pub mod policy;
 mod route;
 mod secret;
 mod secret_refs;
 mod service;
 mod shadow;
 mod supporting;
-
-use crate::{
-    api::{Object, Spec, secret as written},
-    common::Labels,
-};
 
 pub use self::{
     custom_domain::{CustomDomain, Dedicated},
@@ -28,17 +25,22 @@ pub use self::{
         workload::DEDICATED_LABEL,
     },
     platform::Platform,
-    route::{FleetChoice, ParentRef, Route, RulesByHost, field_of},
+    route::{FleetChoice, ParentRef, PolicyRef, Route, RulesByHost, field_of},
     secret::{ReferenceGrant, Secret},
     secret_refs::{keys_named_by, secrets_used_by},
     service::{AppProtocol, EndpointSlice, Service, ServicePort},
     supporting::Supporting,
+};
+use crate::{
+    api::{Object, Spec, secret as written},
+    common::Labels,
 };
 
 pub enum Compiled {
     Fleet(Box<Fleet>),
     CustomDomain(CustomDomain),
     Route(Route),
+    Policy(Box<policy::Policy>),
     Namespace(Supporting<Labels>),
     Service(Supporting<Service>),
     EndpointSlice(Supporting<EndpointSlice>),
@@ -62,6 +64,8 @@ pub fn compile(object: &Object, platform: Platform) -> Compiled {
         Spec::StaticRoute(spec) => {
             Compiled::Route(with_duplicates(kusk::static_route::compile(object, spec), object, platform))
         }
+        Spec::RoutePolicy(spec) => policy_with_duplicates(policy::route_policy(object, spec), object, platform),
+        Spec::BackendPolicy(spec) => policy_with_duplicates(policy::backend_policy(object, spec), object, platform),
         Spec::Secret(secret) => Compiled::Secret(Secret::new(object, secret)),
         Spec::ConfigMap(written) => {
             let plain = written::Secret { string_data: written.data.clone(), data: Default::default() };
@@ -102,4 +106,13 @@ fn with_duplicates(mut route: Route, object: &Object, platform: Platform) -> Rou
         }
     }
     route
+}
+
+fn policy_with_duplicates(mut policy: policy::Policy, object: &Object, platform: Platform) -> Compiled {
+    for duplicate in &object.duplicates {
+        if let Compiled::Policy(duplicate) = compile(duplicate, platform) {
+            policy.close_with(*duplicate);
+        }
+    }
+    Compiled::Policy(policy.into())
 }

@@ -7,8 +7,14 @@ use std::{
 
 use super::{fields::reference, shadow};
 use crate::{
-    api::{FieldPath, Findings, Key, Lenient, Lines, Object, ObjectRef, Rank, gateway::HttpRouteParentRefs},
-    common::{FleetId, Labels, text::quoted},
+    api::{
+        FieldPath, Findings, Key, Kind, Lenient, Lines, Object, ObjectRef, Rank, gateway::HttpRouteParentRefs,
+        policy::REQUIRES_POLICY,
+    },
+    common::{
+        FleetId, Labels, Name,
+        text::{printable, quoted},
+    },
     ir::{Action, Host, PathRules, Position, Rule, Source},
 };
 
@@ -58,10 +64,23 @@ impl RulesByHost {
         self.paths().next().is_none()
     }
 
+    /// Returns a copy in which each host also has these rules.
+    pub fn with_rules(&self, more: &[Rule]) -> Self {
+        let extended =
+            |paths: &[PathRules]| by_path(paths.iter().flat_map(|it| it.iter()).chain(more).cloned().collect());
+        Self(self.0.iter().map(|(host, paths)| (host.clone(), extended(paths))).collect())
+    }
+
     /// Returns a copy in which each rule is replaced by the result of `change`.
-    pub fn map(&self, change: impl Fn(&Rule) -> Rule) -> Self {
-        let changed = |rules: &PathRules| -> PathRules { rules.iter().map(&change).collect() };
-        Self(self.0.iter().map(|(host, paths)| (host.clone(), paths.iter().map(changed).collect())).collect())
+    pub fn map(&self, mut change: impl FnMut(&Rule) -> Rule) -> Self {
+        let mut hosts: Vec<(Host, Arc<[PathRules]>)> = Vec::with_capacity(self.0.len());
+        for (index, (host, paths)) in self.0.iter().enumerate() {
+            // The hosts of a route usually share their rules, and go on sharing them.
+            let shared = hosts.last().filter(|_| Arc::ptr_eq(paths, &self.0[index - 1].1)).map(|(_, it)| it.clone());
+            let changed = || paths.iter().map(|rules| rules.iter().map(&mut change).collect()).collect();
+            hosts.push((host.clone(), shared.unwrap_or_else(changed)));
+        }
+        Self(hosts.into())
     }
 
     fn closed_union(&self, other: &Self) -> Self {
@@ -118,6 +137,16 @@ pub(super) fn hosts(written: &Lenient<Vec<Lenient<String>>>, at: FieldPath, find
     }
 }
 
+/// A route's reference to a RoutePolicy, without which its rules answer 500.
+#[derive(Clone, Debug)]
+pub struct PolicyRef {
+    pub policy: Key,
+    /// An `ExtensionRef` filter attaches the policy to the rule of this index. The annotation attaches nothing, and only
+    /// demands that the policy applies.
+    pub rule: Option<usize>,
+    pub at: FieldPath,
+}
+
 #[derive(Clone, Debug)]
 pub struct Route {
     pub rank: Rank,
@@ -126,6 +155,7 @@ pub struct Route {
     pub by_host: RulesByHost,
     /// The route asks for auth that cannot be built, so not even its last accepted form may serve.
     pub lacks_auth: bool,
+    pub policy_refs: Box<[PolicyRef]>,
     auth_digest: u64,
     /// This holds how often the key `auth` occurs in the text of the OpenAPI document, and whether the document is
     /// unreadable. If it is, the count is the only sign that an edit added auth.
@@ -142,6 +172,7 @@ pub(super) struct Draft {
     pub lacks_auth: bool,
     /// This is the wrapping sum of `kusk::auth::digest` over the route's `auth` blocks.
     pub auth_digest: u64,
+    pub policy_refs: Vec<PolicyRef>,
 }
 
 impl Route {
@@ -180,6 +211,7 @@ impl Route {
             fleet: draft.fleet,
             by_host: RulesByHost::new(draft.hosts, draft.rules),
             lacks_auth: draft.lacks_auth,
+            policy_refs: draft.policy_refs.into_iter().chain(required_policies(object)).collect(),
             auth_digest: draft.auth_digest,
             auth_mentions: (0, false),
             findings,
@@ -212,6 +244,11 @@ impl Route {
     }
 
     pub fn asks_for_other_auth_than(&self, older: &Self) -> bool {
+        let is_new =
+            |it: &PolicyRef| !older.policy_refs.iter().any(|old| (&old.policy, old.rule) == (&it.policy, it.rule));
+        if self.policy_refs.iter().any(is_new) {
+            return true;
+        }
         match self.auth_mentions {
             (count, true) => count > older.auth_mentions.0,
             _ => self.auth_digest != 0 && self.auth_digest != older.auth_digest,
@@ -223,6 +260,20 @@ impl Route {
         let Position::Operation { key, .. } = &rule.source.position else { return None };
         self.document_lines.of(&FieldPath::from("paths").key(key).key(&rule.method.as_str().to_lowercase()))
     }
+}
+
+/// Reads the annotation `fleetgate.dev/requires-policy`, which lists `NAME` or `NAMESPACE/NAME` with commas between.
+fn required_policies(object: &Object) -> impl Iterator<Item = PolicyRef> {
+    const MAX_REQUIRED: usize = 64;
+    let names = object.required_policies.iter().flat_map(|list| list.splitn(MAX_REQUIRED, ',')).map(str::trim);
+    names.map(|name| {
+        let (namespace, name) = name.split_once('/').unwrap_or((&object.key().name.namespace, name));
+        PolicyRef {
+            policy: Key { kind: Kind::RoutePolicy, name: Name::new(&printable(namespace, 63), &printable(name, 253)) },
+            rule: None,
+            at: FieldPath::from("metadata.annotations").key(REQUIRES_POLICY),
+        }
+    })
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,6 +1,6 @@
 //! The parts of a Service and of its EndpointSlices that fleetgate uses.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use k8s_openapi::api::{core::v1 as core, discovery::v1 as discovery};
 
@@ -51,6 +51,10 @@ pub struct ServicePort {
     pub protocol: AppProtocol,
     /// If the Service belongs to the fleet of the same name, this is the Envoy listener port behind this port.
     pub listener: Option<Port>,
+    /// The Service has `sessionAffinity: ClientIP`.
+    pub has_client_affinity: bool,
+    /// The Service's `trafficDistribution` asks for endpoints near the client.
+    pub prefers_local_zone: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,6 +64,7 @@ pub struct EndpointSlice {
     pub ready: Vec<IpAddr>,
     /// These endpoints are terminating, but can still serve requests.
     pub draining: Vec<IpAddr>,
+    pub zones: Box<[(IpAddr, Arc<str>)]>,
 }
 
 fn is_tcp(protocol: &Option<String>) -> bool {
@@ -74,6 +79,9 @@ pub fn service(object: &Object, service: &core::Service, findings: &mut Findings
     }
     let belongs_to_fleet =
         object.labels.get(FLEET_LABEL).is_some_and(|id| *id == FleetId(object.key().name.clone()).to_string());
+    let has_client_affinity = spec.session_affinity.as_deref() == Some("ClientIP");
+    let prefers_local_zone =
+        matches!(spec.traffic_distribution.as_deref(), Some("PreferClose" | "PreferSameZone" | "PreferSameNode"));
     let mut ports = BTreeMap::new();
     for (index, port) in spec.ports.iter().flatten().enumerate().filter(|(_, port)| is_tcp(&port.protocol)) {
         let at = FieldPath::from("spec.ports").index(index);
@@ -81,7 +89,13 @@ pub fn service(object: &Object, service: &core::Service, findings: &mut Findings
         let name = port.name.as_deref().unwrap_or_default();
         let protocol = AppProtocol::new(port.app_protocol.as_deref());
         let listener = listener_behind(port).filter(|_| belongs_to_fleet);
-        if ports.insert(name, ServicePort { number, name: name.into(), protocol, listener }).is_some() {
+        if ports
+            .insert(
+                name,
+                ServicePort { number, name: name.into(), protocol, listener, has_client_affinity, prefers_local_zone },
+            )
+            .is_some()
+        {
             findings.invalid::<()>(
                 at.key("name"),
                 "another port has the same name, so EndpointSlices cannot tell the two apart; give each its own name",
@@ -104,7 +118,9 @@ pub fn slice(object: &Object, slice: &discovery::EndpointSlice, findings: &mut F
         return None;
     }
     let service = Name::new(&object.key().name.namespace, service);
-    let mut compiled = EndpointSlice { service, ports: Vec::new(), ready: Vec::new(), draining: Vec::new() };
+    let mut compiled =
+        EndpointSlice { service, ports: Vec::new(), ready: Vec::new(), draining: Vec::new(), zones: Box::default() };
+    let (mut zones, mut zone_names) = (Vec::new(), BTreeMap::new());
     for (index, port) in slice.ports.iter().flatten().enumerate().filter(|(_, port)| is_tcp(&port.protocol)) {
         let at = FieldPath::from("ports").index(index).key("port");
         let number = port.port.and_then(|number| findings.check(at, Port::new(number)));
@@ -121,6 +137,9 @@ pub fn slice(object: &Object, slice: &discovery::EndpointSlice, findings: &mut F
             findings.invalid::<()>(at(), format!("{} is not an IP address; write one, without a port", quoted(first)));
             continue;
         };
+        if let Some(zone) = endpoint.zone.as_deref().filter(|it| !it.is_empty()) {
+            zones.push((address.to_canonical(), Arc::clone(zone_names.entry(zone).or_insert_with(|| zone.into()))));
+        }
         let conditions = endpoint.conditions.clone().unwrap_or_default();
         let terminating = conditions.terminating == Some(true);
         if conditions.ready.unwrap_or(!terminating) {
@@ -129,6 +148,7 @@ pub fn slice(object: &Object, slice: &discovery::EndpointSlice, findings: &mut F
             compiled.draining.push(address.to_canonical());
         }
     }
+    compiled.zones = zones.into();
     compiled.ports.shrink_to_fit();
     compiled.ready.shrink_to_fit();
     Some(compiled)

@@ -222,7 +222,7 @@ impl<'a> Follower<'a> {
         if is_stale {
             control.prepare(|engine| engine.set_missing_fleets(missing));
         }
-        if is_stale || update.files_read > 0 || !update.events.is_empty() {
+        if is_stale || control.engine().is_stale() || update.files_read > 0 || !update.events.is_empty() {
             control.apply(update.events, |engine| {
                 self.definitions = engine.fleet_definitions();
                 self.record_defined_fleets(Timestamp::now());

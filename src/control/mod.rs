@@ -1,29 +1,29 @@
 //! Runs the control plane: applies events to the engine, renders the fleets that changed, and publishes their snapshots
 //! to the xDS streams.
 
+pub mod discovery;
 mod missing_fleet;
 
 mod follow;
 
-pub use self::{
-    follow::{Follower, POLL_PERIOD},
-    missing_fleet::MissingFleet,
-};
-
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     mem,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Notify, oneshot, watch};
 use tracing::{error, info, warn};
 
+pub use self::{
+    follow::{Follower, POLL_PERIOD},
+    missing_fleet::MissingFleet,
+};
 use crate::{
     api::{Event, Kind},
     common::{FleetId, metrics::Scrape},
@@ -60,6 +60,8 @@ pub struct Control {
     pub identities: Arc<Identities>,
     pub cache: Arc<SnapshotCache>,
     pub registry: Arc<Registry>,
+    /// This tells a source that does not poll to apply a batch, even if it has no event.
+    pub engine_is_stale: Notify,
     unreadable_files: Mutex<Vec<FileError>>,
     missing_fleets: Mutex<Vec<MissingFleet>>,
     files_read: AtomicU64,
@@ -80,6 +82,7 @@ impl Control {
             identities: Arc::new(identities),
             cache: Arc::default(),
             registry: Arc::default(),
+            engine_is_stale: Notify::new(),
             unreadable_files: Mutex::default(),
             missing_fleets: Mutex::default(),
             files_read: AtomicU64::default(),
@@ -99,6 +102,11 @@ impl Control {
 
     pub fn source(&self) -> Option<&dyn Source> {
         self.source.as_deref()
+    }
+
+    /// Returns the rates of the limits that a rate limit service counts, on any fleet.
+    pub fn fleet_rates(&self) -> BTreeSet<(u32, Duration)> {
+        self.engine().fleets().flat_map(|view| view.ir.fleet_rates.iter().copied()).collect()
     }
 
     /// Waits until the first load is complete.

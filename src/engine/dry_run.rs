@@ -28,7 +28,7 @@ impl Engine {
     /// Returns the verdict that `object` would get. Existing resources take precedence however old the object is,
     /// because an edit must not take a match, or the role of default fleet, from the resource that has it now.
     ///
-    /// `secrets` are the Secrets that the object names. The engine itself has only the Secrets that are in use.
+    /// `secrets` are the Secrets and ConfigMaps that the object names. The engine itself has only those that are in use.
     pub fn dry_run(&self, object: &Object, secrets: &[Object]) -> DryRun {
         let secrets = &self.secrets_with(secrets);
         let (fleet, findings, by_host) = match self.options.compile(object) {
@@ -47,6 +47,7 @@ impl Engine {
                 }
                 (Some(id), findings, RulesByHost::default())
             }
+            Compiled::Policy(policy) => (None, self.dry_run_policy(&policy, secrets), RulesByHost::default()),
             Compiled::CustomDomain(domain) => self.dry_run_domain(Arc::new(domain), secrets),
             _ => (None, object.findings.clone(), RulesByHost::default()),
         };
@@ -57,8 +58,10 @@ impl Engine {
         let mut secrets = self.secrets.clone();
         secrets.root_key = RootKey::NotServing;
         for object in named {
-            if let Compiled::Secret(secret) = self.options.compile(object) {
-                secrets.set(&object.key().name, Some(secret));
+            match self.options.compile(object) {
+                Compiled::Secret(secret) => secrets.set(&object.key().name, Some(secret)),
+                Compiled::ConfigMap(content) => secrets.set_config_map(&object.key().name, Some(content)),
+                _ => {}
             }
         }
         secrets

@@ -13,6 +13,7 @@ use super::{
     ir_builder::{Configuration, IrBuilder},
     options::Options,
     placement::Placement,
+    policies::Policies,
     secrets::Secrets,
     services::Services,
 };
@@ -154,7 +155,12 @@ impl FleetStates {
     }
 
     /// Returns the new IR of each fleet that an edit has touched, or `None` for a fleet that is gone.
-    pub fn flush(&mut self, services: &mut Services, secrets: &Secrets) -> BTreeMap<FleetId, Option<Arc<ir::Fleet>>> {
+    pub fn flush(
+        &mut self,
+        services: &mut Services,
+        secrets: &Secrets,
+        policies: &Policies,
+    ) -> BTreeMap<FleetId, Option<Arc<ir::Fleet>>> {
         let mut changed = BTreeMap::new();
         for id in mem::take(&mut self.dirty) {
             let Some(state) = self.by_fleet.get_mut(&id) else { continue };
@@ -167,7 +173,7 @@ impl FleetStates {
                 };
                 state.builder.set_path(host, path, groups);
             }
-            let draft = state.builder.finish(&id, services, secrets);
+            let draft = state.builder.finish(&id, services, secrets, policies);
             if state.configuration.is_none() {
                 self.by_fleet.remove(&id);
                 changed.insert(id, None);

@@ -144,8 +144,14 @@ impl Fleets {
         let affects_routes = match (old, new) {
             (Some(old), Some(new)) if Arc::ptr_eq(&old, &new) => return None,
             (Some(old), Some(new)) => {
-                (&old.scope, old.host_ownership, old.is_managed, &old.settings.tunnel)
-                    != (&new.scope, new.host_ownership, new.is_managed, &new.settings.tunnel)
+                (&old.scope, old.host_ownership, old.is_managed, &old.settings.tunnel, &old.settings.rate_limit_service)
+                    != (
+                        &new.scope,
+                        new.host_ownership,
+                        new.is_managed,
+                        &new.settings.tunnel,
+                        &new.settings.rate_limit_service,
+                    )
             }
             _ => true,
         };

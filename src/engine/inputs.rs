@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{fleets::Fleets, options::Options, secrets::Secrets, services::Services};
+use super::{fleets::Fleets, options::Options, policies::Policies, secrets::Secrets, services::Services};
 use crate::common::Labels;
 
 /// Kubernetes puts this label on every namespace, and selectors rely on it.
@@ -13,6 +13,7 @@ pub struct Inputs<'a> {
     pub fleets: &'a Fleets,
     pub services: &'a Services,
     pub secrets: &'a Secrets,
+    pub policies: &'a Policies,
     pub namespaces: &'a HashMap<Arc<str>, Labels>,
     pub options: &'a Options,
 }

@@ -13,6 +13,7 @@ use super::{
     gateway::{GatewayHosts, ListenerProtocol, ListenerProtocols},
     listeners::listeners,
     placement::Placement,
+    policies::{Policies, cluster_settings},
     pre_routes::HostRequirements,
     secrets::Secrets,
     services::Services,
@@ -23,8 +24,8 @@ use crate::{
     api::fleet::HostOwnership,
     common::FleetId,
     ir::{
-        self, Backend, DownstreamTls, FleetSettings, Host, ListenAddress, PathMatch, RouteTable, Rule, RuleGroup,
-        SecretRef, TunnelEnd, Upstream, VirtualHost,
+        self, Backend, BackendSetting, DownstreamTls, FleetSettings, Guard, Host, ListenAddress, PathMatch, Rate,
+        RateLimitScope, RouteTable, Rule, RuleGroup, SecretRef, TunnelEnd, Upstream, VirtualHost,
     },
 };
 
@@ -50,6 +51,9 @@ pub struct IrBuilder {
     secrets_of_listeners: BTreeSet<SecretRef>,
     retry_windows: UseCounts<Duration>,
     rules_for_recent_envoy: UseCounts<()>,
+    rules_that_depend_on_envoy: UseCounts<()>,
+    local_rates: UseCounts<Rate>,
+    fleet_rates: UseCounts<(u32, Duration)>,
     stale_upstreams: BTreeSet<Upstream>,
     stale_secrets: BTreeSet<SecretRef>,
 }
@@ -125,7 +129,7 @@ impl IrBuilder {
         }
         // The new rules are counted first, so that the use count of a backend in both never drops to zero.
         for (groups, is_added) in [(&groups, true), (&older, false)] {
-            groups.iter().filter(|it| it.is_served()).for_each(|it| self.count_uses(&it.rules, is_added));
+            groups.iter().filter(|it| it.is_served()).for_each(|it| self.count_uses(it.rules.iter(), is_added));
         }
         let new_host = || {
             VirtualHost {
@@ -150,25 +154,48 @@ impl IrBuilder {
     pub fn set_attached(&mut self, placement: &Placement, is_added: bool) {
         if !placement.attachments.is_empty() {
             self.gateway.edit(placement, is_added);
-            placement.by_host.paths().for_each(|(_, rules)| self.count_uses(rules, is_added));
+            self.count_uses(placement.all_rules(), is_added);
         }
     }
 
-    fn count_uses(&mut self, rules: &[Rule], is_added: bool) {
+    fn count_uses<'a>(&mut self, rules: impl Iterator<Item = &'a Rule>, is_added: bool) {
         for rule in rules {
             self.retry_windows.count(&rule.needs_clusters_for(), is_added);
             if rule.needs_recent_envoy() {
                 self.rules_for_recent_envoy.count(&(), is_added);
             }
+            if rule.depends_on_envoy() {
+                self.rules_that_depend_on_envoy.count(&(), is_added);
+            }
+            rule.guards().iter().for_each(|guard| self.count_rate(guard, is_added));
             let own = rule.upstreams().filter(|it| it.site().is_none());
             self.stale_upstreams.extend(own.filter(|it| self.upstreams.count(it, is_added)).cloned());
             self.stale_secrets.extend(rule.secrets().filter(|it| self.secrets.count(it, is_added)).cloned());
         }
     }
 
+    fn count_rate(&mut self, guard: &Guard, is_added: bool) {
+        let Some(limit @ ir::RateLimit { rate, scope, .. }) = guard.rate_limit() else { return };
+        if *scope != RateLimitScope::Envoy && self.fleet_rates.count(&(rate.requests, rate.period), is_added) {
+            self.draft.fleet_rates = self.fleet_rates.values().copied().collect();
+        } else if limit.has_own_buckets() && self.local_rates.count(rate, is_added) {
+            if is_added {
+                self.draft.local_rates.insert(rate.clone())
+            } else {
+                self.draft.local_rates.remove(rate)
+            };
+        }
+    }
+
     /// Rebuilds the parts that are stale, and returns the whole IR.
-    pub fn finish(&mut self, fleet: &FleetId, services: &mut Services, secrets: &Secrets) -> &ir::Fleet {
-        self.resolve_clusters(fleet, services);
+    pub fn finish(
+        &mut self,
+        fleet: &FleetId,
+        services: &mut Services,
+        secrets: &Secrets,
+        policies: &Policies,
+    ) -> &ir::Fleet {
+        self.resolve_clusters(fleet, services, policies);
         self.resolve_secrets(fleet, secrets);
         if self.gateway.is_in_use() {
             self.gateway.finish(&mut self.draft);
@@ -176,24 +203,36 @@ impl IrBuilder {
             self.draft.route_tables = [(None, self.hosts.clone())].into();
         }
         self.draft.needs_recent_envoy = self.rules_for_recent_envoy.contains(&());
+        self.draft.depends_on_envoy = self.rules_that_depend_on_envoy.contains(&());
         self.draft.retry_window = self.retry_windows.values().next_back().copied().unwrap_or_default();
         &self.draft
     }
 
     /// Rebuilds the stale clusters. It removes before it adds, because an upstream whose CA certificates have changed
     /// keeps its cluster name.
-    fn resolve_clusters(&mut self, fleet: &FleetId, services: &mut Services) {
+    fn resolve_clusters(&mut self, fleet: &FleetId, services: &mut Services, policies: &Policies) {
         let (used, unused): (Vec<_>, _) =
             mem::take(&mut self.stale_upstreams).into_iter().partition(|it| self.upstreams.contains(it));
         for Upstream { backend, .. } in used.iter().chain(&unused) {
             services.set_in_use(backend, fleet, upstreams_of(&self.upstreams, backend).next().is_some());
         }
         for upstream in unused {
-            self.draft.clusters.remove(upstream.cluster_name().as_str());
+            let name = upstream.cluster_name();
+            self.draft.clusters.remove(name.as_str());
+            self.draft.zonal_clusters.remove(name.as_str());
         }
         for upstream in used {
             let discovery = services.discovery(&upstream.backend, self.draft.settings.ip_family);
-            self.draft.clusters.insert(upstream.cluster_name().into(), Arc::new(ir::Cluster { upstream, discovery }));
+            let (name, settings): (Arc<str>, _) =
+                (upstream.cluster_name().into(), cluster_settings(&upstream, policies, services));
+            let is_zonal = settings.iter().any(|it| *it.setting == BackendSetting::PrefersLocalZone(true));
+            let zones = if is_zonal { services.zones(&upstream.backend) } else { BTreeMap::new() };
+            if zones.is_empty() {
+                self.draft.zonal_clusters.remove(&name)
+            } else {
+                self.draft.zonal_clusters.insert(name.clone())
+            };
+            self.draft.clusters.insert(name, Arc::new(ir::Cluster { upstream, discovery, settings, zones }));
         }
     }
 
@@ -205,7 +244,10 @@ impl IrBuilder {
         }
         for reference in stale.into_iter().filter(|it| self.secrets.contains(it)) {
             if let Some(value) = secrets.value(&reference, fleet) {
-                self.draft.secrets.insert(reference.sds_name().into(), Arc::new(ir::Secret { reference, value }));
+                let sealed = secrets.sealed(&reference, &value);
+                self.draft
+                    .secrets
+                    .insert(reference.sds_name().into(), Arc::new(ir::Secret { reference, value, sealed }));
             }
         }
     }

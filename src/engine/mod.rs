@@ -16,6 +16,7 @@ mod listeners;
 mod options;
 mod placement;
 mod plan;
+mod policies;
 mod pre_routes;
 #[cfg(test)]
 mod properties;
@@ -39,17 +40,6 @@ use std::{
     sync::Arc,
 };
 
-use self::{
-    domains::Domains, fleet_state::FleetStates, fleets::Fleets, gateway::Gateways, inputs::Inputs,
-    placement::Dependency, plan::Planner, routes::Routes, secrets::Secrets, services::Services, verdict::Verdicts,
-};
-use crate::{
-    api::{Event, Key, Kind, Object},
-    common::{FleetId, Labels},
-    compile::{Compiled, EndpointSlice, ReferenceGrant, Secret, Supporting, gateway::GatewayClass},
-    ir,
-};
-
 pub use self::{
     assign::OperatorNamespaces,
     domains::Decision as DomainDecision,
@@ -58,9 +48,22 @@ pub use self::{
     gateway::{ListenerProtocol, ListenerState, Parent},
     options::{FeatureGates, Options, REVERSE_TUNNEL},
     placement::ParentVerdict,
+    policies::{Discoveries, WantedDiscovery},
     root_key::RootKey,
     verdict::Verdict,
     work::Work,
+};
+use self::{
+    domains::Domains, fleet_state::FleetStates, fleets::Fleets, gateway::Gateways, inputs::Inputs,
+    placement::Dependency, plan::Planner, policies::Policies, routes::Routes, secrets::Secrets, services::Services,
+    verdict::Verdicts,
+};
+pub use crate::compile::policy::Discovered;
+use crate::{
+    api::{Event, Key, Kind, Object},
+    common::{FleetId, Labels},
+    compile::{Compiled, EndpointSlice, ReferenceGrant, Secret, Supporting, gateway::GatewayClass},
+    ir,
 };
 
 /// The fleets and verdicts that a batch of events changed.
@@ -85,6 +88,7 @@ pub struct Engine {
     domains: Domains,
     decided_domains: Vec<DomainDecision>,
     routes: Routes,
+    policies: Policies,
     services: Services,
     secrets: Secrets,
     namespaces: HashMap<Arc<str>, Labels>,
@@ -103,6 +107,7 @@ impl Engine {
             domains: Domains::default(),
             decided_domains: Vec::new(),
             routes: Routes::default(),
+            policies: Policies::new(!matches!(options.root_key, RootKey::NotServing)),
             services: Services::new(options.platform),
             secrets: Secrets::new(&options),
             namespaces: HashMap::new(),
@@ -117,13 +122,15 @@ impl Engine {
     pub fn apply(&mut self, events: impl IntoIterator<Item = Event>) -> Changes {
         let mut touches_fleets = std::mem::take(&mut self.are_fleets_stale);
         let mut may_change_routes = touches_fleets;
+        let mut touched = BTreeSet::new();
         for event in events {
+            touched.extend((event.key().kind == Kind::Service).then(|| event.key().clone()));
             may_change_routes |= event.key().kind != Kind::EndpointSlice;
             touches_fleets |= match event.key().kind {
                 Kind::Namespace => !self.domains.is_empty() || !self.gateways.is_empty(),
                 Kind::Service => self.fleets.is_written(&FleetId(event.key().name.clone())),
                 Kind::EndpointSlice => false,
-                other => !other.is_route(),
+                other => !other.is_route() && !other.is_policy(),
             };
             match event {
                 Event::Put(object) => self.put(&object),
@@ -133,22 +140,45 @@ impl Engine {
         if touches_fleets {
             self.reconcile_fleets();
         }
-        let (fleets, services, secrets, namespaces, options) =
-            (&self.fleets, &self.services, &self.secrets, &self.namespaces, &self.options);
-        let planner =
-            Planner { inputs: Inputs { fleets, services, secrets, namespaces, options }, gateways: &self.gateways };
+        for key in self.policies.reconcile(&self.secrets) {
+            self.policy_changed(&key);
+            touched.insert(key);
+        }
+        let Self { fleets, services, secrets, policies, namespaces, options, gateways, .. } = self;
+        let planner = Planner { inputs: Inputs { fleets, services, secrets, policies, namespaces, options }, gateways };
         self.routes.reconcile(&planner, &mut self.states, &mut self.verdicts, &mut self.work);
         if may_change_routes {
-            self.record_policy_verdicts();
+            touched.append(&mut self.routes.take_touched());
+            self.record_backend_tls_verdicts();
+            self.record_policy_verdicts(&touched, touches_fleets);
         }
-        let fleets = self.states.flush(&mut self.services, &self.secrets);
+        let fleets = self.states.flush(&mut self.services, &self.secrets, &self.policies);
         let (verdicts, formerly_refused) = self.verdicts.take_changed();
         Changes { fleets, verdicts, formerly_refused, touches_fleets, parents: self.states.take_affected_parents() }
     }
 
     fn inputs(&self) -> Inputs<'_> {
-        let Self { fleets, services, secrets, namespaces, options, .. } = self;
-        Inputs { fleets, services, secrets, namespaces, options }
+        let Self { fleets, services, secrets, policies, namespaces, options, .. } = self;
+        Inputs { fleets, services, secrets, policies, namespaces, options }
+    }
+
+    /// Tells whether the engine has work to do even without an event.
+    pub fn is_stale(&self) -> bool {
+        self.are_fleets_stale
+    }
+
+    /// Queues the routes that a change of a policy affects. `key` is the policy itself, or one of its targets.
+    fn policy_changed(&mut self, key: &Key) {
+        match key.kind {
+            Kind::EnvoyFleet => {
+                self.routes.requeue(&Dependency::Fleet(FleetId(key.name.clone())));
+                self.routes.requeue(&Dependency::EveryFleet);
+            }
+            Kind::Gateway | Kind::ListenerSet => self.routes.requeue(&Dependency::Parent(key.clone())),
+            Kind::Service => self.service_changed(key),
+            kind if kind.is_policy() => self.routes.requeue(&Dependency::Policy(key.clone())),
+            _ => self.routes.requeue_route(key),
+        }
     }
 
     fn put(&mut self, object: &Object) {
@@ -161,6 +191,7 @@ impl Engine {
             Compiled::Fleet(fleet) => self.fleets.put(*fleet),
             Compiled::CustomDomain(domain) => self.domains.put(domain, self.options.retention()),
             Compiled::Route(route) => self.routes.put(route),
+            Compiled::Policy(policy) => self.policies.put(*policy),
             Compiled::Namespace(labels) => self.put_supporting(key, labels, Self::set_namespace),
             Compiled::Service(service) => self.put_supporting(key, service, |engine, key, service| {
                 engine.services.put_service(&key.name, service);
@@ -168,7 +199,7 @@ impl Engine {
             }),
             Compiled::EndpointSlice(slice) => self.put_supporting(key, slice, Self::set_slice),
             Compiled::Secret(secret) => self.set_secret(key, Some(secret)),
-            Compiled::ConfigMap(content) => self.secrets.set_config_map(&key.name, Some(content)),
+            Compiled::ConfigMap(content) => self.set_config_map(key, Some(content)),
             Compiled::GatewayClass(class) => self.put_supporting(key, class, Self::set_class),
             Compiled::Gateway(gateway) => {
                 self.gateways.put_gateway(object, gateway, self.options.retention());
@@ -198,7 +229,8 @@ impl Engine {
                 self.routes.requeue(&Dependency::Parent(key.clone()));
             }
             Kind::BackendTlsPolicy => self.gateways.policies.set(&key.name, None),
-            Kind::ConfigMap => self.secrets.set_config_map(&key.name, None),
+            Kind::RoutePolicy | Kind::BackendPolicy => self.policies.remove(key),
+            Kind::ConfigMap => self.set_config_map(key, None),
             Kind::Namespace => self.set_namespace(key, None),
             Kind::Service => {
                 self.services.remove_service(&key.name);
@@ -255,6 +287,11 @@ impl Engine {
         self.secrets.set(&key.name, secret);
         self.routes.requeue(&Dependency::Secret(key.name.clone()));
         self.states.refresh_secret(&key.name, &self.secrets);
+    }
+
+    fn set_config_map(&mut self, key: &Key, content: Option<Secret>) {
+        self.secrets.set_config_map(&key.name, content);
+        self.policies.config_map_changed(key);
     }
 
     fn set_grant(&mut self, key: &Key, grant: Option<ReferenceGrant>) {

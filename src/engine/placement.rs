@@ -8,7 +8,7 @@ use crate::{
     api::{Findings, Key, Rank, Refusal},
     common::{FleetId, Name},
     compile::{ParentRef, RulesByHost, gateway::ListenerKey},
-    ir::Host,
+    ir::{Host, Rule},
 };
 
 /// An input of a route's plan. The route is planned again when the input changes.
@@ -23,6 +23,8 @@ pub enum Dependency {
     Grants(Arc<str>),
     /// The route depends on this Gateway or ListenerSet.
     Parent(Key),
+    /// The route names this RoutePolicy.
+    Policy(Key),
 }
 
 /// The rules that a route contributes to one fleet.
@@ -33,9 +35,30 @@ pub struct Placement {
     pub by_host: RulesByHost,
     /// A route has attachments only if the fleet is a Gateway.
     pub attachments: Box<[Attachment]>,
+    /// On a listener with policies of its own, these rules take the place of `by_host`. Each entry starts with the listener's
+    /// Gateway or ListenerSet, and its name.
+    pub by_listener: Box<[(Key, Arc<str>, RulesByHost)]>,
 }
 
 impl Placement {
+    pub fn new(fleet: FleetId, rank: Rank, by_host: RulesByHost, attachments: Box<[Attachment]>) -> Self {
+        Self { fleet, rank, by_host, attachments, by_listener: Box::default() }
+    }
+
+    pub fn rules_on(&self, Attachment { parent, listener, .. }: &Attachment) -> &RulesByHost {
+        let own = self.by_listener.iter().find(|(key, name, _)| (key, name) == (parent, listener));
+        own.map_or(&self.by_host, |(.., rules)| rules)
+    }
+
+    /// Returns the rules in each form that they have on some listener.
+    pub fn all_rules(&self) -> impl Iterator<Item = &Rule> {
+        [&self.by_host].into_iter().chain(self.by_listener.iter().map(|(.., rules)| rules)).flat_map(RulesByHost::rules)
+    }
+
+    pub fn close(&mut self) {
+        (self.by_host, self.by_listener) = (self.by_host.map(Rule::closed), Box::default());
+    }
+
     /// Tells whether the route takes part in conflicts over paths. Gateway API routes are only ordered by precedence.
     pub fn can_conflict(&self) -> bool {
         !self.rank.key.kind.is_gateway_api()
@@ -52,6 +75,8 @@ pub struct Plan {
     pub dependencies: BTreeSet<Dependency>,
     /// Some of the route's auth configuration cannot be built.
     pub lacks_auth: bool,
+    /// These RoutePolicies guard at least one rule.
+    pub guarded_by: BTreeSet<Key>,
 }
 
 /// The attachment of one hostname of a route to one Gateway listener.

@@ -50,24 +50,30 @@ impl Planner<'_> {
             findings: route.findings.clone(),
             dependencies: BTreeSet::new(),
             lacks_auth: route.lacks_auth,
+            guarded_by: BTreeSet::new(),
         };
-        if let FleetChoice::Parents(references) = &route.fleet {
-            self.attach(route, references, &mut plan);
-            return plan;
+        match &route.fleet {
+            FleetChoice::Parents(references) => self.attach(route, references, &mut plan),
+            _ => self.place(route, &mut plan),
         }
-        let fleet = self.fleet_for(route, &mut plan);
-        let by_host = self.close_what_cannot_serve(route, fleet.as_ref(), &mut plan);
-        match fleet.map(|fleet| Placement { fleet, rank: route.rank.clone(), by_host, attachments: Box::default() }) {
+        self.apply_policies(route, &mut plan);
+        plan
+    }
+
+    /// Places an API or a StaticRoute on its fleet.
+    fn place(&self, route: &Route, plan: &mut Plan) {
+        let fleet = self.fleet_for(route, plan);
+        let by_host = self.close_what_cannot_serve(route, fleet.as_ref(), plan);
+        match fleet.map(|fleet| Placement::new(fleet, route.rank.clone(), by_host, Box::default())) {
             Some(placement) if self.inputs.fleets.served(&placement.fleet).is_some_and(|it| it.scope.is_gateway) => {
-                self.attach_kusk_route(route, placement, &mut plan)
+                self.attach_kusk_route(route, placement, plan)
             }
             Some(placement) => {
-                let by_host = self.close_unsupported_protocols(route, placement.by_host, &mut plan);
+                let by_host = self.close_unsupported_protocols(route, placement.by_host, plan);
                 plan.placements.push(Placement { by_host, ..placement });
             }
             None => {}
         }
-        plan
     }
 
     fn fleet_for(&self, route: &Route, plan: &mut Plan) -> Option<FleetId> {
@@ -124,7 +130,7 @@ impl Planner<'_> {
         {
             return route.by_host.clone();
         }
-        plan.lacks_auth |= route.by_host.rules().filter_map(Rule::auth).any(|auth| {
+        plan.lacks_auth |= route.by_host.rules().flat_map(Rule::checks).any(|auth| {
             auth.upstreams().any(|it| backends.contains_key(&backend_key(it)))
                 || auth.secrets().any(|it| secrets.contains_key(it))
         });
@@ -152,7 +158,7 @@ impl Planner<'_> {
         })
     }
 
-    fn check_secret(
+    pub(super) fn check_secret(
         &self,
         secret_ref: &SecretRef,
         user: &Key,

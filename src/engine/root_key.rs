@@ -18,6 +18,13 @@ pub enum RootKey {
     InSecret(Name),
 }
 
+impl RootKey {
+    /// Returns the key if it comes from the state directory.
+    pub fn as_read(&self) -> Option<&SecretBytes> {
+        if let Self::Read(Ok(key)) = self { Some(key) } else { None }
+    }
+}
+
 /// Derives the key that signs OAuth2 cookies. It differs by fleet and by purpose, so one fleet's Envoys cannot forge a
 /// cookie for another fleet or for another OAuth2 configuration.
 pub fn cookie_key(root: &SecretBytes, fleet: &FleetId, purpose: &SecretBytes) -> SecretBytes {

@@ -17,7 +17,7 @@ use super::{
     verdict::Verdicts,
 };
 use crate::{
-    api::{Key, Rank, Reason},
+    api::{Key, Kind, Rank, Reason},
     common::{FleetId, Name},
     compile::Route,
     revision::Revisions,
@@ -51,6 +51,8 @@ pub struct Routes {
     /// These Gateway API routes have lost a hostname conflict. They too are planned again whenever a table changes.
     displaced: BTreeSet<Key>,
     tables_changed: bool,
+    /// These routes have been planned or removed, and these policies have been named or ceased to be named by one.
+    touched: BTreeSet<Key>,
 }
 
 impl Routes {
@@ -97,9 +99,18 @@ impl Routes {
 
     /// Returns the Gateways that have a route that names this Service.
     pub fn gateways_using(&self, service: &Name) -> impl Iterator<Item = &FleetId> {
-        let users = self.dependents.get(&Dependency::Service(service.clone())).into_iter().flat_map(LiteMap::keys);
+        let users = self.dependents_of(&Dependency::Service(service.clone()));
         let placements = users.filter_map(|key| self.entries.get(key)).flat_map(|entry| &entry.placements);
         placements.filter(|it| !it.attachments.is_empty()).map(|it| &it.fleet)
+    }
+
+    pub fn dependents_of(&self, dependency: &Dependency) -> impl Iterator<Item = &Key> + use<'_> {
+        self.dependents.get(dependency).into_iter().flat_map(LiteMap::keys)
+    }
+
+    pub fn placements_of(&self, kind: Kind) -> impl Iterator<Item = &Placement> {
+        let entries = self.entries.range(Key { kind, name: Name::new("", "") }..);
+        entries.take_while(move |(key, _)| key.kind == kind).flat_map(|(_, entry)| &entry.placements)
     }
 
     /// Tells whether any route names this Service.
@@ -109,13 +120,21 @@ impl Routes {
 
     /// Tells whether the route, as it is served, needs a feature that older Envoys lack.
     pub fn needs_recent_envoy(&self, key: &Key) -> bool {
-        let mut rules = self.placement(key).into_iter().flat_map(|placement| placement.by_host.rules());
+        let mut rules = self.entries.get(key).into_iter().flat_map(|it| &it.placements).flat_map(Placement::all_rules);
         rules.any(|rule| rule.needs_recent_envoy() || rule.destinations().any(|upstream| upstream.site().is_some()))
+    }
+
+    pub fn take_touched(&mut self) -> BTreeSet<Key> {
+        mem::take(&mut self.touched)
     }
 
     pub fn requeue(&mut self, dependency: &Dependency) {
         let dependents = self.dependents.get(dependency).into_iter().flat_map(LiteMap::keys);
         self.pending.extend(ranks(&self.entries, dependents));
+    }
+
+    pub fn requeue_route(&mut self, key: &Key) {
+        self.pending.extend(ranks(&self.entries, [key]));
     }
 
     pub fn requeue_all(&mut self) {
@@ -172,6 +191,11 @@ impl Routes {
 
     fn depend(&mut self, key: &Key, dependencies: BTreeSet<Dependency>) {
         let Some(entry) = self.entries.get_mut(key) else { return };
+        let named = entry.dependencies.iter().chain(&dependencies).filter_map(|it| match it {
+            Dependency::Policy(policy) => Some(policy),
+            _ => None,
+        });
+        self.touched.extend(named.chain([key]).cloned());
         for dropped in entry.dependencies.iter().filter(|old| !dependencies.contains(old)) {
             if self.dependents.get_mut(dropped).is_some_and(|keys| keys.remove(key).is_some() && keys.is_empty()) {
                 self.dependents.remove(dropped);
@@ -213,7 +237,11 @@ impl Entry {
         let Some(older) = self.revisions.fallback().filter(|_| !(is_closed && has_own_matches)) else {
             return (plan, false);
         };
-        let older_plan = plan_for(older);
+        let mut older_plan = plan_for(older);
+        // The edit may have renamed a section together with the policy that guards it.
+        if !plan.guarded_by.is_subset(&older_plan.guarded_by) {
+            older_plan.placements.iter_mut().for_each(Placement::close);
+        }
         let serves_older_form = !older_plan.placements.is_empty();
         // An older form that is not served does not depend on its Services, since no change to them can get it served.
         let matters = |dependency: &Dependency| serves_older_form || !matches!(dependency, Dependency::Service(_));

@@ -16,7 +16,7 @@ use crate::{
     api::{Key, Kind, Reason, Refusal},
     common::{FleetId, Name},
     compile::{Platform, ReferenceGrant, Secret, gateway::Reference},
-    ir::{Certificate, SecretBytes, SecretRef},
+    ir::{Certificate, SecretBytes, SecretRef, credential_table::CredentialTable},
     pem,
     revision::{Retention, Revisions},
 };
@@ -202,7 +202,7 @@ impl Secrets {
         })
     }
 
-    fn source_value(&self, secret_ref: &SecretRef) -> Result<SecretBytes, Refusal> {
+    pub fn source_value(&self, secret_ref: &SecretRef) -> Result<SecretBytes, Refusal> {
         let missing = |message: &str| Refusal::without_field(Reason::SecretNotFound, message.to_owned());
         match (secret_ref, &self.root_key) {
             (SecretRef::SystemRoots, _) => pem::system_roots().ok_or_else(|| {
@@ -222,11 +222,38 @@ impl Secrets {
                 })
             }
             (SecretRef::ClientSecret(name), _) => self.entry(name, Secret::CLIENT_SECRET),
+            (SecretRef::Passwords(name), _) => self.credentials(name, "the entry `auth`", Secret::passwords),
+            (SecretRef::ApiKeys(name), _) => self.credentials(name, "an entry for each client", Secret::api_keys),
             (SecretRef::WrittenClientSecret { value, .. } | SecretRef::Bundle { value, .. }, _) => Ok(value.clone()),
             (SecretRef::CookieKey { .. }, RootKey::NotServing) => Ok(SecretBytes::default()),
             (SecretRef::CookieKey { .. }, RootKey::Read(key)) => key.clone().map_err(|problem| missing(&problem)),
             (SecretRef::CookieKey { .. }, RootKey::InSecret(name)) => self.entry(name, Secret::ROOT_KEY),
         }
+    }
+
+    /// Returns the form of a credential table for an Envoy without an identity. In a cluster there is none, since such an
+    /// Envoy either gets every key or is about to be replaced.
+    pub fn sealed(&self, secret_ref: &SecretRef, value: &SecretBytes) -> Option<SecretBytes> {
+        CredentialTable::seal(value, self.root_key.as_read().filter(|_| secret_ref.is_credential_table())?)
+    }
+
+    /// Returns the text of a ConfigMap's entry or, without a name, of its only entry.
+    pub fn page(&self, config_map: &Key, entry: Option<&str>) -> Result<String, Refusal> {
+        let refusal = |message| Refusal::without_field(Reason::ConfigMapNotFound, message);
+        let found = self.find(config_map, "the page under `data`").map_err(|it| refusal(it.message))?;
+        found.page(entry).map_err(|problem| refusal(format!("{config_map} cannot be used, since {problem}")))
+    }
+
+    fn credentials(
+        &self,
+        name: &Name,
+        content: &str,
+        table: fn(&Secret) -> &Result<SecretBytes, String>,
+    ) -> Result<SecretBytes, Refusal> {
+        let key = Key { kind: Kind::Secret, name: name.clone() };
+        table(self.find(&key, content)?).clone().map_err(|problem| {
+            Refusal::without_field(Reason::InvalidSecret, format!("{key} cannot be used, since {problem}"))
+        })
     }
 
     fn find(&self, key: &Key, content: &str) -> Result<&Secret, Refusal> {

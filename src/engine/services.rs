@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::{IpAddr, SocketAddr},
+    sync::Arc,
 };
 
 use crate::{
@@ -140,6 +141,15 @@ impl Services {
             }
             Definition::Known(_) => None,
         }
+    }
+
+    /// Returns the zone of each of the backend's endpoints that has one.
+    pub fn zones(&self, backend: &Backend) -> BTreeMap<IpAddr, Arc<str>> {
+        let Backend::Service(service, _) = backend else { return BTreeMap::new() };
+        let mut slices: Vec<_> = self.entries.get(service).into_iter().flat_map(|entry| &entry.slices).collect();
+        // An endpoint may be in two slices, and the result must not depend on the order in which they arrived.
+        slices.sort_by_key(|(name, _)| name);
+        slices.into_iter().flat_map(|(_, slice)| slice.zones.iter().cloned()).collect()
     }
 
     pub fn discovery(&self, backend: &Backend, family: IpFamily) -> Discovery {

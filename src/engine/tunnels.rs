@@ -131,6 +131,6 @@ impl Engine {
             });
             self.states.set_tunnel(id, accepting.or_else(|| ends.remove(id)));
         }
-        changes.fleets.extend(self.states.flush(&mut self.services, &self.secrets));
+        changes.fleets.extend(self.states.flush(&mut self.services, &self.secrets, &self.policies));
     }
 }

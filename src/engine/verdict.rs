@@ -7,8 +7,8 @@ use std::{
 
 use super::ParentVerdict;
 use crate::{
-    api::{FieldPath, Findings, Key, Object, Origin, Reason},
-    common::FleetId,
+    api::{FieldPath, Findings, Key, Kind, Object, Origin, Reason},
+    common::{FleetId, Name},
     revision::{Retention, Revisions},
 };
 
@@ -131,6 +131,16 @@ impl Verdicts {
             record.fingerprints.accept(retention);
         }
         record.fingerprints.fallback().is_some()
+    }
+
+    pub fn has(&self, key: &Key) -> bool {
+        self.records.contains_key(key)
+    }
+
+    /// Returns the names of the resources of one kind in a namespace.
+    pub fn names_in<'a>(&'a self, kind: Kind, namespace: &'a str) -> impl Iterator<Item = &'a str> {
+        let later = self.records.range(Key { kind, name: Name::new(namespace, "") }..).map(|(key, _)| key);
+        later.take_while(move |key| key.kind == kind && *key.name.namespace == *namespace).map(|key| &*key.name.name)
     }
 
     pub fn verdict(&self, key: &Key) -> Option<&Verdict> {

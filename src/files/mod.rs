@@ -13,12 +13,12 @@ use std::{
     sync::Arc,
 };
 
-use self::catalog::Catalog;
-use crate::api::Event;
-
 pub use error::FileError;
 pub use read::read_text;
 pub use watch::{Update, Waiter, Watcher};
+
+use self::catalog::Catalog;
+use crate::api::Event;
 
 /// Lists the manifests under these paths. A file that is named directly is included whatever its extension is.
 pub fn list(paths: &[PathBuf]) -> (Vec<Arc<Path>>, Vec<FileError>) {

@@ -32,10 +32,16 @@ pub fn resources(engine: &Engine, is_older_envoy: bool) -> Value {
 
 /// Adapts the snapshot as a stream does for its own Envoy.
 fn as_sent(fleet: &Arc<ir::Fleet>, is_older_envoy: bool) -> Arc<Snapshot> {
-    let oldest = Capabilities { is_recent: false, wants_keepalive: false, drops_status_stats: false };
+    let oldest = Capabilities {
+        is_recent: false,
+        wants_keepalive: false,
+        drops_status_stats: false,
+        has_guard_bootstrap: false,
+    };
     render_once(fleet).for_node(&NodeMetadata {
         capabilities: if is_older_envoy { oldest } else { Capabilities::ALL },
         may_have_keys: true,
+        zone: String::new(),
         tunnel: fleet.tunnel.as_ref().map(|end| TunnelNode {
             role: end.role(),
             directory: "/identity".to_owned(),

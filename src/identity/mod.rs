@@ -21,12 +21,6 @@ use std::{
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use crate::{
-    common::FleetId,
-    engine::Engine,
-    ir::{Authentications, Incarnations},
-};
-
 pub use self::{
     authentication::{IdentityState, PeerConnection, Principal},
     authority::{Authority, Material, ServerIdentity},
@@ -35,6 +29,11 @@ pub use self::{
     denials::Denials,
     store::{Absence, IdentityStore},
     tokens::{Reviewed, Tokens},
+};
+use crate::{
+    common::FleetId,
+    engine::Engine,
+    ir::{Authentications, Incarnations},
 };
 
 /// The kinds of connection that the xDS address accepts.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     describe::{self, Describer},
-    policies, proto,
+    policies, proto, summary,
 };
 use crate::{
     api::Key,
@@ -99,7 +99,7 @@ fn fleet(id: &FleetId, fleet: &ir::Fleet, locate: &dyn Fn(&Rule) -> proto::Sourc
         listeners: listener_digests(fleet),
         merges_slashes: settings.merge_slashes,
         escaped_slashes: format!("{:?}", settings.escaped_slashes),
-        trusts_forwarded_scheme: settings.front.trusted_hops > 0,
+        trusts_forwarded_scheme: settings.front.trusts_proxies(),
         trusts_current_user: settings.front.trusts_current_user,
         tunnel: match &settings.tunnel {
             Some(Tunnel::Hub { accept_port }) => format!("accepts sites on port {accept_port}"),
@@ -117,8 +117,8 @@ fn listener_digests(fleet: &ir::Fleet) -> Vec<proto::Listener> {
     let digest = |listener: &ir::Listener| {
         let bind = ListenAddress::on_every_address(listener.bind.port, settings.ip_family);
         let (rest, chains) = drained_parts(&ir::Listener { bind, ..listener.clone() }, &settings);
-        let chains = chains.into_iter().map(|(name, it)| proto::FilterChain { name, digest: policies::digest(&it) });
-        proto::Listener { port: bind.port.get().into(), digest: policies::digest(&rest), chains: chains.collect() }
+        let chains = chains.into_iter().map(|(name, it)| proto::FilterChain { name, digest: summary::digest(&it) });
+        proto::Listener { port: bind.port.get().into(), digest: summary::digest(&rest), chains: chains.collect() }
     };
     fleet.listeners.iter().map(digest).collect()
 }

@@ -1,8 +1,9 @@
 //! Converts the rules of the IR to the messages of the admin API.
 
 use super::{
-    policies,
+    guards, policies,
     proto::{self, action, matching, role},
+    summary,
 };
 use crate::{
     api::Key,
@@ -165,8 +166,8 @@ impl Describer<'_> {
             (EntryKind::Own, RuleState::Conflicted) => role::CONFLICT_LOSER,
         };
         let (action, policies) = match entry.kind {
-            EntryKind::Preflight => (preflight(), rule.cors().map(policies::cors).into_iter().collect()),
-            _ => (self.action(rule, *host == Host::any()), policies::of_rule(rule)),
+            EntryKind::Preflight => (preflight(), Vec::from_iter(policies::cors(rule))),
+            _ => (self.action(rule, *host == Host::any()), policies::of_rule(rule, self.fleet)),
         };
         let query = |it: &QueryParamMatch| condition(&HeaderMatch::new(it.name.as_str(), Some(it.value.clone())));
         proto::Rule {
@@ -187,6 +188,9 @@ impl Describer<'_> {
             is_split: route.clusters.len() > 1,
             ..RouteAction::default()
         };
+        let mut policies =
+            vec![summary::plain("tls", if terminates_tls { "ends at the Gateway" } else { "is passed through" })];
+        policies.extend(route.guards.iter().map(guards::describe).chain(policies::of_backends(&action, self.fleet)));
         let action = if route.has_usable_cluster() {
             self.forward(&action, None)
         } else {
@@ -194,10 +198,7 @@ impl Describer<'_> {
         };
         proto::Rule {
             action: Some(action),
-            policies: vec![policies::plain(
-                "tls",
-                if terminates_tls { "ends at the Gateway" } else { "is passed through" },
-            )],
+            policies,
             ..self.origin(&Rule::new(&route.source, PathMatch::everything(), Method::Any, Action::Closed), role::ROUTE)
         }
     }
@@ -223,6 +224,9 @@ impl Describer<'_> {
                     mock_answers: answers.collect(),
                     ..mocking(mock.0.first().map_or(0, |it| it.status.into()))
                 }
+            }
+            Action::Respond(status, _) => {
+                answer(action::RESPOND, (*status).into(), &format!("answers {status} in place of the backend"))
             }
             Action::NotFound => answer(
                 action::REFUSE,

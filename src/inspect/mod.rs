@@ -5,6 +5,7 @@ mod config_dump;
 mod describe;
 pub mod diff;
 mod explain;
+mod guards;
 mod misses;
 mod outcome;
 mod patterns;
@@ -15,6 +16,8 @@ pub mod route_test;
 mod router;
 mod sample;
 mod search;
+mod settings;
+mod summary;
 mod unreachable;
 
 pub use config_dump::config_dump;

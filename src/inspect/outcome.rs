@@ -3,10 +3,10 @@
 use super::{
     describe,
     patterns::Patterns,
-    policies,
     proto::{Action, Delivery, MockAnswer, Policy, Redirect, Rule, action, policy},
     request::Request,
     router::Trace,
+    summary::plain,
 };
 use crate::{
     common::text::split_port,
@@ -25,9 +25,15 @@ pub struct Outcome {
 pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
     let check = trace.entrance.and_then(|it| it.client_check.clone());
     let request = &trace.request;
-    let applied = |policy: &Policy| match policy.open_targets.contains(&format!("{}{}", request.path, request.query)) {
-        true => policies::plain(policy::OPEN, "`pass_through_matcher` exempts this request from OAuth2"),
-        false => policy.clone(),
+    let applied = |policy: &Policy| {
+        if policy.open_targets.contains(&format!("{}{}", request.path, request.query)) {
+            plain(policy::OPEN, "`pass_through_matcher` exempts this request from OAuth2")
+        } else if policy.guard.as_ref().is_some_and(|it| it.exempts(&request.path)) {
+            let open = plain(policy::OPEN, format!("`exemptPaths` exempts this request from {}", policy.kind));
+            Policy { source: policy.source.clone(), ..open }
+        } else {
+            policy.clone()
+        }
     };
     let policies = check.into_iter().chain(trace.rule.iter().flat_map(|it| &it.policies).map(applied)).collect();
     let mut outcome = Outcome { policies, ..Outcome::default() };
@@ -41,6 +47,19 @@ pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
     };
     if action.kind == action::PREFLIGHT {
         outcome.policies.retain(|it| it.kind == policy::CORS || it.kind == policy::CLIENT_CERTIFICATE);
+    }
+    let refuses_client = |policy: &&Policy| {
+        policy
+            .guard
+            .as_ref()
+            .zip(request.client)
+            .is_some_and(|(guard, client)| !guard.ip_filter().admits(client.into()))
+    };
+    if let Some(Policy { source, .. }) = outcome.policies.iter().find(refuses_client) {
+        let (status, what) = if trace.host.is_some() { (403, "answers 403") } else { (0, "closes the connection") };
+        (outcome.summary, outcome.status) =
+            (format!("Envoy {what}, since {source} does not allow the client's address"), status);
+        return outcome;
     }
     outcome.location = action.redirect.as_ref().map(|it| location(it, request, patterns)).unwrap_or_default();
     outcome.status = action.status;

@@ -1,102 +1,91 @@
-//! Summarises the policies that apply to a request. Values that may be secret only enter a digest.
+//! Lists the policies that apply to a request, in the order in which it passes them.
 
 use std::time::Duration;
 
-use ring::digest::SHA256;
-
-use super::proto::{Policy, policy};
-use crate::ir::{
-    Action, Auth, ClientValidation, Cors, Endpoint, HeaderModifiers, Mirror, RateLimit, Regex, Retry, RetryOn,
-    RouteAction, Rule, SecretRef, Timeouts, Token,
+use super::{
+    guards,
+    proto::{Policy, policy},
+    settings,
+    summary::{joined, plain, with_details},
 };
-
-pub fn digest(content: &[u8]) -> String {
-    ring::digest::digest(&SHA256, content).as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-pub fn plain(kind: &str, summary: impl Into<String>) -> Policy {
-    Policy { kind: kind.to_owned(), summary: summary.into(), ..Policy::default() }
-}
-
-fn with_details<T: AsRef<str>>(policy: Policy, details: impl IntoIterator<Item = T>) -> Policy {
-    let joined: String = details.into_iter().flat_map(|it| [it.as_ref().to_owned(), "\0".to_owned()]).collect();
-    Policy { digest: digest(joined.as_bytes()), ..policy }
-}
-
-fn joined<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|it| it.as_ref().to_owned()).collect::<Vec<_>>().join(", ")
-}
+use crate::ir::{
+    self, Action, BackendSetting, ClientValidation, HeaderModifier, HeaderModifiers, Mirror, Retry, RetryOn,
+    RouteAction, Rule, SecretRef, Setting, Timeouts, Token,
+};
 
 pub fn certificate_needed() -> Policy {
     plain(policy::CLIENT_CERTIFICATE, "required")
 }
 
-pub fn of_rule(rule: &Rule) -> Vec<Policy> {
-    let mut all = Vec::new();
+pub fn cors(rule: &Rule) -> Option<Policy> {
+    let applied = rule.policy.as_ref()?.settings.iter().find(|it| matches!(*it.setting, Setting::Cors(_)));
+    applied.map(settings::of_route).or_else(|| rule.cors().map(settings::cors))
+}
+
+pub fn of_rule(rule: &Rule, fleet: &ir::Fleet) -> Vec<Policy> {
+    let mut all = Vec::from_iter(cors(rule));
+    all.extend(rule.guards().iter().map(guards::describe));
     if let Some(policy) = &rule.policy {
-        all.extend(policy.cors.as_deref().map(cors));
-        all.extend(policy.rate_limit.as_ref().map(rate_limit));
-        all.extend(policy.auth.iter().flat_map(|it| auth(it)));
         let validation = |rules| with_details(plain("validation", "against the OpenAPI document"), [rules]);
         all.extend(policy.validation.as_ref().map(|it| validation(&it.rules)));
         all.extend(policy.cache_seconds.map(|seconds| plain("cache", format!("for {seconds} s"))));
     }
-    all.extend(rule.header_modifiers().and_then(header_edits));
-    match &rule.action {
-        Action::Forward(action) => all.extend(of_route_action(action)),
-        Action::Mock(mock) => {
-            let answers = mock.0.iter().map(|it| format!("{} {}", it.status, it.media_type).trim_end().to_owned());
-            all.push(with_details(
-                plain("mock", joined(answers)),
-                mock.0.iter().flat_map(|it| [&it.example, &it.body]),
-            ));
-        }
-        _ => {}
+    let (own_headers, own_action) = without_applied_settings(rule);
+    all.extend(header_edits(&own_headers));
+    all.extend(own_action.iter().flat_map(of_route_action));
+    if let Action::Mock(mock) = &rule.action {
+        let answers = mock.0.iter().map(|it| format!("{} {}", it.status, it.media_type).trim_end().to_owned());
+        all.push(with_details(plain("mock", joined(answers)), mock.0.iter().flat_map(|it| [&it.example, &it.body])));
     }
+    let applied = rule.policy.iter().flat_map(|it| it.settings.iter());
+    all.extend(applied.filter(|it| !matches!(*it.setting, Setting::Cors(_))).map(settings::of_route));
+    all.extend(rule.route_action().into_iter().flat_map(|it| of_backends(it, fleet)));
     all
 }
 
-pub fn cors(cors: &Cors) -> Policy {
-    let origins = cors.origins.iter().map(String::as_str).chain(cors.origin_patterns.iter().map(Regex::as_str));
-    let lists = [&cors.methods, &cors.headers, &cors.expose_headers].map(|it| joined(it.iter().map(Token::as_str)));
-    let rest = format!("{:?} {}", cors.credentials, cors.max_age_seconds);
-    with_details(plain(policy::CORS, format!("for {}", joined(origins))), lists.into_iter().chain([rest]))
+/// Returns the rule's headers and action as its own resource wrote them. What a RoutePolicy added is listed apart.
+fn without_applied_settings(rule: &Rule) -> (HeaderModifiers, Option<RouteAction>) {
+    let (mut headers, mut action) =
+        (rule.header_modifiers().cloned().unwrap_or_default(), rule.route_action().cloned());
+    let forget = |modifier: &mut HeaderModifier, name: &Token| {
+        [&mut modifier.set, &mut modifier.add].into_iter().for_each(|it| it.retain(|(other, _)| other != name));
+        modifier.remove.retain(|other| other != name);
+    };
+    for setting in rule.settings() {
+        match (setting, &mut action) {
+            (Setting::RequestHeader(name, _), _) => forget(&mut headers.request, name),
+            (Setting::ResponseHeader(name, _), _) => forget(&mut headers.response, name),
+            (Setting::RequestTimeout(_), Some(action)) => action.timeouts.request = None,
+            (Setting::IdleTimeout(_), Some(action)) => action.timeouts.idle = None,
+            _ => {}
+        }
+    }
+    (headers, action)
 }
 
-fn rate_limit(RateLimit { requests, period, is_per_connection, status }: &RateLimit) -> Policy {
-    let scope = if *is_per_connection { "connection" } else { "Envoy" };
-    plain("rate-limit", format!("{requests} in {period:?} for each {scope}, then {status}"))
-}
-
-fn auth(Auth { jwt, authorizer, oauth2, .. }: &Auth) -> Vec<Policy> {
-    // The query is not shown, since it may hold a key.
-    let shown = |url: &str| url.split('?').next().unwrap_or_default().to_owned();
-    let whole = |Endpoint { url, upstream }: &Endpoint| format!("{url} {}", upstream.cluster_name());
-    let oauth2 = oauth2.iter().map(|it| {
-        let summary = format!("a login at {}, as client {}", shown(&it.authorization_endpoint), it.client_id);
-        let open =
-            if it.open_targets.is_empty() { String::new() } else { format!("; open: {}", joined(&it.open_targets)) };
-        let cookies = format!("{:?} {:?}", it.cookie_names, it.token_cookies);
-        let secret = it.client_secret.stored_in().map(ToString::to_string).unwrap_or_default();
-        let urls = [it.authorization_endpoint.clone(), whole(&it.token_endpoint), it.redirect_uri.clone()];
-        let rest = [joined(&it.scopes), joined(&it.resources), it.forwards_token.to_string(), cookies, secret];
-        let policy = Policy { open_targets: it.open_targets.clone(), ..plain(policy::OAUTH2, summary + &open) };
-        with_details(policy, urls.into_iter().chain(rest))
-    });
-    let authorizer = authorizer.iter().map(|it| {
-        let summary = format!("asks {}{}", it.upstream.backend, it.path_prefix);
-        with_details(plain(policy::AUTHORIZER, summary), [it.upstream.cluster_name()])
-    });
-    let providers = jwt.iter().map(|it| {
-        let issuer = if it.issuer.is_empty() { "any issuer" } else { &it.issuer };
-        let audiences = if it.audiences.is_empty() { "any audience".to_owned() } else { it.audiences.join(" or ") };
-        format!("a token of {issuer} for {audiences}, with keys from {}", shown(&it.jwks.url))
-    });
-    let jwt = (!jwt.is_empty()).then(|| {
-        let details = jwt.iter().flat_map(|it| [whole(&it.jwks), it.forwards_token.to_string()]);
-        with_details(plain(policy::JWT, providers.collect::<Vec<_>>().join("; or ")), details)
-    });
-    oauth2.chain(authorizer).chain(jwt).collect()
+pub fn of_backends(action: &RouteAction, fleet: &ir::Fleet) -> Vec<Policy> {
+    let (mut all, mut is_session_listed) = (Vec::new(), false);
+    for upstream in action.clusters.iter().flat_map(|it| &it.upstream) {
+        let of_cluster = fleet.clusters.get(upstream.cluster_name().as_str()).map(|it| &it.settings);
+        for applied in
+            of_cluster.or(upstream.route_settings.as_ref().map(|it| &it.settings)).iter().flat_map(|it| it.iter())
+        {
+            if let BackendSetting::StickyCookie(cookie) = &*applied.setting {
+                // A rule has one session, which may be its own or that of another backend.
+                if action.session.as_ref() != Some(cookie) {
+                    continue;
+                }
+                is_session_listed = true;
+            }
+            let policy = settings::of_backend(applied);
+            let backend = if action.is_split { format!("for {}, ", upstream.backend) } else { String::new() };
+            all.push(Policy { summary: backend + &policy.summary, ..policy });
+        }
+    }
+    all.extend(
+        action.session.as_deref().filter(|_| !is_session_listed).map(|it| plain("session", settings::session(it))),
+    );
+    all
 }
 
 fn header_edits(HeaderModifiers { request, response, .. }: &HeaderModifiers) -> Option<Policy> {
@@ -136,16 +125,17 @@ fn of_route_action(action: &RouteAction) -> impl Iterator<Item = Policy> {
     let websocket = (action.allows_websocket == Some(true)).then(|| plain("websocket", "allowed"));
     of_clusters
         .chain(action.mirrors.iter().map(mirror))
-        .chain(action.retry.as_deref().map(retries))
+        .chain(action.retry.as_deref().and_then(retries))
         .chain(timeouts(action.timeouts))
         .chain(websocket)
 }
 
-fn retries(Retry { attempts, on, backoff }: &Retry) -> Policy {
+fn retries(Retry { attempts, on, backoff, .. }: &Retry) -> Option<Policy> {
     let policy = plain("retries", format!("up to {attempts}"));
     match on {
-        RetryOn::Any5xx => policy,
-        RetryOn::Statuses(statuses) => with_details(policy, [format!("{statuses:?} {backoff:?}")]),
+        RetryOn::Any5xx => Some(policy),
+        RetryOn::Statuses(statuses) => Some(with_details(policy, [format!("{statuses:?} {backoff:?}")])),
+        RetryOn::Failures { .. } => None,
     }
 }
 

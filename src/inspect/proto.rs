@@ -21,6 +21,7 @@ pub mod action {
     pub const FORWARD: &str = "Forward";
     pub const REDIRECT: &str = "Redirect";
     pub const MOCK: &str = "Mock";
+    pub const RESPOND: &str = "Respond";
     pub const OAUTH2_ENDPOINT: &str = "Login";
     pub const PREFLIGHT: &str = "Preflight";
     pub const REFUSE: &str = "Refuse";
@@ -43,10 +44,19 @@ pub mod policy {
     pub const OAUTH2: &str = "oauth2";
     pub const AUTHORIZER: &str = "authorizer";
     pub const JWT: &str = "jwt";
-    /// This kind replaces `oauth2` for a request that needs no login.
+    pub const OIDC: &str = "oidc";
+    pub const EXTERNAL_AUTH: &str = "external-auth";
+    pub const FORWARD_AUTH: &str = "forward-auth";
+    pub const BASIC_AUTH: &str = "basic-auth";
+    pub const API_KEY: &str = "api-key";
+    pub const IP_FILTER: &str = "ip-filter";
+    pub const RATE_LIMIT: &str = "rate-limit";
+    /// This kind replaces that of a guard which a request is exempt from.
     pub const OPEN: &str = "open";
     pub const CORS: &str = "cors";
-    pub const AUTH: [&str; 4] = [CLIENT_CERTIFICATE, OAUTH2, AUTHORIZER, JWT];
+    pub const AUTH: [&str; 9] =
+        [CLIENT_CERTIFICATE, OAUTH2, OIDC, AUTHORIZER, EXTERNAL_AUTH, FORWARD_AUTH, BASIC_AUTH, API_KEY, JWT];
+    pub const OTHER_GUARDS: [&str; 2] = [IP_FILTER, RATE_LIMIT];
 }
 
 pub fn count(number: usize) -> u32 {
@@ -56,6 +66,10 @@ pub fn count(number: usize) -> u32 {
 impl Policy {
     pub fn is_auth(&self) -> bool {
         policy::AUTH.contains(&self.kind.as_str())
+    }
+
+    pub fn is_guard(&self) -> bool {
+        self.is_auth() || policy::OTHER_GUARDS.contains(&self.kind.as_str())
     }
 }
 
@@ -79,7 +93,7 @@ impl FleetRouting {
 impl Rule {
     /// Tells whether the rule only answers 404 to keep its requests from a broader rule.
     pub fn is_hidden(&self) -> bool {
-        self.action.as_ref().is_some_and(|it| it.status == 404 && it.kind != action::MOCK)
+        self.action.as_ref().is_some_and(|it| it.status == 404 && it.kind == action::REFUSE)
     }
 
     /// Tells whether Envoy has the rule and a user wrote it, for this host or for a broader one.

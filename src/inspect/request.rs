@@ -1,6 +1,6 @@
 //! The request to be explained, and the normalisation that Envoy applies to it before it tries any rule.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
@@ -35,10 +35,11 @@ pub struct Request {
     /// The values of each header, keyed by its lower-case name. Envoy matches each value of a repeated header
     /// separately.
     pub headers: BTreeMap<String, Vec<String>>,
+    pub client: Option<IpAddr>,
 }
 
 impl Request {
-    pub fn parse(ExplainRequest { method, url, headers, .. }: &ExplainRequest) -> Result<Self, Invalid> {
+    pub fn parse(ExplainRequest { method, url, headers, client_ip, .. }: &ExplainRequest) -> Result<Self, Invalid> {
         let method = method.to_ascii_uppercase().parse::<Token>()?.as_str().to_owned();
         let (scheme, rest) = url.split_once("://").filter(|(it, _)| !it.contains(['/', '?'])).unwrap_or(("http", url));
         let rest = rest.split('#').next().unwrap_or_default();
@@ -57,8 +58,12 @@ impl Request {
         };
         let target = utf8_percent_encode(target, SENT_ENCODED).to_string();
         let (path, query) = target.split_at(target.find('?').unwrap_or(target.len()));
+        let Ok(client) = Some(client_ip).filter(|it| !it.is_empty()).map(|it| it.parse()).transpose() else {
+            return invalid!("{} is not an IP address; write one such as `203.0.113.7`", quoted(client_ip));
+        };
         let mut headers = parse_headers(headers)?;
         Ok(Self {
+            client,
             is_https,
             server_name: server_name.to_string(),
             port: port.map(Into::into),

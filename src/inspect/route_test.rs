@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     Explainer,
-    proto::{ExplainRequest, Explanation, policy},
+    proto::{ExplainRequest, Explanation, Policy, policy},
 };
 use crate::{
     api::{
@@ -40,6 +40,8 @@ struct Written {
     request: String,
     #[serde(default)]
     headers: BTreeMap<String, Value>,
+    #[serde(default, rename = "clientIP")]
+    client_ip: String,
     fleet: Option<String>,
     expect: Expectation,
 }
@@ -53,6 +55,7 @@ struct Expectation {
     status: Option<u32>,
     location: Option<String>,
     auth: Option<Vec<String>>,
+    guards: Option<Vec<String>>,
 }
 
 pub struct Case {
@@ -85,7 +88,7 @@ pub fn read(path: &Arc<Path>) -> Result<Vec<Case>, Vec<FileError>> {
 fn is_meant_as_a_test(document: &Value) -> bool {
     let is_like = |field: &str, wanted| document[field].as_str().is_some_and(|it| closest(it, [wanted]).is_some());
     is_like("kind", KIND)
-        || is_like("apiVersion", API_VERSION)
+        || (is_like("apiVersion", API_VERSION) && (document["spec"].is_null() || !document["spec"]["tests"].is_null()))
         || document["tests"][0].get("expect").is_some_and(|_| document["tests"][0]["request"].is_string())
 }
 
@@ -105,6 +108,13 @@ fn compile(test: RouteTest, path: &Arc<Path>, lines: &Lines, findings: &mut Find
             let message = format!("{} is not a kind of auth; use {}", quoted(unknown), listed(policy::AUTH, "or"));
             return findings.invalid(at.key("expect").key("auth"), message);
         }
+        let guards = policy::AUTH.into_iter().chain(policy::OTHER_GUARDS);
+        if let Some(unknown) =
+            written.expect.guards.iter().flatten().find(|it| !guards.clone().any(|known| known == *it))
+        {
+            let message = format!("{} is not a kind of guard; use {}", quoted(unknown), listed(guards, "or"));
+            return findings.invalid(at.key("expect").key("guards"), message);
+        }
         let headers = written.headers.iter().map(|(name, value)| match value {
             Value::String(text) => Some(format!("{name}: {text}")),
             _ => findings.invalid(at.key("headers").key(name), "this is not text; put it in quotes"),
@@ -116,7 +126,13 @@ fn compile(test: RouteTest, path: &Arc<Path>, lines: &Lines, findings: &mut Find
         Some(Case {
             name: written.name.unwrap_or_else(|| asked.to_owned()),
             place: Location { file: path.clone(), line: lines.of(&at) },
-            request: ExplainRequest { fleet, method: method.to_owned(), url: url.trim_start().to_owned(), headers },
+            request: ExplainRequest {
+                fleet,
+                method: method.to_owned(),
+                url: url.trim_start().to_owned(),
+                headers,
+                client_ip: written.client_ip,
+            },
             expectation: written.expect,
         })
     };
@@ -144,9 +160,12 @@ impl Expectation {
         });
         let sorted = |mut kinds: Vec<String>| {
             kinds.sort();
+            kinds.dedup();
             format!("[{}]", kinds.join(", "))
         };
-        let auth = sorted(seen.policies.iter().filter(|it| it.is_auth()).map(|it| it.kind.clone()).collect());
+        let kinds = |is_wanted: fn(&Policy) -> bool| {
+            sorted(seen.policies.iter().filter(|it| is_wanted(it)).map(|it| it.kind.clone()).collect())
+        };
         let checks = [
             ("route", self.route.clone(), routes),
             ("fleet", self.fleet.clone(), vec![seen.fleet.clone()]),
@@ -162,7 +181,8 @@ impl Expectation {
                 self.location.clone(),
                 Some(seen.location.clone()).into_iter().filter(|it| !it.is_empty()).collect(),
             ),
-            ("auth", self.auth.clone().map(sorted), vec![auth]),
+            ("auth", self.auth.clone().map(sorted), vec![kinds(Policy::is_auth)]),
+            ("guards", self.guards.clone().map(sorted), vec![kinds(Policy::is_guard)]),
         ];
         let failure = |(field, wanted, found): (_, Option<String>, Vec<String>)| {
             let wanted = wanted.filter(|wanted| !found.contains(wanted))?;

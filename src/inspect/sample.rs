@@ -54,6 +54,7 @@ pub fn request(origin: &str, rule: &Rule, method: &str, variant: usize) -> Expla
     let mark = if query.is_empty() { "" } else { "?" };
     let path = rule.path.as_ref().map_or("/".to_owned(), |it| path(it, variant));
     ExplainRequest {
+        client_ip: String::new(),
         fleet: String::new(),
         method: method.to_owned(),
         url: format!("{origin}{path}{mark}{}", query.join("&")),

@@ -3,7 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    connections::UpstreamConnections, headers::HeaderModifiers, mock::Mock, redirect::Redirect, regex::Rewrite,
+    backend_setting::{HashKey, Session},
+    connections::UpstreamConnections,
+    headers::HeaderModifiers,
+    mock::Mock,
+    redirect::Redirect,
+    regex::Rewrite,
+    setting::{Failures, Page},
     upstream::Upstream,
 };
 
@@ -15,6 +21,8 @@ pub enum Action {
     Forward(Arc<RouteAction>),
     Redirect(Arc<Redirect>),
     Mock(Arc<Mock>),
+    /// A RoutePolicy answers with this status and page, in place of the backend.
+    Respond(u16, Arc<Page>),
     /// The rule answers 404 on a host that it does not serve, where a broader rule would otherwise get its requests.
     NotFound,
     /// The path is the callback or the sign-out path of the rule's OAuth2 filter, which answers its requests.
@@ -42,6 +50,9 @@ pub struct RouteAction {
     /// This is `None` if the kind of route has no setting for WebSocket. Upgrades are then allowed.
     pub allows_websocket: Option<bool>,
     pub is_grpc: bool,
+    pub session: Option<Arc<Session>>,
+    /// The clusters with a consistent hash choose their endpoint by these values.
+    pub hash_keys: Box<[HashKey]>,
 }
 
 impl RouteAction {
@@ -59,7 +70,8 @@ impl RouteAction {
     /// a failed connection.
     pub(super) fn retries_for(&self) -> Duration {
         let Some(retry) = &self.retry else { return Duration::ZERO };
-        let one_try = self.timeouts.per_try.unwrap_or(UpstreamConnections::default().response_timeout);
+        let one_try =
+            self.timeouts.per_try.or(retry.response_timeout).unwrap_or(UpstreamConnections::default().response_timeout);
         let all_tries = self.timeouts.request.unwrap_or(one_try * retry.attempts.into());
         if all_tries.is_zero() { ENDLESS_RETRIES } else { all_tries }
     }
@@ -109,11 +121,19 @@ pub struct Retry {
     pub attempts: u8,
     pub on: RetryOn,
     pub backoff: Option<Duration>,
+    /// A try whose response has not begun after this time is retried. Unlike [`Timeouts::per_try`], it never cuts a
+    /// response off.
+    pub response_timeout: Option<Duration>,
 }
 
-/// The responses that are retried. A failure without a response is retried either way.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RetryOn {
+    /// This and `Statuses` also retry a failure without a response, and apply to every method.
     Any5xx,
     Statuses(Vec<u32>),
+    /// Unless `for_every_method` is set, a request that is not idempotent is retried only if no backend has seen it.
+    Failures {
+        failures: Failures,
+        for_every_method: bool,
+    },
 }

@@ -1,47 +1,28 @@
-//! The authentication of a rule: JWT, an external authorizer and OAuth2. A request must pass each kind that the rule
-//! has.
+//! The guards that authenticate a request.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{PathMatch, SecretRef, Token, Upstream};
 
-#[derive(Debug, PartialEq, Eq)]
-pub struct Auth {
-    /// A valid token from any one of these providers is enough.
-    pub jwt: Vec<JwtProvider>,
-    /// A rule never has both an authorizer and `oauth2`.
-    pub authorizer: Option<Authorizer>,
-    pub oauth2: Option<OAuth2>,
-    /// This estimates the bytes that the authentication adds to a route.
-    pub text_len: usize,
-}
-
-impl Auth {
-    /// This timeout applies to fetching a JWKS, and to calling an OAuth2 token endpoint.
-    pub const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
-    pub const AUTHORIZER_TIMEOUT: Duration = Duration::from_secs(32);
-
-    pub fn upstreams(&self) -> impl Iterator<Item = &Upstream> {
-        let endpoints = self.jwt.iter().map(|it| &it.jwks).chain(self.oauth2.iter().map(|it| &it.token_endpoint));
-        endpoints.map(|endpoint| &endpoint.upstream).chain(self.authorizer.iter().map(|it| &it.upstream))
-    }
-
-    pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
-        let of_oauth2 = self.oauth2.iter().flat_map(|oauth2| [&oauth2.client_secret, &oauth2.cookie_key]);
-        self.upstreams().filter_map(Upstream::roots).chain(of_oauth2)
-    }
-
-    pub(super) fn longest_wait(&self) -> Duration {
-        let fetches = u32::from(!self.jwt.is_empty()) + u32::from(self.oauth2.is_some());
-        Self::FETCH_TIMEOUT * fetches + Self::AUTHORIZER_TIMEOUT * u32::from(self.authorizer.is_some())
-    }
-}
+/// This timeout applies to fetching a JWKS, and to calling an OAuth2 token endpoint.
+pub const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A URL that Envoy calls.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint {
     pub url: String,
     pub upstream: Upstream,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Jwt {
+    /// A valid token from any one of these providers is enough.
+    pub providers: Vec<JwtProvider>,
+    /// The token may also come in the query parameter `access_token`.
+    pub reads_query: bool,
+    /// Each of these claims must have one of its values. No list of values is empty.
+    pub required_claims: Vec<(String, Vec<String>)>,
+    pub claims_to_headers: Vec<(String, Token)>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -59,9 +40,56 @@ pub struct Authorizer {
     pub path_prefix: String,
 }
 
+impl Authorizer {
+    pub const TIMEOUT: Duration = Duration::from_secs(32);
+}
+
+/// The settings of Gateway API's ExternalAuth filter.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ExternalAuth {
+    pub upstream: Upstream,
+    /// The path prefix is `None` if the service speaks gRPC.
+    pub path_prefix: Option<String>,
+    /// A gRPC service gets every header if this list is empty.
+    pub request_headers: Vec<Token>,
+    /// The backend gets these headers of an HTTP service's answer.
+    pub response_headers: Vec<Token>,
+    /// The service gets no body if this is 0.
+    pub max_body_bytes: u32,
+}
+
+/// A service that gets a GET about each request, in the convention of nginx and Traefik.
+#[derive(Debug, PartialEq, Eq)]
+pub struct ForwardAuth {
+    pub endpoint: Endpoint,
+    pub request_headers: Vec<Token>,
+    pub response_headers: Vec<Token>,
+    pub sign_in_url: Option<String>,
+    pub timeout: Duration,
+}
+
+/// A check of a password or an API key against a Secret. The sidecar or fleetgate carries it out.
+#[derive(Debug, PartialEq, Eq)]
+pub struct CredentialCheck {
+    /// This is a [`SecretRef::Passwords`] or a [`SecretRef::ApiKeys`].
+    pub table: SecretRef,
+    /// This lower-case header holds the credentials.
+    pub header: Token,
+    /// Only Basic authentication has a realm. It is printable ASCII without `"` or `\`.
+    pub realm: Option<Arc<str>>,
+    pub client_header: Option<Token>,
+    pub forwards_credentials: bool,
+}
+
+impl CredentialCheck {
+    pub const TIMEOUT: Duration = Duration::from_secs(10);
+}
+
 /// The authorisation-code flow of OAuth2.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OAuth2 {
+    /// Only a login by OpenID Connect has an issuer.
+    pub issuer: Option<String>,
     pub authorization_endpoint: String,
     pub token_endpoint: Endpoint,
     pub client_id: String,
@@ -74,7 +102,7 @@ pub struct OAuth2 {
     /// The callback path and the sign-out path are both exact matches.
     pub callback: PathMatch,
     pub signout: PathMatch,
-    pub forwards_token: bool,
+    pub forwarded_token: Option<ForwardedToken>,
     pub scopes: Vec<String>,
     pub resources: Vec<String>,
     /// These request targets (path and query) need no login.
@@ -93,6 +121,13 @@ impl OAuth2 {
             && (&self.cookie_names, &self.redirect_uri, &self.callback, &self.signout)
                 == (&other.cookie_names, &other.redirect_uri, &other.callback, &other.signout)
     }
+}
+
+/// The backend gets this token as `Authorization: Bearer`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ForwardedToken {
+    Access,
+    Id,
 }
 
 /// The form in which the browser's cookies hold the tokens of an OAuth2 session.

@@ -1,9 +1,18 @@
 //! The request headers that a backend may trust, because Envoy removes any copy that a client supplies.
 
+use super::{Regex, Token};
+
 /// CGI, WSGI and PHP servers turn some or all of these punctuation marks into `_`, so they take different spellings of
 /// a header name for the same header.
 const ANY_MARK: &str = "[!-/^-`|~]";
 const MARK_BUT_DASH: &str = "[!-,./^-`|~]";
+
+/// Returns a regex for the lower-case spellings of a header's name, or `None` if it has only one.
+pub fn any_spelling(name: &Token) -> Option<Regex> {
+    let name = name.as_str().to_ascii_lowercase();
+    let words: Vec<_> = name.split(|it: char| !it.is_ascii_alphanumeric()).collect();
+    (words.len() > 1).then(|| words.join(ANY_MARK).parse().ok())?
+}
 
 /// The headers that pass through Envoy, because a trusted proxy in front of the fleet sets them.
 #[derive(Clone, Copy)]

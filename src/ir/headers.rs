@@ -61,6 +61,13 @@ pub struct HeaderModifier {
     pub remove: Vec<Token>,
 }
 
+impl HeaderModifier {
+    pub fn changes(&self, name: &str) -> bool {
+        let mut names = self.set.iter().chain(&self.add).map(|(name, _)| name).chain(&self.remove);
+        names.any(|it| it.as_str().eq_ignore_ascii_case(name))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HeaderModifiers {
     pub request: HeaderModifier,

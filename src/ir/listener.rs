@@ -4,11 +4,14 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    action::WeightedCluster, backend::Port, host::Host, settings::ListenAddress, source::Source, tls::DownstreamTls,
+    action::WeightedCluster, backend::Port, guard::Guard, host::Host, settings::ListenAddress, source::Source,
+    tls::DownstreamTls,
 };
 
 /// On a port that also takes TLS, this is the name of the filter chain for plain connections.
 pub const PLAIN_CHAIN: &str = "plain";
+/// Every TLS port of a Gateway has this filter chain, for the connections that nothing serves.
+pub const CLOSING_CHAIN: &str = "closed";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listener {
@@ -56,6 +59,8 @@ pub enum NetworkFilter {
 pub struct TcpRoute {
     pub source: Arc<Source>,
     pub clusters: Arc<[WeightedCluster]>,
+    /// Each guard is an IP filter.
+    pub guards: Arc<[Guard]>,
 }
 
 impl TcpRoute {

@@ -5,12 +5,18 @@
 //! way to build a value, so rendering checks nothing. The IR knows neither Envoy's API nor Kubernetes'.
 
 mod action;
+mod address_filter;
+mod applied;
 mod auth;
 mod backend;
+mod backend_setting;
 mod connections;
+mod cors;
+pub mod credential_table;
 pub mod escapes;
 mod fleet;
 mod forwarding;
+mod guard;
 mod headers;
 mod host;
 mod listener;
@@ -20,6 +26,7 @@ mod mock;
 mod openapi_path;
 mod policy;
 mod pre_route;
+mod rate_limit;
 mod redirect;
 mod regex;
 pub mod request_rules;
@@ -27,6 +34,7 @@ mod route_entry;
 mod rule;
 mod secret;
 mod server_address;
+mod setting;
 mod settings;
 mod source;
 mod subject;
@@ -37,8 +45,9 @@ mod upstream;
 mod virtual_host;
 
 pub use self::{
-    action::*, auth::*, backend::*, connections::*, fleet::*, forwarding::*, headers::*, host::*, listener::*,
-    log_format::*, matching::*, mock::*, policy::*, pre_route::*, redirect::*, regex::*, route_entry::*, rule::*,
-    secret::*, server_address::*, settings::*, source::*, subject::*, template::*, tls::*, tunnel::*, upstream::*,
+    action::*, address_filter::*, applied::*, auth::*, backend::*, backend_setting::*, connections::*, cors::*,
+    fleet::*, forwarding::*, guard::*, headers::*, host::*, listener::*, log_format::*, matching::*, mock::*,
+    policy::*, pre_route::*, rate_limit::*, redirect::*, regex::*, route_entry::*, rule::*, secret::*,
+    server_address::*, setting::*, settings::*, source::*, subject::*, template::*, tls::*, tunnel::*, upstream::*,
     virtual_host::*,
 };

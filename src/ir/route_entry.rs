@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{
     action::Action,
+    cors::Cors,
     headers::{HeaderMatch, StringMatch},
-    policy::Cors,
     rule::Rule,
 };
 

@@ -4,11 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     action::{Action, RouteAction},
-    auth::{Auth, OAuth2},
+    auth::OAuth2,
+    cors::Cors,
+    guard::{Check, Guard},
     headers::{HeaderMatch, HeaderModifiers, QueryParamMatch},
     matching::{Method, PathMatch},
-    policy::{Cors, Policy},
+    policy::Policy,
     secret::SecretRef,
+    setting::Setting,
     source::{Position, Source},
     upstream::Upstream,
 };
@@ -86,16 +89,34 @@ impl Rule {
         self.policy.as_ref()?.cors.as_deref()
     }
 
-    pub fn auth(&self) -> Option<&Auth> {
-        self.policy.as_ref()?.auth.as_deref()
+    pub fn guards(&self) -> &[Guard] {
+        self.policy.as_ref().map_or(&[], |it| &it.guards)
     }
 
+    pub fn checks(&self) -> impl Iterator<Item = &Check> {
+        self.guards().iter().map(|it| &*it.check)
+    }
+
+    pub fn settings(&self) -> impl Iterator<Item = &Setting> {
+        self.policy.iter().flat_map(|it| it.settings())
+    }
+
+    /// Returns the innermost login. An [`Action::OAuth2Endpoint`] belongs to that one.
     pub fn oauth2(&self) -> Option<&OAuth2> {
-        self.auth()?.oauth2.as_ref()
+        self.guards().iter().rev().find_map(Guard::oauth2)
+    }
+
+    /// Returns the name by which a policy's `sectionName` picks this rule.
+    pub fn section_name(&self) -> Option<&str> {
+        match &self.source.position {
+            Position::Paths | Position::Upstream => Some(self.path.as_str()),
+            Position::Operation { id: name, .. } | Position::Rules { name, .. } => name.as_deref(),
+            Position::Document => None,
+        }
     }
 
     pub fn refuses_websocket(&self) -> bool {
-        matches!(self.action, Action::Mock(_))
+        matches!(self.action, Action::Mock(_) | Action::Respond(..))
             || self.route_action().is_some_and(|it| it.allows_websocket == Some(false))
     }
 
@@ -106,15 +127,29 @@ impl Rule {
             && self.oauth2().zip(other.oauth2()).is_some_and(|(ours, theirs)| ours.shares_sessions_with(theirs))
     }
 
-    /// An Envoy before 1.40 rejects a whole route table that has a JWT or an OAuth2 filter in a route.
+    /// An Envoy before 1.40 can run only one filter for a route, and rejects a whole route table if that is a JWT or an
+    /// OAuth2 filter. What remains for it is one authorizer, and the rate limit of an API.
     pub fn needs_recent_envoy(&self) -> bool {
-        self.auth().is_some_and(|auth| !auth.jwt.is_empty() || auth.oauth2.is_some())
+        let needs_it = |guard: &Guard| match &*guard.check {
+            Check::Authorizer(_) | Check::RateLimit(_) => guard.source.is_some(),
+            Check::ExternalAuth(_) => !guard.check.trusted_headers().is_empty(),
+            _ => true,
+        };
+        self.guards().iter().any(needs_it) || self.settings().any(|it| matches!(it, Setting::MaxRequestBody(1..)))
     }
 
-    /// Tells whether the rule depends on a running fleetgate, from which OAuth2 gets its secrets and which validation
-    /// calls.
+    /// Tells whether an older Envoy, or one with an older bootstrap, needs another form of this rule.
+    pub fn depends_on_envoy(&self) -> bool {
+        self.checks().any(|it| !matches!(it, Check::Authorizer(_)))
+            || self.settings().any(Setting::needs_filter)
+            || self.route_action().is_some_and(|it| it.session.is_some())
+    }
+
+    /// Tells whether the rule depends on a running fleetgate, which supplies the secrets of logins, and which validates
+    /// requests and checks credentials.
     pub fn needs_control_plane(&self) -> bool {
-        self.oauth2().is_some() || self.policy.as_ref().is_some_and(|it| it.validation.is_some())
+        self.checks().any(|it| matches!(it, Check::OAuth2(_) | Check::Credentials(_)))
+            || self.policy.as_ref().is_some_and(|it| it.validation.is_some())
     }
 
     /// Returns the upstreams that may get the rule's requests.
@@ -122,13 +157,13 @@ impl Rule {
         self.route_action().into_iter().flat_map(RouteAction::upstreams)
     }
 
-    /// Returns every upstream that Envoy may call for a request, those of its auth included.
+    /// Returns every upstream that Envoy may call for a request, those of its guards included.
     pub fn upstreams(&self) -> impl Iterator<Item = &Upstream> {
-        self.destinations().chain(self.auth().into_iter().flat_map(Auth::upstreams))
+        self.destinations().chain(self.checks().flat_map(Check::upstreams))
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
-        self.destinations().flat_map(Upstream::secrets).chain(self.auth().into_iter().flat_map(Auth::secrets))
+        self.destinations().flat_map(Upstream::secrets).chain(self.checks().flat_map(Check::secrets))
     }
 
     /// Returns how long after routing a request may still look up a cluster. Envoy looks one up after the policies, and
@@ -149,6 +184,7 @@ impl Rule {
             }
             Action::Redirect(redirect) => (redirect.text_len(), 1 + origins),
             Action::Mock(mock) => (mock.text_len(), 1),
+            Action::Respond(_, page) => (page.body.len(), 1),
             Action::OAuth2Endpoint | Action::Closed | Action::NotFound => (0, 1),
         };
         let headers = self.header_matches().iter().flat_map(|it| &it.value);

@@ -41,6 +41,9 @@ pub enum SecretRef {
     /// Envoy presents this certificate to backends.
     ClientCertificate(Name),
     ClientSecret(Name),
+    /// This and `ApiKeys` hold an encoded [`super::credential_table::CredentialTable`].
+    Passwords(Name),
+    ApiKeys(Name),
     WrittenClientSecret {
         owner: u128,
         value: SecretBytes,
@@ -61,13 +64,21 @@ impl SecretRef {
             Self::Certificate(secret) => format!("certificate/{secret}"),
             Self::ClientCertificate(secret) => format!("client-certificate/{secret}"),
             Self::ClientSecret(secret) => format!("client-secret/{secret}"),
+            Self::Passwords(secret) => format!("passwords/{secret}"),
+            Self::ApiKeys(secret) => format!("api-keys/{secret}"),
             Self::WrittenClientSecret { owner, .. } => format!("client-secret/{owner:032x}"),
             Self::CookieKey { owner, .. } => format!("cookie-key/{owner:032x}"),
         }
     }
 
-    pub fn is_for_oauth2(&self) -> bool {
-        matches!(self, Self::ClientSecret(_) | Self::WrittenClientSecret { .. } | Self::CookieKey { .. })
+    /// Tells whether an HTTP filter uses the secret. Envoy calls such a secret generic.
+    pub fn is_generic(&self) -> bool {
+        self.is_credential_table()
+            || matches!(self, Self::ClientSecret(_) | Self::WrittenClientSecret { .. } | Self::CookieKey { .. })
+    }
+
+    pub fn is_credential_table(&self) -> bool {
+        matches!(self, Self::Passwords(_) | Self::ApiKeys(_))
     }
 
     /// Tells whether the secret holds only CA certificates, and so no private key.
@@ -81,7 +92,9 @@ impl SecretRef {
             Self::Roots(secret)
             | Self::Certificate(secret)
             | Self::ClientCertificate(secret)
-            | Self::ClientSecret(secret) => Some(secret),
+            | Self::ClientSecret(secret)
+            | Self::Passwords(secret)
+            | Self::ApiKeys(secret) => Some(secret),
             Self::SystemRoots | Self::Bundle { .. } | Self::WrittenClientSecret { .. } | Self::CookieKey { .. } => None,
         }
     }

@@ -5,7 +5,10 @@ use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
 };
 
-use super::{Connections, LogFormat, Port, TlsSettings, TrustedHeaders, Tunnel, Upstream, redirect::PublicAddress};
+use super::{
+    Cidr, Connections, LogFormat, Port, RateLimitService, TlsSettings, TrustedHeaders, Tunnel, Upstream,
+    redirect::PublicAddress,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FleetSettings {
@@ -22,6 +25,7 @@ pub struct FleetSettings {
     pub public: PublicAddress,
     pub telemetry: Telemetry,
     pub tunnel: Option<Tunnel>,
+    pub rate_limit_service: Option<RateLimitService>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -43,6 +47,8 @@ pub struct Tracing {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Front {
     pub trusted_hops: u8,
+    /// This list is empty unless `trusted_hops` is 0.
+    pub trusted_cidrs: Vec<Cidr>,
     pub speaks_proxy_protocol: bool,
     /// A plaintext request on one of these ports was HTTPS until a proxy in front terminated its TLS.
     pub ends_tls_on: BTreeSet<Port>,
@@ -50,8 +56,12 @@ pub struct Front {
 }
 
 impl Front {
+    pub fn trusts_proxies(&self) -> bool {
+        self.trusted_hops > 0 || !self.trusted_cidrs.is_empty()
+    }
+
     pub fn trusted_headers(&self) -> TrustedHeaders {
-        TrustedHeaders { of_proxies: self.trusted_hops > 0, current_user: self.trusts_current_user }
+        TrustedHeaders { of_proxies: self.trusts_proxies(), current_user: self.trusts_current_user }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use crate::common::Name;
 
-/// In the IR, the source serves only to name a rule in messages, logs and `explain`. It has no effect on where a request
-/// goes.
+/// The source names a rule in messages, logs and `explain`, and lets a policy pick the rule. It has no effect on where a
+/// request goes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
     pub kind: &'static str,
@@ -19,9 +19,10 @@ pub enum Position {
     /// The rule is the short form, `spec.upstream`.
     Upstream,
     /// The rule is an operation of an OpenAPI document. `key` is its key under `paths`, and `path` has the prefix too.
-    Operation { key: Box<str>, path: Box<str> },
+    /// `id` is its `operationId`.
+    Operation { key: Box<str>, path: Box<str>, id: Option<Box<str>> },
     /// The rule follows from an OpenAPI document as a whole, as the route that publishes the document does.
     Document,
     /// The rule is written in `spec.rules`. Access logs show `route_name`.
-    Rules { index: usize, route_name: Box<str> },
+    Rules { index: usize, name: Option<Box<str>>, route_name: Box<str> },
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Backend, SecretRef};
+use super::{Backend, BackendSettings, SecretRef};
 use crate::common::FleetId;
 
 /// Upstreams sort by backend. Among those of one backend, the one with default settings comes first.
@@ -13,6 +13,16 @@ pub struct Upstream {
     pub is_http2: Option<bool>,
     pub tls: Option<Arc<UpstreamTls>>,
     pub transport: Transport,
+    /// These settings come from BackendPolicies that target a route. Those of a Service are in its
+    /// [`super::Cluster`], whose name they do not change.
+    pub route_settings: Option<Arc<RouteBackendSettings>>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RouteBackendSettings {
+    /// This hash of the policies' names keeps the cluster apart from that of other routes to the same backend.
+    pub id: u64,
+    pub settings: BackendSettings,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,8 +32,29 @@ pub enum Transport {
     Via(Arc<FleetId>),
     /// A site connects to the backend on behalf of its hub.
     Exposed,
-    /// The external authorization filter connects to the backend.
+    /// The external authorization filter or the rate limit filter connects to the backend.
     ToAuthorizer,
+    /// The backend is a [`super::ForwardAuth`] service.
+    ToForwardAuth,
+    /// The JWT filter fetches keys from the backend.
+    ToKeyServer,
+}
+
+impl Transport {
+    /// Envoy fails a filter's open calls when their cluster changes, so these transports have separate clusters that
+    /// never change.
+    pub const OF_FILTERS: [Self; 3] = [Self::ToAuthorizer, Self::ToForwardAuth, Self::ToKeyServer];
+
+    /// Returns the end of the names of this transport's clusters.
+    pub fn suffix(&self) -> &'static str {
+        match self {
+            Self::Direct | Self::Via(_) => "",
+            Self::Exposed => Upstream::EXPOSED_SUFFIX,
+            Self::ToAuthorizer => "+authorizer",
+            Self::ToForwardAuth => "+forward-auth",
+            Self::ToKeyServer => "+keys",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +81,7 @@ impl UpstreamTls {
 
 impl From<Backend> for Upstream {
     fn from(backend: Backend) -> Self {
-        Self { backend, is_http2: None, tls: None, transport: Transport::Direct }
+        Self { backend, is_http2: None, tls: None, transport: Transport::Direct, route_settings: None }
     }
 }
 
@@ -60,10 +91,6 @@ impl Upstream {
 
     /// A site lets its hub reach the clusters whose names end in this, and no others.
     pub const EXPOSED_SUFFIX: &str = "+exposed";
-
-    /// Envoy fails a filter's open calls when their cluster changes, so authorizers have separate clusters that never
-    /// change.
-    pub const AUTHORIZER_SUFFIX: &str = "+authorizer";
 
     pub fn site(&self) -> Option<&FleetId> {
         if let Transport::Via(site) = &self.transport { Some(site) } else { None }
@@ -109,11 +136,8 @@ impl Upstream {
             name.extend((!tls.other_names.is_empty()).then(|| format!("+names={}", tls.other_names.join(","))));
             name.extend(tls.client.as_ref().and_then(SecretRef::stored_in).map(|secret| format!("+as={secret}")));
         }
-        name + match self.transport {
-            Transport::Exposed => Self::EXPOSED_SUFFIX,
-            Transport::ToAuthorizer => Self::AUTHORIZER_SUFFIX,
-            Transport::Direct | Transport::Via(_) => "",
-        }
+        name.extend(self.route_settings.as_ref().map(|it| format!("+policy={:016x}", it.id)));
+        name + self.transport.suffix()
     }
 
     /// Returns the upstream's own name, in the form that a `Host` header needs.

@@ -18,7 +18,6 @@ mod value;
 use std::{collections::BTreeMap, ops::Index, sync::Arc};
 
 use self::{assertion::Assertion, pattern::Pattern};
-
 pub use self::{
     assertion::Type,
     check::{Checker, MAX_FAULTS},

@@ -148,6 +148,12 @@ impl Collection {
         Ok(self.client.request_events(request).await?.map(|event| Ok(event?)))
     }
 
+    /// Tells whether the API server is known not to serve the collection's group. Any user may ask that.
+    pub async fn lacks_its_group(&self) -> bool {
+        let listing = with_default_timeout(self.client.list_api_group_resources(self.api_version)).await;
+        listing.is_err_and(|error| error.code == NOT_FOUND)
+    }
+
     pub async fn get(&self, name: &str) -> Reply<Option<Value>> {
         absent_if_not_found(self.send(self.request().get(name, &GetParams::default()), REQUEST_TIMEOUT).await)
     }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
-    api::{Kind, Object, Origin, read_document},
-    common::Name,
+    api::{Kind, Object, Origin, policy::REQUIRES_POLICY, read_document},
+    common::{Name, text::closest},
 };
 
 /// The metadata that the API server guarantees for every object, even if the rest of the object is malformed.
@@ -64,9 +64,13 @@ pub fn raw_object(kind: Kind, raw: &RawValue) -> Option<Object> {
 
 pub fn object(kind: Kind, mut document: Value) -> Option<Object> {
     let mut metadata = document.get_mut("metadata")?.take();
+    // Other annotations can be large, and change often.
+    if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
+        annotations.retain(|key, _| kind.is_route() && closest(key, [REQUIRES_POLICY]).is_some());
+    }
     metadata
         .as_object_mut()?
-        .retain(|key, _| matches!(key.as_str(), "name" | "namespace" | "labels" | "creationTimestamp"));
+        .retain(|key, _| matches!(key.as_str(), "name" | "namespace" | "labels" | "annotations" | "creationTimestamp"));
     // The items of a list have no `apiVersion` or `kind`.
     document["apiVersion"] = kind.api_version().into();
     document["kind"] = kind.as_str().into();

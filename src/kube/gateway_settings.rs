@@ -1,27 +1,24 @@
 //! Keeps the settings of each Gateway in a Lease. A replica that starts after the Gateway's class or its
 //! EnvoyFleet has vanished then serves that Gateway as the other replicas do.
 
-use std::{collections::BTreeMap, time::Duration};
-
 use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::Lease;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::time::sleep;
-use tracing::warn;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
-    api::{FORBIDDEN, NAME, Reply, record_metadata},
-    backoff::Backoff,
+    api::NAME,
     context::Context,
     decode,
+    records::{RecordStore, Records},
 };
-use crate::{api::Kind, common::Name, kube::api::force_apply};
+use crate::{api::Kind, common::Name};
 
-const LABEL: &str = "fleetgate.dev/gateway";
-const ANNOTATION: &str = "fleetgate.dev/settings";
-const BATCH_WINDOW: Duration = Duration::from_millis(100);
+const STORE: RecordStore = RecordStore {
+    label: "fleetgate.dev/gateway",
+    annotation: "fleetgate.dev/settings",
+    subject: "the last settings of the Gateways",
+};
 
 /// The stored settings of one Gateway. Replicas of different releases exchange this record as JSON, so its format must
 /// stay compatible.
@@ -35,12 +32,9 @@ struct Record {
     source: Option<Value>,
 }
 
-/// Maps the name of each Lease to the text of its record.
-type Records = BTreeMap<String, String>;
-
 /// Restores the stored settings into the engine. It must be called before the engine's first batch.
 pub async fn restore(context: &Context) {
-    for text in read_with_retries(context).await.values() {
+    for text in STORE.read(context).await.values() {
         let Ok(Record { namespace, name, created, source }) = serde_json::from_str(text) else { continue };
         let Ok(created) = Timestamp::from_second(created) else { continue };
         let source = match source.map(|manifest| decode::object(Kind::EnvoyFleet, manifest)) {
@@ -52,77 +46,9 @@ pub async fn restore(context: &Context) {
     }
 }
 
-/// Keeps the Leases in step with the engine's Gateway settings. It runs on the leader until its future is dropped.
+/// Runs on the leader until its future is dropped.
 pub async fn run_writer(context: &Context) -> anyhow::Result<()> {
-    let (mut stored, mut batches) = (read_with_retries(context).await, context.control.batches());
-    let mut backoff = Backoff::default();
-    loop {
-        let revision = context.control.revision();
-        if let Err(error) = store(context, &mut stored).await {
-            let wait = backoff.next();
-            if backoff.is_new() {
-                warn!("cannot store the settings of a Gateway, and will try again: {error}");
-            }
-            sleep(wait).await;
-            continue;
-        }
-        backoff = Backoff::default();
-        while context.control.revision() == revision {
-            batches.changed().await?;
-        }
-        sleep(BATCH_WINDOW).await;
-    }
-}
-
-async fn read_with_retries(context: &Context) -> Records {
-    let mut backoff = Backoff::default();
-    loop {
-        let error = match read(context).await {
-            Ok(records) => return records,
-            Err(error) => error,
-        };
-        let wait = backoff.next();
-        if backoff.is_new() {
-            warn!("cannot read from the API server which settings the Gateways last had: {error}");
-        }
-        // A replica that may not read Leases can still serve.
-        if error.code == FORBIDDEN {
-            return Records::new();
-        }
-        sleep(wait).await;
-    }
-}
-
-async fn read(context: &Context) -> Reply<Records> {
-    let (leases, mut records, mut token) = (context.leases().labelled(LABEL), Records::new(), String::new());
-    loop {
-        let page = leases.page(&token).await?;
-        records.extend(page.items.iter().flatten().filter_map(|lease| {
-            let metadata = serde_json::from_str::<Lease>(lease.get()).ok()?.metadata;
-            Some((metadata.name?, metadata.annotations?.remove(ANNOTATION)?))
-        }));
-        token = page.metadata.r#continue;
-        if token.is_empty() {
-            return Ok(records);
-        }
-    }
-}
-
-/// Writes and deletes Leases to match the engine. A Lease that cannot be written does not block the others.
-async fn store(context: &Context, stored: &mut Records) -> Reply<()> {
-    let (wanted, leases, mut outcome) = (wanted(context), context.leases(), Ok(()));
-    for name in stored.keys().filter(|name| !wanted.contains_key(*name)).cloned().collect::<Vec<_>>() {
-        outcome = outcome.and(leases.delete(&name, None).await.map(|()| _ = stored.remove(&name)));
-    }
-    for (name, text) in wanted {
-        if stored.get(&name) != Some(&text) {
-            let lease = Lease { metadata: record_metadata(&name, LABEL, ANNOTATION, text.clone()), spec: None };
-            outcome = outcome.and(
-                force_apply(&context.own_namespace_api(), &name, &lease).await.map(|_| _ = stored.insert(name, text)),
-            );
-        }
-    }
-    outcome
+    STORE.run_writer(context, wanted).await
 }
 
 fn wanted(context: &Context) -> Records {

@@ -8,10 +8,12 @@ mod catch_up;
 mod cluster_access;
 mod context;
 mod decode;
+mod discoveries;
 mod election;
 mod gateway_settings;
 mod health;
 mod identity;
+mod records;
 mod reflect;
 mod replicas;
 mod secrets;
@@ -28,20 +30,19 @@ use tokio::sync::{Notify, watch};
 use tracing::warn;
 
 use self::context::Context;
-use crate::{
-    compile::Platform,
-    control::Control,
-    engine::{Options, RootKey},
-    identity::Tls,
-    server::{self, Server},
-};
-
 pub use self::{
     admission::WebhookUrl,
     cluster_access::ClusterAccess,
     context::{Settings, default_xds_address},
     health::Health,
     replicas::Replica,
+};
+use crate::{
+    compile::Platform,
+    control::Control,
+    engine::{Options, RootKey},
+    identity::Tls,
+    server::{self, Server},
 };
 
 /// The install manifest and the guide put fleetgate in this namespace.
@@ -126,6 +127,7 @@ async fn write_while_leading(context: Arc<Context>) -> anyhow::Result<()> {
             lost = is_leading.wait_for(|leads| !*leads) => drop(lost?),
             failure = status::run_writer(&context) => return failure,
             failure = gateway_settings::run_writer(&context) => return failure,
+            failure = discoveries::run_writer(&context) => return failure,
             failure = workload::run_reconciler(&context) => return failure,
         }
     }

@@ -31,12 +31,20 @@ pub struct WatchBatch<T> {
     pub is_first_list: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Presence {
+    Required,
+    /// The collection counts as empty for as long as its CRD is not installed.
+    IfInstalled,
+    /// The collection also counts as empty for as long as fleetgate may not read it.
+    Optional,
+}
+
 pub struct Reflector<T, F> {
     pub collection: Collection,
     pub timeout: Duration,
     pub last_response: Option<LastResponse>,
-    /// An optional collection counts as empty for as long as its CRD is not installed or fleetgate may not read it.
-    pub is_optional: bool,
+    pub presence: Presence,
     /// This function converts an object to a change. It receives `None` for a deleted object.
     pub convert: F,
     pub sender: mpsc::Sender<WatchBatch<T>>,
@@ -66,14 +74,14 @@ impl<T, F: Fn(Name, Option<&RawValue>) -> Option<T>> Reflector<T, F> {
                 last_error_code.take().inspect(|_| info!(kind, "the API server can be read again"));
                 continue;
             };
-            if self.is_optional && !state.has_listed && [FORBIDDEN, NOT_FOUND].contains(&error.code) {
+            if !state.has_listed && self.counts_as_empty(&error).await {
                 state.has_listed = true;
                 _ = self.sender.send(WatchBatch { changes: Vec::new(), is_first_list: true }).await;
             }
             // An API server that was restored from a backup may not have reached the last seen resource version.
             if error.code == GONE
                 || error.message.contains("Too large resource version")
-                || (self.is_optional && error.code == NOT_FOUND)
+                || (self.presence != Presence::Required && error.code == NOT_FOUND)
             {
                 state.version = None;
             } else if last_error_code.replace(error.code) != Some(error.code) {
@@ -85,6 +93,15 @@ impl<T, F: Fn(Name, Option<&RawValue>) -> Option<T>> Reflector<T, F> {
                 warn!(kind, "cannot read from the API server, so the cached state goes on serving: {error}{remedy}");
             }
             time::sleep(state.backoff.next()).await;
+        }
+    }
+
+    async fn counts_as_empty(&self, error: &ApiError) -> bool {
+        match (self.presence, error.code) {
+            (Presence::Optional, FORBIDDEN | NOT_FOUND) | (Presence::IfInstalled, NOT_FOUND) => true,
+            // The API server checks permissions first, and the role of an earlier release lacks the newer kinds.
+            (Presence::IfInstalled, FORBIDDEN) => self.collection.lacks_its_group().await,
+            _ => false,
         }
     }
 

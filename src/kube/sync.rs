@@ -14,8 +14,8 @@ use super::{
     api::Collection,
     context::Context,
     decode::{self, PartialObject},
-    gateway_settings,
-    reflect::{Reflector, WatchBatch},
+    discoveries, gateway_settings,
+    reflect::{Presence, Reflector, WatchBatch},
     secrets::{self, SecretReferences},
     store::CachedObject,
 };
@@ -45,6 +45,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         collections(&context, kind).into_iter().for_each(|collection| _ = watches.start(kind, collection, false));
     }
     gateway_settings::restore(&context).await;
+    discoveries::restore(&context).await;
     let (mut references, mut have_references_changed) = (SecretReferences::default(), false);
     let mut secret_deadline = Instant::now();
     let (mut batches, mut pending) = (Vec::<WatchBatch<ObjectEvent>>::new(), Vec::new());
@@ -52,6 +53,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         tokio::select! {
             _ = receiver.recv_many(&mut batches, QUEUE_LEN) => {}
             () = time::sleep_until(secret_deadline), if !pending.is_empty() && context.control.is_loaded() => {}
+            () = context.control.engine_is_stale.notified() => {}
             Some(ended) = watches.tasks.join_next() => {
                 if ended.is_err_and(|error| error.is_panic()) {
                     bail!("a watch of the API server panicked");
@@ -99,10 +101,18 @@ impl Watches {
     fn start(&mut self, kind: Kind, collection: Collection, is_root_key: bool) -> AbortHandle {
         let convert = move |name, raw: Option<&RawValue>| object_event(Key { kind, name }, raw);
         let (context, is_optional) = (self.context.clone(), kind.is_checked_only_in_use() || kind.is_gateway_api());
-        let (timeout, last_response) =
-            (context.settings.watch_timeout, (!is_optional).then(|| context.health.track_watch(kind.as_str())));
+        let (timeout, last_response) = (
+            context.settings.watch_timeout,
+            (!is_optional && !kind.is_policy()).then(|| context.health.track_watch(kind.as_str())),
+        );
+        // A policy that may not be read could hold a guard, so only the lack of its CRD counts as there being none.
+        let presence = match kind {
+            _ if is_optional => Presence::Optional,
+            _ if kind.is_policy() => Presence::IfInstalled,
+            _ => Presence::Required,
+        };
         let reflector =
-            Reflector { collection, timeout, last_response, is_optional, convert, sender: self.sender.clone() };
+            Reflector { collection, timeout, last_response, presence, convert, sender: self.sender.clone() };
         self.unsynced += 1;
         self.tasks.spawn(async move {
             if is_root_key {

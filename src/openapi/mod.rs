@@ -14,15 +14,14 @@ mod swagger;
 mod translate;
 
 use self::limits::{Limits, MAX_EXPANDED_BYTES, steps_to_copy};
-use crate::api::{
-    FieldPath, Findings,
-    yaml::{self, Dialect},
-};
-
 pub use self::{
     document::Document,
     limits::{steps_to_read, weight},
     node::{METHODS, Node, entries, items},
+};
+use crate::api::{
+    FieldPath, Findings,
+    yaml::{self, Dialect},
 };
 
 /// Parses text that holds one YAML or JSON mapping. The error states the cause and the remedy.

@@ -18,7 +18,7 @@ use super::{
     names::LUA_TYPE,
     wire::{any, any_of_bytes},
 };
-use crate::ir::{Action, Cors, Mock, PublicAddress, Redirect, Rule};
+use crate::ir::{Action, Cors, Mock, Page, PublicAddress, Redirect, Rule};
 
 pub const FILTER: &str = "fleetgate.answer";
 
@@ -49,6 +49,7 @@ pub fn filter() -> Any {
 pub fn route_part(rule: &Rule, routes: &[Vec<u8>], is_for_any_host: bool, public: &PublicAddress) -> Vec<u8> {
     let own = match &rule.action {
         Action::Mock(mock) => Some((MOCK, mock_data(rule, mock))),
+        Action::Respond(status, page) => Some((MOCK, respond_data(*status, page))),
         Action::Forward(_) => cache_data(rule, routes).map(|data| (CACHE, data)),
         Action::Redirect(redirect) => location_data(redirect, is_for_any_host, public).map(|data| (HEADERS, data)),
         _ => None,
@@ -79,8 +80,11 @@ fn entry(key: impl ToString, text: impl Into<String>) -> (String, String) {
 
 fn cache_control(rule: &Rule) -> Option<String> {
     let seconds = rule.policy.as_ref()?.cache_seconds?;
-    // Downstream caches know that `Authorization` makes a response private, but not that a cookie does.
-    Some(format!("{}max-age={seconds}", if rule.oauth2().is_some() { "private, " } else { "" }))
+    // Downstream caches know that `Authorization` makes a response private, but not that a cookie, an API key or the
+    // client's address does.
+    let is_private =
+        rule.guards().iter().any(|it| it.oauth2().is_some() || (it.source.is_some() && it.rate_limit().is_none()));
+    Some(format!("{}max-age={seconds}", if is_private { "private, " } else { "" }))
 }
 
 fn mock_data(rule: &Rule, Mock(answers): &Mock) -> ScriptData {
@@ -90,6 +94,12 @@ fn mock_data(rule: &Rule, Mock(answers): &Mock) -> ScriptData {
     let bodies = (1..).zip(answers).map(|(number, answer)| entry(number, answer.body.as_str()));
     let data = [entry("answers", lines.collect::<String>())].into_iter().chain(bodies);
     data.chain(cache_control(rule).map(|value| entry("cache-control", value))).collect()
+}
+
+/// The script for mocks serves `respond` too, since Envoy's direct response holds only 4 KiB and skips the CORS filter.
+fn respond_data(status: u16, Page { content_type, body }: &Page) -> ScriptData {
+    let media_type = if body.is_empty() { "" } else { content_type };
+    vec![entry("answers", format!("{status}\t{media_type}\t\n")), entry(1, body)]
 }
 
 /// Returns the metadata for the cache script. Each cache key includes a hash of the routes, so editing them invalidates

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde_json::{Value, json};
 
 use super::{
-    identity::{IdentityFiles, Method},
+    identity::{IdentityFiles, Method, extension},
     names::{VALIDATOR_CLUSTER, XDS_CLUSTER},
     overload,
     string_match::REGEX_SIZE_LIMIT,
@@ -14,7 +14,7 @@ use super::{
 use crate::{
     common::{FleetId, TunnelRole},
     ir::{FleetSettings, IpFamily, ListenAddress, Overload, Port, ServerAddress},
-    snapshot::{FEW_STATS_KEY, KEEPALIVE_KEY},
+    snapshot::{FEW_STATS_KEY, GUARDS_KEY, KEEPALIVE_KEY},
 };
 
 /// Each request that is being validated has a gRPC stream, and by default Envoy refuses more than 1,024 per cluster.
@@ -46,7 +46,9 @@ const KEPT_STAT_PREFIXES: [&str; 18] = [
 ];
 const KEPT_STAT_SUFFIXES: [&str; 1] = [".update_rejected"];
 /// These counters show that a backend hit a limit. Envoy creates them only for a cluster that has had a request.
-const KEPT_CLUSTER_STATS: [&str; 11] = [
+const KEPT_CLUSTER_STATS: [&str; 13] = [
+    "upstream_rq_pending_overflow",
+    "upstream_cx_overflow",
     "upstream_flow_control_paused_reading_total",
     "upstream_cx_connect_timeout",
     "upstream_cx_idle_timeout",
@@ -73,7 +75,8 @@ pub struct Bootstrap {
     pub metrics: Option<SocketAddr>,
     /// A hub or a site has its role here, and the directory of the identity that its tunnels use.
     pub tunnel: Option<(TunnelRole, String)>,
-    /// A sidecar that validates requests listens on this Unix socket.
+    /// A sidecar that validates requests and checks credentials listens on this Unix socket. Without one, fleetgate does
+    /// both.
     pub validator_socket: Option<String>,
     pub overload: Overload,
 }
@@ -126,12 +129,14 @@ impl Bootstrap {
         let of_clusters = KEPT_CLUSTER_STATS.map(|name| json!({"suffix": format!(".{name}")}));
         // Envoy's own tag ends at the first dot of a cluster's name, and would leave the rest in the metric's name.
         let backend = format!(r"^cluster\.((.+)\.)(?:{})$", KEPT_CLUSTER_STATS.join("|"));
-        let validator =
-            self.validator_socket.iter().map(|path| grpc_cluster(VALIDATOR_CLUSTER, json!({"pipe": {"path": path}})));
+        let validator = match &self.validator_socket {
+            Some(path) => grpc_cluster(VALIDATOR_CLUSTER, json!({"pipe": {"path": path}})),
+            None => self.server_cluster(VALIDATOR_CLUSTER),
+        };
         let admin = self.admin_address();
         let to_admin = admin.iter().filter(|_| self.metrics.is_some()).map(telemetry::admin_cluster);
-        let clusters: Vec<_> = [self.xds_cluster()].into_iter().chain(validator).chain(to_admin).collect();
-        let metadata = json!({KEEPALIVE_KEY: true, FEW_STATS_KEY: true});
+        let clusters: Vec<_> = [self.server_cluster(XDS_CLUSTER), validator].into_iter().chain(to_admin).collect();
+        let metadata = json!({KEEPALIVE_KEY: true, FEW_STATS_KEY: true, GUARDS_KEY: true});
         let mut bootstrap = json!({
             "node": {"cluster": self.fleet.to_string(), "id": self.fleet.to_string(), "metadata": metadata},
             "dynamic_resources": {
@@ -157,6 +162,7 @@ impl Bootstrap {
             },
             "overload_manager": overload::manager(self.overload),
             "layered_runtime": runtime(),
+            "bootstrap_extensions": [extension("internal_listener", "bootstrap.internal_listener.v3.InternalListener", json!({}))],
         });
         if let Some(address) = admin {
             bootstrap["admin"] = json!({"address": address, "ignore_global_conn_limit": true});
@@ -186,10 +192,10 @@ impl Bootstrap {
         }
     }
 
-    fn xds_cluster(&self) -> Value {
+    fn server_cluster(&self, name: &str) -> Value {
         let host = self.server.host.unbracketed();
         let socket = json!({"address": host, "port_value": self.server.port.get()});
-        let mut cluster = grpc_cluster(XDS_CLUSTER, json!({"socket_address": socket}));
+        let mut cluster = grpc_cluster(name, json!({"socket_address": socket}));
         if host.parse::<IpAddr>().is_err() {
             cluster["type"] = "STRICT_DNS".into();
             cluster["dns_lookup_family"] = if self.ip_family == IpFamily::V6 { "AUTO" } else { "V4_PREFERRED" }.into();

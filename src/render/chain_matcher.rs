@@ -8,9 +8,9 @@ use envoy_types::pb::{
     xds::{
         core::v3::TypedExtensionConfig,
         r#type::matcher::v3::{
-            StringMatcher,
+            Matcher, StringMatcher,
             matcher::{
-                OnMatch,
+                MatcherList, MatcherType, OnMatch,
                 matcher_list::{
                     FieldMatcher, Predicate,
                     predicate::{MatchType, SinglePredicate, single_predicate},
@@ -23,20 +23,39 @@ use envoy_types::pb::{
 };
 use prost::Message;
 
-use super::wire::{any, any_of_bytes, field, map_entry};
-use crate::ir::{Host, PLAIN_CHAIN};
+use super::{
+    ip_filter, matcher,
+    wire::{any, any_of_bytes, field, map_entry},
+};
+use crate::ir::{CLOSING_CHAIN, FilterChain, Guard, Host, NetworkFilter, PLAIN_CHAIN};
 
 fn input(name: &str) -> TypedExtensionConfig {
     let config = any_of_bytes(&format!("envoy.extensions.matching.common_inputs.network.v3.{name}"), Vec::new());
     TypedExtensionConfig { name: name.to_owned(), typed_config: Some(config) }
 }
 
-fn to_chain(chain: String) -> OnMatch {
+pub fn to_chain(chain: String) -> OnMatch {
     let action = TypedExtensionConfig {
         name: "chain".to_owned(),
         typed_config: Some(any("google.protobuf.StringValue", &StringValue { value: chain })),
     };
     OnMatch { on_match: Some(on_match::OnMatch::Action(action)), ..Default::default() }
+}
+
+/// Sends the clients that a layer 4 route's IP filters refuse to the chain that closes connections. A filter in the
+/// route's own chain would drain that chain at each edit.
+pub fn to_guarded_chain(chain: &FilterChain) -> OnMatch {
+    let guards = if let NetworkFilter::TcpProxy(route) = &chain.filter { &route.guards[..] } else { &[] };
+    if guards.is_empty() {
+        return to_chain(chain.name.clone());
+    }
+    let refuses = matcher::any_of(guards.iter().filter_map(Guard::ip_filter).map(ip_filter::refuses_connection));
+    let matchers = vec![FieldMatcher { predicate: Some(refuses), on_match: Some(to_chain(CLOSING_CHAIN.to_owned())) }];
+    let by_address = Matcher {
+        matcher_type: Some(MatcherType::MatcherList(MatcherList { matchers })),
+        on_no_match: Some(to_chain(chain.name.clone()).into()),
+    };
+    OnMatch { on_match: Some(on_match::OnMatch::Matcher(by_address.into())), ..Default::default() }
 }
 
 /// Encodes a `Matcher` whose `matcher_tree` has an `exact_match_map`. The values of `entries` are encoded `OnMatch`
@@ -50,15 +69,15 @@ fn exact_map<'a>(input_name: &str, entries: impl Iterator<Item = (&'a str, Vec<u
     }
 }
 
-/// Encodes a listener's `filter_chain_matcher` from pairs of a server name and a chain name. An exact name takes
+/// Encodes a listener's `filter_chain_matcher` from pairs of a server name and the choice of its chain. An exact name takes
 /// precedence over a wildcard, and Envoy closes a TLS connection whose server name matches nothing.
-pub fn chain_matcher<'a>(chains: impl Iterator<Item = (&'a Host, String)>, has_plain_chain: bool) -> Vec<u8> {
+pub fn chain_matcher<'a>(chains: impl Iterator<Item = (&'a Host, OnMatch)>, has_plain_chain: bool) -> Vec<u8> {
     const FILTER_CHAIN_MATCHER: u32 = 32;
     const ON_NO_MATCH: u32 = 3;
     let nested = |matcher: &[u8]| field(1, matcher);
     let (mut wildcards, exact): (Vec<_>, Vec<_>) = chains.partition(|(name, _)| name.is_wildcard());
     wildcards.sort_by_key(|(name, _)| Reverse(name.as_str().len()));
-    let for_any = wildcards.pop_if(|(name, _)| **name == Host::any()).map(|(_, chain)| to_chain(chain).encode_to_vec());
+    let for_any = wildcards.pop_if(|(name, _)| **name == Host::any()).map(|(_, chain)| chain.encode_to_vec());
     let list = wildcards.into_iter().flat_map(|(name, chain)| {
         let suffix = StringMatcher {
             match_pattern: Some(MatchPattern::Suffix(name.as_str()[1..].to_owned())),
@@ -69,13 +88,11 @@ pub fn chain_matcher<'a>(chains: impl Iterator<Item = (&'a Host, String)>, has_p
             matcher: Some(single_predicate::Matcher::ValueMatch(suffix)),
         };
         let predicate = Some(Predicate { match_type: Some(MatchType::SinglePredicate(single)) });
-        field(1, &FieldMatcher { predicate, on_match: Some(to_chain(chain)) }.encode_to_vec())
+        field(1, &FieldMatcher { predicate, on_match: Some(chain) }.encode_to_vec())
     });
     let list: Vec<_> = list.collect();
-    let exact = exact_map(
-        "ServerNameInput",
-        exact.into_iter().map(|(name, chain)| (name.as_str(), to_chain(chain).encode_to_vec())),
-    );
+    let exact =
+        exact_map("ServerNameInput", exact.into_iter().map(|(name, chain)| (name.as_str(), chain.encode_to_vec())));
 
     // The exact names fall back to the wildcards, and those to `*`. A step without entries is left out.
     let steps =

@@ -1,8 +1,8 @@
 //! Clusters and their endpoints.
 
 use std::{
-    collections::HashMap,
-    net::{IpAddr, SocketAddr},
+    collections::{BTreeMap, HashMap},
+    net::IpAddr,
 };
 
 use envoy_types::pb::{
@@ -12,13 +12,13 @@ use envoy_types::pb::{
                 Cluster,
                 cluster::{ClusterDiscoveryType, DiscoveryType, DnsLookupFamily, EdsClusterConfig},
             },
-            core::v3::{Http1ProtocolOptions, Http2ProtocolOptions, SocketAddress, TransportSocket},
+            core::v3::{Address, Http1ProtocolOptions, Http2ProtocolOptions, Locality, SocketAddress, TransportSocket},
             endpoint::v3::{
                 ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints, lb_endpoint::HostIdentifier,
             },
         },
         extensions::{
-            filters::network::http_connection_manager::v3::HttpFilter,
+            filters::{http::lua::v3::Lua, network::http_connection_manager::v3::HttpFilter},
             transport_sockets::tls::v3::{
                 CommonTlsContext, TlsParameters, UpstreamTlsContext, tls_parameters::TlsProtocol,
             },
@@ -35,10 +35,13 @@ use envoy_types::pb::{
 use prost::Message;
 
 use super::{
-    config_core::{address, ads, socket_address},
+    backend_settings,
+    config_core::{address, ads, inline, socket_address},
     connections,
+    filter_config::http_filter,
+    names::LUA_TYPE,
     tls::{self, by_sds},
-    wire::{any, duration, number},
+    wire::{any, duration, flag, number},
 };
 use crate::{
     ir::{self, Connections, Discovery, IpFamily, Transport, UpstreamConnections, UpstreamTls},
@@ -49,22 +52,18 @@ const PROTOCOL_OPTIONS: &str = "envoy.extensions.upstreams.http.v3.HttpProtocolO
 
 pub fn cluster(
     name: &str,
-    ir::Cluster { upstream, discovery }: &ir::Cluster,
+    given @ ir::Cluster { upstream, discovery, .. }: &ir::Cluster,
     family: IpFamily,
     limits: &Connections,
 ) -> Resource {
-    let limits = if upstream.transport == Transport::ToAuthorizer { &Connections::default() } else { limits };
+    let limits = if Transport::OF_FILTERS.contains(&upstream.transport) { &Connections::default() } else { limits };
     let (is_http2, tls) = (upstream.is_http2 == Some(true), &upstream.tls);
     let protocol = match is_http2 {
         true => http2(connections::upstream_http2(limits)),
         false => explicit_config(ProtocolConfig::HttpProtocolOptions(Http1ProtocolOptions::default())),
     };
-    let common_http_protocol_options = Some(connections::upstream_http(limits, is_http2));
-    let cluster = Cluster {
-        typed_extension_protocol_options: protocol_options(&HttpProtocolOptions {
-            common_http_protocol_options,
-            ..protocol
-        }),
+    let mut http = connections::upstream_http(limits, is_http2);
+    let mut cluster = Cluster {
         connect_timeout: Some(duration(limits.upstream.connect_timeout)),
         per_connection_buffer_limit_bytes: number(limits.buffer_limit_bytes()),
         circuit_breakers: Some(connections::circuit_breakers(&limits.upstream)),
@@ -72,7 +71,26 @@ pub fn cluster(
         transport_socket: tls.as_ref().map(|tls| verifying_tls(tls, is_http2)),
         ..plain(name, discovery, family)
     };
+    given.settings().for_each(|it| backend_settings::apply(it, upstream, &mut cluster, &mut http));
+    let http_filters = upstream_filters(name, &upstream.transport);
+    cluster.typed_extension_protocol_options =
+        protocol_options(&HttpProtocolOptions { common_http_protocol_options: Some(http), http_filters, ..protocol });
     Resource::of_cluster(cluster.encode_to_vec(), upstream.secrets().map(|it| it.sds_name().into()).collect())
+}
+
+/// Returns the script through which a filter's calls pass, if its transport has one.
+fn upstream_filters(cluster: &str, transport: &Transport) -> Vec<HttpFilter> {
+    let code = match transport {
+        // A cluster's name has no `]`.
+        Transport::ToKeyServer => format!("local CLUSTER = [[{cluster}]]\n{}", include_str!("key_cache.lua")),
+        Transport::ToForwardAuth => include_str!("forward_auth.lua").to_owned(),
+        _ => return Vec::new(),
+    };
+    let script = Lua { default_source_code: Some(inline(&code)), clear_route_cache: flag(false), ..Default::default() };
+    vec![
+        http_filter("script", any(LUA_TYPE, &script)),
+        http_filter("codec", any("envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec", &())),
+    ]
 }
 
 pub(super) fn plain(name: &str, discovery: &Discovery, family: IpFamily) -> Cluster {
@@ -84,7 +102,7 @@ pub(super) fn plain(name: &str, discovery: &Discovery, family: IpFamily) -> Clus
     };
     match discovery {
         Discovery::Fixed(at) => Cluster {
-            load_assignment: Some(assignment(name, [socket_address(at.ip(), at.port())])),
+            load_assignment: Some(assignment(name, socket_address(at.ip(), at.port()))),
             ..of_type(DiscoveryType::Static)
         },
         Discovery::Dns(host, port) => {
@@ -94,7 +112,7 @@ pub(super) fn plain(name: &str, discovery: &Discovery, family: IpFamily) -> Clus
                 IpFamily::Dual => DnsLookupFamily::V4Preferred,
             };
             Cluster {
-                load_assignment: Some(assignment(name, [socket_address(host, port.get())])),
+                load_assignment: Some(assignment(name, socket_address(host, port.get()))),
                 dns_lookup_family: lookup.into(),
                 ..of_type(DiscoveryType::StrictDns)
             }
@@ -151,20 +169,32 @@ fn verifying_tls(
     tls::transport_socket(any("envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext", &context))
 }
 
-pub fn endpoints(cluster: &str, addresses: &[SocketAddr]) -> Vec<u8> {
-    assignment(cluster, addresses.iter().map(|at| socket_address(at.ip(), at.port()))).encode_to_vec()
+/// Encodes the endpoints of a cluster that gets them by EDS. Those outside `own_zone` have a lower priority if the
+/// cluster prefers that zone, so Envoy turns to them only as the others become unhealthy.
+pub fn endpoints(name: &str, cluster: &ir::Cluster, own_zone: Option<&str>) -> Option<Vec<u8>> {
+    let Discovery::Endpoints(addresses) = &cluster.discovery else { return None };
+    let mut by_zone = BTreeMap::<_, Vec<_>>::new();
+    for at in addresses {
+        let zone = cluster.zones.get(&at.ip()).map(|it| &**it);
+        by_zone.entry(zone).or_default().push(endpoint(address(socket_address(at.ip(), at.port()))));
+    }
+    let own_zone = own_zone.filter(|_| by_zone.contains_key(&own_zone));
+    let locality = |(zone, lb_endpoints): (Option<&str>, _)| LocalityLbEndpoints {
+        locality: zone.map(|it| Locality { zone: it.to_owned(), ..Default::default() }),
+        priority: (own_zone.is_some() && zone != own_zone).into(),
+        lb_endpoints,
+        ..Default::default()
+    };
+    let endpoints = by_zone.into_iter().map(locality).collect();
+    Some(ClusterLoadAssignment { cluster_name: name.to_owned(), endpoints, ..Default::default() }.encode_to_vec())
 }
 
-fn assignment(cluster: &str, sockets: impl IntoIterator<Item = SocketAddress>) -> ClusterLoadAssignment {
-    let endpoint = |socket| {
-        let endpoint = Endpoint { address: address(socket), ..Default::default() };
-        LbEndpoint { host_identifier: Some(HostIdentifier::Endpoint(endpoint)), ..Default::default() }
-    };
-    let locality =
-        LocalityLbEndpoints { lb_endpoints: sockets.into_iter().map(endpoint).collect(), ..Default::default() };
-    ClusterLoadAssignment {
-        cluster_name: cluster.to_owned(),
-        endpoints: if locality.lb_endpoints.is_empty() { Vec::new() } else { vec![locality] },
-        ..Default::default()
-    }
+pub fn endpoint(address: Option<Address>) -> LbEndpoint {
+    let endpoint = Endpoint { address, ..Default::default() };
+    LbEndpoint { host_identifier: Some(HostIdentifier::Endpoint(endpoint)), ..Default::default() }
+}
+
+fn assignment(cluster: &str, socket: SocketAddress) -> ClusterLoadAssignment {
+    let locality = LocalityLbEndpoints { lb_endpoints: vec![endpoint(address(socket))], ..Default::default() };
+    ClusterLoadAssignment { cluster_name: cluster.to_owned(), endpoints: vec![locality], ..Default::default() }
 }

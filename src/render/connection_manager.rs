@@ -4,26 +4,30 @@ use std::time::Duration;
 
 use envoy_types::pb::envoy::{
     config::core::v3::{
-        ConfigSource, Http1ProtocolOptions, SchemeHeaderTransformation, scheme_header_transformation::Transformation,
+        ConfigSource, Http1ProtocolOptions, SchemeHeaderTransformation, TypedExtensionConfig,
+        scheme_header_transformation::Transformation,
     },
-    extensions::filters::{
-        http::router::v3::Router,
-        network::http_connection_manager::v3::{
-            HttpConnectionManager, HttpFilter, Rds,
-            http_connection_manager::{
-                ForwardClientCertDetails, PathWithEscapedSlashesAction, RouteSpecifier, ServerHeaderTransformation,
-                SetCurrentClientCertDetails, UpgradeConfig,
+    extensions::{
+        filters::{
+            http::router::v3::Router,
+            network::http_connection_manager::v3::{
+                HttpConnectionManager, HttpFilter, Rds,
+                http_connection_manager::{
+                    ForwardClientCertDetails, PathWithEscapedSlashesAction, RouteSpecifier, ServerHeaderTransformation,
+                    SetCurrentClientCertDetails, UpgradeConfig,
+                },
             },
         },
+        http::original_ip_detection::xff::v3::{XffConfig, XffTrustedCidrs},
     },
     r#type::matcher::v3::StringMatcher,
 };
 
 use super::{
     access_log::access_log,
-    config_core::ads,
+    config_core::{ads, cidr_range},
     connections,
-    filter_config::http_filter,
+    filter_config::{extension, http_filter},
     filters::policy_filters,
     headers,
     names::shared_table_name,
@@ -33,7 +37,7 @@ use super::{
     wire::{any, duration, flag, number},
 };
 use crate::{
-    ir::{EscapedSlashes, FleetSettings, MARK_HEADER, Port, TableLayout},
+    ir::{Cidr, EscapedSlashes, FleetSettings, MARK_HEADER, Port, TableLayout},
     snapshot::Capabilities,
 };
 
@@ -97,7 +101,8 @@ pub fn connection_manager(settings: &FleetSettings, params: &ConnectionManagerPa
         transformation: Some(Transformation::SchemeToOverwrite("https".to_owned())),
         ..Default::default()
     };
-    filters.extend(policy_filters(settings));
+    let by_trusted_cidrs = client_address_detection(&settings.front.trusted_cidrs);
+    filters.extend(policy_filters(settings, params.envoy));
     filters.push(router(settings.telemetry.has_route_stats, params.envoy));
     HttpConnectionManager {
         stat_prefix: "http".to_owned(),
@@ -107,7 +112,8 @@ pub fn connection_manager(settings: &FleetSettings, params: &ConnectionManagerPa
         access_log: settings.access_log.iter().map(access_log).collect(),
         tracing: settings.telemetry.tracing.as_ref().map(telemetry::tracing),
         // Clients must not be able to pass for internal ones, whose `x-envoy-*` headers are obeyed.
-        use_remote_address: flag(true),
+        use_remote_address: flag(by_trusted_cidrs.is_none()),
+        original_ip_detection_extensions: Vec::from_iter(by_trusted_cidrs),
         xff_num_trusted_hops: settings.front.trusted_hops.into(),
         scheme_header_transformation: settings.front.ends_tls_on.contains(&params.port).then_some(as_https),
         forward_client_cert_details: client_details.into(),
@@ -141,6 +147,19 @@ pub fn connection_manager(settings: &FleetSettings, params: &ConnectionManagerPa
         server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
         ..Default::default()
     }
+}
+
+/// Returns the extension that reads `X-Forwarded-For` only from these proxies. It takes the place of
+/// `use_remote_address`, and Envoy rejects the two together.
+fn client_address_detection(proxies: &[Cidr]) -> Option<TypedExtensionConfig> {
+    let cidrs = proxies.iter().copied().map(cidr_range).collect();
+    let config = XffConfig {
+        xff_trusted_cidrs: Some(XffTrustedCidrs { cidrs }),
+        skip_xff_append: flag(false),
+        ..Default::default()
+    };
+    let config = any("envoy.extensions.http.original_ip_detection.xff.v3.XffConfig", &config);
+    (!proxies.is_empty()).then(|| extension("xff", config))
 }
 
 /// Returns matchers that together match every string except `word`. A string matcher cannot be negated, and a single

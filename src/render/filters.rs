@@ -3,28 +3,31 @@
 
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
 
-use super::{answer, auth, cors, filter_config::http_filter, rate_limit, validation};
-use crate::ir::{FleetSettings, TableLayout};
+use super::{answer, composite, cors, filter_config::http_filter, rate_limit, validation};
+use crate::{
+    ir::{FleetSettings, TableLayout},
+    snapshot::Capabilities,
+};
 
 /// A request passes the filters in this order.
 pub const NAMES: [&str; 7] = [
     cors::FILTER,
     rate_limit::FILTER,
-    auth::AUTHORIZATION_FILTER,
-    auth::JWT_FILTER,
+    composite::FILTERS[0],
+    composite::FILTERS[1],
     validation::BUFFER_FILTER,
     validation::FILTER,
     answer::FILTER,
 ];
 
-pub fn policy_filters(settings: &FleetSettings) -> impl Iterator<Item = HttpFilter> {
+pub fn policy_filters(settings: &FleetSettings, envoy: Capabilities) -> impl Iterator<Item = HttpFilter> {
     let configs = [
         cors::filter(),
         rate_limit::filter(),
-        auth::filter(),
-        auth::filter(),
+        composite::filter(),
+        composite::filter(),
         validation::buffer_filter(),
-        validation::filter(settings.validator),
+        validation::filter(validation::cluster(settings.validator, envoy.has_guard_bootstrap)),
         answer::filter(),
     ];
     // Even an idle filter costs each request time, so it is disabled unless the route enables it. With `PerHost`,

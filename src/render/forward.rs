@@ -17,6 +17,7 @@ use super::{
     action,
     headers::{self, literal, set_header},
     names::cluster_name,
+    session::{self, cluster_cookie},
     tunnel,
     wire::number,
 };
@@ -41,7 +42,14 @@ pub fn routes(matching: &Route, action: &RouteAction, host: Option<&Host>) -> Ve
         route.r#match.get_or_insert_default().runtime_fraction = (taken < total).then(|| per_million(share));
         route
     };
-    action.clusters_by_rewrite().map(with_share).collect()
+    let for_session = |cluster: &WeightedCluster| {
+        let cookie = cluster_cookie(action, cluster.upstream.as_ref())?;
+        let mut route =
+            route(matching, &RouteAction { session: None, ..action.clone() }, std::slice::from_ref(cluster), host);
+        route.r#match.get_or_insert_default().headers.push(cookie.sent_back);
+        Some(route)
+    };
+    action.clusters.iter().filter_map(for_session).chain(action.clusters_by_rewrite().map(with_share)).collect()
 }
 
 /// Tells whether any weighted cluster modifies `Server`. Envoy applies a cluster's header modifiers before the route's,
@@ -72,6 +80,7 @@ fn route(matching: &Route, action: &RouteAction, clusters: &[WeightedCluster], h
         cluster_not_found_response_code: if_missing.into(),
         host_rewrite_specifier: host.map(HostRewriteSpecifier::HostRewriteLiteral),
         regex_rewrite: clusters.first().and_then(|it| it.rewrite.as_deref()).map(action::substitution),
+        hash_policy: action.hash_keys.iter().map(session::hash_policy).collect(),
         request_mirror_policies: action.mirrors.iter().map(mirror_policy).collect(),
         upgrade_configs: vec![action::websocket(action.allows_websocket != Some(false))],
         ..Default::default()
@@ -87,6 +96,7 @@ fn cluster_weight(cluster: &WeightedCluster, action: &RouteAction, sets_server: 
         modifiers.map(|it| headers::changes(&it.response)).unwrap_or_default();
     request_headers_to_add.extend(upstream.into_iter().flat_map(|it| request_headers(action, it)));
     response_headers_to_add.extend(headers::default_server(modifiers.map(|it| &it.response)).filter(|_| sets_server));
+    response_headers_to_add.extend(cluster_cookie(action, upstream).map(|it| it.set));
     if let Some(upstream) = upstream.filter(|_| action.names_cluster_in_response) {
         response_headers_to_add.push(set_header("x-kusk-weighted-cluster", &literal(&upstream.last_cluster_name())));
     }

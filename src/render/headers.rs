@@ -6,13 +6,20 @@ use envoy_types::pb::envoy::{
             HeaderMutation,
             header_mutation::{Action, RemoveOnMatch},
         },
-        core::v3::{HeaderValue, HeaderValueOption, TypedExtensionConfig, header_value_option::HeaderAppendAction},
+        core::v3::{HeaderValueOption, TypedExtensionConfig, header_value_option::HeaderAppendAction},
     },
-    extensions::http::early_header_mutation::header_mutation::v3 as early,
+    extensions::{
+        filters::http::header_mutation::v3 as filter, http::early_header_mutation::header_mutation::v3 as early,
+    },
 };
 
-use super::{string_match::by_small_regex, wire::any};
-use crate::ir::{HeaderModifier, HeaderModifiers, Token, TrustedHeaders};
+use super::{
+    config_core::header_value,
+    filter_config::{ChainedFilter, chained},
+    string_match::{by_regex, by_small_regex},
+    wire::any,
+};
+use crate::ir::{HeaderModifier, HeaderModifiers, Token, TrustedHeaders, any_spelling};
 
 const SERVER: &str = "server";
 
@@ -26,6 +33,21 @@ pub fn before_routing(actions: impl IntoIterator<Item = Action>) -> TypedExtensi
             "envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation",
             &early::HeaderMutation { mutations },
         )),
+    }
+}
+
+/// Returns a filter that applies these mutations to a request. It leaves the request's route as it is.
+pub fn mutating_filter(actions: impl IntoIterator<Item = Action>) -> ChainedFilter {
+    let request_mutations = actions.into_iter().map(|action| HeaderMutation { action: Some(action) }).collect();
+    let mutations = Some(filter::Mutations { request_mutations, ..Default::default() });
+    chained("header_mutation.v3.HeaderMutation", &filter::HeaderMutation { mutations, ..Default::default() })
+}
+
+/// Returns a mutation that removes a header in every spelling that a backend might take for it.
+pub fn removing_any_spelling(name: &Token) -> Action {
+    match any_spelling(name) {
+        Some(pattern) => Action::RemoveOnMatch(RemoveOnMatch { key_matcher: Some(by_regex(&pattern)) }),
+        None => Action::Remove(name.as_str().to_owned()),
     }
 }
 
@@ -56,14 +78,13 @@ pub fn default_server(edits: Option<&HeaderModifier>) -> Option<HeaderValueOptio
 }
 
 pub fn edits_server(edits: &HeaderModifier) -> bool {
-    let names = edits.set.iter().chain(&edits.add).map(|(name, _)| name).chain(&edits.remove);
-    names.into_iter().any(|name| name.as_str().eq_ignore_ascii_case(SERVER))
+    edits.changes(SERVER)
 }
 
 /// Envoy reads `%` in `format` as the start of an operator, so a user's text must be [`literal`].
 pub fn set_header(name: &str, format: &str) -> HeaderValueOption {
     HeaderValueOption {
-        header: Some(HeaderValue { key: name.to_owned(), value: format.to_owned(), ..Default::default() }),
+        header: Some(header_value(name, format)),
         append_action: HeaderAppendAction::OverwriteIfExistsOrAdd.into(),
         ..Default::default()
     }
@@ -71,6 +92,11 @@ pub fn set_header(name: &str, format: &str) -> HeaderValueOption {
 
 pub fn append_header(name: &str, format: &str) -> HeaderValueOption {
     HeaderValueOption { append_action: HeaderAppendAction::AppendIfExistsOrAdd.into(), ..set_header(name, format) }
+}
+
+/// Returns the format string for the start of a request's header, which is enough to tell its values apart.
+pub fn value_format(name: &Token) -> String {
+    format!("%REQ({}):1024%", name.as_str())
 }
 
 pub fn literal(text: &str) -> String {

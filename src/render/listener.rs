@@ -4,19 +4,20 @@ use std::net::SocketAddr;
 
 use envoy_types::pb::envoy::config::{
     core::v3::{Address, SocketAddress},
-    listener::v3::{Filter, FilterChain, Listener, ListenerFilter, filter, listener_filter},
+    listener::v3::{FilterChain, Listener, ListenerFilter, listener_filter},
 };
 use prost::Message;
 
 use super::{
-    chain_matcher::chain_matcher,
+    chain_matcher::{chain_matcher, to_guarded_chain},
     config_core::{address, socket_address},
     connection_manager::{ConnectionManagerParams, connection_manager},
     connections,
+    filter_config::network_filter,
     names::listener_name,
     tcp_proxy::tcp_proxy,
     tls,
-    wire::{any, any_of_bytes, duration, number},
+    wire::{any_of_bytes, duration, number},
 };
 use crate::{
     ir::{self, DownstreamTls, FleetSettings, Front, IpFamily, NetworkFilter},
@@ -40,17 +41,12 @@ pub(super) fn listener_filter(name: &str) -> ListenerFilter {
     ListenerFilter { name: name.to_owned(), config_type, filter_disabled: None }
 }
 
-pub(super) fn network_filter(name: &str, message: &str, config: &impl Message) -> Filter {
-    let config = any(&format!("envoy.extensions.filters.network.{name}.v3.{message}"), config);
-    Filter { name: format!("envoy.filters.network.{name}"), config_type: Some(filter::ConfigType::TypedConfig(config)) }
-}
-
 pub fn listener(listener: &ir::Listener, settings: &FleetSettings, envoy: Capabilities) -> Vec<u8> {
     let filter_chains =
         listener.filter_chains.iter().map(|chain| filter_chain(chain, listener, settings, envoy)).collect();
     let mut encoded = Listener { filter_chains, ..without_chains(listener, settings, envoy) }.encode_to_vec();
     if listener.server_names.is_some() {
-        let names = listener.chains_by_server_name().map(|(name, chain)| (name, chain.name.clone()));
+        let names = listener.chains_by_server_name().map(|(name, chain)| (name, to_guarded_chain(chain)));
         encoded.extend(chain_matcher(names, listener.takes_plain_connections()));
     }
     encoded

@@ -1,4 +1,4 @@
-//! The matchers by which a request's headers choose what an HTTP filter does.
+//! The matchers by which a request, a response or a connection chooses what Envoy does with it.
 
 use envoy_types::pb::{
     envoy::r#type::matcher::v3::HttpRequestHeaderMatchInput,
@@ -6,15 +6,16 @@ use envoy_types::pb::{
     xds::{
         core::v3::TypedExtensionConfig,
         r#type::matcher::v3::{
-            Matcher, StringMatcher,
+            Matcher, RegexMatcher, StringMatcher,
             matcher::{
                 MatcherList, MatcherType, OnMatch,
                 matcher_list::{
                     FieldMatcher, Predicate,
-                    predicate::{MatchType, SinglePredicate, single_predicate},
+                    predicate::{MatchType, PredicateList, SinglePredicate, single_predicate},
                 },
                 on_match,
             },
+            regex_matcher::{EngineType, GoogleRe2},
             string_matcher::MatchPattern,
         },
     },
@@ -33,14 +34,62 @@ pub fn first_of(cases: impl IntoIterator<Item = (Predicate, Any)>) -> Matcher {
     Matcher { matcher_type: Some(MatcherType::MatcherList(list)), on_no_match: None }
 }
 
+/// Matches a request's header in any letter case.
 pub fn header(name: &str, pattern: MatchPattern) -> Predicate {
-    let header = HttpRequestHeaderMatchInput { header_name: name.to_owned() };
-    let input = extension("header", any("envoy.type.matcher.v3.HttpRequestHeaderMatchInput", &header));
     // Envoy rejects a regex that is to ignore case.
     let ignore_case = !matches!(pattern, MatchPattern::SafeRegex(_));
-    let matcher = single_predicate::Matcher::ValueMatch(StringMatcher { ignore_case, match_pattern: Some(pattern) });
-    let single = SinglePredicate { input: Some(input), matcher: Some(matcher) };
-    Predicate { match_type: Some(MatchType::SinglePredicate(single)) }
+    on_header(name, StringMatcher { ignore_case, match_pattern: Some(pattern) })
+}
+
+/// Matches a request's path together with its query.
+pub fn path(pattern: MatchPattern) -> Predicate {
+    on_header(":path", StringMatcher { ignore_case: false, match_pattern: Some(pattern) })
+}
+
+pub fn status(code: u16) -> Predicate {
+    let input = any_of_bytes("envoy.type.matcher.v3.HttpResponseStatusCodeMatchInput", Vec::new());
+    let value = StringMatcher { ignore_case: false, match_pattern: Some(MatchPattern::Exact(code.to_string())) };
+    single(extension("status", input), single_predicate::Matcher::ValueMatch(value))
+}
+
+/// The regex must be below Envoy's default size limit, which this kind of matcher cannot raise.
+pub fn small_regex(regex: String) -> MatchPattern {
+    MatchPattern::SafeRegex(RegexMatcher { regex, engine_type: Some(EngineType::GoogleRe2(GoogleRe2 {})) })
+}
+
+fn on_header(name: &str, value: StringMatcher) -> Predicate {
+    let header = HttpRequestHeaderMatchInput { header_name: name.to_owned() };
+    let input = extension("header", any("envoy.type.matcher.v3.HttpRequestHeaderMatchInput", &header));
+    single(input, single_predicate::Matcher::ValueMatch(value))
+}
+
+pub fn single(input: TypedExtensionConfig, matcher: single_predicate::Matcher) -> Predicate {
+    Predicate {
+        match_type: Some(MatchType::SinglePredicate(SinglePredicate { input: Some(input), matcher: Some(matcher) })),
+    }
+}
+
+/// There must be at least one predicate.
+pub fn any_of(predicates: impl IntoIterator<Item = Predicate>) -> Predicate {
+    combined(predicates.into_iter().collect(), MatchType::OrMatcher)
+}
+
+/// There must be at least one predicate.
+pub fn all_of(predicates: impl IntoIterator<Item = Predicate>) -> Predicate {
+    combined(predicates.into_iter().collect(), MatchType::AndMatcher)
+}
+
+/// Envoy rejects a list of fewer than two predicates.
+fn combined(mut predicate: Vec<Predicate>, kind: fn(PredicateList) -> MatchType) -> Predicate {
+    if predicate.len() == 1 {
+        predicate.remove(0)
+    } else {
+        Predicate { match_type: Some(kind(PredicateList { predicate })) }
+    }
+}
+
+pub fn not(predicate: Predicate) -> Predicate {
+    Predicate { match_type: Some(MatchType::NotMatcher(predicate.into())) }
 }
 
 pub fn skip_filter() -> Any {
@@ -51,6 +100,6 @@ fn on_match(action: Any) -> OnMatch {
     OnMatch { on_match: Some(on_match::OnMatch::Action(extension("run", action))), ..Default::default() }
 }
 
-fn extension(name: &str, config: Any) -> TypedExtensionConfig {
+pub fn extension(name: &str, config: Any) -> TypedExtensionConfig {
     TypedExtensionConfig { name: name.to_owned(), typed_config: Some(config) }
 }

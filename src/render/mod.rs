@@ -4,34 +4,48 @@
 mod access_log;
 mod action;
 mod answer;
-mod auth;
+mod authorizer;
+mod backend_settings;
 pub mod bootstrap;
 mod chain_matcher;
 mod changes;
 mod cluster;
+mod composite;
+mod compression;
 mod config_core;
 mod connection_manager;
 mod connections;
 mod cors;
+mod credentials;
+mod error_pages;
+mod exemptions;
 mod filter_config;
 mod filters;
 mod forward;
 mod headers;
 pub mod identity;
+mod ip_filter;
+mod jwt;
 mod listener;
 mod matcher;
 mod names;
+mod oauth2;
 mod overload;
 mod pre_route;
 mod prefix_tree;
 mod rate_limit;
+mod rate_limit_config;
 mod renderer;
+mod request_filters;
 mod retries;
 mod revival;
 mod route;
+mod route_context;
+mod route_filters;
 mod route_table;
 mod scopes;
 mod secret;
+mod session;
 mod snapshots;
 pub mod static_config;
 mod string_match;
@@ -41,6 +55,7 @@ mod telemetry;
 mod tests;
 mod timeouts;
 mod tls;
+mod token_buckets;
 mod tunnel;
 mod validation;
 mod virtual_host;
@@ -49,6 +64,7 @@ mod work;
 
 pub use self::{
     listener::drained_parts,
+    rate_limit_config::rate_limit_config,
     renderer::{Renderer, render_once},
     snapshots::{RenderedFleet, empty_snapshot},
     tunnel::gauge_of,

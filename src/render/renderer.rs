@@ -2,13 +2,24 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use imbl::ordset::DiffItem;
+
 use super::{
-    changes::changes, cluster, listener::listener, names::listener_name, revival::Reviver, route::RouteContext,
-    route_table::TableRenderer, secret, snapshots::RenderedFleet, tunnel, work::Work,
+    changes::changes,
+    cluster,
+    listener::listener,
+    names::listener_name,
+    revival::Reviver,
+    route_context::{RouteContext, RouteSupport},
+    route_table::TableRenderer,
+    secret,
+    snapshots::RenderedFleet,
+    token_buckets, tunnel,
+    work::Work,
 };
 use crate::{
     common::FleetId,
-    ir::{self, Discovery, Port},
+    ir::{self, Port},
     snapshot::{Capabilities, ResourceSet, ResourceType, Snapshot},
 };
 
@@ -85,8 +96,12 @@ impl FleetRenderer {
             for it in fleet.listeners.iter() {
                 listeners.put(&listener_name(it.bind.port), listener(it, &fleet.settings, Capabilities::ALL).into());
             }
+            for rate in &older.local_rates {
+                listeners.put(&token_buckets::name(rate), token_buckets::listener(rate).into());
+            }
             *self.draft.set_mut(ResourceType::Listener) = listeners;
         }
+        self.update_token_buckets(&older, fleet);
         self.update_tables(&older, fleet, work);
         self.update_clusters(&older, fleet, work);
         self.update_secrets(&older, fleet);
@@ -113,7 +128,7 @@ impl FleetRenderer {
             *self.draft.set_mut(ResourceType::Routes) = ResourceSet::default();
             *self.draft.set_mut(ResourceType::Scopes) = ResourceSet::default();
         }
-        let context = RouteContext { settings: &fleet.settings, is_unsupported: |_| false };
+        let context = RouteContext { settings: &fleet.settings, support: RouteSupport::ALL };
         for (port, table) in &fleet.route_tables {
             self.tables.entry(*port).or_insert_with(|| TableRenderer::new(*port)).update(
                 table,
@@ -129,10 +144,7 @@ impl FleetRenderer {
         let are_all_stale = (older.settings.ip_family, &older.settings.connections) != (family, limits);
         let all = fleet.clusters.iter().take_while(|_| are_all_stale).map(|(name, cluster)| (name, Some(cluster)));
         for (name, cluster) in changes(&older.clusters, &fleet.clusters).chain(all) {
-            let endpoints = cluster.and_then(|cluster| match &cluster.discovery {
-                Discovery::Endpoints(addresses) => Some(cluster::endpoints(name, addresses).into()),
-                Discovery::Fixed(_) | Discovery::Dns(..) => None,
-            });
+            let endpoints = cluster.and_then(|it| cluster::endpoints(name, it, None)).map(Into::into);
             self.draft
                 .set_mut(ResourceType::Cluster)
                 .set(name, cluster.map(|it| cluster::cluster(name, it, family, limits)));
@@ -141,10 +153,19 @@ impl FleetRenderer {
         }
     }
 
+    fn update_token_buckets(&mut self, older: &ir::Fleet, fleet: &ir::Fleet) {
+        for change in older.local_rates.diff(&fleet.local_rates) {
+            let (DiffItem::Add(rate) | DiffItem::Remove(rate)) = change;
+            let (name, kept) = (token_buckets::name(rate), fleet.local_rates.contains(rate).then_some(rate));
+            self.draft.set_mut(ResourceType::Listener).set(&name, kept.map(|it| token_buckets::listener(it).into()));
+            self.draft.set_mut(ResourceType::Cluster).set(&name, kept.map(|it| token_buckets::cluster(it).into()));
+        }
+    }
+
     fn update_secrets(&mut self, older: &ir::Fleet, fleet: &ir::Fleet) {
         for (name, secret) in changes(&older.secrets, &fleet.secrets) {
             let prefetch_cluster =
-                secret.filter(|it| it.reference.is_for_oauth2()).map(|it| secret::prefetch_cluster(&it.reference));
+                secret.filter(|it| it.reference.is_generic()).map(|it| secret::prefetch_cluster(&it.reference));
             self.draft.set_mut(ResourceType::Cluster).set(&secret::prefetch_cluster_name(name), prefetch_cluster);
             self.draft.set_mut(ResourceType::Secret).set(name, secret.map(secret::secret));
         }

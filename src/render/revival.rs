@@ -32,7 +32,7 @@ impl ClusterReviver for Reviver {
             return Some(plain(name, &discovery, self.ip_family).encode_to_vec().into());
         }
         let limits = if has_limits { self.connections } else { Connections::default() };
-        Some(cluster(name, &ir::Cluster { upstream, discovery }, self.ip_family, &limits))
+        Some(cluster(name, &ir::Cluster::new(upstream, discovery), self.ip_family, &limits))
     }
 }
 
@@ -56,6 +56,12 @@ fn upstream_of(name: &str) -> Option<Upstream> {
         client: secret("as=").map(SecretRef::ClientCertificate),
     });
     let transport =
-        if name.ends_with(Upstream::AUTHORIZER_SUFFIX) { Transport::ToAuthorizer } else { Transport::Direct };
-    Some(Upstream { backend: backend.ok()?, is_http2: setting("h2").map(|_| true), tls: tls.map(Arc::new), transport })
+        Transport::OF_FILTERS.into_iter().find(|it| name.ends_with(it.suffix())).unwrap_or(Transport::Direct);
+    Some(Upstream {
+        backend: backend.ok()?,
+        is_http2: setting("h2").map(|_| true),
+        tls: tls.map(Arc::new),
+        transport,
+        route_settings: None,
+    })
 }

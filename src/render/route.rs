@@ -7,8 +7,10 @@ use envoy_types::pb::envoy::config::route::v3::{
 use prost::Message;
 
 use super::{
-    action, answer, auth, cors, forward, headers, rate_limit,
+    action, answer, cors, forward, headers,
     retries::Retries,
+    route_context::RouteContext,
+    route_filters::{HostFilters, RouteFilters, guards_part},
     scopes,
     string_match::{by_regex, by_value, header_matcher, one_of, regex},
     telemetry,
@@ -24,24 +26,8 @@ use crate::ir::{
 /// This is the number of the field `routes` in a virtual host.
 const ROUTES_FIELD: u32 = 3;
 
-/// The inputs of rendering a route, other than its rule and its host.
-#[derive(Clone, Copy)]
-pub struct RouteContext<'a> {
-    pub settings: &'a FleetSettings,
-    /// This picks the rules that the Envoy cannot serve. Their routes answer 500.
-    pub is_unsupported: fn(&Rule) -> bool,
-}
-
-impl RouteContext<'_> {
-    /// Tells whether every route renders the same under both settings.
-    pub fn renders_alike(one: &FleetSettings, other: &FleetSettings) -> bool {
-        (&one.public, one.telemetry.has_route_stats, one.connections)
-            == (&other.public, other.telemetry.has_route_stats, other.connections)
-    }
-}
-
-/// Encodes the routes of the groups that are served, as a part of a virtual host.
-pub fn routes(groups: &[RuleGroup], host: &Host, context: RouteContext) -> Vec<u8> {
+/// Encodes the routes of the groups that are served, as a part of a virtual host that has the filters `of_host`.
+pub fn routes(groups: &[RuleGroup], host: &Host, of_host: &HostFilters, context: RouteContext) -> Vec<u8> {
     let mut encoded = Vec::new();
     for entry in groups.iter().filter(|it| it.is_served()).flat_map(|it| route_entries(&it.rules)) {
         for query_parameters in query_spellings(entry.rule.query_matches()) {
@@ -53,7 +39,7 @@ pub fn routes(groups: &[RuleGroup], host: &Host, context: RouteContext) -> Vec<u
                     let route = Route { action: Some(action::answered_by_filter()), ..matching };
                     vec![[route.encode_to_vec(), cors::route_part(cors)].concat()]
                 }
-                None => routes_of(entry.rule, matching, host, context),
+                None => routes_of(entry.rule, matching, host, of_host, context),
             };
             routes.iter().for_each(|route| put_field(ROUTES_FIELD, route, &mut encoded));
         }
@@ -62,8 +48,8 @@ pub fn routes(groups: &[RuleGroup], host: &Host, context: RouteContext) -> Vec<u
 }
 
 /// Encodes a route that answers 404 to everything, as a part of a virtual host.
-pub fn not_found() -> Vec<u8> {
-    for_everything("not-found", Vec::new(), action::status(404), &[])
+pub fn not_found(more: &[u8]) -> Vec<u8> {
+    for_everything("not-found", Vec::new(), action::status(404), more)
 }
 
 /// Encodes a route that matches every path. `more` holds further fields of the route, already encoded.
@@ -131,10 +117,18 @@ fn query_spellings(params: &[QueryParamMatch]) -> Vec<Vec<QueryParameterMatcher>
     spellings
 }
 
-fn routes_of(rule: &Rule, mut matching: Route, host: &Host, context: RouteContext) -> Vec<Vec<u8>> {
+fn routes_of(
+    rule: &Rule,
+    mut matching: Route,
+    host: &Host,
+    of_host: &HostFilters,
+    context: RouteContext,
+) -> Vec<Vec<u8>> {
     modify_headers(&mut matching, rule);
     let with_action = |action| Route { action: Some(action), ..matching.clone() };
+    let filters = of_host.route_part(RouteFilters::of(rule, context), context);
     let mut shared = rule.policy.as_deref().map(policy_part).unwrap_or_default();
+    shared.extend(guards_part(rule, host, context));
     let routes = match &rule.action {
         Action::Forward(action) => {
             let timeouts = Timeouts::of_action(action, &context.settings.connections);
@@ -146,25 +140,30 @@ fn routes_of(rule: &Rule, mut matching: Route, host: &Host, context: RouteContex
             rule.cors().into_iter().flat_map(|it| cors::for_each_origin(it, &route)).chain([route.clone()]).collect()
         }
         Action::Mock(_) => vec![with_action(action::answered_by_filter())],
+        Action::Respond(..) => vec![Route {
+            response_headers_to_remove: [&matching.response_headers_to_remove[..], &["x-kusk-mocked".to_owned()]]
+                .concat(),
+            ..with_action(action::answered_by_filter())
+        }],
         Action::NotFound => vec![with_action(action::status(404))],
         Action::OAuth2Endpoint => vec![with_action(action::status(400))],
         Action::Closed => vec![with_action(action::status(500))],
     };
-    if (context.is_unsupported)(rule) {
+    if !context.support.serves(rule) {
         let closed = |Route { name, r#match, .. }| Route {
             name,
             r#match,
             action: Some(action::status(500)),
             ..Default::default()
         };
-        return routes.into_iter().map(|route| closed(route).encode_to_vec()).collect();
+        return routes.into_iter().map(|route| [closed(route).encode_to_vec(), filters.clone()].concat()).collect();
     }
     if !rule.refuses_websocket() {
         shared.extend(scopes::websocket_mark());
     }
     let mut encoded: Vec<_> = routes.iter().map(|route| [&route.encode_to_vec()[..], &shared].concat()).collect();
     let script = answer::route_part(rule, &encoded, *host == Host::any(), &context.settings.public);
-    encoded.iter_mut().for_each(|route| route.extend_from_slice(&script));
+    encoded.iter_mut().for_each(|route| route.extend([&script[..], &filters].concat()));
     encoded
 }
 
@@ -198,13 +197,9 @@ fn forwarding(
     retried.flat_map(|route| timeouts.applied_to(route)).collect()
 }
 
-/// Encodes the configuration of the filters that enforce the rule's policies.
+/// Encodes the configuration of the listener's own filters for CORS and validation.
 fn policy_part(policy: &Policy) -> Vec<u8> {
-    let parts = [
-        policy.cors.as_deref().map(cors::route_part),
-        policy.rate_limit.as_ref().map(rate_limit::route_part),
-        policy.auth.as_deref().map(auth::route_part),
-        policy.validation.as_deref().map(validation::route_part),
-    ];
+    let parts =
+        [policy.cors.as_deref().map(cors::route_part), policy.validation.as_deref().map(validation::route_part)];
     parts.map(Option::unwrap_or_default).concat()
 }

@@ -6,11 +6,7 @@ use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
 use prost::Message;
 
 use super::{
-    changes::changes,
-    names::shared_table_name,
-    route::{self, RouteContext},
-    scopes,
-    virtual_host::EncodedHost,
+    changes::changes, names::shared_table_name, route_context::RouteContext, scopes, virtual_host::EncodedHost,
     work::Work,
 };
 use crate::{
@@ -51,7 +47,7 @@ impl TableRenderer {
                 work.tables += 1;
             } else {
                 match &encoded {
-                    Some(host) => self.joint_hosts.insert(name.clone(), host.encode(name, &[], context).into()),
+                    Some(host) => self.joint_hosts.insert(name.clone(), host.encode(name, false, context).into()),
                     None => self.joint_hosts.remove(name),
                 };
                 self.is_joint_table_stale = true;
@@ -87,11 +83,10 @@ impl TableRenderer {
 /// Returns the route configuration of one exact host. It answers 404 itself, or a request that matches no route would
 /// go on to the wildcard hosts.
 fn own_table(gateway_port: Option<Port>, name: &Host, host: &EncodedHost, context: RouteContext) -> Resource {
-    static NOT_FOUND: LazyLock<Vec<u8>> = LazyLock::new(route::not_found);
     static HEAD: LazyLock<Vec<u8>> =
         LazyLock::new(|| route_table("", [&scopes::without_idle_filters()[..]].into_iter()));
     let table = RouteConfiguration { name: scopes::table_name(gateway_port, name), ..Default::default() };
-    Resource::with_head(&HEAD, [table.encode_to_vec(), host.encode(name, &NOT_FOUND, context)].concat())
+    Resource::with_head(&HEAD, [table.encode_to_vec(), host.encode(name, true, context)].concat())
 }
 
 pub fn route_table<'a>(name: &str, parts: impl Iterator<Item = &'a [u8]> + Clone) -> Vec<u8> {

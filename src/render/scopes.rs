@@ -9,7 +9,7 @@ use envoy_types::pb::envoy::{
     config::{
         core::v3::ConfigSource,
         route::v3::{
-            FilterConfig, RouteConfiguration, ScopedRouteConfiguration,
+            RouteConfiguration, ScopedRouteConfiguration,
             scoped_route_configuration::{Key, key},
         },
     },
@@ -28,7 +28,7 @@ use prost::Message;
 
 use super::{
     config_core::inline,
-    filter_config::{http_filter, route_metadata},
+    filter_config::{disabled, http_filter, route_metadata},
     filters,
     names::LUA_TYPE,
     wire::any,
@@ -123,7 +123,7 @@ pub fn rerouting_filters(port: Option<Port>) -> [HttpFilter; 2] {
 /// Encodes the fields of an exact host's route configuration that disable the rerouting and policy filters. A request
 /// that finds the table on its first lookup then runs only the filters that its route enables.
 pub fn without_idle_filters() -> Vec<u8> {
-    let disabled = any("envoy.config.route.v3.FilterConfig", &FilterConfig { disabled: true, ..Default::default() });
+    let disabled = disabled();
     let part = |name: &str| RouteConfiguration {
         typed_per_filter_config: [(name.to_owned(), disabled.clone())].into(),
         ..Default::default()

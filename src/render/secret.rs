@@ -1,9 +1,9 @@
-//! The SDS secrets, and the clusters that make Envoy fetch OAuth2 secrets early.
+//! The SDS secrets, and the clusters that make Envoy fetch the secrets of filters early.
 
 use std::sync::{Arc, LazyLock};
 
 use envoy_types::pb::envoy::{
-    config::core::v3::{DataSource, TypedExtensionConfig, data_source::Specifier},
+    config::core::v3::{DataSource, data_source::Specifier},
     extensions::{
         filters::http::credential_injector::v3::CredentialInjector,
         http::injected_credentials::generic::v3::Generic,
@@ -14,7 +14,12 @@ use envoy_types::pb::envoy::{
 };
 use prost::Message;
 
-use super::{cluster, filter_config::http_filter, tls::by_sds, wire::any};
+use super::{
+    cluster,
+    filter_config::{ChainedFilter, chained, extension, http_filter},
+    tls::by_sds,
+    wire::any,
+};
 use crate::{
     ir::{self, SecretRef},
     pem,
@@ -37,17 +42,21 @@ fn validation_context(bundle: &[u8]) -> Type {
     Type::ValidationContext(CertificateValidationContext { trusted_ca: source(bundle), ..Default::default() })
 }
 
-/// Returns a cluster without hosts, whose only purpose is to make Envoy fetch this secret. An OAuth2 route would
-/// otherwise go live before its secrets arrived, and answer 503 in the meantime.
+/// Returns a filter that puts a generic secret into a header of each request.
+pub fn injector(secret_ref: &SecretRef, header: &str) -> ChainedFilter {
+    let credential = Generic { credential: Some(by_sds(secret_ref)), header: header.to_owned(), ..Default::default() };
+    let credential =
+        extension("secret", any("envoy.extensions.http.injected_credentials.generic.v3.Generic", &credential));
+    let injector =
+        CredentialInjector { credential: Some(credential), overwrite: !header.is_empty(), ..Default::default() };
+    chained("credential_injector.v3.CredentialInjector", &injector)
+}
+
+/// Returns a cluster without hosts, whose only purpose is to make Envoy fetch this secret. A route would otherwise go
+/// live before the secrets of its filters arrived, and refuse requests in the meantime.
 pub fn prefetch_cluster(secret_ref: &SecretRef) -> Resource {
-    let credential = Generic { credential: Some(by_sds(secret_ref)), ..Default::default() };
-    let credential = TypedExtensionConfig {
-        name: "secret".to_owned(),
-        typed_config: Some(any("envoy.extensions.http.injected_credentials.generic.v3.Generic", &credential)),
-    };
-    let injector = CredentialInjector { credential: Some(credential), ..Default::default() };
     let filters = vec![
-        http_filter("hold", any("envoy.extensions.filters.http.credential_injector.v3.CredentialInjector", &injector)),
+        http_filter("hold", injector(secret_ref, "").typed_config.unwrap_or_default()),
         http_filter("codec", any("envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec", &())),
     ];
     let name = secret_ref.sds_name();
@@ -58,8 +67,13 @@ pub fn secret(secret: &Arc<ir::Secret>) -> Resource {
     Resource::of_secret(encode(secret, ""), Forms(secret.clone()))
 }
 
+/// Encodes the form of a secret that an Envoy without an identity may have, if there is one.
+pub fn sealed(secret: &ir::Secret) -> Option<Vec<u8>> {
+    Some(encode(&ir::Secret { value: secret.sealed.clone()?, ..secret.clone() }, ""))
+}
+
 /// Encodes a secret, with `comment` appended to its PEM certificates.
-fn encode(ir::Secret { reference, value }: &ir::Secret, comment: &str) -> Vec<u8> {
+fn encode(ir::Secret { reference, value, .. }: &ir::Secret, comment: &str) -> Vec<u8> {
     let with_comment = |pem: &[u8]| [pem, comment.as_bytes()].concat();
     let content = match reference {
         SecretRef::Certificate(_) | SecretRef::ClientCertificate(_) => {
@@ -69,7 +83,11 @@ fn encode(ir::Secret { reference, value }: &ir::Secret, comment: &str) -> Vec<u8
         SecretRef::SystemRoots | SecretRef::Roots(_) | SecretRef::Bundle { .. } => {
             validation_context(&with_comment(value.reveal()))
         }
-        SecretRef::ClientSecret(_) | SecretRef::WrittenClientSecret { .. } | SecretRef::CookieKey { .. } => {
+        SecretRef::Passwords(_)
+        | SecretRef::ApiKeys(_)
+        | SecretRef::ClientSecret(_)
+        | SecretRef::WrittenClientSecret { .. }
+        | SecretRef::CookieKey { .. } => {
             Type::GenericSecret(GenericSecret { secret: source(value.reveal()), ..Default::default() })
         }
     };
@@ -84,7 +102,7 @@ impl SecretForms for Forms {
     }
 
     fn as_new_version(&self, number: u64) -> Option<Vec<u8>> {
-        (!self.0.reference.is_for_oauth2()).then(|| encode(&self.0, &format!("# {number}\n")))
+        (!self.0.reference.is_generic()).then(|| encode(&self.0, &format!("# {number}\n")))
     }
 
     /// The placeholder is a certificate that no client trusts, or a CA whose key nobody has.
@@ -97,9 +115,9 @@ impl SecretForms for Forms {
         static AUTHORITY: LazyLock<Option<String>> =
             LazyLock::new(|| self_signed().map(|(certificate, _)| certificate));
 
-        let reference = Some(self.0.reference.clone()).filter(|it| !it.is_for_oauth2())?;
+        let reference = Some(self.0.reference.clone()).filter(|it| !it.is_generic())?;
         let pem = if reference.is_ca_bundle() { AUTHORITY.as_ref() } else { CERTIFICATE.as_ref() }?;
-        Some(secret(&Arc::new(ir::Secret { reference, value: pem.as_bytes().into() })))
+        Some(secret(&Arc::new(ir::Secret { reference, value: pem.as_bytes().into(), sealed: None })))
     }
 }
 

@@ -4,28 +4,31 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, OnceLock},
+    sync::Arc,
 };
 
 use parking_lot::Mutex;
 use tracing::warn;
 
 use super::{
+    cluster,
     listener::listener,
     names::{SHARED_TABLE, listener_name},
     revival::Reviver,
-    route::{self, RouteContext},
+    route,
+    route_context::{RouteContext, RouteSupport},
     route_table::{TableRenderer, route_table},
-    secret, tunnel,
+    secret, token_buckets, tunnel,
     work::Work,
 };
 use crate::{
-    ir::{self, Host, RouteTable, Rule, TableLayout, VirtualHost},
+    ir::{self, Host, RouteTable, TableLayout, VirtualHost},
     snapshot::{Capabilities, FleetSnapshots, NodeMetadata, ResourceSet, ResourceType, Snapshot, TunnelNode},
 };
 
 /// A static configuration keeps all of Envoy's stats, and must load on every supported Envoy.
-const STATIC: Capabilities = Capabilities { is_recent: false, wants_keepalive: true, drops_status_stats: false };
+const STATIC: Capabilities =
+    Capabilities { is_recent: false, wants_keepalive: true, drops_status_stats: false, has_guard_bootstrap: false };
 
 pub struct RenderedFleet {
     ir: Arc<ir::Fleet>,
@@ -33,7 +36,9 @@ pub struct RenderedFleet {
     /// This caches the listeners for each kind of Envoy. Later versions of the fleet share it until a listener changes.
     listeners: Arc<Mutex<BTreeMap<Capabilities, ResourceSet>>>,
     /// Later versions of the fleet share this cache until a route table changes.
-    routes_for_older_envoys: Arc<OnceLock<ResourceSet>>,
+    routes: Arc<Mutex<BTreeMap<RouteSupport, ResourceSet>>>,
+    /// This caches the endpoints for the Envoys of each zone.
+    endpoints: Mutex<BTreeMap<String, ResourceSet>>,
 }
 
 impl RenderedFleet {
@@ -42,9 +47,8 @@ impl RenderedFleet {
         Self {
             ir,
             listeners: with_same(ResourceType::Listener).map(|it| it.listeners.clone()).unwrap_or_default(),
-            routes_for_older_envoys: with_same(ResourceType::Routes)
-                .map(|it| it.routes_for_older_envoys.clone())
-                .unwrap_or_default(),
+            routes: with_same(ResourceType::Routes).map(|it| it.routes.clone()).unwrap_or_default(),
+            endpoints: Mutex::default(),
             snapshot: Arc::new(snapshot),
         }
     }
@@ -59,7 +63,9 @@ impl RenderedFleet {
     pub fn standalone(&self) -> (Snapshot, BTreeSet<String>) {
         let mut snapshot = Snapshot::clone(&self.snapshot);
         *snapshot.set_mut(ResourceType::Listener) = self.listeners_for(STATIC);
-        *snapshot.set_mut(ResourceType::Routes) = self.routes_without(Rule::needs_control_plane);
+        *snapshot.set_mut(ResourceType::Routes) =
+            self.routes_for(RouteSupport { is_recent: true, has_guard_bootstrap: false, has_control_plane: false });
+        self.withhold_token_buckets(&mut snapshot);
         for name in self.ir.secrets.keys() {
             snapshot.set_mut(ResourceType::Cluster).set(&secret::prefetch_cluster_name(name), None);
         }
@@ -79,9 +85,30 @@ impl RenderedFleet {
         self.listeners.lock().entry(envoy).or_insert_with(render).clone()
     }
 
-    /// Returns the route tables with 500 in place of the rules that an Envoy cannot serve.
-    fn routes_without(&self, is_unsupported: fn(&Rule) -> bool) -> ResourceSet {
-        let context = RouteContext { settings: &self.ir.settings, is_unsupported };
+    fn endpoints_for(&self, zone: &str) -> ResourceSet {
+        let render = || {
+            let mut endpoints = self.snapshot[ResourceType::Endpoints].clone();
+            for name in &self.ir.zonal_clusters {
+                let preferring = self.ir.clusters.get(name).and_then(|it| cluster::endpoints(name, it, Some(zone)));
+                preferring.into_iter().for_each(|bytes| endpoints.substitute(name, bytes));
+            }
+            endpoints
+        };
+        self.endpoints.lock().entry(zone.to_owned()).or_insert_with(render).clone()
+    }
+
+    /// An Envoy whose bootstrap does not allow internal listeners would reject these resources.
+    fn withhold_token_buckets(&self, snapshot: &mut Snapshot) {
+        for name in self.ir.local_rates.iter().map(token_buckets::name) {
+            [ResourceType::Listener, ResourceType::Cluster]
+                .into_iter()
+                .for_each(|kind| snapshot.set_mut(kind).withhold(&name));
+        }
+    }
+
+    /// Returns the route tables for an Envoy that lacks something.
+    fn routes_for(&self, support: RouteSupport) -> ResourceSet {
+        let context = RouteContext { settings: &self.ir.settings, support };
         let (mut routes, mut rendered) = (self.snapshot[ResourceType::Routes].clone(), Snapshot::default());
         for (port, table) in &self.ir.route_tables {
             let affected = affected_hosts(table, context);
@@ -93,6 +120,24 @@ impl RenderedFleet {
             }
         }
         routes
+    }
+
+    fn remove_keys(&self, snapshot: &mut Arc<Snapshot>) {
+        let mut lacks_a_key = false;
+        for (name, secret) in self.ir.secrets.iter().filter(|(_, secret)| !secret.reference.is_ca_bundle()) {
+            let secrets = Arc::make_mut(snapshot).set_mut(ResourceType::Secret);
+            match secret::sealed(secret) {
+                // The sealed form has a version of its own, since that of the plain form is a hash of the credentials.
+                Some(sealed) => secrets.replace(name, sealed.into()),
+                None => {
+                    secrets.set(name, None);
+                    lacks_a_key = true;
+                }
+            }
+        }
+        if lacks_a_key {
+            warn!("this Envoy gets no keys, since it connects in plaintext; start it from `fleetgate bootstrap --out`");
+        }
     }
 
     /// Adapts the tunnel's resources to one Envoy, or removes them if its bootstrap has no tunnel. Such an Envoy would
@@ -110,18 +155,32 @@ impl RenderedFleet {
 impl FleetSnapshots for RenderedFleet {
     fn for_node(&self, node: &NodeMetadata) -> Arc<Snapshot> {
         let mut snapshot = self.snapshot.clone();
-        if !node.capabilities.is_recent && self.ir.needs_recent_envoy {
-            warn!("routes with `jwt` or `oauth2` answer 500 on this Envoy; upgrade it to 1.40 or later");
-            let routes = self.routes_for_older_envoys.get_or_init(|| self.routes_without(Rule::needs_recent_envoy));
-            *Arc::make_mut(&mut snapshot).set_mut(ResourceType::Routes) = routes.clone();
+        let Capabilities { is_recent, has_guard_bootstrap, .. } = node.capabilities;
+        let support = RouteSupport { is_recent, has_guard_bootstrap, has_control_plane: true };
+        if support != RouteSupport::ALL && self.ir.depends_on_envoy {
+            if !is_recent && self.ir.needs_recent_envoy {
+                warn!(
+                    "routes with `jwt`, `oauth2` or the guards of a RoutePolicy answer 500 on this Envoy; upgrade it to 1.40 or later"
+                );
+            } else if is_recent && !self.ir.local_rates.is_empty() {
+                warn!(
+                    "a change of this Envoy's routes refills its rate limits; restart it from a new `fleetgate bootstrap`"
+                );
+            }
+            let routes = self.routes.lock().entry(support).or_insert_with(|| self.routes_for(support)).clone();
+            *Arc::make_mut(&mut snapshot).set_mut(ResourceType::Routes) = routes;
         }
         if node.capabilities != Capabilities::ALL {
             *Arc::make_mut(&mut snapshot).set_mut(ResourceType::Listener) = self.listeners_for(node.capabilities);
         }
-        let mut keys = self.ir.secrets.iter().filter(|(_, secret)| !secret.reference.is_ca_bundle()).peekable();
-        if !node.may_have_keys && keys.peek().is_some() {
-            warn!("this Envoy gets no keys, since it connects in plaintext; start it from `fleetgate bootstrap --out`");
-            keys.for_each(|(name, _)| Arc::make_mut(&mut snapshot).set_mut(ResourceType::Secret).set(name, None));
+        if !support.has_internal_listeners() {
+            self.withhold_token_buckets(Arc::make_mut(&mut snapshot));
+        }
+        if !node.zone.is_empty() && !self.ir.zonal_clusters.is_empty() {
+            *Arc::make_mut(&mut snapshot).set_mut(ResourceType::Endpoints) = self.endpoints_for(&node.zone);
+        }
+        if !node.may_have_keys {
+            self.remove_keys(&mut snapshot);
         }
         if let Some(end) = &self.ir.tunnel {
             let node = node.tunnel.as_ref().filter(|it| it.role == end.role());
@@ -137,13 +196,16 @@ impl FleetSnapshots for RenderedFleet {
     }
 }
 
-/// Returns the hosts that must be rendered again to close the unsupported rules: those that have such a rule, and those
-/// that share a route configuration with other hosts.
+/// Returns the hosts that must be rendered again: those with a rule that differs for this Envoy, and those that share
+/// a route configuration with other hosts.
 fn affected_hosts(table: &RouteTable, context: RouteContext) -> RouteTable {
     let is_affected = |(name, host): &(&Host, &Arc<VirtualHost>)| {
         context.settings.layout == TableLayout::Shared
             || name.is_wildcard()
-            || host.groups().flat_map(|group| group.rules.iter()).any(context.is_unsupported)
+            || host
+                .groups()
+                .flat_map(|group| group.rules.iter())
+                .any(|it| it.depends_on_envoy() || !context.support.serves(it))
     };
     table.iter().filter(is_affected).map(|(name, host)| (name.clone(), host.clone())).collect()
 }

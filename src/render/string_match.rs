@@ -4,9 +4,11 @@ use envoy_types::pb::{
     envoy::{
         config::route::v3::{HeaderMatcher, header_matcher::HeaderMatchSpecifier},
         r#type::matcher::v3::{
-            RegexMatcher, StringMatcher,
+            ListStringMatcher, MetadataMatcher, RegexMatcher, StringMatcher, ValueMatcher,
+            metadata_matcher::{PathSegment, path_segment},
             regex_matcher::{EngineType, GoogleRe2},
             string_matcher::MatchPattern,
+            value_matcher,
         },
     },
     google::protobuf::UInt32Value,
@@ -47,6 +49,12 @@ pub fn exactly(text: &str) -> StringMatcher {
     StringMatcher { match_pattern: Some(MatchPattern::Exact(text.to_owned())), ..Default::default() }
 }
 
+/// Matches the headers with any of these names.
+pub fn named<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<ListStringMatcher> {
+    let patterns: Vec<_> = names.into_iter().map(|name| exactly(&name.to_ascii_lowercase())).collect();
+    (!patterns.is_empty()).then_some(ListStringMatcher { patterns })
+}
+
 /// Matches a regex that fleetgate wrote itself, and that is below Envoy's default size limit.
 pub fn by_small_regex(regex: String) -> StringMatcher {
     let pattern = MatchPattern::SafeRegex(RegexMatcher { regex, ..Default::default() });
@@ -69,3 +77,18 @@ pub fn regex(pattern: &Regex) -> RegexMatcher {
 /// The largest regex that Envoy accepts, in RE2 instructions. Envoy's default, 100, rejects quite ordinary patterns.
 /// Parsing keeps every regex that fleetgate sends far below this limit.
 pub const REGEX_SIZE_LIMIT: u32 = 100_000;
+
+/// Matches the value at `path` in a filter's dynamic metadata.
+pub fn metadata_matcher<'a>(
+    filter: &str,
+    path: impl IntoIterator<Item = &'a str>,
+    value: value_matcher::MatchPattern,
+) -> MetadataMatcher {
+    let segment = |key: &str| PathSegment { segment: Some(path_segment::Segment::Key(key.to_owned())) };
+    MetadataMatcher {
+        filter: filter.to_owned(),
+        path: path.into_iter().map(segment).collect(),
+        value: Some(ValueMatcher { match_pattern: Some(value) }),
+        invert: false,
+    }
+}

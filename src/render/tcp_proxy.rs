@@ -1,8 +1,14 @@
 //! The TCP proxy that serves a layer 4 route.
 
-use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::{
-    TcpProxy,
-    tcp_proxy::{ClusterSpecifier, WeightedCluster, weighted_cluster::ClusterWeight},
+use envoy_types::pb::envoy::{
+    extensions::filters::network::tcp_proxy::v3::{
+        TcpProxy,
+        tcp_proxy::{ClusterSpecifier, WeightedCluster, weighted_cluster::ClusterWeight},
+    },
+    r#type::v3::{
+        HashPolicy,
+        hash_policy::{PolicySpecifier, SourceIp},
+    },
 };
 
 use super::{names::cluster_name, wire::number};
@@ -20,6 +26,8 @@ pub fn tcp_proxy(route: &TcpRoute, connections: &Connections) -> TcpProxy {
     TcpProxy {
         stat_prefix: "tls".to_owned(),
         cluster_specifier: Some(ClusterSpecifier::WeightedClusters(WeightedCluster { clusters: clusters.collect() })),
+        // Only a cluster with a consistent hash uses this. It is always set, so that giving a backend one drains nothing.
+        hash_policy: vec![HashPolicy { policy_specifier: Some(PolicySpecifier::SourceIp(SourceIp {})) }],
         max_connect_attempts: number(1 + ATTEMPTS_PER_RETRY * connections.upstream.retries),
         ..Default::default()
     }

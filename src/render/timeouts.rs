@@ -61,6 +61,8 @@ pub struct Timeouts {
     idle: Option<Duration>,
     /// The user wrote `per_try`. It then lasts to the end of the response, and a try that exceeds it is retried.
     limits_whole_try: bool,
+    /// A try that times out is retried.
+    retries_timeouts: bool,
 }
 
 impl Timeouts {
@@ -71,12 +73,17 @@ impl Timeouts {
             // A gRPC stream may send its first message at any time, and its client brings a deadline.
             (None, _) if action.is_grpc => Self::default(),
             (None, _) => Self { per_try: connections.upstream.response_timeout, ..Self::default() },
-            _ if total.is_zero() && each.is_zero() => return Self { idle: Some(Duration::ZERO), ..Self::default() },
+            _ if total.is_zero() && each.is_zero() => Self { idle: Some(Duration::ZERO), ..Self::default() },
             _ if each.is_zero() => Self { total, ..Self::default() },
-            (_, Some(_)) => Self { total, per_try: each, limits_whole_try: true, idle: None },
+            (_, Some(_)) => Self { total, per_try: each, limits_whole_try: true, ..Self::default() },
             (_, None) => Self { total: if total.is_zero() { each } else { total.min(each) }, ..Self::default() },
         };
-        Self { idle: written.idle.or(timeouts.longer_idle(connections)), ..timeouts }
+        let has_response_timeout = action.retry.as_ref().is_some_and(|it| it.response_timeout.is_some());
+        Self {
+            idle: written.idle.or(timeouts.idle).or(timeouts.longer_idle(connections)),
+            retries_timeouts: timeouts.limits_whole_try || has_response_timeout,
+            ..timeouts
+        }
     }
 
     /// No data passes while a request waits for its response, so the idle timeout must outlast the wait.
@@ -118,7 +125,7 @@ impl Timeouts {
 
     /// Encodes the route metadata that tells [`ANSWER_504`] to let a retry after a timeout through.
     pub fn route_part(&self) -> Vec<u8> {
-        if self.limits_whole_try { route_metadata(FILTER, [("retried", "")]) } else { Vec::new() }
+        if self.retries_timeouts { route_metadata(FILTER, [("retried", "")]) } else { Vec::new() }
     }
 }
 

@@ -18,15 +18,7 @@ use envoy_types::pb::{
         },
     },
     google::protobuf::{Any, UInt32Value},
-    xds::r#type::matcher::v3::{
-        RegexMatcher,
-        matcher::matcher_list::{
-            Predicate,
-            predicate::{MatchType, PredicateList},
-        },
-        regex_matcher::{EngineType, GoogleRe2},
-        string_matcher::MatchPattern,
-    },
+    xds::r#type::matcher::v3::string_matcher::MatchPattern,
 };
 
 use super::{
@@ -57,11 +49,12 @@ fn mode(request_headers: HeaderSendMode) -> Option<ProcessingMode> {
     })
 }
 
-pub fn filter(location: ValidatorLocation) -> Any {
-    let cluster = match location {
-        ValidatorLocation::ControlPlane => XDS_CLUSTER,
-        ValidatorLocation::Sidecar => VALIDATOR_CLUSTER,
-    };
+/// Returns the bootstrap's cluster for validating requests and checking credentials.
+pub fn cluster(location: ValidatorLocation, has_guard_bootstrap: bool) -> &'static str {
+    if has_guard_bootstrap || location == ValidatorLocation::Sidecar { VALIDATOR_CLUSTER } else { XDS_CLUSTER }
+}
+
+pub fn filter(cluster: &str) -> Any {
     let target = TargetSpecifier::EnvoyGrpc(EnvoyGrpc { cluster_name: cluster.to_owned(), ..Default::default() });
     let config = ExternalProcessor {
         grpc_service: Some(GrpcService { target_specifier: Some(target), ..Default::default() }),
@@ -99,15 +92,11 @@ pub fn route_part(validation: &Validation) -> Vec<u8> {
 fn buffer_part(media_types: &[String]) -> Vec<u8> {
     let patterns = media_types.iter().flat_map(|it| content_type_patterns(it));
     let predicate: Vec<_> = patterns.map(|it| matcher::header("content-type", it)).collect();
-    let is_checked = match &predicate[..] {
-        [] => return Vec::new(),
-        [only] => only.clone(),
-        _ => Predicate { match_type: Some(MatchType::OrMatcher(PredicateList { predicate })) },
-    };
-    let is_unchecked = Predicate { match_type: Some(MatchType::NotMatcher(is_checked.into())) };
-    let too_large =
-        RegexMatcher { regex: numbers_above(MAX_BODY_BYTES), engine_type: Some(EngineType::GoogleRe2(GoogleRe2 {})) };
-    let reasons = [is_unchecked, matcher::header("content-length", MatchPattern::SafeRegex(too_large))];
+    if predicate.is_empty() {
+        return Vec::new();
+    }
+    let too_large = matcher::header("content-length", matcher::small_regex(numbers_above(MAX_BODY_BYTES)));
+    let reasons = [matcher::not(matcher::any_of(predicate)), too_large];
     let xds_matcher = Some(matcher::first_of(reasons.map(|reason| (reason, matcher::skip_filter()))));
     let config = ExtensionWithMatcherPerRoute { xds_matcher };
     on_route(BUFFER_FILTER, &any("envoy.extensions.common.matching.v3.ExtensionWithMatcherPerRoute", &config))

@@ -8,7 +8,9 @@ use prost::Message;
 use super::{
     pre_route,
     prefix_tree::{self, PathRoutes},
-    route::{self, RouteContext},
+    route,
+    route_context::RouteContext,
+    route_filters::{HostFilters, RouteFilters},
     telemetry::stat_label,
     wire::opening,
 };
@@ -22,6 +24,7 @@ const BODY_BUFFER_BYTES: u64 = 1 << 20;
 /// A virtual host, with the encoded routes of each of its paths.
 pub struct EncodedHost {
     host: Arc<VirtualHost>,
+    filters: HostFilters,
     paths: Vec<Box<[u8]>>,
 }
 
@@ -35,6 +38,9 @@ impl EncodedHost {
         context: RouteContext,
         rendered_paths: &mut u64,
     ) -> Self {
+        let served = host.groups().filter(|it| it.is_served()).flat_map(|it| it.rules.iter());
+        let filters = HostFilters::choose(served, context);
+        let older = older.filter(|it| it.filters.is_same_as(&filters, context));
         let (older_host, older_paths) = older.map(|it| (it.host, it.paths)).unwrap_or_default();
         let mut older = older_host.paths.iter().zip(older_paths).peekable();
         let encode = |(path, groups): (&PathMatch, &Arc<[RuleGroup]>)| {
@@ -43,9 +49,9 @@ impl EncodedHost {
                 return routes;
             }
             *rendered_paths += 1;
-            route::routes(groups, name, context).into()
+            route::routes(groups, name, &filters, context).into()
         };
-        Self { host: host.clone(), paths: host.paths.iter().map(encode).collect() }
+        Self { host: host.clone(), paths: host.paths.iter().map(encode).collect(), filters }
     }
 
     /// Tells whether the encoded paths are worth their memory. Most hosts have few paths, and are quick to encode
@@ -54,8 +60,9 @@ impl EncodedHost {
         self.paths.len() > 2
     }
 
-    /// Encodes the host as a part of a route configuration. The routes `last` follow all of its own.
-    pub fn encode(&self, name: &Host, last: &[u8], context: RouteContext) -> Vec<u8> {
+    /// Encodes the host as a part of a route configuration. With `ends_in_404`, a last route answers every request that is
+    /// left.
+    pub fn encode(&self, name: &Host, ends_in_404: bool, context: RouteContext) -> Vec<u8> {
         let head = envoy::VirtualHost {
             name: stat_label(name.as_str()),
             domains: vec![name.to_string()],
@@ -63,9 +70,18 @@ impl EncodedHost {
             request_body_buffer_limit: Some(UInt64Value { value: BODY_BUFFER_BYTES }),
             ..Default::default()
         };
-        let head = head.encode_to_vec();
-        let first = pre_route::routes(&self.host.pre_routes, &context.settings.public);
-        let last = [&route::routes(&self.host.fallbacks, name, context), last].concat();
+        let head = [head.encode_to_vec(), self.filters.host_part()].concat();
+        let without_filters = self.filters.route_part(RouteFilters::default(), context);
+        let first = pre_route::routes(&self.host.pre_routes, &context.settings.public, &without_filters);
+        let mut last = route::routes(&self.host.fallbacks, name, &self.filters, context);
+        last.extend(if ends_in_404 { route::not_found(&without_filters) } else { Vec::new() });
+        let has_rate_limit = |groups: &[RuleGroup]| {
+            groups
+                .iter()
+                .filter(|it| it.is_served())
+                .flat_map(|it| it.rules.iter())
+                .any(|it| context.support.has_buckets_in(it))
+        };
         let served = self.host.paths.iter().zip(&self.paths).filter(|(_, routes)| !routes.is_empty());
         let paths: Vec<_> = served
             .map(|((path, groups), routes)| PathRoutes { path, routes, has_rate_limit: has_rate_limit(groups) })
@@ -83,9 +99,4 @@ impl EncodedHost {
         pieces.insert(0, &start);
         pieces.concat()
     }
-}
-
-fn has_rate_limit(groups: &[RuleGroup]) -> bool {
-    let rules = groups.iter().filter(|it| it.is_served()).flat_map(|it| it.rules.iter());
-    rules.flat_map(|rule| &rule.policy).any(|policy| policy.rate_limit.is_some())
 }

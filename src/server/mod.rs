@@ -1,8 +1,7 @@
 //! Owns the process's listening sockets and long-running tasks, and shuts them down.
 
+mod rate_limit_xds;
 mod xds;
-
-pub use self::xds::XdsLimits;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -16,6 +15,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
+pub use self::xds::XdsLimits;
 use crate::{admin, control::Control};
 
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -52,6 +52,11 @@ impl Server {
         server.serve_http(admin, admin::router(control.clone(), is_on_loopback)?);
         server.spawn(self::xds::serve(xds, limits, control.clone(), server.shutdown.clone()));
         Ok(server)
+    }
+
+    pub async fn serve_rate_limit_xds(&mut self, address: SocketAddr, control: Arc<Control>) -> anyhow::Result<()> {
+        self.spawn_until_shutdown(rate_limit_xds::serve(bind(address, "--rate-limit-xds-addr").await?, control));
+        Ok(())
     }
 
     pub fn serve_http(&mut self, listener: TcpListener, router: axum::Router) {

@@ -60,9 +60,11 @@ pub async fn serve(
         empty_fleet: Arc::new(empty_snapshot()),
         shutdown: shutdown.clone(),
     };
+    let root_key = control.engine().options().root_key.as_read().cloned();
     let routes = Routes::from(gauges::router(control.registry.clone()))
         .add_service(discovery)
         .add_service(validator::service())
+        .add_service(validator::credentials::service(root_key))
         .add_service(renewal::service())
         .prepare();
     let acceptor = Arc::new(Acceptor { routes, identities, keepalive: limits.keepalive, shutdown: shutdown.clone() });

@@ -9,6 +9,8 @@ use crate::common::TunnelRole;
 pub const KEEPALIVE_KEY: &str = "fleetgate.dev/keepalive";
 /// A bootstrap sets this key if its stats filter drops each cluster's counts of response statuses.
 pub const FEW_STATS_KEY: &str = "fleetgate.dev/few-stats";
+/// A bootstrap sets this key if it allows internal listeners, and has a cluster for the validator even without a sidecar.
+pub const GUARDS_KEY: &str = "fleetgate.dev/guards";
 pub const TUNNEL_ROLE_KEY: &str = "fleetgate.dev/tunnel";
 pub const IDENTITY_DIRECTORY_KEY: &str = "fleetgate.dev/identity";
 
@@ -21,6 +23,8 @@ pub struct NodeMetadata {
     /// An Envoy that connects in plaintext gets no keys.
     pub may_have_keys: bool,
     pub tunnel: Option<TunnelNode>,
+    /// The zone is empty if the Envoy names none.
+    pub zone: String,
 }
 
 /// The properties of an Envoy that its listeners and routes depend on.
@@ -32,11 +36,14 @@ pub struct Capabilities {
     /// not asked for keepalive may have sockets from a release that set none, and so gets none.
     pub wants_keepalive: bool,
     pub drops_status_stats: bool,
+    /// The bootstrap has [`GUARDS_KEY`].
+    pub has_guard_bootstrap: bool,
 }
 
 impl Capabilities {
     /// These are the capabilities of a recent Envoy with the bootstrap that this release writes.
-    pub const ALL: Self = Self { is_recent: true, wants_keepalive: true, drops_status_stats: true };
+    pub const ALL: Self =
+        Self { is_recent: true, wants_keepalive: true, drops_status_stats: true, has_guard_bootstrap: true };
 }
 
 /// The tunnel settings in an Envoy's bootstrap.
@@ -56,6 +63,7 @@ impl Capabilities {
             is_recent: !is_older_envoy(envoy_version),
             wants_keepalive: has(KEEPALIVE_KEY),
             drops_status_stats: has(FEW_STATS_KEY),
+            has_guard_bootstrap: has(GUARDS_KEY),
         }
     }
 }

@@ -72,6 +72,16 @@ impl ResourceSet {
         }
     }
 
+    /// Replaces a member and keeps the set's version.
+    pub fn replace(&mut self, name: &str, resource: Resource) {
+        self.members.get_mut(name).into_iter().for_each(|member| *member = resource.clone());
+    }
+
+    /// Leaves a member out and keeps the set's version.
+    pub fn withhold(&mut self, name: &str) {
+        self.members.remove(name);
+    }
+
     fn remove(&mut self, name: &str) {
         if let Some((_, old)) = self.get(name) {
             self.version = self.version.without(old.version);

@@ -2,12 +2,11 @@
 
 mod certificate;
 
-pub use self::certificate::certificate_secret;
-
 use std::sync::Arc;
 
 use proptest::test_runner::{Config, RngSeed};
 
+pub use self::certificate::certificate_secret;
 use crate::api::{
     Kind, Object, Origin, read_document,
     yaml::{self, Dialect, Document},

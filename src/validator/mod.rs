@@ -2,7 +2,9 @@
 //! its route. So it can run in any replica, or beside an Envoy with no control plane in reach.
 
 mod cache;
+pub mod credentials;
 mod form;
+mod password;
 pub mod request;
 pub mod scheduler;
 mod styles;

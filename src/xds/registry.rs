@@ -60,7 +60,8 @@ impl Connection {
     /// Returns the status message for a route that this Envoy is too old to serve.
     pub fn why_too_old(&self) -> String {
         format!(
-            "`jwt`, `oauth2` and `via` need Envoy 1.40, so their requests fail on Envoy {}, which runs {}; upgrade the fleet's Envoys",
+            "`jwt`, `oauth2`, `via` and the guards of a RoutePolicy need Envoy 1.40, so their requests fail on Envoy {}, \
+             which runs {}; upgrade the fleet's Envoys",
             self.node, self.envoy_version
         )
     }

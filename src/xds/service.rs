@@ -144,6 +144,7 @@ impl Discovery {
             node: NodeMetadata {
                 capabilities: Capabilities::of(node, &connection.envoy_version),
                 may_have_keys: principal.may_have_keys(),
+                zone: node.locality.as_ref().map(|it| it.zone.clone()).unwrap_or_default(),
                 tunnel,
             },
             tunnel_gauge: None,

@@ -25,6 +25,12 @@ subjects:
 - apiGroups: [gateway.kusk.io]
   resources: [envoyfleet/status, customdomains/status, apis/status, staticroutes/status]
   verbs: [patch]
+- apiGroups: [fleetgate.dev]
+  resources: [routepolicies, backendpolicies]
+  verbs: [list, watch]
+- apiGroups: [fleetgate.dev]
+  resources: [routepolicies/status, backendpolicies/status]
+  verbs: [patch]
 # Only the Secrets that resources name are read, and only the fleets' identities are written.
 - apiGroups: [""]
   resources: [secrets, serviceaccounts]
@@ -50,4 +56,24 @@ subjects:
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
+{{- end }}
+
+{{/* What the pods of the rate limit service and of its store have in common. */}}
+{{- define "fleetgate.helperPod" -}}
+automountServiceAccountToken: false
+enableServiceLinks: false
+imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+nodeSelector: {{ toJson .Values.nodeSelector }}
+tolerations: {{ toJson .Values.tolerations }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65534
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "fleetgate.helperContainer" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
 {{- end }}

@@ -58,6 +58,12 @@ spec:
             {{- range $name, $isOn := .Values.featureGates }}
             - --feature-gates={{ $name }}={{ $isOn }}
             {{- end }}
+            {{- if .Values.allowPrivateIssuers }}
+            - --allow-private-issuers
+            {{- end }}
+            {{- if .Values.rateLimit.enabled }}
+            - --rate-limit-xds-addr={{ $any }}:18003
+            {{- end }}
             {{- with .Values.envoyImage }}
             - --envoy-image={{ . }}
             {{- end }}
@@ -93,6 +99,9 @@ spec:
     - {name: xds, port: 18000}
     - {name: webhook, port: 9443}
     - {name: metrics, port: 18002}
+    {{- if .Values.rateLimit.enabled }}
+    - {name: rate-limit-xds, port: 18003}
+    {{- end }}
 {{- if gt (int .Values.replicas) 1 }}
 ---
 apiVersion: policy/v1

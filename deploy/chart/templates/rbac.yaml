@@ -78,7 +78,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 {{ include "fleetgate.subjects" $ }}
 {{- end }}
 ---
-# Gives whoever may edit a namespace the right to write its routes, but not its fleets.
+# Gives whoever may edit a namespace the right to write its routes and policies, but not its fleets.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -89,6 +89,9 @@ metadata:
 rules:
   - apiGroups: [gateway.kusk.io]
     resources: [apis, staticroutes]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [fleetgate.dev]
+    resources: [routepolicies, backendpolicies]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [gateway.kusk.io]
     resources: [envoyfleet, customdomains]

@@ -1,6 +1,7 @@
 {{- range list
-  (dict "kind" "Mutating" "name" "fleet" "path" "/mutate" "resources" "apis, staticroutes")
-  (dict "kind" "Validating" "name" "check" "path" "/validate" "resources" "envoyfleet, customdomains, apis, staticroutes")
+  (dict "kind" "Mutating" "name" "fleet" "path" "/mutate" "groups" "gateway.kusk.io" "resources" "apis, staticroutes")
+  (dict "kind" "Validating" "name" "check" "path" "/validate" "groups" "fleetgate.dev, gateway.kusk.io"
+    "resources" "envoyfleet, customdomains, apis, staticroutes, routepolicies, backendpolicies")
 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -12,7 +13,7 @@ webhooks:
     clientConfig:
       service: {name: fleetgate, namespace: {{ $.Release.Namespace | quote }}, port: 9443, path: {{ .path }}}
     rules:
-      - apiGroups: [gateway.kusk.io]
+      - apiGroups: [{{ .groups }}]
         apiVersions: [v1alpha1]
         operations: [CREATE, UPDATE]
         resources: [{{ .resources }}]

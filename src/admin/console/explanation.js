@@ -24,13 +24,18 @@ export function drawExplanation(explanation) {
       step("Host", host ? h("code", host) : "None matches"),
       step("Path", path && h("code", path)),
       step("Route", ...(rule ? drawRule(rule) : [])),
-      step("Policies", ...policies.map(({ kind, summary }) => h("p", h("span.chip", kind), " ", summary))),
+      step("Policies", ...policies.map(drawPolicy)),
       step("Upstream", ...upstreams.map(drawDelivery)),
       step("Location", location && h("code", location)),
     ),
     ...drawCandidates("Also match, and lose", explanation.shadowed),
     ...drawCandidates("Nearest misses", explanation.misses),
   ];
+}
+
+/** @param {Explanation["policies"][number]} policy */
+function drawPolicy({ kind, summary, source }) {
+  return h("p", h("span.chip", kind), " ", summary, source && h("span.quiet", ` from ${source}`));
 }
 
 /** @param {Explanation} explanation */

@@ -116,6 +116,7 @@ export interface Upstream {
 export interface Policy {
   kind: string;
   summary: string;
+  source: string;
 }
 
 export interface ExplainRequest {

@@ -7,10 +7,12 @@ use crate::{
         FieldPath, Findings, Reason,
         fleet::{Authentication, EnvoyFleetSpec, ServiceType},
     },
-    compile::Platform,
+    compile::{Platform, fields::parse_each},
     ir::{Authentications, Front, Host, Port, PublicAddress, Scheme, ServerAddress},
     pem,
 };
+
+const MAX_TRUSTED_CIDRS: usize = 1024;
 
 fn one_host(text: &str, at: &str, findings: &mut Findings) -> Option<Host> {
     match findings.check(at, text.parse::<Host>())? {
@@ -35,10 +37,16 @@ pub fn front(spec: &EnvoyFleetSpec, listening: &std::collections::BTreeSet<Port>
             )
         })
     });
+    let ends_tls_on = ports.collect();
+    let at = FieldPath::from("spec.front.trustedCIDRs");
+    if written.trusted_hops > 0 && !written.trusted_cidrs.is_empty() {
+        findings.invalid::<()>(at.clone(), "`trustedHops` and `trustedCIDRs` exclude each other; keep one");
+    }
     Front {
         trusted_hops: written.trusted_hops,
+        trusted_cidrs: parse_each(&written.trusted_cidrs, MAX_TRUSTED_CIDRS, &at, findings).unwrap_or_default(),
         speaks_proxy_protocol: written.proxy_protocol,
-        ends_tls_on: ports.collect(),
+        ends_tls_on,
         trusts_current_user: written.trusts_current_user,
     }
 }
@@ -66,7 +74,7 @@ pub fn public(spec: &EnvoyFleetSpec, front: &Front, findings: &mut Findings) -> 
         schemes,
         hostname: external.and_then(|it| one_host(it.hostname.as_ref()?, "spec.external.hostname", findings)),
         is_declared: external.is_some(),
-        is_scheme_forwarded: front.trusted_hops > 0,
+        is_scheme_forwarded: front.trusts_proxies(),
     }
 }
 

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use crate::{
     api::{FieldPath, Findings, Lenient, connections as written, fleet::EnvoyFleetSpec},
     common::text::quoted,
-    compile::fields::duration,
+    compile::fields::{self, duration},
     ir::{Connections, Overload, TcpKeepalive, UpstreamConnections},
 };
 
@@ -99,10 +99,7 @@ fn upstream(written: &written::UpstreamConnections, mut block: Block) -> Upstrea
 }
 
 fn overload(written: &written::Connections, spec: &EnvoyFleetSpec, block: &mut Block) -> Overload {
-    // Kubernetes reads the suffix `m` as a thousandth, but `parse_size` would read it as a million.
-    let bytes = |Quantity(text): &Quantity| {
-        parse_size::parse_size(text).ok().filter(|it| *it >= MIN_MEMORY_BYTES && !text.ends_with('m'))
-    };
+    let bytes = |size: &Quantity| fields::bytes(size).filter(|it| *it >= MIN_MEMORY_BYTES);
     let own = written.memory_limit.get().and_then(|limit| {
         bytes(limit).or_else(|| {
             let message = format!("{} is not a size of 32Mi or more; write one such as `512Mi`", quoted(&limit.0));

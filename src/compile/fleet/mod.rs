@@ -4,6 +4,7 @@ mod access_log;
 mod address;
 pub mod allowed_routes;
 mod connections;
+mod rate_limit_service;
 mod telemetry;
 pub mod tls;
 mod tunnel;
@@ -68,6 +69,16 @@ pub struct Infrastructure {
 impl Fleet {
     pub fn is_template(&self) -> bool {
         self.spec.template.0 == Some(true)
+    }
+
+    /// Tells whether Envoy may see the address of a node or a load balancer in place of the client's.
+    pub fn hides_client_addresses(&self) -> bool {
+        let front = &self.settings.front;
+        let is_translated = self.spec.service.get().is_some_and(|service| {
+            service.r#type.0.is_some_and(|it| it != written::ServiceType::ClusterIP)
+                && !matches!(service.external_traffic_policy.0, Some(written::ExternalTrafficPolicy::Local))
+        });
+        is_translated && !front.trusts_proxies() && !front.speaks_proxy_protocol
     }
 }
 
@@ -139,6 +150,7 @@ fn settings(id: &FleetId, spec: &EnvoyFleetSpec, tls: TlsSettings, findings: &mu
         access_log: spec.accesslog.get().and_then(|log| access_log::compile(log, findings)),
         validator: Default::default(),
         tunnel: None,
+        rate_limit_service: spec.rate_limit_service.get().and_then(|it| rate_limit_service::compile(it, id, findings)),
         merge_slashes: paths.merge_slashes.unwrap_or(true),
         escaped_slashes: match paths.escaped_slashes {
             None | Some(written::EscapedSlashes::Keep) => EscapedSlashes::Keep,

@@ -7,19 +7,19 @@ use gateway_api::experimental::httproutes::{
 };
 
 use super::{
-    exact_hostname,
+    exact_hostname, external_auth,
     reference::{WrittenRef, upstream},
 };
 use crate::{
     api::{
-        FieldPath, Findings, Reason,
+        FieldPath, Findings, Key, Kind, Reason,
         gateway::{HttpRouteRulesFilters, recast},
     },
     common::{Invalid, invalid, text::quoted},
     compile::fields::{all, is_plain_text, optional},
     ir::{
-        Cors, HeaderModifier, HeaderModifiers, Host, Mirror, PathMatch, Port, Redirect, RedirectStatus, Rewrite,
-        Scheme, Token, escapes,
+        Cors, ExternalAuth, HeaderModifier, HeaderModifiers, Host, Mirror, PathMatch, Port, Redirect, RedirectStatus,
+        Rewrite, Scheme, Token, escapes,
     },
 };
 
@@ -32,6 +32,9 @@ pub struct Filters {
     pub path: Option<PathEdit>,
     pub mirrors: Vec<Mirror>,
     pub cors: Option<Cors>,
+    pub external_auth: Option<ExternalAuth>,
+    /// Each entry is a RoutePolicy that an `ExtensionRef` filter names, with the path of that filter.
+    pub policies: Vec<(Key, FieldPath)>,
 }
 
 pub struct PathEdit {
@@ -79,7 +82,7 @@ pub fn compile(
     let mut filters = Filters::default();
     all(written.iter().enumerate().map(|(index, filter)| {
         let is_repeat = written[..index].iter().any(|earlier| earlier.r#type == filter.r#type);
-        if is_repeat && filter.r#type != Type::RequestMirror {
+        if is_repeat && !matches!(filter.r#type, Type::RequestMirror | Type::ExtensionRef) {
             return findings.invalid(at.index(index), "this type of filter is given twice; merge the two filters");
         }
         filters.add(filter, namespace, &at.index(index), findings)
@@ -129,16 +132,17 @@ impl Filters {
             (Type::Cors, HttpRouteRulesFilters { cors: Some(written), .. }) => {
                 self.cors = Some(cors(written, &at.key("cors"), findings)?)
             }
-            (Type::ExtensionRef | Type::ExternalAuth, _) => {
-                let reason =
-                    if filter.r#type == Type::ExtensionRef { Reason::InvalidKind } else { Reason::Unsupported };
-                findings.refuse(
-                    reason,
-                    at.clone(),
-                    "fleetgate does not support this type of filter; remove it, or use an API or a StaticRoute for \
-                     auth",
-                );
-                return None;
+            (Type::ExternalAuth, HttpRouteRulesFilters { external_auth: Some(written), .. }) => {
+                self.external_auth =
+                    Some(external_auth::compile(written, namespace, &at.key("externalAuth"), findings)?);
+            }
+            (Type::ExtensionRef, HttpRouteRulesFilters { extension_ref: Some(it), .. }) => {
+                let at = at.key("extensionRef");
+                let written = WrittenRef { group: Some(&it.group), kind: Some(&it.kind), namespace, name: &it.name };
+                let policy = written.to_one_of(&[Kind::RoutePolicy], at.clone()).target;
+                let policy =
+                    policy.map_err(|message| findings.refuse(Reason::InvalidKind, at.clone(), message)).ok()?;
+                self.policies.push((policy, at));
             }
             _ => return findings.invalid(at.clone(), "the settings of this type of filter are missing; add them"),
         }
@@ -229,7 +233,7 @@ fn mirror(
     Some(upstream(&backend, it.port, at.key("backendRef"), findings).map(|upstream| Mirror { upstream, per_million }))
 }
 
-fn cors(written: &HttpRouteRulesFiltersCors, at: &FieldPath, findings: &mut Findings) -> Option<Cors> {
+pub fn cors(written: &HttpRouteRulesFiltersCors, at: &FieldPath, findings: &mut Findings) -> Option<Cors> {
     let (mut origins, mut origin_patterns) = (Vec::new(), Vec::new());
     for (index, origin) in written.allow_origins.iter().flatten().enumerate() {
         let at = at.key("allowOrigins").index(index);

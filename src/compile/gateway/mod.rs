@@ -1,5 +1,6 @@
 //! Compiles Gateway API resources.
 
+mod external_auth;
 mod filters;
 mod listener;
 mod matches;
@@ -7,13 +8,14 @@ mod parent;
 mod policy;
 mod reference;
 mod route;
+mod session;
 
+pub(super) use filters::cors;
 pub use listener::{Listener, ListenerKey, Namespaces, Protocol};
 pub use parent::{Gateway, GatewayClass, ListenerSet, owner_of};
 pub use policy::BackendTlsPolicy;
 pub use reference::Reference;
 pub use route::route;
-
 use serde_json::Value;
 
 use crate::{
@@ -23,7 +25,7 @@ use crate::{
 };
 
 /// Returns the raw `spec`, for the fields that are needed even if the resource cannot be decoded.
-fn spec_of(object: &Object) -> Value {
+pub(super) fn spec_of(object: &Object) -> Value {
     serde_json::from_str::<Value>(&object.content)
         .ok()
         .and_then(|mut it| Some(it.get_mut("spec")?.take()))

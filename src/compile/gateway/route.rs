@@ -3,13 +3,14 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     filters::{self, Filters},
     hostname,
     matches::{Match, Matched},
     reference::{WrittenRef, upstream},
-    spec_of,
+    session, spec_of,
 };
 use crate::{
     api::{
@@ -19,11 +20,11 @@ use crate::{
     common::{json::any_entry, text::printable},
     compile::{
         fields::{all, duration, optional},
-        route::{Draft, FleetChoice, ParentRef, Route, source},
+        route::{Draft, FleetChoice, ParentRef, PolicyRef, Route, source},
     },
     ir::{
-        Action, Conditions, Host, Policy, Position, Redirect, RedirectPath, Retry, RetryOn, RouteAction, Rule,
-        Timeouts, WeightedCluster,
+        Action, Check, Conditions, Guard, Host, Policy, Position, Redirect, RedirectPath, Retry, RetryOn, RouteAction,
+        Rule, Timeouts, WeightedCluster,
     },
 };
 
@@ -57,20 +58,32 @@ pub fn route<M: Match>(object: &Object, spec: &RouteSpec<M>) -> Route {
     let default = [Lenient((key.kind == Kind::HttpRoute && !findings.affect("spec.rules")).then(RuleSpec::default))];
     let has_unknown_field =
         findings.refusals.iter().any(|it| it.field.ancestor(3).is_none() && it.reason == Reason::Invalid);
-    let mut rules = Vec::new();
+    let (mut rules, mut policy_refs) = (Vec::new(), Vec::new());
     for (index, rule) in spec.rules.get().map_or(&default[..], Vec::as_slice).iter().enumerate() {
-        rule.get().into_iter().for_each(|rule| add_rules(&mut rules, key, index, rule, &mut findings));
+        rule.get()
+            .into_iter()
+            .for_each(|rule| policy_refs.extend(add_rules(&mut rules, key, index, rule, &mut findings)));
     }
     if has_unknown_field {
         rules = rules.iter().map(Rule::closed).collect();
     }
-    // ExternalAuth and ExtensionRef filters are most likely for auth, so an earlier form of the route without them must
-    // not keep serving.
+    // A faulty rule may hold an ExternalAuth or an ExtensionRef filter, so an earlier form of the route without that
+    // filter must not keep serving.
     let lacks_auth = findings.is_refused() && any_entry(&spec_of(object), &is_auth_filter);
-    Route::new(object, Draft { fleet, hosts, rules, lacks_auth, auth_digest: 0 }, findings)
+    let guarded = rules.iter().filter(|rule| !rule.guards().is_empty());
+    let digests = guarded.map(|it| xxh3_64(format!("{:?}", (&it.path, &it.method, it.guards())).as_bytes()));
+    let auth_digest = digests.fold(0, u64::wrapping_add);
+    Route::new(object, Draft { fleet, hosts, rules, lacks_auth, auth_digest, policy_refs }, findings)
 }
 
-fn add_rules<M: Match>(rules: &mut Vec<Rule>, key: &Key, index: usize, written: &RuleSpec<M>, findings: &mut Findings) {
+/// Adds a rule for each match of the written one, and returns the policies that its filters name.
+fn add_rules<M: Match>(
+    rules: &mut Vec<Rule>,
+    key: &Key,
+    index: usize,
+    written: &RuleSpec<M>,
+    findings: &mut Findings,
+) -> Vec<PolicyRef> {
     let at = FieldPath::from("spec.rules").index(index);
     let is_readable = !findings.affect(at.clone());
     let matches = match written.matches.get().filter(|matches| !matches.is_empty()) {
@@ -81,22 +94,21 @@ fn add_rules<M: Match>(rules: &mut Vec<Rule>, key: &Key, index: usize, written: 
         None if findings.affect(at.key("matches")) => Vec::new(),
         None => vec![Matched::default()],
     };
-    if written.session_persistence.is_some() {
-        findings.warn(
-            at.key("sessionPersistence"),
-            "session persistence is not supported, so a client's requests may reach any endpoint",
-        );
-    }
+    let name = written.name.get().map(|name| printable(name, 253));
+    let route_name = format!("{key} {}", name.clone().unwrap_or_else(|| index.to_string()));
+    let session = optional(written.session_persistence.get(), |it| {
+        session::compile(it, &route_name, &at.key("sessionPersistence"), findings)
+    });
     let filters = filters::compile(
         written.filters.get().map_or(&[], Vec::as_slice),
         &key.name.namespace,
         &at.key("filters"),
         findings,
     );
-    let built = filters.zip(route_action(key, written, &at, findings)).filter(|_| is_readable);
-    let name = format!("{key} {}", written.name.get().map_or(index.to_string(), |name| printable(name, 253)));
-
-    let source = source(key, Position::Rules { index, route_name: name.into() });
+    let forward = route_action(key, written, &at, findings).zip(session);
+    let forward = forward.map(|(action, session)| RouteAction { session: session.map(Arc::new), ..action });
+    let built = filters.zip(forward).filter(|_| is_readable);
+    let source = source(key, Position::Rules { index, name: name.map(Box::from), route_name: route_name.into() });
     for Matched { path, method, conditions } in matches {
         let mut rule = Rule {
             // In Gateway API, a method must match exactly.
@@ -108,10 +120,13 @@ fn add_rules<M: Match>(rules: &mut Vec<Rule>, key: &Key, index: usize, written: 
             && let Some(action) = action(filters, forward, &rule, findings)
         {
             let (cors, headers) = (filters.cors.clone().map(Arc::new), filters.edits.clone().if_any());
-            rule = Rule { action, ..rule }.with_policy(Policy { cors, headers, ..Policy::default() });
+            let guards = filters.external_auth.iter().map(|it| Guard::from(Check::ExternalAuth(it.clone()))).collect();
+            rule = Rule { action, ..rule }.with_policy(Policy { cors, guards, headers, ..Policy::default() });
         }
         rules.push(rule);
     }
+    let policies = built.into_iter().flat_map(|(filters, _)| filters.policies);
+    policies.map(|(policy, at)| PolicyRef { policy, rule: Some(index), at }).collect()
 }
 
 /// Tells whether a mapping entry belongs to an ExternalAuth or ExtensionRef filter. The filter may be misplaced, or be
@@ -169,6 +184,7 @@ fn route_action<M>(key: &Key, written: &RuleSpec<M>, at: &FieldPath, findings: &
                     .or_else(|| findings.invalid(at.key("codes"), "only errors are retried; use 400 to 599"))?,
             ),
             backoff,
+            response_timeout: None,
         })
     });
     let clusters: Arc<[_]> = weighted?.into_iter().filter(|cluster| cluster.weight > 0).collect();
@@ -196,7 +212,13 @@ fn weighted_cluster(
         .or_else(|| findings.invalid(at.key("weight"), format!("this is out of range; use 0 to {MAX_WEIGHT}")))?;
     let filters =
         filters::compile(&recast::<Vec<_>>(&it.filters).unwrap_or_default(), namespace, &at.key("filters"), findings)?;
-    if filters.redirect.is_some() || filters.path.is_some() || filters.cors.is_some() || !filters.mirrors.is_empty() {
+    let has_guard = filters.external_auth.is_some() || !filters.policies.is_empty();
+    if has_guard
+        || filters.redirect.is_some()
+        || filters.path.is_some()
+        || filters.cors.is_some()
+        || !filters.mirrors.is_empty()
+    {
         findings.refuse(
             Reason::Unsupported,
             at.key("filters"),

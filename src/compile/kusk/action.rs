@@ -34,7 +34,7 @@ pub fn of_operation(
 }
 
 fn of_route(route: &written::Route, at: &FieldPath, findings: &mut Findings) -> Option<(Action, Option<Cors>)> {
-    let cluster = upstream::lone_cluster(&route.upstream, &at.key("upstream"), findings);
+    let clusters = upstream::clusters(route.upstream.as_ref(), route.upstreams.as_ref(), at, findings);
     let cors = optional(route.cors.as_ref(), |written| cors(written, &at.key("cors"), findings));
     if route.path.as_ref().is_some_and(|path| path.prefix.is_some()) {
         findings.warn(
@@ -44,13 +44,13 @@ fn of_route(route: &written::Route, at: &FieldPath, findings: &mut Findings) -> 
     }
     let old_place = at.key("path").key("rewrite");
     let old_rewrite = rewrite(route.path.as_ref().and_then(|path| path.rewrite.as_ref()), &old_place, findings);
-    let (mut cluster, cors, old_rewrite) = (cluster?, cors?, old_rewrite?);
-    if cluster.rewrite.is_some() && old_rewrite.is_some() {
+    let ((mut clusters, is_split), cors, old_rewrite) = (clusters?, cors?, old_rewrite?.map(Arc::new));
+    if clusters.iter().any(|it| it.rewrite.is_some()) && old_rewrite.is_some() {
         findings
             .warn(old_place, "`upstream.rewrite` takes precedence, so this older spelling has no effect; remove it");
     }
-    cluster.rewrite = cluster.rewrite.or(old_rewrite.map(Arc::new));
-    let forward = forward([cluster].into(), route.qos.unwrap_or_default(), route.websocket);
+    clusters.iter_mut().for_each(|it| it.rewrite = it.rewrite.take().or(old_rewrite.clone()));
+    let forward = RouteAction { is_split, ..forward(clusters.into(), route.qos.unwrap_or_default(), route.websocket) };
     Some((Action::Forward(Arc::new(forward)), cors))
 }
 
@@ -58,7 +58,9 @@ pub fn forward(clusters: Arc<[WeightedCluster]>, qos: written::Qos, allows_webso
     let seconds = |count: u32| (count > 0).then(|| Duration::from_secs(count.into()));
     RouteAction {
         clusters,
-        retry: (qos.retries > 0).then(|| Box::new(Retry { attempts: qos.retries, on: RetryOn::Any5xx, backoff: None })),
+        retry: (qos.retries > 0).then(|| {
+            Box::new(Retry { attempts: qos.retries, on: RetryOn::Any5xx, backoff: None, response_timeout: None })
+        }),
         timeouts: Timeouts { request: seconds(qos.request_timeout), per_try: None, idle: seconds(qos.idle_timeout) },
         allows_websocket: Some(allows_websocket),
         ..RouteAction::default()

@@ -11,8 +11,8 @@ use crate::{
     common::text::quoted,
     compile::fields::{all, is_plain_text, optional, reference},
     ir::{
-        Action, Auth, Authorizer, CookieNames, JwtProvider, Method, OAuth2, PathMatch, Policy, Rule, SecretRef, Source,
-        TokenCookies, Transport, Upstream,
+        Action, Authorizer, Check, CookieNames, ForwardedToken, Guard, Jwt, JwtProvider, Method, OAuth2, PathMatch,
+        Policy, Rule, SecretRef, Source, TokenCookies, Transport, Upstream,
     },
 };
 
@@ -29,13 +29,8 @@ pub fn digest(written: &written::Auth, at: &FieldPath) -> u64 {
     xxh3_64(format!("{at:?} {written:?}").as_bytes())
 }
 
-/// Returns `Some(None)` if the block turns auth off, and `None` if it is invalid.
-pub fn compile(
-    written: &written::Auth,
-    owner: &Key,
-    at: &FieldPath,
-    findings: &mut Findings,
-) -> Option<Option<Arc<Auth>>> {
+/// Returns no guard if the block turns auth off, and `None` if it is invalid.
+pub fn compile(written: &written::Auth, owner: &Key, at: &FieldPath, findings: &mut Findings) -> Option<Arc<[Guard]>> {
     if written.cloudentity.is_some() || written.scheme == "cloudentity" {
         let message = "Cloudentity is not supported; point `auth.custom` at its authorizer instead";
         findings.refuse(Reason::Unsupported, at.key("cloudentity"), message);
@@ -43,7 +38,7 @@ pub fn compile(
     }
     let custom = check_older_spellings(written, at, findings)?;
     match (written.enabled, written.jwt.is_some() || custom.is_some() || written.oauth2.is_some()) {
-        (Some(false), false) => return Some(None),
+        (Some(false), false) => return Some(Arc::default()),
         (Some(false), true) => {
             return findings.invalid(
                 at.key("enabled"),
@@ -64,8 +59,12 @@ pub fn compile(
     let jwt = optional(written.jwt.as_ref(), |jwt| providers(jwt, &at.key("jwt").key("providers"), findings));
     let authorizer = optional(custom, |(custom, at)| authorizer(custom, &written.path_prefix, &at, findings));
     let oauth2 = optional(written.oauth2.as_ref(), |it| oauth2(it, owner, &at.key("oauth2"), findings));
-    let text_len = format!("{written:?}").len();
-    Some(Some(Arc::new(Auth { jwt: jwt?.unwrap_or_default(), authorizer: authorizer?, oauth2: oauth2?, text_len })))
+    let checks = [
+        oauth2?.map(|it| Check::OAuth2(it.into())),
+        authorizer?.map(Check::Authorizer),
+        jwt?.map(|providers| Check::Jwt(Jwt { providers, reads_query: true, ..Jwt::default() })),
+    ];
+    Some(checks.into_iter().flatten().map(Guard::from).collect())
 }
 
 /// Checks the legacy fields. Returns `custom`, or its older spelling `auth-upstream`, with its field path.
@@ -113,7 +112,12 @@ fn providers(jwt: &written::Jwt, at: &FieldPath, findings: &mut Findings) -> Opt
             return findings.invalid(at.key("name"), "this field is required; add it");
         }
         let (issuer, audiences) = (provider.issuer.clone(), provider.audiences.clone());
-        Some(JwtProvider { issuer, audiences, jwks: jwks?, forwards_token: provider.forward_jwt })
+        Some(JwtProvider {
+            issuer,
+            audiences,
+            jwks: upstream::with_transport(jwks?, Transport::ToKeyServer),
+            forwards_token: provider.forward_jwt,
+        })
     }))
 }
 
@@ -197,6 +201,7 @@ fn oauth2(written: &written::OAuth2, owner: &Key, at: &FieldPath, findings: &mut
     ]);
     authorization?;
     Some(OAuth2 {
+        issuer: None,
         authorization_endpoint: written.authorization_endpoint.clone(),
         token_endpoint: token_endpoint?,
         client_id: client_id?,
@@ -207,14 +212,14 @@ fn oauth2(written: &written::OAuth2, owner: &Key, at: &FieldPath, findings: &mut
         redirect_uri: redirect_uri?,
         callback: callback?,
         signout: signout?,
-        forwards_token: written.forward_bearer_token,
+        forwarded_token: written.forward_bearer_token.then_some(ForwardedToken::Access),
         scopes: scopes?,
         resources: resources?,
         open_targets: open_targets?,
     })
 }
 
-fn required_text(text: &str, at: FieldPath, findings: &mut Findings) -> Option<String> {
+pub fn required_text(text: &str, at: FieldPath, findings: &mut Findings) -> Option<String> {
     match text {
         "" => findings.invalid(at, "this field is required; add it"),
         text if is_plain_text(text) => Some(text.to_owned()),
@@ -257,8 +262,7 @@ fn cookie_names(written: &written::CookieNames, at: &FieldPath, findings: &mut F
 /// Adds rules for the callback path and the sign-out path of each OAuth2 configuration that `rules` use.
 pub fn add_oauth2_endpoints(rules: &mut Vec<Rule>, source: &Arc<Source>, at: &FieldPath, findings: &mut Findings) {
     let mut endpoints = BTreeMap::<PathMatch, Rule>::new();
-    let protected =
-        rules.iter().filter_map(|rule| Some((rule.policy.as_ref()?.auth.as_ref()?, rule.auth()?.oauth2.as_ref()?)));
+    let protected = rules.iter().filter_map(|rule| Some((rule.guards(), rule.oauth2()?)));
     let mut refuse = |path: &PathMatch, owner: &str| {
         let message = format!(
             "{} is an OAuth2 callback or sign-out path, and {owner} uses it too; give each its own path",
@@ -266,10 +270,11 @@ pub fn add_oauth2_endpoints(rules: &mut Vec<Rule>, source: &Arc<Source>, at: &Fi
         );
         findings.refuse(Reason::RouteConflict, at.clone(), message);
     };
-    for (auth, oauth2) in protected {
+    for (guards, oauth2) in protected {
         for path in [&oauth2.callback, &oauth2.signout] {
             let endpoint = endpoints.entry(path.clone()).or_insert_with(|| {
-                let policy = Policy { auth: Some(auth.clone()), ..Policy::default() };
+                let policy =
+                    Policy { guards: guards.iter().filter(|it| it.is_auth()).cloned().collect(), ..Policy::default() };
                 Rule::new(source, path.clone(), Method::get(), Action::OAuth2Endpoint).with_policy(policy)
             });
             if endpoint.oauth2().is_some_and(|first| !first.shares_sessions_with(oauth2)) {

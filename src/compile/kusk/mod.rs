@@ -2,7 +2,7 @@
 
 mod action;
 pub mod api;
-mod auth;
+pub mod auth;
 mod rewrite;
 pub mod static_route;
 pub mod upstream;

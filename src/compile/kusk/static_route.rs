@@ -13,7 +13,7 @@ use crate::{
     },
     common::text::{closest, quoted},
     compile::route::{Draft, FleetChoice, Route, hosts, source},
-    ir::{Action, Auth, Method, PathMatch, Policy, Position, Rule, Source},
+    ir::{Action, Guard, Method, PathMatch, Policy, Position, RouteAction, Rule, Source},
 };
 
 /// The field path `spec.paths.<path>.<method>` has this many segments.
@@ -23,13 +23,17 @@ pub fn compile(object: &Object, spec: &StaticRouteSpec) -> Route {
     let mut findings = object.findings.clone();
     let fleet = FleetChoice::read(&spec.fleet, &mut findings);
     let hosts = hosts(&spec.hosts, "spec.hosts".into(), &mut findings);
-    let auth =
-        spec.auth.get().and_then(|it| auth::compile(it, object.key(), &"spec.auth".into(), &mut findings)).flatten();
+    let auth = spec
+        .auth
+        .get()
+        .and_then(|it| auth::compile(it, object.key(), &"spec.auth".into(), &mut findings))
+        .unwrap_or_default();
 
     let has_paths = spec.paths.get().is_some() || findings.affect("spec.paths");
-    let has_upstream = spec.upstream.get().is_some() || findings.affect("spec.upstream");
-    match (spec.paths.get(), spec.upstream.get()) {
-        (Some(_), Some(_)) => {
+    let has_upstream_field = spec.upstream.get().is_some() || spec.upstreams.get().is_some();
+    let has_upstream = has_upstream_field || findings.affect("spec.upstream") || findings.affect("spec.upstreams");
+    match (spec.paths.get(), has_upstream_field) {
+        (Some(_), true) => {
             findings.refuse(Reason::Invalid, "spec.upstream", "`upstream` and `paths` exclude each other; keep one");
         }
         _ if !has_paths && !has_upstream => {
@@ -42,12 +46,14 @@ pub fn compile(object: &Object, spec: &StaticRouteSpec) -> Route {
     let source = &source(object.key(), if has_upstream { Position::Upstream } else { Position::Paths });
     let mut rules = path_rules(spec, &Inherited { owner: object.key(), source, auth: &auth }, &mut findings);
     if has_upstream {
-        let cluster =
-            spec.upstream.get().and_then(|it| upstream::lone_cluster(it, &"spec.upstream".into(), &mut findings));
-        let forward = cluster.map(|cluster| action::forward([cluster].into(), Default::default(), true));
+        let clusters = upstream::clusters(spec.upstream.get(), spec.upstreams.get(), &"spec".into(), &mut findings);
+        let forward = clusters.map(|(clusters, is_split)| RouteAction {
+            is_split,
+            ..action::forward(clusters.into(), Default::default(), true)
+        });
         let action = forward.map_or(Action::Closed, |forward| Action::Forward(Arc::new(forward)));
         let rule = Rule::new(source, PathMatch::everything(), Method::Any, action)
-            .with_policy(Policy { auth, ..Policy::default() });
+            .with_policy(Policy { guards: auth, ..Policy::default() });
         // As in Kusk, each standard method is a rule, so another route may take single methods of the same path.
         rules.extend(Method::standard().chain([Method::Other]).map(|method| Rule { method, ..rule.clone() }));
     }
@@ -58,7 +64,11 @@ pub fn compile(object: &Object, spec: &StaticRouteSpec) -> Route {
         rules = rules.iter().map(Rule::closed).collect();
     }
 
-    Route::new(object, Draft { fleet, hosts, rules, lacks_auth, auth_digest: auth_digest(spec) }, findings)
+    Route::new(
+        object,
+        Draft { fleet, hosts, rules, lacks_auth, auth_digest: auth_digest(spec), policy_refs: Vec::new() },
+        findings,
+    )
 }
 
 fn auth_digest(spec: &StaticRouteSpec) -> u64 {
@@ -83,7 +93,7 @@ fn has_fault_beyond_one_match(findings: &Findings) -> bool {
 struct Inherited<'a> {
     owner: &'a Key,
     source: &'a Arc<Source>,
-    auth: &'a Option<Arc<Auth>>,
+    auth: &'a Arc<[Guard]>,
 }
 
 fn path_rules(spec: &StaticRouteSpec, inherited: &Inherited, findings: &mut Findings) -> Vec<Rule> {
@@ -148,7 +158,7 @@ fn operation_rules(
                 None => Some(inherited.auth.clone()),
             };
             let (action, cors) = action::of_operation(operation, &at, findings)?;
-            Some((action, Policy { auth: auth?, cors: cors.map(Arc::new), ..Policy::default() }))
+            Some((action, Policy { guards: auth?, cors: cors.map(Arc::new), ..Policy::default() }))
         });
         if rules.contains_key(&method) {
             built = findings.invalid(at, format!("{method} is given twice, in different letter case; keep one"));

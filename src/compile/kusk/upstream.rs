@@ -24,7 +24,7 @@ pub fn lone_cluster<S: Clone + Into<ServiceUpstream>>(
     findings: &mut Findings,
 ) -> Option<WeightedCluster> {
     let (cluster, weight, at) = cluster(written, at, findings)?;
-    if weight > 0 {
+    if weight.is_some_and(|it| it > 0) {
         findings.warn(at, "a single upstream gets every request, so its weight has no effect");
     }
     Some(cluster)
@@ -39,21 +39,44 @@ pub fn weighted_clusters<S: Clone + Into<ServiceUpstream>>(
         return findings
             .invalid(at.clone(), format!("the list is empty or too long; list 1 to {MAX_WEIGHT} upstreams"));
     }
-    all(written.iter().enumerate().map(|(index, written)| {
+    let mut clusters = all(written.iter().enumerate().map(|(index, written)| {
         let (cluster, weight, at) = cluster(written, &at.index(index), findings)?;
-        match u8::try_from(weight) {
-            Ok(weight @ 1..=MAX_WEIGHT) => Some(WeightedCluster { weight: weight.into(), ..cluster }),
-            _ => findings.invalid(at, format!("each upstream of a split needs a weight; use 1 to {MAX_WEIGHT}")),
+        match weight.filter(|it| *it <= MAX_WEIGHT.into()) {
+            Some(weight) => Some(WeightedCluster { weight, ..cluster }),
+            None => findings.invalid(at, format!("each upstream of a split needs a weight; use 0 to {MAX_WEIGHT}")),
         }
-    }))
+    }))?;
+    clusters.retain(|it| it.weight > 0);
+    if clusters.is_empty() {
+        return findings.invalid(at.clone(), "every weight is 0, so no upstream could get a request; raise one");
+    }
+    Some(clusters)
 }
 
-/// Returns the cluster, its weight and the field path of the weight. An absent weight is 0.
+/// Compiles the `upstream` or the `upstreams` of the mapping at `at`, and tells whether they are a split.
+pub fn clusters(
+    lone: Option<&written::Upstream>,
+    split: Option<&Vec<written::Upstream>>,
+    at: &FieldPath,
+    findings: &mut Findings,
+) -> Option<(Vec<WeightedCluster>, bool)> {
+    match (lone, split) {
+        (Some(lone), None) => Some((vec![lone_cluster(lone, &at.key("upstream"), findings)?], false)),
+        (None, Some(split)) => Some((weighted_clusters(split, &at.key("upstreams"), findings)?, true)),
+        (Some(_), Some(_)) => {
+            findings.invalid(at.key("upstreams"), "`upstream` and `upstreams` exclude each other; keep one")
+        }
+        (None, None) if findings.affect(at.key("upstream")) || findings.affect(at.key("upstreams")) => None,
+        (None, None) => findings.invalid(at.key("upstream"), "this field is required; add it"),
+    }
+}
+
+/// Returns the cluster, its weight and the field path of the weight.
 fn cluster<S: Clone + Into<ServiceUpstream>>(
     written: &written::Upstream<S>,
     at: &FieldPath,
     findings: &mut Findings,
-) -> Option<(WeightedCluster, u32, FieldPath)> {
+) -> Option<(WeightedCluster, Option<u32>, FieldPath)> {
     let rewrite = rewrite(written.rewrite.as_ref(), &at.key("rewrite"), findings);
     let site = optional(written.via.as_ref(), |site| reference(site, "EnvoyFleet", &at.key("via"), findings));
     let (backend, weight, place) = match (written.service.clone().map(Into::into), &written.host) {
@@ -68,7 +91,7 @@ fn cluster<S: Clone + Into<ServiceUpstream>>(
     }
     upstream.transport = site?.map_or(Transport::Direct, |site| Transport::Via(FleetId(site).into()));
     let cluster = WeightedCluster { rewrite: rewrite?.map(Arc::new), ..upstream.into() };
-    Some((cluster, weight.unwrap_or_default(), at.key(place).key("weight")))
+    Some((cluster, weight, at.key(place).key("weight")))
 }
 
 fn service_backend(service: &ServiceUpstream, at: &FieldPath, findings: &mut Findings) -> Option<Backend> {
@@ -108,7 +131,7 @@ fn with_tls(
     let roots = secret?.map_or(SecretRef::SystemRoots, SecretRef::Roots);
     let tls = UpstreamTls::new(server_name.trim_end_matches('.').to_owned(), roots);
     let upstream = Upstream { tls: Some(Arc::new(tls)), ..upstream };
-    // The cluster name is measured in its longest form: as a tunnel's site has it, and with the `+h2` suffix.
+    // The cluster name is measured as a tunnel's site has it, and with the `+h2` suffix.
     if upstream.at_site().cluster_name().len() + 3 > Upstream::MAX_CLUSTER_NAME_LEN {
         return findings
             .invalid(at.clone(), "the host, the server name and the Secret are too long together; shorten one");
@@ -169,4 +192,8 @@ pub fn endpoint(
         }
     };
     Some(Endpoint { url: text.to_owned(), upstream })
+}
+
+pub fn with_transport(endpoint: Endpoint, transport: Transport) -> Endpoint {
+    Endpoint { upstream: Upstream { transport, ..endpoint.upstream }, ..endpoint }
 }

@@ -16,7 +16,9 @@ use crate::{
         plan::Planner,
         restrictions::BackendRestrictions,
     },
-    ir::{Action, Backend, Mirror, SecretRef, Upstream, UpstreamTls},
+    ir::{
+        Action, Backend, Check, ExternalAuth, Guard, Mirror, Policy, Rule, SecretRef, Transport, Upstream, UpstreamTls,
+    },
 };
 
 /// The parent that a route asks to attach to, and the listener name and port that narrow the request.
@@ -76,12 +78,12 @@ impl Planner<'_> {
             // The Gateway's client certificate applies to the routes of its ListenerSets too.
             plan.dependencies.insert(Dependency::Parent(Key { kind: Kind::Gateway, name: id.0.clone() }));
             let by_host = self.resolve(route, &route.by_host, Some(id), plan);
-            plan.placements.push(Placement {
-                fleet: id.clone(),
-                rank: route.rank.clone(),
+            plan.placements.push(Placement::new(
+                id.clone(),
+                route.rank.clone(),
                 by_host,
-                attachments: attachments.into_iter().collect(),
-            });
+                attachments.into_iter().collect(),
+            ));
         }
     }
 
@@ -160,12 +162,12 @@ impl Planner<'_> {
         Ok(attachments)
     }
 
-    /// Resolves every backend of the rules, both weighted clusters and mirrors. A backend that cannot be used is
+    /// Resolves every backend of the rules, which are weighted clusters, mirrors and authorizers. A backend that cannot be used is
     /// reported in the plan and gets no requests.
     fn resolve(&self, route: &Route, by_host: &RulesByHost, fleet: Option<&FleetId>, plan: &mut Plan) -> RulesByHost {
         let mut resolved = BTreeMap::new();
         for rule in by_host.rules() {
-            for upstream in rule.destinations() {
+            for upstream in rule.destinations().chain(external_auth(rule).map(|it| &it.upstream)) {
                 resolved.entry(upstream.clone()).or_insert_with(|| {
                     let refusal = |problem: Refusal| problem.at(field_of(rule));
                     let usable =
@@ -177,7 +179,13 @@ impl Planner<'_> {
             }
         }
         let find = |upstream: &Upstream| resolved.get(upstream).cloned().flatten();
+        plan.lacks_auth |= by_host.rules().filter_map(external_auth).any(|it| find(&it.upstream).is_none());
         by_host.map(|rule| {
+            let rule = &match external_auth(rule).map(|it| (it, find(&it.upstream))) {
+                Some((_, None)) => return rule.closed(),
+                Some((auth, Some(upstream))) => with_external_auth(rule, ExternalAuth { upstream, ..auth.clone() }),
+                None => rule.clone(),
+            };
             // Gateway API fails only the share of an unusable backend. Kusk's kinds close the whole rule.
             if !route.rank.key.kind.is_gateway_api() && rule.destinations().any(|it| find(it).is_none()) {
                 return rule.closed();
@@ -215,6 +223,9 @@ impl Planner<'_> {
         };
         self.problem_with(&upstream.backend, &restrictions, &mut plan.dependencies).map_or(Ok(()), Err)?;
         let is_http2 = match key.kind.route_protocol() {
+            _ if upstream.transport == Transport::ToAuthorizer => {
+                upstream.is_http2.unwrap_or_else(|| self.inputs.services.wants_http2(&upstream.backend))
+            }
             Some(RouteProtocol::Grpc) => true,
             Some(RouteProtocol::Http) => self.inputs.services.wants_http2(&upstream.backend),
             Some(RouteProtocol::Tcp) | None => false,
@@ -251,4 +262,14 @@ impl Planner<'_> {
         }
         Ok(secured)
     }
+}
+
+fn external_auth(rule: &Rule) -> Option<&ExternalAuth> {
+    rule.checks().find_map(|it| if let Check::ExternalAuth(auth) = it { Some(auth) } else { None })
+}
+
+/// Replaces the rule's ExternalAuth filter, which is the only guard that a Gateway API rule can write.
+fn with_external_auth(rule: &Rule, auth: ExternalAuth) -> Rule {
+    let guards = [Guard::from(Check::ExternalAuth(auth))].into();
+    rule.clone().with_policy(Policy { guards, ..rule.policy.as_deref().cloned().unwrap_or_default() })
 }

@@ -20,6 +20,13 @@ use std::{
     sync::Arc,
 };
 
+pub use self::{
+    hostnames::Hostnames,
+    listeners::ListenerState,
+    policies::PolicyState,
+    protocol::{ListenerProtocol, ListenerProtocols},
+    virtual_hosts::GatewayHosts,
+};
 use self::{policies::Policies, settings::GatewaySettings};
 use super::{
     inputs::{Inputs, labels_of_namespace},
@@ -34,14 +41,6 @@ use crate::{
         gateway::{Gateway, GatewayClass, ListenerSet, owner_of},
     },
     revision::{Retention, Revisions},
-};
-
-pub use self::{
-    hostnames::Hostnames,
-    listeners::ListenerState,
-    policies::PolicyState,
-    protocol::{ListenerProtocol, ListenerProtocols},
-    virtual_hosts::GatewayHosts,
 };
 
 /// The outcome of reconciling a Gateway that fleetgate manages, or one of its ListenerSets.

@@ -11,7 +11,7 @@ use crate::{
 
 impl Engine {
     /// Records the policies' verdicts. Call it after reconciling the routes, which tell which Services are in use.
-    pub(in crate::engine) fn record_policy_verdicts(&mut self) {
+    pub(in crate::engine) fn record_backend_tls_verdicts(&mut self) {
         let policies = &self.gateways.policies;
         for (name, (policy, findings)) in &policies.written {
             let rejection = policies.state(name).and_then(|state| state.rejection.clone());

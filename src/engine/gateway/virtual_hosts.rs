@@ -20,13 +20,10 @@ use crate::{
         pre_routes::{HostRequirements, reject_other_listeners},
     },
     ir::{
-        self, Action, FilterChain, Host, ListenAddress, Listener, NetworkFilter, Port, PublicAddress, RouteTable, Rule,
-        RuleGroup, Scheme, TcpRoute, VirtualHost,
+        self, Action, CLOSING_CHAIN, FilterChain, Host, ListenAddress, Listener, NetworkFilter, Port, PublicAddress,
+        RouteTable, Rule, RuleGroup, Scheme, TcpRoute, VirtualHost,
     },
 };
-
-/// Every TLS port has this filter chain, for the server names that nothing serves.
-const CLOSING_CHAIN: &str = "closed";
 
 struct Setup {
     listeners: ListenerProtocols,
@@ -73,11 +70,11 @@ impl GatewayHosts {
 
     pub fn edit(&mut self, placement: &Placement, is_added: bool) {
         self.count_attached(placement, is_added);
-        for Attachment { listener_key: key, written, host, .. } in &placement.attachments {
+        for attachment @ Attachment { listener_key: key, written, host, .. } in &placement.attachments {
             let hosts = self.hosts.entry(key.clone()).or_default();
             let (attached, route) = (hosts.entry(host.clone()).or_default(), (placement.rank.clone(), written.clone()));
             if is_added {
-                attached.insert(route, placement.by_host.of_host(written))
+                attached.insert(route, placement.rules_on(attachment).of_host(written))
             } else {
                 attached.remove(&route)
             };
@@ -182,6 +179,7 @@ fn tcp_route(attached: &AttachedRules) -> Option<TcpRoute> {
     Some(TcpRoute {
         source: rule.source.clone(),
         clusters: rule.route_action().map(|it| it.clusters.clone()).unwrap_or_default(),
+        guards: rule.guards().into(),
     })
 }
 

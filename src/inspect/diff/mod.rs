@@ -7,12 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::proto::{FleetRouting, Placement, Routing};
-
 pub use self::{
     change::{Change, ChangeKind, ResourceChange},
     requests::{Effect, RequestChange},
 };
+use super::proto::{FleetRouting, Placement, Routing};
 
 #[derive(Serialize)]
 pub struct Diff {

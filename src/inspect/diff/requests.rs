@@ -44,12 +44,19 @@ pub struct RequestChange {
     pub after: Option<Effect>,
     /// The kinds of auth that these requests needed before the change and no longer need.
     pub removed_auth: Vec<String>,
+    /// The kinds of the other guards that are removed, and of the guards that may now admit more. A guard whose Secret or
+    /// provider changes counts too.
+    pub loosened_guards: Vec<String>,
 }
 
 impl RequestChange {
     fn opens_a_target(&self) -> bool {
         let mut policies = self.after.iter().flat_map(|it| &it.policies);
-        !self.removed_auth.is_empty() && policies.any(|it| it.kind == policy::OPEN)
+        self.is_less_guarded() && policies.any(|it| it.kind == policy::OPEN)
+    }
+
+    pub fn is_less_guarded(&self) -> bool {
+        !self.removed_auth.is_empty() || !self.loosened_guards.is_empty()
     }
 }
 
@@ -102,7 +109,7 @@ impl<'a> Sides<'a> {
         let former =
             self.moved.iter().filter(|(it, _)| after.resource.as_ref() == Some(it)).flat_map(|(_, fleets)| fleets);
         let before = former.filter_map(|id| self.old.get(id.as_str())).find_map(|it| effect(it, &it.trace(&request)));
-        change.removed_auth = removed_auth(before.as_ref(), Some(after));
+        (change.removed_auth, change.loosened_guards) = lost_guards(before.as_ref(), Some(after));
     }
 }
 
@@ -156,7 +163,7 @@ impl<'a> ComparedHost<'_, 'a> {
         let mut found = MergedChanges::default();
         let [old_matches, new_matches] =
             [&old, &new].map(|rules| rules.iter().map(|(_, it)| match_key(it)).collect::<HashSet<_>>());
-        let may_lose_auth = old.iter().flat_map(|(_, it)| &it.policies).any(Policy::is_auth);
+        let may_lose_a_guard = old.iter().flat_map(|(_, it)| &it.policies).any(Policy::is_guard);
         for (is_edited, rule) in of_hosts.map(|(key, rule)| (affects_all || !is_common(&key), *rule)).chain(of_tls) {
             let methods: Vec<_> = match &rule.methods[..] {
                 [] if rule.path.is_none() => vec![OTHER_METHOD],
@@ -167,7 +174,7 @@ impl<'a> ComparedHost<'_, 'a> {
             let has_new_regex = is_new_match && sample::has_regex(rule);
             for (is_https, method) in schemes.iter().flat_map(|it| methods.iter().map(move |method| (*it, *method))) {
                 let probe = Probe { host: self, rule, is_https, method, edited: (!is_edited).then_some(&edited) };
-                let changed = probe.by_samples(has_new_regex, may_lose_auth);
+                let changed = probe.by_samples(has_new_regex, may_lose_a_guard);
                 changed.into_iter().chain(probe.by_open_targets()).for_each(|change| found.add(change));
             }
         }
@@ -192,11 +199,11 @@ impl Probe<'_> {
     }
 
     /// Returns one change for each distinct way in which the samples are treated differently.
-    fn by_samples(&self, has_new_regex: bool, may_lose_auth: bool) -> Vec<RequestChange> {
+    fn by_samples(&self, has_new_regex: bool, may_lose_a_guard: bool) -> Vec<RequestChange> {
         let (origin, mut asked, mut seen) = (self.origin(), HashSet::new(), Vec::<RequestChange>::new());
         let differs = |it: &RequestChange| it.before != it.after;
         for variant in 0..if has_new_regex { sample::FINE_VARIANTS } else { sample::VARIANTS } {
-            if variant >= sample::VARIANTS && !may_lose_auth && seen.iter().any(differs) {
+            if variant >= sample::VARIANTS && !may_lose_a_guard && seen.iter().any(differs) {
                 break;
             }
             let example = sample::request(&origin, self.rule, self.method, variant);
@@ -216,9 +223,14 @@ impl Probe<'_> {
         seen.into_iter().map(|it| RequestChange { is_partial, ..it }).collect()
     }
 
-    /// Returns a change for each path that loses its auth because the rule's OAuth2 policy exempts it from the login.
+    /// Returns a change for each path that loses a guard because that guard exempts it.
     fn by_open_targets(&self) -> impl Iterator<Item = RequestChange> {
-        self.rule.policies.iter().flat_map(|it| &it.open_targets).filter_map(|target| {
+        let exempt = self
+            .rule
+            .policies
+            .iter()
+            .flat_map(|it| it.guard.iter().flat_map(|it| &it.exempt_paths).chain(&it.open_targets));
+        exempt.collect::<BTreeSet<_>>().into_iter().filter_map(|target| {
             let example = sample::request("", self.rule, self.method, 0);
             let change = self.compare(ExplainRequest { url: self.origin() + target, ..example })?;
             change.opens_a_target().then(|| RequestChange { target: target.clone(), ..change })
@@ -241,6 +253,7 @@ impl Probe<'_> {
         };
         traces.iter().flatten().any(|(_, trace)| trace.rule.is_some_and(is_relevant)).then_some(())?;
         let [before, after] = traces.map(|it| it.and_then(|(router, trace)| effect(router, &trace)));
+        let (removed_auth, loosened_guards) = lost_guards(before.as_ref(), after.as_ref());
         Some(RequestChange {
             change: Change::between(before.is_some(), after.is_some()),
             methods: vec![method.to_owned()],
@@ -253,7 +266,8 @@ impl Probe<'_> {
                 ..example
             },
             is_partial: false,
-            removed_auth: removed_auth(before.as_ref(), after.as_ref()),
+            removed_auth,
+            loosened_guards,
             before,
             after,
         })
@@ -324,10 +338,20 @@ fn effect(router: &Router, trace: &Trace) -> Option<Effect> {
     Some(Effect { resource: rule.resource.clone(), action, policies: outcome(trace, router.patterns).policies })
 }
 
-fn removed_auth(before: Option<&Effect>, after: Option<&Effect>) -> Vec<String> {
-    let Some(after) = after.filter(|it| [action::FORWARD, action::MOCK].contains(&it.action.kind.as_str())) else {
-        return Vec::new();
+/// Returns the kinds of auth that are removed, and the kinds of the other guards that are removed or loosened.
+fn lost_guards(before: Option<&Effect>, after: Option<&Effect>) -> (Vec<String>, Vec<String>) {
+    let Some(after) =
+        after.filter(|it| [action::FORWARD, action::MOCK, action::RESPOND].contains(&it.action.kind.as_str()))
+    else {
+        return Default::default();
     };
-    let needed = before.iter().flat_map(|it| &it.policies).filter(|it| it.is_auth());
-    needed.filter(|it| !after.policies.iter().any(|kept| kept.kind == it.kind)).map(|it| it.kind.clone()).collect()
+    let (mut removed, mut loosened) = (Vec::new(), Vec::new());
+    for old in before.iter().flat_map(|it| &it.policies).filter(|it| it.is_guard()) {
+        let mut alike = after.policies.iter().filter(|it| it.kind == old.kind).peekable();
+        let list = if alike.peek().is_none() && old.is_auth() { &mut removed } else { &mut loosened };
+        let is_kept =
+            alike.any(|it| it.guard.as_ref().zip(old.guard.as_ref()).is_none_or(|(new, old)| new.is_as_strict_as(old)));
+        list.extend((!is_kept && !list.contains(&old.kind)).then(|| old.kind.clone()));
+    }
+    (removed, loosened)
 }

@@ -23,14 +23,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
+pub use self::webhook_url::WebhookUrl;
 use self::{
     certificate::CertificateManager,
     registration::{MUTATE, VALIDATE},
     review::{Request, Response, Reviewer},
 };
 use super::context::Context;
-
-pub use self::webhook_url::WebhookUrl;
 
 /// An AdmissionReview holds the new object and the old one, and the API server allows 3 MiB for each.
 const MAX_REVIEW_BYTES: usize = 8 << 20;

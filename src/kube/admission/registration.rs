@@ -1,5 +1,7 @@
 //! Maintains the MutatingWebhookConfiguration and the ValidatingWebhookConfiguration.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::{
     ByteString,
     api::admissionregistration::v1::{MatchCondition, RuleWithOperations, ValidatingWebhook, WebhookClientConfig},
@@ -9,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::webhook_url::WebhookUrl;
 use crate::{
-    api::{GROUP, Kind},
+    api::Kind,
     kube::{
         api::{ApiError, Collection, NAME, Reply},
         context::Context,
@@ -104,16 +106,13 @@ impl WebhookConfiguration {
     /// The Helm chart defines the same webhooks, and a test compares the two.
     fn definition(&self, context: &Context, url: &WebhookUrl, bundle: &ByteString) -> ValidatingWebhook {
         let list = |items: &[&str]| Some(items.iter().map(ToString::to_string).collect());
+        let kinds = Kind::all().filter(|kind| kind.is_ours() && (self.reviews)(*kind));
+        let groups: BTreeSet<_> = kinds.clone().map(Kind::group).collect();
         let rule = RuleWithOperations {
-            api_groups: list(&[GROUP]),
+            api_groups: list(&Vec::from_iter(groups)),
             api_versions: list(&["v1alpha1"]),
             operations: list(&["CREATE", "UPDATE"]),
-            resources: Some(
-                Kind::all()
-                    .filter(|kind| kind.is_ours() && (self.reviews)(*kind))
-                    .map(|kind| kind.plural().to_owned())
-                    .collect(),
-            ),
+            resources: Some(kinds.map(|kind| kind.plural().to_owned()).collect()),
             scope: None,
         };
         // The webhooks skip updates that leave the spec unchanged, so labels and finalizers can be edited while

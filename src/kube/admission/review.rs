@@ -21,9 +21,13 @@ use crate::{
 };
 
 const FLEET_SELECTION_REASONS: [Reason; 3] = [Reason::NoFleet, Reason::AmbiguousFleet, Reason::FleetNotFound];
-/// These refusals clear when the referenced object is applied. They only cause warnings, so objects can be applied in
+/// These refusals clear when another object is applied or edited. They only cause warnings, so objects can be applied in
 /// any order.
-const PENDING_REASONS: [Reason; 5] = [
+const PENDING_REASONS: [Reason; 9] = [
+    Reason::ConfigMapNotFound,
+    Reason::PolicyNotFound,
+    Reason::TargetNotFound,
+    Reason::Conflicted,
     Reason::FleetNotFound,
     Reason::BackendNotFound,
     Reason::UnsupportedProtocol,
@@ -120,7 +124,7 @@ impl Reviewer {
             Ok(submission) => submission,
             Err(answer) => return answer,
         };
-        if object.key().kind.affects_assignment() || !spec.is_object() || !spec["fleet"].is_null() {
+        if !object.key().kind.is_route() || !spec.is_object() || !spec["fleet"].is_null() {
             return Response::default();
         }
         if !old_spec["fleet"].is_null() {

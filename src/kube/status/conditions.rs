@@ -28,8 +28,9 @@ pub(super) const CONFLICTED: &str = "Conflicted";
 pub(super) const PARTIALLY_INVALID: &str = "PartiallyInvalid";
 pub(super) const INSECURE: &str = "InsecureFrontendValidationMode";
 pub(super) const OVERLAPPING_TLS: &str = "OverlappingTLSConfig";
-pub(super) const OWNED_CONDITION_TYPES: [&str; 8] =
-    [ACCEPTED, RESOLVED_REFS, DEPLOYED, PROGRAMMED, CONFLICTED, PARTIALLY_INVALID, INSECURE, OVERLAPPING_TLS];
+pub(super) const WARNING: &str = "Warning";
+pub(super) const OWNED_CONDITION_TYPES: [&str; 9] =
+    [WARNING, ACCEPTED, RESOLVED_REFS, DEPLOYED, PROGRAMMED, CONFLICTED, PARTIALLY_INVALID, INSECURE, OVERLAPPING_TLS];
 
 const MAX_MESSAGE_CHARS: usize = 8000;
 
@@ -44,7 +45,7 @@ pub(super) struct NewCondition {
     kind: &'static str,
     pub is_true: bool,
     pub reason: &'static str,
-    message: String,
+    pub message: String,
     /// A fault needs action from a user. Any other false condition is only pending, or follows from another condition.
     is_fault: bool,
 }

@@ -28,7 +28,7 @@ use crate::{
 /// This file lists the features whose conformance tests pass, in the order that the specification requires.
 const FEATURES: &str = include_str!("features.txt");
 /// The CRDs set these limits, and the API server rejects the whole status if it exceeds one.
-const MAX_ANCESTORS: usize = 16;
+pub(super) const MAX_ANCESTORS: usize = 16;
 const MAX_PARENTS: usize = 32;
 const MAX_ADDRESSES: usize = 16;
 const MAX_CONDITIONS: usize = 8;
@@ -125,7 +125,12 @@ impl StatusBuilder<'_> {
 
     /// Merges fleetgate's entries into a list of parents or ancestors. Entries keep their positions, or two controllers
     /// would keep moving their own entries to the end.
-    fn entries(&self, old: &Value, field: &str, ours: impl Iterator<Item = (Value, Vec<NewCondition>)>) -> Vec<Value> {
+    pub(super) fn entries(
+        &self,
+        old: &Value,
+        field: &str,
+        ours: impl Iterator<Item = (Value, Vec<NewCondition>)>,
+    ) -> Vec<Value> {
         let is_ours = |entry: &Value| entry["controllerName"] == CONTROLLER;
         let entry = |(reference, desired)| {
             let before = items(old).find(|it| is_ours(it) && it[field] == reference).unwrap_or(&Value::Null);

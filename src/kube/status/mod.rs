@@ -4,6 +4,7 @@
 mod conditions;
 mod gateway;
 mod peers;
+mod policy;
 mod sync_status;
 mod write;
 
@@ -17,6 +18,7 @@ use futures_util::{StreamExt, stream};
 use tokio::{sync::mpsc, time};
 use tracing::warn;
 
+pub use self::peers::report_envoys;
 use self::{
     conditions::StatusBuilder,
     peers::Peers,
@@ -29,8 +31,6 @@ use crate::{
     common::FleetId,
     engine::Engine,
 };
-
-pub use self::peers::report_envoys;
 
 /// This window is long enough for Envoy to acknowledge a change, so that one write reports both the change and the ACK.
 const BATCH_WINDOW: Duration = Duration::from_millis(50);
@@ -146,10 +146,15 @@ impl Writer<'_> {
                     let domain = engine.domains().iter().find(|domain| domain.form.rank.key == key);
                     builder.domain_status(view, domain.and_then(|it| it.form.certificate.as_ref()), &store)
                 }
+                kind if kind.is_policy() => builder.policy_status(&engine),
                 kind if kind.is_gateway_api() => builder.gateway_api_status(&engine, &store),
                 _ => builder.route_status(&engine),
             };
-            let shows_progress = if key.kind.is_ours() { verdict.is_accepted() } else { key.kind.affects_assignment() };
+            let shows_progress = if key.kind.is_ours() {
+                verdict.is_accepted() && !key.kind.is_policy()
+            } else {
+                key.kind.affects_assignment()
+            };
             if shows_progress && !builder.is_acknowledged() {
                 tracker.awaiting.insert(key.clone());
             }

@@ -21,7 +21,7 @@ use crate::{
         backoff::Backoff,
         context::Context,
         election::{duration_of, held_now},
-        reflect::{Reflector, WatchBatch},
+        reflect::{Presence, Reflector, WatchBatch},
         store::History,
     },
 };
@@ -87,7 +87,7 @@ pub async fn watch(context: &Context, sender: mpsc::Sender<WatchBatch<Report>>) 
         collection,
         timeout: context.settings.watch_timeout,
         last_response: None,
-        is_optional: false,
+        presence: Presence::Required,
         convert,
         sender,
     }

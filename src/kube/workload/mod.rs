@@ -19,6 +19,7 @@ use tokio::{
 };
 use tracing::warn;
 
+pub use self::outcome::{DedicatedFleet, Failure, WorkloadStatus};
 use self::{
     reconcile::{Applied, reconcile},
     resource::{ACCOUNT, COMMON_RESOURCES, IDENTITY, ManagedResource, NAME_LABEL},
@@ -31,9 +32,8 @@ use super::{
 use crate::{
     common::{FleetId, Name},
     identity::Tls,
+    kube::reflect::Presence,
 };
-
-pub use self::outcome::{DedicatedFleet, Failure, WorkloadStatus};
 
 const CONCURRENT_FLEETS: usize = 4;
 /// The controller's own writes come back as watch events, and this window lets one pass handle them together.
@@ -54,8 +54,15 @@ pub async fn run_reconciler(context: &Context) -> anyhow::Result<()> {
     let reflectors = watched.map(|(resource, collection)| {
         let convert = move |name, _: Option<&RawValue>| Some((resource, name));
         let (collection, timeout) = (collection.labelled(&selector), context.settings.watch_timeout);
-        Reflector { collection, timeout, last_response: None, is_optional: false, convert, sender: sender.clone() }
-            .run()
+        Reflector {
+            collection,
+            timeout,
+            last_response: None,
+            presence: Presence::Required,
+            convert,
+            sender: sender.clone(),
+        }
+        .run()
     });
     let reflectors: Vec<_> = reflectors.collect();
     let marking = async {

@@ -1,5 +1,17 @@
 //! Builds the pod spec of a managed fleet.
 
+use std::collections::BTreeSet;
+
+use k8s_openapi::{
+    api::core::v1::{
+        Capabilities, ConfigMapVolumeSource, Container, ContainerPort, EnvVar, EnvVarSource, HTTPGetAction, KeyToPath,
+        Lifecycle, LifecycleHandler, ObjectFieldSelector, PodSecurityContext, PodSpec, Probe, ProjectedVolumeSource,
+        ResourceRequirements, SeccompProfile, SecretProjection, SecurityContext, ServiceAccountTokenProjection,
+        SleepAction, Sysctl, Volume, VolumeMount, VolumeProjection,
+    },
+    apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},
+};
+
 use super::resource::{ACCOUNT, IDENTITY};
 use crate::{
     common::FleetId,
@@ -11,16 +23,6 @@ use crate::{
     kube::Settings,
     render::identity::{Method, TOKEN_FILE},
 };
-use k8s_openapi::{
-    api::core::v1::{
-        Capabilities, ConfigMapVolumeSource, Container, ContainerPort, EnvVar, EnvVarSource, HTTPGetAction, KeyToPath,
-        Lifecycle, LifecycleHandler, ObjectFieldSelector, PodSecurityContext, PodSpec, Probe, ProjectedVolumeSource,
-        ResourceRequirements, SeccompProfile, SecretProjection, SecurityContext, ServiceAccountTokenProjection,
-        SleepAction, Sysctl, Volume, VolumeMount, VolumeProjection,
-    },
-    apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},
-};
-use std::collections::BTreeSet;
 
 pub const BOOTSTRAP_KEY: &str = "envoy-config.yaml";
 pub const IDENTITY_DIRECTORY: &str = "/var/run/fleetgate";
@@ -97,12 +99,16 @@ impl Pod<'_> {
     }
 
     fn envoy(&self, grace: i64) -> Container {
-        let field_ref = Some(ObjectFieldSelector { field_path: "metadata.name".to_owned(), api_version: None });
-        let pod_name = EnvVar {
-            name: "POD_NAME".to_owned(),
-            value: None,
-            value_from: Some(EnvVarSource { field_ref, ..Default::default() }),
+        let from_pod = |name: &str, field: &str| {
+            let field_ref = Some(ObjectFieldSelector { field_path: field.to_owned(), api_version: None });
+            EnvVar {
+                name: name.to_owned(),
+                value: None,
+                value_from: Some(EnvVarSource { field_ref, ..Default::default() }),
+            }
         };
+        // Kubernetes 1.35 and later copy this label from the node. Without it, the zone is empty.
+        let zone = from_pod("POD_ZONE", "metadata.labels['topology.kubernetes.io/zone']");
         let ready = HTTPGetAction {
             path: Some("/ready".to_owned()),
             port: IntOrString::Int(PROBE_PORT.into()),
@@ -129,11 +135,13 @@ impl Pod<'_> {
                 "/etc/envoy/envoy.yaml",
                 "--service-node",
                 "$(POD_NAME)",
+                "--service-zone",
+                "$(POD_ZONE)",
                 "--disable-hot-restart",
                 "--drain-strategy",
                 "immediate",
             ]),
-            env: Some(vec![pod_name]),
+            env: Some(vec![from_pod("POD_NAME", "metadata.name"), zone]),
             ports: Some(self.container_ports()).filter(|ports| !ports.is_empty()),
             readiness_probe: Some(Probe { http_get: Some(ready), period_seconds: Some(2), ..Default::default() }),
             lifecycle: (seconds > 0).then(|| Lifecycle { pre_stop, ..Default::default() }),

@@ -35,7 +35,9 @@ pub fn add_to_bootstrap(bootstrap: &mut Value, role: TunnelRole, directory: &str
     };
     let name = format!("bootstrap.reverse_tunnel.{side}_socket_interface");
     let kind = format!("{name}.v3.{message}ReverseConnectionSocketInterface");
-    bootstrap["bootstrap_extensions"] = json!([extension(&format!("envoy.{name}"), &kind, config)]);
+    if let Some(extensions) = bootstrap["bootstrap_extensions"].as_array_mut() {
+        extensions.push(extension(&format!("envoy.{name}"), &kind, config));
+    }
 }
 
 /// Returns the stats sink that reports a site's tunnel connections to fleetgate at each flush. Only the OpenTelemetry

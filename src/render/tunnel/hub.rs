@@ -32,8 +32,9 @@ use super::{
 use crate::{
     ir::{Host, IpFamily, Subject, Upstream},
     render::{
-        chain_matcher::chain_matcher,
+        chain_matcher::{chain_matcher, to_chain},
         cluster,
+        filter_config::network_filter,
         headers::{literal, set_header},
         listener, retries,
         string_match::header,
@@ -71,7 +72,7 @@ fn hub_listener(address: SocketAddr, family: IpFamily, sites: &[Subject], node: 
         let filter = ReverseTunnel { validation: Some(validation), ..Default::default() };
         FilterChain {
             name: site.fleet.to_string(),
-            filters: vec![listener::network_filter("reverse_tunnel", "ReverseTunnel", &filter)],
+            filters: vec![network_filter("reverse_tunnel", "ReverseTunnel", &filter)],
             transport_socket: downstream_tls(node, site),
             transport_socket_connect_timeout: Some(duration(HANDSHAKE_TIMEOUT)),
             ..Default::default()
@@ -92,7 +93,8 @@ fn hub_listener(address: SocketAddr, family: IpFamily, sites: &[Subject], node: 
         filter_chains: chains.chain([closing]).collect(),
         ..Default::default()
     };
-    [listener.encode_to_vec(), chain_matcher(names.iter().map(|(name, chain)| (name, chain.clone())), false)].concat()
+    [listener.encode_to_vec(), chain_matcher(names.iter().map(|(name, chain)| (name, to_chain(chain.clone()))), false)]
+        .concat()
 }
 
 /// Encodes the cluster that reaches a site. Envoy drops the handshake's TLS once it has a tunnel's socket, so the

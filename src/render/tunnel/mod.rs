@@ -9,14 +9,13 @@ mod protocol;
 mod site;
 mod tls;
 
-use crate::{
-    ir::{self, TunnelEnd},
-    snapshot::{ResourceType, TunnelNode},
-};
-
 pub use self::{
     bootstrap::add_to_bootstrap,
     hub::{retrying, upstream_header},
+};
+use crate::{
+    ir::{self, TunnelEnd},
+    snapshot::{ResourceType, TunnelNode},
 };
 
 /// Returns the name of the gauge that counts the connections of a site's current tunnel, or `None` for a hub.

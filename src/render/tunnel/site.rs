@@ -46,9 +46,8 @@ use crate::{
         cluster,
         config_core::{address, ads, socket_address},
         connections,
-        filter_config::http_filter,
+        filter_config::{http_filter, network_filter},
         headers::{self, set_header},
-        listener,
         retries::Retries,
         string_match::header,
         wire::{any, duration, flag, number},
@@ -81,11 +80,7 @@ pub(super) fn resources(
     let name = name(own, hub, at);
     let dialling = format!("rc://{:016x}-{name}:{}:{}@{name}:{CONNECTIONS}", node.instance, own.fleet, tenant(own));
     let chain = FilterChain {
-        filters: vec![listener::network_filter(
-            "http_connection_manager",
-            "HttpConnectionManager",
-            &connection_manager(),
-        )],
+        filters: vec![network_filter("http_connection_manager", "HttpConnectionManager", &connection_manager())],
         transport_socket: downstream_tls(node, hub),
         ..Default::default()
     };

@@ -51,8 +51,11 @@ impl Config {
         snapshot.set_mut(Listener).put("listener", vec![self.listener].into());
         for index in 0..SECRETS {
             let value = format!("{}\n-----BEGIN", self.content(index));
-            let secret =
-                render::secret(&Arc::new(ir::Secret { reference: secret_ref(index), value: value.as_bytes().into() }));
+            let secret = render::secret(&Arc::new(ir::Secret {
+                reference: secret_ref(index),
+                value: value.as_bytes().into(),
+                sealed: None,
+            }));
             snapshot.set_mut(Secret).put(&secret_ref(index).sds_name(), secret);
         }
         Arc::new(snapshot)

@@ -11,6 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use self::report::{Report, SyncState};
 use super::{
     channel::Channel,
     isolation::SecretIsolation,
@@ -22,8 +23,6 @@ use crate::snapshot::{
     ResourceType::{self, Cluster, Endpoints, Listener, Routes, Scopes, Secret},
     Snapshot, Version,
 };
-
-pub use self::report::{Report, SyncState};
 
 /// The longest that routes wait for their clusters. One slow cluster delays every CDS ACK, and must not delay every
 /// route for long.

@@ -13,7 +13,10 @@ use crate::{
         kusk::{action, auth, rewrite::rewrite, upstream},
         route,
     },
-    ir::{Host, PathMatch, Policy, RateLimit, Redirect, Rewrite, WeightedCluster},
+    ir::{
+        Check, CountedBy, Guard, Host, PathMatch, Policy, Rate, RateLimit, RateLimitScope, Redirect, Rewrite,
+        WeightedCluster,
+    },
     openapi::{self, METHODS, Node, publish::is_options},
 };
 
@@ -171,7 +174,9 @@ impl<'a> Levels<'a> {
             policy.cors = action::cors(cors, &at.key("cors"), findings).map(Arc::new);
         }
         if let Some(limit) = options.rate_limit.get() {
-            policy.rate_limit = rate_limit(limit, &at.key("rate_limit"), findings);
+            let limit = rate_limit(limit, self.owner, &at.key("rate_limit"), findings).map(Check::RateLimit);
+            let auth = policy.guards.iter().filter(|it| it.is_auth()).cloned();
+            policy.guards = limit.map(Guard::from).into_iter().chain(auth).collect();
         }
         if let Some(cache) = options.cache.get() {
             let is_on = is_on(cache.enabled, at.key("cache"), "enabled", findings);
@@ -179,7 +184,8 @@ impl<'a> Levels<'a> {
         }
         if let Some(written) = options.auth.get() {
             self.auth_digest = self.auth_digest.wrapping_add(auth::digest(written, at));
-            policy.auth = auth::compile(written, self.owner, &at.key("auth"), findings).flatten();
+            let auth = auth::compile(written, self.owner, &at.key("auth"), findings).unwrap_or_default();
+            policy.guards = policy.guards.iter().filter(|it| !it.is_auth()).chain(&*auth).cloned().collect();
         }
     }
 }
@@ -275,7 +281,7 @@ fn destination(options: &Options, at: &FieldPath, findings: &mut Findings) -> Op
     Some(Destination::Upstreams { clusters: clusters.into(), is_split: options.upstreams.get().is_some() })
 }
 
-fn rate_limit(written: &written::RateLimit, at: &FieldPath, findings: &mut Findings) -> Option<RateLimit> {
+fn rate_limit(written: &written::RateLimit, owner: &Key, at: &FieldPath, findings: &mut Findings) -> Option<RateLimit> {
     if written.requests_per_unit == 0 {
         return findings.invalid(
             at.key("requests_per_unit"),
@@ -294,5 +300,9 @@ fn rate_limit(written: &written::RateLimit, at: &FieldPath, findings: &mut Findi
         Unit::Minute => 60,
         Unit::Hour => 3600,
     });
-    Some(RateLimit { requests: written.requests_per_unit, period, is_per_connection: written.per_connection, status })
+    Some(RateLimit {
+        rate: Rate { owner: owner.to_string().into(), requests: written.requests_per_unit, period, status },
+        by: if written.per_connection { CountedBy::Connection } else { CountedBy::Operation },
+        scope: RateLimitScope::Envoy,
+    })
 }

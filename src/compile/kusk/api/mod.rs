@@ -42,7 +42,14 @@ pub fn compile(object: &Object, spec: &ApiSpec) -> Route {
         None if findings.affect(DOCUMENT_FIELD) => None,
         None => findings.invalid(DOCUMENT_FIELD, "this field is required; put the OpenAPI document here, as text"),
     };
-    let mut draft = Draft { fleet, hosts: BTreeSet::new(), rules: Vec::new(), lacks_auth: false, auth_digest: 0 };
+    let mut draft = Draft {
+        fleet,
+        hosts: BTreeSet::new(),
+        rules: Vec::new(),
+        lacks_auth: false,
+        auth_digest: 0,
+        policy_refs: Vec::new(),
+    };
     let document_source = source(object.key(), Position::Document);
     let lines = document.and_then(|document| {
         let mut api = Api {
@@ -199,7 +206,8 @@ impl<'a> Api<'a> {
         if !level.is_faulty {
             self.served.insert((key, method));
         }
-        let position = Position::Operation { key: key.into(), path: prefixed.as_str().into() };
+        let id = operation.node.value["operationId"].as_str().map(Box::from);
+        let position = Position::Operation { key: key.into(), path: prefixed.as_str().into(), id };
         let source = Arc::new(Source { position, ..Source::clone(self.source) });
         self.add(Rule::new(&source, path, parsed_method, action).with_policy(policy), &at, findings);
     }

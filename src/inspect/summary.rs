@@ -1,0 +1,29 @@
+//! Builds the messages that describe policies. Values that may be secret only enter a digest.
+
+use std::time::Duration;
+
+use ring::digest::SHA256;
+
+use super::proto::Policy;
+
+pub fn digest(content: &[u8]) -> String {
+    ring::digest::digest(&SHA256, content).as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn plain(kind: &str, summary: impl Into<String>) -> Policy {
+    Policy { kind: kind.to_owned(), summary: summary.into(), ..Policy::default() }
+}
+
+pub fn with_details<T: AsRef<str>>(policy: Policy, details: impl IntoIterator<Item = T>) -> Policy {
+    let joined: String = details.into_iter().flat_map(|it| [it.as_ref().to_owned(), "\0".to_owned()]).collect();
+    Policy { digest: digest(joined.as_bytes()), ..policy }
+}
+
+pub fn joined<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|it| it.as_ref().to_owned()).collect::<Vec<_>>().join(", ")
+}
+
+/// Formats a duration as a manifest writes it, such as `1m30s`.
+pub fn span(duration: Duration) -> String {
+    gateway_api::Duration::try_from(duration).map_or_else(|_| format!("{duration:?}"), |it| it.to_string())
+}

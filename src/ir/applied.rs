@@ -1,0 +1,31 @@
+//! The tag that leads from a guard or a setting back to the resource that gave it.
+
+use std::{fmt, sync::Arc};
+
+use crate::common::Name;
+
+/// This names a RoutePolicy, a BackendPolicy, or a Service whose own fields give a setting.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PolicySource {
+    pub kind: &'static str,
+    pub name: Name,
+}
+
+impl fmt::Display for PolicySource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
+}
+
+/// A setting, with the resource that it comes from.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Applied<T> {
+    pub source: PolicySource,
+    pub setting: Arc<T>,
+}
+
+impl<T> Clone for Applied<T> {
+    fn clone(&self) -> Self {
+        Self { source: self.source.clone(), setting: self.setting.clone() }
+    }
+}

@@ -1,0 +1,126 @@
+//! The external authorization filter, in its three uses that ask a user's service: Kusk's `auth.custom`, Gateway API's
+//! ExternalAuth and a RoutePolicy's `forwardAuth`.
+
+use std::time::Duration;
+
+use envoy_types::pb::envoy::{
+    config::route::v3::Route,
+    extensions::filters::http::ext_authz::v3::{
+        AuthorizationRequest, AuthorizationResponse, BufferSettings, ExtAuthz, HttpService, ext_authz::Services,
+    },
+    r#type::v3::HttpStatus,
+};
+
+use super::{
+    config_core::{grpc_service, header_value, http_uri},
+    filter_config::{ChainedFilter, chained},
+    headers::{literal, set_header},
+    retries,
+    string_match::named,
+};
+use crate::ir::{Authorizer, ExternalAuth, ForwardAuth, Token, Upstream};
+
+pub const METADATA: &str = "envoy.filters.http.ext_authz";
+const USER_HEADER: &str = "x-current-user";
+pub const USER_FORMAT: &str = "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:x-current-user)%";
+
+/// Envoy itself adds `Authorization` to these. A service tells a browser from a script by the last three.
+const FORWARD_AUTH_HEADERS: [&str; 5] = ["cookie", "proxy-authorization", "accept", "user-agent", "x-requested-with"];
+const ORIGINAL_REQUEST: [(&str, &str); 7] = [
+    ("x-forwarded-method", "%REQ(:METHOD)%"),
+    ("x-forwarded-proto", "%REQ(x-forwarded-proto)%"),
+    ("x-forwarded-host", "%REQ(:AUTHORITY)%"),
+    ("x-forwarded-uri", "%REQ(:PATH)%"),
+    ("x-forwarded-for", "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"),
+    ("x-original-method", "%REQ(:METHOD)%"),
+    ("x-original-url", "%REQ(x-forwarded-proto)%://%REQ(:AUTHORITY)%%REQ(:PATH)%"),
+];
+
+/// A request gets 503 if the service fails, unless the configuration has another status for that.
+pub fn filter(config: ExtAuthz) -> ChainedFilter {
+    let status_on_error = config.status_on_error.or(Some(HttpStatus { code: 503 }));
+    chained("ext_authz.v3.ExtAuthz", &ExtAuthz { status_on_error, ..config })
+}
+
+fn http_service(upstream: &Upstream, path_prefix: &str, timeout: Duration) -> HttpService {
+    HttpService {
+        server_uri: http_uri(format!("http://{}", upstream.host_header()), upstream.cluster_name(), timeout),
+        path_prefix: path_prefix.trim_end_matches('/').to_owned(),
+        // A check is safe to repeat, whatever the method of the request that is checked.
+        retry_policy: retries::of_filter(retries::WITHOUT_RESPONSE, timeout),
+        ..Default::default()
+    }
+}
+
+fn names(headers: &[Token]) -> impl Iterator<Item = &str> {
+    headers.iter().map(Token::as_str)
+}
+
+pub fn custom(Authorizer { upstream, path_prefix }: &Authorizer) -> ChainedFilter {
+    let response = AuthorizationResponse { dynamic_metadata_from_headers: named([USER_HEADER]), ..Default::default() };
+    let service = HttpService {
+        authorization_response: Some(response),
+        ..http_service(upstream, path_prefix, Authorizer::TIMEOUT)
+    };
+    filter(ExtAuthz { services: Some(Services::HttpService(service)), ..Default::default() })
+}
+
+/// Returns the route fields that replace `x-current-user` with the authorizer's value. If ext_authz copied the header
+/// itself, the client's own value would stay whenever the authorizer sends none.
+pub fn user_from_authorizer() -> Route {
+    Route {
+        request_headers_to_remove: vec![USER_HEADER.to_owned()],
+        request_headers_to_add: vec![set_header(USER_HEADER, USER_FORMAT)],
+        ..Default::default()
+    }
+}
+
+pub fn external(auth: &ExternalAuth) -> ChainedFilter {
+    let services = match &auth.path_prefix {
+        None => Services::GrpcService(grpc_service(auth.upstream.cluster_name(), Some(Authorizer::TIMEOUT))),
+        Some(prefix) => {
+            let response = AuthorizationResponse {
+                allowed_upstream_headers: named(names(&auth.response_headers)),
+                ..Default::default()
+            };
+            let service = http_service(&auth.upstream, prefix, Authorizer::TIMEOUT);
+            Services::HttpService(HttpService { authorization_response: Some(response), ..service })
+        }
+    };
+    // Gateway API asks that a larger body is refused.
+    let body =
+        BufferSettings { max_request_bytes: auth.max_body_bytes, allow_partial_message: false, pack_as_bytes: true };
+    filter(ExtAuthz {
+        services: Some(services),
+        allowed_headers: named(names(&auth.request_headers)),
+        with_request_body: (auth.max_body_bytes > 0).then_some(body),
+        ..Default::default()
+    })
+}
+
+/// `forward_auth.lua`, on the service's cluster, completes the call.
+pub fn forward(auth: &ForwardAuth) -> ChainedFilter {
+    let for_script =
+        [("x-fleetgate-url", Some(&auth.endpoint.url)), ("x-fleetgate-sign-in", auth.sign_in_url.as_ref())];
+    let for_script = for_script.into_iter().filter_map(|(name, url)| Some(header_value(name, &literal(url?))));
+    let headers_to_add =
+        ORIGINAL_REQUEST.into_iter().map(|(name, format)| header_value(name, format)).chain(for_script);
+    let service = HttpService {
+        authorization_request: Some(AuthorizationRequest {
+            headers_to_add: headers_to_add.collect(),
+            ..Default::default()
+        }),
+        authorization_response: Some(AuthorizationResponse {
+            allowed_upstream_headers: named(names(&auth.response_headers)),
+            // The service may have refreshed the session.
+            allowed_client_headers_on_success: named(["set-cookie"]),
+            ..Default::default()
+        }),
+        ..http_service(&auth.endpoint.upstream, "", auth.timeout)
+    };
+    filter(ExtAuthz {
+        services: Some(Services::HttpService(service)),
+        allowed_headers: named(FORWARD_AUTH_HEADERS.into_iter().chain(names(&auth.request_headers))),
+        ..Default::default()
+    })
+}
