@@ -684,6 +684,11 @@ spec:
                   proxyProtocol:
                     description: When `proxyProtocol` is true, every connection must start with a PROXY protocol header of version 1 or 2. The default is false.
                     type: boolean
+                  trustedCIDRs:
+                    description: "`trustedCIDRs` lists the addresses of the proxies in front of the fleet, in place of `trustedHops`. Envoy reads `X-Forwarded-For` only on a connection from one of them, and takes its last address that is not one of theirs as the client's."
+                    items:
+                      type: string
+                    type: array
                   trustedHops:
                     description: "`trustedHops` is the number of HTTP proxies in front of the fleet, from 0 to 255. Above 0, Envoy trusts their `X-Forwarded-*`, `Forwarded` and `X-Real-IP` headers. With 0, the default, it removes those headers."
                     maximum: 255
@@ -757,6 +762,60 @@ spec:
                   mergeSlashes:
                     description: When `mergeSlashes` is true, the default, Envoy turns `//` in a path into `/`.
                     type: boolean
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              rateLimitService:
+                description: "`rateLimitService` locates Envoy's rate limit service, which counts the requests of rate limits with `scope: Fleet`. It speaks plaintext gRPC, usually on port 8081. By default, the fleet has none."
+                properties:
+                  host:
+                    description: "`host` gives the rate limit service's DNS name or IP address, and its port."
+                    properties:
+                      hostname:
+                        description: "`hostname` is the DNS name or IP address to connect to."
+                        type: string
+                      port:
+                        description: "`port` is the TCP port to connect to, from 1 to 65535."
+                        format: int64
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                      weight:
+                        description: "`weight` is this backend's share of the requests, from 0 to 100. Each entry of `upstreams` needs one, and anywhere else it has no effect."
+                        minimum: 0
+                        type: integer
+                    required:
+                    - hostname
+                    - port
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  service:
+                    description: "`service` names the rate limit service's Kubernetes Service."
+                    properties:
+                      name:
+                        description: "`name` is the name of the Service."
+                        type: string
+                      namespace:
+                        description: "`namespace` is the namespace of the Service."
+                        type: string
+                      port:
+                        description: "`port` is a `port` of the Service, not a `targetPort`, from 1 to 65535."
+                        format: int64
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                      weight:
+                        description: "`weight` is this backend's share of the requests, from 0 to 100. Each entry of `upstreams` needs one, and anywhere else it has no effect."
+                        minimum: 0
+                        type: integer
+                    required:
+                    - name
+                    - namespace
+                    - port
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  timeout:
+                    description: "`timeout` is how long a request waits for the service before its limit's `onFailure` applies, up to `10s`. The default is `250ms`."
+                    type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               resources:
@@ -901,7 +960,7 @@ spec:
                                 minimum: 1
                                 type: integer
                               weight:
-                                description: "`weight` is this backend's share of the requests, from 1 to 100. Each entry of an API's `upstreams` needs one, and anywhere else it has no effect."
+                                description: "`weight` is this backend's share of the requests, from 0 to 100. Each entry of `upstreams` needs one, and anywhere else it has no effect."
                                 minimum: 0
                                 type: integer
                             required:
@@ -925,7 +984,7 @@ spec:
                                 minimum: 1
                                 type: integer
                               weight:
-                                description: "`weight` has no effect here, because a single upstream gets every request."
+                                description: "`weight` is this backend's share of the requests, from 0 to 100. Each entry of `upstreams` needs one, and anywhere else it has no effect."
                                 minimum: 0
                                 type: integer
                             required:
@@ -2004,7 +2063,7 @@ spec:
                                     minimum: 1
                                     type: integer
                                   weight:
-                                    description: "`weight` is this backend's share of the requests, from 1 to 100. Each entry of an API's `upstreams` needs one, and anywhere else it has no effect."
+                                    description: "`weight` is this backend's share of the requests, from 0 to 100. Each entry of `upstreams` needs one, and anywhere else it has no effect."
                                     minimum: 0
                                     type: integer
                                 required:
@@ -2050,7 +2109,7 @@ spec:
                                     minimum: 1
                                     type: integer
                                   weight:
-                                    description: "`weight` has no effect here, because a single upstream gets every request."
+                                    description: "`weight` is this backend's share of the requests, from 0 to 100. Each entry of `upstreams` needs one, and anywhere else it has no effect."
                                     minimum: 0
                                     type: integer
                                 required:
@@ -2109,13 +2168,139 @@ spec:
                             - message: give exactly one of `service` and `host`
                               optionalOldSelf: true
                               rule: oldSelf.hasValue() || (has(self.service) != has(self.host))
+                          upstreams:
+                            description: "`upstreams` takes the place of `upstream` to split the requests among 1 to 100 backends. Each needs a `weight` in its `service` or `host`."
+                            items:
+                              description: An upstream is a backend that receives requests. It has exactly one of `service` and `host`.
+                              properties:
+                                host:
+                                  description: "`host` gives the backend's DNS name or IP address, and its port."
+                                  properties:
+                                    hostname:
+                                      description: "`hostname` is the DNS name or IP address to connect to."
+                                      type: string
+                                    port:
+                                      description: "`port` is the TCP port to connect to, from 1 to 65535."
+                                      format: int64
+                                      maximum: 65535
+                                      minimum: 1
+                                      type: integer
+                                    weight:
+                                      description: "`weight` is this backend's share of the requests, from 0 to 100. Each entry of `upstreams` needs one, and anywhere else it has no effect."
+                                      minimum: 0
+                                      type: integer
+                                  required:
+                                  - hostname
+                                  - port
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                protocol:
+                                  description: "`protocol` is the protocol that the backend speaks: `http1`, `http2` or `grpc`. The default is `http1`, unless the Service's port has the `appProtocol` `kubernetes.io/h2c`, `h2c`, `http2` or `grpc`."
+                                  enum:
+                                  - http1
+                                  - http2
+                                  - grpc
+                                  type: string
+                                rewrite:
+                                  description: "`rewrite` changes the request's path before it is forwarded. By default, the path is unchanged."
+                                  properties:
+                                    pattern:
+                                      description: An RE2 regex in `pattern` selects the parts of the path to replace. Every match is replaced.
+                                      type: string
+                                    substitution:
+                                      description: "`substitution` replaces each match of `pattern`, with `\\1` for the first group. A `pattern` needs it, so write `\"\"` to remove the match."
+                                      type: string
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-validations:
+                                  - message: a substitution needs a pattern
+                                    optionalOldSelf: true
+                                    rule: oldSelf.hasValue() || (has(self.pattern) || !has(self.substitution) || self.substitution == '')
+                                service:
+                                  description: "`service` names a Kubernetes Service as the backend."
+                                  properties:
+                                    name:
+                                      description: "`name` is the name of the Service."
+                                      type: string
+                                    namespace:
+                                      description: "`namespace` is the namespace of the Service."
+                                      type: string
+                                    port:
+                                      description: "`port` is a `port` of the Service, not a `targetPort`, from 1 to 65535."
+                                      format: int64
+                                      maximum: 65535
+                                      minimum: 1
+                                      type: integer
+                                    weight:
+                                      description: "`weight` is this backend's share of the requests, from 0 to 100. Each entry of `upstreams` needs one, and anywhere else it has no effect."
+                                      minimum: 0
+                                      type: integer
+                                  required:
+                                  - name
+                                  - namespace
+                                  - port
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                tls:
+                                  description: "`tls` makes Envoy connect by TLS and verify the backend's certificate. Write `{}` for the default TLS settings. Without `tls`, Envoy connects in plaintext."
+                                  properties:
+                                    ca_secret:
+                                      description: "`ca_secret` names a Secret whose entry `ca.crt` verifies the backend's certificate. The default is the system's root certificates where fleetgate runs."
+                                      properties:
+                                        name:
+                                          description: "`name` is the name of the referenced object."
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        namespace:
+                                          description: "`namespace` is the namespace of the referenced object."
+                                          maxLength: 63
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - name
+                                      - namespace
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    server_name:
+                                      description: "`server_name` is sent by SNI, and the backend's certificate must have that name. The default is the backend's own name."
+                                      type: string
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                via:
+                                  description: "`via` names the site fleet that connects to the backend. Requests travel through that site's reverse tunnel, which needs the feature gate `ReverseTunnel`. By default, Envoy connects directly."
+                                  properties:
+                                    name:
+                                      description: "`name` is the name of the referenced object."
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    namespace:
+                                      description: "`namespace` is the namespace of the referenced object."
+                                      maxLength: 63
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - name
+                                  - namespace
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: give exactly one of `service` and `host`
+                                optionalOldSelf: true
+                                rule: oldSelf.hasValue() || (has(self.service) != has(self.host))
+                            type: array
                           websocket:
                             description: When `websocket` is true, a request may upgrade to a WebSocket. By default, such an upgrade gets 403.
                             type: boolean
-                        required:
-                        - upstream
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: give exactly one of `upstream` and `upstreams`
+                          optionalOldSelf: true
+                          rule: oldSelf.hasValue() || (has(self.upstream) != has(self.upstreams))
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
@@ -2141,7 +2326,7 @@ spec:
                         minimum: 1
                         type: integer
                       weight:
-                        description: "`weight` is this backend's share of the requests, from 1 to 100. Each entry of an API's `upstreams` needs one, and anywhere else it has no effect."
+                        description: "`weight` is this backend's share of the requests, from 0 to 100. Each entry of `upstreams` needs one, and anywhere else it has no effect."
                         minimum: 0
                         type: integer
                     required:
@@ -2187,7 +2372,7 @@ spec:
                         minimum: 1
                         type: integer
                       weight:
-                        description: "`weight` has no effect here, because a single upstream gets every request."
+                        description: "`weight` is this backend's share of the requests, from 0 to 100. Each entry of `upstreams` needs one, and anywhere else it has no effect."
                         minimum: 0
                         type: integer
                     required:
@@ -2246,6 +2431,130 @@ spec:
                 - message: give exactly one of `service` and `host`
                   optionalOldSelf: true
                   rule: oldSelf.hasValue() || (has(self.service) != has(self.host))
+              upstreams:
+                description: "`upstreams` takes the place of `upstream` to split the requests among 1 to 100 backends. Each needs a `weight` in its `service` or `host`."
+                items:
+                  description: An upstream is a backend that receives requests. It has exactly one of `service` and `host`.
+                  properties:
+                    host:
+                      description: "`host` gives the backend's DNS name or IP address, and its port."
+                      properties:
+                        hostname:
+                          description: "`hostname` is the DNS name or IP address to connect to."
+                          type: string
+                        port:
+                          description: "`port` is the TCP port to connect to, from 1 to 65535."
+                          format: int64
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                        weight:
+                          description: "`weight` is this backend's share of the requests, from 0 to 100. Each entry of `upstreams` needs one, and anywhere else it has no effect."
+                          minimum: 0
+                          type: integer
+                      required:
+                      - hostname
+                      - port
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    protocol:
+                      description: "`protocol` is the protocol that the backend speaks: `http1`, `http2` or `grpc`. The default is `http1`, unless the Service's port has the `appProtocol` `kubernetes.io/h2c`, `h2c`, `http2` or `grpc`."
+                      enum:
+                      - http1
+                      - http2
+                      - grpc
+                      type: string
+                    rewrite:
+                      description: "`rewrite` changes the request's path before it is forwarded. By default, the path is unchanged."
+                      properties:
+                        pattern:
+                          description: An RE2 regex in `pattern` selects the parts of the path to replace. Every match is replaced.
+                          type: string
+                        substitution:
+                          description: "`substitution` replaces each match of `pattern`, with `\\1` for the first group. A `pattern` needs it, so write `\"\"` to remove the match."
+                          type: string
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: a substitution needs a pattern
+                        optionalOldSelf: true
+                        rule: oldSelf.hasValue() || (has(self.pattern) || !has(self.substitution) || self.substitution == '')
+                    service:
+                      description: "`service` names a Kubernetes Service as the backend."
+                      properties:
+                        name:
+                          description: "`name` is the name of the Service."
+                          type: string
+                        namespace:
+                          description: "`namespace` is the namespace of the Service."
+                          type: string
+                        port:
+                          description: "`port` is a `port` of the Service, not a `targetPort`, from 1 to 65535."
+                          format: int64
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                        weight:
+                          description: "`weight` is this backend's share of the requests, from 0 to 100. Each entry of `upstreams` needs one, and anywhere else it has no effect."
+                          minimum: 0
+                          type: integer
+                      required:
+                      - name
+                      - namespace
+                      - port
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    tls:
+                      description: "`tls` makes Envoy connect by TLS and verify the backend's certificate. Write `{}` for the default TLS settings. Without `tls`, Envoy connects in plaintext."
+                      properties:
+                        ca_secret:
+                          description: "`ca_secret` names a Secret whose entry `ca.crt` verifies the backend's certificate. The default is the system's root certificates where fleetgate runs."
+                          properties:
+                            name:
+                              description: "`name` is the name of the referenced object."
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            namespace:
+                              description: "`namespace` is the namespace of the referenced object."
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        server_name:
+                          description: "`server_name` is sent by SNI, and the backend's certificate must have that name. The default is the backend's own name."
+                          type: string
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    via:
+                      description: "`via` names the site fleet that connects to the backend. Requests travel through that site's reverse tunnel, which needs the feature gate `ReverseTunnel`. By default, Envoy connects directly."
+                      properties:
+                        name:
+                          description: "`name` is the name of the referenced object."
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: "`namespace` is the namespace of the referenced object."
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      - namespace
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations:
+                  - message: give exactly one of `service` and `host`
+                    optionalOldSelf: true
+                    rule: oldSelf.hasValue() || (has(self.service) != has(self.host))
+                type: array
             type: object
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
@@ -2529,6 +2838,823 @@ spec:
     subresources:
       status: {}
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: routepolicies.fleetgate.dev
+spec:
+  group: fleetgate.dev
+  names:
+    categories:
+    - fleetgate
+    kind: RoutePolicy
+    listKind: RoutePolicyList
+    plural: routepolicies
+    singular: routepolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.targetRefs[0].name
+      name: Target
+      type: string
+    - jsonPath: .status.ancestors[0].conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.ancestors[0].conditions[?(@.type=="Accepted")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A RoutePolicy adds guards and settings to the routes of its targets. Every guard of every policy applies. Of two values for one setting, the one nearer to the route applies.
+        properties:
+          spec:
+            description: A RoutePolicy adds guards and settings to the routes of its targets. Every guard of every policy applies. Of two values for one setting, the one nearer to the route applies.
+            properties:
+              apiKey:
+                description: "`apiKey` is a guard that answers 401 unless the request has a known key."
+                properties:
+                  clientHeader:
+                    description: "`clientHeader` names a header in which the backend gets the client's name. By default, none is added."
+                    type: string
+                  forwardCredentials:
+                    description: When `forwardCredentials` is true, the backend gets the header with the key. The default is false.
+                    type: boolean
+                  header:
+                    description: "`header` names the header that holds the key. The default is `x-api-key`. In `authorization`, the key may follow `Bearer`."
+                    type: string
+                  secretRef:
+                    description: "`secretRef` names a Secret with an entry for each of up to 10,000 clients. The entry's name is the client's, and its value is the key."
+                    properties:
+                      name:
+                        description: "`name` is the name of the referenced object."
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - secretRef
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              basicAuth:
+                description: "`basicAuth` is a guard that answers 401 unless the request has a known user name and password."
+                properties:
+                  clientHeader:
+                    description: "`clientHeader` names a header in which the backend gets the user's name. By default, none is added."
+                    type: string
+                  forwardCredentials:
+                    description: When `forwardCredentials` is true, the backend gets the `Authorization` header. The default is false.
+                    type: boolean
+                  realm:
+                    description: "`realm` is the name that a browser may show when it asks for the password. The default is `Restricted`."
+                    type: string
+                  secretRef:
+                    description: "`secretRef` names a Secret whose entry `auth` lists up to 10,000 users as `htpasswd` writes them, with apr1, SHA or bcrypt of cost 12 or less."
+                    properties:
+                      name:
+                        description: "`name` is the name of the referenced object."
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - secretRef
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              compression:
+                description: "`compression` lists the encodings for responses in order of preference: any of `zstd`, `br` and `gzip`. An empty list turns off the compression of a broader policy."
+                items:
+                  description: A response may be compressed with one of these encodings.
+                  enum:
+                  - zstd
+                  - br
+                  - gzip
+                  type: string
+                type: array
+              cors:
+                description: "`cors` lets browsers call the routes from other origins. Envoy then answers preflight requests itself."
+                properties:
+                  allowCredentials:
+                    description: When `allowCredentials` is true, cross-origin requests may carry cookies. The default is false.
+                    type: boolean
+                  allowHeaders:
+                    description: "`allowHeaders` lists the request headers in `Access-Control-Allow-Headers`."
+                    items:
+                      type: string
+                    type: array
+                  allowMethods:
+                    description: "`allowMethods` lists the methods in `Access-Control-Allow-Methods`."
+                    items:
+                      type: string
+                    type: array
+                  allowOrigins:
+                    description: "`allowOrigins` lists the allowed origins. `*` allows all, and `https://*.example.com` allows the subdomains."
+                    items:
+                      type: string
+                    type: array
+                  exposeHeaders:
+                    description: "`exposeHeaders` lists the response headers that scripts may read."
+                    items:
+                      type: string
+                    type: array
+                  maxAge:
+                    description: "`maxAge` is the number of seconds for which a browser may cache the answer to a preflight. The default is 5."
+                    format: int32
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              errorPages:
+                description: "`errorPages` lists up to 16 pages, each of which replaces the body of the responses with certain statuses."
+                items:
+                  description: Each entry is a page for some error statuses, whether the backend or Envoy gave them.
+                  properties:
+                    body:
+                      description: "`body` is the page, of up to 64 KiB. A page needs exactly one of `body` and `configMapRef`."
+                      type: string
+                    configMapRef:
+                      description: "`configMapRef` names the entry of a ConfigMap that holds the page."
+                      properties:
+                        key:
+                          description: "`key` is the name of an entry under `data`. It may be left out if the ConfigMap has only one."
+                          type: string
+                        name:
+                          description: "`name` is the name of the ConfigMap."
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    contentType:
+                      description: "`contentType` is the page's media type. The default is `text/plain; charset=utf-8`."
+                      type: string
+                    status:
+                      description: "`status` lists the statuses, from 400 to 599, that get this page. The response keeps its status."
+                      items:
+                        format: int64
+                        type: integer
+                      type: array
+                  required:
+                  - status
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              exemptPaths:
+                description: "`exemptPaths` lists up to 64 paths that are free of this policy's guards, but not of any other's. A path that ends in `/` is a prefix, and any other is matched exactly."
+                items:
+                  type: string
+                type: array
+              fault:
+                description: "`fault` delays or fails a share of the requests, to test their clients."
+                properties:
+                  abort:
+                    description: "`abort` is the status, from 200 to 599, with which Envoy answers in place of the backend."
+                    format: int64
+                    type: integer
+                  delay:
+                    description: "`delay` is how long a request waits before it is forwarded, up to `5m`."
+                    type: string
+                  percent:
+                    description: "`percent` is the share of requests that are delayed, and the share that are aborted, from 0 to 100. The default is 100."
+                    type: number
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              forwardAuth:
+                description: "`forwardAuth` is a guard that asks a service such as oauth2-proxy or Authelia about each request."
+                properties:
+                  caSecretRef:
+                    description: "`caSecretRef` names a Secret whose entry `ca.crt` verifies the server of `url`. The default is the system's root certificates where fleetgate runs."
+                    properties:
+                      name:
+                        description: "`name` is the name of the referenced object."
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  requestHeaders:
+                    description: "`requestHeaders` lists further headers of the request that the service gets."
+                    items:
+                      type: string
+                    type: array
+                  responseHeaders:
+                    description: "`responseHeaders` lists the headers of the service's answer that the backend gets. A client's own copy of them is removed. The first one names the client for a rate limit."
+                    items:
+                      type: string
+                    type: array
+                  signInURL:
+                    description: "`signInURL` is where the client is redirected if the service answers 401, with the request's URL in the query parameter `rd`. By default, the client gets the 401."
+                    type: string
+                  timeout:
+                    description: "`timeout` is how long the service may take, up to `1m`. The default is `10s`."
+                    type: string
+                  url:
+                    description: "`url` gets a GET with the request's cookies and `Authorization`, and with `X-Forwarded-Method`, `-Proto`, `-Host`, `-Uri` and `-For`. Any 2xx admits the request, a 5xx or no answer gives 503, and any other response goes to the client."
+                    type: string
+                required:
+                - url
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              ipFilter:
+                description: "`ipFilter` is a guard that answers 403 unless the client's address is allowed."
+                properties:
+                  allow:
+                    description: "`allow` lists up to 4096 addresses or CIDR ranges, and every other address is refused. By default, every address that `deny` does not list is allowed."
+                    items:
+                      type: string
+                    type: array
+                  deny:
+                    description: "`deny` lists up to 4096 addresses or CIDR ranges that are refused even if `allow` has them."
+                    items:
+                      type: string
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              jwt:
+                description: "`jwt` is a guard that answers 401 unless the request has a valid JSON Web Token in `Authorization: Bearer`."
+                properties:
+                  claimsToHeaders:
+                    additionalProperties:
+                      type: string
+                    description: "`claimsToHeaders` maps a claim to the header in which the backend gets it. A client's own copy of that header is removed."
+                    type: object
+                  forwardToken:
+                    description: When `forwardToken` is true, the default, the backend gets the `Authorization` header.
+                    type: boolean
+                  providers:
+                    description: "`providers` lists 1 to 16 token issuers. A valid token from any of them is enough."
+                    items:
+                      description: A provider issues JSON Web Tokens and publishes the keys that verify them.
+                      properties:
+                        audiences:
+                          description: "`audiences` lists values, one of which the token's `aud` claim must have. By default, the audience is not checked."
+                          items:
+                            type: string
+                          type: array
+                        caSecretRef:
+                          description: "`caSecretRef` names a Secret whose entry `ca.crt` verifies the server of `jwksURL`. The default is the system's root certificates where fleetgate runs."
+                          properties:
+                            name:
+                              description: "`name` is the name of the referenced object."
+                              type: string
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        issuer:
+                          description: "`issuer` is the value that the token's `iss` claim must have. By default, the issuer is not checked."
+                          type: string
+                        jwksURL:
+                          description: "`jwksURL` is the `http` or `https` URL of the provider's JSON Web Key Set."
+                          type: string
+                        name:
+                          description: "`name` identifies the provider to the policy's readers. It has no other effect."
+                          type: string
+                      required:
+                      - jwksURL
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  requireClaims:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    description: "`requireClaims` maps each claim that the token needs to the values that are allowed, and any other token gets 403. A claim that is a list needs one allowed member. Write a nested claim as `realm_access.roles`."
+                    type: object
+                required:
+                - providers
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              maxRequestBody:
+                description: "`maxRequestBody` is the size, such as `100Mi`, above which a request's body gets 413. The body is not buffered. By default there is no limit, and `0` turns off the limit of a broader policy."
+                x-kubernetes-int-or-string: true
+              oidc:
+                description: "`oidc` is a guard that sends browsers to an OpenID Connect provider to log in."
+                properties:
+                  authorizationEndpoint:
+                    description: "`authorizationEndpoint` is the URL to which browsers are sent to log in. By default, it is discovered."
+                    type: string
+                  caSecretRef:
+                    description: "`caSecretRef` names a Secret whose entry `ca.crt` verifies the provider's servers. The default is the system's root certificates where fleetgate runs."
+                    properties:
+                      name:
+                        description: "`name` is the name of the referenced object."
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  callbackPath:
+                    description: "`callbackPath` is the path, on each host of the targets, to which the provider sends the browser back. The default is `/oauth2/callback`."
+                    type: string
+                  clientID:
+                    description: "`clientID` is the client's id at the provider."
+                    type: string
+                  clientSecretRef:
+                    description: "`clientSecretRef` names a Secret whose entry `client_secret` holds the client's secret."
+                    properties:
+                      name:
+                        description: "`name` is the name of the referenced object."
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  forwardToken:
+                    description: "`forwardToken` chooses the token that the backend, and any `jwt` guard, gets as `Authorization: Bearer`: `ID` (the default), `Access` or `None`."
+                    enum:
+                    - ID
+                    - Access
+                    - None
+                    type: string
+                  issuer:
+                    description: "`issuer` is the provider's URL. fleetgate reads the endpoints that are not written here from the provider's discovery document, and the URL must then be `https`."
+                    type: string
+                  scopes:
+                    description: "`scopes` lists the scopes to request, to which `openid` is added. The default is `profile` and `email`."
+                    items:
+                      type: string
+                    type: array
+                  signOutPath:
+                    description: "`signOutPath` is the path that logs the user out. The default is `/oauth2/signout`."
+                    type: string
+                  tokenEndpoint:
+                    description: "`tokenEndpoint` is the URL at which Envoy exchanges the code for tokens. By default, it is discovered."
+                    type: string
+                required:
+                - issuer
+                - clientID
+                - clientSecretRef
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              rateLimits:
+                description: "`rateLimits` lists up to 8 guards, each of which answers 429 with `Retry-After` above a rate."
+                items:
+                  description: Each entry limits the rate of requests.
+                  properties:
+                    by:
+                      description: "`by` says what has a count of its own: each `Route` resource (the default), each `ClientIP`, each `Client` as a guard named it, or each value of `{header: NAME}`."
+                      x-kubernetes-preserve-unknown-fields: true
+                    onFailure:
+                      description: "`onFailure` says what happens to a request while the rate limit service or its store is down: `Allow` (the default), or `Deny` with 503. It applies only to `scope: Fleet`."
+                      enum:
+                      - Allow
+                      - Deny
+                      type: string
+                    per:
+                      description: "`per` is the period, from `50ms` to `24h`. With `scope: Fleet` it is `1s`, `1m`, `1h` or `24h`."
+                      type: string
+                    requests:
+                      description: "`requests` is how many requests may pass in each period, at least 1."
+                      format: int64
+                      type: integer
+                    scope:
+                      description: "`scope` says who counts: each `Envoy` alone (the default), or the whole `Fleet` through its `rateLimitService`."
+                      enum:
+                      - Envoy
+                      - Fleet
+                      type: string
+                  required:
+                  - requests
+                  - per
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              requestHeaders:
+                description: "`requestHeaders` changes the headers of each request before it is forwarded."
+                properties:
+                  add:
+                    additionalProperties:
+                      type: string
+                    description: "`add` maps the name of a header to a value that is added to any other."
+                    type: object
+                  remove:
+                    description: "`remove` lists the headers to remove."
+                    items:
+                      type: string
+                    type: array
+                  set:
+                    additionalProperties:
+                      type: string
+                    description: "`set` maps the name of a header to the value that replaces any other."
+                    type: object
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              respond:
+                description: "`respond` answers each request that passes the guards, in place of the backend."
+                properties:
+                  body:
+                    description: "`body` is the response's body, of up to 64 KiB. By default, it is empty."
+                    type: string
+                  configMapRef:
+                    description: "`configMapRef` names the entry of a ConfigMap that holds the body, in place of `body`."
+                    properties:
+                      key:
+                        description: "`key` is the name of an entry under `data`. It may be left out if the ConfigMap has only one."
+                        type: string
+                      name:
+                        description: "`name` is the name of the ConfigMap."
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  contentType:
+                    description: "`contentType` is the body's media type. The default is `text/plain; charset=utf-8`."
+                    type: string
+                  status:
+                    description: "`status` is the response's status, from 200 to 599."
+                    format: int64
+                    type: integer
+                required:
+                - status
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              responseHeaders:
+                description: "`responseHeaders` changes the headers of each response, including those of guards and error pages."
+                properties:
+                  add:
+                    additionalProperties:
+                      type: string
+                    description: "`add` maps the name of a header to a value that is added to any other."
+                    type: object
+                  remove:
+                    description: "`remove` lists the headers to remove."
+                    items:
+                      type: string
+                    type: array
+                  set:
+                    additionalProperties:
+                      type: string
+                    description: "`set` maps the name of a header to the value that replaces any other."
+                    type: object
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              retry:
+                description: "`retry` makes Envoy send a failed request again, to another endpoint if there is one."
+                properties:
+                  attempts:
+                    description: "`attempts` is how many times a request is sent again, from 0 to 10. The default is 2."
+                    format: int64
+                    type: integer
+                  backoff:
+                    description: "`backoff` is the longest wait before the first retry. Envoy waits a random time below it, and longer before each further retry. The default is `25ms`."
+                    type: string
+                  nonIdempotent:
+                    description: When `nonIdempotent` is true, `when` and `perTry` also apply to POST, PATCH and gRPC. By default, such a request is retried only if no backend has seen it.
+                    type: boolean
+                  perTry:
+                    description: "`perTry` is how long each try may wait for its response to begin. The default is the fleet's `responseTimeout`."
+                    type: string
+                  when:
+                    description: "`when` lists the failures that are retried: `ConnectFailure`, `Reset`, `5xx`, or a status from 400 to 599. `Reset` includes a try that exceeds `perTry`. The default is `ConnectFailure` and `Reset`."
+                    items:
+                      description: IntOrString is a type that can hold an int32 or a string.  When used in JSON or YAML marshalling and unmarshalling, it produces or consumes the inner type.  This allows you to have, for example, a JSON field that can accept a name or number.
+                      x-kubernetes-int-or-string: true
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              targetRefs:
+                description: "`targetRefs` lists up to 64 resources in the policy's own namespace: an EnvoyFleet, Gateway, ListenerSet, StaticRoute, API, HTTPRoute, GRPCRoute or TLSRoute. A policy that only `ExtensionRef` filters name needs none."
+                items:
+                  description: Each entry names a resource that the policy applies to.
+                  properties:
+                    group:
+                      description: "`group` is the target's API group. By default, it follows from `kind`."
+                      type: string
+                    kind:
+                      description: "`kind` is the target's kind."
+                      type: string
+                    name:
+                      description: "`name` is the name of the target, which is in the policy's own namespace."
+                      type: string
+                    sectionName:
+                      description: "`sectionName` narrows the target to a listener, a named rule, a StaticRoute's path, an API's `operationId` or a Service's named port. By default, the policy applies to the whole target."
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              timeouts:
+                description: "`timeouts` limits how long a request may take. The defaults are those of the fleet's `connections`."
+                properties:
+                  idle:
+                    description: "`idle` limits how long a request or a WebSocket may pass no data. `0s` means no limit."
+                    type: string
+                  request:
+                    description: "`request` limits the time from the end of the request to the end of the response, over all tries. `0s` means no limit."
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: The status reports whether the policy applies, in the form that Gateway API gives its policies. fleetgate writes it.
+            properties:
+              ancestors:
+                description: "`ancestors` has an entry for each target, up to 16. Those with a fault come first."
+                items:
+                  description: Each entry reports on one target of the policy.
+                  properties:
+                    ancestorRef:
+                      additionalProperties:
+                        type: string
+                      description: "`ancestorRef` names the target by `group`, `kind`, `namespace`, `name` and `sectionName`."
+                      type: object
+                    conditions:
+                      description: "`conditions` holds the Kubernetes conditions `Accepted` and `ResolvedRefs`, and `Warning` if there is one."
+                      items:
+                        properties:
+                          lastTransitionTime:
+                            format: date-time
+                            type: string
+                          message:
+                            type: string
+                          observedGeneration:
+                            format: int64
+                            type: integer
+                          reason:
+                            type: string
+                          status:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - lastTransitionTime
+                        - message
+                        - reason
+                        - status
+                        - type
+                        type: object
+                      type: array
+                    controllerName:
+                      description: "`controllerName` is the name of fleetgate's controller."
+                      type: string
+                  required:
+                  - ancestorRef
+                  - controllerName
+                  - conditions
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: backendpolicies.fleetgate.dev
+spec:
+  group: fleetgate.dev
+  names:
+    categories:
+    - fleetgate
+    kind: BackendPolicy
+    listKind: BackendPolicyList
+    plural: backendpolicies
+    singular: backendpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.targetRefs[0].name
+      name: Target
+      type: string
+    - jsonPath: .status.ancestors[0].conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.ancestors[0].conditions[?(@.type=="Accepted")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A BackendPolicy sets how Envoy chooses the endpoints of a backend, checks them and connects to them.
+        properties:
+          spec:
+            description: A BackendPolicy sets how Envoy chooses the endpoints of a backend, checks them and connects to them.
+            properties:
+              connection:
+                description: "`connection` configures the connections to the endpoints. The defaults are those of the fleet's `connections`."
+                properties:
+                  connectTimeout:
+                    description: "`connectTimeout` is how long connecting may take, including the TLS handshake. `0s` is not allowed."
+                    type: string
+                  idleTimeout:
+                    description: "`idleTimeout` is how long an unused connection is kept. `0s` means no limit."
+                    type: string
+                  maxRequests:
+                    description: "`maxRequests` is how many requests one connection carries before Envoy closes it, at least 1."
+                    format: int64
+                    type: integer
+                  proxyProtocol:
+                    description: "`proxyProtocol`, `V1` or `V2`, starts each connection with the client's address. Clients then no longer share connections to the backend."
+                    enum:
+                    - V1
+                    - V2
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              healthCheck:
+                description: "`healthCheck` makes each Envoy probe each endpoint, and avoid those that fail."
+                properties:
+                  grpc:
+                    description: "`grpc` calls gRPC's health service. Write `{}` to ask about the whole server. A backend that Envoy does not reach by HTTP/2 gets the `tcp` check instead."
+                    properties:
+                      service:
+                        description: "`service` is the name of the gRPC service to ask about. By default, the check asks about the whole server."
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  healthyAfter:
+                    description: "`healthyAfter` is how many checks in a row must pass before an endpoint is used again, from 1 to 100. The default is 1."
+                    format: int64
+                    type: integer
+                  interval:
+                    description: "`interval` is the time between two checks, at least `100ms`. The default is `5s`."
+                    type: string
+                  path:
+                    description: "`path` gets a GET, and a status from 200 to 399 passes."
+                    type: string
+                  tcp:
+                    description: "`tcp`, written as `{}`, only opens a connection."
+                    type: object
+                  timeout:
+                    description: "`timeout` is how long a check may take. The default is `1s`."
+                    type: string
+                  unhealthyAfter:
+                    description: "`unhealthyAfter` is how many checks in a row must go unanswered before an endpoint is avoided, from 1 to 100. The default is 2. An answer that fails counts at once."
+                    format: int64
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              limits:
+                description: "`limits` sets how much each Envoy asks of the backend at once. A request above a limit gets 503. By default, there is no limit."
+                properties:
+                  connections:
+                    description: "`connections` limits the open connections, and is at least 1. Further requests wait for a connection."
+                    format: int64
+                    type: integer
+                  pendingRequests:
+                    description: "`pendingRequests` limits the requests that wait for a connection, and is at least 1."
+                    format: int64
+                    type: integer
+                  requests:
+                    description: "`requests` limits the requests in progress, and is at least 1."
+                    format: int64
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              loadBalancer:
+                description: "`loadBalancer` chooses among the endpoints. The default is `RoundRobin`, or a hash of the client's address for a Service with `sessionAffinity: ClientIP`."
+                properties:
+                  by:
+                    description: "`by` is what `ConsistentHash` hashes: `ClientIP` (the default), `{header: NAME}`, `{cookie: NAME}` or `{queryParameter: NAME}`. A request without that value goes to a random endpoint."
+                    x-kubernetes-preserve-unknown-fields: true
+                  slowStart:
+                    description: "`slowStart` is the time over which a new endpoint's share grows to the full one. It applies only to `RoundRobin` and `LeastRequest`."
+                    type: string
+                  type:
+                    description: "`type` is `RoundRobin` (the default), `LeastRequest`, `Random` or `ConsistentHash`."
+                    enum:
+                    - RoundRobin
+                    - LeastRequest
+                    - Random
+                    - ConsistentHash
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              outlierDetection:
+                description: "`outlierDetection` makes each Envoy avoid an endpoint whose responses keep failing."
+                properties:
+                  consecutiveErrors:
+                    description: "`consecutiveErrors` is how many 5xx responses, resets or timeouts in a row eject an endpoint, from 1 to 1000. The default is 5."
+                    format: int64
+                    type: integer
+                  ejectFor:
+                    description: "`ejectFor` is how long the first ejection lasts, at least `1s`. Repeated ones last up to ten times as long. The default is `30s`."
+                    type: string
+                  maxEjectedPercent:
+                    description: "`maxEjectedPercent` is the share of the endpoints that may be ejected at once, from 0 to 100. The default is 50."
+                    format: int64
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              stickyCookie:
+                description: "`stickyCookie` keeps a client on one endpoint for as long as that endpoint is healthy."
+                properties:
+                  maxAge:
+                    description: "`maxAge` is how long the cookie lasts, in whole seconds. By default, it lasts until the browser closes."
+                    type: string
+                  name:
+                    description: "`name` is the name of the cookie. Give each backend of a host its own."
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              targetRefs:
+                description: "`targetRefs` lists 1 to 64 resources in the policy's own namespace. Each is a Service, or a StaticRoute or an API for the backends that it names with `host`. This field is required."
+                items:
+                  description: Each entry names a resource that the policy applies to.
+                  properties:
+                    group:
+                      description: "`group` is the target's API group. By default, it follows from `kind`."
+                      type: string
+                    kind:
+                      description: "`kind` is the target's kind."
+                      type: string
+                    name:
+                      description: "`name` is the name of the target, which is in the policy's own namespace."
+                      type: string
+                    sectionName:
+                      description: "`sectionName` narrows the target to a listener, a named rule, a StaticRoute's path, an API's `operationId` or a Service's named port. By default, the policy applies to the whole target."
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              zones:
+                description: "With `zones: PreferLocal`, an Envoy uses the endpoints in its own zone while enough of them are healthy. The default is `Any`, unless the Service's `trafficDistribution` is `PreferClose` or `PreferSameZone`."
+                enum:
+                - Any
+                - PreferLocal
+                type: string
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: The status reports whether the policy applies, in the form that Gateway API gives its policies. fleetgate writes it.
+            properties:
+              ancestors:
+                description: "`ancestors` has an entry for each target, up to 16. Those with a fault come first."
+                items:
+                  description: Each entry reports on one target of the policy.
+                  properties:
+                    ancestorRef:
+                      additionalProperties:
+                        type: string
+                      description: "`ancestorRef` names the target by `group`, `kind`, `namespace`, `name` and `sectionName`."
+                      type: object
+                    conditions:
+                      description: "`conditions` holds the Kubernetes conditions `Accepted` and `ResolvedRefs`, and `Warning` if there is one."
+                      items:
+                        properties:
+                          lastTransitionTime:
+                            format: date-time
+                            type: string
+                          message:
+                            type: string
+                          observedGeneration:
+                            format: int64
+                            type: integer
+                          reason:
+                            type: string
+                          status:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - lastTransitionTime
+                        - message
+                        - reason
+                        - status
+                        - type
+                        type: object
+                      type: array
+                    controllerName:
+                      description: "`controllerName` is the name of fleetgate's controller."
+                      type: string
+                  required:
+                  - ancestorRef
+                  - controllerName
+                  - conditions
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
 # Source: fleetgate/templates/controller.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -2579,6 +3705,12 @@ rules:
   - apiGroups: [gateway.kusk.io]
     resources: [envoyfleet/status, customdomains/status, apis/status, staticroutes/status]
     verbs: [patch]
+  - apiGroups: [fleetgate.dev]
+    resources: [routepolicies, backendpolicies]
+    verbs: [list, watch]
+  - apiGroups: [fleetgate.dev]
+    resources: [routepolicies/status, backendpolicies/status]
+    verbs: [patch]
   # Only the Secrets that resources name are read, and only the fleets' identities are written.
   - apiGroups: [""]
     resources: [secrets, serviceaccounts]
@@ -2606,7 +3738,7 @@ rules:
     verbs: [create]
 ---
 # Source: fleetgate/templates/rbac.yaml
-# Gives whoever may edit a namespace the right to write its routes, but not its fleets.
+# Gives whoever may edit a namespace the right to write its routes and policies, but not its fleets.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -2617,6 +3749,9 @@ metadata:
 rules:
   - apiGroups: [gateway.kusk.io]
     resources: [apis, staticroutes]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [fleetgate.dev]
+    resources: [routepolicies, backendpolicies]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [gateway.kusk.io]
     resources: [envoyfleet, customdomains]
@@ -2775,10 +3910,10 @@ webhooks:
     clientConfig:
       service: {name: fleetgate, namespace: "fleetgate-system", port: 9443, path: /validate}
     rules:
-      - apiGroups: [gateway.kusk.io]
+      - apiGroups: [fleetgate.dev, gateway.kusk.io]
         apiVersions: [v1alpha1]
         operations: [CREATE, UPDATE]
-        resources: [envoyfleet, customdomains, apis, staticroutes]
+        resources: [envoyfleet, customdomains, apis, staticroutes, routepolicies, backendpolicies]
         scope: "*"
     matchConditions:
       - name: spec-is-new

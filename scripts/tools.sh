@@ -84,6 +84,16 @@ need_gateway_crds() {
   export GATEWAY_CRDS
 }
 
+# Builds Dex and Envoy's rate limit service at the versions in tests/parts/go.mod, and exports DEX_WEB, Dex's pages.
+need_test_parts() {
+  need_go
+  local build=(go build -C tests/parts -buildvcs=false -gcflags='all=-N -l -dwarf=false' -o)
+  CGO_ENABLED=0 "${build[@]}" "$TOOLS/parts/dex" ./dex
+  CGO_ENABLED=0 "${build[@]}" "$TOOLS/parts/ratelimit" github.com/envoyproxy/ratelimit/src/service_cmd
+  DEX_WEB=$(go list -C tests/parts -m -f '{{.Dir}}' github.com/dexidp/dex)/web
+  export DEX_WEB PATH=$PATH:$TOOLS/parts
+}
+
 # Replaces the shell with a command in a network of its own, which no packet leaves and where all of 192.0.2.0/24 is local.
 in_private_network() {
   ulimit -n "$(ulimit -Hn)"

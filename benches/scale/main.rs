@@ -10,15 +10,17 @@ mod harness;
 mod http_routes;
 mod measure;
 mod openapi;
+mod policies;
 mod propagation;
 mod release;
+mod request_cost;
 mod servers;
 mod start;
 mod stream;
 mod tunnel;
 mod websockets;
 
-const MEASURES: [(&str, fn()); 14] = [
+const MEASURES: [(&str, fn()); 16] = [
     ("per-host", propagation::per_host),
     ("shared", propagation::shared),
     ("kube", cluster::with_own_api_server),
@@ -30,6 +32,8 @@ const MEASURES: [(&str, fn()); 14] = [
     ("tunnel", tunnel::run),
     ("websockets", websockets::run),
     ("request-cost", release::request_cost),
+    ("no-policy", policies::without_policy),
+    ("policies", policies::each_policy),
     ("upgrade", release::upgrade),
     ("http-routes", http_routes::fleetgate),
     ("traefik", http_routes::traefik),

@@ -5,33 +5,19 @@ use std::{
     env,
     path::{Path, PathBuf},
     thread,
-    time::Duration,
 };
 
 use crate::{
     harness::{
         Authority, Backend, Envoy, Gate, IdentityProvider, Layout, Load, Protocol, TlsClient, Variant, eventually,
-        free_port,
-        http::{agent, request_with},
-        manifest::*,
+        free_port, manifest::*,
     },
-    measure::{Samples, cpu_time},
+    request_cost::compare,
 };
 
 const ROUNDS: usize = 150;
 const CLIENTS: usize = 4;
-const REQUESTS_IN_A_ROUND: usize = 200;
 const UPGRADES: usize = 10;
-
-/// With these headers and `Host`, a request has as many headers as a browser sends.
-const HEADERS: [(&str, &str); 6] = [
-    ("accept-language", "en-GB,en;q=0.9"),
-    ("cookie", "session=0123456789abcdef0123456789abcdef"),
-    ("referer", "https://shop.example.com/cart"),
-    ("sec-fetch-dest", "empty"),
-    ("sec-fetch-mode", "cors"),
-    ("sec-fetch-site", "same-origin"),
-];
 
 const THIS_BUILD: &str = env!("CARGO_BIN_EXE_fleetgate");
 
@@ -67,32 +53,8 @@ pub fn request_cost() {
         // The second copy of the release shows how much two equal Envoys differ.
         let all = [last_release(), THIS_BUILD.into(), last_release()]
             .map(|program| serving(&program, variant, kind, &backend));
-        let agents = [(); CLIENTS].map(|()| agent(all.len()));
-        let headers = [&HEADERS[..], &[("host", "a.test")]].concat();
-        let round = |envoy: &Envoy| {
-            let (url, before) = (format!("http://127.0.0.1:{}/x", envoy.port), cpu_time(envoy.process.id()));
-            let send = |agent| assert_eq!(request_with(agent, "GET", &url, &headers).status, 200);
-            thread::scope(|scope| {
-                agents
-                    .iter()
-                    .for_each(|agent| _ = scope.spawn(move || (0..REQUESTS_IN_A_ROUND).for_each(|_| send(agent))));
-            });
-            (cpu_time(envoy.process.id()) - before) / (CLIENTS * REQUESTS_IN_A_ROUND) as u32
-        };
-        // The Envoys take turns in short rounds, and each round is compared with its neighbour, so that all meet the
-        // same noise.
-        let (mut of_release, mut ratios) = (Samples::default(), [Vec::new(), Vec::new()]);
-        for number in 0..ROUNDS {
-            let mut times = [Duration::ZERO; 3];
-            (0..3).map(|place| (place + number) % 3).for_each(|index| times[index] = round(&all[index].1));
-            of_release.add(times[0]);
-            ratios.iter_mut().zip(&times[1..]).for_each(|(ratios, time)| ratios.push(time.div_duration_f64(times[0])));
-        }
-        let [ours, copy] = ratios.map(|mut ratios| {
-            ratios.sort_by(f64::total_cmp);
-            100.0 * (ratios[ROUNDS / 2] - 1.0)
-        });
-        let micros = of_release.median() * 1000.0;
+        let (micros, others) = compare(&all.each_ref().map(|(_, envoy)| envoy), &[], ROUNDS);
+        let (ours, copy) = (others[0], others[1]);
         println!(
             "{kind}, {layout}: {micros:.1} µs under the release; this build {ours:+.1}%; a copy of the release {copy:+.1}%"
         );

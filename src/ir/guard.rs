@@ -40,6 +40,9 @@ impl Guard {
     /// strip them, and would then resolve `/public/..%2Fadmin` or `/public/..;/admin` to `/admin`.
     pub const AMBIGUOUS_IN_PATH: [&str; 5] = ["%2f", "%5c", "%25", "\\", ";"];
 
+    /// The guards of one rule may make a request wait this many times. A listener has a filter for each wait.
+    pub const MAX_WAITS: usize = 12;
+
     /// Tells whether an exempt prefix covers a path, which has no query.
     pub fn is_safely_below(prefix: &str, path: &str) -> bool {
         let lower_case = path.to_ascii_lowercase();
@@ -133,6 +136,15 @@ impl Check {
         match self {
             Self::Credentials(_) | Self::Jwt(_) | Self::Authorizer(_) => true,
             _ => !self.trusted_headers().is_empty(),
+        }
+    }
+
+    /// Returns how many times the check may make a request wait for an answer.
+    pub fn waits(&self) -> usize {
+        match self {
+            Self::Addresses(_) => 0,
+            Self::Credentials(_) => 2,
+            _ => 1,
         }
     }
 

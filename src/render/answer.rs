@@ -99,7 +99,7 @@ fn mock_data(rule: &Rule, Mock(answers): &Mock) -> ScriptData {
 /// The script for mocks serves `respond` too, since Envoy's direct response holds only 4 KiB and skips the CORS filter.
 fn respond_data(status: u16, Page { content_type, body }: &Page) -> ScriptData {
     let media_type = if body.is_empty() { "" } else { content_type };
-    vec![entry("answers", format!("{status}\t{media_type}\t\n")), entry(1, body)]
+    vec![entry("answers", format!("{status}\t{media_type}\t\n")), entry(1, body), entry("real", "")]
 }
 
 /// Returns the metadata for the cache script. Each cache key includes a hash of the routes, so editing them invalidates

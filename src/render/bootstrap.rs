@@ -44,7 +44,7 @@ const KEPT_STAT_PREFIXES: [&str; 18] = [
     "tunnel.clusters.",
     "reverse_tunnel.handshake.",
 ];
-const KEPT_STAT_SUFFIXES: [&str; 1] = [".update_rejected"];
+const KEPT_STAT_SUFFIXES: [&str; 3] = [".update_rejected", ".jwks_fetch_success", ".jwks_fetch_failed"];
 /// These counters show that a backend hit a limit. Envoy creates them only for a cluster that has had a request.
 const KEPT_CLUSTER_STATS: [&str; 13] = [
     "upstream_rq_pending_overflow",

@@ -3,10 +3,11 @@
 use envoy_types::pb::{
     envoy::{
         config::rbac::v3::{
-            Permission, Policy, Principal, Rbac, permission,
+            Permission, Policy, Principal, Rbac, SourcedMetadata, permission,
             principal::{Identifier, Set},
         },
         extensions::{filters::http::rbac::v3 as filter, matching::input_matchers::ip::v3::Ip},
+        r#type::matcher::v3::MetadataMatcher,
     },
     xds::r#type::matcher::v3::matcher::matcher_list::{Predicate, predicate::single_predicate},
 };
@@ -19,8 +20,13 @@ use super::{
 };
 use crate::ir::{Cidr, IpFilter};
 
-pub fn principal(identifier: Identifier) -> Principal {
+fn principal(identifier: Identifier) -> Principal {
     Principal { identifier: Some(identifier) }
+}
+
+/// Returns a principal that stands for the requests with this dynamic metadata.
+pub fn having(metadata: MetadataMatcher) -> Principal {
+    principal(Identifier::SourcedMetadata(SourcedMetadata { metadata_matcher: Some(metadata), ..Default::default() }))
 }
 
 /// Returns a filter that answers 403 unless the request is from each of the principals.

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use envoy_types::pb::envoy::{
     config::{
-        core::v3::RetryPolicy,
-        rbac::v3::{Principal, SourcedMetadata, principal::Identifier},
+        rbac::v3::Principal,
         route::v3::{RouteMatch, route_match::PathSpecifier},
     },
     extensions::filters::http::jwt_authn::v3::{
@@ -22,10 +21,10 @@ use prost::Message;
 use super::{
     config_core::http_uri,
     filter_config::{ChainedFilter, chained_bytes},
-    ip_filter::{principal, requiring},
+    ip_filter::{having, requiring},
     retries,
     string_match::{exactly, metadata_matcher},
-    wire::{duration, number},
+    wire::duration,
 };
 use crate::ir::{Endpoint, FETCH_TIMEOUT, Jwt, JwtProvider};
 
@@ -37,8 +36,8 @@ pub const CLAIMS_HEADER: &str = "x-fleetgate-claims";
 const ENDS_OF_BEARER: [&str; 2] = ["r ", "R "];
 /// A filter asks for its keys this often. It gets them from `key_cache.lua`, which asks the provider less often.
 const KEY_LIFETIME: Duration = Duration::from_secs(60);
-/// While the first fetch is under way, `key_cache.lua` answers the others with 503. So many retries outlast that fetch.
-const FETCH_RETRIES: u32 = 8;
+/// While the first fetch is under way, `key_cache.lua` fails those of the other filters, which ask again after this time.
+const REFETCH_AFTER: Duration = Duration::from_millis(500);
 
 fn payload_key(index: usize) -> String {
     format!("token-{index}")
@@ -103,14 +102,15 @@ fn provider(jwt: &Jwt, written: &JwtProvider, index: usize) -> envoy::JwtProvide
 
 /// The keys are fetched on Envoy's main thread as soon as the filter exists, and all workers share them.
 fn keys(Endpoint { url, upstream }: &Endpoint) -> RemoteJwks {
-    let retry_policy =
-        retries::of_filter("5xx", FETCH_TIMEOUT).map(|it| RetryPolicy { num_retries: number(FETCH_RETRIES), ..it });
     RemoteJwks {
         http_uri: http_uri(url.clone(), upstream.cluster_name(), FETCH_TIMEOUT),
         cache_duration: Some(duration(KEY_LIFETIME)),
         // A provider that is down must not keep an Envoy from starting.
-        async_fetch: Some(JwksAsyncFetch { fast_listener: true, failed_refetch_duration: None }),
-        retry_policy,
+        async_fetch: Some(JwksAsyncFetch {
+            fast_listener: true,
+            failed_refetch_duration: Some(duration(REFETCH_AFTER)),
+        }),
+        retry_policy: retries::of_filter("5xx", FETCH_TIMEOUT),
     }
 }
 
@@ -133,5 +133,5 @@ fn has_claim(index: usize, name: &str, values: &[String]) -> Principal {
     let path = [key.as_str()].into_iter().chain(claim_path(name));
     let matcher =
         metadata_matcher(METADATA, path, MatchPattern::OrMatch(OrMatcher { value_matchers: value_matchers.collect() }));
-    principal(Identifier::SourcedMetadata(SourcedMetadata { metadata_matcher: Some(matcher), ..Default::default() }))
+    having(matcher)
 }

@@ -13,6 +13,15 @@ local NAMESPACE = "fleetgate.keys"
 
 local entries = {}
 
+-- Each thread has its own copy of this script. The main thread fetches for every filter as soon as that filter exists.
+-- A worker fetches only for a request that cannot wait for the next such round, so its fetch is never held back.
+local function is_main_thread()
+  local file = io.open("/proc/thread-self/comm")
+  local name = file and file:read("*a")
+  if file then file:close() end
+  return name ~= nil and not name:find("^wrk:")
+end
+
 function envoy_on_request(handle)
   local request, now, notes = handle:headers(), handle:timestamp(), handle:streamInfo():dynamicMetadata()
   local host, path = request:get(":authority"), request:get(":path")
@@ -31,7 +40,7 @@ function envoy_on_request(handle)
       handle:httpCall(CLUSTER, refresh, nil, FETCH_TIMEOUT_MS, true)
     end
     handle:respond({[":status"] = "200"}, entry.keys)
-  elseif now < entry.due then
+  elseif now < entry.due and is_main_thread() then
     handle:respond({[":status"] = "503"}, "")
   else
     entry.due = now + FIRST_FETCH_MS

@@ -1,5 +1,6 @@
 -- Answers with one of a route's examples. The metadata `answers` has a line for each, the default first:
--- its status, media type and name. Its body is under its line's number.
+-- its status, media type and name. Its body is under its line's number. The metadata `real` marks a policy's
+-- `respond`, which is no mock.
 
 local function filtered(answers, is_wanted)
   local kept = {}
@@ -44,7 +45,8 @@ function envoy_on_request(handle)
   for code, media_type, example in notes:get("answers"):gmatch("(%d+)\t([^\t]*)\t([^\n]*)\n") do
     answers[#answers + 1] = {number = #answers + 1, code = code, media_type = media_type, example = example}
   end
-  local response = {["x-kusk-mocked"] = "true", vary = #answers > 1 and "accept, prefer" or nil}
+  local response = {vary = #answers > 1 and "accept, prefer" or nil}
+  response["x-kusk-mocked"] = not notes:get("real") and "true" or nil
 
   local prefer, applied = "," .. (request:get("prefer") or ""):sub(1, 1024), {}
   for _, name in ipairs({"code", "example"}) do

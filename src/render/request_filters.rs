@@ -1,4 +1,4 @@
-//! The filters that act on a request once it has passed the guards: the limit on its body, and fault injection.
+//! The filters that limit a request's body and that inject faults.
 
 use envoy_types::pb::{
     envoy::{
@@ -20,15 +20,17 @@ use super::{
 };
 use crate::ir::{Fault, Setting};
 
-pub fn filter(setting: &Setting) -> Option<ChainedFilter> {
-    match setting {
-        Setting::MaxRequestBody(bytes @ 1..) => {
-            let config = BodySizeLimit { max_request_bytes: Some(UInt64Value { value: *bytes }) };
-            Some(chained("body_size_limit.v3.BodySizeLimit", &config))
-        }
-        Setting::Fault(fault) => Some(chained("fault.v3.HTTPFault", &injecting(fault))),
-        _ => None,
-    }
+pub fn body_limit(setting: &Setting) -> Option<ChainedFilter> {
+    let Setting::MaxRequestBody(bytes @ 1..) = setting else { return None };
+    Some(chained(
+        "body_size_limit.v3.BodySizeLimit",
+        &BodySizeLimit { max_request_bytes: Some(UInt64Value { value: *bytes }) },
+    ))
+}
+
+pub fn fault(setting: &Setting) -> Option<ChainedFilter> {
+    let Setting::Fault(fault) = setting else { return None };
+    Some(chained("fault.v3.HTTPFault", &injecting(fault)))
 }
 
 fn injecting(Fault { delay, status, per_million }: &Fault) -> HttpFault {

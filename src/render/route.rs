@@ -139,12 +139,7 @@ fn routes_of(
             let route = with_action(action::redirecting(redirect));
             rule.cors().into_iter().flat_map(|it| cors::for_each_origin(it, &route)).chain([route.clone()]).collect()
         }
-        Action::Mock(_) => vec![with_action(action::answered_by_filter())],
-        Action::Respond(..) => vec![Route {
-            response_headers_to_remove: [&matching.response_headers_to_remove[..], &["x-kusk-mocked".to_owned()]]
-                .concat(),
-            ..with_action(action::answered_by_filter())
-        }],
+        Action::Mock(_) | Action::Respond(..) => vec![with_action(action::answered_by_filter())],
         Action::NotFound => vec![with_action(action::status(404))],
         Action::OAuth2Endpoint => vec![with_action(action::status(400))],
         Action::Closed => vec![with_action(action::status(500))],

@@ -3,7 +3,7 @@
 //! Envoy builds every filter of a route table again at each change of it. So the filters that most rules of a host have
 //! stand once, on the virtual host, and only the other rules have their own.
 
-use std::collections::BTreeSet;
+use std::{array, collections::BTreeSet};
 
 use envoy_types::pb::{envoy::config::route::v3::Route, google::protobuf::Any};
 use prost::Message;
@@ -17,6 +17,8 @@ use super::{
     session, validation,
 };
 use crate::ir::{Applied, Check, CountedBy, Guard, Host, Rule, Session, Setting, Stage, TableLayout};
+
+type Configs = [Option<Any>; composite::FILTERS.len()];
 
 /// All that decides which filters a rule has.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -42,14 +44,14 @@ impl<'a> RouteFilters<'a> {
     }
 
     /// Returns the configuration of each composite filter that has something to run.
-    fn configs(self, context: RouteContext) -> [Option<Any>; 2] {
+    fn configs(self, context: RouteContext) -> Configs {
         if self == Self::default() {
-            return [None, None];
+            return Configs::default();
         }
         let usual = self.chains(&vec![false; self.guards.len()], context);
         let exempted: Vec<_> =
             exemptions(self.guards).into_iter().map(|it| (it.paths, self.chains(&it.is_exempt, context))).collect();
-        [0, 1].map(|index| {
+        array::from_fn(|index| {
             let differs = exempted.iter().any(|(_, chains)| chains[index] != usual[index]);
             let cases =
                 exempted.iter().filter(|_| differs).map(|(paths, chains)| (paths.clone(), chains[index].clone()));
@@ -57,29 +59,28 @@ impl<'a> RouteFilters<'a> {
         })
     }
 
-    /// Returns the filters of the two composite filters, without those of the guards that a request is exempt from.
-    fn chains(self, is_exempt: &[bool], context: RouteContext) -> [Vec<ChainedFilter>; 2] {
+    /// Returns the filters of each composite filter, without those of the guards that a request is exempt from.
+    fn chains(self, is_exempt: &[bool], context: RouteContext) -> composite::Chains {
         let settings = || self.settings.iter().map(|it| &*it.setting);
         // A response passes the filters in reverse, so these also see the refusals of the guards.
-        let mut first: Vec<_> =
-            settings().flat_map(compression::filters).chain(error_pages::filter(settings())).collect();
+        let mut first: Vec<_> = settings().flat_map(compression::filters).collect();
+        first.extend(settings().filter_map(request_filters::body_limit).chain(self.session.map(session::filter)));
         // The backend trusts these headers on an exempt path too.
         let trusted: BTreeSet<_> = self.guards.iter().flat_map(|it| it.check.trusted_headers()).collect();
         first.extend(
             (!trusted.is_empty())
                 .then(|| headers::mutating_filter(trusted.into_iter().map(headers::removing_any_spelling))),
         );
+        let mut filters: Vec<_> = first.into_iter().map(|it| (it, true)).collect();
 
-        let mut second = Vec::new();
-        let guards: Vec<_> = self.guards.iter().enumerate().filter(|(index, _)| !is_exempt[*index]).collect();
-        for (index, guard) in &guards {
-            let chain = if guard.stage() < Stage::Tokens { &mut first } else { &mut second };
-            chain.extend(guard_filters(*index, guard, &guards, context));
+        let running: Vec<_> = self.guards.iter().enumerate().filter(|(index, _)| !is_exempt[*index]).collect();
+        for (index, guard) in self.guards.iter().enumerate() {
+            filters
+                .extend(guard_filters(index, guard, &running, context).into_iter().map(|it| (it, !is_exempt[index])));
         }
-        second.extend(self.is_cached.then(|| cache_key_filter(&guards)).flatten());
-        second.extend(settings().filter_map(request_filters::filter));
-        second.extend(self.session.map(session::filter));
-        [first, second]
+        let cache_key = self.is_cached.then(|| cache_key_filter(self.guards)).flatten();
+        filters.extend(cache_key.into_iter().chain(settings().filter_map(request_filters::fault)).map(|it| (it, true)));
+        composite::divide(error_pages::filters(settings()), filters)
     }
 }
 
@@ -123,9 +124,9 @@ fn client_format(index: usize, check: &Check) -> String {
 
 /// Returns a filter that adds the client's name to the key of the response cache, which knows only `Authorization`,
 /// cookies and the claims of a token by itself.
-fn cache_key_filter(guards: &[(usize, &Guard)]) -> Option<ChainedFilter> {
-    let of_policies = guards.iter().filter(|(_, it)| it.source.is_some() && it.check.names_clients());
-    let names: String = of_policies.map(|(index, it)| format!(" {}", client_format(*index, &it.check))).collect();
+fn cache_key_filter(guards: &[Guard]) -> Option<ChainedFilter> {
+    let of_policies = guards.iter().enumerate().filter(|(_, it)| it.source.is_some() && it.check.names_clients());
+    let names: String = of_policies.map(|(index, it)| format!(" {}", client_format(index, &it.check))).collect();
     let key = format!("%REQ({})%{names}", jwt::CLAIMS_HEADER);
     (!names.is_empty()).then(|| headers::mutating_filter([headers::setting(jwt::CLAIMS_HEADER, &key)]))
 }
@@ -135,7 +136,7 @@ fn cache_key_filter(guards: &[(usize, &Guard)]) -> Option<ChainedFilter> {
 pub struct HostFilters {
     /// The host has the filters of this rule.
     model: Option<Rule>,
-    configs: [Option<Any>; 2],
+    configs: Configs,
 }
 
 impl HostFilters {

@@ -128,7 +128,7 @@ pub fn without_idle_filters() -> Vec<u8> {
         typed_per_filter_config: [(name.to_owned(), disabled.clone())].into(),
         ..Default::default()
     };
-    let names = [REROUTING_FILTER, UPGRADE_FILTER].into_iter().chain(filters::NAMES);
+    let names = [REROUTING_FILTER, UPGRADE_FILTER].into_iter().chain(filters::names());
     names.flat_map(|name| part(name).encode_to_vec()).collect()
 }
 

@@ -46,7 +46,10 @@ pub fn filter(session: &Session) -> ChainedFilter {
             &HeaderBasedSessionState { name: name.as_str().to_owned() },
         ),
     };
-    let config = StatefulSession { session_state: Some(extension("session", state)), ..Default::default() };
+    // Envoy finds this extension by its name, not by its type.
+    let name =
+        format!("envoy.http.stateful_session.{}", if let Session::Header(_) = session { "header" } else { "cookie" });
+    let config = StatefulSession { session_state: Some(extension(&name, state)), ..Default::default() };
     chained("stateful_session.v3.StatefulSession", &config)
 }
 

@@ -164,7 +164,7 @@ impl FleetSnapshots for RenderedFleet {
                 );
             } else if is_recent && !self.ir.local_rates.is_empty() {
                 warn!(
-                    "a change of this Envoy's routes refills its rate limits; restart it from a new `fleetgate bootstrap`"
+                    "this Envoy counts each rate limit by host, and refills it at a change of routes; restart it from a new `fleetgate bootstrap`"
                 );
             }
             let routes = self.routes.lock().entry(support).or_insert_with(|| self.routes_for(support)).clone();

@@ -44,3 +44,28 @@ fn apr1(password: &[u8], salt: &[u8]) -> String {
     });
     groups.collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The hashes come from `openssl passwd -apr1`. The lengths cover both branches of the algorithm's first step.
+    #[test]
+    fn apr1_agrees_with_openssl() {
+        for (password, hash) in [
+            ("a", "$apr1$s$EpqI6uEp3OR4bun9kSXHW/"),
+            ("sixteen letters!", "$apr1$12345678$/hxkpIWfcfUDOXsr8MLxB1"),
+            ("a pässword that is longer than two blocks of the digest", "$apr1$ab./Cd$5aKbnYHFPN.penEpPjOIo0"),
+        ] {
+            assert!(matches(password.as_bytes(), hash), "{password}");
+            assert!(!matches(format!("{password}x").as_bytes(), hash), "{password}");
+        }
+    }
+
+    #[test]
+    fn a_hash_that_is_unknown_or_too_costly_matches_nothing() {
+        for hash in ["", "plain", "$apr1$", "{SHA}", &format!("$2y$31${}", ".".repeat(53))] {
+            assert!(!matches(b"plain", hash), "{hash}");
+        }
+    }
+}

@@ -7,6 +7,7 @@ pub fn document(kind: &str, name: &str, metadata: &str, body: &str) -> String {
     let api_version = match kind {
         "Service" | "Namespace" | "Secret" | "ConfigMap" => "v1",
         "EndpointSlice" => "discovery.k8s.io/v1",
+        "RoutePolicy" | "BackendPolicy" => "fleetgate.dev/v1alpha1",
         "ReferenceGrant" => "gateway.networking.k8s.io/v1beta1",
         "GatewayClass" | "Gateway" | "ListenerSet" | "HTTPRoute" | "GRPCRoute" | "TLSRoute" | "BackendTLSPolicy" => {
             "gateway.networking.k8s.io/v1"
@@ -72,6 +73,24 @@ pub fn client_validation(secret: &str, more: &str) -> String {
 
 pub fn of_kind(kind: &str, name: &str, spec: &str) -> String {
     document(kind, name, "", &format!("spec: {{{spec}}}"))
+}
+
+/// Returns a RoutePolicy. Each of the `targets` is `Kind/name` or `Kind/name/section`, with spaces between them.
+pub fn route_policy(name: &str, targets: &str, spec: &str) -> String {
+    of_kind("RoutePolicy", name, &format!("{}, {spec}", target_refs(targets)))
+}
+
+/// Works like [`route_policy`].
+pub fn backend_policy(name: &str, targets: &str, spec: &str) -> String {
+    of_kind("BackendPolicy", name, &format!("{}, {spec}", target_refs(targets)))
+}
+
+fn target_refs(targets: &str) -> String {
+    let entry = |target: &str| {
+        let fields = ["kind", "name", "sectionName"].into_iter().zip(target.splitn(3, '/'));
+        serde_json::Value::from_iter(fields)
+    };
+    format!("targetRefs: {}", serde_json::Value::from_iter(targets.split_whitespace().map(entry)))
 }
 
 pub fn gateway_class() -> String {

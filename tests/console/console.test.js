@@ -356,3 +356,15 @@ test("of 1,000 Envoys, those that reject an update come first, as one entry", as
   await assertBounded(page);
   assertClean();
 });
+
+test("an explanation lists each policy with the resource that it came from", async (t) => {
+  const targetRefs = [{ kind: "EnvoyFleet", name: "public" }];
+  const spec = { targetRefs, ipFilter: { allow: ["10.0.0.0/8"] }, responseHeaders: { set: { "x-a": "<b>text</b>" } } };
+  const policy = { apiVersion: "fleetgate.dev/v1alpha1", kind: "RoutePolicy", metadata: { name: "platform" }, spec };
+  const server = await serve(t, { ...(await twoFleets()), "policy.json": [policy] });
+  const { page, assertClean } = await open(t, browser, server);
+  const explanation = await explain(page, "shop.test/cart/1");
+  await shows(explanation, "ipFilter allows 10.0.0.0/8 from RoutePolicy default/platform");
+  await shows(explanation, "sets `<b>text</b>` from RoutePolicy default/platform");
+  assertClean();
+});

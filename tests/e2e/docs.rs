@@ -7,13 +7,15 @@ use crate::harness::{manifest::*, manual::blocks_of, *};
 
 const SHOP: &str = "shop.example.com";
 
-/// Makes a test of each row, which calls the function of that name with the row's pages, and lists all those pages in
-/// `FOLLOWED_PAGES`.
+/// Makes a test of each row, which calls the function of that name, or the one after `=`, with the row's pages. It lists
+/// all those pages in `FOLLOWED_PAGES`.
 macro_rules! follow_pages {
-    ($($test:ident($($page:literal),+)),* $(,)?) => {
+    (@call $test:ident, $($page:literal),+) => { super::$test($($page),+) };
+    (@call $test:ident $function:ident, $page:literal) => { super::$function($page) };
+    ($($test:ident($($page:literal),+) $(= $function:ident)?),* $(,)?) => {
         pub const FOLLOWED_PAGES: &[&str] = &[$($($page),+),*];
         mod followed {
-            $(#[test] fn $test() { super::$test($($page),+) })*
+            $(#[test] fn $test() { crate::docs::follow_pages!(@call $test $($function)?, $($page),+) })*
         }
     };
 }
@@ -27,11 +29,19 @@ follow_pages! {
     a_route_moves_between_fleets_without_a_failed_request("docs/guides/move-a-route.md"),
     a_503_is_traced_to_its_cause("docs/guides/find-a-503.md"),
     the_review_fails_a_refusal_and_a_broken_route_test("docs/guides/review-in-ci.md"),
-    each_outcome_of_the_fleet_rule_is_as_shown("docs/fleet-assignment.md"),
+    the_guide_to_restricting_access_works("docs/guides/restrict-access.md") = is_as_shown,
+    the_guide_to_api_keys_works("docs/guides/api-keys.md") = is_as_shown,
+    the_guide_to_rate_limits_works("docs/guides/rate-limits.md") = is_as_shown,
+    the_guide_to_single_sign_on_works("docs/guides/single-sign-on.md") = is_as_shown,
+    the_guide_to_sticky_sessions_works("docs/guides/sticky-sessions.md") = is_as_shown,
+    the_guide_to_sick_pods_works("docs/guides/sick-pods.md") = is_as_shown,
+    the_guide_to_error_pages_works("docs/guides/error-pages.md") = is_as_shown,
+    the_guide_to_compression_works("docs/guides/compression.md") = is_as_shown,
+    each_outcome_of_the_fleet_rule_is_as_shown("docs/fleet-assignment.md") = is_as_shown,
     no_mistake_takes_the_site_down("docs/mistakes.md"),
     the_openapi_guide_works("docs/openapi.md"),
-    the_operating_guide_works("docs/operating.md"),
-    the_tunnel_guide_works("docs/tunnels.md"),
+    the_operating_guide_works("docs/operating.md") = is_as_shown,
+    the_tunnel_guide_works("docs/tunnels.md") = is_as_shown,
     the_security_guide_connects_an_envoy_with_an_identity("docs/security.md"),
 }
 
@@ -158,7 +168,7 @@ fn the_review_fails_a_refusal_and_a_broken_route_test(page: &str) {
     });
 }
 
-fn each_outcome_of_the_fleet_rule_is_as_shown(page: &str) {
+fn is_as_shown(page: &str) {
     in_private_network(&[], || Reader::of(page).follow_the_rest());
 }
 
@@ -181,14 +191,6 @@ fn the_openapi_guide_works(page: &str) {
         reader.follow_the_rest();
         run(fleetgate(&["check"]).args(["books-api.yaml", "examples/two-fleets"].map(|it| reader.path(it)))).expect(0);
     });
-}
-
-fn the_operating_guide_works(page: &str) {
-    in_private_network(&[], || Reader::of(page).follow_the_rest());
-}
-
-fn the_tunnel_guide_works(page: &str) {
-    in_private_network(&[], || Reader::of(page).follow_the_rest());
 }
 
 fn the_security_guide_connects_an_envoy_with_an_identity(page: &str) {

@@ -47,20 +47,51 @@ fn the_demo_shows_both_fleets_and_the_refusal() {
     });
 }
 
+fn compose_project(directory: &str) -> Value {
+    run(Command::new("docker-compose").args(["config", "--format", "json"]).current_dir(in_repository(directory)))
+        .expect(0)
+        .json()
+}
+
+/// Returns a service's command, with the source of its volume in place of the mount point.
+fn words_of(service: &Value) -> Vec<String> {
+    let [source, target] = ["source", "target"].map(|end| service["volumes"][0][end].as_str().unwrap_or_default());
+    service["command"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|word| word.as_str().unwrap().replacen(target, source, 1))
+        .collect()
+}
+
+#[test]
+fn the_rate_limit_example_works_natively() {
+    in_private_network(&["fleetgate", "rate-limit", "valkey", "shop"], || {
+        let services = compose_project("examples/rate-limit")["services"].take();
+        let start = |name: &str| {
+            let (words, variables) = (words_of(&services[name]), services[name]["environment"].as_object());
+            let variables = variables.into_iter().flatten().map(|(name, value)| (name, value.as_str().unwrap()));
+            Process::start(Command::new(words[0].trim_start_matches("/bin/")).args(&words[1..]).envs(variables))
+        };
+        let store = start("valkey");
+        store.await_line("Ready to accept connections");
+        let _others =
+            [start("rate-limit"), start("shop"), Process::start(fleetgate(&[]).args(words_of(&services["fleetgate"])))];
+        let envoy = Envoy::from_command(envoy_binary().args(words_of(&services["envoy-2"])), 8080, 19000);
+        let mut tenants = 0..;
+        let statuses = || {
+            let tenant = tenants.next().unwrap().to_string();
+            [(); 6].map(|()| envoy.send("GET", "localhost/", &[("x-tenant", &tenant)]).status)
+        };
+        eventually("the limit", statuses, |seen| *seen == [200, 200, 200, 200, 200, 429]);
+    });
+}
+
 #[test]
 fn the_compose_project_is_valid_and_its_commands_work_natively() {
     in_private_network(&["fleetgate", "shop", "billing"], || {
-        let project =
-            run(Command::new("docker-compose").args(["config", "--format", "json"]).current_dir(in_repository("")))
-                .expect(0)
-                .json();
-        // This closure returns a service's command, with the volume's source in place of its mount point.
-        let words = |name: &str| -> Vec<String> {
-            let service = &project["services"][name];
-            let [source, target] = ["source", "target"].map(|end| service["volumes"][0][end].as_str().unwrap());
-            let native = |word: &Value| word.as_str().unwrap().replacen(target, source, 1);
-            service["command"].as_array().unwrap().iter().map(native).collect()
-        };
+        let project = compose_project("");
+        let words = |name: &str| words_of(&project["services"][name]);
         let _backends =
             ["shop", "billing"].map(words).map(|words| Process::start(Command::new(&words[0]).args(&words[1..])));
         let _server = Process::start(fleetgate(&[]).args(words("fleetgate")));

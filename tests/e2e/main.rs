@@ -22,6 +22,7 @@ mod missing_fleets;
 mod monitoring;
 mod mutations;
 mod operating;
+mod policy;
 mod protocol;
 mod public_address;
 mod routing;

@@ -1,6 +1,6 @@
-module fleetgate/tests/parts
+module fleetgate.dev/tests/parts
 
-go 1.26.8
+go 1.25.6
 
 require (
 	github.com/dexidp/dex v2.13.0+incompatible

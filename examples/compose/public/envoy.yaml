@@ -4,6 +4,10 @@ admin:
       address: "127.0.0.1"
       port_value: 19000
   ignore_global_conn_limit: true
+bootstrap_extensions:
+- name: internal_listener
+  typed_config:
+    "@type": type.googleapis.com/envoy.extensions.bootstrap.internal_listener.v3.InternalListener
 cluster_manager:
   enable_deferred_cluster_creation: true
 deferred_stat_options:
@@ -38,6 +42,7 @@ node:
   id: public.default
   metadata:
     fleetgate.dev/few-stats: true
+    fleetgate.dev/guards: true
     fleetgate.dev/keepalive: true
 overload_manager:
   resource_monitors:
@@ -72,6 +77,31 @@ static_resources:
             connection_keepalive:
               interval: 30s
               timeout: 20s
+  - circuit_breakers:
+      thresholds:
+      - max_pending_requests: 100000
+        max_requests: 100000
+    connect_timeout: 5s
+    dns_lookup_family: V4_PREFERRED
+    load_assignment:
+      cluster_name: fleetgate_validator
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: fleetgate
+                port_value: 18000
+    name: fleetgate_validator
+    type: STRICT_DNS
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        explicit_http_config:
+          http2_protocol_options:
+            connection_keepalive:
+              interval: 30s
+              timeout: 20s
 stats_config:
   stats_matcher:
     inclusion_list:
@@ -95,6 +125,10 @@ stats_config:
       - prefix: tunnel.clusters.
       - prefix: reverse_tunnel.handshake.
       - suffix: .update_rejected
+      - suffix: .jwks_fetch_success
+      - suffix: .jwks_fetch_failed
+      - suffix: .upstream_rq_pending_overflow
+      - suffix: .upstream_cx_overflow
       - suffix: .upstream_flow_control_paused_reading_total
       - suffix: .upstream_cx_connect_timeout
       - suffix: .upstream_cx_idle_timeout
@@ -107,5 +141,5 @@ stats_config:
       - suffix: .upstream_rq_retry_overflow
       - suffix: .retry_or_shadow_abandoned
   stats_tags:
-  - regex: ^cluster\.((.+)\.)(?:upstream_flow_control_paused_reading_total|upstream_cx_connect_timeout|upstream_cx_idle_timeout|upstream_cx_protocol_error|upstream_rq_timeout|upstream_rq_per_try_timeout|upstream_rq_max_duration_reached|upstream_rq_retry|upstream_rq_retry_limit_exceeded|upstream_rq_retry_overflow|retry_or_shadow_abandoned)$
+  - regex: ^cluster\.((.+)\.)(?:upstream_rq_pending_overflow|upstream_cx_overflow|upstream_flow_control_paused_reading_total|upstream_cx_connect_timeout|upstream_cx_idle_timeout|upstream_cx_protocol_error|upstream_rq_timeout|upstream_rq_per_try_timeout|upstream_rq_max_duration_reached|upstream_rq_retry|upstream_rq_retry_limit_exceeded|upstream_rq_retry_overflow|retry_or_shadow_abandoned)$
     tag_name: backend

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::markdown::{link, table};
-use crate::api::{crd::NATIVE_FIELDS, options::KEY};
+use crate::api::{Kind, crd::NATIVE_FIELDS, options::KEY};
 
 /// A section lists the fields of an object once, however many paths lead to it.
 struct Section<'a> {
@@ -14,7 +14,8 @@ struct Section<'a> {
 
 pub fn kind_page(kind: &str, schema: &Value) -> String {
     let [spec, status] = ["spec", "status"].map(|root| sections(root, &schema["properties"][root]));
-    format!("# {kind}\n\n{} Its `apiVersion` is `gateway.kusk.io/v1alpha1`.\n{spec}{status}", description(schema))
+    let api_version = kind.parse::<Kind>().unwrap().api_version();
+    format!("# {kind}\n\n{} Its `apiVersion` is `{api_version}`.\n{spec}{status}", description(schema))
 }
 
 pub fn options_page(schema: &Value) -> String {
@@ -67,7 +68,10 @@ fn type_of<'a>(schema: &'a Value, path: String, is_native: bool, sections: &mut 
     if let Some(values) = schema.get("additionalProperties") {
         return format!("map of {}", type_of(values, format!("{path}.*"), is_native, sections));
     }
-    if schema.get("properties").is_none() || is_native {
+    if schema.get("type").is_none() && schema["x-kubernetes-preserve-unknown-fields"] == true {
+        return "string or object".to_owned();
+    }
+    if schema["properties"].as_object().is_none_or(|it| it.is_empty()) || is_native {
         return schema["type"].as_str().unwrap_or("integer or string").to_owned();
     }
     let known = sections.iter().position(|section| section.schema["properties"] == schema["properties"]);

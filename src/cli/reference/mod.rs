@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{
-        crd,
+        Kind, crd,
         options::Options,
         yaml::{self, Dialect, Document},
     },
@@ -83,6 +83,8 @@ fn the_committed_reference_is_current() {
 fn the_schemas_accept_the_examples_and_flag_a_misspelt_field() {
     let mut manifests = vec![
         json!({"kind": "API", "spec": {"spec": "openapi: 3.0.0"}}),
+        json!({"kind": "RoutePolicy", "spec": {"rateLimits": [{"requests": 1, "per": "1s", "by": {"header": "a"}}]}}),
+        json!({"kind": "BackendPolicy", "spec": {"targetRefs": [{"kind": "Service", "name": "a"}], "healthCheck": {"tcp": {}}}}),
         json!({"kind": "CustomDomain", "spec": {"domain": "a.test", "certificate": {"name": "a", "namespace": "b"}}}),
         json!({"kind": "EnvoyFleet", "spec": {
             "resources": {"limits": {"cpu": 0.5, "memory": "1Gi"}},
@@ -90,7 +92,7 @@ fn the_schemas_accept_the_examples_and_flag_a_misspelt_field() {
         }}),
     ];
     for manifest in &mut manifests {
-        manifest["apiVersion"] = json!("gateway.kusk.io/v1alpha1");
+        manifest["apiVersion"] = json!(manifest["kind"].as_str().unwrap().parse::<Kind>().unwrap().api_version());
         manifest["metadata"] = json!({"name": "a", "creationTimestamp": null});
     }
     for file in files::list(&[in_repository("examples")]).0 {

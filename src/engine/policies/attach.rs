@@ -19,8 +19,8 @@ use crate::{
         plan::Planner,
     },
     ir::{
-        self, Action, Applied, Conditions, Guard, HeaderMatch, Method, Position, RouteBackendSettings, Rule, Setting,
-        Source, StringMatch,
+        self, Action, Applied, Check, Conditions, Guard, HeaderMatch, Method, Position, RouteBackendSettings, Rule,
+        Setting, Source, StringMatch,
     },
 };
 
@@ -131,6 +131,16 @@ impl Planner<'_> {
                 by_host = by_host.map(Rule::closed);
             }
             by_host = with_login_endpoints(by_host, key.kind);
+        }
+        let has_too_many = |rule: &Rule| rule.checks().map(Check::waits).sum::<usize>() > Guard::MAX_WAITS;
+        if by_host.rules().any(has_too_many) {
+            let message = format!(
+                "a rule has more than {} guards, where `basicAuth` and `apiKey` count twice and `ipFilter` does not count; \
+         remove some from the policies that apply to it. Until then, its requests get 500",
+                Guard::MAX_WAITS
+            );
+            plan.findings.refuse(Reason::Unsupported, "spec", message);
+            by_host = by_host.map(|rule| if has_too_many(rule) { rule.closed() } else { rule.clone() });
         }
         if by_host.rules().any(|rule| with_affinity(rule, policies, services).is_some()) {
             by_host = by_host.map(|rule| with_affinity(rule, policies, services).unwrap_or_else(|| rule.clone()));

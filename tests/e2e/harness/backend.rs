@@ -3,11 +3,13 @@
 use std::{
     collections::BTreeMap,
     convert::Infallible,
-    net::SocketAddr,
+    io::{BufRead, BufReader},
+    net::{SocketAddr, TcpListener, TcpStream},
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::SeqCst},
     },
+    thread,
     time::Duration,
 };
 
@@ -121,4 +123,27 @@ async fn answer(State((name, requests)): State<(String, Arc<AtomicUsize>)>, requ
     let seen = json!({"method": method, "path": path, "version": version, "headers": headers, "bodyBytes": body.len()});
     let asked = headers.get("x-answer-with").and_then(|it| it.split_once('='));
     (AppendHeaders(asked), [("x-backend", name)], Json(seen)).into_response()
+}
+
+/// Starts a backend that passes each request's head and connection to `answer`. The backend closes the connection when
+/// `answer` returns false.
+pub fn raw_backend(answer: impl Fn(&str, &mut TcpStream) -> bool + Clone + Send + 'static) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || {
+        for connection in listener.incoming().flatten() {
+            let answer = answer.clone();
+            thread::spawn(move || {
+                let mut connection = BufReader::new(connection);
+                loop {
+                    let lines = (&mut connection).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+                    let head = lines.collect::<Vec<_>>().join("\n");
+                    if head.is_empty() || !answer(&head, connection.get_mut()) {
+                        break;
+                    }
+                }
+            });
+        }
+    });
+    address
 }

@@ -6,10 +6,12 @@ use std::{
     sync::LazyLock,
 };
 
+use hyper::client::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::Value;
 use ureq::{Agent, AsSendBody, http};
 
-use super::DEADLINE;
+use super::{DEADLINE, RUNTIME};
 
 /// When connecting or reading fails, the reply has status 0 and the error as its body.
 #[derive(Debug, Default)]
@@ -60,7 +62,7 @@ fn exchange(agent: &Agent, method: &str, url: &str, headers: &[(&str, &str)], bo
     let request = headers.iter().fold(builder, |builder, (name, value)| builder.header(*name, *value));
     let reply = agent.run(request.body(body).unwrap()).and_then(|response| {
         let (head, mut body) = response.into_parts();
-        let body = body.with_config().limit(u64::MAX).read_to_string()?;
+        let body = String::from_utf8_lossy(&body.with_config().limit(u64::MAX).read_to_vec()?).into_owned();
         Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })
     });
     reply.unwrap_or_else(|error| Reply { body: error.to_string(), ..Reply::default() })
@@ -72,6 +74,23 @@ pub fn send_raw(port: u16, head: &str) -> Reply {
     socket.set_read_timeout(Some(DEADLINE)).unwrap();
     socket.write_all(head.as_bytes()).unwrap();
     read_reply(&mut BufReader::new(socket)).unwrap()
+}
+
+/// Sends a request over HTTP/2 with prior knowledge. The reply has no body.
+pub fn send_http2(port: u16, method: &str, target: &str, headers: &[(&str, &str)]) -> Reply {
+    let builder = http::Request::builder().method(method).uri(format!("http://{target}"));
+    let request = headers.iter().fold(builder, |builder, (name, value)| builder.header(*name, *value));
+    RUNTIME.block_on(async {
+        let socket = tokio::net::TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+        let (mut sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(socket)).await.unwrap();
+        tokio::spawn(connection);
+        match sender.send_request(request.body(String::new()).unwrap()).await {
+            Ok(response) => {
+                Reply { status: response.status().as_u16(), headers: response.headers().clone(), body: String::new() }
+            }
+            Err(error) => Reply { body: error.to_string(), ..Reply::default() },
+        }
+    })
 }
 
 pub fn read_reply(connection: &mut impl BufRead) -> io::Result<Reply> {

@@ -1,6 +1,13 @@
 //! Provides a small identity provider with a JWKS, a token endpoint and an external authorization service.
 
-use std::{collections::HashMap, net::SocketAddr, sync::Arc};
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    },
+};
 
 use axum::{
     Json, Router,
@@ -30,6 +37,9 @@ pub struct IdentityProvider {
     pub tokens: Arc<Mutex<Value>>,
     /// The provider records the method and path of each authorization check here.
     pub checks: Arc<Mutex<Vec<String>>>,
+    pub key_fetches: Arc<AtomicUsize>,
+    /// While this is true, `/keys` answers 503.
+    pub is_down: Arc<AtomicBool>,
     key: EcdsaKeyPair,
     task: JoinHandle<()>,
 }
@@ -49,8 +59,16 @@ impl IdentityProvider {
         let (client_secret, checks) = (Arc::new(Mutex::new("hunter2".to_owned())), Arc::<Mutex<Vec<_>>>::default());
         let tokens = Arc::new(Mutex::new(json!({"access_token": "the-token", "expires_in": 3600})));
         let (secret, seen, issued) = (client_secret.clone(), checks.clone(), tokens.clone());
+        let (key_fetches, is_down) = (Arc::<AtomicUsize>::default(), Arc::<AtomicBool>::default());
+        let (fetches, down) = (key_fetches.clone(), is_down.clone());
         let router = Router::new()
-            .route("/keys", get(Json(keys)))
+            .route(
+                "/keys",
+                get(async move || {
+                    fetches.fetch_add(1, SeqCst);
+                    if down.load(SeqCst) { Err(StatusCode::SERVICE_UNAVAILABLE) } else { Ok(Json(keys)) }
+                }),
+            )
             .route("/token", post(async move |form: String| redeem(&form, &secret.lock(), &issued.lock())))
             .fallback(async move |request: Request| {
                 seen.lock().push(format!("{} {}", request.method(), request.uri()));
@@ -58,7 +76,7 @@ impl IdentityProvider {
             });
         let (address, task) = serve(router, &format!("{ip}:0"), tls.map(|authority| (authority, ip)));
         let url = format!("http{}://{address}", if tls.is_some() { "s" } else { "" });
-        Self { address, url, client_secret, tokens, checks, key, task }
+        Self { address, url, client_secret, tokens, checks, key_fetches, is_down, key, task }
     }
 
     /// Returns an `Authorization` value that holds a signed JWT with `claims`.

@@ -39,19 +39,31 @@ impl Load {
     }
 
     pub fn at(url: &str, host: &str) -> Self {
+        Self::launch(url, &[("host", host)], CONNECTIONS)
+    }
+
+    /// Starts this many clients, each of which sends `headers`.
+    pub fn of_clients(clients: usize, envoy: &Envoy, target: &str, headers: &[(&str, &str)]) -> Self {
+        let (host, path) = split(target);
+        Self::launch(&format!("http://127.0.0.1:{}{path}", envoy.port), &[&[("host", host)], headers].concat(), clients)
+    }
+
+    fn launch(url: &str, headers: &[(&str, &str)], clients: usize) -> Self {
         let (outcomes, stop) = (Arc::<Mutex<Outcomes>>::default(), Arc::<AtomicBool>::default());
         let client = |_| {
-            let (host, url) = (host.to_owned(), url.to_owned());
+            let headers: Vec<_> = headers.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+            let url = url.to_owned();
             let (outcomes, stop) = (outcomes.clone(), stop.clone());
             thread::spawn(move || {
                 let (agent, start) = (agent(1), Instant::now());
+                let headers: Vec<_> = headers.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
                 while !stop.load(Relaxed) && start.elapsed() < MAX_DURATION {
-                    let outcome = request_with(&agent, "GET", &url, &[("host", &host)]).outcome();
+                    let outcome = request_with(&agent, "GET", &url, &headers).outcome();
                     *outcomes.lock().unwrap().entry(outcome).or_default() += 1;
                 }
             })
         };
-        let load = Self { clients: (0..CONNECTIONS).map(client).collect(), outcomes, stop, socket: None };
+        let load = Self { clients: (0..clients).map(client).collect(), outcomes, stop, socket: None };
         load.await_more();
         load
     }
@@ -64,9 +76,20 @@ impl Load {
     }
 
     fn await_more(&self) {
+        self.await_requests(20);
+    }
+
+    pub fn await_requests(&self, count: usize) {
         let total = || self.outcomes.lock().unwrap().values().sum::<usize>();
         let before = total();
-        eventually("more requests", total, |now| *now >= before + 20);
+        eventually("more requests", total, |now| *now >= before + count);
+    }
+
+    /// Stops the load, and returns how many requests had each outcome.
+    pub fn finish(self) -> Outcomes {
+        let outcomes = self.outcomes.clone();
+        drop(self);
+        std::mem::take(&mut outcomes.lock().unwrap())
     }
 
     /// Stops the load, and asserts that every request had one of the `allowed` outcomes.
@@ -77,9 +100,7 @@ impl Load {
             socket.send("still here".into()).unwrap();
             assert_eq!(socket.read().unwrap(), "still here".into());
         }
-        let outcomes = self.outcomes.clone();
-        drop(self);
-        let outcomes = outcomes.lock().unwrap();
+        let outcomes = self.finish();
         assert!(outcomes.keys().all(|outcome| allowed.contains(&outcome.as_str())), "{outcomes:?}");
     }
 }

@@ -6,7 +6,9 @@ mod caller;
 mod cluster;
 #[path = "../../common/mod.rs"]
 mod common;
+mod dex;
 mod dice;
+pub mod edge;
 mod envoy;
 mod gate;
 pub mod http;
@@ -18,6 +20,7 @@ pub mod manifest;
 mod network;
 mod node;
 mod process;
+mod rate_limit_service;
 mod reader;
 mod remote;
 mod scripted;
@@ -36,7 +39,7 @@ use std::{
 };
 
 pub use authority::crypto;
-pub use backend::Backend;
+pub use backend::{Backend, raw_backend};
 pub use caller::Caller;
 pub use cluster::{API_PORT, Cluster, condition, with_bare_cluster, with_cluster};
 pub use common::{
@@ -44,6 +47,7 @@ pub use common::{
     shop_api,
 };
 use common::{THIS_BUILD, command_of};
+pub use dex::Dex;
 pub use dice::Dice;
 pub use envoy::{Envoy, envoy_binary};
 pub use gate::{Gate, NO_GRACE_PERIOD};
@@ -55,6 +59,7 @@ pub use load::Load;
 pub use network::in_private_network;
 pub use node::Node;
 pub use process::Process;
+pub use rate_limit_service::RateLimitService;
 pub use reader::Reader;
 pub use remote::Remote;
 pub use scripted::{CDS, Client, EDS, LDS, RDS, SDS};

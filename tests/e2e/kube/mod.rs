@@ -11,6 +11,7 @@ mod identity;
 mod install;
 mod node;
 mod operating;
+mod policies;
 mod status;
 mod tunnels;
 mod workloads;
@@ -79,8 +80,12 @@ fn start_pod(cluster: &Cluster, fleet: &str) -> (Envoy, Value) {
 
     let mount = text(&container["volumeMounts"][0]["mountPath"]);
     let args = container["args"].as_array().unwrap().iter();
-    let args =
-        args.map(|arg| text(arg).replace(mount, volume.path().to_str().unwrap()).replace("$(POD_NAME)", "pod-1"));
+    let args = args.map(|arg| {
+        text(arg)
+            .replace(mount, volume.path().to_str().unwrap())
+            .replace("$(POD_NAME)", "pod-1")
+            .replace("$(POD_ZONE)", "")
+    });
     let port = container["ports"][0]["containerPort"].as_u64().unwrap().try_into().unwrap();
     let socket = serde_saphyr::from_str::<Value>(&bootstrap).unwrap()["admin"]["address"]["pipe"]["path"].take();
     (Envoy::with_admin_socket(envoy_binary().args(args).args(["--concurrency", "1"]), port, text(&socket), volume), pod)

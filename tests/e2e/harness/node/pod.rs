@@ -186,6 +186,10 @@ impl Pod {
                 .expect(0);
         }
         let value = |variable: &Value| match variable["valueFrom"]["fieldRef"]["fieldPath"].as_str() {
+            // A kubelet gives an empty value for a label that the pod lacks.
+            Some(field) if let Some(label) = field.strip_prefix("metadata.labels['") => {
+                self.object["metadata"]["labels"][label.trim_end_matches("']")].as_str().unwrap_or_default().to_owned()
+            }
             Some(field) => text(field.split('.').fold(&self.object, |within, key| &within[key])).to_owned(),
             None => text(&variable["value"]).to_owned(),
         };
