@@ -2212,10 +2212,6 @@ spec:
                                       type: string
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
-                                  x-kubernetes-validations:
-                                  - message: a substitution needs a pattern
-                                    optionalOldSelf: true
-                                    rule: oldSelf.hasValue() || (has(self.pattern) || !has(self.substitution) || self.substitution == '')
                                 service:
                                   description: "`service` names a Kubernetes Service as the backend."
                                   properties:
@@ -2287,10 +2283,6 @@ spec:
                                   x-kubernetes-preserve-unknown-fields: true
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
-                              x-kubernetes-validations:
-                              - message: give exactly one of `service` and `host`
-                                optionalOldSelf: true
-                                rule: oldSelf.hasValue() || (has(self.service) != has(self.host))
                             type: array
                           websocket:
                             description: When `websocket` is true, a request may upgrade to a WebSocket. By default, such an upgrade gets 403.
@@ -2475,10 +2467,6 @@ spec:
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
-                      x-kubernetes-validations:
-                      - message: a substitution needs a pattern
-                        optionalOldSelf: true
-                        rule: oldSelf.hasValue() || (has(self.pattern) || !has(self.substitution) || self.substitution == '')
                     service:
                       description: "`service` names a Kubernetes Service as the backend."
                       properties:
@@ -2550,10 +2538,6 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
-                  x-kubernetes-validations:
-                  - message: give exactly one of `service` and `host`
-                    optionalOldSelf: true
-                    rule: oldSelf.hasValue() || (has(self.service) != has(self.host))
                 type: array
             type: object
             x-kubernetes-preserve-unknown-fields: true
@@ -2876,6 +2860,7 @@ spec:
             properties:
               apiKey:
                 description: "`apiKey` is a guard that answers 401 unless the request has a known key."
+                nullable: true
                 properties:
                   clientHeader:
                     description: "`clientHeader` names a header in which the backend gets the client's name. By default, none is added."
@@ -2902,6 +2887,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               basicAuth:
                 description: "`basicAuth` is a guard that answers 401 unless the request has a known user name and password."
+                nullable: true
                 properties:
                   clientHeader:
                     description: "`clientHeader` names a header in which the backend gets the user's name. By default, none is added."
@@ -3025,6 +3011,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               forwardAuth:
                 description: "`forwardAuth` is a guard that asks a service such as oauth2-proxy or Authelia about each request."
+                nullable: true
                 properties:
                   caSecretRef:
                     description: "`caSecretRef` names a Secret whose entry `ca.crt` verifies the server of `url`. The default is the system's root certificates where fleetgate runs."
@@ -3042,7 +3029,7 @@ spec:
                       type: string
                     type: array
                   responseHeaders:
-                    description: "`responseHeaders` lists the headers of the service's answer that the backend gets. A client's own copy of them is removed. The first one names the client for a rate limit."
+                    description: "`responseHeaders` lists the headers of the service's answer that the backend gets. A client's own copy of them is removed, except for `Authorization` and `Cookie`, which the service needs and may replace. The first one names the client for a rate limit."
                     items:
                       type: string
                     type: array
@@ -3061,11 +3048,13 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               ipFilter:
                 description: "`ipFilter` is a guard that answers 403 unless the client's address is allowed."
+                nullable: true
                 properties:
                   allow:
                     description: "`allow` lists up to 4096 addresses or CIDR ranges, and every other address is refused. By default, every address that `deny` does not list is allowed."
                     items:
                       type: string
+                    nullable: true
                     type: array
                   deny:
                     description: "`deny` lists up to 4096 addresses or CIDR ranges that are refused even if `allow` has them."
@@ -3076,6 +3065,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               jwt:
                 description: "`jwt` is a guard that answers 401 unless the request has a valid JSON Web Token in `Authorization: Bearer`."
+                nullable: true
                 properties:
                   claimsToHeaders:
                     additionalProperties:
@@ -3094,6 +3084,7 @@ spec:
                           description: "`audiences` lists values, one of which the token's `aud` claim must have. By default, the audience is not checked."
                           items:
                             type: string
+                          nullable: true
                           type: array
                         caSecretRef:
                           description: "`caSecretRef` names a Secret whose entry `ca.crt` verifies the server of `jwksURL`. The default is the system's root certificates where fleetgate runs."
@@ -3107,6 +3098,7 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         issuer:
                           description: "`issuer` is the value that the token's `iss` claim must have. By default, the issuer is not checked."
+                          nullable: true
                           type: string
                         jwksURL:
                           description: "`jwksURL` is the `http` or `https` URL of the provider's JSON Web Key Set."
@@ -3125,6 +3117,7 @@ spec:
                         type: string
                       type: array
                     description: "`requireClaims` maps each claim that the token needs to the values that are allowed, and any other token gets 403. A claim that is a list needs one allowed member. Write a nested claim as `realm_access.roles`."
+                    nullable: true
                     type: object
                 required:
                 - providers
@@ -3135,6 +3128,7 @@ spec:
                 x-kubernetes-int-or-string: true
               oidc:
                 description: "`oidc` is a guard that sends browsers to an OpenID Connect provider to log in."
+                nullable: true
                 properties:
                   authorizationEndpoint:
                     description: "`authorizationEndpoint` is the URL to which browsers are sent to log in. By default, it is discovered."
@@ -3224,6 +3218,7 @@ spec:
                   - per
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
               requestHeaders:
                 description: "`requestHeaders` changes the headers of each request before it is forwarded."

@@ -27,7 +27,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("identity", &["compile", "engine", "ir", "pem"]),
     ("xds", &["identity", "snapshot"]),
     ("inspect", &["api", "compile", "engine", "files", "ir", "render"]),
-    ("control", &["api", "engine", "files", "identity", "ir", "pem", "render", "snapshot", "xds"]),
+    ("control", &["api", "compile", "engine", "files", "identity", "ir", "pem", "render", "snapshot", "xds"]),
     ("admin", &["control", "engine", "identity", "inspect", "ir", "render", "snapshot", "xds"]),
     ("server", &["admin", "control", "identity", "render", "validator", "xds"]),
     (

@@ -90,18 +90,32 @@ fn definition<Spec: JsonSchema, Status: JsonSchema>(kind: Kind, columns: &[Value
 pub fn schema<T: JsonSchema>(keeps_unknown_fields: bool) -> Value {
     let settings = SchemaSettings::openapi3().with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
     let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
-    make_structural(&mut schema, keeps_unknown_fields, false);
+    make_structural(&mut schema, keeps_unknown_fields, Place::default());
     schema
 }
 
+#[derive(Clone, Copy, Default)]
+struct Place {
+    is_native: bool,
+    is_in_list: bool,
+}
+
 /// Reduces a schema to the subset of OpenAPI that a CRD allows.
-fn make_structural(schema: &mut Value, keeps_unknown_fields: bool, is_native: bool) {
+fn make_structural(schema: &mut Value, keeps_unknown_fields: bool, Place { is_native, is_in_list }: Place) {
     let Some(keywords) = schema.as_object_mut() else { return };
     keywords.retain(|keyword, value| match keyword.as_str() {
         "title" | "default" | "nullable" => false,
         "format" => matches!(value.as_str(), Some("int32" | "int64" | "date-time")),
         _ => true,
     });
+    // The API server would drop an empty guard, which fleetgate refuses, and the route would be served unprotected.
+    if keywords.remove("x-refuses-null").is_some() {
+        keywords.insert("nullable".to_owned(), true.into());
+    }
+    // The API server cannot tell which entry of a list is new, so only admission checks the rules of those.
+    if is_in_list {
+        keywords.remove("x-kubernetes-validations");
+    }
     // A doc comment's line breaks come from the width of the source, and `kubectl explain` wraps the text itself.
     if let Some(Value::String(description)) = keywords.get_mut("description") {
         *description = description.replace('\n', " ");
@@ -127,7 +141,11 @@ fn make_structural(schema: &mut Value, keeps_unknown_fields: bool, is_native: bo
             if let Some(child) = child.as_object_mut().filter(|_| is_native) {
                 child.remove("description");
             }
-            make_structural(child, keeps_unknown_fields, is_native || NATIVE_FIELDS.contains(&name));
+            let place = Place {
+                is_native: is_native || NATIVE_FIELDS.contains(&name),
+                is_in_list: is_in_list || keyword == "items",
+            };
+            make_structural(child, keeps_unknown_fields, place);
         }
     }
 }

@@ -179,7 +179,8 @@ impl Refusal {
 
     /// Adds a sentence to the message.
     pub fn with_note(self, note: &str) -> Self {
-        Self { message: format!("{}. {note}", self.message), ..self }
+        let stop = if self.message.ends_with('?') { "" } else { "." };
+        Self { message: format!("{}{stop} {note}", self.message), ..self }
     }
 }
 

@@ -132,7 +132,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     if bootstrap.identity.is_none() && !is_local && args.authentication.is_none() {
         warn!("this bootstrap connects in plaintext; for TLS and an identity, pass --out and the manifests or --kube");
     }
-    if bootstrap.identity.is_none() && args.sidecar.is_some() && args.authentication.is_none() {
+    if bootstrap.identity.is_none() && !is_local && args.sidecar.is_some() && args.authentication.is_none() {
         warn!(
             "a sidecar can check credentials only for an Envoy that gets keys; pass --out and the manifests or --kube"
         );

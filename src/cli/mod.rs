@@ -119,8 +119,7 @@ enum Command {
         /// The shell that will run the script
         shell: clap_complete::Shell,
     },
-    /// Run beside the Envoy of a managed pod: validate its requests, and drain it when the pod stops
-    #[command(hide = true)]
+    /// Run beside an Envoy, to validate its requests and check their credentials
     Sidecar(sidecar::Args),
 }
 

@@ -22,10 +22,10 @@ const EXIT_POLL_PERIOD: Duration = Duration::from_millis(250);
 #[derive(clap::Args)]
 pub struct Args {
     /// Make the Envoy with this admin socket drain at SIGTERM; a leading `@` marks an abstract socket
-    #[arg(long, env = "FLEETGATE_ENVOY_ADMIN", value_name = "SOCKET", required_unless_present = "validator_socket")]
+    #[arg(long, env = "FLEETGATE_ENVOY_ADMIN", value_name = "SOCKET")]
     envoy_admin: Option<String>,
     /// Validate Envoy's requests and check their credentials on this socket, which `bootstrap --sidecar` names
-    #[arg(long, env = "FLEETGATE_VALIDATOR_SOCKET", value_name = "SOCKET")]
+    #[arg(long, env = "FLEETGATE_VALIDATOR_SOCKET", value_name = "SOCKET", required_unless_present = "envoy_admin")]
     validator_socket: Option<String>,
 }
 
@@ -33,7 +33,11 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let mut stopping = signal(SignalKind::terminate())?;
     let listener = match &args.validator_socket {
-        Some(socket) => Some(listen(socket).await.with_context(|| format!("cannot listen on {socket}"))?),
+        Some(socket) => Some(
+            listen(socket)
+                .await
+                .with_context(|| format!("cannot listen on {socket}; its directory must exist and be writable"))?,
+        ),
         None => None,
     };
     let has_listener = listener.is_some();
@@ -43,7 +47,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         Some(server.serve_with_incoming(UnixListenerStream::new(listener?)).await)
     };
     let until_envoy_exits = async {
-        info!("waiting for the pod to stop");
+        info!("ready, and waiting for SIGTERM");
         stopping.recv().await;
         let Some(admin) = &args.envoy_admin else { return Ok(Outcome::Fine) };
         let drained = drain(admin).await;

@@ -77,6 +77,8 @@ pub struct Plan {
     pub lacks_auth: bool,
     /// These RoutePolicies guard at least one rule.
     pub guarded_by: BTreeSet<Key>,
+    /// A policy with a guard targets each of these sections of the route.
+    pub guarded_sections: BTreeSet<Box<str>>,
 }
 
 /// The attachment of one hostname of a route to one Gateway listener.

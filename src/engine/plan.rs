@@ -51,6 +51,7 @@ impl Planner<'_> {
             dependencies: BTreeSet::new(),
             lacks_auth: route.lacks_auth,
             guarded_by: BTreeSet::new(),
+            guarded_sections: BTreeSet::new(),
         };
         match &route.fleet {
             FleetChoice::Parents(references) => self.attach(route, references, &mut plan),

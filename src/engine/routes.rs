@@ -239,7 +239,9 @@ impl Entry {
         };
         let mut older_plan = plan_for(older);
         // The edit may have renamed a section together with the policy that guards it.
-        if !plan.guarded_by.is_subset(&older_plan.guarded_by) {
+        if !plan.guarded_by.is_subset(&older_plan.guarded_by)
+            || !plan.guarded_sections.is_subset(&older_plan.guarded_sections)
+        {
             older_plan.placements.iter_mut().for_each(Placement::close);
         }
         let serves_older_form = !older_plan.placements.is_empty();

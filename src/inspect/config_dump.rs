@@ -61,6 +61,7 @@ fn placement(verdict: &Verdict, fleets: Vec<String>, why: String) -> proto::Plac
         reason: verdict.reason().map(|reason| reason.as_str().to_owned()).unwrap_or_default(),
         message: verdict.message(),
         serves_older_form: verdict.serves_older_form,
+        warnings: verdict.findings.warnings.iter().map(|it| it.message.clone()).collect(),
     }
 }
 

@@ -47,6 +47,8 @@ impl<'a> Explainer<'a> {
             ),
             false => format!("this route is refused in part ({}): {}", it.reason, it.message),
         });
+        // A policy that closes a route leaves a warning on it.
+        let warnings = placement.filter(|_| outcome.status == 500).map(|it| it.warnings.clone()).unwrap_or_default();
         let is_terminated_in_front = request.is_https && trace.entrance.is_some_and(|it| it.server_name.is_empty());
         let front = is_terminated_in_front.then(|| {
             "the fleet has no certificate for this name, so TLS is assumed to be terminated in front of the fleet"
@@ -69,7 +71,7 @@ impl<'a> Explainer<'a> {
             } else {
                 Vec::new()
             },
-            notes: refusal.into_iter().chain(front).chain(tunnels).collect(),
+            notes: refusal.into_iter().chain(warnings).chain(front).chain(tunnels).collect(),
             resource,
             outcome: outcome.summary,
             status: outcome.status,

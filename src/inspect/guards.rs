@@ -167,7 +167,12 @@ const TOKEN_TERM: &str = "token";
 fn oauth2(it: &OAuth2, kind: &str) -> (Policy, proto::Guard) {
     // A discovered endpoint is unknown offline, so a policy's login is described by its issuer.
     let provider = it.issuer.as_deref().unwrap_or(&it.authorization_endpoint);
-    let summary = format!("a login at {}, as client {}", shown(provider), it.client_id);
+    // An endpoint that is not written has the issuer's URL in its place, or one that begins with it.
+    let endpoints = [&it.authorization_endpoint, &it.token_endpoint.url].into_iter().filter(|_| it.issuer.is_some());
+    let elsewhere: Vec<_> = endpoints.filter(|url| !url.starts_with(provider)).collect();
+    let through: String = elsewhere.iter().map(|url| format!(", through {}", shown(url))).collect();
+    let summary = format!("a login at {}{through}, as client {}", shown(provider), it.client_id);
+    let servers: Vec<_> = [provider].into_iter().chain(elsewhere.iter().map(|it| it.as_str())).map(identity).collect();
     let open = if it.open_targets.is_empty() { String::new() } else { format!("; open: {}", joined(&it.open_targets)) };
     let cookies = format!("{:?} {:?}", it.cookie_names, it.token_cookies);
     let secret = it.client_secret.stored_in().map(ToString::to_string).unwrap_or_default();
@@ -180,7 +185,7 @@ fn oauth2(it: &OAuth2, kind: &str) -> (Policy, proto::Guard) {
     };
     let rest = [joined(&it.scopes), joined(&it.resources), forwarded, cookies, secret];
     let policy = Policy { open_targets: it.open_targets.clone(), ..plain(kind, summary + &open) };
-    let terms = with_terms([term("client", [format!("{} at {}", it.client_id, identity(provider))])]);
+    let terms = with_terms([term("client", [format!("{} at {}", it.client_id, joined(servers))])]);
     (with_details(policy, urls.into_iter().chain(rest)), terms)
 }
 
@@ -211,6 +216,10 @@ impl proto::Guard {
         };
         let is_no_faster = u64::from(self.requests) * u64::from(older.period_millis)
             <= u64::from(older.requests) * u64::from(self.period_millis);
-        allows_no_more && is_within(&old.deny, &new.deny) && older.terms.iter().all(keeps) && is_no_faster
+        allows_no_more
+            && is_within(&old.deny, &new.deny)
+            && older.terms.iter().all(keeps)
+            && is_no_faster
+            && self.requests <= older.requests
     }
 }

@@ -4,11 +4,14 @@
 use std::time::Duration;
 
 use envoy_types::pb::envoy::{
-    config::route::v3::Route,
+    config::{common::mutation_rules::v3::HeaderMutationRules, route::v3::Route},
     extensions::filters::http::ext_authz::v3::{
         AuthorizationRequest, AuthorizationResponse, BufferSettings, ExtAuthz, HttpService, ext_authz::Services,
     },
-    r#type::v3::HttpStatus,
+    r#type::{
+        matcher::v3::{ListStringMatcher, RegexMatcher},
+        v3::HttpStatus,
+    },
 };
 
 use super::{
@@ -16,7 +19,7 @@ use super::{
     filter_config::{ChainedFilter, chained},
     headers::{literal, set_header},
     retries,
-    string_match::named,
+    string_match::{by_small_regex, named},
 };
 use crate::ir::{Authorizer, ExternalAuth, ForwardAuth, Token, Upstream};
 
@@ -80,7 +83,7 @@ pub fn external(auth: &ExternalAuth) -> ChainedFilter {
         None => Services::GrpcService(grpc_service(auth.upstream.cluster_name(), Some(Authorizer::TIMEOUT))),
         Some(prefix) => {
             let response = AuthorizationResponse {
-                allowed_upstream_headers: named(names(&auth.response_headers)),
+                allowed_upstream_headers: named(names(&auth.response_headers)).or_else(every_header),
                 ..Default::default()
             };
             let service = http_service(&auth.upstream, prefix, Authorizer::TIMEOUT);
@@ -93,9 +96,24 @@ pub fn external(auth: &ExternalAuth) -> ChainedFilter {
     filter(ExtAuthz {
         services: Some(services),
         allowed_headers: named(names(&auth.request_headers)),
+        decoder_header_mutation_rules: auth.response_headers.is_empty().then(keeping_the_framing),
         with_request_body: (auth.max_body_bytes > 0).then_some(body),
         ..Default::default()
     })
+}
+
+/// Gateway API copies every header of the answer if the filter lists none.
+fn every_header() -> Option<ListStringMatcher> {
+    Some(ListStringMatcher { patterns: vec![by_small_regex(".+".to_owned())] })
+}
+
+/// These headers describe the service's own answer, and would corrupt the request.
+fn keeping_the_framing() -> HeaderMutationRules {
+    let regex = ":.*|host|content-.*|transfer-encoding|connection".to_owned();
+    HeaderMutationRules {
+        disallow_expression: Some(RegexMatcher { regex, ..Default::default() }),
+        ..Default::default()
+    }
 }
 
 /// `forward_auth.lua`, on the service's cluster, completes the call.

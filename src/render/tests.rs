@@ -36,7 +36,7 @@ fn a_large_host_does_not_multiply_a_rate_limit_that_it_inherits() {
         let on_gateway = "fleet: {name: web, namespace: default}";
         let paths: Vec<_> = (0..paths).map(|n| format!("/{}/{n}: {{post: {}}}", n % 10, to_port(1))).collect();
         let document = r#"{openapi: 3.0.0, paths: {/limited: {post: {}}}, x-kusk: {hosts: ["*.test"],
-            upstream: {host: {hostname: a, port: 1}}, rate_limit: {requests_per_unit: 1, unit: second}}}"#;
+            upstream: {host: {hostname: a, port: 1}}, rate_limit: {requests_per_unit: 1, unit: second, per_connection: true}}}"#;
         let objects = [
             object("GatewayClass", "ours", "", "spec: {controllerName: fleetgate.dev/gateway-controller}"),
             object(

@@ -7,7 +7,11 @@ use crate::common::{manifest::*, *};
 fn shop_with(policies: &str) -> String {
     let secrets = secret("staff", "auth", "ann:{SHA}qvTGHdzF6KLavt4PO0gs2a6pQ00=")
         + &secret("other", "auth", "bob:{SHA}qvTGHdzF6KLavt4PO0gs2a6pQ00=");
-    fleet("edge", 8080, "") + &route("shop", &format!("hosts: [shop.test], upstream: {}", at(1))) + &secrets + policies
+    fleet("edge", 8080, "")
+        + &route("shop", &format!("hosts: [shop.test], upstream: {}", at(1)))
+        + &secrets
+        + &secret("login", "client_secret", "s")
+        + policies
 }
 
 fn on_shop(spec: &str) -> String {
@@ -70,6 +74,7 @@ fn diff_flags_exactly_the_guards_that_are_removed_or_loosened() {
         ("ipFilter: {allow: [10.0.0.0/16]}", "ipFilter: {allow: [10.0.0.0/8]}"),
         ("ipFilter: {deny: [10.0.0.0/8]}", "ipFilter: {deny: [10.0.0.0/16]}"),
         ("rateLimits: [{requests: 60, per: 1m}]", "rateLimits: [{requests: 120, per: 1m}]"),
+        ("rateLimits: [{requests: 10, per: 1s}]", "rateLimits: [{requests: 600, per: 1m}]"),
         (&jwt("issuer: a", ""), &jwt("", "")),
         (&jwt("audiences: [a]", ""), &jwt("audiences: [a, b]", "")),
         (&jwt("", "requireClaims: {groups: [a]}"), &jwt("", "requireClaims: {groups: [a, b]}")),
@@ -78,6 +83,16 @@ fn diff_flags_exactly_the_guards_that_are_removed_or_loosened() {
         assert_eq!([is_flagged(strict, loose), is_flagged(loose, strict)], [true, false], "{strict} and {loose}");
     }
     assert!(is_flagged(basic, &basic.replace("staff", "other")));
+    let login = |host: &str| {
+        format!(
+            "oidc: {{issuer: 'https://id.test', clientID: a, clientSecretRef: {{name: login}}, authorizationEndpoint: 'https://{host}/a', tokenEndpoint: 'https://{host}/t'}}"
+        )
+    };
+    assert!(is_flagged(&login("id.test"), &login("other.test")));
+    assert_contains(
+        &compare(basic, &format!("{basic}, exemptPaths: [/public/]"), "text").stdout,
+        &["ANY /public/* on"],
+    );
     let text = compare(
         "timeouts: {request: 30s}, ipFilter: {allow: [10.0.0.0/16]}",
         "timeouts: {request: 2m}, ipFilter: {allow: [10.0.0.0/8]}",
@@ -94,15 +109,15 @@ fn a_route_test_can_assert_the_guards() {
         let tests = format!("apiVersion: fleetgate.dev/v1alpha1\nkind: RouteTest\ntests: [{entry}]");
         beside(&[("all.yaml", &manifests), ("tests.yaml", &tests)], &["test"])
     };
-    test("{request: shop.test/x, expect: {guards: [ipFilter, basicAuth]}}").expect(0);
+    test("{request: shop.test/x, expect: {guards: [ip-filter, basic-auth]}}").expect(0);
     test("{request: shop.test/healthz, expect: {guards: []}}").expect(0);
     test("{request: shop.test/x, clientIP: 192.0.2.1, expect: {status: 403}}").expect(0);
     test("{request: shop.test/x, clientIP: 10.0.0.1, expect: {status: 403}}").expect(1);
     assert_contains(
-        &test("{request: shop.test/healthz, expect: {guards: [basicAuth]}}").expect(1).stdout,
-        &["guards: expected `[basicAuth]`"],
+        &test("{request: shop.test/healthz, expect: {guards: [basic-auth]}}").expect(1).stdout,
+        &["guards: expected `[basic-auth]`"],
     );
-    assert_contains(&test("{request: shop.test/x, expect: {guards: [basic]}}").expect(1).stderr, &["basicAuth"]);
+    assert_contains(&test("{request: shop.test/x, expect: {guards: [basic]}}").expect(1).stderr, &["basic-auth"]);
 }
 
 #[test]
@@ -143,4 +158,34 @@ fn a_mistake_in_credentials_or_a_page_names_its_place_and_shows_no_secret() {
             "{cause}:\n{shown}"
         );
     }
+}
+
+#[test]
+fn no_slip_in_a_policy_leaves_its_route_open() {
+    let guard = "ipFilter: {allow: [10.0.0.0/8]}";
+    let policy = |spec: &str| shop_with(&of_kind("RoutePolicy", "p", spec));
+    let required = document(
+        "StaticRoute",
+        "shop",
+        "annotations: {fleetgate.dev/requires-policy: p}",
+        &format!("spec: {{paths: {{/a/: {{get: {0}}}, /x: {{get: {0}}}}}}}", crate::fixtures::to(1)),
+    );
+    for manifests in [
+        policy(&format!("targetRef: {{kind: StaticRoute, name: shop}}, {guard}")),
+        policy(&format!("targetRefs: {{kind: StaticRoute, name: shop}}, {guard}")),
+        policy(&format!("targetRefs: [{{kind: StaticRoute, name: shop, sectionName: 1}}], {guard}")),
+        on_shop("ipFilter: {allow: null, deny: [10.0.0.1]}"),
+        on_shop("jwt: {providers: [{jwksURL: 'http://id.test', audiences: null}]}"),
+        on_shop("jwt: {providers: [{jwksURL: 'http://id.test'}], requireClaims: null}"),
+        fleet("edge", 8080, "") + &required + &route_policy("p", "StaticRoute/shop//a/ StaticRoute/shop//y", guard),
+    ] {
+        let explained = beside(&[("all.yaml", &manifests)], &["explain", "all.yaml", "GET", "shop.test/x"]);
+        assert_contains(&explained.stdout, &["Envoy answers 500", "RoutePolicy default/p"]);
+    }
+    assert_contains(&check(&policy(guard)).expect(0).stdout, &["no route names it"]);
+    let without_page = on_shop("respond: {status: 503, configMapRef: {name: missing}}");
+    assert_contains(
+        &beside(&[("all.yaml", &without_page)], &["explain", "all.yaml", "GET", "shop.test/"]).stdout,
+        &["503"],
+    );
 }

@@ -364,7 +364,7 @@ test("an explanation lists each policy with the resource that it came from", asy
   const server = await serve(t, { ...(await twoFleets()), "policy.json": [policy] });
   const { page, assertClean } = await open(t, browser, server);
   const explanation = await explain(page, "shop.test/cart/1");
-  await shows(explanation, "ipFilter allows 10.0.0.0/8 from RoutePolicy default/platform");
+  await shows(explanation, "ip-filter allows 10.0.0.0/8 from RoutePolicy default/platform");
   await shows(explanation, "sets `<b>text</b>` from RoutePolicy default/platform");
   assertClean();
 });

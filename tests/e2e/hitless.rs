@@ -94,8 +94,7 @@ fn no_request_fails_while_routes_clusters_and_endpoints_change(variant: Variant)
         gate.write("site.yaml", on(&backends[1], documents.clone()));
         envoy.expect("a.test/", name);
     }
-    // Three clusters remain: one for each of the two routes, and the xDS cluster.
-    eventually("the old clusters to go", || envoy.stat("cluster_manager.active_clusters"), |count| *count == 3);
+    await_one_cluster_for_each_route(envoy);
     scene.assert_nothing_failed();
 }
 
@@ -148,7 +147,7 @@ fn no_request_fails_when_the_control_plane_is_killed_during_a_change(variant: Va
         }
         scene.envoy.expect("a.test/", NAMES[n % 2]);
     }
-    eventually("the old clusters to go", || scene.envoy.stat("cluster_manager.active_clusters"), |count| *count == 3);
+    await_one_cluster_for_each_route(&scene.envoy);
     scene.assert_nothing_failed();
 }
 
@@ -210,4 +209,10 @@ fn a_reconnect_with_nothing_changed_applies_nothing(variant: Variant) {
     scene.gate.await_synced(1);
     assert_eq!(applied(&scene.envoy), before);
     scene.assert_nothing_failed();
+}
+
+#[track_caller]
+fn await_one_cluster_for_each_route(envoy: &Envoy) {
+    let from_cds = || envoy.admin("/clusters").body.matches("::added_via_api::true").count();
+    eventually("the old clusters to go", from_cds, |count| *count == 2);
 }

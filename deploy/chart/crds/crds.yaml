@@ -2207,10 +2207,6 @@ spec:
                                       type: string
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
-                                  x-kubernetes-validations:
-                                  - message: a substitution needs a pattern
-                                    optionalOldSelf: true
-                                    rule: oldSelf.hasValue() || (has(self.pattern) || !has(self.substitution) || self.substitution == '')
                                 service:
                                   description: "`service` names a Kubernetes Service as the backend."
                                   properties:
@@ -2282,10 +2278,6 @@ spec:
                                   x-kubernetes-preserve-unknown-fields: true
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
-                              x-kubernetes-validations:
-                              - message: give exactly one of `service` and `host`
-                                optionalOldSelf: true
-                                rule: oldSelf.hasValue() || (has(self.service) != has(self.host))
                             type: array
                           websocket:
                             description: When `websocket` is true, a request may upgrade to a WebSocket. By default, such an upgrade gets 403.
@@ -2470,10 +2462,6 @@ spec:
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
-                      x-kubernetes-validations:
-                      - message: a substitution needs a pattern
-                        optionalOldSelf: true
-                        rule: oldSelf.hasValue() || (has(self.pattern) || !has(self.substitution) || self.substitution == '')
                     service:
                       description: "`service` names a Kubernetes Service as the backend."
                       properties:
@@ -2545,10 +2533,6 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
-                  x-kubernetes-validations:
-                  - message: give exactly one of `service` and `host`
-                    optionalOldSelf: true
-                    rule: oldSelf.hasValue() || (has(self.service) != has(self.host))
                 type: array
             type: object
             x-kubernetes-preserve-unknown-fields: true
@@ -2871,6 +2855,7 @@ spec:
             properties:
               apiKey:
                 description: "`apiKey` is a guard that answers 401 unless the request has a known key."
+                nullable: true
                 properties:
                   clientHeader:
                     description: "`clientHeader` names a header in which the backend gets the client's name. By default, none is added."
@@ -2897,6 +2882,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               basicAuth:
                 description: "`basicAuth` is a guard that answers 401 unless the request has a known user name and password."
+                nullable: true
                 properties:
                   clientHeader:
                     description: "`clientHeader` names a header in which the backend gets the user's name. By default, none is added."
@@ -3020,6 +3006,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               forwardAuth:
                 description: "`forwardAuth` is a guard that asks a service such as oauth2-proxy or Authelia about each request."
+                nullable: true
                 properties:
                   caSecretRef:
                     description: "`caSecretRef` names a Secret whose entry `ca.crt` verifies the server of `url`. The default is the system's root certificates where fleetgate runs."
@@ -3037,7 +3024,7 @@ spec:
                       type: string
                     type: array
                   responseHeaders:
-                    description: "`responseHeaders` lists the headers of the service's answer that the backend gets. A client's own copy of them is removed. The first one names the client for a rate limit."
+                    description: "`responseHeaders` lists the headers of the service's answer that the backend gets. A client's own copy of them is removed, except for `Authorization` and `Cookie`, which the service needs and may replace. The first one names the client for a rate limit."
                     items:
                       type: string
                     type: array
@@ -3056,11 +3043,13 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               ipFilter:
                 description: "`ipFilter` is a guard that answers 403 unless the client's address is allowed."
+                nullable: true
                 properties:
                   allow:
                     description: "`allow` lists up to 4096 addresses or CIDR ranges, and every other address is refused. By default, every address that `deny` does not list is allowed."
                     items:
                       type: string
+                    nullable: true
                     type: array
                   deny:
                     description: "`deny` lists up to 4096 addresses or CIDR ranges that are refused even if `allow` has them."
@@ -3071,6 +3060,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               jwt:
                 description: "`jwt` is a guard that answers 401 unless the request has a valid JSON Web Token in `Authorization: Bearer`."
+                nullable: true
                 properties:
                   claimsToHeaders:
                     additionalProperties:
@@ -3089,6 +3079,7 @@ spec:
                           description: "`audiences` lists values, one of which the token's `aud` claim must have. By default, the audience is not checked."
                           items:
                             type: string
+                          nullable: true
                           type: array
                         caSecretRef:
                           description: "`caSecretRef` names a Secret whose entry `ca.crt` verifies the server of `jwksURL`. The default is the system's root certificates where fleetgate runs."
@@ -3102,6 +3093,7 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         issuer:
                           description: "`issuer` is the value that the token's `iss` claim must have. By default, the issuer is not checked."
+                          nullable: true
                           type: string
                         jwksURL:
                           description: "`jwksURL` is the `http` or `https` URL of the provider's JSON Web Key Set."
@@ -3120,6 +3112,7 @@ spec:
                         type: string
                       type: array
                     description: "`requireClaims` maps each claim that the token needs to the values that are allowed, and any other token gets 403. A claim that is a list needs one allowed member. Write a nested claim as `realm_access.roles`."
+                    nullable: true
                     type: object
                 required:
                 - providers
@@ -3130,6 +3123,7 @@ spec:
                 x-kubernetes-int-or-string: true
               oidc:
                 description: "`oidc` is a guard that sends browsers to an OpenID Connect provider to log in."
+                nullable: true
                 properties:
                   authorizationEndpoint:
                     description: "`authorizationEndpoint` is the URL to which browsers are sent to log in. By default, it is discovered."
@@ -3219,6 +3213,7 @@ spec:
                   - per
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
               requestHeaders:
                 description: "`requestHeaders` changes the headers of each request before it is forwarded."

@@ -12,6 +12,7 @@ use super::common::{By, LocalRef};
 pub struct IpFilter {
     /// `allow` lists up to 4096 addresses or CIDR ranges, and every other address is refused. By default, every address
     /// that `deny` does not list is allowed.
+    #[schemars(extend("x-refuses-null" = true))]
     pub allow: Option<Vec<String>>,
     /// `deny` lists up to 4096 addresses or CIDR ranges that are refused even if `allow` has them.
     #[serde(default)]
@@ -60,6 +61,7 @@ pub struct Jwt {
     /// `requireClaims` maps each claim that the token needs to the values that are allowed, and any other token gets
     /// 403. A claim that is a list needs one allowed member. Write a nested claim as `realm_access.roles`.
     #[serde(default)]
+    #[schemars(extend("x-refuses-null" = true))]
     pub require_claims: BTreeMap<String, Vec<String>>,
     /// `claimsToHeaders` maps a claim to the header in which the backend gets it. A client's own copy of that header is
     /// removed.
@@ -77,6 +79,7 @@ pub struct JwtProvider {
     #[expect(dead_code, reason = "The field is for people who read the policy.")]
     pub name: Option<String>,
     /// `issuer` is the value that the token's `iss` claim must have. By default, the issuer is not checked.
+    #[schemars(extend("x-refuses-null" = true))]
     pub issuer: Option<String>,
     /// `jwksURL` is the `http` or `https` URL of the provider's JSON Web Key Set.
     #[serde(rename = "jwksURL")]
@@ -84,6 +87,7 @@ pub struct JwtProvider {
     /// `audiences` lists values, one of which the token's `aud` claim must have. By default, the audience is not
     /// checked.
     #[serde(default)]
+    #[schemars(extend("x-refuses-null" = true))]
     pub audiences: Vec<String>,
     /// `caSecretRef` names a Secret whose entry `ca.crt` verifies the server of `jwksURL`. The default is the system's
     /// root certificates where fleetgate runs.
@@ -142,7 +146,8 @@ pub struct ForwardAuth {
     #[serde(default)]
     pub request_headers: Vec<String>,
     /// `responseHeaders` lists the headers of the service's answer that the backend gets. A client's own copy of them
-    /// is removed. The first one names the client for a rate limit.
+    /// is removed, except for `Authorization` and `Cookie`, which the service needs and may replace.
+    /// The first one names the client for a rate limit.
     #[serde(default)]
     pub response_headers: Vec<String>,
     /// `signInURL` is where the client is redirected if the service answers 401, with the request's URL in the query

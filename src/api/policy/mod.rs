@@ -28,18 +28,25 @@ pub struct RoutePolicySpec {
     /// ends in `/` is a prefix, and any other is matched exactly.
     pub exempt_paths: Lenient<Vec<String>>,
     /// `ipFilter` is a guard that answers 403 unless the client's address is allowed.
+    #[schemars(extend("x-refuses-null" = true))]
     pub ip_filter: Lenient<IpFilter>,
     /// `basicAuth` is a guard that answers 401 unless the request has a known user name and password.
+    #[schemars(extend("x-refuses-null" = true))]
     pub basic_auth: Lenient<BasicAuth>,
     /// `apiKey` is a guard that answers 401 unless the request has a known key.
+    #[schemars(extend("x-refuses-null" = true))]
     pub api_key: Lenient<ApiKey>,
     /// `jwt` is a guard that answers 401 unless the request has a valid JSON Web Token in `Authorization: Bearer`.
+    #[schemars(extend("x-refuses-null" = true))]
     pub jwt: Lenient<Jwt>,
     /// `oidc` is a guard that sends browsers to an OpenID Connect provider to log in.
+    #[schemars(extend("x-refuses-null" = true))]
     pub oidc: Lenient<Oidc>,
     /// `forwardAuth` is a guard that asks a service such as oauth2-proxy or Authelia about each request.
+    #[schemars(extend("x-refuses-null" = true))]
     pub forward_auth: Lenient<ForwardAuth>,
     /// `rateLimits` lists up to 8 guards, each of which answers 429 with `Retry-After` above a rate.
+    #[schemars(extend("x-refuses-null" = true))]
     pub rate_limits: Lenient<Vec<RateLimit>>,
     /// `timeouts` limits how long a request may take. The defaults are those of the fleet's `connections`.
     pub timeouts: Lenient<Timeouts>,

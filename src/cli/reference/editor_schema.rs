@@ -49,7 +49,9 @@ fn convert(schema: &mut Value) {
         schema["type"] = json!(["number", "string"]);
     }
     let Some(keywords) = schema.as_object_mut() else { return };
-    keywords.retain(|keyword, _| !keyword.starts_with("x-kubernetes-") && keyword != "format");
+    keywords.retain(|keyword, _| {
+        !keyword.starts_with("x-kubernetes-") && !["format", "nullable"].contains(&keyword.as_str())
+    });
     for (keyword, value) in keywords {
         match keyword.as_str() {
             "properties" => value.as_object_mut().into_iter().flat_map(Map::values_mut).for_each(convert),

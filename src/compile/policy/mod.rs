@@ -11,6 +11,8 @@ mod urls;
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 pub use self::{
     guards::WrittenGuard,
     oidc::Discovered,
@@ -87,24 +89,42 @@ fn applied<T>(settings: Vec<T>, key: &Key) -> Vec<Applied<T>> {
 
 pub(super) fn route_policy(object: &Object, spec: &RoutePolicySpec) -> Policy {
     let (key, mut findings, written) = (object.key(), object.findings.clone(), spec_of(object));
-    for field in GUARD_FIELDS.into_iter().filter(|it| written.get(it).is_some_and(|it| it.is_null())) {
-        let message = "this block is empty, so it protects nothing; indent its settings under it, or remove it";
-        findings.invalid::<()>(FieldPath::from("spec").key(field), message);
-    }
-    let targets = targets::compile(key, &spec.target_refs, &mut findings);
+    refuse_empty_blocks(&written, &mut findings);
+    let mut targets = targets::compile(key, &spec.target_refs, &mut findings);
+    let malformed = targets::malformed(key, &written, &targets);
     let guards = guards::compile(key, spec, &mut findings);
     let (settings, pages) = settings::compile(key, spec, &mut findings);
-    if spec.target_refs.get().is_none_or(Vec::is_empty) && written.get("targetRefs").is_some() && !findings.is_refused()
-    {
-        findings.warn("spec.targetRefs", "this list is empty, so the policy applies only where a filter names it");
-    }
 
     let wants_guard = GUARD_FIELDS.iter().any(|it| written.get(it).is_some());
-    let lacks_guard = findings.refusals.iter().any(|it| may_concern_a_guard(it, wants_guard));
+    let lacks_guard = (wants_guard && !malformed.is_empty())
+        || findings.refusals.iter().any(|it| may_concern_a_guard(it, wants_guard));
+    targets.extend(malformed);
     let is_other_field = |it: &Refusal| is_within(it, &GUARD_FIELDS[1..]) || !may_concern_a_guard(it, false);
     let guards_addresses = written.get("ipFilter").is_some() || !findings.refusals.iter().all(is_other_field);
     let settings = applied(settings, key);
     Policy { guards, settings, pages, lacks_guard, guards_addresses, ..Policy::new(object, targets, findings) }
+}
+
+/// Refuses the guards, and the restrictions of a guard, that have no value. That happens when their last line has been
+/// commented out or is indented too little.
+fn refuse_empty_blocks(spec: &Value, findings: &mut Findings) {
+    let at = FieldPath::from("spec");
+    let providers = spec["jwt"]["providers"].as_array().into_iter().flatten().enumerate();
+    let providers =
+        providers.map(|(index, it)| (it, at.key("jwt").key("providers").index(index), &["issuer", "audiences"][..]));
+    let blocks = [
+        (spec, at.clone(), &GUARD_FIELDS[..]),
+        (&spec["ipFilter"], at.key("ipFilter"), &["allow"]),
+        (&spec["jwt"], at.key("jwt"), &["requireClaims"]),
+    ];
+    for (block, at, fields) in blocks.into_iter().chain(providers) {
+        for field in fields.iter().filter(|it| block.get(it).is_some_and(Value::is_null)) {
+            findings.invalid::<()>(
+                at.key(field),
+                "this field is empty, so it protects nothing; indent its value under it, or remove it",
+            );
+        }
+    }
 }
 
 fn is_within(refusal: &Refusal, fields: &[&str]) -> bool {

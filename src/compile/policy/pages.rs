@@ -54,6 +54,11 @@ impl ConfigMapPage {
     pub fn settings(&self, body: String) -> Result<Vec<Setting>, Invalid> {
         self.usage.settings(body)
     }
+
+    /// A route that is meant to `respond` must not forward just because its body is missing. An error page can wait.
+    pub fn without_body(&self) -> Option<Vec<Setting>> {
+        self.settings(String::new()).ok().filter(|it| matches!(it[..], [Setting::Respond(..)]))
+    }
 }
 
 pub struct Pages<'a> {

@@ -1,5 +1,7 @@
 //! Compiles the references of a policy: its `targetRefs`, and the objects that it names in its own namespace.
 
+use serde_json::Value;
+
 use crate::{
     api::{
         FieldPath, Findings, Key, Kind, Lenient, ObjectRef,
@@ -48,6 +50,24 @@ pub fn compile(policy: &Key, written: &Lenient<Vec<Lenient<TargetRef>>>, finding
         let target = written.get().and_then(|it| target(policy, it, at.index(index), findings));
         targets.extend(target.filter(|new| !targets.iter().any(|it| it.is_same_as(new))));
     }
+    targets
+}
+
+/// Returns the resources that the spec names in a form that cannot be decoded, such as a single `targetRef`.
+pub fn malformed(policy: &Key, spec: &Value, decoded: &[Target]) -> Vec<Target> {
+    let fields = spec.as_object().into_iter().flatten().filter(|(name, _)| closest(name, ["targetRefs"]).is_some());
+    let entries = fields.flat_map(|(_, value)| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+    let whole_target = |entry: &Value| {
+        let [kind, name] = ["kind", "name"].map(|field| entry[field].as_str().map(String::from));
+        let written = TargetRef { group: None, kind: kind?, name: name?, section_name: None };
+        target(policy, &written, "spec.targetRefs".into(), &mut Findings::default())
+    };
+    let mut targets: Vec<_> = entries
+        .take(16 * MAX_TARGETS)
+        .filter_map(whole_target)
+        .filter(|new| decoded.iter().all(|it| it.key != new.key))
+        .collect();
+    targets.dedup();
     targets
 }
 

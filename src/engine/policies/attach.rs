@@ -64,6 +64,14 @@ impl Planner<'_> {
                 self.refuse_reference(reference, plan);
             }
         }
+        let policies = self.inputs.policies;
+        if policies.on(&route.rank.key).next().is_some() {
+            let is_guarded = |section: &&str| {
+                policies.at(&route.rank.key, Some(section)).any(|it| it.lacks_guard || !it.guards.is_empty())
+            };
+            plan.guarded_sections =
+                route.by_host.rules().filter_map(Rule::section_name).filter(is_guarded).map(Box::from).collect();
+        }
         let mut placements = mem::take(&mut plan.placements);
         placements.iter_mut().for_each(|it| self.apply_to_placement(route, it, plan));
         plan.placements = placements;
@@ -72,7 +80,9 @@ impl Planner<'_> {
     fn refuse_reference(&self, PolicyRef { policy, at, .. }: &PolicyRef, plan: &mut Plan) {
         let policies = self.inputs.policies;
         let message = match policies.in_force(policy) {
-            Some(_) => format!("{policy} does not apply to this route; add the route to that policy's `targetRefs`"),
+            Some(_) => format!(
+                "{policy} does not apply to this route, or names a section that it lacks; correct that policy's `targetRefs`"
+            ),
             None => format!("{policy} does not exist; create it, or correct this name"),
         };
         plan.findings.refuse(Reason::PolicyNotFound, at.clone(), message + ". Until then, requests get 500");
@@ -124,8 +134,10 @@ impl Planner<'_> {
                     });
                 effective.apply(rule)
             });
-            let mut unmet =
-                route.policy_refs.iter().filter(|it| it.rule.is_none() && !applied.contains(&it.policy)).peekable();
+            let is_unmet = |it: &&PolicyRef| {
+                it.rule.is_none() && (!applied.contains(&it.policy) || self.names_missing_section(&it.policy, route))
+            };
+            let mut unmet = route.policy_refs.iter().filter(is_unmet).peekable();
             if unmet.peek().is_some() && !by_host.is_empty() {
                 unmet.for_each(|it| self.refuse_reference(it, plan));
                 by_host = by_host.map(Rule::closed);
@@ -146,6 +158,13 @@ impl Planner<'_> {
             by_host = by_host.map(|rule| with_affinity(rule, policies, services).unwrap_or_else(|| rule.clone()));
         }
         by_host
+    }
+
+    /// A misspelt or renamed section leaves the rules that the policy was meant for without it.
+    fn names_missing_section(&self, policy: &Key, route: &Route) -> bool {
+        let targets = self.inputs.policies.in_force(policy).into_iter().flatten().flat_map(|it| &it.targets);
+        let mut sections = targets.filter(|it| it.key == route.rank.key).filter_map(|it| it.section.as_deref());
+        sections.any(|section| route.by_host.rules().all(|it| it.section_name() != Some(section)))
     }
 
     /// Returns the policies of the rule's filters and of its section, or `None` if a filter's policy does not exist.

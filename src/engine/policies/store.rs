@@ -166,6 +166,7 @@ pub(super) fn complete(written: &Policy, secrets: &Secrets, discoveries: Option<
         let body = secrets.page(&page.config_map, page.entry.as_deref());
         let body = body.map_err(|refusal| policy.findings.refusals.push(refusal.at(page.at.clone())));
         let settings = body.ok().and_then(|body| policy.findings.check(page.at.clone(), page.settings(body)));
+        let settings = settings.or_else(|| page.without_body());
         let applied = |setting| Applied { source: source_of(&written.rank.key), setting: Arc::new(setting) };
         policy.settings.extend(settings.into_iter().flatten().map(applied));
     }

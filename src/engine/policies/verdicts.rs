@@ -66,9 +66,15 @@ impl Engine {
             *first = first.clone().with_note("Until that is corrected, the policy's targets answer 500");
         }
         warn_of_hidden_addresses(policy, &fleets, &mut findings);
+        let is_named = self.routes.dependents_of(&Dependency::Policy(key.clone())).next().is_some();
+        if policy.targets.is_empty() && !is_named && !findings.is_refused() {
+            findings
+                .warn("spec", "the policy has no target and no route names it, so it has no effect; add `targetRefs`");
+        }
         for target in &policy.targets {
             match self.missing_target(target) {
-                Some(refusal) => findings.refusals.push(refusal),
+                Some(refusal) if policy.guards.is_empty() => findings.refusals.push(refusal),
+                Some(refusal) => findings.refusals.push(refusal.with_note("Until then, this target guards nothing")),
                 None => self.check_target(policy, target, &mut findings),
             }
             self.report_conflicts(policy, target, &mut findings);
@@ -185,8 +191,12 @@ fn fields_of(policy: &Policy) -> BTreeSet<String> {
 }
 
 fn warn_of_hidden_addresses(policy: &Policy, fleets: &[&Fleet], findings: &mut Findings) {
+    let names_clients = policy.guards.iter().any(|it| it.guard.check.names_clients());
     let by_address = policy.guards.iter().filter(|it| {
-        it.guard.ip_filter().is_some() || it.guard.rate_limit().is_some_and(|limit| limit.by == CountedBy::ClientIp)
+        let by = it.guard.rate_limit().map(|limit| &limit.by);
+        it.guard.ip_filter().is_some()
+            || by == Some(&CountedBy::ClientIp)
+            || (by == Some(&CountedBy::Client) && !names_clients)
     });
     for written in by_address {
         for fleet in fleets.iter().filter(|it| it.hides_client_addresses()) {

@@ -231,9 +231,13 @@ impl Probe<'_> {
             .iter()
             .flat_map(|it| it.guard.iter().flat_map(|it| &it.exempt_paths).chain(&it.open_targets));
         exempt.collect::<BTreeSet<_>>().into_iter().filter_map(|target| {
+            let is_prefix =
+                target.ends_with('/') && self.rule.policies.iter().all(|it| !it.open_targets.contains(target));
             let example = sample::request("", self.rule, self.method, 0);
             let change = self.compare(ExplainRequest { url: self.origin() + target, ..example })?;
-            change.opens_a_target().then(|| RequestChange { target: target.clone(), ..change })
+            change
+                .opens_a_target()
+                .then(|| RequestChange { target: format!("{target}{}", if is_prefix { "*" } else { "" }), ..change })
         })
     }
 

@@ -194,3 +194,19 @@ fn each_of_many_guards_is_enforced_up_to_the_limit(variant: Variant) {
     edge.assert_each(&all, "500");
     assert_contains(&edge.gate.await_refusal("api", "Unsupported").to_string(), &["more than 12 guards"]);
 }
+
+#[test]
+fn the_last_good_form_of_a_route_is_closed_when_its_guard_has_followed_a_renamed_section() {
+    let (backend, guard) = (Backend::start("a"), "ipFilter: {allow: [10.0.0.0/8]}");
+    let manifests = |second: &str, more: &str| {
+        let paths = format!("paths: {{/a: {{get: {0}}}, {second}: {{get: {0}}}}}", backend.operation());
+        route("r", &format!("{paths}, {more}"))
+            + &route_policy("p", &format!("StaticRoute/r//a StaticRoute/r/{second}"), guard)
+    };
+    let (gate, envoy) = Gate::with_envoy(Protocol::Delta, &manifests("/b", ""));
+    for mistake in ["hosts: ['a b']", "fleet: {name: egde, namespace: default}"] {
+        gate.apply("routes.yaml", manifests("/c", mistake));
+        gate.await_synced(1);
+        assert_ne!(envoy.get("h/b").outcome(), "a", "{mistake}");
+    }
+}

@@ -107,6 +107,8 @@ fn the_external_auth_filter_asks_over_http_or_grpc(variant: Variant) {
             "protocol: HTTP, http: {path: /check, allowedHeaders: [cookie], allowedResponseHeaders: [x-seen]}",
         ),
         guarded("grpc", "protocol: GRPC, grpc: {}, forwardBody: {maxSize: 8}"),
+        service("all") + &slice("all", "all", ([127, 0, 0, 1], echoing_service()).into(), ""),
+        guarded("all", "protocol: HTTP, http: {allowedHeaders: [cookie]}"),
         guarded("missing", "protocol: HTTP, http: {}"),
     ];
     let (_backend, edge) = edge(variant, "", &more.concat());
@@ -118,6 +120,9 @@ fn the_external_auth_filter_asks_over_http_or_grpc(variant: Variant) {
         &run(fleetgate(&["check"]).arg(edge.gate.path(""))).stdout,
         &["Service default/missing does not exist"],
     );
+    let to_all = [("host", "all.test"), ("cookie", "status=200")];
+    let seen = http::post(&format!("http://127.0.0.1:{}/", envoy.port), &to_all, "four").json();
+    assert_eq!(json!([seen["headers"]["x-private"], seen["bodyBytes"]]), json!(["1", 4]));
     let post = |body| envoy.post("grpc.test/", "a/b", body).outcome();
     assert_eq!([post("a/b"), post("a/c"), post("123456789")], ["a", "403", "413"]);
 }

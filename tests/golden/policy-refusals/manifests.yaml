@@ -112,7 +112,7 @@ kind: RoutePolicy
 metadata: {name: size}
 spec:
   targetRefs: [{kind: StaticRoute, name: shop}]
-  maxRequestBody: 10 MB
+  maxRequestBody: 10m
 ---
 apiVersion: fleetgate.dev/v1alpha1
 kind: RoutePolicy
