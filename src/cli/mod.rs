@@ -120,6 +120,7 @@ enum Command {
         shell: clap_complete::Shell,
     },
     /// Run beside an Envoy, to validate its requests and check their credentials
+    #[command(after_help = examples("sidecar --validator-socket /run/fleetgate/sidecar.sock"))]
     Sidecar(sidecar::Args),
 }
 

@@ -77,8 +77,8 @@ pub struct Plan {
     pub lacks_auth: bool,
     /// These RoutePolicies guard at least one rule.
     pub guarded_by: BTreeSet<Key>,
-    /// A policy with a guard targets each of these sections of the route.
-    pub guarded_sections: BTreeSet<Box<str>>,
+    /// A policy with a guard targets a section that the route lacks.
+    pub lacks_guarded_section: bool,
 }
 
 /// The attachment of one hostname of a route to one Gateway listener.

@@ -51,7 +51,7 @@ impl Planner<'_> {
             dependencies: BTreeSet::new(),
             lacks_auth: route.lacks_auth,
             guarded_by: BTreeSet::new(),
-            guarded_sections: BTreeSet::new(),
+            lacks_guarded_section: false,
         };
         match &route.fleet {
             FleetChoice::Parents(references) => self.attach(route, references, &mut plan),

@@ -239,9 +239,7 @@ impl Entry {
         };
         let mut older_plan = plan_for(older);
         // The edit may have renamed a section together with the policy that guards it.
-        if !plan.guarded_by.is_subset(&older_plan.guarded_by)
-            || !plan.guarded_sections.is_subset(&older_plan.guarded_sections)
-        {
+        if !plan.guarded_by.is_subset(&older_plan.guarded_by) || older_plan.lacks_guarded_section {
             older_plan.placements.iter_mut().for_each(Placement::close);
         }
         let serves_older_form = !older_plan.placements.is_empty();

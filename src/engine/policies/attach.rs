@@ -64,14 +64,9 @@ impl Planner<'_> {
                 self.refuse_reference(reference, plan);
             }
         }
-        let policies = self.inputs.policies;
-        if policies.on(&route.rank.key).next().is_some() {
-            let is_guarded = |section: &&str| {
-                policies.at(&route.rank.key, Some(section)).any(|it| it.lacks_guard || !it.guards.is_empty())
-            };
-            plan.guarded_sections =
-                route.by_host.rules().filter_map(Rule::section_name).filter(is_guarded).map(Box::from).collect();
-        }
+        let mut with_guards =
+            self.inputs.policies.on(&route.rank.key).filter(|it| it.lacks_guard || !it.guards.is_empty());
+        plan.lacks_guarded_section = with_guards.any(|it| self.names_missing_section(&it.rank.key, route));
         let mut placements = mem::take(&mut plan.placements);
         placements.iter_mut().for_each(|it| self.apply_to_placement(route, it, plan));
         plan.placements = placements;

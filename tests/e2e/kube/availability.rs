@@ -44,7 +44,7 @@ fn no_xds_response_is_sent_until_every_kind_has_been_listed(variant: Variant) {
             cluster.kubectl(&format!("create clusterrole {name} --verb=list,watch --resource={kinds}"));
             cluster.kubectl(&format!("create clusterrolebinding {name} --clusterrole={name} --user=biller"));
         };
-        grant("most", "envoyfleet,customdomains,apis,staticroutes,services,namespaces");
+        grant("most", "envoyfleet,customdomains,apis,staticroutes,routepolicies,backendpolicies,services,namespaces");
         let second = Gate::on_cluster(&cluster.kubeconfig("biller", "biller", API_PORT), &[]);
         link.lead_to(second.xds_port());
         first.process.kill();

@@ -84,7 +84,9 @@ fn a_policy_has_gateway_apis_status_and_guards_a_managed_pod_without_a_control_p
 fn admission_checks_a_policys_fields_its_urls_and_its_authors_access() {
     with_cluster(|cluster| {
         let _gate = cluster.admitting_controller(&[]);
-        cluster.apply(&(fleet("edge", free_port(), "") + &site("site", "*", &backend("a"))));
+        cluster.apply(
+            &(of_kind("EnvoyFleet", "edge", "service: {ports: [{port: 80}]}") + &site("site", "*", &backend("a"))),
+        );
         let policy = |spec: &str| route_policy("p", "StaticRoute/site", spec);
         for (manifest, parts) in [
             (policy("ipFilter: {allow: [10.0.0.0/33]}"), ["Invalid", "spec.ipFilter.allow[0]"]),

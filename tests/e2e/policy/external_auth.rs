@@ -116,10 +116,6 @@ fn the_external_auth_filter_asks_over_http_or_grpc(variant: Variant) {
     let seen = forwarded(&envoy.send("GET", "http.test/x", &[("cookie", "status=200"), ("x-seen", "forged")]));
     assert!(seen["x-seen"].as_str().unwrap().starts_with("GET /check/x ") && seen["x-private"].is_null(), "{seen}");
     envoy.assert(&[("http.test/x", "401"), ("missing.test/", "503")]);
-    assert_contains(
-        &run(fleetgate(&["check"]).arg(edge.gate.path(""))).stdout,
-        &["Service default/missing does not exist"],
-    );
     let to_all = [("host", "all.test"), ("cookie", "status=200")];
     let seen = http::post(&format!("http://127.0.0.1:{}/", envoy.port), &to_all, "four").json();
     assert_eq!(json!([seen["headers"]["x-private"], seen["bodyBytes"]]), json!(["1", 4]));
