@@ -21,6 +21,8 @@ const DESCRIPTORS_OVERRIDE: &str = "FLEETGATE_ENVOY_DESCRIPTORS";
 const DESCRIBED: &[&str] = &[
     "envoy/extensions/filters/http/rbac/",
     "envoy/extensions/filters/http/header_mutation/",
+    "envoy/extensions/filters/http/header_to_metadata/",
+    "envoy/extensions/filters/http/set_metadata/",
     "envoy/extensions/filters/http/credential_injector/",
     "envoy/extensions/filters/http/ratelimit/",
     "envoy/extensions/filters/http/compressor/",

@@ -189,3 +189,16 @@ fn no_slip_in_a_policy_leaves_its_route_open() {
         &["503"],
     );
 }
+
+#[test]
+fn render_writes_out_every_filter_of_a_policy() {
+    let guards =
+        "rateLimits: [{requests: 1, per: 1s}], forwardAuth: {url: 'http://sso.test'}, ipFilter: {deny: [10.0.0.1]},
+        jwt: {providers: [{jwksURL: 'http://id.test'}], requireClaims: {a: [b]}}";
+    let settings =
+        "errorPages: [{status: [503], body: a}], compression: [br], maxRequestBody: 1Mi, fault: {abort: 500}";
+    let manifests =
+        on_shop(&format!("{guards}, {settings}")) + &backend_policy("b", "StaticRoute/shop", "stickyCookie: {name: a}");
+    let rendered = beside(&[("all.yaml", &manifests)], &["render", "all.yaml", "--fleet", "edge.default"]).expect(0);
+    assert_contains(&rendered.stdout, &["jwt_authn", "set_metadata", "header_to_metadata", "stateful_session"]);
+}
