@@ -843,6 +843,24 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              rollout:
+                description: "`rollout` gives each edit of a route, a policy or the fleet's settings to a few Envoys first, and rolls it back if it harms requests. By default, every Envoy gets an edit at once."
+                properties:
+                  bake:
+                    description: "`bake` is how long each step lasts, from `1s` to `24h`. The default is `60s`."
+                    type: string
+                  canary:
+                    description: "`canary` is how many Envoys get an edit first: a number, or a share such as `10%`. A list of up to 3 makes several steps. The default is 1."
+                    x-kubernetes-preserve-unknown-fields: true
+                  maxErrorIncrease:
+                    description: "`maxErrorIncrease` is by how many percentage points more of a route's requests may get a 5xx, or match no route, on the canaries than on the other Envoys. The default is 5."
+                    type: number
+                  minRequests:
+                    description: "`minRequests` is how many requests of a route the canaries must get before its errors count. The default is 20."
+                    format: int64
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               routeSelector:
                 description: "`routeSelector` is a Kubernetes label selector. The fleet admits only routes whose labels match it. By default, a route may have any labels."
                 properties:
@@ -1175,6 +1193,10 @@ spec:
                 - message: a hub has only `acceptPort`, and a site has `hub`, `host` and `port`
                   optionalOldSelf: true
                   rule: "oldSelf.hasValue() || (has(self.acceptPort) ? !(has(self.hub) || has(self.host) || has(self.port)) : has(self.hub) && has(self.host) && has(self.port))"
+              upgradeOrder:
+                description: "`upgradeOrder` places a managed fleet in the order in which an upgrade of fleetgate replaces pods. A fleet waits until all fleets with a lower number are ready. The default is 0."
+                format: int64
+                type: integer
             type: object
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:
@@ -3769,10 +3791,13 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update, patch, delete]
-  # Kubernetes cannot limit `create` to a name.
+  # The store of revisions has objects with generated names. Its Secrets hold the last good certificates.
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [fleetgate-webhook]
@@ -3850,6 +3875,7 @@ spec:
             - --metrics-addr=0.0.0.0:18002
             - --validator-image=fleetgate:0.1.0
             - --operator-namespaces=fleetgate-system
+            - --upgrade-fleets-at-once=1
             - --log-format=json
             - --log-level=info
           ports:

@@ -25,6 +25,7 @@ mod openapi;
 mod pem;
 mod render;
 mod revision;
+mod rollout;
 mod server;
 mod snapshot;
 #[cfg(test)]

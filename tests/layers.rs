@@ -14,7 +14,8 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("common", &[]),
     ("api", &[]),
     ("ir", &[]),
-    ("revision", &[]),
+    ("revision", &["api"]),
+    ("rollout", &["ir", "revision"]),
     ("snapshot", &[]),
     ("json_schema", &[]),
     ("pem", &["ir"]),
@@ -25,16 +26,22 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("render", &["ir", "pem", "snapshot"]),
     ("validator", &["ir", "json_schema"]),
     ("identity", &["compile", "engine", "ir", "pem"]),
-    ("xds", &["identity", "snapshot"]),
+    ("xds", &["identity", "ir", "rollout", "snapshot"]),
     ("inspect", &["api", "compile", "engine", "files", "ir", "render"]),
-    ("control", &["api", "compile", "engine", "files", "identity", "ir", "pem", "render", "snapshot", "xds"]),
-    ("admin", &["control", "engine", "identity", "inspect", "ir", "render", "snapshot", "xds"]),
+    (
+        "control",
+        &[
+            "api", "compile", "engine", "files", "identity", "ir", "pem", "render", "revision", "rollout", "snapshot",
+            "xds",
+        ],
+    ),
+    ("admin", &["api", "control", "engine", "identity", "inspect", "ir", "render", "revision", "snapshot", "xds"]),
     ("server", &["admin", "control", "identity", "render", "validator", "xds"]),
     (
         "kube",
         &[
-            "api", "compile", "control", "engine", "files", "identity", "ir", "pem", "render", "server", "snapshot",
-            "xds",
+            "api", "compile", "control", "engine", "files", "identity", "ir", "pem", "render", "revision", "server",
+            "snapshot", "xds",
         ],
     ),
 ];

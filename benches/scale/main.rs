@@ -14,19 +14,21 @@ mod policies;
 mod propagation;
 mod release;
 mod request_cost;
+mod revisions;
 mod servers;
 mod start;
 mod stream;
 mod tunnel;
 mod websockets;
 
-const MEASURES: [(&str, fn()); 16] = [
+const MEASURES: [(&str, fn()); 17] = [
     ("per-host", propagation::per_host),
     ("shared", propagation::shared),
     ("kube", cluster::with_own_api_server),
     ("fan-out", fan_out::run),
     ("memory", start::memory),
     ("start", start::cold_start),
+    ("revisions", revisions::run),
     ("churn", churn::run),
     ("openapi", openapi::run),
     ("tunnel", tunnel::run),

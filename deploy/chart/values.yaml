@@ -33,6 +33,8 @@ rateLimit:
   storeImage: valkey/valkey:9-alpine
   # Further environment variables of the service, such as REDIS_AUTH and REDIS_TLS.
   env: []
+# After an upgrade, so many managed fleets replace their pods at the same time. See docs/install.md.
+upgradeFleetsAtOnce: 1
 # Listen on IPv6 too. Needed in an IPv6-only cluster.
 ipv6: false
 

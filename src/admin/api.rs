@@ -9,7 +9,7 @@ use futures_util::{
 use parking_lot::Mutex;
 use tonic::{Request, Response, Status};
 
-use super::status::status;
+use super::{history, status::status};
 use crate::{
     control::Control,
     inspect::{
@@ -135,7 +135,20 @@ impl Admin for Api {
         Ok(Response::new(proto::ListRefusalsResponse { refusals, unreadable_files }))
     }
 
-    async fn get_routing(&self, _: Request<proto::GetRoutingRequest>) -> Reply<proto::Routing> {
+    async fn list_revisions(
+        &self,
+        request: Request<proto::ListRevisionsRequest>,
+    ) -> Reply<proto::ListRevisionsResponse> {
+        read(&self.control, move |control| history::list(control, request.get_ref())).await?.map(Response::new)
+    }
+
+    async fn get_routing(&self, request: Request<proto::GetRoutingRequest>) -> Reply<proto::Routing> {
+        let revision = request.into_inner().revision;
+        if !revision.is_empty() {
+            return read(&self.control, move |control| history::routing_with(control, &revision))
+                .await?
+                .map(Response::new);
+        }
         self.with_routing(|it| it.routing.clone()).await.map(Response::new)
     }
 

@@ -32,6 +32,7 @@ pub async fn intercept(State(api): State<Arc<Api>>, request: Request, next: Next
         "ListRefusals" => call(request, |it| api.list_refusals(it)).await,
         "GetRouting" => call(request, |it| api.get_routing(it)).await,
         "SearchRoutes" => call(request, |it| api.search_routes(it)).await,
+        "ListRevisions" => call(request, |it| api.list_revisions(it)).await,
         "Explain" => call(request, |it| api.explain(it)).await,
         _ => Err(Status::unimplemented("the admin API has no unary method with this name; see admin.proto")),
     };

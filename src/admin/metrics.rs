@@ -47,6 +47,17 @@ fn add_engine(scrape: &mut Scrape, control: &Control) {
         held,
     );
 
+    let staging = control.staging();
+    let holds =
+        staging.holds.iter().map(|(_, it)| vec![("fleet", it.fleet.to_string()), ("state", it.reason().to_owned())]);
+    scrape.tally("rollouts", "Edits that are being rolled out, or were rolled back", holds);
+    scrape.gauge("revision_store_bytes", "Size of the store of revisions", control.recorder.store().bytes());
+    scrape.gauge(
+        "revision_store_faults",
+        "Faults in reading or writing the store of revisions",
+        control.recorder.faults().len(),
+    );
+
     let certificates = engine.fleets().flat_map(|view| {
         let labels = move |secret: &Name| vec![("fleet", view.id.to_string()), ("secret", secret.to_string())];
         view.expiries.iter().map(move |(secret, expires)| (labels(secret), expires.as_second()))

@@ -2,8 +2,10 @@
 
 mod api;
 mod console;
+mod history;
 mod json;
 mod metrics;
+mod redact;
 mod status;
 mod tunnels;
 

@@ -6,8 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::tunnels;
 use crate::{
+    api::Key,
     common::{FleetId, text::on_one_line},
-    control::Control,
+    control::{self, Control, Hold},
     engine::{Engine, FleetView, Verdict},
     inspect::proto::{self, count},
     ir::{Rule, Upstream},
@@ -19,6 +20,7 @@ const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(14 * 24);
 
 pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Status {
     let (engine, renderer) = (control.engine(), control.renderer());
+    let staging = control.staging();
     let is_named = |verdict: &&Verdict| {
         let name = &verdict.key.name;
         [(&asked.namespace, &name.namespace), (&asked.name, &name.name)]
@@ -50,7 +52,8 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
         refusals.extend(engine.verdicts().filter(is_named).filter_map(|it| unservable(&engine, it, &outdated)));
     }
     let mut envoys = Vec::new();
-    for connection in connections.into_iter().filter(|it| is_wanted(&it.fleet)) {
+    for connection in connections.iter().filter(|it| is_wanted(&it.fleet)).cloned() {
+        let mut why_no_canary = "";
         let (mut is_current, mut lacks_tunnel, report) = (false, false, &connection.report);
         let mut tunnel_state = String::new();
         let was_served = report.progress.iter().flatten().any(|it| it.sent.is_some());
@@ -58,13 +61,22 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
         if let Some((fleet, (ir, snapshot))) = index_by_id.get(&connection.fleet).map(|index| &mut fleets[*index]) {
             fleet.connected_envoys += 1;
             fleet.synced_envoys += u32::from(connection.report.state == SyncState::Synced);
+            let staged = connection.fleet.parse().ok().and_then(|id| staging.version_for(&id, &connection.node));
+            why_no_canary = staged.and_then(|_| control::why_no_canary(&connection, &connections)).unwrap_or_default();
             [is_current, has_answered] =
-                [report.applied, report.answered].map(|it| it == Some(snapshot.routing_version()));
+                [report.applied, report.answered].map(|it| it == staged.or(Some(snapshot.routing_version())));
             let is_open = tunnels::is_open(ir, &connection);
             tunnel_state.extend(is_open.map(|it| if it { "Open" } else { "Closed" }));
             lacks_tunnel = ir.tunnel.as_ref().is_some_and(|end| Some(end.role()) != connection.tunnel_role);
         }
-        envoys.push(proto::Envoy { is_current, has_answered, lacks_tunnel, tunnel_state, ..envoy(connection) });
+        envoys.push(proto::Envoy {
+            why_no_canary: why_no_canary.to_owned(),
+            is_current,
+            has_answered,
+            lacks_tunnel,
+            tunnel_state,
+            ..envoy(connection)
+        });
     }
     // A resource with no fleet may have been meant for the one that was asked about.
     let is_on_wanted_fleet =
@@ -87,7 +99,10 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
     });
     // An Envoy whose fleet is unknown may belong to the fleet that was asked about.
     let may_be_wanted = |it: &proto::TurnedAway| is_wanted(&it.fleet) || (it.fleet.is_empty() && named.is_none());
+    let holds = staging.holds.iter().filter(|(key, _)| engine.verdict(key).is_some_and(|it| is_named(&it)));
     proto::Status {
+        rollouts: holds.map(rollout).filter(|it| is_wanted(&it.fleet)).collect(),
+        store_faults: control.recorder.faults(),
         missing_fleets: missing.filter(|it| is_wanted(&it.id)).collect(),
         turned_away: turned_away.filter(may_be_wanted).collect(),
         fleets: fleets.into_iter().map(|(fleet, _)| fleet).collect(),
@@ -96,6 +111,26 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
         unreadable_files: files.collect(),
         revision: control.revision().to_string(),
         server_version: env!("CARGO_PKG_VERSION").to_owned(),
+    }
+}
+
+fn rollout((key, hold): (&Key, &Hold)) -> proto::Rollout {
+    proto::Rollout {
+        kind: key.kind.as_str().to_owned(),
+        namespace: key.name.namespace.to_string(),
+        name: key.name.name.to_string(),
+        fleet: hold.fleet.to_string(),
+        revision: hold.revision.clone(),
+        stable_revision: hold.progress.stable.clone(),
+        is_rolled_back: hold.rolled_back.is_some(),
+        canaries: hold
+            .progress
+            .canaries
+            .get(hold.progress.step)
+            .filter(|_| hold.rolled_back.is_none())
+            .cloned()
+            .unwrap_or_default(),
+        message: hold.message(),
     }
 }
 
@@ -116,7 +151,7 @@ fn unservable(engine: &Engine, verdict: &Verdict, outdated: &HashMap<FleetId, &C
 /// route is live only once those have it too.
 fn fleets_of(engine: &Engine, verdict: &Verdict) -> Vec<String> {
     let Some(route) = engine.route(&verdict.key) else {
-        return verdict.fleet.iter().map(ToString::to_string).collect();
+        return engine.fleets_shaped_by(&verdict.key).iter().map(ToString::to_string).collect();
     };
     let sites = route.form.by_host.rules().flat_map(Rule::destinations).filter_map(Upstream::site);
     route.fleets.iter().copied().chain(sites).map(ToString::to_string).collect()

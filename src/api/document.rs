@@ -11,7 +11,8 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
-    FieldPath, Findings, GATEWAY_GROUP, GROUP, Key, Kind, Lenient, Object, Origin, POLICY_GROUP, Rank, Reason, Spec,
+    FieldPath, Findings, GATEWAY_GROUP, GROUP, Key, Kind, Lenient, Object, Origin, POLICY_GROUP, ROLLOUT_ANNOTATION,
+    Rank, Reason, Spec,
     decode::{FieldValidation, decode},
     finding::Segment,
     policy::REQUIRES_POLICY,
@@ -59,8 +60,18 @@ pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>,
         metadata.labels.0.unwrap_or_default().into_iter().collect::<Box<_>>().into(),
     );
     let required_policies = required_policies(&document["metadata"], &mut findings).filter(|_| kind.is_route());
+    let rollout = document["metadata"]["annotations"].get(ROLLOUT_ANNOTATION);
+    let is_immediate = rollout.is_some_and(|it| it == "immediate");
+    if rollout.is_some() && !is_immediate {
+        findings.warn(
+            FieldPath::from("metadata.annotations").key(ROLLOUT_ANNOTATION),
+            "this value has no effect; write `immediate`, or remove the annotation",
+        );
+    }
     Ok(Some(Object {
-        fingerprint: fingerprint(&content, &labels, required_policies.as_deref(), created, &findings),
+        is_immediate,
+        fingerprint: fingerprint(&content, &labels, required_policies.as_deref(), created, &findings)
+            ^ u128::from(is_immediate),
         required_policies,
         rank: Rank::new(Key { kind, name }, created),
         labels,

@@ -70,6 +70,12 @@ pub struct EnvoyFleetSpec {
     /// `rateLimitService` locates Envoy's rate limit service, which counts the requests of rate limits with
     /// `scope: Fleet`. It speaks plaintext gRPC, usually on port 8081. By default, the fleet has none.
     pub rate_limit_service: Lenient<RateLimitService>,
+    /// `rollout` gives each edit of a route, a policy or the fleet's settings to a few Envoys first, and rolls it back if it
+    /// harms requests. By default, every Envoy gets an edit at once.
+    pub rollout: Lenient<super::rollout::Rollout>,
+    /// `upgradeOrder` places a managed fleet in the order in which an upgrade of fleetgate replaces pods. A fleet waits until
+    /// all fleets with a lower number are ready. The default is 0.
+    pub upgrade_order: Lenient<i64>,
     /// `connections` sets the timeouts, limits and retries of connections from clients and to backends. A duration is
     /// written like `500ms`, `30s` or `1h30m`.
     pub connections: Lenient<Connections>,

@@ -13,6 +13,7 @@ mod object_ref;
 pub mod options;
 mod origin;
 pub mod policy;
+pub mod rollout;
 pub mod route;
 pub mod secret;
 pub mod status;
@@ -28,6 +29,7 @@ use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
 pub use kind::{GATEWAY_GROUP, GROUP, Kind, POLICY_GROUP, RouteProtocol};
 pub use object_ref::ObjectRef;
 pub use origin::{LineKey, Lines, Location, Origin};
+pub use rollout::ROLLOUT_ANNOTATION;
 
 use crate::common::{Labels, Name};
 
@@ -68,6 +70,8 @@ pub struct Object {
     pub labels: Labels,
     /// This is the value of the annotation [`policy::REQUIRES_POLICY`].
     pub required_policies: Option<Box<str>>,
+    /// The resource has the annotation [`ROLLOUT_ANNOTATION`].
+    pub is_immediate: bool,
     /// The content is the manifest as JSON text, without `apiVersion`, `kind`, `metadata` and `status`. Sources keep
     /// their objects in memory, and text is far smaller than a [`Spec`].
     pub content: Box<str>,

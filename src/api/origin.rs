@@ -67,6 +67,8 @@ impl Lines {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Origin {
     pub file: Option<Arc<Path>>,
+    /// In a cluster, this is the field manager that last changed the spec.
+    pub author: Option<Arc<str>>,
     pub lines: Lines,
     /// This is the number of the line before an API's embedded OpenAPI document. It is set only if the document's lines
     /// correspond one to one to lines of the file.

@@ -36,6 +36,9 @@ pub struct Args {
     /// The domains that ExternalName Services may point into [default: none]
     #[arg(long, env = "FLEETGATE_ALLOW_EXTERNAL_NAMES", value_name = "A,B", value_delimiter = ',')]
     pub allow_external_names: Vec<DnsName>,
+    /// After an upgrade of fleetgate, how many managed fleets may replace their pods at the same time
+    #[arg(long, env = "FLEETGATE_UPGRADE_FLEETS_AT_ONCE", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    upgrade_fleets_at_once: u16,
     /// Seconds after which a replica that has not renewed its Lease counts as dead
     #[arg(long, env = "FLEETGATE_LEASE_SECONDS", value_name = "N", default_value_t = 15, value_parser = 2..=3600)]
     lease_seconds: i64,
@@ -58,6 +61,7 @@ impl From<Args> for Settings {
             xds_advertised: args.xds_advertise,
             envoy_image: args.envoy_image,
             sidecar_image: args.validator_image,
+            upgrades_at_once: args.upgrade_fleets_at_once.into(),
             lease_duration: seconds(args.lease_seconds),
             watch_timeout: seconds(args.watch_seconds),
         }

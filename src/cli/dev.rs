@@ -97,6 +97,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         let port = args.port.unwrap_or(Port::DEFAULT_LISTENER.get());
         server.spawn_until_shutdown(document::follow(control.clone(), args.source, args.edits, port));
     } else {
+        super::serve::keep_revisions(&mut server, &control, None);
         follow_directory(&mut server, control.clone(), args.source, IdentityStore::default(), GRACE_PERIOD);
     }
 

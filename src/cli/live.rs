@@ -24,7 +24,7 @@ pub struct LiveArgs {
     pub kube: bool,
     /// With --kube, the namespace of fleetgate's pods [default: the kubeconfig's, then fleetgate-system, then any]
     #[arg(long, env = "FLEETGATE_NAMESPACE", value_parser = namespace)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
 }
 
 pub enum Server {

@@ -9,6 +9,7 @@ mod diff;
 mod document;
 mod explain;
 mod generate;
+mod history;
 mod live;
 mod logging;
 mod offline;
@@ -19,6 +20,7 @@ mod reference;
 mod render;
 mod renew;
 mod revoke;
+mod rollout;
 mod serve;
 mod sidecar;
 mod sockets;
@@ -86,6 +88,21 @@ enum Command {
         diff main/manifests branch/manifests -o markdown
         diff live manifests --kube"))]
     Diff(diff::Args),
+    /// List the recent changes of a running server, newest first, with the effect of each
+    #[command(after_help = examples("
+        history --fleet edge.default --since 1h
+        history StaticRoute/shop/cart --kube -o json"))]
+    History(history::Args),
+    /// Print an earlier form of a resource, to apply or to commit
+    #[command(after_help = examples("
+        undo StaticRoute/default/shop
+        undo HTTPRoute/shop/cart --kube --to 3f9c1e7a5b2d | kubectl apply -f -"))]
+    Undo(history::UndoArgs),
+    /// Show, promote or abort the staged rollouts of a fleet
+    #[command(after_help = examples("
+        rollout status --fleet edge.default
+        rollout promote StaticRoute/shop/cart --fleet edge.default --kube"))]
+    Rollout(rollout::Args),
     /// Check that requests go where RouteTests expect, without a server
     #[command(after_help = examples("
         test
@@ -146,6 +163,9 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Status(args) => block_on(status::run(args)),
         Command::Explain(args) => block_on(explain::run(args)),
         Command::Diff(args) => block_on(diff::run(args)),
+        Command::History(args) => block_on(history::run(args)),
+        Command::Undo(args) => block_on(history::undo(args)),
+        Command::Rollout(args) => block_on(rollout::run(args)),
         Command::Test(args) => test::run(&args),
         Command::Completions { shell } => completions(shell),
         Command::Generate(args) => generate::run(&args),

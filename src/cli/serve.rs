@@ -16,13 +16,14 @@ use super::{
 };
 use crate::{
     control::{
-        Control, Follower,
+        Control, DirectoryStore, Follower, Segments,
         discovery::{StoredDocuments, follow_providers},
     },
     engine::Options,
     files::Watcher,
     identity::{IdentityStore, Tls, state},
     kube,
+    revision::{Limits, Segment},
     server::Server,
 };
 
@@ -44,6 +45,12 @@ pub struct Args {
     /// Let fleetgate read the discovery document of an `oidc` issuer that has a private or a loopback address
     #[arg(long, env = "FLEETGATE_ALLOW_PRIVATE_ISSUERS", value_parser = BoolishValueParser::new())]
     allow_private_issuers: bool,
+    /// How many revisions of each resource to keep
+    #[arg(long, env = "FLEETGATE_KEEP_REVISIONS", value_name = "N", default_value_t = 10, value_parser = 2..=1000)]
+    keep_revisions: i64,
+    /// Days to keep the revisions of a deleted resource, and the last good certificate of a deleted Secret
+    #[arg(long, env = "FLEETGATE_KEEP_DELETED_DAYS", value_name = "N", default_value_t = 7, value_parser = 0..=3650)]
+    keep_deleted_days: i64,
     #[command(flatten)]
     sockets: SocketArgs,
     #[command(flatten)]
@@ -55,8 +62,22 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
-    let Args { dir, kube, grace_seconds, rate_limit_xds_addr, allow_private_issuers, sockets, engine, state, cluster } =
-        args;
+    let limits = Limits {
+        revisions: args.keep_revisions.try_into()?,
+        deleted_for: Duration::from_hours(24 * args.keep_deleted_days.unsigned_abs()),
+    };
+    let Args {
+        dir,
+        kube,
+        grace_seconds,
+        rate_limit_xds_addr,
+        allow_private_issuers,
+        sockets,
+        engine,
+        state,
+        cluster,
+        ..
+    } = args;
     let (mut server, control) = if let Some(directory) = dir {
         let identities = sockets.identities(Tls::IfPossible)?;
         let control =
@@ -77,6 +98,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         control.restore_documents(stored.read());
         server
             .spawn_until_shutdown(follow_providers(control.clone(), allow_private_issuers, move |it| stored.write(it)));
+        control.recorder.store().history.limits = limits;
+        keep_revisions(&mut server, &control, state.directory().ok().map(|it| DirectoryStore::of(&it, &directory)));
         follow_directory(
             &mut server,
             control.clone(),
@@ -93,6 +116,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         let options = Options { external_names, ..cluster.engine_options(engine.options()) };
         let control = Arc::new(Control::new(options, identities, Some(health.clone())));
         let mut server = sockets.start(&control).await?;
+        control.recorder.store().history.limits = limits;
         // In a cluster, the leader stores the documents.
         server.spawn_until_shutdown(follow_providers(control.clone(), allow_private_issuers, |_| {}));
         kube::start(&mut server, control.clone(), health, cluster).await?;
@@ -125,6 +149,34 @@ fn install_authority(control: &Control, state: &StateArgs) -> anyhow::Result<Opt
     }
 }
 
+/// Without a store, the history lasts only as long as the process.
+pub fn keep_revisions(server: &mut Server, control: &Arc<Control>, store: Option<DirectoryStore>) {
+    let control = control.clone();
+    control.start_recording();
+    match store {
+        Some(store) => {
+            store.read_into(&control.recorder);
+            server.spawn_until_shutdown(store.follow(control));
+        }
+        None => server.spawn_until_shutdown(async move {
+            control.lead(&Nowhere, Duration::ZERO, || ready(Vec::new())).await;
+            Ok(())
+        }),
+    }
+}
+
+struct Nowhere;
+
+impl Segments for Nowhere {
+    async fn write(&self, _: &Segment) -> Result<(), String> {
+        Ok(())
+    }
+
+    async fn delete(&self, _: &str) -> Result<(), String> {
+        Ok(())
+    }
+}
+
 pub fn follow_directory(
     server: &mut Server,
     control: Arc<Control>,
@@ -133,10 +185,16 @@ pub fn follow_directory(
     grace_period: Duration,
 ) {
     let following = tokio::task::spawn_blocking(move || -> anyhow::Result<()> {
-        let (watcher, first) = Watcher::start(&directory).context("cannot find the directory")?;
-        // An unreadable file stops the start, because serving the other files would remove its routes from Envoys that
-        // still have them.
-        require_readable(&first.unreadable)?;
+        let (mut watcher, mut first) = Watcher::start(&directory).context("cannot find the directory")?;
+        // An unreadable file whose content is unknown stops the start, because serving the other files would remove its routes
+        // from Envoys that still have them.
+        let mut unknown = Vec::new();
+        for fault in &first.unreadable {
+            let objects = control.recorder.last_read_from(&fault.place.file);
+            unknown.extend(objects.is_empty().then(|| fault.clone()));
+            first.events.extend(watcher.restore(&fault.place.file, objects));
+        }
+        require_readable(&unknown)?;
         control.set_catch_up_handler(watcher.add_waiter());
         Follower::new(&control, watcher, store, grace_period).run(first)
     });

@@ -222,7 +222,9 @@ impl<'a> Follower<'a> {
         if is_stale {
             control.prepare(|engine| engine.set_missing_fleets(missing));
         }
-        if is_stale || control.engine().is_stale() || update.files_read > 0 || !update.events.is_empty() {
+        let is_requested = control.is_batch_requested.load(std::sync::atomic::Ordering::Relaxed);
+        if is_stale || is_requested || control.engine().is_stale() || update.files_read > 0 || !update.events.is_empty()
+        {
             control.apply(update.events, |engine| {
                 self.definitions = engine.fleet_definitions();
                 self.record_defined_fleets(Timestamp::now());

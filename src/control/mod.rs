@@ -1,17 +1,20 @@
 //! Runs the control plane: applies events to the engine, renders the fleets that changed, and publishes their snapshots
 //! to the xDS streams.
 
+mod directory_store;
 pub mod discovery;
-mod missing_fleet;
-
 mod follow;
+mod missing_fleet;
+mod revisions;
+mod rollouts;
+mod staging;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     mem,
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::{Duration, Instant},
 };
@@ -21,9 +24,13 @@ use tokio::sync::{Notify, oneshot, watch};
 use tracing::{error, info, warn};
 
 pub use self::{
+    directory_store::DirectoryStore,
     follow::{Follower, POLL_PERIOD},
     missing_fleet::MissingFleet,
+    revisions::{Recorder, Segments},
+    rollouts::{Hold, Report, why_no_canary},
 };
+use self::{rollouts::Watch, staging::Staging};
 use crate::{
     api::{Event, Kind},
     common::{FleetId, metrics::Scrape},
@@ -32,7 +39,7 @@ use crate::{
     identity::Identities,
     ir::Incarnations,
     render::{RenderedFleet, Renderer},
-    snapshot::FleetSnapshots,
+    snapshot::{FleetSnapshots, Version},
     xds::{Registry, SnapshotCache},
 };
 
@@ -50,6 +57,8 @@ pub struct Applied {
     pub changes: Changes,
     /// This map holds each fleet that has new configuration for its Envoys. A deleted fleet maps to `None`.
     pub snapshots: BTreeMap<FleetId, Option<Arc<RenderedFleet>>>,
+    /// During a rollout, some Envoys of these fleets get these routing versions instead.
+    pub staged_versions: BTreeMap<FleetId, Vec<Version>>,
 }
 
 pub struct Control {
@@ -57,6 +66,13 @@ pub struct Control {
     engine: RwLock<Engine>,
     /// The renderer is updated only under the engine's write lock, so a reader of the engine finds the two consistent.
     renderer: RwLock<Renderer>,
+    /// The same holds for this, which is locked after the engine and before the recorder's store.
+    staging: RwLock<Staging>,
+    pub recorder: Recorder,
+    watch: Mutex<Watch>,
+    is_batch_requested: AtomicBool,
+    /// The next batch compares every resource with the history.
+    reviews_all: AtomicBool,
     pub identities: Arc<Identities>,
     pub cache: Arc<SnapshotCache>,
     pub registry: Arc<Registry>,
@@ -79,6 +95,11 @@ impl Control {
             source,
             engine: RwLock::new(Engine::new(options)),
             renderer: RwLock::default(),
+            staging: RwLock::default(),
+            recorder: Recorder::default(),
+            watch: Mutex::default(),
+            is_batch_requested: false.into(),
+            reviews_all: true.into(),
             identities: Arc::new(identities),
             cache: Arc::default(),
             registry: Arc::default(),
@@ -98,6 +119,30 @@ impl Control {
 
     pub fn renderer(&self) -> RwLockReadGuard<'_, Renderer> {
         self.renderer.read()
+    }
+
+    pub fn staging(&self) -> RwLockReadGuard<'_, Staging> {
+        self.staging.read()
+    }
+
+    /// Makes the source apply a batch, even if it has no event.
+    pub fn request_batch(&self) {
+        self.is_batch_requested.store(true, Relaxed);
+        self.engine_is_stale.notify_one();
+    }
+
+    /// Counts the requests that this replica's Envoys have logged, and returns its report if a rollout is under way.
+    pub fn rollout_report(&self) -> Option<Report> {
+        self.watch.lock().update(&self.engine(), &self.staging(), &self.registry).cloned()
+    }
+
+    /// A call before the first batch saves a second review of every resource.
+    pub fn start_recording(&self) {
+        if !self.recorder.is_recording() {
+            self.recorder.set_recording(true);
+            self.reviews_all.store(true, Relaxed);
+            self.request_batch();
+        }
     }
 
     pub fn source(&self) -> Option<&dyn Source> {
@@ -137,7 +182,9 @@ impl Control {
         let Some(add_waiter) = self.add_waiter.get() else { return Ok(()) };
         let (waiter, answer) = oneshot::channel();
         add_waiter(waiter);
-        answer.await.unwrap_or_else(|_| Err("fleetgate is shutting down".to_owned()))
+        answer.await.unwrap_or_else(|_| Err("fleetgate is shutting down".to_owned()))?;
+        self.recorder.flush().await;
+        Ok(())
     }
 
     pub fn batches(&self) -> watch::Receiver<u64> {
@@ -167,18 +214,25 @@ impl Control {
         let began = Instant::now();
         let mut engine = self.engine.write();
         let may_change_routing = events.iter().any(|it| it.key().kind != Kind::EndpointSlice);
-        let mut changes = engine.apply(events);
-        self.revision.fetch_add((may_change_routing || changes.touches_fleets).into(), Relaxed);
+        let mut staging = self.staging.write();
+        let was_requested = self.is_batch_requested.swap(false, Relaxed);
+        let mut changes = staging.apply(events, &mut engine, &self.recorder, self.reviews_all.swap(false, Relaxed));
+        self.revision.fetch_add((may_change_routing || was_requested || changes.touches_fleets).into(), Relaxed);
         if changes.touches_fleets || !self.is_loaded() {
-            let incarnations = incarnations_of(&engine);
-            engine.reconcile_tunnels(&incarnations, &mut changes);
-            self.identities.register_fleets(incarnations, &engine);
+            staging.incarnations = incarnations_of(&engine);
+            engine.reconcile_tunnels(&staging.incarnations, &mut changes);
+            self.identities.register_fleets(staging.incarnations.clone(), &engine);
         }
-        let snapshots = self.renderer.write().update(&changes.fleets);
-        for (fleet, rendered) in &snapshots {
-            self.cache.publish(&fleet.to_string(), rendered.clone().map(|it| it as Arc<dyn FleetSnapshots>), began);
+        let mut renderer = self.renderer.write();
+        let of_main = renderer.update(&changes.fleets);
+        let (mut snapshots, mut staged_versions) = (BTreeMap::new(), BTreeMap::new());
+        for (fleet, staged) in staging.render(&engine, &renderer, &of_main, changes.touches_fleets) {
+            snapshots.insert(fleet.clone(), staged.as_ref().map(|it| it.levels[0].clone()));
+            staged_versions.insert(fleet.clone(), staging.versions(&fleet).collect());
+            self.cache.publish(&fleet.to_string(), staged.map(|it| Arc::new(it) as Arc<dyn FleetSnapshots>), began);
         }
-        let applied = Applied { changes, snapshots };
+        drop((renderer, staging));
+        let applied = Applied { changes, snapshots, staged_versions };
         log(&applied, &parking_lot::RwLockWriteGuard::downgrade(engine));
         self.batches.send_modify(|count| *count += 1);
         applied
@@ -188,7 +242,7 @@ impl Control {
     pub fn report_files(&self, unreadable: Vec<FileError>, files_read: u64, missing: &[MissingFleet]) {
         let before = mem::replace(&mut *self.unreadable_files.lock(), unreadable.clone());
         for fault in unreadable.iter().filter(|fault| !before.contains(fault)) {
-            error!("{fault}. What was last read from the file goes on serving, but a restart would fail");
+            error!("{fault}. What was last read from the file goes on serving");
         }
         for fixed in before.iter().filter(|old| !unreadable.iter().any(|it| it.place.file == old.place.file)) {
             info!(file = ?fixed.place.file, "the file is no longer unreadable");
@@ -201,7 +255,7 @@ impl Control {
     }
 }
 
-fn log(Applied { changes, snapshots }: &Applied, engine: &Engine) {
+fn log(Applied { changes, snapshots, .. }: &Applied, engine: &Engine) {
     for verdict in changes.verdicts.iter().filter_map(|key| engine.verdict(key)) {
         log_verdict(verdict, changes.formerly_refused.contains(&verdict.key));
     }
@@ -220,7 +274,7 @@ pub fn log_verdict(verdict: &Verdict, was_refused: bool) {
     match verdict.reason().map(|reason| reason.as_str()) {
         Some(reason) if verdict.serves_older_form => error!(
             %resource, reason,
-            "the edit is refused; the last accepted form goes on serving, but a restart would lose it: {}",
+            "the edit is refused; the last accepted form goes on serving: {}",
             verdict.message()
         ),
         Some(reason) => error!(%resource, reason, "the resource is refused: {}", verdict.message()),

@@ -11,7 +11,7 @@ use crate::{
     },
     compile::{AllowedRoutes, CustomDomain, Dedicated, Exclusion, Fleet, FleetChoice, fallback_check},
     ir::{DnsName, Host},
-    revision::{Retention, Revisions},
+    revision::Revisions,
 };
 
 #[derive(Default)]
@@ -31,10 +31,10 @@ impl Domains {
         self.0.is_empty()
     }
 
-    pub fn put(&mut self, domain: CustomDomain, retention: Retention) {
+    pub fn put(&mut self, domain: CustomDomain) {
         let revisions = Revisions::put(&mut self.0, domain.rank.key.name.clone(), Arc::new(domain));
         if !revisions.latest().findings.is_refused() {
-            revisions.accept(retention);
+            revisions.accept();
         }
         revisions.restrict_fallback(|older, latest| {
             Arc::make_mut(older).check = fallback_check(&older.check, &latest.check)

@@ -14,7 +14,7 @@ use crate::{
     api::{Findings, Key, Reason},
     common::{FleetId, Name},
     compile::{Fleet, fallback_check},
-    revision::{Retention, Revisions},
+    revision::Revisions,
 };
 
 /// A fleet whose form in force changed.
@@ -39,7 +39,6 @@ pub struct Fleets {
     in_force: BTreeMap<FleetId, Arc<Fleet>>,
     decisions: BTreeMap<FleetId, Decision>,
     index: FleetIndex,
-    retention: Retention,
     edited: BTreeSet<FleetId>,
 }
 
@@ -51,7 +50,6 @@ impl Fleets {
             generated: BTreeMap::new(),
             decisions: BTreeMap::new(),
             index: FleetIndex { trust: options.trust.clone(), ..FleetIndex::default() },
-            retention: options.retention(),
             edited: BTreeSet::new(),
         }
     }
@@ -165,7 +163,7 @@ impl Fleets {
         let revisions = self.revisions.get_mut(id)?;
         // An unsupported field is not a mistake, so it does not cause a fallback to the older form.
         if revisions.latest().scope.is_served && findings.refusals.iter().all(|it| it.reason == Reason::Unsupported) {
-            revisions.accept(self.retention);
+            revisions.accept();
         }
         revisions.restrict_fallback(|older, latest| {
             Arc::make_mut(older).tls.check = fallback_check(&older.tls.check, &latest.tls.check)

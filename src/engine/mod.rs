@@ -27,6 +27,7 @@ mod route_view;
 mod routes;
 mod secrets;
 mod services;
+mod staging;
 mod termination;
 #[cfg(test)]
 mod tests;
@@ -78,6 +79,17 @@ pub struct Changes {
     pub touches_fleets: bool,
     /// The routes attached to these Gateways and ListenerSets have changed.
     pub parents: BTreeSet<Key>,
+}
+
+impl Changes {
+    /// Adds the changes of a later batch.
+    pub fn extend(&mut self, later: Self) {
+        self.fleets.extend(later.fleets);
+        self.formerly_refused.extend(later.formerly_refused.into_iter().filter(|it| !self.verdicts.contains(it)));
+        self.verdicts.extend(later.verdicts);
+        self.parents.extend(later.parents);
+        self.touches_fleets |= later.touches_fleets;
+    }
 }
 
 pub struct Engine {
@@ -189,7 +201,7 @@ impl Engine {
         let key = object.key();
         match self.options.compile(object) {
             Compiled::Fleet(fleet) => self.fleets.put(*fleet),
-            Compiled::CustomDomain(domain) => self.domains.put(domain, self.options.retention()),
+            Compiled::CustomDomain(domain) => self.domains.put(domain),
             Compiled::Route(route) => self.routes.put(route),
             Compiled::Policy(policy) => self.policies.put(*policy),
             Compiled::Namespace(labels) => self.put_supporting(key, labels, Self::set_namespace),
@@ -202,11 +214,11 @@ impl Engine {
             Compiled::ConfigMap(content) => self.set_config_map(key, Some(content)),
             Compiled::GatewayClass(class) => self.put_supporting(key, class, Self::set_class),
             Compiled::Gateway(gateway) => {
-                self.gateways.put_gateway(object, gateway, self.options.retention());
+                self.gateways.put_gateway(object, gateway);
                 self.routes.requeue(&Dependency::Parent(key.clone()));
             }
             Compiled::ListenerSet(set) => {
-                self.gateways.put_listener_set(object, set, self.options.retention());
+                self.gateways.put_listener_set(object, set);
                 self.routes.requeue(&Dependency::Parent(key.clone()));
             }
             Compiled::BackendTlsPolicy(Supporting { value, findings }) => {
@@ -249,7 +261,8 @@ impl Engine {
     /// Records the verdict on a supporting resource and passes the resource to `set`. If the resource is a refused edit
     /// and its last accepted form stays in force, `set` is not called.
     fn put_supporting<T>(&mut self, key: &Key, compiled: Supporting<T>, set: impl FnOnce(&mut Self, &Key, Option<T>)) {
-        let falls_back = self.verdicts.falls_back(key, &compiled.findings, self.options.retention());
+        // A cluster checks these kinds itself, and no earlier form of them is stored there.
+        let falls_back = self.options.sees_everything() && self.verdicts.falls_back(key, &compiled.findings);
         self.verdicts.decide(key, None, compiled.findings, falls_back);
         if !falls_back {
             set(self, key, compiled.value);

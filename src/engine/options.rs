@@ -8,7 +8,6 @@ use crate::{
     common::FleetId,
     compile::{Compiled, Platform, compile},
     ir::{DnsName, IpFamily, ListenAddress, Port},
-    revision::Retention,
 };
 
 /// Picks the address that a fleet's Envoys bind for a declared port.
@@ -53,12 +52,6 @@ impl Options {
             fleet.findings.refuse(Reason::Unsupported, "spec.tunnel", GATE_IS_OFF);
         }
         compiled
-    }
-
-    /// Tells whether a refused edit falls back to the last accepted form. In a cluster it does not, because admission
-    /// rejects bad edits, and replicas must agree whichever earlier forms each has seen.
-    pub(super) fn retention(&self) -> Retention {
-        if self.platform == Platform::Files { Retention::LastGood } else { Retention::LatestOnly }
     }
 
     /// Tells whether an object that fleetgate does not know can be reported as missing. In a cluster, such an object

@@ -13,7 +13,6 @@ use super::{
 use crate::{
     common::{FleetId, Name},
     ir::{FleetSettings, ValidatorLocation},
-    revision::Retention,
 };
 
 impl Engine {
@@ -21,7 +20,7 @@ impl Engine {
         let mut gateways = self.gateways.decide(&self.inputs());
         self.gateways.adopt(&mut gateways).iter().for_each(|changed| self.routes.requeue(changed));
         let trust = &self.options.trust;
-        let incumbents = if self.options.retention() == Retention::LastGood { &self.decided_domains[..] } else { &[] };
+        let incumbents = if self.options.sees_everything() { &self.decided_domains[..] } else { &[] };
         let mut domains = self.domains.decide(trust, incumbents, |id| self.is_taken(id));
         self.fleets.set_generated(
             domains

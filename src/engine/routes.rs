@@ -120,8 +120,12 @@ impl Routes {
 
     /// Tells whether the route, as it is served, needs a feature that older Envoys lack.
     pub fn needs_recent_envoy(&self, key: &Key) -> bool {
-        let mut rules = self.entries.get(key).into_iter().flat_map(|it| &it.placements).flat_map(Placement::all_rules);
-        rules.any(|rule| rule.needs_recent_envoy() || rule.destinations().any(|upstream| upstream.site().is_some()))
+        self.placed_rules(key)
+            .any(|rule| rule.needs_recent_envoy() || rule.destinations().any(|upstream| upstream.site().is_some()))
+    }
+
+    pub fn placed_rules(&self, key: &Key) -> impl Iterator<Item = &crate::ir::Rule> + use<'_> {
+        self.entries.get(key).into_iter().flat_map(|it| &it.placements).flat_map(Placement::all_rules)
     }
 
     pub fn take_touched(&mut self) -> BTreeSet<Key> {
@@ -223,9 +227,13 @@ impl Entry {
     fn choose_form(&mut self, options: &Options, plan_for: impl Fn(&Route) -> Plan) -> (Plan, bool) {
         let mut plan = plan_for(self.revisions.latest());
         if !plan.findings.is_refused() {
-            self.revisions.accept(options.retention());
+            self.revisions.accept();
             return (plan, false);
         }
+        // Gateway API requires a 500 for a reference that cannot be followed, and that a rejected route is detached.
+        let is_only_invalid = plan.findings.refusals.iter().all(|it| it.reason == Reason::Invalid);
+        let may_fall_back =
+            options.sees_everything() || is_only_invalid || !self.revisions.latest().rank.key.kind.is_gateway_api();
         let mut is_closed = false;
         self.revisions.restrict_fallback(|older, latest| {
             is_closed = plan.lacks_auth || latest.asks_for_other_auth_than(older);
@@ -234,7 +242,7 @@ impl Entry {
             }
         });
         let has_own_matches = plan.placements.iter().any(|placement| !placement.by_host.is_empty());
-        let Some(older) = self.revisions.fallback().filter(|_| !(is_closed && has_own_matches)) else {
+        let Some(older) = self.revisions.fallback().filter(|_| may_fall_back && !(is_closed && has_own_matches)) else {
             return (plan, false);
         };
         let mut older_plan = plan_for(older);

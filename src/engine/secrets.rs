@@ -18,11 +18,10 @@ use crate::{
     compile::{Platform, ReferenceGrant, Secret, gateway::Reference},
     ir::{Certificate, SecretBytes, SecretRef, credential_table::CredentialTable},
     pem,
-    revision::{Retention, Revisions},
+    revision::Revisions,
 };
 
-pub const LAST_GOOD_CERTIFICATE_SERVES: &str =
-    "The last good certificate is still served, but only until fleetgate restarts";
+pub const LAST_GOOD_CERTIFICATE_SERVES: &str = "The last good certificate is still served";
 
 /// The name of a Secret that has a certificate to serve. The name comes with a refusal if the Secret is now invalid or
 /// gone, and its last good certificate is served instead.
@@ -287,8 +286,7 @@ impl Certificates {
     fn set(&mut self, secret: &Name, certificate: Option<&Arc<Certificate>>) {
         let revisions = Revisions::put(&mut self.0, secret.clone(), certificate.cloned());
         if certificate.is_some() {
-            // Admission does not check Secrets, so a certificate falls back to its last good form in a cluster too.
-            revisions.accept(Retention::LastGood);
+            revisions.accept();
         }
     }
 

@@ -9,7 +9,7 @@ use super::ParentVerdict;
 use crate::{
     api::{FieldPath, Findings, Key, Kind, Object, Origin, Reason},
     common::{FleetId, Name},
-    revision::{Retention, Revisions},
+    revision::Revisions,
 };
 
 /// A verdict keeps at most this many refusals, and as many warnings, because a status must fit in its object.
@@ -125,10 +125,10 @@ impl Verdicts {
 
     /// Takes the findings on the latest form of a supporting resource, and tells whether an earlier form stays in
     /// force.
-    pub fn falls_back(&mut self, key: &Key, findings: &Findings, retention: Retention) -> bool {
+    pub fn falls_back(&mut self, key: &Key, findings: &Findings) -> bool {
         let Some(record) = self.records.get_mut(key) else { return false };
         if !findings.is_refused() {
-            record.fingerprints.accept(retention);
+            record.fingerprints.accept();
         }
         record.fingerprints.fallback().is_some()
     }

@@ -56,6 +56,10 @@ impl Catalog {
         events
     }
 
+    pub fn defines(&self, key: &Key) -> bool {
+        self.definitions.contains_key(key)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.definitions.is_empty()
     }

@@ -21,7 +21,7 @@ use super::{
     read::{names_in, read},
     walk::{self, Stamp},
 };
-use crate::api::{Event, Key};
+use crate::api::{Event, Key, Object};
 
 /// A file that is written in place is read once it has not changed for this long.
 const QUIET: Duration = Duration::from_millis(100);
@@ -133,6 +133,13 @@ impl Watcher {
         let mut update = watcher.apply_due(now);
         update.unreadable.extend(dangling);
         Ok((watcher, update))
+    }
+
+    /// Puts what an unreadable file held earlier in its place. Resources that another file now defines are left out.
+    pub fn restore(&mut self, file: &Arc<Path>, mut objects: Vec<Arc<Object>>) -> Vec<Event> {
+        objects.retain(|it| !self.catalog.defines(it.key()));
+        self.catalog.set_file(file, objects);
+        self.catalog.take_edits()
     }
 
     pub fn add_waiter(&self) -> impl Fn(Waiter) + Send + Sync + use<> {

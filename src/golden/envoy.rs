@@ -42,6 +42,7 @@ fn as_sent(fleet: &Arc<ir::Fleet>, is_older_envoy: bool) -> Arc<Snapshot> {
         capabilities: if is_older_envoy { oldest } else { Capabilities::ALL },
         may_have_keys: true,
         zone: String::new(),
+        id: String::new(),
         tunnel: fleet.tunnel.as_ref().map(|end| TunnelNode {
             role: end.role(),
             directory: "/identity".to_owned(),

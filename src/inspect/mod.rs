@@ -24,4 +24,5 @@ pub use config_dump::config_dump;
 pub use explain::{Explainer, Unanswerable};
 pub use patterns::Patterns;
 pub use search::search;
+pub use settings::{REDACTED, may_be_secret};
 pub use unreachable::{Unreachable, unreachable};

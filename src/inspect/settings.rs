@@ -18,6 +18,13 @@ use crate::{
 const SIGNS_OF_A_SECRET: [&str; 7] = ["auth", "cookie", "credential", "key", "pass", "secret", "token"];
 const MAX_SHOWN_CHARS: usize = 200;
 
+/// This word stands in a manifest in place of a secret.
+pub const REDACTED: &str = "REDACTED";
+
+pub fn may_be_secret(name: &str) -> bool {
+    SIGNS_OF_A_SECRET.iter().any(|it| name.to_ascii_lowercase().contains(it))
+}
+
 pub fn cors(cors: &Cors) -> Policy {
     let origins = cors.origins.iter().map(String::as_str).chain(cors.origin_patterns.iter().map(Regex::as_str));
     let lists = [&cors.methods, &cors.headers, &cors.expose_headers].map(|it| joined(it.iter().map(Token::as_str)));
@@ -78,7 +85,7 @@ fn header(name: &Token, change: &HeaderChange) -> String {
         HeaderChange::Add(value) => ("adds", value),
         HeaderChange::Remove => return "removes it".to_owned(),
     };
-    if SIGNS_OF_A_SECRET.iter().any(|it| name.as_str().contains(it)) {
+    if may_be_secret(name.as_str()) {
         return format!("{verb} a hidden value ({})", digest(value.as_bytes()));
     }
     format!("{verb} {}", excerpt(value))

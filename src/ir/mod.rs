@@ -30,6 +30,7 @@ mod rate_limit;
 mod redirect;
 mod regex;
 pub mod request_rules;
+mod rollout;
 mod route_entry;
 mod rule;
 mod secret;
@@ -47,7 +48,7 @@ mod virtual_host;
 pub use self::{
     action::*, address_filter::*, applied::*, auth::*, backend::*, backend_setting::*, connections::*, cors::*,
     fleet::*, forwarding::*, guard::*, headers::*, host::*, listener::*, log_format::*, matching::*, mock::*,
-    policy::*, pre_route::*, rate_limit::*, redirect::*, regex::*, route_entry::*, rule::*, secret::*,
+    policy::*, pre_route::*, rate_limit::*, redirect::*, regex::*, rollout::*, route_entry::*, rule::*, secret::*,
     server_address::*, setting::*, settings::*, source::*, subject::*, template::*, tls::*, tunnel::*, upstream::*,
     virtual_host::*,
 };

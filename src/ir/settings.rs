@@ -26,6 +26,7 @@ pub struct FleetSettings {
     pub telemetry: Telemetry,
     pub tunnel: Option<Tunnel>,
     pub rate_limit_service: Option<RateLimitService>,
+    pub rollout: Option<super::Rollout>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -10,7 +10,12 @@ use k8s_openapi::api::{
 use kube::Api;
 use tracing::info;
 
-use super::{DEFAULT_INSTALL_NAMESPACE, api::Collection, connect, decode, identity::read_authority};
+use super::{
+    api::Collection,
+    client::{DEFAULT_INSTALL_NAMESPACE, connect},
+    decode,
+    identity::read_authority,
+};
 use crate::{
     api::{Event, Key, Kind, Object},
     common::{FleetId, Name},

@@ -30,6 +30,7 @@ pub struct Settings {
     pub xds_advertised: Option<ServerAddress>,
     pub envoy_image: String,
     pub sidecar_image: Option<String>,
+    pub upgrades_at_once: usize,
     pub lease_duration: Duration,
     pub watch_timeout: Duration,
 }
@@ -47,6 +48,7 @@ pub struct Context {
     pub(super) store: Mutex<Store>,
     pub(super) status_is_due: Notify,
     pub(super) workloads_are_due: Notify,
+    pub(super) upgrades: Mutex<super::workload::Upgrades>,
     pub(super) is_leading: watch::Sender<bool>,
 }
 

@@ -1,5 +1,7 @@
 //! Decodes the API server's objects into resources, one object at a time.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::{
     core::v1::{Secret, Service},
     discovery::v1::EndpointSlice,
@@ -8,8 +10,11 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
-    api::{Kind, Object, Origin, policy::REQUIRES_POLICY, read_document},
-    common::{Name, text::closest},
+    api::{Kind, Object, Origin, ROLLOUT_ANNOTATION, policy::REQUIRES_POLICY, read_document},
+    common::{
+        Name,
+        text::{closest, printable},
+    },
 };
 
 /// The metadata that the API server guarantees for every object, even if the rest of the object is malformed.
@@ -64,9 +69,12 @@ pub fn raw_object(kind: Kind, raw: &RawValue) -> Option<Object> {
 
 pub fn object(kind: Kind, mut document: Value) -> Option<Object> {
     let mut metadata = document.get_mut("metadata")?.take();
+    let author = author(&metadata);
     // Other annotations can be large, and change often.
     if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
-        annotations.retain(|key, _| kind.is_route() && closest(key, [REQUIRES_POLICY]).is_some());
+        annotations.retain(|key, _| {
+            key == ROLLOUT_ANNOTATION || (kind.is_route() && closest(key, [REQUIRES_POLICY]).is_some())
+        });
     }
     metadata
         .as_object_mut()?
@@ -81,7 +89,21 @@ pub fn object(kind: Kind, mut document: Value) -> Option<Object> {
         _ => document,
     };
     document["metadata"] = metadata;
-    read_document(&document, Origin::default()).ok()?
+    read_document(&document, Origin { author, ..Origin::default() }).ok()?
+}
+
+/// The mutating webhook writes the name of the user who changes a spec into this annotation.
+pub const CHANGED_BY: &str = "fleetgate.dev/changed-by";
+
+/// Names who last changed the spec: the user, if admission has noted one, and the program.
+fn author(metadata: &Value) -> Option<Arc<str>> {
+    let managers =
+        metadata["managedFields"].as_array().into_iter().flatten().filter(|it| !it["fieldsV1"]["f:spec"].is_null());
+    let program = managers.max_by_key(|it| it["time"].as_str())?["manager"].as_str()?;
+    let author = metadata["annotations"][CHANGED_BY]
+        .as_str()
+        .map_or(program.to_owned(), |user| format!("{user} with {program}"));
+    Some(printable(&author, 200).into())
 }
 
 /// Returns the value of a key in the Secret, or an empty value if the key is missing.

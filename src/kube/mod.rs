@@ -5,6 +5,7 @@ mod admission;
 mod api;
 mod backoff;
 mod catch_up;
+mod client;
 mod cluster_access;
 mod context;
 mod decode;
@@ -16,6 +17,8 @@ mod identity;
 mod records;
 mod reflect;
 mod replicas;
+mod revisions;
+mod rollouts;
 mod secrets;
 mod status;
 mod store;
@@ -24,19 +27,19 @@ mod workload;
 
 use std::sync::Arc;
 
-use anyhow::Context as _;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tracing::warn;
 
-use self::context::Context;
 pub use self::{
     admission::WebhookUrl,
     cluster_access::ClusterAccess,
     context::{Settings, default_xds_address},
     health::Health,
     replicas::Replica,
+    revisions::ClusterStore,
 };
+use self::{client::connect, context::Context};
 use crate::{
     compile::Platform,
     control::Control,
@@ -44,17 +47,6 @@ use crate::{
     identity::Tls,
     server::{self, Server},
 };
-
-/// The install manifest and the guide put fleetgate in this namespace.
-const DEFAULT_INSTALL_NAMESPACE: &str = "fleetgate-system";
-
-async fn connect() -> anyhow::Result<kube::Client> {
-    let remedy = "cannot find a cluster; run in one, or point KUBECONFIG at a kubeconfig";
-    let mut config = kube::Config::infer().await.context(remedy)?;
-    // The client's own retries are off, because each caller retries in its own way and within its own deadline.
-    config.default_retry = false;
-    config.try_into().context(remedy)
-}
 
 /// A cluster that has not been contacted yet.
 pub struct Cluster {
@@ -98,6 +90,7 @@ pub async fn start(
         store: Mutex::default(),
         status_is_due: Notify::new(),
         workloads_are_due: Notify::new(),
+        upgrades: Mutex::default(),
         is_leading: watch::Sender::new(false),
     });
     let for_waiters = context.clone();
@@ -110,7 +103,10 @@ pub async fn start(
     if context.control.identities.security.tls != Tls::Off {
         server.spawn_until_shutdown(identity::run(context.clone()));
     }
-    server.spawn_until_shutdown(sync::run(context.clone()));
+    let (listed, has_revisions) = tokio::sync::oneshot::channel();
+    server.spawn_until_shutdown(revisions::follow(context.clone(), listed));
+    server.spawn_until_shutdown(rollouts::report(context.clone()));
+    server.spawn_until_shutdown(sync::run(context.clone(), has_revisions));
     server.spawn(status::report_envoys(context.clone(), server.shutdown.clone()));
     server.spawn(election::campaign(context.clone(), server.shutdown.clone()));
     server.spawn_until_shutdown(write_while_leading(context));
@@ -127,6 +123,7 @@ async fn write_while_leading(context: Arc<Context>) -> anyhow::Result<()> {
             lost = is_leading.wait_for(|leads| !*leads) => drop(lost?),
             failure = status::run_writer(&context) => return failure,
             failure = gateway_settings::run_writer(&context) => return failure,
+            failure = rollouts::lead(&context) => return failure,
             failure = discoveries::run_writer(&context) => return failure,
             failure = workload::run_reconciler(&context) => return failure,
         }

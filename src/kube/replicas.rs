@@ -7,7 +7,10 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::ListParams};
 use tonic::transport::{Channel, Endpoint};
 
-use super::{DEFAULT_INSTALL_NAMESPACE, api::NAME, connect};
+use super::{
+    api::NAME,
+    client::{DEFAULT_INSTALL_NAMESPACE, connect},
+};
 use crate::common::text::listed;
 
 const DEFAULT_ADMIN_PORT: u16 = 18001;

@@ -18,6 +18,7 @@ use crate::{
     identity::keys,
     ir::SecretRef,
     kube::api::{named, post_params, with_default_timeout},
+    revision::revision_of,
 };
 
 pub fn root_key_name(namespace: &str) -> Name {
@@ -36,16 +37,52 @@ pub fn watched_collection(context: &Context, key: &Key) -> Option<Collection> {
 
 /// The Secrets and ConfigMaps that each resource refers to. A resource that refers to none has no entry.
 #[derive(Default)]
-pub struct SecretReferences(HashMap<Key, BTreeSet<Key>>);
+pub struct SecretReferences {
+    latest: HashMap<Key, BTreeSet<Key>>,
+    /// These are the references of earlier forms, which may still be served.
+    older: HashMap<Key, BTreeSet<Key>>,
+}
 
 impl SecretReferences {
     /// Records the references of the event's resource, and returns whether they changed.
     pub fn update(&mut self, context: &Context, event: &Event) -> bool {
+        let (key, control) = (event.key(), &context.control);
+        let (names, mut older) = (Self::of(context, event), BTreeSet::new());
+        if let (Event::Put(object), false) = (event, control.is_loaded()) {
+            let store = control.recorder.store();
+            let good = store.history.since_last_good(key).filter(|(it, _)| it.revision != revision_of(object));
+            older.extend(
+                good.and_then(|(it, _)| it.object()).into_iter().flat_map(|it| Self::of(context, &Event::Put(it))),
+            );
+        }
+        let before =
+            if names.is_empty() { self.latest.remove(key) } else { self.latest.insert(key.clone(), names.clone()) };
+        let has_changed = !older.is_empty() || before.as_ref().unwrap_or(&BTreeSet::new()) != &names;
+        older.extend(before.into_iter().flatten().filter(|it| !names.contains(it)));
+        if !older.is_empty() {
+            self.older.entry(key.clone()).or_default().append(&mut older);
+        }
+        has_changed
+    }
+
+    /// Forgets the references of the earlier forms that are not served, and returns whether there were any.
+    pub fn drop_unused_older(&mut self, context: &Context) -> bool {
+        let (engine, staging) = (context.control.engine(), context.control.staging());
+        // A policy that has been removed may go on guarding a route that is held back.
+        let is_served = |key: &Key| {
+            engine.verdict(key).is_some_and(|it| it.serves_older_form)
+                || staging.holds.get(key).is_some()
+                || (key.kind == Kind::RoutePolicy && staging.holds.iter().next().is_some())
+        };
+        self.older.extract_if(|key, _| !is_served(key)).count() > 0
+    }
+
+    fn of(context: &Context, event: &Event) -> BTreeSet<Key> {
         let source = |secret_ref: SecretRef| match secret_ref {
             SecretRef::CookieKey { .. } => Some(root_key_name(&context.namespace)),
             other => other.stored_in().cloned(),
         };
-        let names: BTreeSet<_> = match event {
+        match event {
             Event::Put(object) => secrets_used_by(object)
                 .into_iter()
                 .filter_map(source)
@@ -53,15 +90,11 @@ impl SecretReferences {
                 .chain(keys_named_by(object))
                 .collect(),
             Event::Delete(_) => BTreeSet::new(),
-        };
-        if names.is_empty() {
-            return self.0.remove(event.key()).is_some();
         }
-        self.0.insert(event.key().clone(), names.clone()) != Some(names)
     }
 
     pub fn all(&self) -> BTreeSet<&Key> {
-        self.0.values().flatten().collect()
+        self.latest.values().chain(self.older.values()).flatten().collect()
     }
 }
 

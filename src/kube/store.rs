@@ -55,6 +55,8 @@ impl From<PartialObject<'_>> for CachedObject {
 #[derive(Default)]
 pub struct History {
     versions: VecDeque<(Version, u64)>,
+    /// During a rollout, the Envoys of a fleet have several versions, which share one revision.
+    current: Vec<Version>,
     /// This field holds the version of the fleet's listeners, and the first revision that had that version.
     listeners: Option<(Version, u64)>,
 }
@@ -80,6 +82,8 @@ pub struct Store {
     pub objects: HashMap<Key, CachedObject>,
     pub fleets_and_domains: BTreeSet<Key>,
     classes: BTreeSet<Key>,
+    /// This number grows with each change of any fleet's versions.
+    revision: u64,
     gateway_spec_hashes: HashMap<FleetId, u128>,
     pub histories: HashMap<FleetId, History>,
     pub workloads: HashMap<FleetId, WorkloadStatus>,
@@ -193,7 +197,11 @@ impl Store {
     }
 
     /// Queues the work that an applied batch causes, and returns whether a status may have changed.
-    pub fn record_applied(&mut self, Applied { changes, snapshots }: &Applied, engine: &Engine) -> bool {
+    pub fn record_applied(
+        &mut self,
+        Applied { changes, snapshots, staged_versions }: &Applied,
+        engine: &Engine,
+    ) -> bool {
         if changes.touches_fleets {
             self.update_dedicated_fleets(engine);
             self.update_gateways(engine);
@@ -211,16 +219,18 @@ impl Store {
                 self.envoy_progress.remove(id);
                 continue;
             };
-            let History { versions, listeners } = self.histories.entry(id.clone()).or_default();
-            let listeners_version = snapshot[ResourceType::Listener].version();
-            *listeners = listeners
-                .filter(|(known, _)| *known == listeners_version)
-                .or(Some((listeners_version, snapshot.revision)));
-            if versions.back().is_none_or(|(last, _)| *last != snapshot.routing_version()) {
-                versions.push_back((snapshot.routing_version(), snapshot.revision));
+            let History { versions, listeners, current } = self.histories.entry(id.clone()).or_default();
+            let now: Vec<_> =
+                staged_versions.get(id).into_iter().flatten().copied().chain([snapshot.routing_version()]).collect();
+            if std::mem::replace(current, now.clone()) != now {
+                self.revision += 1;
+                versions.extend(now.into_iter().map(|version| (version, self.revision)));
                 versions.drain(..versions.len().saturating_sub(REMEMBERED_VERSIONS));
                 has_changed = true;
             }
+            let listeners_version = snapshot[ResourceType::Listener].version();
+            *listeners =
+                listeners.filter(|(known, _)| *known == listeners_version).or(Some((listeners_version, self.revision)));
         }
         for key in changes.verdicts.iter().filter(|key| key.kind.has_status()) {
             has_changed = true;

@@ -5,7 +5,7 @@ use std::{collections::HashMap, mem, sync::Arc, time::Duration};
 use anyhow::bail;
 use serde_json::value::RawValue;
 use tokio::{
-    sync::mpsc,
+    sync::{mpsc, oneshot},
     task::{AbortHandle, JoinSet},
     time::{self, Instant},
 };
@@ -32,7 +32,7 @@ const SECRET_TIMEOUT: Duration = Duration::from_secs(2);
 
 type ObjectEvent = (Event, Option<CachedObject>);
 
-pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
+pub async fn run(context: Arc<Context>, has_revisions: oneshot::Receiver<()>) -> anyhow::Result<()> {
     let (sender, mut receiver) = mpsc::channel(QUEUE_LEN);
     let mut watches = Watches {
         context: context.clone(),
@@ -46,6 +46,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
     }
     gateway_settings::restore(&context).await;
     discoveries::restore(&context).await;
+    has_revisions.await?;
     let (mut references, mut have_references_changed) = (SecretReferences::default(), false);
     let mut secret_deadline = Instant::now();
     let (mut batches, mut pending) = (Vec::<WatchBatch<ObjectEvent>>::new(), Vec::new());
@@ -84,6 +85,10 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
             }
             secret_deadline = Instant::now();
             apply(&context, mem::take(&mut pending).into_iter());
+            if references.drop_unused_older(&context) {
+                have_references_changed = true;
+                context.control.engine_is_stale.notify_one();
+            }
         });
     }
 }

@@ -24,7 +24,7 @@ use envoy_types::pb::envoy::{
 };
 
 use super::{
-    access_log::access_log,
+    access_log::{access_log, for_rollouts},
     config_core::{ads, cidr_range},
     connections,
     filter_config::{extension, http_filter},
@@ -109,7 +109,12 @@ pub fn connection_manager(settings: &FleetSettings, params: &ConnectionManagerPa
         route_specifier: Some(routes),
         early_header_mutation_extensions: vec![headers::before_routing(early_mutations)],
         http_filters: filters,
-        access_log: settings.access_log.iter().map(access_log).collect(),
+        access_log: settings
+            .access_log
+            .iter()
+            .map(access_log)
+            .chain((settings.rollout.is_some() && params.envoy.has_guard_bootstrap).then(for_rollouts))
+            .collect(),
         tracing: settings.telemetry.tracing.as_ref().map(telemetry::tracing),
         // Clients must not be able to pass for internal ones, whose `x-envoy-*` headers are obeyed.
         use_remote_address: flag(by_trusted_cidrs.is_none()),

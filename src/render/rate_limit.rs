@@ -27,6 +27,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 pub use super::token_buckets::BUCKET_HEADER;
 use super::{
+    access_log::{ROUTE_METADATA, resource_part},
     authorizer,
     config_core::{grpc_service, header_value, http_uri},
     filter_config::{ChainedFilter, chained, on_route, route_metadata},
@@ -57,19 +58,17 @@ pub fn route_part(limit: &RateLimit, rule: &Rule, host: &Host, support: RouteSup
             LocalRateLimit { local_rate_limit_per_downstream_connection, ..token_buckets::one_bucket(&limit.rate) };
         return on_route(FILTER, &any(TYPE, &config));
     }
-    let (namespace, key) = match limit.by {
+    match limit.by {
         CountedBy::Operation => {
             let operation = format!("{host} {} {}", rule.method, rule.path.pattern());
-            (OPERATION_METADATA, format!("{:032x}", xxh3_128(operation.as_bytes())))
+            route_metadata(OPERATION_METADATA, [("id", format!("{:032x}", xxh3_128(operation.as_bytes())).as_str())])
         }
-        CountedBy::Route => (ROUTE_METADATA, format!("{}/{}", rule.source.kind, rule.source.name)),
-        _ => return Vec::new(),
-    };
-    route_metadata(namespace, [("id", key.as_str())])
+        CountedBy::Route => resource_part(rule),
+        _ => Vec::new(),
+    }
 }
 
 const OPERATION_METADATA: &str = "fleetgate.operation";
-const ROUTE_METADATA: &str = "fleetgate.route";
 
 /// Tells whether the limit's filters leave [`BUCKET_HEADER`] on the request.
 pub fn uses_header(limit: &RateLimit, support: RouteSupport) -> bool {

@@ -26,7 +26,7 @@ use crate::{
 #[derive(Default)]
 pub struct Renderer {
     fleets: BTreeMap<FleetId, FleetRenderer>,
-    revision: u64,
+
     work: Work,
 }
 
@@ -50,8 +50,6 @@ impl Renderer {
             // A site's retry window follows the routes of its hub, and can change while its resources do not.
             let content = |it: &Snapshot| (it.version(), it.retry_window);
             if older.is_none_or(|older| content(older.snapshot()) != content(&renderer.draft)) {
-                self.revision += 1;
-                renderer.draft.revision = self.revision;
                 renderer.published = Some(Arc::new(RenderedFleet::new(fleet.clone(), renderer.draft.clone(), older)));
                 rendered.insert(id.clone(), renderer.published.clone());
             }

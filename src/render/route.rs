@@ -7,7 +7,7 @@ use envoy_types::pb::envoy::config::route::v3::{
 use prost::Message;
 
 use super::{
-    action, answer, cors, forward, headers,
+    access_log, action, answer, cors, forward, headers,
     retries::Retries,
     route_context::RouteContext,
     route_filters::{HostFilters, RouteFilters, guards_part},
@@ -126,7 +126,10 @@ fn routes_of(
 ) -> Vec<Vec<u8>> {
     modify_headers(&mut matching, rule);
     let with_action = |action| Route { action: Some(action), ..matching.clone() };
-    let filters = of_host.route_part(RouteFilters::of(rule, context), context);
+    let mut filters = of_host.route_part(RouteFilters::of(rule, context), context);
+    if context.settings.rollout.is_some() && rule.action != Action::NotFound {
+        filters.extend(access_log::resource_part(rule));
+    }
     let mut shared = rule.policy.as_deref().map(policy_part).unwrap_or_default();
     shared.extend(guards_part(rule, host, context));
     let routes = match &rule.action {

@@ -45,7 +45,7 @@ pub struct RouteContext<'a> {
 impl RouteContext<'_> {
     /// Tells whether every route renders the same under both settings.
     pub fn renders_alike(one: &FleetSettings, other: &FleetSettings) -> bool {
-        (&one.public, one.telemetry.has_route_stats, one.connections)
-            == (&other.public, other.telemetry.has_route_stats, other.connections)
+        (&one.public, one.telemetry.has_route_stats, one.connections, one.rollout.is_some())
+            == (&other.public, other.telemetry.has_route_stats, other.connections, other.rollout.is_some())
     }
 }

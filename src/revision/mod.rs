@@ -1,17 +1,15 @@
-//! Decides which form of a resource is in force: the latest one, or the last one that was accepted.
+//! Decides which form of a resource is in force, and keeps the recent forms of each outside the process.
 //!
 //! Every kind of resource that can fall back on its last good form holds its forms in a [`Revisions`]. Each kind
 //! decides what makes a form good, and what a fallback must give up in order to fail closed.
 
-use std::collections::{BTreeMap, btree_map::Entry};
+mod entry;
+mod history;
+mod store;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Retention {
-    /// An accepted form goes on serving while a later edit is refused.
-    LastGood,
-    /// The latest form is in force even if it is refused.
-    LatestOnly,
-}
+use std::collections::{BTreeMap, btree_map};
+
+pub use self::{entry::*, history::*, store::*};
 
 #[derive(Clone, Debug)]
 pub struct Revisions<T> {
@@ -34,8 +32,8 @@ impl<T> Revisions<T> {
     /// Records an edit in the map, and returns the resource's revisions.
     pub fn put<K: Ord>(map: &mut BTreeMap<K, Self>, key: K, latest: T) -> &mut Self {
         match map.entry(key) {
-            Entry::Vacant(entry) => entry.insert(Self::new(latest)),
-            Entry::Occupied(entry) => {
+            btree_map::Entry::Vacant(entry) => entry.insert(Self::new(latest)),
+            btree_map::Entry::Occupied(entry) => {
                 let revisions = entry.into_mut();
                 revisions.edit(latest);
                 revisions
@@ -51,8 +49,8 @@ impl<T> Revisions<T> {
         }
     }
 
-    pub fn accept(&mut self, retention: Retention) {
-        self.last_good = if retention == Retention::LastGood { LastGood::Latest } else { LastGood::None };
+    pub fn accept(&mut self) {
+        self.last_good = LastGood::Latest;
     }
 
     pub fn latest(&self) -> &T {
@@ -89,28 +87,20 @@ mod tests {
     #[test]
     fn the_last_accepted_form_is_in_force_until_another_is_accepted() {
         let mut revisions = Revisions::new("good");
-        revisions.accept(Retention::LastGood);
+        revisions.accept();
         assert_eq!((revisions.last_good(), revisions.fallback()), (Some(&"good"), None));
         revisions.edit("bad");
         revisions.edit("worse");
         assert_eq!((revisions.in_force(), revisions.latest()), (&"good", &"worse"));
         revisions.edit("better");
-        revisions.accept(Retention::LastGood);
+        revisions.accept();
         assert_eq!((revisions.in_force(), revisions.fallback()), (&"better", None));
-    }
-
-    #[test]
-    fn without_retention_the_latest_form_is_always_in_force() {
-        let mut revisions = Revisions::new("good");
-        revisions.accept(Retention::LatestOnly);
-        revisions.edit("bad");
-        assert_eq!((revisions.in_force(), revisions.last_good()), (&"bad", None));
     }
 
     #[test]
     fn a_restriction_of_the_fallback_outlasts_the_edit_that_caused_it() {
         let mut revisions = Revisions::new("open");
-        revisions.accept(Retention::LastGood);
+        revisions.accept();
         revisions.edit("bad auth");
         revisions.restrict_fallback(|older, _| *older = "closed");
         revisions.edit("bad path");

@@ -23,7 +23,7 @@ use crate::{
     identity::{Denial, Identities, PeerConnection, renewal},
     render::empty_snapshot,
     validator,
-    xds::{Discovery, gauges, refusal},
+    xds::{Discovery, access_logs, gauges, refusal},
 };
 
 const MAX_STREAMS_PER_CONNECTION: u32 = 1024;
@@ -63,6 +63,7 @@ pub async fn serve(
     let root_key = control.engine().options().root_key.as_read().cloned();
     let routes = Routes::from(gauges::router(control.registry.clone()))
         .add_service(discovery)
+        .add_service(access_logs::service(control.registry.clone()))
         .add_service(validator::service())
         .add_service(validator::credentials::service(root_key))
         .add_service(renewal::service())

@@ -17,8 +17,6 @@ pub struct Snapshot {
     pub reviver: Option<Arc<dyn ClusterReviver>>,
     /// A site's Envoy reports the number of connections of its current tunnel in the gauge of this name.
     pub tunnel_gauge: Option<Arc<str>>,
-    /// The revision grows with each change. It has a meaning only within this process.
-    pub revision: u64,
 }
 
 impl Snapshot {

@@ -19,6 +19,7 @@ const RECENT_ENVOY_MINOR: u32 = 40;
 
 #[derive(Clone, Debug)]
 pub struct NodeMetadata {
+    pub id: String,
     pub capabilities: Capabilities,
     /// An Envoy that connects in plaintext gets no keys.
     pub may_have_keys: bool,

@@ -1,6 +1,7 @@
 //! The xDS server: ADS streams, the order of pushes, and what each Envoy has acknowledged. This module works on
 //! snapshots and knows nothing of routes.
 
+pub mod access_logs;
 mod cache;
 mod channel;
 mod framing;

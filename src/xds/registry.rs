@@ -1,6 +1,7 @@
 //! Tracks which Envoys are connected, and what each has accepted or rejected.
 
 use std::{
+    collections::BTreeMap,
     net::SocketAddr,
     sync::{
         Arc,
@@ -12,19 +13,21 @@ use std::{
 use dashmap::DashMap;
 use envoy_types::pb::envoy::config::core::v3::{Node, node::UserAgentVersionType};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{Protocol, session::Report};
 use crate::{
     common::{TunnelRole, metrics::Timings, text::printable},
     identity::Principal,
-    snapshot::{ResourceType, is_older_envoy},
+    rollout::Traffic,
+    snapshot::{Capabilities, ResourceType, is_older_envoy},
 };
 
 /// The status reason for a route that a connected Envoy is too old to serve.
 pub const ENVOY_TOO_OLD: &str = "EnvoyTooOld";
 
-const MAX_NODE_CHARS: usize = 320;
+pub(super) const MAX_NODE_CHARS: usize = 320;
 /// How long a report of gauges stays valid. Envoy sends one every 5 s.
 const GAUGES_TTL: Duration = Duration::from_secs(16);
 
@@ -37,6 +40,8 @@ pub struct Connection {
     pub address: SocketAddr,
     pub authentication: &'static str,
     pub protocol: Protocol,
+    /// The Envoy's bootstrap lets it send its access log to fleetgate.
+    pub can_report: bool,
     /// The end of a tunnel that the Envoy's bootstrap was generated for.
     pub tunnel_role: Option<TunnelRole>,
     /// The time of the Envoy's last report, and the names of the gauges that were above zero in it.
@@ -86,6 +91,7 @@ impl Connection {
             fleet: printable(&node.cluster, MAX_NODE_CHARS),
             envoy_version,
             address: principal.peer(),
+            can_report: Capabilities::of(node, "").has_guard_bootstrap,
             authentication: principal.method(),
             protocol,
             tunnel_role,
@@ -96,6 +102,9 @@ impl Connection {
     }
 }
 
+/// Maps a fleet and a node id to the requests that the Envoy has logged.
+pub type LoggedTraffic = BTreeMap<(String, String), Traffic>;
+
 type PerType = [AtomicU64; ResourceType::ALL.len()];
 
 #[derive(Default)]
@@ -103,6 +112,7 @@ pub struct Registry {
     connections: DashMap<u64, Connection>,
     changes: watch::Sender<()>,
     streams_opened: AtomicU64,
+    traffic: Mutex<LoggedTraffic>,
     responses: PerType,
     nacks: PerType,
     pub ack_times: Timings,
@@ -123,6 +133,15 @@ impl Registry {
                 self.changes.send_replace(());
             }
         }
+    }
+
+    pub(super) fn add_traffic(&self, envoy: &(String, String), add: impl FnOnce(&mut Traffic)) {
+        add(self.traffic.lock().entry(envoy.clone()).or_default());
+    }
+
+    /// Returns the requests that have been logged since the last call.
+    pub fn take_traffic(&self) -> LoggedTraffic {
+        std::mem::take(&mut self.traffic.lock())
     }
 
     /// Returns a receiver that is notified whenever an Envoy connects, disconnects or makes progress.

@@ -142,6 +142,7 @@ impl Discovery {
         span.in_scope(|| info!(protocol = R::PROTOCOL.as_str(), version = %connection.envoy_version, authentication = principal.method(), "connected"));
         let mut stream = Stream {
             node: NodeMetadata {
+                id: connection.node.clone(),
                 capabilities: Capabilities::of(node, &connection.envoy_version),
                 may_have_keys: principal.may_have_keys(),
                 zone: node.locality.as_ref().map(|it| it.zone.clone()).unwrap_or_default(),

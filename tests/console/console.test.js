@@ -368,3 +368,12 @@ test("an explanation lists each policy with the resource that it came from", asy
   await shows(explanation, "sets `<b>text</b>` from RoutePolicy default/platform");
   assertClean();
 });
+
+test("the history lists each change with its effect", async (t) => {
+  const server = await serve(t, await twoFleets());
+  const { page, assertClean } = await open(t, browser, server);
+  await page.getByText("Recent changes").click();
+  await shows(page.locator("#changes-list"), /StaticRoute .*Accepted.*public\.default.*shop\.test/);
+  await assertFitsWindow(page);
+  assertClean();
+});

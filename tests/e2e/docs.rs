@@ -39,6 +39,7 @@ follow_pages! {
     the_guide_to_compression_works("docs/guides/compression.md") = is_as_shown,
     each_outcome_of_the_fleet_rule_is_as_shown("docs/fleet-assignment.md") = is_as_shown,
     no_mistake_takes_the_site_down("docs/mistakes.md"),
+    the_guide_to_history_works("docs/history.md") = is_as_shown,
     the_openapi_guide_works("docs/openapi.md"),
     the_operating_guide_works("docs/operating.md") = is_as_shown,
     the_tunnel_guide_works("docs/tunnels.md") = is_as_shown,

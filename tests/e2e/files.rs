@@ -14,7 +14,7 @@ under_each_setup!(
     only_the_changed_file_is_read_and_only_the_changed_resource_compiled,
     an_unreadable_file_keeps_serving_and_is_reported,
     a_refused_edit_keeps_the_last_accepted_route_unless_the_edit_adds_auth,
-    an_unreadable_file_at_start_means_exit_1_and_envoy_keeps_its_routes,
+    a_new_unreadable_file_at_start_means_exit_1_and_envoy_keeps_its_routes,
     a_resource_that_moves_into_an_unreadable_file_goes_on_serving,
     a_symlink_to_a_neighbouring_file_is_not_a_duplicate,
 );
@@ -196,10 +196,11 @@ fn a_refused_edit_keeps_the_last_accepted_route_unless_the_edit_adds_auth(varian
     envoy.assert(&[("a.test/", "500")]);
 }
 
-fn an_unreadable_file_at_start_means_exit_1_and_envoy_keeps_its_routes(variant: Variant) {
+fn a_new_unreadable_file_at_start_means_exit_1_and_envoy_keeps_its_routes(variant: Variant) {
     let (_backends, mut gate, _envoy, load) = under_load(variant);
     gate.process.kill();
-    gate.write("routes.yaml", "a: [");
+    gate.remove("routes.yaml");
+    gate.write("more-routes.yaml", "a: [");
     let directory = gate.path("");
     let args = ["serve", "--xds-addr", &gate.xds, "--admin-addr", &gate.admin, "--dir", directory.to_str().unwrap()];
     assert_contains(&run(&mut fleetgate(&args)).expect(1).stderr, &["routes.yaml:"]);

@@ -25,6 +25,7 @@ mod operating;
 mod policy;
 mod protocol;
 mod public_address;
+mod revisions;
 mod routing;
 mod server;
 mod tls;

@@ -57,5 +57,8 @@ fn a_server_exposes_exactly_the_documented_metrics() {
     let types = metrics.lines().filter_map(|line| line.strip_prefix("# TYPE fleetgate_")?.split_once(' '));
     let exposed: BTreeSet<_> =
         types.map(|(name, kind)| if kind == "counter" { format!("{name}_total") } else { name.to_owned() }).collect();
-    assert_eq!(exposed, documented_metrics(|row| !row.ends_with("`--kube` |") && !row.ends_with("a tunnel |")));
+    assert_eq!(
+        exposed,
+        documented_metrics(|row| ["`--kube` |", "a tunnel |", "`rollout` |"].iter().all(|it| !row.ends_with(it)))
+    );
 }

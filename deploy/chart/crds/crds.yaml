@@ -838,6 +838,24 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              rollout:
+                description: "`rollout` gives each edit of a route, a policy or the fleet's settings to a few Envoys first, and rolls it back if it harms requests. By default, every Envoy gets an edit at once."
+                properties:
+                  bake:
+                    description: "`bake` is how long each step lasts, from `1s` to `24h`. The default is `60s`."
+                    type: string
+                  canary:
+                    description: "`canary` is how many Envoys get an edit first: a number, or a share such as `10%`. A list of up to 3 makes several steps. The default is 1."
+                    x-kubernetes-preserve-unknown-fields: true
+                  maxErrorIncrease:
+                    description: "`maxErrorIncrease` is by how many percentage points more of a route's requests may get a 5xx, or match no route, on the canaries than on the other Envoys. The default is 5."
+                    type: number
+                  minRequests:
+                    description: "`minRequests` is how many requests of a route the canaries must get before its errors count. The default is 20."
+                    format: int64
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               routeSelector:
                 description: "`routeSelector` is a Kubernetes label selector. The fleet admits only routes whose labels match it. By default, a route may have any labels."
                 properties:
@@ -1170,6 +1188,10 @@ spec:
                 - message: a hub has only `acceptPort`, and a site has `hub`, `host` and `port`
                   optionalOldSelf: true
                   rule: "oldSelf.hasValue() || (has(self.acceptPort) ? !(has(self.hub) || has(self.host) || has(self.port)) : has(self.hub) && has(self.host) && has(self.port))"
+              upgradeOrder:
+                description: "`upgradeOrder` places a managed fleet in the order in which an upgrade of fleetgate replaces pods. A fleet waits until all fleets with a lower number are ready. The default is 0."
+                format: int64
+                type: integer
             type: object
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:

@@ -47,6 +47,7 @@ spec:
             - --metrics-addr={{ $any }}:18002
             - --validator-image={{ .Values.image }}
             - --operator-namespaces={{ prepend .Values.operatorNamespaces .Release.Namespace | uniq | join "," }}
+            - --upgrade-fleets-at-once={{ .Values.upgradeFleetsAtOnce }}
             - --log-format={{ .Values.logFormat }}
             - --log-level={{ .Values.logLevel }}
             {{- with .Values.watchNamespaces }}

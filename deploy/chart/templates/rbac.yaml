@@ -45,10 +45,13 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update, patch, delete]
-  # Kubernetes cannot limit `create` to a name.
+  # The store of revisions has objects with generated names. Its Secrets hold the last good certificates.
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [fleetgate-webhook]

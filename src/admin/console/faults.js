@@ -78,7 +78,7 @@ function unreadable(file) {
     reason: "Unreadable file",
     subject: fileAndLine(file),
     message: file.message,
-    effect: "What was last read from it goes on serving. A restart would fail.",
+    effect: "What was last read from it goes on serving.",
   };
 }
 
@@ -123,7 +123,7 @@ function refused(refusal) {
     subject: resourceName(refusal),
     message,
     effect: servesOlderForm
-      ? `Its last accepted form goes on serving${where}. A restart would forget it.`
+      ? `Its last accepted form goes on serving${where}.`
       : where && `What is left of it is${where}.`,
   };
 }

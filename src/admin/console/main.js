@@ -7,6 +7,7 @@ import { showEnvoys } from "./envoys.js";
 import { refreshExplain } from "./explain.js";
 import { showFaults } from "./faults.js";
 import { showFleets } from "./fleets.js";
+import { showHistory } from "./history.js";
 import { followStatus } from "./poll.js";
 import { refreshSearch } from "./search.js";
 import { showTunnels } from "./tunnels.js";
@@ -22,6 +23,7 @@ function showStatus() {
   showFleets(status);
   showTunnels(status);
   showEnvoys(status);
+  showHistory(status);
 }
 
 for (const jump of document.querySelectorAll("[data-jump]")) {

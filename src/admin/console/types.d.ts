@@ -3,6 +3,7 @@
 export interface Methods {
   GetStatus: { request: Record<string, never>; reply: Status };
   SearchRoutes: { request: { query: string; fleet: string; offset: number; limit: number }; reply: FoundRoutes };
+  ListRevisions: { request: { fleet: string; withEffects: boolean }; reply: { revisions: Revision[]; total: number } };
   Explain: { request: ExplainRequest; reply: Explanation };
 }
 
@@ -13,8 +14,27 @@ export interface Status {
   unreadableFiles: { file: string; line: number; message: string }[];
   missingFleets: { id: string; deletedAt: string; isDirectoryEmpty: boolean }[];
   turnedAway: { address: string; fleet: string; reason: string; message: string }[];
+  rollouts: Rollout[];
+  storeFaults: string[];
   revision: string;
   serverVersion: string;
+}
+
+export interface Rollout extends Resource {
+  fleet: string;
+  isRolledBack: boolean;
+  message: string;
+}
+
+export interface Revision extends Resource {
+  revision: string;
+  fleet: string;
+  time: string;
+  outcome: string;
+  message: string;
+  author: string;
+  file: string;
+  effect: string[];
 }
 
 export interface Fleet {

@@ -69,7 +69,7 @@ fn type_of<'a>(schema: &'a Value, path: String, is_native: bool, sections: &mut 
         return format!("map of {}", type_of(values, format!("{path}.*"), is_native, sections));
     }
     if schema.get("type").is_none() && schema["x-kubernetes-preserve-unknown-fields"] == true {
-        return "string or object".to_owned();
+        return schema["title"].as_str().unwrap_or("string or object").to_owned();
     }
     if schema["properties"].as_object().is_none_or(|it| it.is_empty()) || is_native {
         return schema["type"].as_str().unwrap_or("integer or string").to_owned();

@@ -19,6 +19,7 @@ use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use self::overview::Overview;
+pub use self::text::rollout_text;
 use super::{
     live::{Client, LiveArgs, Server},
     outcome::Outcome,

@@ -14,6 +14,8 @@ pub struct Overview {
     pub unreadable_files: Vec<proto::UnreadableFile>,
     pub missing_fleets: Vec<proto::MissingFleet>,
     pub turned_away: Vec<proto::TurnedAway>,
+    pub rollouts: Vec<proto::Rollout>,
+    pub store_faults: Vec<String>,
     /// The list of replicas is empty without `--kube`.
     pub replicas: Vec<Replica>,
 }
@@ -76,6 +78,12 @@ impl Overview {
         }
         self.unreadable_files.extend(status.unreadable_files);
         self.missing_fleets.extend(status.missing_fleets);
+        self.store_faults
+            .extend(status.store_faults.into_iter().filter(|it| !self.store_faults.contains(it)).collect::<Vec<_>>());
+        for rollout in status.rollouts {
+            let is_known = self.rollouts.iter().any(|it| it.revision == rollout.revision);
+            self.rollouts.extend((!is_known).then_some(rollout));
+        }
         for caller in status.turned_away {
             self.turned_away.extend((!self.turned_away.contains(&caller)).then_some(caller));
         }
@@ -113,6 +121,7 @@ impl Overview {
             (!self.refusals.is_empty(), "a resource is refused"),
             (self.envoys.iter().any(|it| is_rejecting(it) && it.has_answered), "an Envoy rejected an update"),
             (!self.unreadable_files.is_empty(), "a file is unreadable"),
+            (self.rollouts.iter().any(|it| it.is_rolled_back), "an edit is rolled back"),
         ];
         obstacles.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
     }
@@ -151,7 +160,16 @@ impl Overview {
             .iter()
             .map(|it| format!("fleet `{}` is missing, and is kept until {}", it.id, it.deleted_at));
         let turned_away = self.turned_away.iter().map(|it| format!("an Envoy at {} is being turned away", it.address));
-        of_fleets.chain(closed).chain(left).chain(missing).chain(turned_away).chain(unreachable).collect()
+        let rolling =
+            self.rollouts.iter().map(|it| format!("{} {}/{}: {}", it.kind, it.namespace, it.name, it.message));
+        of_fleets
+            .chain(rolling)
+            .chain(closed)
+            .chain(left)
+            .chain(missing)
+            .chain(turned_away)
+            .chain(unreachable)
+            .collect()
     }
 }
 

@@ -45,6 +45,7 @@ pub fn text(overview: &Overview) -> anyhow::Result<String> {
             + &overview.fleets.iter().flat_map(remarks).collect::<String>(),
         section("SITE\tOPEN\tHUB\tENVOYS\tTUNNEL TO\tUPSTREAMS", tunnels, "")?,
         section(&envoy_heading, envoys.collect(), "No Envoy is connected.\n")?,
+        overview.rollouts.iter().map(rollout_text).chain(notices(overview)).collect(),
         if faults.is_empty() { "Nothing is refused.\n".to_owned() } else { faults },
     ];
     Ok(sections.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n"))
@@ -61,6 +62,22 @@ fn remarks(proto::Fleet { id, urls, certificates, hint, .. }: &proto::Fleet) -> 
         }
     });
     urls.into_iter().chain(certificates).chain((!hint.is_empty()).then(|| format!("HINT {id}: {hint}\n")))
+}
+
+pub fn rollout_text(it: &proto::Rollout) -> String {
+    let state = if it.is_rolled_back { "ROLLED BACK" } else { "ROLLING OUT" };
+    format!("{state} {} {}/{} on {}\n  {}\n", it.kind, it.namespace, it.name, it.fleet, it.message)
+}
+
+/// These notices do not keep any configuration from being live.
+fn notices(overview: &Overview) -> impl Iterator<Item = String> {
+    let no_canaries = overview.envoys.iter().filter(|it| !it.why_no_canary.is_empty());
+    let no_canaries = no_canaries.map(|it| {
+        format!("NEVER A CANARY: Envoy {} of {} at {}\n  {}\n", it.id, it.fleet, it.address, it.why_no_canary)
+    });
+    no_canaries.chain(
+        overview.store_faults.iter().map(|it| format!("REVISIONS AT RISK (the current forms go on serving)\n  {it}\n")),
+    )
 }
 
 fn faults(overview: &Overview) -> impl Iterator<Item = String> {

@@ -5,6 +5,7 @@ mod address;
 pub mod allowed_routes;
 mod connections;
 mod rate_limit_service;
+mod rollout;
 mod telemetry;
 pub mod tls;
 mod tunnel;
@@ -151,6 +152,7 @@ fn settings(id: &FleetId, spec: &EnvoyFleetSpec, tls: TlsSettings, findings: &mu
         validator: Default::default(),
         tunnel: None,
         rate_limit_service: spec.rate_limit_service.get().and_then(|it| rate_limit_service::compile(it, id, findings)),
+        rollout: spec.rollout.get().and_then(|it| rollout::compile(it, findings)),
         merge_slashes: paths.merge_slashes.unwrap_or(true),
         escaped_slashes: match paths.escaped_slashes {
             None | Some(written::EscapedSlashes::Keep) => EscapedSlashes::Keep,

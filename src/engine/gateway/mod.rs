@@ -40,7 +40,7 @@ use crate::{
         Fleet, Supporting,
         gateway::{Gateway, GatewayClass, ListenerSet, owner_of},
     },
-    revision::{Retention, Revisions},
+    revision::Revisions,
 };
 
 /// The outcome of reconciling a Gateway that fleetgate manages, or one of its ListenerSets.
@@ -89,11 +89,10 @@ fn put<'a, T>(
     store: &'a mut Store<T>,
     object: &Object,
     Supporting { value, findings }: Supporting<T>,
-    retention: Retention,
 ) -> &'a mut Revisions<Form<T>> {
     let revisions = Revisions::put(store, object.key().name.clone(), Form { value, findings, owner: owner_of(object) });
     if revisions.latest().value.is_some() {
-        revisions.accept(retention);
+        revisions.accept();
     }
     revisions
 }
@@ -130,14 +129,14 @@ impl Gateways {
         self.gateways.is_empty()
     }
 
-    pub fn put_gateway(&mut self, object: &Object, gateway: Supporting<Box<Gateway>>, retention: Retention) {
-        put(&mut self.gateways, object, gateway, retention).restrict_fallback(|older, latest| {
+    pub fn put_gateway(&mut self, object: &Object, gateway: Supporting<Box<Gateway>>) {
+        put(&mut self.gateways, object, gateway).restrict_fallback(|older, latest| {
             older.value.iter_mut().for_each(|gateway| gateway.restrict_as_fallback(object, &latest.findings));
         });
     }
 
-    pub fn put_listener_set(&mut self, object: &Object, set: Supporting<ListenerSet>, retention: Retention) {
-        put(&mut self.sets, object, set, retention);
+    pub fn put_listener_set(&mut self, object: &Object, set: Supporting<ListenerSet>) {
+        put(&mut self.sets, object, set);
     }
 
     pub fn remove_parent(&mut self, key: &Key) {

@@ -13,7 +13,7 @@ use crate::{
     compile::policy::{Policy, WrittenGuard, source_of},
     engine::secrets::Secrets,
     ir::{Applied, Check},
-    revision::{Retention, Revisions},
+    revision::Revisions,
 };
 
 /// A level is a target, or one section of it.
@@ -85,8 +85,7 @@ impl Policies {
             }
             let revisions = entry.revisions.get_or_insert_with(|| Revisions::new(latest.clone()));
             if !latest.findings.is_refused() {
-                // Admission cannot keep a ConfigMap from vanishing, so a policy falls back in a cluster too.
-                revisions.accept(Retention::LastGood);
+                revisions.accept();
             }
             let in_force = forms_in_force(revisions);
             self.set_in_force(&key, in_force);

@@ -2,6 +2,7 @@
 
 mod change;
 mod requests;
+mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 

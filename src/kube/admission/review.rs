@@ -16,7 +16,7 @@ use crate::{
     engine::{DryRun, Verdict},
     kube::{
         context::Context,
-        decode::{self, PartialObject},
+        decode::{self, CHANGED_BY, PartialObject},
     },
 };
 
@@ -117,9 +117,27 @@ impl Reviewer {
         tokio::task::block_in_place(|| self.context.control.engine().dry_run(object, secrets))
     }
 
+    /// Pins a route's fleet, and notes for the history who has changed the route.
+    pub async fn mutate(&self, request: &Request) -> Response {
+        let mut response = self.pin_fleet(request).await;
+        let (Some(raw), Some(user), None) = (&request.object, &request.user_info.username, &response.denial) else {
+            return response;
+        };
+        let has_annotations =
+            serde_json::from_str::<Value>(raw.get()).is_ok_and(|it| it["metadata"]["annotations"].is_object());
+        let note = match has_annotations {
+            true => {
+                json!({"op": "add", "path": format!("/metadata/annotations/{}", CHANGED_BY.replace('/', "~1")), "value": user})
+            }
+            false => json!({"op": "add", "path": "/metadata/annotations", "value": {CHANGED_BY: user}}),
+        };
+        response.patch.get_or_insert(json!([])).as_array_mut().into_iter().for_each(|it| it.push(note.clone()));
+        response
+    }
+
     /// Writes the selected fleet into the route's `spec.fleet`, so that a fleet that is added later does not move the
     /// route.
-    pub async fn mutate(&self, request: &Request) -> Response {
+    async fn pin_fleet(&self, request: &Request) -> Response {
         let Submission { object, spec, old_spec } = match request.submission() {
             Ok(submission) => submission,
             Err(answer) => return answer,

@@ -73,6 +73,7 @@ pub struct StatusBuilder<'a> {
     pub cached: &'a CachedObject,
     pub sync_status: &'a SyncStatus,
     pub is_in_grace_period: bool,
+    pub hold: Option<&'a crate::control::Hold>,
 }
 
 impl StatusBuilder<'_> {
@@ -143,10 +144,14 @@ impl StatusBuilder<'_> {
         });
         let has_failed = !self.verdict.is_accepted() || deployed.as_ref().is_some_and(|it| it.is_fault);
         let programmed = match &deployed {
-            Some(deployed) if !deployed.is_true => NewCondition::not_yet(
-                "NotDeployed",
-                "the fleet's Kubernetes objects do not match its spec; see `Deployed`",
-            ),
+            Some(deployed)
+                if !deployed.is_true && deployed.reason != crate::kube::workload::Failure::AWAITING_UPGRADE =>
+            {
+                NewCondition::not_yet(
+                    "NotDeployed",
+                    "the fleet's Kubernetes objects do not match its spec; see `Deployed`",
+                )
+            }
             _ => self.programmed(&old.conditions),
         };
         let desired = [Some(self.accepted()), Some(self.references()), deployed, Some(programmed)];
@@ -190,8 +195,18 @@ impl StatusBuilder<'_> {
         })
     }
 
+    /// Returns the `Programmed` condition of a resource whose latest edit some Envoys do not get.
+    pub(super) fn rollout(&self) -> Option<NewCondition> {
+        self.hold.map(|it| NewCondition {
+            is_fault: it.rolled_back.is_some(),
+            ..NewCondition::fault(PROGRAMMED, it.reason(), it.message())
+        })
+    }
+
     fn programmed(&self, old: &[Condition]) -> NewCondition {
-        if self.verdict.is_accepted() {
+        if let Some(held) = self.rollout() {
+            held
+        } else if self.verdict.is_accepted() {
             self.progress(old)
         } else {
             NewCondition::not_yet("Refused", "the resource is refused, wholly or in part; see its other conditions")

@@ -161,7 +161,7 @@ impl StatusBuilder<'_> {
             };
         let invalid = message(|reason| matches!(reason, Reason::Invalid | Reason::Unsupported));
         let is_partly_invalid = parent.rejection.is_none() && !invalid.is_empty();
-        if is_partly_invalid && !parent.has_sound_rule {
+        if is_partly_invalid && !parent.has_sound_rule && !self.verdict.serves_older_form {
             return vec![NewCondition::fault(ACCEPTED, "UnsupportedValue", invalid), references];
         }
         let warnings = self.verdict.findings.warnings.iter().map(|it| self.verdict.locate(&it.field, &it.message));
@@ -170,9 +170,13 @@ impl StatusBuilder<'_> {
             |it| self.failing(ACCEPTED, it),
         );
         let partly = is_partly_invalid.then(|| {
-            NewCondition::true_with_reason(PARTIALLY_INVALID, "UnsupportedValue", format!("Dropped Rule: {invalid}"))
+            NewCondition::true_with_reason(
+                PARTIALLY_INVALID,
+                "UnsupportedValue",
+                format!("{}: {invalid}", if self.verdict.serves_older_form { "Fall Back" } else { "Dropped Rule" }),
+            )
         });
-        [accepted, references].into_iter().chain(partly).collect()
+        [accepted, references].into_iter().chain(partly).chain(self.rollout()).collect()
     }
 
     /// Returns the status of a Gateway or a ListenerSet, or `None` if the workload of a Gateway's current generation

@@ -124,6 +124,7 @@ impl Writer<'_> {
         let own = summarise(&self.context.control.registry);
         let mut store = self.context.store.lock();
         let engine = self.context.control.engine();
+        let staging = self.context.control.staging();
         self.track_fleets(&own, &mut store, &engine);
 
         let mut writes = Vec::new();
@@ -138,6 +139,7 @@ impl Writer<'_> {
                 cached,
                 sync_status: &tracker.sync_status,
                 is_in_grace_period: tracker.grace_until.is_some(),
+                hold: staging.holds.get(&key),
             };
             let view = verdict.fleet.as_ref().and_then(|id| engine.fleet(id));
             let status = match key.kind {

@@ -56,7 +56,11 @@ impl StatusBuilder<'_> {
         let warnings = findings.warnings.iter().filter(|it| concerns(&it.field));
         let warnings: Vec<_> = warnings.map(|it| self.verdict.locate(&it.field, &it.message)).collect();
         let warning = (!warnings.is_empty()).then(|| NewCondition::new_true(WARNING, warnings.join(". ")));
-        [accepted, condition(RESOLVED_REFS, &unresolved, Reason::as_str)].into_iter().chain(warning).collect()
+        [accepted, condition(RESOLVED_REFS, &unresolved, Reason::as_str)]
+            .into_iter()
+            .chain(warning)
+            .chain(self.rollout())
+            .collect()
     }
 }
 

@@ -7,6 +7,7 @@ mod outcome;
 mod pod;
 mod reconcile;
 mod resource;
+mod upgrade;
 
 use std::{collections::HashMap, mem, time::Duration};
 
@@ -19,7 +20,10 @@ use tokio::{
 };
 use tracing::warn;
 
-pub use self::outcome::{DedicatedFleet, Failure, WorkloadStatus};
+pub use self::{
+    outcome::{DedicatedFleet, Failure, WorkloadStatus},
+    upgrade::Upgrades,
+};
 use self::{
     reconcile::{Applied, reconcile},
     resource::{ACCOUNT, COMMON_RESOURCES, IDENTITY, ManagedResource, NAME_LABEL},
@@ -84,6 +88,9 @@ pub async fn run_reconciler(context: &Context) -> anyhow::Result<()> {
 }
 
 async fn reconcile_stale_fleets(context: &Context) {
+    context.control.loaded().await;
+    context.store.lock().mark_workloads();
+    *context.upgrades.lock() = Upgrades::default();
     let mut applied = HashMap::<FleetId, Applied>::new();
     let (mut failed, mut retry_at) = (Vec::new(), Instant::now());
     loop {
@@ -108,6 +115,11 @@ async fn reconcile_stale_fleets(context: &Context) {
                 failed.push(id.clone());
             }
             applied.extend(context.store.lock().workloads.contains_key(&id).then_some((id, fleet_applied)));
+        }
+        let next = context.upgrades.lock().admit(context.settings.upgrades_at_once);
+        if !next.is_empty() {
+            context.store.lock().stale_workloads.extend(next);
+            continue;
         }
         let renew_at = applied.values().filter_map(|it| it.renew_at).min();
         let until_renewal = renew_at.and_then(|at| Timestamp::now().duration_until(at).try_into().ok());

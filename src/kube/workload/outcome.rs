@@ -26,9 +26,11 @@ pub struct Failure {
 impl Failure {
     pub(super) const AWAITING_ENVOYS: &str = "AwaitingEnvoys";
 
-    /// Returns false if the workload is only waiting for its Envoys.
+    pub const AWAITING_UPGRADE: &str = "AwaitingUpgrade";
+
+    /// Returns false if the workload is only waiting for its Envoys or for its turn.
     pub fn is_fault(&self) -> bool {
-        self.reason != Self::AWAITING_ENVOYS
+        ![Self::AWAITING_ENVOYS, Self::AWAITING_UPGRADE].contains(&self.reason)
     }
 }
 

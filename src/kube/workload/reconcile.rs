@@ -12,6 +12,7 @@ use super::{
     Failure, WorkloadStatus, adopt,
     objects::DesiredObjects,
     resource::{ACCOUNT, BUDGET, COMMON_RESOURCES, CONFIG_MAP, DEPLOYMENT, IDENTITY, ManagedResource, SERVICE},
+    upgrade::{self, State},
 };
 use crate::{
     api::{
@@ -57,6 +58,7 @@ pub async fn reconcile(context: &Context, id: &FleetId, applied: &mut Applied) -
     let (mut workload, fleet) = {
         let store = context.store.lock();
         let Some(cached) = store.objects.get(&store.fleet_key(id)) else {
+            context.upgrades.lock().set(id, State::Done);
             return Ok(None);
         };
         // An invalid spec is not applied, because objects built from a partly unreadable spec could take a running
@@ -77,7 +79,10 @@ pub async fn reconcile(context: &Context, id: &FleetId, applied: &mut Applied) -
             fleet,
         )
     };
-    let Some(fleet) = fleet else { return Ok(Some(workload)) };
+    let Some(fleet) = fleet else {
+        context.upgrades.lock().set(id, State::Done);
+        return Ok(Some(workload));
+    };
     let mut pass = Reconciliation { context, id, applied, stored: HashMap::new(), has_users_budget: false };
     workload.outcome = Some(match pass.run(&fleet, &workload.uid).await {
         Ok(()) => Ok(()),
@@ -123,11 +128,18 @@ impl Reconciliation<'_> {
         if let Some(method) = method {
             self.provide_identity(&desired, method, fleet.control_plane.ca_bundle.as_ref()).await?;
         }
-        self.apply(&CONFIG_MAP, desired.config_map()).await?;
         let replicas =
             fleet.spec.size.0.map(i64::from).or_else(|| adopt::owned_replicas(self.stored.get(DEPLOYMENT.kind)?));
         let in_use = self.stored.get(SERVICE.kind).map(listeners).unwrap_or_default();
-        self.apply(&DEPLOYMENT, desired.deployment(replicas, &in_use)).await?;
+        let mut deployment = json!(desired.deployment(replicas, &in_use));
+        let state = upgrade::annotate(&mut deployment, self.stored.get(DEPLOYMENT.kind), fleet, &in_use);
+        self.await_turn(state)?;
+        self.apply(&CONFIG_MAP, desired.config_map()).await?;
+        self.apply(&DEPLOYMENT, deployment).await?;
+        self.context
+            .upgrades
+            .lock()
+            .set(self.id, if let State::Due(order) = state { State::Rolling(order) } else { state });
         if !in_use.is_empty() && !fleet.settings.ports.is_subset(&in_use) {
             self.await_envoys()?;
         }
@@ -172,6 +184,21 @@ impl Reconciliation<'_> {
         self.apply(&IDENTITY, desired.identity(&credentials.roots, Some(&credentials.identity))).await?;
         self.applied.renew_at = credentials.renew_at();
         Ok(())
+    }
+
+    fn await_turn(&self, state: State) -> Result<(), ReconcileError> {
+        let mut upgrades = self.context.upgrades.lock();
+        if !matches!(state, State::Due(_)) || upgrades.has_turn(self.id) {
+            return Ok(());
+        }
+        upgrades.set(self.id, state);
+        let ahead =
+            upgrades.rolling().next().map(|it| format!(", and the new pods of fleet `{it}` are not all ready yet"));
+        let message = format!(
+            "the pods keep serving in their earlier form, since an upgrade replaces those of a few fleets at a time{}",
+            ahead.unwrap_or_default()
+        );
+        failed(Failure::AWAITING_UPGRADE, message, true)
     }
 
     /// Succeeds once every ready pod listens on the fleet's ports.

@@ -132,6 +132,34 @@ impl Gate {
         envoy
     }
 
+    /// Starts an Envoy of `edge.default` with a node id of its own, and does not wait until it is ready. Envoys may share
+    /// a `port`, and the kernel then spreads the connections over them.
+    pub fn named_envoy(&self, node: &str, port: u16) -> Envoy {
+        let admin = free_port();
+        let bootstrap = run(&mut self.command(&[
+            "bootstrap",
+            "--fleet",
+            "edge.default",
+            "--xds",
+            &self.xds,
+            "--admin-port",
+            &admin.to_string(),
+        ]));
+        let mut envoy = super::envoy_binary();
+        envoy.args([
+            "--disable-hot-restart",
+            "--log-level",
+            "warn",
+            "--concurrency",
+            "1",
+            "--service-node",
+            node,
+            "--config-yaml",
+            &bootstrap.expect(0).stdout,
+        ]);
+        Envoy::from_command(&mut envoy, port, admin)
+    }
+
     /// Runs `bootstrap --out` with this server's state directory and feature gates. Returns the output directory and
     /// Envoy's admin port.
     pub fn bootstrap(&self, fleet: &str, xds: &str) -> (PathBuf, u16) {

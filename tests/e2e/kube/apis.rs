@@ -118,6 +118,7 @@ fn a_secret_needs_read_access_and_a_grant_and_every_replica_has_the_same_cookie_
             .audit()
             .into_iter()
             .filter(|[verb, resource, _]| resource == "secrets" && (verb == "list" || verb == "watch"))
+            .filter(|[.., uri]| !is_of_the_store(uri))
             .collect();
         assert!(
             !lists.is_empty()

@@ -221,11 +221,8 @@ fn lists_are_paged_secrets_are_not_read_and_memory_returns_after_churn() {
         assert_eq!(gate.status()["fleets"][0]["routes"], 520);
         let audit = cluster.audit();
         assert!(audit.iter().any(|[_, resource, uri]| resource == "staticroutes" && uri.contains("continue=")));
-        assert!(
-            audit
-                .iter()
-                .all(|[verb, resource, uri]| resource != "secrets" && (verb != "list" || uri.contains("limit=500")))
-        );
+        assert!(audit.iter().all(|[verb, resource, uri]| (resource != "secrets" || is_of_the_store(uri))
+            && (verb != "list" || uri.contains("limit=500"))));
 
         let after_rounds = [1, 2, 3].map(|round| {
             create(&environment(round, 200));

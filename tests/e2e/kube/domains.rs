@@ -86,8 +86,11 @@ fn a_custom_domain_owns_a_dedicated_fleet_and_deletes_only_that_fleet() {
         cluster.kubectl("get envoyfleet/edge secret/shop staticroute/shop");
 
         // The controller must list only the Secrets that it needs, and never all Secrets of the cluster.
-        let lists: Vec<_> =
-            cluster.audit().into_iter().filter(|[verb, resource, _]| resource == "secrets" && verb == "list").collect();
+        let lists: Vec<_> = cluster
+            .audit()
+            .into_iter()
+            .filter(|[verb, resource, uri]| resource == "secrets" && verb == "list" && !is_of_the_store(uri))
+            .collect();
         assert!(
             !lists.is_empty() && lists.iter().all(|[.., uri]| uri.contains("Selector=") && !uri.contains("helm")),
             "{lists:?}"

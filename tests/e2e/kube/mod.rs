@@ -12,6 +12,7 @@ mod install;
 mod node;
 mod operating;
 mod policies;
+mod revisions;
 mod status;
 mod tunnels;
 mod workloads;
@@ -89,4 +90,9 @@ fn start_pod(cluster: &Cluster, fleet: &str) -> (Envoy, Value) {
     let port = container["ports"][0]["containerPort"].as_u64().unwrap().try_into().unwrap();
     let socket = serde_saphyr::from_str::<Value>(&bootstrap).unwrap()["admin"]["address"]["pipe"]["path"].take();
     (Envoy::with_admin_socket(envoy_binary().args(args).args(["--concurrency", "1"]), port, text(&socket), volume), pod)
+}
+
+/// Tells whether a request asks only for fleetgate's own store of revisions.
+fn is_of_the_store(uri: &str) -> bool {
+    uri.contains("labelSelector=fleetgate.dev%2Frevisions")
 }

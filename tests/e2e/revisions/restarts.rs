@@ -1,0 +1,104 @@
+//! The last good form outlasts the process.
+
+use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
+
+use super::*;
+
+fn segments(state: &TempDir) -> Vec<PathBuf> {
+    let entries = |it: PathBuf| fs::read_dir(it).into_iter().flatten().map(|it| it.unwrap().path());
+    entries(state.path().join("revisions"))
+        .flat_map(entries)
+        .filter(|it| it.extension().is_some_and(|it| it == "json"))
+        .collect()
+}
+
+#[test]
+fn a_refused_edit_and_an_unreadable_file_keep_their_forms_through_a_kill_and_a_refused_guard_stays_closed() {
+    let (backend, port) = (Backend::start("a"), free_port());
+    let [typo, torn, guarded] = ["typo", "torn", "guarded"].map(|name| site(name, &format!("{name}.test"), &backend));
+    let (mut gate, _state) = serve(port, "", &[("typo.yaml", &typo), ("torn.yaml", &torn), ("guarded.yaml", &guarded)]);
+    let envoy = gate.envoy("edge.default", port, Variant::default());
+    envoy.expect("guarded.test/", "a");
+    gate.apply("typo.yaml", typo.replace("upstream", "upstraem"));
+    gate.apply("torn.yaml", "kind: [");
+    gate.apply("guarded.yaml", guarded.replace("hosts:", "auth: {jwt: {}}, hosts:"));
+    let closed = eventually("the route to close", || envoy.get("guarded.test/").outcome(), |it| it != "a");
+    await_stored(&gate);
+
+    let loads = ["typo.test/", "torn.test/", "guarded.test/"].map(|target| Load::start(&envoy, target));
+    for _ in 0..2 {
+        gate.restart();
+        gate.await_synced(1);
+    }
+    loads.into_iter().zip(["a", "a", &closed]).for_each(|(load, outcome)| load.assert_only(&[outcome]));
+    gate.await_refusal("typo", "Invalid");
+
+    gate.remove("torn.yaml");
+    envoy.expect("torn.test/", "404");
+}
+
+#[test]
+fn a_damaged_or_lost_store_is_reported_and_the_current_forms_serve() {
+    let (backend, port) = (Backend::start("a"), free_port());
+    let (mut gate, state) = serve(port, "", &[("site.yaml", &site("site", "a.test", &backend))]);
+    let envoy = gate.envoy("edge.default", port, Variant::default());
+    envoy.expect("a.test/", "a");
+    await_stored(&gate);
+    let load = Load::start(&envoy, "a.test/");
+    gate.process.kill();
+    for segment in segments(&state) {
+        assert_eq!(segment.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        fs::write(segment, "{").unwrap();
+    }
+    gate.restart();
+    assert_contains(&gate.ask(&["status"]).stdout, &["it is damaged; delete it"]);
+    assert!(gate.metric("fleetgate_revision_store_faults") > 0);
+
+    await_stored(&gate);
+    fs::remove_dir_all(state.path().join("revisions")).unwrap();
+    eventually("the revisions to be written again", || segments(&state), |it| !it.is_empty());
+    assert_eq!(gate.metric("fleetgate_revision_store_faults"), 0);
+    gate.await_synced(1);
+    load.assert_only(&["a"]);
+}
+
+#[test]
+fn the_last_good_certificate_outlasts_a_kill_with_a_half_rotated_or_deleted_secret() {
+    let (ca, backend, port) = (Authority::new("ca"), Backend::start("a"), free_port());
+    let (good, client) = (ca.issue(&["a.test"]), TlsClient::trusting(&ca));
+    let (mut gate, _state) = serve(
+        port,
+        &tls(&["pair"], ""),
+        &[("site.yaml", &site("site", "a.test", &backend)), ("pair.yaml", &good.secret("pair"))],
+    );
+    await_stored(&gate);
+    for content in [Leaf { key: good.key.clone(), ..ca.issue(&["a.test"]) }.secret("pair"), String::new()] {
+        gate.apply("pair.yaml", content);
+        await_stored(&gate);
+        gate.restart();
+        client.await_certificate(&gate.envoy("edge.default", port, Variant::default()), "a.test", &good);
+    }
+}
+
+#[test]
+fn a_stored_form_does_not_outlive_its_reference_grant() {
+    let (backend, port) = (Backend::start("far"), free_port());
+    let form =
+        http_route("r", "", "{matches: [{path: {value: /}}], backendRefs: [{name: far, namespace: shop, port: 80}]}");
+    let grant = "from: [{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: default}], to: [{group: '', kind: Service}]";
+    let others = gateway_class()
+        + &gateway("gw", &format!("{{name: http, port: {port}, protocol: HTTP}}"), "")
+        + &backed_service("shop/far", &backend);
+    let files =
+        [("others.yaml", &*others), ("route.yaml", &form), ("grant.yaml", &of_kind("ReferenceGrant", "shop/g", grant))];
+    let (mut gate, _state) = serve(free_port(), "", &files);
+    gate.apply("route.yaml", form.replace("matches", "matchs"));
+    await_stored(&gate);
+    gate.restart();
+    let envoy = gate.envoy("gw.default", port, Variant::default());
+    envoy.expect("h/", "far");
+    gate.process.kill();
+    gate.remove("grant.yaml");
+    gate.restart();
+    envoy.expect("h/", "404");
+}
