@@ -25,6 +25,9 @@ const REPORT_TIME: Duration = Duration::from_secs(3);
 /// A canary that neither accepts nor rejects a revision within this time fails it.
 const ACK_TIME: Duration = Duration::from_secs(120);
 
+/// The log entries of one moment reach a replica within this time of each other.
+const LOG_DELAY: Duration = Duration::from_millis(750);
+
 /// A connected Envoy, as a replica reports it to the leader.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
@@ -64,6 +67,8 @@ pub struct Step {
     began: Option<Duration>,
     baking_since: Option<Duration>,
     missing_since: BTreeMap<String, Duration>,
+    /// The canaries seemed harmed at this time, when they had had this traffic.
+    suspected: Option<(Duration, Traffic)>,
 }
 
 impl Step {
@@ -103,7 +108,7 @@ impl Step {
             }
             are_all_current &= envoy.is_current;
         }
-        if let Some(harm) = traffic.and_then(|it| it.harm(scope, fleet.settings)) {
+        if let Some(harm) = traffic.and_then(|it| self.confirmed_harm(it, fleet, scope)) {
             return Decision::RollBack(harm);
         }
         self.baking_since = self.baking_since.or(are_all_current.then_some(fleet.now));
@@ -111,7 +116,11 @@ impl Step {
             None if fleet.now >= began + ACK_TIME => {
                 Decision::RollBack("its canaries have not acknowledged it".to_owned())
             }
-            Some(since) if self.missing_since.is_empty() && fleet.now >= since + fleet.settings.bake => {
+            Some(since)
+                if self.missing_since.is_empty()
+                    && self.suspected.is_none()
+                    && fleet.now >= since + fleet.settings.bake =>
+            {
                 if progress.step + 1 < progress.canaries.len() {
                     return Decision::Continue(Progress { step: progress.step + 1, ..progress.clone() });
                 }
@@ -119,6 +128,20 @@ impl Step {
             }
             _ => Decision::Wait,
         }
+    }
+
+    /// The canaries' report of an outage may arrive before that of the other Envoys. So harm counts only if it still shows
+    /// once the others have had time to report the same moment.
+    fn confirmed_harm(&mut self, traffic: &Comparison, fleet: &Fleet, scope: &Scope) -> Option<String> {
+        if let Some((_, canaries)) =
+            self.suspected.take_if(|(since, _)| fleet.now >= *since + LOG_DELAY + fleet.report_delay)
+        {
+            return Comparison { canaries, ..traffic.clone() }.harm(scope, fleet.settings);
+        }
+        if self.suspected.is_none() && traffic.harm(scope, fleet.settings).is_some() {
+            self.suspected = Some((fleet.now, traffic.canaries.clone()));
+        }
+        None
     }
 }
 
@@ -147,4 +170,43 @@ fn choose_canaries(fleet: &Fleet) -> Option<Vec<Vec<String>>> {
 /// Returns the first step in which an Envoy is a canary.
 pub fn first_step_of(node: &str, canaries: &[Vec<String>]) -> Option<usize> {
     canaries.iter().position(|step| step.iter().any(|it| it == node))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{traffic::Counts, *};
+
+    #[test]
+    fn an_outage_that_the_other_envoys_report_a_second_later_is_no_harm() {
+        let traffic = |errors| Traffic {
+            requests: 1000 + errors,
+            unmatched: 0,
+            routes: [("r".to_owned(), Counts { requests: 1000 + errors, errors })].into(),
+        };
+        let (settings, envoys) =
+            (Rollout::default(), [Envoy { node: "a".to_owned(), is_current: true, ..Envoy::default() }]);
+        let progress = Progress { canaries: vec![vec!["a".to_owned()]], ..Progress::default() };
+        let is_rolled_back = |errors_of_rest: fn(u64) -> u64| {
+            let mut step = Step::default();
+            (1..10).any(|second| {
+                let fleet = Fleet {
+                    settings: &settings,
+                    envoys: &envoys,
+                    canaries: &[],
+                    now: Duration::from_secs(second),
+                    report_delay: Duration::from_secs(1),
+                };
+                let seen = Comparison {
+                    canaries: traffic(200 * second),
+                    rest: traffic(errors_of_rest(second)),
+                    ..Comparison::default()
+                };
+                matches!(
+                    step.decide(&progress, &fleet, Some(&seen), &Scope::AllExcept([].into())),
+                    Decision::RollBack(_)
+                )
+            })
+        };
+        assert!(is_rolled_back(|_| 0) && !is_rolled_back(|second| 200 * (second - 1)));
+    }
 }

@@ -58,9 +58,13 @@ fn with_ten_envoys_a_failing_backend_or_a_lost_host_harms_a_tenth_of_one_route_u
         gate.apply("shop.yaml", edit);
         let entry = await_outcome(&gate, "shop", index + 2, "RolledBack");
         assert_contains(entry["message"].as_str().unwrap(), &[cause]);
+        gate.await_status("the rollback", |status| status["rollouts"][0]["isRolledBack"] == true);
         gate.await_synced(10);
+        let took = began.elapsed();
+        // A worker of Envoy takes up a route table a moment after its acknowledgement.
+        load.await_requests(50);
         let outcomes = load.finish();
-        println!("{outcomes:?} in {:?}", began.elapsed());
+        println!("{outcomes:?}, rolled back after {took:?}");
         assert!(outcomes.len() == 2 && outcomes[status] * 5 < outcomes["a"], "{outcomes:?}");
     }
 
