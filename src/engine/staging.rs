@@ -5,8 +5,6 @@ use std::{
     mem::discriminant,
 };
 
-use serde_json::Value;
-
 use super::{Engine, placement::Dependency};
 use crate::{
     api::{Key, Kind, Object},
@@ -29,15 +27,7 @@ impl Engine {
                 .dependents_of(&Dependency::Service(key.name.clone()))
                 .flat_map(|it| self.fleets_shaped_by(it))
                 .collect(),
-            kind if kind.is_policy() => {
-                let naming_it = self.routes.dependents_of(&Dependency::Policy(key.clone()));
-                self.policy_targets(key)
-                    .iter()
-                    .map(|it| &it.key)
-                    .chain(naming_it)
-                    .flat_map(|it| self.fleets_shaped_by(it))
-                    .collect()
-            }
+            kind if kind.is_policy() => self.attached_to(key).flat_map(|it| self.fleets_shaped_by(it)).collect(),
             _ => self.verdict(key).and_then(|it| it.fleet.clone()).into_iter().collect(),
         }
     }
@@ -48,17 +38,17 @@ impl Engine {
             kind if kind.is_route() => Some([key.clone()].into()),
             Kind::Service => Some(self.routes.dependents_of(&Dependency::Service(key.name.clone())).cloned().collect()),
             kind if kind.is_policy() => {
-                let naming_it = self.routes.dependents_of(&Dependency::Policy(key.clone()));
-                let each = self
-                    .policy_targets(key)
-                    .iter()
-                    .map(|it| &it.key)
-                    .chain(naming_it)
-                    .map(|it| self.routes_shaped_by(it));
+                let each = self.attached_to(key).map(|it| self.routes_shaped_by(it));
                 Some(each.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
             }
             _ => None,
         }
+    }
+
+    /// Returns the targets of a policy, and the routes whose filters name it.
+    fn attached_to(&self, policy: &Key) -> impl Iterator<Item = &Key> {
+        let naming_it = self.routes.dependents_of(&Dependency::Policy(policy.clone()));
+        self.policy_targets(policy).iter().map(|it| &it.key).chain(naming_it)
     }
 
     pub fn rollouts(&self) -> impl Iterator<Item = (&FleetId, &Rollout)> {
@@ -91,7 +81,9 @@ impl Engine {
                 new.guards.is_empty()
                     || (new.guards.iter().all(|it| is_known(it.guard.clone())) && has_targets_of(&old, &new))
             }
-            (Compiled::Fleet(_), Compiled::Fleet(_)) => other_fleet_fields(stable) == other_fleet_fields(edit),
+            (Compiled::Fleet(old), Compiled::Fleet(new)) => {
+                old.spec_without(&STAGED_FLEET_FIELDS) == new.spec_without(&STAGED_FLEET_FIELDS)
+            }
             _ => false,
         }
     }
@@ -121,12 +113,4 @@ fn adds_guard(old: &Route, new: &Route) -> bool {
     };
     new.asks_for_other_auth_than(old)
         || new.by_host.rules().any(|rule| rule.guards().iter().any(|it| is_added(rule, it)))
-}
-
-fn other_fleet_fields(fleet: &Object) -> Value {
-    let mut spec = serde_json::from_str::<Value>(&fleet.content).unwrap_or_default()["spec"].take();
-    spec.as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|name, _| !STAGED_FLEET_FIELDS.contains(&name.as_str())));
-    spec
 }

@@ -22,8 +22,9 @@ pub fn filters(setting: &Setting) -> Vec<ChainedFilter> {
             Encoding::Gzip => "gzip.compressor.v3.Gzip",
         };
         let library = any_of_bytes(&format!("envoy.extensions.compression.{library}"), Vec::new());
-        // Of the encodings that a client likes equally, Envoy takes the last in `Accept-Encoding` that has
-        // `choose_first`, and otherwise the first. So the second choice has it only where it cannot outdo the first.
+        // A client may give several encodings the same weight. Envoy then takes the last one in `Accept-Encoding`
+        // whose filter sets `choose_first`, or the first one if none does. The policy's first encoding always sets it.
+        // Its second sets it only if browsers list that one earlier, so that the first still wins.
         let choose_first = index == 0 || (index == 1 && place(*encoding) < place(encodings[0]));
         let config = Compressor {
             compressor_library: Some(extension(encoding.as_str(), library)),

@@ -17,6 +17,7 @@ use std::{
 };
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use serde_json::Value;
 
 use self::{address::ControlPlane, allowed_routes::AllowedRoutes, tls::FleetTls, workload::DEDICATED_LABEL};
 use super::{Platform, fields::all};
@@ -70,6 +71,15 @@ pub struct Infrastructure {
 impl Fleet {
     pub fn is_template(&self) -> bool {
         self.spec.template.0 == Some(true)
+    }
+
+    /// Returns the spec as it was written, without these fields.
+    pub fn spec_without(&self, left_out: &[&str]) -> Value {
+        let mut spec = serde_json::from_str::<Value>(&self.content).unwrap_or_default()["spec"].take();
+        if let Some(fields) = spec.as_object_mut() {
+            fields.retain(|name, _| !left_out.contains(&name.as_str()));
+        }
+        spec
     }
 
     /// Tells whether Envoy may see the address of a node or a load balancer in place of the client's.

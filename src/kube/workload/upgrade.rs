@@ -39,22 +39,19 @@ pub enum State {
     Rolling(i64),
 }
 
-fn fields_of_pods(fleet: &Fleet) -> Value {
-    let mut spec = serde_json::from_str::<Value>(&fleet.content).unwrap_or_default()["spec"].take();
-    spec.as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|name, _| !ROUTING_FIELDS.contains(&name.as_str())));
-    spec
-}
-
 /// Annotates the wanted Deployment, and returns the state that the stored one is in.
 pub fn annotate(wanted: &mut Value, stored: Option<&Value>, fleet: &Fleet, in_use: &BTreeSet<Port>) -> State {
     let hash = |text: String| json!(format!("{:016x}", xxh3_64(text.as_bytes())));
     let ports = Vec::from_iter(fleet.settings.ports.union(in_use).map(|it| it.get()));
     let (spec, template) = (
         hash(
-            json!([fields_of_pods(fleet), fleet.infrastructure.labels, fleet.infrastructure.annotations, ports])
-                .to_string(),
+            json!([
+                fleet.spec_without(&ROUTING_FIELDS),
+                fleet.infrastructure.labels,
+                fleet.infrastructure.annotations,
+                ports
+            ])
+            .to_string(),
         ),
         hash(wanted["spec"]["template"].to_string()),
     );

@@ -12,13 +12,7 @@ const VALIDATED: &str = "upstream: {service: {name: web}}, validation: {request:
 fn an_api_is_admitted_like_a_route_and_its_sidecar_validates_without_a_control_plane() {
     with_cluster(|cluster| {
         let link = Link::to(1);
-        let mut gate = cluster.admitting_controller(&[
-            "--xds-advertise",
-            &link.address.to_string(),
-            "--validator-image",
-            "fleetgate:test",
-        ]);
-        link.lead_to(gate.xds_port());
+        let mut gate = controller_with_sidecar(cluster, &link);
         let backend = backend("a");
         let fleet = document("EnvoyFleet", "edge", "", "spec: {service: {ports: [{port: 80}]}}");
         cluster.apply(&[fleet, backed_service("web", &backend), api_of("pets", VALIDATED, CHECKED)].concat());

@@ -96,3 +96,15 @@ fn start_pod(cluster: &Cluster, fleet: &str) -> (Envoy, Value) {
 fn is_of_the_store(uri: &str) -> bool {
     uri.contains("labelSelector=fleetgate.dev%2Frevisions")
 }
+
+/// Starts a controller whose managed pods have the sidecar, and reach the controller through `link`.
+fn controller_with_sidecar(cluster: &Cluster, link: &Link) -> Gate {
+    let gate = cluster.admitting_controller(&[
+        "--xds-advertise",
+        &link.address.to_string(),
+        "--validator-image",
+        "fleetgate:test",
+    ]);
+    link.lead_to(gate.xds_port());
+    gate
+}

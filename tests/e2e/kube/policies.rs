@@ -19,13 +19,7 @@ fn await_ancestor(cluster: &Cluster, policy: &str, kind: &str, reason: &str) -> 
 fn a_policy_has_gateway_apis_status_and_guards_a_managed_pod_without_a_control_plane() {
     with_cluster(|cluster| {
         let (link, backend) = (Link::to(1), backend("a"));
-        let mut gate = cluster.admitting_controller(&[
-            "--xds-advertise",
-            &link.address.to_string(),
-            "--validator-image",
-            "fleetgate:test",
-        ]);
-        link.lead_to(gate.xds_port());
+        let mut gate = controller_with_sidecar(cluster, &link);
         let fleet = of_kind("EnvoyFleet", "edge", "service: {type: LoadBalancer, ports: [{port: 80}]}");
         let page = |text: &str| document("ConfigMap", "pages", "", &format!("data: {{page: {text}}}"));
         let spec = "apiKey: {secretRef: {name: keys}}, errorPages: [{status: [401], configMapRef: {name: pages}}], ipFilter: {deny: [10.0.0.1]}";
