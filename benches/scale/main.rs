@@ -21,7 +21,7 @@ mod stream;
 mod tunnel;
 mod websockets;
 
-const MEASURES: [(&str, fn()); 17] = [
+const MEASURES: [(&str, fn()); 18] = [
     ("per-host", propagation::per_host),
     ("shared", propagation::shared),
     ("kube", cluster::with_own_api_server),
@@ -29,6 +29,7 @@ const MEASURES: [(&str, fn()); 17] = [
     ("memory", start::memory),
     ("start", start::cold_start),
     ("revisions", revisions::run),
+    ("rollout-cost", revisions::request_cost),
     ("churn", churn::run),
     ("openapi", openapi::run),
     ("tunnel", tunnel::run),

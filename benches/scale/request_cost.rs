@@ -11,7 +11,7 @@ use crate::{
 };
 
 const CLIENTS: usize = 4;
-const REQUESTS_IN_A_ROUND: usize = 200;
+pub const REQUESTS_IN_A_ROUND: usize = 800;
 
 /// With these headers and `Host`, a request has as many headers as a browser sends.
 const HEADERS: [(&str, &str); 6] = [
@@ -32,9 +32,11 @@ pub fn compare(envoys: &[&Envoy], more_headers: &[(&str, &str)], rounds: usize) 
         let (url, before) = (format!("http://127.0.0.1:{}/x", envoy.port), cpu_time(envoy.process.id()));
         let send = |agent| assert_eq!(request_with(agent, "GET", &url, &headers).status, 200);
         thread::scope(|scope| {
-            agents.iter().for_each(|agent| _ = scope.spawn(move || (0..REQUESTS_IN_A_ROUND).for_each(|_| send(agent))));
+            agents.iter().for_each(|agent| {
+                _ = scope.spawn(move || (0..REQUESTS_IN_A_ROUND / CLIENTS).for_each(|_| send(agent)))
+            });
         });
-        (cpu_time(envoy.process.id()) - before) / (CLIENTS * REQUESTS_IN_A_ROUND) as u32
+        (cpu_time(envoy.process.id()) - before) / REQUESTS_IN_A_ROUND as u32
     };
     // The Envoys take turns in short rounds, and each round is compared with its neighbour, so that all meet the same
     // noise.

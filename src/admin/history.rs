@@ -1,6 +1,6 @@
 //! Lists revisions for the admin API, and works out what each one changed.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 use tonic::Status;
@@ -8,7 +8,7 @@ use tonic::Status;
 use super::redact::redacted;
 use crate::{
     api::{Event, Key, Kind, Object},
-    common::text::quoted,
+    common::text::{closest, quoted},
     control::Control,
     engine::Engine,
     inspect::{config_dump, diff::Diff, proto},
@@ -58,6 +58,9 @@ pub fn list(control: &Control, asked: &proto::ListRevisionsRequest) -> Result<pr
         .map(|(key, entries, at)| (key.clone(), served_before(&entries[..at]), entries[at].clone()))
         .collect();
     drop(store);
+    if found.is_empty() && !asked.fleet.is_empty() {
+        check_fleet(control, &asked.fleet)?;
+    }
 
     let mut scratch = (asked.with_effects && !found.is_empty()).then(|| Scratch::new(control));
     let described = |(key, before, entry): (Key, Option<Entry>, Entry)| proto::Revision {
@@ -67,7 +70,8 @@ pub fn list(control: &Control, asked: &proto::ListRevisionsRequest) -> Result<pr
             .map(|it| it.effect(control, &key, before.and_then(|it| it.object()), entry.object()))
             .unwrap_or_default(),
         manifest: if asked.with_manifests { redacted(&entry.manifest) } else { String::new() },
-        time: Timestamp::from_microsecond(entry.time).map(|it| format!("{it:.3}")).unwrap_or_default(),
+        time: rfc3339(entry.time),
+        outcome_time: entry.decided.filter(|it| it - entry.time >= 1_000_000).map(rfc3339).unwrap_or_default(),
         outcome: <&str>::from(entry.outcome).to_owned(),
         fleet: entry.fleets.join(","),
         revision: entry.revision,
@@ -79,6 +83,24 @@ pub fn list(control: &Control, asked: &proto::ListRevisionsRequest) -> Result<pr
         message: entry.message,
     };
     Ok(proto::ListRevisionsResponse { revisions: found.into_iter().map(described).collect(), total })
+}
+
+fn rfc3339(microseconds: i64) -> String {
+    Timestamp::from_microsecond(microseconds).map(|it| format!("{it:.3}")).unwrap_or_default()
+}
+
+/// Refuses the id of a fleet that neither exists nor appears in the history.
+fn check_fleet(control: &Control, asked: &str) -> Result<(), Status> {
+    let mut known: BTreeSet<_> = control.engine().fleets().map(|it| it.id.to_string()).collect();
+    known.extend(
+        control.recorder.store().history.all().flat_map(|(_, entries)| entries).flat_map(|it| it.fleets.clone()),
+    );
+    if known.contains(asked) {
+        return Ok(());
+    }
+    let remedy = closest(asked, known.iter().map(String::as_str))
+        .map_or("`fleetgate status` lists the fleets".to_owned(), |it| format!("did you mean `{it}`?"));
+    Err(Status::not_found(format!("there is no fleet {}; {remedy}", quoted(asked))))
 }
 
 /// Returns the routing that there would be if one resource had this revision.

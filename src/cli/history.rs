@@ -107,6 +107,7 @@ fn described(it: &proto::Revision) -> String {
     let resource =
         [&*it.kind, &it.namespace, &it.name].into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("/");
     let parts = [
+        part(" since ", &it.outcome_time),
         part(" as revision ", &it.revision),
         part(", on ", &it.fleet),
         part(", by ", &it.author),

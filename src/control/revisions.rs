@@ -17,7 +17,7 @@ use crate::{
     common::FleetId,
     compile::Platform,
     engine::{Changes, Engine},
-    revision::{Entry, Outcome, Progress, Segment, Store, is_listed, revision_of},
+    revision::{Entry, History, Outcome, Progress, Segment, Store, is_listed, revision_of},
 };
 
 /// The changes of this time are written together, which also keeps the writer out of the way of their push.
@@ -201,7 +201,7 @@ impl Recorder {
         engine: &mut Engine,
         changes: &mut Changes,
     ) {
-        let mut batches = Vec::<Vec<Event>>::new();
+        let (mut batches, mut gateways) = (Vec::<Vec<Event>>::new(), Vec::new());
         let store = self.store();
         for key in keys {
             let is_refused = match key.kind {
@@ -210,6 +210,9 @@ impl Recorder {
             };
             let Some((good, later)) = store.history.since_last_good(key).filter(|_| is_refused) else { continue };
             let (latest, Some(older)) = (objects.get(key), good.object()) else { continue };
+            if key.kind == Kind::Gateway && !engine.gateway_settings().contains_key(&key.name) {
+                gateways.extend(latest.is_some_and(|it| it.rank == older.rank).then(|| older.clone()));
+            }
             // A resource that was deleted and created again in the meantime starts afresh.
             if latest.is_some_and(|it| {
                 revision_of(it) == good.revision || (it.rank != older.rank && key.kind != Kind::Secret)
@@ -223,6 +226,10 @@ impl Recorder {
                 batches[index].push(event);
             }
         }
+        if !gateways.is_empty() {
+            restore_settings(gateways, &store.history, objects, engine);
+            changes.extend(engine.apply([]));
+        }
         drop(store);
         batches.into_iter().for_each(|batch| changes.extend(engine.apply(batch)));
     }
@@ -232,6 +239,22 @@ impl Recorder {
         let store = self.store();
         let latest = store.history.all().filter_map(|(_, entries)| entries.last());
         latest.filter(|it| *it.file == *file.as_os_str()).filter_map(Entry::object).collect()
+    }
+}
+
+/// Gives Gateways back the settings that they had before their class or their EnvoyFleet was deleted.
+fn restore_settings(gateways: Vec<Arc<Object>>, history: &History, objects: &Objects, engine: &mut Engine) {
+    let last_form = |(key, entries): (&Key, &[Entry])| {
+        let stored = || entries.iter().rfind(|it| it.outcome == Outcome::Accepted)?.object();
+        Some((key.clone(), objects.get(key).cloned().or_else(stored)?))
+    };
+    let sources = history.all().filter(|(key, _)| matches!(key.kind, Kind::GatewayClass | Kind::EnvoyFleet));
+    let sources: Objects = sources.filter_map(last_form).collect();
+    let mut before = Engine::new(engine.options().clone());
+    before.apply(sources.values().cloned().chain(gateways).map(Event::Put));
+    for (gateway, settings) in before.gateway_settings() {
+        let source = settings.source.as_ref().and_then(|it| sources.get(&it.rank.key));
+        engine.restore_gateway_settings(gateway.clone(), settings.created, source.map(Arc::as_ref));
     }
 }
 

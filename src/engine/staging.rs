@@ -3,13 +3,16 @@
 use std::{
     collections::{BTreeSet, HashSet},
     mem::discriminant,
+    sync::Arc,
 };
+
+use serde_json::Value;
 
 use super::{Engine, placement::Dependency};
 use crate::{
     api::{Key, Kind, Object},
     common::FleetId,
-    compile::{Compiled, Route, policy::Policy},
+    compile::{Compiled, Fleet, Route, policy::Policy},
     ir::{Backend, Rollout, Rule, SecretRef},
 };
 
@@ -28,7 +31,14 @@ impl Engine {
                 .flat_map(|it| self.fleets_shaped_by(it))
                 .collect(),
             kind if kind.is_policy() => self.attached_to(key).flat_map(|it| self.fleets_shaped_by(it)).collect(),
-            _ => self.verdict(key).and_then(|it| it.fleet.clone()).into_iter().collect(),
+            Kind::BackendTlsPolicy => self.tls_targets(key).flat_map(|it| self.fleets_shaped_by(&it)).collect(),
+            _ => {
+                let takes_settings = |source: &Arc<Fleet>| source.rank.key == *key;
+                let gateways =
+                    self.gateway_settings().iter().filter(|(_, it)| it.source.as_ref().is_some_and(takes_settings));
+                let own = self.verdict(key).and_then(|it| it.fleet.clone());
+                gateways.map(|(name, _)| FleetId(name.clone())).chain(own).collect()
+            }
         }
     }
 
@@ -41,8 +51,16 @@ impl Engine {
                 let each = self.attached_to(key).map(|it| self.routes_shaped_by(it));
                 Some(each.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
             }
+            Kind::BackendTlsPolicy => {
+                Some(self.tls_targets(key).filter_map(|it| self.routes_shaped_by(&it)).flatten().collect())
+            }
             _ => None,
         }
+    }
+
+    fn tls_targets(&self, policy: &Key) -> impl Iterator<Item = Key> {
+        let targets = self.gateways.policies.state(&policy.name).into_iter().flat_map(|it| &it.targets);
+        targets.map(|(service, _)| Key { kind: Kind::Service, name: service.clone() })
     }
 
     /// Returns the targets of a policy, and the routes whose filters name it.
@@ -82,8 +100,14 @@ impl Engine {
                     || (new.guards.iter().all(|it| is_known(it.guard.clone())) && has_targets_of(&old, &new))
             }
             (Compiled::Fleet(old), Compiled::Fleet(new)) => {
+                // An edit of the bootstrap replaces the pods.
+                let of_bootstrap = |it: &Fleet| (it.settings.telemetry.metrics_port, it.settings.connections.overload);
                 old.spec_without(&STAGED_FLEET_FIELDS) == new.spec_without(&STAGED_FLEET_FIELDS)
+                    && of_bootstrap(&old) == of_bootstrap(&new)
             }
+            // The other fields of these kinds concern ports, certificates, or which routes are admitted.
+            (Compiled::Gateway(_) | Compiled::ListenerSet(_), _) => differs_only_in(&["hostname"], stable, edit),
+            (Compiled::BackendTlsPolicy(_), _) => differs_only_in(&["hostname", "subjectAltNames"], stable, edit),
             _ => false,
         }
     }
@@ -98,6 +122,28 @@ impl Engine {
             |policy: &Policy| HashSet::<_>::from_iter(policy.guards.iter().map(|it| discriminant(&*it.guard.check)));
         new.guards.len() >= old.guards.len() && kinds(&new).is_superset(&kinds(&old)) && has_targets_of(&new, &old)
     }
+}
+
+/// Tells whether two forms differ only in these fields of their `listeners` or of their `validation`.
+fn differs_only_in(fields: &[&str], stable: &Object, edit: &Object) -> bool {
+    let rest = |form: &Object| {
+        let mut spec = serde_json::from_str::<Value>(&form.content).ok()?["spec"].take();
+        let holders = match spec
+            .as_object_mut()?
+            .iter_mut()
+            .find(|(name, _)| ["listeners", "validation"].contains(&name.as_str()))?
+            .1
+        {
+            Value::Array(listeners) => listeners.iter_mut().collect(),
+            validation => vec![validation],
+        };
+        holders
+            .into_iter()
+            .filter_map(Value::as_object_mut)
+            .for_each(|it| it.retain(|name, _| !fields.contains(&name.as_str())));
+        Some(spec)
+    };
+    rest(stable).is_some_and(|it| Some(it) == rest(edit))
 }
 
 fn has_targets_of(policy: &Policy, other: &Policy) -> bool {

@@ -72,7 +72,7 @@ impl SecretReferences {
         let is_served = |key: &Key| {
             engine.verdict(key).is_some_and(|it| it.serves_older_form)
                 || staging.holds.get(key).is_some()
-                || (key.kind == Kind::RoutePolicy && staging.holds.iter().next().is_some())
+                || staging.holds.keeps_guard(key)
         };
         self.older.extract_if(|key, _| !is_served(key)).count() > 0
     }

@@ -35,9 +35,12 @@ pub struct Entry {
     pub revision: String,
     /// Two entries of one resource never have the same time. Times are microseconds since 1970.
     pub time: i64,
-    /// The outcome last changed at this time. Of two copies of an entry, the later one counts.
+    /// The entry last changed at this time. Of two copies of an entry, the later one counts.
     pub updated: i64,
     pub outcome: Outcome,
+    /// The first outcome gave way to this one at this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decided: Option<i64>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -70,6 +73,9 @@ pub struct Progress {
     pub canaries: Vec<Vec<String>>,
     /// These manifests are the policies whose guards covered the stable revision.
     pub guards: Vec<String>,
+    /// A canary has rejected this revision together with others. No Envoy gets it until it can be tried alone.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_withdrawn: bool,
 }
 
 impl Entry {
@@ -84,6 +90,7 @@ impl Entry {
             time: time.as_microsecond(),
             updated: time.as_microsecond(),
             outcome,
+            decided: None,
             message: String::new(),
             fleets: Vec::new(),
             author: origin.and_then(|it| it.author.as_deref()).unwrap_or_default().to_owned(),
@@ -111,6 +118,7 @@ impl Entry {
     }
 
     pub fn set_outcome(&mut self, outcome: Outcome, message: String, now: Timestamp) {
+        self.decided = (outcome != self.outcome).then(|| now.as_microsecond()).or(self.decided);
         (self.outcome, self.message) = (outcome, message);
         (self.updated, self.segment) = (now.as_microsecond().max(self.updated + 1), None);
     }

@@ -43,7 +43,7 @@ pub struct Envoy {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decision {
     Wait,
-    /// The rollout has new canaries, or has reached its next step.
+    /// The rollout has new canaries, has reached its next step, or is withdrawn or resumed.
     Continue(Progress),
     Promote(String),
     RollBack(String),
@@ -53,8 +53,7 @@ pub enum Decision {
 pub struct Fleet<'a> {
     pub settings: &'a Rollout,
     pub envoys: &'a [Envoy],
-    /// All rollouts of a fleet share their canaries. These are the ones of a rollout that is under way, if any.
-    pub canaries: &'a [Vec<String>],
+
     /// Times are measured from the moment at which this process began to lead.
     pub now: Duration,
     /// The other replicas may take this long to report their Envoys, and no canary is chosen before.
@@ -71,19 +70,61 @@ pub struct Step {
     suspected: Option<(Duration, Traffic)>,
 }
 
+/// One resource's rollout.
+pub struct Candidate<'a> {
+    pub progress: &'a Progress,
+    pub step: Step,
+    /// The traffic is `None` until every replica that has a canary has begun this step.
+    pub traffic: Option<Comparison>,
+    pub scope: Scope,
+}
+
+/// What the rollouts of one fleet have in common.
+struct Shared {
+    /// The list is empty until the first rollout has chosen its canaries.
+    canaries: Vec<Vec<String>>,
+    /// The canaries have been sent this many revisions that they have not acknowledged.
+    unacknowledged: usize,
+}
+
+/// Returns a decision for each of a fleet's rollouts.
+pub fn decide(fleet: &Fleet, candidates: &mut [Candidate]) -> Vec<Decision> {
+    let is_unacknowledged = |it: &&Candidate| {
+        !it.progress.is_withdrawn && !it.progress.canaries.is_empty() && it.step.baking_since.is_none()
+    };
+    let mut shared = Shared {
+        canaries: candidates.iter().map(|it| &it.progress.canaries).max().cloned().unwrap_or_default(),
+        unacknowledged: candidates.iter().filter(is_unacknowledged).count(),
+    };
+    let decide_one = |Candidate { progress, step, traffic, scope }: &mut Candidate| {
+        let decision = step.decide(progress, fleet, &shared, traffic.as_ref(), scope);
+        if let Decision::Continue(next @ Progress { is_withdrawn: false, .. }) = &decision {
+            shared = Shared { canaries: next.canaries.clone(), unacknowledged: shared.unacknowledged + 1 };
+        }
+        decision
+    };
+    candidates.iter_mut().map(decide_one).collect()
+}
+
 impl Step {
-    /// `traffic` is `None` until every replica that has a canary has begun this step.
-    pub fn decide(
+    fn decide(
         &mut self,
         progress: &Progress,
         fleet: &Fleet,
+        shared: &Shared,
         traffic: Option<&Comparison>,
         scope: &Scope,
     ) -> Decision {
         let began = *self.began.get_or_insert(fleet.now);
         let is_settled = |since: Duration, wait: Duration| fleet.now >= (since + wait).max(SETTLING_TIME);
+        if progress.is_withdrawn {
+            // Every replica must have withdrawn the revision, or an old rejection could be taken for a new one.
+            let is_its_turn = shared.unacknowledged == 0 && (traffic.is_some() || fleet.now >= began + ACK_TIME);
+            let resumed = Progress { is_withdrawn: false, ..progress.clone() };
+            return if is_its_turn { Decision::Continue(resumed) } else { Decision::Wait };
+        }
         let Some(canaries) = progress.canaries.get(progress.step) else {
-            return match choose_canaries(fleet) {
+            return match Some(shared.canaries.clone()).filter(|it| !it.is_empty()).or_else(|| choose_canaries(fleet)) {
                 _ if fleet.now < began + fleet.report_delay => Decision::Wait,
                 Some(canaries) => Decision::Continue(Progress { canaries, step: 0, ..progress.clone() }),
                 None if is_settled(began, REPORT_TIME) => {
@@ -104,7 +145,12 @@ impl Step {
             self.missing_since.remove(node);
             // Once the canaries have accepted this revision, a rejection is of another resource's.
             if let Some(error) = envoy.rejection.as_ref().filter(|_| self.baking_since.is_none() && traffic.is_some()) {
-                return Decision::RollBack(format!("the canary {node} rejected it: {error}"));
+                // Envoy does not say which resource it objects to, so several revisions are tried again one at a time.
+                return if shared.unacknowledged > 1 {
+                    Decision::Continue(Progress { is_withdrawn: true, ..progress.clone() })
+                } else {
+                    Decision::RollBack(format!("the canary {node} rejected it: {error}"))
+                };
             }
             are_all_current &= envoy.is_current;
         }
@@ -147,9 +193,6 @@ impl Step {
 
 /// Returns the canaries of each step, or `None` if no Envoy can be one.
 fn choose_canaries(fleet: &Fleet) -> Option<Vec<Vec<String>>> {
-    if !fleet.canaries.is_empty() {
-        return Some(fleet.canaries.to_vec());
-    }
     let is_alone = |envoy: &Envoy| fleet.envoys.iter().filter(|it| it.node == envoy.node).count() == 1;
     let able = fleet.envoys.iter().filter(|it| it.can_be_canary && it.rejection.is_none() && is_alone(it));
     let mut able: Vec<_> = able.map(|it| it.node.clone()).collect();
@@ -187,24 +230,26 @@ mod tests {
             (Rollout::default(), [Envoy { node: "a".to_owned(), is_current: true, ..Envoy::default() }]);
         let progress = Progress { canaries: vec![vec!["a".to_owned()]], ..Progress::default() };
         let is_rolled_back = |errors_of_rest: fn(u64) -> u64| {
-            let mut step = Step::default();
+            let mut candidates = [Candidate {
+                progress: &progress,
+                step: Step::default(),
+                traffic: None,
+                scope: Scope::AllExcept([].into()),
+            }];
             (1..10).any(|second| {
                 let fleet = Fleet {
                     settings: &settings,
                     envoys: &envoys,
-                    canaries: &[],
+
                     now: Duration::from_secs(second),
                     report_delay: Duration::from_secs(1),
                 };
-                let seen = Comparison {
+                candidates[0].traffic = Some(Comparison {
                     canaries: traffic(200 * second),
                     rest: traffic(errors_of_rest(second)),
                     ..Comparison::default()
-                };
-                matches!(
-                    step.decide(&progress, &fleet, Some(&seen), &Scope::AllExcept([].into())),
-                    Decision::RollBack(_)
-                )
+                });
+                matches!(decide(&fleet, &mut candidates)[0], Decision::RollBack(_))
             })
         };
         assert!(is_rolled_back(|_| 0) && !is_rolled_back(|second| 200 * (second - 1)));

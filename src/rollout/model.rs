@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use super::{traffic::Counts, *};
 
 const ENVOYS: usize = 5;
-const RESOURCES: usize = 2;
+const RESOURCES: usize = 3;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Fault {
@@ -37,6 +37,8 @@ struct Resource {
     progress: Option<Progress>,
     step: Step,
     traffic: Comparison,
+    /// The latest rollout was rolled back for this cause.
+    cause: Option<String>,
 }
 
 #[derive(Default)]
@@ -51,8 +53,9 @@ struct World {
 
 impl World {
     fn sent_to(&self, envoy: usize) -> [Form; RESOURCES] {
-        let is_canary =
-            |it: &Progress| first_step_of(&envoy.to_string(), &it.canaries).is_some_and(|first| first <= it.step);
+        let is_canary = |it: &Progress| {
+            !it.is_withdrawn && first_step_of(&envoy.to_string(), &it.canaries).is_some_and(|first| first <= it.step)
+        };
         self.resources
             .each_ref()
             .map(|it| if it.progress.as_ref().is_some_and(is_canary) { it.newest } else { it.stable })
@@ -77,60 +80,63 @@ impl World {
                 }
             }
             Action::Answer(_) => {}
-            // The first two Envoys stay, since a fleet with no Envoy to compare gives no verdict.
-            Action::Disconnect(envoy) => self.is_away[envoy] = envoy >= 2,
+            // Two Envoys stay, since a fleet with no Envoy to compare gives no verdict.
+            Action::Disconnect(envoy) => self.is_away[envoy] = envoy < ENVOYS - 2,
             Action::Reconnect(envoy) => self.is_away[envoy] = false,
             Action::NewLeader => {
                 self.now = Duration::ZERO;
                 self.resources.iter_mut().for_each(|it| (it.step, it.traffic) = Default::default());
             }
-            Action::Second => (0..RESOURCES).for_each(|index| self.pass_a_second(index)),
+            Action::Second => self.pass_a_second(),
         }
     }
 
-    fn pass_a_second(&mut self, index: usize) {
-        self.now += Duration::from_secs(1) / RESOURCES as u32;
-        let Some(progress) = self.resources[index].progress.clone() else { return };
+    fn pass_a_second(&mut self) {
+        self.now += Duration::from_secs(1);
         let envoy = |number: usize| {
             let sent = self.sent_to(number);
             let rejection = (self.answered[number] == sent && self.served[number] != sent).then(String::new);
             Envoy { node: number.to_string(), can_be_canary: true, is_current: self.served[number] == sent, rejection }
         };
         let envoys: Vec<_> = (0..ENVOYS).filter(|it| !self.is_away[*it]).map(envoy).collect();
-        let shared = self
-            .resources
-            .iter()
-            .filter_map(|it| it.progress.as_ref())
-            .map(|it| it.canaries.clone())
-            .max()
-            .unwrap_or_default();
-        let (scope, resource) = (Scope::AllExcept([].into()), &mut self.resources[index]);
-        for (number, served) in self.served.iter().enumerate() {
-            let counts = Counts { requests: 50, errors: if served[index].1 == Fault::Fails { 50 } else { 0 } };
-            let is_canary =
-                first_step_of(&number.to_string(), &progress.canaries).is_some_and(|it| it <= progress.step);
-            let side = if is_canary { &mut resource.traffic.canaries } else { &mut resource.traffic.rest };
-            side.add(&Traffic { requests: 50, unmatched: 0, routes: [(String::new(), counts)].into() }, &scope);
+        let rolling: Vec<_> =
+            (0..RESOURCES).filter_map(|it| Some((it, self.resources[it].progress.clone()?))).collect();
+        let mut candidates = Vec::new();
+        for (index, progress) in &rolling {
+            let (scope, resource) = (Scope::AllExcept([].into()), &mut self.resources[*index]);
+            for (number, served) in self.served.iter().enumerate().filter(|(number, _)| !self.is_away[*number]) {
+                let counts = Counts { requests: 50, errors: if served[*index].1 == Fault::Fails { 50 } else { 0 } };
+                let is_canary =
+                    first_step_of(&number.to_string(), &progress.canaries).is_some_and(|it| it <= progress.step);
+                if is_canary && envoys.iter().any(|it| it.node == number.to_string() && !it.is_current) {
+                    continue;
+                }
+                let side = if is_canary { &mut resource.traffic.canaries } else { &mut resource.traffic.rest };
+                side.add(&Traffic { requests: 50, unmatched: 0, routes: [(String::new(), counts)].into() }, &scope);
+            }
+            let (step, traffic) = (std::mem::take(&mut resource.step), Some(resource.traffic.clone()));
+            candidates.push(Candidate { progress, step, traffic, scope });
         }
         let settings = Rollout {
             steps: vec![Canaries::Count(1), Canaries::Percent(60)],
             bake: Duration::from_secs(3),
             ..Rollout::default()
         };
-        let fleet = Fleet {
-            settings: &settings,
-            envoys: &envoys,
-            canaries: &shared,
-            now: self.now,
-            report_delay: Duration::from_secs(1),
-        };
-        match resource.step.decide(&progress, &fleet, Some(&resource.traffic), &scope) {
-            Decision::Wait => return,
-            Decision::Continue(next) => resource.progress = Some(next),
-            Decision::Promote(_) => (resource.stable, resource.progress) = (resource.newest, None),
-            Decision::RollBack(_) => resource.progress = None,
+        let fleet = Fleet { settings: &settings, envoys: &envoys, now: self.now, report_delay: Duration::from_secs(1) };
+        let decisions = decide(&fleet, &mut candidates);
+        for (((index, _), candidate), decision) in rolling.iter().zip(candidates).zip(decisions) {
+            let resource = &mut self.resources[*index];
+            match decision {
+                Decision::Wait => {
+                    resource.step = candidate.step;
+                    continue;
+                }
+                Decision::Continue(next) => resource.progress = Some(next),
+                Decision::Promote(_) => (resource.stable, resource.progress) = (resource.newest, None),
+                Decision::RollBack(cause) => (resource.progress, resource.cause) = (None, Some(cause)),
+            }
+            resource.traffic = Comparison::default();
         }
-        (resource.step, resource.traffic) = Default::default();
     }
 }
 
@@ -152,12 +158,15 @@ proptest! {
     #[test]
     fn no_faulty_form_passes_the_canaries_and_every_rollout_ends(actions in prop::collection::vec(action(), 300)) {
         let calm = (0..ENVOYS).flat_map(|it| [Action::Reconnect(it), Action::Answer(it)]).chain([Action::Second]);
-        let calm: Vec<_> = calm.cycle().take(30 * (2 * ENVOYS + 1)).collect();
+        let calm: Vec<_> = calm.cycle().take(40 * (2 * ENVOYS + 1)).collect();
         let mut world = World::default();
         for action in actions.iter().chain(&calm) {
             world.act(action);
             prop_assert!(world.resources.iter().all(|it| it.stable.1 == Fault::None));
             for resource in &world.resources {
+                // A sound edit is never blamed for another's fault.
+                let cause = resource.cause.as_deref().filter(|_| resource.newest.1 == Fault::None);
+                prop_assert!(cause.is_none_or(|it| it.contains("disconnected") || it.contains("acknowledged")), "{cause:?}");
                 prop_assert!(resource.progress.iter().flat_map(|it| it.canaries.last()).all(|it| it.len() < ENVOYS));
             }
         }

@@ -38,6 +38,11 @@ impl Hold {
                 "revision {revision} is rolled back, since {cause}. Revision {stable} serves until you edit the resource again, or run `fleetgate rollout promote --fleet {fleet}`"
             ),
             (None, None) => format!("revision {revision} is waiting for its canaries"),
+            (None, Some(_)) if self.progress.is_withdrawn => {
+                format!(
+                    "revision {revision} is waiting to be tried alone, since a canary rejected it together with other edits"
+                )
+            }
             (None, Some(nodes)) => {
                 format!("revision {revision} is at step {} of {}, on {}", step + 1, canaries.len(), nodes.join(", "))
             }
@@ -46,7 +51,7 @@ impl Hold {
 
     /// The Envoys of a level become canaries at the step with that number.
     fn applies_at(&self, level: usize) -> bool {
-        self.rolled_back.is_some() || self.progress.step < level
+        self.rolled_back.is_some() || self.progress.is_withdrawn || self.progress.step < level
     }
 
     fn follow(&mut self, entry: &Entry, history: &[Entry]) {
@@ -90,7 +95,7 @@ fn stored_guards(progress: &Progress) -> impl Iterator<Item = (Key, Arc<Object>)
 }
 
 fn is_staged(kind: Kind) -> bool {
-    kind.is_route() || kind.is_policy() || kind == Kind::EnvoyFleet
+    kind.is_route() || kind.is_policy() || kind.is_fleet() || matches!(kind, Kind::ListenerSet | Kind::BackendTlsPolicy)
 }
 
 impl Holds {
@@ -100,6 +105,12 @@ impl Holds {
 
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &Hold)> {
         self.held.iter()
+    }
+
+    /// Tells whether an older form of a policy may still guard some revision.
+    pub fn keeps_guard(&self, policy: &Key) -> bool {
+        let of_fallbacks = self.fallbacks.values().map(|(_, guards)| guards);
+        self.held.values().map(|it| &it.guards).chain(of_fallbacks).any(|it| it.contains_key(policy))
     }
 
     /// Returns the canaries of each step of the fleet's rollouts.

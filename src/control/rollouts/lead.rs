@@ -11,13 +11,14 @@ use tokio::task::block_in_place;
 use tracing::{error, info};
 
 use super::{
-    Report,
+    Hold, Report,
     watch::{scope_of, step_id},
 };
 use crate::{
+    api::Key,
     control::{Control, Recorder, Segments},
     revision::{Outcome, Progress},
-    rollout::{Comparison, Decision, Fleet, Step},
+    rollout::{self, Candidate, Comparison, Decision, Envoy, Fleet, Step},
 };
 
 const PERIOD: Duration = Duration::from_millis(250);
@@ -73,60 +74,68 @@ fn decide(
     control.recorder.record();
     let (engine, staging, mut older) = (control.engine(), control.staging(), mem::take(steps));
     let rolling: Vec<_> = staging.holds.iter().filter(|(_, hold)| hold.rolled_back.is_none()).collect();
-    let mut chosen = BTreeMap::new();
-    for (key, hold) in &rolling {
-        let Some((_, settings)) = engine.rollouts().find(|(id, _)| **id == hold.fleet) else { continue };
-        let (id, fleet, scope) =
-            (step_id(key, hold), hold.fleet.to_string(), scope_of(key, rolling.iter().map(|it| it.0), &engine));
-        let envoys: Vec<_> = reports.iter().filter_map(|it| it.envoys.get(&fleet)).flatten().cloned().collect();
-        let mut with_envoys = reports.iter().filter(|it| it.envoys.get(&fleet).is_some_and(|it| !it.is_empty()));
-        let traffic = with_envoys.try_fold(Comparison::default(), |mut sum, report| {
-            sum.add(report.steps.get(&id)?, &scope);
-            Some(sum)
+    let ids: Vec<_> = rolling.iter().map(|(key, hold)| step_id(key, hold)).collect();
+    for (id, settings) in engine.rollouts() {
+        let fleet = id.to_string();
+        let reports: Vec<_> =
+            reports.iter().filter(|it| it.envoys.get(&fleet).is_some_and(|it| !it.is_empty())).collect();
+        let envoys = reports.iter().flat_map(|report| {
+            // A replica that is behind may report the rejection of a revision that has been taken back since.
+            let is_behind = report.steps.keys().any(|it| !ids.contains(it));
+            let envoys = report.envoys[&fleet].iter().cloned();
+            envoys.map(move |it| Envoy { rejection: it.rejection.filter(|_| !is_behind), ..it })
         });
-        let canaries = chosen.entry(fleet).or_insert_with(|| staging.holds.canaries(&hold.fleet).to_vec());
-        let step = steps.entry(id.clone()).or_insert(older.remove(&id).unwrap_or_default());
-        let decision = step.decide(
-            &hold.progress,
-            &Fleet { settings, envoys: &envoys, canaries, now, report_delay },
-            traffic.as_ref(),
-            &scope,
-        );
-
-        let mut store = control.recorder.store();
-        // The history may hold a decision that the hold has yet to follow.
-        let is_open = store.history.of(key).last().is_some_and(|it| {
-            (&it.revision, it.outcome) == (&hold.revision, Outcome::RollingOut)
-                && it
-                    .progress
-                    .as_deref()
-                    .is_some_and(|it| (it.step, &it.canaries) == (hold.progress.step, &hold.progress.canaries))
+        let envoys: Vec<_> = envoys.collect();
+        let own = || rolling.iter().zip(&ids).filter(|((_, hold), _)| hold.fleet == *id);
+        let candidates = own().map(|((key, hold), step_id)| {
+            let scope = scope_of(key, rolling.iter().map(|it| it.0), &engine);
+            let traffic = reports.iter().try_fold(Comparison::default(), |mut sum, report| {
+                sum.add(report.steps.get(step_id)?, &scope);
+                Some(sum)
+            });
+            Candidate { progress: &hold.progress, step: older.remove(step_id).unwrap_or_default(), traffic, scope }
         });
-        let (outcome, message, progress) = match decision {
-            Decision::Continue(next) if is_open => {
-                canaries.clone_from(&next.canaries);
-                info!(resource = %key, revision = %hold.revision, canaries = ?next.canaries[next.step], "the rollout begins step {}", next.step + 1);
-                (
-                    Outcome::RollingOut,
-                    String::new(),
-                    Some(Progress { guards: hold.stored_progress().guards, ..next }.into()),
-                )
-            }
-            Decision::Promote(figures) if is_open => {
-                info!(resource = %key, revision = %hold.revision, "the revision is promoted to all Envoys: {figures}");
-                (Outcome::Accepted, format!("promoted: {figures}"), None)
-            }
-            Decision::RollBack(cause) if is_open => {
-                error!(resource = %key, revision = %hold.revision, "the revision is rolled back, since {cause}");
-                (Outcome::RolledBack, cause, Some(hold.stored_progress()))
-            }
-            _ => continue,
-        };
-        store.history.edit_latest(key, |entry| {
-            entry.set_outcome(outcome, message, Timestamp::now());
-            entry.progress = progress;
-        });
-        control.recorder.wake();
-        control.request_batch();
+        let mut candidates: Vec<_> = candidates.collect();
+        let decisions = rollout::decide(&Fleet { settings, envoys: &envoys, now, report_delay }, &mut candidates);
+        for ((((key, hold), step_id), candidate), decision) in own().zip(candidates).zip(decisions) {
+            steps.insert(step_id.clone(), candidate.step);
+            record(control, key, hold, decision);
+        }
     }
+}
+
+fn record(control: &Control, key: &Key, hold: &Hold, decision: Decision) {
+    let mut store = control.recorder.store();
+    let position = |it: &Progress| (it.step, it.canaries.clone(), it.is_withdrawn);
+    // The history may hold a decision that the hold has yet to follow.
+    let is_open = store.history.of(key).last().is_some_and(|it| {
+        (&it.revision, it.outcome) == (&hold.revision, Outcome::RollingOut)
+            && it.progress.as_deref().map(position) == Some(position(&hold.progress))
+    });
+    let (outcome, message, progress) = match decision {
+        Decision::Continue(next) if is_open => {
+            if next.is_withdrawn {
+                info!(resource = %key, revision = %hold.revision, "a canary rejected several revisions, so each is tried alone");
+            } else {
+                info!(resource = %key, revision = %hold.revision, canaries = ?next.canaries[next.step], "the rollout begins step {}", next.step + 1);
+            }
+            let progress = Progress { guards: hold.stored_progress().guards, ..next };
+            (Outcome::RollingOut, String::new(), Some(progress.into()))
+        }
+        Decision::Promote(figures) if is_open => {
+            info!(resource = %key, revision = %hold.revision, "the revision is promoted to all Envoys: {figures}");
+            (Outcome::Accepted, format!("promoted: {figures}"), None)
+        }
+        Decision::RollBack(cause) if is_open => {
+            error!(resource = %key, revision = %hold.revision, "the revision is rolled back, since {cause}");
+            (Outcome::RolledBack, cause, Some(hold.stored_progress()))
+        }
+        _ => return,
+    };
+    store.history.edit_latest(key, |entry| {
+        entry.set_outcome(outcome, message, Timestamp::now());
+        entry.progress = progress;
+    });
+    control.recorder.wake();
+    control.request_batch();
 }

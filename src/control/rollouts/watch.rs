@@ -13,6 +13,7 @@ use crate::{
     api::Key,
     control::staging::Staging,
     engine::Engine,
+    revision::Progress,
     rollout::{Comparison, Envoy, Scope, Traffic, first_step_of},
     xds::{Connection, Registry},
 };
@@ -39,7 +40,14 @@ pub struct Watch {
 }
 
 pub(super) fn step_id(key: &Key, hold: &Hold) -> String {
-    format!("{} {} {} {}", route_id(key), hold.revision, hold.progress.step, hold.progress.canaries.len())
+    let Progress { step, canaries, is_withdrawn, .. } = &hold.progress;
+    format!(
+        "{} {} {step} {}{}",
+        route_id(key),
+        hold.revision,
+        canaries.len(),
+        if *is_withdrawn { " withdrawn" } else { "" }
+    )
 }
 
 fn route_id(key: &Key) -> String {

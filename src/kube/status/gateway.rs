@@ -83,10 +83,13 @@ impl StatusBuilder<'_> {
                     });
                     (
                         reference,
-                        vec![
+                        [
                             self.true_unless(ACCEPTED, rejection.as_ref()),
                             self.true_unless(RESOLVED_REFS, state.unresolved.as_ref()),
-                        ],
+                        ]
+                        .into_iter()
+                        .chain(self.rollout())
+                        .collect(),
                     )
                 });
                 let mut ancestors = self.entries(&old["ancestors"], "ancestorRef", ours);
@@ -196,7 +199,7 @@ impl StatusBuilder<'_> {
         };
         let mut programmed = self.progress(&conditions_of(old));
         programmed.reason = if programmed.is_true { PROGRAMMED } else { "Pending" };
-        let (is_programmed, mut status, mut more) = (programmed.is_true, json!({}), Vec::new());
+        let (is_programmed, mut status, mut more) = (programmed.is_true || self.hold.is_some(), json!({}), Vec::new());
         if is_gateway {
             let (addresses, fault) = parent
                 .fleet
@@ -212,6 +215,7 @@ impl StatusBuilder<'_> {
             programmed = fault.unwrap_or(programmed);
             more = self.gateway_reference_conditions(parent);
         }
+        programmed = self.rollout().unwrap_or(programmed);
         if !accepted.is_true {
             programmed =
                 NewCondition::fault(PROGRAMMED, if is_gateway { "Invalid" } else { accepted.reason }, "see `Accepted`");

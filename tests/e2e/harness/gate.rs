@@ -135,11 +135,15 @@ impl Gate {
     /// Starts an Envoy of `edge.default` with a node id of its own, and does not wait until it is ready. Envoys may share
     /// a `port`, and the kernel then spreads the connections over them.
     pub fn named_envoy(&self, node: &str, port: u16) -> Envoy {
+        self.named_envoy_of("edge.default", node, port, &[])
+    }
+
+    pub fn named_envoy_of(&self, fleet: &str, node: &str, port: u16, flags: &[&str]) -> Envoy {
         let admin = free_port();
         let bootstrap = run(&mut self.command(&[
             "bootstrap",
             "--fleet",
-            "edge.default",
+            fleet,
             "--xds",
             &self.xds,
             "--admin-port",
@@ -157,7 +161,7 @@ impl Gate {
             "--config-yaml",
             &bootstrap.expect(0).stdout,
         ]);
-        Envoy::from_command(&mut envoy, port, admin)
+        Envoy::from_command(envoy.args(flags), port, admin)
     }
 
     /// Runs `bootstrap --out` with this server's state directory and feature gates. Returns the output directory and

@@ -21,7 +21,8 @@ fn history_tells_each_change_with_its_effect_and_undo_gives_back_an_edited_or_de
         &["StaticRoute/default/shop  Accepted", "on edge.default", "shop.yaml", &ports[0], &ports[1]],
     );
     assert_contains(&gate.ask(&["diff", first["revision"].as_str().unwrap(), "live"]).stdout, &[&ports[0], &ports[1]]);
-    assert_eq!(gate.ask(&["history", "--fleet", "other.default"]).expect(0).stdout, "No change matches.\n");
+    assert_contains(&gate.ask(&["history", "--fleet", "egde.default"]).stderr, &["did you mean `edge.default`?"]);
+    assert_eq!(gate.ask(&["history", "StaticRoute/default/other"]).expect(0).stdout, "No change matches.\n");
 
     let undo = || gate.ask(&["undo", "StaticRoute/default/shop"]).expect(0).stdout;
     gate.apply("shop.yaml", undo());

@@ -102,3 +102,58 @@ fn a_stored_form_does_not_outlive_its_reference_grant() {
     gate.restart();
     envoy.expect("h/", "404");
 }
+
+#[test]
+fn a_stored_form_does_not_outlive_the_fleets_refusal_to_admit_it() {
+    let (backend, port) = (Backend::start("a"), free_port());
+    let (form, other) = (site("shop", "shop.test", &backend), site("blog", "blog.example", &backend));
+    let (mut gate, _state) = serve(port, "", &[("shop.yaml", &form), ("blog.yaml", &other)]);
+    gate.apply("shop.yaml", form.replace("upstream", "upstraem"));
+    await_stored(&gate);
+    gate.process.kill();
+    gate.write("fleet.yaml", fleet("edge", port, "domains: [blog.example]"));
+    gate.restart();
+    gate.envoy("edge.default", port, Variant::default()).assert(&[("blog.example/", "a"), ("shop.test/", "404")]);
+}
+
+#[test]
+fn a_gateway_keeps_its_settings_through_a_restart_after_its_class_and_its_template_were_deleted() {
+    let (backend, port) = (Backend::start("a"), free_port());
+    let class = class_with_layout("PerHost, paths: {escapedSlashes: Reject}");
+    let others = gateway("gw", &format!("{{name: http, port: {port}, protocol: HTTP}}"), "")
+        + &backed_service("a", &backend)
+        + &http_route("r", "", "{$a}");
+    let (mut gate, _state) = serve(free_port(), "", &[("class.yaml", &class), ("others.yaml", &others)]);
+    await_stored(&gate);
+    gate.process.kill();
+    gate.remove("class.yaml");
+    gate.restart();
+    gate.await_refusal("gw", "FleetNotFound");
+    gate.envoy("gw.default", port, Variant::default()).assert(&[("h/", "a"), ("h/a%2Fb", "400")]);
+}
+
+#[test]
+fn what_was_acknowledged_opens_whole_after_a_kill_at_each_operation_of_a_write() {
+    let form = |port| route("shop", &format!("hosts: [shop.test], upstream: {}", at(port)));
+    let (mut gate, state) = serve(free_port(), "", &[("shop.yaml", &form(1))]);
+    // A write creates, fills, closes and renames a file, and may delete the files that it replaces.
+    for operations in 1..=8 {
+        gate.apply("shop.yaml", form(2 * operations));
+        await_stored(&gate);
+        let acknowledged = revisions_of(&gate, "shop").remove(0);
+        let (sender, events) = std::sync::mpsc::channel();
+        let mut watcher = notify::recommended_watcher(sender).unwrap();
+        notify::Watcher::watch(
+            &mut watcher,
+            segments(&state)[0].parent().unwrap(),
+            notify::RecursiveMode::NonRecursive,
+        )
+        .unwrap();
+        gate.write("shop.yaml", form(2 * operations + 1));
+        let events = std::iter::repeat_with(|| events.recv_timeout(DEADLINE).unwrap().unwrap());
+        events.skip_while(|it| !it.kind.is_create()).nth(usize::from(operations) - 1);
+        gate.restart();
+        assert_eq!(gate.metric("fleetgate_revision_store_faults"), 0);
+        assert!(revisions_of(&gate, "shop").contains(&acknowledged));
+    }
+}

@@ -107,6 +107,7 @@ fn an_edit_goes_through_its_steps_and_no_request_fails() {
     }
     gate.ask(&["status", "--wait"]).expect(0);
     assert_eq!(leading_to(&envoys, &b), [true; 4]);
+    assert_contains(&gate.ask(&["history"]).stdout, &["Accepted since 20"]);
     load.assert_only(&["a", "b"]);
 }
 
@@ -197,4 +198,57 @@ fn an_edit_that_waited_for_its_secret_is_staged_and_fewer_steps_do_not_release_i
     gate.apply("fleet.yaml", fleet("edge", port, "rollout: {bake: 1h}"));
     gate.await_synced(2);
     assert_eq!(leading_to(&envoys, &b), [true, false]);
+}
+
+#[test]
+fn a_rejected_edit_is_rolled_back_alone() {
+    let ([a, b], port) = (["a", "b"].map(Backend::start), free_port());
+    let files = |settings: &str, backend| {
+        fleet("edge", port, &format!("rollout: {{bake: 2s}}, {settings}")) + &site("shop", "shop.test", backend)
+    };
+    let (gate, _state) = serve(port, "", &[("fleet.yaml", &files("", &a))]);
+    let flags = ["--disable-extensions", "envoy.access_loggers/envoy.access_loggers.stdout"];
+    let mut envoys = ["envoy-0", "envoy-1"].map(|node| gate.named_envoy_of("edge.default", node, port, &flags));
+    envoys.iter().for_each(Envoy::await_ready);
+    envoys[0].may_reject = true;
+    let load = spread_load(&envoys[0], "shop.test/");
+    gate.apply("fleet.yaml", files("accesslog: {format: text}", &b));
+    gate.process.await_line("each is tried alone");
+    await_outcome(&gate, "shop", 2, "Accepted");
+    let status = gate.await_status("the rollback", |it| it["rollouts"][0]["isRolledBack"] == true);
+    assert_contains(&status["rollouts"].to_string(), &["EnvoyFleet", "rejected it"]);
+    load.assert_only(&["a", "b"]);
+}
+
+#[test]
+fn a_gateways_hostname_and_its_settings_are_staged() {
+    let (backend, port) = (Backend::start("a"), free_port());
+    let parent = |hostname: &str, settings: &str| {
+        let reference = "infrastructure: {parametersRef: {group: gateway.kusk.io, kind: EnvoyFleet, name: settings}}";
+        gateway("gw", &format!("{{name: http, port: {port}, protocol: HTTP, hostname: {hostname}}}"), reference)
+            + &of_kind("EnvoyFleet", "settings", &format!("template: true, rollout: {{bake: 1h}}, {settings}"))
+    };
+    let routes = gateway_class()
+        + &backed_service("a", &backend)
+        + &http_route("r", "", "{matches: [{path: {value: /a/b}}], $a}");
+    let (gate, _state) = serve(free_port(), "", &[("gw.yaml", &parent("shop.test", "")), ("routes.yaml", &routes)]);
+    let envoys = ["envoy-0", "envoy-1", "envoy-2"].map(|node| gate.named_envoy_of("gw.default", node, port, &[]));
+    envoys.iter().for_each(Envoy::await_ready);
+    let edits =
+        [("Gateway", parent("shpo.test", "")), ("EnvoyFleet", parent("shop.test", "paths: {mergeSlashes: false}"))];
+    for (kind, edit) in edits {
+        let load = spread_load(&envoys[0], "shop.test/a//b");
+        gate.apply("gw.yaml", edit);
+        gate.await_status("the rollback", |it| {
+            it["rollouts"][0]["isRolledBack"] == true && it["rollouts"][0]["kind"] == kind
+        });
+        let outcomes = load.finish();
+        assert!(outcomes["404"] < outcomes["a"], "{outcomes:?}");
+        gate.await_synced(3);
+        eventually(
+            "the canary to serve again",
+            || spread_load(&envoys[0], "shop.test/a//b").finish(),
+            |it| it.len() == 1,
+        );
+    }
 }
