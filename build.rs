@@ -31,6 +31,7 @@ const DESCRIBED: &[&str] = &[
     "envoy/extensions/filters/http/fault/",
     "envoy/extensions/filters/http/stateful_session/",
     "envoy/extensions/compression/",
+    "envoy/extensions/filters/udp/udp_proxy/v3/",
     "envoy/extensions/http/custom_response/",
     "envoy/extensions/http/stateful_session/",
     "envoy/extensions/http/injected_credentials/generic/",

@@ -23,7 +23,7 @@ fn main() -> ExitCode {
 
     // The suite takes the features to test from the class's status.
     let flags = format!(
-        "-test.v -test.timeout=60m --gateway-class=fleetgate --conformance-profiles=GATEWAY-HTTP,GATEWAY-GRPC,GATEWAY-TLS \
+        "-test.v -test.timeout=60m --gateway-class=fleetgate --conformance-profiles=GATEWAY-HTTP,GATEWAY-GRPC,GATEWAY-TLS,GATEWAY-TCP,GATEWAY-UDP \
          --usable-address=192.0.2.77 --unusable-address=203.0.113.1 --cleanup-base-resources=true \
          --organization=fleetgate --project=fleetgate --version=v{} --url=https://fleetgate.invalid --contact=none",
         env!("CARGO_PKG_VERSION")

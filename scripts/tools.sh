@@ -67,6 +67,18 @@ need_promtool() {
   export PATH=$PATH:$home/usr/bin
 }
 
+# The tests of Ingress compare fleetgate with Debian's nginx. Installing the package would start a server too.
+need_nginx() {
+  local home=$TOOLS/nginx
+  command -v nginx >/dev/null && return
+  if [ ! -x "$home/usr/sbin/nginx" ]; then
+    mkdir -p "$home"
+    (cd "$home" && apt-get download -qq nginx && dpkg -x nginx_*.deb . && rm nginx_*.deb) >&2 ||
+      fail "cannot fetch nginx; put it on the PATH"
+  fi
+  export PATH=$PATH:$home/usr/sbin
+}
+
 need_browser_tools() {
   command -v npm >/dev/null || need_conda node "nodejs=20"
   command -v "${CHROMIUM:-chromium}" >/dev/null || fail "the console's tests need Chromium; install it, or set CHROMIUM"
@@ -92,6 +104,16 @@ need_test_parts() {
   CGO_ENABLED=0 "${build[@]}" "$TOOLS/parts/ratelimit" github.com/envoyproxy/ratelimit/src/service_cmd
   DEX_WEB=$(go list -C tests/parts -m -f '{{.Dir}}' github.com/dexidp/dex)/web
   export DEX_WEB PATH=$PATH:$TOOLS/parts
+}
+
+# Builds cert-manager's controllers and solver, and Let's Encrypt's Pebble, at the versions in tests/acme/go.mod. Exports
+# CERT_MANAGER_CRDS.
+need_acme() {
+  need_go
+  CGO_ENABLED=0 go build -C tests/acme -buildvcs=false -gcflags='all=-N -l -dwarf=false' -o "$TOOLS/acme/" \
+    ./... github.com/letsencrypt/pebble/v2/cmd/pebble
+  CERT_MANAGER_CRDS=$(go list -C tests/acme -m -f '{{.Dir}}' github.com/cert-manager/cert-manager)/deploy/crds
+  export CERT_MANAGER_CRDS PATH=$PATH:$TOOLS/acme
 }
 
 # Replaces the shell with a command in a network of its own, which no packet leaves and where all of 192.0.2.0/24 is local.

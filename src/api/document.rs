@@ -233,7 +233,9 @@ fn read_spec(kind: Kind, document: &Value, findings: &mut Findings) -> Spec {
         Kind::BackendTlsPolicy => Spec::BackendTlsPolicy(standard(document, findings)),
         Kind::HttpRoute => Spec::HttpRoute(standard(document, findings).unwrap_or_default()),
         Kind::GrpcRoute => Spec::GrpcRoute(standard(document, findings).unwrap_or_default()),
-        Kind::TlsRoute => Spec::TlsRoute(standard(document, findings).unwrap_or_default()),
+        Kind::TlsRoute | Kind::TcpRoute | Kind::UdpRoute => {
+            Spec::Layer4Route(standard(document, findings).unwrap_or_default())
+        }
     }
 }
 

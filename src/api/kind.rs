@@ -41,6 +41,10 @@ pub enum Kind {
     BackendTlsPolicy,
     RoutePolicy,
     BackendPolicy,
+    #[strum(serialize = "TCPRoute")]
+    TcpRoute,
+    #[strum(serialize = "UDPRoute")]
+    UdpRoute,
 }
 
 /// The traffic that a kind of route carries.
@@ -48,8 +52,8 @@ pub enum Kind {
 pub enum RouteProtocol {
     Http,
     Grpc,
-    /// The route forwards whole connections.
-    Tcp,
+    /// The route forwards whole connections, or datagrams.
+    Layer4,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -92,7 +96,9 @@ impl Kind {
             Self::ListenerSet => ("listenersets", GATEWAY, Role::Listeners),
             Self::HttpRoute => ("httproutes", GATEWAY, Role::Route(RouteProtocol::Http)),
             Self::GrpcRoute => ("grpcroutes", GATEWAY, Role::Route(RouteProtocol::Grpc)),
-            Self::TlsRoute => ("tlsroutes", GATEWAY, Role::Route(RouteProtocol::Tcp)),
+            Self::TlsRoute => ("tlsroutes", GATEWAY, Role::Route(RouteProtocol::Layer4)),
+            Self::TcpRoute => ("tcproutes", GATEWAY, Role::Route(RouteProtocol::Layer4)),
+            Self::UdpRoute => ("udproutes", GATEWAY, Role::Route(RouteProtocol::Layer4)),
             Self::BackendTlsPolicy => ("backendtlspolicies", GATEWAY, Role::Supporting),
             Self::RoutePolicy => ("routepolicies", POLICY, Role::Policy),
             Self::BackendPolicy => ("backendpolicies", POLICY, Role::Policy),

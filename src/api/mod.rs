@@ -127,7 +127,8 @@ pub enum Spec {
     BackendTlsPolicy(Option<gateway::BackendTlsPolicySpec>),
     HttpRoute(gateway::RouteSpec<gateway::HttpRouteRulesMatches>),
     GrpcRoute(gateway::RouteSpec<gateway::GrpcRouteRulesMatches>),
-    TlsRoute(gateway::RouteSpec<Opaque>),
+    /// This is the spec of a TLSRoute, a TCPRoute or a UDPRoute.
+    Layer4Route(gateway::RouteSpec<Opaque>),
     RoutePolicy(Box<policy::RoutePolicySpec>),
     BackendPolicy(Box<policy::backend::BackendPolicySpec>),
 }

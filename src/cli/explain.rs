@@ -21,7 +21,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(override_usage = "fleetgate explain [OPTIONS] [PATH]... <METHOD> <URL>")]
 pub struct Args {
-    /// Manifests, then the method and the URL. Without manifests, a running server is asked
+    /// Manifests, then the method and the URL. A `tcp://` or `udp://` URL has no method. Without manifests, a running server is asked
     #[arg(required = true, value_name = "[PATH]... METHOD URL")]
     words: Vec<String>,
     /// The fleet, as `<name>.<namespace>` [default: the only one that could be meant]
@@ -45,6 +45,10 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let is_method = |word: &str| !std::path::Path::new(word).exists() || word.bytes().all(|it| it.is_ascii_uppercase());
     let (paths, method, url) = match &args.words[..] {
+        // A connection and a datagram have no method.
+        [paths @ .., url] if url.starts_with("tcp://") || url.starts_with("udp://") => {
+            (paths, String::new(), url.clone())
+        }
         [paths @ .., method, url] if is_method(method) => (paths, method.clone(), url.clone()),
         _ => bail!(UsageError(
             "end the command with a method and a URL, as in `GET http://shop.example.com/cart`".to_owned()

@@ -85,7 +85,7 @@ pub fn compile(object: &Object, platform: Platform) -> Compiled {
         }
         Spec::HttpRoute(spec) => Compiled::Route(with_duplicates(gateway::route(object, spec), object, platform)),
         Spec::GrpcRoute(spec) => Compiled::Route(with_duplicates(gateway::route(object, spec), object, platform)),
-        Spec::TlsRoute(spec) => Compiled::Route(with_duplicates(gateway::route(object, spec), object, platform)),
+        Spec::Layer4Route(spec) => Compiled::Route(with_duplicates(gateway::route(object, spec), object, platform)),
         Spec::ReferenceGrant(spec) => {
             Compiled::ReferenceGrant((!object.findings.is_refused()).then(|| ReferenceGrant(spec.clone())))
         }

@@ -38,7 +38,7 @@ impl AppProtocol {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Service {
-    /// Only the Service's TCP ports are kept.
+    /// SCTP ports are left out.
     Ports(Box<[ServicePort]>),
     ExternalName(DnsName),
 }
@@ -46,11 +46,14 @@ pub enum Service {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServicePort {
     pub number: Port,
+    pub is_udp: bool,
     /// The name may be empty. EndpointSlices refer to a Service's ports only by name.
     pub name: Box<str>,
     pub protocol: AppProtocol,
     /// If the Service belongs to the fleet of the same name, this is the Envoy listener port behind this port.
     pub listener: Option<Port>,
+    /// A headless Service has no such address.
+    pub cluster_ip: Option<IpAddr>,
     /// The Service has `sessionAffinity: ClientIP`.
     pub has_client_affinity: bool,
     /// The Service's `trafficDistribution` asks for endpoints near the client.
@@ -60,15 +63,16 @@ pub struct ServicePort {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EndpointSlice {
     pub service: Name,
-    pub ports: Vec<(String, Port)>,
+    /// Each port has its name, and whether it is for UDP.
+    pub ports: Vec<(String, bool, Port)>,
     pub ready: Vec<IpAddr>,
     /// These endpoints are terminating, but can still serve requests.
     pub draining: Vec<IpAddr>,
     pub zones: Box<[(IpAddr, Arc<str>)]>,
 }
 
-fn is_tcp(protocol: &Option<String>) -> bool {
-    protocol.as_deref().is_none_or(|protocol| protocol == "TCP")
+fn is_served(protocol: &Option<String>) -> bool {
+    matches!(protocol.as_deref(), None | Some("TCP" | "UDP"))
 }
 
 pub fn service(object: &Object, service: &core::Service, findings: &mut Findings) -> Option<Service> {
@@ -82,17 +86,28 @@ pub fn service(object: &Object, service: &core::Service, findings: &mut Findings
     let has_client_affinity = spec.session_affinity.as_deref() == Some("ClientIP");
     let prefers_local_zone =
         matches!(spec.traffic_distribution.as_deref(), Some("PreferClose" | "PreferSameZone" | "PreferSameNode"));
+    let cluster_ip = spec.cluster_ip.as_ref().and_then(|it| it.parse().ok());
     let mut ports = BTreeMap::new();
-    for (index, port) in spec.ports.iter().flatten().enumerate().filter(|(_, port)| is_tcp(&port.protocol)) {
+    for (index, port) in spec.ports.iter().flatten().enumerate().filter(|(_, port)| is_served(&port.protocol)) {
         let at = FieldPath::from("spec.ports").index(index);
         let Some(number) = findings.check(at.key("port"), Port::new(port.port)) else { continue };
         let name = port.name.as_deref().unwrap_or_default();
         let protocol = AppProtocol::new(port.app_protocol.as_deref());
-        let listener = listener_behind(port).filter(|_| belongs_to_fleet);
+        let is_udp = port.protocol.as_deref() == Some("UDP");
+        let listener = listener_behind(port).filter(|_| belongs_to_fleet && !is_udp);
         if ports
             .insert(
-                name,
-                ServicePort { number, name: name.into(), protocol, listener, has_client_affinity, prefers_local_zone },
+                (name, is_udp),
+                ServicePort {
+                    number,
+                    is_udp,
+                    cluster_ip,
+                    name: name.into(),
+                    protocol,
+                    listener,
+                    has_client_affinity,
+                    prefers_local_zone,
+                },
             )
             .is_some()
         {
@@ -121,10 +136,14 @@ pub fn slice(object: &Object, slice: &discovery::EndpointSlice, findings: &mut F
     let mut compiled =
         EndpointSlice { service, ports: Vec::new(), ready: Vec::new(), draining: Vec::new(), zones: Box::default() };
     let (mut zones, mut zone_names) = (Vec::new(), BTreeMap::new());
-    for (index, port) in slice.ports.iter().flatten().enumerate().filter(|(_, port)| is_tcp(&port.protocol)) {
+    for (index, port) in slice.ports.iter().flatten().enumerate().filter(|(_, port)| is_served(&port.protocol)) {
         let at = FieldPath::from("ports").index(index).key("port");
         let number = port.port.and_then(|number| findings.check(at, Port::new(number)));
-        compiled.ports.extend(number.map(|number| (port.name.clone().unwrap_or_default(), number)));
+        compiled
+            .ports
+            .extend(number.map(|number| {
+                (port.name.clone().unwrap_or_default(), port.protocol.as_deref() == Some("UDP"), number)
+            }));
     }
     for (index, endpoint) in endpoints(slice).enumerate() {
         let at = || FieldPath::from("endpoints").index(index).key("addresses");

@@ -222,7 +222,7 @@ impl IrBuilder {
             self.draft.zonal_clusters.remove(name.as_str());
         }
         for upstream in used {
-            let discovery = services.discovery(&upstream.backend, self.draft.settings.ip_family);
+            let discovery = services.discovery(&upstream, self.draft.settings.ip_family);
             let (name, settings): (Arc<str>, _) =
                 (upstream.cluster_name().into(), cluster_settings(&upstream, policies, services));
             let is_zonal = settings.iter().any(|it| *it.setting == BackendSetting::PrefersLocalZone(true));

@@ -22,7 +22,7 @@ use crate::{
         text::{counted, quoted},
     },
     compile::{FleetChoice, Route, RulesByHost, field_of},
-    ir::{Backend, Rule, SecretRef, Upstream},
+    ir::{Backend, Rule, SecretRef, Transport, Upstream},
 };
 
 pub struct Planner<'a> {
@@ -113,7 +113,7 @@ impl Planner<'_> {
                 backends.entry(backend_key(upstream)).or_insert_with(|| {
                     let problem = match upstream.site() {
                         Some(site) => self.problem_with_site(route, fleet, (upstream, site), &mut plan.dependencies),
-                        None => self.problem_with(&upstream.backend, &restrictions, &mut plan.dependencies),
+                        None => self.problem_with(upstream, &restrictions, &mut plan.dependencies),
                     };
                     problem.map(refusal)
                 });
@@ -175,7 +175,7 @@ impl Planner<'_> {
 
     pub(super) fn problem_with(
         &self,
-        backend: &Backend,
+        Upstream { backend, transport, .. }: &Upstream,
         restrictions: &BackendRestrictions,
         dependencies: &mut BTreeSet<Dependency>,
     ) -> Option<Refusal> {
@@ -187,7 +187,10 @@ impl Planner<'_> {
         let Backend::Service(service, port) = backend else { return violation(None) };
         dependencies.insert(Dependency::Service(service.clone()));
         violation(self.inputs.services.external_name(service)).or_else(|| {
-            self.inputs.services.problem(service, *port).map(|it| Refusal::without_field(Reason::BackendNotFound, it))
+            self.inputs
+                .services
+                .problem(service, *port, *transport == Transport::Udp)
+                .map(|it| Refusal::without_field(Reason::BackendNotFound, it))
         })
     }
 }

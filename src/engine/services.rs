@@ -9,7 +9,7 @@ use std::{
 use crate::{
     common::{FleetId, Name, text::listed},
     compile::{AppProtocol, EndpointSlice, Platform, Service, ServicePort, fleet::workload::PROBE_PORT},
-    ir::{Backend, Discovery, DnsName, IpFamily, Port},
+    ir::{Backend, Discovery, DnsName, IpFamily, Port, Transport, Upstream},
 };
 
 #[derive(Default, PartialEq)]
@@ -105,7 +105,7 @@ impl Services {
 
     pub fn app_protocol(&self, backend: &Backend) -> AppProtocol {
         let Backend::Service(service, port) = backend else { return AppProtocol::Other };
-        self.ports(service).iter().find(|it| it.number == *port).map_or(AppProtocol::Other, |it| it.protocol)
+        self.port(service, *port, false).map_or(AppProtocol::Other, |it| it.protocol)
     }
 
     /// Tells whether a Service of this name is defined, even if it is refused.
@@ -127,17 +127,24 @@ impl Services {
         }
     }
 
+    pub fn port(&self, service: &Name, number: Port, is_udp: bool) -> Option<&ServicePort> {
+        self.ports(service).iter().find(|it| (it.number, it.is_udp) == (number, is_udp))
+    }
+
     /// Returns the reason why requests cannot be sent to this port of the Service, if there is one.
-    pub fn problem(&self, service: &Name, port: Port) -> Option<String> {
+    pub fn problem(&self, service: &Name, port: Port, is_udp: bool) -> Option<String> {
         match self.entries.get(service).map_or(&Definition::Absent, |entry| &entry.definition) {
             Definition::Absent if self.platform == Platform::Files => None,
             Definition::Absent => Some(format!(
                 "Service {service} does not exist, or its namespace is not watched; create it, or correct its name"
             )),
             Definition::Refused => Some(format!("Service {service} is itself refused; correct that Service")),
-            Definition::Known(Service::Ports(ports)) if !ports.iter().any(|it| it.number == port) => {
-                let known = listed(ports.iter().map(|it| it.number), "and");
-                Some(format!("Service {service} has no TCP port {port}; name one of its ports ({known}), or add it"))
+            Definition::Known(Service::Ports(ports)) if self.port(service, port, is_udp).is_none() => {
+                let known = listed(ports.iter().filter(|it| it.is_udp == is_udp).map(|it| it.number), "and");
+                let protocol = if is_udp { "UDP" } else { "TCP" };
+                Some(format!(
+                    "Service {service} has no {protocol} port {port}; name one of its ports ({known}), or add it"
+                ))
             }
             Definition::Known(_) => None,
         }
@@ -152,7 +159,7 @@ impl Services {
         slices.into_iter().flat_map(|(_, slice)| slice.zones.iter().cloned()).collect()
     }
 
-    pub fn discovery(&self, backend: &Backend, family: IpFamily) -> Discovery {
+    pub fn discovery(&self, Upstream { backend, transport, .. }: &Upstream, family: IpFamily) -> Discovery {
         let (service, port) = match backend {
             Backend::Ip(address, port) => return Discovery::Fixed(SocketAddr::new(*address, port.get())),
             Backend::Dns(name, port) => return Discovery::Dns(name.to_string(), *port),
@@ -163,21 +170,25 @@ impl Services {
                 Discovery::Dns(name.to_string(), port)
             }
             // Files often define a Service without the EndpointSlices that Kubernetes would create. It then uses DNS.
-            Some(Entry { definition: Definition::Known(Service::Ports(ports)), slices, .. })
+            Some(Entry { definition: Definition::Known(Service::Ports(_)), slices, .. })
                 if self.platform == Platform::Kubernetes || !slices.is_empty() =>
             {
-                let name = ports.iter().find(|it| it.number == port).map(|it| &it.name);
-                Discovery::Endpoints(name.map(|name| endpoints(slices, name, family)).unwrap_or_default())
+                let port = self.port(service, port, *transport == Transport::Udp);
+                Discovery::Endpoints(port.map(|port| endpoints(slices, port, family)).unwrap_or_default())
             }
             _ => Discovery::Dns(Backend::service_dns_name(service), port),
         }
     }
 }
 
-fn endpoints(slices: &[(Name, EndpointSlice)], port_name: &str, family: IpFamily) -> Vec<SocketAddr> {
+fn endpoints(slices: &[(Name, EndpointSlice)], wanted: &ServicePort, family: IpFamily) -> Vec<SocketAddr> {
     let gather = |addresses: fn(&EndpointSlice) -> &[IpAddr], ipv4: bool| -> BTreeSet<SocketAddr> {
         let with_port = slices.iter().filter_map(|(_, slice)| {
-            slice.ports.iter().find(|(name, _)| name == port_name).map(|(_, port)| (slice, port.get()))
+            slice
+                .ports
+                .iter()
+                .find(|(name, is_udp, _)| (&**name, *is_udp) == (&wanted.name, wanted.is_udp))
+                .map(|(.., port)| (slice, port.get()))
         });
         let all = with_port.flat_map(|(slice, port)| addresses(slice).iter().map(move |ip| SocketAddr::new(*ip, port)));
         all.filter(|address| address.is_ipv4() == ipv4).collect()

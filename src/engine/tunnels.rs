@@ -90,7 +90,7 @@ impl Planner<'_> {
         }
         let restrictions =
             BackendRestrictions { options: self.inputs.options, fleet: Some(fleet), route_namespace: namespace };
-        self.problem_with(&upstream.at_site().backend, &restrictions, dependencies)
+        self.problem_with(&upstream.at_site(), &restrictions, dependencies)
     }
 }
 

@@ -98,6 +98,15 @@ fn fleet(id: &FleetId, fleet: &ir::Fleet, locate: &dyn Fn(&Rule) -> proto::Sourc
         id: id.to_string(),
         tables: tables.collect(),
         listeners: listener_digests(fleet),
+        layer_4_listeners: fleet
+            .layer_4_listeners
+            .iter()
+            .map(|it| proto::Layer4Listener {
+                scheme: it.scheme().to_owned(),
+                port: it.gateway_port.get().into(),
+                rule: it.route.as_ref().map(|route| describer.layer_4_route(route, None)),
+            })
+            .collect(),
         merges_slashes: settings.merge_slashes,
         escaped_slashes: format!("{:?}", settings.escaped_slashes),
         trusts_forwarded_scheme: settings.front.trusts_proxies(),
@@ -132,7 +141,7 @@ fn entrances(listener: &ir::Listener, describer: &Describer) -> Vec<proto::Entra
     let secure = listener.chains_by_server_name().map(|(name, chain)| {
         let (mark, rule) = match &chain.filter {
             NetworkFilter::Http { mark } => (mark.clone(), None),
-            NetworkFilter::TcpProxy(route) => (None, Some(describer.tcp_route(route, chain.tls.is_some()))),
+            NetworkFilter::TcpProxy(route) => (None, Some(describer.layer_4_route(route, Some(chain.tls.is_some())))),
             NetworkFilter::None => (None, None),
         };
         let validation = chain.tls.as_ref().and_then(|it| it.client_validation.as_deref());

@@ -9,9 +9,9 @@ use crate::{
     api::Key,
     common::Name,
     ir::{
-        self, Action, Backend, Discovery, EntryKind, HeaderMatch, Host, Method, PathMatch, PreRoute, PreRouteAction,
-        PublicAddress, QueryParamMatch, Redirect, RedirectPath, Rewrite, RouteAction, RouteEntry, Rule, RuleState,
-        StringMatch, TcpRoute, Upstream, route_entries,
+        self, Action, Backend, Discovery, EntryKind, HeaderMatch, Host, Layer4Route, Method, PathMatch, PreRoute,
+        PreRouteAction, PublicAddress, QueryParamMatch, Redirect, RedirectPath, Rewrite, RouteAction, RouteEntry, Rule,
+        RuleState, StringMatch, Upstream, route_entries,
     },
 };
 
@@ -181,15 +181,18 @@ impl Describer<'_> {
         }
     }
 
-    /// Describes a TCP route as a rule, since the admin API uses one message for the routes of every layer.
-    pub fn tcp_route(&self, route: &TcpRoute, terminates_tls: bool) -> proto::Rule {
+    /// Describes the route as a rule, since the admin API uses one message for the routes of every layer. `terminates_tls`
+    /// is `None` if the listener does not look at TLS.
+    pub fn layer_4_route(&self, route: &Layer4Route, terminates_tls: Option<bool>) -> proto::Rule {
         let action = RouteAction {
             clusters: route.clusters.clone(),
             is_split: route.clusters.len() > 1,
             ..RouteAction::default()
         };
-        let mut policies =
-            vec![summary::plain("tls", if terminates_tls { "ends at the Gateway" } else { "is passed through" })];
+        let mut policies = Vec::from_iter(
+            terminates_tls
+                .map(|it| summary::plain("tls", if it { "ends at the Gateway" } else { "is passed through" })),
+        );
         policies.extend(route.guards.iter().map(guards::describe).chain(policies::of_backends(&action, self.fleet)));
         let action = if route.has_usable_cluster() {
             self.forward(&action, None)

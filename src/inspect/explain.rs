@@ -94,7 +94,12 @@ impl<'a> Explainer<'a> {
     /// fleets listen on the port that the request names, only those are considered.
     fn only_fleet_for(&self, request: &Request) -> Result<&Router<'a>, Unanswerable> {
         let has_port = |Router { fleet, .. }: &Router| {
-            let mut ports = fleet.listeners.iter().map(|it| it.port).chain(fleet.tables.iter().map(|it| it.port));
+            let mut ports = fleet
+                .listeners
+                .iter()
+                .map(|it| it.port)
+                .chain(fleet.tables.iter().map(|it| it.port))
+                .chain(fleet.layer_4_listeners.iter().map(|it| it.port));
             ports.any(|port| Some(port) == request.port)
         };
         // Ports 80 and 443 identify no fleet, since a fleet's Service usually has them whatever Envoy listens on.

@@ -56,7 +56,13 @@ pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
             .is_some_and(|(guard, client)| !guard.ip_filter().admits(client.into()))
     };
     if let Some(Policy { source, .. }) = outcome.policies.iter().find(refuses_client) {
-        let (status, what) = if trace.host.is_some() { (403, "answers 403") } else { (0, "closes the connection") };
+        let (status, what) = if trace.host.is_some() {
+            (403, "answers 403")
+        } else if request.layer_4 == Some("udp") {
+            (0, "drops the datagram")
+        } else {
+            (0, "closes the connection")
+        };
         (outcome.summary, outcome.status) =
             (format!("Envoy {what}, since {source} does not allow the client's address"), status);
         return outcome;
@@ -71,7 +77,7 @@ pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
     };
     let deliver = |upstream: crate::inspect::proto::Upstream| {
         let path = patterns.rewrite(upstream.rewrite.as_ref(), &request.path) + &request.query;
-        // A TLSRoute's connection is not parsed as HTTP, so it has no path.
+        // A layer 4 route's traffic is not parsed as HTTP, so it has no path.
         Delivery { path: if trace.host.is_some() { path } else { String::new() }, upstream: Some(upstream) }
     };
     outcome.deliveries = action.upstreams.into_iter().map(deliver).collect();

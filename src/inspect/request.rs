@@ -23,6 +23,8 @@ const NORMALISED_TO_ENCODED: &AsciiSet =
 #[derive(Clone)]
 pub struct Request {
     pub is_https: bool,
+    /// The scheme of a URL that starts with `tcp://` or `udp://`.
+    pub layer_4: Option<&'static str>,
     /// The URL's host, in lower case.
     pub server_name: String,
     pub port: Option<u32>,
@@ -40,14 +42,22 @@ pub struct Request {
 
 impl Request {
     pub fn parse(ExplainRequest { method, url, headers, client_ip, .. }: &ExplainRequest) -> Result<Self, Invalid> {
-        let method = method.to_ascii_uppercase().parse::<Token>()?.as_str().to_owned();
         let (scheme, rest) = url.split_once("://").filter(|(it, _)| !it.contains(['/', '?'])).unwrap_or(("http", url));
         let rest = rest.split('#').next().unwrap_or_default();
         let (authority, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
         let (host, port) = split_port(authority);
         let port = port.strip_prefix(':').map(str::parse::<u16>).transpose();
         let is_https = scheme.eq_ignore_ascii_case("https");
-        let is_sound = (is_https || scheme.eq_ignore_ascii_case("http")) && url.len() <= MAX_URL_LEN;
+        let layer_4 = ["tcp", "udp"].into_iter().find(|it| scheme.eq_ignore_ascii_case(it));
+        let method = match layer_4 {
+            Some(_) => String::new(),
+            None => method.to_ascii_uppercase().parse::<Token>()?.as_str().to_owned(),
+        };
+        if layer_4.is_some() && port == Ok(None) {
+            return invalid!("{} has no port; write it such as `tcp://db.example.com:5432`", quoted(url));
+        }
+        let is_sound =
+            (is_https || layer_4.is_some() || scheme.eq_ignore_ascii_case("http")) && url.len() <= MAX_URL_LEN;
         if authority.contains('@') {
             return invalid!("this URL holds a user name or a password; remove them");
         }
@@ -65,6 +75,7 @@ impl Request {
         Ok(Self {
             client,
             is_https,
+            layer_4,
             server_name: server_name.to_string(),
             port: port.map(Into::into),
             method,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{
     patterns::{Patterns, host_fit},
-    proto::{Entrance, FleetRouting, Rule, Table, VirtualHost, role},
+    proto::{Entrance, FleetRouting, Layer4Listener, Rule, Table, VirtualHost, role},
     request::Request,
 };
 use crate::{
@@ -47,6 +47,20 @@ impl<'a> Router<'a> {
     }
 
     fn route(&self, trace: &mut Trace<'a>) -> Result<(), (u32, String)> {
+        let scheme = trace.request.layer_4.unwrap_or("tcp");
+        let is_wanted = |it: &&Layer4Listener| {
+            it.scheme == scheme && trace.request.port.is_some_and(|port| is_on_port(it.port, port))
+        };
+        if let Some(listener) = self.fleet.layer_4_listeners.iter().find(is_wanted) {
+            (trace.port, trace.rule) = (listener.port, listener.rule.as_ref());
+            let cause = format!(
+                "Envoy drops the traffic, since no {}Route is attached to this listener",
+                scheme.to_uppercase()
+            );
+            return trace.rule.map(drop).ok_or((0, cause));
+        } else if let Some(port) = trace.request.layer_4.and(trace.request.port) {
+            return Err((0, format!("the fleet has no {} listener on port {port}", scheme.to_uppercase())));
+        }
         let table = self.table(&trace.request).map_err(|cause| (0, cause))?;
         trace.port = table.port;
         let entrance = self.entrance(table, &trace.request).map_err(|cause| (0, cause))?;
@@ -94,10 +108,7 @@ impl<'a> Router<'a> {
     fn table(&self, request: &Request) -> Result<&'a Table, String> {
         let tables = &self.fleet.tables;
         let wanted = request.port.unwrap_or(if request.is_https { 443 } else { 80 });
-        let is_wanted = |table: &&Table| match Port::new(table.port) {
-            Ok(port) => table.port == wanted || u32::from(port.unprivileged().get()) == wanted,
-            Err(_) => true,
-        };
+        let is_wanted = |table: &&Table| table.port == 0 || is_on_port(table.port, wanted);
         let of_scheme: Vec<_> = tables
             .iter()
             .filter(|it| it.entrances.iter().any(|it| it.server_name.is_empty() != request.is_https))
@@ -136,6 +147,11 @@ impl<'a> Router<'a> {
             && rule.headers.iter().all(|it| self.patterns.holds(it, request.values(&it.name)))
             && rule.queries.iter().all(|it| self.patterns.holds_for_query(it, request.parameter(&it.name)))
     }
+}
+
+/// A request may name a Gateway's port, or the one that Envoy binds for it.
+fn is_on_port(of_listener: u32, wanted: u32) -> bool {
+    of_listener == wanted || Port::new(of_listener).is_ok_and(|it| u32::from(it.unprivileged().get()) == wanted)
 }
 
 /// Returns the entrance for plain HTTP, and the entrance for TLS with this server name.

@@ -2,7 +2,7 @@
 
 use regex_syntax::hir::{Class, Hir, HirKind};
 
-use super::proto::{Condition, ExplainRequest, PathMatch, Rule, matching};
+use super::proto::{Condition, ExplainRequest, Layer4Listener, PathMatch, Rule, matching};
 use crate::ir::{AUTHORITY_HEADER, Regex, escapes};
 
 /// This many samples are enough to tell a rule from an unrelated one.
@@ -60,6 +60,10 @@ pub fn request(origin: &str, rule: &Rule, method: &str, variant: usize) -> Expla
         url: format!("{origin}{path}{mark}{}", query.join("&")),
         headers: headers.collect(),
     }
+}
+
+pub fn for_listener(Layer4Listener { scheme, port, .. }: &Layer4Listener) -> ExplainRequest {
+    ExplainRequest { method: "GET".to_owned(), url: format!("{scheme}://{}:{port}", name("*")), ..Default::default() }
 }
 
 pub fn origin(is_https: bool, host: &str, port: u32) -> String {

@@ -9,11 +9,22 @@ use super::{
 const DEFAULT_LIMIT: u32 = 100;
 const MAX_LIMIT: u32 = 1000;
 
+enum Place<'a> {
+    Table(&'a Table),
+    Listener(&'a proto::Layer4Listener),
+}
+
 pub fn search(routing: &Routing, asked: &SearchRoutesRequest) -> SearchRoutesResponse {
     let words: Vec<_> = asked.query.split_whitespace().map(str::to_lowercase).collect();
     let fleets = routing.fleets.iter().filter(|it| asked.fleet.is_empty() || it.id == asked.fleet);
     let all = fleets.flat_map(|fleet| {
-        fleet.tables.iter().flat_map(move |table| rules(table).map(move |(host, rule)| (&fleet.id, table, host, rule)))
+        let of_tables = fleet
+            .tables
+            .iter()
+            .flat_map(|it| rules(it).map(move |(host, rule)| (Place::Table(it), host.as_str(), rule)));
+        let of_ports =
+            fleet.layer_4_listeners.iter().filter_map(|it| Some((Place::Listener(it), "*", it.rule.as_ref()?)));
+        of_tables.chain(of_ports).map(|(place, host, rule)| (&fleet.id, place, host, rule))
     });
     let is_wanted = |fleet: &str, host: &str, rule: &Rule| {
         let resource = rule.resource.as_ref().map(ToString::to_string).unwrap_or_default();
@@ -22,14 +33,19 @@ pub fn search(routing: &Routing, asked: &SearchRoutesRequest) -> SearchRoutesRes
     };
     let found: Vec<_> = all.filter(|(fleet, _, host, rule)| words.is_empty() || is_wanted(fleet, host, rule)).collect();
     let limit = if asked.limit == 0 { DEFAULT_LIMIT } else { asked.limit.min(MAX_LIMIT) };
-    let page =
-        found.iter().skip(asked.offset as usize).take(limit as usize).map(|(fleet, table, host, rule)| FoundRoute {
+    let page = found.iter().skip(asked.offset as usize).take(limit as usize).map(|(fleet, place, host, rule)| {
+        let (port, example) = match place {
+            Place::Table(table) => (table.port, example(table, host, rule)),
+            Place::Listener(listener) => (listener.port, sample::for_listener(listener)),
+        };
+        FoundRoute {
             fleet: (*fleet).clone(),
-            port: table.port,
-            host: (*host).clone(),
+            port,
+            host: (*host).to_owned(),
             rule: Some((*rule).clone()),
-            example: Some(ExplainRequest { fleet: (*fleet).clone(), ..example(table, host, rule) }),
-        });
+            example: Some(ExplainRequest { fleet: (*fleet).clone(), ..example }),
+        }
+    });
     SearchRoutesResponse { routes: page.collect(), total: proto::count(found.len()) }
 }
 

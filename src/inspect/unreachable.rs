@@ -52,12 +52,14 @@ pub fn unreachable(routing: &Routing) -> Unreachable {
     }
     let entrances = routing.fleets.iter().flat_map(|it| &it.tables).flat_map(|it| &it.entrances);
     present.extend(entrances.filter_map(|it| it.rule.as_ref()?.resource.as_ref()).map(ToString::to_string));
+    let of_ports = routing.fleets.iter().flat_map(|it| &it.layer_4_listeners);
+    present.extend(of_ports.filter_map(|it| it.rule.as_ref()?.resource.as_ref()).map(ToString::to_string));
     let accepted = routing.placements.iter().filter(|it| it.reason.is_empty()).filter_map(|it| it.resource.as_ref());
     for absent in accepted.filter(|it| it.kind.ends_with("Route") && it.kind != "StaticRoute").map(ToString::to_string)
     {
         if !present.contains(&absent) {
-            let message = "no request reaches this route: it has no rules, or a narrower listener or an older TLSRoute has \
-                           each of its hosts; change its `hostnames` or `parentRefs`";
+            let message = "no request reaches this route: it has no rules, or a narrower listener or an older route has \
+                           each of its hosts or ports; change its `hostnames` or `parentRefs`";
             found.entry(absent).or_default().push((String::new(), message.to_owned()));
         }
     }

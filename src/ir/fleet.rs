@@ -13,7 +13,7 @@ use super::{
     backend::{Discovery, Port},
     backend_setting::{BackendSetting, BackendSettings},
     host::Host,
-    listener::Listener,
+    listener::{Layer4Listener, Listener},
     rate_limit::Rate,
     rule::Rule,
     secret::{SecretBytes, SecretRef},
@@ -32,6 +32,7 @@ pub type RouteTable = OrdMap<Host, Arc<VirtualHost>>;
 pub struct Fleet {
     pub settings: Arc<FleetSettings>,
     pub listeners: Arc<[Listener]>,
+    pub layer_4_listeners: Arc<[Layer4Listener]>,
     /// A Gateway has a table for each of its HTTP and HTTPS ports. Any other fleet has one table, under `None`.
     pub route_tables: BTreeMap<Option<Port>, RouteTable>,
     /// The key is [`Upstream::cluster_name`].

@@ -49,21 +49,37 @@ pub enum NetworkFilter {
     Http {
         mark: Option<String>,
     },
-    TcpProxy(TcpRoute),
+    TcpProxy(Layer4Route),
     /// Envoy closes the connection.
     None,
 }
 
-/// A layer 4 route, which forwards whole connections. It closes them if none of its clusters can be used.
+/// A Gateway's TCP or UDP listener, which gives all its traffic to one route.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TcpRoute {
+pub struct Layer4Listener {
+    pub bind: ListenAddress,
+    pub gateway_port: Port,
+    pub is_udp: bool,
+    pub route: Option<Layer4Route>,
+}
+
+impl Layer4Listener {
+    /// Returns the protocol as the scheme of a URL.
+    pub fn scheme(&self) -> &'static str {
+        if self.is_udp { "udp" } else { "tcp" }
+    }
+}
+
+/// A layer 4 route forwards whole connections, or datagrams. It drops them if none of its clusters can be used.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layer4Route {
     pub source: Arc<Source>,
     pub clusters: Arc<[WeightedCluster]>,
     /// Each guard is an IP filter.
     pub guards: Arc<[Guard]>,
 }
 
-impl TcpRoute {
+impl Layer4Route {
     pub fn has_usable_cluster(&self) -> bool {
         self.clusters.iter().any(|it| it.upstream.is_some())
     }

@@ -28,6 +28,8 @@ pub struct RouteBackendSettings {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Transport {
     Direct,
+    /// A UDP listener sends datagrams to the backend.
+    Udp,
     /// A hub reaches the backend through the tunnel of this site.
     Via(Arc<FleetId>),
     /// A site connects to the backend on behalf of its hub.
@@ -50,6 +52,7 @@ impl Transport {
         match self {
             Self::Direct | Self::Via(_) => "",
             Self::Exposed => Upstream::EXPOSED_SUFFIX,
+            Self::Udp => "+udp",
             Self::ToAuthorizer => "+authorizer",
             Self::ToForwardAuth => "+forward-auth",
             Self::ToKeyServer => "+keys",

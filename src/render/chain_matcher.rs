@@ -24,7 +24,7 @@ use envoy_types::pb::{
 use prost::Message;
 
 use super::{
-    ip_filter, matcher,
+    ip_filter,
     wire::{any, any_of_bytes, field, map_entry},
 };
 use crate::ir::{CLOSING_CHAIN, FilterChain, Guard, Host, NetworkFilter, PLAIN_CHAIN};
@@ -49,13 +49,15 @@ pub fn to_guarded_chain(chain: &FilterChain) -> OnMatch {
     if guards.is_empty() {
         return to_chain(chain.name.clone());
     }
-    let refuses = matcher::any_of(guards.iter().filter_map(Guard::ip_filter).map(ip_filter::refuses_connection));
-    let matchers = vec![FieldMatcher { predicate: Some(refuses), on_match: Some(to_chain(CLOSING_CHAIN.to_owned())) }];
-    let by_address = Matcher {
-        matcher_type: Some(MatcherType::MatcherList(MatcherList { matchers })),
-        on_no_match: Some(to_chain(chain.name.clone()).into()),
-    };
+    let by_address = by_client_address(guards, &chain.name);
     OnMatch { on_match: Some(on_match::OnMatch::Matcher(by_address.into())), ..Default::default() }
+}
+
+pub fn by_client_address(guards: &[Guard], chain: &str) -> Matcher {
+    let closing =
+        |refuses| FieldMatcher { predicate: Some(refuses), on_match: Some(to_chain(CLOSING_CHAIN.to_owned())) };
+    let list = ip_filter::refuses_connection(guards).map(|it| MatcherList { matchers: vec![closing(it)] });
+    Matcher { matcher_type: list.map(MatcherType::MatcherList), on_no_match: Some(to_chain(chain.to_owned()).into()) }
 }
 
 /// Encodes a `Matcher` whose `matcher_tree` has an `exact_match_map`. The values of `entries` are encoded `OnMatch`

@@ -18,7 +18,7 @@ use super::{
     matcher,
     wire::{any, any_of_bytes},
 };
-use crate::ir::{Cidr, IpFilter};
+use crate::ir::{Cidr, Guard, IpFilter};
 
 fn principal(identifier: Identifier) -> Principal {
     Principal { identifier: Some(identifier) }
@@ -48,16 +48,21 @@ pub fn http_filter(IpFilter { allow, deny }: &IpFilter) -> ChainedFilter {
     requiring(within(allow).into_iter().chain(within(deny).map(|it| principal(Identifier::NotId(it.into())))).collect())
 }
 
-/// Returns a predicate that holds for the connections which the filter refuses.
-pub fn refuses_connection(IpFilter { allow, deny }: &IpFilter) -> Predicate {
-    let within = |ranges: &[Cidr]| {
-        let input = any_of_bytes("envoy.extensions.matching.common_inputs.network.v3.SourceIPInput", Vec::new());
-        let config =
-            Ip { cidr_ranges: ranges.iter().copied().map(cidr_range).collect(), stat_prefix: "ip_filter".to_owned() };
-        let config = matcher::extension("ip", any("envoy.extensions.matching.input_matchers.ip.v3.Ip", &config));
-        (!ranges.is_empty()).then(|| {
-            matcher::single(matcher::extension("source", input), single_predicate::Matcher::CustomMatch(config))
-        })
+/// Returns a predicate that holds for the clients in these ranges, or `None` if there is no range.
+pub fn is_from(ranges: &[Cidr]) -> Option<Predicate> {
+    let input = any_of_bytes("envoy.extensions.matching.common_inputs.network.v3.SourceIPInput", Vec::new());
+    let config =
+        Ip { cidr_ranges: ranges.iter().copied().map(cidr_range).collect(), stat_prefix: "ip_filter".to_owned() };
+    let config = matcher::extension("ip", any("envoy.extensions.matching.input_matchers.ip.v3.Ip", &config));
+    (!ranges.is_empty())
+        .then(|| matcher::single(matcher::extension("source", input), single_predicate::Matcher::CustomMatch(config)))
+}
+
+/// Returns a predicate that holds for the connections which the guards' IP filters refuse, or `None` if they have none.
+pub fn refuses_connection(guards: &[Guard]) -> Option<Predicate> {
+    let refuses = |IpFilter { allow, deny }: &IpFilter| {
+        matcher::any_of(is_from(allow).map(matcher::not).into_iter().chain(is_from(deny)))
     };
-    matcher::any_of(within(allow).map(matcher::not).into_iter().chain(within(deny)))
+    let each: Vec<_> = guards.iter().filter_map(Guard::ip_filter).map(refuses).collect();
+    (!each.is_empty()).then(|| matcher::any_of(each))
 }

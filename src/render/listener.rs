@@ -20,7 +20,7 @@ use super::{
     wire::{any_of_bytes, duration, number},
 };
 use crate::{
-    ir::{self, DownstreamTls, FleetSettings, Front, IpFamily, NetworkFilter},
+    ir::{self, DownstreamTls, FleetSettings, Front, IpFamily, ListenAddress, NetworkFilter},
     snapshot::Capabilities,
 };
 
@@ -65,16 +65,26 @@ pub fn drained_parts(listener: &ir::Listener, settings: &FleetSettings) -> (Vec<
 }
 
 fn without_chains(listener: &ir::Listener, settings: &FleetSettings, envoy: Capabilities) -> Listener {
+    accepting(listener.bind, listener.server_names.is_some(), settings, envoy)
+}
+
+/// Returns a TCP listener that has no filter chains yet.
+pub(super) fn accepting(
+    bind: ListenAddress,
+    inspects_tls: bool,
+    settings: &FleetSettings,
+    envoy: Capabilities,
+) -> Listener {
     let limits = &settings.connections;
     // A load balancer opens connections long before their first request, and answers 502 if one closes as it is used.
     let until_first_bytes =
         if settings.front == Front::default() { limits.request_headers_timeout } else { limits.idle_timeout };
     let proxy_protocol = settings.front.speaks_proxy_protocol.then_some("proxy_protocol.v3.ProxyProtocol");
-    let tls_inspector = listener.server_names.as_ref().map(|_| TLS_INSPECTOR);
+    let tls_inspector = inspects_tls.then_some(TLS_INSPECTOR);
     let keepalive = limits.tcp_keepalive.filter(|_| envoy.wants_keepalive);
     Listener {
-        name: listener_name(listener.bind.port),
-        address: bound_to(listener.bind.address, settings.ip_family),
+        name: listener_name(bind.port),
+        address: bound_to(bind.address, settings.ip_family),
         listener_filters: proxy_protocol.into_iter().chain(tls_inspector).map(listener_filter).collect(),
         listener_filters_timeout: Some(duration(until_first_bytes)),
         per_connection_buffer_limit_bytes: number(limits.buffer_limit_bytes()),
@@ -107,7 +117,7 @@ fn filter_chain(
             ))
         }
         NetworkFilter::TcpProxy(route) if route.has_usable_cluster() => {
-            Some(network_filter("tcp_proxy", "TcpProxy", &tcp_proxy(route, &settings.connections)))
+            Some(network_filter("tcp_proxy", "TcpProxy", &tcp_proxy("tls", &route.clusters, &settings.connections)))
         }
         NetworkFilter::TcpProxy(_) | NetworkFilter::None => None,
     };

@@ -26,6 +26,7 @@ mod headers;
 pub mod identity;
 mod ip_filter;
 mod jwt;
+mod layer_4;
 mod listener;
 mod matcher;
 mod names;

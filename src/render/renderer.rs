@@ -6,7 +6,7 @@ use imbl::ordset::DiffItem;
 
 use super::{
     changes::changes,
-    cluster,
+    cluster, layer_4,
     listener::listener,
     names::listener_name,
     revival::Reviver,
@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     common::FleetId,
-    ir::{self, Port},
+    ir::{self, Port, Transport},
     snapshot::{Capabilities, ResourceSet, ResourceType, Snapshot},
 };
 
@@ -71,6 +71,7 @@ struct FleetRenderer {
     rendered: Arc<ir::Fleet>,
     tables: BTreeMap<Option<Port>, TableRenderer>,
     draft: Snapshot,
+    layer_4_backends: Vec<(ResourceType, String)>,
     published: Option<Arc<RenderedFleet>>,
 }
 
@@ -78,7 +79,8 @@ impl FleetRenderer {
     fn update(&mut self, fleet: &Arc<ir::Fleet>, work: &mut Work) {
         let older = std::mem::replace(&mut self.rendered, fleet.clone());
         let has_new_settings = older.settings != fleet.settings;
-        let renews_listeners = has_new_settings || !fleet.has_listeners_of(&older);
+        let renews_listeners =
+            has_new_settings || !fleet.has_listeners_of(&older) || older.layer_4_listeners != fleet.layer_4_listeners;
         // A tunnel's resources share their sets with the fleet's other resources, so they must be added again whenever
         // one of those sets may be rebuilt below.
         let renews_tunnel = renews_listeners
@@ -94,6 +96,9 @@ impl FleetRenderer {
             for it in fleet.listeners.iter() {
                 listeners.put(&listener_name(it.bind.port), listener(it, &fleet.settings, Capabilities::ALL).into());
             }
+            for it in fleet.layer_4_listeners.iter() {
+                listeners.put(&layer_4::name(it), layer_4::listener(it, &fleet.settings, Capabilities::ALL).into());
+            }
             for rate in &older.local_rates {
                 listeners.put(&token_buckets::name(rate), token_buckets::listener(rate).into());
             }
@@ -103,6 +108,7 @@ impl FleetRenderer {
         self.update_tables(&older, fleet, work);
         self.update_clusters(&older, fleet, work);
         self.update_secrets(&older, fleet);
+        self.update_layer_4_backends(fleet);
         if renews_tunnel {
             tunnel::resources(fleet, None)
                 .into_iter()
@@ -142,12 +148,23 @@ impl FleetRenderer {
         let are_all_stale = (older.settings.ip_family, &older.settings.connections) != (family, limits);
         let all = fleet.clusters.iter().take_while(|_| are_all_stale).map(|(name, cluster)| (name, Some(cluster)));
         for (name, cluster) in changes(&older.clusters, &fleet.clusters).chain(all) {
+            // The endpoints of a UDP backend are in the cluster of its listener.
+            let cluster = cluster.filter(|it| it.upstream.transport != Transport::Udp);
             let endpoints = cluster.and_then(|it| cluster::endpoints(name, it, None)).map(Into::into);
             self.draft
                 .set_mut(ResourceType::Cluster)
                 .set(name, cluster.map(|it| cluster::cluster(name, it, family, limits)));
             self.draft.set_mut(ResourceType::Endpoints).set(name, endpoints);
             work.clusters += 1;
+        }
+    }
+
+    /// A Gateway has few layer 4 listeners, so their backends are rendered again at each change.
+    fn update_layer_4_backends(&mut self, fleet: &ir::Fleet) {
+        self.layer_4_backends.drain(..).for_each(|(kind, name)| self.draft.set_mut(kind).set(&name, None));
+        for (kind, name, bytes) in layer_4::backends(fleet) {
+            self.draft.set_mut(kind).put(&name, bytes.into());
+            self.layer_4_backends.push((kind, name));
         }
     }
 

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tracing::warn;
 
 use super::{
-    cluster,
+    cluster, layer_4,
     listener::listener,
     names::{SHARED_TABLE, listener_name},
     revival::Reviver,
@@ -79,6 +79,9 @@ impl RenderedFleet {
             let mut listeners = self.snapshot[ResourceType::Listener].clone();
             for it in self.ir.listeners.iter() {
                 listeners.substitute(&listener_name(it.bind.port), listener(it, &self.ir.settings, envoy));
+            }
+            for it in self.ir.layer_4_listeners.iter() {
+                listeners.substitute(&layer_4::name(it), layer_4::listener(it, &self.ir.settings, envoy));
             }
             listeners
         };

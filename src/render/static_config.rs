@@ -15,7 +15,11 @@ pub fn static_config(snapshot: &Snapshot) -> anyhow::Result<Value> {
     let mut listeners = decoder.all(ResourceType::Listener)?;
     listeners.iter_mut().for_each(without_dynamic_fields);
     let chains = listeners.iter_mut().filter_map(|listener| listener["filter_chains"].as_array_mut()).flatten();
-    for manager in chains.filter_map(|chain| chain.pointer_mut("/filters/0/typed_config")?.as_object_mut()) {
+    for filter in chains.filter_map(|chain| chain.pointer_mut("/filters/0")) {
+        if filter.get("config_discovery").is_some() {
+            *filter = decoder.named(ResourceType::Extension, &filter["name"])?;
+        }
+        let Some(manager) = filter["typed_config"].as_object_mut() else { continue };
         if let Some(rds) = manager.remove("rds") {
             manager.insert("route_config".to_owned(), decoder.table(&rds["route_config_name"])?);
         }

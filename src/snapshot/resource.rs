@@ -17,11 +17,13 @@ pub enum ResourceType {
     Listener,
     Routes,
     Scopes,
+    /// The configuration of a TCP proxy, which can change without draining its listener.
+    Extension,
 }
 
 impl ResourceType {
-    pub const ALL: [Self; 6] =
-        [Self::Cluster, Self::Endpoints, Self::Secret, Self::Listener, Self::Routes, Self::Scopes];
+    pub const ALL: [Self; 7] =
+        [Self::Cluster, Self::Endpoints, Self::Secret, Self::Listener, Self::Routes, Self::Scopes, Self::Extension];
 
     pub fn url(self) -> &'static str {
         match self {
@@ -31,13 +33,14 @@ impl ResourceType {
             Self::Listener => "type.googleapis.com/envoy.config.listener.v3.Listener",
             Self::Routes => "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
             Self::Scopes => "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration",
+            Self::Extension => "type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig",
         }
     }
 
     /// Tells whether clients subscribe to all resources of this type, rather than to names that they found in other
     /// resources.
     pub fn is_listed_whole(self) -> bool {
-        !matches!(self, Self::Endpoints | Self::Secret | Self::Routes)
+        !matches!(self, Self::Endpoints | Self::Secret | Self::Routes | Self::Extension)
     }
 
     pub fn from_url(url: &str) -> Option<Self> {
@@ -52,6 +55,7 @@ impl ResourceType {
             Self::Listener => "LDS",
             Self::Routes => "RDS",
             Self::Scopes => "SRDS",
+            Self::Extension => "ECDS",
         }
     }
 }

@@ -6,12 +6,12 @@ pub fn document(kind: &str, name: &str, metadata: &str, body: &str) -> String {
     let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
     let api_version = match kind {
         "Service" | "Namespace" | "Secret" | "ConfigMap" => "v1",
+        "Ingress" | "IngressClass" => "networking.k8s.io/v1",
         "EndpointSlice" => "discovery.k8s.io/v1",
         "RoutePolicy" | "BackendPolicy" => "fleetgate.dev/v1alpha1",
         "ReferenceGrant" => "gateway.networking.k8s.io/v1beta1",
-        "GatewayClass" | "Gateway" | "ListenerSet" | "HTTPRoute" | "GRPCRoute" | "TLSRoute" | "BackendTLSPolicy" => {
-            "gateway.networking.k8s.io/v1"
-        }
+        "GatewayClass" | "Gateway" | "ListenerSet" | "HTTPRoute" | "GRPCRoute" | "TLSRoute" | "TCPRoute"
+        | "UDPRoute" | "BackendTLSPolicy" => "gateway.networking.k8s.io/v1",
         _ => "gateway.kusk.io/v1alpha1",
     };
     format!(

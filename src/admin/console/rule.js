@@ -13,9 +13,13 @@ const PATH_KINDS = { Prefix: "prefix", Segments: "and below", Regex: "regex" };
  * Draws what a rule matches.
  * @param {Rule} rule
  */
-export function drawMatch({ methods, path, headers, queries }) {
-  // A TLSRoute's rule has no path, since it matches whole connections.
-  if (!path) return h("p.match", h("span.method", "TLS"), " ", h("span.quiet", "every connection"));
+export function drawMatch({ methods, path, headers, queries, resource }) {
+  // A layer 4 route's rule has no path, since it matches whole connections or datagrams.
+  if (!path) {
+    const protocol = ["TCP", "UDP"].find((each) => resource?.kind === `${each}Route`) ?? "TLS";
+    const traffic = protocol === "UDP" ? "every datagram" : "every connection";
+    return h("p.match", h("span.method", protocol), " ", h("span.quiet", traffic));
+  }
   const kind = PATH_KINDS[path.kind];
   const conditions = [...headers.map((each) => condition("", each)), ...queries.map((each) => condition("?", each))];
   return h(

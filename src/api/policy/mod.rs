@@ -22,7 +22,8 @@ pub const REQUIRES_POLICY: &str = "fleetgate.dev/requires-policy";
 #[serde(default, rename_all = "camelCase")]
 pub struct RoutePolicySpec {
     /// `targetRefs` lists up to 64 resources in the policy's own namespace: an EnvoyFleet, Gateway, ListenerSet,
-    /// StaticRoute, API, HTTPRoute, GRPCRoute or TLSRoute. A policy that only `ExtensionRef` filters name needs none.
+    /// StaticRoute, API, Ingress, HTTPRoute, GRPCRoute, TLSRoute, TCPRoute or UDPRoute. A policy that only `ExtensionRef`
+    /// filters name needs none.
     pub target_refs: Lenient<Vec<Lenient<TargetRef>>>,
     /// `exemptPaths` lists up to 64 paths that are free of this policy's guards, but not of any other's. A path that
     /// ends in `/` is a prefix, and any other is matched exactly.

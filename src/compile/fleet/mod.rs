@@ -23,7 +23,7 @@ use self::{address::ControlPlane, allowed_routes::AllowedRoutes, tls::FleetTls, 
 use super::{Platform, fields::all};
 use crate::{
     api::{
-        FieldPath, Findings, Lenient, Object, Rank, Reason,
+        FieldPath, Findings, Key, Kind, Lenient, Object, Rank, Reason,
         fleet::{self as written, EnvoyFleetSpec, HostOwnership, RouteTables},
     },
     common::{FleetId, Requirement, Selector, text::quoted},
@@ -96,7 +96,7 @@ impl Fleet {
 pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fleet {
     let mut findings = object.findings.clone();
     let (tls, tls_settings) = tls::compile(&spec.tls, &mut findings);
-    let mut settings = settings(&FleetId(object.key().name.clone()), spec, tls_settings, &mut findings);
+    let mut settings = settings(object.key(), spec, tls_settings, &mut findings);
     let mut scope =
         AllowedRoutes { is_dedicated: object.labels.contains_key(DEDICATED_LABEL), ..scope(spec, &mut findings) };
     let control_plane = address::control_plane(spec, platform, &mut findings);
@@ -137,9 +137,9 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
     }
 }
 
-fn settings(id: &FleetId, spec: &EnvoyFleetSpec, tls: TlsSettings, findings: &mut Findings) -> FleetSettings {
+fn settings(key: &Key, spec: &EnvoyFleetSpec, tls: TlsSettings, findings: &mut Findings) -> FleetSettings {
     let paths = spec.paths.0.unwrap_or_default();
-    let ports = ports(spec, findings);
+    let (id, ports) = (&FleetId(key.name.clone()), ports(key.kind, spec, findings));
     let front = address::front(spec, &ports, findings);
     FleetSettings {
         public: address::public(spec, &front, findings),
@@ -172,14 +172,17 @@ fn settings(id: &FleetId, spec: &EnvoyFleetSpec, tls: TlsSettings, findings: &mu
     }
 }
 
-fn ports(spec: &EnvoyFleetSpec, findings: &mut Findings) -> BTreeSet<Port> {
+fn ports(kind: Kind, spec: &EnvoyFleetSpec, findings: &mut Findings) -> BTreeSet<Port> {
     let declared = spec.service.get().and_then(|service| service.ports.get());
     let mut ports = BTreeSet::new();
     for (index, port) in declared.into_iter().flatten().enumerate() {
         let at = FieldPath::from("spec.service.ports").index(index);
         findings.check(at.key("port"), Port::new(port.port));
-        if port.protocol.as_deref().is_some_and(|protocol| protocol != "TCP") {
-            findings.warn(at.key("protocol"), "Envoy listens only on TCP, so this port gets no listener");
+        if kind == Kind::EnvoyFleet && port.protocol.as_deref().is_some_and(|protocol| protocol != "TCP") {
+            findings.warn(
+                at.key("protocol"),
+                "an EnvoyFleet listens only on TCP, so this port gets no listener; use a Gateway for UDP",
+            );
             continue;
         }
         ports.extend(findings.check(at.key("targetPort"), workload::listener_of(port)));

@@ -29,18 +29,36 @@ pub enum Protocol {
     Https,
     Passthrough,
     Terminate,
+    Tcp,
+    Udp,
     Other(String),
 }
 
+/// Only listeners of one family can share a port.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ProtocolFamily {
+    Http,
+    Tls,
+    Layer4,
+}
+
 impl Protocol {
-    pub fn is_tls(&self) -> bool {
-        matches!(self, Self::Https | Self::Passthrough | Self::Terminate)
+    /// Returns `None` for a protocol that fleetgate does not serve.
+    pub fn family(&self) -> Option<ProtocolFamily> {
+        match self {
+            Self::Http => Some(ProtocolFamily::Http),
+            Self::Https | Self::Passthrough | Self::Terminate => Some(ProtocolFamily::Tls),
+            Self::Tcp | Self::Udp => Some(ProtocolFamily::Layer4),
+            Self::Other(_) => None,
+        }
     }
 
     fn kinds(&self) -> &'static [Kind] {
         match self {
             Self::Http | Self::Https => &[Kind::HttpRoute, Kind::GrpcRoute, Kind::Api, Kind::StaticRoute],
             Self::Passthrough | Self::Terminate => &[Kind::TlsRoute],
+            Self::Tcp => &[Kind::TcpRoute],
+            Self::Udp => &[Kind::UdpRoute],
             Self::Other(_) => &[],
         }
     }
@@ -132,6 +150,14 @@ fn compile(written: &GatewayListeners, namespace: &str, at: FieldPath, findings:
         ("HTTPS", _) => Protocol::Https,
         ("TLS", Some(GatewayListenersTlsMode::Passthrough)) => Protocol::Passthrough,
         ("TLS", _) => Protocol::Terminate,
+        ("TCP" | "UDP", _) if tls.is_some() || written.hostname.is_some() => {
+            return findings.invalid(
+                at,
+                "a TCP or UDP listener has no `tls` and no `hostname`; remove them, or use the protocol `TLS`",
+            );
+        }
+        ("TCP", _) => Protocol::Tcp,
+        ("UDP", _) => Protocol::Udp,
         (other, _) => Protocol::Other(other.to_owned()),
     };
     if tls.is_some_and(|tls| tls.options.as_ref().is_some_and(|it| !it.is_empty())) {
@@ -166,7 +192,11 @@ fn compile(written: &GatewayListeners, namespace: &str, at: FieldPath, findings:
         });
     Some(Listener {
         name: written.name.as_str().into(),
-        listener_key: ListenerKey { port: port?, hostname: name?.unwrap_or_else(Host::any) },
+        listener_key: ListenerKey {
+            port: port?,
+            is_udp: protocol == Protocol::Udp,
+            hostname: name?.unwrap_or_else(Host::any),
+        },
         certificates: certificates.collect(),
         kinds: protocol
             .kinds()
@@ -191,5 +221,7 @@ fn compile(written: &GatewayListeners, namespace: &str, at: FieldPath, findings:
 pub struct ListenerKey {
     /// This is the Gateway's port, not the one that Envoy binds.
     pub port: Port,
+    /// A UDP port is apart from the TCP port of the same number.
+    pub is_udp: bool,
     pub hostname: Host,
 }

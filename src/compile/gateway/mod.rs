@@ -11,7 +11,7 @@ mod route;
 mod session;
 
 pub(super) use filters::cors;
-pub use listener::{Listener, ListenerKey, Namespaces, Protocol};
+pub use listener::{Listener, ListenerKey, Namespaces, Protocol, ProtocolFamily};
 pub use parent::{Gateway, GatewayClass, ListenerSet, owner_of};
 pub use policy::BackendTlsPolicy;
 pub use reference::Reference;

@@ -181,8 +181,13 @@ impl Gateway {
     }
 
     /// Builds the fleet that serves this Gateway. The fields of `settings` that select routes, ports or certificates
-    /// are ignored.
-    pub fn fleet(&self, settings: Option<&EnvoyFleetSpec>, ports: &BTreeSet<Port>, platform: Platform) -> Fleet {
+    /// are ignored. Each of the `ports` comes with whether it is for UDP.
+    pub fn fleet(
+        &self,
+        settings: Option<&EnvoyFleetSpec>,
+        ports: &BTreeSet<(Port, bool)>,
+        platform: Platform,
+    ) -> Fleet {
         let mut spec = settings.cloned().unwrap_or_default();
         (spec.host_ownership, spec.template, spec.tunnel) = Default::default();
         if let Some(tls) = &mut spec.tls.0 {
@@ -190,7 +195,9 @@ impl Gateway {
                 Default::default();
         }
         if let Some(front) = &mut spec.front.0 {
-            front.ends_tls_on.retain(|number| ports.iter().any(|port| i64::from(port.unprivileged().get()) == *number));
+            front
+                .ends_tls_on
+                .retain(|number| ports.iter().any(|(port, _)| i64::from(port.unprivileged().get()) == *number));
         }
         spec.route_tables.0.get_or_insert(RouteTables::PerHost);
         let service = spec.service.0.get_or_insert_default();
@@ -198,8 +205,9 @@ impl Gateway {
         service.ports = Lenient(Some(
             ports
                 .iter()
-                .map(|port| ServicePort {
-                    name: Some(format!("port-{port}")),
+                .map(|(port, is_udp)| ServicePort {
+                    name: Some(format!("{}-{port}", if *is_udp { "udp" } else { "port" })),
+                    protocol: is_udp.then(|| "UDP".to_owned()),
                     port: port.get().into(),
                     target_port: Some(IntOrString::Int(port.unprivileged().get().into())),
                     ..ServicePort::default()

@@ -1,4 +1,4 @@
-//! Compiles HTTPRoutes, GRPCRoutes and TLSRoutes.
+//! Compiles Gateway API's routes.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -24,7 +24,7 @@ use crate::{
     },
     ir::{
         Action, Check, Conditions, Guard, Host, Policy, Position, Redirect, RedirectPath, Retry, RetryOn, RouteAction,
-        Rule, Timeouts, WeightedCluster,
+        Rule, Timeouts, Transport, WeightedCluster,
     },
 };
 
@@ -45,6 +45,10 @@ pub fn route<M: Match>(object: &Object, spec: &RouteSpec<M>) -> Route {
 
     let at = FieldPath::from("spec.hostnames");
     let hosts = match spec.hostnames.get().filter(|hosts| !hosts.is_empty()) {
+        Some(_) if matches!(key.kind, Kind::TcpRoute | Kind::UdpRoute) => {
+            findings.invalid::<()>(at, "this kind of route has no hostnames; remove them, or use a TLSRoute");
+            BTreeSet::new()
+        }
         Some(hosts) => hosts
             .iter()
             .enumerate()
@@ -187,11 +191,13 @@ fn route_action<M>(key: &Key, written: &RuleSpec<M>, at: &FieldPath, findings: &
             response_timeout: None,
         })
     });
-    let clusters: Arc<[_]> = weighted?.into_iter().filter(|cluster| cluster.weight > 0).collect();
+    let mut clusters: Vec<_> = weighted?.into_iter().filter(|cluster| cluster.weight > 0).collect();
+    let upstreams = clusters.iter_mut().flat_map(|it| &mut it.upstream);
+    upstreams.filter(|_| key.kind == Kind::UdpRoute).for_each(|it| it.transport = Transport::Udp);
     let is_grpc = key.kind == Kind::GrpcRoute;
     Some(RouteAction {
         is_split: clusters.len() > 1,
-        clusters,
+        clusters: clusters.into(),
         timeouts: Timeouts { request: timeout?, per_try: try_timeout?, idle: None },
         retry: retry?.map(Box::new),
         is_grpc,

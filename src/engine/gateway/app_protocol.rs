@@ -13,7 +13,7 @@ impl Planner<'_> {
     pub(super) fn check_protocol(&self, route: &Route, rule: &Rule, upstream: &Upstream, plan: &mut Plan) -> bool {
         let kind = route.rank.key.kind;
         // A layer 4 route carries the client's own protocol, and a site has Services of its own.
-        if kind.route_protocol() == Some(RouteProtocol::Tcp) || upstream.site().is_some() {
+        if kind.route_protocol() == Some(RouteProtocol::Layer4) || upstream.site().is_some() {
             return true;
         }
         let remedy = if kind.is_gateway_api() { "add a BackendTLSPolicy for it" } else { "add `tls` to the upstream" };

@@ -221,21 +221,21 @@ impl Planner<'_> {
             fleet: fleet.and_then(|id| self.inputs.fleets.served(id)),
             route_namespace: &key.name.namespace,
         };
-        self.problem_with(&upstream.backend, &restrictions, &mut plan.dependencies).map_or(Ok(()), Err)?;
+        self.problem_with(upstream, &restrictions, &mut plan.dependencies).map_or(Ok(()), Err)?;
         let is_http2 = match key.kind.route_protocol() {
             _ if upstream.transport == Transport::ToAuthorizer => {
                 upstream.is_http2.unwrap_or_else(|| self.inputs.services.wants_http2(&upstream.backend))
             }
             Some(RouteProtocol::Grpc) => true,
             Some(RouteProtocol::Http) => self.inputs.services.wants_http2(&upstream.backend),
-            Some(RouteProtocol::Tcp) | None => false,
+            Some(RouteProtocol::Layer4) | None => false,
         };
         Ok(Upstream { is_http2: is_http2.then_some(true), ..upstream.clone() })
     }
 
     fn with_tls(&self, upstream: Upstream, route: &Route, fleet: Option<&FleetId>) -> Result<Upstream, Refusal> {
         let is_open_to_policy =
-            upstream.tls.is_none() && route.rank.key.kind.route_protocol() != Some(RouteProtocol::Tcp);
+            upstream.tls.is_none() && route.rank.key.kind.route_protocol() != Some(RouteProtocol::Layer4);
         let (Backend::Service(service, port), Some(id), true) = (&upstream.backend, fleet, is_open_to_policy) else {
             return Ok(upstream);
         };

@@ -8,7 +8,7 @@ use crate::{
     common::{Name, text::quoted},
     compile::{
         fleet::workload::PROBE_PORT,
-        gateway::{Gateway, Listener, ListenerKey, Namespaces, Protocol},
+        gateway::{Gateway, Listener, ListenerKey, Namespaces, Protocol, ProtocolFamily},
     },
     engine::secrets::Secrets,
     ir::{ClientValidation, ClientValidationMode, DownstreamTls, Host, SecretRef},
@@ -52,7 +52,7 @@ impl<'a> Builder<'a> {
         let taken = |it: &Listener| {
             self.protocols
                 .iter()
-                .find_map(|(listener_key, protocol)| conflict(it, listener_key, *protocol != ListenerProtocol::Http))
+                .find_map(|(listener_key, protocol)| conflict(it, listener_key, Some(protocol.family())))
         };
         let earlier: Vec<_> = listeners.iter().map(|it| taken(it).or_else(|| check_protocol_and_port(it))).collect();
         let candidates: Vec<_> =
@@ -63,7 +63,7 @@ impl<'a> Builder<'a> {
                 owner,
                 listener,
                 refusal.or_else(|| {
-                    others.find_map(|other| conflict(listener, &other.listener_key, other.protocol.is_tls()))
+                    others.find_map(|other| conflict(listener, &other.listener_key, other.protocol.family()))
                 }),
             )
         });
@@ -76,13 +76,14 @@ impl<'a> Builder<'a> {
     /// Maps each TLS listener whose hostname overlaps that of another listener on its port to the other's hostname.
     pub fn overlaps(&self) -> BTreeMap<ListenerKey, Host> {
         let mut overlaps = BTreeMap::new();
-        for (listener_key, _) in self.protocols.iter().filter(|(_, protocol)| **protocol != ListenerProtocol::Http) {
+        for (listener_key, _) in self.protocols.iter().filter(|(_, protocol)| protocol.family() == ProtocolFamily::Tls)
+        {
             let wider = listener_key
                 .hostname
                 .with_covering_wildcards()
                 .into_iter()
                 .skip(1)
-                .map(|hostname| ListenerKey { port: listener_key.port, hostname });
+                .map(|hostname| ListenerKey { hostname, ..*listener_key });
             for other in wider.filter(|other| self.protocols.contains_key(other)) {
                 overlaps.entry(listener_key.clone()).or_insert_with(|| other.hostname.clone());
                 overlaps.entry(other).or_insert_with(|| listener_key.hostname.clone());
@@ -104,6 +105,7 @@ impl<'a> Builder<'a> {
                 ListenerProtocol::Terminate(DownstreamTls { certificates, client_validation: None })
             }),
             Protocol::Passthrough => Ok(ListenerProtocol::Passthrough),
+            Protocol::Tcp | Protocol::Udp => Ok(ListenerProtocol::Layer4),
             Protocol::Http | Protocol::Other(_) => Ok(ListenerProtocol::Http),
         };
         ListenerState {
@@ -172,7 +174,8 @@ impl<'a> Builder<'a> {
 
 fn check_protocol_and_port(listener: &Listener) -> Option<Refusal> {
     if let Protocol::Other(name) = &listener.protocol {
-        let message = format!("{} is not a supported protocol; use `HTTP`, `HTTPS` or `TLS`", quoted(name));
+        let message =
+            format!("{} is not a supported protocol; use `HTTP`, `HTTPS`, `TLS`, `TCP` or `UDP`", quoted(name));
         return Some(Refusal::for_gateway_api(
             "UnsupportedProtocol",
             Reason::Unsupported,
@@ -185,11 +188,12 @@ fn check_protocol_and_port(listener: &Listener) -> Option<Refusal> {
         .then(|| Refusal::for_gateway_api("PortUnavailable", Reason::Invalid, listener.at.key("port"), message))
 }
 
-fn conflict(listener: &Listener, other: &ListenerKey, is_other_tls: bool) -> Option<Refusal> {
+fn conflict(listener: &Listener, other: &ListenerKey, family: Option<ProtocolFamily>) -> Option<Refusal> {
     let (listener_key, protocol) = (&listener.listener_key, &listener.protocol);
     let (code, field, message) = match protocol {
-        Protocol::Other(name) if name == "UDP" => return None,
-        _ if listener_key.port.unprivileged() != other.port.unprivileged() => return None,
+        _ if (listener_key.port.unprivileged(), listener_key.is_udp) != (other.port.unprivileged(), other.is_udp) => {
+            return None;
+        }
         _ if listener_key.port != other.port => (
             "PortUnavailable",
             "port",
@@ -199,10 +203,15 @@ fn conflict(listener: &Listener, other: &ListenerKey, is_other_tls: bool) -> Opt
                 listener_key.port.unprivileged()
             ),
         ),
-        _ if matches!(protocol, Protocol::Other(_)) || protocol.is_tls() != is_other_tls => (
+        _ if protocol.family() != family => (
             "ProtocolConflict",
             "protocol",
             format!("another listener has port {} with another protocol; use another port", listener_key.port),
+        ),
+        _ if family == Some(ProtocolFamily::Layer4) => (
+            "ProtocolConflict",
+            "port",
+            format!("another listener has port {} with this protocol; use another port", listener_key.port),
         ),
         _ if listener_key == other => (
             "HostnameConflict",

@@ -308,7 +308,7 @@ impl Decisions {
                 .filter(|it| it.protocol.is_some())
                 .for_each(|it| it.overlap = overlaps.get(&it.listener_key).cloned());
         }
-        let ports = builder.protocols.keys().map(|listener_key| listener_key.port).collect();
+        let ports = builder.protocols.keys().map(|it| (it.port, it.is_udp)).collect();
         let spec = settings.source.as_ref().map(|fleet| &*fleet.spec);
         self.fleets.insert(id.clone(), Arc::new(gateway.fleet(spec, &ports, inputs.options.platform)));
         self.settings.insert(id.0.clone(), settings);

@@ -101,7 +101,7 @@ impl Policies {
                 .find(|(_, state)| state.won.iter().any(|(it, section)| it == service && is_wanted(section.as_deref())))
         };
         let ports = services.ports(service);
-        let own = ports.iter().find(|it| it.number == port).map(|it| &*it.name);
+        let own = services.port(service, port, false).map(|it| &*it.name);
         if let Some((name, state)) =
             find_policy(&|section| section == own).or_else(|| find_policy(&|section| section.is_none()))
         {

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::{compile::gateway::ListenerKey, ir::DownstreamTls};
+use crate::{
+    compile::gateway::{ListenerKey, ProtocolFamily},
+    ir::DownstreamTls,
+};
 
 pub type ListenerProtocols = BTreeMap<ListenerKey, ListenerProtocol>;
 
@@ -12,12 +15,22 @@ pub enum ListenerProtocol {
     Https(DownstreamTls),
     Passthrough,
     Terminate(DownstreamTls),
+    /// The listener is for TCP or for UDP, as its key says.
+    Layer4,
     /// The listener's TLS settings cannot be built. It keeps its hostname, or its traffic would go to a broader
     /// listener.
     Closed,
 }
 
 impl ListenerProtocol {
+    pub fn family(&self) -> ProtocolFamily {
+        match self {
+            Self::Http => ProtocolFamily::Http,
+            Self::Layer4 => ProtocolFamily::Layer4,
+            _ => ProtocolFamily::Tls,
+        }
+    }
+
     pub fn speaks_http(&self) -> bool {
         matches!(self, Self::Http | Self::Https(_))
     }

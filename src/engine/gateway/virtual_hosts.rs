@@ -20,8 +20,8 @@ use crate::{
         pre_routes::{HostRequirements, reject_other_listeners},
     },
     ir::{
-        self, Action, CLOSING_CHAIN, FilterChain, Host, ListenAddress, Listener, NetworkFilter, Port, PublicAddress,
-        RouteTable, Rule, RuleGroup, Scheme, TcpRoute, VirtualHost,
+        self, Action, CLOSING_CHAIN, FilterChain, Host, Layer4Listener, Layer4Route, ListenAddress, Listener,
+        NetworkFilter, Port, PublicAddress, RouteTable, Rule, RuleGroup, Scheme, VirtualHost,
     },
 };
 
@@ -125,8 +125,8 @@ impl GatewayHosts {
             let Some(protocol) = setup.listeners.get(&key).filter(|_| setup.is_most_specific(&key, &host)) else {
                 continue;
             };
-            are_listeners_stale |= protocol.takes_tls_routes();
-            let Some(table) = draft.route_tables.get_mut(&Some(key.port)) else { continue };
+            are_listeners_stale |= protocol.takes_tls_routes() || *protocol == ListenerProtocol::Layer4;
+            let Some(table) = draft.route_tables.get_mut(&Some(key.port)).filter(|_| !key.is_udp) else { continue };
             match setup.virtual_host(self.hosts.get(&key), &key, protocol, &host) {
                 Some(virtual_host) => table.insert(host, Arc::new(virtual_host)),
                 None => table.remove(&host),
@@ -134,12 +134,29 @@ impl GatewayHosts {
         }
         if are_listeners_stale {
             draft.listeners = setup.addresses.iter().filter_map(|bind| self.listener(setup, *bind)).collect();
+            draft.layer_4_listeners = self.layer_4_listeners(setup).collect();
         }
+    }
+
+    fn layer_4_listeners(&self, setup: &Setup) -> impl Iterator<Item = Layer4Listener> {
+        let keys = setup.listeners.iter().filter(|(_, protocol)| **protocol == ListenerProtocol::Layer4);
+        keys.filter_map(|(key, _)| {
+            Some(Layer4Listener {
+                bind: *setup.addresses.iter().find(|it| it.port == key.port.unprivileged())?,
+                gateway_port: key.port,
+                is_udp: key.is_udp,
+                route: self.hosts.get(key).and_then(|hosts| layer_4_route(hosts.get(&key.hostname)?)),
+            })
+        })
     }
 
     /// Merges the Gateway's listeners on one port into one Envoy listener. They are all plaintext or all TLS.
     fn listener(&self, setup: &Setup, bind: ListenAddress) -> Option<Listener> {
-        let mut on_port = setup.listeners.iter().filter(|(key, _)| key.port.unprivileged() == bind.port).peekable();
+        let mut on_port = setup
+            .listeners
+            .iter()
+            .filter(|(key, protocol)| **protocol != ListenerProtocol::Layer4 && key.port.unprivileged() == bind.port)
+            .peekable();
         let (first, protocol) = on_port.peek()?;
         let gateway_port = Some(first.port);
         if **protocol == ListenerProtocol::Http {
@@ -158,7 +175,7 @@ impl GatewayHosts {
             let hosts = self.hosts.get(key).filter(|_| protocol.takes_tls_routes()).into_iter().flatten();
             let tls_routes = hosts.filter(|(host, _)| setup.is_most_specific(key, host));
             let tls_routes = tls_routes
-                .filter_map(|(host, attached)| Some(("tls", host, NetworkFilter::TcpProxy(tcp_route(attached)?))));
+                .filter_map(|(host, attached)| Some(("tls", host, NetworkFilter::TcpProxy(layer_4_route(attached)?))));
             for (prefix, host, filter) in https.into_iter().chain(tls_routes) {
                 let name = format!("{prefix} {host}");
                 chain_names.insert(host, name.clone());
@@ -172,11 +189,11 @@ impl GatewayHosts {
     }
 }
 
-/// Returns the route for a server name. The first rule of the TLSRoute that has precedence takes all connections.
-fn tcp_route(attached: &AttachedRules) -> Option<TcpRoute> {
+/// Returns the route for a server name or a port. The first rule of the route that has precedence takes all connections.
+fn layer_4_route(attached: &AttachedRules) -> Option<Layer4Route> {
     let first = tiers(attached).into_iter().flatten().next()?;
     let rule = &first.group.rules[0];
-    Some(TcpRoute {
+    Some(Layer4Route {
         source: rule.source.clone(),
         clusters: rule.route_action().map(|it| it.clusters.clone()).unwrap_or_default(),
         guards: rule.guards().into(),
@@ -230,7 +247,7 @@ impl Setup {
     /// Tells whether no narrower listener of the same port covers the host.
     fn is_most_specific(&self, key: &ListenerKey, host: &Host) -> bool {
         let mut candidates =
-            host.with_covering_wildcards().into_iter().map(|hostname| ListenerKey { port: key.port, hostname });
+            host.with_covering_wildcards().into_iter().map(|hostname| ListenerKey { hostname, ..*key });
         candidates.find(|it| self.listeners.contains_key(it)).as_ref() == Some(key)
     }
 }

@@ -176,7 +176,7 @@ impl Planner<'_> {
 
     /// Combines the forms, which are ordered from the narrowest level to the broadest.
     fn effective(&self, route: &Key, fleet: &Fleet, forms: &Forms, plan: &mut Plan) -> Effective {
-        let is_layer_4 = route.kind.route_protocol() == Some(RouteProtocol::Tcp);
+        let is_layer_4 = route.kind.route_protocol() == Some(RouteProtocol::Layer4);
         let (mut effective, mut fields) = (Effective::default(), BTreeSet::new());
         for form in forms.iter().rev() {
             let policy = &form.rank.key;

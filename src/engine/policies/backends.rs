@@ -23,11 +23,13 @@ fn first_of_each(settings: impl Iterator<Item = Applied<BackendSetting>>) -> Bac
 }
 
 pub fn cluster_settings(upstream: &Upstream, policies: &Policies, services: &Services) -> BackendSettings {
-    let (Backend::Service(service, port), Transport::Direct) = (&upstream.backend, &upstream.transport) else {
+    let (Backend::Service(service, port), Transport::Direct | Transport::Udp) =
+        (&upstream.backend, &upstream.transport)
+    else {
         return upstream.route_settings.as_ref().map(|it| it.settings.clone()).unwrap_or_default();
     };
     let key = Key { kind: Kind::Service, name: service.clone() };
-    let port = services.ports(service).iter().find(|it| it.number == *port);
+    let port = services.port(service, *port, upstream.transport == Transport::Udp);
     let of_port = port.filter(|it| !it.name.is_empty()).into_iter().flat_map(|it| policies.at(&key, Some(&it.name)));
     let of_policies = of_port.chain(policies.at(&key, None)).flat_map(|it| it.backend_settings.iter().cloned());
     let own = port.into_iter().flat_map(|it| {

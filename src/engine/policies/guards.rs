@@ -20,8 +20,8 @@ impl Planner<'_> {
     ) -> Result<Guard, Refusal> {
         let restrictions =
             BackendRestrictions { options: self.inputs.options, fleet, route_namespace: &policy.name.namespace };
-        let mut backends = guard.check.upstreams().map(|it| &it.backend).chain(other_backends);
-        if let Some(refusal) = backends.find_map(|it| self.problem_with(it, &restrictions, dependencies)) {
+        let mut backends = guard.check.upstreams().cloned().chain(other_backends.iter().cloned().map(Into::into));
+        if let Some(refusal) = backends.find_map(|it| self.problem_with(&it, &restrictions, dependencies)) {
             return Err(refusal.at(at.clone()));
         }
         for secret in guard.check.secrets() {

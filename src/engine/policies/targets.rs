@@ -78,7 +78,7 @@ impl Engine {
 
     /// Returns the routes under a Gateway, a ListenerSet or a listener that forward whole connections.
     pub(super) fn layer_4_routes_under(&self, Target { key, section, .. }: &Target) -> BTreeSet<&Key> {
-        let kinds = Kind::all().filter(|it| it.route_protocol() == Some(RouteProtocol::Tcp));
+        let kinds = Kind::all().filter(|it| it.route_protocol() == Some(RouteProtocol::Layer4));
         let placements = kinds.flat_map(|kind| self.routes.placements_of(kind)).filter(|placement| match section {
             None if key.kind == Kind::Gateway => placement.fleet.0 == key.name,
             _ => placement

@@ -23,7 +23,7 @@ use crate::{
 impl Engine {
     /// Records the verdicts that may have changed along with these resources, or all of them if `is_any_affected`.
     pub(in crate::engine) fn record_policy_verdicts(&mut self, changed: &BTreeSet<Key>, is_any_affected: bool) {
-        let is_layer_4 = |key: &Key| key.kind.route_protocol() == Some(RouteProtocol::Tcp);
+        let is_layer_4 = |key: &Key| key.kind.route_protocol() == Some(RouteProtocol::Layer4);
         let mut affected = self.policies.with_missing_targets.clone();
         if is_any_affected || changed.iter().any(is_layer_4) {
             affected.extend(self.policies.written().map(|it| it.rank.key.clone()));
@@ -94,7 +94,7 @@ impl Engine {
         let has_http_guard = policy.guards.iter().any(|it| it.guard.ip_filter().is_none());
         if key.kind != Kind::Service && self.fleets_of(key).is_empty() {
             findings.warn(at.clone(), format!("no fleet serves {key}, so the policy has no effect on it"));
-        } else if key.kind.route_protocol() == Some(RouteProtocol::Tcp) {
+        } else if key.kind.route_protocol() == Some(RouteProtocol::Layer4) {
             if has_http_guard {
                 let message = format!(
                     "{key} forwards whole connections, so only `ipFilter` can guard it, and its connections are closed; \

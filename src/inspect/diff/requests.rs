@@ -97,7 +97,7 @@ impl<'a> Sides<'a> {
         });
         let hosts =
             entries.collect::<BTreeSet<_>>().into_iter().map(|(port, entry)| ComparedHost { routers, port, entry });
-        let mut changes: Vec<_> = hosts.flat_map(|host| host.changes()).collect();
+        let mut changes: Vec<_> = hosts.flat_map(|host| host.changes()).chain(layer_4_changes(routers)).collect();
         changes.iter_mut().filter(|it| it.before.is_none()).for_each(|it| self.compare_with_former_fleet(it));
         changes.iter_mut().for_each(|it| it.example.fleet = fleet.to_owned());
         changes
@@ -111,6 +111,30 @@ impl<'a> Sides<'a> {
         let before = former.filter_map(|id| self.old.get(id.as_str())).find_map(|it| effect(it, &it.trace(&request)));
         (change.removed_auth, change.loosened_guards) = lost_guards(before.as_ref(), Some(after));
     }
+}
+
+fn layer_4_changes(routers: [Option<&Router>; 2]) -> impl Iterator<Item = RequestChange> {
+    let listeners = routers.into_iter().flatten().flat_map(|it| &it.fleet.layer_4_listeners);
+    let examples: BTreeMap<_, _> = listeners.map(|it| ((it.port, &it.scheme), sample::for_listener(it))).collect();
+    examples.into_iter().filter_map(move |((port, _), example)| {
+        let request = Request::parse(&example).ok()?;
+        let [before, after] = routers.map(|router| effect(router?, &router?.trace(&request)));
+        let (removed_auth, loosened_guards) = lost_guards(before.as_ref(), after.as_ref());
+        (before != after).then(|| RequestChange {
+            change: Change::between(before.is_some(), after.is_some()),
+            methods: Vec::new(),
+            scheme: request.layer_4.unwrap_or_default(),
+            host: "*".to_owned(),
+            port,
+            target: String::new(),
+            example,
+            is_partial: false,
+            before,
+            after,
+            removed_auth,
+            loosened_guards,
+        })
+    })
 }
 
 impl<'a> ComparedHost<'_, 'a> {

@@ -84,7 +84,12 @@ fn request(it: &RequestChange) -> Vec<String> {
     let scheme = if it.scheme.is_empty() { String::new() } else { format!("{}://", it.scheme) };
     let port = if it.port == 0 { String::new() } else { format!(":{}", it.port) };
     let what = if it.target.is_empty() {
-        "TLS connections".to_owned()
+        match it.scheme {
+            "tcp" => "connections",
+            "udp" => "datagrams",
+            _ => "TLS connections",
+        }
+        .to_owned()
     } else {
         format!("{} {}", proto::methods(&it.methods), it.target)
     };

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::snapshot::{
     ResourceName,
-    ResourceType::{self, Cluster, Endpoints, Listener, Routes, Scopes, Secret},
+    ResourceType::{self, Cluster, Endpoints, Extension, Listener, Routes, Scopes, Secret},
     Snapshot, Version,
 };
 
@@ -43,7 +43,7 @@ const REMOVAL_BATCH: Duration = Duration::from_millis(250);
 
 /// These types are sent without waiting for any other, since a client requests them by name when it needs them.
 const EAGER_TYPES: [ResourceType; 2] = [Endpoints, Secret];
-const ROUTING_TYPES: [ResourceType; 3] = [Listener, Routes, Scopes];
+const ROUTING_TYPES: [ResourceType; 4] = [Listener, Routes, Scopes, Extension];
 
 /// A snapshot, numbered in the order in which this stream saw them.
 #[derive(Clone)]
@@ -314,8 +314,8 @@ impl Session {
             old.for_each(|(name, table)| tables.put(name, table.clone()));
         }
         self.awaits_scopes = tables.version() != snapshot[Routes].version();
-        for (kind, set) in [(Listener, &snapshot[Listener]), (Routes, &tables), (Scopes, &snapshot[Scopes])] {
-            self.channel_mut(kind).advance_to(set, *number);
+        for kind in ROUTING_TYPES {
+            self.channel_mut(kind).advance_to(if kind == Routes { &tables } else { &snapshot[kind] }, *number);
         }
         let has_left_scopes = snapshot[Scopes].len() == 0 && snapshot[Listener].len() > 0;
         if !self.awaits_scopes && !has_left_scopes {

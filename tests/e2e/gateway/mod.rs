@@ -1,6 +1,7 @@
 //! These tests cover Gateway API resources that are read from files.
 
 mod filters;
+mod layer_4;
 mod mistakes;
 mod routing;
 mod tls;

@@ -8,6 +8,7 @@ mod cluster;
 mod common;
 mod dex;
 mod dice;
+pub mod dns;
 pub mod edge;
 mod envoy;
 mod gate;

@@ -50,6 +50,9 @@ fn program(image: &str) -> Option<PathBuf> {
     match image.rsplit('/').next()?.split(':').next()? {
         "envoy" => Some(envoy_binary().get_program().into()),
         "fleetgate" => Some(env!("CARGO_BIN_EXE_fleetgate").into()),
+        "acmesolver" => Some("acmesolver".into()),
+
+        "coredns" => Some("coredns".into()),
         "echo-basic" => env::var_os("ECHO_SERVER").map(Into::into),
         _ => None,
     }
