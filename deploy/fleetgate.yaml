@@ -708,6 +708,23 @@ spec:
               image:
                 description: "`image` is the Envoy image of a managed fleet, of version 1.36 or later. The default is the value of fleetgate's `--envoy-image` flag."
                 type: string
+              ingressClasses:
+                description: "`ingressClasses` lists the IngressClasses that the fleet adopts, whatever their controller and whether or not they exist. Their Ingresses are served as ingress-nginx would serve them. By default, the fleet adopts none."
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
+              ingressNginxConfigMap:
+                description: "`ingressNginxConfigMap` names the ConfigMap of ingress-nginx, whose guards and defaults then apply to the fleet's Ingresses. Write `{}` if there is none."
+                properties:
+                  name:
+                    description: "`name` is the name of the ConfigMap."
+                    type: string
+                  namespace:
+                    description: "`namespace` is the namespace of the ConfigMap. The default is the fleet's own."
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               ipFamily:
                 description: "`ipFamily` sets the IP version of the fleet's listeners, probes, Service, DNS lookups and endpoints. It is `IPv4` (the default), `IPv6` or `DualStack`, which prefers IPv4 backends."
                 enum:
@@ -764,6 +781,9 @@ spec:
                     type: boolean
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              publishIngressStatus:
+                description: When `publishIngressStatus` is true, fleetgate writes the fleet's address into the status of the Ingresses of its adopted classes, and admission refuses a faulty one. Set it once the old controller has stopped. The default is false.
+                type: boolean
               rateLimitService:
                 description: "`rateLimitService` locates Envoy's rate limit service, which counts the requests of rate limits with `scope: Fleet`. It speaks plaintext gRPC, usually on port 8081. By default, the fleet has none."
                 properties:
@@ -3337,7 +3357,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               targetRefs:
-                description: "`targetRefs` lists up to 64 resources in the policy's own namespace: an EnvoyFleet, Gateway, ListenerSet, StaticRoute, API, HTTPRoute, GRPCRoute or TLSRoute. A policy that only `ExtensionRef` filters name needs none."
+                description: "`targetRefs` lists up to 64 resources in the policy's own namespace: an EnvoyFleet, Gateway, ListenerSet, StaticRoute, API, Ingress, HTTPRoute, GRPCRoute, TLSRoute, TCPRoute or UDPRoute. A policy that only `ExtensionRef` filters name needs none."
                 items:
                   description: Each entry names a resource that the policy applies to.
                   properties:
@@ -3702,6 +3722,9 @@ rules:
   - apiGroups: [gateway.networking.k8s.io]
     resources: [gatewayclasses/status]
     verbs: [patch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingressclasses]
+    verbs: [list, watch]
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
@@ -3733,10 +3756,16 @@ rules:
     resources: [secrets, serviceaccounts]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [gateway.networking.k8s.io]
-    resources: [referencegrants, gateways, listenersets, httproutes, grpcroutes, tlsroutes, backendtlspolicies]
+    resources: [referencegrants, gateways, listenersets, httproutes, grpcroutes, tlsroutes, tcproutes, udproutes, backendtlspolicies]
     verbs: [list, watch]
   - apiGroups: [gateway.networking.k8s.io]
-    resources: [gateways/status, listenersets/status, httproutes/status, grpcroutes/status, tlsroutes/status, backendtlspolicies/status]
+    resources: [gateways/status, listenersets/status, httproutes/status, grpcroutes/status, tlsroutes/status, tcproutes/status, udproutes/status, backendtlspolicies/status]
+    verbs: [patch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses/status]
     verbs: [patch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
@@ -3943,3 +3972,20 @@ webhooks:
     sideEffects: None
     failurePolicy: Fail
     timeoutSeconds: 10
+  - name: shared.fleetgate.dev
+    # fleetgate fills in the caBundle.
+    clientConfig:
+      service: {name: fleetgate, namespace: "fleetgate-system", port: 9443, path: /validate}
+    rules:
+      - apiGroups: [gateway.networking.k8s.io, networking.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [gateways, listenersets, httproutes, grpcroutes, tlsroutes, backendtlspolicies, tcproutes, udproutes, ingressclasses, ingresses]
+        scope: "*"
+    matchConditions:
+      - name: spec-or-annotations-are-new
+        expression: oldObject == null || object.?spec != oldObject.?spec || object.metadata.?annotations != oldObject.metadata.?annotations
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 3

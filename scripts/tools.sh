@@ -93,7 +93,11 @@ need_gateway_crds() {
   need_go
   go mod download -C conformance sigs.k8s.io/gateway-api
   GATEWAY_CRDS=$(go list -C conformance -m -f '{{.Dir}}' sigs.k8s.io/gateway-api)/config/crd/standard
-  export GATEWAY_CRDS
+  # A cluster with the CRDs of the release before must keep working. Those have no v1 of TCPRoute and UDPRoute.
+  local older=sigs.k8s.io/gateway-api@v1.5.1
+  go mod download -C conformance "$older"
+  OLDER_GATEWAY_CRDS=$(go list -C conformance -m -f '{{.Dir}}' "$older")/config/crd/standard
+  export GATEWAY_CRDS OLDER_GATEWAY_CRDS
 }
 
 # Builds Dex and Envoy's rate limit service at the versions in tests/parts/go.mod, and exports DEX_WEB, Dex's pages.

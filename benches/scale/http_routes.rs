@@ -1,14 +1,15 @@
-//! Times HTTPRoutes that are created one after another through the API server, for fleetgate and for Traefik.
+//! Times HTTPRoutes and Ingresses that are created one after another through the API server, for fleetgate and for Traefik.
 
 use std::{
+    net::TcpStream,
     process::Command,
     time::{Duration, Instant},
 };
 
 use crate::{
     cluster::{Creations, NUMBER, open_api},
-    harness::{API_PORT, Backend, Cluster, Process, Protocol, free_port, http::agent, manifest::*},
-    measure::{Prober, Samples, await_idle, cpu_time, megabytes},
+    harness::{API_PORT, Backend, Cluster, Layout, Process, Protocol, free_port, http::agent, manifest::*},
+    measure::{Prober, Samples, await_idle, cpu_time, megabytes, wait},
 };
 
 const ROUTES: usize = 3_000;
@@ -38,7 +39,13 @@ pub fn fleetgate() {
     );
     let gate = cluster.admitting_controller(&[]);
     let envoy = gate.envoy("gw.default", port, Protocol::Delta);
-    create_all(&cluster, port, Pace::EachAwaited, &[("fleetgate", &gate.process), ("Envoy", &envoy.process)]);
+    create_all(
+        &cluster,
+        port,
+        &route_template(),
+        Pace::EachAwaited,
+        &[("fleetgate", &gate.process), ("Envoy", &envoy.process)],
+    );
 }
 
 pub fn traefik() {
@@ -48,31 +55,68 @@ pub fn traefik() {
         &(of_kind("GatewayClass", "fleetgate", "controllerName: traefik.io/gateway-controller")
             + &gateway("gw", &listener(port), "")),
     );
-    let mut command = Command::new("traefik");
-    command
-        .env("KUBECONFIG", cluster.kubeconfig("traefik", "controller", API_PORT))
-        .arg(format!("--entryPoints.web.address=127.0.0.1:{port}"));
-    // Traefik throttles configuration updates by 2 s by default, and 0 is the lowest setting.
-    command.args([
-        "--providers.kubernetesGateway",
-        "--providers.providersThrottleDuration=0",
-        "--global.checkNewVersion=false",
-    ]);
-    let traefik = Process::start(&mut command);
+    let traefik = start_traefik(&cluster, port, "kubernetesGateway");
     cluster.await_condition("gateway gw", "Programmed", "Programmed");
-    create_all(&cluster, port, Pace::WindowsAwaited, &[("Traefik", &traefik)]);
+    create_all(&cluster, port, &route_template(), Pace::WindowsAwaited, &[("Traefik", &traefik)]);
+}
+
+/// The fleet adopts the class, so each Ingress has ingress-nginx's default headers, timeouts and limit.
+pub fn ingresses_on_fleetgate() {
+    let (cluster, port) = (Cluster::start(), free_port());
+    cluster.install_crds();
+    cluster.apply(&fleet_with_layout(
+        Layout::PerHost,
+        "edge",
+        port,
+        "ingressClasses: [nginx], ingressNginxConfigMap: {}",
+    ));
+    let gate = cluster.admitting_controller(&[]);
+    let envoy = gate.envoy("edge.default", port, Protocol::Delta);
+    create_all(
+        &cluster,
+        port,
+        &ingress_template(),
+        Pace::EachAwaited,
+        &[("fleetgate", &gate.process), ("Envoy", &envoy.process)],
+    );
+}
+
+pub fn ingresses_on_traefik() {
+    let (cluster, port) = (Cluster::start(), free_port());
+    cluster.apply(&of_kind("IngressClass", "nginx", "controller: traefik.io/ingress-controller"));
+    let traefik = start_traefik(&cluster, port, "kubernetesIngress");
+    create_all(&cluster, port, &ingress_template(), Pace::WindowsAwaited, &[("Traefik", &traefik)]);
+}
+
+fn start_traefik(cluster: &Cluster, port: u16, provider: &str) -> Process {
+    let mut command = Command::new("traefik");
+    command.env("KUBECONFIG", cluster.kubeconfig("traefik", "controller", API_PORT));
+    command.args([format!("--entryPoints.web.address=127.0.0.1:{port}"), format!("--providers.{provider}")]);
+    // Traefik throttles configuration updates by 2 s by default, and 0 is the lowest setting.
+    let traefik =
+        Process::start(command.args(["--providers.providersThrottleDuration=0", "--global.checkNewVersion=false"]));
+    wait("Traefik", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    traefik
+}
+
+fn route_template() -> String {
+    http_route(&format!("r{NUMBER}"), &format!("h{NUMBER}.test"), "{$web}")
+}
+
+fn ingress_template() -> String {
+    ingress(&format!("r{NUMBER}"), "", &format!("h{NUMBER}.test/>web"), "")
 }
 
 fn listener(port: u16) -> String {
     format!("{{name: http, port: {port}, protocol: HTTP}}")
 }
 
-fn create_all(cluster: &Cluster, port: u16, pace: Pace, watched: &[(&str, &Process)]) {
+fn create_all(cluster: &Cluster, port: u16, template: &str, pace: Pace, watched: &[(&str, &Process)]) {
     let backend = Backend::start_at("backend", "192.0.2.10:0");
     // Traefik does not treat an endpoint without conditions as ready.
     cluster.apply(&(service("web") + &slice("web", "web", backend.address, "ready: true")));
     let (api, _proxy) = open_api(cluster);
-    let creations = Creations::new(&api, &http_route(&format!("r{NUMBER}"), &format!("h{NUMBER}.test"), "{$web}"));
+    let creations = Creations::new(&api, template);
     let (client, mut prober) = (agent(1), Prober::new(&format!("127.0.0.1:{port}")));
     await_idle(cluster.api_server.id(), Duration::from_secs(3));
 

@@ -21,7 +21,7 @@ mod stream;
 mod tunnel;
 mod websockets;
 
-const MEASURES: [(&str, fn()); 18] = [
+const MEASURES: [(&str, fn()); 20] = [
     ("per-host", propagation::per_host),
     ("shared", propagation::shared),
     ("kube", cluster::with_own_api_server),
@@ -40,6 +40,8 @@ const MEASURES: [(&str, fn()); 18] = [
     ("upgrade", release::upgrade),
     ("http-routes", http_routes::fleetgate),
     ("traefik", http_routes::traefik),
+    ("ingress", http_routes::ingresses_on_fleetgate),
+    ("traefik-ingress", http_routes::ingresses_on_traefik),
 ];
 
 fn main() {

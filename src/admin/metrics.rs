@@ -60,7 +60,7 @@ fn add_engine(scrape: &mut Scrape, control: &Control) {
 
     let certificates = engine.fleets().flat_map(|view| {
         let labels = move |secret: &Name| vec![("fleet", view.id.to_string()), ("secret", secret.to_string())];
-        view.expiries.iter().map(move |(secret, expires)| (labels(secret), expires.as_second()))
+        view.all_expiries().map(move |(secret, expires)| (labels(secret), expires.as_second()))
     });
     scrape.levels(
         "certificate_expiry_timestamp_seconds",

@@ -39,8 +39,12 @@ pub fn redacted(manifest: &str) -> String {
 fn redact(value: &mut Value, is_header: bool) -> bool {
     let is_secret_header = is_header && value["name"].as_str().is_some_and(may_be_secret);
     let redact_field = |(name, field): (&String, &mut Value)| {
-        let is_secret =
-            is_secret_field(name) || (is_header && may_be_secret(name)) || (is_secret_header && name == "value");
+        // An nginx snippet may set a header such as `Authorization`.
+        let is_secret_snippet = name.ends_with("-snippet") && field.as_str().is_some_and(may_be_secret);
+        let is_secret = is_secret_field(name)
+            || is_secret_snippet
+            || (is_header && may_be_secret(name))
+            || (is_secret_header && name == "value");
         // A mapping may be a reference to a Secret, or an OpenAPI schema of a property with such a name.
         let field = if is_secret && field.get("value").is_some() { &mut field["value"] } else { field };
         if is_secret && !field.is_object() && !field.is_null() {

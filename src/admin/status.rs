@@ -159,7 +159,7 @@ fn fleets_of(engine: &Engine, verdict: &Verdict) -> Vec<String> {
 
 /// Describes a fleet. The caller fills in its tunnels and the counts of its Envoys.
 fn fleet(view: &FleetView, snapshot: &Snapshot) -> proto::Fleet {
-    let certificates = view.expiries.iter().map(|(secret, expires)| proto::Certificate {
+    let certificates = view.all_expiries().map(|(secret, expires)| proto::Certificate {
         secret: secret.to_string(),
         expires: expires.to_string(),
         expires_soon: Timestamp::now().duration_until(*expires) < EXPIRY_NOTICE,

@@ -15,6 +15,7 @@ use super::{
     Rank, Reason, Spec,
     decode::{FieldValidation, decode},
     finding::Segment,
+    ingress,
     policy::REQUIRES_POLICY,
 };
 use crate::common::{
@@ -42,8 +43,19 @@ pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>,
     let mut findings = Findings::default();
     let name = match read_name(kind, &document["metadata"], &mut findings) {
         Err(_) if kind.is_checked_only_in_use() => return Ok(None),
+        // The fault of another controller's Ingress must not make its whole file unreadable.
+        Err(DocumentError { field, message }) if is_ingress_kind(kind) => {
+            findings.refuse(Reason::Invalid, field, message);
+            Name::new(if kind.has_namespace() { "default" } else { "" }, "unnamed")
+        }
         name => name?,
     };
+    if is_ingress_kind(kind) && document["apiVersion"] != kind.api_version() {
+        let message =
+            format!("Kubernetes no longer has this version; convert the manifest to `{}`", kind.api_version());
+        findings.refuse(Reason::Invalid, "apiVersion", message);
+    }
+    let annotations = annotations(kind, &document["metadata"]);
     let validation = if kind.is_ours() { FieldValidation::Refuse } else { FieldValidation::Warn };
     let metadata: Metadata =
         decode(&document["metadata"], "metadata".into(), validation, &mut findings).unwrap_or_default();
@@ -71,7 +83,9 @@ pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>,
     Ok(Some(Object {
         is_immediate,
         fingerprint: fingerprint(&content, &labels, required_policies.as_deref(), created, &findings)
-            ^ u128::from(is_immediate),
+            ^ u128::from(is_immediate)
+            ^ if annotations.is_empty() { 0 } else { xxh3_128(format!("{annotations:?}").as_bytes()) },
+        annotations,
         required_policies,
         rank: Rank::new(Key { kind, name }, created),
         labels,
@@ -80,6 +94,21 @@ pub fn read_document(document: &Value, origin: Origin) -> Result<Option<Object>,
         origin,
         duplicates: Vec::new(),
     }))
+}
+
+fn is_ingress_kind(kind: Kind) -> bool {
+    matches!(kind, Kind::Ingress | Kind::IngressClass)
+}
+
+/// A file may leave `true` or a number unquoted, which means the same as the text.
+fn annotations(kind: Kind, metadata: &Value) -> BTreeMap<String, String> {
+    let text = |value: &Value| match value {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        other => other.to_string(),
+    };
+    let read = metadata["annotations"].as_object().into_iter().flatten().filter(|(key, _)| ingress::is_read(kind, key));
+    read.map(|(key, value)| (key.clone(), text(value))).collect()
 }
 
 /// Returns the annotation that lists the policies that a route needs. A misspelt or misplaced one counts too, since
@@ -139,6 +168,9 @@ fn recognise(document: &Value) -> Result<Option<Kind>, DocumentError> {
     match (kind, written) {
         (Some(kind), _) if api_version == Some(kind.api_version()) => Ok(Some(kind)),
         (Some(kind), _) if kind.group() == GATEWAY_GROUP && group == Some(GATEWAY_GROUP) => Ok(Some(kind)),
+        (Some(kind), _) if is_ingress_kind(kind) && !in_our_group => {
+            Ok(group.is_none_or(|it| closest(it, [kind.group(), "extensions", "v1"]).is_some()).then_some(kind))
+        }
         (Some(kind), _) if kind.is_checked_only_in_use() && !in_our_group => Ok(None),
         // Other projects have kinds of the same names, under groups of their own.
         (Some(kind), _)
@@ -227,6 +259,8 @@ fn read_spec(kind: Kind, document: &Value, findings: &mut Findings) -> Spec {
         Kind::Secret => Spec::Secret(native(document, findings)),
         Kind::ConfigMap => Spec::ConfigMap(native(document, findings)),
         Kind::ReferenceGrant => Spec::ReferenceGrant(ours(document, findings)),
+        Kind::Ingress => Spec::Ingress(standard(document, findings).unwrap_or_default()),
+        Kind::IngressClass => Spec::IngressClass(standard(document, findings)),
         Kind::GatewayClass => Spec::GatewayClass(standard(document, findings)),
         Kind::Gateway => Spec::Gateway(standard(document, findings)),
         Kind::ListenerSet => Spec::ListenerSet(standard(document, findings)),

@@ -184,6 +184,12 @@ impl Refusal {
     }
 }
 
+impl From<Invalid> for Refusal {
+    fn from(Invalid(message): Invalid) -> Self {
+        Self::without_field(Reason::Invalid, message)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Warning {
     pub field: FieldPath,

@@ -41,6 +41,16 @@ pub struct EnvoyFleetSpec {
     /// `hostOwnership` decides whether routes of different namespaces may share a host. With `Shared`, the default,
     /// they may. With `Namespace`, a host belongs to the namespace of its oldest route.
     pub host_ownership: Lenient<HostOwnership>,
+    /// `ingressClasses` lists the IngressClasses that the fleet adopts, whatever their controller and whether or not they
+    /// exist. Their Ingresses are served as ingress-nginx would serve them. By default, the fleet adopts none.
+    #[schemars(extend("x-kubernetes-list-type" = "set"))]
+    pub ingress_classes: Lenient<Vec<String>>,
+    /// When `publishIngressStatus` is true, fleetgate writes the fleet's address into the status of the Ingresses of its
+    /// adopted classes, and admission refuses a faulty one. Set it once the old controller has stopped. The default is false.
+    pub publish_ingress_status: Lenient<bool>,
+    /// `ingressNginxConfigMap` names the ConfigMap of ingress-nginx, whose guards and defaults then apply to the fleet's
+    /// Ingresses. Write `{}` if there is none.
+    pub ingress_nginx_config_map: Lenient<OptionalRef>,
 
     /// `service` describes the fleet's Kubernetes Service and the ports on which its Envoys listen. A managed fleet
     /// needs it.
@@ -113,6 +123,16 @@ pub struct EnvoyFleetSpec {
     pub termination_grace_period_seconds: Lenient<i64>,
     /// `agent` configured the mocking sidecar of Kusk 1.0. It has no effect, and causes a warning.
     pub agent: Option<Opaque>,
+}
+
+/// This reference names a ConfigMap or, if it is empty, says that there is none.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct OptionalRef {
+    /// `name` is the name of the ConfigMap.
+    pub name: Option<String>,
+    /// `namespace` is the namespace of the ConfigMap. The default is the fleet's own.
+    pub namespace: Option<String>,
 }
 
 /// Host ownership decides whether routes of different namespaces may share a host.

@@ -10,6 +10,7 @@ const KUSK: &str = "gateway.kusk.io/v1alpha1";
 const POLICY: &str = "fleetgate.dev/v1alpha1";
 const GATEWAY: &str = "gateway.networking.k8s.io/v1";
 const GATEWAY_BETA: &str = "gateway.networking.k8s.io/v1beta1";
+const NETWORKING: &str = "networking.k8s.io/v1";
 const CORE: &str = "v1";
 const DISCOVERY: &str = "discovery.k8s.io/v1";
 
@@ -45,6 +46,8 @@ pub enum Kind {
     TcpRoute,
     #[strum(serialize = "UDPRoute")]
     UdpRoute,
+    IngressClass,
+    Ingress,
 }
 
 /// The traffic that a kind of route carries.
@@ -99,6 +102,8 @@ impl Kind {
             Self::TlsRoute => ("tlsroutes", GATEWAY, Role::Route(RouteProtocol::Layer4)),
             Self::TcpRoute => ("tcproutes", GATEWAY, Role::Route(RouteProtocol::Layer4)),
             Self::UdpRoute => ("udproutes", GATEWAY, Role::Route(RouteProtocol::Layer4)),
+            Self::Ingress => ("ingresses", NETWORKING, Role::Route(RouteProtocol::Http)),
+            Self::IngressClass => ("ingressclasses", NETWORKING, Role::Supporting),
             Self::BackendTlsPolicy => ("backendtlspolicies", GATEWAY, Role::Supporting),
             Self::RoutePolicy => ("routepolicies", POLICY, Role::Policy),
             Self::BackendPolicy => ("backendpolicies", POLICY, Role::Policy),
@@ -141,12 +146,17 @@ impl Kind {
         self.group() == GATEWAY_GROUP && self != Self::ReferenceGrant
     }
 
+    /// Tells whether other controllers use the kind too. fleetgate then runs even if it may not read the kind.
+    pub fn is_shared(self) -> bool {
+        self.is_gateway_api() || self.api_version() == NETWORKING
+    }
+
     pub fn has_status(self) -> bool {
-        self.is_ours() || self.is_gateway_api()
+        self.is_ours() || self.is_gateway_api() || self == Self::Ingress
     }
 
     pub fn has_namespace(self) -> bool {
-        !matches!(self, Self::Namespace | Self::GatewayClass)
+        !matches!(self, Self::Namespace | Self::GatewayClass | Self::IngressClass)
     }
 
     pub fn is_fleet(self) -> bool {

@@ -8,6 +8,7 @@ mod document;
 mod finding;
 pub mod fleet;
 pub mod gateway;
+pub mod ingress;
 mod kind;
 mod object_ref;
 pub mod options;
@@ -19,7 +20,7 @@ pub mod secret;
 pub mod status;
 pub mod yaml;
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 pub use decode::{FieldValidation, Lenient, Opaque, decode};
 pub use document::read_document;
@@ -72,6 +73,8 @@ pub struct Object {
     pub required_policies: Option<Box<str>>,
     /// The resource has the annotation [`ROLLOUT_ANNOTATION`].
     pub is_immediate: bool,
+    /// These are the annotations that [shape an Ingress or an IngressClass](ingress::is_read).
+    pub annotations: BTreeMap<String, String>,
     /// The content is the manifest as JSON text, without `apiVersion`, `kind`, `metadata` and `status`. Sources keep
     /// their objects in memory, and text is far smaller than a [`Spec`].
     pub content: Box<str>,
@@ -129,6 +132,8 @@ pub enum Spec {
     GrpcRoute(gateway::RouteSpec<gateway::GrpcRouteRulesMatches>),
     /// This is the spec of a TLSRoute, a TCPRoute or a UDPRoute.
     Layer4Route(gateway::RouteSpec<Opaque>),
+    Ingress(Box<ingress::IngressSpec>),
+    IngressClass(Option<ingress::IngressClassSpec>),
     RoutePolicy(Box<policy::RoutePolicySpec>),
     BackendPolicy(Box<policy::backend::BackendPolicySpec>),
 }

@@ -5,21 +5,22 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::{
-    offline::{self, EngineArgs},
+    migration::Migration,
+    offline::EngineArgs,
     outcome::Outcome,
     output::{self, ReportFormat},
 };
 use crate::{
-    api::{Findings, Location},
+    api::{Findings, Kind, Location},
     common::text::counted,
-    engine::Verdict,
-    files::FileError,
+    engine::{Engine, Verdict},
+    files::{self, FileError},
     inspect::{Unreachable, config_dump, unreachable},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files, or directories to search for .yaml, .yml and .json files
+    /// Files, or directories to search for .yaml, .yml and .json files; `-` is the standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// The output format
@@ -30,7 +31,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    let (engine, errors) = offline::load(&args.paths, &args.engine);
+    let ((mut events, errors), mut options) = (files::load(&args.paths), args.engine.options());
+    let migration = Migration::of(&events).inspect(|it| it.assume(&mut events, &mut options));
+    let mut engine = Engine::new(options);
+    engine.apply(events);
     let mut unreachable = unreachable(&config_dump(&engine));
     for (verdict, field, message) in engine.idle_https_redirects() {
         let warning = (field.to_string(), verdict.locate(&field, &message));
@@ -39,12 +43,31 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let is_notable = |verdict: &&Verdict| {
         verdict.key.kind.is_ours() || verdict.fleet.is_some() || verdict.findings != Findings::default()
     };
-    let verdicts: Vec<_> = engine.verdicts().filter(is_notable).collect();
+    let verdicts: Vec<_> = engine
+        .verdicts()
+        .filter(is_notable)
+        .filter(|it| migration.is_none() || !Migration::is_assumed(&it.key))
+        .collect();
     match args.output {
-        ReportFormat::Text => output::print(&as_text(&verdicts, &errors, &unreachable))?,
-        ReportFormat::Json => output::print_json(&as_json(&verdicts, &errors, &unreachable))?,
+        ReportFormat::Text => {
+            let of_migration = migration.as_ref().map(|it| it.text(&verdicts)).unwrap_or_default();
+            output::print(&(as_text(&verdicts, &errors, &unreachable) + &of_migration))?
+        }
+        ReportFormat::Json => {
+            let mut report = as_json(&verdicts, &errors, &unreachable);
+            migration.iter().for_each(|it| report["migration"] = it.json(&verdicts));
+            output::print_json(&report)?
+        }
     }
-    Ok(Outcome::fine_if(errors.is_empty() && verdicts.iter().all(|verdict| verdict.is_accepted())))
+    let has_refused_setting = migration.is_some_and(|it| it.has_refused_setting());
+    Ok(Outcome::fine_if(
+        errors.is_empty() && !has_refused_setting && verdicts.iter().all(|verdict| verdict.is_accepted()),
+    ))
+}
+
+/// Tells whether the resource is an Ingress whose class no fleet claims.
+fn is_skipped(verdict: &Verdict) -> bool {
+    verdict.key.kind == Kind::Ingress && verdict.is_accepted() && verdict.fleet.is_none()
 }
 
 /// Returns the resource's own warnings, and warnings about its rules that other rules make unreachable.
@@ -70,6 +93,7 @@ fn as_text(verdicts: &[&Verdict], errors: &[FileError], unreachable: &Unreachabl
         let resource = fleet.map_or(verdict.key.to_string(), |fleet| format!("{} -> {fleet}", verdict.key));
         lines.push(match verdict.reason() {
             Some(reason) => format!("REFUSED   {resource} ({})", reason.as_str()),
+            None if is_skipped(verdict) => format!("skipped   {resource}"),
             None => format!("accepted  {resource}"),
         });
         let refusals = &verdict.findings.refusals;
@@ -79,7 +103,9 @@ fn as_text(verdicts: &[&Verdict], errors: &[FileError], unreachable: &Unreachabl
     lines.extend(errors.iter().map(|error| format!("ERROR     {error}")));
 
     let accepted = verdicts.iter().filter(|verdict| verdict.is_accepted()).count();
-    let mut summary = format!("{accepted} accepted, {} refused", verdicts.len() - accepted);
+    let skipped = verdicts.iter().filter(|verdict| is_skipped(verdict)).count();
+    let mut summary = format!("{} accepted, {} refused", accepted - skipped, verdicts.len() - accepted);
+    summary.extend((skipped > 0).then(|| format!(", {skipped} skipped")));
     if !errors.is_empty() {
         summary += &format!(", {}", counted(errors.len(), "unreadable file"));
     } else if verdicts.is_empty() {
@@ -100,7 +126,7 @@ fn as_json(verdicts: &[&Verdict], errors: &[FileError], unreachable: &Unreachabl
             "name": &*verdict.key.name.name,
             "fleet": verdict.fleet.as_ref().map(ToString::to_string),
             "accepted": verdict.is_accepted(),
-            "reason": verdict.reason().map_or("Accepted", |reason| reason.as_str()),
+            "reason": verdict.reason().map_or(if is_skipped(verdict) { "Skipped" } else { "Accepted" }, |reason| reason.as_str()),
             "message": verdict.message(),
             "file": place.as_ref().map(file),
             "line": place.and_then(|place| place.line),

@@ -12,6 +12,7 @@ mod generate;
 mod history;
 mod live;
 mod logging;
+mod migration;
 mod offline;
 mod outcome;
 mod output;

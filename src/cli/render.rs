@@ -48,7 +48,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     if view.fleet.settings.tunnel.is_some() {
         warn!("a tunnel needs a running fleetgate, so it is left out, and routes with `via` answer 503");
     }
-    for secret in view.expiries.keys() {
+    for (secret, _) in view.all_expiries() {
         let variable = key_variable(&SecretRef::Certificate(secret.clone()).sds_name());
         warn!("no key is printed; give Envoy the `tls.key` of Secret {secret} in the variable {variable}");
     }

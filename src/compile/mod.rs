@@ -6,6 +6,7 @@ mod custom_domain;
 mod fields;
 pub mod fleet;
 pub mod gateway;
+pub mod ingress;
 mod kusk;
 mod platform;
 pub mod policy;
@@ -27,12 +28,12 @@ pub use self::{
     platform::Platform,
     route::{FleetChoice, ParentRef, PolicyRef, Route, RulesByHost, field_of},
     secret::{ReferenceGrant, Secret},
-    secret_refs::{keys_named_by, secrets_used_by},
+    secret_refs::{classes_named_by, keys_named_by, secrets_used_by},
     service::{AppProtocol, EndpointSlice, Service, ServicePort},
     supporting::Supporting,
 };
 use crate::{
-    api::{Object, Spec, secret as written},
+    api::{Findings, Object, Spec, secret as written},
     common::Labels,
 };
 
@@ -46,6 +47,7 @@ pub enum Compiled {
     EndpointSlice(Supporting<EndpointSlice>),
     Secret(Secret),
     ConfigMap(Secret),
+    IngressClass(ingress::IngressClass, Findings),
     GatewayClass(Supporting<gateway::GatewayClass>),
     Gateway(Supporting<Box<gateway::Gateway>>),
     ListenerSet(Supporting<gateway::ListenerSet>),
@@ -63,6 +65,12 @@ pub fn compile(object: &Object, platform: Platform) -> Compiled {
         Spec::Api(spec) => Compiled::Route(with_duplicates(kusk::api::compile(object, spec), object, platform)),
         Spec::StaticRoute(spec) => {
             Compiled::Route(with_duplicates(kusk::static_route::compile(object, spec), object, platform))
+        }
+        Spec::Ingress(spec) => Compiled::Route(with_duplicates(ingress::compile(object, spec), object, platform)),
+        Spec::IngressClass(spec) => {
+            let Supporting { value, findings } =
+                Supporting::new(object, |findings| ingress::IngressClass::compile(object, spec.as_ref(), findings));
+            Compiled::IngressClass(value.unwrap_or_else(|| ingress::IngressClass::refused(object)), findings)
         }
         Spec::RoutePolicy(spec) => policy_with_duplicates(policy::route_policy(object, spec), object, platform),
         Spec::BackendPolicy(spec) => policy_with_duplicates(policy::backend_policy(object, spec), object, platform),

@@ -5,11 +5,11 @@ use std::{
     sync::Arc,
 };
 
-use super::{fields::reference, shadow};
+use super::{fields::reference, ingress::Ingress, shadow};
 use crate::{
     api::{
         FieldPath, Findings, Key, Kind, Lenient, Lines, Object, ObjectRef, Rank, gateway::HttpRouteParentRefs,
-        policy::REQUIRES_POLICY,
+        ingress::NGINX_PREFIX, policy::REQUIRES_POLICY,
     },
     common::{
         FleetId, Labels, Name,
@@ -37,6 +37,10 @@ impl RulesByHost {
     fn new(hosts: BTreeSet<Host>, rules: Vec<Rule>) -> Self {
         let paths = by_path(rules);
         Self(hosts.into_iter().map(|host| (host, paths.clone())).collect())
+    }
+
+    pub(super) fn of_hosts(by_host: BTreeMap<Host, Vec<Rule>>) -> Self {
+        Self(by_host.into_iter().map(|(host, rules)| (host, by_path(rules))).collect())
     }
 
     pub fn hosts(&self) -> impl Iterator<Item = &Host> {
@@ -88,7 +92,7 @@ impl RulesByHost {
         for (host, rules) in self.paths().chain(other.paths()) {
             hosts.entry(host.clone()).or_default().extend(rules.iter().map(Rule::closed));
         }
-        Self(hosts.into_iter().map(|(host, rules)| (host, by_path(rules))).collect())
+        Self::of_hosts(hosts)
     }
 }
 
@@ -99,7 +103,7 @@ fn by_path(mut rules: Vec<Rule>) -> Arc<[PathRules]> {
         return rules.into_iter().map(|rule| [rule].into()).collect();
     }
     rules.sort_by(|a, b| (&a.path, &a.method).cmp(&(&b.path, &b.method)));
-    rules.dedup_by(|a, b| a.path == b.path && a.method == b.method);
+    rules.dedup_by(|a, b| (&a.path, &a.method, &a.conditions) == (&b.path, &b.method, &b.conditions));
     rules.chunk_by(|a, b| a.path == b.path).map(PathRules::from).collect()
 }
 
@@ -156,6 +160,8 @@ pub struct Route {
     /// The route asks for auth that cannot be built, so not even its last accepted form may serve.
     pub lacks_auth: bool,
     pub policy_refs: Box<[PolicyRef]>,
+    /// The rules of an Ingress are built from this when it is planned. Its `by_host` has only the written matches.
+    pub ingress: Option<Arc<Ingress>>,
     auth_digest: u64,
     /// This holds how often the key `auth` occurs in the text of the OpenAPI document, and whether the document is
     /// unreadable. If it is, the count is the only sign that an edit added auth.
@@ -212,6 +218,7 @@ impl Route {
             by_host: RulesByHost::new(draft.hosts, draft.rules),
             lacks_auth: draft.lacks_auth,
             policy_refs: draft.policy_refs.into_iter().chain(required_policies(object)).collect(),
+            ingress: None,
             auth_digest: draft.auth_digest,
             auth_mentions: (0, false),
             findings,
@@ -221,13 +228,23 @@ impl Route {
     }
 
     pub fn closed(&self) -> Self {
-        Self { by_host: self.by_host.map(Rule::closed), ..self.clone() }
+        Self {
+            by_host: self.by_host.map(Rule::closed),
+            ingress: self.ingress.as_ref().map(|it| it.closed().into()),
+            ..self.clone()
+        }
     }
 
     /// Merges a differing definition of the same resource. Neither can be trusted to say where requests go, so the
     /// rules of both answer 500.
     pub(super) fn close_with(&mut self, duplicate: &Self) {
         self.by_host = self.by_host.closed_union(&duplicate.by_host);
+        if let (Some(ours), Some(theirs)) = (&mut self.ingress, &duplicate.ingress) {
+            if ours.class != theirs.class {
+                self.fleet = FleetChoice::Unreadable;
+            }
+            Arc::make_mut(ours).close_with(theirs);
+        }
         self.lacks_auth |= duplicate.lacks_auth || duplicate.auth_digest != self.auth_digest;
         if self.fleet != duplicate.fleet || (self.fleet == FleetChoice::Unnamed && self.labels != duplicate.labels) {
             self.fleet = FleetChoice::Unreadable;
@@ -300,10 +317,23 @@ pub fn field_of(rule: &Rule) -> FieldPath {
     let operation = |paths: &str, key| FieldPath::from(paths).key(key).key(&rule.method.as_str().to_lowercase());
     match &rule.source.position {
         Position::Operation { key, .. } => operation("spec.spec.paths", key),
-        Position::Document => "spec.spec".into(),
-        Position::Rules { index, .. } => FieldPath::from("spec.rules").index(*index),
-        _ if rule.action == Action::OAuth2Endpoint => "spec.auth".into(),
+        Position::Paths | Position::Upstream if rule.action == Action::OAuth2Endpoint => "spec.auth".into(),
         Position::Paths => operation("spec.paths", rule.path.as_str()),
+        other => field_at(other),
+    }
+}
+
+/// Returns the path of the field at a position, as far as the position alone tells it.
+pub(super) fn field_at(position: &Position) -> FieldPath {
+    match position {
+        Position::Paths => "spec.paths".into(),
         Position::Upstream => "spec.upstream".into(),
+        Position::Operation { .. } | Position::Document => "spec.spec".into(),
+        Position::Rules { index, .. } => FieldPath::from("spec.rules").index(*index),
+        Position::IngressPath { rule, index, .. } => {
+            FieldPath::from("spec.rules").index(*rule).key("http").key("paths").index(*index)
+        }
+        Position::DefaultBackend => "spec.defaultBackend".into(),
+        Position::Annotation(name) => FieldPath::from("metadata.annotations").key(&format!("{NGINX_PREFIX}{name}")),
     }
 }

@@ -29,12 +29,13 @@ struct Written {
     /// The error is a sentence about the whole Secret.
     entries: Result<written::Secret, String>,
     passwords: OnceLock<Result<SecretBytes, String>>,
+    password_map: OnceLock<Result<SecretBytes, String>>,
     api_keys: OnceLock<Result<SecretBytes, String>>,
 }
 
 impl Written {
     fn new(entries: Result<written::Secret, String>) -> Arc<Self> {
-        Arc::new(Self { entries, passwords: OnceLock::new(), api_keys: OnceLock::new() })
+        Arc::new(Self { entries, passwords: OnceLock::new(), password_map: OnceLock::new(), api_keys: OnceLock::new() })
     }
 }
 
@@ -82,6 +83,18 @@ impl Secret {
     /// Returns the encoded table of the users in the entry `auth`. The error is a sentence with the cause and the remedy.
     pub fn passwords(&self) -> &Result<SecretBytes, String> {
         self.written.passwords.get_or_init(|| credentials::passwords(&self.text(Self::PASSWORDS)?))
+    }
+
+    /// Returns the encoded table of the users, with each entry as one user's hash.
+    pub fn password_map(&self) -> &Result<SecretBytes, String> {
+        self.written.password_map.get_or_init(|| {
+        let file: String = self.texts()?.iter().map(|(user, hash)| format!("{user}:{}\n", hash.trim())).collect();
+        credentials::passwords(&file).map_err(|_| "its entries are not all apr1, bcrypt or SHA hashes; write each with `htpasswd -nB USER`, without the user".to_owned())
+    })
+    }
+
+    pub fn texts(&self) -> Result<BTreeMap<String, String>, String> {
+        self.entry_names()?.into_iter().map(|name| Ok((name.to_owned(), self.text(name)?))).collect()
     }
 
     /// Returns the encoded table of the API keys, with each entry as a client.

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Compiled, compile, fleet::tls::ClientAuth, platform::Platform, supporting::Supporting};
+use super::{
+    Compiled, Route, compile, fleet::tls::ClientAuth, ingress::config_map::ControllerConfig, platform::Platform,
+    supporting::Supporting,
+};
 use crate::{
     api::{Key, Kind, Object, Spec},
     common::{Name, json::any_entry},
@@ -34,10 +37,19 @@ pub fn secrets_used_by(object: &Object) -> BTreeSet<SecretRef> {
     }
 }
 
-/// Returns the Secrets and ConfigMaps that a Gateway API resource names, and the ConfigMaps of a RoutePolicy.
+/// Returns the Secrets and ConfigMaps that an Ingress or a Gateway API resource names, and the ConfigMaps of
+/// a RoutePolicy, of a fleet, and of ingress-nginx's ConfigMap.
 pub fn keys_named_by(object: &Object) -> BTreeSet<Key> {
-    let may_name_any =
-        matches!(object.key().kind, Kind::Gateway | Kind::ListenerSet | Kind::BackendTlsPolicy | Kind::RoutePolicy);
+    let may_name_any = matches!(
+        object.key().kind,
+        Kind::Gateway
+            | Kind::ListenerSet
+            | Kind::BackendTlsPolicy
+            | Kind::RoutePolicy
+            | Kind::Ingress
+            | Kind::EnvoyFleet
+            | Kind::ConfigMap
+    );
     let references = match may_name_any.then(|| compile(object, Platform::Kubernetes)) {
         Some(Compiled::Gateway(Supporting { value: Some(gateway), .. })) => gateway.references(),
         Some(Compiled::ListenerSet(Supporting { value: Some(set), .. })) => {
@@ -45,9 +57,34 @@ pub fn keys_named_by(object: &Object) -> BTreeSet<Key> {
         }
         Some(Compiled::BackendTlsPolicy(Supporting { value: Some(policy), .. })) => policy.authorities,
         Some(Compiled::Policy(policy)) => return policy.pages.into_iter().map(|it| it.config_map).collect(),
+        Some(Compiled::Route(route)) => return route.ingress.map(|it| it.references()).unwrap_or_default(),
+        Some(Compiled::Fleet(fleet)) => return fleet.scope.adoption.config_map.into_iter().collect(),
+        Some(Compiled::ConfigMap(content)) => {
+            let config = ControllerConfig { key: object.key().clone(), entries: content.texts().unwrap_or_default() };
+            return config.references().collect();
+        }
         _ => Vec::new(),
     };
     references.into_iter().filter_map(|reference| reference.target.ok()).collect()
+}
+
+/// Returns the classes that a fleet or an IngressClass claims for fleetgate, or the class of an Ingress that names a
+/// Secret or a ConfigMap. The empty name stands for the default class, which may be any claimed one.
+pub fn classes_named_by(object: &Object) -> Vec<Key> {
+    let may_name_any = matches!(object.key().kind, Kind::Ingress | Kind::IngressClass | Kind::EnvoyFleet);
+    let names = match may_name_any.then(|| compile(object, Platform::Kubernetes)) {
+        Some(Compiled::Route(Route { ingress: Some(it), .. })) if !it.references().is_empty() => {
+            vec![it.class.clone().unwrap_or_default()]
+        }
+        Some(Compiled::IngressClass(it, _)) if it.fleet.is_some() => {
+            [object.key().name.name.clone()].into_iter().chain(it.is_default.then(Default::default)).collect()
+        }
+        Some(Compiled::Fleet(it)) => {
+            it.scope.adoption.classes.into_iter().flat_map(|class| [class, Default::default()]).collect()
+        }
+        _ => Vec::new(),
+    };
+    names.iter().map(|it| Key { kind: Kind::IngressClass, name: Name::new("", it) }).collect()
 }
 
 /// Tells whether an API's document may name a Secret, without compiling it. Compiling a large OpenAPI document takes

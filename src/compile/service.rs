@@ -47,6 +47,8 @@ pub enum Service {
 pub struct ServicePort {
     pub number: Port,
     pub is_udp: bool,
+    /// This is the port's place in `spec.ports`.
+    pub index: u16,
     /// The name may be empty. EndpointSlices refer to a Service's ports only by name.
     pub name: Box<str>,
     pub protocol: AppProtocol,
@@ -102,6 +104,7 @@ pub fn service(object: &Object, service: &core::Service, findings: &mut Findings
                     number,
                     is_udp,
                     cluster_ip,
+                    index: index.try_into().unwrap_or(u16::MAX),
                     name: name.into(),
                     protocol,
                     listener,

@@ -273,7 +273,7 @@ pub(super) fn observation(key: &Key, object: Option<&Arc<Object>>, engine: &Engi
         _ => Outcome::Accepted,
     };
     let is_anothers = (key.kind.is_route() || key.kind.is_fleet())
-        && key.kind.is_gateway_api()
+        && key.kind.is_shared()
         && outcome == Outcome::Accepted
         && fleets.is_empty();
     if is_in_cluster && (is_anothers || (key.kind == Kind::Secret && outcome == Outcome::Refused)) {

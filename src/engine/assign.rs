@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
+    sync::Arc,
 };
 
 use crate::{
@@ -67,6 +68,8 @@ pub enum AssignmentReason {
     #[default]
     Parent,
     Named,
+    Class(Arc<str>),
+    AdoptedClass(Arc<str>),
     Domain(Box<Name>),
     OnlySelecting,
     OnlyAdmitting,
@@ -79,6 +82,8 @@ impl fmt::Display for AssignmentReason {
             Self::Parent => "the route's `parentRefs` lead to it",
             Self::Named => "the route names it in `spec.fleet`",
             Self::Domain(owner) => return write!(f, "the route's hosts are under its CustomDomain {owner}"),
+            Self::Class(class) => return write!(f, "the Ingress's class `{class}` names it"),
+            Self::AdoptedClass(class) => return write!(f, "it has adopted the Ingress's class `{class}`"),
             Self::OnlySelecting => "the route names no fleet, and only this fleet's selectors or `domains` match it",
             Self::OnlyAdmitting => "the route names no fleet, and only this one admits it",
             Self::Default => "the route names no fleet, and this fleet is the default among those that could serve it",
@@ -129,7 +134,10 @@ impl RouteToAssign<'_> {
 }
 
 impl FleetIndex {
-    fn fleets_reaching<'a>(&'a self, namespace: &str) -> impl Iterator<Item = (&'a FleetId, &'a AllowedRoutes)> {
+    pub(super) fn fleets_reaching<'a>(
+        &'a self,
+        namespace: &str,
+    ) -> impl Iterator<Item = (&'a FleetId, &'a AllowedRoutes)> {
         self.fleets.iter().filter(move |(id, _)| self.trust.reaches(&id.0.namespace, namespace))
     }
 

@@ -88,17 +88,17 @@ impl ConflictTable {
     pub fn lost_matches<'a>(&'a self, rank: &Rank, by_host: &'a RulesByHost) -> Vec<Conflict<'a>> {
         let is_ahead = |other: &Rank| other < rank && other.key != rank.key;
         let mut lost_matches = Vec::new();
-        for (host, rules) in by_host.paths() {
+        for (host, rules) in by_host.paths().filter(|(_, rules)| !rules[0].yields()) {
             let Some(on_host) = self.hosts.get(host) else { continue };
-            let owner = on_host.claimants.keys().find(|other| other.key != rank.key).filter(|other| is_ahead(other));
-            if let Some(owner) = owner.filter(|owner| !self.may_share(owner, rank)) {
+            if let Some(owner) = self.foreign_owner(rank, host) {
                 lost_matches.push(Conflict { host, rule: &rules[0], winner: owner, whole_host: true });
                 continue;
             }
             let claimed = on_host.paths.get(&rules[0].path).into_iter().flat_map(|claimed| claimed.iter());
             let ahead = claimed.take_while(|(other, _)| other < rank).filter(|(other, _)| is_ahead(other));
-            let ahead = ahead.filter(|(other, _)| self.may_share(other, rank));
-            for rule in rules.iter() {
+            let ahead = ahead.filter(|(other, theirs)| self.may_share(other, rank) && !theirs[0].yields());
+            // Several rules of an Ingress may share a method.
+            for rule in rules.chunk_by(|a, b| a.method == b.method).map(|it| &it[0]) {
                 let overlaps = |theirs: &Rule| theirs.method.covers(&rule.method) || rule.method == Method::Any;
                 let winner = ahead.clone().find(|(_, theirs)| theirs.iter().any(overlaps));
                 let winner = winner
@@ -109,11 +109,19 @@ impl ConflictTable {
         lost_matches
     }
 
+    /// Returns the resource by which another namespace owns the host, if one does.
+    pub fn foreign_owner(&self, rank: &Rank, host: &Host) -> Option<&Rank> {
+        let oldest = self.hosts.get(host)?.claimants.keys().find(|other| other.key != rank.key);
+        oldest.filter(|other| *other < rank && !self.may_share(other, rank))
+    }
+
     /// Returns the rules that serve a path, ordered by method.
     fn winners(&self, host: &Host, path: &PathMatch) -> Option<PathRules> {
         let on_host = self.hosts.get(host)?;
         let owner = on_host.oldest()?;
-        let mut claimed = on_host.paths.get(path)?.iter().filter(|(rank, _)| self.may_share(owner, rank));
+        let claimed = on_host.paths.get(path)?.iter().filter(|(rank, _)| self.may_share(owner, rank));
+        let mut claimed =
+            claimed.clone().filter(|(_, it)| !it[0].yields()).chain(claimed.filter(|(_, it)| it[0].yields()));
         let mut served = claimed.next()?.1.clone();
         for (_, rules) in claimed {
             let is_free = |rule: &&Rule| !served.iter().any(|taken| taken.method.covers(&rule.method));
@@ -132,7 +140,7 @@ impl ConflictTable {
     /// result is empty if no resource claims the path.
     pub fn groups(&self, host: &Host, path: &PathMatch) -> Arc<[RuleGroup]> {
         let served = self.winners(host, path);
-        let has_lost = |rule: &&Rule| !served.iter().flat_map(|it| it.iter()).any(|it| it == *rule);
+        let has_lost = |rule: &&Rule| !rule.yields() && !served.iter().flat_map(|it| it.iter()).any(|it| it == *rule);
         let claimed = self.hosts.get(host).and_then(|on_host| on_host.paths.get(path)).into_iter().flatten();
         let lost = claimed.map(|(_, rules)| rules.iter().filter(has_lost).cloned().collect::<PathRules>());
         let lost =

@@ -38,6 +38,7 @@ impl Engine {
                 let is_newcomer = !self.fleets.index().fleets.get(&id).is_some_and(|scope| scope.is_default);
                 let mut findings = self.fleets.check(&fleet, is_newcomer);
                 findings.extend(self.tls_findings(object.key(), &fleet, &[], secrets));
+                findings.extend(self.adoption_findings(&fleet, secrets, true));
                 if self.gateways.has_fleet(&id) && !self.fleets.is_written(&id) {
                     findings.refuse(
                         Reason::Invalid,
@@ -49,7 +50,15 @@ impl Engine {
             }
             Compiled::Policy(policy) => (None, self.dry_run_policy(&policy, secrets), RulesByHost::default()),
             Compiled::CustomDomain(domain) => self.dry_run_domain(Arc::new(domain), secrets),
-            _ => (None, object.findings.clone(), RulesByHost::default()),
+            Compiled::IngressClass(class, mut findings) => {
+                findings.refusals.extend(self.second_claim_by(&object.key().name.name, &class));
+                (None, if class.fleet.is_some() { findings } else { Findings::default() }, RulesByHost::default())
+            }
+            other => (
+                None,
+                self.gateways.dry_run(object, other, &Inputs { secrets, ..self.inputs() }),
+                RulesByHost::default(),
+            ),
         };
         DryRun { verdict: Verdict::new(object.key(), fleet, findings, object.origin.clone()), by_host }
     }
@@ -86,10 +95,10 @@ impl Engine {
     }
 
     fn dry_run_route(&self, route: &Route, secrets: &Secrets) -> (Option<FleetId>, Findings, RulesByHost) {
-        let mut plan =
-            Planner { inputs: Inputs { secrets, ..self.inputs() }, gateways: &self.gateways }.plan_alone(route);
+        let mut plan = Planner { inputs: Inputs { secrets, ..self.inputs() }, gateways: &self.gateways }
+            .plan_alone(route, &self.routes.peers);
         let Some(placement) = plan.placements.pop() else { return (None, plan.findings, RulesByHost::default()) };
-        if let Some((_, state)) = self.states.get(&placement.fleet) {
+        if let Some((_, state)) = self.states.get(&placement.fleet).filter(|_| placement.can_conflict()) {
             let stored = self.routes.placement(&route.rank.key).filter(|stored| stored.fleet == placement.fleet);
             let holds_it_already = |lost: &Conflict| {
                 stored.is_some_and(|stored| {

@@ -48,6 +48,10 @@ impl FleetState {
         &self.expiries
     }
 
+    pub fn ingress_expiries(&self) -> &BTreeMap<Name, Timestamp> {
+        &self.builder.server_names.expiries
+    }
+
     pub fn attached_routes(&self, parent: &Key, listener: &Arc<str>) -> usize {
         self.builder.gateway.attached(parent, listener)
     }

@@ -18,9 +18,11 @@ pub struct FleetView<'a> {
     pub routes: usize,
     /// Each Secret whose certificate the fleet uses maps to the time when that certificate expires.
     pub expiries: &'a BTreeMap<Name, Timestamp>,
+    /// The Secrets of Ingresses are kept apart, since there may be more than a fleet's status can list.
+    pub ingress_expiries: &'a BTreeMap<Name, Timestamp>,
 }
 
-impl FleetView<'_> {
+impl<'a> FleetView<'a> {
     /// Returns the hostname or IP address that clients use, given the addresses of the fleet's Service.
     pub fn public_host(&self, of_service: &[Address]) -> Option<String> {
         let declared = self.fleet.settings.public.hostname.as_ref().map(|host| host.unbracketed());
@@ -29,12 +31,17 @@ impl FleetView<'_> {
         declared.or(of_service.first().filter(|_| !is_on_nodes).map(|it| it.value.as_str())).map(String::from)
     }
 
+    pub fn all_expiries(&self) -> impl Iterator<Item = (&'a Name, &'a Timestamp)> + use<'a> {
+        let own = self.expiries;
+        own.iter().chain(self.ingress_expiries.iter().filter(|(secret, _)| !own.contains_key(secret)))
+    }
+
     pub fn urls(&self, of_service: &[Address]) -> Vec<String> {
         let (Some(host), public) = (self.public_host(of_service), &self.fleet.settings.public) else {
             return Vec::new();
         };
         let host = if host.contains(':') { format!("[{host}]") } else { host };
-        let has_tls = public.is_declared || !self.expiries.is_empty();
+        let has_tls = public.is_declared || self.all_expiries().next().is_some();
         let schemes = public.schemes.iter().filter(|scheme| **scheme == Scheme::Http || has_tls);
         schemes
             .map(|scheme| format!("{}://{host}{}", scheme.as_str(), scheme.port_suffix(public.port(*scheme))))

@@ -142,14 +142,11 @@ impl Fleets {
         let affects_routes = match (old, new) {
             (Some(old), Some(new)) if Arc::ptr_eq(&old, &new) => return None,
             (Some(old), Some(new)) => {
-                (&old.scope, old.host_ownership, old.is_managed, &old.settings.tunnel, &old.settings.rate_limit_service)
-                    != (
-                        &new.scope,
-                        new.host_ownership,
-                        new.is_managed,
-                        &new.settings.tunnel,
-                        &new.settings.rate_limit_service,
-                    )
+                let [old, new] = [&old, &new].map(|it| {
+                    let settings = (&it.settings.tunnel, &it.settings.rate_limit_service, it.settings.ip_family);
+                    (&it.scope, it.host_ownership, it.is_managed, &it.tls.check, settings)
+                });
+                old != new
             }
             _ => true,
         };

@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{fleets::Fleets, options::Options, policies::Policies, secrets::Secrets, services::Services};
+use super::{
+    fleets::Fleets, ingress::IngressClasses, options::Options, policies::Policies, secrets::Secrets, services::Services,
+};
 use crate::common::Labels;
 
 /// Kubernetes puts this label on every namespace, and selectors rely on it.
@@ -11,6 +13,7 @@ const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     pub fleets: &'a Fleets,
+    pub ingress_classes: &'a IngressClasses,
     pub services: &'a Services,
     pub secrets: &'a Secrets,
     pub policies: &'a Policies,

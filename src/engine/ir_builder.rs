@@ -11,10 +11,11 @@ use litemap::LiteMap;
 
 use super::{
     gateway::{GatewayHosts, ListenerProtocol, ListenerProtocols},
+    ingress::ServerNames,
     listeners::listeners,
     placement::Placement,
     policies::{Policies, cluster_settings},
-    pre_routes::HostRequirements,
+    pre_routes::{HostRequirements, is_exact_challenge},
     secrets::Secrets,
     services::Services,
     termination::TlsTermination,
@@ -46,6 +47,9 @@ pub struct IrBuilder {
     hosts: RouteTable,
     requirements: HostRequirements,
     pub gateway: GatewayHosts,
+    pub server_names: ServerNames,
+    /// These are the TLS settings and the addresses of a fleet that is not a Gateway, before its Ingresses add to them.
+    own_listeners: Option<(TlsTermination, Vec<ListenAddress>)>,
     upstreams: UseCounts<Upstream>,
     secrets: UseCounts<SecretRef>,
     secrets_of_listeners: BTreeSet<SecretRef>,
@@ -61,25 +65,13 @@ pub struct IrBuilder {
 impl IrBuilder {
     pub fn configure(&mut self, configuration: &Configuration, addresses: Vec<ListenAddress>) {
         let Configuration { settings, termination, gateway_listeners, .. } = configuration;
-        if gateway_listeners.is_none() {
-            self.draft.listeners = listeners(termination, &addresses).into();
-        }
+        self.own_listeners = gateway_listeners.is_none().then(|| (termination.clone(), addresses.clone()));
+        self.server_names.is_stale = true;
         self.gateway.configure(gateway_listeners.as_ref(), addresses, &settings.public, &termination.requirements);
-        if self.requirements != termination.requirements {
-            self.requirements = termination.requirements.clone();
-            for host in self.hosts.clone().keys() {
-                let pre_routes = self.requirements.pre_routes(host);
-                if let Some(changed) = self.hosts.get_mut(host).filter(|it| it.pre_routes != pre_routes) {
-                    Arc::make_mut(changed).pre_routes = pre_routes;
-                }
-            }
-        }
-
-        let of_gateway = gateway_listeners.iter().flat_map(BTreeMap::values).filter_map(ListenerProtocol::tls);
-        let wanted = termination.by_server_name.values().chain(of_gateway).flat_map(DownstreamTls::secrets).collect();
-        let older = mem::replace(&mut self.secrets_of_listeners, wanted);
-        for (secrets, is_added) in [(&self.secrets_of_listeners, true), (&older, false)] {
-            self.stale_secrets.extend(secrets.iter().filter(|it| self.secrets.count(it, is_added)).cloned());
+        if let Some(protocols) = gateway_listeners {
+            self.use_for_listeners(
+                termination.by_server_name.values().chain(protocols.values().filter_map(ListenerProtocol::tls)),
+            );
         }
 
         let older = mem::replace(&mut self.draft.settings, settings.clone());
@@ -89,6 +81,38 @@ impl IrBuilder {
         }
         if older.ip_family != settings.ip_family {
             self.stale_upstreams.extend(self.upstreams.values().cloned());
+        }
+    }
+
+    fn use_for_listeners<'a>(&mut self, all: impl Iterator<Item = &'a DownstreamTls>) {
+        let older = mem::replace(&mut self.secrets_of_listeners, all.flat_map(DownstreamTls::secrets).collect());
+        let (added, removed) =
+            (self.secrets_of_listeners.difference(&older), older.difference(&self.secrets_of_listeners));
+        for (secret, is_added) in added.map(|it| (it, true)).chain(removed.map(|it| (it, false))) {
+            self.stale_secrets.extend(self.secrets.count(secret, is_added).then(|| secret.clone()));
+        }
+    }
+
+    /// Rebuilds the listeners and the pre-routes of a fleet that is not a Gateway.
+    fn rebuild_listeners(&mut self) {
+        let Some((own, addresses)) = self.own_listeners.as_ref().filter(|_| self.server_names.is_stale) else { return };
+        let termination = self.server_names.added_to(own);
+        let rebuilt = listeners(&termination, addresses);
+        if *self.draft.listeners != rebuilt {
+            self.draft.listeners = rebuilt.into();
+        }
+        self.use_for_listeners(termination.by_server_name.values());
+        if self.requirements != termination.requirements {
+            self.requirements = termination.requirements;
+            self.hosts.clone().keys().for_each(|host| self.rebuild_pre_routes(host));
+        }
+    }
+
+    fn rebuild_pre_routes(&mut self, name: &Host) {
+        let Some(host) = self.hosts.get(name) else { return };
+        let pre_routes = self.requirements.pre_routes_beside(name, host);
+        if let Some(changed) = (host.pre_routes != pre_routes).then(|| self.hosts.get_mut(name)).flatten() {
+            Arc::make_mut(changed).pre_routes = pre_routes;
         }
     }
 
@@ -139,6 +163,7 @@ impl IrBuilder {
             }
             .into()
         };
+        let is_challenge = is_exact_challenge(&path);
         let paths = &mut Arc::make_mut(self.hosts.entry(host.clone()).or_insert_with(new_host)).paths;
         if groups.is_empty() {
             paths.remove(&path)
@@ -147,11 +172,17 @@ impl IrBuilder {
         };
         if paths.is_empty() {
             self.hosts.remove(&host);
+        } else if is_challenge {
+            self.rebuild_pre_routes(&host);
         }
     }
 
-    /// Adds a route to the listeners of a Gateway, or removes it.
+    /// Adds a route to the listeners of a Gateway or an Ingress to those of its fleet, or removes it.
     pub fn set_attached(&mut self, placement: &Placement, is_added: bool) {
+        self.server_names.edit(placement, is_added);
+        let passthroughs = placement.ingress.iter().flat_map(|it| it.passthroughs.values());
+        let upstreams = passthroughs.flat_map(|it| it.clusters.iter()).flat_map(|it| &it.upstream);
+        self.stale_upstreams.extend(upstreams.filter(|it| self.upstreams.count(it, is_added)).cloned());
         if !placement.attachments.is_empty() {
             self.gateway.edit(placement, is_added);
             self.count_uses(placement.all_rules(), is_added);
@@ -195,6 +226,7 @@ impl IrBuilder {
         secrets: &Secrets,
         policies: &Policies,
     ) -> &ir::Fleet {
+        self.rebuild_listeners();
         self.resolve_clusters(fleet, services, policies);
         self.resolve_secrets(fleet, secrets);
         if self.gateway.is_in_use() {

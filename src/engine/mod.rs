@@ -10,6 +10,7 @@ mod fleet_state;
 mod fleet_view;
 mod fleets;
 mod gateway;
+mod ingress;
 mod inputs;
 mod ir_builder;
 mod listeners;
@@ -47,6 +48,7 @@ pub use self::{
     dry_run::DryRun,
     fleet_view::FleetView,
     gateway::{ListenerProtocol, ListenerState, Parent},
+    ingress::IngressOwnership,
     options::{FeatureGates, Options, REVERSE_TUNNEL},
     placement::ParentVerdict,
     policies::{Discoveries, WantedDiscovery},
@@ -55,15 +57,17 @@ pub use self::{
     work::Work,
 };
 use self::{
-    domains::Domains, fleet_state::FleetStates, fleets::Fleets, gateway::Gateways, inputs::Inputs,
-    placement::Dependency, plan::Planner, policies::Policies, routes::Routes, secrets::Secrets, services::Services,
-    verdict::Verdicts,
+    domains::Domains, fleet_state::FleetStates, fleets::Fleets, gateway::Gateways, ingress::IngressClasses,
+    inputs::Inputs, placement::Dependency, plan::Planner, policies::Policies, routes::Routes, secrets::Secrets,
+    services::Services, verdict::Verdicts,
 };
 pub use crate::compile::policy::Discovered;
 use crate::{
-    api::{Event, Key, Kind, Object},
+    api::{Event, Findings, Key, Kind, Object},
     common::{FleetId, Labels},
-    compile::{Compiled, EndpointSlice, ReferenceGrant, Secret, Supporting, gateway::GatewayClass},
+    compile::{
+        Compiled, EndpointSlice, ReferenceGrant, Secret, Supporting, gateway::GatewayClass, ingress::IngressClass,
+    },
     ir,
 };
 
@@ -97,6 +101,7 @@ pub struct Engine {
     verdicts: Verdicts,
     fleets: Fleets,
     gateways: Gateways,
+    ingress_classes: IngressClasses,
     domains: Domains,
     decided_domains: Vec<DomainDecision>,
     routes: Routes,
@@ -116,6 +121,7 @@ impl Engine {
             verdicts: Verdicts::default(),
             fleets: Fleets::new(&options),
             gateways: Gateways::default(),
+            ingress_classes: IngressClasses::default(),
             domains: Domains::default(),
             decided_domains: Vec::new(),
             routes: Routes::default(),
@@ -156,8 +162,11 @@ impl Engine {
             self.policy_changed(&key);
             touched.insert(key);
         }
-        let Self { fleets, services, secrets, policies, namespaces, options, gateways, .. } = self;
-        let planner = Planner { inputs: Inputs { fleets, services, secrets, policies, namespaces, options }, gateways };
+        let Self { fleets, ingress_classes, services, secrets, policies, namespaces, options, gateways, .. } = self;
+        let planner = Planner {
+            inputs: Inputs { fleets, ingress_classes, services, secrets, policies, namespaces, options },
+            gateways,
+        };
         self.routes.reconcile(&planner, &mut self.states, &mut self.verdicts, &mut self.work);
         if may_change_routes {
             touched.append(&mut self.routes.take_touched());
@@ -170,8 +179,8 @@ impl Engine {
     }
 
     fn inputs(&self) -> Inputs<'_> {
-        let Self { fleets, services, secrets, policies, namespaces, options, .. } = self;
-        Inputs { fleets, services, secrets, policies, namespaces, options }
+        let Self { fleets, ingress_classes, services, secrets, policies, namespaces, options, .. } = self;
+        Inputs { fleets, ingress_classes, services, secrets, policies, namespaces, options }
     }
 
     /// Tells whether the engine has work to do even without an event.
@@ -212,6 +221,7 @@ impl Engine {
             Compiled::EndpointSlice(slice) => self.put_supporting(key, slice, Self::set_slice),
             Compiled::Secret(secret) => self.set_secret(key, Some(secret)),
             Compiled::ConfigMap(content) => self.set_config_map(key, Some(content)),
+            Compiled::IngressClass(class, findings) => self.put_ingress_class(key, class, findings),
             Compiled::GatewayClass(class) => self.put_supporting(key, class, Self::set_class),
             Compiled::Gateway(gateway) => {
                 self.gateways.put_gateway(object, gateway);
@@ -236,6 +246,10 @@ impl Engine {
             Kind::EnvoyFleet => self.fleets.remove(&FleetId(key.name.clone())),
             Kind::CustomDomain => self.domains.remove(&key.name),
             Kind::GatewayClass => self.set_class(key, None),
+            Kind::IngressClass => {
+                self.ingress_classes.0.remove(&key.name.name);
+                self.routes.requeue(&Dependency::EveryFleet);
+            }
             Kind::Gateway | Kind::ListenerSet => {
                 self.gateways.remove_parent(key);
                 self.routes.requeue(&Dependency::Parent(key.clone()));
@@ -269,6 +283,15 @@ impl Engine {
         }
     }
 
+    fn put_ingress_class(&mut self, key: &Key, class: IngressClass, findings: Findings) {
+        let falls_back = self.verdicts.falls_back(key, &findings);
+        if !falls_back {
+            self.ingress_classes.0.insert(key.name.name.clone(), class);
+            self.routes.requeue(&Dependency::EveryFleet);
+        }
+        self.verdicts.decide(key, None, findings, falls_back);
+    }
+
     fn set_class(&mut self, key: &Key, class: Option<GatewayClass>) {
         match class {
             Some(class) => self.gateways.classes.insert(key.name.name.clone(), class),
@@ -293,6 +316,7 @@ impl Engine {
     fn set_slice(&mut self, key: &Key, slice: Option<EndpointSlice>) {
         for service in self.services.set_slice(&key.name, slice) {
             self.states.refresh_service(&service, &self.services);
+            self.routes.requeue(&Dependency::Endpoints(service));
         }
     }
 
@@ -305,6 +329,7 @@ impl Engine {
     fn set_config_map(&mut self, key: &Key, content: Option<Secret>) {
         self.secrets.set_config_map(&key.name, content);
         self.policies.config_map_changed(key);
+        self.routes.requeue(&Dependency::ConfigMap(key.name.clone()));
     }
 
     fn set_grant(&mut self, key: &Key, grant: Option<ReferenceGrant>) {
@@ -329,6 +354,7 @@ impl Engine {
             ir: state.ir()?,
             routes: state.route_count(),
             expiries: state.expiries(),
+            ingress_expiries: state.ingress_expiries(),
         })
     }
 

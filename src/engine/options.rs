@@ -25,6 +25,8 @@ pub struct Options {
     /// The pods of managed fleets have a sidecar that validates requests.
     pub has_sidecars: bool,
     pub gates: FeatureGates,
+    /// A Secret, a ConfigMap or a Service that an Ingress names is assumed to exist if no file defines it.
+    pub assumes_references: bool,
 }
 
 pub const REVERSE_TUNNEL: &str = "ReverseTunnel";

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::assign::AssignmentReason;
+use super::{assign::AssignmentReason, ingress::IngressPlacement};
 use crate::{
     api::{Findings, Key, Rank, Refusal},
     common::{FleetId, Name},
@@ -19,6 +19,9 @@ pub enum Dependency {
     Namespace(Arc<str>),
     Service(Name),
     Secret(Name),
+    ConfigMap(Name),
+    /// The route depends on whether this Service has any endpoint.
+    Endpoints(Name),
     /// The route depends on the ReferenceGrants of this namespace.
     Grants(Arc<str>),
     /// The route depends on this Gateway or ListenerSet.
@@ -38,11 +41,12 @@ pub struct Placement {
     /// On a listener with policies of its own, these rules take the place of `by_host`. Each entry starts with the listener's
     /// Gateway or ListenerSet, and its name.
     pub by_listener: Box<[(Key, Arc<str>, RulesByHost)]>,
+    pub ingress: Option<Box<IngressPlacement>>,
 }
 
 impl Placement {
     pub fn new(fleet: FleetId, rank: Rank, by_host: RulesByHost, attachments: Box<[Attachment]>) -> Self {
-        Self { fleet, rank, by_host, attachments, by_listener: Box::default() }
+        Self { fleet, rank, by_host, attachments, by_listener: Box::default(), ingress: None }
     }
 
     pub fn rules_on(&self, Attachment { parent, listener, .. }: &Attachment) -> &RulesByHost {
@@ -56,6 +60,7 @@ impl Placement {
     }
 
     pub fn close(&mut self) {
+        self.ingress.iter_mut().for_each(|it| it.close());
         (self.by_host, self.by_listener) = (self.by_host.map(Rule::closed), Box::default());
     }
 

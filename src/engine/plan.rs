@@ -11,12 +11,13 @@ use super::{
     conflicts::Conflict,
     fleet_state::FleetStates,
     gateway::Gateways,
+    ingress::{Peers, pass_through},
     inputs::{Inputs, labels_of_namespace},
     placement::{Dependency, Placement, Plan},
     restrictions::BackendRestrictions,
 };
 use crate::{
-    api::{Findings, Key, Reason, Refusal},
+    api::{Findings, Key, Kind, Reason, Refusal},
     common::{
         FleetId,
         text::{counted, quoted},
@@ -31,18 +32,22 @@ pub struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    pub fn plan(&self, route: &Route, states: &FleetStates) -> Plan {
-        let mut plan = self.plan_alone(route);
-        if let Some(Placement { fleet, rank, by_host, .. }) = plan.placements.first().filter(|it| it.can_conflict())
+    pub fn plan(&self, route: &Route, states: &FleetStates, peers: &Peers) -> Plan {
+        let mut plan = self.plan_alone(route, peers);
+        if let Some(Placement { fleet, rank, by_host, ingress, .. }) =
+            plan.placements.first_mut().filter(|it| it.can_conflict())
             && let Some((_, state)) = states.get(fleet)
         {
             report_conflicts(fleet, state.conflicts().lost_matches(rank, by_host), &mut plan.findings);
+            ingress
+                .iter_mut()
+                .for_each(|it| it.server_names.retain(|host, _| state.conflicts().foreign_owner(rank, host).is_none()));
         }
         plan
     }
 
     /// Plans the route as if there were no other routes to conflict with.
-    pub fn plan_alone(&self, route: &Route) -> Plan {
+    pub fn plan_alone(&self, route: &Route, peers: &Peers) -> Plan {
         let mut plan = Plan {
             placements: Vec::new(),
             assignment_reason: AssignmentReason::default(),
@@ -53,17 +58,19 @@ impl Planner<'_> {
             guarded_by: BTreeSet::new(),
             lacks_guarded_section: false,
         };
-        match &route.fleet {
-            FleetChoice::Parents(references) => self.attach(route, references, &mut plan),
+        match (&route.fleet, &route.ingress) {
+            (FleetChoice::Parents(references), _) => self.attach(route, references, &mut plan),
+            (_, Some(ingress)) => self.place_ingress(route, ingress, peers, &mut plan),
             _ => self.place(route, &mut plan),
         }
         self.apply_policies(route, &mut plan);
+        plan.placements.iter_mut().for_each(|it| pass_through(it, &mut plan.findings));
         plan
     }
 
     /// Places an API or a StaticRoute on its fleet.
     fn place(&self, route: &Route, plan: &mut Plan) {
-        let fleet = self.fleet_for(route, plan);
+        let fleet = self.fleet_for(route, &route.fleet, plan);
         let by_host = self.close_what_cannot_serve(route, fleet.as_ref(), plan);
         match fleet.map(|fleet| Placement::new(fleet, route.rank.clone(), by_host, Box::default())) {
             Some(placement) if self.inputs.fleets.served(&placement.fleet).is_some_and(|it| it.scope.is_gateway) => {
@@ -77,8 +84,8 @@ impl Planner<'_> {
         }
     }
 
-    fn fleet_for(&self, route: &Route, plan: &mut Plan) -> Option<FleetId> {
-        let named_fleet = match &route.fleet {
+    pub(super) fn fleet_for(&self, route: &Route, choice: &FleetChoice, plan: &mut Plan) -> Option<FleetId> {
+        let named_fleet = match choice {
             FleetChoice::Named(id) => Some(id),
             FleetChoice::Unnamed => None,
             FleetChoice::Unreadable | FleetChoice::Parents(_) => return None,
@@ -213,7 +220,8 @@ pub fn report_conflicts(fleet: &FleetId, lost_matches: Vec<Conflict>, findings: 
                  another host",
                 winner.name.namespace
             );
-            findings.refuse(Reason::RouteConflict, "spec.hosts", message);
+            let at = if rule.source.kind == Kind::Ingress.as_str() { field_of(rule) } else { "spec.hosts".into() };
+            findings.refuse(Reason::RouteConflict, at, message);
             continue;
         }
         let more = if count > 1 { format!(" (and {})", counted(count - 1, "more route")) } else { String::new() };

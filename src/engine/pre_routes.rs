@@ -1,12 +1,13 @@
 //! Builds the routes that come before all others of a virtual host.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    compile::ClientAuth,
+    api::Kind,
+    compile::{ClientAuth, ingress::is_challenge},
     ir::{
-        AUTHORITY_HEADER, ClientValidation, DnsName, HeaderMatch, Host, MARK_HEADER, PATH_HEADER, PLAIN_MARK, PreRoute,
-        PreRouteAction, SCHEME_HEADER, StringMatch,
+        AUTHORITY_HEADER, ClientValidation, DnsName, HeaderMatch, Host, MARK_HEADER, PATH_HEADER, PLAIN_MARK,
+        PathMatch, PreRoute, PreRouteAction, SCHEME_HEADER, StringMatch, VirtualHost, not_a_challenge,
     },
 };
 
@@ -15,6 +16,8 @@ use crate::{
 pub struct HostRequirements {
     /// The most specific domain comes first. Only the first entry that covers a hostname applies to it.
     pub client_auth: Vec<DomainClientAuth>,
+    /// Each of these checks applies to one virtual host, which has no other check.
+    pub of_ingresses: BTreeMap<Host, ClientAuth>,
     pub redirects_every_host: bool,
     pub https_hosts: BTreeSet<Host>,
     pub https_domains: Vec<DnsName>,
@@ -41,14 +44,13 @@ impl HostRequirements {
     }
 
     pub fn pre_routes(&self, host: &Host) -> Vec<PreRoute> {
-        let is_challenge = || HeaderMatch::new(PATH_HEADER, ACME_CHALLENGE.parse().ok().map(StringMatch::Regex));
         let redirect = |name: Option<HeaderMatch>| PreRoute {
             // The redirect of a wildcard host keeps the hostname that the client asked for.
             action: PreRouteAction::RedirectToHttps { is_for_any_host: name.is_none() && *host == Host::any() },
             headers: [HeaderMatch::exact(SCHEME_HEADER, "http")]
                 .into_iter()
                 .chain(name)
-                .chain([is_challenge().negated()])
+                .chain([not_a_challenge()])
                 .collect(),
         };
         let mut routes: Vec<_> = names_to_redirect(host, self).into_iter().map(redirect).collect();
@@ -67,8 +69,32 @@ impl HostRequirements {
                 routes.push(route);
             }
         }
+        routes.extend(self.of_ingresses.get(host).into_iter().flat_map(rejections));
         routes
     }
+
+    /// Returns the pre-routes of a host that has these rules. An ACME server has no client certificate, so the
+    /// exact path of an Ingress that answers its challenge is free of that check.
+    pub fn pre_routes_beside(&self, name: &Host, host: &VirtualHost) -> Vec<PreRoute> {
+        let mut routes = self.pre_routes(name);
+        let refuses_acme = |it: &&mut PreRoute| {
+            matches!(it.action, PreRouteAction::NoCertificate | PreRouteAction::UnusableClientValidation)
+        };
+        for route in routes.iter_mut().filter(refuses_acme) {
+            let challenges = host.paths.iter().filter(|(path, groups)| {
+                let mut rules = groups.iter().filter(|it| it.is_served()).flat_map(|it| it.rules.iter()).peekable();
+                is_exact_challenge(path)
+                    && rules.peek().is_some()
+                    && rules.all(|it| it.source.kind == Kind::Ingress.as_str() && it.header_matches().is_empty())
+            });
+            route.headers.extend(challenges.map(|(path, _)| HeaderMatch::exact(PATH_HEADER, path.as_str()).negated()));
+        }
+        routes
+    }
+}
+
+pub fn is_exact_challenge(path: &PathMatch) -> bool {
+    matches!(path, PathMatch::Exact(it) if is_challenge(it))
 }
 
 /// Returns the value of [`MARK_HEADER`] for requests that passed this client validation. Domains with equal validations
@@ -76,7 +102,9 @@ impl HostRequirements {
 pub fn tls_mark(validation: Option<&ClientValidation>) -> String {
     let Some(validation) = validation else { return "tls".to_owned() };
     let roots = validation.roots.stored_in().map(ToString::to_string).unwrap_or_default();
-    let description = format!("{roots} {} {}", validation.is_required(), validation.allowed_names.join(" "));
+    let mut description = format!("{roots} {} {}", validation.is_required(), validation.allowed_names.join(" "));
+    // Only an Ingress sets a depth, so the marks that open connections have from earlier releases stay valid.
+    description.extend(validation.max_depth.map(|depth| format!("\n{depth} {:?}", validation.mode)));
     let hash = ring::digest::digest(&ring::digest::SHA256, description.as_bytes());
     hash.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
@@ -101,9 +129,6 @@ fn rejections(check: &ClientAuth) -> Vec<PreRoute> {
         .then(|| PreRoute { headers: vec![is_unchecked], action: PreRouteAction::NoCertificate });
     [PreRoute { headers, action: PreRouteAction::WrongClientValidation }].into_iter().chain(plain).collect()
 }
-
-/// An ACME server fetches this path over plain HTTP, before the host has a certificate (RFC 8555, 8.3).
-const ACME_CHALLENGE: &str = r"/\.well-known/acme-challenge/[A-Za-z0-9_-]+";
 
 /// Returns a match on `:authority` for each name of the host that is redirected to HTTPS. A single `None` means that
 /// all of the host's names are redirected.

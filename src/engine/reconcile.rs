@@ -64,6 +64,11 @@ impl Engine {
                 outcome.termination.requirements.close(&claim.domain);
             }
             outcome.findings.entry(fleet.rank.key.clone()).or_default().extend(self.fleets.tunnel_findings(fleet));
+            outcome.findings.entry(fleet.rank.key.clone()).or_default().extend(self.adoption_findings(
+                fleet,
+                &self.secrets,
+                false,
+            ));
             findings.extend(outcome.findings);
             on_last_good.extend(outcome.on_last_good);
             let protocols = gateways.protocols.remove(id);
@@ -78,6 +83,7 @@ impl Engine {
             let client = for_backends.and_then(|(name, _)| Some((name.clone(), self.secrets.client_expiry(name)?)));
             outcome.expiries.extend(client.into_iter().chain(of_listeners.filter_map(expiry)));
             in_use.extend(outcome.expiries.keys().cloned());
+            in_use.extend(self.states.get(id).into_iter().flat_map(|(_, it)| it.ingress_expiries().keys().cloned()));
             let has_sidecar = fleet.is_managed && self.options.has_sidecars;
             let validator = if has_sidecar { ValidatorLocation::Sidecar } else { ValidatorLocation::ControlPlane };
             let mut settings = FleetSettings { validator, ..fleet.settings.clone() };

@@ -12,6 +12,7 @@ use super::{
     assign::AssignmentReason,
     fleet_state::FleetStates,
     gateway::Hostnames,
+    ingress::Peers,
     placement::{Dependency, Placement, Plan},
     plan::Planner,
     verdict::Verdicts,
@@ -48,6 +49,7 @@ pub struct Routes {
     /// so nothing signals the end of its conflict, and it is planned again whenever a table changes.
     refused_edits: BTreeSet<Key>,
     hostnames: Hostnames,
+    pub peers: Peers,
     /// These Gateway API routes have lost a hostname conflict. They too are planned again whenever a table changes.
     displaced: BTreeSet<Key>,
     tables_changed: bool,
@@ -155,7 +157,7 @@ impl Routes {
             let Some(entry) = self.entries.get_mut(&key) else { continue };
             work.placed += 1;
             let (plan, serves_older_form) = entry.choose_form(planner.inputs.options, |route| {
-                let mut plan = planner.plan(route, states);
+                let mut plan = planner.plan(route, states, &self.peers);
                 self.hostnames.reject_conflicts(&mut plan);
                 plan
             });
@@ -180,6 +182,7 @@ impl Routes {
 
     fn place(&mut self, key: &Key, placements: Vec<Placement>, states: &mut FleetStates) {
         let Some(entry) = self.entries.get_mut(key).filter(|entry| *entry.placements != placements) else { return };
+        self.pending.extend(self.peers.replace(entry.placements.first(), placements.first()));
         for old in &entry.placements {
             states.set_placed(old, false);
             self.hostnames.edit(old, false);

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     api::{Key, Kind, Reason, Refusal},
     common::{FleetId, Name},
-    compile::{Platform, ReferenceGrant, Secret, gateway::Reference},
+    compile::{Fleet, Platform, ReferenceGrant, Secret, gateway::Reference, ingress::config_map::ControllerConfig},
     ir::{Certificate, SecretBytes, SecretRef, credential_table::CredentialTable},
     pem,
     revision::Revisions,
@@ -222,6 +222,7 @@ impl Secrets {
             }
             (SecretRef::ClientSecret(name), _) => self.entry(name, Secret::CLIENT_SECRET),
             (SecretRef::Passwords(name), _) => self.credentials(name, "the entry `auth`", Secret::passwords),
+            (SecretRef::PasswordMap(name), _) => self.credentials(name, "an entry for each user", Secret::password_map),
             (SecretRef::ApiKeys(name), _) => self.credentials(name, "an entry for each client", Secret::api_keys),
             (SecretRef::WrittenClientSecret { value, .. } | SecretRef::Bundle { value, .. }, _) => Ok(value.clone()),
             (SecretRef::CookieKey { .. }, RootKey::NotServing) => Ok(SecretBytes::default()),
@@ -241,6 +242,26 @@ impl Secrets {
         let refusal = |message| Refusal::without_field(Reason::ConfigMapNotFound, message);
         let found = self.find(config_map, "the page under `data`").map_err(|it| refusal(it.message))?;
         found.page(entry).map_err(|problem| refusal(format!("{config_map} cannot be used, since {problem}")))
+    }
+
+    /// Returns all entries of a ConfigMap that `user` may refer to.
+    pub fn entries(&self, user: &Key, config_map: &Key) -> Result<BTreeMap<String, String>, Refusal> {
+        if !self.trust.reaches(&user.name.namespace, &config_map.name.namespace) {
+            self.require_grant(user, config_map)?;
+        }
+        let found = self
+            .find(config_map, "its entries under `data`")
+            .map_err(|it| Refusal { reason: Reason::ConfigMapNotFound, ..it })?;
+        found.texts().map_err(|problem| {
+            Refusal::without_field(Reason::InvalidSecret, format!("{config_map} cannot be used, since {problem}"))
+        })
+    }
+
+    /// Returns the ConfigMap of ingress-nginx that the fleet names, if it names one.
+    pub fn controller_config(&self, fleet: &Fleet) -> Option<Result<ControllerConfig, Refusal>> {
+        let key = fleet.scope.adoption.config_map.clone()?;
+        let entries = self.entries(&fleet.rank.key, &key).map_err(|it| it.with_note("It is the fleet's `ingressNginxConfigMap` and may hold guards, so until then the fleet's Ingresses answer 500"));
+        Some(entries.map(|entries| ControllerConfig { key, entries }))
     }
 
     fn credentials(

@@ -45,7 +45,11 @@ impl Engine {
     /// Returns the routes whose traffic a resource shapes, or `None` if those may be all routes of its fleets.
     pub fn routes_shaped_by(&self, key: &Key) -> Option<BTreeSet<Key>> {
         match key.kind {
-            kind if kind.is_route() => Some([key.clone()].into()),
+            kind if kind.is_route() => {
+                // A canary, or an annotation for a whole host, shapes the traffic of other Ingresses.
+                let peers = self.routes.placement(key).into_iter().flat_map(|it| self.routes.peers.affected_by(it));
+                Some(peers.map(|it| &it.key).chain([key]).cloned().collect())
+            }
             Kind::Service => Some(self.routes.dependents_of(&Dependency::Service(key.name.clone())).cloned().collect()),
             kind if kind.is_policy() => {
                 let each = self.attached_to(key).map(|it| self.routes_shaped_by(it));

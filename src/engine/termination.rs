@@ -18,7 +18,7 @@ use crate::{
     api::{FieldPath, Findings, Key, Reason, Refusal},
     common::Name,
     compile::{ClientAuth, CustomDomain, Fleet},
-    ir::{Certificate, DnsName, DownstreamTls, Host, SecretRef},
+    ir::{Certificate, DnsName, DownstreamTls, Host, Layer4Route, SecretRef},
 };
 
 /// The TLS settings of a fleet that is not a Gateway, and the requirements that any fleet places on a request's
@@ -28,6 +28,8 @@ pub struct TlsTermination {
     /// The name `*` stands for every other server name, and for a client that sends none.
     pub by_server_name: BTreeMap<Host, DownstreamTls>,
     pub requirements: HostRequirements,
+    /// The connections for these names go to a backend unopened.
+    pub passthroughs: BTreeMap<Host, Layer4Route>,
 }
 
 #[derive(Default)]
@@ -87,7 +89,7 @@ pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, tr
         let certificates = served.into_iter().map(|(secret, _)| secret).collect();
         by_server_name.insert(name, DownstreamTls { certificates, client_validation: validation });
     }
-    Outcome { termination: TlsTermination { by_server_name, requirements }, ..outcome }
+    Outcome { termination: TlsTermination { by_server_name, requirements, passthroughs: BTreeMap::new() }, ..outcome }
 }
 
 struct Builder<'a> {

@@ -1,6 +1,13 @@
 //! Reads the resources of one file.
 
-use std::{collections::HashSet, fs::File, io::Read, path::Path, sync::Arc};
+use std::{
+    collections::HashSet,
+    fs::File,
+    io::{self, Read},
+    os::fd::AsFd,
+    path::Path,
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -14,11 +21,16 @@ const MAX_FILE_BYTES: u64 = 32 << 20;
 /// The work that is allowed for an API grows with its size, so YAML aliases must not multiply that size without limit.
 const MAX_API_EXPANSION: usize = 16;
 
-/// Reads a text file, which must be in UTF-8 or UTF-16 and within the size limit.
+/// Reads a text file, which must be in UTF-8 or UTF-16 and within the size limit. The path `-` is the standard input.
 pub fn read_text(path: &Path) -> Result<String, FileError> {
     let fault = |line, message| FileError { place: Location { file: path.into(), line }, message };
     let mut bytes = Vec::new();
-    let file = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    let opened = if path == Path::new("-") {
+        io::stdin().as_fd().try_clone_to_owned().map(File::from)
+    } else {
+        File::open(path)
+    };
+    let file = opened.and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     if file.map_err(|error| FileError::from_io(path, &error))? as u64 > MAX_FILE_BYTES {
         return Err(fault(
             None,

@@ -60,7 +60,7 @@ fn path(rule: &Rule) -> proto::PathMatch {
         PathMatch::Prefix(text) => (matching::PREFIX, &**text, ""),
         PathMatch::Segments(text) => (matching::SEGMENTS, &**text, ""),
         PathMatch::Template(_) => (matching::TEMPLATE, rule.shown_path(), rule.path.pattern()),
-        PathMatch::Regex(_) => (matching::REGEX, rule.path.pattern(), rule.path.pattern()),
+        PathMatch::Regex(_) | PathMatch::Location(_) => (matching::REGEX, rule.path.as_str(), rule.path.pattern()),
     };
     proto::PathMatch { kind: kind.to_owned(), text: text.to_owned(), pattern: pattern.to_owned() }
 }
@@ -93,7 +93,11 @@ fn forwarding(upstreams: impl Iterator<Item = proto::Upstream>) -> proto::Action
 }
 
 fn rewrite(rewrite: &Rewrite) -> proto::Rewrite {
-    proto::Rewrite { pattern: rewrite.pattern().as_str().to_owned(), substitution: rewrite.substitution().to_owned() }
+    proto::Rewrite {
+        pattern: rewrite.pattern().as_str().to_owned(),
+        substitution: rewrite.substitution().to_owned(),
+        merges_query: rewrite.merges_query(),
+    }
 }
 
 fn redirect(written: &Redirect, is_for_any_host: bool, public: &PublicAddress) -> proto::Action {
@@ -107,6 +111,7 @@ fn redirect(written: &Redirect, is_for_any_host: bool, public: &PublicAddress) -
         host: written.host.as_ref().map(ToString::to_string).unwrap_or_default(),
         port: written.port.map_or(0, |port| port.get().into()),
         strips_query: written.strip_query,
+        location: written.location.as_ref().map(ToString::to_string).unwrap_or_default(),
         public,
         ..Default::default()
     };
@@ -116,7 +121,9 @@ fn redirect(written: &Redirect, is_for_any_host: bool, public: &PublicAddress) -
         None => {}
     }
     let status = written.status.code();
-    let parts = [&redirect.scheme, &redirect.host, &redirect.path].into_iter().filter(|part| !part.is_empty());
+    let parts = [&redirect.scheme, &redirect.host, &redirect.path, &redirect.location]
+        .into_iter()
+        .filter(|part| !part.is_empty());
     let summary = match parts.map(String::as_str).collect::<Vec<_>>().join(" ") {
         changes if changes.is_empty() => format!("redirects with {status}"),
         changes => format!("redirects with {status} to {changes}"),

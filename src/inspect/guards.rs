@@ -13,6 +13,10 @@ pub fn describe(guard: &Guard) -> Policy {
     let (mut policy, mut terms) = match &*guard.check {
         Check::Addresses(filter) => ip_filter(filter),
         Check::RateLimit(limit) => rate_limit(limit),
+        Check::ClientSubject(pattern) => (
+            plain(policy::CLIENT_SUBJECT, format!("must match {}", pattern.as_str())),
+            with_terms([term("subject", [pattern.as_str().to_owned()])]),
+        ),
         Check::Credentials(check) => credentials(check),
         Check::Jwt(tokens) => jwt(tokens),
         Check::OAuth2(login) => oauth2(login, if guard.source.is_some() { policy::OIDC } else { policy::OAUTH2 }),
@@ -29,8 +33,12 @@ pub fn describe(guard: &Guard) -> Policy {
             (with_details(policy, [format!("{it:?}")]), asking(service))
         }
         Check::ForwardAuth(it) => {
-            let sign_in =
-                it.sign_in_url.as_ref().map(|url| format!("; sends a 401 to {}", shown(url))).unwrap_or_default();
+            let sign_in = it.request.as_ref().and_then(|it| it.sign_in_url.as_ref()).map(ToString::to_string);
+            let sign_in = sign_in
+                .as_ref()
+                .or(it.sign_in_url.as_ref())
+                .map(|url| format!("; sends a 401 to {}", shown(url)))
+                .unwrap_or_default();
             let summary = format!("asks {}{}{sign_in}", shown(&it.endpoint.url), passing_on(&it.response_headers));
             (
                 with_details(plain(policy::FORWARD_AUTH, summary), [format!("{it:?}")]),
@@ -41,6 +49,10 @@ pub fn describe(guard: &Guard) -> Policy {
     terms.exempt_paths = guard.exempt_paths.iter().map(|it| it.as_str().to_owned()).collect();
     if !terms.exempt_paths.is_empty() {
         policy.summary += &format!("; except on {}", joined(&terms.exempt_paths));
+    }
+    if let Some((clients, filter)) = guard.exempt_clients.as_deref().map(ip_filter) {
+        policy.summary += &format!("; except for the clients of a filter that {}", clients.summary);
+        terms.exempt_clients = Some(filter.into());
     }
     Policy { source: guard.source.as_ref().map(ToString::to_string).unwrap_or_default(), guard: Some(terms), ..policy }
 }
@@ -108,6 +120,11 @@ fn rate_limit(RateLimit { rate, by, scope }: &RateLimit) -> (Policy, proto::Guar
         _ if matches!(by, CountedBy::Operation | CountedBy::Connection) => {
             format!("{requests} in {period:?} for each {each}, then {status}")
         }
+        RateLimitScope::Envoy if rate.burst > 0 => format!(
+            "{requests} in {} for each {each} on each Envoy, in bursts of {}, then {status}",
+            span(period),
+            rate.burst
+        ),
         RateLimitScope::Envoy => format!("{requests} in {} for each {each} on each Envoy", span(period)),
         RateLimitScope::Fleet { denies_on_failure, .. } => {
             terms.push(term("scope", ["Fleet".to_owned()]));
@@ -216,7 +233,10 @@ impl proto::Guard {
         };
         let is_no_faster = u64::from(self.requests) * u64::from(older.period_millis)
             <= u64::from(older.requests) * u64::from(self.period_millis);
-        allows_no_more
+        self.exempt_clients
+            .as_ref()
+            .is_none_or(|new| older.exempt_clients.as_ref().is_some_and(|old| new.is_as_strict_as(old)))
+            && allows_no_more
             && is_within(&old.deny, &new.deny)
             && older.terms.iter().all(keeps)
             && is_no_faster

@@ -31,6 +31,14 @@ pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
         } else if policy.guard.as_ref().is_some_and(|it| it.exempts(&request.path)) {
             let open = plain(policy::OPEN, format!("`exemptPaths` exempts this request from {}", policy.kind));
             Policy { source: policy.source.clone(), ..open }
+        } else if policy
+            .guard
+            .as_ref()
+            .and_then(|it| it.exempt_clients.as_ref())
+            .zip(request.client)
+            .is_some_and(|(exempt, client)| exempt.ip_filter().admits(client.into()))
+        {
+            plain(policy::OPEN, format!("the client's address exempts this request from {}", policy.kind))
         } else {
             policy.clone()
         }
@@ -63,6 +71,7 @@ pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
         } else {
             (0, "closes the connection")
         };
+        let source = if source.is_empty() { "the route" } else { source };
         (outcome.summary, outcome.status) =
             (format!("Envoy {what}, since {source} does not allow the client's address"), status);
         return outcome;
@@ -76,7 +85,14 @@ pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
         location => format!("Envoy redirects with {} to {location}", action.status),
     };
     let deliver = |upstream: crate::inspect::proto::Upstream| {
-        let path = patterns.rewrite(upstream.rewrite.as_ref(), &request.path) + &request.query;
+        let mut path = patterns.rewrite(upstream.rewrite.as_ref(), &request.path);
+        match (upstream.rewrite.as_ref().is_some_and(|it| it.merges_query), request.query.get(1..).unwrap_or_default())
+        {
+            (false, _) => path += &request.query,
+            (true, _) if path.ends_with('?') => _ = path.pop(),
+            (true, "") => {}
+            (true, query) => path += &format!("&{query}"),
+        }
         // A layer 4 route's traffic is not parsed as HTTP, so it has no path.
         Delivery { path: if trace.host.is_some() { path } else { String::new() }, upstream: Some(upstream) }
     };
@@ -120,6 +136,14 @@ fn location(redirect: &Redirect, request: &Request, patterns: &Patterns) -> Stri
     let asked = if request.header(SCHEME_HEADER) == Some("https") { "https" } else { "http" };
     let scheme = or(&redirect.scheme, asked);
     let (own_host, own_port) = split_port(&request.authority);
+    if !redirect.location.is_empty() {
+        let uri = format!("{}{}", request.path, request.query);
+        let values =
+            [("scheme", asked), ("host", &request.authority), ("http_host", &request.authority), ("request_uri", &uri)];
+        return values
+            .iter()
+            .fold(redirect.location.clone(), |text, (name, value)| text.replace(&format!("${{{name}}}"), value));
+    }
     let was_default = matches!((asked, own_port), ("http", ":80") | ("https", ":443"));
     let (mut host, mut port) = (or(&redirect.host, own_host), own_port.to_owned());
     if redirect.port > 0 {

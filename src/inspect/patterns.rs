@@ -65,7 +65,7 @@ impl Patterns {
     }
 
     pub fn rewrite(&self, rewrite: Option<&Rewrite>, path: &str) -> String {
-        let replace = |Rewrite { pattern, substitution }: &Rewrite| {
+        let replace = |Rewrite { pattern, substitution, .. }: &Rewrite| {
             self.with(pattern, false, |regex| regex.replace_all(path, replacement(substitution)).into_owned())
         };
         rewrite.and_then(replace).unwrap_or_else(|| path.to_owned())

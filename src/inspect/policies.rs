@@ -9,8 +9,8 @@ use super::{
     summary::{joined, plain, with_details},
 };
 use crate::ir::{
-    self, Action, BackendSetting, ClientValidation, HeaderModifier, HeaderModifiers, Mirror, Retry, RetryOn,
-    RouteAction, Rule, SecretRef, Setting, Timeouts, Token,
+    self, Action, BackendSetting, ClientValidation, HeaderMode, HeaderModifier, HeaderModifiers, Mirror, Retry,
+    RetryOn, RouteAction, Rule, SecretRef, Setting, Timeouts, Token,
 };
 
 pub fn certificate_needed() -> Policy {
@@ -91,12 +91,17 @@ pub fn of_backends(action: &RouteAction, fleet: &ir::Fleet) -> Vec<Policy> {
 fn header_edits(HeaderModifiers { request, response, .. }: &HeaderModifiers) -> Option<Policy> {
     let (mut parts, mut values) = (Vec::new(), Vec::new());
     for (edits, side) in [(request, "request"), (response, "response")] {
-        let [set, add] = [&edits.set, &edits.add].map(|pairs| pairs.iter().map(|(name, _)| name).collect::<Vec<_>>());
+        let [mut set, mut add] =
+            [&edits.set, &edits.add].map(|pairs| pairs.iter().map(|(name, _)| name).collect::<Vec<_>>());
+        for header in &edits.computed {
+            if header.mode == HeaderMode::Add { &mut add } else { &mut set }.push(&header.name);
+            values.push(header.value.to_string());
+        }
         let verbs = [("sets", set), ("adds", add), ("removes", edits.remove.iter().collect())];
         for (verb, names) in verbs.into_iter().filter(|(_, names)| !names.is_empty()) {
             parts.push(format!("{verb} {} in the {side}", joined(names.into_iter().map(Token::as_str))));
         }
-        values.extend(edits.set.iter().chain(&edits.add).map(|(_, value)| value));
+        values.extend(edits.set.iter().chain(&edits.add).map(|(_, value)| value.clone()));
     }
     (!parts.is_empty()).then(|| with_details(plain("headers", parts.join("; ")), values))
 }
@@ -123,7 +128,9 @@ fn of_route_action(action: &RouteAction) -> impl Iterator<Item = Policy> {
     let mirror =
         |it: &Mirror| plain("mirror", format!("{}% to {}", f64::from(it.per_million) / 10_000.0, it.upstream.backend));
     let websocket = (action.allows_websocket == Some(true)).then(|| plain("websocket", "allowed"));
+    let unverified = action.upstreams().filter(|it| it.tls.is_some() && it.roots().is_none());
     of_clusters
+        .chain(unverified.map(|it| plain("backend-tls", format!("the certificate of {} is not verified", it.backend))))
         .chain(action.mirrors.iter().map(mirror))
         .chain(action.retry.as_deref().and_then(retries))
         .chain(timeouts(action.timeouts))

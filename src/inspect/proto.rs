@@ -41,6 +41,7 @@ pub mod matching {
 /// The values of [`Policy::kind`] that the code tests for.
 pub mod policy {
     pub const CLIENT_CERTIFICATE: &str = "client-certificate";
+    pub const CLIENT_SUBJECT: &str = "client-subject";
     pub const OAUTH2: &str = "oauth2";
     pub const AUTHORIZER: &str = "authorizer";
     pub const JWT: &str = "jwt";
@@ -54,8 +55,18 @@ pub mod policy {
     /// This kind replaces that of a guard which a request is exempt from.
     pub const OPEN: &str = "open";
     pub const CORS: &str = "cors";
-    pub const AUTH: [&str; 9] =
-        [CLIENT_CERTIFICATE, OAUTH2, OIDC, AUTHORIZER, EXTERNAL_AUTH, FORWARD_AUTH, BASIC_AUTH, API_KEY, JWT];
+    pub const AUTH: [&str; 10] = [
+        CLIENT_CERTIFICATE,
+        CLIENT_SUBJECT,
+        OAUTH2,
+        OIDC,
+        AUTHORIZER,
+        EXTERNAL_AUTH,
+        FORWARD_AUTH,
+        BASIC_AUTH,
+        API_KEY,
+        JWT,
+    ];
     pub const OTHER_GUARDS: [&str; 2] = [IP_FILTER, RATE_LIMIT];
 }
 

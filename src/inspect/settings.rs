@@ -53,6 +53,9 @@ pub fn of_route(Applied { source, setting }: &Applied<Setting>) -> Policy {
         Setting::Compression(encodings) => joined(encodings.iter().map(|it| it.as_str())),
         Setting::RequestHeader(name, change) | Setting::ResponseHeader(name, change) => header(name, change),
         Setting::ErrorPage(_, content) => page(content),
+        Setting::ResponseRate(kib) => format!("{kib} KiB in a second"),
+        Setting::ErrorBackend(backend) => format!("for {}", joined(backend.statuses.iter().map(u16::to_string))),
+        Setting::ResponseRewrite(_, from, to) => format!("{} becomes {}", excerpt(from), excerpt(to)),
         Setting::Respond(status, content) => format!("{status} with {}", page(content)),
         Setting::Fault(Fault { delay, status, per_million }) => {
             let parts = [delay.map(|it| format!("delays by {}", span(it))), status.map(|it| format!("answers {it}"))];
@@ -103,8 +106,8 @@ fn page(Page { content_type, body }: &Page) -> String {
 
 pub fn session(session: &Session) -> String {
     match session {
-        Session::Cookie { name, max_age: None } => format!("the cookie {}", name.as_str()),
-        Session::Cookie { name, max_age: Some(age) } => format!("the cookie {}, for {}", name.as_str(), span(*age)),
+        Session::Cookie { name, max_age: None, .. } => format!("the cookie {}", name.as_str()),
+        Session::Cookie { name, max_age: Some(age), .. } => format!("the cookie {}, for {}", name.as_str(), span(*age)),
         Session::Header(name) => format!("the header {}", name.as_str()),
     }
 }
@@ -141,6 +144,8 @@ fn load_balancer(balancer: &LoadBalancer) -> String {
         LoadBalancer::LeastRequest { slow_start } => starting("LeastRequest", slow_start),
         LoadBalancer::Random => "Random".to_owned(),
         LoadBalancer::ConsistentHash(HashKey::ClientIp) => "ConsistentHash by ClientIP".to_owned(),
+        LoadBalancer::ConsistentHash(HashKey::Path) => "ConsistentHash by the path and query".to_owned(),
+        LoadBalancer::ConsistentHash(HashKey::Host) => "ConsistentHash by the host".to_owned(),
         LoadBalancer::ConsistentHash(HashKey::Header(name)) => hashing("header", name),
         LoadBalancer::ConsistentHash(HashKey::Cookie(name)) => hashing("cookie", name),
         LoadBalancer::ConsistentHash(HashKey::QueryParameter(name)) => hashing("query parameter", name),

@@ -105,6 +105,15 @@ impl From<Upstream> for WeightedCluster {
 pub struct Mirror {
     pub upstream: Upstream,
     pub per_million: u32,
+    /// Without this, the mirror gets the request as the upstream does.
+    pub request: Option<Arc<MirrorRequest>>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct MirrorRequest {
+    /// The URL gives the copy's `Host`, path and query.
+    pub url: super::Interpolation,
+    pub has_body: bool,
 }
 
 /// A timeout of zero means that there is no limit.

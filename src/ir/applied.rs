@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use crate::common::Name;
 
-/// This names a RoutePolicy, a BackendPolicy, or a Service whose own fields give a setting.
+/// This names a RoutePolicy, a BackendPolicy, or whatever else gives a setting, such as a Service by its own fields.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PolicySource {
     pub kind: &'static str,
@@ -13,7 +13,10 @@ pub struct PolicySource {
 
 impl fmt::Display for PolicySource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.name)
+        match &*self.name.namespace {
+            "" => write!(f, "{} {}", self.kind, self.name.name),
+            _ => write!(f, "{} {}", self.kind, self.name),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{PathMatch, SecretRef, Token, Upstream};
+use super::{Interpolation, PathMatch, SecretRef, Token, Upstream};
 
 /// This timeout applies to fetching a JWKS, and to calling an OAuth2 token endpoint.
 pub const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -66,6 +66,18 @@ pub struct ForwardAuth {
     pub response_headers: Vec<Token>,
     pub sign_in_url: Option<String>,
     pub timeout: Duration,
+    /// An Ingress asks with this request, which takes the place of `request_headers` and `sign_in_url`.
+    pub request: Option<Box<AuthRequest>>,
+}
+
+/// A request to a [`ForwardAuth`] service that has all of the client's headers.
+#[derive(Debug, PartialEq, Eq)]
+pub struct AuthRequest {
+    pub method: Token,
+    pub url: Interpolation,
+    pub headers: Vec<(Token, Interpolation)>,
+    /// A 401 is answered with a redirect to this URL, as it is.
+    pub sign_in_url: Option<Interpolation>,
 }
 
 /// A check of a password or an API key against a Secret. The sidecar or fleetgate carries it out.

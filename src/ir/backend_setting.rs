@@ -58,6 +58,9 @@ pub enum HashKey {
     Header(Token),
     Cookie(Token),
     QueryParameter(Token),
+    /// This is the path with its query.
+    Path,
+    Host,
 }
 
 /// A session keeps a client on one endpoint. The client sends back the cookie or the header that names the endpoint.
@@ -67,8 +70,20 @@ pub enum Session {
     Cookie {
         name: Token,
         max_age: Option<Duration>,
+        attributes: CookieAttributes,
     },
     Header(Token),
+}
+
+/// No value holds a `;` or a control character.
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CookieAttributes {
+    /// The default path is `/`.
+    pub path: Option<String>,
+    /// Each of these has a name, and a value that may be empty.
+    pub others: Vec<(&'static str, String)>,
+    /// A client of a traffic split may get another cluster with each request.
+    pub ignores_split: bool,
 }
 
 /// No duration and no count is zero.

@@ -13,13 +13,16 @@ pub struct Guard {
     pub check: Arc<Check>,
     /// The guard does not apply to these paths. Each is exact or a prefix.
     pub exempt_paths: Arc<[PathMatch]>,
+    /// The guard does not apply to the clients that this filter admits. Only credentials, forward auth and a limit for
+    /// each Envoy can have it.
+    pub exempt_clients: Option<Arc<IpFilter>>,
     /// The source is `None` if the route itself has the guard.
     pub source: Option<PolicySource>,
 }
 
 impl From<Check> for Guard {
     fn from(check: Check) -> Self {
-        Self { check: Arc::new(check), exempt_paths: Arc::default(), source: None }
+        Self { check: Arc::new(check), exempt_paths: Arc::default(), exempt_clients: None, source: None }
     }
 }
 
@@ -51,7 +54,7 @@ impl Guard {
 
     pub fn stage(&self) -> Stage {
         match &*self.check {
-            Check::Addresses(_) => Stage::Addresses,
+            Check::Addresses(_) | Check::ClientSubject(_) => Stage::Addresses,
             Check::RateLimit(RateLimit { by: CountedBy::Client, .. }) => Stage::ClientRateLimits,
             Check::RateLimit(_) => Stage::RateLimits,
             Check::Jwt(_) => Stage::Tokens,
@@ -79,6 +82,8 @@ impl Guard {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Check {
     Addresses(IpFilter),
+    /// The whole subject of the client's certificate must match. It is empty without a certificate.
+    ClientSubject(super::Regex),
     RateLimit(RateLimit),
     Credentials(CredentialCheck),
     Jwt(Jwt),
@@ -102,7 +107,9 @@ impl Check {
                 Some(upstream)
             }
             Self::ForwardAuth(auth) => Some(&auth.endpoint.upstream),
-            Self::Addresses(_) | Self::RateLimit(_) | Self::Credentials(_) | Self::Jwt(_) => None,
+            Self::Addresses(_) | Self::ClientSubject(_) | Self::RateLimit(_) | Self::Credentials(_) | Self::Jwt(_) => {
+                None
+            }
         };
         providers.iter().map(|it| &it.jwks.upstream).chain(only)
     }
@@ -142,7 +149,7 @@ impl Check {
     /// Returns how many times the check may make a request wait for an answer.
     pub fn waits(&self) -> usize {
         match self {
-            Self::Addresses(_) => 0,
+            Self::Addresses(_) | Self::ClientSubject(_) => 0,
             Self::Credentials(_) => 2,
             _ => 1,
         }
@@ -150,7 +157,7 @@ impl Check {
 
     pub(super) fn longest_wait(&self) -> Duration {
         match self {
-            Self::Addresses(_) => Duration::ZERO,
+            Self::Addresses(_) | Self::ClientSubject(_) => Duration::ZERO,
             Self::RateLimit(RateLimit { scope: RateLimitScope::Fleet { service, .. }, .. }) => {
                 service.as_ref().map(|it| it.timeout).unwrap_or_default()
             }
@@ -177,6 +184,8 @@ impl Check {
                     urls + it.client_id.len() + total(&it.scopes) + total(&it.resources) + total(&it.open_targets)
                 }
                 Self::Authorizer(it) => it.path_prefix.len(),
+                Self::Addresses(it) => 32 * (it.allow.len() + it.deny.len()),
+                Self::ForwardAuth(it) => format!("{:?}", it.request).len(),
                 Self::ExternalAuth(it) => {
                     it.request_headers.iter().chain(&it.response_headers).map(|name| 2 * name.as_str().len()).sum()
                 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{host::Host, matching::Token, regex::Regex};
+use super::{host::Host, interpolation::Interpolation, matching::Token, regex::Regex};
 
 pub const METHOD_HEADER: &str = ":method";
 pub const AUTHORITY_HEADER: &str = ":authority";
@@ -59,11 +59,31 @@ pub struct HeaderModifier {
     pub set: Vec<(Token, String)>,
     pub add: Vec<(Token, String)>,
     pub remove: Vec<Token>,
+    /// Envoy applies these after `remove`, and before `set` and `add`.
+    pub computed: Vec<ComputedHeader>,
+}
+
+/// A header whose value may depend on the request. It is left out if that value is empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ComputedHeader {
+    pub name: Token,
+    pub value: Interpolation,
+    pub mode: HeaderMode,
+    /// Nobody wrote this header, so a policy's change of it takes its place.
+    pub is_default: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HeaderMode {
+    Set,
+    Add,
+    AddIfAbsent,
 }
 
 impl HeaderModifier {
     pub fn changes(&self, name: &str) -> bool {
-        let mut names = self.set.iter().chain(&self.add).map(|(name, _)| name).chain(&self.remove);
+        let written = self.computed.iter().filter(|it| !it.is_default).map(|it| &it.name);
+        let mut names = self.set.iter().chain(&self.add).map(|(name, _)| name).chain(&self.remove).chain(written);
         names.any(|it| it.as_str().eq_ignore_ascii_case(name))
     }
 }
@@ -77,6 +97,10 @@ pub struct HeaderModifiers {
 }
 
 impl HeaderModifiers {
+    pub fn computed_values(&self) -> impl Iterator<Item = &Interpolation> {
+        self.request.computed.iter().chain(&self.response.computed).map(|it| &it.value)
+    }
+
     /// Returns `None` if nothing is modified, so that most rules hold no modifiers at all.
     pub fn if_any(self) -> Option<Arc<Self>> {
         (self != Self::default()).then(|| Arc::new(self))
@@ -88,6 +112,8 @@ impl HeaderModifiers {
                 modifier.set.iter().chain(&modifier.add).map(|(name, value)| name.as_str().len() + value.len());
             values.chain(modifier.remove.iter().map(|name| name.as_str().len())).sum::<usize>()
         };
-        len(&self.request) + len(&self.response)
+        len(&self.request)
+            + len(&self.response)
+            + self.computed_values().map(|it| 64 + it.to_string().len()).sum::<usize>()
     }
 }

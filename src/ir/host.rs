@@ -2,7 +2,10 @@
 
 use std::{fmt, net::Ipv6Addr, str::FromStr, sync::Arc};
 
-use crate::common::{Invalid, invalid, text::quoted};
+use crate::common::{
+    Invalid, invalid,
+    text::{quoted, split_port},
+};
 
 const MAX_NAME_LEN: usize = 253;
 const MAX_LABEL_LEN: usize = 63;
@@ -70,6 +73,15 @@ impl Host {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// Parses the value of a `Host` header, which may have a port. The result serves only as such a value.
+    pub fn with_port(text: &str) -> Result<Self, Invalid> {
+        let (name, port) = split_port(text);
+        match (name.parse::<Self>()?, port.strip_prefix(':').map(str::parse::<u16>)) {
+            (name, None | Some(Ok(_))) if !name.is_wildcard() => Ok(Self(format!("{name}{port}").into())),
+            _ => invalid!("{} is not a host; write one name, with or without a port", quoted(text)),
+        }
     }
 
     /// Returns the host without the brackets of an IPv6 address, as a socket address needs it.

@@ -18,6 +18,14 @@ pub enum PathMatch {
     Prefix(Arc<str>),
     /// This matches the path itself and every path below it. The path does not end in a slash.
     Segments(Arc<str>),
+    Location(Arc<RegexLocation>),
+}
+
+/// A regex that is ordered among the prefixes by the length of its written text, as ingress-nginx orders its locations.
+#[derive(Debug, PartialEq, Eq)]
+pub struct RegexLocation {
+    pub written: Box<str>,
+    pub regex: Regex,
 }
 
 impl PathMatch {
@@ -48,12 +56,17 @@ impl PathMatch {
             Self::Exact(path) | Self::Prefix(path) | Self::Segments(path) => path,
             Self::Template(template) => template.as_str(),
             Self::Regex(regex) => regex.as_str(),
+            Self::Location(location) => &location.written,
         }
     }
 
     /// Returns the text that Envoy matches against. For a template, this is its regex.
     pub fn pattern(&self) -> &str {
-        if let Self::Template(template) = self { template.regex().as_str() } else { self.as_str() }
+        match self {
+            Self::Template(template) => template.regex().as_str(),
+            Self::Location(location) => location.regex.as_str(),
+            _ => self.as_str(),
+        }
     }
 
     /// Returns the regex that replaces a literal path whose escapes a client may write in either letter case. Returns
@@ -63,7 +76,7 @@ impl PathMatch {
             Self::Exact(path) => (path, ""),
             Self::Prefix(path) => (path, ".*"),
             Self::Segments(path) => (path, "(?:/.*)?"),
-            Self::Template(_) | Self::Regex(_) => return None,
+            Self::Template(_) | Self::Regex(_) | Self::Location(_) => return None,
         };
         escapes::has_cased_escape(path).then(|| (escapes::path_pattern(path) + rest).parse().ok())?
     }
@@ -73,7 +86,7 @@ impl PathMatch {
             Self::Exact(_) => 0,
             Self::Template(_) => 1,
             Self::Regex(_) => 2,
-            Self::Prefix(_) | Self::Segments(_) => 3,
+            Self::Prefix(_) | Self::Segments(_) | Self::Location(_) => 3,
         }
     }
 }
@@ -84,7 +97,13 @@ impl Ord for PathMatch {
             return ours.cmp(theirs);
         }
         let (ours, theirs) = (self.as_str(), other.as_str());
-        (self.class(), theirs.len(), ours).cmp(&(other.class(), ours.len(), theirs))
+        (self.class(), theirs.len()).cmp(&(other.class(), ours.len())).then_with(|| match (self, other) {
+            // ingress-nginx breaks a tie in reverse alphabetical order.
+            (Self::Location(_), Self::Location(_)) => (theirs, self.pattern()).cmp(&(ours, other.pattern())),
+            (Self::Location(_), _) => Ordering::Greater,
+            (_, Self::Location(_)) => Ordering::Less,
+            _ => (ours, matches!(self, Self::Prefix(_))).cmp(&(theirs, matches!(other, Self::Prefix(_)))),
+        })
     }
 }
 

@@ -19,6 +19,7 @@ mod forwarding;
 mod guard;
 mod headers;
 mod host;
+mod interpolation;
 mod listener;
 mod log_format;
 mod matching;
@@ -33,6 +34,7 @@ pub mod request_rules;
 mod rollout;
 mod route_entry;
 mod rule;
+mod scheme;
 mod secret;
 mod server_address;
 mod setting;
@@ -47,8 +49,8 @@ mod virtual_host;
 
 pub use self::{
     action::*, address_filter::*, applied::*, auth::*, backend::*, backend_setting::*, connections::*, cors::*,
-    fleet::*, forwarding::*, guard::*, headers::*, host::*, listener::*, log_format::*, matching::*, mock::*,
-    policy::*, pre_route::*, rate_limit::*, redirect::*, regex::*, rollout::*, route_entry::*, rule::*, secret::*,
-    server_address::*, setting::*, settings::*, source::*, subject::*, template::*, tls::*, tunnel::*, upstream::*,
-    virtual_host::*,
+    fleet::*, forwarding::*, guard::*, headers::*, host::*, interpolation::*, listener::*, log_format::*, matching::*,
+    mock::*, policy::*, pre_route::*, rate_limit::*, redirect::*, regex::*, rollout::*, route_entry::*, rule::*,
+    scheme::*, secret::*, server_address::*, setting::*, settings::*, source::*, subject::*, template::*, tls::*,
+    tunnel::*, upstream::*, virtual_host::*,
 };

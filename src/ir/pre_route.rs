@@ -4,12 +4,26 @@
 //! differ. So each TLS filter chain marks its requests with the check that they passed, and a virtual host refuses any
 //! other mark.
 
-use super::{headers::HeaderMatch, redirect::Redirect};
+use std::sync::LazyLock;
+
+use super::{
+    headers::{HeaderMatch, PATH_HEADER, StringMatch},
+    redirect::Redirect,
+    regex::Regex,
+};
 
 pub const MARK_HEADER: &str = "x-fleetgate-connection";
 /// A plaintext request normally has no mark. It has this one if it arrived on a listener of an earlier release that is
 /// still draining.
 pub const PLAIN_MARK: &str = "plain";
+
+/// An ACME server fetches this path over plain HTTP, before the host has a certificate (RFC 8555, 8.3).
+static ACME_CHALLENGE: LazyLock<Option<Regex>> =
+    LazyLock::new(|| r"/\.well-known/acme-challenge/[A-Za-z0-9_-]+".parse().ok());
+
+pub fn not_a_challenge() -> HeaderMatch {
+    HeaderMatch::new(PATH_HEADER, ACME_CHALLENGE.clone().map(StringMatch::Regex)).negated()
+}
 
 /// A pre-route matches every path.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -33,6 +33,8 @@ pub struct Rate {
     pub requests: u32,
     pub period: Duration,
     pub status: u16,
+    /// A full bucket has this many tokens, or `requests` if that is more.
+    pub burst: u32,
 }
 
 /// Each value of this has a token bucket of its own.

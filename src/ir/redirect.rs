@@ -1,6 +1,6 @@
 //! Redirects, and the public address to which they send the client.
 
-use super::{Host, Port, Rewrite};
+use super::{Host, Interpolation, Port, Rewrite, Scheme};
 use crate::common::{Invalid, invalid};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,6 +13,8 @@ pub struct Redirect {
     pub strip_query: bool,
     /// Without a `port`, the redirect takes the one that Gateway API implies on its listener.
     pub inherits_listener_port: bool,
+    /// This is the whole `Location`. If it is set, no other field but `status` is.
+    pub location: Option<Interpolation>,
 }
 
 /// The values that replace parts of the `Location` header that Envoy builds.
@@ -33,19 +35,23 @@ impl Redirect {
         status: RedirectStatus::MovedPermanently,
         strip_query: false,
         inherits_listener_port: false,
+        location: None,
     };
 
     pub(super) fn text_len(&self) -> usize {
         match &self.path {
             Some(RedirectPath::Replace(path)) => path.len(),
             Some(RedirectPath::Rewrite(rewrite)) => rewrite.text_len(),
-            None => 0,
+            None => self.location.as_ref().map_or(0, |it| it.to_string().len()),
         }
     }
 
     /// Returns `None` if the `Location` that Envoy builds is already right. `is_for_any_host` means that the request's
     /// `Host` need not be a public name.
     pub fn public_location<'a>(&self, is_for_any_host: bool, public: &'a PublicAddress) -> Option<PublicLocation<'a>> {
+        if self.location.is_some() {
+            return None;
+        }
         let is_to_fleet = self.host.is_none() || self.host == public.hostname;
         let has_default_port = Scheme::ALL.into_iter().any(|scheme| self.port == Some(scheme.default_port()));
         let changes_fleet_port = is_to_fleet && (public.is_declared || (self.scheme.is_some() && self.port.is_none()));
@@ -67,29 +73,6 @@ impl Redirect {
             None => port,
         };
         Self { port: self.port.or(Some(usual)), ..self.clone() }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scheme {
-    Http,
-    Https,
-}
-
-impl Scheme {
-    pub const ALL: [Self; 2] = [Self::Http, Self::Https];
-
-    pub fn as_str(self) -> &'static str {
-        if self == Self::Https { "https" } else { "http" }
-    }
-
-    pub fn default_port(self) -> Port {
-        if self == Self::Https { Port::HTTPS } else { Port::HTTP }
-    }
-
-    /// Returns the port as a URL writes it, such as `:8443`. The result is empty for the scheme's default port.
-    pub fn port_suffix(self, port: Port) -> String {
-        if port == self.default_port() { String::new() } else { format!(":{port}") }
     }
 }
 

@@ -38,6 +38,10 @@ pub struct Conditions {
     pub query_params: Vec<QueryParamMatch>,
     /// The rule matches a gRPC method of any service, and so yields to every rule that names a service.
     pub is_last_resort: bool,
+    /// Nobody wrote the rule's path, so any rule that was written for it takes its place, and that is no conflict.
+    pub yields: bool,
+    /// The rule only redirects to another form of its own URL, and no guard asks for credentials before that.
+    pub skips_guards: bool,
 }
 
 impl Rule {
@@ -67,6 +71,19 @@ impl Rule {
     /// Returns the path as its author wrote it, with the names of its parameters.
     pub fn shown_path(&self) -> &str {
         if let Position::Operation { path, .. } = &self.source.position { path } else { self.path.as_str() }
+    }
+
+    pub fn yields(&self) -> bool {
+        self.conditions.as_ref().is_some_and(|it| it.yields)
+    }
+
+    pub fn skips_guards(&self) -> bool {
+        self.conditions.as_ref().is_some_and(|it| it.skips_guards)
+    }
+
+    /// Returns the rule's rewrite if that adds to the query, which takes filters. All clusters of such a rule share it.
+    pub fn query_rewrite(&self) -> Option<&super::Rewrite> {
+        self.route_action()?.clusters.first()?.rewrite.as_deref().filter(|it| it.merges_query())
     }
 
     pub fn header_matches(&self) -> &[HeaderMatch] {
@@ -111,7 +128,8 @@ impl Rule {
         match &self.source.position {
             Position::Paths | Position::Upstream => Some(self.path.as_str()),
             Position::Operation { id: name, .. } | Position::Rules { name, .. } => name.as_deref(),
-            Position::Document => None,
+            Position::IngressPath { path, .. } => Some(path),
+            Position::Document | Position::DefaultBackend | Position::Annotation(_) => None,
         }
     }
 
@@ -131,17 +149,21 @@ impl Rule {
     /// OAuth2 filter. What remains for it is one authorizer, and the rate limit of an API.
     pub fn needs_recent_envoy(&self) -> bool {
         let needs_it = |guard: &Guard| match &*guard.check {
-            Check::Authorizer(_) | Check::RateLimit(_) => guard.source.is_some(),
+            Check::Authorizer(_) => guard.source.is_some(),
+            Check::RateLimit(limit) => guard.source.is_some() || limit.by == super::CountedBy::ClientIp,
             Check::ExternalAuth(_) => !guard.check.trusted_headers().is_empty(),
             _ => true,
         };
-        self.guards().iter().any(needs_it) || self.settings().any(|it| matches!(it, Setting::MaxRequestBody(1..)))
+        self.guards().iter().any(needs_it)
+            || self.query_rewrite().is_some()
+            || self.settings().any(|it| matches!(it, Setting::MaxRequestBody(1..)))
     }
 
     /// Tells whether an older Envoy, or one with an older bootstrap, needs another form of this rule.
     pub fn depends_on_envoy(&self) -> bool {
         self.checks().any(|it| !matches!(it, Check::Authorizer(_)))
             || self.settings().any(Setting::needs_filter)
+            || self.query_rewrite().is_some()
             || self.route_action().is_some_and(|it| it.session.is_some())
     }
 

@@ -41,8 +41,10 @@ pub enum SecretRef {
     /// Envoy presents this certificate to backends.
     ClientCertificate(Name),
     ClientSecret(Name),
-    /// This and `ApiKeys` hold an encoded [`super::credential_table::CredentialTable`].
+    /// This and the next two hold an encoded [`super::credential_table::CredentialTable`].
     Passwords(Name),
+    /// Each entry of the Secret is one user's hash.
+    PasswordMap(Name),
     ApiKeys(Name),
     WrittenClientSecret {
         owner: u128,
@@ -65,6 +67,7 @@ impl SecretRef {
             Self::ClientCertificate(secret) => format!("client-certificate/{secret}"),
             Self::ClientSecret(secret) => format!("client-secret/{secret}"),
             Self::Passwords(secret) => format!("passwords/{secret}"),
+            Self::PasswordMap(secret) => format!("password-map/{secret}"),
             Self::ApiKeys(secret) => format!("api-keys/{secret}"),
             Self::WrittenClientSecret { owner, .. } => format!("client-secret/{owner:032x}"),
             Self::CookieKey { owner, .. } => format!("cookie-key/{owner:032x}"),
@@ -78,7 +81,7 @@ impl SecretRef {
     }
 
     pub fn is_credential_table(&self) -> bool {
-        matches!(self, Self::Passwords(_) | Self::ApiKeys(_))
+        matches!(self, Self::Passwords(_) | Self::PasswordMap(_) | Self::ApiKeys(_))
     }
 
     /// Tells whether the secret holds only CA certificates, and so no private key.
@@ -94,6 +97,7 @@ impl SecretRef {
             | Self::ClientCertificate(secret)
             | Self::ClientSecret(secret)
             | Self::Passwords(secret)
+            | Self::PasswordMap(secret)
             | Self::ApiKeys(secret) => Some(secret),
             Self::SystemRoots | Self::Bundle { .. } | Self::WrittenClientSecret { .. } | Self::CookieKey { .. } => None,
         }

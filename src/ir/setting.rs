@@ -23,6 +23,37 @@ pub enum Setting {
     ErrorPage(u16, Arc<Page>),
     Respond(u16, Arc<Page>),
     Fault(Fault),
+    /// Each response is sent at up to this many KiB in a second, which is above 0.
+    ResponseRate(u64),
+    ErrorBackend(ErrorBackend),
+    ResponseRewrite(ResponsePart, String, String),
+}
+
+/// Envoy routes a request again, as a GET for `path`, if its response has one of these statuses.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ErrorBackend {
+    pub statuses: Vec<u16>,
+    /// This undoes a rewrite of `Host`.
+    pub host: Option<super::Host>,
+    pub path: String,
+    /// The responses of the upstream are left as they are.
+    pub is_only_for_local_replies: bool,
+}
+
+impl ErrorBackend {
+    /// The second request has this header. Envoy removes any that a client sends.
+    pub const HEADER: &str = "x-fleetgate-error";
+}
+
+/// A [`Setting::ResponseRewrite`] replaces its first text with its second in this part of a response.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "camelCase")]
+pub enum ResponsePart {
+    /// The text is the start of `Location`, or of the URL in `Refresh`.
+    Location,
+    CookieDomain,
+    /// The text is the start of a cookie's path.
+    CookiePath,
 }
 
 impl Setting {
@@ -44,6 +75,9 @@ impl Setting {
             Self::ErrorPage(status, _) => format!("errorPages.{status}").into(),
             Self::Respond(..) => "respond".into(),
             Self::Fault(_) => "fault".into(),
+            Self::ResponseRate(_) => "responseRate".into(),
+            Self::ErrorBackend(_) => "errorBackend".into(),
+            Self::ResponseRewrite(part, ..) => format!("responseRewrite.{}", <&str>::from(part)).into(),
         }
     }
 
@@ -52,7 +86,7 @@ impl Setting {
         match self {
             Self::MaxRequestBody(bytes) => *bytes > 0,
             Self::Compression(encodings) => !encodings.is_empty(),
-            Self::ErrorPage(..) | Self::Fault(_) => true,
+            Self::ErrorPage(..) | Self::Fault(_) | Self::ResponseRate(_) | Self::ErrorBackend(_) => true,
             _ => false,
         }
     }

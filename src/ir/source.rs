@@ -20,9 +20,26 @@ pub enum Position {
     Upstream,
     /// The rule is an operation of an OpenAPI document. `key` is its key under `paths`, and `path` has the prefix too.
     /// `id` is its `operationId`.
-    Operation { key: Box<str>, path: Box<str>, id: Option<Box<str>> },
+    Operation {
+        key: Box<str>,
+        path: Box<str>,
+        id: Option<Box<str>>,
+    },
     /// The rule follows from an OpenAPI document as a whole, as the route that publishes the document does.
     Document,
     /// The rule is written in `spec.rules`. Access logs show `route_name`.
-    Rules { index: usize, name: Option<Box<str>>, route_name: Box<str> },
+    Rules {
+        index: usize,
+        name: Option<Box<str>>,
+        route_name: Box<str>,
+    },
+    /// The rule is written in an Ingress's `spec.rules[rule].http.paths[index]`.
+    IngressPath {
+        rule: usize,
+        index: usize,
+        path: Box<str>,
+    },
+    DefaultBackend,
+    /// The rule follows from this annotation of ingress-nginx, which is named without its prefix.
+    Annotation(&'static str),
 }

@@ -15,8 +15,8 @@ pub enum TlsVersion {
     V1_3,
 }
 
-/// The TLS versions and ciphers of a listener. A setting that is absent keeps Envoy's default.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// The TLS versions and ciphers of a listener or a cluster. A setting that is absent keeps Envoy's default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TlsSettings {
     pub min_version: Option<TlsVersion>,
     pub max_version: Option<TlsVersion>,
@@ -67,6 +67,8 @@ pub struct ClientValidation {
     pub mode: ClientValidationMode,
     /// Any subject alternative name will do if this is empty.
     pub allowed_names: Vec<String>,
+    /// A chain may have this many certificates below its root.
+    pub max_depth: Option<u32>,
 }
 
 impl ClientValidation {

@@ -40,12 +40,14 @@ pub enum Transport {
     ToForwardAuth,
     /// The JWT filter fetches keys from the backend.
     ToKeyServer,
+    /// The backend gets the copies of a [`super::MirrorRequest`].
+    ToMirror,
 }
 
 impl Transport {
     /// Envoy fails a filter's open calls when their cluster changes, so these transports have separate clusters that
     /// never change.
-    pub const OF_FILTERS: [Self; 3] = [Self::ToAuthorizer, Self::ToForwardAuth, Self::ToKeyServer];
+    pub const OF_FILTERS: [Self; 4] = [Self::ToAuthorizer, Self::ToForwardAuth, Self::ToKeyServer, Self::ToMirror];
 
     /// Returns the end of the names of this transport's clusters.
     pub fn suffix(&self) -> &'static str {
@@ -56,29 +58,35 @@ impl Transport {
             Self::ToAuthorizer => "+authorizer",
             Self::ToForwardAuth => "+forward-auth",
             Self::ToKeyServer => "+keys",
+            Self::ToMirror => "+mirror",
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct UpstreamTls {
     /// The backend's certificate must have this DNS name or IP address.
     pub server_name: String,
-    pub roots: SecretRef,
+    /// Without roots, the backend's certificate is not verified. Only an Ingress can ask for that.
+    pub roots: Option<SecretRef>,
     /// If this list is not empty, the certificate must have one of its names instead of `server_name`. No name contains
     /// a `+`, a `,` or a space.
     pub other_names: Vec<String>,
     /// Envoy presents this [`SecretRef::ClientCertificate`] to the backend.
     pub client: Option<SecretRef>,
+    pub omits_sni: bool,
+    pub settings: super::TlsSettings,
+    /// A chain may have this many certificates below its root.
+    pub max_depth: Option<u32>,
 }
 
 impl UpstreamTls {
     pub fn new(server_name: String, roots: SecretRef) -> Self {
-        Self { server_name, roots, other_names: Vec::new(), client: None }
+        Self { server_name, roots: Some(roots), ..Self::default() }
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
-        [&self.roots].into_iter().chain(&self.client)
+        self.roots.iter().chain(&self.client)
     }
 }
 
@@ -132,12 +140,21 @@ impl Upstream {
         }
         if let Some(tls) = &self.tls {
             name += &format!("+tls={}", tls.server_name);
-            name.extend(tls.roots.stored_in().map(|secret| format!("+ca={secret}")));
-            if let SecretRef::Bundle { owner, .. } = &tls.roots {
+            name.extend(tls.roots.as_ref().and_then(SecretRef::stored_in).map(|secret| format!("+ca={secret}")));
+            if let Some(SecretRef::Bundle { owner, .. }) = &tls.roots {
                 name += &format!("+roots={owner}");
             }
             name.extend((!tls.other_names.is_empty()).then(|| format!("+names={}", tls.other_names.join(","))));
             name.extend(tls.client.as_ref().and_then(SecretRef::stored_in).map(|secret| format!("+as={secret}")));
+            name.extend(
+                [tls.roots.is_none().then_some("+unverified"), tls.omits_sni.then_some("+no-sni")]
+                    .into_iter()
+                    .flatten(),
+            );
+            if tls.max_depth.is_some() || tls.settings != Default::default() {
+                let options = format!("{:?} {:?}", tls.max_depth, tls.settings);
+                name += &format!("+options={:08x}", xxhash_rust::xxh3::xxh3_64(options.as_bytes()) >> 32);
+            }
         }
         name.extend(self.route_settings.as_ref().map(|it| format!("+policy={:016x}", it.id)));
         name + self.transport.suffix()
@@ -154,6 +171,6 @@ impl Upstream {
     }
 
     pub fn roots(&self) -> Option<&SecretRef> {
-        self.tls.as_ref().map(|tls| &tls.roots)
+        self.tls.as_ref()?.roots.as_ref()
     }
 }

@@ -47,7 +47,7 @@ async fn wait_for_all_kinds(context: &Context) -> Reply<()> {
                 match list_into(&mut current, kind, collection).await {
                     // The kind's CRD is not installed, or fleetgate may not read the kind. In both cases no watch
                     // delivers it either.
-                    Err(error) if kind.is_gateway_api() && matches!(error.code, 403 | 404) => {}
+                    Err(error) if kind.is_shared() && matches!(error.code, 403 | 404) => {}
                     listed => listed?,
                 }
             }

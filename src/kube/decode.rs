@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
-    api::{Kind, Object, Origin, ROLLOUT_ANNOTATION, policy::REQUIRES_POLICY, read_document},
+    api::{Kind, Object, Origin, ROLLOUT_ANNOTATION, ingress, policy::REQUIRES_POLICY, read_document},
     common::{
         Name,
         text::{closest, printable},
@@ -73,7 +73,9 @@ pub fn object(kind: Kind, mut document: Value) -> Option<Object> {
     // Other annotations can be large, and change often.
     if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
         annotations.retain(|key, _| {
-            key == ROLLOUT_ANNOTATION || (kind.is_route() && closest(key, [REQUIRES_POLICY]).is_some())
+            key == ROLLOUT_ANNOTATION
+                || ingress::is_read(kind, key)
+                || (kind.is_route() && closest(key, [REQUIRES_POLICY]).is_some())
         });
     }
     metadata
@@ -95,10 +97,18 @@ pub fn object(kind: Kind, mut document: Value) -> Option<Object> {
 /// The mutating webhook writes the name of the user who changes a spec into this annotation.
 pub const CHANGED_BY: &str = "fleetgate.dev/changed-by";
 
+fn sets_nginx_annotation(manager: &Value) -> bool {
+    let mut annotations = manager["fieldsV1"]["f:metadata"]["f:annotations"].as_object().into_iter().flatten();
+    annotations.any(|(key, _)| key.contains(ingress::NGINX_PREFIX))
+}
+
 /// Names who last changed the spec: the user, if admission has noted one, and the program.
 fn author(metadata: &Value) -> Option<Arc<str>> {
-    let managers =
-        metadata["managedFields"].as_array().into_iter().flatten().filter(|it| !it["fieldsV1"]["f:spec"].is_null());
+    let managers = metadata["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|it| !it["fieldsV1"]["f:spec"].is_null() || sets_nginx_annotation(it));
     let program = managers.max_by_key(|it| it["time"].as_str())?["manager"].as_str()?;
     let author = metadata["annotations"][CHANGED_BY]
         .as_str()

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::{Event, Key, Kind},
     common::Name,
-    compile::{Secret, keys_named_by, secrets_used_by},
+    compile::{Secret, classes_named_by, keys_named_by, secrets_used_by},
     identity::keys,
     ir::SecretRef,
     kube::api::{named, post_params, with_default_timeout},
@@ -35,7 +35,8 @@ pub fn watched_collection(context: &Context, key: &Key) -> Option<Collection> {
     is_watched.then(|| context.collection_for(key))
 }
 
-/// The Secrets and ConfigMaps that each resource refers to. A resource that refers to none has no entry.
+/// The Secrets and ConfigMaps that each resource refers to, and the IngressClasses that decide whether those of an
+/// Ingress are needed. A resource that refers to none has no entry.
 #[derive(Default)]
 pub struct SecretReferences {
     latest: HashMap<Key, BTreeSet<Key>>,
@@ -88,13 +89,22 @@ impl SecretReferences {
                 .filter_map(source)
                 .map(|name| Key { kind: Kind::Secret, name })
                 .chain(keys_named_by(object))
+                .chain(classes_named_by(object))
                 .collect(),
             Event::Delete(_) => BTreeSet::new(),
         }
     }
 
     pub fn all(&self) -> BTreeSet<&Key> {
-        self.latest.values().chain(self.older.values()).flatten().collect()
+        let is_class = |key: &&Key| key.kind == Kind::IngressClass;
+        let (of_ingresses, others): (Vec<_>, Vec<_>) =
+            self.latest.iter().chain(&self.older).partition(|(user, _)| user.kind == Kind::Ingress);
+        let (claimed, mut all): (BTreeSet<_>, BTreeSet<_>) =
+            others.into_iter().flat_map(|(_, it)| it).partition(is_class);
+        // The Secrets of another controller's Ingresses are never read.
+        let ours = of_ingresses.into_iter().filter(|(_, it)| it.iter().any(|key| claimed.contains(key)));
+        all.extend(ours.flat_map(|(_, it)| it).filter(|it| !is_class(it)));
+        all
     }
 }
 

@@ -33,6 +33,8 @@ pub struct CachedObject {
     pub status: Box<str>,
     /// This field is the first revision of the object's fleet that includes the object's current spec.
     pub first_revision: u64,
+    /// This hashes the findings that Events have reported, for a kind whose status cannot hold them.
+    pub reported: u64,
 }
 
 impl From<PartialObject<'_>> for CachedObject {
@@ -46,6 +48,7 @@ impl From<PartialObject<'_>> for CachedObject {
             finalizers: metadata.finalizers,
             status: status.map_or("{}", |status| status.get()).into(),
             first_revision: 0,
+            reported: 0,
         }
     }
 }
@@ -102,7 +105,7 @@ pub struct Store {
 impl Store {
     pub fn put(&mut self, key: &Key, mut cached: CachedObject) {
         if let Some(old) = self.objects.remove(key).filter(|old| old.uid == cached.uid) {
-            cached.first_revision = old.first_revision;
+            (cached.first_revision, cached.reported) = (old.first_revision, old.reported);
             // The cached status is newer than this event, because the watch has not delivered the latest status write
             // yet.
             if old.version > cached.version {

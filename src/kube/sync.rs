@@ -105,7 +105,7 @@ struct Watches {
 impl Watches {
     fn start(&mut self, kind: Kind, collection: Collection, is_root_key: bool) -> AbortHandle {
         let convert = move |name, raw: Option<&RawValue>| object_event(Key { kind, name }, raw);
-        let (context, is_optional) = (self.context.clone(), kind.is_checked_only_in_use() || kind.is_gateway_api());
+        let (context, is_optional) = (self.context.clone(), kind.is_checked_only_in_use() || kind.is_shared());
         let (timeout, last_response) = (
             context.settings.watch_timeout,
             (!is_optional && !kind.is_policy()).then(|| context.health.track_watch(kind.as_str())),
@@ -173,7 +173,7 @@ pub fn collections(context: &Context, kind: Kind) -> Vec<Collection> {
     match kind {
         Kind::Namespace if namespaces.is_empty() => vec![context.of_kind(kind)],
         Kind::Namespace => namespaces.iter().map(|name| context.of_kind(kind).named(name)).collect(),
-        Kind::GatewayClass => vec![context.of_kind(kind)],
+        Kind::GatewayClass | Kind::IngressClass => vec![context.of_kind(kind)],
         Kind::EndpointSlice => {
             let all = context.watched(kind.api_version(), kind.plural());
             all.into_iter().map(|slices| slices.labelled("kubernetes.io/service-name")).collect()

@@ -1,7 +1,7 @@
 //! The Lua filter for mocks and the response cache, which answer in place of the upstream once a request has passed
 //! every check. They are Lua because Envoy's direct response cannot negotiate on `Accept`, and because Envoy's cache
-//! has no memory limit and fetches without the route's settings. A third script only edits response headers: the
-//! `Location` of a redirect, and the list of headers that CORS exposes.
+//! has no memory limit and fetches without the route's settings. A third script only works on headers: the
+//! `Location` of a redirect, the list of headers that CORS exposes, and those that an Ingress's annotations ask for.
 //!
 //! The scripts are fixed. What a user wrote reaches them as data, in the route's metadata.
 
@@ -18,7 +18,7 @@ use super::{
     names::LUA_TYPE,
     wire::{any, any_of_bytes},
 };
-use crate::ir::{Action, Cors, Mock, Page, PublicAddress, Redirect, Rule};
+use crate::ir::{Action, Cors, HeaderModifiers, Interpolation, Mock, Page, PublicAddress, Redirect, Rule, Setting};
 
 pub const FILTER: &str = "fleetgate.answer";
 
@@ -38,9 +38,13 @@ pub fn filter() -> Any {
     };
     any_of_bytes(
         LUA_TYPE,
-        [(MOCK, include_str!("mock.lua")), (CACHE, include_str!("cache.lua")), (HEADERS, include_str!("location.lua"))]
-            .map(part)
-            .concat(),
+        [
+            (MOCK, include_str!("mock.lua")),
+            (CACHE, include_str!("cache.lua")),
+            (HEADERS, concat!(include_str!("location.lua"), include_str!("annotations.lua"))),
+        ]
+        .map(part)
+        .concat(),
     )
 }
 
@@ -56,7 +60,21 @@ pub fn route_part(rule: &Rule, routes: &[Vec<u8>], is_for_any_host: bool, public
     };
     let (script, mut data) = own.unwrap_or((HEADERS, ScriptData::new()));
     data.extend(rule.cors().is_some_and(Cors::lists_exposed_headers).then(|| entry("expose", "")));
+    data.extend(annotation_data(rule));
     script_part(script, &data)
+}
+
+fn annotation_data(rule: &Rule) -> ScriptData {
+    let location = if let Action::Redirect(redirect) = &rule.action { redirect.location.as_ref() } else { None };
+    let mut values = rule.header_modifiers().into_iter().flat_map(HeaderModifiers::computed_values).chain(location);
+    let mut data = Vec::from_iter(values.any(Interpolation::needs_script).then(|| entry("variables", "")));
+    for setting in rule.settings() {
+        if let Setting::ResponseRewrite(part, from, to) = setting {
+            let key: &str = part.into();
+            data.extend([entry(key, from), entry(format!("{key}To"), to)]);
+        }
+    }
+    data
 }
 
 /// Encodes the route fields that make the script correct a redirect's `Location`. The result is empty if Envoy's own

@@ -4,12 +4,12 @@
 use std::time::Duration;
 
 use envoy_types::pb::envoy::{
-    config::{common::mutation_rules::v3::HeaderMutationRules, route::v3::Route},
+    config::{common::mutation_rules::v3::HeaderMutationRules, core::v3::HeaderValue, route::v3::Route},
     extensions::filters::http::ext_authz::v3::{
         AuthorizationRequest, AuthorizationResponse, BufferSettings, ExtAuthz, HttpService, ext_authz::Services,
     },
     r#type::{
-        matcher::v3::{ListStringMatcher, RegexMatcher},
+        matcher::v3::{ListStringMatcher, MetadataMatcher, RegexMatcher},
         v3::HttpStatus,
     },
 };
@@ -18,10 +18,11 @@ use super::{
     config_core::{grpc_service, header_value, http_uri},
     filter_config::{ChainedFilter, chained},
     headers::{literal, set_header},
+    interpolation::url_format,
     retries,
     string_match::{by_small_regex, named},
 };
-use crate::ir::{Authorizer, ExternalAuth, ForwardAuth, Token, Upstream};
+use crate::ir::{AuthRequest, Authorizer, ExternalAuth, ForwardAuth, Token, Upstream};
 
 pub const METADATA: &str = "envoy.filters.http.ext_authz";
 const USER_HEADER: &str = "x-current-user";
@@ -116,18 +117,17 @@ fn keeping_the_framing() -> HeaderMutationRules {
     }
 }
 
-/// `forward_auth.lua`, on the service's cluster, completes the call.
-pub fn forward(auth: &ForwardAuth) -> ChainedFilter {
-    let for_script =
-        [("x-fleetgate-url", Some(&auth.endpoint.url)), ("x-fleetgate-sign-in", auth.sign_in_url.as_ref())];
-    let for_script = for_script.into_iter().filter_map(|(name, url)| Some(header_value(name, &literal(url?))));
-    let headers_to_add =
-        ORIGINAL_REQUEST.into_iter().map(|(name, format)| header_value(name, format)).chain(for_script);
+/// `forward_auth.lua`, on the service's cluster, completes the call. With `applies`, only the requests that it matches
+/// are checked.
+pub fn forward(auth: &ForwardAuth, applies: Option<MetadataMatcher>) -> ChainedFilter {
+    let (headers_to_add, allowed_headers, disallowed_headers) = match &auth.request {
+        Some(request) => (headers_of(request), every_header(), Some(not_for_the_service())),
+        None => {
+            (usual_headers(auth), named(FORWARD_AUTH_HEADERS.into_iter().chain(names(&auth.request_headers))), None)
+        }
+    };
     let service = HttpService {
-        authorization_request: Some(AuthorizationRequest {
-            headers_to_add: headers_to_add.collect(),
-            ..Default::default()
-        }),
+        authorization_request: Some(AuthorizationRequest { headers_to_add, ..Default::default() }),
         authorization_response: Some(AuthorizationResponse {
             allowed_upstream_headers: named(names(&auth.response_headers)),
             // The service may have refreshed the session.
@@ -138,7 +138,29 @@ pub fn forward(auth: &ForwardAuth) -> ChainedFilter {
     };
     filter(ExtAuthz {
         services: Some(Services::HttpService(service)),
-        allowed_headers: named(FORWARD_AUTH_HEADERS.into_iter().chain(names(&auth.request_headers))),
+        allowed_headers,
+        disallowed_headers,
+        filter_enabled_metadata: applies,
         ..Default::default()
     })
+}
+
+fn usual_headers(auth: &ForwardAuth) -> Vec<HeaderValue> {
+    let for_script =
+        [("x-fleetgate-url", Some(&auth.endpoint.url)), ("x-fleetgate-sign-in", auth.sign_in_url.as_ref())];
+    let for_script = for_script.into_iter().filter_map(|(name, url)| Some(header_value(name, &literal(url?))));
+    ORIGINAL_REQUEST.into_iter().map(|(name, format)| header_value(name, format)).chain(for_script).collect()
+}
+
+fn headers_of(AuthRequest { method, url, headers, sign_in_url }: &AuthRequest) -> Vec<HeaderValue> {
+    let urls = [("x-fleetgate-url", url)].into_iter().chain(sign_in_url.iter().map(|it| ("x-fleetgate-location", it)));
+    let all = headers.iter().map(|(name, value)| (name.as_str(), value)).chain(urls);
+    let method = header_value("x-fleetgate-method", &literal(method.as_str()));
+    all.map(|(name, value)| header_value(name, &url_format(value))).chain([method]).collect()
+}
+
+/// These headers describe the client's own connection and body, or belong to other guards.
+fn not_for_the_service() -> ListStringMatcher {
+    let patterns = ["x-fleetgate-.*", "connection|upgrade|expect", "te|transfer-encoding"];
+    ListStringMatcher { patterns: patterns.map(|it| by_small_regex(it.to_owned())).into() }
 }

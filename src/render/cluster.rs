@@ -19,9 +19,7 @@ use envoy_types::pb::{
         },
         extensions::{
             filters::{http::lua::v3::Lua, network::http_connection_manager::v3::HttpFilter},
-            transport_sockets::tls::v3::{
-                CommonTlsContext, TlsParameters, UpstreamTlsContext, tls_parameters::TlsProtocol,
-            },
+            transport_sockets::tls::v3::{CommonTlsContext, UpstreamTlsContext},
             upstreams::http::v3::{
                 HttpProtocolOptions,
                 http_protocol_options::{
@@ -44,7 +42,9 @@ use super::{
     wire::{any, duration, flag, number},
 };
 use crate::{
-    ir::{self, Connections, Discovery, IpFamily, Transport, UpstreamConnections, UpstreamTls},
+    ir::{
+        self, Connections, Discovery, IpFamily, TlsSettings, TlsVersion, Transport, UpstreamConnections, UpstreamTls,
+    },
     snapshot::Resource,
 };
 
@@ -83,7 +83,8 @@ fn upstream_filters(cluster: &str, transport: &Transport) -> Vec<HttpFilter> {
     let code = match transport {
         // A cluster's name has no `]`.
         Transport::ToKeyServer => format!("local CLUSTER = [[{cluster}]]\n{}", include_str!("key_cache.lua")),
-        Transport::ToForwardAuth => include_str!("forward_auth.lua").to_owned(),
+        Transport::ToForwardAuth => [include_str!("target.lua"), include_str!("forward_auth.lua")].concat(),
+        Transport::ToMirror => [include_str!("target.lua"), include_str!("mirror.lua")].concat(),
         _ => return Vec::new(),
     };
     let script = Lua { default_source_code: Some(inline(&code)), clear_route_cache: flag(false), ..Default::default() };
@@ -146,25 +147,27 @@ fn explicit_config(protocol: ProtocolConfig) -> HttpProtocolOptions {
 }
 
 fn verifying_tls(
-    UpstreamTls { server_name, roots, other_names, client }: &UpstreamTls,
+    UpstreamTls { server_name, roots, other_names, client, omits_sni, settings, max_depth }: &UpstreamTls,
     is_http2: bool,
 ) -> TransportSocket {
     let is_address = server_name.parse::<IpAddr>().is_ok();
     let common = CommonTlsContext {
         // As a client, Envoy would otherwise stop at TLS 1.2.
-        tls_params: Some(TlsParameters {
-            tls_maximum_protocol_version: TlsProtocol::TlSv13.into(),
-            ..Default::default()
-        }),
+        tls_params: Some(tls::parameters(&TlsSettings {
+            max_version: settings.max_version.or(Some(TlsVersion::V1_3)),
+            ..settings.clone()
+        })),
         alpn_protocols: vec![if is_http2 { "h2" } else { "http/1.1" }.to_owned()],
-        validation_context_type: Some(tls::verifying(
-            roots,
-            other_names.iter().chain(other_names.is_empty().then_some(server_name)),
-        )),
+        validation_context_type: roots.as_ref().map(|roots| {
+            tls::within_depth(
+                tls::verifying(roots, other_names.iter().chain(other_names.is_empty().then_some(server_name))),
+                *max_depth,
+            )
+        }),
         tls_certificate_sds_secret_configs: client.iter().map(by_sds).collect(),
         ..Default::default()
     };
-    let sni = if is_address { String::new() } else { server_name.clone() };
+    let sni = if is_address || *omits_sni { String::new() } else { server_name.clone() };
     let context = UpstreamTlsContext { common_tls_context: Some(common), sni, ..Default::default() };
     tls::transport_socket(any("envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext", &context))
 }

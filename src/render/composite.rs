@@ -51,13 +51,16 @@ pub const FILTERS: [&str; Guard::MAX_WAITS + 2] = [
 ];
 
 /// These filters never make a request wait.
-const IMMEDIATE: [&str; 7] = [
+const IMMEDIATE: [&str; 10] = [
     "body_size_limit",
     "compressor",
     "credential_injector",
     "header_mutation",
+    "header_to_metadata",
     "local_ratelimit",
+    "lua",
     "rbac",
+    "response_rate",
     "stateful_session",
 ];
 

@@ -30,8 +30,14 @@ pub fn client_format(index: usize) -> String {
 }
 
 /// The first filter puts the table of hashes into a header, and the second asks with the table's version alone. The
-/// third sends the whole table, and runs unless the answer says that the request has been checked.
-pub fn filters(check: &CredentialCheck, index: usize, cluster: &str) -> [ChainedFilter; 3] {
+/// third sends the whole table, and runs unless the answer says that the request has been checked. With `applies`, only the
+/// requests that it matches are checked.
+pub fn filters(
+    check: &CredentialCheck,
+    index: usize,
+    cluster: &str,
+    applies: Option<MetadataMatcher>,
+) -> Vec<ChainedFilter> {
     let request = CheckRequest {
         header: check.header.as_str().to_owned(),
         realm: check.realm.as_deref().map(String::from),
@@ -49,10 +55,16 @@ pub fn filters(check: &CredentialCheck, index: usize, cluster: &str) -> [Chained
         ..Default::default()
     };
     let is_checked = metadata_matcher(METADATA, [CHECKED_KEY], MatchPattern::BoolMatch(true));
+    // A filter has room for one condition, so `applies` rules out the call with the version alone.
+    let first_call = applies.is_none().then(|| authorizer::filter(by_version.clone()));
     let with_table = ExtAuthz {
         allowed_headers: named([check.header.as_str(), TABLE_HEADER]),
-        filter_enabled_metadata: Some(MetadataMatcher { invert: true, ..is_checked }),
-        ..by_version.clone()
+        filter_enabled_metadata: applies.or(Some(MetadataMatcher { invert: true, ..is_checked })),
+        ..by_version
     };
-    [secret::injector(&check.table, TABLE_HEADER), authorizer::filter(by_version), authorizer::filter(with_table)]
+    [secret::injector(&check.table, TABLE_HEADER)]
+        .into_iter()
+        .chain(first_call)
+        .chain([authorizer::filter(with_table)])
+        .collect()
 }

@@ -2,6 +2,7 @@
 
 use envoy_types::pb::envoy::{
     config::{
+        common::mutation_rules::v3::HeaderMutation,
         core::v3::{HeaderValueOption, RuntimeFractionalPercent},
         route::v3::{
             self as envoy, Route,
@@ -16,6 +17,7 @@ use envoy_types::pb::envoy::{
 use super::{
     action,
     headers::{self, literal, set_header},
+    interpolation::url_format,
     names::cluster_name,
     session::{self, cluster_cookie},
     tunnel,
@@ -79,7 +81,11 @@ fn route(matching: &Route, action: &RouteAction, clusters: &[WeightedCluster], h
         cluster_specifier: Some(cluster_specifier),
         cluster_not_found_response_code: if_missing.into(),
         host_rewrite_specifier: host.map(HostRewriteSpecifier::HostRewriteLiteral),
-        regex_rewrite: clusters.first().and_then(|it| it.rewrite.as_deref()).map(action::substitution),
+        regex_rewrite: clusters
+            .first()
+            .and_then(|it| it.rewrite.as_deref())
+            .filter(|it| !it.merges_query())
+            .map(action::substitution),
         hash_policy: action.hash_keys.iter().map(session::hash_policy).collect(),
         request_mirror_policies: action.mirrors.iter().map(mirror_policy).collect(),
         upgrade_configs: vec![action::websocket(action.allows_websocket != Some(false))],
@@ -123,7 +129,13 @@ fn request_headers(action: &RouteAction, upstream: &Upstream) -> impl Iterator<I
 }
 
 fn mirror_policy(mirror: &Mirror) -> RequestMirrorPolicy {
+    // `mirror.lua`, on the mirror's cluster, takes these headers.
+    let for_script = mirror.request.iter().flat_map(|it| {
+        let without_body = (!it.has_body).then(|| headers::setting("x-fleetgate-no-body", "true"));
+        [headers::setting("x-fleetgate-url", &url_format(&it.url))].into_iter().chain(without_body)
+    });
     RequestMirrorPolicy {
+        request_headers_mutations: for_script.map(|it| HeaderMutation { action: Some(it) }).collect(),
         cluster: mirror.upstream.cluster_name(),
         runtime_fraction: Some(per_million(mirror.per_million)),
         disable_shadow_host_suffix_append: true,

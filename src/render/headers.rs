@@ -108,13 +108,15 @@ type Changes = (Vec<HeaderValueOption>, Vec<String>);
 
 pub fn request_changes(modifiers: &HeaderModifiers) -> Changes {
     let (mut added, removed) = changes(&modifiers.request);
-    if modifiers.host.is_some() && !removed.iter().any(|name| name.eq_ignore_ascii_case("x-forwarded-host")) {
+    // Envoy decides whether a header is absent before it applies any change, so a second value would be appended.
+    let is_computed = modifiers.request.computed.iter().any(|it| it.name.as_str() == "x-forwarded-host");
+    if modifiers.host.is_some() && !is_computed && !modifiers.request.changes("x-forwarded-host") {
         added.push(forwarded_host());
     }
     (added, removed)
 }
 
-pub fn changes(HeaderModifier { set, add, remove }: &HeaderModifier) -> Changes {
+pub fn changes(HeaderModifier { set, add, remove, .. }: &HeaderModifier) -> Changes {
     let option = |make: fn(&str, &str) -> HeaderValueOption| {
         move |(name, value): &(Token, String)| HeaderValueOption {
             keep_empty_value: true,

@@ -1,4 +1,4 @@
-//! Admits clients by their address, which is the one that the fleet's `front` gives.
+//! Admits clients by their address, which is the one that the fleet's `front` gives, or by their certificate's subject.
 
 use envoy_types::pb::{
     envoy::{
@@ -7,7 +7,7 @@ use envoy_types::pb::{
             principal::{Identifier, Set},
         },
         extensions::{filters::http::rbac::v3 as filter, matching::input_matchers::ip::v3::Ip},
-        r#type::matcher::v3::MetadataMatcher,
+        r#type::matcher::v3::{MetadataMatcher, value_matcher::MatchPattern},
     },
     xds::r#type::matcher::v3::matcher::matcher_list::{Predicate, predicate::single_predicate},
 };
@@ -15,10 +15,13 @@ use envoy_types::pb::{
 use super::{
     config_core::cidr_range,
     filter_config::{ChainedFilter, chained},
-    matcher,
+    headers, matcher,
+    string_match::{exactly, header_matcher, metadata_matcher},
     wire::{any, any_of_bytes},
 };
-use crate::ir::{Cidr, Guard, IpFilter};
+use crate::ir::{Cidr, Guard, HeaderMatch, IpFilter, Regex, StringMatch};
+
+pub const SUBJECT_HEADER: &str = "x-fleetgate-subject";
 
 fn principal(identifier: Identifier) -> Principal {
     Principal { identifier: Some(identifier) }
@@ -29,23 +32,54 @@ pub fn having(metadata: MetadataMatcher) -> Principal {
     principal(Identifier::SourcedMetadata(SourcedMetadata { metadata_matcher: Some(metadata), ..Default::default() }))
 }
 
-/// Returns a filter that answers 403 unless the request is from each of the principals.
-pub fn requiring(ids: Vec<Principal>) -> ChainedFilter {
+fn allowing(ids: Vec<Principal>) -> Rbac {
     let policy = Policy {
         permissions: vec![Permission { rule: Some(permission::Rule::Any(true)) }],
         principals: vec![principal(Identifier::AndIds(Set { ids }))],
         ..Default::default()
     };
-    let rules = Rbac { policies: [("allowed".to_owned(), policy)].into(), ..Default::default() };
-    chained("rbac.v3.RBAC", &filter::Rbac { rules: Some(rules), ..Default::default() })
+    Rbac { policies: [("allowed".to_owned(), policy)].into(), ..Default::default() }
 }
 
-pub fn http_filter(IpFilter { allow, deny }: &IpFilter) -> ChainedFilter {
+/// Returns a filter that answers 403 unless the request is from each of the principals.
+pub fn requiring(ids: Vec<Principal>) -> ChainedFilter {
+    chained("rbac.v3.RBAC", &filter::Rbac { rules: Some(allowing(ids)), ..Default::default() })
+}
+
+fn admitted(IpFilter { allow, deny }: &IpFilter) -> Vec<Principal> {
     let within = |ranges: &[Cidr]| {
         let ids = ranges.iter().map(|it| principal(Identifier::RemoteIp(cidr_range(*it)))).collect();
         (!ranges.is_empty()).then(|| principal(Identifier::OrIds(Set { ids })))
     };
-    requiring(within(allow).into_iter().chain(within(deny).map(|it| principal(Identifier::NotId(it.into())))).collect())
+    within(allow).into_iter().chain(within(deny).map(|it| principal(Identifier::NotId(it.into())))).collect()
+}
+
+pub fn http_filter(filter: &IpFilter) -> ChainedFilter {
+    requiring(admitted(filter))
+}
+
+/// Returns a filter that notes whether a client is exempt from the guard at `index`, and a matcher that holds unless it
+/// has noted that. A composite filter cannot choose by the client's address, and would run nothing if it were asked to.
+pub fn noting_exemption(exempt: &IpFilter, index: usize) -> (ChainedFilter, MetadataMatcher) {
+    let prefix = format!("exempt_{index}_");
+    let is_allowed = MatchPattern::StringMatch(exactly("allowed"));
+    let is_exempt =
+        metadata_matcher("envoy.filters.http.rbac", [&*format!("{prefix}shadow_engine_result")], is_allowed);
+    let config = filter::Rbac {
+        shadow_rules: Some(allowing(admitted(exempt))),
+        shadow_rules_stat_prefix: prefix,
+        ..Default::default()
+    };
+    (chained("rbac.v3.RBAC", &config), MetadataMatcher { invert: true, ..is_exempt })
+}
+
+/// RBAC itself would try the subject alternative names first, so the subject is passed to it in a header.
+pub fn subject_filters(pattern: &Regex) -> [ChainedFilter; 2] {
+    let has_subject = header_matcher(&HeaderMatch::new(SUBJECT_HEADER, Some(StringMatch::Regex(pattern.clone()))));
+    [
+        headers::mutating_filter([headers::setting(SUBJECT_HEADER, "%DOWNSTREAM_PEER_SUBJECT%")]),
+        requiring(vec![principal(Identifier::Header(has_subject))]),
+    ]
 }
 
 /// Returns a predicate that holds for the clients in these ranges, or `None` if there is no range.
@@ -60,9 +94,10 @@ pub fn is_from(ranges: &[Cidr]) -> Option<Predicate> {
 
 /// Returns a predicate that holds for the connections which the guards' IP filters refuse, or `None` if they have none.
 pub fn refuses_connection(guards: &[Guard]) -> Option<Predicate> {
-    let refuses = |IpFilter { allow, deny }: &IpFilter| {
-        matcher::any_of(is_from(allow).map(matcher::not).into_iter().chain(is_from(deny)))
-    };
     let each: Vec<_> = guards.iter().filter_map(Guard::ip_filter).map(refuses).collect();
     (!each.is_empty()).then(|| matcher::any_of(each))
+}
+
+fn refuses(IpFilter { allow, deny }: &IpFilter) -> Predicate {
+    matcher::any_of(is_from(allow).map(matcher::not).into_iter().chain(is_from(deny)))
 }

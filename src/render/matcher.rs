@@ -47,9 +47,18 @@ pub fn path(pattern: MatchPattern) -> Predicate {
 }
 
 pub fn status(code: u16) -> Predicate {
-    let input = any_of_bytes("envoy.type.matcher.v3.HttpResponseStatusCodeMatchInput", Vec::new());
-    let value = StringMatcher { ignore_case: false, match_pattern: Some(MatchPattern::Exact(code.to_string())) };
-    single(extension("status", input), single_predicate::Matcher::ValueMatch(value))
+    on_response("status", "HttpResponseStatusCodeMatchInput", code.to_string())
+}
+
+/// Matches a response that Envoy gives by itself.
+pub fn local_reply() -> Predicate {
+    on_response("local", "HttpResponseLocalReplyMatchInput", true.to_string())
+}
+
+fn on_response(name: &str, input: &str, value: String) -> Predicate {
+    let input = any_of_bytes(&format!("envoy.type.matcher.v3.{input}"), Vec::new());
+    let value = StringMatcher { ignore_case: false, match_pattern: Some(MatchPattern::Exact(value)) };
+    single(extension(name, input), single_predicate::Matcher::ValueMatch(value))
 }
 
 /// The regex must be below Envoy's default size limit, which this kind of matcher cannot raise.

@@ -90,7 +90,7 @@ fn lists<'a>(paths: &[&'a PathMatch]) -> impl Iterator<Item = (&'a str, Vec<usiz
     };
     let indexed = paths.iter().enumerate().map(move |(index, path)| (start_of(path), index));
     let (regexes, mut literals): (Vec<_>, Vec<_>) =
-        indexed.partition(|(_, index)| matches!(paths[*index], PathMatch::Regex(_)));
+        indexed.partition(|(_, index)| matches!(paths[*index], PathMatch::Regex(_) | PathMatch::Location(_)));
     literals.sort_unstable();
 
     let mut pending = vec![("/", 0..literals.len(), regexes.iter().map(|(_, index)| *index).collect::<Vec<_>>())];
@@ -145,7 +145,7 @@ mod tests {
                     PathMatch::Exact(path) => **path == request,
                     PathMatch::Prefix(path) | PathMatch::Segments(path) => request.starts_with(&**path),
                     PathMatch::Template(template) => request.starts_with(template.literal_start()),
-                    PathMatch::Regex(_) => true,
+                    PathMatch::Regex(_) | PathMatch::Location(_) => true,
                 };
                 let (_, list) = lists.iter().filter(|(key, _)| request.starts_with(key)).max_by_key(|(key, _)| key.len()).unwrap();
                 prop_assert_eq!(list.iter().copied().filter(matches).collect::<Vec<_>>(), (0..paths.len()).filter(matches).collect::<Vec<_>>());

@@ -19,7 +19,7 @@ use envoy_types::pb::{
             local_ratelimit::v3::LocalRateLimit,
             ratelimit::v3 as global,
         },
-        r#type::v3::HttpStatus,
+        r#type::{matcher::v3::MetadataMatcher, v3::HttpStatus},
     },
     google::protobuf::Any,
 };
@@ -75,8 +75,14 @@ pub fn uses_header(limit: &RateLimit, support: RouteSupport) -> bool {
     limit.scope != RateLimitScope::Envoy || !(support.has_internal_listeners() || support.counts_on_route(limit))
 }
 
-/// `client` is the format string for the client's name, if a guard gives it one.
-pub fn filters(limit: &RateLimit, client: Option<String>, support: RouteSupport) -> Vec<ChainedFilter> {
+/// `client` is the format string for the client's name, if a guard gives it one. With `applies`, only the requests that it
+/// matches are counted, unless the Envoy's bootstrap allows no internal listener.
+pub fn filters(
+    limit: &RateLimit,
+    client: Option<String>,
+    applies: Option<MetadataMatcher>,
+    support: RouteSupport,
+) -> Vec<ChainedFilter> {
     // Each key starts with a word. So it is never empty, and two limits with one rate do not share a bucket.
     let key = match (&limit.by, client) {
         _ if support.counts_on_route(limit) => return Vec::new(),
@@ -95,7 +101,7 @@ pub fn filters(limit: &RateLimit, client: Option<String>, support: RouteSupport)
             let key = format!("{} {key}", literal(&format!("{} {}", service.fleet, limit.rate.owner)));
             vec![setting(&key), asking_service(&limit.rate, service, *denies_on_failure)]
         }
-        _ if support.has_internal_listeners() => vec![asking_internal_listener(&limit.rate, &key)],
+        _ if support.has_internal_listeners() => vec![asking_internal_listener(&limit.rate, &key, applies)],
         _ => vec![
             setting(&key),
             chained("local_ratelimit.v3.LocalRateLimit", &token_buckets::bucket_for_each_key(&limit.rate)),
@@ -103,7 +109,7 @@ pub fn filters(limit: &RateLimit, client: Option<String>, support: RouteSupport)
     }
 }
 
-fn asking_internal_listener(rate: &Rate, key: &str) -> ChainedFilter {
+fn asking_internal_listener(rate: &Rate, key: &str, applies: Option<MetadataMatcher>) -> ChainedFilter {
     let service = HttpService {
         server_uri: http_uri(format!("http://{STAT_PREFIX}"), token_buckets::name(rate), INTERNAL_TIMEOUT),
         path_override: "/".to_owned(),
@@ -123,6 +129,7 @@ fn asking_internal_listener(rate: &Rate, key: &str) -> ChainedFilter {
         // Envoy answers 400 to a QUERY without this header.
         allowed_headers: named(["content-type"]),
         disallowed_headers: named(["authorization"]),
+        filter_enabled_metadata: applies,
         // The filter takes a 5xx for a failure, and an API may have chosen such a status for its limit.
         status_on_error: (rate.status >= 500).then_some(HttpStatus { code: rate.status.into() }),
         ..Default::default()

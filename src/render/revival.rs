@@ -51,9 +51,13 @@ fn upstream_of(name: &str) -> Option<Upstream> {
     let bundle = setting("roots=").map(|owner| SecretRef::Bundle { owner: owner.into(), value: Default::default() });
     let tls = setting("tls=").map(|name| UpstreamTls {
         server_name: name.to_owned(),
-        roots: bundle.or(secret("ca=").map(SecretRef::Roots)).unwrap_or(SecretRef::SystemRoots),
+        roots: bundle
+            .or(secret("ca=").map(SecretRef::Roots))
+            .or(setting("unverified").is_none().then_some(SecretRef::SystemRoots)),
         other_names: setting("names=").into_iter().flat_map(|names| names.split(',')).map(String::from).collect(),
         client: secret("as=").map(SecretRef::ClientCertificate),
+        omits_sni: setting("no-sni").is_some(),
+        ..UpstreamTls::default()
     });
     let transport =
         Transport::OF_FILTERS.into_iter().find(|it| name.ends_with(it.suffix())).unwrap_or(Transport::Direct);

@@ -7,7 +7,7 @@ use envoy_types::pb::envoy::config::route::v3::{
 use prost::Message;
 
 use super::{
-    access_log, action, answer, cors, forward, headers,
+    access_log, action, answer, cors, forward, headers, interpolation,
     retries::Retries,
     route_context::RouteContext,
     route_filters::{HostFilters, RouteFilters, guards_part},
@@ -19,8 +19,9 @@ use super::{
     wire::{field, put_field},
 };
 use crate::ir::{
-    Action, EntryKind, FleetSettings, Host, METHOD_HEADER, PathMatch, Policy, Position, QueryParamMatch, RouteAction,
-    RouteEntry, Rule, RuleGroup, StringMatch, escapes, route_entries,
+    Action, EntryKind, FleetSettings, HeaderModifiers, Host, Interpolation, METHOD_HEADER, PathMatch, Policy, Position,
+    QueryParamMatch, RouteAction, RouteEntry, Rule, RuleGroup, SCHEME_HEADER, Scheme, StringMatch, escapes,
+    route_entries,
 };
 
 /// This is the number of the field `routes` in a virtual host.
@@ -39,7 +40,9 @@ pub fn routes(groups: &[RuleGroup], host: &Host, of_host: &HostFilters, context:
                     let route = Route { action: Some(action::answered_by_filter()), ..matching };
                     vec![[route.encode_to_vec(), cors::route_part(cors)].concat()]
                 }
-                None => routes_of(entry.rule, matching, host, of_host, context),
+                None => with_headers(entry.rule, matching)
+                    .flat_map(|it| routes_of(entry.rule, it, host, of_host, context))
+                    .collect(),
             };
             routes.iter().for_each(|route| put_field(ROUTES_FIELD, route, &mut encoded));
         }
@@ -93,6 +96,7 @@ fn route_match(path: &PathMatch, headers: Vec<HeaderMatcher>) -> RouteMatch {
         PathMatch::Segments(path) => PathSpecifier::PathSeparatedPrefix(path.to_string()),
         PathMatch::Template(template) => PathSpecifier::SafeRegex(regex(template.regex())),
         PathMatch::Regex(pattern) => PathSpecifier::SafeRegex(regex(pattern)),
+        PathMatch::Location(location) => PathSpecifier::SafeRegex(regex(&location.regex)),
     };
     RouteMatch { path_specifier: Some(path), headers, ..Default::default() }
 }
@@ -117,14 +121,7 @@ fn query_spellings(params: &[QueryParamMatch]) -> Vec<Vec<QueryParameterMatcher>
     spellings
 }
 
-fn routes_of(
-    rule: &Rule,
-    mut matching: Route,
-    host: &Host,
-    of_host: &HostFilters,
-    context: RouteContext,
-) -> Vec<Vec<u8>> {
-    modify_headers(&mut matching, rule);
+fn routes_of(rule: &Rule, matching: Route, host: &Host, of_host: &HostFilters, context: RouteContext) -> Vec<Vec<u8>> {
     let with_action = |action| Route { action: Some(action), ..matching.clone() };
     let mut filters = of_host.route_part(RouteFilters::of(rule, context), context);
     if context.settings.rollout.is_some() && rule.action != Action::NotFound {
@@ -165,11 +162,32 @@ fn routes_of(
     encoded
 }
 
-fn modify_headers(route: &mut Route, rule: &Rule) {
+/// Returns the route with the rule's headers. If these depend on the scheme, a route for HTTPS comes first.
+fn with_headers(rule: &Rule, matching: Route) -> impl Iterator<Item = Route> {
+    let mut values = rule.header_modifiers().into_iter().flat_map(HeaderModifiers::computed_values);
+    let for_https = values.any(Interpolation::depends_on_scheme).then(|| {
+        let mut route = matching.clone();
+        route.r#match.get_or_insert_default().headers.push(one_of(SCHEME_HEADER, &["https"]));
+        (route, Scheme::Https)
+    });
+    for_https.into_iter().chain([(matching, Scheme::Http)]).map(|(mut route, scheme)| {
+        modify_headers(&mut route, rule, scheme);
+        route
+    })
+}
+
+fn modify_headers(route: &mut Route, rule: &Rule, scheme: Scheme) {
     let modifiers = rule.header_modifiers();
     if let Some(modifiers) = modifiers {
         (route.request_headers_to_add, route.request_headers_to_remove) = headers::request_changes(modifiers);
         (route.response_headers_to_add, route.response_headers_to_remove) = headers::changes(&modifiers.response);
+        route.request_headers_to_add.splice(..0, interpolation::headers(&modifiers.request.computed, scheme));
+        route.response_headers_to_add.splice(..0, interpolation::headers(&modifiers.response.computed, scheme));
+    }
+    if let Action::Redirect(redirect) = &rule.action
+        && let Some(location) = &redirect.location
+    {
+        route.response_headers_to_add.push(headers::set_header("location", &interpolation::format(location, scheme)));
     }
     if !rule.route_action().is_some_and(forward::clusters_set_server) {
         route.response_headers_to_add.extend(headers::default_server(modifiers.map(|it| &it.response)));

@@ -12,11 +12,11 @@ use super::{
     authorizer, composite, compression, credentials, error_pages,
     exemptions::exemptions,
     filter_config::{ChainedFilter, disabled, on_route, on_virtual_host},
-    headers, ip_filter, jwt, oauth2, rate_limit, request_filters,
+    headers, ip_filter, jwt, matcher, oauth2, query_rewrite, rate_limit, request_filters,
     route_context::RouteContext,
     session, validation,
 };
-use crate::ir::{Applied, Check, CountedBy, Guard, Host, Rule, Session, Setting, Stage, TableLayout};
+use crate::ir::{Applied, Check, CountedBy, Guard, Host, Rewrite, Rule, Session, Setting, Stage, TableLayout};
 
 type Configs = [Option<Any>; composite::FILTERS.len()];
 
@@ -27,6 +27,7 @@ pub struct RouteFilters<'a> {
     settings: &'a [Applied<Setting>],
     session: Option<&'a Session>,
     is_cached: bool,
+    query_rewrite: Option<&'a Rewrite>,
 }
 
 impl<'a> RouteFilters<'a> {
@@ -39,6 +40,7 @@ impl<'a> RouteFilters<'a> {
             settings: rule.policy.as_ref().filter(|_| has_settings).map_or(&[], |it| &it.settings),
             session: rule.route_action().filter(|_| support.is_recent).and_then(|it| it.session.as_deref()),
             is_cached: rule.policy.as_ref().is_some_and(|it| it.cache_seconds.is_some() && !it.guards.is_empty()),
+            query_rewrite: rule.query_rewrite(),
         };
         if support.serves(rule) { filters } else { Self::default() }
     }
@@ -48,9 +50,18 @@ impl<'a> RouteFilters<'a> {
         if self == Self::default() {
             return Configs::default();
         }
-        let usual = self.chains(&vec![false; self.guards.len()], context);
-        let exempted: Vec<_> =
-            exemptions(self.guards).into_iter().map(|it| (it.paths, self.chains(&it.is_exempt, context))).collect();
+        let (unexempt, exemptions) = (vec![false; self.guards.len()], exemptions(self.guards));
+        let usual = self.chains(&unexempt, true, context);
+        // Envoy would count the frames of a WebSocket as one body.
+        let has_body_limit = self.settings.iter().any(|it| matches!(*it.setting, Setting::MaxRequestBody(1..)));
+        let mut exempted = Vec::new();
+        if let Some(upgrade) = has_body_limit.then(request_filters::is_websocket) {
+            let narrowed =
+                exemptions.iter().map(|it| (matcher::all_of([upgrade.clone(), it.paths.clone()]), &it.is_exempt));
+            let cases = narrowed.chain([(upgrade.clone(), &unexempt)]);
+            exempted.extend(cases.map(|(requests, is_exempt)| (requests, self.chains(is_exempt, false, context))));
+        }
+        exempted.extend(exemptions.into_iter().map(|it| (it.paths, self.chains(&it.is_exempt, true, context))));
         array::from_fn(|index| {
             let differs = exempted.iter().any(|(_, chains)| chains[index] != usual[index]);
             let cases =
@@ -60,11 +71,17 @@ impl<'a> RouteFilters<'a> {
     }
 
     /// Returns the filters of each composite filter, without those of the guards that a request is exempt from.
-    fn chains(self, is_exempt: &[bool], context: RouteContext) -> composite::Chains {
+    fn chains(self, is_exempt: &[bool], limits_body: bool, context: RouteContext) -> composite::Chains {
         let settings = || self.settings.iter().map(|it| &*it.setting);
         // A response passes the filters in reverse, so these also see the refusals of the guards.
         let mut first: Vec<_> = settings().flat_map(compression::filters).collect();
-        first.extend(settings().filter_map(request_filters::body_limit).chain(self.session.map(session::filter)));
+        first.extend(
+            settings()
+                .filter_map(request_filters::body_limit)
+                .filter(|_| limits_body)
+                .chain(self.session.map(session::filter)),
+        );
+        first.extend(settings().filter_map(request_filters::response_rate));
         // The backend trusts these headers on an exempt path too.
         let trusted: BTreeSet<_> = self.guards.iter().flat_map(|it| it.check.trusted_headers()).collect();
         first.extend(
@@ -75,19 +92,27 @@ impl<'a> RouteFilters<'a> {
 
         let running: Vec<_> = self.guards.iter().enumerate().filter(|(index, _)| !is_exempt[*index]).collect();
         for (index, guard) in self.guards.iter().enumerate() {
-            filters
-                .extend(guard_filters(index, guard, &running, context).into_iter().map(|it| (it, !is_exempt[index])));
+            let own = guard_filters(index, guard, &running, context).into_iter();
+            filters.extend(own.map(|it| (it, !is_exempt[index])));
         }
         let cache_key = self.is_cached.then(|| cache_key_filter(self.guards)).flatten();
-        filters.extend(cache_key.into_iter().chain(settings().filter_map(request_filters::fault)).map(|it| (it, true)));
+        filters.extend(
+            cache_key
+                .into_iter()
+                .chain(self.query_rewrite.into_iter().flat_map(query_rewrite::filters))
+                .chain(settings().filter_map(request_filters::fault))
+                .map(|it| (it, true)),
+        );
         composite::divide(error_pages::filters(settings()), filters)
     }
 }
 
 /// `index` tells the guard's dynamic metadata apart from that of the others in `all`.
 fn guard_filters(index: usize, guard: &Guard, all: &[(usize, &Guard)], context: RouteContext) -> Vec<ChainedFilter> {
-    match &*guard.check {
+    let (noting, applies) = guard.exempt_clients.as_ref().map(|it| ip_filter::noting_exemption(it, index)).unzip();
+    let own = match &*guard.check {
         Check::Addresses(filter) => vec![ip_filter::http_filter(filter)],
+        Check::ClientSubject(pattern) => ip_filter::subject_filters(pattern).into(),
         Check::RateLimit(limit) => {
             // A route's author must not be able to name the clients of a platform's limit, so the limit's own policy
             // comes first, and then the broadest.
@@ -95,11 +120,11 @@ fn guard_filters(index: usize, guard: &Guard, all: &[(usize, &Guard)], context: 
             let client = naming().find(|(_, it)| it.source == guard.source).or(naming().next());
             let client =
                 client.filter(|_| limit.by == CountedBy::Client).map(|(index, it)| client_format(*index, &it.check));
-            rate_limit::filters(limit, client, context.support)
+            rate_limit::filters(limit, client, applies, context.support)
         }
         Check::Credentials(check) => {
             let cluster = validation::cluster(context.settings.validator, context.support.has_guard_bootstrap);
-            credentials::filters(check, index, cluster).into()
+            credentials::filters(check, index, cluster, applies)
         }
         Check::Jwt(tokens) => {
             let is_last = !all.iter().any(|(other, it)| *other > index && it.stage() == Stage::Tokens);
@@ -108,8 +133,9 @@ fn guard_filters(index: usize, guard: &Guard, all: &[(usize, &Guard)], context: 
         Check::OAuth2(login) => vec![oauth2::filter(login)],
         Check::Authorizer(service) => vec![authorizer::custom(service)],
         Check::ExternalAuth(service) => vec![authorizer::external(service)],
-        Check::ForwardAuth(service) => vec![authorizer::forward(service)],
-    }
+        Check::ForwardAuth(service) => vec![authorizer::forward(service, applies)],
+    };
+    noting.into_iter().chain(own).collect()
 }
 
 /// Returns the format string for the name that a check has given the client.
@@ -212,6 +238,7 @@ pub fn guards_part(rule: &Rule, host: &Host, context: RouteContext) -> Vec<u8> {
                 removed
                     .extend([credentials::TABLE_HEADER].into_iter().chain((!stays).then_some(check.header.as_str())));
             }
+            Check::ClientSubject(_) => _ = removed.insert(ip_filter::SUBJECT_HEADER),
             Check::Authorizer(_) => part.extend(authorizer::user_from_authorizer().encode_to_vec()),
             _ => {}
         }

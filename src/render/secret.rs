@@ -84,6 +84,7 @@ fn encode(ir::Secret { reference, value, .. }: &ir::Secret, comment: &str) -> Ve
             validation_context(&with_comment(value.reveal()))
         }
         SecretRef::Passwords(_)
+        | SecretRef::PasswordMap(_)
         | SecretRef::ApiKeys(_)
         | SecretRef::ClientSecret(_)
         | SecretRef::WrittenClientSecret { .. }

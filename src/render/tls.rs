@@ -20,7 +20,7 @@ use envoy_types::pb::{
 use super::{
     config_core::ads,
     string_match::exactly,
-    wire::{any, flag},
+    wire::{any, flag, number},
 };
 use crate::ir::{ClientValidation, ClientValidationMode, DownstreamTls, SecretRef, TlsSettings, TlsVersion};
 
@@ -64,20 +64,8 @@ pub fn downstream(
     settings: &TlsSettings,
 ) -> TransportSocket {
     let validation_context_type = client_validation.as_deref().map(validating_clients);
-    let protocol = |version| match version {
-        None => TlsProtocol::TlsAuto,
-        Some(TlsVersion::V1_0) => TlsProtocol::TlSv10,
-        Some(TlsVersion::V1_1) => TlsProtocol::TlSv11,
-        Some(TlsVersion::V1_2) => TlsProtocol::TlSv12,
-        Some(TlsVersion::V1_3) => TlsProtocol::TlSv13,
-    };
     let common = CommonTlsContext {
-        tls_params: Some(TlsParameters {
-            tls_minimum_protocol_version: protocol(settings.min_version).into(),
-            tls_maximum_protocol_version: protocol(settings.max_version).into(),
-            cipher_suites: settings.ciphers.clone(),
-            ..Default::default()
-        }),
+        tls_params: Some(parameters(settings)),
         tls_certificate_sds_secret_configs: certificates
             .iter()
             .map(|it| by_sds(&SecretRef::Certificate(it.clone())))
@@ -94,12 +82,37 @@ pub fn downstream(
     transport_socket(any("envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext", &context))
 }
 
+pub fn parameters(settings: &TlsSettings) -> TlsParameters {
+    let protocol = |version| match version {
+        None => TlsProtocol::TlsAuto,
+        Some(TlsVersion::V1_0) => TlsProtocol::TlSv10,
+        Some(TlsVersion::V1_1) => TlsProtocol::TlSv11,
+        Some(TlsVersion::V1_2) => TlsProtocol::TlSv12,
+        Some(TlsVersion::V1_3) => TlsProtocol::TlSv13,
+    };
+    TlsParameters {
+        tls_minimum_protocol_version: protocol(settings.min_version).into(),
+        tls_maximum_protocol_version: protocol(settings.max_version).into(),
+        cipher_suites: settings.ciphers.clone(),
+        ..Default::default()
+    }
+}
+
+pub fn within_depth(mut context: ValidationContextType, max_depth: Option<u32>) -> ValidationContextType {
+    if let ValidationContextType::CombinedValidationContext(combined) = &mut context {
+        combined.default_validation_context.get_or_insert_default().max_verify_depth = max_depth.and_then(number);
+    }
+    context
+}
+
 pub fn by_sds(secret_ref: &SecretRef) -> SdsSecretConfig {
     SdsSecretConfig { name: secret_ref.sds_name(), sds_config: Some(ads()) }
 }
 
-fn validating_clients(ClientValidation { roots, mode, allowed_names }: &ClientValidation) -> ValidationContextType {
-    let mut context = verifying(roots, allowed_names);
+fn validating_clients(
+    ClientValidation { roots, mode, allowed_names, max_depth }: &ClientValidation,
+) -> ValidationContextType {
+    let mut context = within_depth(verifying(roots, allowed_names), *max_depth);
     if let (ValidationContextType::CombinedValidationContext(combined), ClientValidationMode::AllowUntrusted) =
         (&mut context, mode)
     {

@@ -55,8 +55,9 @@ pub const BUCKET_KEY: &str = "bucket";
 const MAX_BUCKETS: u32 = 100_000;
 
 /// Returns the name of the internal listener, and of the cluster that leads to it.
-pub fn name(Rate { owner, requests, period, status }: &Rate) -> String {
-    format!("rate-limit/{:016x}/{requests}-per-{period:?}-{status}", xxh3_64(owner.as_bytes()))
+pub fn name(Rate { owner, requests, period, status, burst }: &Rate) -> String {
+    let burst = if *burst > 0 { format!("-burst-{burst}") } else { String::new() };
+    format!("rate-limit/{:016x}/{requests}-per-{period:?}-{status}{burst}", xxh3_64(owner.as_bytes()))
 }
 
 /// Returns the configuration of a local rate limit filter with one bucket.
@@ -69,7 +70,7 @@ pub fn one_bucket(rate: &Rate) -> LocalRateLimit {
         stat_prefix: STAT_PREFIX.to_owned(),
         status: Some(HttpStatus { code: rate.status.into() }),
         token_bucket: Some(TokenBucket {
-            max_tokens: rate.requests,
+            max_tokens: rate.requests.max(rate.burst),
             tokens_per_fill: number(rate.requests),
             fill_interval: Some(duration(rate.period)),
         }),

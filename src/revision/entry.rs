@@ -154,6 +154,9 @@ pub fn manifest_of(object: &Object) -> String {
     for (key, value) in annotations.into_iter().filter(|(_, value)| value.is_some()) {
         metadata["annotations"][key] = json!(value);
     }
+    for (key, value) in &object.annotations {
+        metadata["annotations"][key] = json!(value);
+    }
     if object.rank.created != Timestamp::MAX {
         metadata["creationTimestamp"] = json!(object.rank.created.to_string());
     }

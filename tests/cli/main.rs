@@ -11,6 +11,7 @@ mod docs;
 mod explain;
 mod fixtures;
 mod generate;
+mod migration;
 mod policies;
 mod render;
 mod route_tests;

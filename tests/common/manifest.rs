@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use serde_json::{Value, json};
+
 pub fn document(kind: &str, name: &str, metadata: &str, body: &str) -> String {
     let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
     let api_version = match kind {
@@ -35,7 +37,7 @@ pub fn route(name: &str, spec: &str) -> String {
 
 /// Returns an API with the given OpenAPI document.
 pub fn api(name: &str, openapi: &str) -> String {
-    document("API", name, "", &format!("spec: {{spec: {}}}", serde_json::Value::from(openapi)))
+    document("API", name, "", &format!("spec: {{spec: {}}}", Value::from(openapi)))
 }
 
 /// Returns an API whose OpenAPI 3.0 document has `options` under `x-kusk`, and the given `paths`.
@@ -47,7 +49,7 @@ pub fn api_of(name: &str, options: &str, paths: &str) -> String {
 }
 
 pub fn secret(name: &str, entry: &str, value: &str) -> String {
-    document("Secret", name, "", &format!("stringData: {}", serde_json::json!({entry: value})))
+    document("Secret", name, "", &format!("stringData: {}", json!({entry: value})))
 }
 
 /// Returns a fleet's `tls` field, with the given Secrets and the entries in `more`.
@@ -88,9 +90,9 @@ pub fn backend_policy(name: &str, targets: &str, spec: &str) -> String {
 fn target_refs(targets: &str) -> String {
     let entry = |target: &str| {
         let fields = ["kind", "name", "sectionName"].into_iter().zip(target.splitn(3, '/'));
-        serde_json::Value::from_iter(fields)
+        Value::from_iter(fields)
     };
-    format!("targetRefs: {}", serde_json::Value::from_iter(targets.split_whitespace().map(entry)))
+    format!("targetRefs: {}", Value::from_iter(targets.split_whitespace().map(entry)))
 }
 
 pub fn gateway_class() -> String {
@@ -121,6 +123,54 @@ pub fn http_route(name: &str, hosts: &str, rules: &str) -> String {
 pub fn attached(kind: &str, name: &str, parents: &str, hosts: &str, rules: &str) -> String {
     let rules = regex::Regex::new(r"\$([a-z]+)").unwrap().replace_all(rules, "backendRefs: [{name: $1, port: 80}]");
     of_kind(kind, name, &format!("parentRefs: [{parents}], hostnames: [{hosts}], rules: [{rules}]"))
+}
+
+/// Returns an Ingress, which has the class `nginx` unless `spec` is about its class. Each line of `annotations` is
+/// `name: value`, without ingress-nginx's prefix. Each word of `paths` is `host/path>service`, a `Prefix` to port 80. A
+/// word that starts with `=` is `Exact`, and one that starts with `~` is `ImplementationSpecific`.
+pub fn ingress(name: &str, annotations: &str, paths: &str, spec: &str) -> String {
+    let annotation = |line: &str| {
+        let (name, value) = line.trim().split_once(": ").unwrap();
+        (
+            if name.contains('/') { name.to_owned() } else { format!("nginx.ingress.kubernetes.io/{name}") },
+            value.to_owned(),
+        )
+    };
+    let rule = |word: &str| {
+        let kinds = [("=", "Exact"), ("~", "ImplementationSpecific"), ("", "Prefix")];
+        let (rest, kind) = kinds.into_iter().find_map(|(mark, kind)| Some((word.strip_prefix(mark)?, kind))).unwrap();
+        let (target, service) = rest.rsplit_once('>').unwrap();
+        let (host, path) = target.split_at(target.find('/').unwrap());
+        let path =
+            json!({"path": path, "pathType": kind, "backend": {"service": {"name": service, "port": {"number": 80}}}});
+        json!({"host": host, "http": {"paths": [path]}})
+    };
+    let (annotations, rules) =
+        (Value::from_iter(annotations.lines().map(annotation)), Value::from_iter(paths.split_whitespace().map(rule)));
+    let class = if spec.contains("ingressClassName") { "" } else { "ingressClassName: nginx, " };
+    document(
+        "Ingress",
+        name,
+        &format!("annotations: {annotations}"),
+        &format!("spec: {{{class}rules: {rules}, {spec}}}"),
+    )
+}
+
+/// Returns an IngressClass of fleetgate's. It names the fleet unless `fleet` is empty.
+pub fn ingress_class(name: &str, fleet: &str, is_default: bool) -> String {
+    let parameters = format!(
+        "parameters: {{apiGroup: gateway.kusk.io, kind: EnvoyFleet, name: {fleet}, namespace: default, scope: Namespace}}"
+    );
+    let spec = format!(
+        "spec: {{controller: fleetgate.dev/ingress-controller, {}}}",
+        if fleet.is_empty() { "" } else { &parameters }
+    );
+    document(
+        "IngressClass",
+        name,
+        &format!("annotations: {{ingressclass.kubernetes.io/is-default-class: '{is_default}'}}"),
+        &spec,
+    )
 }
 
 /// Returns an upstream on loopback at `port`, where nothing needs to listen.

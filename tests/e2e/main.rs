@@ -16,6 +16,7 @@ mod harness;
 mod hitless;
 mod hostile_input;
 mod identity;
+mod ingress;
 mod kube;
 mod layouts;
 mod missing_fleets;

@@ -1,6 +1,7 @@
 //! This module generates docs/reference and schemas from the CRDs and from clap, so that they say what
 //! `kubectl explain` and `--help` say. Its tests keep the committed files current.
 
+mod annotations;
 mod commands;
 mod editor_schema;
 mod fields;
@@ -45,6 +46,7 @@ fn generate() -> BTreeMap<String, String> {
     let mut pages = vec![
         ("README".to_owned(), include_str!("index.md").to_owned()),
         ("commands".to_owned(), commands::page()),
+        ("ingress-nginx".to_owned(), annotations::page()),
         ("x-kusk".to_owned(), fields::options_page(&crd::schema::<Options>(false))),
     ];
     for (kind, schema) in crd_schemas() {

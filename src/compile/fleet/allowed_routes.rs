@@ -2,6 +2,7 @@
 
 use crate::{
     common::{Labels, Selector},
+    compile::ingress::Adoption,
     ir::{DnsName, Host},
 };
 
@@ -18,6 +19,7 @@ pub struct AllowedRoutes {
     /// This is false if the whole fleet is refused. Such a fleet still competes for the routes that name no fleet,
     /// because otherwise a typo in it would move those routes to another fleet.
     pub is_served: bool,
+    pub adoption: Adoption,
 }
 
 /// The reason why a fleet does not accept a route.

@@ -20,7 +20,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use serde_json::Value;
 
 use self::{address::ControlPlane, allowed_routes::AllowedRoutes, tls::FleetTls, workload::DEDICATED_LABEL};
-use super::{Platform, fields::all};
+use super::{Platform, fields::all, ingress::Adoption};
 use crate::{
     api::{
         FieldPath, Findings, Key, Kind, Lenient, Object, Rank, Reason,
@@ -32,7 +32,7 @@ use crate::{
 
 /// A fleet is not served at all if one of these fields is invalid, because it is then unknown which routes the fleet
 /// may accept, or on which ports.
-const ESSENTIAL_FIELDS: [&str; 9] = [
+const ESSENTIAL_FIELDS: [&str; 11] = [
     "metadata.name",
     "metadata.namespace",
     "spec.routeSelector",
@@ -42,6 +42,8 @@ const ESSENTIAL_FIELDS: [&str; 9] = [
     "spec.service.ports",
     "spec.controlPlane",
     "spec.front",
+    "spec.ingressClasses",
+    "spec.ingressNginxConfigMap",
 ];
 
 #[derive(Clone, Debug)]
@@ -97,8 +99,11 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
     let mut findings = object.findings.clone();
     let (tls, tls_settings) = tls::compile(&spec.tls, &mut findings);
     let mut settings = settings(object.key(), spec, tls_settings, &mut findings);
-    let mut scope =
-        AllowedRoutes { is_dedicated: object.labels.contains_key(DEDICATED_LABEL), ..scope(spec, &mut findings) };
+    let mut scope = AllowedRoutes {
+        is_dedicated: object.labels.contains_key(DEDICATED_LABEL),
+        adoption: Adoption::compile(object.key(), spec, &mut findings),
+        ..scope(spec, &mut findings)
+    };
     let control_plane = address::control_plane(spec, platform, &mut findings);
     settings.tunnel = tunnel::compile(object, spec, &settings, &control_plane, &mut findings);
     if spec.size.0.is_some_and(|size| size < 1) {
@@ -210,6 +215,7 @@ fn scope(spec: &EnvoyFleetSpec, findings: &mut Findings) -> AllowedRoutes {
         is_dedicated: false,
         is_gateway: false,
         is_served: true,
+        adoption: Adoption::default(),
     }
 }
 

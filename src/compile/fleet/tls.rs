@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Envoy rejects a listener that names a cipher outside this list.
-const CIPHERS: [&str; 14] = [
+pub const CIPHERS: [&str; 14] = [
     "ECDHE-ECDSA-AES128-GCM-SHA256",
     "ECDHE-RSA-AES128-GCM-SHA256",
     "ECDHE-ECDSA-AES256-GCM-SHA384",
@@ -148,6 +148,7 @@ pub fn client_check(
         roots: SecretRef::Roots(roots),
         mode,
         allowed_names,
+        max_depth: None,
     });
     Some(validation.map_or(ClientAuth::Closed, |it| ClientAuth::Certificate(Arc::new(it))))
 }

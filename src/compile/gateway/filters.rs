@@ -206,6 +206,7 @@ fn redirect(
         status,
         strip_query: false,
         inherits_listener_port: true,
+        location: None,
     })
 }
 
@@ -230,7 +231,11 @@ fn mirror(
         namespace: it.namespace.as_deref().unwrap_or(namespace),
         name: &it.name,
     };
-    Some(upstream(&backend, it.port, at.key("backendRef"), findings).map(|upstream| Mirror { upstream, per_million }))
+    Some(upstream(&backend, it.port, at.key("backendRef"), findings).map(|upstream| Mirror {
+        upstream,
+        per_million,
+        request: None,
+    }))
 }
 
 pub fn cors(written: &HttpRouteRulesFiltersCors, at: &FieldPath, findings: &mut Findings) -> Option<Cors> {

@@ -47,7 +47,7 @@ impl Match for HttpRouteRulesMatches {
         let headers = named_values(&self.headers, str::eq_ignore_ascii_case, &at.key("headers"), findings);
         let queries = named_values(&self.query_params, str::eq, &at.key("queryParams"), findings);
         let query_params = queries?.into_iter().map(|(name, value)| QueryParamMatch { name, value }).collect();
-        let conditions = Conditions { headers: header_matches(headers?), query_params, is_last_resort: false };
+        let conditions = Conditions { headers: header_matches(headers?), query_params, ..Conditions::default() };
         Some(Matched { path: path?, method: method?.unwrap_or(Method::Any), conditions })
     }
 }

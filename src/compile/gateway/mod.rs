@@ -34,7 +34,7 @@ pub(super) fn spec_of(object: &Object) -> Value {
 }
 
 /// Parses a Gateway API hostname, which is a DNS name that may start with `*.`.
-fn hostname(text: &str) -> Result<Host, Invalid> {
+pub(super) fn hostname(text: &str) -> Result<Host, Invalid> {
     if text.strip_prefix("*.").unwrap_or(text).contains(['*', ':']) {
         return invalid!(
             "{} is not a host name; write one without a port, and with `*.` only at its start",
@@ -44,6 +44,6 @@ fn hostname(text: &str) -> Result<Host, Invalid> {
     text.parse()
 }
 
-fn exact_hostname(text: &str) -> Result<Host, Invalid> {
+pub(super) fn exact_hostname(text: &str) -> Result<Host, Invalid> {
     if text.contains('*') { invalid!("{} holds a wildcard; name one host", quoted(text)) } else { text.parse() }
 }

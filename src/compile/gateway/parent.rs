@@ -28,6 +28,7 @@ use crate::{
 
 const NAME_LABEL: &str = "gateway.networking.k8s.io/gateway-name";
 
+#[derive(Clone)]
 pub struct GatewayClass {
     pub is_ours: bool,
     pub parameters: Option<Reference>,

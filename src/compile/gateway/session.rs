@@ -44,5 +44,9 @@ pub fn compile(
         ),
         _ => {}
     }
-    Some(Session::Cookie { name: findings.check(at.key("sessionName"), name.parse())?, max_age: lifetime })
+    Some(Session::Cookie {
+        name: findings.check(at.key("sessionName"), name.parse())?,
+        max_age: lifetime,
+        attributes: Default::default(),
+    })
 }

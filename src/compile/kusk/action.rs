@@ -142,6 +142,7 @@ pub fn redirect(written: &written::Redirect, at: &FieldPath, findings: &mut Find
         status: status?,
         strip_query: written.strip_query,
         inherits_listener_port: false,
+        location: None,
     };
     if matches!(redirect, Redirect { scheme: None, host: None, port: None, path: None, .. }) {
         findings

@@ -88,7 +88,11 @@ fn sticky_cookie(written: &written::StickyCookie, at: &FieldPath, findings: &mut
         let message = format!("{} is not a cookie's name; use letters, digits, `-` and `_`", quoted(&written.name));
         findings.invalid(at.key("name"), message)
     });
-    Some(BackendSetting::StickyCookie(Arc::new(Session::Cookie { name: name?, max_age: max_age? })))
+    Some(BackendSetting::StickyCookie(Arc::new(Session::Cookie {
+        name: name?,
+        max_age: max_age?,
+        attributes: Default::default(),
+    })))
 }
 
 fn health_check(written: &written::HealthCheck, at: &FieldPath, findings: &mut Findings) -> Option<BackendSetting> {

@@ -47,7 +47,7 @@ pub fn compile(policy: &Key, spec: &RoutePolicySpec, findings: &mut Findings) ->
     let exempt_paths = exempt_paths(spec.exempt_paths.get().map_or(&[], Vec::as_slice), &at("exemptPaths"), findings);
     let exempt_paths: Arc<[_]> = exempt_paths.unwrap_or_default().into();
     let guard = |check, at| WrittenGuard {
-        guard: Guard { check: Arc::new(check), exempt_paths: exempt_paths.clone(), source: Some(source_of(policy)) },
+        guard: Guard { exempt_paths: exempt_paths.clone(), source: Some(source_of(policy)), ..Guard::from(check) },
         at,
         other_backends: Vec::new(),
         discovery: None,
@@ -193,6 +193,7 @@ fn forward_auth(
         response_headers: response_headers?,
         sign_in_url: written.sign_in_url.clone(),
         timeout: timeout?.unwrap_or(DEFAULT_FORWARD_AUTH_TIMEOUT),
+        request: None,
     };
     Some((auth, sign_in?.map(|(backend, _)| backend)))
 }

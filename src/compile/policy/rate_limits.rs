@@ -47,7 +47,7 @@ fn limit(policy: &Key, written: &written::RateLimit, at: &FieldPath, findings: &
             RateLimitScope::Envoy
         }
     };
-    let rate = Rate { owner: policy.to_string().into(), requests: requests?, period, status: 429 };
+    let rate = Rate { owner: policy.to_string().into(), requests: requests?, period, status: 429, burst: 0 };
     Some(RateLimit { rate, by: by?, scope })
 }
 

@@ -195,7 +195,7 @@ impl Planner<'_> {
                     cluster.upstream = cluster.upstream.as_ref().and_then(find);
                 }
                 let usable =
-                    action.mirrors.iter().filter_map(|it| Some(Mirror { upstream: find(&it.upstream)?, ..*it }));
+                    action.mirrors.iter().filter_map(|it| Some(Mirror { upstream: find(&it.upstream)?, ..it.clone() }));
                 action.mirrors = usable.collect();
             })
         })

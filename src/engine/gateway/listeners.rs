@@ -168,7 +168,7 @@ impl<'a> Builder<'a> {
         let roots = SecretRef::Bundle { owner: format!("gateway:{}:{}", key.name, listener_key.port).into(), value };
         let mode =
             if validation.is_enforced { ClientValidationMode::Required } else { ClientValidationMode::AllowUntrusted };
-        Ok(Some(Arc::new(ClientValidation { roots, mode, allowed_names: Vec::new() })))
+        Ok(Some(Arc::new(ClientValidation { roots, mode, allowed_names: Vec::new(), max_depth: None })))
     }
 }
 

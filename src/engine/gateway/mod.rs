@@ -37,7 +37,7 @@ use crate::{
     api::{Findings, Key, Kind, Object, Reason, Refusal},
     common::{FleetId, Name},
     compile::{
-        Fleet, Supporting,
+        Compiled, Fleet, Supporting,
         gateway::{Gateway, GatewayClass, ListenerSet, owner_of},
     },
     revision::Revisions,
@@ -75,6 +75,7 @@ impl Parent {
 }
 
 /// One form of a Gateway or of a ListenerSet.
+#[derive(Clone)]
 struct Form<T> {
     /// The value is absent if the findings refuse the form.
     value: Option<T>,
@@ -137,6 +138,23 @@ impl Gateways {
 
     pub fn put_listener_set(&mut self, object: &Object, set: Supporting<ListenerSet>) {
         put(&mut self.sets, object, set);
+    }
+
+    /// Returns the findings that a Gateway, a ListenerSet or a BackendTLSPolicy would get. Another controller's get none.
+    pub fn dry_run(&self, object: &Object, compiled: Compiled, inputs: &Inputs) -> Findings {
+        let mut alone = Self { classes: self.classes.clone(), ..Self::default() };
+        match compiled {
+            Compiled::Gateway(gateway) => alone.put_gateway(object, gateway),
+            Compiled::ListenerSet(set) => {
+                let parent = owner_of(object).and_then(|it| self.gateways.get_key_value(&it.name));
+                alone.gateways.extend(parent.map(|(name, it)| (name.clone(), Revisions::new(it.in_force().clone()))));
+                alone.put_listener_set(object, set);
+            }
+            Compiled::BackendTlsPolicy(policy) if !self.parents.is_empty() => return policy.findings,
+            _ => {}
+        }
+        let mut verdicts = alone.decide(inputs).verdicts.into_iter();
+        verdicts.find(|(key, ..)| key == object.key()).map(|(_, _, findings, _)| findings).unwrap_or_default()
     }
 
     pub fn remove_parent(&mut self, key: &Key) {

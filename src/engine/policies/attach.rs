@@ -43,7 +43,8 @@ impl Effective {
         if self.is_closed || rule.action == Action::Closed {
             return rule.closed();
         }
-        if self.guards.is_empty() && self.settings.is_empty() && self.backend.is_none() {
+        let is_empty = self.guards.is_empty() && self.settings.is_empty() && self.backend.is_none();
+        if rule.skips_guards() || (is_empty && rule.settings().next().is_none()) {
             return rule.clone();
         }
         let last = self.last.take().filter(|(last, _)| (&last.policy, &last.action) == (&rule.policy, &rule.action));
@@ -116,7 +117,11 @@ impl Planner<'_> {
     ) -> RulesByHost {
         let (key, policies, services) = (&route.rank.key, self.inputs.policies, self.inputs.services);
         let mut by_host = by_host.clone();
-        if !broader.is_empty() || !route.policy_refs.is_empty() || policies.on(key).next().is_some() {
+        if route.ingress.is_some()
+            || !broader.is_empty()
+            || !route.policy_refs.is_empty()
+            || policies.on(key).next().is_some()
+        {
             let broader: Forms = policies.at(key, None).chain(broader).collect();
             let (mut by_own_forms, mut applied) = (BTreeMap::<Vec<*const Policy>, _>::new(), BTreeSet::new());
             by_host = by_host.map(|rule| {

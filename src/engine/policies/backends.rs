@@ -40,7 +40,10 @@ pub fn cluster_settings(upstream: &Upstream, policies: &Policies, services: &Ser
         ]
     });
     let own = own.flatten().map(|setting| Applied { source: source_of(&key), setting: Arc::new(setting) });
-    first_of_each(of_policies.chain(own))
+    // Only an Ingress's annotations give a Service such settings.
+    let of_route = upstream.route_settings.iter().flat_map(|it| it.settings.iter().cloned());
+    let (written, defaults): (Vec<_>, Vec<_>) = of_route.partition(|it| it.source.kind == Kind::Ingress.as_str());
+    first_of_each(written.into_iter().chain(of_policies).chain(defaults).chain(own))
 }
 
 /// Returns the settings that these policies, the narrowest first, give the backends that a route names by host.
@@ -75,6 +78,7 @@ pub(super) fn with_affinity(rule: &Rule, policies: &Policies, services: &Service
     }
     (session.is_some() || !hash_keys.is_empty()).then(|| {
         rule.with_route_action(|action| {
+            hash_keys.extend(action.hash_keys.iter().cloned());
             (action.session, action.hash_keys) = (action.session.take().or(session), hash_keys.into_iter().collect());
         })
     })

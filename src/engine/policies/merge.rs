@@ -1,6 +1,6 @@
 //! Merges the guards and the settings of policies into one rule. What the rule itself says takes precedence.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use crate::ir::{
     Action, Applied, Failures, Guard, HeaderChange, HeaderModifier, HeaderModifiers, Policy, Retry, RetryOn,
@@ -12,6 +12,7 @@ const DEFAULT_ATTEMPTS: u8 = 2;
 /// `guards` has those of the broadest level first, and `settings` has one value for each field.
 pub fn merge(rule: &Rule, guards: &[Guard], settings: &[Applied<Setting>]) -> Rule {
     let mut policy = rule.policy.as_deref().cloned().unwrap_or_default();
+    let settings = &between_own(rule, settings);
     let mut all_guards: Vec<_> = guards.iter().chain(rule.guards()).cloned().collect();
     all_guards.sort_by_key(Guard::stage);
     policy.guards = all_guards.into();
@@ -39,6 +40,21 @@ pub fn merge(rule: &Rule, guards: &[Guard], settings: &[Applied<Setting>]) -> Ru
     Rule { action, ..rule.clone() }.with_policy(Policy { headers: headers.if_any(), ..policy })
 }
 
+/// Puts the settings of policies after those of an Ingress's annotations and before its defaults, and keeps the first
+/// value of each field.
+fn between_own(rule: &Rule, of_policies: &[Applied<Setting>]) -> Vec<Applied<Setting>> {
+    let own = rule.policy.iter().flat_map(|it| it.settings.iter());
+    let (written, defaults): (Vec<_>, Vec<_>) = own.partition(|it| it.source.kind == rule.source.kind);
+    let mut fields = BTreeSet::new();
+    written
+        .into_iter()
+        .chain(of_policies)
+        .chain(defaults)
+        .filter(|it| fields.insert(it.setting.field()))
+        .cloned()
+        .collect()
+}
+
 /// Tells whether the setting has a meaning for the rule, and the rule has no value of its own for it. `forward` is the
 /// rule's action if it goes on forwarding.
 fn is_open_to(rule: &Rule, forward: Option<&RouteAction>, setting: &Setting) -> bool {
@@ -59,6 +75,7 @@ fn is_open_to(rule: &Rule, forward: Option<&RouteAction>, setting: &Setting) -> 
         Setting::ResponseHeader(name, _) => !changes(|it| &it.response, name),
         // gRPC compresses its messages itself, and its clients show no page.
         Setting::Compression(_) | Setting::ErrorPage(..) => !rule.route_action().is_some_and(|it| it.is_grpc),
+        Setting::ResponseRate(_) | Setting::ErrorBackend(_) | Setting::ResponseRewrite(..) => forward.is_some(),
         Setting::Respond(..) | Setting::Fault(_) | Setting::MaxRequestBody(_) => {
             matches!(rule.action, Action::Forward(_) | Action::Mock(_))
         }
@@ -97,6 +114,7 @@ fn forwarding<'a>(own: &RouteAction, settings: impl Iterator<Item = &'a Setting>
 }
 
 fn add_change(modifier: &mut HeaderModifier, name: &Token, change: &HeaderChange) {
+    modifier.computed.retain(|it| it.name != *name || matches!(change, HeaderChange::Add(_)));
     match change {
         HeaderChange::Set(value) => modifier.set.push((name.clone(), value.clone())),
         HeaderChange::Add(value) => modifier.add.push((name.clone(), value.clone())),

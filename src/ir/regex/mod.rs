@@ -33,6 +33,15 @@ impl Regex {
         respell_for_parser(&self.text).unwrap_or_default()
     }
 
+    pub fn groups(&self) -> u32 {
+        self.groups
+    }
+
+    /// Tells whether the pattern can match only at the start of a text.
+    pub fn is_anchored(&self) -> bool {
+        self.is_anchored
+    }
+
     pub fn may_exceed_default_size_limit(&self) -> bool {
         self.program_size > ENVOY_DEFAULT_PROGRAM_SIZE
     }
@@ -139,6 +148,7 @@ fn opens_repeat_count(text: &str) -> Result<bool, &'static str> {
 pub struct Rewrite {
     pattern: Regex,
     substitution: String,
+    merges_query: bool,
 }
 
 impl Rewrite {
@@ -166,9 +176,19 @@ impl Rewrite {
         // Stripping a prefix can leave nothing, or no leading slash, and neither is a path.
         let strips_prefix = substitution.is_empty() && pattern.is_anchored;
         Ok(match strips_prefix.then(|| format!("(?:{})/?", pattern.text).parse()) {
-            Some(Ok(pattern)) => Self { pattern, substitution: "/".to_owned() },
-            _ => Self { pattern, substitution: substitution.to_owned() },
+            Some(Ok(pattern)) => Self { pattern, substitution: "/".to_owned(), merges_query: false },
+            _ => Self { pattern, substitution: substitution.to_owned(), merges_query: false },
         })
+    }
+
+    /// Returns the rewrite with nginx's reading of a `?` in the substitution: the request's own query follows the new one,
+    /// unless the substitution ends in `?`.
+    pub fn merging_query(self) -> Self {
+        Self { merges_query: self.substitution.contains('?'), ..self }
+    }
+
+    pub fn merges_query(&self) -> bool {
+        self.merges_query
     }
 
     pub fn pattern(&self) -> &Regex {

@@ -13,7 +13,7 @@ use crate::{
     common::text::quoted,
     compile::{keys_named_by, secrets_used_by},
     kube::{
-        api::{FORBIDDEN, post_params, with_default_timeout},
+        api::{ApiError, FORBIDDEN, post_params, with_default_timeout},
         context::Context,
         decode, secrets,
     },
@@ -24,12 +24,23 @@ use crate::{
 pub async fn fetch_secrets(context: &Context, user: &UserInfo, object: &Object) -> Result<Vec<Object>, String> {
     let (used, mut keys) = tokio::task::block_in_place(|| (secrets_used_by(object), keys_named_by(object)));
     keys.extend(used.iter().filter_map(|it| Some(Key { kind: Kind::Secret, name: it.stored_in()?.clone() })));
-    let found = try_join_all(keys.iter().map(|key| fetch(context, user, key))).await?;
+    let found = try_join_all(keys.iter().map(|key| async move {
+        // The tools that write these kinds expect to name a Secret of their own namespace without the right to read it.
+        let is_usual = object.key().kind.is_shared() && key.name.namespace == object.key().name.namespace;
+        if !is_usual {
+            authorize(context, user, key).await?;
+        }
+        fetch(context, key).await
+    }))
+    .await?;
     Ok(found.into_iter().flatten().collect())
 }
 
-async fn fetch(context: &Context, user: &UserInfo, key @ Key { kind, name }: &Key) -> Result<Option<Object>, String> {
-    let failed = |error| format!("cannot check {key} ({error}); try again");
+fn cannot_check(key: &Key, error: &ApiError) -> String {
+    format!("cannot check {key} ({error}); try again")
+}
+
+async fn authorize(context: &Context, user: &UserInfo, key @ Key { kind, name }: &Key) -> Result<(), String> {
     let access = ResourceAttributes {
         verb: Some("get".to_owned()),
         resource: Some(kind.plural().to_owned()),
@@ -49,7 +60,7 @@ async fn fetch(context: &Context, user: &UserInfo, key @ Key { kind, name }: &Ke
     let (reviews, review) = (Api::all(context.client.clone()), SubjectAccessReview { spec, ..Default::default() });
     if !with_default_timeout(reviews.create(&post_params(), &review))
         .await
-        .map_err(failed)?
+        .map_err(|error| cannot_check(key, &error))?
         .status
         .is_some_and(|it| it.allowed)
     {
@@ -59,11 +70,15 @@ async fn fetch(context: &Context, user: &UserInfo, key @ Key { kind, name }: &Ke
             quoted(user.username.as_deref().unwrap_or_default())
         ));
     }
+    Ok(())
+}
+
+async fn fetch(context: &Context, key @ Key { kind, name }: &Key) -> Result<Option<Object>, String> {
     let Some(secrets) = secrets::watched_collection(context, key) else {
         return Ok(None);
     };
     match secrets.get(&name.name).await {
         Err(error) if error.code == FORBIDDEN => Ok(None),
-        found => Ok(found.map_err(failed)?.and_then(|secret| decode::object(*kind, secret))),
+        found => Ok(found.map_err(|error| cannot_check(key, &error))?.and_then(|secret| decode::object(*kind, secret))),
     }
 }

@@ -64,7 +64,9 @@ pub async fn register(context: &Context, bundle: &str) -> Reply<()> {
         let collection = Collection::new(&context.client, API_VERSION, configuration.plural);
         match (&context.settings.webhook_url, collection.get(&name).await?) {
             (Some(url), stored) => {
-                let webhooks = json!([configuration.definition(context, url, &bundle)]);
+                let own = configuration.definition(context, url, &bundle);
+                let of_shared_kinds = (configuration.path == VALIDATE).then(|| for_shared_kinds(&own));
+                let webhooks = json!([own].into_iter().chain(of_shared_kinds).collect::<Vec<_>>());
                 if !stored.is_some_and(|stored| is_part_of(&webhooks, &stored["webhooks"])) {
                     let wanted = json!({
                         "apiVersion": API_VERSION,
@@ -146,6 +148,31 @@ impl WebhookConfiguration {
             timeout_seconds: Some(10),
             ..Default::default()
         }
+    }
+}
+
+/// Returns the webhook for the kinds that other controllers use too. It ignores its own failure, so that it cannot block
+/// their objects while fleetgate is down.
+fn for_shared_kinds(own: &ValidatingWebhook) -> ValidatingWebhook {
+    let kinds = Kind::all().filter(|kind| kind.is_shared() && *kind != Kind::GatewayClass);
+    let groups: BTreeSet<_> = kinds.clone().map(|kind| kind.group().to_owned()).collect();
+    let rule = RuleWithOperations {
+        api_groups: Some(Vec::from_iter(groups)),
+        api_versions: Some(vec!["v1".to_owned()]),
+        resources: Some(kinds.map(|kind| kind.plural().to_owned()).collect()),
+        ..own.rules.iter().flatten().next().cloned().unwrap_or_default()
+    };
+    let is_new = MatchCondition {
+        name: "spec-or-annotations-are-new".to_owned(),
+        expression: "oldObject == null || object.?spec != oldObject.?spec || object.metadata.?annotations != oldObject.metadata.?annotations".to_owned(),
+    };
+    ValidatingWebhook {
+        name: "shared.fleetgate.dev".to_owned(),
+        rules: Some(vec![rule]),
+        match_conditions: Some(vec![is_new]),
+        failure_policy: Some("Ignore".to_owned()),
+        timeout_seconds: Some(3),
+        ..own.clone()
     }
 }
 

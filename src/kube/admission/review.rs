@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{Kind, Object, Reason},
-    engine::{DryRun, Verdict},
+    engine::{DryRun, IngressOwnership, Verdict},
     kube::{
         context::Context,
         decode::{self, CHANGED_BY, PartialObject},
@@ -55,6 +55,8 @@ pub struct Request {
 
 #[derive(Deserialize)]
 struct RequestKind {
+    #[serde(default)]
+    group: String,
     kind: String,
 }
 
@@ -68,6 +70,11 @@ pub struct Response {
 impl Response {
     fn deny(message: impl Into<String>) -> Self {
         Self { denial: Some(message.into()), ..Self::default() }
+    }
+
+    fn only_warning(self) -> Self {
+        let denial = self.denial.map(|it| format!("fleetgate refuses this: {it}"));
+        Self { denial: None, warnings: denial.into_iter().chain(self.warnings).collect(), patch: None }
     }
 
     fn pin(fleet: &Value) -> Self {
@@ -85,14 +92,25 @@ struct Submission {
 impl Request {
     /// Decodes the submitted object. The error is the response to a request that needs no check or cannot be checked.
     fn submission(&self) -> Result<Submission, Response> {
-        let kind = Kind::all().find(|kind| kind.is_ours() && kind.as_str() == self.kind.kind);
+        let kind = Kind::all()
+            .find(|kind| (kind.is_ours() || kind.group() == self.kind.group) && kind.as_str() == self.kind.kind);
         let (Some(kind), Some(raw)) = (kind, &self.object) else { return Err(Response::default()) };
-        let unreadable = || Response::deny("spec: the value is nested too deeply to be read; rewrite it");
+        let unreadable = || {
+            if kind.is_ours() {
+                Response::deny("spec: the value is nested too deeply to be read; rewrite it")
+            } else {
+                Response::default()
+            }
+        };
         let mut document: Value = serde_json::from_str(raw.get()).map_err(|_| unreadable())?;
         let old: Value =
             self.old_object.as_ref().and_then(|old| serde_json::from_str(old.get()).ok()).unwrap_or_default();
         let (spec, old_spec) = (document["spec"].clone(), old["spec"].clone());
-        if self.old_object.is_some() && spec == old_spec {
+        let annotations = |it: &Value| decode::object(kind, it.clone()).map(|it| it.annotations);
+        if self.old_object.is_some()
+            && spec == old_spec
+            && (kind.is_ours() || annotations(&document) == annotations(&old))
+        {
             return Err(Response::default());
         }
         let metadata = document.get_mut("metadata").and_then(Value::as_object_mut).ok_or_else(unreadable)?;
@@ -167,19 +185,34 @@ impl Reviewer {
             Ok(submission) => submission.object,
             Err(answer) => return answer,
         };
-        let secrets = match access::fetch_secrets(&self.context, &request.user_info, &object).await {
+        let ownership = match object.key().kind {
+            Kind::Ingress => tokio::task::block_in_place(|| self.context.control.engine().ownership_of_new(&object)),
+            // Gateway API reports through statuses, and one route may have parents of several controllers.
+            kind if kind.is_gateway_api() => IngressOwnership::Shared,
+            _ => IngressOwnership::Own,
+        };
+        match ownership {
+            IngressOwnership::Foreign => Response::default(),
+            IngressOwnership::Shared => self.check(request, &object).await.only_warning(),
+            IngressOwnership::Own => self.check(request, &object).await,
+        }
+    }
+
+    async fn check(&self, request: &Request, object: &Object) -> Response {
+        let is_shared = object.key().kind.is_shared();
+        let secrets = match access::fetch_secrets(&self.context, &request.user_info, object).await {
             Ok(secrets) => secrets,
             Err(denial) => return Response::deny(denial),
         };
-        let mut dry_run = self.dry_run(&object, &secrets);
-        let may_be_outdated = object.key().kind.affects_assignment()
+        let mut dry_run = self.dry_run(object, &secrets);
+        let may_be_outdated = (object.key().kind.affects_assignment() && !is_shared)
             || matches!(dry_run.verdict.reason(), Some(reason) if reason <= Reason::NotAllowedByFleet);
         // If catching up fails, the first dry run is still the best available result.
         if may_be_outdated && freshness::catch_up(&self.context, &request.namespace).await.is_ok() {
-            dry_run = self.dry_run(&object, &secrets);
+            dry_run = self.dry_run(object, &secrets);
         }
         if self.recent_admissions.await_conflicting_routes(&self.context, &dry_run).await {
-            dry_run = self.dry_run(&object, &secrets);
+            dry_run = self.dry_run(object, &secrets);
         }
 
         let verdict = &dry_run.verdict;

@@ -36,6 +36,7 @@ const MAX_MESSAGE_CHARS: usize = 8000;
 
 /// A status that differs from the stored one.
 pub struct NewStatus {
+    /// The value is null if only Events are due.
     pub value: Value,
     /// This list holds the reason and the message of each fault that the stored status did not have.
     pub new_faults: Vec<(String, String)>,

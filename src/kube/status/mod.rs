@@ -3,6 +3,7 @@
 
 mod conditions;
 mod gateway;
+mod ingress;
 mod peers;
 mod policy;
 mod sync_status;
@@ -29,7 +30,7 @@ use super::{backoff::Backoff, context::Context, store::Store};
 use crate::{
     api::{Key, Kind},
     common::FleetId,
-    engine::Engine,
+    engine::{Engine, IngressOwnership},
 };
 
 /// This window is long enough for Envoy to acknowledge a change, so that one write reports both the change and the ACK.
@@ -46,6 +47,8 @@ const PROGRAMMED_GRACE_PERIOD: Duration = Duration::from_secs(5);
 struct Tracker {
     sync_status: SyncStatus,
     routes_and_hint: (usize, Option<&'static str>),
+    /// These are the addresses of the fleet's Ingresses, and whether those of its adopted classes get them.
+    ingress_addresses: (Vec<serde_json::Value>, bool),
     /// A resource that is `Programmed` stays so until this time.
     grace_until: Option<Instant>,
     /// This set holds the fleet's accepted routes that are not known to be programmed.
@@ -142,7 +145,15 @@ impl Writer<'_> {
                 hold: staging.holds.get(&key),
             };
             let view = verdict.fleet.as_ref().and_then(|id| engine.fleet(id));
+            let mut reported = None;
             let status = match key.kind {
+                Kind::Ingress => {
+                    let is_own = engine.ingress_ownership(&key) == IngressOwnership::Own;
+                    let (status, hash) =
+                        builder.ingress_status(if is_own { &tracker.ingress_addresses.0 } else { &[] });
+                    reported = Some(hash);
+                    status
+                }
                 Kind::EnvoyFleet => builder.fleet_status(view, store.workloads.get(&FleetId(key.name.clone()))),
                 Kind::CustomDomain => {
                     let domain = engine.domains().iter().find(|domain| domain.form.rank.key == key);
@@ -160,7 +171,10 @@ impl Writer<'_> {
             if shows_progress && !builder.is_acknowledged() {
                 tracker.awaiting.insert(key.clone());
             }
-            writes.extend(Write::new(key, cached, status));
+            writes.extend(Write::new(key.clone(), cached, status));
+            if let (Some(hash), Some(cached)) = (reported, store.objects.get_mut(&key)) {
+                cached.reported = hash;
+            }
         }
         writes
     }
@@ -187,7 +201,9 @@ impl Writer<'_> {
                 tracker.grace_until = Some(now + PROGRAMMED_GRACE_PERIOD);
                 fleets_to_recheck.insert(view.id);
             }
-            if sync_status.too_old != tracker.sync_status.too_old {
+            let addresses = (ingress::addresses(&view, store), view.fleet.scope.adoption.publishes_status);
+            let has_moved = mem::replace(&mut tracker.ingress_addresses, addresses.clone()) != addresses;
+            if has_moved || sync_status.too_old != tracker.sync_status.too_old {
                 fleets_to_recheck.insert(view.id);
             }
             let has_changed =

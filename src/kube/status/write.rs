@@ -49,6 +49,10 @@ impl Write {
     }
 
     pub async fn send(&self, context: &Context) -> Reply<()> {
+        if let Edit::Status(NewStatus { value: serde_json::Value::Null, new_faults }) = &self.edit {
+            self.create_events(context, new_faults).await;
+            return Ok(());
+        }
         // The resource version is a precondition, because the patch is valid only for the object as it was cached.
         let mut patch = json!({"metadata": {"resourceVersion": self.version.to_string()}});
         let subresource = match &self.edit {
@@ -63,9 +67,13 @@ impl Write {
         };
         let collection = context.collection_for(&self.key);
         let stored = match collection.merge_raw(&self.key.name.name, subresource, &patch).await {
-            // The object was changed or deleted, and the watch is about to deliver that change.
-            Err(error) if [NOT_FOUND, CONFLICT].contains(&error.code) => return Ok(()),
-            other => other?,
+            Err(error) => {
+                // The Events of an Ingress are due again with the next try.
+                context.store.lock().objects.entry(self.key.clone()).and_modify(|it| it.reported = 0);
+                // An object that was changed or deleted needs no retry, since the watch is about to deliver that change.
+                return if [NOT_FOUND, CONFLICT].contains(&error.code) { Ok(()) } else { Err(error) };
+            }
+            Ok(stored) => stored,
         };
         let Edit::Status(status) = &self.edit else { return Ok(()) };
         context.health.status_writes.fetch_add(1, Relaxed);

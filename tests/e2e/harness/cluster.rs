@@ -97,10 +97,18 @@ impl Cluster {
     }
 
     pub fn install_gateway_crds(&self) {
-        self.kubectl(&format!(
-            "apply --server-side -f {}",
-            std::env::var("GATEWAY_CRDS").expect("GATEWAY_CRDS is unset; run scripts/test")
-        ));
+        self.install_crds_in("GATEWAY_CRDS");
+    }
+
+    /// Installs the CRDs in the directory that an environment variable names.
+    pub fn install_crds_in(&self, variable: &str) {
+        let files =
+            fs::read_dir(std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is unset; run scripts/test")))
+                .unwrap();
+        let files = files
+            .map(|it| it.unwrap().path().display().to_string())
+            .filter(|it| it.ends_with(".yaml") && !it.ends_with("kustomization.yaml"));
+        self.kubectl(&format!("apply --server-side{}", files.map(|it| format!(" -f {it}")).collect::<String>()));
         self.kubectl("wait --for=condition=Established crd --all");
     }
 

@@ -211,3 +211,41 @@ fn the_status_fits_its_crd_and_reports_overlaps_conflicts_and_unsupported_protoc
         assert_eq!(shown["status"]["addresses"][0]["value"], "198.51.100.20");
     });
 }
+
+#[test]
+fn gateway_apis_kinds_get_warnings_and_no_denial() {
+    with_cluster(|cluster| {
+        cluster.install_gateway_crds();
+        let _gate = cluster.admitting_controller(&[]);
+        cluster.apply(&gateway_class());
+        cluster.await_condition("gatewayclass fleetgate", "Accepted", "Accepted");
+        let listener = "{name: https, port: 443, protocol: HTTPS, tls: {certificateRefs: [{name: lost}]}}";
+        assert_contains(
+            &cluster.apply(&gateway("gw", listener, "")),
+            &["Warning", "Secret default/lost does not exist"],
+        );
+        cluster.await_object("gateway gw", |it| it["status"]["listeners"].is_array());
+        let rules = "{matches: [{path: {type: RegularExpression, value: '/('}}], $web}";
+        assert_contains(&cluster.apply(&http_route("ours", "a.test", rules)), &["Warning", "cannot be used"]);
+        assert!(!cluster.apply(&attached("HTTPRoute", "theirs", "{name: other}", "a.test", rules)).contains("Warning"));
+    });
+}
+
+#[test]
+fn a_cluster_with_the_crds_of_v1_5_serves_its_routes() {
+    with_cluster(|cluster| {
+        cluster.install_crds_in("OLDER_GATEWAY_CRDS");
+        let (gate, backend, port) = (cluster.admitting_controller(&[]), backend("a"), free_port());
+        let listener = format!("{{name: http, port: {port}, protocol: HTTP}}");
+        cluster.apply(
+            &(gateway_class()
+                + &gateway("gw", &listener, "")
+                + &backed_service("web", &backend)
+                + &http_route("r", "a.test", "{$web}")),
+        );
+        cluster.await_condition("gatewayclass fleetgate", "Accepted", "Accepted");
+        let envoy = gate.envoy("gw.default", port, Protocol::Delta);
+        envoy.expect("a.test/", "a");
+        gate.ask(&["status", "--wait"]).expect(0);
+    });
+}

@@ -3,11 +3,13 @@
 mod admission;
 mod apis;
 mod availability;
+mod cert_manager;
 mod crds;
 mod docs;
 mod domains;
 mod gateway;
 mod identity;
+mod ingress;
 mod install;
 mod node;
 mod operating;

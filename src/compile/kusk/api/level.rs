@@ -301,7 +301,7 @@ fn rate_limit(written: &written::RateLimit, owner: &Key, at: &FieldPath, finding
         Unit::Hour => 3600,
     });
     Some(RateLimit {
-        rate: Rate { owner: owner.to_string().into(), requests: written.requests_per_unit, period, status },
+        rate: Rate { owner: owner.to_string().into(), requests: written.requests_per_unit, period, status, burst: 0 },
         by: if written.per_connection { CountedBy::Connection } else { CountedBy::Operation },
         scope: RateLimitScope::Envoy,
     })

@@ -1,0 +1,66 @@
+//! This module defines Ingress and IngressClass. An Ingress is decoded path by path, so a mistake in one path leaves the
+//! others readable.
+
+pub use k8s_openapi::api::networking::v1::{IngressBackend, IngressClassSpec, IngressTLS};
+use serde::Deserialize;
+
+use super::{Kind, Lenient};
+use crate::common::text::closest;
+
+pub const CONTROLLER: &str = "fleetgate.dev/ingress-controller";
+pub const NGINX_PREFIX: &str = "nginx.ingress.kubernetes.io/";
+pub const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
+pub const DEFAULT_CLASS_ANNOTATION: &str = "ingressclass.kubernetes.io/is-default-class";
+pub const IGNORE_ANNOTATION: &str = "fleetgate.dev/ignore-annotations";
+
+/// Tells whether an annotation affects a resource of this kind. One whose prefix only resembles ingress-nginx's is read
+/// too, so that it can get a warning.
+pub fn is_read(kind: Kind, annotation: &str) -> bool {
+    let prefix = annotation.split('/').next().unwrap_or_default();
+    match kind {
+        Kind::Ingress => {
+            [CLASS_ANNOTATION, IGNORE_ANNOTATION].contains(&annotation)
+                || closest(prefix, ["nginx.ingress.kubernetes.io", "ingress.kubernetes.io"]).is_some()
+        }
+        Kind::IngressClass => annotation == DEFAULT_CLASS_ANNOTATION,
+        _ => false,
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct IngressSpec {
+    pub ingress_class_name: Lenient<String>,
+    pub default_backend: Lenient<IngressBackend>,
+    pub tls: Lenient<Vec<Lenient<IngressTLS>>>,
+    pub rules: Lenient<Vec<Lenient<IngressRule>>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct IngressRule {
+    pub host: Lenient<String>,
+    pub http: Lenient<HttpRule>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct HttpRule {
+    pub paths: Lenient<Vec<Lenient<IngressPath>>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct IngressPath {
+    pub path: Lenient<String>,
+    pub path_type: Lenient<PathType>,
+    pub backend: Lenient<IngressBackend>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum PathType {
+    Exact,
+    Prefix,
+    #[default]
+    ImplementationSpecific,
+}

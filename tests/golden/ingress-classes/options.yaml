@@ -1,0 +1,1 @@
+versionsOnly: true
