@@ -18,6 +18,10 @@ fn is_secret_field(name: &str) -> bool {
 
 static USER_INFO: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(\w+://)[^/\s]+@").expect("the pattern is valid"));
 
+/// A header that gets only a variable holds no secret, and neither does a header of CORS.
+static HARMLESS_IN_SNIPPET: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?i)[\w-]+:? +"?\$\w+"? *;|access-control-[^;]*"#).expect("the pattern is valid"));
+
 pub fn redacted(manifest: &str) -> String {
     let Ok(mut value) = serde_json::from_str::<Value>(manifest) else { return String::new() };
     redact(&mut value, false);
@@ -40,7 +44,8 @@ fn redact(value: &mut Value, is_header: bool) -> bool {
     let is_secret_header = is_header && value["name"].as_str().is_some_and(may_be_secret);
     let redact_field = |(name, field): (&String, &mut Value)| {
         // An nginx snippet may set a header such as `Authorization`.
-        let is_secret_snippet = name.ends_with("-snippet") && field.as_str().is_some_and(may_be_secret);
+        let is_secret_snippet = name.ends_with("-snippet")
+            && field.as_str().is_some_and(|it| may_be_secret(&HARMLESS_IN_SNIPPET.replace_all(it, "")));
         let is_secret = is_secret_field(name)
             || is_secret_snippet
             || (is_header && may_be_secret(name))
@@ -63,7 +68,8 @@ fn redact(value: &mut Value, is_header: bool) -> bool {
         }
         // The query of a provider's URL may hold a key.
         Value::String(url)
-            if url.starts_with("http") && url.split_once('?').is_some_and(|(_, query)| may_be_secret(query)) =>
+            if url.starts_with("http")
+                && url.split(['?', '&']).skip(1).filter_map(|it| it.split('=').next()).any(may_be_secret) =>
         {
             *url = format!("{}?{REDACTED}", url.split('?').next().unwrap_or_default());
             true
@@ -85,6 +91,24 @@ mod tests {
         ] {
             let shown = redacted(&format!(r#"{{"spec": {{{field}, "client_secret_ref": {{"name": "kept"}}}}}}"#));
             assert!(!shown.contains("hunter") && shown.contains("kept") && shown.contains(REDACTED), "{shown}");
+        }
+    }
+
+    #[test]
+    fn an_annotation_that_only_mentions_credentials_is_kept() {
+        for (value, is_hidden) in [
+            ("more_set_headers 'Access-Control-Allow-Credentials: true';", false),
+            ("proxy_set_header Authorization $http_authorization;", false),
+            ("https://a.test/start?rd=https://$host/auth", false),
+            ("https://a.test/start?rd=x&key=hunter", true),
+            ("proxy_set_header Authorization 'Bearer hunter';", true),
+        ] {
+            let name = if value.starts_with("http") { "auth-signin" } else { "configuration-snippet" };
+            assert_eq!(
+                redacted(&serde_json::json!({name: value}).to_string()).contains(REDACTED),
+                is_hidden,
+                "{value}"
+            );
         }
     }
 }

@@ -13,14 +13,32 @@ pub const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
 pub const DEFAULT_CLASS_ANNOTATION: &str = "ingressclass.kubernetes.io/is-default-class";
 pub const IGNORE_ANNOTATION: &str = "fleetgate.dev/ignore-annotations";
 
-/// Tells whether an annotation affects a resource of this kind. One whose prefix only resembles ingress-nginx's is read
-/// too, so that it can get a warning.
+fn prefix(annotation: &str) -> &str {
+    annotation.split('/').next().unwrap_or_default()
+}
+
+/// Tells whether the prefix is ingress-nginx's, or may be a mistake for it.
+pub fn resembles_nginx(annotation: &str) -> bool {
+    closest(prefix(annotation), ["nginx.ingress.kubernetes.io", "ingress.kubernetes.io"]).is_some()
+}
+
+/// Tells whether the annotation is meant for another controller of Ingresses, where it may be a guard.
+pub fn is_of_another_controller(annotation: &str) -> bool {
+    let (prefix, others) =
+        (prefix(annotation), ["nginx.org", "nginx.com", "konghq.com", "haproxy.org", "projectcontour.io"]);
+    annotation.contains('/') && (prefix.contains("ingress") || others.contains(&prefix)) && !resembles_nginx(annotation)
+}
+
+/// Tells whether an annotation belongs to the form of a resource of this kind. Those of other controllers do, so that
+/// they can get a warning. Those for certificates and DNS do, so that `undo` gives them back.
 pub fn is_read(kind: Kind, annotation: &str) -> bool {
-    let prefix = annotation.split('/').next().unwrap_or_default();
     match kind {
         Kind::Ingress => {
-            [CLASS_ANNOTATION, IGNORE_ANNOTATION].contains(&annotation)
-                || closest(prefix, ["nginx.ingress.kubernetes.io", "ingress.kubernetes.io"]).is_some()
+            [CLASS_ANNOTATION, IGNORE_ANNOTATION, "kubernetes.io/tls-acme"].contains(&annotation)
+                || ["cert-manager.io", "acme.cert-manager.io", "external-dns.alpha.kubernetes.io"]
+                    .contains(&prefix(annotation))
+                || resembles_nginx(annotation)
+                || is_of_another_controller(annotation)
         }
         Kind::IngressClass => annotation == DEFAULT_CLASS_ANNOTATION,
         _ => false,

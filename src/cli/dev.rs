@@ -149,7 +149,7 @@ type BootstrapSettings = (Option<Port>, Option<TunnelRole>);
 struct Running {
     bootstrap_settings: BootstrapSettings,
     admin: SocketAddr,
-    announced: BTreeSet<Port>,
+    announced: BTreeSet<(Port, &'static str)>,
     _stop: DropGuard,
 }
 
@@ -189,7 +189,13 @@ impl Envoys {
         let summarise = |view: FleetView| {
             let settings = &view.fleet.settings;
             let bootstrap_settings = (settings.telemetry.metrics_port, settings.tunnel.as_ref().map(Tunnel::role));
-            (view.id.clone(), (settings.ports.clone(), bootstrap_settings))
+            let of_layer_4 = view.ir.layer_4_listeners.iter().map(|it| (it.bind.port, it.scheme()));
+            let is_http = |port: &&Port| {
+                view.ir.listeners.iter().any(|it| it.bind.port == **port) || view.ir.layer_4_listeners.is_empty()
+            };
+            let ports: BTreeSet<_> =
+                settings.ports.iter().filter(is_http).map(|it| (*it, "http")).chain(of_layer_4).collect();
+            (view.id.clone(), (ports, bootstrap_settings))
         };
         let fleets: BTreeMap<_, _> = self.control.engine().fleets().map(summarise).collect();
         let connections = self.control.registry.connections();
@@ -205,8 +211,10 @@ impl Envoys {
             let is_synced =
                 connections.iter().any(|it| it.fleet == id.to_string() && it.report.state == SyncState::Synced);
             if is_synced && running.announced != ports {
-                let urls: Vec<_> =
-                    ports.iter().map(|port| format!("http://{}", self.ports.address(&id, *port))).collect();
+                let urls: Vec<_> = ports
+                    .iter()
+                    .map(|(port, scheme)| format!("{scheme}://{}", self.ports.address(&id, *port)))
+                    .collect();
                 output::print(&format!(
                     "{id} listens on {} (Envoy admin: http://{})\n",
                     urls.join(" "),

@@ -14,7 +14,7 @@ use crate::{
         Compiled, Platform, compile,
         ingress::{
             config_map::{self, ControllerConfig},
-            table::{Row, Verdict as Support},
+            table::{OF_ANOTHER_CONTROLLER, Row, Verdict as Support},
         },
     },
     engine::{OperatorNamespaces, Options, Verdict},
@@ -124,8 +124,9 @@ impl Migration {
             }));
             let others = other_keys(config);
             lines.extend(
-                (!others.is_empty())
-                    .then(|| format!("{:<9} {} only tune nginx itself", "unneeded", listed(others, "and"))),
+                (!others.is_empty()).then(|| {
+                    format!("{:<9} {}: only nginx itself needs such tuning", "unneeded", listed(others, "and"))
+                }),
             );
         }
         let [total, unchanged, with_warnings] = counts(verdicts);
@@ -170,16 +171,19 @@ impl Migration {
     }
 }
 
-/// Counts all Ingresses, those that are accepted, and those that are accepted with a warning.
+/// Counts all Ingresses, those that serve unchanged, and those of them that have a warning.
 fn counts(verdicts: &[&Verdict]) -> [usize; 3] {
     let all = || verdicts.iter().filter(|it| it.key.kind == Kind::Ingress);
-    let accepted = || all().filter(|it| it.is_accepted());
+    let accepted = || {
+        all().filter(|it| it.is_accepted() && it.findings.warnings.iter().all(|it| it.message != OF_ANOTHER_CONTROLLER))
+    };
     [all().count(), accepted().count(), accepted().filter(|it| !it.findings.warnings.is_empty()).count()]
 }
 
 fn setting(config: &ControllerConfig, row: &Row) -> (&'static str, String) {
     match (config.fault_of(row), row.verdict) {
         (Some(fault), _) => ("REFUSED", fault),
+        (None, Support::NoEffect) if config.get(row.name) == Some("false") => ("unneeded", "it is off".to_owned()),
         (None, Support::NoEffect) => ("replace", row.note.to_owned()),
         (None, _) => ("honoured", row.note.to_owned()),
     }

@@ -132,6 +132,12 @@ impl ConflictTable {
         Some(served)
     }
 
+    /// Returns every rule that claims a path of the host, whether or not it wins.
+    pub fn rules_on(&self, host: &Host) -> impl Iterator<Item = (&Rank, &Rule)> {
+        let claimed = self.hosts.get(host).into_iter().flat_map(|it| it.paths.values()).flatten();
+        claimed.flat_map(|(rank, rules)| rules.iter().map(move |rule| (rank, rule)))
+    }
+
     pub fn hosts(&self) -> impl Iterator<Item = &Host> {
         self.hosts.keys()
     }

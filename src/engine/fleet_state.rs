@@ -130,6 +130,7 @@ impl FleetStates {
                 state.conflicts.edit(&placement.rank, &placement.by_host, is_added, &mut state.affected);
             }
             state.builder.set_attached(placement, is_added);
+            state.affected.resources.extend(state.builder.server_names.passthroughs_beside(placement));
             state.routes = if is_added { state.routes + 1 } else { state.routes - 1 };
         });
     }

@@ -11,7 +11,7 @@ use super::{
     conflicts::Conflict,
     fleet_state::FleetStates,
     gateway::Gateways,
-    ingress::{Peers, pass_through},
+    ingress::{Peers, pass_through, yield_to_guards},
     inputs::{Inputs, labels_of_namespace},
     placement::{Dependency, Placement, Plan},
     restrictions::BackendRestrictions,
@@ -34,10 +34,11 @@ pub struct Planner<'a> {
 impl Planner<'_> {
     pub fn plan(&self, route: &Route, states: &FleetStates, peers: &Peers) -> Plan {
         let mut plan = self.plan_alone(route, peers);
-        if let Some(Placement { fleet, rank, by_host, ingress, .. }) =
-            plan.placements.first_mut().filter(|it| it.can_conflict())
-            && let Some((_, state)) = states.get(fleet)
+        if let Some(placement) = plan.placements.first_mut().filter(|it| it.can_conflict())
+            && let Some((_, state)) = states.get(&placement.fleet)
         {
+            yield_to_guards(placement, state.conflicts(), &mut plan.findings);
+            let Placement { fleet, rank, by_host, ingress, .. } = placement;
             report_conflicts(fleet, state.conflicts().lost_matches(rank, by_host), &mut plan.findings);
             ingress
                 .iter_mut()

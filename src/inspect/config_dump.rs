@@ -110,6 +110,7 @@ fn fleet(id: &FleetId, fleet: &ir::Fleet, locate: &dyn Fn(&Rule) -> proto::Sourc
         merges_slashes: settings.merge_slashes,
         escaped_slashes: format!("{:?}", settings.escaped_slashes),
         trusts_forwarded_scheme: settings.front.trusts_proxies(),
+        has_trusted_cidrs: !settings.front.trusted_cidrs.is_empty(),
         trusts_current_user: settings.front.trusts_current_user,
         tunnel: match &settings.tunnel {
             Some(Tunnel::Hub { accept_port }) => format!("accepts sites on port {accept_port}"),

@@ -125,8 +125,10 @@ fn of_route_action(action: &RouteAction) -> impl Iterator<Item = Policy> {
         let (edits, upstream) = cluster.headers.as_deref().and_then(header_edits).zip(cluster.upstream.as_ref())?;
         Some(Policy { summary: format!("for {}, {}", upstream.backend, edits.summary), ..edits })
     });
-    let mirror =
-        |it: &Mirror| plain("mirror", format!("{}% to {}", f64::from(it.per_million) / 10_000.0, it.upstream.backend));
+    let mirror = |it: &Mirror| {
+        let policy = plain("mirror", format!("{}% to {}", f64::from(it.per_million) / 10_000.0, it.upstream.backend));
+        it.request.iter().fold(policy, |policy, request| with_details(policy, [format!("{request:?}")]))
+    };
     let websocket = (action.allows_websocket == Some(true)).then(|| plain("websocket", "allowed"));
     let unverified = action.upstreams().filter(|it| it.tls.is_some() && it.roots().is_none());
     of_clusters

@@ -97,6 +97,7 @@ impl<'a> Router<'a> {
     fn remove_untrusted_headers(&self, request: &mut Request) {
         let trusted = TrustedHeaders {
             of_proxies: self.fleet.trusts_forwarded_scheme,
+            has_direct_clients: self.fleet.has_trusted_cidrs,
             current_user: self.fleet.trusts_current_user,
         };
         let patterns = if request.headers.is_empty() { Vec::new() } else { trusted.removed_patterns() };

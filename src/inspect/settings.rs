@@ -9,8 +9,8 @@ use super::{
 use crate::{
     common::text::printable,
     ir::{
-        Applied, BackendSetting, Cors, Failures, Fault, HashKey, HeaderChange, HealthCheck, LoadBalancer,
-        OutlierDetection, Page, Probe, Regex, Session, Setting, Token,
+        Applied, BackendSetting, CookieAttributes, Cors, Failures, Fault, HashKey, HeaderChange, HealthCheck,
+        LoadBalancer, OutlierDetection, Page, Probe, Regex, Session, Setting, Token,
     },
 };
 
@@ -54,7 +54,10 @@ pub fn of_route(Applied { source, setting }: &Applied<Setting>) -> Policy {
         Setting::RequestHeader(name, change) | Setting::ResponseHeader(name, change) => header(name, change),
         Setting::ErrorPage(_, content) => page(content),
         Setting::ResponseRate(kib) => format!("{kib} KiB in a second"),
-        Setting::ErrorBackend(backend) => format!("for {}", joined(backend.statuses.iter().map(u16::to_string))),
+        Setting::ErrorBackend(backend) => {
+            let whose = if backend.is_only_for_local_replies { "Envoy's own " } else { "" };
+            format!("for {whose}{}", joined(backend.statuses.iter().map(u16::to_string)))
+        }
         Setting::ResponseRewrite(_, from, to) => format!("{} becomes {}", excerpt(from), excerpt(to)),
         Setting::Respond(status, content) => format!("{status} with {}", page(content)),
         Setting::Fault(Fault { delay, status, per_million }) => {
@@ -106,8 +109,13 @@ fn page(Page { content_type, body }: &Page) -> String {
 
 pub fn session(session: &Session) -> String {
     match session {
-        Session::Cookie { name, max_age: None, .. } => format!("the cookie {}", name.as_str()),
-        Session::Cookie { name, max_age: Some(age), .. } => format!("the cookie {}, for {}", name.as_str(), span(*age)),
+        Session::Cookie { name, max_age, attributes: CookieAttributes { path, others, ignores_split } } => {
+            let others = others.iter().map(|(name, value)| format!("{name} {value}").trim_end().to_owned());
+            let parts = [Some(format!("the cookie {}", name.as_str())), max_age.map(|it| format!("for {}", span(it)))];
+            let more =
+                [path.as_ref().map(|it| format!("Path {it}")), ignores_split.then(|| "within one backend".to_owned())];
+            joined(parts.into_iter().chain(more).flatten().chain(others))
+        }
         Session::Header(name) => format!("the header {}", name.as_str()),
     }
 }

@@ -19,6 +19,8 @@ pub fn any_spelling(name: &Token) -> Option<Regex> {
 pub struct TrustedHeaders {
     /// This flag covers `Forwarded`, `X-Forwarded-*` and `X-Real-IP`.
     pub of_proxies: bool,
+    /// Clients can also reach Envoy directly, so of those only `X-Forwarded-For` and `X-Forwarded-Proto` pass.
+    pub has_direct_clients: bool,
     pub current_user: bool,
 }
 
@@ -26,7 +28,7 @@ impl TrustedHeaders {
     /// Returns the lower-case header name that is removed from each request, besides the names that match
     /// [`Self::removed_patterns`].
     pub fn removed_name(self) -> Option<&'static str> {
-        (!self.of_proxies).then_some("forwarded")
+        (!self.of_proxies || self.has_direct_clients).then_some("forwarded")
     }
 
     /// Returns regexes for the lower-case header names that are removed from each request. A trusted header passes only
@@ -41,6 +43,10 @@ impl TrustedHeaders {
         if self.of_proxies {
             misspelt.push(format!("^x{other}(?:forwarded{any}.*|real{any}ip)"));
             misspelt.push(format!("^x-(?:forwarded(?:-.*)?{other}.*|real{other}ip)"));
+            // RE2 has no look-ahead, so this lists each way in which a name can depart from `for` and `proto`.
+            let others =
+                "[!-eg-oq-~]|f[!-np-~]|fo[!-qs-~]|for[!-~]|p[!-qs-~]|pr[!-np-~]|pro[!-su-~]|prot[!-np-~]|proto[!-~]";
+            misspelt.extend(self.has_direct_clients.then(|| format!("^x-(?:real-ip|forwarded-(?:{others}).*)")));
         } else {
             prefixes.push("forwarded");
             names.push(format!("real{any}ip"));

@@ -62,7 +62,11 @@ impl Front {
     }
 
     pub fn trusted_headers(&self) -> TrustedHeaders {
-        TrustedHeaders { of_proxies: self.trusts_proxies(), current_user: self.trusts_current_user }
+        TrustedHeaders {
+            of_proxies: self.trusts_proxies(),
+            has_direct_clients: !self.trusted_cidrs.is_empty(),
+            current_user: self.trusts_current_user,
+        }
     }
 }
 

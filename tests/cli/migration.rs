@@ -76,3 +76,34 @@ fn diff_shows_that_an_ingress_loses_its_guard() {
         beside(&files.each_ref().map(|(name, text)| (*name, text.as_str())), &["diff", "old.yaml", "new.yaml"]).stdout;
     assert_contains(&report, &["a.test", "forward-auth"]);
 }
+
+#[test]
+fn an_ingress_with_the_annotations_of_another_controller_does_not_serve_unchanged() {
+    let guarded = ingress("shop", "traefik.ingress.kubernetes.io/router.middlewares: auth@file", "a.test/>a", "");
+    assert_contains(&check(&guarded).stdout, &["belongs to another controller", "serve unchanged: 0 of 1"]);
+}
+
+#[test]
+fn a_wildcard_cannot_change_the_handshakes_of_another_namespace() {
+    let owned = fleet("edge", 8080, "ingressClasses: [nginx], hostOwnership: Namespace");
+    for (annotation, remedy) in
+        [("ssl-passthrough: true", "without a wildcard"), ("auth-tls-secret: ca", "name each host")]
+    {
+        let manifests = owned.clone() + &ingress("team/all", annotation, "*.a.test/>a", "");
+        assert_contains(&check(&manifests).expect(1).stdout, &[remedy]);
+    }
+}
+
+#[test]
+fn diff_sees_a_change_of_any_detail() {
+    for (before, after) in [
+        ("mirror-target: http://m.test/a", "mirror-target: http://m.test/b"),
+        ("affinity: cookie", "affinity: cookie\nsession-cookie-path: /a"),
+        ("affinity: cookie", "affinity: cookie\nsession-cookie-secure: true"),
+    ] {
+        let with = |it| fleet("edge", 8080, "ingressClasses: [nginx]") + &ingress("shop", it, "a.test/>a", "");
+        let report =
+            beside(&[("old.yaml", &with(before)), ("new.yaml", &with(after))], &["diff", "old.yaml", "new.yaml"]);
+        assert_contains(&report.expect(1).stdout, &["a.test"]);
+    }
+}

@@ -62,14 +62,18 @@ fn searching(path: &str, pattern: &str) -> Result<String, Invalid> {
     })
 }
 
-/// Returns the prefix that every request of an unusable path has.
-pub fn literal_start(path: &str) -> PathMatch {
+/// Returns a match for every request of an unusable path. With `keeps_rank`, it takes the path's place among the regexes
+/// of its host.
+pub fn literal_start(path: &str, keeps_rank: bool) -> PathMatch {
+    const MAX_START: usize = 64;
     let is_plain = |it: char| it.is_ascii_alphanumeric() || "/-_~".contains(it);
     let start = path.split(|it| !is_plain(it)).next().unwrap_or_default();
     // A repeat applies to the character before it, which a request may then lack.
     let start =
         if path[start.len()..].starts_with(['?', '*', '{']) { &start[..start.len().saturating_sub(1)] } else { start };
-    if start.starts_with('/') { PathMatch::Prefix(start.into()) } else { PathMatch::everything() }
+    let start = if start.starts_with('/') { start } else { "/" };
+    let ranked = keeps_rank.then(|| location(path, &format!("(?i)^{}.*", &start[..start.len().min(MAX_START)])).ok());
+    ranked.flatten().unwrap_or_else(|| PathMatch::Prefix(start.into()))
 }
 
 /// Returns the rewrite that replaces the whole path by `target`, in which `$1` is a group of `path`.

@@ -128,7 +128,9 @@ impl<'a, 'b> HostRules<'a, 'b> {
         let closed = [Case::new(Vec::new(), Action::Closed, None)];
         let Some(matches) = self.findings.check(at.key("path"), matches) else {
             // The path's requests must not fall to a broader rule, which may lack its guards.
-            self.push(&path.source, paths::literal_start(&path.text), &closed, true);
+            let is_guarded =
+                !guards::read(self.annotations, self.host, self.settings.client_check.as_deref()).is_empty();
+            self.push(&path.source, paths::literal_start(&path.text, is_regex && is_guarded), &closed, true);
             return;
         };
         if !is_regex && path.text.contains(['*', '(']) {

@@ -55,14 +55,15 @@ fn unsupported(directive: &str) -> Invalid {
         "gzip" | "gzip_types" | "brotli" => "use a RoutePolicy's `compression`",
         "client_max_body_size" => "use a RoutePolicy's `maxRequestBody`",
         "limit_req" => "use a RoutePolicy's `rateLimits`",
-        "auth_request" | "auth_request_set" => "use a RoutePolicy's `forwardAuth`, with `responseHeaders`",
+        "auth_request" => "use the annotation `auth-url`, or a RoutePolicy's `forwardAuth`",
+        "auth_request_set" => "list the service's headers in the annotation `auth-response-headers`",
         _ => "use a RoutePolicy's `requestHeaders`, `responseHeaders` or guards, or an HTTPRoute's matches",
     };
     // A line that lacks its start could begin with a credential.
     let is_word = directive.len() < 32 && directive.bytes().all(|it| it.is_ascii_lowercase() || it == b'_');
     let directive = if is_word { quoted(directive) } else { "a directive".to_owned() };
     Invalid(format!(
-        "the snippet has {directive} in a form that Envoy cannot run; {remedy}. To serve without the snippet, list its annotation in `fleetgate.dev/ignore-annotations`"
+        "the snippet has {directive}, which Envoy cannot run as it is written; {remedy}. To serve without the snippet, list its annotation in `fleetgate.dev/ignore-annotations`"
     ))
 }
 

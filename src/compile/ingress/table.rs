@@ -10,7 +10,7 @@ use super::values;
 use crate::{
     api::{
         FieldPath, Findings, Reason,
-        ingress::{CLASS_ANNOTATION, IGNORE_ANNOTATION, NGINX_PREFIX},
+        ingress::{IGNORE_ANNOTATION, NGINX_PREFIX, is_of_another_controller, resembles_nginx},
     },
     common::text::{closest, quoted},
 };
@@ -71,10 +71,17 @@ pub(super) fn needed_by(name: &str) -> Option<&'static str> {
     families.into_iter().find(|(start, _)| name.starts_with(start)).map(|(_, needed)| needed)
 }
 
+pub const OF_ANOTHER_CONTROLLER: &str =
+    "this annotation belongs to another controller, and has no effect; if it guards the Ingress, add a RoutePolicy";
+
+fn skipped(annotations: &BTreeMap<String, String>) -> BTreeSet<&str> {
+    let skipped = annotations.get(IGNORE_ANNOTATION).into_iter().flat_map(|it| it.split([',', ' ', '\n']));
+    skipped.map(|it| name_of(it.trim()).unwrap_or(it.trim())).collect()
+}
+
 /// Returns the names and the values of ingress-nginx's annotations, without those that the Ingress asks to skip.
 pub(super) fn written(annotations: &BTreeMap<String, String>) -> impl Iterator<Item = (&str, &str)> {
-    let skipped = annotations.get(IGNORE_ANNOTATION).into_iter().flat_map(|it| it.split([',', ' ', '\n']));
-    let skipped: BTreeSet<_> = skipped.map(|it| name_of(it.trim()).unwrap_or(it.trim())).collect();
+    let skipped = skipped(annotations);
     let all = annotations.iter().filter_map(|(key, value)| Some((name_of(key)?, value.trim())));
     all.filter(move |(name, _)| !skipped.contains(name))
 }
@@ -89,12 +96,14 @@ pub(super) fn honoured(
     annotations: &BTreeMap<String, String>,
     findings: &mut Findings,
 ) -> BTreeMap<&'static str, String> {
-    for key in annotations
-        .keys()
-        .filter(|it| name_of(it).is_none() && ![CLASS_ANNOTATION, IGNORE_ANNOTATION].contains(&it.as_str()))
-    {
-        let message = format!("this annotation has no effect, since its prefix is not `{NGINX_PREFIX}`");
-        findings.warn(FieldPath::from("metadata.annotations").key(key), message);
+    let skipped = skipped(annotations);
+    for key in annotations.keys().filter(|it| name_of(it).is_none() && !skipped.contains(it.as_str())) {
+        let at = FieldPath::from("metadata.annotations").key(key);
+        if resembles_nginx(key) {
+            findings.warn(at, format!("this annotation has no effect, since its prefix is not `{NGINX_PREFIX}`"));
+        } else if is_of_another_controller(key) {
+            findings.warn(at, OF_ANOTHER_CONTROLLER);
+        }
     }
     let mut honoured = BTreeMap::new();
     for (name, value) in written(annotations) {

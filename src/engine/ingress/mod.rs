@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use self::{classes::ClassClaim, surroundings::Lookups};
 pub use self::{
     classes::{IngressClasses, IngressOwnership},
-    passthrough::pass_through,
+    passthrough::{pass_through, yield_to_guards},
     peers::Peers,
     placement::IngressPlacement,
     server_names::ServerNames,
@@ -65,6 +65,15 @@ impl Planner<'_> {
                 refusals.push(Refusal::new(Reason::NotAllowedByFleet, annotation_field(annotation), message));
             }
         }
+        let is_of_tenant = !self.inputs.options.trust.reaches(namespace, &id.0.namespace);
+        for (host, name) in resolved.server_names.iter_mut().filter(|(host, _)| host.is_wildcard() && !shares_hosts) {
+            if name.client_auth.take().is_some() {
+                let message = format!(
+                    "a check on `{host}` would also apply to the hosts of other namespaces that share its certificate; name each host"
+                );
+                refusals.push(Refusal::new(Reason::NotAllowedByFleet, annotation_field("auth-tls-secret"), message));
+            }
+        }
         let mut by_host = if refusals.is_empty() { resolved.by_host } else { resolved.by_host.map(Rule::closed) };
         plan.findings.refusals.append(&mut refusals);
         if !ingress.is_of_nginx(is_adopted) {
@@ -79,7 +88,7 @@ impl Planner<'_> {
             plan.findings.refuse(Reason::Unsupported, annotation_field("canary"), message);
             resolved.claims.clear();
         }
-        let is_of_tenant = !self.inputs.options.trust.reaches(namespace, &id.0.namespace);
+
         let more = IngressPlacement {
             scope,
             claims: resolved.claims,

@@ -2,9 +2,12 @@
 
 use crate::{
     api::{Findings, Reason},
-    compile::{field_of, ingress::annotation_field},
-    engine::placement::Placement,
-    ir::{Action, Guard, Host, Layer4Route, PathMatch, Rule, Upstream, WeightedCluster},
+    compile::{
+        field_of,
+        ingress::{annotation_field, is_challenge},
+    },
+    engine::{conflicts::ConflictTable, placement::Placement},
+    ir::{Action, Guard, Layer4Route, PathMatch, Rule, Upstream, WeightedCluster},
 };
 
 /// Gives each name with `ssl-passthrough` its route, once the rules have the guards of every policy.
@@ -23,12 +26,14 @@ pub fn pass_through(placement: &mut Placement, findings: &mut Findings) {
         rules().flat_map(Rule::guards).for_each(|it| guards.extend((!guards.contains(it)).then(|| it.clone())));
         let is_guarded =
             guards.iter().any(|it| it.ip_filter().is_none()) || ingress.server_names[host].client_auth.is_some();
-        if is_guarded || *host == Host::any() {
+        if is_guarded || host.is_wildcard() {
             let message = match is_guarded {
                 true => {
                     "a connection that is passed through would skip a guard that needs to see its requests; remove this annotation, or keep only IP filters"
                 }
-                false => "only a connection for a named host can be passed through; give the rule a `host`",
+                false => {
+                    "only a connection for a named host can be passed through; give the rule a `host` without a wildcard"
+                }
             };
             findings.refuse(
                 Reason::Unsupported,
@@ -56,4 +61,21 @@ pub fn pass_through(placement: &mut Placement, findings: &mut Findings) {
     if is_refused {
         placement.close();
     }
+}
+
+/// Ends the passthrough of each host on which another resource has a guard that it would skip. Envoy then terminates TLS
+/// for that host, so that every guard applies.
+pub fn yield_to_guards(placement: &mut Placement, table: &ConflictTable, findings: &mut Findings) {
+    let Some(ingress) = &mut placement.ingress else { return };
+    ingress.passthroughs.retain(|host, route| {
+        let is_skipped = |guard: &Guard| !route.guards.contains(guard);
+        let mut others = table.rules_on(host).filter(|(rank, _)| rank.key != placement.rank.key);
+        let Some((other, _)) = others.find(|(_, rule)| !is_challenge(rule.path.as_str()) && rule.guards().iter().any(is_skipped)) else { return true };
+        let message = format!(
+            "a connection that is passed through would skip the guards of {} on host `{host}`; remove this annotation, or give that resource another host",
+            other.key
+        );
+        findings.refuse(Reason::Conflicted, annotation_field("ssl-passthrough"), message);
+        false
+    });
 }

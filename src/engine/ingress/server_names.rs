@@ -1,11 +1,11 @@
 //! Adds the certificates, the client checks and the passthroughs of Ingresses to a fleet's own TLS settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
 use crate::{
-    api::Rank,
+    api::{Key, Rank},
     common::Name,
     compile::{ClientAuth, ingress::ServerName},
     engine::{placement::Placement, termination::TlsTermination},
@@ -22,6 +22,7 @@ struct Request {
 pub struct ServerNames {
     /// The oldest Ingress of a name comes first.
     requests: BTreeMap<(Host, Rank), Request>,
+    asking_to_pass_through: BTreeMap<Host, BTreeSet<Key>>,
     pub is_stale: bool,
     /// Each Secret whose certificate is served for an Ingress maps to the time when that certificate expires.
     pub expiries: BTreeMap<Name, Timestamp>,
@@ -42,8 +43,25 @@ impl ServerNames {
             } else {
                 self.requests.remove(&key)
             };
+            if name.passes_through {
+                let asking = self.asking_to_pass_through.entry(host.clone()).or_default();
+                if is_added {
+                    asking.insert(placement.rank.key.clone())
+                } else {
+                    asking.remove(&placement.rank.key)
+                };
+                if asking.is_empty() {
+                    self.asking_to_pass_through.remove(host);
+                }
+            }
             self.is_stale = true;
         }
+    }
+
+    /// Returns the other Ingresses that ask to pass a host of this placement through, since they yield to its guards.
+    pub fn passthroughs_beside(&self, placement: &Placement) -> Vec<Key> {
+        let of_hosts = placement.by_host.hosts().filter_map(|host| self.asking_to_pass_through.get(host));
+        of_hosts.flatten().filter(|key| **key != placement.rank.key).cloned().collect()
     }
 
     pub fn added_to(&mut self, of_fleet: &TlsTermination) -> TlsTermination {

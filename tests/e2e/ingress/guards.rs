@@ -133,6 +133,7 @@ fn what_may_guard_and_cannot_be_honoured_answers_500() {
         ("fcgi", "backend-protocol: FCGI", "FastCGI"),
         ("chosen", "auth-url: http://$http_host/check", "could choose"),
         ("passing", "ssl-passthrough: true\nlimit-rps: 1", "skip a guard"),
+        ("older", "secure-backends: true", "`backend-protocol: HTTPS`"),
         ("server", "server-snippet: location /x { return 403; }", "respond"),
     ];
     let routes: String = refused
@@ -145,7 +146,9 @@ fn what_may_guard_and_cannot_be_honoured_answers_500() {
         "skipped.test/>a",
         "",
     );
-    let regex = ingress("regex", "use-regex: true", "~regex.test/a/(?!b).*>a regex.test/>b", "");
+    let regex = ingress("regex", "use-regex: true", "~regex.test/a/(?!b).*>a regex.test/>b", "")
+        + &ingress("ahead", "use-regex: true\nwhitelist-source-range: 10.0.0.0/8", "~ahead.test/a(?!b)dmin>a", "")
+        + &ingress("rest", "use-regex: true", "~ahead.test/(.*)>b", "");
     let it = Adopted::start(&(routes + &users() + &skipped + &regex + &ingress("peer", "", "server.test/x>a", "")));
     let status = it.gate.status();
     for (name, _, remedy) in refused {
@@ -157,6 +160,8 @@ fn what_may_guard_and_cannot_be_honoured_answers_500() {
         ("server.test/x", "500"),
         ("regex.test/a/c", "500"),
         ("regex.test/c", "b"),
+        ("ahead.test/ADMIN", "500"),
+        ("ahead.test/c", "b"),
     ]);
 }
 

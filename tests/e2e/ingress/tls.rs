@@ -136,6 +136,11 @@ fn a_backend_gets_tls_or_the_clients_own_connection() {
     client.expect(&it.envoy, "inner.test/", "0");
     it.apply(&passing(""));
     client.expect(&it.envoy, "inner.test/", "secure");
+    it.apply(&(passing("") + &ingress("staff", "whitelist-source-range: 10.0.0.0/8", "inner.test/staff>secure", "")));
+    it.gate.await_refusal("passing", "Conflicted");
+    client.expect(&it.envoy, "inner.test/staff", "0");
+    it.apply(&passing(""));
+    client.expect(&it.envoy, "inner.test/", "secure");
     it.apply(
         &(passing("") + &users() + &route_policy("all", "EnvoyFleet/edge", "basicAuth: {secretRef: {name: users}}")),
     );

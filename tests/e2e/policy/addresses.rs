@@ -24,6 +24,12 @@ fn an_ip_filter_goes_by_the_address_that_the_front_vouches_for(variant: Variant)
     }
     edge.configure("front: {trustedCIDRs: [127.0.0.0/8, 198.51.100.0/24]}");
     from("10.9.0.1, 10.1.1.1, 198.51.100.1", "a");
+    let forged = ["x-forwarded-host", "x-forwarded-port", "x-forwarded-protocol", "x-real-ip", "forwarded"];
+    let headers: Vec<_> = forged.iter().map(|it| (*it, "forged")).chain([("x-forwarded-for", "10.1.1.1")]).collect();
+    for (envoy, target) in edge.targets() {
+        let reply = envoy.send("GET", target, &headers);
+        assert!(reply.status == 200 && !reply.json().to_string().contains("forged"), "{reply:?}");
+    }
     // A client behind a trusted proxy must not pass for an internal one, whose `x-envoy-*` headers are obeyed.
     let timeout = [("x-forwarded-for", "10.1.1.1"), ("x-envoy-upstream-rq-timeout-ms", "1"), ("x-delay", "1")];
     edge.assert_each(&timeout, "a");
