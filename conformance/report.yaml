@@ -1,6 +1,6 @@
 apiVersion: gateway.networking.k8s.io/v1
-date: "2026-12-31T17:32:56Z"
-gatewayAPIChannel: standard
+date: "2026-12-31T18:40:24Z"
+gatewayAPIChannel: experimental
 gatewayAPIVersion: v1.6.3
 implementation:
   contact:
@@ -19,12 +19,10 @@ profiles:
       Passed: 36
       Skipped: 0
   extended:
-    failedTests:
-    - HTTPRouteRetry
-    result: failure
+    result: success
     statistics:
-      Failed: 1
-      Passed: 57
+      Failed: 0
+      Passed: 58
       Skipped: 0
     supportedFeatures:
     - BackendTLSPolicy
@@ -66,7 +64,7 @@ profiles:
     - HTTPRouteSchemeRedirect
     - ListenerSet
   name: GATEWAY-HTTP
-  summary: Core tests succeeded. Extended tests failed with 1 test failures.
+  summary: Core tests succeeded. Extended tests succeeded.
 - core:
     result: success
     statistics:

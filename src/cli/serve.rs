@@ -65,6 +65,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let limits = Limits {
         revisions: args.keep_revisions.try_into()?,
         deleted_for: Duration::from_hours(24 * args.keep_deleted_days.unsigned_abs()),
+        ..Limits::default()
     };
     let Args {
         dir,

@@ -14,11 +14,13 @@ use crate::api::{Key, Kind};
 pub struct Limits {
     pub revisions: usize,
     pub deleted_for: Duration,
+    /// At most so many deleted resources of each kind are kept.
+    pub deleted: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { revisions: 10, deleted_for: Duration::from_hours(7 * 24) }
+        Self { revisions: 10, deleted_for: Duration::from_hours(7 * 24), deleted: 10_000 }
     }
 }
 
@@ -139,6 +141,28 @@ impl History {
             beyond = beyond.saturating_sub(1);
             !is_old || Some(it.time) == good
         });
+    }
+
+    /// Forgets the resources that were deleted first, of each kind that is beyond the limit, and tells whether there were
+    /// any. It goes down to three quarters of the limit, since the store is rewritten afterwards.
+    pub(super) fn limit_deleted(&mut self) -> bool {
+        let mut by_kind = BTreeMap::<_, Vec<_>>::new();
+        // A certificate may still be served without its Secret.
+        for (key, entries) in self.entries.iter().filter(|(key, _)| key.kind != Kind::Secret) {
+            let deletion = entries.last().filter(|it| it.outcome == Outcome::Deleted);
+            by_kind.entry(key.kind).or_default().extend(deletion.map(|it| (it.time, key)));
+        }
+        let mut oldest = Vec::new();
+        for mut deleted in by_kind.into_values().filter(|it| it.len() > self.limits.deleted) {
+            deleted.sort_unstable();
+            deleted.truncate(deleted.len() - self.limits.deleted * 3 / 4);
+            oldest.extend(deleted.into_iter().map(|(_, key)| key.clone()));
+        }
+        for key in &oldest {
+            self.entries.remove(key);
+            self.unwritten.remove(key);
+        }
+        !oldest.is_empty()
     }
 
     pub fn forget_deleted(&mut self, now: Timestamp) {

@@ -102,8 +102,17 @@ impl Store {
 
     /// Notes that a segment is gone. Returns whether entries were lost with it, which the next plan writes again.
     pub fn forget(&mut self, name: &str) -> bool {
+        // A replica that only reads the store makes no plans, so this is where it forgets.
+        self.limit_deleted();
         self.unreadable.remove(name);
         self.segments.remove(name).is_some() && self.release(|it| **it == *name)
+    }
+
+    /// A sweep must follow, or a resource's earlier entry could outlast its deletion in the store.
+    fn limit_deleted(&mut self) {
+        if self.history.limit_deleted() {
+            self.swept_at = None;
+        }
     }
 
     fn release(&mut self, is_released: impl Fn(&Arc<str>) -> bool) -> bool {
@@ -154,6 +163,8 @@ impl Store {
         if !has_many && !is_sweep_due && self.segments.len() < self.kept_segments + MAX_SMALL_SEGMENTS {
             return BTreeSet::new();
         }
+        self.limit_deleted();
+        let is_sweep_due = is_sweep_due || self.swept_at.is_none();
         if is_sweep_due {
             self.swept_at = Some(now);
             self.history.forget_deleted(now);
@@ -282,6 +293,28 @@ mod tests {
             store.plan(start + SignedDuration::from_hours(24 * days)).segments[0].entries.len()
         };
         assert_eq!([entries_after(&mut store, 6), entries_after(&mut store, 8)], [3, 1]);
+    }
+
+    #[test]
+    fn the_oldest_deleted_resources_leave_the_store_whole_beyond_the_limit() {
+        let (mut store, mut disk, mut now) = (Store::default(), Disk::new(), Timestamp::UNIX_EPOCH);
+        store.history.limits.deleted = 8;
+        record(&mut store, (200, 2), now);
+        for edit in (0..200).flat_map(|name| [(name, 2), (name, 0)]) {
+            now += SignedDuration::from_secs(1);
+            record(&mut store, edit, now);
+            let Plan { segments, obsolete } = store.plan(now);
+            for segment in segments {
+                disk.insert(segment.name.clone(), segment.text.clone());
+                store.confirm(segment);
+            }
+            obsolete.iter().for_each(|name| _ = (disk.remove(name), store.forget(name)));
+        }
+        let opened = open(&disk);
+        let names = Vec::from_iter(opened.history.all().map(|(key, _)| &*key.name.name));
+        assert!(names.len() <= 8 + MAX_SMALL_SEGMENTS && names.ends_with(&["r199", "r200"]), "{names:?}");
+        let is_undeleted = |(_, entries): &(_, &[Entry])| entries.last().unwrap().outcome != Outcome::Deleted;
+        assert_eq!(opened.history.all().filter(is_undeleted).count(), 1);
     }
 
     #[test]
