@@ -55,28 +55,28 @@ need_kubernetes() {
   [ -z "${KUBEBUILDER_ASSETS:-}" ] || export PATH=$KUBEBUILDER_ASSETS:$PATH
 }
 
-# conda-forge has no promtool. Installing Debian's package would start a server, so it is only unpacked.
-need_promtool() {
-  local home=$TOOLS/prometheus
-  command -v promtool >/dev/null && return
-  if [ ! -x "$home/usr/bin/promtool" ]; then
+# Provides a program of a Debian package, given the package and the program's path in it. Installing these packages
+# would start a server, so they are only unpacked.
+need_debian() {
+  local package=$1 path=$2
+  local home=$TOOLS/$package program=${path##*/}
+  command -v "$program" >/dev/null && return
+  if [ ! -x "$home/$path" ]; then
     mkdir -p "$home"
-    (cd "$home" && apt-get download -qq prometheus && dpkg -x prometheus_*.deb . && rm prometheus_*.deb) >&2 ||
-      fail "cannot fetch promtool; put Prometheus' promtool on the PATH"
+    (cd "$home" && apt-get download -qq "$package" && dpkg -x "$package"_*.deb . && rm "$package"_*.deb) >&2 ||
+      fail "cannot fetch $program; put it on the PATH"
   fi
-  export PATH=$PATH:$home/usr/bin
+  export PATH=$PATH:$home/${path%/*}
 }
 
-# The tests of Ingress compare fleetgate with Debian's nginx. Installing the package would start a server too.
+# conda-forge has no promtool.
+need_promtool() {
+  need_debian prometheus usr/bin/promtool
+}
+
+# The tests of Ingress compare fleetgate with Debian's nginx.
 need_nginx() {
-  local home=$TOOLS/nginx
-  command -v nginx >/dev/null && return
-  if [ ! -x "$home/usr/sbin/nginx" ]; then
-    mkdir -p "$home"
-    (cd "$home" && apt-get download -qq nginx && dpkg -x nginx_*.deb . && rm nginx_*.deb) >&2 ||
-      fail "cannot fetch nginx; put it on the PATH"
-  fi
-  export PATH=$PATH:$home/usr/sbin
+  need_debian nginx usr/sbin/nginx
 }
 
 need_browser_tools() {
