@@ -15,6 +15,11 @@ const BATCH: usize = 500;
 const RECONNECTS: usize = 10_000;
 
 pub fn run() {
+    routes_come_and_go(CYCLES);
+    reconnects();
+}
+
+pub fn routes_come_and_go(cycles: usize) {
     let backend = ([127, 0, 0, 1], 1).into();
     let server = Fleetgate::start(Layout::PerHost, &routes(STEADY_ROUTES, Shape::HostEach, backend), 1);
     let (mut stream, _) = RUNTIME.block_on(Stream::open(server.xds(), true));
@@ -24,7 +29,7 @@ pub fn run() {
         }
     });
     let before = at_rest(&server);
-    for batch in 0..CYCLES / BATCH {
+    for batch in 0..cycles / BATCH {
         let indexes = (0..BATCH).map(|n| STEADY_ROUTES + batch * BATCH + n);
         server.gate.apply(
             "churn.yaml",
@@ -35,11 +40,13 @@ pub fn run() {
     wait("the routes to go", || {
         server.gate.metric(r#"fleetgate_resources{kind="StaticRoute"}"#) == STEADY_ROUTES as u64
     });
-    report(&format!("{CYCLES} create-and-delete cycles"), before, at_rest(&server));
+    report(&format!("{cycles} create-and-delete cycles"), before, at_rest(&server));
     assert!(!following.is_finished(), "the stream has ended");
     following.abort();
+}
 
-    let server = Fleetgate::start(Layout::Shared, &routes(100, Shape::HostEach, backend), 1);
+fn reconnects() {
+    let server = Fleetgate::start(Layout::Shared, &routes(100, Shape::HostEach, ([127, 0, 0, 1], 1).into()), 1);
     let reconnect = || drop(RUNTIME.block_on(Stream::open(server.xds(), false)));
     reconnect();
     let before = at_rest(&server);

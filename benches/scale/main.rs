@@ -1,5 +1,6 @@
 //! `scripts/bench` runs this benchmark, and docs/performance.md describes what it measures.
 
+mod axes;
 mod churn;
 mod cluster;
 mod fan_out;
@@ -16,12 +17,16 @@ mod release;
 mod request_cost;
 mod revisions;
 mod servers;
+mod soak;
 mod start;
 mod stream;
 mod tunnel;
 mod websockets;
 
-const MEASURES: [(&str, fn()); 20] = [
+const MEASURES: [(&str, fn()); 23] = [
+    ("axes", axes::full),
+    ("axes-short", axes::short),
+    ("soak", soak::run),
     ("per-host", propagation::per_host),
     ("shared", propagation::shared),
     ("kube", cluster::with_own_api_server),
@@ -53,7 +58,8 @@ fn main() {
     }
     let names = MEASURES.map(|(name, _)| name);
     assert!(args.iter().all(|arg| names.contains(&arg.as_str())), "name any of {names:?}, or `drive`");
-    for (name, run) in MEASURES.into_iter().filter(|(name, _)| args.is_empty() || args.iter().any(|arg| arg == name)) {
+    let is_wanted = |name: &str| args.iter().any(|arg| arg == name) || (args.is_empty() && name != "axes-short");
+    for (name, run) in MEASURES.into_iter().filter(|(name, _)| is_wanted(name)) {
         println!("\n## {name}");
         run();
     }

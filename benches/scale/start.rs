@@ -25,20 +25,23 @@ pub fn memory() {
     }
 }
 
+/// Returns the median time from a start until the server is ready, in milliseconds.
+pub fn until_ready(count: usize, fleets: usize) -> f64 {
+    let (mut server, mut times) = (Fleetgate::start(Layout::PerHost, &some(count), fleets), Samples::default());
+    for _ in 0..STARTS {
+        await_idle(server.process(), Duration::from_millis(200));
+        server.gate.process.kill();
+        let start = Instant::now();
+        server.gate.start_again();
+        wait("fleetgate", || server.gate.get("/readyz").status == 200);
+        times.add(start.elapsed());
+    }
+    times.median()
+}
+
 pub fn cold_start() {
     for fleets in [1, 200] {
-        let [small, large] = [2_000, 20_000].map(|count| {
-            let mut server = Fleetgate::start(Layout::PerHost, &some(count), fleets);
-            let mut times = Samples::default();
-            for _ in 0..STARTS {
-                server.gate.process.kill();
-                let start = Instant::now();
-                server.gate.start_again();
-                wait("fleetgate", || server.gate.get("/readyz").status == 200);
-                times.add(start.elapsed());
-            }
-            times.median()
-        });
+        let [small, large] = [2_000, 20_000].map(|count| until_ready(count, fleets));
         println!(
             "{fleets} fleets, until ready: {small:.0} ms for 2,000 routes, {large:.0} ms for 20,000 => {:.1}x",
             large / small

@@ -62,9 +62,9 @@ pub struct EnvoyFleetSpec {
     pub accesslog: Lenient<AccessLog>,
     /// `paths` controls how Envoy normalises a request's path before matching it.
     pub paths: Lenient<PathHandling>,
-    /// `routeTables` chooses the layout of Envoy's route configuration. `Shared`, the default, serves one route table
-    /// for all hosts. `PerHost` serves one for each host, which makes a route change cheaper for Envoy but takes more
-    /// memory.
+    /// `routeTables` chooses the layout of Envoy's route configuration. `Shared` serves one route table for all hosts.
+    /// `PerHost` serves one for each host, which makes a route change cheaper for Envoy but takes more memory. Without
+    /// this field, a fleet switches to `PerHost` at 200 hosts, on each Envoy that supports the switch.
     pub route_tables: Lenient<RouteTables>,
     /// `tls` sets the fleet's certificates, TLS parameters, HTTPS redirects and client certificate validation. Every
     /// port carries both HTTP and HTTPS.

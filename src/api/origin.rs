@@ -29,6 +29,8 @@ const LINE_MASK: u64 = (1 << 25) - 1;
 pub struct Lines {
     sorted: Arc<[u64]>,
     root: LineKey,
+    /// The text that was parsed follows this many lines of its file.
+    offset: u32,
 }
 
 impl Lines {
@@ -36,19 +38,24 @@ impl Lines {
         let mut entries: Vec<_> =
             lines.into_iter().map(|(key, line)| key.0 & !LINE_MASK | LINE_MASK.min(line.into())).collect();
         entries.sort_unstable();
-        Self { sorted: entries.into(), root: LineKey::default() }
+        Self { sorted: entries.into(), root: LineKey::default(), offset: 0 }
+    }
+
+    /// Returns the number of values that have a line.
+    pub fn count(&self) -> usize {
+        self.sorted.len()
     }
 
     /// Returns the same table with the value at `path` as its root.
     pub fn within(&self, path: &FieldPath) -> Self {
-        Self { sorted: self.sorted.clone(), root: self.keys_along(path).last().unwrap_or(self.root) }
+        Self { root: self.keys_along(path).last().unwrap_or(self.root), ..self.clone() }
     }
 
     /// Returns the line of `path`, or of its nearest ancestor that is in the document.
     pub fn of(&self, path: &FieldPath) -> Option<u32> {
         let line = |key: LineKey| {
             let at = self.sorted.binary_search_by_key(&(key.0 & !LINE_MASK), |entry| entry & !LINE_MASK).ok()?;
-            u32::try_from(self.sorted[at] & LINE_MASK).ok()
+            u32::try_from(self.sorted[at] & LINE_MASK).ok()?.checked_add(self.offset)
         };
         [self.root].into_iter().chain(self.keys_along(path)).map_while(line).last()
     }
@@ -76,6 +83,12 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// Notes that the text which was parsed now follows this many lines of its file.
+    pub fn move_below(&mut self, lines: u32) {
+        let before = std::mem::replace(&mut self.lines.offset, lines);
+        self.document_after = self.document_after.map(|line| line - before + lines);
+    }
+
     pub fn place_of(&self, field: &FieldPath) -> Option<Location> {
         Some(Location { file: self.file.clone()?, line: self.lines.of(field) })
     }

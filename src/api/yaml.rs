@@ -16,17 +16,14 @@ use crate::common::text::printable;
 
 // Each of these limits applies to one text, with its aliases expanded. docs/files.md lists them.
 pub const MAX_DEPTH: usize = 64;
-const MAX_DOCUMENTS: usize = 100_000;
-const MAX_NODES: usize = 4_000_000;
+pub const MAX_DOCUMENTS: usize = 100_000;
+pub const MAX_NODES: usize = 4_000_000;
 const MAX_ALIASED_EVENTS: usize = 1_000_000;
 const MAX_SCALAR_BYTES: usize = 64 << 20;
 // A file may embed any number of OpenAPI documents, so alias expansion is also limited in proportion to the text's
 // size.
 const ALIASED_EVENTS_PER_BYTE: usize = 16;
 const SCALAR_BYTES_PER_BYTE: usize = 256;
-
-/// A thread needs this much stack to parse text that is nested to the limit, even in an unoptimised build.
-pub const STACK_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
@@ -303,7 +300,9 @@ mod tests {
         let long_aliases = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(1000));
         let deep = format!("{}{}", "[".repeat(100_000), "]".repeat(100_000));
         for text in [many_aliases, long_aliases, deep, "- ".repeat(100)] {
-            let parsing = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || error(&text));
+            let parsing = std::thread::Builder::new()
+                .stack_size(crate::common::parallel::STACK_BYTES)
+                .spawn(move || error(&text));
             let error = parsing.unwrap().join().unwrap();
             assert!(error.message.contains("limit"), "{error:?}");
         }

@@ -34,7 +34,6 @@ use std::{ffi::OsString, process::ExitCode};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::outcome::{Outcome, UsageError};
-use crate::api::yaml;
 
 /// An Envoy xDS control plane that gives every route to exactly one fleet.
 #[derive(Parser)]
@@ -190,8 +189,10 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<Outcome> {
 }
 
 fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(yaml::STACK_BYTES).build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(crate::common::parallel::STACK_BYTES)
+        .build()?;
     let outcome = runtime.block_on(command);
     // The thread that follows the files never ends by itself.
     runtime.shutdown_background();

@@ -5,6 +5,7 @@ mod invalid;
 pub mod json;
 pub mod metrics;
 mod name;
+pub mod parallel;
 mod selector;
 pub mod text;
 mod tunnel_role;

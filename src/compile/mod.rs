@@ -28,8 +28,8 @@ pub use self::{
     platform::Platform,
     route::{FleetChoice, ParentRef, PolicyRef, Route, RulesByHost, field_of},
     secret::{ReferenceGrant, Secret},
-    secret_refs::{classes_named_by, keys_named_by, secrets_used_by},
-    service::{AppProtocol, EndpointSlice, Service, ServicePort},
+    secret_refs::{classes_named_by, keys_named_by, references_of, secrets_used_by},
+    service::{AppProtocol, EndpointSlice, SERVICE_NAME_LABEL, Service, ServicePort},
     supporting::Supporting,
 };
 use crate::{

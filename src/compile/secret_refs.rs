@@ -19,20 +19,22 @@ pub fn secrets_used_by(object: &Object) -> BTreeSet<SecretRef> {
         Kind::Api => document_names_a_secret(object),
         other => other.is_ours(),
     };
-    let tls_secrets = |certificates: Vec<Name>, check: Option<ClientAuth>| {
-        let roots = check.and_then(|check| Some(check.validation()?.roots.clone()));
-        certificates.into_iter().map(SecretRef::Certificate).chain(roots).collect()
+    may_use_any.then(|| secrets_of(&compile(object, Platform::Kubernetes))).unwrap_or_default()
+}
+
+fn secrets_of(compiled: &Compiled) -> BTreeSet<SecretRef> {
+    let tls_secrets = |certificates: Vec<&Name>, check: &Option<ClientAuth>| {
+        let roots = check.as_ref().and_then(|check| Some(check.validation()?.roots.clone()));
+        certificates.into_iter().cloned().map(SecretRef::Certificate).chain(roots).collect()
     };
-    match may_use_any.then(|| compile(object, Platform::Kubernetes)) {
-        Some(Compiled::Route(route)) => route.by_host.rules().flat_map(Rule::secrets).cloned().collect(),
-        Some(Compiled::Fleet(fleet)) => {
-            let certificates = fleet.tls.certificates.into_iter().map(|(name, _)| name);
-            tls_secrets(certificates.chain(fleet.tls.default_certificate).collect(), fleet.tls.check)
+    match compiled {
+        Compiled::Route(route) => route.by_host.rules().flat_map(Rule::secrets).cloned().collect(),
+        Compiled::Fleet(fleet) => {
+            let certificates = fleet.tls.certificates.iter().map(|(name, _)| name);
+            tls_secrets(certificates.chain(&fleet.tls.default_certificate).collect(), &fleet.tls.check)
         }
-        Some(Compiled::Policy(policy)) => {
-            policy.guards.iter().flat_map(|it| it.guard.check.secrets()).cloned().collect()
-        }
-        Some(Compiled::CustomDomain(domain)) => tls_secrets(Vec::from_iter(domain.certificate), domain.check),
+        Compiled::Policy(policy) => policy.guards.iter().flat_map(|it| it.guard.check.secrets()).cloned().collect(),
+        Compiled::CustomDomain(domain) => tls_secrets(Vec::from_iter(&domain.certificate), &domain.check),
         _ => BTreeSet::new(),
     }
 }
@@ -50,22 +52,34 @@ pub fn keys_named_by(object: &Object) -> BTreeSet<Key> {
             | Kind::EnvoyFleet
             | Kind::ConfigMap
     );
-    let references = match may_name_any.then(|| compile(object, Platform::Kubernetes)) {
-        Some(Compiled::Gateway(Supporting { value: Some(gateway), .. })) => gateway.references(),
-        Some(Compiled::ListenerSet(Supporting { value: Some(set), .. })) => {
-            set.listeners.into_iter().flat_map(|it| it.certificates).collect()
+    may_name_any.then(|| keys_of(object.key(), &compile(object, Platform::Kubernetes))).unwrap_or_default()
+}
+
+fn keys_of(key: &Key, compiled: &Compiled) -> BTreeSet<Key> {
+    let references = match compiled {
+        Compiled::Gateway(Supporting { value: Some(gateway), .. }) => gateway.references(),
+        Compiled::ListenerSet(Supporting { value: Some(set), .. }) => {
+            set.listeners.iter().flat_map(|it| it.certificates.clone()).collect()
         }
-        Some(Compiled::BackendTlsPolicy(Supporting { value: Some(policy), .. })) => policy.authorities,
-        Some(Compiled::Policy(policy)) => return policy.pages.into_iter().map(|it| it.config_map).collect(),
-        Some(Compiled::Route(route)) => return route.ingress.map(|it| it.references()).unwrap_or_default(),
-        Some(Compiled::Fleet(fleet)) => return fleet.scope.adoption.config_map.into_iter().collect(),
-        Some(Compiled::ConfigMap(content)) => {
-            let config = ControllerConfig { key: object.key().clone(), entries: content.texts().unwrap_or_default() };
+        Compiled::BackendTlsPolicy(Supporting { value: Some(policy), .. }) => policy.authorities.clone(),
+        Compiled::Policy(policy) => return policy.pages.iter().map(|it| it.config_map.clone()).collect(),
+        Compiled::Route(route) => return route.ingress.as_ref().map(|it| it.references()).unwrap_or_default(),
+        Compiled::Fleet(fleet) => return fleet.scope.adoption.config_map.iter().cloned().collect(),
+        Compiled::ConfigMap(content) => {
+            let config = ControllerConfig { key: key.clone(), entries: content.texts().unwrap_or_default() };
             return config.references().collect();
         }
         _ => Vec::new(),
     };
     references.into_iter().filter_map(|reference| reference.target.ok()).collect()
+}
+
+/// Returns every Secret and ConfigMap that a compiled resource names.
+pub fn references_of(key: &Key, compiled: &Compiled) -> BTreeSet<Key> {
+    let secrets = secrets_of(compiled);
+    let stored =
+        secrets.iter().filter_map(SecretRef::stored_in).map(|name| Key { kind: Kind::Secret, name: name.clone() });
+    stored.chain(keys_of(key, compiled)).collect()
 }
 
 /// Returns the classes that a fleet or an IngressClass claims for fleetgate, or the class of an Ingress that names a
@@ -91,7 +105,9 @@ pub fn classes_named_by(object: &Object) -> Vec<Key> {
 /// far longer than parsing it, and few documents name a Secret.
 fn document_names_a_secret(api: &Object) -> bool {
     let (Spec::Api(spec), _) = api.decode() else { return false };
-    let document = spec.spec.get().and_then(|text| openapi::parse(text).ok());
+    // Without a backslash, a key is in the text as it is spelt.
+    let may_name_one = |text: &&String| text.contains('\\') || text.to_ascii_lowercase().contains("secret");
+    let document = spec.spec.get().filter(may_name_one).and_then(|text| openapi::parse(text).ok());
     // Some keys are matched without regard to letter case.
     document.is_some_and(|it| any_entry(&it.value, &|key, _| key.to_ascii_lowercase().contains("secret")))
 }

@@ -11,7 +11,7 @@ use crate::{
     ir::{DnsName, Port},
 };
 
-const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
+pub const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 
 /// The protocol that the `appProtocol` of a Service's port asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,7 +13,7 @@ use std::{
 use jiff::Timestamp;
 use tracing::{info, warn};
 
-use super::{Control, missing_fleet::MissingFleet};
+use super::{CompileQueue, Control, missing_fleet::MissingFleet};
 use crate::{
     api::{Event, Key, Kind},
     common::FleetId,
@@ -82,13 +82,30 @@ impl<'a> Follower<'a> {
 
     /// Applies the first load, and then every change.
     pub fn run(mut self, first: Update) -> ! {
+        /// While an API compiles, the follower looks this often whether it is done.
+        const COMPILE_POLL_PERIOD: Duration = Duration::from_millis(1);
         self.apply(first, true);
+        let mut queue = CompileQueue::default();
         loop {
-            let update = self.watcher.next_update(POLL_PERIOD);
-            if let Some(update) = self.collect(update) {
+            let update = self.watcher.next_update(if queue.is_empty() { POLL_PERIOD } else { COMPILE_POLL_PERIOD });
+            if let Some(update) = self.collect(update).and_then(|update| self.enqueue(update, &mut queue)) {
+                self.step(update);
+            }
+            while let Some((mut update, _compilation)) = queue.pop() {
+                update.unreadable = self.watcher.unreadable_files();
                 self.step(update);
             }
         }
+    }
+
+    /// Returns the update if it can be applied at once. The files of one update are always applied together.
+    fn enqueue(&self, update: Update, queue: &mut CompileQueue<Update>) -> Option<Update> {
+        let engine = self.control.engine();
+        if !queue.is_empty() && update.waiters.is_empty() && update.events.iter().all(|it| queue.lets_pass(it, &engine))
+        {
+            return (update.files_read > 0 || !update.events.is_empty()).then_some(update);
+        }
+        queue.push(update, |it| it.events.iter().collect(), &engine)
     }
 
     /// Holds updates back while the files of a fleet that was missing at startup are arriving. The fleet's Envoys still

@@ -1,6 +1,7 @@
 //! Runs the control plane: applies events to the engine, renders the fleets that changed, and publishes their snapshots
 //! to the xDS streams.
 
+mod compile_queue;
 mod directory_store;
 pub mod discovery;
 mod follow;
@@ -24,6 +25,7 @@ use tokio::sync::{Notify, oneshot, watch};
 use tracing::{error, info, warn};
 
 pub use self::{
+    compile_queue::CompileQueue,
     directory_store::DirectoryStore,
     follow::{Follower, POLL_PERIOD},
     missing_fleet::MissingFleet,

@@ -68,11 +68,14 @@ impl Staging {
             befores.extend(before.flatten().map(|it| (event.key().clone(), it)));
         }
         for event in &events {
-            touched.insert(event.key().clone());
-            match event {
+            let older = match event {
                 Event::Put(object) => self.objects.insert(object.key().clone(), object.clone()),
                 Event::Delete(key) => self.objects.remove(key),
             };
+            // The history has no lines, so it has nothing to record of a resource that only moved within its file.
+            let is_same = matches!((event, older), (Event::Put(new), Some(old))
+                if (new.fingerprint, &new.origin.file) == (old.fingerprint, &old.origin.file));
+            touched.extend((!is_same && !reviews_all).then(|| event.key().clone()));
         }
         let mut changes = self.update_main(&events, engine);
 
@@ -131,9 +134,11 @@ impl Staging {
         }
 
         if recorder.is_recording() {
-            touched.extend(changes.verdicts.iter().cloned());
-            touched.extend(reviews_all.then(|| self.objects.keys().cloned().chain(news)).into_iter().flatten());
-            recorder.observe(touched.iter().filter_map(|key| self.observation(key, engine)));
+            touched.extend(changes.verdicts.iter().filter(|_| !reviews_all).cloned());
+            let deleted =
+                events.iter().map(Event::key).chain(&news).filter(|it| reviews_all && !self.objects.contains_key(it));
+            let all = self.objects.keys().take_while(|_| reviews_all);
+            recorder.observe(touched.iter().chain(all).chain(deleted).filter_map(|key| self.observation(key, engine)));
         }
         changes
     }

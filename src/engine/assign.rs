@@ -58,7 +58,8 @@ pub struct FleetIndex {
     pub fleets: BTreeMap<FleetId, AllowedRoutes>,
     /// No file defines these fleets any more, but they are still in their grace period.
     pub missing: BTreeSet<FleetId>,
-    pub domains: Vec<DomainClaim>,
+    /// The key is the claim's domain, without a trailing dot.
+    pub domains: BTreeMap<String, DomainClaim>,
     pub trust: OperatorNamespaces,
 }
 
@@ -141,8 +142,13 @@ impl FleetIndex {
         self.fleets.iter().filter(move |(id, _)| self.trust.reaches(&id.0.namespace, namespace))
     }
 
-    fn domains_reaching<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a DomainClaim> {
-        self.domains.iter().filter(move |claim| self.trust.reaches(&claim.owner.namespace, namespace))
+    /// Returns the claims whose domain holds the host, the innermost first.
+    pub fn domains_around<'a>(&'a self, host: &Host) -> impl Iterator<Item = &'a DomainClaim> {
+        host.enclosing_names().filter_map(|name| self.domains.get(name))
+    }
+
+    fn domains_reaching<'a>(&'a self, namespace: &str, host: &Host) -> impl Iterator<Item = &'a DomainClaim> {
+        self.domains_around(host).filter(move |claim| self.trust.reaches(&claim.owner.namespace, namespace))
     }
 }
 
@@ -166,8 +172,7 @@ fn admit<'a>(route: &RouteToAssign, id: &FleetId, index: &'a FleetIndex) -> Resu
 /// CustomDomain. Only a route that names its fleet may bypass that check.
 fn check_client_auth(route: &RouteToAssign, fleet: &FleetId, index: &FleetIndex) -> Result<(), Refusal> {
     for host in &route.hosts {
-        let enclosing = index.domains_reaching(route.namespace).filter(|claim| host.is_within(&claim.domain));
-        let innermost = enclosing.max_by_key(|claim| claim.domain.as_str().len());
+        let innermost = index.domains_reaching(route.namespace, host).next();
         if let Some(claim) = innermost.filter(|claim| claim.checks_clients && claim.fleet.as_ref() != Some(fleet)) {
             let message = format!(
                 "fleet `{fleet}` would serve `{host}` without the client certificate validation of CustomDomain {}; \
@@ -184,10 +189,9 @@ fn choose<'a>(
     route: &RouteToAssign,
     index: &'a FleetIndex,
 ) -> Result<((&'a FleetId, &'a AllowedRoutes), AssignmentReason), Refusal> {
-    let claim = index
-        .domains_reaching(route.namespace)
-        .filter(|claim| !route.hosts.is_empty() && route.hosts.iter().all(|host| host.is_within(&claim.domain)))
-        .max_by_key(|claim| claim.domain.as_str().trim_end_matches('.').len());
+    let mut around_first =
+        route.hosts.first().into_iter().flat_map(|host| index.domains_reaching(route.namespace, host));
+    let claim = around_first.find(|claim| route.hosts.iter().all(|host| host.is_within(&claim.domain)));
     let fleet_of_domain = claim.and_then(|claim| claim.fleet.as_ref());
     // The domain has no fleet, and any other fleet would serve the hosts without its certificate and checks.
     if let Some(DomainClaim { owner, .. }) =

@@ -1,6 +1,9 @@
 //! Stores the CustomDomains, resolves conflicts between them, and attaches each to its fleet.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
 
 use super::assign::{DomainClaim, OperatorNamespaces};
 use crate::{
@@ -26,9 +29,35 @@ pub struct Decision {
     pub claim: Option<DomainClaim>,
 }
 
+/// The claims that have been granted so far.
+#[derive(Default)]
+pub struct Claims {
+    /// The key is the [reversed](Host::reversed) domain. Each claim comes with the number of those that were granted before it.
+    by_domain: BTreeMap<String, (usize, DomainClaim)>,
+    dedicated_fleets: HashSet<FleetId>,
+}
+
+impl Claims {
+    pub fn add(&mut self, decision: &Decision) {
+        let Some(claim) = &decision.claim else { return };
+        self.by_domain.insert(Host::from(&claim.domain).reversed(), (self.by_domain.len(), claim.clone()));
+        self.dedicated_fleets.extend(decision.dedicated().map(|(id, _)| id.clone()));
+    }
+
+    /// Returns the first claim on the same domain or, if `owner` is a tenant, on an overlapping one in another namespace.
+    fn conflicting(&self, domain: &DnsName, owner: &Name, trust: &OperatorNamespaces) -> Option<&DomainClaim> {
+        let own = Host::from(domain).reversed();
+        let around = own.match_indices('.').filter_map(|(at, _)| self.by_domain.get(&own[..=at]));
+        let within = self.by_domain.range(own.clone()..).take_while(|(key, _)| key.starts_with(&own)).map(|(_, it)| it);
+        let overlapping = around.chain(within).take_while(|_| !trust.includes(&owner.namespace));
+        let foreign = overlapping.filter(|(_, theirs)| theirs.owner.namespace != owner.namespace);
+        foreign.chain(self.by_domain.get(&own)).min_by_key(|(order, _)| order).map(|(_, claim)| claim)
+    }
+}
+
 impl Domains {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub fn in_force(&self, name: &Name) -> Option<&CustomDomain> {
+        Some(self.0.get(name)?.in_force())
     }
 
     pub fn put(&mut self, domain: CustomDomain) {
@@ -53,10 +82,14 @@ impl Domains {
         incumbents: &[Decision],
         is_taken: impl Fn(&FleetId) -> bool,
     ) -> Vec<Decision> {
-        let (mut decisions, after_a_restart) =
-            (self.rank(trust, incumbents, &is_taken), self.rank(trust, &[], &is_taken));
-        let differs =
-            |now: &Decision| after_a_restart.iter().any(|it| it.form.rank == now.form.rank && it.claim != now.claim);
+        let after_a_restart = self.rank(trust, &[], &is_taken);
+        let has_conflict = |it: &Decision| it.findings.refusals.iter().any(|it| it.reason == Reason::DomainConflict);
+        if incumbents.is_empty() || !after_a_restart.iter().any(has_conflict) {
+            return after_a_restart;
+        }
+        let mut decisions = self.rank(trust, incumbents, &is_taken);
+        let claims: HashMap<_, _> = after_a_restart.iter().map(|it| (&it.form.rank.key, &it.claim)).collect();
+        let differs = |now: &Decision| claims.get(&now.form.rank.key).is_some_and(|it| **it != now.claim);
         if !decisions.iter().any(differs) {
             return after_a_restart;
         }
@@ -75,28 +108,23 @@ impl Domains {
         is_taken: impl Fn(&FleetId) -> bool,
     ) -> Vec<Decision> {
         let mut ranked: Vec<_> = self.0.values().collect();
+        let holders = incumbents.iter().filter(|it| it.claim.is_some());
+        let held: HashMap<_, _> = holders.map(|it| (&it.form.rank.key, &it.form.domain)).collect();
         // Operators' domains come first, so that a tenant cannot outrank them by creating a domain earlier.
-        ranked.sort_by_key(|revisions| {
+        ranked.sort_by_cached_key(|revisions| {
             let written = revisions.latest();
-            let is_incumbent = |it: &Decision| {
-                it.claim.is_some() && it.form.rank.key == written.rank.key && it.form.domain == written.domain
-            };
+            let is_incumbent = held.get(&written.rank.key) == Some(&&written.domain);
             let is_operator = trust.includes(&written.rank.key.name.namespace);
-            (
-                !is_operator,
-                written.rank.created,
-                !incumbents.iter().any(is_incumbent),
-                written.check.is_none(),
-                &written.rank,
-            )
+            (!is_operator, written.rank.created, !is_incumbent, written.check.is_none(), &written.rank)
         });
-        let mut decisions = Vec::<Decision>::new();
+        let (mut decisions, mut claims) = (Vec::new(), Claims::default());
         for revisions in ranked {
-            let mut decision = Decision::new(revisions.in_force().clone(), decisions.iter(), trust, &is_taken);
+            let mut decision = Decision::new(revisions.in_force().clone(), &claims, trust, &is_taken);
             if revisions.fallback().is_some() {
                 decision.findings.extend(revisions.latest().findings.clone());
                 decision.serves_older_form = true;
             }
+            claims.add(&decision);
             decisions.push(decision);
         }
         decisions
@@ -104,9 +132,9 @@ impl Domains {
 }
 
 impl Decision {
-    pub fn new<'a>(
+    pub fn new(
         form: Arc<CustomDomain>,
-        earlier: impl Iterator<Item = &'a Self>,
+        earlier: &Claims,
         trust: &OperatorNamespaces,
         is_taken: impl Fn(&FleetId) -> bool,
     ) -> Self {
@@ -114,20 +142,15 @@ impl Decision {
             Self { findings: form.findings.clone(), form: form.clone(), serves_older_form: false, claim: None };
         let Some(domain) = &form.domain else { return decision };
         let (owner, own_fleet) = (&form.rank.key.name, form.dedicated.as_ref().and(form.own_fleet()));
-        let mut is_name_taken = own_fleet.as_ref().is_some_and(is_taken);
-        for other in earlier {
-            let Some(theirs) = &other.claim else { continue };
-            let is_foreign = !trust.includes(&owner.namespace) && theirs.owner.namespace != owner.namespace;
-            if theirs.domain.is_same_as(domain) || (is_foreign && theirs.domain.overlaps(domain)) {
-                let message = format!(
-                    "this domain overlaps `{}` of CustomDomain {}; choose another domain",
-                    theirs.domain, theirs.owner
-                );
-                decision.findings.refuse(Reason::DomainConflict, "spec.domain", message);
-                return decision;
-            }
-            is_name_taken |= own_fleet.is_some() && other.form.dedicated.is_some() && theirs.fleet == own_fleet;
+        if let Some(theirs) = earlier.conflicting(domain, owner, trust) {
+            let message = format!(
+                "this domain overlaps `{}` of CustomDomain {}; choose another domain",
+                theirs.domain, theirs.owner
+            );
+            decision.findings.refuse(Reason::DomainConflict, "spec.domain", message);
+            return decision;
         }
+        let is_name_taken = own_fleet.as_ref().is_some_and(|id| is_taken(id) || earlier.dedicated_fleets.contains(id));
         let fleet = match (&form.fleet, own_fleet) {
             (FleetChoice::Named(id), _) => Some(id.clone()),
             (_, Some(id)) if is_name_taken => {

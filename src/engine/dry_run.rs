@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     Engine, Verdict,
     conflicts::Conflict,
-    domains::Decision,
+    domains::{Claims, Decision},
     inputs::{Inputs, labels_of_namespace},
     plan::{Planner, report_conflicts},
     root_key::RootKey,
@@ -84,8 +84,9 @@ impl Engine {
         let (key, trust) = (&domain.rank.key, &self.options.trust);
         let is_operator = |key: &Key| trust.includes(&key.name.namespace);
         let is_ahead = |other: &Key| other != key && (is_operator(other) || !is_operator(key));
-        let ahead = self.decided_domains.iter().filter(|other| is_ahead(&other.form.rank.key));
-        let mut decision = Decision::new(domain.clone(), ahead, trust, |id| self.is_taken(id));
+        let mut ahead = Claims::default();
+        self.decided_domains.iter().filter(|it| is_ahead(&it.form.rank.key)).for_each(|it| ahead.add(it));
+        let mut decision = Decision::new(domain.clone(), &ahead, trust, |id| self.is_taken(id));
         let named = decision.fleet().and_then(|id| self.fleets.served(id));
         decision.attach(named, &labels_of_namespace(&self.namespaces, &key.name.namespace), trust);
         if let Some(fleet) = domain.dedicated.as_ref().map(|it| &*it.fleet).or(named) {

@@ -153,7 +153,7 @@ impl FleetStates {
 
     pub fn refresh_secret(&mut self, name: &Name, secrets: &Secrets) {
         for (id, state) in &mut self.by_fleet {
-            if state.builder.refresh_secrets(|secret| secrets.source_of(secret) == Some(name)) {
+            if state.builder.refresh_secret(name, secrets) {
                 self.dirty.insert(id.clone());
             }
         }

@@ -51,8 +51,9 @@ impl<'a> FleetView<'a> {
     pub fn hint(&self) -> Option<&'static str> {
         const MANY_HOSTS: usize = 500;
         let hosts = self.ir.route_tables.get(&None).map_or(0, |table| table.len());
-        (hosts >= MANY_HOSTS && self.fleet.settings.layout == TableLayout::Shared).then_some(
-            "with this many hosts, Envoy applies a change much faster if the fleet has `routeTables: PerHost`",
-        )
+        (hosts >= MANY_HOSTS && self.ir.settings.layout == TableLayout::Shared && !self.ir.settings.is_layout_automatic)
+            .then_some(
+                "with this many hosts, Envoy applies a change much faster if the fleet has `routeTables: PerHost`",
+            )
     }
 }

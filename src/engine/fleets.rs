@@ -1,7 +1,7 @@
 //! Stores the fleets, decides which form of each is in force, and refuses a second default fleet.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     mem,
     sync::Arc,
 };
@@ -14,6 +14,7 @@ use crate::{
     api::{Findings, Key, Reason},
     common::{FleetId, Name},
     compile::{Fleet, fallback_check},
+    ir::DnsName,
     revision::Revisions,
 };
 
@@ -111,9 +112,19 @@ impl Fleets {
         mem::replace(&mut self.index.missing, missing) != self.index.missing
     }
 
-    /// Sets the claims of the CustomDomains, and tells whether they have changed.
-    pub fn set_domains(&mut self, domains: Vec<DomainClaim>) -> bool {
-        mem::replace(&mut self.index.domains, domains) != self.index.domains
+    /// Sets the claims of the CustomDomains, and returns the domains whose claim has changed.
+    pub fn set_domains<'a>(&mut self, claims: impl Iterator<Item = &'a DomainClaim>) -> Vec<DnsName> {
+        let (known, mut changed) = (&mut self.index.domains, Vec::new());
+        let wanted: HashMap<_, _> = claims.map(|it| (it.domain.relative(), it)).collect();
+        changed
+            .extend(known.extract_if(.., |name, it| wanted.get(name.as_str()) != Some(&&*it)).map(|(_, it)| it.domain));
+        for (name, claim) in wanted {
+            if !known.contains_key(name) {
+                known.insert(name.to_owned(), claim.clone());
+                changed.push(claim.domain.clone());
+            }
+        }
+        changed
     }
 
     pub fn reconcile(&mut self) -> Vec<FleetUpdate> {

@@ -23,12 +23,16 @@ use super::{
 };
 use crate::{
     api::fleet::HostOwnership,
-    common::FleetId,
+    common::{FleetId, Name},
     ir::{
         self, Backend, BackendSetting, DownstreamTls, FleetSettings, Guard, Host, ListenAddress, PathMatch, Rate,
-        RateLimitScope, RouteTable, Rule, RuleGroup, SecretRef, TunnelEnd, Upstream, VirtualHost,
+        RateLimitScope, RouteTable, Rule, RuleGroup, SecretRef, TableLayout, TunnelEnd, Upstream, VirtualHost,
     },
 };
+
+/// With this many exact hosts, a change of one shared route table takes Envoy about twice as long as that of one host's
+/// table. A smaller fleet gains little from scopes, and would pay for them with each request.
+const MANY_HOSTS: usize = 200;
 
 /// The inputs of a fleet's IR, other than its routes and the Services and Secrets that they name.
 #[derive(PartialEq)]
@@ -67,7 +71,7 @@ impl IrBuilder {
         let Configuration { settings, termination, gateway_listeners, .. } = configuration;
         self.own_listeners = gateway_listeners.is_none().then(|| (termination.clone(), addresses.clone()));
         self.server_names.is_stale = true;
-        self.gateway.configure(gateway_listeners.as_ref(), addresses, &settings.public, &termination.requirements);
+        self.gateway.configure(gateway_listeners.as_ref(), addresses, settings, &termination.requirements);
         if let Some(protocols) = gateway_listeners {
             self.use_for_listeners(
                 termination.by_server_name.values().chain(protocols.values().filter_map(ListenerProtocol::tls)),
@@ -103,8 +107,10 @@ impl IrBuilder {
         }
         self.use_for_listeners(termination.by_server_name.values());
         if self.requirements != termination.requirements {
-            self.requirements = termination.requirements;
-            self.hosts.clone().keys().for_each(|host| self.rebuild_pre_routes(host));
+            let older = mem::replace(&mut self.requirements, termination.requirements);
+            let is_affected = self.requirements.affected_since(&older);
+            let affected: Vec<_> = self.hosts.keys().filter(move |it| is_affected(it)).cloned().collect();
+            affected.iter().for_each(|host| self.rebuild_pre_routes(host));
         }
     }
 
@@ -139,9 +145,15 @@ impl IrBuilder {
         self.stale_upstreams.extend(upstreams_of(&self.upstreams, backend).cloned());
     }
 
-    /// Notes the secrets whose values may have changed, and tells whether any of them is in use.
-    pub fn refresh_secrets(&mut self, has_changed: impl Fn(&SecretRef) -> bool) -> bool {
-        self.stale_secrets.extend(self.secrets.values().filter(|secret| has_changed(secret)).cloned());
+    /// Notes that a Secret has changed, and tells whether the fleet uses it.
+    pub fn refresh_secret(&mut self, name: &Name, secrets: &Secrets) -> bool {
+        let stored = SecretRef::all_stored_in(name).into_iter().filter(|it| self.secrets.contains(it));
+        let derived = self
+            .secrets
+            .values()
+            .take_while(|_| secrets.has_root_key(name))
+            .filter(|it| secrets.source_of(it) == Some(name));
+        self.stale_secrets.extend(stored.chain(derived.cloned()));
         !self.stale_secrets.is_empty()
     }
 
@@ -159,7 +171,7 @@ impl IrBuilder {
             VirtualHost {
                 pre_routes: self.requirements.pre_routes(&host),
                 paths: LiteMap::with_capacity(1),
-                fallbacks: Vec::new(),
+                ..VirtualHost::default()
             }
             .into()
         };
@@ -233,11 +245,23 @@ impl IrBuilder {
             self.gateway.finish(&mut self.draft);
         } else {
             self.draft.route_tables = [(None, self.hosts.clone())].into();
+            self.choose_layout();
         }
         self.draft.needs_recent_envoy = self.rules_for_recent_envoy.contains(&());
         self.draft.depends_on_envoy = self.rules_that_depend_on_envoy.contains(&());
         self.draft.retry_window = self.retry_windows.values().next_back().copied().unwrap_or_default();
         &self.draft
+    }
+
+    fn choose_layout(&mut self) {
+        let settings = &self.draft.settings;
+        if settings.is_layout_automatic {
+            let has_many = self.hosts.keys().filter(|it| !it.is_wildcard()).nth(MANY_HOSTS - 1).is_some();
+            let layout = if has_many { TableLayout::PerHost } else { TableLayout::Shared };
+            if layout != settings.layout {
+                Arc::make_mut(&mut self.draft.settings).layout = layout;
+            }
+        }
     }
 
     /// Rebuilds the stale clusters. It removes before it adds, because an upstream whose CA certificates have changed

@@ -6,6 +6,7 @@ mod conflicts;
 mod definitions;
 mod domains;
 mod dry_run;
+mod fleet_inputs;
 mod fleet_state;
 mod fleet_view;
 mod fleets;
@@ -19,6 +20,7 @@ mod placement;
 mod plan;
 mod policies;
 mod pre_routes;
+mod precompiled;
 #[cfg(test)]
 mod properties;
 mod reconcile;
@@ -52,21 +54,23 @@ pub use self::{
     options::{FeatureGates, Options, REVERSE_TUNNEL},
     placement::ParentVerdict,
     policies::{Discoveries, WantedDiscovery},
+    precompiled::{Precompiled, is_slow_to_compile},
     root_key::RootKey,
     verdict::Verdict,
     work::Work,
 };
 use self::{
-    domains::Domains, fleet_state::FleetStates, fleets::Fleets, gateway::Gateways, ingress::IngressClasses,
-    inputs::Inputs, placement::Dependency, plan::Planner, policies::Policies, routes::Routes, secrets::Secrets,
-    services::Services, verdict::Verdicts,
+    domains::Domains, fleet_inputs::References, fleet_state::FleetStates, fleets::Fleets, gateway::Gateways,
+    ingress::IngressClasses, inputs::Inputs, placement::Dependency, plan::Planner, policies::Policies, routes::Routes,
+    secrets::Secrets, services::Services, verdict::Verdicts,
 };
 pub use crate::compile::policy::Discovered;
 use crate::{
     api::{Event, Findings, Key, Kind, Object},
-    common::{FleetId, Labels},
+    common::{FleetId, Labels, Name, parallel},
     compile::{
         Compiled, EndpointSlice, ReferenceGrant, Secret, Supporting, gateway::GatewayClass, ingress::IngressClass,
+        references_of,
     },
     ir,
 };
@@ -108,6 +112,7 @@ pub struct Engine {
     policies: Policies,
     services: Services,
     secrets: Secrets,
+    references: References,
     namespaces: HashMap<Arc<str>, Labels>,
     states: FleetStates,
     work: Work,
@@ -128,6 +133,7 @@ impl Engine {
             policies: Policies::new(!matches!(options.root_key, RootKey::NotServing)),
             services: Services::new(options.platform),
             secrets: Secrets::new(&options),
+            references: References::default(),
             namespaces: HashMap::new(),
             states: FleetStates::default(),
             work: Work::default(),
@@ -140,23 +146,15 @@ impl Engine {
     pub fn apply(&mut self, events: impl IntoIterator<Item = Event>) -> Changes {
         let mut touches_fleets = std::mem::take(&mut self.are_fleets_stale);
         let mut may_change_routes = touches_fleets;
-        let mut touched = BTreeSet::new();
-        for event in events {
-            touched.extend((event.key().kind == Kind::Service).then(|| event.key().clone()));
-            may_change_routes |= event.key().kind != Kind::EndpointSlice;
-            touches_fleets |= match event.key().kind {
-                Kind::Namespace => !self.domains.is_empty() || !self.gateways.is_empty(),
-                Kind::Service => self.fleets.is_written(&FleetId(event.key().name.clone())),
-                Kind::EndpointSlice => false,
-                other => !other.is_route() && !other.is_policy(),
-            };
-            match event {
-                Event::Put(object) => self.put(&object),
-                Event::Delete(key) => self.delete(&key),
-            }
-        }
+        let changed = self.store(events);
+        touches_fleets = touches_fleets || changed.iter().any(|it| self.concerns_fleets(it));
+        may_change_routes |= changed.iter().any(|it| it.kind != Kind::EndpointSlice);
+        let mut touched: BTreeSet<_> = changed.iter().filter(|it| it.kind == Kind::Service).cloned().collect();
         if touches_fleets {
+            self.work.fleet_reconciles += 1;
             self.reconcile_fleets();
+        } else {
+            self.forget_unnamed_certificates(changed.iter());
         }
         for key in self.policies.reconcile(&self.secrets) {
             self.policy_changed(&key);
@@ -176,6 +174,39 @@ impl Engine {
         let fleets = self.states.flush(&mut self.services, &self.secrets, &self.policies);
         let (verdicts, formerly_refused) = self.verdicts.take_changed();
         Changes { fleets, verdicts, formerly_refused, touches_fleets, parents: self.states.take_affected_parents() }
+    }
+
+    /// Compiles and stores the resources, and returns those that have changed.
+    fn store(&mut self, events: impl IntoIterator<Item = Event>) -> Vec<Key> {
+        /// Compiled resources are large, so only this many wait to be stored.
+        const CHUNK: usize = 1024;
+        const WORTH_THREADS: usize = 64;
+        let (mut events, mut changed) = (events.into_iter().peekable(), Vec::new());
+        while events.peek().is_some() {
+            let (options, verdicts) = (&self.options, &self.verdicts);
+            let compile = |event: Event| match &event {
+                Event::Put(object) if verdicts.is_new(object) => (Some(options.compile(object)), event),
+                _ => (None, event),
+            };
+            for (compiled, event) in parallel::map(events.by_ref().take(CHUNK).collect(), WORTH_THREADS, compile) {
+                let is_new = match &event {
+                    Event::Put(object) => self.put(object, compiled),
+                    Event::Delete(key) => self.delete(key),
+                };
+                changed.extend(is_new.then(|| event.key().clone()));
+            }
+        }
+        changed
+    }
+
+    /// Tells whether applying the object would change more than where it is written.
+    pub fn is_new(&self, object: &Object) -> bool {
+        self.verdicts.is_new(object)
+    }
+
+    /// Makes the next batch reconcile the fleets, whatever its events are.
+    pub fn mark_fleets_stale(&mut self) {
+        self.are_fleets_stale = true;
     }
 
     fn inputs(&self) -> Inputs<'_> {
@@ -202,13 +233,19 @@ impl Engine {
         }
     }
 
-    fn put(&mut self, object: &Object) {
+    /// Tells whether the object is new.
+    fn put(&mut self, object: &Object, compiled: Option<Compiled>) -> bool {
+        let key = object.key();
+        let follows_a_good_form = self.verdicts.is_latest_form_good(key);
         if !self.verdicts.record(object) {
-            return;
+            return false;
         }
         self.work.compiled += 1;
-        let key = object.key();
-        match self.options.compile(object) {
+        let compiled = compiled.unwrap_or_else(|| self.options.compile(object));
+        if !key.kind.is_route() {
+            self.references.put(key, references_of(key, &compiled), follows_a_good_form);
+        }
+        match compiled {
             Compiled::Fleet(fleet) => self.fleets.put(*fleet),
             Compiled::CustomDomain(domain) => self.domains.put(domain),
             Compiled::Route(route) => self.routes.put(route),
@@ -236,12 +273,15 @@ impl Engine {
             }
             Compiled::ReferenceGrant(grant) => self.set_grant(key, grant),
         }
+        true
     }
 
-    fn delete(&mut self, key: &Key) {
+    /// Tells whether the resource existed.
+    fn delete(&mut self, key: &Key) -> bool {
         if !self.verdicts.remove(key) {
-            return;
+            return false;
         }
+        self.references.remove(key);
         match key.kind {
             Kind::EnvoyFleet => self.fleets.remove(&FleetId(key.name.clone())),
             Kind::CustomDomain => self.domains.remove(&key.name),
@@ -270,6 +310,7 @@ impl Engine {
                 self.routes.remove(key, &mut self.states)
             }
         }
+        true
     }
 
     /// Records the verdict on a supporting resource and passes the resource to `set`. If the resource is a refused edit
@@ -365,6 +406,10 @@ impl Engine {
 
     pub fn domains(&self) -> &[DomainDecision] {
         &self.decided_domains
+    }
+
+    pub fn certificate_of_domain(&self, name: &Name) -> Option<&Name> {
+        self.domains.in_force(name)?.certificate.as_ref()
     }
 
     pub fn options(&self) -> &Options {

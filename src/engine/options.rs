@@ -2,7 +2,11 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use super::{assign::OperatorNamespaces, root_key::RootKey};
+use super::{
+    assign::OperatorNamespaces,
+    precompiled::{Precompiled, PrecompiledApis},
+    root_key::RootKey,
+};
 use crate::{
     api::{Object, Reason},
     common::FleetId,
@@ -27,6 +31,7 @@ pub struct Options {
     pub gates: FeatureGates,
     /// A Secret, a ConfigMap or a Service that an Ingress names is assumed to exist if no file defines it.
     pub assumes_references: bool,
+    pub precompiled: Arc<PrecompiledApis>,
 }
 
 pub const REVERSE_TUNNEL: &str = "ReverseTunnel";
@@ -44,7 +49,15 @@ impl Options {
         }
     }
 
+    /// Compiles a large API. While the result is held, no engine with these options compiles that API again.
+    pub fn precompile(&self, object: &Object) -> Option<Arc<Precompiled>> {
+        self.precompiled.add(object, self.platform)
+    }
+
     pub(super) fn compile(&self, object: &Object) -> Compiled {
+        if let Some(route) = self.precompiled.get(object) {
+            return Compiled::Route(route);
+        }
         let mut compiled = compile(object, self.platform);
         if let Compiled::Fleet(fleet) = &mut compiled
             && !self.gates.reverse_tunnel

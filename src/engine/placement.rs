@@ -17,6 +17,8 @@ pub enum Dependency {
     Fleet(FleetId),
     EveryFleet,
     Namespace(Arc<str>),
+    /// The route depends on the CustomDomains that may hold this host, which is [reversed](Host::reversed).
+    Domains(Box<str>),
     Service(Name),
     Secret(Name),
     ConfigMap(Name),
@@ -28,6 +30,12 @@ pub enum Dependency {
     Parent(Key),
     /// The route names this RoutePolicy.
     Policy(Key),
+}
+
+impl Dependency {
+    pub fn on_domains_of(host: &Host) -> Self {
+        Self::Domains(host.reversed().into())
+    }
 }
 
 /// The rules that a route contributes to one fleet.

@@ -102,6 +102,9 @@ impl Planner<'_> {
         let only_fleet = named_fleet.filter(|_| assigned.is_ok()).cloned();
         plan.dependencies.insert(only_fleet.map_or(Dependency::EveryFleet, Dependency::Fleet));
         plan.dependencies.insert(Dependency::Namespace(namespace.clone()));
+        if named_fleet.is_none() {
+            plan.dependencies.extend(route.by_host.hosts().map(Dependency::on_domains_of));
+        }
         let (fleet, assignment_reason) = assigned.map_err(|refusal| plan.findings.refusals.push(refusal)).ok()?;
         plan.assignment_reason = assignment_reason;
         Some(fleet)

@@ -1,6 +1,9 @@
 //! Builds the routes that come before all others of a virtual host.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use crate::{
     api::Kind,
@@ -14,13 +17,16 @@ use crate::{
 /// The HTTPS redirects and client certificate checks that a request must pass before it reaches any route of its host.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HostRequirements {
-    /// The most specific domain comes first. Only the first entry that covers a hostname applies to it.
-    pub client_auth: Vec<DomainClientAuth>,
+    /// Only the innermost domain around a hostname applies to it. The key is the domain without a trailing dot.
+    pub of_domains: BTreeMap<String, DomainClientAuth>,
+    /// This check applies to the hostnames that are within none of those domains.
+    pub of_fleet: Option<DomainClientAuth>,
     /// Each of these checks applies to one virtual host, which has no other check.
     pub of_ingresses: BTreeMap<Host, ClientAuth>,
     pub redirects_every_host: bool,
     pub https_hosts: BTreeSet<Host>,
-    pub https_domains: Vec<DnsName>,
+    /// The key is the domain without a trailing dot.
+    pub https_domains: BTreeMap<String, DnsName>,
 }
 
 /// A client certificate check. It applies to the hostnames within `domain`, or to all hostnames if there is no domain.
@@ -31,16 +37,27 @@ pub struct DomainClientAuth {
 }
 
 impl HostRequirements {
-    /// Makes every name within the domain answer 500.
-    pub fn close(&mut self, domain: &DnsName) {
-        let is_longer =
-            |it: &&DomainClientAuth| it.domain.as_ref().is_some_and(|it| it.as_str().len() > domain.as_str().len());
-        let place = self.client_auth.iter().take_while(is_longer).count();
-        self.client_auth.insert(place, DomainClientAuth { domain: Some(domain.clone()), check: ClientAuth::Closed });
+    pub fn check_clients(&mut self, domain: &DnsName, check: ClientAuth) {
+        self.of_domains.insert(domain.relative().to_owned(), DomainClientAuth { domain: Some(domain.clone()), check });
     }
 
     pub fn client_auth_of(&self, host: &Host) -> Option<&DomainClientAuth> {
-        self.client_auth.iter().find(|it| it.domain.as_ref().is_none_or(|domain| host.is_within(domain)))
+        host.enclosing_names().find_map(|name| self.of_domains.get(name)).or(self.of_fleet.as_ref())
+    }
+
+    /// Returns a test for the hosts whose pre-routes may differ under the `older` requirements.
+    pub fn affected_since<'a>(&'a self, older: &'a Self) -> impl Fn(&Host) -> bool {
+        let fleet_wide = |it: &'a Self| (&it.of_fleet, it.redirects_every_host, &it.https_hosts);
+        let affects_all = fleet_wide(self) != fleet_wide(older);
+        let domains: BTreeSet<_> = differing_keys(&self.of_domains, &older.of_domains)
+            .chain(differing_keys(&self.https_domains, &older.https_domains))
+            .map(String::as_str)
+            .collect();
+        let hosts: BTreeSet<_> = differing_keys(&self.of_ingresses, &older.of_ingresses).collect();
+        move |host| {
+            let is_in_a_domain = || host.is_wildcard() || host.enclosing_names().any(|it| domains.contains(it));
+            affects_all || hosts.contains(host) || (!domains.is_empty() && is_in_a_domain())
+        }
     }
 
     pub fn pre_routes(&self, host: &Host) -> Vec<PreRoute> {
@@ -57,8 +74,7 @@ impl HostRequirements {
 
         // A wildcard host also serves hostnames within narrower domains, and each of those has its own check.
         let own = self.client_auth_of(host);
-        let narrower = self.client_auth.iter().take_while(|it| own.is_none_or(|own| !std::ptr::eq(own, *it)));
-        let narrower: Vec<_> = narrower.filter(|it| it.domain.as_ref().is_some_and(|it| host.may_reach(it))).collect();
+        let narrower = narrower_than(host, &self.of_domains, |it| it.domain.as_ref());
         for (index, auth) in narrower.iter().copied().chain(own).enumerate() {
             let within = auth.domain.as_ref().filter(|_| index < narrower.len()).map(under);
             let nested = narrower[..index].iter().filter_map(|it| it.domain.as_ref());
@@ -135,13 +151,34 @@ fn rejections(check: &ClientAuth) -> Vec<PreRoute> {
 fn names_to_redirect(host: &Host, requirements: &HostRequirements) -> Vec<Option<HeaderMatch>> {
     if requirements.redirects_every_host
         || requirements.https_hosts.contains(host)
-        || requirements.https_domains.iter().any(|domain| host.is_within(domain))
+        || host.enclosing_names().any(|name| requirements.https_domains.contains_key(name))
     {
         return vec![None];
     }
     let exact = requirements.https_hosts.iter().filter(|name| host.is_wildcard() && !name.is_wildcard());
-    let domains = requirements.https_domains.iter().filter(|domain| host.may_reach(domain));
+    let domains = narrower_than(host, &requirements.https_domains, Some).into_iter();
     exact.map(|name| authority("", name)).chain(domains.map(under)).map(Some).collect()
+}
+
+/// Returns the entries for the domains that hold only some of a wildcard's names, the longest first.
+fn narrower_than<'a, T>(
+    host: &Host,
+    entries: &'a BTreeMap<String, T>,
+    domain_of: fn(&'a T) -> Option<&'a DnsName>,
+) -> Vec<&'a T> {
+    let is_narrower =
+        |it: &&'a T| domain_of(it).is_some_and(|domain| host.may_reach(domain) && !host.is_within(domain));
+    let mut narrower: Vec<_> = entries.values().take_while(|_| host.is_wildcard()).filter(is_narrower).collect();
+    narrower.sort_by_key(|it| Reverse(domain_of(it).map(|domain| domain.relative().len())));
+    narrower
+}
+
+fn differing_keys<'a, K: Ord, V: PartialEq>(
+    one: &'a BTreeMap<K, V>,
+    other: &'a BTreeMap<K, V>,
+) -> impl Iterator<Item = &'a K> {
+    let changed = one.iter().filter(|(key, value)| other.get(key) != Some(value)).map(|(key, _)| key);
+    changed.chain(other.keys().filter(|key| !one.contains_key(key)))
 }
 
 fn under(domain: &DnsName) -> HeaderMatch {

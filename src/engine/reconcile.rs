@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     common::{FleetId, Name},
+    compile::ClientAuth,
     ir::{FleetSettings, ValidatorLocation},
 };
 
@@ -43,8 +44,8 @@ impl Engine {
             let labels = labels_of_namespace(&self.namespaces, &domain.form.rank.key.name.namespace);
             domain.attach(domain.fleet().and_then(|id| self.fleets.served(id)), &labels, trust);
         }
-        if self.fleets.set_domains(domains.iter().filter_map(|it| it.claim.clone()).collect()) {
-            self.routes.requeue_all();
+        for domain in self.fleets.set_domains(domains.iter().filter_map(|it| it.claim.as_ref())) {
+            self.routes.requeue_within(&domain);
         }
 
         let mut by_fleet = BTreeMap::<_, Vec<_>>::new();
@@ -52,16 +53,17 @@ impl Engine {
             .iter()
             .for_each(|it| it.fleet().into_iter().for_each(|id| by_fleet.entry(id).or_default().push(&*it.form)));
         let (mut findings, mut on_last_good, mut in_use) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+        let without_fleet: Vec<_> = domains
+            .iter()
+            .filter_map(|it| it.claim.as_ref())
+            .filter(|it| it.checks_clients && it.fleet.as_ref().is_none_or(|id| self.fleets.served(id).is_none()))
+            .collect();
         for (id, fleet) in self.fleets.all_served() {
             let mut outcome = terminate(fleet, by_fleet.get(id).map_or(&[], Vec::as_slice), &self.secrets, trust);
             // The routes under a domain that has lost its fleet may name this fleet, and must not be served without the
             // domain's client certificate check.
-            let without_fleet = domains
-                .iter()
-                .filter_map(|it| it.claim.as_ref())
-                .filter(|it| it.checks_clients && it.fleet.as_ref().is_none_or(|id| self.fleets.served(id).is_none()));
-            for claim in without_fleet.filter(|claim| trust.reaches(&claim.owner.namespace, &id.0.namespace)) {
-                outcome.termination.requirements.close(&claim.domain);
+            for claim in without_fleet.iter().filter(|claim| trust.reaches(&claim.owner.namespace, &id.0.namespace)) {
+                outcome.termination.requirements.check_clients(&claim.domain, ClientAuth::Closed);
             }
             outcome.findings.entry(fleet.rank.key.clone()).or_default().extend(self.fleets.tunnel_findings(fleet));
             outcome.findings.entry(fleet.rank.key.clone()).or_default().extend(self.adoption_findings(

@@ -21,6 +21,7 @@ use crate::{
     api::{Key, Kind, Rank, Reason},
     common::{FleetId, Name},
     compile::Route,
+    ir::{DnsName, Host},
     revision::Revisions,
 };
 
@@ -143,8 +144,13 @@ impl Routes {
         self.pending.extend(ranks(&self.entries, [key]));
     }
 
-    pub fn requeue_all(&mut self) {
-        self.pending.extend(ranks(&self.entries, self.entries.keys()));
+    /// Queues the routes that a CustomDomain for this domain may affect.
+    pub fn requeue_within(&mut self, domain: &DnsName) {
+        let (apex, start) = (Host::from(domain), Host::from(domain).reversed());
+        let later = self.dependents.range(Dependency::on_domains_of(&apex)..);
+        let within = later.take_while(|(it, _)| matches!(it, Dependency::Domains(host) if host.starts_with(&start)));
+        self.pending.extend(ranks(&self.entries, within.flat_map(|(_, keys)| keys.keys())));
+        apex.with_covering_wildcards().iter().for_each(|host| self.requeue(&Dependency::on_domains_of(host)));
     }
 
     pub fn reconcile(&mut self, planner: &Planner, states: &mut FleetStates, verdicts: &mut Verdicts, work: &mut Work) {

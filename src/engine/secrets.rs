@@ -1,7 +1,7 @@
 //! Stores the Secrets, ConfigMaps and ReferenceGrants, and decides which resources may refer to them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
@@ -35,8 +35,9 @@ pub struct Secrets {
     certificates: Certificates,
     /// Envoy accepts more certificates as a client than as a server, so this may differ from `certificates`.
     client_certificates: Certificates,
-    secrets: HashMap<Name, Secret>,
-    config_maps: HashMap<Name, Secret>,
+    /// Admission copies all of this for each request, so the large maps share their memory.
+    secrets: imbl::HashMap<Name, Arc<Secret>>,
+    config_maps: imbl::HashMap<Name, Arc<Secret>>,
     grants: BTreeMap<Name, ReferenceGrant>,
 }
 
@@ -49,8 +50,8 @@ impl Secrets {
             root_key,
             certificates: Certificates::default(),
             client_certificates: Certificates::default(),
-            secrets: HashMap::new(),
-            config_maps: HashMap::new(),
+            secrets: imbl::HashMap::new(),
+            config_maps: imbl::HashMap::new(),
             grants: BTreeMap::new(),
         }
     }
@@ -59,14 +60,14 @@ impl Secrets {
         self.certificates.set(name, secret.as_ref().and_then(|it| it.certificate().ok()));
         self.client_certificates.set(name, secret.as_ref().and_then(|it| it.client_certificate().ok()));
         match secret {
-            Some(secret) => self.secrets.insert(name.clone(), secret),
+            Some(secret) => self.secrets.insert(name.clone(), secret.into()),
             None => self.secrets.remove(name),
         };
     }
 
     pub fn set_config_map(&mut self, name: &Name, content: Option<Secret>) {
         match content {
-            Some(content) => self.config_maps.insert(name.clone(), content),
+            Some(content) => self.config_maps.insert(name.clone(), content.into()),
             None => self.config_maps.remove(name),
         };
     }
@@ -117,6 +118,15 @@ impl Secrets {
     pub fn forget_certificates_except(&mut self, served: &BTreeSet<Name>) {
         self.certificates.forget_fallbacks_except(served);
         self.client_certificates.forget_fallbacks_except(served);
+    }
+
+    /// Forgets the last good certificate of a Secret that nothing serves, if the Secret is now invalid or deleted.
+    pub fn forget_certificate(&mut self, name: &Name) {
+        [&mut self.certificates, &mut self.client_certificates].into_iter().for_each(|it| it.forget_fallback(name));
+    }
+
+    pub fn has_root_key(&self, secret: &Name) -> bool {
+        matches!(&self.root_key, RootKey::InSecret(name) if name == secret)
     }
 
     pub fn set_grant(&mut self, name: &Name, grant: Option<ReferenceGrant>) {
@@ -285,7 +295,10 @@ impl Secrets {
                 format!("{key} does not exist{doubt}; create it, with {content}"),
             )
         };
-        if key.kind == Kind::ConfigMap { &self.config_maps } else { &self.secrets }.get(&key.name).ok_or_else(missing)
+        if key.kind == Kind::ConfigMap { &self.config_maps } else { &self.secrets }
+            .get(&key.name)
+            .map(Arc::as_ref)
+            .ok_or_else(missing)
     }
 
     fn entry(&self, name: &Name, entry: &str) -> Result<SecretBytes, Refusal> {
@@ -313,6 +326,12 @@ impl Certificates {
 
     fn get(&self, secret: &Name) -> Option<&Arc<Certificate>> {
         self.0.get(secret)?.in_force().as_ref()
+    }
+
+    fn forget_fallback(&mut self, secret: &Name) {
+        if self.0.get(secret).is_some_and(|it| it.latest().is_none()) {
+            self.0.remove(secret);
+        }
     }
 
     fn forget_fallbacks_except(&mut self, served: &BTreeSet<Name>) {

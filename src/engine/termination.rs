@@ -46,7 +46,7 @@ pub struct Outcome {
 pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, trust: &OperatorNamespaces) -> Outcome {
     let mut builder = Builder { secrets, outcome: Outcome::default(), names: BTreeMap::new() };
     let mut domains: Vec<_> = domains.iter().filter_map(|it| Some((it.domain.as_ref()?, *it))).collect();
-    domains.sort_by_key(|(domain, _)| Reverse(Host::from(*domain).as_str().len()));
+    domains.sort_by_key(|(domain, _)| Reverse(domain.relative().len()));
 
     builder.add_fleet_certificates(fleet);
     let fleet_names: BTreeSet<_> = builder.names.keys().cloned().collect();
@@ -66,17 +66,20 @@ pub fn terminate(fleet: &Fleet, domains: &[&CustomDomain], secrets: &Secrets, tr
         ..HostRequirements::default()
     };
     for (domain, owner) in &domains {
-        requirements.https_domains.extend(owner.redirects_to_https.then(|| (*domain).clone()));
+        requirements
+            .https_domains
+            .extend(owner.redirects_to_https.then(|| (domain.relative().to_owned(), (*domain).clone())));
         let check = builder.client_auth(&owner.check, &owner.rank.key, "spec.clientValidation.caSecret");
-        requirements.client_auth.extend(check.map(|check| DomainClientAuth { domain: Some((*domain).clone()), check }));
+        check.into_iter().for_each(|check| requirements.check_clients(domain, check));
         builder.add_apex(Host::from(*domain));
     }
     let check = builder.client_auth(&fleet.tls.check, &fleet.rank.key, "spec.tls.clientValidation.caSecret");
-    requirements.client_auth.extend(check.map(|check| DomainClientAuth { domain: None, check }));
+    requirements.of_fleet = check.map(|check| DomainClientAuth { domain: None, check });
     // A dedicated fleet outlives its CustomDomain for a moment, and must not serve its routes without the domain's
     // client certificate check.
     if fleet.tls.is_faulty || (fleet.scope.is_dedicated && domains.is_empty()) {
-        requirements.client_auth = vec![DomainClientAuth { domain: None, check: ClientAuth::Closed }];
+        requirements.of_domains.clear();
+        requirements.of_fleet = Some(DomainClientAuth { domain: None, check: ClientAuth::Closed });
     }
 
     let Builder { mut outcome, names, .. } = builder;

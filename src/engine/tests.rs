@@ -203,3 +203,25 @@ fn a_change_recomputes_only_what_it_touches() {
     assert_eq!(cost(on(4, "/moved")), (0, [0; 5]));
     assert_eq!(cost(fleet("f1", "accesslog: {format: text}")), (1, [1, 0, 0, 0, 0]));
 }
+
+#[test]
+fn an_event_that_concerns_nothing_reconciles_no_fleet_and_a_domain_plans_only_its_own_routes() {
+    let domain = |name: &str| {
+        let spec = format!(
+            "domain: {name}.test, certificate: {{name: {name}, namespace: default}}, fleet: {{name: edge, namespace: default}}"
+        );
+        object("CustomDomain", name, "", &format!("spec: {{{spec}}}"))
+    };
+    let secret = |name| object("Secret", name, "", "stringData: {a: b}");
+    let routes = ["a", "b", "www.b", "wwwb"].map(|name| static_route(name, "", &format!("hosts: [{name}.test]")));
+    let mut engine = engine_of(&[&routes[..], &[fleet("edge", ""), domain("a")]].concat());
+    let mut cost = |object| {
+        let before = engine.work();
+        put(&mut engine, &[object]);
+        (engine.work().fleet_reconciles - before.fleet_reconciles, engine.work().placed - before.placed)
+    };
+    let unrelated =
+        [secret("other"), object("ConfigMap", "a", "", ""), object("Namespace", "other", "", ""), domain("a")];
+    assert_eq!(unrelated.map(&mut cost), [(0, 0); 4]);
+    assert_eq!([secret("a"), domain("b")].map(cost), [(1, 0), (1, 2)]);
+}

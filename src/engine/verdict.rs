@@ -93,6 +93,15 @@ impl Verdicts {
         is_new
     }
 
+    pub fn is_new(&self, object: &Object) -> bool {
+        self.records.get(object.key()).is_none_or(|it| *it.fingerprints.latest() != object.fingerprint)
+    }
+
+    /// Tells whether the latest form of a resource has been decided on, and is accepted.
+    pub fn is_latest_form_good(&self, key: &Key) -> bool {
+        !self.changed.contains(key) && self.verdict(key).is_some_and(|it| it.is_accepted() && !it.serves_older_form)
+    }
+
     /// Forgets a resource, and tells whether it was known.
     pub fn remove(&mut self, key: &Key) -> bool {
         self.records.remove(key).is_some_and(|_| {

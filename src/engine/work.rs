@@ -1,8 +1,9 @@
 //! Counters that show that a change costs only what it touches.
 
-/// The numbers of objects that the engine has compiled, and of routes that it has planned, since it started.
+/// How many objects the engine has compiled, how many routes it has planned, and how often it has reconciled the fleets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Work {
     pub compiled: u64,
     pub placed: u64,
+    pub fleet_reconciles: u64,
 }

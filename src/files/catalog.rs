@@ -1,7 +1,7 @@
 //! Tracks which files define which resources. A resource is identified by its kind and name, not by its file.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     mem,
     path::Path,
     sync::Arc,
@@ -15,26 +15,29 @@ const MAX_LISTED_LOCATIONS: usize = 5;
 
 #[derive(Default)]
 pub struct Catalog {
-    keys_by_file: HashMap<Arc<Path>, Box<[Key]>>,
+    by_file: HashMap<Arc<Path>, Box<[Arc<Object>]>>,
     definitions: BTreeMap<Key, Vec<Arc<Object>>>,
     edited: BTreeSet<Key>,
     vanished: BTreeSet<Key>,
 }
 
 impl Catalog {
+    /// An object that the file already had, as the same `Arc`, does not count as written.
     pub fn set_file(&mut self, file: &Arc<Path>, objects: Vec<Arc<Object>>) {
-        for key in self.keys_by_file.remove(file).unwrap_or_default() {
-            if let Some(definitions) = self.definitions.get_mut(&key) {
-                definitions.retain(|object| object.origin.file.as_ref() != Some(file));
+        let older = self.by_file.remove(file).unwrap_or_default();
+        let [old, new] = [&older[..], &objects].map(|it| it.iter().map(Arc::as_ptr).collect::<HashSet<_>>());
+        for removed in older.iter().filter(|it| !new.contains(&Arc::as_ptr(it))) {
+            if let Some(definitions) = self.definitions.get_mut(removed.key()) {
+                definitions.retain(|it| !Arc::ptr_eq(it, removed));
             }
-            self.edited.insert(key);
+            self.edited.insert(removed.key().clone());
+        }
+        for added in objects.iter().filter(|it| !old.contains(&Arc::as_ptr(it))) {
+            self.edited.insert(added.key().clone());
+            self.definitions.entry(added.key().clone()).or_insert_with(|| Vec::with_capacity(1)).push(added.clone());
         }
         if !objects.is_empty() {
-            self.keys_by_file.insert(file.clone(), objects.iter().map(|object| object.key().clone()).collect());
-        }
-        for object in objects {
-            self.edited.insert(object.key().clone());
-            self.definitions.entry(object.key().clone()).or_insert_with(|| Vec::with_capacity(1)).push(object);
+            self.by_file.insert(file.clone(), objects.into());
         }
     }
 

@@ -1,6 +1,7 @@
 //! Reads manifests from files, and turns them into events. docs/files.md states what is read, and when.
 
 mod catalog;
+mod documents;
 mod error;
 mod links;
 mod read;
@@ -17,8 +18,8 @@ pub use error::FileError;
 pub use read::read_text;
 pub use watch::{Update, Waiter, Watcher};
 
-use self::catalog::Catalog;
-use crate::api::Event;
+use self::{catalog::Catalog, documents::Documents};
+use crate::{api::Event, common::parallel};
 
 /// Lists the manifests under these paths. A file that is named directly is included whatever its extension is.
 pub fn list(paths: &[PathBuf]) -> (Vec<Arc<Path>>, Vec<FileError>) {
@@ -44,8 +45,8 @@ pub fn list(paths: &[PathBuf]) -> (Vec<Arc<Path>>, Vec<FileError>) {
 pub fn load(paths: &[PathBuf]) -> (Vec<Event>, Vec<FileError>) {
     let (files, mut errors) = list(paths);
     let mut catalog = Catalog::default();
-    for file in files {
-        match read::read(&file) {
+    for (outcome, file) in parallel::map(files, 2, |file| (Documents::default().read(&file), file)) {
+        match outcome {
             Ok(objects) => catalog.set_file(&file, objects),
             Err(error) => errors.push(error),
         }

@@ -41,12 +41,13 @@ pub fn read_text(path: &Path) -> Result<String, FileError> {
         .map_err(|line| fault(Some(line), "the file is not UTF-8 or UTF-16 text; save the file as UTF-8".to_owned()))
 }
 
-pub fn read(path: &Arc<Path>) -> Result<Vec<Arc<Object>>, FileError> {
+/// Parses a file's text, or some of its documents. It also returns the number of values in the text.
+pub fn parse(path: &Arc<Path>, text: &str) -> Result<(Vec<Object>, usize), FileError> {
     let fault = |line, message| FileError { place: Location { file: path.clone(), line }, message };
-    let text = read_text(path)?;
     let documents: Vec<ParsedResources> =
-        yaml::parse(&text, Dialect::Kubectl).map_err(|error| fault(error.line, error.message))?;
+        yaml::parse(text, Dialect::Kubectl).map_err(|error| fault(error.line, error.message))?;
 
+    let values = documents.iter().map(|it| it.1).sum();
     let (mut objects, mut source, mut api_bytes) = (Vec::new(), None, 0);
     for parsed in documents.into_iter().flat_map(|parsed| parsed.0) {
         let mut object = parsed.map_err(|(line, message)| fault(line, message))?;
@@ -65,9 +66,9 @@ pub fn read(path: &Arc<Path>) -> Result<Vec<Arc<Object>>, FileError> {
                 |line: &u32| source.get((*line as usize).wrapping_sub(1)).is_some_and(|it| it.contains(": |"));
             object.origin.document_after = object.origin.lines.of(&"spec.spec".into()).filter(opens_block);
         }
-        objects.push(Arc::new(object));
+        objects.push(object);
     }
-    Ok(objects)
+    Ok((objects, values))
 }
 
 /// Guesses which resources a file that cannot be parsed may hold, by collecting the word after each `name`.
@@ -99,12 +100,13 @@ fn decode(bytes: &[u8]) -> Result<String, u32> {
     Ok(text.replace("\n\u{feff}", "\n"))
 }
 
-/// The resources of one YAML document. An entry that is not a valid resource has its line and an error message instead.
-struct ParsedResources(Vec<Result<Object, (Option<u32>, String)>>);
+/// The resources of one YAML document, and the number of its values. An entry that is not a valid resource has its line
+/// and an error message instead.
+struct ParsedResources(Vec<Result<Object, (Option<u32>, String)>>, usize);
 
 impl From<Document> for ParsedResources {
     fn from(document: Document) -> Self {
-        let mut parsed = Self(Vec::new());
+        let mut parsed = Self(Vec::new(), document.lines.count());
         parsed.add(&document.value, document.lines);
         parsed
     }

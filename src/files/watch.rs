@@ -17,11 +17,15 @@ use tracing::warn;
 use super::{
     FileError,
     catalog::Catalog,
+    documents::Documents,
     links::Links,
-    read::{names_in, read},
+    read::names_in,
     walk::{self, Stamp},
 };
-use crate::api::{Event, Key, Object};
+use crate::{
+    api::{Event, Key, Object},
+    common::parallel,
+};
 
 /// A file that is written in place is read once it has not changed for this long.
 const QUIET: Duration = Duration::from_millis(100);
@@ -81,6 +85,26 @@ struct Pending {
     quiet_at: Instant,
 }
 
+type Resources = Result<Vec<Arc<Object>>, FileError>;
+
+/// A file that is due to be read, which any thread may do.
+struct Reading {
+    path: Arc<Path>,
+    pending: Pending,
+    stamp: Stamp,
+    documents: Documents,
+}
+
+impl Reading {
+    /// There is no outcome if the file has not stopped changing, since it may be half-written.
+    fn run(mut self) -> (Self, Option<Resources>) {
+        let is_steady = self.pending.write_kind == WriteKind::Renamed || self.pending.stamp == Some(self.stamp);
+        let outcome =
+            is_steady.then(|| self.documents.read(&self.path)).filter(|_| stamp_of(&self.path) == Some(self.stamp));
+        (self, outcome)
+    }
+}
+
 pub struct Watcher {
     root: PathBuf,
     /// Filesystem events name their paths under this form of the root.
@@ -92,6 +116,7 @@ pub struct Watcher {
     directories: BTreeSet<PathBuf>,
     links: Links,
     catalog: Catalog,
+    documents: HashMap<Arc<Path>, Documents>,
     stamps: HashMap<Arc<Path>, Stamp>,
     pending: BTreeMap<Arc<Path>, Pending>,
     /// Each unreadable file has its error, and the names of the resources that it seems to define.
@@ -121,6 +146,7 @@ impl Watcher {
             directories: BTreeSet::new(),
             links: Links::new([]),
             catalog: Catalog::default(),
+            documents: HashMap::new(),
             stamps: HashMap::new(),
             pending: BTreeMap::new(),
             unreadable: BTreeMap::new(),
@@ -301,7 +327,10 @@ impl Watcher {
     fn apply_due(&mut self, now: Instant) -> Update {
         let batch_quiet_at = self.batch_quiet_at();
         let due: Vec<_> = self.pending.extract_if(.., |_, pending| pending.due_at(batch_quiet_at) <= now).collect();
-        let files_read = due.into_iter().map(|(path, pending)| u64::from(self.reload(path, &pending, now))).sum();
+        let readings = due.into_iter().filter_map(|(path, pending)| self.prepare_reading(path, pending)).collect();
+        let readings = parallel::map(readings, 2, Reading::run);
+        let files_read =
+            readings.into_iter().map(|(it, outcome)| u64::from(self.finish_reading(it, outcome, now))).sum();
 
         let mut events = self.catalog.take_edits();
         let vanished = self.catalog.vanished();
@@ -320,23 +349,32 @@ impl Watcher {
         Update { events, unreadable: self.unreadable_files(), files_read, waiters }
     }
 
-    /// Reads the file again if it has stopped changing, and returns whether it was read.
-    fn reload(&mut self, path: Arc<Path>, pending: &Pending, now: Instant) -> bool {
+    /// Returns `None` if the file is gone, or has not changed.
+    fn prepare_reading(&mut self, path: Arc<Path>, pending: Pending) -> Option<Reading> {
         let Some(stamp) = stamp_of(&path) else {
             // If the whole directory is gone, as when a volume is lost, nobody meant to delete the file.
             if self.root.is_dir() && !is_unreachable(&path) {
                 self.stamps.remove(&path);
                 self.unreadable.remove(&path);
+                self.documents.remove(&path);
                 self.catalog.set_file(&path, Vec::new());
             }
-            return false;
+            return None;
         };
-        if self.stamps.get(&path) == Some(&stamp) && pending.write_kind == WriteKind::Renamed {
-            return false;
-        }
-        let is_steady = pending.write_kind == WriteKind::Renamed || pending.stamp == Some(stamp);
-        // A file that changed during the read may have been read half-written.
-        let Some(outcome) = is_steady.then(|| read(&path)).filter(|_| stamp_of(&path) == Some(stamp)) else {
+        let is_unchanged = self.stamps.get(&path) == Some(&stamp) && pending.write_kind == WriteKind::Renamed;
+        (!is_unchanged).then(|| Reading {
+            documents: self.documents.remove(&path).unwrap_or_default(),
+            path,
+            pending,
+            stamp,
+        })
+    }
+
+    /// Returns whether the file was read. If it was still changing, another reading is scheduled.
+    fn finish_reading(&mut self, reading: Reading, outcome: Option<Resources>, now: Instant) -> bool {
+        let Reading { path, pending, stamp, documents } = reading;
+        self.documents.extend((!documents.is_empty()).then(|| (path.clone(), documents)));
+        let Some(outcome) = outcome else {
             let write_kind = if stamp_of(&path).is_some_and(|new| new.is_other_file_than(&stamp)) {
                 pending.write_kind
             } else {
@@ -356,7 +394,7 @@ impl Watcher {
         true
     }
 
-    fn unreadable_files(&self) -> Vec<FileError> {
+    pub fn unreadable_files(&self) -> Vec<FileError> {
         self.unlistable.iter().chain(self.unreadable.values().map(|(error, _)| error)).cloned().collect()
     }
 }

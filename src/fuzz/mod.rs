@@ -52,7 +52,10 @@ fn validated_operations(document: &str) -> Vec<Operation> {
     let api = object(Kind::Api, "spec", json!({"spec": document}));
     let Compiled::Route(route) = compile(&api, Platform::Files) else { return Vec::new() };
     let validations = route.by_host.rules().filter_map(|rule| rule.policy.as_ref()?.validation.as_ref());
-    validations.take(32).map(|it| Operation::new(&it.rules).expect("the validator accepts the rules")).collect()
+    validations
+        .take(32)
+        .map(|it| Operation::whole(&it.whole_rules()).expect("the validator accepts the rules"))
+        .collect()
 }
 
 /// The input is an OpenAPI document.
@@ -160,7 +163,8 @@ mod tests {
         ];
         for (name, target) in targets {
             for file in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/inputs").join(name)).unwrap() {
-                let (path, runner) = (file.unwrap().path(), thread::Builder::new().stack_size(yaml::STACK_BYTES));
+                let (path, runner) =
+                    (file.unwrap().path(), thread::Builder::new().stack_size(crate::common::parallel::STACK_BYTES));
                 let input = fs::read(&path).unwrap();
                 assert!(runner.spawn(move || target(&input)).unwrap().join().is_ok(), "{}", path.display());
             }

@@ -13,7 +13,9 @@ use crate::{
     engine::Engine,
     ir,
     render::render_once,
-    snapshot::{Capabilities, FleetSnapshots, NodeMetadata, Resource, ResourceType, Snapshot, TunnelNode},
+    snapshot::{
+        Capabilities, FleetSnapshots, NodeMetadata, Resource, ResourceType, ScopeSupport, Snapshot, TunnelNode,
+    },
 };
 
 /// A value with fewer bytes of JSON than this is quicker to read than to look up in another file.
@@ -32,16 +34,11 @@ pub fn resources(engine: &Engine, is_older_envoy: bool) -> Value {
 
 /// Adapts the snapshot as a stream does for its own Envoy.
 fn as_sent(fleet: &Arc<ir::Fleet>, is_older_envoy: bool) -> Arc<Snapshot> {
-    let oldest = Capabilities {
-        is_recent: false,
-        wants_keepalive: false,
-        drops_status_stats: false,
-        has_guard_bootstrap: false,
-    };
     render_once(fleet).for_node(&NodeMetadata {
-        capabilities: if is_older_envoy { oldest } else { Capabilities::ALL },
+        capabilities: if is_older_envoy { Capabilities::NONE } else { Capabilities::ALL },
         may_have_keys: true,
         zone: String::new(),
+        scopes: ScopeSupport::Suited,
         id: String::new(),
         tunnel: fleet.tunnel.as_ref().map(|end| TunnelNode {
             role: end.role(),

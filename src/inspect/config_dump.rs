@@ -86,13 +86,7 @@ fn fleet(id: &FleetId, fleet: &ir::Fleet, locate: &dyn Fn(&Rule) -> proto::Sourc
     let tables = by_table.into_iter().map(|(port, listener)| proto::Table {
         port: port.map_or(0, |port| port.get().into()),
         entrances: entrances(listener, &describer),
-        hosts: fleet
-            .route_tables
-            .get(&port)
-            .into_iter()
-            .flatten()
-            .map(|(name, host)| describer.host(name, host))
-            .collect(),
+        hosts: fleet.route_tables.get(&port).map(|table| hosts(table, &describer)).unwrap_or_default(),
     });
     proto::FleetRouting {
         id: id.to_string(),
@@ -119,6 +113,13 @@ fn fleet(id: &FleetId, fleet: &ir::Fleet, locate: &dyn Fn(&Rule) -> proto::Sourc
         },
         may_have_tls_in_front: settings.public.is_scheme_forwarded,
     }
+}
+
+fn hosts(table: &ir::RouteTable, describer: &Describer) -> Vec<proto::VirtualHost> {
+    let describe = |name, host: &VirtualHost| {
+        describer.host(name, host.with_inherited_rules(name, table).as_ref().unwrap_or(host))
+    };
+    table.iter().map(|(name, host)| describe(name, host)).collect()
 }
 
 /// Returns a digest of each listener. The digests leave out whatever depends on command-line flags, so that those of

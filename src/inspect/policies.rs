@@ -26,8 +26,8 @@ pub fn of_rule(rule: &Rule, fleet: &ir::Fleet) -> Vec<Policy> {
     let mut all = Vec::from_iter(cors(rule));
     all.extend(rule.guards().iter().map(guards::describe));
     if let Some(policy) = &rule.policy {
-        let validation = |rules| with_details(plain("validation", "against the OpenAPI document"), [rules]);
-        all.extend(policy.validation.as_ref().map(|it| validation(&it.rules)));
+        let validation = |rules| with_details(plain("validation", "against the OpenAPI document"), [&rules]);
+        all.extend(rule.validation().map(|it| validation(it.whole_rules())));
         all.extend(policy.cache_seconds.map(|seconds| plain("cache", format!("for {seconds} s"))));
     }
     let (own_headers, own_action) = without_applied_settings(rule);

@@ -12,7 +12,6 @@ use imbl::{OrdMap, OrdSet};
 use super::{
     backend::{Discovery, Port},
     backend_setting::{BackendSetting, BackendSettings},
-    host::Host,
     listener::{Layer4Listener, Listener},
     rate_limit::Rate,
     rule::Rule,
@@ -20,11 +19,8 @@ use super::{
     settings::FleetSettings,
     tunnel::TunnelEnd,
     upstream::Upstream,
-    virtual_host::VirtualHost,
+    virtual_host::RouteTable,
 };
-
-/// A route table maps each host to its virtual host.
-pub type RouteTable = OrdMap<Host, Arc<VirtualHost>>;
 
 /// The parts of a fleet are shared between its versions. So a copy is cheap, and comparing two versions costs only what
 /// differs between them.

@@ -19,7 +19,8 @@ impl DnsName {
         &self.0
     }
 
-    fn relative(&self) -> &str {
+    /// Returns the name without a trailing dot.
+    pub fn relative(&self) -> &str {
         self.0.trim_end_matches('.')
     }
 
@@ -32,14 +33,6 @@ impl DnsName {
 
     pub fn is_within(&self, domain: &Self) -> bool {
         domain.contains(&self.0)
-    }
-
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        self.relative() == other.relative()
-    }
-
-    pub fn overlaps(&self, other: &Self) -> bool {
-        self.contains(&other.0) || other.contains(&self.0)
     }
 }
 
@@ -117,6 +110,17 @@ impl Host {
         let mut all: Vec<_> = [self.clone()].into_iter().chain(parents).chain([Self::any()]).collect();
         all.dedup();
         all
+    }
+
+    /// Returns each name that this host [is within](Self::is_within), the longest first.
+    pub fn enclosing_names(&self) -> impl Iterator<Item = &str> {
+        [&*self.0].into_iter().chain(self.0.match_indices('.').map(|(at, _)| &self.0[at + 1..]))
+    }
+
+    /// Returns the labels from the last to the first, each followed by a dot. The names within a domain then start with that
+    /// domain's text, and so are neighbours in a sorted map.
+    pub fn reversed(&self) -> String {
+        self.0.rsplit('.').flat_map(|label| [label, "."]).collect()
     }
 
     /// Returns the name that a wildcard certificate needs in order to cover this host.

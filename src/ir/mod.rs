@@ -45,6 +45,7 @@ mod template;
 mod tls;
 mod tunnel;
 mod upstream;
+mod validation;
 mod virtual_host;
 
 pub use self::{
@@ -52,5 +53,5 @@ pub use self::{
     fleet::*, forwarding::*, guard::*, headers::*, host::*, interpolation::*, listener::*, log_format::*, matching::*,
     mock::*, policy::*, pre_route::*, rate_limit::*, redirect::*, regex::*, rollout::*, route_entry::*, rule::*,
     scheme::*, secret::*, server_address::*, setting::*, settings::*, source::*, subject::*, template::*, tls::*,
-    tunnel::*, upstream::*, virtual_host::*,
+    tunnel::*, upstream::*, validation::*, virtual_host::*,
 };

@@ -2,7 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{applied::Applied, cors::Cors, guard::Guard, headers::HeaderModifiers, setting::Setting};
+use super::{
+    applied::Applied, cors::Cors, guard::Guard, headers::HeaderModifiers, setting::Setting, validation::Validation,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Policy {
@@ -39,19 +41,5 @@ impl Policy {
             + self.guards.iter().map(|it| it.check.text_len()).sum::<usize>()
             + self.validation.as_ref().map_or(0, |it| it.text_len())
             + self.headers.as_ref().map_or(0, |it| it.text_len())
-    }
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct Validation {
-    /// This holds [`super::request_rules::RequestRules`] as JSON.
-    pub rules: String,
-    /// Bodies of these media types and ranges have a schema.
-    pub checked_media_types: Vec<String>,
-}
-
-impl Validation {
-    pub fn text_len(&self) -> usize {
-        self.rules.len() + self.checked_media_types.iter().map(|it| 3 * (it.len() + 128)).sum::<usize>()
     }
 }

@@ -12,6 +12,9 @@ use serde_json::Value;
 /// The size of a body is limited because Envoy buffers all of it during validation.
 pub const MAX_BODY_BYTES: usize = 1 << 20;
 
+/// The validator sets this header on a request whose definitions it lacks. Envoy then asks again, and sends them along.
+pub const NEEDS_DEFINITIONS_HEADER: &str = "x-fleetgate-definitions";
+
 #[derive(Debug, Default, Deserialize, Serialize)]
 #[serde(default, bound(deserialize = "S: Default + Deserialize<'de>"))]
 pub struct RequestRules<S = Value> {
@@ -24,6 +27,15 @@ pub struct RequestRules<S = Value> {
     /// This JSON Schema describes the request as
     /// `{<place>: {<name>: value}, "body": {<key>: value}, "part": {<key>: value}}`.
     pub schema: S,
+    /// If this is set, the schema has no `$defs`. They are the definitions that have this [digest](digest_of).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub definitions: Option<String>,
+}
+
+/// The validator finds definitions by this digest, whichever fleet they came from, so it must resist collisions.
+pub fn digest_of(definitions: &str) -> String {
+    let hash = ring::digest::digest(&ring::digest::SHA256, definitions.as_bytes());
+    hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[derive(Debug, Deserialize, Serialize)]

@@ -14,6 +14,7 @@ use super::{
     setting::Setting,
     source::{Position, Source},
     upstream::Upstream,
+    validation::Validation,
 };
 
 /// These rules share a path, and are ordered by method. There is at least one.
@@ -165,13 +166,17 @@ impl Rule {
             || self.settings().any(Setting::needs_filter)
             || self.query_rewrite().is_some()
             || self.route_action().is_some_and(|it| it.session.is_some())
+            || self.validation().is_some_and(|it| it.shared_definitions().is_some())
     }
 
     /// Tells whether the rule depends on a running fleetgate, which supplies the secrets of logins, and which validates
     /// requests and checks credentials.
     pub fn needs_control_plane(&self) -> bool {
-        self.checks().any(|it| matches!(it, Check::OAuth2(_) | Check::Credentials(_)))
-            || self.policy.as_ref().is_some_and(|it| it.validation.is_some())
+        self.checks().any(|it| matches!(it, Check::OAuth2(_) | Check::Credentials(_))) || self.validation().is_some()
+    }
+
+    pub fn validation(&self) -> Option<&Validation> {
+        self.policy.as_ref()?.validation.as_deref()
     }
 
     /// Returns the upstreams that may get the rule's requests.

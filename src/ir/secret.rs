@@ -89,6 +89,20 @@ impl SecretRef {
         matches!(self, Self::SystemRoots | Self::Roots(_) | Self::Bundle { .. })
     }
 
+    /// Returns every reference that is [stored in](Self::stored_in) this Secret.
+    pub fn all_stored_in(secret: &Name) -> [Self; 7] {
+        [
+            Self::Roots,
+            Self::Certificate,
+            Self::ClientCertificate,
+            Self::ClientSecret,
+            Self::Passwords,
+            Self::PasswordMap,
+            Self::ApiKeys,
+        ]
+        .map(|it| it(secret.clone()))
+    }
+
     /// Returns the Kubernetes Secret that holds the value, if the user named one.
     pub fn stored_in(&self) -> Option<&Name> {
         match self {

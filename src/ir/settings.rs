@@ -15,6 +15,8 @@ pub struct FleetSettings {
     pub ports: BTreeSet<Port>,
     pub ip_family: IpFamily,
     pub layout: TableLayout,
+    /// The fleet has no `routeTables`, so the layout follows the number of its hosts and what each Envoy supports.
+    pub is_layout_automatic: bool,
     pub access_log: Option<AccessLog>,
     pub merge_slashes: bool,
     pub escaped_slashes: EscapedSlashes,
@@ -94,7 +96,7 @@ pub enum IpFamily {
     Dual,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TableLayout {
     #[default]
     Shared,

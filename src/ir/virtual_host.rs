@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
+use imbl::OrdMap;
 use litemap::LiteMap;
 
-use super::{matching::PathMatch, pre_route::PreRoute, rule::PathRules};
+use super::{host::Host, matching::PathMatch, pre_route::PreRoute, rule::PathRules};
+
+/// A route table maps each host to its virtual host.
+pub type RouteTable = OrdMap<Host, Arc<VirtualHost>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct VirtualHost {
@@ -14,12 +18,25 @@ pub struct VirtualHost {
     pub paths: LiteMap<PathMatch, Arc<[RuleGroup]>>,
     /// These rules come last. On a Gateway, they were written for the broader hosts that cover this one.
     pub fallbacks: Vec<RuleGroup>,
+    /// A request that matches no rule goes on to the narrowest wildcard host that covers this one. The rules of that host
+    /// are then not among the fallbacks, so they are stored and sent only once.
+    pub falls_through: bool,
 }
 
 impl VirtualHost {
     /// Returns every group in matching order, including those that lost a conflict.
     pub fn groups(&self) -> impl Iterator<Item = &RuleGroup> {
         self.paths.values().flat_map(|groups| groups.iter()).chain(&self.fallbacks)
+    }
+
+    /// Returns a host that routes every request as this one does, but does not fall through. `name` is this host's key in
+    /// the table. Returns `None` if this host does not fall through either.
+    pub fn with_inherited_rules(&self, name: &Host, table: &RouteTable) -> Option<Self> {
+        let mut host = self.falls_through.then(|| Self { falls_through: false, ..self.clone() })?;
+        let wildcard = name.with_covering_wildcards().iter().skip(1).find_map(|it| table.get(it));
+        let inherited = wildcard.into_iter().flat_map(|it| it.groups());
+        host.fallbacks.extend(inherited.map(|it| RuleGroup { rules: it.rules.clone(), state: RuleState::Inherited }));
+        Some(host)
     }
 }
 

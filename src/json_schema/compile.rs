@@ -9,7 +9,10 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Assertion, Json, Keyword, Number, Properties, Schema, SchemaId, Type, assertion::Enum, pattern::Pattern};
+use super::{
+    Assertion, Definitions, Json, Keyword, Number, Properties, Schema, SchemaId, Type, assertion::Enum,
+    pattern::Pattern,
+};
 use crate::common::{
     budget::Budget,
     text::{listed, printable},
@@ -49,12 +52,30 @@ impl<'a> Compiler<'a> {
 
     /// Compiles a whole schema with its `$defs`, and returns it with the id of its root.
     pub fn compile(mut self, root: &Value) -> Compiled<(Schema, SchemaId)> {
-        for (name, definition) in root["$defs"].as_object().into_iter().flatten() {
+        self.add_definitions(&root["$defs"])?;
+        let root = self.subschema(root)?;
+        Ok((self.schema, root))
+    }
+
+    /// Compiles the value of a `$defs` on its own.
+    pub fn compile_definitions(mut self, definitions: &Value) -> Compiled<Definitions> {
+        self.add_definitions(definitions)?;
+        Ok(Definitions { schema: self.schema, ids: self.definitions })
+    }
+
+    /// Compiles a schema whose references lead to `definitions`, and returns it with the id of its root.
+    pub fn compile_with(mut self, root: &Value, definitions: Arc<Definitions>) -> Compiled<(Schema, SchemaId)> {
+        self.schema.shared = Some(definitions);
+        let root = self.subschema(root)?;
+        Ok((self.schema, root))
+    }
+
+    fn add_definitions(&mut self, definitions: &Value) -> Compiled<()> {
+        for (name, definition) in definitions.as_object().into_iter().flatten() {
             let id = self.definition(&format!("#/$defs/{name}"));
             self.schema.keywords[id.0] = self.keywords(definition)?;
         }
-        let root = self.subschema(root)?;
-        Ok((self.schema, root))
+        Ok(())
     }
 
     /// Checks that one definition compiles, without following its references, and returns the patterns that it uses.
@@ -97,11 +118,12 @@ impl<'a> Compiler<'a> {
     fn push(&mut self, keywords: Box<[Keyword]>) -> SchemaId {
         self.schema.bytes += BYTES_PER_KEYWORD * keywords.len().max(1);
         self.schema.keywords.push(keywords);
-        SchemaId(self.schema.keywords.len() - 1)
+        SchemaId(self.schema.shared_keywords().len() + self.schema.keywords.len() - 1)
     }
 
     fn definition(&mut self, reference: &str) -> SchemaId {
-        self.definitions.get(reference).copied().unwrap_or_else(|| {
+        let shared = self.schema.shared.as_ref().and_then(|it| it.ids.get(reference));
+        shared.or(self.definitions.get(reference)).copied().unwrap_or_else(|| {
             let id = self.push([Keyword::False].into());
             self.definitions.insert(reference.to_owned(), id);
             id

@@ -4,7 +4,7 @@
 //! has started, and its errors copy the value at every level of `anyOf`. So fleetgate walks the schema and the value
 //! itself. That crate only checks the formats, and the tests compare this module's results with its results.
 //!
-//! A schema here refers only to the entries of its own `$defs`.
+//! A schema here refers only to the entries of its own `$defs`, or to those of one set of [`Definitions`].
 
 mod assertion;
 mod check;
@@ -15,7 +15,11 @@ mod shape;
 mod tests;
 mod value;
 
-use std::{collections::BTreeMap, ops::Index, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Index,
+    sync::Arc,
+};
 
 use self::{assertion::Assertion, pattern::Pattern};
 pub use self::{
@@ -30,15 +34,34 @@ pub use self::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SchemaId(usize);
 
+/// Compiled `$defs`, which many schemas can refer to.
+pub struct Definitions {
+    schema: Schema,
+    ids: HashMap<String, SchemaId>,
+}
+
+impl Definitions {
+    /// Estimates the memory that the definitions take.
+    pub fn bytes(&self) -> usize {
+        self.schema.bytes
+    }
+}
+
 /// A compiled schema with all of its subschemas and definitions.
 #[derive(Default)]
 pub struct Schema {
+    /// The ids of these subschemas come first, and those of `keywords` follow them.
+    shared: Option<Arc<Definitions>>,
     keywords: Vec<Box<[Keyword]>>,
     /// This estimates the memory that the schema takes once its patterns are compiled.
     pub bytes: usize,
 }
 
 impl Schema {
+    fn shared_keywords(&self) -> &[Box<[Keyword]>] {
+        self.shared.as_ref().map_or(&[], |it| &it.schema.keywords)
+    }
+
     /// Returns the subschema for `name` in the schema's own `properties`, without following `$ref` or `allOf`.
     pub fn property(&self, schema: SchemaId, name: &str) -> Option<SchemaId> {
         self[schema].iter().find_map(|keyword| match keyword {
@@ -52,7 +75,8 @@ impl Index<SchemaId> for Schema {
     type Output = [Keyword];
 
     fn index(&self, id: SchemaId) -> &[Keyword] {
-        &self.keywords[id.0]
+        let shared = self.shared_keywords();
+        shared.get(id.0).unwrap_or_else(|| &self.keywords[id.0 - shared.len()])
     }
 }
 

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    api::yaml::STACK_BYTES,
     common::budget::{Budget, Exhausted},
+    common::parallel::STACK_BYTES,
 };
 
 /// Returns the number of faults, and the steps that it took to find them.

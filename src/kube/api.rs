@@ -77,11 +77,21 @@ pub struct Collection {
     namespace: Option<String>,
     labels: Option<String>,
     fields: Option<String>,
+    /// Lists and watches return only the metadata of the objects.
+    is_metadata_only: bool,
 }
 
 impl Collection {
     pub fn new(client: &Client, api_version: &'static str, plural: &'static str) -> Self {
-        Self { client: client.clone(), api_version, plural, namespace: None, labels: None, fields: None }
+        Self {
+            client: client.clone(),
+            api_version,
+            plural,
+            namespace: None,
+            labels: None,
+            fields: None,
+            is_metadata_only: false,
+        }
     }
 
     pub fn within(&self, namespace: &str) -> Self {
@@ -94,6 +104,10 @@ impl Collection {
 
     pub fn named(self, name: &str) -> Self {
         Self { fields: Some(format!("metadata.name={name}")), ..self }
+    }
+
+    pub fn metadata_only(self) -> Self {
+        Self { is_metadata_only: true, ..self }
     }
 
     fn request(&self) -> Request {
@@ -125,6 +139,9 @@ impl Collection {
 
     /// Lists one page. `token` is the continue token, which is empty for the first page.
     pub async fn page(&self, token: &str) -> Reply<Page> {
+        if self.is_metadata_only {
+            return self.page_of_metadata(token).await;
+        }
         self.send(self.request().list(&self.list_params(token)), PAGE_TIMEOUT).await
     }
 
@@ -144,7 +161,8 @@ impl Collection {
             timeout: timeout.as_secs().try_into().ok(),
             ..WatchParams::default()
         };
-        let request = self.request().watch(&params, from).map_err(ApiError::unanswered)?;
+        let watch = if self.is_metadata_only { Request::watch_metadata } else { Request::watch };
+        let request = watch(&self.request(), &params, from).map_err(ApiError::unanswered)?;
         Ok(self.client.request_events(request).await?.map(|event| Ok(event?)))
     }
 

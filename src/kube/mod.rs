@@ -14,6 +14,7 @@ mod election;
 mod gateway_settings;
 mod health;
 mod identity;
+mod named_objects;
 mod records;
 mod reflect;
 mod replicas;

@@ -1,5 +1,5 @@
-//! Decides which Secrets and ConfigMaps to watch. A cluster may hold gigabytes of them, so each one that a resource
-//! refers to has its own watch, and no other is ever read.
+//! Decides which Secrets and ConfigMaps to follow. A cluster may hold gigabytes of them, so only those that a resource
+//! refers to are fetched.
 
 use std::collections::{BTreeSet, HashMap};
 

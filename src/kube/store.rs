@@ -103,7 +103,10 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn put(&mut self, key: &Key, mut cached: CachedObject) {
+    /// Tells whether an object that may own a fleet has been created again, or is being deleted. Its content need not show that.
+    pub fn put(&mut self, key: &Key, mut cached: CachedObject) -> bool {
+        let is_same =
+            self.objects.get(key).is_some_and(|old| (&old.uid, old.is_deleting) == (&cached.uid, cached.is_deleting));
         if let Some(old) = self.objects.remove(key).filter(|old| old.uid == cached.uid) {
             (cached.first_revision, cached.reported) = (old.first_revision, old.reported);
             // The cached status is newer than this event, because the watch has not delivered the latest status write
@@ -123,6 +126,7 @@ impl Store {
         if key.kind.has_status() {
             self.stale_statuses.insert(key.clone());
         }
+        key.kind.affects_assignment() && !is_same
     }
 
     /// Returns the key of the object that defines a fleet. An EnvoyFleet takes precedence over a Gateway of the same

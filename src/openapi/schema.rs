@@ -1,5 +1,4 @@
-//! The schemas that requests are checked against. Each is translated and checked once for the whole document, and an
-//! operation's rules get a copy of the schemas that the operation uses.
+//! The schemas that requests are checked against. Each is translated and checked once for the whole document.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -18,11 +17,14 @@ use super::{
 };
 use crate::{
     api::{FieldPath, Findings},
+    ir,
     json_schema::{Compiler, MAX_PATTERN_STEPS, Problem, pattern::Pattern},
 };
 
 /// Nesting is limited because the validator must parse the rules as JSON again, and translating `nullable` adds levels.
 const MAX_DEPTH: usize = 100;
+/// Shared definitions must fit in one message to the validator, along with an operation's rules.
+const MAX_SHARED_BYTES: usize = 4 << 20;
 
 pub struct Schemas<'a> {
     document: &'a Document,
@@ -31,6 +33,8 @@ pub struct Schemas<'a> {
     definitions: Definitions<'a>,
     /// The key is the index of a definition. An error holds the field path and the cause.
     translations: HashMap<usize, Result<Translation, (FieldPath, String)>>,
+    /// These are the indexes of the definitions that some operation needs.
+    needed: HashSet<usize>,
 }
 
 #[derive(Default)]
@@ -45,7 +49,7 @@ struct Definition<'a> {
     read_only: Names<'a>,
     /// A definition gets a name once it is referred to. The name does not depend on the other definitions, so an edit
     /// changes only the rules of the operations that it concerns.
-    name: Option<String>,
+    name: Option<Arc<str>>,
 }
 
 struct Translation {
@@ -68,7 +72,7 @@ impl<'a> Definitions<'a> {
             let hash = format!("{:016x}", xxh3_64(format!("{pointer}{read_only:?}").as_bytes()));
             let name = if self.names.contains(&hash[..6]) { format!("{hash}{index}") } else { hash[..6].to_owned() };
             self.names.insert(name.clone());
-            name
+            name.into()
         })
     }
 }
@@ -76,7 +80,14 @@ impl<'a> Definitions<'a> {
 impl<'a> Schemas<'a> {
     pub fn new(document: &'a Document) -> Self {
         let (read_only, compiler) = (ReadOnly::new(document), Compiler::new(&document.limits.steps));
-        Self { document, read_only, compiler, definitions: Definitions::default(), translations: HashMap::new() }
+        Self {
+            document,
+            read_only,
+            compiler,
+            definitions: Definitions::default(),
+            translations: HashMap::new(),
+            needed: HashSet::new(),
+        }
     }
 
     /// Returns the translations of `roots` in the same order, and the `$defs` that they need. The validator is
@@ -86,7 +97,7 @@ impl<'a> Schemas<'a> {
         roots: Vec<Node<'a>>,
         operation: &Node,
         findings: &mut Findings,
-    ) -> Option<(Vec<&RawValue>, BTreeMap<&str, &RawValue>)> {
+    ) -> Option<(Vec<&RawValue>, BTreeMap<&Arc<str>, &RawValue>)> {
         let roots: Vec<_> =
             roots.into_iter().map(|it| self.definitions.index(it.value, Names::new(), || it.at)).collect();
         let (mut pending, mut seen, mut referred) = (roots.clone(), HashSet::new(), HashSet::new());
@@ -114,10 +125,25 @@ impl<'a> Schemas<'a> {
                 simplify them, or turn `validation` off";
             return findings.invalid(operation.at.clone(), message);
         }
+        self.needed.extend(&referred);
         let json = |index: usize| self.translations[&index].as_ref().ok().map(|it| &*it.json);
-        let named =
-            referred.into_iter().map(|index| Some((self.definitions.all[index].name.as_deref()?, json(index)?)));
+        let named = referred.into_iter().map(|index| Some((self.definitions.all[index].name.as_ref()?, json(index)?)));
         Some((roots.into_iter().map(json).collect::<Option<_>>()?, named.collect::<Option<_>>()?))
+    }
+
+    /// Returns every definition that [`Self::translate`] has returned.
+    pub fn needed_definitions(&self) -> ir::Definitions {
+        let needed = || {
+            let named = |index: &usize| {
+                Some((self.definitions.all[*index].name.clone()?, self.translations[index].as_ref().ok()?))
+            };
+            self.needed.iter().filter_map(named)
+        };
+        let patterns: HashMap<_, _> =
+            needed().flat_map(|(_, it)| &it.patterns).map(|it| (Arc::as_ptr(it), it.compile_steps)).collect();
+        let bytes: usize = needed().map(|(name, it)| name.len() + it.json.get().len()).sum();
+        let can_be_shared = patterns.values().sum::<usize>() < MAX_PATTERN_STEPS && bytes <= MAX_SHARED_BYTES;
+        ir::Definitions::new(needed().map(|(name, it)| (name, it.json.get().into())).collect(), can_be_shared)
     }
 
     /// Translates and checks one definition. Returns `None` if the document's work budget is exhausted.

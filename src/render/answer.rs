@@ -15,10 +15,11 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{
     config_core::inline,
     filter_config::{on_route, route_metadata},
-    names::LUA_TYPE,
-    wire::{any, any_of_bytes},
+    lua::with_shared_vm,
+    wire::any,
 };
 use crate::ir::{Action, Cors, HeaderModifiers, Interpolation, Mock, Page, PublicAddress, Redirect, Rule, Setting};
+use crate::snapshot::Capabilities;
 
 pub const FILTER: &str = "fleetgate.answer";
 
@@ -31,13 +32,12 @@ const HEADERS: &str = "location";
 /// The keys and values that a route passes to its script as metadata.
 type ScriptData = Vec<(String, String)>;
 
-pub fn filter() -> Any {
+pub fn filter(envoy: Capabilities) -> Any {
     let part = |(name, code): (&str, &str)| {
         let code = [code, include_str!("expose.lua")].concat();
         Lua { source_codes: [(name.to_owned(), inline(&code))].into(), ..Default::default() }.encode_to_vec()
     };
-    any_of_bytes(
-        LUA_TYPE,
+    with_shared_vm(
         [
             (MOCK, include_str!("mock.lua")),
             (CACHE, include_str!("cache.lua")),
@@ -45,6 +45,7 @@ pub fn filter() -> Any {
         ]
         .map(part)
         .concat(),
+        envoy,
     )
 }
 

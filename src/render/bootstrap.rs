@@ -14,7 +14,7 @@ use super::{
 use crate::{
     common::{FleetId, TunnelRole},
     ir::{FleetSettings, IpFamily, ListenAddress, Overload, Port, ServerAddress},
-    snapshot::{FEW_STATS_KEY, GUARDS_KEY, KEEPALIVE_KEY},
+    snapshot::{FEW_STATS_KEY, GUARDS_KEY, KEEPALIVE_KEY, SCHEMAS_KEY},
 };
 
 /// Each request that is being validated has a gRPC stream, and by default Envoy refuses more than 1,024 per cluster.
@@ -136,7 +136,7 @@ impl Bootstrap {
         let admin = self.admin_address();
         let to_admin = admin.iter().filter(|_| self.metrics.is_some()).map(telemetry::admin_cluster);
         let clusters: Vec<_> = [self.server_cluster(XDS_CLUSTER), validator].into_iter().chain(to_admin).collect();
-        let metadata = json!({KEEPALIVE_KEY: true, FEW_STATS_KEY: true, GUARDS_KEY: true});
+        let metadata = json!({KEEPALIVE_KEY: true, FEW_STATS_KEY: true, GUARDS_KEY: true, SCHEMAS_KEY: true});
         let mut bootstrap = json!({
             "node": {"cluster": self.fleet.to_string(), "id": self.fleet.to_string(), "metadata": metadata},
             "dynamic_resources": {

@@ -51,9 +51,9 @@ const HOST_OF_HTTP_10: &str = "localhost";
 fn router(has_route_stats: bool, envoy: Capabilities) -> HttpFilter {
     let config = Router {
         upstream_http_filters: if envoy.is_recent {
-            timeouts::upstream_filters()
+            timeouts::upstream_filters(envoy)
         } else {
-            timeouts::upstream_filters_for_older_envoys()
+            timeouts::upstream_filters_for_older_envoys(envoy)
         },
         dynamic_stats: flag(has_route_stats).filter(|_| envoy.drops_status_stats),
         ..Default::default()
@@ -86,7 +86,7 @@ pub fn connection_manager(settings: &FleetSettings, params: &ConnectionManagerPa
         TableLayout::PerHost => (
             RouteSpecifier::ScopedRoutes(scopes::scoped_routes(source)),
             Some(headers::setting(scopes::KEY_HEADER, &scopes::key_format(params.gateway_port))),
-            scopes::rerouting_filters(params.gateway_port).into(),
+            scopes::rerouting_filters(params.gateway_port, params.envoy).into(),
         ),
     };
     let mark = params.mark.map(|mark| headers::setting(MARK_HEADER, mark));
@@ -140,7 +140,7 @@ pub fn connection_manager(settings: &FleetSettings, params: &ConnectionManagerPa
             default_host_for_http_10: HOST_OF_HTTP_10.to_owned(),
             allow_custom_methods: true,
             // Some clients offer TLS or h2c with every request. Envoy would answer 403, where HTTP lets it decline.
-            ignore_http_11_upgrade: all_but(WEBSOCKET),
+            ignore_http_11_upgrade: vec![all_but(WEBSOCKET)],
             ..Default::default()
         }),
         http2_protocol_options: Some(connections::downstream_http2(limits)),
@@ -167,9 +167,28 @@ fn client_address_detection(proxies: &[Cidr]) -> Option<TypedExtensionConfig> {
     (!proxies.is_empty()).then(|| extension("xff", config))
 }
 
-/// Returns matchers that together match every string except `word`. A string matcher cannot be negated, and a single
-/// regex would exceed Envoy's default size limit.
-fn all_but(word: &str) -> Vec<StringMatcher> {
-    let diverging = word.char_indices().map(|(at, letter)| format!("(?i){}(?:[^{letter}].*)?", &word[..at]));
-    diverging.chain([format!("(?i){word}.+")]).map(by_small_regex).collect()
+/// Returns a matcher for every ASCII string except `word`, in any letter case. A string matcher cannot be negated. The
+/// regex spells out its byte ranges, because negated classes would exceed Envoy's default size limit.
+fn all_but(word: &str) -> StringMatcher {
+    let diverging = word.bytes().rev().fold(r"[\x00-\x7f]".to_owned(), |rest, lower| {
+        let [lower, upper] = [lower, lower.to_ascii_uppercase()];
+        let others = format!(r"[\x00-\x{:x}\x{:x}-\x{:x}\x{:x}-\x7f]", upper - 1, upper + 1, lower - 1, lower + 1);
+        format!("(?:$|{others}|[{}{}]{rest})", char::from(lower), char::from(upper))
+    });
+    by_small_regex(format!(r"{diverging}[\x00-\x7f]*"))
+}
+
+#[cfg(test)]
+mod tests {
+    use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
+
+    use super::*;
+
+    #[test]
+    fn only_the_word_itself_is_left_out() {
+        let Some(MatchPattern::SafeRegex(it)) = all_but(WEBSOCKET).match_pattern else { panic!("this is no regex") };
+        let regex = regex::Regex::new(&format!("^(?:{})$", it.regex)).unwrap();
+        assert!(["", "h2c", "TLS/1.2", "w", "websocke", "websockex", "websockets"].iter().all(|it| regex.is_match(it)));
+        assert!(!["websocket", "WebSocket", "WEBSOCKET"].iter().any(|it| regex.is_match(it)));
+    }
 }

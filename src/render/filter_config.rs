@@ -1,9 +1,11 @@
 //! Wraps the configuration of an HTTP filter for a listener or for a route.
 
+use std::time::Duration;
+
 use envoy_types::pb::{
     envoy::{
         config::{
-            core::v3::TypedExtensionConfig,
+            core::v3::{ConfigSource, ExtensionConfigSource, TypedExtensionConfig},
             listener::v3::{Filter, filter},
             route::v3::FilterConfig,
         },
@@ -13,7 +15,10 @@ use envoy_types::pb::{
 };
 use prost::Message;
 
-use super::wire::{any, any_of_bytes, field, map_entry};
+use super::{
+    config_core::ads,
+    wire::{any, any_of_bytes, duration, field, map_entry},
+};
 
 pub fn http_filter(name: &str, config: Any) -> HttpFilter {
     HttpFilter { name: name.to_owned(), config_type: Some(ConfigType::TypedConfig(config)), ..Default::default() }
@@ -42,6 +47,10 @@ pub fn on_virtual_host(filter: &str, config: &Any) -> Vec<u8> {
     map_entry(TYPED_PER_FILTER_CONFIG, filter, &config.encode_to_vec())
 }
 
+pub fn enabled() -> Any {
+    any("envoy.config.route.v3.FilterConfig", &FilterConfig { config: Some(Any::default()), ..Default::default() })
+}
+
 pub fn disabled() -> Any {
     any("envoy.config.route.v3.FilterConfig", &FilterConfig { disabled: true, ..Default::default() })
 }
@@ -55,12 +64,32 @@ pub fn on_route(filter: &str, config: &Any) -> Vec<u8> {
 /// Encodes a route's `metadata` with string values for one filter to read.
 pub fn route_metadata<'a>(filter: &str, data: impl IntoIterator<Item = (impl AsRef<str>, &'a str)>) -> Vec<u8> {
     const METADATA: u32 = 4;
+    field(METADATA, &metadata(filter, data))
+}
+
+pub fn virtual_host_metadata<'a>(filter: &str, data: impl IntoIterator<Item = (impl AsRef<str>, &'a str)>) -> Vec<u8> {
+    const METADATA: u32 = 24;
+    field(METADATA, &metadata(filter, data))
+}
+
+fn metadata<'a>(filter: &str, data: impl IntoIterator<Item = (impl AsRef<str>, &'a str)>) -> Vec<u8> {
     const STRING_VALUE: u32 = 3;
     let entries = data.into_iter().map(|(key, text)| map_entry(1, key.as_ref(), &field(STRING_VALUE, text.as_bytes())));
-    field(METADATA, &map_entry(1, filter, &entries.collect::<Vec<_>>().concat()))
+    map_entry(1, filter, &entries.collect::<Vec<_>>().concat())
 }
 
 pub fn network_filter(name: &str, message: &str, config: &impl Message) -> Filter {
     let config = any(&format!("envoy.extensions.filters.network.{name}.v3.{message}"), config);
     Filter { name: format!("envoy.filters.network.{name}"), config_type: Some(filter::ConfigType::TypedConfig(config)) }
+}
+
+/// Returns a network filter whose configuration is the ECDS resource of this name.
+pub fn by_ecds(name: &str, type_name: &str) -> Filter {
+    let source = ExtensionConfigSource {
+        // With a timeout, a listener whose configuration is late would go live and close connections.
+        config_source: Some(ConfigSource { initial_fetch_timeout: Some(duration(Duration::ZERO)), ..ads() }),
+        type_urls: vec![any(type_name, &()).type_url],
+        ..Default::default()
+    };
+    Filter { name: name.to_owned(), config_type: Some(filter::ConfigType::ConfigDiscovery(source)) }
 }

@@ -7,28 +7,30 @@ use envoy_types::pb::{
 
 use super::{answer, composite, cors, filter_config::http_filter, rate_limit, validation};
 use crate::{
-    ir::{FleetSettings, TableLayout},
+    ir::{FleetSettings, TableLayout, ValidatorLocation},
     snapshot::Capabilities,
 };
 
 /// A request passes the filters in this order.
-fn named_filters(validator_cluster: &str) -> impl Iterator<Item = (&'static str, Any)> + use<> {
+fn named_filters(validator: ValidatorLocation, envoy: Capabilities) -> impl Iterator<Item = (&'static str, Any)> {
     let [of_pages, of_guards @ ..] = composite::FILTERS.map(|name| (name, composite::filter()));
     let first = [of_pages, (cors::FILTER, cors::filter()), (rate_limit::FILTER, rate_limit::filter())];
+    let cluster = validation::cluster(validator, envoy.has_guard_bootstrap);
     let last = [
-        (validation::BUFFER_FILTER, validation::buffer_filter()),
-        (validation::FILTER, validation::filter(validator_cluster)),
-        (answer::FILTER, answer::filter()),
+        Some((validation::BUFFER_FILTER, validation::buffer_filter())),
+        Some((validation::FILTER, validation::filter(cluster))),
+        envoy.shares_schemas.then(|| (validation::SCHEMAS_FILTER, validation::schemas_filter(cluster))),
+        Some((answer::FILTER, answer::filter(envoy))),
     ];
-    first.into_iter().chain(of_guards).chain(last)
+    first.into_iter().chain(of_guards).chain(last.into_iter().flatten())
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    named_filters("").map(|(name, _)| name)
+    named_filters(ValidatorLocation::default(), Capabilities::ALL).map(|(name, _)| name)
 }
 
 pub fn policy_filters(settings: &FleetSettings, envoy: Capabilities) -> impl Iterator<Item = HttpFilter> {
-    let filters = named_filters(validation::cluster(settings.validator, envoy.has_guard_bootstrap));
+    let filters = named_filters(settings.validator, envoy);
     // Even an idle filter costs each request time, so it is disabled unless the route enables it. With `PerHost`,
     // however, a request that is routed twice gets its filters before its route. The filters are then enabled, and each
     // exact host's table disables them.

@@ -3,7 +3,7 @@
 //! A TCP listener gets its proxy's configuration by ECDS. The UDP proxy knows neither ECDS nor weights, so a UDP listener
 //! has a cluster of its own, in which each backend is a weighted locality.
 
-use std::{net::Ipv4Addr, time::Duration};
+use std::net::Ipv4Addr;
 
 use envoy_types::pb::envoy::{
     config::{
@@ -11,9 +11,9 @@ use envoy_types::pb::envoy::{
             CommonLbConfig,
             common_lb_config::{LocalityConfigSpecifier, LocalityWeightedLbConfig},
         },
-        core::v3::{ConfigSource, ExtensionConfigSource, Locality, address::Address, socket_address::Protocol},
+        core::v3::{Locality, address::Address, socket_address::Protocol},
         endpoint::v3::{ClusterLoadAssignment, LocalityLbEndpoints},
-        listener::v3::{Filter, FilterChain, Listener, ListenerFilter, filter, listener_filter},
+        listener::v3::{FilterChain, Listener, ListenerFilter, listener_filter},
     },
     extensions::filters::udp::udp_proxy::v3::{
         Route, UdpProxyConfig,
@@ -26,14 +26,14 @@ use super::{
     backend_settings,
     chain_matcher::by_client_address,
     cluster,
-    config_core::{address, ads, socket_address},
+    config_core::{address, socket_address},
     connections,
-    filter_config::extension,
+    filter_config::{by_ecds, extension},
     ip_filter,
     listener::{accepting, bound_to},
     matcher,
     tcp_proxy::tcp_proxy,
-    wire::{any, duration, number},
+    wire::{any, number},
 };
 use crate::{
     ir::{self, BackendSetting, CLOSING_CHAIN, Discovery, FleetSettings, Guard, Layer4Listener},
@@ -71,13 +71,7 @@ pub fn listener(listener: &Layer4Listener, settings: &FleetSettings, envoy: Capa
     if listener.is_udp {
         return udp_listener(listener, guards, settings).encode_to_vec();
     }
-    let source = ExtensionConfigSource {
-        // With a timeout, a listener whose configuration is late would go live and close connections.
-        config_source: Some(ConfigSource { initial_fetch_timeout: Some(duration(Duration::ZERO)), ..ads() }),
-        type_urls: vec![any(TCP_PROXY, &()).type_url],
-        ..Default::default()
-    };
-    let proxy = Filter { name: name(listener), config_type: Some(filter::ConfigType::ConfigDiscovery(source)) };
+    let proxy = by_ecds(&name(listener), TCP_PROXY);
     let chain = |name: &str, filters| FilterChain { name: name.to_owned(), filters, ..Default::default() };
     let listener = Listener {
         name: name(listener),

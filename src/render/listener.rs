@@ -1,29 +1,27 @@
-//! Listeners and their filter chains.
+//! The listeners for HTTP and TLS.
 
 use std::net::SocketAddr;
 
 use envoy_types::pb::envoy::config::{
     core::v3::{Address, SocketAddress},
-    listener::v3::{FilterChain, Listener, ListenerFilter, listener_filter},
+    listener::v3::{Listener, ListenerFilter, listener_filter},
 };
 use prost::Message;
 
 use super::{
     chain_matcher::{chain_matcher, to_guarded_chain},
     config_core::{address, socket_address},
-    connection_manager::{ConnectionManagerParams, connection_manager},
     connections,
-    filter_config::network_filter,
+    filter_chain::ChainRenderer,
     names::listener_name,
-    tcp_proxy::tcp_proxy,
-    tls,
-    wire::{any_of_bytes, duration, number},
+    wire::{any_of_bytes, duration, number, put_field},
 };
 use crate::{
-    ir::{self, DownstreamTls, FleetSettings, Front, IpFamily, ListenAddress, NetworkFilter},
+    ir::{self, FleetSettings, Front, IpFamily, ListenAddress},
     snapshot::Capabilities,
 };
 
+const FILTER_CHAINS_FIELD: u32 = 3;
 pub(super) const TLS_INSPECTOR: &str = "tls_inspector.v3.TlsInspector";
 /// A worker returns to its open connections after accepting this many, so a flood of new ones cannot starve them.
 const ACCEPTS_PER_EVENT: u32 = 16;
@@ -41,26 +39,33 @@ pub(super) fn listener_filter(name: &str) -> ListenerFilter {
     ListenerFilter { name: name.to_owned(), config_type, filter_disabled: None }
 }
 
-pub fn listener(listener: &ir::Listener, settings: &FleetSettings, envoy: Capabilities) -> Vec<u8> {
-    let filter_chains =
-        listener.filter_chains.iter().map(|chain| filter_chain(chain, listener, settings, envoy)).collect();
-    let mut encoded = Listener { filter_chains, ..without_chains(listener, settings, envoy) }.encode_to_vec();
+/// An encoded listener, and the connection managers that its filter chains get by ECDS.
+pub struct EncodedListener {
+    pub bytes: Vec<u8>,
+    pub managers: Vec<(String, Vec<u8>)>,
+}
+
+pub fn listener(listener: &ir::Listener, settings: &FleetSettings, envoy: Capabilities) -> EncodedListener {
+    let mut chains = ChainRenderer::new(listener, settings, envoy);
+    let mut bytes = without_chains(listener, settings, envoy).encode_to_vec();
+    for chain in &listener.filter_chains {
+        put_field(FILTER_CHAINS_FIELD, &chains.chain(chain).encode_to_vec(), &mut bytes);
+    }
+    chains.unmatched_chain().iter().for_each(|it| put_field(FILTER_CHAINS_FIELD, &it.encode_to_vec(), &mut bytes));
     if listener.server_names.is_some() {
         let names = listener.chains_by_server_name().map(|(name, chain)| (name, to_guarded_chain(chain)));
-        encoded.extend(chain_matcher(names, listener.takes_plain_connections()));
+        bytes.extend(chain_matcher(names, listener.takes_plain_connections()));
     }
-    encoded
+    EncodedListener { bytes, managers: chains.into_managers() }
 }
 
 /// Encodes the parts of a listener whose change makes Envoy drain connections: first the listener without its filter
 /// chains, and then each chain with its name.
 pub fn drained_parts(listener: &ir::Listener, settings: &FleetSettings) -> (Vec<u8>, Vec<(String, Vec<u8>)>) {
-    let encode = |chain: &ir::FilterChain| {
-        (chain.name.clone(), filter_chain(chain, listener, settings, Capabilities::ALL).encode_to_vec())
-    };
+    let mut chains = ChainRenderer::new(listener, settings, Capabilities::ALL);
     (
         without_chains(listener, settings, Capabilities::ALL).encode_to_vec(),
-        listener.filter_chains.iter().map(encode).collect(),
+        listener.filter_chains.iter().map(|it| (it.name.clone(), chains.chain(it).encode_to_vec())).collect(),
     )
 }
 
@@ -90,44 +95,6 @@ pub(super) fn accepting(
         per_connection_buffer_limit_bytes: number(limits.buffer_limit_bytes()),
         max_connections_to_accept_per_socket_event: number(ACCEPTS_PER_EVENT),
         socket_options: keepalive.map(connections::listener_keepalive).unwrap_or_default(),
-        ..Default::default()
-    }
-}
-
-/// Envoy closes the connections of a chain that has no filters.
-fn filter_chain(
-    chain: &ir::FilterChain,
-    listener: &ir::Listener,
-    settings: &FleetSettings,
-    envoy: Capabilities,
-) -> FilterChain {
-    let filter = match &chain.filter {
-        NetworkFilter::Http { mark } => {
-            let params = ConnectionManagerParams {
-                port: listener.bind.port,
-                gateway_port: listener.gateway_port,
-                mark: mark.as_deref(),
-                has_verified_clients: chain.tls.as_ref().is_some_and(DownstreamTls::verifies_clients),
-                envoy,
-            };
-            Some(network_filter(
-                "http_connection_manager",
-                "HttpConnectionManager",
-                &connection_manager(settings, &params),
-            ))
-        }
-        NetworkFilter::TcpProxy(route) if route.has_usable_cluster() => {
-            Some(network_filter("tcp_proxy", "TcpProxy", &tcp_proxy("tls", &route.clusters, &settings.connections)))
-        }
-        NetworkFilter::TcpProxy(_) | NetworkFilter::None => None,
-    };
-    let speaks_http = matches!(chain.filter, NetworkFilter::Http { .. });
-    let tls = chain.tls.as_ref().filter(|_| filter.is_some());
-    FilterChain {
-        name: chain.name.clone(),
-        filters: filter.into_iter().collect(),
-        transport_socket: tls.map(|tls| tls::downstream(tls, speaks_http, &settings.tls)),
-        transport_socket_connect_timeout: tls.map(|_| duration(settings.connections.tls_handshake_timeout)),
         ..Default::default()
     }
 }

@@ -5,21 +5,13 @@ use std::{collections::BTreeMap, sync::Arc};
 use imbl::ordset::DiffItem;
 
 use super::{
-    changes::changes,
-    cluster, layer_4,
-    listener::listener,
-    names::listener_name,
-    revival::Reviver,
-    route_context::{RouteContext, RouteSupport},
-    route_table::TableRenderer,
-    secret,
-    snapshots::RenderedFleet,
-    token_buckets, tunnel,
+    changes::changes, cluster, layer_4, listener::listener, names::listener_name, revival::Reviver,
+    route_context::RouteSupport, route_tables::RouteTables, secret, snapshots::RenderedFleet, token_buckets, tunnel,
     work::Work,
 };
 use crate::{
     common::FleetId,
-    ir::{self, Port, Transport},
+    ir::{self, Transport},
     snapshot::{Capabilities, ResourceSet, ResourceType, Snapshot},
 };
 
@@ -49,7 +41,10 @@ impl Renderer {
             let older = renderer.published.as_deref();
             // A site's retry window follows the routes of its hub, and can change while its resources do not.
             let content = |it: &Snapshot| (it.version(), it.retry_window);
-            if older.is_none_or(|older| content(older.snapshot()) != content(&renderer.draft)) {
+            if older.is_none_or(|older| {
+                content(older.snapshot()) != content(&renderer.draft)
+                    || older.is_layout_automatic() != fleet.settings.is_layout_automatic
+            }) {
                 renderer.published = Some(Arc::new(RenderedFleet::new(fleet.clone(), renderer.draft.clone(), older)));
                 rendered.insert(id.clone(), renderer.published.clone());
             }
@@ -69,9 +64,11 @@ impl Renderer {
 #[derive(Default)]
 struct FleetRenderer {
     rendered: Arc<ir::Fleet>,
-    tables: BTreeMap<Option<Port>, TableRenderer>,
+    tables: RouteTables,
     draft: Snapshot,
     layer_4_backends: Vec<(ResourceType, String)>,
+    /// These are the names of the connection managers among the ECDS resources.
+    managers: Vec<String>,
     published: Option<Arc<RenderedFleet>>,
 }
 
@@ -92,20 +89,10 @@ impl FleetRenderer {
                 .for_each(|(kind, name, _)| self.draft.set_mut(kind).set(&name, None));
         }
         if renews_listeners {
-            let mut listeners = ResourceSet::default();
-            for it in fleet.listeners.iter() {
-                listeners.put(&listener_name(it.bind.port), listener(it, &fleet.settings, Capabilities::ALL).into());
-            }
-            for it in fleet.layer_4_listeners.iter() {
-                listeners.put(&layer_4::name(it), layer_4::listener(it, &fleet.settings, Capabilities::ALL).into());
-            }
-            for rate in &older.local_rates {
-                listeners.put(&token_buckets::name(rate), token_buckets::listener(rate).into());
-            }
-            *self.draft.set_mut(ResourceType::Listener) = listeners;
+            self.update_listeners(&older, fleet);
         }
         self.update_token_buckets(&older, fleet);
-        self.update_tables(&older, fleet, work);
+        self.tables.update(fleet, RouteSupport::ALL, &mut self.draft, work);
         self.update_clusters(&older, fleet, work);
         self.update_secrets(&older, fleet);
         self.update_layer_4_backends(fleet);
@@ -124,23 +111,24 @@ impl FleetRenderer {
         self.draft.retry_window = fleet.retry_window;
     }
 
-    fn update_tables(&mut self, older: &ir::Fleet, fleet: &ir::Fleet, work: &mut Work) {
-        let has_same_layout =
-            older.settings.layout == fleet.settings.layout && self.tables.keys().eq(fleet.route_tables.keys());
-        if !has_same_layout || !RouteContext::renders_alike(&older.settings, &fleet.settings) {
-            self.tables.clear();
-            *self.draft.set_mut(ResourceType::Routes) = ResourceSet::default();
-            *self.draft.set_mut(ResourceType::Scopes) = ResourceSet::default();
+    fn update_listeners(&mut self, older: &ir::Fleet, fleet: &ir::Fleet) {
+        let (mut listeners, extensions) = (ResourceSet::default(), self.draft.set_mut(ResourceType::Extension));
+        self.managers.drain(..).for_each(|name| extensions.set(&name, None));
+        for it in fleet.listeners.iter() {
+            let encoded = listener(it, &fleet.settings, Capabilities::ALL);
+            listeners.put(&listener_name(it.bind.port), encoded.bytes.into());
+            for (name, manager) in encoded.managers {
+                extensions.put(&name, manager.into());
+                self.managers.push(name);
+            }
         }
-        let context = RouteContext { settings: &fleet.settings, support: RouteSupport::ALL };
-        for (port, table) in &fleet.route_tables {
-            self.tables.entry(*port).or_insert_with(|| TableRenderer::new(*port)).update(
-                table,
-                context,
-                &mut self.draft,
-                work,
-            );
+        for it in fleet.layer_4_listeners.iter() {
+            listeners.put(&layer_4::name(it), layer_4::listener(it, &fleet.settings, Capabilities::ALL).into());
         }
+        for rate in &older.local_rates {
+            listeners.put(&token_buckets::name(rate), token_buckets::listener(rate).into());
+        }
+        *self.draft.set_mut(ResourceType::Listener) = listeners;
     }
 
     fn update_clusters(&mut self, older: &ir::Fleet, fleet: &ir::Fleet, work: &mut Work) {

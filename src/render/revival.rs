@@ -1,15 +1,18 @@
-//! Rebuilds a cluster from its name. An Envoy that reconnects on the state-of-the-world protocol reveals only the names
-//! of the clusters that it holds, so this is the one place that reads settings out of a name.
+//! Rebuilds a cluster or a scope from its name. An Envoy that reconnects on the state-of-the-world protocol reveals only
+//! the names of what it holds, so this is the one place that reads settings out of a name.
 
 use std::{net::SocketAddr, sync::Arc};
 
 use prost::Message;
 
-use super::cluster::{cluster, plain};
+use super::{
+    cluster::{cluster, plain},
+    scopes,
+};
 use crate::{
     common::Name,
     ir::{self, Backend, Connections, Discovery, IpFamily, Port, SecretRef, Transport, Upstream, UpstreamTls},
-    snapshot::{ClusterReviver, Resource},
+    snapshot::{Resource, ResourceReviver},
 };
 
 #[derive(Debug, Default)]
@@ -18,8 +21,12 @@ pub struct Reviver {
     pub connections: Connections,
 }
 
-impl ClusterReviver for Reviver {
-    fn revive(&self, name: &str, uses_eds: bool, has_limits: bool) -> Option<Resource> {
+impl ResourceReviver for Reviver {
+    fn scope(&self, table: &str) -> Option<Resource> {
+        scopes::host_of(table).map(|(port, host)| scopes::scope(port, &host).into())
+    }
+
+    fn cluster(&self, name: &str, uses_eds: bool, has_limits: bool) -> Option<Resource> {
         let upstream = upstream_of(name)?;
         let discovery = match &upstream.backend {
             _ if uses_eds => Discovery::Endpoints(Vec::new()),

@@ -127,7 +127,7 @@ fn routes_of(rule: &Rule, matching: Route, host: &Host, of_host: &HostFilters, c
     if context.settings.rollout.is_some() && rule.action != Action::NotFound {
         filters.extend(access_log::resource_part(rule));
     }
-    let mut shared = rule.policy.as_deref().map(policy_part).unwrap_or_default();
+    let mut shared = rule.policy.as_deref().map(|it| policy_part(it, context)).unwrap_or_default();
     shared.extend(guards_part(rule, host, context));
     let routes = match &rule.action {
         Action::Forward(action) => {
@@ -214,8 +214,8 @@ fn forwarding(
 }
 
 /// Encodes the configuration of the listener's own filters for CORS and validation.
-fn policy_part(policy: &Policy) -> Vec<u8> {
-    let parts =
-        [policy.cors.as_deref().map(cors::route_part), policy.validation.as_deref().map(validation::route_part)];
+fn policy_part(policy: &Policy, context: RouteContext) -> Vec<u8> {
+    let validation = policy.validation.as_deref().map(|it| validation::route_part(it, context.support));
+    let parts = [policy.cors.as_deref().map(cors::route_part), validation];
     parts.map(Option::unwrap_or_default).concat()
 }

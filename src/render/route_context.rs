@@ -1,6 +1,9 @@
 //! The inputs of rendering a route, other than its rule and its host.
 
-use crate::ir::{CountedBy, FleetSettings, RateLimit, Rule};
+use crate::{
+    ir::{CountedBy, FleetSettings, RateLimit, Rule},
+    snapshot::Capabilities,
+};
 
 /// The properties of an Envoy that its routes depend on.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -8,11 +11,17 @@ pub struct RouteSupport {
     /// The Envoy is 1.40 or later.
     pub is_recent: bool,
     pub has_guard_bootstrap: bool,
+    pub shares_schemas: bool,
     pub has_control_plane: bool,
 }
 
 impl RouteSupport {
-    pub const ALL: Self = Self { is_recent: true, has_guard_bootstrap: true, has_control_plane: true };
+    pub const ALL: Self =
+        Self { is_recent: true, has_guard_bootstrap: true, shares_schemas: true, has_control_plane: true };
+
+    pub fn of(Capabilities { is_recent, has_guard_bootstrap, shares_schemas, .. }: Capabilities) -> Self {
+        Self { is_recent, has_guard_bootstrap, shares_schemas, has_control_plane: true }
+    }
 
     /// The routes of a rule that the Envoy cannot serve answer 500.
     pub fn serves(self, rule: &Rule) -> bool {

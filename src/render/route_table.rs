@@ -80,13 +80,13 @@ impl TableRenderer {
     }
 }
 
-/// Returns the route configuration of one exact host. It answers 404 itself, or a request that matches no route would
-/// go on to the wildcard hosts.
-fn own_table(gateway_port: Option<Port>, name: &Host, host: &EncodedHost, context: RouteContext) -> Resource {
+/// Returns the route configuration of one exact host. Unless the host falls through, the table answers 404 itself, since a
+/// request that matches no route goes on to the wildcard hosts.
+pub fn own_table(gateway_port: Option<Port>, name: &Host, host: &EncodedHost, context: RouteContext) -> Resource {
     static HEAD: LazyLock<Vec<u8>> =
         LazyLock::new(|| route_table("", [&scopes::without_idle_filters()[..]].into_iter()));
     let table = RouteConfiguration { name: scopes::table_name(gateway_port, name), ..Default::default() };
-    Resource::with_head(&HEAD, [table.encode_to_vec(), host.encode(name, true, context)].concat())
+    Resource::with_head(&HEAD, [table.encode_to_vec(), host.encode(name, !host.falls_through(), context)].concat())
 }
 
 pub fn route_table<'a>(name: &str, parts: impl Iterator<Item = &'a [u8]> + Clone) -> Vec<u8> {

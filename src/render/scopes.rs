@@ -30,12 +30,11 @@ use super::{
     config_core::inline,
     filter_config::{disabled, http_filter, route_metadata},
     filters,
-    names::LUA_TYPE,
-    wire::any,
+    lua::with_shared_vm,
 };
 use crate::{
     ir::{Host, Port},
-    snapshot::WILDCARD_TABLE,
+    snapshot::{Capabilities, WILDCARD_TABLE},
 };
 
 pub const KEY_HEADER: &str = "x-fleetgate-scope";
@@ -82,6 +81,13 @@ pub fn table_name(port: Option<Port>, host: &Host) -> String {
     }
 }
 
+/// Reverses [`table_name`] for the table of an exact host.
+pub fn host_of(table: &str) -> Option<(Option<Port>, Host)> {
+    let rest = table.strip_prefix("host.")?;
+    let Some((port, host)) = rest.split_once('/') else { return Some((None, rest.parse().ok()?)) };
+    Some((Some(Port::new(port.parse::<i64>().ok()?).ok()?), host.parse().ok()?))
+}
+
 /// Encodes the scope of an exact host, or of `*`, whose table holds every wildcard host. A scope is named after its
 /// table.
 pub fn scope(port: Option<Port>, host: &Host) -> Vec<u8> {
@@ -113,10 +119,16 @@ pub fn scoped_routes(source: ConfigSource) -> ScopedRoutes {
     }
 }
 
-pub fn rerouting_filters(port: Option<Port>) -> [HttpFilter; 2] {
+pub fn rerouting_filters(port: Option<Port>, envoy: Capabilities) -> [HttpFilter; 2] {
     let reroute = format!("local START = '{}'\n{REROUTE}", key_start(port));
     [(REROUTING_FILTER, reroute.as_str()), (UPGRADE_FILTER, CHECK_UPGRADE)].map(|(name, code)| {
-        http_filter(name, any(LUA_TYPE, &Lua { default_source_code: Some(inline(code)), ..Default::default() }))
+        http_filter(
+            name,
+            with_shared_vm(
+                Lua { default_source_code: Some(inline(code)), ..Default::default() }.encode_to_vec(),
+                envoy,
+            ),
+        )
     })
 }
 

@@ -1,6 +1,6 @@
 //! One version of a fleet, rendered for each kind of Envoy that connects. The snapshot for a recent Envoy with the
 //! current bootstrap is rendered at once. The other variants are rendered from the same IR when the first Envoy that
-//! needs them connects, and keep the resource versions of that snapshot.
+//! needs them connects, and have the routing version of that snapshot.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,38 +16,48 @@ use super::{
     names::{SHARED_TABLE, listener_name},
     revival::Reviver,
     route,
-    route_context::{RouteContext, RouteSupport},
-    route_table::{TableRenderer, route_table},
+    route_context::RouteSupport,
+    route_table::route_table,
+    route_tables::{Inliner, RouteTables},
     secret, token_buckets, tunnel,
     work::Work,
 };
 use crate::{
-    ir::{self, Host, RouteTable, TableLayout, VirtualHost},
-    snapshot::{Capabilities, FleetSnapshots, NodeMetadata, ResourceSet, ResourceType, Snapshot, TunnelNode},
+    ir::{self, FleetSettings, TableLayout},
+    snapshot::{
+        Capabilities, FleetSnapshots, NodeMetadata, Resource, ResourceSet, ResourceType, ScopeSupport, Snapshot,
+        TunnelNode,
+    },
 };
 
 /// A static configuration keeps all of Envoy's stats, and must load on every supported Envoy.
-const STATIC: Capabilities =
-    Capabilities { is_recent: false, wants_keepalive: true, drops_status_stats: false, has_guard_bootstrap: false };
+const STATIC: Capabilities = Capabilities { wants_keepalive: true, ..Capabilities::NONE };
+
+/// A variant has its own listeners, and the connection managers that they name.
+type ListenerVariants = BTreeMap<(TableLayout, Capabilities), (ResourceSet, Vec<(String, Resource)>)>;
+/// The snapshot of a variant has only route configurations and scopes.
+type RouteVariants = BTreeMap<(TableLayout, RouteSupport), (RouteTables, Snapshot)>;
 
 pub struct RenderedFleet {
     ir: Arc<ir::Fleet>,
     snapshot: Arc<Snapshot>,
-    /// This caches the listeners for each kind of Envoy. Later versions of the fleet share it until a listener changes.
-    listeners: Arc<Mutex<BTreeMap<Capabilities, ResourceSet>>>,
-    /// Later versions of the fleet share this cache until a route table changes.
-    routes: Arc<Mutex<BTreeMap<RouteSupport, ResourceSet>>>,
+    /// Later versions of the fleet share this cache until a listener changes.
+    listeners: Arc<Mutex<ListenerVariants>>,
+    /// All versions of the fleet share these variants, so that each renders only what has changed.
+    routes: Arc<Mutex<RouteVariants>>,
     /// This caches the endpoints for the Envoys of each zone.
     endpoints: Mutex<BTreeMap<String, ResourceSet>>,
 }
 
 impl RenderedFleet {
-    pub(super) fn new(ir: Arc<ir::Fleet>, snapshot: Snapshot, older: Option<&Self>) -> Self {
-        let with_same = |kind| older.filter(|it| it.snapshot[kind].version() == snapshot[kind].version());
+    pub(super) fn new(ir: Arc<ir::Fleet>, mut snapshot: Snapshot, older: Option<&Self>) -> Self {
+        let listeners = |it: &Snapshot| it[ResourceType::Listener].version();
+        let with_same_listeners = older.filter(|it| listeners(&it.snapshot) == listeners(&snapshot));
+        snapshot.inliner = Some(Arc::new(Inliner { fleet: ir.clone(), support: RouteSupport::ALL }));
         Self {
             ir,
-            listeners: with_same(ResourceType::Listener).map(|it| it.listeners.clone()).unwrap_or_default(),
-            routes: with_same(ResourceType::Routes).map(|it| it.routes.clone()).unwrap_or_default(),
+            listeners: with_same_listeners.map(|it| it.listeners.clone()).unwrap_or_default(),
+            routes: older.map(|it| it.routes.clone()).unwrap_or_default(),
             endpoints: Mutex::default(),
             snapshot: Arc::new(snapshot),
         }
@@ -59,12 +69,16 @@ impl RenderedFleet {
         &self.snapshot
     }
 
+    pub(super) fn is_layout_automatic(&self) -> bool {
+        self.ir.settings.is_layout_automatic
+    }
+
     /// Returns the snapshot for an Envoy that has no control plane, and the names of the routes that answer 500 there.
     pub fn standalone(&self) -> (Snapshot, BTreeSet<String>) {
-        let mut snapshot = Snapshot::clone(&self.snapshot);
-        *snapshot.set_mut(ResourceType::Listener) = self.listeners_for(STATIC);
-        *snapshot.set_mut(ResourceType::Routes) =
-            self.routes_for(RouteSupport { is_recent: true, has_guard_bootstrap: false, has_control_plane: false });
+        let (mut snapshot, fleet) = (Snapshot::clone(&self.snapshot), self.laid_out_for(ScopeSupport::Unsuited));
+        let support = RouteSupport { is_recent: true, has_control_plane: false, ..RouteSupport::of(STATIC) };
+        self.adapt_listeners(&mut snapshot, &fleet, STATIC);
+        self.adapt_routes(&mut snapshot, &fleet, support);
         self.withhold_token_buckets(&mut snapshot);
         for name in self.ir.secrets.keys() {
             snapshot.set_mut(ResourceType::Cluster).set(&secret::prefetch_cluster_name(name), None);
@@ -74,18 +88,38 @@ impl RenderedFleet {
         (snapshot, closed.map(|rule| route::name(rule, rule.method.as_str())).collect())
     }
 
-    fn listeners_for(&self, envoy: Capabilities) -> ResourceSet {
-        let render = || {
-            let mut listeners = self.snapshot[ResourceType::Listener].clone();
-            for it in self.ir.listeners.iter() {
-                listeners.substitute(&listener_name(it.bind.port), listener(it, &self.ir.settings, envoy));
-            }
-            for it in self.ir.layer_4_listeners.iter() {
-                listeners.substitute(&layer_4::name(it), layer_4::listener(it, &self.ir.settings, envoy));
-            }
-            listeners
+    /// Returns the IR with the layout that such an Envoy gets.
+    fn laid_out_for(&self, scopes: ScopeSupport) -> Arc<ir::Fleet> {
+        let settings = &self.ir.settings;
+        let layout = match scopes {
+            ScopeSupport::Unsuited if settings.is_layout_automatic => TableLayout::Shared,
+            ScopeSupport::InUse if settings.is_layout_automatic => TableLayout::PerHost,
+            _ => settings.layout,
         };
-        self.listeners.lock().entry(envoy).or_insert_with(render).clone()
+        if layout == settings.layout {
+            return self.ir.clone();
+        }
+        let settings = Arc::new(FleetSettings { layout, ..FleetSettings::clone(settings) });
+        Arc::new(ir::Fleet { settings, ..ir::Fleet::clone(&self.ir) })
+    }
+
+    fn adapt_listeners(&self, snapshot: &mut Snapshot, fleet: &ir::Fleet, envoy: Capabilities) {
+        let render = || {
+            let (mut listeners, mut managers) = (self.snapshot[ResourceType::Listener].clone(), Vec::new());
+            for it in fleet.listeners.iter() {
+                let encoded = listener(it, &fleet.settings, envoy);
+                listeners.put(&listener_name(it.bind.port), encoded.bytes.into());
+                managers.extend(encoded.managers.into_iter().map(|(name, bytes)| (name, bytes.into())));
+            }
+            for it in fleet.layer_4_listeners.iter() {
+                listeners.put(&layer_4::name(it), layer_4::listener(it, &fleet.settings, envoy).into());
+            }
+            (listeners, managers)
+        };
+        let (listeners, managers) =
+            self.listeners.lock().entry((fleet.settings.layout, envoy)).or_insert_with(render).clone();
+        *snapshot.set_mut(ResourceType::Listener) = listeners;
+        managers.into_iter().for_each(|(name, it)| snapshot.set_mut(ResourceType::Extension).put(&name, it));
     }
 
     fn endpoints_for(&self, zone: &str) -> ResourceSet {
@@ -109,20 +143,28 @@ impl RenderedFleet {
         }
     }
 
-    /// Returns the route tables for an Envoy that lacks something.
-    fn routes_for(&self, support: RouteSupport) -> ResourceSet {
-        let context = RouteContext { settings: &self.ir.settings, support };
-        let (mut routes, mut rendered) = (self.snapshot[ResourceType::Routes].clone(), Snapshot::default());
-        for (port, table) in &self.ir.route_tables {
-            let affected = affected_hosts(table, context);
-            TableRenderer::new(*port).update(&affected, context, &mut rendered, &mut Work::default());
+    fn adapt_routes(&self, snapshot: &mut Snapshot, fleet: &Arc<ir::Fleet>, support: RouteSupport) {
+        let mut variants = self.routes.lock();
+        let (tables, rendered) = variants.entry((fleet.settings.layout, support)).or_default();
+        tables.update(fleet, support, rendered, &mut Work::default());
+        for kind in [ResourceType::Routes, ResourceType::Scopes] {
+            *snapshot.set_mut(kind) = rendered[kind].clone();
         }
-        for (name, table) in rendered[ResourceType::Routes].iter() {
-            if routes.get(name).is_some_and(|(_, usual)| usual != table) {
-                routes.substitute(name, table.whole());
-            }
+        let of_tunnel = tunnel::resources(fleet, None).into_iter().filter(|(kind, ..)| *kind == ResourceType::Routes);
+        of_tunnel.for_each(|(kind, name, bytes)| snapshot.set_mut(kind).put(&name, bytes.into()));
+        snapshot.inliner = Some(Arc::new(Inliner { fleet: fleet.clone(), support }));
+    }
+
+    fn warn_of_missing_support(&self, support: RouteSupport) {
+        if !support.is_recent && self.ir.needs_recent_envoy {
+            warn!(
+                "routes with `jwt`, `oauth2` or the guards of a RoutePolicy answer 500 on this Envoy; upgrade it to 1.40 or later"
+            );
+        } else if support.is_recent && !support.has_guard_bootstrap && !self.ir.local_rates.is_empty() {
+            warn!(
+                "this Envoy counts each rate limit by host, and refills it at a change of routes; restart it from a new `fleetgate bootstrap`"
+            );
         }
-        routes
     }
 
     fn remove_keys(&self, snapshot: &mut Arc<Snapshot>) {
@@ -158,23 +200,14 @@ impl RenderedFleet {
 impl FleetSnapshots for RenderedFleet {
     fn for_node(&self, node: &NodeMetadata) -> Arc<Snapshot> {
         let mut snapshot = self.snapshot.clone();
-        let Capabilities { is_recent, has_guard_bootstrap, .. } = node.capabilities;
-        let support = RouteSupport { is_recent, has_guard_bootstrap, has_control_plane: true };
-        if support != RouteSupport::ALL && self.ir.depends_on_envoy {
-            if !is_recent && self.ir.needs_recent_envoy {
-                warn!(
-                    "routes with `jwt`, `oauth2` or the guards of a RoutePolicy answer 500 on this Envoy; upgrade it to 1.40 or later"
-                );
-            } else if is_recent && !self.ir.local_rates.is_empty() {
-                warn!(
-                    "this Envoy counts each rate limit by host, and refills it at a change of routes; restart it from a new `fleetgate bootstrap`"
-                );
-            }
-            let routes = self.routes.lock().entry(support).or_insert_with(|| self.routes_for(support)).clone();
-            *Arc::make_mut(&mut snapshot).set_mut(ResourceType::Routes) = routes;
+        let (fleet, support) = (self.laid_out_for(node.scopes), RouteSupport::of(node.capabilities));
+        let has_other_layout = fleet.settings.layout != self.ir.settings.layout;
+        if has_other_layout || (support != RouteSupport::ALL && self.ir.depends_on_envoy) {
+            self.warn_of_missing_support(support);
+            self.adapt_routes(Arc::make_mut(&mut snapshot), &fleet, support);
         }
-        if node.capabilities != Capabilities::ALL {
-            *Arc::make_mut(&mut snapshot).set_mut(ResourceType::Listener) = self.listeners_for(node.capabilities);
+        if has_other_layout || node.capabilities != Capabilities::ALL {
+            self.adapt_listeners(Arc::make_mut(&mut snapshot), &fleet, node.capabilities);
         }
         if !support.has_internal_listeners() {
             self.withhold_token_buckets(Arc::make_mut(&mut snapshot));
@@ -195,22 +228,11 @@ impl FleetSnapshots for RenderedFleet {
             }
             self.fit_tunnel(Arc::make_mut(&mut snapshot), node);
         }
+        if !Arc::ptr_eq(&snapshot, &self.snapshot) {
+            Arc::make_mut(&mut snapshot).original_version = Some(self.snapshot.routing_version());
+        }
         snapshot
     }
-}
-
-/// Returns the hosts that must be rendered again: those with a rule that differs for this Envoy, and those that share
-/// a route configuration with other hosts.
-fn affected_hosts(table: &RouteTable, context: RouteContext) -> RouteTable {
-    let is_affected = |(name, host): &(&Host, &Arc<VirtualHost>)| {
-        context.settings.layout == TableLayout::Shared
-            || name.is_wildcard()
-            || host
-                .groups()
-                .flat_map(|group| group.rules.iter())
-                .any(|it| it.depends_on_envoy() || !context.support.serves(it))
-    };
-    table.iter().filter(is_affected).map(|(name, host)| (name.clone(), host.clone())).collect()
 }
 
 /// Returns the snapshot for the Envoys of a deleted fleet. It has no listeners, and an empty route table for the

@@ -18,6 +18,7 @@ pub fn static_config(snapshot: &Snapshot) -> anyhow::Result<Value> {
     for filter in chains.filter_map(|chain| chain.pointer_mut("/filters/0")) {
         if filter.get("config_discovery").is_some() {
             *filter = decoder.named(ResourceType::Extension, &filter["name"])?;
+            without_dynamic_fields(filter);
         }
         let Some(manager) = filter["typed_config"].as_object_mut() else { continue };
         if let Some(rds) = manager.remove("rds") {

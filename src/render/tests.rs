@@ -84,6 +84,7 @@ fn an_older_envoy_gets_jwt_routes_closed_and_no_other_table_is_rendered_again() 
         capabilities: Capabilities { is_recent: false, ..Capabilities::ALL },
         may_have_keys: true,
         zone: String::new(),
+        scopes: crate::snapshot::ScopeSupport::Unsuited,
         id: String::new(),
         tunnel: None,
     };

@@ -29,16 +29,19 @@ use envoy_types::pb::{
     xds::r#type::matcher::v3::{Matcher, string_matcher::MatchPattern},
 };
 
+use prost::Message;
+
 use super::{
     config_core::inline,
     filter_config::{http_filter, route_metadata},
     headers::set_header,
+    lua::with_shared_vm,
     matcher,
-    names::LUA_TYPE,
     string_match::header,
     wire::{any, any_of_bytes, duration},
 };
 use crate::ir::{self, Connections};
+use crate::snapshot::Capabilities;
 
 const FILTER: &str = "fleetgate.timeout";
 /// Envoy sets this header on each try, since every virtual host asks for it.
@@ -131,8 +134,8 @@ impl Timeouts {
 
 /// Returns the router's upstream filters. The Lua filter is created only for a try that follows a timeout, since
 /// creating it for every request would cost Envoy 10% more CPU.
-pub fn upstream_filters() -> Vec<HttpFilter> {
-    let action = ExecuteFilterAction { typed_config: Some(script()), ..Default::default() };
+pub fn upstream_filters(envoy: Capabilities) -> Vec<HttpFilter> {
+    let action = ExecuteFilterAction { typed_config: Some(script(envoy)), ..Default::default() };
     let run = any("envoy.extensions.filters.http.composite.v3.ExecuteFilterAction", &action);
     let config = Composite { matcher: Some(if_timeout_retry_is("true", run)), ..Default::default() };
     before_codec(any("envoy.extensions.filters.http.composite.v3.Composite", &config))
@@ -140,17 +143,20 @@ pub fn upstream_filters() -> Vec<HttpFilter> {
 
 /// Returns the upstream filters for an Envoy before 1.40, whose composite filter has no matcher of its own. They cost
 /// more CPU.
-pub fn upstream_filters_for_older_envoys() -> Vec<HttpFilter> {
+pub fn upstream_filters_for_older_envoys(envoy: Capabilities) -> Vec<HttpFilter> {
     let config = ExtensionWithMatcher {
-        extension_config: Some(script()),
+        extension_config: Some(script(envoy)),
         xds_matcher: Some(if_timeout_retry_is("false", matcher::skip_filter())),
         ..Default::default()
     };
     before_codec(any("envoy.extensions.common.matching.v3.ExtensionWithMatcher", &config))
 }
 
-fn script() -> TypedExtensionConfig {
-    let config = any(LUA_TYPE, &Lua { default_source_code: Some(inline(ANSWER_504)), ..Default::default() });
+fn script(envoy: Capabilities) -> TypedExtensionConfig {
+    let config = with_shared_vm(
+        Lua { default_source_code: Some(inline(ANSWER_504)), ..Default::default() }.encode_to_vec(),
+        envoy,
+    );
     TypedExtensionConfig { name: FILTER.to_owned(), typed_config: Some(config) }
 }
 

@@ -1,4 +1,9 @@
 //! The filters with which Envoy sends a route's requests to the validator, together with the rules that they must meet.
+//!
+//! The schemas that the operations of an API share stand once, on the virtual host, and a request brings only their digest.
+//! A validator that lacks them says so, and a second filter then sends the request again, along with the schemas.
+
+use std::collections::BTreeMap;
 
 use envoy_types::pb::{
     envoy::{
@@ -22,14 +27,15 @@ use envoy_types::pb::{
 };
 
 use super::{
-    filter_config::{on_route, route_metadata},
+    filter_config::{enabled, extension, on_route, route_metadata, virtual_host_metadata},
     matcher,
     names::{VALIDATOR_CLUSTER, XDS_CLUSTER},
+    route_context::RouteSupport,
     wire::{any, duration},
 };
 use crate::ir::{
-    Policy, Validation, ValidatorLocation,
-    request_rules::{MAX_BODY_BYTES, Syntax, specificity},
+    Policy, Rule, Validation, ValidatorLocation,
+    request_rules::{MAX_BODY_BYTES, NEEDS_DEFINITIONS_HEADER, Syntax, specificity},
 };
 
 /// This filter buffers a body that is to be validated, and answers 413 if the body is too large. Without it, ext_proc
@@ -39,7 +45,9 @@ pub const BUFFER_FILTER: &str = "fleetgate.buffer";
 pub const FILTER: &str = "fleetgate.validate";
 pub const ROUTE_TYPE: &str = "envoy.extensions.filters.http.ext_proc.v3.ExtProcPerRoute";
 
+pub const SCHEMAS_FILTER: &str = "fleetgate.schemas";
 const RULES: &str = "rules";
+const DIGEST: &str = "definitions";
 
 fn mode(request_headers: HeaderSendMode) -> Option<ProcessingMode> {
     Some(ProcessingMode {
@@ -55,11 +63,33 @@ pub fn cluster(location: ValidatorLocation, has_guard_bootstrap: bool) -> &'stat
 }
 
 pub fn filter(cluster: &str) -> Any {
+    external_processor(cluster, HeaderSendMode::Skip, vec![of_route(RULES)])
+}
+
+/// Returns the filter that sends the shared schemas. It runs only if the validator has asked for them.
+pub fn schemas_filter(cluster: &str) -> Any {
+    let definitions = format!("xds.virtual_host_metadata.filter_metadata['{FILTER}'][{}]", of_route(DIGEST));
+    let processor = external_processor(cluster, HeaderSendMode::Send, vec![of_route(RULES), definitions]);
+    let is_needed = matcher::header(NEEDS_DEFINITIONS_HEADER, MatchPattern::Exact("needed".to_owned()));
+    let config = ExtensionWithMatcher {
+        extension_config: Some(extension("schemas", processor)),
+        xds_matcher: Some(matcher::first_of([(matcher::not(is_needed), matcher::skip_filter())])),
+        ..Default::default()
+    };
+    any("envoy.extensions.common.matching.v3.ExtensionWithMatcher", &config)
+}
+
+/// Returns the CEL expression for a value in the route's metadata.
+fn of_route(key: &str) -> String {
+    format!("xds.route_metadata.filter_metadata['{FILTER}']['{key}']")
+}
+
+fn external_processor(cluster: &str, request_headers: HeaderSendMode, request_attributes: Vec<String>) -> Any {
     let target = TargetSpecifier::EnvoyGrpc(EnvoyGrpc { cluster_name: cluster.to_owned(), ..Default::default() });
     let config = ExternalProcessor {
         grpc_service: Some(GrpcService { target_specifier: Some(target), ..Default::default() }),
-        processing_mode: mode(HeaderSendMode::Skip),
-        request_attributes: vec![format!("xds.route_metadata.filter_metadata['{FILTER}']['{RULES}']")],
+        processing_mode: mode(request_headers),
+        request_attributes,
         message_timeout: Some(duration(Policy::VALIDATION_TIMEOUT)),
         // The validator asks for a body only if it can check it, so other uploads still stream.
         allow_mode_override: true,
@@ -79,10 +109,26 @@ pub fn buffer_filter() -> Any {
     any("envoy.extensions.common.matching.v3.ExtensionWithMatcher", &config)
 }
 
-pub fn route_part(validation: &Validation) -> Vec<u8> {
+/// Encodes the schemas that the rules of a virtual host share.
+pub fn host_part<'a>(rules: impl Iterator<Item = &'a Rule>, support: RouteSupport) -> Vec<u8> {
+    let shared = rules.filter_map(|it| it.validation()?.shared_definitions()).take_while(|_| support.shares_schemas);
+    let texts: Vec<_> = BTreeMap::from_iter(shared).into_iter().map(|(digest, it)| (digest, it.text())).collect();
+    if texts.is_empty() {
+        return Vec::new();
+    }
+    virtual_host_metadata(FILTER, texts.iter().map(|(digest, text)| (digest, text.as_str())))
+}
+
+pub fn route_part(validation: &Validation, support: RouteSupport) -> Vec<u8> {
     let overrides = ExtProcOverrides { processing_mode: mode(HeaderSendMode::Send), ..Default::default() };
     let config = any(ROUTE_TYPE, &ExtProcPerRoute { r#override: Some(Override::Overrides(overrides)) });
-    let rules = route_metadata(FILTER, [(RULES, validation.rules.as_str())]);
+    let rules = match validation.shared_definitions().filter(|_| support.shares_schemas) {
+        Some((digest, _)) => {
+            let rules = route_metadata(FILTER, [(RULES, validation.rules_naming(digest).as_str()), (DIGEST, digest)]);
+            [rules, on_route(SCHEMAS_FILTER, &enabled())].concat()
+        }
+        None => route_metadata(FILTER, [(RULES, validation.whole_rules().as_str())]),
+    };
     [buffer_part(&validation.checked_media_types), on_route(FILTER, &config), rules].concat()
 }
 

@@ -12,6 +12,7 @@ use super::{
     route_context::RouteContext,
     route_filters::{HostFilters, RouteFilters},
     telemetry::stat_label,
+    validation,
     wire::opening,
 };
 use crate::ir::{Host, PathMatch, RuleGroup, VirtualHost};
@@ -60,6 +61,10 @@ impl EncodedHost {
         self.paths.len() > 2
     }
 
+    pub fn falls_through(&self) -> bool {
+        self.host.falls_through
+    }
+
     /// Encodes the host as a part of a route configuration. With `ends_in_404`, a last route answers every request that is
     /// left.
     pub fn encode(&self, name: &Host, ends_in_404: bool, context: RouteContext) -> Vec<u8> {
@@ -70,7 +75,9 @@ impl EncodedHost {
             request_body_buffer_limit: Some(UInt64Value { value: BODY_BUFFER_BYTES }),
             ..Default::default()
         };
-        let head = [head.encode_to_vec(), self.filters.host_part()].concat();
+        let rules = self.host.groups().filter(|it| it.is_served()).flat_map(|it| it.rules.iter());
+        let head =
+            [head.encode_to_vec(), self.filters.host_part(), validation::host_part(rules, context.support)].concat();
         let without_filters = self.filters.route_part(RouteFilters::default(), context);
         let first = pre_route::routes(&self.host.pre_routes, &context.settings.public, &without_filters);
         let mut last = route::routes(&self.host.fallbacks, name, &self.filters, context);

@@ -20,7 +20,7 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { revisions: 10, deleted_for: Duration::from_hours(7 * 24), deleted: 10_000 }
+        Self { revisions: 10, deleted_for: Duration::from_hours(7 * 24), deleted: 1000 }
     }
 }
 
@@ -97,6 +97,8 @@ impl History {
                         last.set_outcome(Outcome::Superseded, String::new(), now);
                     }
                 }
+                // Most resources have one entry, and a vector would make room for four.
+                entries.reserve_exact(1);
                 entries.push(seen);
             }
         }
@@ -123,7 +125,10 @@ impl History {
                 return None;
             }
             Some(known) => *known = read,
-            None => entries.insert(at, read),
+            None => {
+                entries.reserve_exact(1);
+                entries.insert(at, read);
+            }
         }
         Some(key)
     }

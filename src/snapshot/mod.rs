@@ -14,7 +14,11 @@ pub struct Snapshot {
     sets: [ResourceSet; ResourceType::ALL.len()],
     /// A request that was routed by this snapshot may need its clusters for this long.
     pub retry_window: Duration,
-    pub reviver: Option<Arc<dyn ClusterReviver>>,
+    pub reviver: Option<Arc<dyn ResourceReviver>>,
+    pub inliner: Option<Arc<dyn TableInliner>>,
+    /// A snapshot that is adapted to one Envoy has the routing version of its original here, so that every Envoy counts
+    /// as being in sync.
+    pub original_version: Option<Version>,
     /// A site's Envoy reports the number of connections of its current tunnel in the gauge of this name.
     pub tunnel_gauge: Option<Arc<str>>,
 }
@@ -26,7 +30,7 @@ impl Snapshot {
 
     /// Returns the version of everything except the endpoints, which change too often for anyone to wait on.
     pub fn routing_version(&self) -> Version {
-        self.version().without(self[ResourceType::Endpoints].version())
+        self.original_version.unwrap_or_else(|| self.version().without(self[ResourceType::Endpoints].version()))
     }
 
     pub fn version(&self) -> Version {
@@ -44,13 +48,22 @@ impl Index<ResourceType> for Snapshot {
 
 /// One version of a fleet's configuration, which can be rendered for any of its Envoys.
 pub trait FleetSnapshots: Send + Sync {
-    /// Returns the snapshot for one Envoy. A resource that is adapted to the Envoy keeps its version, so that every
-    /// Envoy counts as being in sync.
+    /// Returns the snapshot for one Envoy. All snapshots of one version have the same routing version.
     fn for_node(&self, node: &NodeMetadata) -> Arc<Snapshot>;
 }
 
-/// Rebuilds a cluster that a reconnecting Envoy still holds, and that no snapshot has any more.
-pub trait ClusterReviver: fmt::Debug + Send + Sync {
+/// Rebuilds the resources that a reconnecting Envoy still holds, and that no snapshot has any more.
+pub trait ResourceReviver: fmt::Debug + Send + Sync {
     /// If `has_limits` is false, the cluster comes from a release that set no limits on connections.
-    fn revive(&self, name: &str, uses_eds: bool, has_limits: bool) -> Option<Resource>;
+    fn cluster(&self, name: &str, uses_eds: bool, has_limits: bool) -> Option<Resource>;
+
+    /// Returns the scope that leads to the route table of this name.
+    fn scope(&self, table: &str) -> Option<Resource>;
+}
+
+/// Renders a host's route table with a copy of the routes that it otherwise leaves to the wildcard table. A route can
+/// then move between the two tables without a moment in which neither has it.
+pub trait TableInliner: fmt::Debug + Send + Sync {
+    /// Returns `None` for a table that leaves nothing to the wildcard table.
+    fn inlined(&self, table: &str) -> Option<Resource>;
 }

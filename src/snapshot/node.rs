@@ -11,6 +11,8 @@ pub const KEEPALIVE_KEY: &str = "fleetgate.dev/keepalive";
 pub const FEW_STATS_KEY: &str = "fleetgate.dev/few-stats";
 /// A bootstrap sets this key if it allows internal listeners, and has a cluster for the validator even without a sidecar.
 pub const GUARDS_KEY: &str = "fleetgate.dev/guards";
+/// A bootstrap sets this key if its validator can take the schemas of an API apart from the rules of an operation.
+pub const SCHEMAS_KEY: &str = "fleetgate.dev/shared-schemas";
 pub const TUNNEL_ROLE_KEY: &str = "fleetgate.dev/tunnel";
 pub const IDENTITY_DIRECTORY_KEY: &str = "fleetgate.dev/identity";
 
@@ -26,6 +28,18 @@ pub struct NodeMetadata {
     pub tunnel: Option<TunnelNode>,
     /// The zone is empty if the Envoy names none.
     pub zone: String,
+    pub scopes: ScopeSupport,
+}
+
+/// Decides which layout an Envoy gets from a fleet that has no `routeTables`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScopeSupport {
+    /// An Envoy before 1.40 cannot switch to scoped routes while it runs, and the state-of-the-world protocol sends every
+    /// scope at each change.
+    Unsuited,
+    Suited,
+    /// The Envoy keeps its scoped routes however few hosts are left, because each change of layout drains its connections.
+    InUse,
 }
 
 /// The properties of an Envoy that its listeners and routes depend on.
@@ -39,12 +53,27 @@ pub struct Capabilities {
     pub drops_status_stats: bool,
     /// The bootstrap has [`GUARDS_KEY`].
     pub has_guard_bootstrap: bool,
+    /// The bootstrap has [`SCHEMAS_KEY`], and the Envoy is recent.
+    pub shares_schemas: bool,
 }
 
 impl Capabilities {
     /// These are the capabilities of a recent Envoy with the bootstrap that this release writes.
-    pub const ALL: Self =
-        Self { is_recent: true, wants_keepalive: true, drops_status_stats: true, has_guard_bootstrap: true };
+    pub const ALL: Self = Self {
+        is_recent: true,
+        wants_keepalive: true,
+        drops_status_stats: true,
+        has_guard_bootstrap: true,
+        shares_schemas: true,
+    };
+    /// These are the capabilities of the oldest supported Envoy with a hand-written bootstrap.
+    pub const NONE: Self = Self {
+        is_recent: false,
+        wants_keepalive: false,
+        drops_status_stats: false,
+        has_guard_bootstrap: false,
+        shares_schemas: false,
+    };
 }
 
 /// The tunnel settings in an Envoy's bootstrap.
@@ -65,6 +94,7 @@ impl Capabilities {
             wants_keepalive: has(KEEPALIVE_KEY),
             drops_status_stats: has(FEW_STATS_KEY),
             has_guard_bootstrap: has(GUARDS_KEY),
+            shares_schemas: has(SCHEMAS_KEY) && !is_older_envoy(envoy_version),
         }
     }
 }

@@ -17,7 +17,8 @@ pub enum ResourceType {
     Listener,
     Routes,
     Scopes,
-    /// The configuration of a TCP proxy, which can change without draining its listener.
+    /// The configuration of a TCP proxy, which can change without draining its listener, or a connection manager that
+    /// many filter chains use.
     Extension,
 }
 

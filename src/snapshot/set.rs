@@ -42,12 +42,6 @@ impl ResourceSet {
         self.members.iter()
     }
 
-    pub fn wildcard_tables(&self) -> impl Iterator<Item = (&ResourceName, &Resource)> {
-        self.members
-            .range(ResourceName::from(WILDCARD_TABLE)..)
-            .take_while(|(name, _)| name.starts_with(WILDCARD_TABLE))
-    }
-
     pub fn put(&mut self, name: &str, resource: Resource) {
         let (name, old_version) = match self.get(name) {
             Some((_, old)) if *old == resource => return,
@@ -75,6 +69,11 @@ impl ResourceSet {
     /// Replaces a member and keeps the set's version.
     pub fn replace(&mut self, name: &str, resource: Resource) {
         self.members.get_mut(name).into_iter().for_each(|member| *member = resource.clone());
+    }
+
+    /// Returns the names of the members that `newer` has and this set lacks.
+    pub fn added_in<'a>(&'a self, newer: &'a Self) -> impl Iterator<Item = &'a ResourceName> {
+        self.changes_to(newer).filter_map(|it| if let Change::Added(name, _) = it { Some(name) } else { None })
     }
 
     /// Leaves a member out and keeps the set's version.

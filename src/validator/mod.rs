@@ -11,7 +11,7 @@ mod styles;
 mod text;
 mod values;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use bytes::Bytes;
 use envoy_types::pb::{
@@ -22,14 +22,14 @@ use envoy_types::pb::{
             processing_mode::{BodySendMode, HeaderSendMode},
         },
         service::ext_proc::v3::{
-            HeaderMutation, ImmediateResponse, ProcessingRequest, ProcessingResponse,
+            CommonResponse, HeaderMutation, HeadersResponse, ImmediateResponse, ProcessingRequest, ProcessingResponse,
             external_processor_server::{ExternalProcessor, ExternalProcessorServer},
             processing_request::Request as Message,
             processing_response::Response as Reply,
         },
         r#type::v3::HttpStatus,
     },
-    google::protobuf::value::Kind,
+    google::protobuf::{Struct, value::Kind},
 };
 use futures_util::{
     StreamExt,
@@ -39,10 +39,11 @@ use serde_json::json;
 use tonic::{Status, Streaming};
 
 use self::{
-    cache::Cache,
+    cache::{Cache, Miss},
     request::{Examination, Headers, Operation, Outcome},
     scheduler::Scheduler,
 };
+use crate::ir::request_rules::NEEDS_DEFINITIONS_HEADER;
 
 /// A message holds the rules and a body. The limit leaves room for a listener whose buffer is larger than the default.
 const MAX_MESSAGE_BYTES: usize = 8 << 20;
@@ -87,20 +88,27 @@ impl Exchange {
     async fn answer(&mut self, message: ProcessingRequest) -> Result<ProcessingResponse, Status> {
         let (outcome, proceed) = match (message.request, self.awaiting_body.take()) {
             (Some(Message::RequestHeaders(head)), _) => {
-                let mut attributes = message.attributes.into_values().flat_map(|it| it.fields.into_values());
-                let Some(Kind::StringValue(rules)) = attributes.next().and_then(|value| value.kind) else {
-                    return Err(Status::invalid_argument("the request came without its route's rules"));
-                };
+                let (rules, definitions) = attributes(message.attributes)?;
                 let headers = head.headers.unwrap_or_default().headers.into_iter();
                 let headers: Headers =
                     headers.map(|it| (it.key, it.value + &String::from_utf8_lossy(&it.raw_value))).collect();
-                let operation = self.shared.cache.get(&rules).await.map_err(Status::invalid_argument)?;
+                let operation = match self.shared.cache.get(&rules, definitions.as_deref()).await {
+                    Ok(operation) => operation,
+                    Err(Miss::NeedsDefinitions) if !headers.contains(NEEDS_DEFINITIONS_HEADER) => {
+                        return Ok(asking_for_definitions());
+                    }
+                    Err(Miss::NeedsDefinitions) => {
+                        return Err(Status::invalid_argument("the request came without its schemas"));
+                    }
+                    Err(Miss::Invalid(cause)) => return Err(Status::invalid_argument(cause)),
+                };
                 let check = |budget: &_| operation.check_head(&headers, !head.end_of_stream, budget);
                 let outcome = self.shared.scheduler.run(headers.bytes(), check).await;
                 if let Outcome::NeedsBody(examination) = &outcome {
                     self.awaiting_body = Some((operation, examination.clone()));
                 }
-                (outcome, Reply::RequestHeaders(Default::default()))
+                let remove_headers = Vec::from_iter(definitions.map(|_| NEEDS_DEFINITIONS_HEADER.to_owned()));
+                (outcome, proceeding(HeaderMutation { remove_headers, ..Default::default() }))
             }
             (Some(Message::RequestBody(body)), Some(awaited)) => {
                 (self.check_body(awaited, body.body.into()).await, Reply::RequestBody(Default::default()))
@@ -137,19 +145,41 @@ impl Exchange {
     }
 }
 
-fn refusal(status: u16, message: &str) -> Reply {
-    let content_type = HeaderValueOption {
-        header: Some(HeaderValue {
-            key: "content-type".to_owned(),
-            raw_value: b"application/json".into(),
-            ..Default::default()
-        }),
+/// Returns the rules of the request's route, and the schemas of its API if the request brings them. The keys of the
+/// attributes are the CEL expressions that Envoy has evaluated.
+fn attributes(by_filter: HashMap<String, Struct>) -> Result<(String, Option<String>), Status> {
+    let (mut rules, mut definitions) = (None, None);
+    for (expression, value) in by_filter.into_values().flat_map(|it| it.fields) {
+        if let Some(Kind::StringValue(text)) = value.kind {
+            *(if expression.starts_with("xds.virtual_host_metadata") { &mut definitions } else { &mut rules }) =
+                Some(text);
+        }
+    }
+    Ok((rules.ok_or_else(|| Status::invalid_argument("the request came without its route's rules"))?, definitions))
+}
+
+fn proceeding(mutation: HeaderMutation) -> Reply {
+    let response = CommonResponse { header_mutation: Some(mutation), ..Default::default() };
+    Reply::RequestHeaders(HeadersResponse { response: Some(response) })
+}
+
+fn asking_for_definitions() -> ProcessingResponse {
+    ProcessingResponse { response: Some(proceeding(setting(NEEDS_DEFINITIONS_HEADER, "needed"))), ..Default::default() }
+}
+
+fn setting(name: &str, value: &str) -> HeaderMutation {
+    let header = HeaderValueOption {
+        header: Some(HeaderValue { key: name.to_owned(), raw_value: value.into(), ..Default::default() }),
         append_action: HeaderAppendAction::OverwriteIfExistsOrAdd.into(),
         ..Default::default()
     };
+    HeaderMutation { set_headers: vec![header], ..Default::default() }
+}
+
+fn refusal(status: u16, message: &str) -> Reply {
     Reply::ImmediateResponse(ImmediateResponse {
         status: Some(HttpStatus { code: status.into() }),
-        headers: Some(HeaderMutation { set_headers: vec![content_type], ..Default::default() }),
+        headers: Some(setting("content-type", "application/json")),
         body: json!({"error": message}).to_string().into(),
         details: "request_validation".to_owned(),
         ..Default::default()

@@ -1,6 +1,9 @@
 //! Checks one request against its operation's rules. No message quotes a value, since it may be a credential.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use regex::Regex;
@@ -20,7 +23,7 @@ use crate::{
         Body, MAX_BODY_BYTES, Parameter, ParameterLocation, RequestRules, Style, Syntax, essence, media_parameters,
         specificity,
     },
-    json_schema::{Checker, Compiler, Json, MAX_FAULTS, MAX_PATTERN_STEPS, Schema, SchemaId, Shape},
+    json_schema::{Checker, Compiler, Definitions, Json, MAX_FAULTS, MAX_PATTERN_STEPS, Schema, SchemaId, Shape},
 };
 
 /// This estimates the memory of a path's regex, including its caches.
@@ -71,21 +74,42 @@ impl Headers {
         self.0.get(if name == "host" { ":authority" } else { name }).map(String::as_str)
     }
 
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     pub fn bytes(&self) -> usize {
         self.0.iter().map(|(name, value)| name.len() + value.len()).sum()
     }
 }
 
+/// The control plane has already limited the patterns. The extra steps pay for warnings, which are charged too.
+pub fn compile_budget(text_len: usize) -> Budget {
+    Budget::new(MAX_PATTERN_STEPS + 64 * text_len)
+}
+
 impl Operation {
-    pub fn new(text: &str) -> Result<Self, String> {
-        let mut rules: RequestRules = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    /// Compiles rules that have their own `$defs`.
+    #[cfg(any(test, fuzzing))]
+    pub fn whole(text: &str) -> Result<Self, String> {
+        Self::new(serde_json::from_str(text).map_err(|error| error.to_string())?, text.len(), None)
+    }
+
+    /// `text_len` is the length of the rules as JSON.
+    pub fn new(
+        mut rules: RequestRules,
+        text_len: usize,
+        definitions: Option<Arc<Definitions>>,
+    ) -> Result<Self, String> {
         let path = (!rules.path_names.is_empty()).then(|| Regex::new(&format!("^(?:{})$", rules.path_pattern)));
         let path = path.transpose().map_err(|error| error.to_string())?;
-        // The control plane has already limited the patterns. The extra steps pay for warnings, which are charged too.
-        let budget = Budget::new(MAX_PATTERN_STEPS + 64 * text.len());
-        let (schema, root) =
-            Compiler::new(&budget).compile(&Value::take(&mut rules.schema)).map_err(|it| it.message)?;
-        let bytes = 2 * text.len()
+        let (budget, written) = (compile_budget(text_len), Value::take(&mut rules.schema));
+        let compiled = match definitions {
+            Some(definitions) => Compiler::new(&budget).compile_with(&written, definitions),
+            None => Compiler::new(&budget).compile(&written),
+        };
+        let (schema, root) = compiled.map_err(|it| it.message)?;
+        let bytes = 2 * text_len
             + schema.bytes
             + path.as_ref().map_or(0, |_| PATH_REGEX_BYTES + 100 * rules.path_pattern.len());
         Ok(Self { rules, path, schema, root, bytes })

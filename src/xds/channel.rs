@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    ops::RangeInclusive,
     sync::Arc,
 };
 
@@ -20,6 +21,8 @@ use crate::{
 /// A client with this many unanswered responses gets no more, which bounds what it costs fleetgate.
 const MAX_UNANSWERED: usize = 16;
 pub const MAX_ERROR_CHARS: usize = 4096;
+/// A resource that the client got from another server counts as removed in this step. A stream's own steps start at 1.
+pub const BEFORE_CONNECTING: u64 = 0;
 
 /// The state of a channel, as the registry shows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -52,6 +55,8 @@ struct Sent {
 /// The client's first request for a type, which always gets a response.
 struct FirstRequest {
     held: HashMap<String, String>,
+    /// A state-of-the-world client reports only the version of the whole set.
+    held_version: Option<Version>,
     is_resuming: bool,
     /// Envoy holds back its CDS request while a cluster warms, and that cluster needs its endpoints
     /// whether or not they changed.
@@ -74,7 +79,7 @@ pub struct Channel {
     /// The route tables that the client will request once it has their scope or listener.
     unrequested: BTreeSet<ResourceName>,
     /// The wildcard tables that are held back. A reconnecting client first gets the tables of the hosts that are new to
-    /// it.
+    /// it or have changed.
     withheld: Vec<ResourceName>,
     /// The resources that the first response must include even if the client already holds their version.
     due_in_first_response: BTreeSet<ResourceName>,
@@ -114,7 +119,7 @@ impl Channel {
     }
 
     pub fn subscribed_names(&self) -> impl Iterator<Item = &ResourceName> {
-        self.subscription.iter().flat_map(Subscription::names)
+        self.subscription.iter().flat_map(|it| it.names().iter())
     }
 
     pub fn current(&self) -> &ResourceSet {
@@ -136,7 +141,7 @@ impl Channel {
             if !self.offers(name)
                 && let Some(resource) = rebuild()
             {
-                self.kept.insert(name.clone(), Kept { resource: Some(resource), removed_in: 0 });
+                self.kept.insert(name.clone(), Kept { resource: Some(resource), removed_in: BEFORE_CONNECTING });
             }
         }
     }
@@ -150,6 +155,20 @@ impl Channel {
         self.first_request.as_ref().is_some_and(|request| request.is_resuming)
     }
 
+    /// Returns the names of the resources in `newer` that the client may hold in another version.
+    pub fn outdated_by(&self, newer: &ResourceSet) -> Vec<ResourceName> {
+        let Some(first) = self.first_request.as_ref().filter(|it| it.is_resuming) else {
+            let updated =
+                |change| if let Change::Updated(name) = change { Some(ResourceName::clone(name)) } else { None };
+            return self.current.changes_to(newer).filter_map(updated).collect();
+        };
+        let is_outdated = |name: &ResourceName, resource: &Resource| match self.protocol {
+            Protocol::Delta => first.held.get(&**name).is_some_and(|it| Version::parse(it) != Some(resource.version)),
+            Protocol::StateOfTheWorld => first.held_version != Some(newer.version()),
+        };
+        newer.iter().filter(|(name, it)| is_outdated(name, it)).map(|(name, _)| name.clone()).collect()
+    }
+
     pub fn has_room(&self) -> bool {
         self.unanswered.len() < MAX_UNANSWERED
     }
@@ -160,6 +179,10 @@ impl Channel {
 
     pub fn has_kept(&self) -> bool {
         !self.kept.is_empty()
+    }
+
+    pub fn has_kept_from_another_server(&self) -> bool {
+        self.kept.values().any(|it| it.removed_in == BEFORE_CONNECTING)
     }
 
     pub fn is_idle(&self) -> bool {
@@ -215,6 +238,7 @@ impl Channel {
     /// Switches to a newer set of resources. `step` orders the sets that this stream has seen.
     pub fn advance_to(&mut self, newer: &ResourceSet, step: u64) {
         let older = std::mem::replace(&mut self.current, newer.clone());
+        self.subscription.iter_mut().for_each(|it| it.compact(newer));
         if self.subscription.is_none() && (!self.defers_removal() || older.len() == 0) {
             return;
         }
@@ -265,9 +289,9 @@ impl Channel {
         }
     }
 
-    /// Removes the resources that left the snapshot at or before `step`.
-    pub fn retire(&mut self, step: u64) {
-        let retired: Vec<_> = self.kept.extract_if(.., |_, kept| kept.removed_in <= step).collect();
+    /// Removes the resources that left the snapshot in one of these steps.
+    pub fn retire(&mut self, steps: RangeInclusive<u64>) {
+        let retired: Vec<_> = self.kept.extract_if(.., |_, kept| steps.contains(&kept.removed_in)).collect();
         for (name, kept) in retired {
             self.never_accepted.remove(&name);
             // A state-of-the-world client may still be waiting for a first response about this resource.
@@ -280,6 +304,8 @@ impl Channel {
     pub fn receive(&mut self, request: Request, clusters_were_requested: bool) -> Vec<ResourceName> {
         let answered = request.nonce.map(|nonce| self.record_answer(nonce, request.error)).unwrap_or_default();
         let is_first = self.subscription.is_none();
+        let held_version =
+            if let Interest::StateOfTheWorld { held, .. } = &request.interest { Version::parse(held) } else { None };
         let (change, held, is_resuming) = match request.interest {
             // The nonce is stale. The client will repeat its subscription once it has seen the last response.
             Interest::StateOfTheWorld { .. }
@@ -301,10 +327,11 @@ impl Channel {
         };
         if is_first {
             let may_be_warming = self.kind == ResourceType::Endpoints && !clusters_were_requested;
-            self.first_request = Some(FirstRequest { held, is_resuming, may_be_warming });
+            self.first_request = Some(FirstRequest { held, held_version, is_resuming, may_be_warming });
         } else {
             self.apply_subscription_change(change);
         }
+        self.subscription.iter_mut().for_each(|it| it.compact(&self.current));
         self.forget_unwanted();
         let has_new_hosts = self.unrequested.is_empty() && self.pending.is_empty() && self.unanswered.is_empty();
         if has_new_hosts {
@@ -366,7 +393,7 @@ impl Channel {
     }
 
     /// Works out from the first request which resources the client lacks, and which it holds that the snapshot lacks.
-    fn handle_first_request(&mut self, FirstRequest { held, is_resuming, may_be_warming }: FirstRequest) {
+    fn handle_first_request(&mut self, FirstRequest { held, is_resuming, may_be_warming, .. }: FirstRequest) {
         let Some(subscription) = &self.subscription else { return };
         let offered = self.current.iter().map(|(name, _)| name).chain(self.kept.keys());
         let mut names: BTreeSet<_> = subscription.names().iter().cloned().collect();
@@ -390,12 +417,8 @@ impl Channel {
             match self.lookup(&name) {
                 Some(resource)
                     if may_skip && held_version.and_then(|it| Version::parse(it)) == Some(resource.version) => {}
-                // A scope must be removed before its clusters, unless only a draining listener uses it.
-                None if may_hold_it
-                    && self.defers_removal()
-                    && (self.kind != ResourceType::Scopes || self.current.len() == 0) =>
-                {
-                    self.kept.insert(name, Kept { resource: None, removed_in: 0 });
+                None if may_hold_it && self.defers_removal() => {
+                    self.kept.insert(name, Kept { resource: None, removed_in: BEFORE_CONNECTING });
                 }
                 resource => {
                     let is_new = resource.is_some()
@@ -406,7 +429,8 @@ impl Channel {
                 }
             }
         }
-        if is_resuming && !self.unrequested.is_empty() {
+        let has_other_tables = || self.pending.keys().any(|name| !name.starts_with(WILDCARD_TABLE));
+        if is_resuming && (!self.unrequested.is_empty() || has_other_tables()) {
             self.withheld = self
                 .pending
                 .extract_if(.., |name, _| name.starts_with(WILDCARD_TABLE))
@@ -462,6 +486,9 @@ impl Channel {
                 let empty = ClusterLoadAssignment { cluster_name: name.to_string(), ..Default::default() };
                 response.resources.push((name.clone(), empty.encode_to_vec().into()));
             }
+            // Envoy would close the connections of a filter chain that still names this configuration. It drops the
+            // configuration by itself, with the last such chain.
+            None if self.kind == ResourceType::Extension => {}
             None if self.protocol == Protocol::Delta => response.removed.push(name.clone()),
             None => {}
         }

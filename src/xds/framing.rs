@@ -15,7 +15,7 @@ use crate::snapshot::Resource;
 /// A resource smaller than this is cheaper to copy than to send as a separate chunk.
 const MIN_SHARED_LEN: usize = 4096;
 /// The header of a gRPC message holds a compression flag and the length.
-const GRPC_HEADER_LEN: usize = 5;
+pub const GRPC_HEADER_LEN: usize = 5;
 
 // DiscoveryResponse and DeltaDiscoveryResponse use the same numbers for these fields.
 const VERSION: u32 = 1;

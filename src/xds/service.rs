@@ -22,8 +22,7 @@ use tokio::{
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::{Status, Streaming, body::Body, codec::Codec, server::NamedService};
-use tonic_prost::ProstCodec;
+use tonic::{Status, body::Body, server::NamedService};
 use tracing::{Instrument, debug, info, info_span, warn};
 
 use super::{
@@ -32,15 +31,15 @@ use super::{
     framing::{frame, put_status, refusal},
     lag::Lag,
     registry::Registration,
+    requests::Requests,
     session::{Report, Session},
-    wire::WireRequest,
+    wire::{Protocol, WireRequest},
 };
 use crate::{
     identity::{Denial, IdentityState, Principal},
-    snapshot::{Capabilities, NodeMetadata, ResourceType, Snapshot, TunnelNode},
+    snapshot::{Capabilities, NodeMetadata, ResourceType, ScopeSupport, Snapshot, TunnelNode},
 };
 
-const MAX_REQUEST_BYTES: usize = 32 << 20;
 const MAX_NAMES: usize = 400_000;
 const MAX_NAME_LEN: usize = 512;
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -95,13 +94,12 @@ impl Discovery {
             .ok_or_else(|| Status::unauthenticated("the client is not authenticated"))?;
         let permit =
             self.stream_permits.clone().try_acquire_owned().map_err(|_| principal.refuse(Denial::TooManyStreams))?;
-        let decoder = ProstCodec::<(), R>::default().decoder();
-        let requests = Streaming::new_request(decoder, request.into_body(), None, Some(MAX_REQUEST_BYTES));
+        let requests = Requests::new(request.into_body());
         let (responses, receiver) = mpsc::channel(QUEUED_RESPONSES);
         let discovery = self.clone();
         tokio::spawn(async move {
             let outcome = tokio::select! {
-                outcome = discovery.serve(&principal, requests, &responses) => outcome,
+                outcome = discovery.serve::<R>(&principal, requests, &responses) => outcome,
                 () = responses.closed() => Ok(()),
                 () = discovery.shutdown.cancelled() => Err(Status::unavailable("fleetgate is shutting down")),
             };
@@ -120,10 +118,10 @@ impl Discovery {
     async fn serve<R: WireRequest>(
         &self,
         principal: &Principal,
-        mut requests: Streaming<R>,
+        mut requests: Requests,
         responses: &Responses,
     ) -> Result<(), Status> {
-        let first = time::timeout(FIRST_REQUEST_TIMEOUT, requests.message()).await;
+        let first = time::timeout(FIRST_REQUEST_TIMEOUT, requests.message::<R>()).await;
         let Some(first) =
             first.map_err(|_| Status::deadline_exceeded("the client sent no discovery request in time"))??
         else {
@@ -140,10 +138,13 @@ impl Discovery {
         let connection = Connection::new(node, principal, R::PROTOCOL, tunnel.as_ref().map(|it| it.role));
         let span = info_span!("envoy", fleet = %connection.fleet, node = %connection.node);
         span.in_scope(|| info!(protocol = R::PROTOCOL.as_str(), version = %connection.envoy_version, authentication = principal.method(), "connected"));
+        let capabilities = Capabilities::of(node, &connection.envoy_version);
+        let suits_scopes = capabilities.is_recent && R::PROTOCOL == Protocol::Delta;
         let mut stream = Stream {
             node: NodeMetadata {
                 id: connection.node.clone(),
-                capabilities: Capabilities::of(node, &connection.envoy_version),
+                capabilities,
+                scopes: if suits_scopes { ScopeSupport::Suited } else { ScopeSupport::Unsuited },
                 may_have_keys: principal.may_have_keys(),
                 zone: node.locality.as_ref().map(|it| it.zone.clone()).unwrap_or_default(),
                 tunnel,
@@ -179,7 +180,7 @@ impl Stream<'_> {
     async fn run<R: WireRequest>(
         &mut self,
         first: R,
-        mut requests: Streaming<R>,
+        mut requests: Requests,
         responses: &Responses,
     ) -> Result<(), Status> {
         self.take_snapshot();
@@ -200,7 +201,7 @@ impl Stream<'_> {
             self.publish_report();
             let deadline = self.session.deadline(Instant::now());
             tokio::select! {
-                request = requests.message() => match request? {
+                request = requests.message::<R>() => match request? {
                     Some(request) => self.receive(request)?,
                     None => return Ok(()),
                 },
@@ -252,6 +253,13 @@ impl Stream<'_> {
         }
         if request.interest.longest_name() > MAX_NAME_LEN {
             return Err(Status::invalid_argument(format!("a resource's name may have {MAX_NAME_LEN} bytes at most")));
+        }
+        if self.node.scopes == ScopeSupport::Suited && request.shows_scoped_routes() {
+            self.node.scopes = ScopeSupport::InUse;
+            if self.session.lacks_scopes() {
+                self.take_snapshot();
+                self.session.skip_to_latest_routes();
+            }
         }
         self.session.receive(request);
         Ok(())

@@ -3,12 +3,13 @@
 
 use std::collections::HashSet;
 
+use super::name_set::NameSet;
 use crate::snapshot::{ResourceName, ResourceSet, ResourceType};
 
 const WILDCARD: &str = "*";
 
 pub struct Subscription {
-    names: HashSet<ResourceName>,
+    names: NameSet,
     wildcard: bool,
     /// For some types, a request without names subscribes to everything, until the client first names a resource.
     implied_wildcard: bool,
@@ -25,7 +26,7 @@ pub struct SubscriptionChange {
 impl Subscription {
     pub fn new(kind: ResourceType, names_nothing: bool) -> Self {
         let implied = names_nothing && kind.is_listed_whole();
-        Self { names: HashSet::new(), wildcard: implied, implied_wildcard: implied }
+        Self { names: NameSet::default(), wildcard: implied, implied_wildcard: implied }
     }
 
     pub fn is_wildcard(&self) -> bool {
@@ -36,8 +37,13 @@ impl Subscription {
         self.wildcard || self.names.contains(name)
     }
 
-    pub fn names(&self) -> &HashSet<ResourceName> {
+    pub fn names(&self) -> &NameSet {
         &self.names
+    }
+
+    /// Call this with the current resources after they or the subscription have changed.
+    pub fn compact(&mut self, known: &ResourceSet) {
+        self.names.compact(known);
     }
 
     /// Applies a state-of-the-world request, in which `names` lists everything that the client wants now.
@@ -45,7 +51,8 @@ impl Subscription {
         self.implied_wildcard &= names.is_empty();
         let wanted: HashSet<&str> = names.iter().map(String::as_str).collect();
         let wildcard = self.implied_wildcard || wanted.contains(WILDCARD);
-        let dropped = self.names.extract_if(|name| !wanted.contains(&**name)).collect();
+        let dropped: Vec<_> = self.names.iter().filter(|name| !wanted.contains(&***name)).cloned().collect();
+        dropped.iter().for_each(|name| _ = self.names.take(name));
         let mut change = SubscriptionChange { added: Vec::new(), adds_everything: wildcard && !self.wildcard, dropped };
         self.wildcard = wildcard;
         for name in wanted {

@@ -28,7 +28,7 @@ const TLS_CLUSTER: &str = "10.0.0.1-3+tls=a";
 /// The TLS cluster is warm only once the client has this secret.
 const ROOTS: &str = "roots/system";
 /// This host is in every configuration, either with a scope of its own or in the wildcard table.
-const MOVING_HOST: &str = "moving";
+const MOVING_HOST: &str = "host.moving";
 const BAD: &str = "666";
 
 /// Each table has the index of its one cluster, and whether the client rejects it.
@@ -46,7 +46,8 @@ impl Config {
         let mut snapshot = Snapshot::default();
         let mut put = |kind, name: &str, content: String| snapshot.set_mut(kind).put(name, content.into_bytes().into());
         put(Listener, "listener", String::new());
-        let own = self.tables.iter().map(|(table, (cluster, is_bad))| (format!("table-{table}"), *cluster, *is_bad));
+        let own =
+            self.tables.iter().map(|(table, (cluster, is_bad))| (format!("host.table-{table}"), *cluster, *is_bad));
         let moving = self.has_moving_host_a_scope.then(|| (MOVING_HOST.to_owned(), 0, false));
         for (table, cluster, is_bad) in own.chain(moving).chain([(WILDCARD_TABLE.to_owned(), 2, false)]) {
             let cluster = CLUSTERS[cluster];
@@ -77,6 +78,8 @@ enum Step {
     Reconnect,
     /// Time passes only while nothing is on its way, since every wait of the server is bounded.
     Settle(u64),
+    /// This many seconds pass at once, with nothing on its way.
+    Wait(u64),
 }
 
 struct World {
@@ -92,8 +95,8 @@ struct World {
     nonces: BTreeMap<ResourceType, u64>,
     /// Envoy acknowledges clusters only when they are warm.
     warming: Option<u64>,
-    /// A host may be unserved for a moment if a change crosses a reconnect, as docs/architecture.md says.
-    has_reconnected: bool,
+    /// Nothing is served before the first routes have arrived.
+    has_routes: bool,
 }
 
 fn text(resource: &Resource) -> String {
@@ -114,11 +117,11 @@ impl World {
             subscribed: BTreeMap::new(),
             nonces: BTreeMap::new(),
             warming: None,
-            has_reconnected: false,
+            has_routes: false,
         };
         world.take(Step::Reconnect);
         world.take(Step::Settle(10));
-        world.has_reconnected = false;
+        world.has_routes = true;
         world
     }
 
@@ -200,7 +203,6 @@ impl World {
             Step::ToClient => self.responses.pop_front().into_iter().for_each(|response| self.receive(response)),
             Step::ToServer => self.requests.pop_front().into_iter().for_each(|request| self.session.receive(request)),
             Step::Reconnect => {
-                self.has_reconnected = true;
                 self.session = Session::new(self.protocol);
                 self.session.set_snapshot(Some(self.snapshot.clone()), &Arc::default());
                 (self.requests, self.responses, self.nonces, self.warming) = Default::default();
@@ -208,6 +210,7 @@ impl World {
                 types.into_iter().for_each(|kind| self.request(kind, None, None));
                 self.take(Step::ToServer);
             }
+            Step::Wait(seconds) => self.now += Duration::from_secs(seconds),
             Step::Settle(seconds) => {
                 for _ in 0..=seconds {
                     let mut exchanges = 0..200;
@@ -233,7 +236,7 @@ impl World {
             assert!(cluster != TLS_CLUSTER || self.held[&Secret].contains_key(ROOTS), "{table} lacks its secret");
         }
         let is_served = self.held[&Routes].values().any(|table| text(table).contains(MOVING_HOST));
-        assert!(is_served || self.has_reconnected, "no table serves the host that moves");
+        assert!(is_served || !self.has_routes, "no table serves the host that moves");
     }
 }
 
@@ -272,7 +275,7 @@ proptest! {
         last in config(false),
     ) {
         let mut world = World::new(if is_delta { Protocol::Delta } else { Protocol::StateOfTheWorld }, &first);
-        steps.into_iter().chain([Step::Edit(last), Step::Settle(30)]).for_each(|step| world.take(step));
+        steps.into_iter().chain([Step::Edit(last), Step::Settle(30), Step::Wait(600), Step::Settle(1)]).for_each(|step| world.take(step));
         for kind in ResourceType::ALL {
             let wanted: BTreeMap<_, _> = world.snapshot[kind].iter().map(|(name, it)| (name.to_string(), it.clone())).collect();
             prop_assert_eq!(&world.held[&kind], &wanted);

@@ -7,7 +7,7 @@ use envoy_types::pb::envoy::{
     service::discovery::v3::{DeltaDiscoveryRequest, DiscoveryRequest},
 };
 
-use crate::snapshot::{Resource, ResourceName, ResourceType, Version};
+use crate::snapshot::{Resource, ResourceName, ResourceType, Version, WILDCARD_TABLE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
@@ -32,6 +32,15 @@ pub struct Request {
     /// The error of a NACK. Only an error marks a NACK; an old version does not.
     pub error: Option<String>,
     pub interest: Interest,
+}
+
+impl Request {
+    /// Tells whether a delta client has scoped routes. After a reconnect it may ask for their tables before it asks for scopes.
+    pub fn shows_scoped_routes(&self) -> bool {
+        let Interest::Delta { subscribe, .. } = &self.interest else { return false };
+        self.kind == ResourceType::Scopes
+            || (self.kind == ResourceType::Routes && subscribe.iter().any(|it| it.starts_with(WILDCARD_TABLE)))
+    }
 }
 
 #[derive(Clone, Debug)]

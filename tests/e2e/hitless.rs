@@ -8,9 +8,12 @@ under_each_setup!(
     no_request_fails_while_a_route_moves_between_a_wildcard_and_an_exact_host,
     no_request_fails_when_the_control_plane_is_killed_during_a_change,
     no_request_fails_while_the_route_table_layout_changes,
+    no_request_fails_when_a_route_moves_to_a_wildcard_and_a_host_is_added_during_an_outage,
     no_request_fails_when_every_cluster_changes_live_or_during_a_restart,
     a_reconnect_with_nothing_changed_applies_nothing,
 );
+
+under_each_protocol!(a_request_that_is_retried_across_a_reconnect_keeps_its_cluster);
 
 const NAMES: [&str; 2] = ["even", "odd"];
 
@@ -147,8 +150,51 @@ fn no_request_fails_when_the_control_plane_is_killed_during_a_change(variant: Va
         }
         scene.envoy.expect("a.test/", NAMES[n % 2]);
     }
-    await_one_cluster_for_each_route(&scene.envoy);
     scene.assert_nothing_failed();
+}
+
+fn no_request_fails_when_a_route_moves_to_a_wildcard_and_a_host_is_added_during_an_outage(variant: Variant) {
+    let mut scene = Scene::start(variant);
+    for n in 1..=4 {
+        scene.gate.process.kill();
+        let (backend, added) = (&scene.backends[n % 2], format!("new{n}"));
+        scene
+            .gate
+            .write("site.yaml", site("site", ["a.test", "*.test"][n % 2], backend) + &site(&added, &added, backend));
+        scene.gate.restart();
+        scene.envoy.expect("a.test/", NAMES[n % 2]);
+        scene.gate.await_synced(1);
+    }
+    scene.assert_nothing_failed();
+}
+
+/// The new server knows nothing of the old route's retries, since the new route has none.
+fn a_request_that_is_retried_across_a_reconnect_keeps_its_cluster(protocol: Protocol) {
+    let ((arrived, tries), new) = (std::sync::mpsc::channel(), Backend::start("new"));
+    let old = raw_backend(move |_, connection| arrived.send(connection.try_clone().unwrap()).is_ok());
+    let operation = format!("{{route: {{upstream: {}, qos: {{retries: 1, request_timeout: 60}}}}}}", at(old.port()));
+    let (mut gate, envoy) = Gate::with_envoy(protocol, &route("site", &format!("paths: {{/: {{get: {operation}}}}}")));
+    let answer = |mut connection: std::net::TcpStream, status: u16| {
+        std::io::Write::write_all(
+            &mut connection,
+            format!("HTTP/1.1 {status} X\r\ncontent-length: 0\r\n\r\n").as_bytes(),
+        )
+        .unwrap();
+    };
+    std::thread::scope(|scope| {
+        let request = scope.spawn(|| envoy.get("h/").status);
+        let first_try = tries.recv_timeout(DEADLINE).unwrap();
+        gate.process.kill();
+        gate.write("routes.yaml", site("site", "*", &new) + &site("marker", "marker", &Backend::start("marker")));
+        gate.restart();
+        gate.await_synced(1);
+        // When the new server has removed a cluster of its own, it would have removed the old route's too.
+        gate.apply("routes.yaml", site("site", "*", &new));
+        eventually("a removal", || envoy.stat("cluster_manager.cluster_removed"), |count| *count > 0);
+        answer(first_try, 503);
+        answer(tries.recv_timeout(DEADLINE).unwrap(), 200);
+        assert_eq!(request.join().unwrap(), 200);
+    });
 }
 
 fn no_request_fails_while_the_route_table_layout_changes(variant: Variant) {

@@ -28,6 +28,7 @@ mod protocol;
 mod public_address;
 mod revisions;
 mod routing;
+mod scale;
 mod server;
 mod tls;
 mod tunnels;

@@ -44,6 +44,7 @@ node:
     fleetgate.dev/few-stats: true
     fleetgate.dev/guards: true
     fleetgate.dev/keepalive: true
+    fleetgate.dev/shared-schemas: true
 overload_manager:
   resource_monitors:
   - name: envoy.resource_monitors.global_downstream_max_connections

@@ -163,6 +163,7 @@ fn settings(key: &Key, spec: &EnvoyFleetSpec, tls: TlsSettings, findings: &mut F
         } else {
             TableLayout::Shared
         },
+        is_layout_automatic: spec.route_tables.0.is_none(),
         access_log: spec.accesslog.get().and_then(|log| access_log::compile(log, findings)),
         validator: Default::default(),
         tunnel: None,

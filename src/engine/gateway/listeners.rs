@@ -11,7 +11,7 @@ use crate::{
         gateway::{Gateway, Listener, ListenerKey, Namespaces, Protocol, ProtocolFamily},
     },
     engine::secrets::Secrets,
-    ir::{ClientValidation, ClientValidationMode, DownstreamTls, Host, SecretRef},
+    ir::{ClientValidation, ClientValidationMode, DownstreamTls, Host, Port, SecretRef},
 };
 
 #[derive(Clone, PartialEq)]
@@ -39,20 +39,23 @@ pub struct Builder<'a> {
     gateway: &'a Gateway,
     secrets: &'a Secrets,
     pub protocols: ListenerProtocols,
+    /// The listeners of a port have one family of protocols, so one of them stands for all when conflicts are looked for.
+    first_on_ports: BTreeMap<(Port, bool), ListenerKey>,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(gateway: &'a Gateway, secrets: &'a Secrets) -> Self {
-        Self { gateway, secrets, protocols: ListenerProtocols::new() }
+        Self { gateway, secrets, protocols: ListenerProtocols::new(), first_on_ports: BTreeMap::new() }
     }
 
     /// Adds the listeners of a Gateway or of a ListenerSet. A listener from an earlier call wins a conflict. If two
     /// listeners of the same call conflict, both are rejected.
     pub fn add(&mut self, owner: &Key, listeners: &[Listener]) -> Vec<ListenerState> {
         let taken = |it: &Listener| {
-            self.protocols
-                .iter()
-                .find_map(|(listener_key, protocol)| conflict(it, listener_key, Some(protocol.family())))
+            let same = self.protocols.get_key_value(&it.listener_key);
+            let mut others =
+                self.first_on_ports.values().filter_map(|key| self.protocols.get_key_value(key)).chain(same);
+            others.find_map(|(listener_key, protocol)| conflict(it, listener_key, Some(protocol.family())))
         };
         let earlier: Vec<_> = listeners.iter().map(|it| taken(it).or_else(|| check_protocol_and_port(it))).collect();
         let candidates: Vec<_> =
@@ -70,6 +73,9 @@ impl<'a> Builder<'a> {
         let states: Vec<_> = states.collect();
         self.protocols
             .extend(states.iter().filter_map(|state| Some((state.listener_key.clone(), state.protocol.clone()?))));
+        for key in states.iter().filter(|it| it.protocol.is_some()).map(|it| &it.listener_key) {
+            self.first_on_ports.entry((key.port, key.is_udp)).or_insert_with(|| key.clone());
+        }
         states
     }
 

@@ -4,6 +4,7 @@
 mod app_protocol;
 mod attach;
 mod hostnames;
+mod inheritance;
 mod listeners;
 mod policies;
 mod policy_verdicts;
@@ -126,10 +127,6 @@ pub struct Decisions {
 }
 
 impl Gateways {
-    pub fn is_empty(&self) -> bool {
-        self.gateways.is_empty()
-    }
-
     pub fn put_gateway(&mut self, object: &Object, gateway: Supporting<Box<Gateway>>) {
         put(&mut self.gateways, object, gateway).restrict_fallback(|older, latest| {
             older.value.iter_mut().for_each(|gateway| gateway.restrict_as_fallback(object, &latest.findings));

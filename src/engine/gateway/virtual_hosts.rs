@@ -9,6 +9,7 @@ use std::{
 use litemap::LiteMap;
 
 use super::{
+    inheritance::Inheritance,
     precedence::{AttachedRules, Entry, tiers},
     protocol::{ListenerProtocol, ListenerProtocols},
 };
@@ -20,8 +21,8 @@ use crate::{
         pre_routes::{HostRequirements, reject_other_listeners},
     },
     ir::{
-        self, Action, CLOSING_CHAIN, FilterChain, Host, Layer4Listener, Layer4Route, ListenAddress, Listener,
-        NetworkFilter, Port, PublicAddress, RouteTable, Rule, RuleGroup, Scheme, VirtualHost,
+        self, Action, CLOSING_CHAIN, FilterChain, FleetSettings, Host, Layer4Listener, Layer4Route, ListenAddress,
+        Listener, NetworkFilter, Port, PublicAddress, RouteTable, Rule, RuleGroup, Scheme, TableLayout, VirtualHost,
     },
 };
 
@@ -29,6 +30,7 @@ struct Setup {
     listeners: ListenerProtocols,
     addresses: Vec<ListenAddress>,
     public: PublicAddress,
+    layout: TableLayout,
     requirements: HostRequirements,
 }
 
@@ -40,7 +42,9 @@ pub struct GatewayHosts {
     /// The key is a Gateway or a ListenerSet, and the name of one of its listeners.
     attached_routes: BTreeMap<(Key, Arc<str>), usize>,
     stale_hosts: BTreeSet<(ListenerKey, Host)>,
-    is_setup_new: bool,
+    /// The IR was last built from this setup, if it has been replaced since.
+    replaced_setup: Option<Option<Setup>>,
+    inheritance: Inheritance,
 }
 
 impl GatewayHosts {
@@ -52,16 +56,18 @@ impl GatewayHosts {
         &mut self,
         listeners: Option<&ListenerProtocols>,
         addresses: Vec<ListenAddress>,
-        public: &PublicAddress,
+        settings: &FleetSettings,
         requirements: &HostRequirements,
     ) {
-        self.setup = listeners.map(|listeners| Setup {
+        let setup = listeners.map(|listeners| Setup {
             listeners: listeners.clone(),
             addresses,
-            public: public.clone(),
+            public: settings.public.clone(),
+            layout: settings.layout,
             requirements: requirements.clone(),
         });
-        self.is_setup_new = true;
+        let older = mem::replace(&mut self.setup, setup);
+        self.replaced_setup.get_or_insert(older);
     }
 
     pub fn attached(&self, parent: &Key, listener: &Arc<str>) -> usize {
@@ -70,6 +76,7 @@ impl GatewayHosts {
 
     pub fn edit(&mut self, placement: &Placement, is_added: bool) {
         self.count_attached(placement, is_added);
+        self.inheritance.edit(placement, is_added);
         for attachment @ Attachment { listener_key: key, written, host, .. } in &placement.attachments {
             let hosts = self.hosts.entry(key.clone()).or_default();
             let (attached, route) = (hosts.entry(host.clone()).or_default(), (placement.rank.clone(), written.clone()));
@@ -82,7 +89,9 @@ impl GatewayHosts {
                 hosts.remove(host);
             }
             if self.setup.is_some() {
-                let covered = host.is_wildcard().then(|| hosts.keys().filter(|narrower| host.covers(narrower)));
+                let has_copies = self.inheritance.is_copied_on(key.port);
+                let inherits = |narrower: &&Host| (has_copies || narrower.is_wildcard()) && host.covers(narrower);
+                let covered = host.is_wildcard().then(|| hosts.keys().filter(inherits));
                 self.stale_hosts
                     .extend(covered.into_iter().flatten().chain([host]).map(|it| (key.clone(), it.clone())));
             }
@@ -113,13 +122,23 @@ impl GatewayHosts {
     /// Rebuilds the virtual hosts and the listeners that are stale.
     pub fn finish(&mut self, draft: &mut ir::Fleet) {
         let Some(setup) = &self.setup else { return };
-        let mut are_listeners_stale = mem::take(&mut self.is_setup_new);
-        if are_listeners_stale {
-            let http = setup.listeners.iter().filter(|(_, protocol)| protocol.speaks_http());
-            draft.route_tables = http.map(|(key, _)| (Some(key.port), RouteTable::new())).collect();
+        let replaced = self.replaced_setup.take();
+        let mut are_listeners_stale = replaced.is_some();
+        let mut changed = replaced.map(|older| setup.changed_since(older.as_ref(), draft)).unwrap_or_default();
+        let ports = draft.route_tables.keys().flatten().copied();
+        let switched = self.inheritance.decide(ports, setup.layout, &setup.public);
+        changed.extend(switched.into_iter().map(|port| (port, Host::any())));
+        if !changed.is_empty() {
+            let is_affected =
+                |port, host: &Host| host.with_covering_wildcards().into_iter().any(|it| changed.contains(&(port, it)));
+            for (port, table) in draft.route_tables.iter_mut().filter_map(|(port, table)| Some(((*port)?, table))) {
+                let affected: Vec<_> = table.keys().filter(|host| is_affected(port, host)).cloned().collect();
+                affected.iter().for_each(|host| _ = table.remove(host));
+            }
             let of_routes = self.hosts.iter().flat_map(|(key, hosts)| hosts.keys().map(move |host| (key, host)));
             let all = setup.listeners.keys().map(|key| (key, &key.hostname)).chain(of_routes);
-            self.stale_hosts.extend(all.map(|(key, host)| (key.clone(), host.clone())));
+            let affected = all.filter(|(key, host)| is_affected(key.port, host));
+            self.stale_hosts.extend(affected.map(|(key, host)| (key.clone(), host.clone())));
         }
         for (key, host) in mem::take(&mut self.stale_hosts) {
             let Some(protocol) = setup.listeners.get(&key).filter(|_| setup.is_most_specific(&key, &host)) else {
@@ -127,7 +146,13 @@ impl GatewayHosts {
             };
             are_listeners_stale |= protocol.takes_tls_routes() || *protocol == ListenerProtocol::Layer4;
             let Some(table) = draft.route_tables.get_mut(&Some(key.port)).filter(|_| !key.is_udp) else { continue };
-            match setup.virtual_host(self.hosts.get(&key), &key, protocol, &host) {
+            match setup.virtual_host(
+                self.hosts.get(&key),
+                &key,
+                protocol,
+                &host,
+                self.inheritance.is_copied_on(key.port),
+            ) {
                 Some(virtual_host) => table.insert(host, Arc::new(virtual_host)),
                 None => table.remove(&host),
             };
@@ -177,7 +202,9 @@ impl GatewayHosts {
             let tls_routes = tls_routes
                 .filter_map(|(host, attached)| Some(("tls", host, NetworkFilter::TcpProxy(layer_4_route(attached)?))));
             for (prefix, host, filter) in https.into_iter().chain(tls_routes) {
-                let name = format!("{prefix} {host}");
+                // A chain that is named after its mark can share its connection manager with the other listeners' chains.
+                let is_named_after_mark = prefix == "https" && host.as_str() != CLOSING_CHAIN;
+                let name = if is_named_after_mark { host.to_string() } else { format!("{prefix} {host}") };
                 chain_names.insert(host, name.clone());
                 filter_chains.push(FilterChain { name, tls: protocol.tls().cloned(), filter });
             }
@@ -201,12 +228,31 @@ fn layer_4_route(attached: &AttachedRules) -> Option<Layer4Route> {
 }
 
 impl Setup {
+    /// Gives the draft a table for each port, and returns the ports and hostnames under which hosts must be built again.
+    fn changed_since(&self, older: Option<&Self>, draft: &mut ir::Fleet) -> BTreeSet<(Port, Host)> {
+        let ports: BTreeSet<_> =
+            self.listeners.iter().filter(|(_, it)| it.speaks_http()).map(|(key, _)| key.port).collect();
+        let has_same_ports = draft.route_tables.keys().copied().eq(ports.iter().copied().map(Some));
+        let is_alike =
+            |it: &&Self| has_same_ports && (&it.public, &it.requirements) == (&self.public, &self.requirements);
+        let Some(older) = older.filter(is_alike) else {
+            draft.route_tables = ports.iter().map(|port| (Some(*port), RouteTable::new())).collect();
+            return ports.into_iter().map(|port| (port, Host::any())).collect();
+        };
+        let changed =
+            self.listeners.iter().filter(|(key, it)| older.listeners.get(key) != Some(it)).map(|(key, _)| key);
+        let removed = older.listeners.keys().filter(|key| !self.listeners.contains_key(key));
+        changed.chain(removed).map(|key| (key.port, key.hostname.clone())).collect()
+    }
+
+    /// With `has_copies`, an exact host gets a copy of the rules of the wildcards that cover it.
     fn virtual_host(
         &self,
         hosts: Option<&BTreeMap<Host, AttachedRules>>,
         key: &ListenerKey,
         protocol: &ListenerProtocol,
         host: &Host,
+        has_copies: bool,
     ) -> Option<VirtualHost> {
         let hosts = hosts.filter(|_| protocol.speaks_http());
         // A listener's own hostname always has a virtual host, or its requests would go to a broader listener.
@@ -223,14 +269,16 @@ impl Setup {
         let paths = by_path.map(|entries| {
             (entries[0].order.clone(), entries.iter().map(|it| on_listener(it.group.clone())).collect())
         });
-        let of_wildcards =
-            host.with_covering_wildcards().into_iter().skip(1).flat_map(|wildcard| tiers_of(&wildcard)).flatten();
+        let falls_through = !has_copies && !host.is_wildcard() && key.hostname.is_wildcard() && protocol.speaks_http();
+        let wildcards = host.with_covering_wildcards().into_iter().skip(1).take_while(|_| !falls_through);
+        let of_wildcards = wildcards.flat_map(|wildcard| tiers_of(&wildcard)).flatten();
         let fallbacks = own_tiers.flatten().map(|it| it.group).chain(of_wildcards.map(Entry::inherited));
         let misdirected = (scheme == Scheme::Https).then(|| reject_other_listeners(&key.hostname));
         Some(VirtualHost {
             pre_routes: misdirected.into_iter().chain(self.requirements.pre_routes(host)).collect(),
             paths: LiteMap::from_sorted_store_unchecked(paths.collect::<Box<_>>().into()),
             fallbacks: fallbacks.map(on_listener).collect(),
+            falls_through,
         })
     }
 

@@ -28,7 +28,7 @@ use crate::{
     common::FleetId,
     compile::{
         Fleet, FleetChoice, Route,
-        ingress::{self, Context, Ingress, annotation_field},
+        ingress::{self, Context, Ingress, ServerName, annotation_field},
     },
     ir::{Host, Rule},
 };
@@ -56,7 +56,12 @@ impl Planner<'_> {
         plan.findings.extend(resolved.findings);
 
         let mut refusals = Vec::from_iter(config_map.and_then(Result::err).filter(|_| !ingress.is_canary()));
-        for (host, name) in resolved.server_names.iter_mut().filter(|(host, _)| self.checks_clients(fleet, host)) {
+        let handles_clients = |name: &ServerName| name.passes_through || name.client_auth.is_some();
+        for (host, name) in resolved.server_names.iter_mut().filter(|(_, name)| handles_clients(name)) {
+            plan.dependencies.insert(Dependency::on_domains_of(host));
+            if !self.checks_clients(fleet, host) {
+                continue;
+            }
             let annotation = if name.passes_through { "ssl-passthrough" } else { "auth-tls-secret" };
             if name.client_auth.take().is_some() | std::mem::take(&mut name.passes_through) {
                 let message = format!(
@@ -150,8 +155,9 @@ impl Planner<'_> {
     }
 
     fn checks_clients(&self, fleet: &Fleet, host: &Host) -> bool {
-        let mut domains =
-            self.inputs.fleets.index().domains.iter().filter(|it| it.checks_clients && host.may_reach(&it.domain));
+        let index = self.inputs.fleets.index();
+        let below = index.domains.values().take_while(|_| host.is_wildcard()).filter(|it| host.may_reach(&it.domain));
+        let mut domains = index.domains_around(host).chain(below).filter(|it| it.checks_clients);
         fleet.tls.check.is_some() || domains.any(|it| it.fleet.as_ref().is_none_or(|id| id.0 == fleet.rank.key.name))
     }
 }

@@ -132,7 +132,12 @@ impl Reviewer {
     }
 
     fn dry_run(&self, object: &Object, secrets: &[Object]) -> DryRun {
-        tokio::task::block_in_place(|| self.context.control.engine().dry_run(object, secrets))
+        tokio::task::block_in_place(|| {
+            // A change would have to wait for as long as the engine is read.
+            let options = self.context.control.engine().options().clone();
+            let _compiled = options.precompile(object);
+            self.context.control.engine().dry_run(object, secrets)
+        })
     }
 
     /// Pins a route's fleet, and notes for the history who has changed the route.

@@ -163,7 +163,7 @@ impl StatusBuilder<'_> {
             urls: view.as_ref().map(|view| view.urls(&workload.addresses)).unwrap_or_default(),
             certificates: view
                 .iter()
-                .flat_map(|view| view.expiries)
+                .flat_map(first_to_expire)
                 .map(|(secret, expires)| CertificateStatus { secret: secret.to_string(), expires: expires.to_string() })
                 .collect(),
             attached_routes: view.as_ref().map_or(0, |view| view.routes).try_into().unwrap_or(u32::MAX),
@@ -261,6 +261,16 @@ impl StatusBuilder<'_> {
         conditions.extend(old.iter().filter(|it| !OWNED_CONDITION_TYPES.contains(&it.type_.as_str())).cloned());
         (conditions, new_faults)
     }
+}
+
+/// A status must fit in its object, and each CustomDomain's own status has the time of its certificate.
+fn first_to_expire<'a>(view: &FleetView<'a>) -> Vec<(&'a Name, &'a jiff::Timestamp)> {
+    const MAX_CERTIFICATES: usize = 500;
+    let mut listed: Vec<_> = view.expiries.iter().collect();
+    listed.sort_by_key(|(_, expires)| **expires);
+    listed.truncate(MAX_CERTIFICATES);
+    listed.sort();
+    listed
 }
 
 fn if_changed<T: PartialEq + Serialize>(old: &T, new: &T, new_faults: Vec<(String, String)>) -> Option<NewStatus> {

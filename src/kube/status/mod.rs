@@ -155,10 +155,7 @@ impl Writer<'_> {
                     status
                 }
                 Kind::EnvoyFleet => builder.fleet_status(view, store.workloads.get(&FleetId(key.name.clone()))),
-                Kind::CustomDomain => {
-                    let domain = engine.domains().iter().find(|domain| domain.form.rank.key == key);
-                    builder.domain_status(view, domain.and_then(|it| it.form.certificate.as_ref()), &store)
-                }
+                Kind::CustomDomain => builder.domain_status(view, engine.certificate_of_domain(&key.name), &store),
                 kind if kind.is_policy() => builder.policy_status(&engine),
                 kind if kind.is_gateway_api() => builder.gateway_api_status(&engine, &store),
                 _ => builder.route_status(&engine),

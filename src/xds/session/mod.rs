@@ -3,7 +3,9 @@
 //! Clusters, their endpoints and secrets are sent first. Listeners and routes follow when those are acknowledged.
 //! Clusters and listeners that are no longer needed are removed last, once no request can still be on its way to them.
 
+mod removal;
 mod report;
+mod route_order;
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -31,16 +33,10 @@ pub const WARMING_TIMEOUT: Duration = Duration::from_secs(5);
 const ROUTES_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a reconnecting client has to request clusters before fleetgate assumes that it wants none.
 const RESUMING_TIMEOUT: Duration = Duration::from_millis(500);
-/// How long a removal waits after the RDS ACK. That ACK comes from Envoy's main thread, and both its workers and the
-/// requests that are already routed lag behind.
-pub const REMOVAL_GRACE: Duration = Duration::from_secs(2);
 /// The time that a change of a Service's port gets to reach every node.
 const PORT_GRACE: Duration = Duration::from_secs(3);
 /// The longest that a removal waits, which is Envoy's default time for draining a listener.
 const MAX_REMOVAL_GRACE: Duration = Duration::from_secs(600);
-/// Removals that are due this close together are sent in one batch.
-const REMOVAL_BATCH: Duration = Duration::from_millis(250);
-
 /// These types are sent without waiting for any other, since a client requests them by name when it needs them.
 const EAGER_TYPES: [ResourceType; 2] = [Endpoints, Secret];
 const ROUTING_TYPES: [ResourceType; 4] = [Listener, Routes, Scopes, Extension];
@@ -78,13 +74,18 @@ pub struct Session {
     /// The CDS version that a reconnecting state-of-the-world client holds. It is cleared once its clusters are
     /// revived.
     held_clusters: Option<String>,
-    /// Whether the wildcard table and the removal of old scopes are waiting for the new scopes to serve.
+    /// Whether the wildcard table, or what must follow it, is waiting for the routes that are offered now to serve.
     awaits_scopes: bool,
     applied: Option<Version>,
     removal_is_unscheduled: bool,
     /// The next clusters to be removed may still be in use for this long.
     in_use_for: Duration,
     removals: VecDeque<(Instant, u64)>,
+    /// The clusters that the client got from another server, and that no route uses any more, stay until this time.
+    inherited_until: Option<Instant>,
+    /// The secrets and the ECDS resources of the snapshot whose listeners were last sent, and of the one now offered.
+    of_sent_listeners: Option<Arc<Snapshot>>,
+    of_offered_listeners: Arc<Snapshot>,
 }
 
 impl Session {
@@ -107,6 +108,9 @@ impl Session {
             removal_is_unscheduled: false,
             in_use_for: Duration::ZERO,
             removals: VecDeque::new(),
+            inherited_until: None,
+            of_sent_listeners: None,
+            of_offered_listeners: Arc::default(),
         }
     }
 
@@ -125,6 +129,19 @@ impl Session {
         let number = self.latest.as_ref().map_or(1, |latest| latest.number + 1);
         let snapshot = snapshot.or_else(|| self.latest.as_ref().map(|_| empty_fleet.clone()));
         self.latest = snapshot.map(|snapshot| Step { snapshot, number });
+    }
+
+    pub fn lacks_scopes(&self) -> bool {
+        self.latest.as_ref().is_some_and(|it| it.snapshot[Scopes].len() == 0)
+    }
+
+    /// Lets the routes of the latest snapshot take the place of those that wait for the same clusters.
+    pub fn skip_to_latest_routes(&mut self) {
+        if let Some((warming, latest)) = self.warming.as_mut().zip(self.latest.as_ref())
+            && warming.step.snapshot[Cluster].version() == latest.snapshot[Cluster].version()
+        {
+            (warming.step, self.clusters_step) = (latest.clone(), latest.number);
+        }
     }
 
     pub fn receive(&mut self, mut request: Request) {
@@ -178,6 +195,7 @@ impl Session {
                 || self.release(now)
                 || self.finish_scopes(now)
                 || self.remove_old(now)
+                || self.remove_inherited(now)
                 || self.begin_change(&latest, now))
             {
                 return None;
@@ -200,11 +218,12 @@ impl Session {
         }
         let (mut response, names) = self.channels[kind as usize].respond(self.nonce + 1)?;
         self.nonce += 1;
+        if kind == Listener && response.resources.is_empty() {
+            // A reconnecting client already has the listeners that are offered.
+            self.of_sent_listeners.get_or_insert_with(|| self.of_offered_listeners.clone());
+        }
         if kind == Listener && !response.resources.is_empty() {
-            // Envoy does not request a secret again when a changed listener resubscribes to it.
-            let secrets = self.channel(Secret);
-            let names: Vec<_> = secrets.subscribed_names().filter(|name| secrets.offers(name)).cloned().collect();
-            names.iter().for_each(|name| self.channel_mut(Secret).resend(name));
+            self.resend_what_listeners_name();
         } else if kind == Cluster {
             let names = names.to_vec();
             self.await_clusters(names);
@@ -216,6 +235,21 @@ impl Session {
             }
         }
         Some(response)
+    }
+
+    /// Envoy may drop a secret or an ECDS resource and subscribe to it again without sending a request. That cannot happen to
+    /// one that its last listeners already named, since it builds new listeners before it lets go of the old ones.
+    fn resend_what_listeners_name(&mut self) {
+        let offered = self.of_offered_listeners.clone();
+        let sent = self.of_sent_listeners.replace(offered.clone()).filter(|_| !self.channel(Listener).is_rejected());
+        for kind in [Secret, Extension] {
+            let channel = self.channel(kind);
+            let names: Vec<_> = match &sent {
+                Some(sent) => sent[kind].added_in(&offered[kind]).cloned().collect(),
+                None => channel.subscribed_names().filter(|name| channel.offers(name)).cloned().collect(),
+            };
+            names.iter().for_each(|name| self.channel_mut(kind).resend(name));
+        }
     }
 
     /// Resends the rejected listeners and clusters after a search for bad secrets. Envoy rejects each one that uses a
@@ -247,7 +281,7 @@ impl Session {
         let with_eds = self.channel(Endpoints).subscribed_names().map(|name| (name.clone(), true));
         let names = revival::parse_version(&held).1.map(|name| (ResourceName::from(name), false)).chain(with_eds);
         let rebuilders = names
-            .map(|(name, uses_eds)| (name.clone(), move || reviver?.revive(&name, uses_eds, has_limits)))
+            .map(|(name, uses_eds)| (name.clone(), move || reviver?.cluster(&name, uses_eds, has_limits)))
             .collect();
         self.channel_mut(Cluster).adopt(&rebuilders);
         true
@@ -304,37 +338,6 @@ impl Session {
         true
     }
 
-    /// Offers a snapshot's listeners and routes. A route may be moving between the wildcard table and a scope, so new
-    /// scopes are sent first, then the wildcard table, and old scopes are removed last.
-    fn offer_routes(&mut self, Step { snapshot, number }: &Step) {
-        let mut tables = snapshot[Routes].clone();
-        if self.channel(Scopes).current().version() != snapshot[Scopes].version() {
-            let old =
-                self.channel(Routes).current().wildcard_tables().filter(|(name, _)| snapshot[Routes].contains(name));
-            old.for_each(|(name, table)| tables.put(name, table.clone()));
-        }
-        self.awaits_scopes = tables.version() != snapshot[Routes].version();
-        for kind in ROUTING_TYPES {
-            self.channel_mut(kind).advance_to(if kind == Routes { &tables } else { &snapshot[kind] }, *number);
-        }
-        let has_left_scopes = snapshot[Scopes].len() == 0 && snapshot[Listener].len() > 0;
-        if !self.awaits_scopes && !has_left_scopes {
-            self.channel_mut(Scopes).retire(*number);
-        }
-    }
-
-    fn finish_scopes_at(&self) -> Option<Instant> {
-        let (_, since) = self.released.as_ref().filter(|_| self.awaits_scopes)?;
-        Some(if self.routing().all(Channel::is_complete) { *since } else { *since + WARMING_TIMEOUT })
-    }
-
-    fn finish_scopes(&mut self, now: Instant) -> bool {
-        let is_due = self.finish_scopes_at().is_some_and(|at| at <= now);
-        let Some((step, _)) = self.released.clone().filter(|_| is_due) else { return false };
-        self.offer_routes(&step);
-        true
-    }
-
     /// Tells whether the new routes would move from a working cluster to one that the client rejected.
     fn is_blocked(&self) -> bool {
         let is_new = |name: &ResourceName| match &self.released {
@@ -365,6 +368,7 @@ impl Session {
         let is_due = self.release_at().is_some_and(|at| at <= now);
         let Some(Warming { step, .. }) = self.warming.take_if(|_| is_due) else { return false };
         self.offer_routes(&step);
+        self.revive_scopes(&step.snapshot);
         let outgoing = self.released.as_ref().map_or(&step, |(released, _)| released);
         // After a switch to or from scoped routes, connections that are still draining keep using the old tables.
         let [had_scopes, has_scopes] = [outgoing, &step].map(|it| it.snapshot[Scopes].len() > 0);
@@ -374,6 +378,7 @@ impl Session {
         self.in_use_for = self.in_use_for.max(in_use_for);
         if !self.fleet_exists {
             (self.in_use_for, self.removals) = Default::default();
+            self.inherited_until = self.inherited_until.and(Some(now));
         }
         self.released = Some((step, now));
         self.holds_first_routes = false;
@@ -393,35 +398,6 @@ impl Session {
         }
     }
 
-    fn remove_old(&mut self, now: Instant) -> bool {
-        let Some(step) = self.released.as_ref().map(|(released, _)| released.number) else { return false };
-        let is_rejected = self.routing().any(Channel::is_rejected);
-        if self.removal_is_unscheduled && !self.awaits_scopes && !is_rejected && self.routing().all(Channel::is_idle) {
-            self.removal_is_unscheduled = false;
-            self.schedule_removal(step, now);
-        }
-        let Some((_, step)) = self.removals.pop_front_if(|(at, _)| *at <= now) else { return false };
-        if is_rejected {
-            self.removal_is_unscheduled = true;
-        } else {
-            self.channels.iter_mut().for_each(|channel| channel.retire(step));
-        }
-        true
-    }
-
-    fn schedule_removal(&mut self, step: u64, now: Instant) {
-        let window = std::mem::take(&mut self.in_use_for);
-        if window.is_zero() && !self.channels.iter().any(Channel::has_kept) {
-            return;
-        }
-        // An entry with nothing to remove still delays later ones until the retries are over.
-        let at = now + (REMOVAL_GRACE + window).min(MAX_REMOVAL_GRACE);
-        match self.removals.back_mut() {
-            Some(last) if last.0 >= at => last.1 = step,
-            _ => self.removals.push_back((at + REMOVAL_BATCH, step)),
-        }
-    }
-
     /// Returns when [`Self::next_response`] will have more to do even if no request or snapshot arrives.
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
         let has_next = self.latest.as_ref().is_some_and(|latest| latest.number != self.clusters_step);
@@ -432,6 +408,7 @@ impl Session {
             self.finish_scopes_at(),
             next_change,
             self.removals.front().map(|(at, _)| *at),
+            self.inherited_until,
         ]
         .into_iter()
         .flatten()

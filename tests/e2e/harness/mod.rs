@@ -24,6 +24,7 @@ mod process;
 mod rate_limit_service;
 mod reader;
 mod remote;
+pub mod scale;
 mod scripted;
 mod tls;
 mod variant;

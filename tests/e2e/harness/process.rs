@@ -41,6 +41,19 @@ impl Process {
         status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
     }
 
+    /// Returns the number of the process's TCP connections to this port.
+    pub fn connections_to(&self, port: u16) -> usize {
+        let files = fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().flatten();
+        let sockets: Vec<_> =
+            files.filter_map(|it| Some(fs::read_link(it.path()).ok()?.to_str()?.to_owned())).collect();
+        let table = fs::read_to_string(format!("/proc/{}/net/tcp", self.id())).unwrap();
+        let rows = table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+        rows.filter(|row| {
+            row[2].ends_with(&format!(":{port:04X}")) && sockets.contains(&format!("socket:[{}]", row[9]))
+        })
+        .count()
+    }
+
     /// Returns what the process has written to stdout and stderr so far.
     pub fn output(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.output.path()).unwrap()).into_owned()

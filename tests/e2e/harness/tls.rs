@@ -48,8 +48,12 @@ impl TlsClient {
 
     /// Sends a GET on a new connection. A target is `host/path`, or `sni>host/path`.
     pub fn get(&self, envoy: &Envoy, target: &str) -> Reply {
+        self.get_at(envoy.port, target)
+    }
+
+    pub fn get_at(&self, port: u16, target: &str) -> Reply {
         let (sni, target) = target.split_once('>').unwrap_or((split(target).0, target));
-        self.connect(envoy.port, sni).map_or_else(failure, |mut connection| connection.get(target))
+        self.connect(port, sni).map_or_else(failure, |mut connection| connection.get(target))
     }
 
     #[track_caller]

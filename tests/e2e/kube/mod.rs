@@ -15,6 +15,7 @@ mod node;
 mod operating;
 mod policies;
 mod revisions;
+mod secrets;
 mod status;
 mod tunnels;
 mod workloads;

@@ -8,7 +8,7 @@ mod validation;
 
 use std::{
     collections::{BTreeMap, BTreeSet, btree_map::Entry},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use serde_json::Value;
@@ -26,7 +26,9 @@ use crate::{
         fields::optional,
         route::{Draft, FleetChoice, Route, source},
     },
-    ir::{Accepts, Action, Method, Mock, MockAnswer, PathMatch, Policy, Position, RouteAction, Rule, Source},
+    ir::{
+        Accepts, Action, Definitions, Method, Mock, MockAnswer, PathMatch, Policy, Position, RouteAction, Rule, Source,
+    },
     openapi::{self, Document, METHODS, Node, publish, schema::Schemas},
 };
 
@@ -57,12 +59,14 @@ pub fn compile(object: &Object, spec: &ApiSpec) -> Route {
             source: &document_source,
             levels: Levels::new(object.key()),
             schemas: Schemas::new(&document),
+            definitions: Arc::default(),
             samples: Samples::default(),
             rules: BTreeMap::new(),
             served: BTreeSet::new(),
         };
         let (root, hosts, published) = api.levels.root(&document.root(), &mut findings);
         api.add_paths(&root, &mut findings);
+        api.definitions.get_or_init(|| api.schemas.needed_definitions());
         published.into_iter().for_each(|published| api.publish(published, &root, &mut findings));
         // A document that ran out of its work budget is treated as unreadable.
         document.require_within_limit(&mut findings)?;
@@ -86,6 +90,7 @@ struct Api<'a> {
     source: &'a Arc<Source>,
     levels: Levels<'a>,
     schemas: Schemas<'a>,
+    definitions: Arc<OnceLock<Definitions>>,
     samples: Samples,
     rules: BTreeMap<(PathMatch, Method), Rule>,
     /// These are the operations that are served, each as its path key and method in the document.
@@ -197,7 +202,7 @@ impl<'a> Api<'a> {
         let built = (is_readable && !level.is_faulty).then(|| {
             let action = action_of(&operation, &level, &mut self.samples, findings);
             let validation = optional(level.validates.then_some(()), |()| {
-                validation::rules(&operation, &path, &names, &mut self.schemas, findings)
+                validation::rules(&operation, &path, &names, &mut self.schemas, &self.definitions, findings)
             });
             let cache_seconds = level.policy.cache_seconds.filter(|_| is_safe);
             Some((action?, Policy { validation: validation?, cache_seconds, ..level.policy.clone() }))

@@ -1,6 +1,9 @@
 //! Builds the rules that the validator checks an operation's requests against.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
@@ -10,7 +13,7 @@ use crate::{
     api::Findings,
     compile::fields::all,
     ir::{
-        PathMatch, Validation,
+        Definitions, PathMatch, Validation,
         request_rules::{
             Body, Encoding, Parameter, ParameterLocation, RequestRules, Style, Syntax, essence, media_parameters,
         },
@@ -18,7 +21,7 @@ use crate::{
     openapi::{Document, Node, schema::Schemas, steps_to_read},
 };
 
-/// The size of the rules is limited because Envoy sends them to the validator with each request.
+/// The size of the rules is limited because Envoy may have to send them to the validator with each request.
 const MAX_RULES_BYTES: usize = 1 << 20;
 /// OpenAPI says to ignore header parameters with the first three names. The others are hop-by-hop headers, which Envoy
 /// removes.
@@ -45,8 +48,6 @@ struct Properties<'a> {
 #[derive(Serialize)]
 struct RequestSchema<'a> {
     properties: BTreeMap<&'a str, Properties<'a>>,
-    #[serde(rename = "$defs")]
-    definitions: BTreeMap<&'a str, &'a RawValue>,
 }
 
 pub fn rules<'a>(
@@ -54,6 +55,7 @@ pub fn rules<'a>(
     path: &PathMatch,
     path_names: &[&str],
     schemas: &mut Schemas<'a>,
+    definitions: &Arc<OnceLock<Definitions>>,
     findings: &mut Findings,
 ) -> Option<Arc<Validation>> {
     let (document, mut roots) = (operation.document, Roots::new());
@@ -74,7 +76,7 @@ pub fn rules<'a>(
     let checked_media_types = checked.map(|body| body.media_type.clone()).collect();
 
     let (names, roots): (Vec<_>, _) = roots.into_iter().unzip();
-    let (roots, definitions) = schemas.translate(roots, &operation.node, findings)?;
+    let (roots, needed) = schemas.translate(roots, &operation.node, findings)?;
     let too_large = |findings: &mut Findings| {
         let message = format!(
             "the operation's schemas exceed the limit of {} MiB; simplify them, or turn `validation` off",
@@ -82,20 +84,29 @@ pub fn rules<'a>(
         );
         findings.invalid(operation.node.at.clone(), message)
     };
-    if roots.iter().chain(definitions.values()).map(|it| it.get().len()).sum::<usize>() > MAX_RULES_BYTES {
+    let referenced_len = needed.iter().map(|(name, it)| name.len() + it.get().len()).sum();
+    if referenced_len + roots.iter().map(|it| it.get().len()).sum::<usize>() > MAX_RULES_BYTES {
         return too_large(findings);
     }
-    let mut schema = RequestSchema { properties: BTreeMap::new(), definitions };
+    let mut schema = RequestSchema { properties: BTreeMap::new() };
     for ((place, name), root) in names.into_iter().zip(roots) {
         schema.properties.entry(place).or_default().properties.insert(name, root);
     }
     let path_pattern = if path_names.is_empty() { String::new() } else { path.pattern().to_owned() };
     let path_names = path_names.iter().map(ToString::to_string).collect();
-    let rules = RequestRules { path_pattern, path_names, parameters, is_body_required, bodies, schema };
-    let mut validation = Validation { rules: serde_json::to_string(&rules).ok()?, checked_media_types };
-    validation.rules.shrink_to_fit();
+    let rules =
+        RequestRules { path_pattern, path_names, parameters, is_body_required, bodies, schema, definitions: None };
+    let mut validation = Validation {
+        own_rules: serde_json::to_string(&rules).ok()?,
+        references: needed.into_keys().cloned().collect(),
+        definitions: definitions.clone(),
+        referenced_len,
+        checked_media_types,
+    };
+    validation.own_rules.shrink_to_fit();
     document.spend(validation.text_len(), findings)?;
-    if validation.rules.len() > MAX_RULES_BYTES { too_large(findings) } else { Some(validation.into()) }
+    let is_too_large = validation.own_rules.len() + referenced_len > MAX_RULES_BYTES;
+    if is_too_large { too_large(findings) } else { Some(validation.into()) }
 }
 
 fn parameters<'a>(
