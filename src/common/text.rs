@@ -43,7 +43,9 @@ pub fn closest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> O
     let allowed_edits = (written.len() / 4).clamp(1, 3);
     known
         .into_iter()
-        .map(|word| (strsim::osa_distance(&written, &fold(word)), word))
+        .map(|word| (fold(word), word))
+        .filter(|(folded, _)| folded.chars().count().abs_diff(written.chars().count()) <= allowed_edits)
+        .map(|(folded, word)| (strsim::osa_distance(&written, &folded), word))
         .filter(|(edits, _)| *edits <= allowed_edits)
         .min()
         .map(|(_, word)| word)

@@ -19,7 +19,7 @@ pub fn secrets_used_by(object: &Object) -> BTreeSet<SecretRef> {
         Kind::Api => document_names_a_secret(object),
         other => other.is_ours(),
     };
-    may_use_any.then(|| secrets_of(&compile(object, Platform::Kubernetes))).unwrap_or_default()
+    if may_use_any { secrets_of(&compile(object, Platform::Kubernetes)) } else { BTreeSet::new() }
 }
 
 fn secrets_of(compiled: &Compiled) -> BTreeSet<SecretRef> {
@@ -52,7 +52,7 @@ pub fn keys_named_by(object: &Object) -> BTreeSet<Key> {
             | Kind::EnvoyFleet
             | Kind::ConfigMap
     );
-    may_name_any.then(|| keys_of(object.key(), &compile(object, Platform::Kubernetes))).unwrap_or_default()
+    if may_name_any { keys_of(object.key(), &compile(object, Platform::Kubernetes)) } else { BTreeSet::new() }
 }
 
 fn keys_of(key: &Key, compiled: &Compiled) -> BTreeSet<Key> {

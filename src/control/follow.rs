@@ -152,7 +152,10 @@ impl<'a> Follower<'a> {
             }
         }
         let now = Timestamp::now();
-        self.record_defined_fleets(now);
+        // This looks at every fleet, and can find nothing new while no resource is missing.
+        if !self.kept.is_empty() || self.watcher.has_vanishing() || !self.identities.missing().is_empty() {
+            self.record_defined_fleets(now);
+        }
         let revoked = self.identities.read_revocations();
         revoked.iter().for_each(|id| warn!(fleet = %id, "the fleet's identities have been revoked"));
         // Whether these events bring a fleet back is known only once the engine has them.

@@ -62,10 +62,17 @@ impl Engine {
     /// Forgets the last good certificates of those Secrets that nothing names.
     pub(super) fn forget_unnamed_certificates<'a>(&mut self, changed: impl Iterator<Item = &'a Key>) {
         for key in changed.filter(|it| it.kind == Kind::Secret) {
-            if !self.references.counts.contains(key) && !self.is_named_by_a_route(key) {
+            if !self.is_named(key) {
                 self.secrets.forget_certificate(&key.name);
             }
         }
+    }
+
+    /// Tells whether any fleet may be using the Secret.
+    pub(super) fn is_named(&self, secret: &Key) -> bool {
+        self.references.counts.contains(secret)
+            || self.secrets.has_root_key(&secret.name)
+            || self.is_named_by_a_route(secret)
     }
 
     fn is_named_by_a_route(&self, secret: &Key) -> bool {

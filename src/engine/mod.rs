@@ -364,7 +364,9 @@ impl Engine {
     fn set_secret(&mut self, key: &Key, secret: Option<Secret>) {
         self.secrets.set(&key.name, secret);
         self.routes.requeue(&Dependency::Secret(key.name.clone()));
-        self.states.refresh_secret(&key.name, &self.secrets);
+        if self.is_named(key) {
+            self.states.refresh_secret(&key.name, &self.secrets);
+        }
     }
 
     fn set_config_map(&mut self, key: &Key, content: Option<Secret>) {

@@ -183,6 +183,10 @@ impl Watcher {
         self.vanished_at.contains_key(key)
     }
 
+    pub fn has_vanishing(&self) -> bool {
+        !self.vanished_at.is_empty()
+    }
+
     /// Tells whether a resource of this name may be in a file or a directory that cannot be read.
     pub fn may_be_unreadable(&self, name: &str) -> bool {
         !self.unlistable.is_empty() || self.is_named_by_an_unreadable_file(name)

@@ -160,6 +160,9 @@ impl IdentityStore {
             is_directory_empty: self.is_directory_empty && !self.missing.is_empty(),
             since: self.missing.iter().map(|(id, absence)| (id.to_string(), absence.since.as_millisecond())).collect(),
         };
+        if (&self.stored.0, &self.stored.1) == (&self.known, &absences) {
+            return;
+        }
         let (known_before, absences_before) = mem::replace(&mut self.stored, (self.known.clone(), absences.clone()));
         let outcomes = [
             (self.known != known_before).then(|| state::write_served(&files.served, &self.known)),

@@ -26,15 +26,27 @@ const MAX_DEPTH: usize = 100;
 /// Shared definitions must fit in one message to the validator, along with an operation's rules.
 const MAX_SHARED_BYTES: usize = 4 << 20;
 
+type ByName<'a> = BTreeMap<&'a Arc<str>, &'a RawValue>;
+
 pub struct Schemas<'a> {
     document: &'a Document,
     read_only: ReadOnly<'a>,
     compiler: Compiler<'a>,
     definitions: Definitions<'a>,
-    /// The key is the index of a definition. An error holds the field path and the cause.
-    translations: HashMap<usize, Result<Translation, (FieldPath, String)>>,
-    /// These are the indexes of the definitions that some operation needs.
-    needed: HashSet<usize>,
+    /// The index is that of the definition.
+    states: Vec<State>,
+    /// This counts the calls of [`Self::translate`].
+    operations: usize,
+}
+
+#[derive(Default)]
+struct State {
+    /// An error holds the field path and the cause.
+    translation: Option<Result<Translation, (FieldPath, String)>>,
+    /// This is the last operation that has reached the definition.
+    reached_by: usize,
+    /// Some operation needs the definition.
+    is_needed: bool,
 }
 
 #[derive(Default)]
@@ -80,14 +92,7 @@ impl<'a> Definitions<'a> {
 impl<'a> Schemas<'a> {
     pub fn new(document: &'a Document) -> Self {
         let (read_only, compiler) = (ReadOnly::new(document), Compiler::new(&document.limits.steps));
-        Self {
-            document,
-            read_only,
-            compiler,
-            definitions: Definitions::default(),
-            translations: HashMap::new(),
-            needed: HashSet::new(),
-        }
+        Self { document, read_only, compiler, definitions: Definitions::default(), states: Vec::new(), operations: 0 }
     }
 
     /// Returns the translations of `roots` in the same order, and the `$defs` that they need. The validator is
@@ -97,20 +102,20 @@ impl<'a> Schemas<'a> {
         roots: Vec<Node<'a>>,
         operation: &Node,
         findings: &mut Findings,
-    ) -> Option<(Vec<&RawValue>, BTreeMap<&Arc<str>, &RawValue>)> {
+    ) -> Option<(Vec<&RawValue>, ByName<'_>)> {
         let roots: Vec<_> =
             roots.into_iter().map(|it| self.definitions.index(it.value, Names::new(), || it.at)).collect();
-        let (mut pending, mut seen, mut referred) = (roots.clone(), HashSet::new(), HashSet::new());
-        let mut patterns = HashMap::new();
+        let (mut pending, mut referred, mut patterns) = (roots.clone(), Vec::new(), HashMap::new());
+        self.operations += 1;
         while let Some(index) = pending.pop() {
-            if !seen.insert(index) {
+            self.states.resize_with(self.definitions.all.len(), State::default);
+            if std::mem::replace(&mut self.states[index].reached_by, self.operations) == self.operations {
                 continue;
             }
-            if !self.translations.contains_key(&index) {
-                let translation = self.translate_one(index, findings)?;
-                self.translations.insert(index, translation);
+            if self.states[index].translation.is_none() {
+                self.states[index].translation = Some(self.translate_one(index, findings)?);
             }
-            match &self.translations[&index] {
+            match self.states[index].translation.as_ref()? {
                 Ok(translation) => {
                     self.document.charge(4 + translation.references.len() + translation.patterns.len())?;
                     pending.extend(&translation.references);
@@ -125,19 +130,21 @@ impl<'a> Schemas<'a> {
                 simplify them, or turn `validation` off";
             return findings.invalid(operation.at.clone(), message);
         }
-        self.needed.extend(&referred);
-        let json = |index: usize| self.translations[&index].as_ref().ok().map(|it| &*it.json);
+        referred.iter().for_each(|index| self.states[*index].is_needed = true);
+        let json = |index: usize| Some(&*self.translation(index)?.json);
         let named = referred.into_iter().map(|index| Some((self.definitions.all[index].name.as_ref()?, json(index)?)));
         Some((roots.into_iter().map(json).collect::<Option<_>>()?, named.collect::<Option<_>>()?))
+    }
+
+    fn translation(&self, index: usize) -> Option<&Translation> {
+        self.states[index].translation.as_ref()?.as_ref().ok()
     }
 
     /// Returns every definition that [`Self::translate`] has returned.
     pub fn needed_definitions(&self) -> ir::Definitions {
         let needed = || {
-            let named = |index: &usize| {
-                Some((self.definitions.all[*index].name.clone()?, self.translations[index].as_ref().ok()?))
-            };
-            self.needed.iter().filter_map(named)
+            let indexes = (0..self.states.len()).filter(|index| self.states[*index].is_needed);
+            indexes.filter_map(|index| Some((self.definitions.all[index].name.clone()?, self.translation(index)?)))
         };
         let patterns: HashMap<_, _> =
             needed().flat_map(|(_, it)| &it.patterns).map(|it| (Arc::as_ptr(it), it.compile_steps)).collect();

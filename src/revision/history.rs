@@ -31,6 +31,8 @@ pub struct History {
     entries: BTreeMap<Key, Vec<Entry>>,
     /// These resources may have an entry that no segment holds.
     pub(super) unwritten: BTreeSet<Key>,
+    /// This many deletions have been recorded since the limit on them was last applied.
+    new_deletions: usize,
 }
 
 /// Tells whether `history` lists the kind. The others change too often or may be secret, and are kept only for a restart.
@@ -97,6 +99,7 @@ impl History {
                         last.set_outcome(Outcome::Superseded, String::new(), now);
                     }
                 }
+                self.new_deletions += usize::from(seen.outcome == Outcome::Deleted);
                 // Most resources have one entry, and a vector would make room for four.
                 entries.reserve_exact(1);
                 entries.push(seen);
@@ -116,6 +119,7 @@ impl History {
     /// Adds an entry that was read from the store. Returns its resource if the entry is news.
     pub fn merge(&mut self, read: Entry) -> Option<Key> {
         let key = read.key()?;
+        self.new_deletions += usize::from(read.outcome == Outcome::Deleted);
         let entries = self.entries.entry(key.clone()).or_default();
         let at = entries.partition_point(|it| it.time < read.time);
         match entries.get_mut(at).filter(|it| it.time == read.time) {
@@ -151,6 +155,11 @@ impl History {
     /// Forgets the resources that were deleted first, of each kind that is beyond the limit, and tells whether there were
     /// any. It goes down to three quarters of the limit, since the store is rewritten afterwards.
     pub(super) fn limit_deleted(&mut self) -> bool {
+        // Looking at every resource is worth its time only after many deletions.
+        if self.new_deletions <= self.limits.deleted / 4 {
+            return false;
+        }
+        self.new_deletions = 0;
         let mut by_kind = BTreeMap::<_, Vec<_>>::new();
         // A certificate may still be served without its Secret.
         for (key, entries) in self.entries.iter().filter(|(key, _)| key.kind != Kind::Secret) {

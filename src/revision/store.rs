@@ -156,6 +156,7 @@ impl Store {
 
     /// Returns the segments to merge: the small ones once there are many, and now and then those with dead entries.
     fn obsolete(&mut self, now: Timestamp) -> BTreeSet<Arc<str>> {
+        self.limit_deleted();
         let is_small = |size: &Size| size.bytes < SEGMENT_BYTES / 4;
         let has_many = self.segments.values().filter(|it| is_small(it)).count() > MAX_SMALL_SEGMENTS;
         let is_sweep_due = self.swept_at.is_none_or(|at| now.duration_since(at) >= SWEEP_PERIOD);
@@ -163,8 +164,7 @@ impl Store {
         if !has_many && !is_sweep_due && self.segments.len() < self.kept_segments + MAX_SMALL_SEGMENTS {
             return BTreeSet::new();
         }
-        self.limit_deleted();
-        let is_sweep_due = is_sweep_due || self.swept_at.is_none();
+
         if is_sweep_due {
             self.swept_at = Some(now);
             self.history.forget_deleted(now);

@@ -66,6 +66,9 @@ impl ResourceType {
 pub struct Version(u128);
 
 impl Version {
+    /// A version is shown as this many hexadecimal digits.
+    pub const TEXT_LEN: usize = 32;
+
     pub fn parse(text: &str) -> Option<Self> {
         u128::from_str_radix(text, 16).ok().map(Self)
     }
@@ -83,7 +86,7 @@ impl Version {
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", self.0)
+        write!(f, "{:01$x}", self.0, Self::TEXT_LEN)
     }
 }
 

@@ -1,6 +1,8 @@
 //! Encodes responses as gRPC frames that share the snapshot's bytes. tonic's encoder would copy a route table for each
 //! stream and then keep that buffer, so a thousand streams would hold a thousand tables.
 
+use std::collections::VecDeque;
+
 use axum::http::{self, HeaderMap};
 use bytes::Bytes;
 use prost::{
@@ -10,7 +12,7 @@ use prost::{
 use tonic::{Status, body::Body};
 
 use super::wire::{Protocol, Response};
-use crate::snapshot::Resource;
+use crate::snapshot::{Resource, ResourceType, Version};
 
 /// A resource smaller than this is cheaper to copy than to send as a separate chunk.
 const MIN_SHARED_LEN: usize = 4096;
@@ -24,9 +26,12 @@ const TYPE_URL: u32 = 4;
 const NONCE: u32 = 5;
 const REMOVED: u32 = 6;
 
+/// A response is encoded in chunks of about this size, each when the connection is ready for it.
+const CHUNK_LEN: usize = 32 << 10;
+
 #[derive(Default)]
 struct Chunks {
-    done: Vec<Bytes>,
+    done: VecDeque<Bytes>,
     open: Vec<u8>,
 }
 
@@ -41,15 +46,26 @@ impl Chunks {
         self.open.extend_from_slice(text.as_bytes());
     }
 
-    /// Writes the fields of a `google.protobuf.Any`.
-    fn any(&mut self, type_url: &str, Resource { head, bytes: value, .. }: Resource) {
-        self.text(1, type_url);
-        self.start_field(2, head.len() + value.len());
-        self.open.extend_from_slice(head);
-        if value.len() < MIN_SHARED_LEN {
-            self.open.extend_from_slice(&value);
+    fn close(&mut self) {
+        self.done.push_back(std::mem::take(&mut self.open).into());
+    }
+
+    fn resource(&mut self, name: &str, resource: Resource, kind: ResourceType, protocol: Protocol) {
+        self.start_field(RESOURCES, entry_len(name, &resource, kind, protocol));
+        if protocol == Protocol::Delta {
+            // A `Resource` has its version in field 1, the `Any` in 2, and its name in 3.
+            self.text(1, &resource.version.to_string());
+            self.text(3, name);
+            self.start_field(2, any_len(&resource, kind));
+        }
+        self.text(1, kind.url());
+        self.start_field(2, resource.head.len() + resource.bytes.len());
+        self.open.extend_from_slice(resource.head);
+        if resource.bytes.len() < MIN_SHARED_LEN {
+            self.open.extend_from_slice(&resource.bytes);
         } else {
-            self.done.extend([std::mem::take(&mut self.open).into(), value]);
+            self.close();
+            self.done.push_back(resource.bytes);
         }
     }
 }
@@ -58,38 +74,43 @@ fn field_len(content_len: usize) -> usize {
     1 + length_delimiter_len(content_len) + content_len
 }
 
+fn any_len(resource: &Resource, kind: ResourceType) -> usize {
+    field_len(kind.url().len()) + field_len(resource.head.len() + resource.bytes.len())
+}
+
+/// Returns the length of one entry of a response's `resources`.
+fn entry_len(name: &str, resource: &Resource, kind: ResourceType, protocol: Protocol) -> usize {
+    match protocol {
+        Protocol::Delta => field_len(Version::TEXT_LEN) + field_len(name.len()) + field_len(any_len(resource, kind)),
+        Protocol::StateOfTheWorld => any_len(resource, kind),
+    }
+}
+
 /// Encodes a response as one gRPC message, split into chunks.
 pub fn frame(
     Response { kind, nonce, version, version_suffix, resources, removed }: Response,
     protocol: Protocol,
-) -> Vec<Bytes> {
-    let mut chunks = Chunks { done: Vec::new(), open: vec![0; GRPC_HEADER_LEN] };
-    for (name, resource) in resources {
-        let any_len = field_len(kind.url().len()) + field_len(resource.head.len() + resource.bytes.len());
-        if protocol == Protocol::Delta {
-            // A `Resource` has its version in field 1, the `Any` in 2, and its name in 3.
-            let version = resource.version.to_string();
-            chunks.start_field(RESOURCES, field_len(version.len()) + field_len(name.len()) + field_len(any_len));
-            chunks.text(1, &version);
-            chunks.text(3, &name);
-            chunks.start_field(2, any_len);
-        } else {
-            chunks.start_field(RESOURCES, any_len);
-        }
-        chunks.any(kind.url(), resource);
-    }
+) -> impl Iterator<Item = Bytes> + Send {
+    let mut chunks = Chunks { done: VecDeque::new(), open: vec![0; GRPC_HEADER_LEN] };
     removed.iter().for_each(|name| chunks.text(REMOVED, name));
     chunks.text(VERSION, &format!("{version}{version_suffix}"));
     chunks.text(TYPE_URL, kind.url());
     chunks.text(NONCE, &nonce.to_string());
+    let entries = resources.iter().map(|(name, it)| field_len(entry_len(name, it, kind, protocol)));
+    let len = chunks.open.len() - GRPC_HEADER_LEN + entries.sum::<usize>();
+    chunks.open[1..GRPC_HEADER_LEN].copy_from_slice(&u32::try_from(len).unwrap_or(u32::MAX).to_be_bytes());
 
-    let Chunks { mut done, open } = chunks;
-    done.push(open.into());
-    let len = done.iter().map(Bytes::len).sum::<usize>() - GRPC_HEADER_LEN;
-    let mut first = Vec::from(std::mem::take(&mut done[0]));
-    first[1..GRPC_HEADER_LEN].copy_from_slice(&u32::try_from(len).unwrap_or(u32::MAX).to_be_bytes());
-    done[0] = first.into();
-    done
+    let mut resources = resources.into_iter();
+    std::iter::from_fn(move || {
+        while chunks.done.is_empty() {
+            match (chunks.open.len() < CHUNK_LEN).then(|| resources.next()).flatten() {
+                Some((name, resource)) => chunks.resource(&name, resource, kind, protocol),
+                None if chunks.open.is_empty() => return None,
+                None => chunks.close(),
+            }
+        }
+        chunks.done.pop_front()
+    })
 }
 
 /// Writes a status to the headers, unescaped where possible. Envoy logs the message as it arrives, and tonic would

@@ -60,7 +60,7 @@ pub struct Discovery {
 }
 
 /// The sending half of a stream. Each item is one response, or the trailers that end the stream.
-type Responses = mpsc::Sender<Vec<Frame<Bytes>>>;
+type Responses = mpsc::Sender<Box<dyn Iterator<Item = Frame<Bytes>> + Send>>;
 
 impl NamedService for Discovery {
     const NAME: &str = "envoy.service.discovery.v3.AggregatedDiscoveryService";
@@ -95,7 +95,7 @@ impl Discovery {
         let permit =
             self.stream_permits.clone().try_acquire_owned().map_err(|_| principal.refuse(Denial::TooManyStreams))?;
         let requests = Requests::new(request.into_body());
-        let (responses, receiver) = mpsc::channel(QUEUED_RESPONSES);
+        let (responses, receiver): (Responses, _) = mpsc::channel(QUEUED_RESPONSES);
         let discovery = self.clone();
         tokio::spawn(async move {
             let outcome = tokio::select! {
@@ -107,7 +107,7 @@ impl Discovery {
             let mut trailers = HeaderMap::new();
             put_status(&outcome.err().unwrap_or_else(|| Status::ok("")), &mut trailers);
             // A full queue means that the client has stopped reading, so it would not see the trailers anyway.
-            _ = responses.try_send(vec![Frame::trailers(trailers)]);
+            _ = responses.try_send(Box::new(std::iter::once(Frame::trailers(trailers))));
         });
         let frames = ReceiverStream::new(receiver).flat_map(stream::iter).map(Ok::<_, Infallible>);
         let mut response = http::Response::new(Body::new(StreamBody::new(frames)));
@@ -194,7 +194,7 @@ impl Stream<'_> {
                 debug!(r#type = response.kind.service(), version = %response.version, resources = response.resources.len(), "sending");
                 self.registration.count_response(response.kind);
                 self.publish_report();
-                if responses.send(frame(response, R::PROTOCOL).into_iter().map(Frame::data).collect()).await.is_err() {
+                if responses.send(Box::new(frame(response, R::PROTOCOL).map(Frame::data))).await.is_err() {
                     return Ok(());
                 }
             }

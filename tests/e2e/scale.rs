@@ -20,7 +20,7 @@ fn a_certificate_costs_little_and_drains_nothing(kind: HttpsKind) {
     const HOSTS: u64 = 150;
     let (ca, backend, port) = (Authority::new("ca"), Backend::start("web"), free_port());
     let fleet = kind.fleet(port, &backend).replace("managed: false", "managed: false, routeTables: PerHost");
-let mut gate = Gate::start(&[("fleet.yaml", &(fleet + &kind.host(0, port, &ca)))]);
+    let mut gate = Gate::start(&[("fleet.yaml", &(fleet + &kind.host(0, port, &ca)))]);
     let (envoy, client) =
         (Envoy::connect(&gate.xds, "edge.default", port, Protocol::Delta, 4), TlsClient::trusting(&ca));
     client.expect(&envoy, "h0.test/", "web");
