@@ -908,7 +908,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               routeTables:
-                description: "`routeTables` chooses the layout of Envoy's route configuration. `Shared`, the default, serves one route table for all hosts. `PerHost` serves one for each host, which makes a route change cheaper for Envoy but takes more memory."
+                description: "`routeTables` chooses the layout of Envoy's route configuration. `Shared` serves one route table for all hosts. `PerHost` serves one for each host, which makes a route change cheaper for Envoy but takes more memory. Without this field, a fleet switches to `PerHost` at 200 hosts, on each Envoy that supports the switch."
                 enum:
                 - Shared
                 - PerHost

@@ -171,6 +171,12 @@ impl Engine {
             self.record_backend_tls_verdicts();
             self.record_policy_verdicts(&touched, touches_fleets);
         }
+        // Only now is it known which Secrets are named, since a batch may replace the resource that names one.
+        for key in &changed {
+            if key.kind == Kind::Secret && self.is_named(key) {
+                self.states.refresh_secret(&key.name, &self.secrets);
+            }
+        }
         let fleets = self.states.flush(&mut self.services, &self.secrets, &self.policies);
         let (verdicts, formerly_refused) = self.verdicts.take_changed();
         Changes { fleets, verdicts, formerly_refused, touches_fleets, parents: self.states.take_affected_parents() }
@@ -364,9 +370,6 @@ impl Engine {
     fn set_secret(&mut self, key: &Key, secret: Option<Secret>) {
         self.secrets.set(&key.name, secret);
         self.routes.requeue(&Dependency::Secret(key.name.clone()));
-        if self.is_named(key) {
-            self.states.refresh_secret(&key.name, &self.secrets);
-        }
     }
 
     fn set_config_map(&mut self, key: &Key, content: Option<Secret>) {

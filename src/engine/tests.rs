@@ -3,7 +3,7 @@ use crate::{
     api::Reason::{self, *},
     compile::Platform,
     render::Renderer,
-    testing::{fleet, object, route, slice, to_port, to_service},
+    testing::{certificate_secret, fleet, object, route, slice, to_port, to_service},
 };
 
 pub fn options(platform: Platform) -> Options {
@@ -224,4 +224,23 @@ fn an_event_that_concerns_nothing_reconciles_no_fleet_and_a_domain_plans_only_it
         [secret("other"), object("ConfigMap", "a", "", ""), object("Namespace", "other", "", ""), domain("a")];
     assert_eq!(unrelated.map(&mut cost), [(0, 0); 4]);
     assert_eq!([secret("a"), domain("b")].map(cost), [(1, 0), (1, 2)]);
+}
+
+#[test]
+fn a_secret_that_changes_while_its_domain_is_replaced_is_served_in_its_new_form() {
+    let spec =
+        "spec: {domain: a.test, certificate: {name: a, namespace: default}, fleet: {name: edge, namespace: default}}";
+    let domain = |name| object("CustomDomain", name, "", spec);
+    let secret = |seed| certificate_secret("a", "a.test", seed, rcgen::IsCa::NoCa);
+    let served = |engine: &Engine| {
+        let fleet = engine.fleets().next().unwrap();
+        Vec::from_iter(fleet.ir.secrets.values().map(|it| it.value.clone()))
+    };
+    let mut engine = engine_of(&[fleet("edge", ""), domain("old"), secret(1)]);
+    let before = served(&engine);
+    engine.apply([Event::Delete(domain("old").key().clone()), Event::Put(secret(2)), Event::Put(domain("new"))]);
+    assert!(
+        served(&engine) != before
+            && served(&engine) == served(&engine_of(&[fleet("edge", ""), domain("new"), secret(2)]))
+    );
 }

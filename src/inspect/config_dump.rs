@@ -105,6 +105,8 @@ fn fleet(id: &FleetId, fleet: &ir::Fleet, locate: &dyn Fn(&Rule) -> proto::Sourc
         escaped_slashes: format!("{:?}", settings.escaped_slashes),
         trusts_forwarded_scheme: settings.front.trusts_proxies(),
         has_trusted_cidrs: !settings.front.trusted_cidrs.is_empty(),
+        has_table_per_host: settings.layout == ir::TableLayout::PerHost,
+        has_explicit_layout: !settings.is_layout_automatic,
         trusts_current_user: settings.front.trusts_current_user,
         tunnel: match &settings.tunnel {
             Some(Tunnel::Hub { accept_port }) => format!("accepts sites on port {accept_port}"),
@@ -123,9 +125,13 @@ fn hosts(table: &ir::RouteTable, describer: &Describer) -> Vec<proto::VirtualHos
 }
 
 /// Returns a digest of each listener. The digests leave out whatever depends on command-line flags, so that those of
-/// two processes can be compared.
+/// two processes can be compared. They leave out the layout, because not every change of layout drains connections.
 fn listener_digests(fleet: &ir::Fleet) -> Vec<proto::Listener> {
-    let settings = FleetSettings { validator: Default::default(), ..FleetSettings::clone(&fleet.settings) };
+    let settings = FleetSettings {
+        validator: Default::default(),
+        layout: ir::TableLayout::Shared,
+        ..FleetSettings::clone(&fleet.settings)
+    };
     let digest = |listener: &ir::Listener| {
         let bind = ListenAddress::on_every_address(listener.bind.port, settings.ip_family);
         let (rest, chains) = drained_parts(&ir::Listener { bind, ..listener.clone() }, &settings);

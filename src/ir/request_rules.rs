@@ -14,6 +14,8 @@ pub const MAX_BODY_BYTES: usize = 1 << 20;
 
 /// The validator sets this header on a request whose definitions it lacks. Envoy then asks again, and sends them along.
 pub const NEEDS_DEFINITIONS_HEADER: &str = "x-fleetgate-definitions";
+/// Envoy sets this on a call to the validator, if the listener can send the request again with its schemas.
+pub const OFFERS_DEFINITIONS_HEADER: &str = "x-fleetgate-offers-definitions";
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 #[serde(default, bound(deserialize = "S: Default + Deserialize<'de>"))]

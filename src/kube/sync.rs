@@ -1,6 +1,11 @@
 //! Applies the events from the Kubernetes watches to the engine.
 
-use std::{collections::HashMap, mem, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    mem,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::bail;
 use serde_json::value::RawValue;
@@ -264,8 +269,16 @@ fn enqueue(
     }
     let engine = context.control.engine();
     let may_split = !queue.is_empty() && events.iter().all(|(event, _)| event.key().kind != Kind::Service);
+    let mut held_back = HashSet::new();
     let (passing, others): (Vec<_>, _) = events.into_iter().partition(|(event, _)| {
-        may_split && event.key().kind == Kind::EndpointSlice && queue.lets_pass(event, &engine)
+        let key = event.key();
+        if !may_split || key.kind != Kind::EndpointSlice {
+            return false;
+        }
+        // The events of one slice must keep their order.
+        let passes = !held_back.contains(key) && queue.lets_pass(event, &engine);
+        held_back.extend((!passes).then(|| key.clone()));
+        passes
     });
     let at_once = queue.push(others, |all| all.iter().map(|(event, _)| event).collect(), &engine);
     at_once.or((!passing.is_empty()).then_some(passing))

@@ -37,6 +37,7 @@ use super::{
     wire::{any, duration, flag, number},
 };
 use crate::{
+    ir::request_rules::NEEDS_DEFINITIONS_HEADER,
     ir::{Cidr, EscapedSlashes, FleetSettings, MARK_HEADER, Port, TableLayout},
     snapshot::Capabilities,
 };
@@ -90,7 +91,10 @@ pub fn connection_manager(settings: &FleetSettings, params: &ConnectionManagerPa
         ),
     };
     let mark = params.mark.map(|mark| headers::setting(MARK_HEADER, mark));
-    let early_mutations = headers::removing_untrusted(settings.front.trusted_headers()).chain(scope_key).chain(mark);
+    // Otherwise a client could make Envoy send all the schemas of an API with each request.
+    let of_validator = params.envoy.shares_schemas.then(|| headers::removing(NEEDS_DEFINITIONS_HEADER));
+    let untrusted = headers::removing_untrusted(settings.front.trusted_headers()).chain(of_validator);
+    let early_mutations = untrusted.chain(scope_key).chain(mark);
     let limits = &settings.connections;
     let client_details = if params.has_verified_clients {
         ForwardClientCertDetails::SanitizeSet

@@ -18,7 +18,7 @@ fn named_filters(validator: ValidatorLocation, envoy: Capabilities) -> impl Iter
     let cluster = validation::cluster(validator, envoy.has_guard_bootstrap);
     let last = [
         Some((validation::BUFFER_FILTER, validation::buffer_filter())),
-        Some((validation::FILTER, validation::filter(cluster))),
+        Some((validation::FILTER, validation::filter(cluster, envoy.shares_schemas))),
         envoy.shares_schemas.then(|| (validation::SCHEMAS_FILTER, validation::schemas_filter(cluster))),
         Some((answer::FILTER, answer::filter(envoy))),
     ];

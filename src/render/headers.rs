@@ -58,8 +58,12 @@ pub fn setting(name: &str, format: &str) -> Action {
 
 pub fn removing_untrusted(trusted: TrustedHeaders) -> impl Iterator<Item = Action> {
     let matching = |pattern| Action::RemoveOnMatch(RemoveOnMatch { key_matcher: Some(by_small_regex(pattern)) });
-    let by_name = trusted.removed_name().map(|name| Action::Remove(name.to_owned()));
+    let by_name = trusted.removed_name().map(removing);
     by_name.into_iter().chain(trusted.removed_patterns().into_iter().map(matching))
+}
+
+pub fn removing(name: &str) -> Action {
+    Action::Remove(name.to_owned())
 }
 
 /// Returns `X-Forwarded-Host`, which tells a backend the public host when `Host` is rewritten. A value that a trusted

@@ -1,6 +1,9 @@
 //! The names that several resources, or a resource and a bootstrap, must agree on.
 
-use crate::ir::{Port, Upstream};
+use crate::{
+    ir::{Port, Upstream},
+    snapshot::SHARED_TABLE,
+};
 
 pub const XDS_CLUSTER: &str = "xds_cluster";
 
@@ -12,8 +15,6 @@ pub const LUA_TYPE: &str = "envoy.extensions.filters.http.lua.v3.Lua";
 pub fn listener_name(port: Port) -> String {
     format!("listener_{}", if port == Port::DEFAULT_LISTENER { 0 } else { port.get() })
 }
-
-pub const SHARED_TABLE: &str = "local_route";
 
 /// Returns the name of the route configuration in the `Shared` layout. Each port of a Gateway has its own.
 pub fn shared_table_name(port: Option<Port>) -> String {

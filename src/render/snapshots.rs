@@ -13,7 +13,7 @@ use tracing::warn;
 use super::{
     cluster, layer_4,
     listener::listener,
-    names::{SHARED_TABLE, listener_name},
+    names::listener_name,
     revival::Reviver,
     route,
     route_context::RouteSupport,
@@ -25,8 +25,8 @@ use super::{
 use crate::{
     ir::{self, FleetSettings, TableLayout},
     snapshot::{
-        Capabilities, FleetSnapshots, NodeMetadata, Resource, ResourceSet, ResourceType, ScopeSupport, Snapshot,
-        TunnelNode,
+        Capabilities, FleetSnapshots, NodeMetadata, Resource, ResourceSet, ResourceType, SHARED_TABLE, ScopeSupport,
+        Snapshot, TunnelNode,
     },
 };
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use envoy_types::pb::{
     envoy::{
         config::core::v3::{
-            GrpcService, TypedExtensionConfig,
+            GrpcService, HeaderValue, TypedExtensionConfig,
             grpc_service::{EnvoyGrpc, TargetSpecifier},
         },
         extensions::{
@@ -35,7 +35,7 @@ use super::{
 };
 use crate::ir::{
     Policy, Rule, Validation, ValidatorLocation,
-    request_rules::{MAX_BODY_BYTES, NEEDS_DEFINITIONS_HEADER, Syntax, specificity},
+    request_rules::{MAX_BODY_BYTES, NEEDS_DEFINITIONS_HEADER, OFFERS_DEFINITIONS_HEADER, Syntax, specificity},
 };
 
 /// This filter buffers a body that is to be validated, and answers 413 if the body is too large. Without it, ext_proc
@@ -62,14 +62,16 @@ pub fn cluster(location: ValidatorLocation, has_guard_bootstrap: bool) -> &'stat
     if has_guard_bootstrap || location == ValidatorLocation::Sidecar { VALIDATOR_CLUSTER } else { XDS_CLUSTER }
 }
 
-pub fn filter(cluster: &str) -> Any {
-    external_processor(cluster, HeaderSendMode::Skip, vec![of_route(RULES)])
+pub fn filter(cluster: &str, precedes_schemas_filter: bool) -> Any {
+    let offer =
+        HeaderValue { key: OFFERS_DEFINITIONS_HEADER.to_owned(), value: "true".to_owned(), ..Default::default() };
+    external_processor(cluster, HeaderSendMode::Skip, vec![of_route(RULES)], precedes_schemas_filter.then_some(offer))
 }
 
 /// Returns the filter that sends the shared schemas. It runs only if the validator has asked for them.
 pub fn schemas_filter(cluster: &str) -> Any {
     let definitions = format!("xds.virtual_host_metadata.filter_metadata['{FILTER}'][{}]", of_route(DIGEST));
-    let processor = external_processor(cluster, HeaderSendMode::Send, vec![of_route(RULES), definitions]);
+    let processor = external_processor(cluster, HeaderSendMode::Send, vec![of_route(RULES), definitions], None);
     let is_needed = matcher::header(NEEDS_DEFINITIONS_HEADER, MatchPattern::Exact("needed".to_owned()));
     let config = ExtensionWithMatcher {
         extension_config: Some(extension("schemas", processor)),
@@ -84,10 +86,19 @@ fn of_route(key: &str) -> String {
     format!("xds.route_metadata.filter_metadata['{FILTER}']['{key}']")
 }
 
-fn external_processor(cluster: &str, request_headers: HeaderSendMode, request_attributes: Vec<String>) -> Any {
+fn external_processor(
+    cluster: &str,
+    request_headers: HeaderSendMode,
+    request_attributes: Vec<String>,
+    metadata: Option<HeaderValue>,
+) -> Any {
     let target = TargetSpecifier::EnvoyGrpc(EnvoyGrpc { cluster_name: cluster.to_owned(), ..Default::default() });
     let config = ExternalProcessor {
-        grpc_service: Some(GrpcService { target_specifier: Some(target), ..Default::default() }),
+        grpc_service: Some(GrpcService {
+            target_specifier: Some(target),
+            initial_metadata: Vec::from_iter(metadata),
+            ..Default::default()
+        }),
         processing_mode: mode(request_headers),
         request_attributes,
         message_timeout: Some(duration(Policy::VALIDATION_TIMEOUT)),

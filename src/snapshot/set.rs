@@ -4,6 +4,8 @@ use imbl::{OrdMap, ordmap::DiffItem};
 
 use super::resource::{Resource, ResourceName, Version};
 
+/// The names of the route tables of the `Shared` layout start with this text.
+pub const SHARED_TABLE: &str = "local_route";
 /// With scoped routes, the route table of this name serves the hosts that have no scope of their own. A Gateway has one
 /// such table for each port, and their names start with this text.
 pub const WILDCARD_TABLE: &str = "wildcard_hosts";

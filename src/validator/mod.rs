@@ -43,7 +43,7 @@ use self::{
     request::{Examination, Headers, Operation, Outcome},
     scheduler::Scheduler,
 };
-use crate::ir::request_rules::NEEDS_DEFINITIONS_HEADER;
+use crate::ir::request_rules::{NEEDS_DEFINITIONS_HEADER, OFFERS_DEFINITIONS_HEADER};
 
 /// A message holds the rules and a body. The limit leaves room for a listener whose buffer is larger than the default.
 const MAX_MESSAGE_BYTES: usize = 8 << 20;
@@ -70,7 +70,8 @@ impl ExternalProcessor for Validator {
         &self,
         messages: tonic::Request<Streaming<ProcessingRequest>>,
     ) -> Result<tonic::Response<Self::ProcessStream>, Status> {
-        let exchange = Exchange { shared: self.0.clone(), awaiting_body: None };
+        let may_ask_for_definitions = messages.metadata().contains_key(OFFERS_DEFINITIONS_HEADER);
+        let exchange = Exchange { shared: self.0.clone(), may_ask_for_definitions, awaiting_body: None };
         let replies = stream::try_unfold((messages.into_inner(), exchange), |(mut messages, mut exchange)| async {
             let Some(message) = messages.message().await? else { return Ok(None) };
             Ok(Some((exchange.answer(message).await?, (messages, exchange))))
@@ -81,6 +82,9 @@ impl ExternalProcessor for Validator {
 
 struct Exchange {
     shared: Arc<Shared>,
+    /// Asking lets the request go on, which is safe only if a second filter will bring it back. A connection that is draining
+    /// from an earlier release's listener has no such filter.
+    may_ask_for_definitions: bool,
     awaiting_body: Option<(Arc<Operation>, Examination)>,
 }
 
@@ -94,7 +98,7 @@ impl Exchange {
                     headers.map(|it| (it.key, it.value + &String::from_utf8_lossy(&it.raw_value))).collect();
                 let operation = match self.shared.cache.get(&rules, definitions.as_deref()).await {
                     Ok(operation) => operation,
-                    Err(Miss::NeedsDefinitions) if !headers.contains(NEEDS_DEFINITIONS_HEADER) => {
+                    Err(Miss::NeedsDefinitions) if self.may_ask_for_definitions => {
                         return Ok(asking_for_definitions());
                     }
                     Err(Miss::NeedsDefinitions) => {
@@ -184,4 +188,29 @@ fn refusal(status: u16, message: &str) -> Reply {
         details: "request_validation".to_owned(),
         ..Default::default()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use envoy_types::pb::google::protobuf::Value;
+
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_request_with_unknown_schemas_goes_on_only_if_the_listener_will_send_it_again() {
+        let rules = json!({"definitions": "unknown"}).to_string();
+        let fields = [("rules".to_owned(), Value { kind: Some(Kind::StringValue(rules)) })].into();
+        let message = ProcessingRequest {
+            request: Some(Message::RequestHeaders(Default::default())),
+            attributes: [(String::new(), Struct { fields })].into(),
+            ..Default::default()
+        };
+        let exchange =
+            |may_ask_for_definitions| Exchange { shared: Arc::default(), may_ask_for_definitions, awaiting_body: None };
+        assert_eq!(exchange(true).answer(message.clone()).await.unwrap(), asking_for_definitions());
+        assert_eq!(
+            exchange(false).answer(message).await.unwrap_err().message(),
+            "the request came without its schemas"
+        );
+    }
 }

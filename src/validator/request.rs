@@ -74,10 +74,6 @@ impl Headers {
         self.0.get(if name == "host" { ":authority" } else { name }).map(String::as_str)
     }
 
-    pub fn contains(&self, name: &str) -> bool {
-        self.0.contains_key(name)
-    }
-
     pub fn bytes(&self) -> usize {
         self.0.iter().map(|(name, value)| name.len() + value.len()).sum()
     }

@@ -181,8 +181,8 @@ impl Channel {
         !self.kept.is_empty()
     }
 
-    pub fn has_kept_from_another_server(&self) -> bool {
-        self.kept.values().any(|it| it.removed_in == BEFORE_CONNECTING)
+    pub fn count_kept_from_another_server(&self) -> usize {
+        self.kept.values().filter(|it| it.removed_in == BEFORE_CONNECTING).count()
     }
 
     pub fn is_idle(&self) -> bool {

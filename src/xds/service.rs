@@ -1,6 +1,7 @@
 //! The ADS gRPC service. Each stream has a task that passes requests to its [`Session`] and sends the responses.
 
 use std::{
+    collections::BTreeSet,
     convert::Infallible,
     future::{Ready, ready},
     hash::{BuildHasher, RandomState},
@@ -37,7 +38,7 @@ use super::{
 };
 use crate::{
     identity::{Denial, IdentityState, Principal},
-    snapshot::{Capabilities, NodeMetadata, ResourceType, ScopeSupport, Snapshot, TunnelNode},
+    snapshot::{Capabilities, FleetSnapshots, NodeMetadata, ResourceType, ScopeSupport, Snapshot, TunnelNode},
 };
 
 const MAX_NAMES: usize = 400_000;
@@ -150,6 +151,7 @@ impl Discovery {
                 tunnel,
             },
             tunnel_gauge: None,
+            shared_tables: BTreeSet::new(),
             snapshots: self.cache.watch(&connection.fleet),
             registration: self.registry.register(connection),
             session: Session::new(R::PROTOCOL),
@@ -167,6 +169,8 @@ impl Discovery {
 struct Stream<'a> {
     node: NodeMetadata,
     tunnel_gauge: Option<Arc<str>>,
+    /// The client subscribes to these tables of the `Shared` layout.
+    shared_tables: BTreeSet<String>,
     snapshots: SnapshotWatch,
     registration: Registration,
     session: Session,
@@ -236,7 +240,7 @@ impl Stream<'_> {
                  configuration once that fleet is accepted"
             );
         }
-        let snapshot = fleet.map(|it| it.for_node(&self.node));
+        let snapshot = fleet.map(|it| self.snapshot_of(&*it));
         let tunnel_gauge = snapshot.as_ref().and_then(|it| it.tunnel_gauge.clone());
         if std::mem::replace(&mut self.tunnel_gauge, tunnel_gauge) != self.tunnel_gauge {
             // The gauges that the Envoy has reported describe its previous tunnel.
@@ -244,6 +248,21 @@ impl Stream<'_> {
         }
         snapshot.iter().zip(changed_at).for_each(|(it, at)| self.lag.offer(it.routing_version(), at));
         self.session.set_snapshot(snapshot, self.empty_fleet);
+    }
+
+    /// When a fleet switches to scoped routes by itself, the connections that are draining still use the shared tables. Those
+    /// tables stay current until the client lets go of them, so that a new guard reaches these connections too.
+    fn snapshot_of(&self, fleet: &dyn FleetSnapshots) -> Arc<Snapshot> {
+        let mut snapshot = fleet.for_node(&self.node);
+        if !self.shared_tables.is_empty() && snapshot[ResourceType::Scopes].len() > 0 {
+            let shared = fleet.for_node(&NodeMetadata { scopes: ScopeSupport::Unsuited, ..self.node.clone() });
+            let snapshot = Arc::make_mut(&mut snapshot);
+            snapshot.original_version = Some(snapshot.routing_version());
+            for (name, table) in self.shared_tables.iter().filter_map(|it| shared[ResourceType::Routes].get(it)) {
+                snapshot.set_mut(ResourceType::Routes).put(name, table.clone());
+            }
+        }
+        snapshot
     }
 
     fn receive(&mut self, request: impl WireRequest) -> Result<(), Status> {
@@ -254,12 +273,15 @@ impl Stream<'_> {
         if request.interest.longest_name() > MAX_NAME_LEN {
             return Err(Status::invalid_argument(format!("a resource's name may have {MAX_NAME_LEN} bytes at most")));
         }
+        let mut needs_other_tables =
+            request.update_shared_tables(&mut self.shared_tables) && self.session.has_scopes() == Some(true);
         if self.node.scopes == ScopeSupport::Suited && request.shows_scoped_routes() {
             self.node.scopes = ScopeSupport::InUse;
-            if self.session.lacks_scopes() {
-                self.take_snapshot();
-                self.session.skip_to_latest_routes();
-            }
+            needs_other_tables |= self.session.has_scopes() == Some(false);
+        }
+        if needs_other_tables {
+            self.take_snapshot();
+            self.session.skip_to_latest_routes();
         }
         self.session.receive(request);
         Ok(())

@@ -1,13 +1,13 @@
 //! One request type and one response type that cover both delta and state-of-the-world xDS.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use envoy_types::pb::envoy::{
     config::core::v3::Node,
     service::discovery::v3::{DeltaDiscoveryRequest, DiscoveryRequest},
 };
 
-use crate::snapshot::{Resource, ResourceName, ResourceType, Version, WILDCARD_TABLE};
+use crate::snapshot::{Resource, ResourceName, ResourceType, SHARED_TABLE, Version, WILDCARD_TABLE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
@@ -40,6 +40,17 @@ impl Request {
         let Interest::Delta { subscribe, .. } = &self.interest else { return false };
         self.kind == ResourceType::Scopes
             || (self.kind == ResourceType::Routes && subscribe.iter().any(|it| it.starts_with(WILDCARD_TABLE)))
+    }
+
+    /// Updates the names of the shared route tables that a delta client subscribes to, and tells whether it has added one.
+    pub fn update_shared_tables(&self, tables: &mut BTreeSet<String>) -> bool {
+        let (ResourceType::Routes, Interest::Delta { subscribe, unsubscribe, .. }) = (self.kind, &self.interest) else {
+            return false;
+        };
+        unsubscribe.iter().for_each(|it| _ = tables.remove(it));
+        let before = tables.len();
+        tables.extend(subscribe.iter().filter(|it| it.starts_with(SHARED_TABLE)).cloned());
+        tables.len() > before
     }
 }
 

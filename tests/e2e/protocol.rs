@@ -217,7 +217,8 @@ fn a_reconnecting_delta_client_gets_only_missing_resources_in_order() {
     client.ack(&added);
     assert_eq!(client.accept(LDS).names(), [""; 0]);
     assert_eq!(client.accept(RDS).names(), [TABLE]);
-    assert_eq!(client.next(CDS).removed, [cluster("a")]);
+    // The old cluster stays, since requests to it may still be retried.
+    client.assert_nothing_pending();
 }
 
 fn a_listener_that_envoy_rejects_shows_in_status_and_the_old_one_stays(protocol: Protocol) {

@@ -136,12 +136,21 @@ fn a_growing_fleet_gets_a_table_for_each_host_once_and_only_where_that_helps() {
     });
     assert_eq!(have_scopes(), [false; 3]);
 
+    let diff = |gate: &Gate, count: usize| {
+        let proposed = tempfile::TempDir::new().unwrap();
+        std::fs::write(proposed.path().join("all.yaml"), default_fleet("edge", port) + &sites(count)).unwrap();
+        gate.ask(&["diff", "live", proposed.path().to_str().unwrap()]).stdout
+    };
+    assert_contains(&diff(&gate, 200), &["drains all connections: with 200 hosts"]);
     serve(&gate, 200);
     assert_eq!((have_scopes(), changes()), ([true, false, false], [1, 0, 0]));
-    let before = envoys[0].xds_bytes();
     serve(&gate, 201);
-    assert!(envoys[0].xds_bytes() - before < 20_000);
+    let tables = envoys[0].admin("/config_dump?resource=dynamic_route_configs").body;
+    let is_draining = envoys[0].stat("listener_manager.total_filter_chains_draining") > 0;
+    assert!(is_draining && tables.contains("local_route") && tables.matches("\"h200\"").count() == 2, "{tables}");
 
+    let shrinking = diff(&gate, 3);
+    assert!(shrinking.contains("h199") && !shrinking.contains("drains"), "{shrinking}");
     serve(&gate, 3);
     gate.restart();
     serve(&gate, 4);

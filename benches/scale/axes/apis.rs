@@ -54,8 +54,12 @@ pub fn validated(operations: usize) {
         assert!(answer.body_mut().read_to_vec().is_ok() && answer.status() == 200);
     };
     (0..operations).for_each(post);
-    let before = cpu_time(pair.gate.process.id());
-    (0..REQUESTS).for_each(post);
+    let (before, mut times) = (cpu_time(pair.gate.process.id()), Samples::default());
+    for n in 0..REQUESTS {
+        let start = Instant::now();
+        post(n);
+        times.add(start.elapsed());
+    }
     let each = millis(cpu_time(pair.gate.process.id()).saturating_sub(before)) / REQUESTS as f64;
-    println!("{operations} operations: a request takes {each:.2} ms of fleetgate's CPU");
+    println!("{operations} operations: a request takes {times}, and {each:.2} ms of fleetgate's CPU");
 }

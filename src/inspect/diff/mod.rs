@@ -113,6 +113,10 @@ fn drains(old: &FleetRouting, new: Option<&FleetRouting>) -> Vec<Drain> {
             add("all connections", "the port closes");
             continue;
         };
+        if let Some(cause) = new.and_then(|new| layout_change(old, new)) {
+            add("all connections", cause);
+            continue;
+        }
         let changed: Vec<_> = before.chains.iter().filter(|chain| !after.chains.contains(chain)).collect();
         if after.digest != before.digest || changed.len() == before.chains.len() {
             add("all connections", "the listener's settings change");
@@ -127,6 +131,21 @@ fn drains(old: &FleetRouting, new: Option<&FleetRouting>) -> Vec<Drain> {
         }
     }
     drains
+}
+
+/// Returns why the Envoys change their layout, if they do.
+fn layout_change(old: &FleetRouting, new: &FleetRouting) -> Option<&'static str> {
+    match (old.has_table_per_host != new.has_table_per_host, new.has_explicit_layout) {
+        (true, true) => Some("`routeTables` changes"),
+        (true, false) if new.has_table_per_host => Some(
+            "with 200 hosts and no `routeTables`, each Envoy that still has one route table gets one for each host",
+        ),
+        // An Envoy may have kept its scopes from a time when the fleet was larger.
+        (false, true) if !old.has_explicit_layout && !new.has_table_per_host => {
+            Some("`routeTables: Shared` changes each Envoy that has had 200 hosts since it started, and no other")
+        }
+        _ => None,
+    }
 }
 
 fn connections_of(chain: &str) -> String {

@@ -131,15 +131,15 @@ impl Session {
         self.latest = snapshot.map(|snapshot| Step { snapshot, number });
     }
 
-    pub fn lacks_scopes(&self) -> bool {
-        self.latest.as_ref().is_some_and(|it| it.snapshot[Scopes].len() == 0)
+    /// Returns `None` until the fleet has a snapshot.
+    pub fn has_scopes(&self) -> Option<bool> {
+        Some(self.latest.as_ref()?.snapshot[Scopes].len() > 0)
     }
 
-    /// Lets the routes of the latest snapshot take the place of those that wait for the same clusters.
+    /// Lets the latest snapshot take the place of the one whose routes wait, so that those routes are never sent.
     pub fn skip_to_latest_routes(&mut self) {
-        if let Some((warming, latest)) = self.warming.as_mut().zip(self.latest.as_ref())
-            && warming.step.snapshot[Cluster].version() == latest.snapshot[Cluster].version()
-        {
+        if let Some((warming, latest)) = self.warming.as_mut().zip(self.latest.as_ref()) {
+            self.channels[Cluster as usize].advance_to(&latest.snapshot[Cluster], latest.number);
             (warming.step, self.clusters_step) = (latest.clone(), latest.number);
         }
     }

@@ -13,6 +13,10 @@ use crate::{
 const REMOVAL_GRACE: Duration = Duration::from_secs(2);
 /// Removals that are due this close together are sent in one batch.
 const REMOVAL_BATCH: Duration = Duration::from_millis(250);
+/// Each stream starts the wait for inherited clusters anew, so they would pile up behind a proxy that ends streams early. More
+/// than this many therefore get a shorter wait.
+const MANY_INHERITED: usize = 500;
+const GRACE_OF_MANY_INHERITED: Duration = Duration::from_secs(30);
 const BACKEND_TYPES: [ResourceType; 2] = [Cluster, Endpoints];
 
 impl Session {
@@ -34,8 +38,10 @@ impl Session {
         }
         // Nothing tells how long the requests that another server's routes have sent on may be retried, or whether
         // connections are still draining with those routes.
-        if BACKEND_TYPES.iter().any(|kind| self.channel(*kind).has_kept_from_another_server()) {
-            self.inherited_until.get_or_insert(if self.fleet_exists { now + MAX_REMOVAL_GRACE } else { now });
+        let inherited = BACKEND_TYPES.map(|kind| self.channel(kind).count_kept_from_another_server());
+        if inherited != [0, 0] {
+            let grace = if inherited[0] > MANY_INHERITED { GRACE_OF_MANY_INHERITED } else { MAX_REMOVAL_GRACE };
+            self.inherited_until.get_or_insert(if self.fleet_exists { now + grace } else { now });
         }
         true
     }
