@@ -9,10 +9,10 @@ under_each_protocol!(no_request_fails_while_a_route_gains_and_loses_its_hostname
 
 /// Returns the number of bytes that `change` makes fleetgate send.
 fn bytes_sent(gate: &Gate, envoy: &Envoy, change: impl FnOnce()) -> u64 {
-    gate.await_synced(1);
+    gate.await_current(1);
     let before = envoy.xds_bytes();
     change();
-    gate.await_synced(1);
+    gate.await_current(1);
     envoy.xds_bytes() - before
 }
 
@@ -28,7 +28,8 @@ fn a_certificate_costs_little_and_drains_nothing(kind: HttpsKind) {
 
     gate.apply("hosts.yaml", (1..=HOSTS as usize).map(|n| kind.host(n, port, &ca)).collect::<String>());
     client.expect(&envoy, &format!("h{HOSTS}.test/"), "web");
-    let is_small = |bytes: &u64| *bytes < 130_000;
+    // About half of this is for the host's routes. A connection manager for each host would take over 2 MB on four workers.
+    let is_small = |bytes: &u64| *bytes < 180_000;
     eventually("the memory for a host", || envoy.allocated_bytes().saturating_sub(memory) / HOSTS, is_small);
     let sent = bytes_sent(&gate, &envoy, || {
         gate.apply("one-more.yaml", kind.host(1000, port, &ca));
@@ -86,7 +87,7 @@ fn no_request_fails_while_a_route_gains_and_loses_its_hostname(protocol: Protoco
             gate.restart();
         }
         envoy.expect("h0.test/moving", ["even", "odd"][n % 2]);
-        gate.await_synced(1);
+        gate.await_current(1);
     }
     load.assert_only(&["even", "odd"]);
 }
@@ -132,7 +133,7 @@ fn a_growing_fleet_gets_a_table_for_each_host_once_and_only_where_that_helps() {
     let (load, serve) = (Load::start(&envoys[0], "h0/"), |gate: &Gate, count: usize| {
         gate.apply("sites.yaml", sites(count));
         gate.await_status("the routes", |it| it["fleets"][0]["routes"] == count);
-        gate.await_synced(3);
+        gate.await_current(3);
     });
     assert_eq!(have_scopes(), [false; 3]);
 
@@ -147,10 +148,10 @@ fn a_growing_fleet_gets_a_table_for_each_host_once_and_only_where_that_helps() {
     serve(&gate, 201);
     let tables = envoys[0].admin("/config_dump?resource=dynamic_route_configs").body;
     let is_draining = envoys[0].stat("listener_manager.total_filter_chains_draining") > 0;
-    assert!(is_draining && tables.contains("local_route") && tables.matches("\"h200\"").count() == 2, "{tables}");
+    assert!(is_draining && tables.contains("local_route") && tables.matches(r#""name": "h200""#).count() == 2);
 
     let shrinking = diff(&gate, 3);
-    assert!(shrinking.contains("h199") && !shrinking.contains("drains"), "{shrinking}");
+    assert!(shrinking.contains("on h10") && !shrinking.contains("drains"), "{shrinking}");
     serve(&gate, 3);
     gate.restart();
     serve(&gate, 4);

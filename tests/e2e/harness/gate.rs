@@ -251,6 +251,15 @@ impl Gate {
         find(&self.await_status(&format!("{name} to be refused as {reason}"), |status| find(status).is_some())).unwrap()
     }
 
+    /// An Envoy is also in sync while its stream has yet to take up the newest version. This waits for that version.
+    #[track_caller]
+    pub fn await_current(&self, envoys: usize) {
+        self.await_status("every Envoy to have the newest version", |status| {
+            let connected = status["envoys"].as_array().unwrap();
+            connected.len() == envoys && connected.iter().all(|it| it["state"] == "Synced" && it["isCurrent"] == true)
+        });
+    }
+
     #[track_caller]
     pub fn await_synced(&self, envoys: usize) -> Value {
         self.await_status("every Envoy to be in sync", |status| {

@@ -181,7 +181,7 @@ fn no_spelling_and_no_moment_gets_a_request_past_a_guard(variant: Variant) {
                 let (name, content) = files.swap_remove(dice.below(files.len()));
                 edge.gate.apply(name, content);
             }
-            edge.gate.await_synced(2);
+            edge.gate.await_current(2);
 
             let password = format!("the-password-{round}");
             let authorization =
@@ -192,7 +192,10 @@ fn no_spelling_and_no_moment_gets_a_request_past_a_guard(variant: Variant) {
             {
                 // An open route may lead to the same server, so a spelling must not reach another route either.
                 let (plain, request) = (envoy.get(&format!("{host}{path}")), Request::spelling(&mut dice, host, path));
-                assert_eq!(request.send(envoy).outcome(), plain.outcome(), "round {round}: {}", request.describe());
+                let spelled = request.send(envoy);
+                // A route of an earlier round is deleted after a delay, which may end between the two requests.
+                let plain = if plain.outcome() == spelled.outcome() { plain } else { envoy.get(&format!("{host}{path}")) };
+                assert_eq!(spelled.outcome(), plain.outcome(), "round {round}: {}", request.describe());
                 let credentials = [("authorization", &*authorization), ("x-api-key", &password)];
                 passed += usize::from(envoy.send("GET", &format!("{host}{path}"), &credentials).outcome() == "guarded");
             }
