@@ -24,6 +24,7 @@ mod precompiled;
 #[cfg(test)]
 mod properties;
 mod reconcile;
+mod references;
 mod restrictions;
 mod root_key;
 mod route_view;
@@ -60,8 +61,8 @@ pub use self::{
     work::Work,
 };
 use self::{
-    domains::Domains, fleet_inputs::References, fleet_state::FleetStates, fleets::Fleets, gateway::Gateways,
-    ingress::IngressClasses, inputs::Inputs, placement::Dependency, plan::Planner, policies::Policies, routes::Routes,
+    domains::Domains, fleet_state::FleetStates, fleets::Fleets, gateway::Gateways, ingress::IngressClasses,
+    inputs::Inputs, placement::Dependency, plan::Planner, policies::Policies, references::References, routes::Routes,
     secrets::Secrets, services::Services, verdict::Verdicts,
 };
 pub use crate::compile::policy::Discovered;

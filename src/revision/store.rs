@@ -50,6 +50,8 @@ pub struct Plan {
 struct Size {
     entries: usize,
     bytes: usize,
+    /// A plan has moved the segment's entries, so its deletion needs no search of the history.
+    is_released: bool,
 }
 
 #[derive(Default)]
@@ -91,7 +93,7 @@ impl Store {
         let Ok(entries) = entries.map_err(|cause| self.unreadable.insert(name.clone(), cause)) else {
             return BTreeSet::new();
         };
-        self.segments.insert(name.clone(), Size { entries: entries.len(), bytes: text.len() });
+        self.segments.insert(name.clone(), Size { entries: entries.len(), bytes: text.len(), is_released: false });
         let changed: BTreeSet<_> = entries
             .into_iter()
             .filter_map(|it| self.history.merge(Entry { segment: Some(name.clone()), ..it }))
@@ -105,7 +107,7 @@ impl Store {
         // A replica that only reads the store makes no plans, so this is where it forgets.
         self.limit_deleted();
         self.unreadable.remove(name);
-        self.segments.remove(name).is_some() && self.release(|it| **it == *name)
+        self.segments.remove(name).is_some_and(|it| !it.is_released) && self.release(|it| **it == *name)
     }
 
     /// A sweep must follow, or a resource's earlier entry could outlast its deletion in the store.
@@ -131,6 +133,7 @@ impl Store {
         let obsolete = self.obsolete(now);
         if !obsolete.is_empty() {
             self.release(|it| obsolete.contains(it));
+            self.segments.iter_mut().for_each(|(name, it)| it.is_released |= obsolete.contains(name));
         }
         Plan { segments: self.additions(now), obsolete: obsolete.into_iter().collect() }
     }
@@ -188,7 +191,10 @@ impl Store {
 
     /// Call this once a segment of a plan has been written.
     pub fn confirm(&mut self, mut segment: Segment) {
-        self.segments.insert(segment.name.clone(), Size { entries: segment.entries.len(), bytes: segment.text.len() });
+        self.segments.insert(
+            segment.name.clone(),
+            Size { entries: segment.entries.len(), bytes: segment.text.len(), is_released: false },
+        );
         for (key, time, updated) in mem::take(&mut segment.entries) {
             let entries = self.history.entries_mut(&key);
             entries

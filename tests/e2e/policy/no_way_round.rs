@@ -194,7 +194,8 @@ fn no_spelling_and_no_moment_gets_a_request_past_a_guard(variant: Variant) {
                 let (plain, request) = (envoy.get(&format!("{host}{path}")), Request::spelling(&mut dice, host, path));
                 let spelled = request.send(envoy);
                 // A route of an earlier round is deleted after a delay, which may end between the two requests.
-                let plain = if plain.outcome() == spelled.outcome() { plain } else { envoy.get(&format!("{host}{path}")) };
+                let plain =
+                    if plain.outcome() == spelled.outcome() { plain } else { envoy.get(&format!("{host}{path}")) };
                 assert_eq!(spelled.outcome(), plain.outcome(), "round {round}: {}", request.describe());
                 let credentials = [("authorization", &*authorization), ("x-api-key", &password)];
                 passed += usize::from(envoy.send("GET", &format!("{host}{path}"), &credentials).outcome() == "guarded");
