@@ -150,8 +150,7 @@ fn a_growing_fleet_gets_a_table_for_each_host_once_and_only_where_that_helps() {
     let is_draining = envoys[0].stat("listener_manager.total_filter_chains_draining") > 0;
     assert!(is_draining && tables.contains("local_route") && tables.matches(r#""name": "h200""#).count() == 2);
 
-    let shrinking = diff(&gate, 3);
-    assert!(shrinking.contains("on h10") && !shrinking.contains("drains"), "{shrinking}");
+    assert_contains(&diff(&gate, 3), &["198 lost", "No connection drains"]);
     serve(&gate, 3);
     gate.restart();
     serve(&gate, 4);

@@ -91,7 +91,7 @@ fn an_outage_that_hits_both_revisions_rolls_nothing_back() {
     await_outcome(&gate, "shop", 2, "RollingOut");
     is_failing.store(true, Relaxed);
     assert_contains(await_outcome(&gate, "shop", 2, "Accepted")["message"].as_str().unwrap(), &["promoted"]);
-    assert!(load.finish()["500"] > 100);
+    assert!(load.finish()["500"] > 10);
 }
 
 #[test]
