@@ -20,7 +20,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("json_schema", &[]),
     ("pem", &["ir"]),
     ("files", &["api"]),
-    ("openapi", &["api", "files", "json_schema", "ir"]),
+    ("openapi", &["api", "files", "json_schema"]),
     ("compile", &["api", "ir", "openapi", "pem"]),
     ("engine", &["api", "compile", "ir", "pem", "revision"]),
     ("render", &["ir", "pem", "snapshot"]),

@@ -30,10 +30,6 @@ use crate::{
     },
 };
 
-/// With this many exact hosts, a change of one shared route table takes Envoy about twice as long as that of one host's
-/// table. A smaller fleet gains little from scopes, and would pay for them with each request.
-const MANY_HOSTS: usize = 200;
-
 /// The inputs of a fleet's IR, other than its routes and the Services and Secrets that they name.
 #[derive(PartialEq)]
 pub struct Configuration {
@@ -256,7 +252,7 @@ impl IrBuilder {
     fn choose_layout(&mut self) {
         let settings = &self.draft.settings;
         if settings.is_layout_automatic {
-            let has_many = self.hosts.keys().filter(|it| !it.is_wildcard()).nth(MANY_HOSTS - 1).is_some();
+            let has_many = self.hosts.keys().filter(|it| !it.is_wildcard()).nth(ir::HOSTS_FOR_PER_HOST - 1).is_some();
             let layout = if has_many { TableLayout::PerHost } else { TableLayout::Shared };
             if layout != settings.layout {
                 Arc::make_mut(&mut self.draft.settings).layout = layout;

@@ -4,6 +4,7 @@
 mod assign;
 mod conflicts;
 mod definitions;
+mod differences;
 mod domains;
 mod dry_run;
 mod fleet_inputs;

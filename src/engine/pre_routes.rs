@@ -5,6 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
+use super::differences::differing_keys;
 use crate::{
     api::Kind,
     compile::{ClientAuth, ingress::is_challenge},
@@ -171,14 +172,6 @@ fn narrower_than<'a, T>(
     let mut narrower: Vec<_> = entries.values().take_while(|_| host.is_wildcard()).filter(is_narrower).collect();
     narrower.sort_by_key(|it| Reverse(domain_of(it).map(|domain| domain.relative().len())));
     narrower
-}
-
-fn differing_keys<'a, K: Ord, V: PartialEq>(
-    one: &'a BTreeMap<K, V>,
-    other: &'a BTreeMap<K, V>,
-) -> impl Iterator<Item = &'a K> {
-    let changed = one.iter().filter(|(key, value)| other.get(key) != Some(value)).map(|(key, _)| key);
-    changed.chain(other.keys().filter(|key| !one.contains_key(key)))
 }
 
 fn under(domain: &DnsName) -> HeaderMatch {

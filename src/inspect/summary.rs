@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use ring::digest::SHA256;
-
 use super::proto::Policy;
+use crate::common::sha256;
 
 pub fn digest(content: &[u8]) -> String {
-    ring::digest::digest(&SHA256, content).as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    sha256(content)[..16].to_owned()
 }
 
 pub fn plain(kind: &str, summary: impl Into<String>) -> Policy {

@@ -29,15 +29,10 @@ pub struct RequestRules<S = Value> {
     /// This JSON Schema describes the request as
     /// `{<place>: {<name>: value}, "body": {<key>: value}, "part": {<key>: value}}`.
     pub schema: S,
-    /// If this is set, the schema has no `$defs`. They are the definitions that have this [digest](digest_of).
+    /// If this is set, the schema has no `$defs`. They are the definitions that have this SHA-256 digest.
+    /// The validator finds them by it, whichever fleet they came from, so it must resist collisions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub definitions: Option<String>,
-}
-
-/// The validator finds definitions by this digest, whichever fleet they came from, so it must resist collisions.
-pub fn digest_of(definitions: &str) -> String {
-    let hash = ring::digest::digest(&ring::digest::SHA256, definitions.as_bytes());
-    hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[derive(Debug, Deserialize, Serialize)]

@@ -134,3 +134,7 @@ pub enum EscapedSlashes {
     Reject,
     Unescape,
 }
+
+/// With this many exact hosts, a change of one shared route table takes Envoy about twice as long as that of one host's
+/// table. A smaller fleet gains little from scopes, and would pay for them with each request.
+pub const HOSTS_FOR_PER_HOST: usize = 200;

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use super::request_rules::digest_of;
+use crate::common::sha256;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Validation {
@@ -57,7 +57,7 @@ pub struct Definitions {
 
 impl Definitions {
     pub fn new(by_name: BTreeMap<Arc<str>, Box<str>>, can_be_shared: bool) -> Self {
-        Self { digest: can_be_shared.then(|| digest_of(&json_object(by_name.iter()))), by_name }
+        Self { digest: can_be_shared.then(|| sha256(json_object(by_name.iter()))), by_name }
     }
 
     /// Returns the value of `$defs`.

@@ -17,7 +17,6 @@ use super::{
 };
 use crate::{
     api::{FieldPath, Findings},
-    ir,
     json_schema::{Compiler, MAX_PATTERN_STEPS, Problem, pattern::Pattern},
 };
 
@@ -140,8 +139,8 @@ impl<'a> Schemas<'a> {
         self.states[index].translation.as_ref()?.as_ref().ok()
     }
 
-    /// Returns every definition that [`Self::translate`] has returned.
-    pub fn needed_definitions(&self) -> ir::Definitions {
+    /// Returns every definition that [`Self::translate`] has returned, and whether the validator can take them all at once.
+    pub fn needed_definitions(&self) -> (BTreeMap<Arc<str>, Box<str>>, bool) {
         let needed = || {
             let indexes = (0..self.states.len()).filter(|index| self.states[*index].is_needed);
             indexes.filter_map(|index| Some((self.definitions.all[index].name.clone()?, self.translation(index)?)))
@@ -150,7 +149,7 @@ impl<'a> Schemas<'a> {
             needed().flat_map(|(_, it)| &it.patterns).map(|it| (Arc::as_ptr(it), it.compile_steps)).collect();
         let bytes: usize = needed().map(|(name, it)| name.len() + it.json.get().len()).sum();
         let can_be_shared = patterns.values().sum::<usize>() < MAX_PATTERN_STEPS && bytes <= MAX_SHARED_BYTES;
-        ir::Definitions::new(needed().map(|(name, it)| (name, it.json.get().into())).collect(), can_be_shared)
+        (needed().map(|(name, it)| (name, it.json.get().into())).collect(), can_be_shared)
     }
 
     /// Translates and checks one definition. Returns `None` if the document's work budget is exhausted.

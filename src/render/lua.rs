@@ -1,8 +1,10 @@
 //! The configuration of a listener's Lua filters.
 
-use envoy_types::pb::google::protobuf::Any;
+use envoy_types::pb::{envoy::extensions::filters::http::lua::v3::Lua, google::protobuf::Any};
+use prost::Message;
 
 use super::{
+    config_core::inline,
     names::LUA_TYPE,
     wire::{any_of_bytes, field},
 };
@@ -18,4 +20,9 @@ pub fn with_shared_vm(mut lua: Vec<u8>, envoy: Capabilities) -> Any {
         lua.extend(field(SHARED_VM_ID, b"fleetgate"));
     }
     any_of_bytes(LUA_TYPE, lua)
+}
+
+/// Returns the configuration of a filter that runs one script for every route.
+pub fn script(code: &str, envoy: Capabilities) -> Any {
+    with_shared_vm(Lua { default_source_code: Some(inline(code)), ..Default::default() }.encode_to_vec(), envoy)
 }

@@ -30,6 +30,7 @@ mod ip_filter;
 mod jwt;
 mod layer_4;
 mod listener;
+mod listeners;
 mod lua;
 mod matcher;
 mod names;

@@ -5,9 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use imbl::ordset::DiffItem;
 
 use super::{
-    changes::changes, cluster, layer_4, listener::listener, names::listener_name, revival::Reviver,
-    route_context::RouteSupport, route_tables::RouteTables, secret, snapshots::RenderedFleet, token_buckets, tunnel,
-    work::Work,
+    changes::changes, cluster, layer_4, listeners::put_listeners, revival::Reviver, route_context::RouteSupport,
+    route_tables::RouteTables, secret, snapshots::RenderedFleet, token_buckets, tunnel, work::Work,
 };
 use crate::{
     common::FleetId,
@@ -114,16 +113,9 @@ impl FleetRenderer {
     fn update_listeners(&mut self, older: &ir::Fleet, fleet: &ir::Fleet) {
         let (mut listeners, extensions) = (ResourceSet::default(), self.draft.set_mut(ResourceType::Extension));
         self.managers.drain(..).for_each(|name| extensions.set(&name, None));
-        for it in fleet.listeners.iter() {
-            let encoded = listener(it, &fleet.settings, Capabilities::ALL);
-            listeners.put(&listener_name(it.bind.port), encoded.bytes.into());
-            for (name, manager) in encoded.managers {
-                extensions.put(&name, manager.into());
-                self.managers.push(name);
-            }
-        }
-        for it in fleet.layer_4_listeners.iter() {
-            listeners.put(&layer_4::name(it), layer_4::listener(it, &fleet.settings, Capabilities::ALL).into());
+        for (name, manager) in put_listeners(&mut listeners, fleet, Capabilities::ALL) {
+            extensions.put(&name, manager);
+            self.managers.push(name);
         }
         for rate in &older.local_rates {
             listeners.put(&token_buckets::name(rate), token_buckets::listener(rate).into());

@@ -13,24 +13,20 @@ use envoy_types::pb::envoy::{
             scoped_route_configuration::{Key, key},
         },
     },
-    extensions::filters::{
-        http::lua::v3::Lua,
-        network::http_connection_manager::v3::{
-            HttpFilter, ScopedRds, ScopedRoutes,
-            scoped_routes::{
-                ConfigSpecifier, ScopeKeyBuilder,
-                scope_key_builder::{FragmentBuilder, fragment_builder},
-            },
+    extensions::filters::network::http_connection_manager::v3::{
+        HttpFilter, ScopedRds, ScopedRoutes,
+        scoped_routes::{
+            ConfigSpecifier, ScopeKeyBuilder,
+            scope_key_builder::{FragmentBuilder, fragment_builder},
         },
     },
 };
 use prost::Message;
 
 use super::{
-    config_core::inline,
     filter_config::{disabled, http_filter, route_metadata},
     filters,
-    lua::with_shared_vm,
+    lua::script,
 };
 use crate::{
     ir::{Host, Port},
@@ -121,15 +117,8 @@ pub fn scoped_routes(source: ConfigSource) -> ScopedRoutes {
 
 pub fn rerouting_filters(port: Option<Port>, envoy: Capabilities) -> [HttpFilter; 2] {
     let reroute = format!("local START = '{}'\n{REROUTE}", key_start(port));
-    [(REROUTING_FILTER, reroute.as_str()), (UPGRADE_FILTER, CHECK_UPGRADE)].map(|(name, code)| {
-        http_filter(
-            name,
-            with_shared_vm(
-                Lua { default_source_code: Some(inline(code)), ..Default::default() }.encode_to_vec(),
-                envoy,
-            ),
-        )
-    })
+    [(REROUTING_FILTER, reroute.as_str()), (UPGRADE_FILTER, CHECK_UPGRADE)]
+        .map(|(name, code)| http_filter(name, script(&code, envoy)))
 }
 
 /// Encodes the fields of an exact host's route configuration that disable the rerouting and policy filters. A request

@@ -11,9 +11,8 @@ use parking_lot::Mutex;
 use tracing::warn;
 
 use super::{
-    cluster, layer_4,
-    listener::listener,
-    names::listener_name,
+    cluster,
+    listeners::put_listeners,
     revival::Reviver,
     route,
     route_context::RouteSupport,
@@ -105,15 +104,8 @@ impl RenderedFleet {
 
     fn adapt_listeners(&self, snapshot: &mut Snapshot, fleet: &ir::Fleet, envoy: Capabilities) {
         let render = || {
-            let (mut listeners, mut managers) = (self.snapshot[ResourceType::Listener].clone(), Vec::new());
-            for it in fleet.listeners.iter() {
-                let encoded = listener(it, &fleet.settings, envoy);
-                listeners.put(&listener_name(it.bind.port), encoded.bytes.into());
-                managers.extend(encoded.managers.into_iter().map(|(name, bytes)| (name, bytes.into())));
-            }
-            for it in fleet.layer_4_listeners.iter() {
-                listeners.put(&layer_4::name(it), layer_4::listener(it, &fleet.settings, envoy).into());
-            }
+            let mut listeners = self.snapshot[ResourceType::Listener].clone();
+            let managers = put_listeners(&mut listeners, fleet, envoy);
             (listeners, managers)
         };
         let (listeners, managers) =

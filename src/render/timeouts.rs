@@ -17,10 +17,7 @@ use envoy_types::pb::{
         extensions::{
             common::matching::v3::ExtensionWithMatcher,
             filters::{
-                http::{
-                    composite::v3::{Composite, ExecuteFilterAction},
-                    lua::v3::Lua,
-                },
+                http::composite::v3::{Composite, ExecuteFilterAction},
                 network::http_connection_manager::v3::HttpFilter,
             },
         },
@@ -29,14 +26,10 @@ use envoy_types::pb::{
     xds::r#type::matcher::v3::{Matcher, string_matcher::MatchPattern},
 };
 
-use prost::Message;
-
 use super::{
-    config_core::inline,
     filter_config::{http_filter, route_metadata},
     headers::set_header,
-    lua::with_shared_vm,
-    matcher,
+    lua, matcher,
     string_match::header,
     wire::{any, any_of_bytes, duration},
 };
@@ -153,10 +146,7 @@ pub fn upstream_filters_for_older_envoys(envoy: Capabilities) -> Vec<HttpFilter>
 }
 
 fn script(envoy: Capabilities) -> TypedExtensionConfig {
-    let config = with_shared_vm(
-        Lua { default_source_code: Some(inline(ANSWER_504)), ..Default::default() }.encode_to_vec(),
-        envoy,
-    );
+    let config = lua::script(ANSWER_504, envoy);
     TypedExtensionConfig { name: FILTER.to_owned(), typed_config: Some(config) }
 }
 

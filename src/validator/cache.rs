@@ -7,7 +7,8 @@ use tokio::{sync::Mutex, task::block_in_place};
 
 use super::request::{Operation, compile_budget};
 use crate::{
-    ir::request_rules::{RequestRules, digest_of},
+    common::sha256,
+    ir::request_rules::RequestRules,
     json_schema::{Compiler, Definitions},
 };
 
@@ -79,7 +80,7 @@ impl Cache {
             let written = serde_json::from_str(text).map_err(|error| error.to_string())?;
             Compiler::new(&compile_budget(text.len())).compile_definitions(&written).map_err(|it| it.message)
         });
-        self.definitions.try_get_with(digest_of(text).into(), compile).await.map_err(Arc::unwrap_or_clone)
+        self.definitions.try_get_with(sha256(text).into(), compile).await.map_err(Arc::unwrap_or_clone)
     }
 
     async fn compile(

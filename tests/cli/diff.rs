@@ -175,3 +175,19 @@ fn an_oauth2_pass_through_path_is_reported_as_having_no_auth() {
     };
     assert_eq!(["h/admin", "h/admin?x"].map(kind), ["open", "oauth2"]);
 }
+
+#[test]
+fn the_drain_of_one_https_listener_of_a_gateway_names_its_host() {
+    let authority = Authority::new("servers");
+    let side = |hosts: &[&str]| {
+        let listener = |host: &&str| {
+            format!(
+                "{{name: {host}, hostname: {host}.test, port: 443, protocol: HTTPS, tls: {{certificateRefs: [{{name: both}}]}}}}"
+            )
+        };
+        let listeners = Vec::from_iter(hosts.iter().map(listener)).join(", ");
+        [gateway_class(), gateway("gw", &listeners, ""), authority.issue(&["a.test", "b.test"]).secret("both")].concat()
+    };
+    let text = diff(&side(&["a", "b"]), &side(&["a"]), &[]).expect(1).stdout;
+    assert!(text.contains("drains TLS connections for b.test") && !text.contains("plain"), "{text}");
+}

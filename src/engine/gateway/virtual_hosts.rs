@@ -16,6 +16,7 @@ use super::{
 use crate::{
     api::Key,
     compile::gateway::ListenerKey,
+    engine::differences::differing_keys,
     engine::{
         placement::{Attachment, Placement},
         pre_routes::{HostRequirements, reject_other_listeners},
@@ -239,10 +240,7 @@ impl Setup {
             draft.route_tables = ports.iter().map(|port| (Some(*port), RouteTable::new())).collect();
             return ports.into_iter().map(|port| (port, Host::any())).collect();
         };
-        let changed =
-            self.listeners.iter().filter(|(key, it)| older.listeners.get(key) != Some(it)).map(|(key, _)| key);
-        let removed = older.listeners.keys().filter(|key| !self.listeners.contains_key(key));
-        changed.chain(removed).map(|key| (key.port, key.hostname.clone())).collect()
+        differing_keys(&self.listeners, &older.listeners).map(|key| (key.port, key.hostname.clone())).collect()
     }
 
     /// With `has_copies`, an exact host gets a copy of the rules of the wildcards that cover it.

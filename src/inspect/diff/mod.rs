@@ -13,6 +13,7 @@ pub use self::{
     requests::{Effect, RequestChange},
 };
 use super::proto::{FleetRouting, Placement, Routing};
+use crate::ir::{HOSTS_FOR_PER_HOST, PLAIN_CHAIN};
 
 #[derive(Serialize)]
 pub struct Diff {
@@ -34,7 +35,7 @@ pub struct FleetDiff {
 pub struct Drain {
     pub port: u32,
     pub connections: String,
-    pub cause: &'static str,
+    pub cause: String,
 }
 
 impl Diff {
@@ -106,15 +107,15 @@ fn settings(old: &FleetRouting, new: &FleetRouting) -> Vec<String> {
 fn drains(old: &FleetRouting, new: Option<&FleetRouting>) -> Vec<Drain> {
     let mut drains = Vec::new();
     for before in &old.listeners {
-        let mut add = |connections: &str, cause| {
-            drains.push(Drain { port: before.port, connections: connections.to_owned(), cause })
+        let mut add = |connections: &str, cause: &str| {
+            drains.push(Drain { port: before.port, connections: connections.to_owned(), cause: cause.to_owned() })
         };
         let Some(after) = new.and_then(|fleet| fleet.listeners.iter().find(|it| it.port == before.port)) else {
             add("all connections", "the port closes");
             continue;
         };
         if let Some(cause) = new.and_then(|new| layout_change(old, new)) {
-            add("all connections", cause);
+            add("all connections", &cause);
             continue;
         }
         let changed: Vec<_> = before.chains.iter().filter(|chain| !after.chains.contains(chain)).collect();
@@ -134,24 +135,25 @@ fn drains(old: &FleetRouting, new: Option<&FleetRouting>) -> Vec<Drain> {
 }
 
 /// Returns why the Envoys change their layout, if they do.
-fn layout_change(old: &FleetRouting, new: &FleetRouting) -> Option<&'static str> {
+fn layout_change(old: &FleetRouting, new: &FleetRouting) -> Option<String> {
     match (old.has_table_per_host != new.has_table_per_host, new.has_explicit_layout) {
-        (true, true) => Some("`routeTables` changes"),
-        (true, false) if new.has_table_per_host => Some(
-            "with 200 hosts and no `routeTables`, each Envoy that still has one route table gets one for each host",
-        ),
+        (true, true) => Some("`routeTables` changes".to_owned()),
+        (true, false) if new.has_table_per_host => Some(format!(
+            "with {HOSTS_FOR_PER_HOST} hosts and no `routeTables`, each Envoy that still has one route table gets one for each host"
+        )),
         // An Envoy may have kept its scopes from a time when the fleet was larger.
-        (false, true) if !old.has_explicit_layout && !new.has_table_per_host => {
-            Some("`routeTables: Shared` changes each Envoy that has had 200 hosts since it started, and no other")
-        }
+        (false, true) if !old.has_explicit_layout && !new.has_table_per_host => Some(format!(
+            "`routeTables: Shared` changes each Envoy that has had {HOSTS_FOR_PER_HOST} hosts since it started, and no other"
+        )),
         _ => None,
     }
 }
 
 fn connections_of(chain: &str) -> String {
     match chain.split_once(' ') {
-        None => "plain HTTP connections".to_owned(),
-        Some(("https" | "tls", host)) => format!("TLS connections for {host}"),
+        None if chain.is_empty() || chain == PLAIN_CHAIN => "plain HTTP connections".to_owned(),
+        None => format!("TLS connections for {chain}"),
+        Some(("https" | "tls" | "passthrough", host)) => format!("TLS connections for {host}"),
         Some((secret, _)) => format!("TLS connections with the certificate {secret}"),
     }
 }

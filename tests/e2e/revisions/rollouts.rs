@@ -90,8 +90,9 @@ fn an_outage_that_hits_both_revisions_rolls_nothing_back() {
     gate.apply("shop.yaml", shop_on_new_backend(&is_failing));
     await_outcome(&gate, "shop", 2, "RollingOut");
     is_failing.store(true, Relaxed);
+    load.await_requests(200);
     assert_contains(await_outcome(&gate, "shop", 2, "Accepted")["message"].as_str().unwrap(), &["promoted"]);
-    assert!(load.finish()["500"] > 10);
+    assert!(load.finish()["500"] > 100);
 }
 
 #[test]

@@ -66,7 +66,8 @@ pub fn compile(object: &Object, spec: &ApiSpec) -> Route {
         };
         let (root, hosts, published) = api.levels.root(&document.root(), &mut findings);
         api.add_paths(&root, &mut findings);
-        api.definitions.get_or_init(|| api.schemas.needed_definitions());
+        let (needed, can_be_shared) = api.schemas.needed_definitions();
+        api.definitions.get_or_init(|| Definitions::new(needed, can_be_shared));
         published.into_iter().for_each(|published| api.publish(published, &root, &mut findings));
         // A document that ran out of its work budget is treated as unreadable.
         document.require_within_limit(&mut findings)?;
