@@ -30,6 +30,7 @@ mod server;
 mod snapshot;
 #[cfg(test)]
 mod testing;
+mod traffic;
 mod validator;
 mod xds;
 

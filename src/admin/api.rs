@@ -9,13 +9,18 @@ use futures_util::{
 use parking_lot::Mutex;
 use tonic::{Request, Response, Status};
 
-use super::{history, status::status};
+use super::{
+    history,
+    status::status,
+    tail::tail,
+    traffic::{BackendCache, traffic},
+};
 use crate::{
     control::Control,
     inspect::{
-        Explainer, Patterns, Unanswerable, config_dump,
+        Explainer, Patterns, Unanswerable, Warnings, config_dump,
         proto::{self, admin_server::Admin},
-        search,
+        resource, search,
     },
 };
 
@@ -28,19 +33,21 @@ pub struct Api {
     control: Arc<Control>,
     /// The config dump is built only when a call needs it.
     dump: Arc<Mutex<Option<Arc<CachedDump>>>>,
+    backends: Arc<BackendCache>,
 }
 
 struct CachedDump {
     revision: u64,
     routing: proto::Routing,
     patterns: Patterns,
+    warnings: std::sync::OnceLock<Vec<proto::Warning>>,
 }
 
 type Reply<T> = Result<Response<T>, Status>;
 
 impl Api {
     pub fn new(control: Arc<Control>) -> Self {
-        Self { control, dump: Arc::default() }
+        Self { control, dump: Arc::default(), backends: Arc::default() }
     }
 
     async fn with_routing<T: Send + 'static>(
@@ -56,6 +63,7 @@ impl Api {
                     revision: control.revision(),
                     routing: config_dump(&engine),
                     patterns: Patterns::default(),
+                    warnings: Default::default(),
                 })
             });
             let current = cached.insert(current).clone();
@@ -88,6 +96,8 @@ async fn current(control: &Arc<Control>, asked: proto::GetStatusRequest) -> Resu
 #[tonic::async_trait]
 impl Admin for Api {
     type WatchStatusStream = BoxStream<'static, Result<proto::Status, Status>>;
+
+    type TailStream = BoxStream<'static, Result<proto::TailResponse, Status>>;
 
     async fn get_status(&self, request: Request<proto::GetStatusRequest>) -> Reply<proto::Status> {
         current(&self.control, request.into_inner()).await.map(Response::new)
@@ -152,16 +162,50 @@ impl Admin for Api {
         self.with_routing(|it| it.routing.clone()).await.map(Response::new)
     }
 
+    async fn list_warnings(&self, _: Request<proto::ListWarningsRequest>) -> Reply<proto::ListWarningsResponse> {
+        let control = self.control.clone();
+        let list = move |dump: &CachedDump| dump.warnings.get_or_init(|| warnings(&control, &dump.routing)).clone();
+        Ok(Response::new(proto::ListWarningsResponse { warnings: self.with_routing(list).await? }))
+    }
+
+    async fn get_traffic(&self, request: Request<proto::GetTrafficRequest>) -> Reply<proto::Traffic> {
+        let backends = self.backends.clone();
+        read(&self.control, move |control| traffic(control, &backends, request.get_ref())).await.map(Response::new)
+    }
+
+    async fn tail(&self, request: Request<proto::TailRequest>) -> Reply<Self::TailStream> {
+        read(&self.control, |_| ()).await?;
+        tail(self.control.clone(), request.into_inner()).map(Response::new)
+    }
+
     async fn search_routes(&self, request: Request<proto::SearchRoutesRequest>) -> Reply<proto::SearchRoutesResponse> {
-        self.with_routing(move |it| search(&it.routing, request.get_ref())).await.map(Response::new)
+        self.with_routing(move |it| search(&it.routing, &it.patterns, request.get_ref())).await.map(Response::new)
     }
 
     async fn explain(&self, request: Request<proto::ExplainRequest>) -> Reply<proto::Explanation> {
         let explained =
             self.with_routing(move |it| Explainer::new(&it.routing, &it.patterns).explain(request.get_ref())).await?;
-        explained.map(Response::new).map_err(|error| match error {
+        let mut explanation = explained.map_err(|error| match error {
             Unanswerable::BadRequest(message) => Status::invalid_argument(message),
             Unanswerable::NoSuchFleet(message) => Status::not_found(message),
-        })
+        })?;
+        let traffic = match explanation.traffic_request() {
+            Some(asked) => Some(self.get_traffic(Request::new(asked)).await?.into_inner()),
+            None => None,
+        };
+        let envoys = self.control.registry.connections().iter().filter(|it| it.fleet == explanation.fleet).count();
+        explanation.set_live_state(proto::count(envoys), traffic);
+        Ok(Response::new(explanation))
     }
+}
+
+fn warnings(control: &Control, routing: &proto::Routing) -> Vec<proto::Warning> {
+    // The search for unreachable rules is slow, so it must not hold the engine's lock.
+    let unreachable = crate::inspect::unreachable(routing);
+    let engine = control.engine();
+    let all = Warnings::new(&engine, unreachable);
+    let of_each = engine.verdicts().flat_map(|verdict| {
+        all.of(verdict).into_iter().map(|message| proto::Warning { resource: Some(resource(&verdict.key)), message })
+    });
+    of_each.collect()
 }

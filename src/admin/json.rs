@@ -19,7 +19,7 @@ use crate::inspect::proto::admin_server::{Admin, AdminServer};
 
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 
-pub async fn intercept(State(api): State<Arc<Api>>, request: Request, next: Next) -> Response {
+pub async fn intercept<A: Admin>(State(api): State<Arc<A>>, request: Request, next: Next) -> Response {
     let is_json = request.headers().get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/json"));
     let method = request.uri().path().strip_prefix(&format!("/{SERVICE}/")).map(String::from);
     let Some(method) = method.filter(|_| is_json && request.method() == Method::POST) else {
@@ -33,6 +33,8 @@ pub async fn intercept(State(api): State<Arc<Api>>, request: Request, next: Next
         "GetRouting" => call(request, |it| api.get_routing(it)).await,
         "SearchRoutes" => call(request, |it| api.search_routes(it)).await,
         "ListRevisions" => call(request, |it| api.list_revisions(it)).await,
+        "ListWarnings" => call(request, |it| api.list_warnings(it)).await,
+        "GetTraffic" => call(request, |it| api.get_traffic(it)).await,
         "Explain" => call(request, |it| api.explain(it)).await,
         _ => Err(Status::unimplemented("the admin API has no unary method with this name; see admin.proto")),
     };

@@ -1,12 +1,15 @@
 //! The admin server: the API that `proto/` defines, the console, the probes and the metrics.
 
 mod api;
+mod backends;
 mod console;
 mod history;
 mod json;
 mod metrics;
 mod redact;
 mod status;
+mod tail;
+mod traffic;
 mod tunnels;
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
@@ -29,7 +32,10 @@ use self::{api::Api, json::SERVICE};
 use crate::{
     common::text::split_port,
     control::Control,
-    inspect::proto::{self, admin_server::AdminServer},
+    inspect::proto::{
+        self,
+        admin_server::{Admin, AdminServer},
+    },
 };
 
 /// Builds the router for the admin address. It spawns a task, so it must be called within the Tokio runtime.
@@ -49,10 +55,18 @@ pub fn router(control: Arc<Control>, is_on_loopback: bool) -> anyhow::Result<Rou
     let private = grpc
         .into_axum_router()
         .reset_fallback()
-        .layer(middleware::from_fn_with_state(api, json::intercept))
+        .layer(middleware::from_fn_with_state(api, json::intercept::<Api>))
         .merge(console::router());
     let private = if is_on_loopback { private.route_layer(middleware::from_fn(refuse_foreign_names)) } else { private };
     Ok(probes(control).merge(private))
+}
+
+/// Builds a router for loopback that has only the console, and the JSON methods that the console calls on `api`.
+pub fn console_of<A: Admin>(api: Arc<A>) -> Router {
+    console::router()
+        .fallback(StatusCode::NOT_FOUND)
+        .layer(middleware::from_fn_with_state(api, json::intercept::<A>))
+        .layer(middleware::from_fn(refuse_foreign_names))
 }
 
 /// Builds a router with only the probes and the metrics. They reveal nothing about routes, so they can be exposed.

@@ -8,9 +8,12 @@ use super::tunnels;
 use crate::{
     api::Key,
     common::{FleetId, text::on_one_line},
-    control::{self, Control, Hold},
+    control::{self, Control, Hold, Undeployed},
     engine::{Engine, FleetView, Verdict},
-    inspect::proto::{self, count},
+    inspect::{
+        proto::{self, count},
+        resource,
+    },
     ir::{Rule, Upstream},
     snapshot::{ResourceType, Snapshot, Version},
     xds::{Connection, ENVOY_TOO_OLD, SyncState},
@@ -34,7 +37,12 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
 
     let described = |view: FleetView<'_>| {
         let snapshot = renderer.fleet(view.id)?.snapshot();
-        Some((fleet(&view, snapshot), (view.ir.clone(), snapshot)))
+        let mut described = fleet(&view, snapshot);
+        match control.undeployed.lock().get(&view.fleet.rank.key).filter(|_| view.fleet.is_managed) {
+            Some(Undeployed::Failed(cause)) => described.deployment_fault = on_one_line(cause),
+            pending => described.is_deploying = pending.is_some(),
+        }
+        Some((described, (view.ir.clone(), snapshot)))
     };
     let mut fleets: Vec<_> =
         engine.fleets().filter(|view| is_wanted(&view.id.to_string())).filter_map(described).collect();
@@ -46,7 +54,7 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
             fleets[*index].0.tunnels.push(tunnel.clone());
         }
     }
-    let mut refusals: Vec<_> = engine.verdicts().filter(is_named).filter_map(refusal).collect();
+    let mut refusals: Vec<_> = engine.verdicts().filter(is_named).filter_map(|it| refusal(&engine, it)).collect();
     let outdated = outdated_envoys(&connections);
     if !outdated.is_empty() {
         refusals.extend(engine.verdicts().filter(is_named).filter_map(|it| unservable(&engine, it, &outdated)));
@@ -84,6 +92,9 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
     let files = control.unreadable_files().into_iter().map(|fault| proto::UnreadableFile {
         file: on_one_line(&fault.place.file.to_string_lossy()),
         line: fault.place.line.unwrap_or(0),
+        serves_older_form: engine
+            .verdicts()
+            .any(|it| it.origin.file.as_ref().is_some_and(|file| file.starts_with(&fault.place.file))),
         message: fault.message,
     });
     let missing = control.missing_fleets().into_iter().map(|fleet| proto::MissingFleet {
@@ -100,7 +111,21 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
     // An Envoy whose fleet is unknown may belong to the fleet that was asked about.
     let may_be_wanted = |it: &proto::TurnedAway| is_wanted(&it.fleet) || (it.fleet.is_empty() && named.is_none());
     let holds = staging.holds.iter().filter(|(key, _)| engine.verdict(key).is_some_and(|it| is_named(&it)));
+    let takeovers = control.takeovers.lock().clone().0.into_iter().filter(|((fleet, winner, loser), _)| {
+        is_wanted(&fleet.to_string())
+            && [winner, loser].into_iter().filter_map(|it| engine.verdict(it)).any(|it| is_named(&it))
+    });
+    let takeovers = takeovers.map(|((fleet, winner, loser), it)| proto::Takeover {
+        winner: Some(resource(&winner)),
+        loser: Some(resource(&loser)),
+        fleet: fleet.to_string(),
+        time: format!("{:.0}", it.time),
+        message: it.message,
+    });
     proto::Status {
+        takeovers: takeovers.collect(),
+        is_one_replica: control.source().is_some(),
+        replicas: Vec::new(),
         rollouts: holds.map(rollout).filter(|it| is_wanted(&it.fleet)).collect(),
         store_faults: control.recorder.faults(),
         missing_fleets: missing.filter(|it| is_wanted(&it.id)).collect(),
@@ -206,11 +231,14 @@ fn envoy(connection: Connection) -> proto::Envoy {
     }
 }
 
-fn refusal(verdict: &Verdict) -> Option<proto::Refusal> {
+fn refusal(engine: &Engine, verdict: &Verdict) -> Option<proto::Refusal> {
     Some(proto::Refusal {
         reason: verdict.reason()?.as_str().to_owned(),
         message: verdict.message(),
         serves_older_form: verdict.serves_older_form,
+        is_partial: !verdict.serves_older_form
+            && verdict.key.kind.is_fleet()
+            && engine.fleet(&FleetId(verdict.key.name.clone())).is_some(),
         ..blank_refusal(verdict)
     })
 }

@@ -365,6 +365,10 @@ pub struct Telemetry {
     /// When `routeStats` is true, Envoy counts and times the requests of each route. Each route then costs every Envoy
     /// memory, and a change of this field drains connections. The default is false.
     pub route_stats: Lenient<bool>,
+    /// When `reports` is true, each Envoy tells fleetgate about its requests and the health of its endpoints, which
+    /// `status`, `explain`, `tail` and the console show. A fleet with a `rollout` reports its requests in any case. A
+    /// change drains the fleet's connections, and changes the bootstrap. The default is true.
+    pub reports: Lenient<bool>,
     /// `tracing` sends traces to an OpenTelemetry collector. A change drains the fleet's connections. By default,
     /// tracing is off.
     pub tracing: Lenient<Tracing>,

@@ -62,6 +62,23 @@ impl Rank {
     pub fn new(key: Key, created: Option<Timestamp>) -> Self {
         Self { created: created.unwrap_or(Timestamp::MAX), key }
     }
+
+    pub fn known_creation(&self) -> Option<Timestamp> {
+        Some(self.created).filter(|it| *it != Timestamp::MAX)
+    }
+
+    /// Says why this resource wins a tie against `loser`, in a clause that names this one.
+    pub fn why_ahead_of(&self, loser: &Self) -> String {
+        let (winner, by) = (&self.key, if self.key.kind == loser.key.kind { "namespace and name" } else { "kind" });
+        match (self.known_creation(), loser.known_creation()) {
+            (None, _) => format!("neither has a `creationTimestamp`, and {winner} comes first by {by}"),
+            (Some(_), None) => format!("only {winner} has a `creationTimestamp`, and so counts as older"),
+            (Some(one), Some(other)) if one == other => {
+                format!("both were created in the same second, and {winner} comes first by {by}")
+            }
+            (Some(created), Some(_)) => format!("{winner} is older, having been created at {created}"),
+        }
+    }
 }
 
 /// An object is a resource whose kind and name are known. [`Object::decode`] reads its spec.

@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use anyhow::{anyhow, bail};
 
 use super::{
-    live::{Client, LiveArgs},
+    live::{Client, LiveArgs, traffic_of},
     offline::{self, EngineArgs},
     outcome::{Outcome, UsageError},
     output::{self, ReportFormat},
+    status::traffic,
 };
 use crate::{
     common::{FleetId, text::on_one_line},
     inspect::{
         Explainer, Patterns, Unanswerable, config_dump,
-        proto::{Candidate, ExplainRequest, Explanation},
+        proto::{Candidate, ExplainRequest, Explanation, ListEnvoysRequest, count},
     },
 };
 
@@ -65,6 +66,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let explained = if paths.is_empty() {
         let answer = args.live.ask(async |mut client: Client| client.explain(request.clone()).await).await;
         match answer.map_err(anyhow::Error::downcast::<tonic::Status>) {
+            Ok(explanation) if args.live.kube => Ok(with_all_replicas(explanation, &args.live).await?),
             Ok(explanation) => Ok(explanation),
             Err(Ok(status)) if status.code() == tonic::Code::NotFound => {
                 Err(Unanswerable::NoSuchFleet(status.message().into()))
@@ -92,8 +94,23 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
+/// Replaces the live state of one replica with that of all.
+async fn with_all_replicas(mut explanation: Explanation, live: &LiveArgs) -> anyhow::Result<Explanation> {
+    let (servers, asked) = (live.servers().await?, ListEnvoysRequest { fleet: explanation.fleet.clone() });
+    let ask = async |mut client: Client| client.list_envoys(asked.clone()).await;
+    let answers = futures_util::future::join_all(servers.iter().map(|it| it.ask(ask))).await;
+    let traffic = match explanation.traffic_request() {
+        Some(asked) => Some(traffic_of(&servers, &asked).await),
+        None => None,
+    };
+    explanation.set_live_state(count(answers.iter().flatten().map(|it| it.envoys.len()).sum()), traffic);
+    Ok(explanation)
+}
+
 pub fn text(it: &Explanation) -> String {
     let mut rows = vec![("Outcome", it.outcome.clone())];
+    let problems = it.problems.iter().chain(it.live.iter().flat_map(|live| &live.problems));
+    rows.extend(problems.map(|problem| ("Problem", problem.clone())));
     rows.push((
         "Fleet",
         if it.why_fleet.is_empty() { it.fleet.clone() } else { format!("{}, since {}", it.fleet, it.why_fleet) },
@@ -119,10 +136,21 @@ pub fn text(it: &Explanation) -> String {
             if is_reached { format!("{upstream} gets {path}{host}") } else { upstream.to_string() },
         ));
     }
+    if let Some(all) = it.live.as_ref().and_then(|live| live.traffic.as_ref()) {
+        for route in &all.routes {
+            rows.push(("Traffic", traffic::summary(route, all.window_seconds)));
+            rows.extend(traffic::causes(route, all.now).map(|cause| ("", format!("  {cause}"))));
+            rows.extend(route.backends.iter().filter_map(traffic::backend_summary).map(|text| ("Backend", text)));
+        }
+        rows.extend(all.gaps.iter().map(|gap| ("Note", gap.clone())));
+    }
     for (label, candidates) in [("Shadows", &it.shadowed), ("Nearest", &it.misses)] {
         for (Candidate { host, why, .. }, rule) in candidates.iter().filter_map(|it| Some((it, it.rule.as_ref()?))) {
             rows.extend([(label, format!("{rule} on {host}, of {}", rule.author())), ("", format!("  {why}"))]);
         }
+    }
+    if let more @ 1.. = (it.shadowed_total as usize).saturating_sub(it.shadowed.len()) {
+        rows.push(("Shadows", format!("and {more} more")));
     }
     rows.extend(it.notes.iter().map(|note| ("Note", note.clone())));
     rows.into_iter().map(|(label, text)| format!("{label:<9} {}\n", on_one_line(&text))).collect()

@@ -6,7 +6,11 @@ use anyhow::anyhow;
 use tonic::transport::{Channel, Endpoint};
 
 use super::{offline::namespace, sockets::DEFAULT_ADMIN_ADDRESS};
-use crate::{inspect::proto::admin_client::AdminClient, ir::ServerAddress, kube};
+use crate::{
+    inspect::proto::{GetTrafficRequest, Traffic, admin_client::AdminClient},
+    ir::ServerAddress,
+    kube,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const KEEPALIVE: Duration = Duration::from_secs(10);
@@ -57,6 +61,20 @@ impl LiveArgs {
     }
 }
 
+/// Merges the traffic of all servers. A server that does not answer leaves a gap.
+pub async fn traffic_of(servers: &[Server], asked: &GetTrafficRequest) -> Traffic {
+    let ask = async |mut client: Client| client.get_traffic(asked.clone()).await;
+    let answers = futures_util::future::join_all(servers.iter().map(|it| it.ask(ask))).await;
+    Traffic::merged(answers.into_iter().map(or_gap))
+}
+
+pub fn or_gap(answer: anyhow::Result<Traffic>) -> Traffic {
+    answer.unwrap_or_else(|error| Traffic {
+        gaps: vec![format!("requests are missing: {error:#}")],
+        ..Default::default()
+    })
+}
+
 impl Server {
     /// Returns the name of the server's pod, or an empty string for a server that is reached by address.
     pub fn replica(&self) -> &str {
@@ -68,23 +86,29 @@ impl Server {
         &self,
         ask: impl AsyncFn(Client) -> Result<tonic::Response<T>, tonic::Status>,
     ) -> anyhow::Result<T> {
-        let asking = async {
-            let at = |address: &dyn std::fmt::Display| {
-                Endpoint::from_shared(format!("http://{address}")).map(|it| it.http2_keep_alive_interval(KEEPALIVE))
-            };
-            let channel = match self {
-                Self::At(address) => at(address)?.connect().await?,
-                Self::Pod(replica) => replica.connect(at(&"localhost")?).await?,
-            };
-            anyhow::Ok(ask(AdminClient::new(channel).max_decoding_message_size(usize::MAX)).await?.into_inner())
-        };
+        let asking = async { anyhow::Ok(ask(self.connect().await?).await?.into_inner()) };
         let outcome =
             tokio::time::timeout(TIMEOUT, asking).await.unwrap_or_else(|_| Err(anyhow!("the request timed out")));
         outcome.map_err(|error| match error.downcast_ref::<tonic::Status>() {
             Some(status) if matches!(status.code(), tonic::Code::InvalidArgument | tonic::Code::NotFound) => error,
+            Some(status) if status.code() == tonic::Code::Unimplemented => {
+                anyhow!("the server is of an earlier release, which cannot answer this; upgrade it")
+            }
+            Some(status) if status.code() == tonic::Code::ResourceExhausted => anyhow!("{}", status.message()),
             Some(status) => self.no_answer(status.message()),
             None => self.no_answer(&error.root_cause().to_string()),
         })
+    }
+
+    pub async fn connect(&self) -> anyhow::Result<Client> {
+        let at = |address: &dyn std::fmt::Display| {
+            Endpoint::from_shared(format!("http://{address}")).map(|it| it.http2_keep_alive_interval(KEEPALIVE))
+        };
+        let channel = match self {
+            Self::At(address) => at(address)?.connect().await?,
+            Self::Pod(replica) => replica.connect(at(&"localhost")?).await?,
+        };
+        Ok(AdminClient::new(channel).max_decoding_message_size(usize::MAX))
     }
 
     pub fn no_answer(&self, cause: &str) -> anyhow::Error {

@@ -3,6 +3,7 @@
 mod bootstrap;
 mod check;
 mod cluster;
+mod console;
 mod crds;
 mod dev;
 mod diff;
@@ -27,6 +28,7 @@ mod sidecar;
 mod sockets;
 mod state;
 mod status;
+mod tail;
 mod test;
 
 use std::{ffi::OsString, process::ExitCode};
@@ -73,11 +75,19 @@ enum Command {
         check manifests
         check fleets.yaml shop.yaml -o json"))]
     Check(check::Args),
-    /// Show the fleets, Envoys and refusals of a running server, or wait until a change is live
+    /// Show the fleets, Envoys, traffic and refusals of a running server, or wait until a change is live
     #[command(after_help = examples("
         status --watch
         status --kube --wait --only shop --timeout-seconds 120"))]
     Status(status::Args),
+    /// Show requests as they end, each with its route, its backend and the cause of a failure
+    #[command(after_help = examples("
+        tail --host shop.example.com
+        tail --kube --route shop/cart --status 429,5xx"))]
+    Tail(tail::Args),
+    /// Open the console in a browser, with the Envoys and the requests of every replica
+    #[command(after_help = examples("console --kube"))]
+    Console(console::Args),
     /// Explain where a request would go, and why
     #[command(after_help = examples("
         explain manifests GET http://shop.example.com/cart
@@ -161,6 +171,8 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Renew(args) => block_on(renew::run(args)),
         Command::Revoke(args) => revoke::run(&args),
         Command::Status(args) => block_on(status::run(args)),
+        Command::Tail(args) => block_on(tail::run(args)),
+        Command::Console(args) => block_on(console::run(args)),
         Command::Explain(args) => block_on(explain::run(args)),
         Command::Diff(args) => block_on(diff::run(args)),
         Command::History(args) => block_on(history::run(args)),

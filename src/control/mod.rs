@@ -9,6 +9,7 @@ mod missing_fleet;
 mod revisions;
 mod rollouts;
 mod staging;
+mod takeovers;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -32,9 +33,9 @@ pub use self::{
     revisions::{Recorder, Segments},
     rollouts::{Hold, Report, why_no_canary},
 };
-use self::{rollouts::Watch, staging::Staging};
+use self::{rollouts::Watch, staging::Staging, takeovers::Takeovers};
 use crate::{
-    api::{Event, Kind},
+    api::{Event, Key, Kind},
     common::{FleetId, metrics::Scrape},
     engine::{Changes, Engine, Options, Verdict},
     files::{FileError, Waiter},
@@ -63,6 +64,13 @@ pub struct Applied {
     pub staged_versions: BTreeMap<FleetId, Vec<Version>>,
 }
 
+#[derive(Clone)]
+pub enum Undeployed {
+    /// The status is that of an earlier generation.
+    Pending,
+    Failed(String),
+}
+
 pub struct Control {
     source: Option<Arc<dyn Source>>,
     engine: RwLock<Engine>,
@@ -72,6 +80,9 @@ pub struct Control {
     staging: RwLock<Staging>,
     pub recorder: Recorder,
     watch: Mutex<Watch>,
+    pub takeovers: Mutex<Takeovers>,
+    /// This holds each EnvoyFleet and Gateway in a cluster whose status does not say that its workload is as written.
+    pub undeployed: Mutex<BTreeMap<Key, Undeployed>>,
     is_batch_requested: AtomicBool,
     /// The next batch compares every resource with the history.
     reviews_all: AtomicBool,
@@ -100,6 +111,8 @@ impl Control {
             staging: RwLock::default(),
             recorder: Recorder::default(),
             watch: Mutex::default(),
+            takeovers: Mutex::default(),
+            undeployed: Mutex::default(),
             is_batch_requested: false.into(),
             reviews_all: true.into(),
             identities: Arc::new(identities),
@@ -226,6 +239,9 @@ impl Control {
             self.identities.register_fleets(staging.incarnations.clone(), &engine);
         }
         let mut renderer = self.renderer.write();
+        for (id, newer) in &changes.fleets {
+            self.takeovers.lock().update(id, renderer.fleet(id).map(|it| &**it.ir()), newer.as_deref(), &engine);
+        }
         let of_main = renderer.update(&changes.fleets);
         let (mut snapshots, mut staged_versions) = (BTreeMap::new(), BTreeMap::new());
         for (fleet, staged) in staging.render(&engine, &renderer, &of_main, changes.touches_fleets) {
@@ -244,7 +260,7 @@ impl Control {
     pub fn report_files(&self, unreadable: Vec<FileError>, files_read: u64, missing: &[MissingFleet]) {
         let before = mem::replace(&mut *self.unreadable_files.lock(), unreadable.clone());
         for fault in unreadable.iter().filter(|fault| !before.contains(fault)) {
-            error!("{fault}. What was last read from the file goes on serving");
+            error!("{fault}. Anything that was read from the file earlier goes on serving");
         }
         for fixed in before.iter().filter(|old| !unreadable.iter().any(|it| it.place.file == old.place.file)) {
             info!(file = ?fixed.place.file, "the file is no longer unreadable");

@@ -8,9 +8,9 @@ use super::{
 };
 use crate::{
     api::Key,
-    common::{FleetId, text::on_one_line},
+    common::text::on_one_line,
     compile::field_of,
-    engine::{Engine, REVERSE_TUNNEL, Verdict},
+    engine::{Engine, FleetView, REVERSE_TUNNEL, Verdict},
     ir::{
         self, FleetSettings, ListenAddress, NetworkFilter, PLAIN_MARK, Rule, RuleGroup, RuleState, Tunnel, VirtualHost,
     },
@@ -22,7 +22,7 @@ pub fn config_dump(engine: &Engine) -> proto::Routing {
     let unserved =
         engine.unserved_fleets().into_iter().map(|(id, message)| proto::UnservedFleet { id: id.to_string(), message });
     let mut routing = proto::Routing {
-        fleets: engine.fleets().map(|view| fleet(view.id, view.ir, &locate)).collect(),
+        fleets: engine.fleets().map(|view| fleet(&view, &locate)).collect(),
         operator_namespaces: engine.options().trust.0.iter().flatten().cloned().collect(),
         feature_gates: engine.options().gates.reverse_tunnel.then(|| REVERSE_TUNNEL.to_owned()).into_iter().collect(),
         unserved_fleets: unserved.collect(),
@@ -47,8 +47,10 @@ pub fn config_dump(engine: &Engine) -> proto::Routing {
                 describer.host(host, &VirtualHost { fallbacks, ..VirtualHost::default() })
             }));
         }
+        let created =
+            route.as_ref().and_then(|it| it.form.rank.known_creation()).map(|it| it.to_string()).unwrap_or_default();
         let why = route.filter(|_| !fleets.is_empty()).map(|it| it.assignment_reason.to_string()).unwrap_or_default();
-        routing.placements.push(placement(verdict, fleets, why));
+        routing.placements.push(proto::Placement { created, ..placement(verdict, fleets, why) });
     }
     routing
 }
@@ -62,6 +64,7 @@ fn placement(verdict: &Verdict, fleets: Vec<String>, why: String) -> proto::Plac
         message: verdict.message(),
         serves_older_form: verdict.serves_older_form,
         warnings: verdict.findings.warnings.iter().map(|it| it.message.clone()).collect(),
+        ..Default::default()
     }
 }
 
@@ -79,7 +82,8 @@ fn locate(engine: &Engine, rule: &Rule) -> proto::Source {
     proto::Source { field: field.to_string(), file, line: line.unwrap_or(0) }
 }
 
-fn fleet(id: &FleetId, fleet: &ir::Fleet, locate: &dyn Fn(&Rule) -> proto::Source) -> proto::FleetRouting {
+fn fleet(view: &FleetView, locate: &dyn Fn(&Rule) -> proto::Source) -> proto::FleetRouting {
+    let (id, fleet) = (view.id, &**view.ir);
     let (settings, describer) = (&fleet.settings, Describer { fleet, locate });
     // Unless the fleet is a Gateway, all of its ports have the same filter chains and the same route table.
     let by_table: BTreeMap<_, _> = fleet.listeners.iter().map(|it| (it.gateway_port, it)).collect();
@@ -107,6 +111,8 @@ fn fleet(id: &FleetId, fleet: &ir::Fleet, locate: &dyn Fn(&Rule) -> proto::Sourc
         has_trusted_cidrs: !settings.front.trusted_cidrs.is_empty(),
         has_table_per_host: settings.layout == ir::TableLayout::PerHost,
         has_explicit_layout: !settings.is_layout_automatic,
+        public_ports: [settings.public.http_port, settings.public.https_port].map(|it| it.get().into()).into(),
+        domains: view.fleet.scope.domains.iter().map(ToString::to_string).collect(),
         trusts_current_user: settings.front.trusts_current_user,
         tunnel: match &settings.tunnel {
             Some(Tunnel::Hub { accept_port }) => format!("accepts sites on port {accept_port}"),

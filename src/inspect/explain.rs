@@ -3,16 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::{
+    losers::losers,
     misses::misses,
     outcome::outcome,
-    patterns::Patterns,
-    proto::{Candidate, ExplainRequest, Explanation, Routing, Rule, matching, role},
+    patterns::{Patterns, host_fit},
+    proto::{ExplainRequest, Explanation, FleetRouting, Routing, count},
     request::Request,
     router::{Router, Trace},
 };
 use crate::common::text::{listed, quoted};
-
-const MAX_SHADOWED: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unanswerable {
@@ -59,19 +58,32 @@ impl<'a> Explainer<'a> {
             .map(|it| format!("site {} {}, and gets this request through that tunnel", it.id, it.tunnel))
             .collect();
         let of_tls_route = trace.entrance.filter(|it| it.rule.is_some()).map(|it| &it.server_name);
+        let (shadowed, shadowed_total) = losers(self.routing, router, &trace);
+        let others = self.routers.iter().filter(|it| asked.fleet.is_empty() && it.fleet.id != router.fleet.id);
+        let others = others.filter(|it| it.trace(&request).rule.is_some()).map(|it| &it.fleet.id).collect::<Vec<_>>();
+        let others = (!others.is_empty() && !self.port_selects_fleet(&request)).then(|| {
+            format!(
+                "fleet `{}` names this host most closely; the request would also match a route if it were sent to {}",
+                router.fleet.id,
+                listed(others, "or")
+            )
+        });
         Ok(Explanation {
             fleet: router.fleet.id.clone(),
             why_fleet: placement.map(|it| it.why.clone()).unwrap_or_default(),
             host: trace.host.map(|it| &it.name).or(of_tls_route).cloned().unwrap_or_default(),
             rule: trace.rule.cloned(),
             path: format!("{}{}", trace.request.path, trace.request.query),
-            shadowed: shadowed(router, &trace),
+            shadowed,
+            shadowed_total: count(shadowed_total),
+            problems: Vec::from_iter(unknown_port(router.fleet, &trace)),
+            live: None,
             misses: if outcome.status == 404 && resource.is_none() {
                 misses(self.routing, router, &trace)
             } else {
                 Vec::new()
             },
-            notes: refusal.into_iter().chain(warnings).chain(front).chain(tunnels).collect(),
+            notes: refusal.into_iter().chain(warnings).chain(front).chain(tunnels).chain(others).collect(),
             resource,
             outcome: outcome.summary,
             status: outcome.status,
@@ -90,24 +102,20 @@ impl<'a> Explainer<'a> {
         })
     }
 
-    /// Returns the only fleet that has a rule for the request or, if none has, the only one that has its host. If some
-    /// fleets listen on the port that the request names, only those are considered.
+    /// Ports 80 and 443 identify no fleet, since a fleet's Service usually has them whatever Envoy listens on.
+    fn port_selects_fleet(&self, request: &Request) -> bool {
+        !matches!(request.port, Some(80 | 443)) && self.routers.iter().any(|it| has_port(it.fleet, request))
+    }
+
+    /// Among the fleets that name the request's host most closely, returns the only one, or the only one that has a rule
+    /// for the request. If some fleets listen on the port that the request names, only those are considered.
     fn only_fleet_for(&self, request: &Request) -> Result<&Router<'a>, Unanswerable> {
-        let has_port = |Router { fleet, .. }: &Router| {
-            let mut ports = fleet
-                .listeners
-                .iter()
-                .map(|it| it.port)
-                .chain(fleet.tables.iter().map(|it| it.port))
-                .chain(fleet.layer_4_listeners.iter().map(|it| it.port));
-            ports.any(|port| Some(port) == request.port)
-        };
-        // Ports 80 and 443 identify no fleet, since a fleet's Service usually has them whatever Envoy listens on.
-        let port_selects_fleet = !matches!(request.port, Some(80 | 443)) && self.routers.iter().any(has_port);
-        let candidates = self.routers.iter().filter(|it| !port_selects_fleet || has_port(it));
-        let traced: Vec<_> = candidates.map(|router| (router, router.trace(request))).collect();
-        let tests: [fn(&Trace) -> bool; 3] =
-            [|it| it.rule.is_some(), |it| it.host.is_some_and(|host| host.name != "*"), |_| true];
+        let is_by_port = self.port_selects_fleet(request);
+        let candidates = self.routers.iter().filter(|it| !is_by_port || has_port(it.fleet, request));
+        let mut traced: Vec<_> = candidates.map(|router| (router, router.trace(request))).collect();
+        let closest = traced.iter().map(|(router, trace)| naming_of(router.fleet, trace)).max();
+        traced.retain(|(router, trace)| Some(naming_of(router.fleet, trace)) == closest);
+        let tests: [fn(&Trace) -> bool; 2] = [|it| it.rule.is_some(), |_| true];
         let passing =
             tests.map(|test| traced.iter().filter(|(_, it)| test(it)).map(|(router, _)| *router).collect::<Vec<_>>());
         match passing.iter().find(|routers| !routers.is_empty()).map(Vec::as_slice) {
@@ -121,51 +129,37 @@ impl<'a> Explainer<'a> {
     }
 }
 
+fn has_port(fleet: &FleetRouting, request: &Request) -> bool {
+    let (of_listeners, of_tables) = (fleet.listeners.iter().map(|it| it.port), fleet.tables.iter().map(|it| it.port));
+    of_listeners
+        .chain(of_tables)
+        .chain(fleet.layer_4_listeners.iter().map(|it| it.port))
+        .any(|it| Some(it) == request.port)
+}
+
 fn names(routers: &[Router]) -> String {
     listed(routers.iter().map(|it| &it.fleet.id), "and")
 }
 
-fn shadowed(router: &Router, trace: &Trace) -> Vec<Candidate> {
-    let Some((host, winner)) = trace.host.zip(trace.rule) else { return Vec::new() };
-    let is_competing =
-        |rule: &&Rule| !std::ptr::eq(*rule, winner) && (rule.is_written() || rule.role == role::CONFLICT_LOSER);
-    let losers = host.rules.iter().filter(is_competing).filter(|rule| router.matches(rule, &trace.request));
-    let candidate = |rule: &Rule| Candidate {
-        fleet: router.fleet.id.clone(),
-        host: host.name.clone(),
-        rule: Some(rule.clone()),
-        why: why_it_loses(winner, rule),
-    };
-    losers.take(MAX_SHADOWED).map(candidate).collect()
+/// Ranks how specifically a fleet names a host: by a route, by a certificate or by its `domains`.
+fn naming_of(fleet: &FleetRouting, trace: &Trace) -> Option<(u8, usize)> {
+    let name = trace.request.host();
+    let server_names = fleet.tables.iter().flat_map(|it| &it.entrances).map(|it| &it.server_name);
+    let by_entry = trace.host.map(|it| &it.name).into_iter().chain(server_names).filter_map(|it| host_fit(it, &name));
+    let by_domain = fleet.domains.iter().filter_map(|it| host_fit(&format!("*.{it}"), &format!("any.{name}")));
+    by_entry.chain(by_domain).max().filter(|fit| *fit > (0, 0))
 }
 
-fn why_it_loses(winner: &Rule, loser: &Rule) -> String {
-    let noun = |rule: &Rule| match rule.path.as_ref().map_or("", |it| &it.kind) {
-        matching::EXACT => "an exact path",
-        matching::TEMPLATE => "a template",
-        matching::REGEX => "a regex",
-        _ => "a prefix",
-    };
-    let conditions = |rule: &Rule| (rule.headers.len(), rule.queries.len());
-    match (winner.role.as_str(), loser.role.as_str()) {
-        (_, role::CONFLICT_LOSER) => "it lost a conflict with an older route, and is not served",
-        (role::PRE_ROUTE, _) => "the host's HTTPS redirect or its check of the TLS connection comes first",
-        (role::PREFLIGHT | role::OPTIONS, _) => "a rule with CORS handles the OPTIONS requests for its own path",
-        (role::ROUTE, role::INHERITED) => "it is for a broader host, whose rules come after this host's own",
-        _ if noun(winner) != noun(loser) => return format!("{} comes before {} here", noun(winner), noun(loser)),
-        _ if winner.path != loser.path && noun(winner) == "a template" => {
-            "templates are compared from left to right, and the first to have a literal or narrower segment comes first"
-        }
-        _ if winner.path != loser.path => "the longer path comes first, unless the other is for a narrower host",
-        _ if winner.methods != loser.methods => "a rule for one method comes before a rule for any method",
-        _ if conditions(winner) != conditions(loser) => "the rule with more conditions comes first",
-        _ if winner.resource == loser.resource => {
-            "when rules of one route are equally specific, the earlier rule comes first"
-        }
-        _ => {
-            "when rules are equally specific, the narrower host wins, then the older route, then the first route by \
-             name"
-        }
-    }
-    .to_owned()
+/// Warns of a port that is not known to lead to an EnvoyFleet, all of whose ports serve the same routes.
+fn unknown_port(fleet: &FleetRouting, trace: &Trace) -> Option<String> {
+    let port = trace.request.port.filter(|_| trace.port == 0 && trace.entrance.is_some())?;
+    let own = fleet.listeners.iter().map(|it| it.port);
+    let is_known = [80, 443].iter().chain(&fleet.public_ports).copied().chain(own.clone()).any(|it| it == port);
+    (!is_known).then(|| {
+        format!(
+            "fleet `{}` listens on {}, not on port {port}; this answer holds only if a load balancer passes that port on",
+            fleet.id,
+            listed(own, "and")
+        )
+    })
 }

@@ -14,8 +14,6 @@ pub struct Rollout {
 impl Rollout {
     /// Each step needs a copy of the configuration in fleetgate's memory.
     pub const MAX_STEPS: usize = 3;
-    /// The access log names a request's route in this tag.
-    pub const ROUTE_TAG: &str = "route";
 }
 
 impl Default for Rollout {

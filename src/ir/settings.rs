@@ -31,10 +31,24 @@ pub struct FleetSettings {
     pub rollout: Option<super::Rollout>,
 }
 
+impl FleetSettings {
+    /// Tells whether the Envoys send their access log to fleetgate. A rollout is judged by it.
+    pub fn reports_requests(&self) -> bool {
+        !self.telemetry.withholds_reports || self.rollout.is_some()
+    }
+}
+
+/// The access log that fleetgate gets names a request's route in this tag.
+pub const ROUTE_TAG: &str = "route";
+/// Envoy keeps the client's `Host` in this header when it rewrites that.
+pub const ORIGINAL_HOST_HEADER: &str = "x-envoy-original-host";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Telemetry {
     pub metrics_port: Option<Port>,
     pub has_route_stats: bool,
+    /// The Envoys do not tell fleetgate about their requests and the health of their endpoints.
+    pub withholds_reports: bool,
     pub tracing: Option<Tracing>,
 }
 

@@ -9,6 +9,7 @@ mod client;
 mod cluster_access;
 mod context;
 mod decode;
+mod deployed;
 mod discoveries;
 mod election;
 mod gateway_settings;

@@ -287,6 +287,13 @@ fn enqueue(
 fn apply(context: &Context, pending: Vec<ObjectEvent>) {
     let (mut store, mut has_new_owner) = (context.store.lock(), false);
     let record = |(event, cached): ObjectEvent| {
+        if let key @ Key { kind: Kind::EnvoyFleet | Kind::Gateway, .. } = event.key() {
+            let mut all = context.control.undeployed.lock();
+            match cached.as_ref().and_then(|it| super::deployed::undeployed(key.kind, it)) {
+                Some(state) => all.insert(key.clone(), state),
+                None => all.remove(key),
+            };
+        }
         match (&event, cached) {
             (Event::Put(object), Some(cached)) => has_new_owner |= store.put(object.key(), cached),
             (Event::Put(_), None) => {}

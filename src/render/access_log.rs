@@ -1,4 +1,4 @@
-//! Access logs: the fleet's own, which goes to Envoy's stdout, and the one that tells fleetgate about a rollout.
+//! Access logs: the fleet's own, which goes to Envoy's stdout, and the one that tells fleetgate about each request.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ use super::{
     names::XDS_CLUSTER,
     wire::{any, any_of_bytes, duration},
 };
-use crate::ir::{AccessLog, Rollout, Rule};
+use crate::ir::{AccessLog, ORIGINAL_HOST_HEADER, ROUTE_TAG, Rule};
 
 pub fn access_log(log: &AccessLog) -> envoy::AccessLog {
     let encoded = match log {
@@ -60,7 +60,7 @@ pub fn resource_part(rule: &Rule) -> Vec<u8> {
     route_metadata(ROUTE_METADATA, [("id", format!("{}/{}", rule.source.kind, rule.source.name).as_str())])
 }
 
-pub fn for_rollouts() -> envoy::AccessLog {
+pub fn for_fleetgate() -> envoy::AccessLog {
     let path =
         vec![metadata_key::PathSegment { segment: Some(metadata_key::path_segment::Segment::Key("id".to_owned())) }];
     let resource = custom_tag::Metadata {
@@ -69,16 +69,17 @@ pub fn for_rollouts() -> envoy::AccessLog {
         ..Default::default()
     };
     let common = CommonGrpcAccessLogConfig {
-        log_name: "rollouts".to_owned(),
+        log_name: "requests".to_owned(),
         grpc_service: Some(grpc_service(XDS_CLUSTER.to_owned(), None)),
         buffer_flush_interval: Some(duration(Duration::from_millis(250))),
-        custom_tags: vec![CustomTag {
-            tag: Rollout::ROUTE_TAG.to_owned(),
-            r#type: Some(custom_tag::Type::Metadata(resource)),
-        }],
+        custom_tags: vec![CustomTag { tag: ROUTE_TAG.to_owned(), r#type: Some(custom_tag::Type::Metadata(resource)) }],
         ..Default::default()
     };
-    let config = HttpGrpcAccessLogConfig { common_config: Some(common), ..Default::default() };
+    let config = HttpGrpcAccessLogConfig {
+        common_config: Some(common),
+        additional_request_headers_to_log: vec![ORIGINAL_HOST_HEADER.to_owned()],
+        ..Default::default()
+    };
     let config = any("envoy.extensions.access_loggers.grpc.v3.HttpGrpcAccessLogConfig", &config);
     envoy::AccessLog {
         name: "envoy.access_loggers.http_grpc".to_owned(),

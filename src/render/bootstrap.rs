@@ -14,7 +14,7 @@ use super::{
 use crate::{
     common::{FleetId, TunnelRole},
     ir::{FleetSettings, IpFamily, ListenAddress, Overload, Port, ServerAddress},
-    snapshot::{FEW_STATS_KEY, GUARDS_KEY, KEEPALIVE_KEY, SCHEMAS_KEY},
+    snapshot::{ClusterStat, FEW_STATS_KEY, GUARDS_KEY, KEEPALIVE_KEY, SCHEMAS_KEY},
 };
 
 /// Each request that is being validated has a gRPC stream, and by default Envoy refuses more than 1,024 per cluster.
@@ -79,6 +79,8 @@ pub struct Bootstrap {
     /// both.
     pub validator_socket: Option<String>,
     pub overload: Overload,
+    /// Envoy sends its stats to fleetgate, which reads the health of endpoints from them.
+    pub reports_stats: bool,
 }
 
 pub enum Admin {
@@ -102,6 +104,7 @@ impl Bootstrap {
             tunnel: None,
             validator_socket: None,
             overload: Overload::default(),
+            reports_stats: true,
         }
     }
 
@@ -115,6 +118,7 @@ impl Bootstrap {
         Self {
             tunnel,
             overload: settings.connections.overload,
+            reports_stats: !settings.telemetry.withholds_reports,
             ip_family: settings.ip_family,
             metrics: metrics.map(|it| it.address),
             ..self
@@ -126,9 +130,10 @@ impl Bootstrap {
         let source = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
         let prefixes = KEPT_STAT_PREFIXES.map(|prefix| json!({"prefix": prefix}));
         let suffixes = KEPT_STAT_SUFFIXES.map(|suffix| json!({"suffix": suffix}));
-        let of_clusters = KEPT_CLUSTER_STATS.map(|name| json!({"suffix": format!(".{name}")}));
+        let cluster_stats = [&KEPT_CLUSTER_STATS[..], &ClusterStat::ALL.map(ClusterStat::name)].concat();
+        let of_clusters: Vec<_> = cluster_stats.iter().map(|name| json!({"suffix": format!(".{name}")})).collect();
         // Envoy's own tag ends at the first dot of a cluster's name, and would leave the rest in the metric's name.
-        let backend = format!(r"^cluster\.((.+)\.)(?:{})$", KEPT_CLUSTER_STATS.join("|"));
+        let backend = format!(r"^cluster\.((.+)\.)(?:update_rejected|{})$", cluster_stats.join("|"));
         let validator = match &self.validator_socket {
             Some(path) => grpc_cluster(VALIDATOR_CLUSTER, json!({"pipe": {"path": path}})),
             None => self.server_cluster(VALIDATOR_CLUSTER),
@@ -164,6 +169,9 @@ impl Bootstrap {
             "layered_runtime": runtime(),
             "bootstrap_extensions": [extension("internal_listener", "bootstrap.internal_listener.v3.InternalListener", json!({}))],
         });
+        if self.reports_stats {
+            bootstrap["stats_sinks"] = json!([telemetry::stats_sink(None)]);
+        }
         if let Some(address) = admin {
             bootstrap["admin"] = json!({"address": address, "ignore_global_conn_limit": true});
         }

@@ -24,14 +24,14 @@ use envoy_types::pb::envoy::{
 };
 
 use super::{
-    access_log::{access_log, for_rollouts},
+    access_log::{access_log, for_fleetgate},
     config_core::{ads, cidr_range},
     connections,
     filter_config::{extension, http_filter},
     filters::policy_filters,
     headers,
     names::shared_table_name,
-    scopes,
+    route_stats, scopes,
     string_match::by_small_regex,
     telemetry, timeouts,
     wire::{any, duration, flag, number},
@@ -117,7 +117,8 @@ pub fn connection_manager(settings: &FleetSettings, params: &ConnectionManagerPa
             .access_log
             .iter()
             .map(access_log)
-            .chain((settings.rollout.is_some() && params.envoy.has_guard_bootstrap).then(for_rollouts))
+            .chain((settings.reports_requests() && params.envoy.has_guard_bootstrap).then(for_fleetgate))
+            .chain((settings.telemetry.has_route_stats && params.envoy.is_recent).then(route_stats::access_log))
             .collect(),
         tracing: settings.telemetry.tracing.as_ref().map(telemetry::tracing),
         // Clients must not be able to pass for internal ones, whose `x-envoy-*` headers are obeyed.

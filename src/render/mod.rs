@@ -48,6 +48,7 @@ mod revival;
 mod route;
 mod route_context;
 mod route_filters;
+mod route_stats;
 mod route_table;
 mod route_tables;
 mod scopes;

@@ -38,7 +38,8 @@ pub fn routes(groups: &[RuleGroup], host: &Host, of_host: &HostFilters, context:
                 // A preflight has no credentials, so its route has no auth, and must not lead to the upstream.
                 Some(cors) => {
                     let route = Route { action: Some(action::answered_by_filter()), ..matching };
-                    vec![[route.encode_to_vec(), cors::route_part(cors)].concat()]
+                    let resource = context.names_resources().then(|| access_log::resource_part(entry.rule));
+                    vec![[route.encode_to_vec(), cors::route_part(cors), resource.unwrap_or_default()].concat()]
                 }
                 None => with_headers(entry.rule, matching)
                     .flat_map(|it| routes_of(entry.rule, it, host, of_host, context))
@@ -124,7 +125,7 @@ fn query_spellings(params: &[QueryParamMatch]) -> Vec<Vec<QueryParameterMatcher>
 fn routes_of(rule: &Rule, matching: Route, host: &Host, of_host: &HostFilters, context: RouteContext) -> Vec<Vec<u8>> {
     let with_action = |action| Route { action: Some(action), ..matching.clone() };
     let mut filters = of_host.route_part(RouteFilters::of(rule, context), context);
-    if context.settings.rollout.is_some() && rule.action != Action::NotFound {
+    if context.names_resources() && rule.action != Action::NotFound {
         filters.extend(access_log::resource_part(rule));
     }
     let mut shared = rule.policy.as_deref().map(|it| policy_part(it, context)).unwrap_or_default();

@@ -52,9 +52,14 @@ pub struct RouteContext<'a> {
 }
 
 impl RouteContext<'_> {
+    /// Tells whether an access logger needs each route to name its resource.
+    pub fn names_resources(self) -> bool {
+        self.support.has_control_plane && (self.settings.reports_requests() || self.settings.telemetry.has_route_stats)
+    }
+
     /// Tells whether every route renders the same under both settings.
     pub fn renders_alike(one: &FleetSettings, other: &FleetSettings) -> bool {
-        (&one.public, one.telemetry.has_route_stats, one.connections, one.rollout.is_some())
-            == (&other.public, other.telemetry.has_route_stats, other.connections, other.rollout.is_some())
+        (&one.public, one.telemetry.has_route_stats, one.connections, one.reports_requests())
+            == (&other.public, other.telemetry.has_route_stats, other.connections, other.reports_requests())
     }
 }

@@ -68,6 +68,10 @@ impl RenderedFleet {
         &self.snapshot
     }
 
+    pub fn ir(&self) -> &Arc<ir::Fleet> {
+        &self.ir
+    }
+
     pub(super) fn is_layout_automatic(&self) -> bool {
         self.ir.settings.is_layout_automatic
     }

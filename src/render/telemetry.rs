@@ -13,7 +13,7 @@ use envoy_types::pb::envoy::{
 };
 use serde_json::{Value, json};
 
-use super::wire::any;
+use super::{identity::extension, names::XDS_CLUSTER, wire::any};
 use crate::ir::Tracing;
 
 /// No user's route can reach this cluster, since the name of a backend's cluster always includes a port.
@@ -50,6 +50,28 @@ pub(super) fn metrics_routes() -> Value {
 pub(super) fn admin_cluster(address: &Value) -> Value {
     let endpoints = json!([{"lb_endpoints": [{"endpoint": {"address": address}}]}]);
     json!({"name": ADMIN_CLUSTER, "load_assignment": {"cluster_name": ADMIN_CLUSTER, "endpoints": endpoints}})
+}
+
+/// Returns the sink that sends Envoy's stats to fleetgate at each flush. With `only`, it sends those whose names match
+/// this regex. An Envoy as old as 1.36 cannot leave any out, and rejects such a sink.
+pub(super) fn stats_sink(only: Option<String>) -> Value {
+    const SINK: &str = "stat_sinks.open_telemetry";
+    let config = format!("{SINK}.v3.SinkConfig");
+    let mut settings = json!({
+        "grpc_service": {"envoy_grpc": {"cluster_name": XDS_CLUSTER}},
+        "emit_tags_as_attributes": false,
+        "use_tag_extracted_name": false,
+    });
+    if let Some(wanted) = only {
+        let name = extension("name", "matching.common_inputs.stats.v3.StatFullNameMatchInput", json!({}));
+        let is_wanted = json!({"input": name, "value_match": {"safe_regex": {"google_re2": {}, "regex": wanted}}});
+        let dropping = json!({
+            "predicate": {"not_matcher": {"single_predicate": is_wanted}},
+            "on_match": {"action": extension("drop", &format!("{config}.DropAction"), json!({}))},
+        });
+        settings["custom_metric_conversions"] = json!({"matcher_list": {"matchers": [dropping]}});
+    }
+    extension(&format!("envoy.{SINK}"), &config, settings)
 }
 
 /// Replaces the dots in a label, because Envoy extracts a stat's labels by splitting its name at dots.

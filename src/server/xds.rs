@@ -63,7 +63,7 @@ pub async fn serve(
     let root_key = control.engine().options().root_key.as_read().cloned();
     let routes = Routes::from(gauges::router(control.registry.clone()))
         .add_service(discovery)
-        .add_service(access_logs::service(control.registry.clone()))
+        .add_service(access_logs::service(control.registry.clone(), shutdown.clone()))
         .add_service(validator::service())
         .add_service(validator::credentials::service(root_key))
         .add_service(renewal::service())

@@ -120,3 +120,25 @@ pub fn is_older_envoy(version: &str) -> bool {
 fn value<'a>(node: &'a Node, key: &str) -> Option<&'a Kind> {
     node.metadata.as_ref()?.fields.get(key)?.kind.as_ref()
 }
+
+/// The stats by which an Envoy tells of a cluster's endpoints. Only a cluster with a health check or with outlier
+/// detection has them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ClusterStat {
+    /// Envoy omits a gauge that has always been 0, so this counter tells that it checks the cluster at all.
+    Checks,
+    Healthy,
+    Ejected,
+}
+
+impl ClusterStat {
+    pub const ALL: [Self; 3] = [Self::Checks, Self::Healthy, Self::Ejected];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Checks => "health_check.attempt",
+            Self::Healthy => "health_check.healthy",
+            Self::Ejected => "outlier_detection.ejections_active",
+        }
+    }
+}

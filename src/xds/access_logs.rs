@@ -1,27 +1,26 @@
-//! Counts the requests in the access logs that the Envoys of a fleet with a `rollout` send. Nothing else of a request is
-//! kept.
+//! Takes the access logs that the Envoys send.
 
 use std::sync::Arc;
 
-use envoy_types::pb::envoy::{
-    data::accesslog::v3::HttpAccessLogEntry,
-    service::accesslog::v3::{
-        StreamAccessLogsMessage, StreamAccessLogsResponse,
-        access_log_service_server::{AccessLogService, AccessLogServiceServer},
-        stream_access_logs_message::LogEntries,
-    },
+use envoy_types::pb::envoy::service::accesslog::v3::{
+    StreamAccessLogsMessage, StreamAccessLogsResponse,
+    access_log_service_server::{AccessLogService, AccessLogServiceServer},
+    stream_access_logs_message::LogEntries,
 };
+use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Registry, registry::MAX_NODE_CHARS};
-use crate::{common::text::printable, identity::Principal, ir::Rollout, rollout::Traffic};
+use crate::{common::text::printable, identity::Principal, rollout::Traffic, traffic::Entry};
 
-const MAX_ROUTE_LEN: usize = 400;
+pub struct AccessLogs {
+    registry: Arc<Registry>,
+    /// An Envoy never ends its stream, which would hold up a shutdown.
+    shutdown: CancellationToken,
+}
 
-pub struct AccessLogs(Arc<Registry>);
-
-pub fn service(registry: Arc<Registry>) -> AccessLogServiceServer<AccessLogs> {
-    AccessLogServiceServer::new(AccessLogs(registry))
+pub fn service(registry: Arc<Registry>, shutdown: CancellationToken) -> AccessLogServiceServer<AccessLogs> {
+    AccessLogServiceServer::new(AccessLogs { registry, shutdown })
 }
 
 #[tonic::async_trait]
@@ -34,28 +33,30 @@ impl AccessLogService for AccessLogs {
         let principal =
             extensions.get::<Principal>().ok_or_else(|| Status::unauthenticated("the client is not authenticated"))?;
         let mut sender = None;
-        while let Some(message) = messages.message().await? {
+        while let Some(message) = self.shutdown.run_until_cancelled(messages.message()).await.unwrap_or(Ok(None))? {
             if let Some(node) = message.identifier.and_then(|it| it.node) {
                 principal.check_claim(&node.cluster)?;
                 sender = Some((printable(&node.cluster, MAX_NODE_CHARS), printable(&node.id, MAX_NODE_CHARS)));
             }
             if let (Some(sender), Some(LogEntries::HttpLogs(logs))) = (&sender, message.log_entries) {
-                self.0.add_traffic(sender, |traffic| logs.log_entry.iter().for_each(|it| count(it, traffic)));
+                let (entries, now) =
+                    (Vec::from_iter(logs.log_entry.iter().filter_map(Entry::new)), jiff::Timestamp::now().as_second());
+                self.registry.add_traffic(sender, |traffic| entries.iter().for_each(|it| count(it, traffic)));
+                self.registry.recent.lock().add(&sender.0, &entries, now);
+                self.registry.tails.offer(sender, &entries, now);
             }
         }
         Ok(Response::new(StreamAccessLogsResponse {}))
     }
 }
 
-fn count(entry: &HttpAccessLogEntry, traffic: &mut Traffic) {
-    let status = entry.response.as_ref().and_then(|it| it.response_code).map_or(0, |it| it.value);
-    let route = entry.common_properties.as_ref().and_then(|it| it.custom_tags.get(Rollout::ROUTE_TAG));
+/// Counts a request for the rollouts.
+fn count(entry: &Entry, traffic: &mut Traffic) {
     traffic.requests += 1;
-    match route.filter(|it| (1..=MAX_ROUTE_LEN).contains(&it.len())) {
-        Some(route) => {
-            let counts = traffic.routes.entry(route.clone()).or_default();
-            (counts.requests, counts.errors) = (counts.requests + 1, counts.errors + u64::from(status >= 500));
-        }
-        None => traffic.unmatched += u64::from(status == 404),
+    if entry.route.is_empty() {
+        traffic.unmatched += u64::from(entry.status == 404);
+    } else {
+        let counts = traffic.routes.entry(entry.route.to_owned()).or_default();
+        (counts.requests, counts.errors) = (counts.requests + 1, counts.errors + u64::from(entry.status >= 500));
     }
 }

@@ -1,4 +1,5 @@
-//! Takes the few gauges that a site's Envoy reports by OTLP, on the connection that its xDS stream uses.
+//! Takes the stats that an Envoy reports by OTLP, on the connection that its xDS stream uses. It keeps those that tell of
+//! tunnels and of the health of endpoints.
 
 use std::{future::ready, sync::Arc};
 
@@ -15,12 +16,13 @@ use tonic::server::Grpc;
 use tonic_prost::ProstCodec;
 
 use super::Registry;
-use crate::identity::Principal;
+use crate::{identity::Principal, snapshot::ClusterStat};
 
 const PATH: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
-const MAX_REQUEST_BYTES: usize = 16 << 10;
-
-// OTLP's messages, as far as they are read.
+/// An Envoy sends every stat that it has used, which takes about 100 bytes for each.
+const MAX_REQUEST_BYTES: usize = 32 << 20;
+const MAX_KEPT_STATS: usize = 50_000;
+const MAX_NAME_LEN: usize = 1024;
 
 pub fn router(registry: Arc<Registry>) -> Router {
     Router::new().route(PATH, post(export)).with_state(registry)
@@ -31,14 +33,23 @@ async fn export(State(registry): State<Arc<Registry>>, request: Request) -> impl
         let (_, extensions, request) = call.into_parts();
         let metrics = request.resource_metrics.into_iter().flat_map(|it| it.scope_metrics).flat_map(|it| it.metrics);
         if let Some(principal) = extensions.get::<Principal>() {
-            registry.record_gauges(principal.peer(), metrics.filter(is_positive).map(|it| it.name).collect());
+            registry.record_gauges(principal.peer(), metrics.filter_map(kept).take(MAX_KEPT_STATS).collect());
         }
         ready(Ok::<_, tonic::Status>(tonic::Response::new(())))
     });
     Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_REQUEST_BYTES).unary(record, request).await
 }
 
-fn is_positive(metric: &Metric) -> bool {
-    let Some(Data::Gauge(gauge)) = &metric.data else { return false };
-    gauge.data_points.iter().any(|point| matches!(point.value, Some(Value::AsInt(1..))))
+/// Returns the name and the value of a stat that is wanted, and that is above zero.
+fn kept(metric: Metric) -> Option<(String, u32)> {
+    let name = metric.name;
+    let is_wanted =
+        name.ends_with(".downstream_cx_active") || ClusterStat::ALL.iter().any(|it| name.ends_with(it.name()));
+    let point = match metric.data.filter(|_| is_wanted && name.len() <= MAX_NAME_LEN)? {
+        Data::Gauge(gauge) => gauge.data_points.into_iter().next(),
+        Data::Sum(sum) => sum.data_points.into_iter().next(),
+        _ => None,
+    };
+    let Some(Value::AsInt(value @ 1..)) = point?.value else { return None };
+    Some((name, value.try_into().unwrap_or(u32::MAX)))
 }

@@ -1,7 +1,7 @@
 //! Tracks which Envoys are connected, and what each has accepted or rejected.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     net::SocketAddr,
     sync::{
         Arc,
@@ -21,7 +21,8 @@ use crate::{
     common::{TunnelRole, metrics::Timings, text::printable},
     identity::Principal,
     rollout::Traffic,
-    snapshot::{Capabilities, ResourceType, is_older_envoy},
+    snapshot::{Capabilities, ClusterStat, ResourceType, is_older_envoy},
+    traffic::{Recent, Tails},
 };
 
 /// The status reason for a route that a connected Envoy is too old to serve.
@@ -30,6 +31,8 @@ pub const ENVOY_TOO_OLD: &str = "EnvoyTooOld";
 pub(super) const MAX_NODE_CHARS: usize = 320;
 /// How long a report of gauges stays valid. Envoy sends one every 5 s.
 const GAUGES_TTL: Duration = Duration::from_secs(16);
+
+type Gauges = BTreeMap<String, u32>;
 
 /// A connected Envoy. The strings are the client's own claims, made safe to print.
 #[derive(Clone, Debug)]
@@ -44,8 +47,8 @@ pub struct Connection {
     pub can_report: bool,
     /// The end of a tunnel that the Envoy's bootstrap was generated for.
     pub tunnel_role: Option<TunnelRole>,
-    /// The time of the Envoy's last report, and the names of the gauges that were above zero in it.
-    gauges: Option<(Instant, Arc<[String]>)>,
+    /// The time of the Envoy's last report, and the stats that were above zero in it.
+    gauges: Option<(Instant, Arc<Gauges>)>,
     pub since: Timestamp,
     pub report: Report,
 }
@@ -73,8 +76,23 @@ impl Connection {
 
     /// Tells whether the gauge is above zero. Returns `None` if the Envoy has not reported recently.
     pub fn is_above_zero(&self, gauge: &str) -> Option<bool> {
-        let (_, names) = self.gauges.as_ref().filter(|(at, _)| at.elapsed() < GAUGES_TTL)?;
-        Some(names.iter().any(|it| it == gauge))
+        Some(self.recent_gauges()?.contains_key(gauge))
+    }
+
+    /// Returns `None` if the Envoy has not reported recently.
+    pub fn cluster_stat(&self, cluster: &str, stat: ClusterStat) -> Option<u32> {
+        // Envoy replaces the colons in a stat's name.
+        let name = format!("cluster.{}.{}", cluster.replace(':', "_"), stat.name());
+        Some(self.recent_gauges()?.get(&name).copied().unwrap_or(0))
+    }
+
+    /// Tells whether the Envoy has been connected for long enough to have reported its stats, and has not.
+    pub fn withholds_stats(&self) -> bool {
+        self.recent_gauges().is_none() && self.since.duration_until(Timestamp::now()).unsigned_abs() > GAUGES_TTL
+    }
+
+    fn recent_gauges(&self) -> Option<&Gauges> {
+        self.gauges.as_ref().filter(|(at, _)| at.elapsed() < GAUGES_TTL).map(|(_, gauges)| &**gauges)
     }
 
     pub(super) fn new(node: &Node, principal: &Principal, protocol: Protocol, tunnel_role: Option<TunnelRole>) -> Self {
@@ -113,6 +131,10 @@ pub struct Registry {
     changes: watch::Sender<()>,
     streams_opened: AtomicU64,
     traffic: Mutex<LoggedTraffic>,
+    pub recent: Mutex<Recent>,
+    pub tails: Tails,
+    /// This set leads from the address of a report to the ids of its connection's streams.
+    by_address: Mutex<BTreeSet<(SocketAddr, u64)>>,
     responses: PerType,
     nacks: PerType,
     pub ack_times: Timings,
@@ -121,15 +143,21 @@ pub struct Registry {
 impl Registry {
     pub(super) fn register(self: &Arc<Self>, connection: Connection) -> Registration {
         let id = self.streams_opened.fetch_add(1, Relaxed);
+        self.by_address.lock().insert((connection.address, id));
         self.connections.insert(id, connection);
         self.changes.send_replace(());
         Registration { registry: self.clone(), id }
     }
 
-    pub(super) fn record_gauges(&self, peer: SocketAddr, above_zero: Arc<[String]>) {
-        for mut connection in self.connections.iter_mut().filter(|it| it.address == peer) {
+    pub(super) fn record_gauges(&self, peer: SocketAddr, above_zero: Gauges) {
+        let (above_zero, ids) =
+            (Arc::new(above_zero), Vec::from_iter(self.by_address.lock().range((peer, 0)..=(peer, u64::MAX)).copied()));
+        for mut connection in ids.iter().filter_map(|(_, id)| self.connections.get_mut(id)) {
             let older = connection.gauges.replace((Instant::now(), above_zero.clone()));
-            if older.is_none_or(|(at, names)| names != above_zero || at.elapsed() >= GAUGES_TTL) {
+            let is_news =
+                older.is_none_or(|(at, older)| !older.keys().eq(above_zero.keys()) || at.elapsed() >= GAUGES_TTL);
+            // The status shows only the gauges of a site.
+            if is_news && connection.tunnel_role == Some(TunnelRole::Site) {
                 self.changes.send_replace(());
             }
         }
@@ -198,7 +226,9 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.registry.connections.remove(&self.id);
+        if let Some((id, connection)) = self.registry.connections.remove(&self.id) {
+            self.registry.by_address.lock().remove(&(connection.address, id));
+        }
         self.registry.changes.send_replace(());
     }
 }

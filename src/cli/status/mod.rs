@@ -2,6 +2,7 @@
 
 mod overview;
 mod text;
+pub mod traffic;
 
 use std::{
     io::{IsTerminal, stdout},
@@ -15,13 +16,12 @@ use futures_util::{
     future::join_all,
     stream::{self, select_all},
 };
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, interval_at, sleep, timeout};
 use tracing::warn;
 
-use self::overview::Overview;
-pub use self::text::rollout_text;
+pub use self::{overview::Overview, text::rollout_text};
 use super::{
-    live::{Client, LiveArgs, Server},
+    live::{Client, LiveArgs, Server, traffic_of},
     outcome::Outcome,
     output::{self, ReportFormat},
 };
@@ -33,6 +33,9 @@ use crate::{
 const RETRY_PERIOD: Duration = Duration::from_millis(500);
 /// A watch looks for new pods at this interval.
 const DISCOVERY_PERIOD: Duration = Duration::from_secs(15);
+
+/// A watch asks for the traffic at this interval.
+const TRAFFIC_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,6 +57,9 @@ pub struct Args {
     /// With --wait, how many Envoys each fleet with routes needs in order to count as live
     #[arg(long, value_name = "N", default_value_t = 1, requires = "wait")]
     min_envoys: u32,
+    /// Exit with 1 also if a route is failing, or has a backend without a usable endpoint
+    #[arg(long, conflicts_with_all = ["wait", "watch"])]
+    fail_on_traffic: bool,
     /// The output format
     #[arg(short, long, env = "FLEETGATE_OUTPUT", value_enum, default_value_t = ReportFormat::Text)]
     output: ReportFormat,
@@ -77,7 +83,9 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     } else {
         let (servers, asked) = (args.live.servers().await?, &args.request());
         let ask = async |mut client: Client| client.get_status(asked.clone()).await;
-        Overview::merge(&servers, &join_all(servers.iter().map(|it| it.ask(ask))).await)?
+        let answers = join_all(servers.iter().map(|it| it.ask(ask))).await;
+        let overview = Overview::merge(servers.iter().map(Server::replica), &answers)?;
+        Overview { traffic: args.traffic(&servers).await, ..overview }
     };
     output::print(&args.shown(&overview)?)?;
     if overview.is_empty() && args.is_narrowed() {
@@ -92,8 +100,13 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     }
     // A deploy that deletes a fleet is complete, even though that fleet's Envoys are still connected.
     let has_idle_envoys = !args.wait && overview.envoys_without_fleet().next().is_some();
+    let has_trouble =
+        args.fail_on_traffic && overview.traffic.iter().flat_map(|it| &it.routes).any(|it| it.is_troubled());
     Ok(Outcome::fine_if(
-        !overview.is_faulty() && !has_idle_envoys && overview.replicas.iter().all(|it| it.error.is_empty()),
+        !overview.is_faulty()
+            && !has_trouble
+            && !has_idle_envoys
+            && overview.replicas.iter().all(|it| it.error.is_empty()),
     ))
 }
 
@@ -104,6 +117,12 @@ impl Args {
         proto::GetStatusRequest { fleet, namespace, name, catch_up: self.wait }
     }
 
+    async fn traffic(&self, servers: &[Server]) -> Option<proto::Traffic> {
+        let proto::GetStatusRequest { fleet, namespace, name, .. } = self.request();
+        let asked = proto::GetTrafficRequest { fleet, namespace, name, ..Default::default() };
+        if self.wait { None } else { Some(traffic_of(servers, &asked).await) }
+    }
+
     fn is_narrowed(&self) -> bool {
         self.fleet.is_some() || self.only.is_some()
     }
@@ -111,7 +130,12 @@ impl Args {
     fn shown(&self, overview: &Overview) -> anyhow::Result<String> {
         match self.output {
             ReportFormat::Text => text::text(overview),
-            ReportFormat::Json if self.watch => Ok(serde_json::to_string(overview)? + "\n"),
+            ReportFormat::Json if self.watch => {
+                // A line is printed only for a change, which the passing of time is not.
+                let mut line = serde_json::to_value(overview)?;
+                line["traffic"].as_object_mut().map(|it| it.remove("now"));
+                Ok(format!("{line}\n"))
+            }
             ReportFormat::Json => output::ConfigFormat::Json.write(overview),
         }
     }
@@ -189,16 +213,27 @@ impl Args {
                 first
             }));
         }
-        observe(Overview::merge(servers, &latest))?;
+        let merged = |latest: &[_], traffic: &Option<_>| {
+            let overview = Overview::merge(servers.iter().map(Server::replica), latest)?;
+            Ok(Overview { traffic: traffic.clone(), ..overview })
+        };
+        let mut traffic = self.traffic(servers).await;
+        observe(merged(&latest, &traffic))?;
         if latest.iter().any(Result::is_err) {
             return ControlFlow::Continue(());
         }
         let until = sleep(if self.live.kube { DISCOVERY_PERIOD } else { Duration::MAX });
         let mut updates = std::pin::pin!(select_all(streams).take_until(until));
-        while let Some((index, Some(next))) = updates.next().await {
-            latest[index] = Ok(next);
-            observe(Overview::merge(servers, &latest))?;
+        let mut ticks = interval_at(Instant::now() + TRAFFIC_PERIOD, TRAFFIC_PERIOD);
+        loop {
+            tokio::select! {
+                update = updates.next() => match update {
+                    Some((index, Some(next))) => latest[index] = Ok(next),
+                    _ => return ControlFlow::Continue(()),
+                },
+                _ = ticks.tick(), if !self.wait => traffic = self.traffic(servers).await,
+            }
+            observe(merged(&latest, &traffic))?;
         }
-        ControlFlow::Continue(())
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use serde::Serialize;
 
-use crate::{cli::live::Server, common::text::counted, inspect::proto, xds::SyncState};
+use crate::{common::text::counted, inspect::proto, xds::SyncState};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,31 +17,29 @@ pub struct Overview {
     pub rollouts: Vec<proto::Rollout>,
     pub store_faults: Vec<String>,
     /// The list of replicas is empty without `--kube`.
-    pub replicas: Vec<Replica>,
-}
-
-#[derive(Serialize)]
-pub struct Replica {
-    pub name: String,
-    pub version: String,
-    pub envoys: usize,
-    /// The error tells why the replica could not be queried. It is empty if the replica answered.
-    pub error: String,
+    pub replicas: Vec<proto::Replica>,
+    pub takeovers: Vec<proto::Takeover>,
+    /// `--wait` does not ask for the traffic.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traffic: Option<proto::Traffic>,
 }
 
 impl Overview {
-    /// Merges the servers' answers, and fails if no server has answered.
-    pub fn merge(servers: &[Server], answers: &[anyhow::Result<proto::Status>]) -> anyhow::Result<Self> {
+    /// Merges the answers of the replicas with these names, and fails if no server has answered.
+    pub fn merge<'a>(
+        replicas: impl Iterator<Item = &'a str>,
+        answers: &[anyhow::Result<proto::Status>],
+    ) -> anyhow::Result<Self> {
         if let (Some(Err(error)), true) = (answers.first(), answers.iter().all(Result::is_err)) {
             return Err(anyhow!("{error:#}"));
         }
         let mut overview = Self::default();
-        for (name, answer) in servers.iter().map(Server::replica).zip(answers) {
+        for (name, answer) in replicas.zip(answers) {
             let status = answer.as_ref().ok().cloned().unwrap_or_default();
-            overview.replicas.extend((!name.is_empty()).then(|| Replica {
+            overview.replicas.extend((!name.is_empty()).then(|| proto::Replica {
                 name: name.to_owned(),
                 version: status.server_version.clone(),
-                envoys: status.envoys.len(),
+                envoys: proto::count(status.envoys.len()),
                 error: answer.as_ref().err().map(|error| format!("{error:#}")).unwrap_or_default(),
             }));
             overview.add(name, status);
@@ -56,6 +54,7 @@ impl Overview {
                 Some(known) => {
                     known.connected_envoys += fleet.connected_envoys;
                     known.synced_envoys += fleet.synced_envoys;
+                    known.is_deploying |= fleet.is_deploying;
                     for (known, more) in known.tunnels.iter_mut().zip(&fleet.tunnels).filter(|(a, b)| a.site == b.site)
                     {
                         known.hub_envoys += more.hub_envoys;
@@ -84,8 +83,42 @@ impl Overview {
             let is_known = self.rollouts.iter().any(|it| it.revision == rollout.revision);
             self.rollouts.extend((!is_known).then_some(rollout));
         }
+        for takeover in status.takeovers {
+            let is_same = |it: &proto::Takeover| (&it.fleet, &it.message) == (&takeover.fleet, &takeover.message);
+            self.takeovers.extend((!self.takeovers.iter().any(is_same)).then_some(takeover));
+        }
         for caller in status.turned_away {
             self.turned_away.extend((!self.turned_away.contains(&caller)).then_some(caller));
+        }
+    }
+
+    /// Returns the overview as one server's status, without its revision and version.
+    pub fn into_status(self) -> proto::Status {
+        let Self {
+            fleets,
+            envoys,
+            refusals,
+            unreadable_files,
+            missing_fleets,
+            turned_away,
+            rollouts,
+            store_faults,
+            replicas,
+            takeovers,
+            ..
+        } = self;
+        proto::Status {
+            fleets,
+            envoys,
+            refusals,
+            unreadable_files,
+            missing_fleets,
+            turned_away,
+            rollouts,
+            store_faults,
+            replicas,
+            takeovers,
+            ..Default::default()
         }
     }
 
@@ -122,6 +155,7 @@ impl Overview {
             (self.envoys.iter().any(|it| is_rejecting(it) && it.has_answered), "an Envoy rejected an update"),
             (!self.unreadable_files.is_empty(), "a file is unreadable"),
             (self.rollouts.iter().any(|it| it.is_rolled_back), "an edit is rolled back"),
+            (self.fleets.iter().any(|it| !it.deployment_fault.is_empty()), "a fleet cannot be deployed"),
         ];
         obstacles.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
     }
@@ -162,7 +196,10 @@ impl Overview {
         let turned_away = self.turned_away.iter().map(|it| format!("an Envoy at {} is being turned away", it.address));
         let rolling =
             self.rollouts.iter().map(|it| format!("{} {}/{}: {}", it.kind, it.namespace, it.name, it.message));
+        let deploying = self.fleets.iter().filter(|it| it.is_deploying);
+        let deploying = deploying.map(|it| format!("the workload of fleet `{}` has not been applied yet", it.id));
         of_fleets
+            .chain(deploying)
             .chain(rolling)
             .chain(closed)
             .chain(left)

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::overview::{Overview, Replica};
+use super::{overview::Overview, traffic};
 use crate::{cli::output, inspect::proto};
 
 const SHOWN_VERSION_CHARS: usize = 12;
@@ -21,10 +21,11 @@ pub fn text(overview: &Overview) -> anyhow::Result<String> {
             in_last_column(&envoy.replica)
         )
     });
-    let replicas = overview.replicas.iter().map(|Replica { name, version, envoys, error }| match error.as_str() {
-        "" => format!("{name}\t{version}\t{envoys}"),
-        _ => format!("{name}\t?\t?"),
-    });
+    let replicas =
+        overview.replicas.iter().map(|proto::Replica { name, version, envoys, error }| match error.as_str() {
+            "" => format!("{name}\t{version}\t{envoys}"),
+            _ => format!("{name}\t?\t?"),
+        });
     let mut tunnels: Vec<_> = overview
         .fleets
         .iter()
@@ -45,6 +46,8 @@ pub fn text(overview: &Overview) -> anyhow::Result<String> {
             + &overview.fleets.iter().flat_map(remarks).collect::<String>(),
         section("SITE\tOPEN\tHUB\tENVOYS\tTUNNEL TO\tUPSTREAMS", tunnels, "")?,
         section(&envoy_heading, envoys.collect(), "No Envoy is connected.\n")?,
+        overview.traffic.as_ref().map(traffic::tables).transpose()?.unwrap_or_default(),
+        overview.traffic.iter().map(traffic::troubles).collect(),
         overview.rollouts.iter().map(rollout_text).chain(notices(overview)).collect(),
         if faults.is_empty() { "Nothing is refused.\n".to_owned() } else { faults },
     ];
@@ -75,7 +78,9 @@ fn notices(overview: &Overview) -> impl Iterator<Item = String> {
     let no_canaries = no_canaries.map(|it| {
         format!("NEVER A CANARY: Envoy {} of {} at {}\n  {}\n", it.id, it.fleet, it.address, it.why_no_canary)
     });
-    no_canaries.chain(
+    let takeovers =
+        overview.takeovers.iter().map(|it| format!("TAKEN OVER on {} at {}\n  {}\n", it.fleet, it.time, it.message));
+    takeovers.chain(no_canaries).chain(
         overview.store_faults.iter().map(|it| format!("REVISIONS AT RISK (the current forms go on serving)\n  {it}\n")),
     )
 }
@@ -83,11 +88,17 @@ fn notices(overview: &Overview) -> impl Iterator<Item = String> {
 fn faults(overview: &Overview) -> impl Iterator<Item = String> {
     let refusals = overview.refusals.iter().map(|it| {
         let note = if it.serves_older_form { "; its last accepted form goes on serving" } else { "" };
-        format!("REFUSED {} {}/{} ({}{note})\n  {}\n", it.kind, it.namespace, it.name, it.reason, it.message)
+        let state = if it.is_partial { "PARTLY REFUSED" } else { "REFUSED" };
+        format!("{state} {} {}/{} ({}{note})\n  {}\n", it.kind, it.namespace, it.name, it.reason, it.message)
     });
     let files = overview.unreadable_files.iter().map(|it| {
         let line = if it.line > 0 { format!(":{}", it.line) } else { String::new() };
-        format!("UNREADABLE {}{line} (what was last read from it goes on serving)\n  {}\n", it.file, it.message)
+        let served = if it.serves_older_form {
+            "what was last read from it goes on serving"
+        } else {
+            "nothing from it is served"
+        };
+        format!("UNREADABLE {}{line} ({served})\n  {}\n", it.file, it.message)
     });
     let nacks = overview.envoys.iter().flat_map(|envoy| {
         let rejected = envoy.subscriptions.iter().filter(|it| !it.rejected_version.is_empty());
@@ -135,8 +146,10 @@ fn faults(overview: &Overview) -> impl Iterator<Item = String> {
         format!("UNKNOWN FLEET {fleet} of Envoy {id}\n  {cause}\n")
     });
     let of_envoys = turned_away.chain(idle).chain(nacks);
+    let undeployed = overview.fleets.iter().filter(|it| !it.deployment_fault.is_empty());
     refusals
         .chain(files)
+        .chain(undeployed.map(|it| format!("NOT DEPLOYED {}\n  {}\n", it.id, it.deployment_fault)))
         .chain(missing)
         .chain(of_envoys)
         .chain(without_tunnel)

@@ -29,6 +29,7 @@ pub fn compile(
     Telemetry {
         metrics_port,
         has_route_stats: written.route_stats.0 == Some(true),
+        withholds_reports: written.reports.0 == Some(false),
         tracing: written.tracing.get().and_then(|it| tracing(it, id, &at.key("tracing"), findings)),
     }
 }

@@ -30,7 +30,11 @@ impl Failure {
 
     /// Returns false if the workload is only waiting for its Envoys or for its turn.
     pub fn is_fault(&self) -> bool {
-        ![Self::AWAITING_ENVOYS, Self::AWAITING_UPGRADE].contains(&self.reason)
+        Self::is_reason_of_fault(self.reason)
+    }
+
+    pub fn is_reason_of_fault(reason: &str) -> bool {
+        ![Self::AWAITING_ENVOYS, Self::AWAITING_UPGRADE].contains(&reason)
     }
 }
 

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::protocol::NAME_PREFIX;
 use crate::{
     common::TunnelRole,
-    render::{identity::extension, names::XDS_CLUSTER},
-    snapshot::{IDENTITY_DIRECTORY_KEY, TUNNEL_ROLE_KEY},
+    render::{identity::extension, telemetry},
+    snapshot::{ClusterStat, IDENTITY_DIRECTORY_KEY, TUNNEL_ROLE_KEY},
 };
 
 /// Adds the node metadata and the extensions that a hub or a site needs. `directory` holds the Envoy's identity.
@@ -40,24 +40,12 @@ pub fn add_to_bootstrap(bootstrap: &mut Value, role: TunnelRole, directory: &str
     }
 }
 
-/// Returns the stats sink that reports a site's tunnel connections to fleetgate at each flush. Only the OpenTelemetry
-/// sink can leave out all other stats, which matters because a site's link may be metered. Envoy omits a stat that was
-/// never touched, so `server.live` is sent too, to tell zero connections from a missing report.
+/// Returns a sink that reports only a site's tunnel connections and the health of its endpoints, because a site's link
+/// may be metered. Envoy omits a stat that was never touched, so `server.live` is sent too, to tell zero connections
+/// from a missing report.
 fn stats_sink() -> Value {
-    const SINK: &str = "stat_sinks.open_telemetry";
-    let config = format!("{SINK}.v3.SinkConfig");
-    let name = extension("name", "matching.common_inputs.stats.v3.StatFullNameMatchInput", json!({}));
-    let wanted = format!(r"server\.live|listener\.{NAME_PREFIX}\w+\.downstream_cx_active");
-    let is_wanted = json!({"input": name, "value_match": {"safe_regex": {"google_re2": {}, "regex": wanted}}});
-    let dropping = json!({
-        "predicate": {"not_matcher": {"single_predicate": is_wanted}},
-        "on_match": {"action": extension("drop", &format!("{config}.DropAction"), json!({}))},
-    });
-    let settings = json!({
-        "grpc_service": {"envoy_grpc": {"cluster_name": XDS_CLUSTER}},
-        "emit_tags_as_attributes": false,
-        "use_tag_extracted_name": false,
-        "custom_metric_conversions": {"matcher_list": {"matchers": [dropping]}},
-    });
-    extension(&format!("envoy.{SINK}"), &config, settings)
+    let of_clusters = ClusterStat::ALL.map(ClusterStat::name).join("|");
+    telemetry::stats_sink(Some(format!(
+        r"server\.live|listener\.{NAME_PREFIX}\w+\.downstream_cx_active|cluster\..*\.(?:{of_clusters})"
+    )))
 }
