@@ -17,6 +17,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("revision", &["api"]),
     ("rollout", &["ir", "revision"]),
     ("snapshot", &[]),
+    ("traffic", &["ir"]),
     ("json_schema", &[]),
     ("pem", &["ir"]),
     ("files", &["api"]),
@@ -26,7 +27,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("render", &["ir", "pem", "snapshot"]),
     ("validator", &["ir", "json_schema"]),
     ("identity", &["compile", "engine", "ir", "pem"]),
-    ("xds", &["identity", "ir", "rollout", "snapshot"]),
+    ("xds", &["identity", "ir", "rollout", "snapshot", "traffic"]),
     ("inspect", &["api", "compile", "engine", "files", "ir", "render"]),
     (
         "control",
@@ -35,7 +36,10 @@ const LAYERS: &[(&str, &[&str])] = &[
             "xds",
         ],
     ),
-    ("admin", &["api", "control", "engine", "identity", "inspect", "ir", "render", "revision", "snapshot", "xds"]),
+    (
+        "admin",
+        &["api", "control", "engine", "identity", "inspect", "ir", "render", "revision", "snapshot", "traffic", "xds"],
+    ),
     ("server", &["admin", "control", "identity", "render", "validator", "xds"]),
     (
         "kube",

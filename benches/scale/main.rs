@@ -14,6 +14,7 @@ mod openapi;
 mod policies;
 mod propagation;
 mod release;
+mod reports;
 mod request_cost;
 mod revisions;
 mod servers;
@@ -34,7 +35,7 @@ const MEASURES: [(&str, fn()); 23] = [
     ("memory", start::memory),
     ("start", start::cold_start),
     ("revisions", revisions::run),
-    ("rollout-cost", revisions::request_cost),
+    ("reports", reports::run),
     ("churn", churn::run),
     ("openapi", openapi::run),
     ("tunnel", tunnel::run),

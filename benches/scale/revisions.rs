@@ -1,16 +1,15 @@
-//! Measures what the store of revisions adds to a cluster with many routes, and what rollouts add to a request.
+//! Measures what the store of revisions adds to a cluster with many routes.
 
 use std::time::{Duration, Instant};
 
 use crate::{
     cluster::{Creations, NUMBER, open_api},
     harness::{
-        API_PORT, Backend, Cluster, Gate, Layout, Variant, free_port,
+        API_PORT, Cluster, Gate, Layout, Variant, free_port,
         http::agent,
-        manifest::{fleet, route, site},
+        manifest::{fleet, route},
     },
-    measure::{await_idle, cpu_time, wait},
-    request_cost::{REQUESTS_IN_A_ROUND, compare},
+    measure::{await_idle, wait},
 };
 
 const ROUTES: usize = 20_000;
@@ -45,21 +44,4 @@ pub fn run() {
     let again = until_ready(&gate, start);
     println!("{ROUTES} routes: {:.1} MB in {objects} ControllerRevisions", bytes as f64 / 1e6);
     println!("until ready: {first:.1?} without a store, {again:.1?} with it");
-}
-
-/// Measures what a fleet's `rollout` adds to each request, since its Envoys then send fleetgate an access log.
-pub fn request_cost() {
-    let backend = Backend::start("a");
-    let setups = ["", "rollout: {}"].map(|spec| {
-        let port = free_port();
-        let gate = Gate::start(&[("all.yaml", &(fleet("edge", port, spec) + &site("a", "a.test", &backend)))]);
-        let envoy = gate.named_envoy("envoy-0", port);
-        envoy.expect("a.test/x", "a");
-        (envoy, gate)
-    });
-    let (rounds, server) = (40, setups[1].1.process.id());
-    let before = cpu_time(server);
-    let (plain, more) = compare(&setups.each_ref().map(|(envoy, _)| envoy), &[], rounds);
-    let of_server = (cpu_time(server) - before) / (rounds * REQUESTS_IN_A_ROUND) as u32;
-    println!("a request takes Envoy {plain:.0} µs; with `rollout` {:+.0}%, and fleetgate {of_server:.1?}", more[0]);
 }

@@ -96,3 +96,19 @@ tests:
             exp_annotations:
               summary: "API resources refused as NoFleet: 2"
               description: They are served in part or not at all. `fleetgate status` names each, with its remedy.
+
+  - name: a canary that fails fires, and the rest of its route does not
+    interval: 1m
+    input_series:
+      - {series: 'envoy_vhost_route_responses{job="edge", resource="HTTPRoute/shop/cart", backend="v1", code="200"}', values: 0+990x20}
+      - {series: 'envoy_vhost_route_responses{job="edge", resource="HTTPRoute/shop/cart", backend="v1", code="500"}', values: 0+10x20}
+      - {series: 'envoy_vhost_route_responses{job="edge", resource="HTTPRoute/shop/cart", backend="v2", code="200"}', values: 0+5x20}
+      - {series: 'envoy_vhost_route_responses{job="edge", resource="HTTPRoute/shop/cart", backend="v2", code="503"}', values: 0+5x20}
+    alert_rule_test:
+      - alertname: FleetgateRouteFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: edge, resource: HTTPRoute/shop/cart, backend: v2}
+            exp_annotations:
+              summary: HTTPRoute/shop/cart answers 50% of its requests to v2 with a 5xx
+              description: "`fleetgate status` gives the cause, and `fleetgate tail --status 5xx` shows the requests."

@@ -136,3 +136,16 @@ groups:
           summary: The authority for xDS has under 90 days left
           description: >-
             No Envoy can connect over TLS once it has expired, and nothing renews it. Replace it as docs/security.md describes.
+
+  - name: fleetgate-routes
+    rules:
+      # Each backend is judged alone, so that a small canary that fails is not lost among the other requests.
+      - alert: FleetgateRouteFailing
+        expr: |
+          sum by (job, resource, backend) (rate(envoy_vhost_route_responses{code=~"5.."}[5m]))
+            / sum by (job, resource, backend) (rate(envoy_vhost_route_responses[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.resource }} answers {{ $value | humanizePercentage }} of its requests to {{ $labels.backend }} with a 5xx"
+          description: "`fleetgate status` gives the cause, and `fleetgate tail --status 5xx` shows the requests."

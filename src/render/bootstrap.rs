@@ -134,6 +134,7 @@ impl Bootstrap {
         let of_clusters: Vec<_> = cluster_stats.iter().map(|name| json!({"suffix": format!(".{name}")})).collect();
         // Envoy's own tag ends at the first dot of a cluster's name, and would leave the rest in the metric's name.
         let backend = format!(r"^cluster\.((.+)\.)(?:update_rejected|{})$", cluster_stats.join("|"));
+        let extension_name = r"^extension_config_discovery\.\w+\.((.+)\.)update_rejected$";
         let validator = match &self.validator_socket {
             Some(path) => grpc_cluster(VALIDATOR_CLUSTER, json!({"pipe": {"path": path}})),
             None => self.server_cluster(VALIDATOR_CLUSTER),
@@ -163,7 +164,7 @@ impl Bootstrap {
             "deferred_stat_options": {"enable_deferred_creation_stats": true},
             "stats_config": {
                 "stats_matcher": {"inclusion_list": {"patterns": ([&prefixes[..], &suffixes, &of_clusters].concat())}},
-                "stats_tags": [{"tag_name": "backend", "regex": backend}],
+                "stats_tags": [{"tag_name": "backend", "regex": backend}, {"tag_name": "extension", "regex": extension_name}],
             },
             "overload_manager": overload::manager(self.overload),
             "layered_runtime": runtime(),

@@ -43,7 +43,7 @@ fn a_match_reports_the_fleet_the_rule_the_policies_and_the_shadowed_rules() {
             "StaticRoute default/a-shop (all.yaml:15)",
             "jwt: a token of me",
             "127.0.0.1:3 gets /cart/items?a=1",
-            "of StaticRoute default/b-rival (all.yaml:20)\n            it lost a conflict",
+            "of StaticRoute default/b-rival (all.yaml:20)\n            it is not served, since it lost their conflict: neither has",
             "GET /cart/* on shop.test",
             "an exact path comes before a prefix",
         ],
@@ -127,4 +127,85 @@ fn every_kind_of_gateway_route_is_explained() {
 fn the_port_of_the_url_selects_the_fleet() {
     let fleet_for = |port: u16| explain(&shop(), &format!("GET shop.test:{port}/ -o json")).json()["fleet"].take();
     assert_eq!([8080, 8081, 9].map(fleet_for), ["edge.default", "inner.default", "edge.default"]);
+}
+
+#[test]
+fn a_tie_is_explained_by_what_really_broke_it() {
+    let rival = |name: &str, created: &str| {
+        let metadata =
+            if created.is_empty() { String::new() } else { format!("creationTimestamp: '{created}T00:00:00Z'") };
+        document("StaticRoute", name, &metadata, &format!("spec: {{upstream: {}}}", at(1)))
+    };
+    for (a, b, why) in [
+        ("", "", "neither has a `creationTimestamp`, and StaticRoute default/a comes first by namespace and name"),
+        ("2026-01-01", "2026-01-01", "both were created in the same second, and StaticRoute default/a comes first"),
+        ("", "2026-01-01", "only StaticRoute default/b has a `creationTimestamp`"),
+        ("2026-02-01", "2026-01-01", "StaticRoute default/b is older"),
+    ] {
+        assert_contains(
+            &explain(&[fleet("edge", 8080, ""), rival("a", a), rival("b", b)].concat(), "GET h/").expect(0).stdout,
+            &[why],
+        );
+    }
+}
+
+#[test]
+fn the_losers_include_broader_hosts_and_other_methods_and_are_all_counted() {
+    let on = |name: &str, host: &str, paths: &str| route(name, &format!("hosts: ['{host}'], paths: {{{paths}}}"));
+    let (get, post) = (format!("/x: {{get: {}}}", to(1)), format!("/x: {{post: {}}}", to(2)));
+    let routes = [
+        on("a", "a.b.test", &get),
+        on("b", "a.b.test", &post),
+        on("c", "*.b.test", &get),
+        on("d", "*", &get),
+        on("e", "*.c.test", &get),
+    ]
+    .concat();
+    let told = explain(&(fleet("edge", 8080, "") + &routes), "GET a.b.test/x -o json").expect(0).json();
+    let loser =
+        |it: &Value| format!("{}: {}", it["rule"]["resource"]["name"].as_str().unwrap(), it["why"].as_str().unwrap());
+    assert_eq!(
+        Vec::from_iter(told["shadowed"].as_array().unwrap().iter().map(loser)),
+        [
+            "c: `a.b.test` is the more specific host, and its requests do not fall through to `*.b.test`",
+            "d: `a.b.test` is the more specific host, and its requests do not fall through to `*`",
+            "b: it matches only POST",
+        ]
+    );
+    let many: String = (0..31).map(|n| on(&format!("r{n}"), "h", &get)).collect();
+    assert_contains(
+        &explain(&(fleet("edge", 8080, "") + &many), "GET h/x").expect(0).stdout,
+        &["Shadows   and 10 more"],
+    );
+}
+
+#[test]
+fn the_fleet_that_names_a_host_answers_for_it_and_an_unknown_port_is_a_problem() {
+    let on = |fleet: &str, spec: &str| route(fleet, &format!("fleet: {{name: {fleet}, namespace: default}}, {spec}"));
+    let manifests = [
+        fleet("public", 8080, "domains: [example.com]"),
+        fleet("internal", 8081, ""),
+        on("public", &format!("hosts: [shop.example.com], paths: {{/cart: {{get: {}}}}}", to(1))),
+        on("internal", &format!("upstream: {}", at(2))),
+    ];
+    let told = |url: &str| explain(&manifests.concat(), &format!("GET {url} -o json")).expect(0).json();
+    for (url, fleet, status) in [
+        ("shop.example.com/cart", "public", 0),
+        ("shop.example.com/other", "public", 404),
+        ("new.example.com/", "public", 404),
+        ("shop.example.com:8081/other", "internal", 0),
+        ("other.test/", "internal", 0),
+    ] {
+        let told = told(url);
+        assert_eq!(
+            json!([told["fleet"], told["status"], told["problems"]]),
+            json!([format!("{fleet}.default"), status, []]),
+            "{url}"
+        );
+    }
+    assert_contains(&told("shop.example.com/other")["notes"].to_string(), &["if it were sent to `internal.default`"]);
+    assert_contains(
+        &told("shop.example.com:9999/cart")["problems"].to_string(),
+        &["listens on `8080`, not on port 9999"],
+    );
 }

@@ -971,6 +971,9 @@ spec:
                     maximum: 65535
                     minimum: 1
                     type: integer
+                  reports:
+                    description: When `reports` is true, each Envoy tells fleetgate about its requests and the health of its endpoints, which `status`, `explain`, `tail` and the console show. A fleet with a `rollout` reports its requests in any case. A change drains the fleet's connections, and changes the bootstrap. The default is true.
+                    type: boolean
                   routeStats:
                     description: When `routeStats` is true, Envoy counts and times the requests of each route. Each route then costs every Envoy memory, and a change of this field drains connections. The default is false.
                     type: boolean

@@ -141,6 +141,20 @@ stats_config:
       - suffix: .upstream_rq_retry_limit_exceeded
       - suffix: .upstream_rq_retry_overflow
       - suffix: .retry_or_shadow_abandoned
+      - suffix: .health_check.attempt
+      - suffix: .health_check.healthy
+      - suffix: .outlier_detection.ejections_active
   stats_tags:
-  - regex: ^cluster\.((.+)\.)(?:upstream_rq_pending_overflow|upstream_cx_overflow|upstream_flow_control_paused_reading_total|upstream_cx_connect_timeout|upstream_cx_idle_timeout|upstream_cx_protocol_error|upstream_rq_timeout|upstream_rq_per_try_timeout|upstream_rq_max_duration_reached|upstream_rq_retry|upstream_rq_retry_limit_exceeded|upstream_rq_retry_overflow|retry_or_shadow_abandoned)$
+  - regex: ^cluster\.((.+)\.)(?:update_rejected|upstream_rq_pending_overflow|upstream_cx_overflow|upstream_flow_control_paused_reading_total|upstream_cx_connect_timeout|upstream_cx_idle_timeout|upstream_cx_protocol_error|upstream_rq_timeout|upstream_rq_per_try_timeout|upstream_rq_max_duration_reached|upstream_rq_retry|upstream_rq_retry_limit_exceeded|upstream_rq_retry_overflow|retry_or_shadow_abandoned|health_check.attempt|health_check.healthy|outlier_detection.ejections_active)$
     tag_name: backend
+  - regex: ^extension_config_discovery\.\w+\.((.+)\.)update_rejected$
+    tag_name: extension
+stats_sinks:
+- name: envoy.stat_sinks.open_telemetry
+  typed_config:
+    "@type": type.googleapis.com/envoy.extensions.stat_sinks.open_telemetry.v3.SinkConfig
+    emit_tags_as_attributes: false
+    grpc_service:
+      envoy_grpc:
+        cluster_name: xds_cluster
+    use_tag_extracted_name: false

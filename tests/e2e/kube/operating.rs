@@ -1,4 +1,6 @@
-//! These tests run `status`, `explain` and `diff` with `--kube`.
+//! These tests run `status`, `explain`, `diff`, `tail` and `console` with `--kube`.
+
+use serde_json::json;
 
 use super::*;
 
@@ -49,5 +51,83 @@ fn the_commands_find_every_replica_through_the_api_server() {
         assert_contains(&ask("shopper", "status --kube").expect(1).stderr, &["forbidden"]);
         second.process.kill();
         assert_contains(&ask("admin", "status --kube").expect(1).stdout, &["UNREACHABLE second", "edge.default"]);
+    });
+}
+
+#[test]
+fn the_console_and_the_tail_see_the_envoys_and_the_requests_of_every_replica() {
+    with_cluster(|cluster| {
+        let command = |args: &str| {
+            let mut command = cluster.command(env!("CARGO_BIN_EXE_fleetgate"), "admin");
+            command.args(args.split(' '));
+            command
+        };
+        let (shop, port) = (backend("a"), free_port());
+        cluster.apply(
+            &[namespace("fleetgate-system"), fleet("edge", port, ""), site("shop", "shop.test", &shop)].concat(),
+        );
+        let first = cluster.controller(&[]);
+        let (mut second, kubelet) = (first.replica(), Kubelet::join(cluster));
+        let envoys = [("first", &first), ("second", &second)].map(|(name, gate)| {
+            kubelet.run_pod(cluster, "fleetgate-system", name, &gate.admin);
+            let envoy = gate.named_envoy(name, port);
+            envoy.await_ready();
+            envoy
+        });
+        assert_eq!(first.call("GetStatus", json!({})).json()["isOneReplica"], true);
+        let (console, mut tail) =
+            (Process::start(&mut command("console --kube")), Process::start(&mut command("tail --kube -n 40 -o json")));
+        let url = console.await_line("The console is at").split(' ').nth(4).unwrap().to_owned();
+        assert_contains(&request("GET", &url, &[]).body, &["<title>"]);
+        assert_eq!(request("GET", &url, &[("host", "other.test")]).status, 421);
+        let call = |method: &str, asked: Value| {
+            let url = format!("{url}fleetgate.admin.v1.Admin/{method}");
+            http::post(&url, &[("content-type", "application/json")], asked.to_string()).json()
+        };
+
+        // The Envoys share their port, and each request has a connection of its own.
+        tail.await_line("following the requests");
+        (0..40).for_each(|_| assert_eq!(envoys[0].get("shop.test/").outcome(), "a"));
+        assert_eq!(tail.await_exit(), Some(0));
+        assert_contains(&tail.output(), &[r#""envoy":"first""#, r#""envoy":"second""#]);
+        eventually("both replicas' requests", || call("GetTraffic", json!({})), |it| it["routes"][0]["requests"] == 40);
+        let live = call("Explain", json!({"method": "GET", "url": "shop.test/"}))["live"].take();
+        let by_command = run(&mut command("explain --kube GET shop.test/ -o json")).json()["live"].take();
+        for live in [live, by_command] {
+            assert_eq!((&live["connectedEnvoys"], &live["traffic"]["routes"][0]["requests"]), (&json!(2), &json!(40)));
+        }
+        assert_eq!(run(&mut command("status --kube -o json")).json()["traffic"]["routes"][0]["requests"], 40);
+        let status = call("GetStatus", json!({}));
+        assert_eq!((&status["isOneReplica"], &status["envoys"][1]["replica"]), (&json!(false), &json!("second")));
+
+        second.process.kill();
+        eventually("the gap", || call("GetStatus", json!({})), |it| it["replicas"][1]["error"] != "");
+        assert_contains(&call("GetTraffic", json!({}))["gaps"].to_string(), &["requests are missing", "second"]);
+        assert_eq!(call("SearchRoutes", json!({"query": "shop"}))["total"], 1);
+        second.restart();
+        eventually("the replica", || call("GetStatus", json!({})), |it| it["envoys"][1]["replica"] == "second");
+    });
+}
+
+#[test]
+fn a_change_that_cannot_be_deployed_is_not_live() {
+    with_cluster(|cluster| {
+        let gate = cluster.admitting_controller(&[]);
+        let wait = |spec: &str| {
+            cluster.apply(&of_kind(
+                "EnvoyFleet",
+                "edge",
+                &format!("service: {{type: ClusterIP, ports: [{{port: 80}}]}}, {spec}"),
+            ));
+            gate.ask(&["status", "--wait", "--fleet", "edge.default"])
+        };
+        wait("size: 2").expect(0);
+        assert_eq!(cluster.get("deployment edge")["spec"]["replicas"], 2);
+        let failed = wait("resources: {requests: {cpu: '2'}, limits: {cpu: '1'}}").expect(1);
+        assert_contains(
+            &(failed.stdout + &failed.stderr),
+            &["NOT DEPLOYED edge.default", "cpu", "a fleet cannot be deployed"],
+        );
+        wait("size: 1").expect(0);
     });
 }

@@ -50,6 +50,56 @@ fn the_metrics_port_serves_route_stats_and_nothing_else_of_the_admin_interface()
 }
 
 #[test]
+fn every_response_is_counted_for_its_route_and_backend_and_no_metric_is_named_after_a_resource() {
+    let ([a, b], [port, metrics, admin, closed]) = (["a", "b"].map(Backend::start), [(); 4].map(|()| free_port()));
+    let secure = Authority::new("ca").issue(&["shop.test"]).secret("shop.v1");
+    let settings = format!("telemetry: {{metricsPort: {metrics}, routeStats: true}}, {}", tls(&["shop.v1"], ""));
+    let routes = [
+        secure,
+        backed_service("shop", &a) + &backed_service("shop-next", &b),
+        ingress_class("nginx", "edge", true) + &ingress("shop", "", "shop.test/>shop", ""),
+        ingress("shop-next", "canary: true\ncanary-weight: 50", "shop.test/>shop-next", ""),
+        backend_policy("p", "Service/shop", "healthCheck: {tcp: {}}, outlierDetection: {}"),
+        route("admin", &format!("hosts: [admin], upstream: {}, auth: {{custom: {}}}", a.upstream(), at(closed))),
+        route("broken", "hosts: [broken], upstream: {service: {name: shop, namespace: default, port: 81}}"),
+    ];
+    let gate = Gate::start(&[
+        ("fleet.yaml", &fleet_with_layout("PerHost", "edge", port, &settings)),
+        ("routes.yaml", &routes.concat()),
+    ]);
+    let flags = ["bootstrap", "--fleet", "edge.default", "--xds", &gate.xds, "--admin-port", &admin.to_string()];
+    let envoy = Envoy::from_text(&run(fleetgate(&flags).arg(gate.path(""))).expect(0).stdout, port, admin, 1);
+    envoy.await_ready();
+    let to_canary = (0..40).filter(|_| envoy.get("shop.test/").outcome() == "b").count();
+    envoy.assert(&[("admin/", "503"), ("broken/", "500"), ("nobody/", "404")]);
+
+    let scrape = || request("GET", &format!("http://127.0.0.1:{metrics}/metrics"), &[]).body;
+    let count = |labels: &[&str]| {
+        let text = scrape();
+        let series = text.lines().filter(|it| {
+            it.starts_with("envoy_vhost_route_responses{") && labels.iter().all(|label| it.contains(label))
+        });
+        series.map(|it| it.rsplit(' ').next().unwrap().parse::<usize>().unwrap()).sum::<usize>()
+    };
+    eventually("every response", || count(&[]), |all| *all == 43);
+    let of_shop = r#"resource="Ingress/default/shop""#;
+    let counts = [
+        count(&[of_shop, r#"backend="shop.default.svc"#, r#"envoy_virtual_host="shop_test""#]),
+        count(&[of_shop, r#"backend="shop-next.default.svc"#]),
+        count(&[r#"resource="StaticRoute/default/admin""#, r#"code="503""#, r#"flags="UAEX""#]),
+        count(&[r#"resource="StaticRoute/default/broken""#, r#"code="500""#]),
+        count(&[r#"resource="""#, r#"code="404""#]),
+    ];
+    assert_eq!(counts, [40 - to_canary, to_canary, 1, 1, 1], "{}", scrape());
+    let text = eventually("the histogram", scrape, |it| it.contains("envoy_vhost_route_response_time_bucket{"));
+    let names = text.lines().filter_map(|it| it.strip_prefix("# TYPE "));
+    let odd: Vec<_> = names
+        .filter(|it| ["shop", "svc", "filter_http_", "127_0", &port.to_string()].iter().any(|part| it.contains(part)))
+        .collect();
+    assert_eq!(odd, [""; 0]);
+}
+
+#[test]
 fn spans_reach_an_opentelemetry_collector() {
     let (backend, exports) = (Backend::start("site"), Arc::<Mutex<Vec<u8>>>::default());
     let received = exports.clone();
