@@ -132,7 +132,7 @@ impl BackendHealth {
     fn problem(&self) -> Option<String> {
         let (address, ready) = (&self.address, self.ready?);
         match () {
-            () if ready == 0 => Some(format!("backend {address} has no ready endpoint, so its requests get 503")),
+            () if ready == 0 => Some(format!("backend {address} has no ready endpoint")),
             () if self.unhealthy >= Some(ready) => {
                 Some(format!("every endpoint of backend {address} fails its health check"))
             }
@@ -172,8 +172,9 @@ impl Explanation {
             let used: Vec<_> = route.backends.iter().filter(is_used).collect();
             if !used.is_empty() && used.len() == self.upstreams.len() && used.iter().all(|it| it.ready == Some(0)) {
                 let addresses = Vec::from_iter(used.iter().map(|it| it.address.as_str())).join(" or ");
-                (self.status, self.outcome) =
-                    (503, format!("Envoy answers 503, since {addresses} has no ready endpoint"));
+                let is_http = self.rule.as_ref().is_some_and(|it| it.path.is_some());
+                let (status, answer) = if is_http { (503, "answers 503") } else { (0, "drops the traffic") };
+                (self.status, self.outcome) = (status, format!("Envoy {answer}, since {addresses} has no ready endpoint"));
             }
             problems.extend(used.into_iter().filter_map(BackendHealth::problem));
             let cause = route.causes.iter().max_by_key(|it| (it.last_seen / RECENT_SECONDS, it.requests));

@@ -1,5 +1,7 @@
 //! This module answers the console's calls for all replicas together.
 
+use std::time::Duration;
+
 use futures_util::stream::Empty;
 use tonic::{Request, Response, Status};
 
@@ -11,6 +13,10 @@ use crate::{
     },
     inspect::proto::{self, admin_server::Admin},
 };
+
+/// The console counts as offline when the status takes 2 s, which one replica that hangs must not cause.
+const STATUS_TIMEOUT: Duration = Duration::from_millis(1500);
+const TRAFFIC_TIMEOUT: Duration = Duration::from_secs(5);
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -26,7 +32,7 @@ macro_rules! calling {
 
 impl Replicas {
     async fn status(&self, asked: proto::GetStatusRequest) -> Result<proto::Status, Status> {
-        let (names, answers) = self.ask_each(calling!(get_status, &asked)).await;
+        let (names, answers) = self.ask_each(calling!(get_status, &asked), STATUS_TIMEOUT).await;
         let first = answers.iter().flatten().next();
         let overview = Overview::merge(names.iter().map(String::as_str), &answers);
         let overview = overview.map_err(|error| Status::unavailable(format!("{error:#}")))?;
@@ -43,7 +49,7 @@ impl Replicas {
     async fn traffic(&self, asked: proto::GetTrafficRequest) -> proto::Traffic {
         // Whether a route is failing is known only from the sum of all replicas.
         let whole = proto::GetTrafficRequest { only_troubled: false, ..asked };
-        let (_, answers) = self.ask_each(calling!(get_traffic, &whole)).await;
+        let (_, answers) = self.ask_each(calling!(get_traffic, &whole), TRAFFIC_TIMEOUT).await;
         let mut traffic = proto::Traffic::merged(answers.into_iter().map(or_gap));
         traffic.routes.retain(|it| it.is_troubled() || !asked.only_troubled);
         traffic

@@ -11,8 +11,6 @@ use tonic::{Code, Response, Status};
 use crate::cli::live::{Client, LiveArgs, Server};
 
 const DISCOVERY_PERIOD: Duration = Duration::from_secs(3);
-/// One replica that hangs must not make the console count all of them as offline.
-const TIMEOUT_OF_EACH: Duration = Duration::from_secs(2);
 const TIMEOUT_OF_ANY: Duration = Duration::from_secs(20);
 
 pub struct Replicas {
@@ -56,10 +54,9 @@ impl Replicas {
     /// Returns each replica's name and answer.
     pub async fn ask_each<T, F: Future<Output = Result<Response<T>, Status>>>(
         &self,
-        ask: impl Fn(Client) -> F,
-    ) -> (Vec<String>, Vec<anyhow::Result<T>>) {
+        ask: impl Fn(Client) -> F, limit: Duration) -> (Vec<String>, Vec<anyhow::Result<T>>) {
         let names: Vec<_> = self.clients.lock().keys().cloned().collect();
-        let answers = join_all(names.iter().map(|name| self.ask(name, &ask, TIMEOUT_OF_EACH))).await;
+        let answers = join_all(names.iter().map(|name| self.ask(name, &ask, limit))).await;
         (names, answers.into_iter().map(|it| it.map_err(|status| anyhow!("{}", status.message()))).collect())
     }
 
