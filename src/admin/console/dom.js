@@ -1,6 +1,6 @@
 // Builds and updates elements. A string only ever becomes a text node or an attribute's value, never markup.
 
-/** @typedef {HTMLElement | string | false | null | undefined} Child */
+/** @typedef {Element | string | false | null | undefined} Child */
 
 /**
  * @param {string} name A tag, and then classes, as in `span.chip.bad`.
@@ -15,7 +15,18 @@ export function h(name, ...children) {
 }
 
 /**
- * @param {HTMLElement} element
+ * @param {keyof SVGElementTagNameMap} tag
+ * @param {...Child} children
+ */
+export function svg(tag, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  element.append(...present(children));
+  return element;
+}
+
+/**
+ * @template {Element} T
+ * @param {T} element
  * @param {Record<string, string>} attributes
  */
 export function set(element, attributes) {
@@ -41,6 +52,22 @@ export function button(label, onClick, attributes = {}) {
   const element = set(h("button", label), { type: "button", ...attributes });
   element.onclick = onClick;
   return element;
+}
+
+/**
+ * Lets a name that is too long for its box wrap between its parts.
+ * @param {string} name
+ */
+export function breakable(name) {
+  return name.split(/(?=[./][a-z])/).flatMap((piece, index) => [index > 0 && h("wbr"), piece]);
+}
+
+/**
+ * Returns a label that only a screen reader gets, in place of what the layout shows.
+ * @param {string} label
+ */
+export function unseen(label) {
+  return h("span.unseen", `${label} `);
 }
 
 /**
@@ -87,7 +114,7 @@ export function setOptions(select, blank, values, chosen) {
 
 /** @param {Child[]} children */
 function present(children) {
-  return /** @type {(HTMLElement | string)[]} */ (children.filter(Boolean));
+  return /** @type {(Element | string)[]} */ (children.filter(Boolean));
 }
 
 /** @param {Node} node */
@@ -119,7 +146,7 @@ function patchChildren(parent, wanted) {
  * @param {ChildNode} fresh
  */
 function patchNode(old, fresh) {
-  if (!(old instanceof HTMLElement && fresh instanceof HTMLElement)) {
+  if (!(old instanceof Element && fresh instanceof Element)) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
@@ -129,6 +156,6 @@ function patchNode(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  old.onclick = fresh.onclick;
+  if (old instanceof HTMLElement && fresh instanceof HTMLElement) old.onclick = fresh.onclick;
   patchChildren(old, [...fresh.childNodes]);
 }

@@ -17,7 +17,7 @@ const showList = pagedList({
   noun: "Envoys",
   size: 20,
   textOf: (/** @type {Envoy} */ envoy) =>
-    [envoy.id, envoy.fleet, envoy.state, envoy.address, envoy.envoyVersion].join(" "),
+    [envoy.id, envoy.fleet, envoy.state, envoy.address, envoy.envoyVersion, envoy.replica].join(" "),
   draw,
 });
 
@@ -44,6 +44,7 @@ function draw(envoy) {
         "td",
         h("code", envoy.address),
         h("p.quiet", `${envoy.protocol}, ${proof}, since ${moment(envoy.connectedAt)}`),
+        envoy.replica && h("p.quiet", "to replica ", h("code", envoy.replica)),
       ),
     ),
   );

@@ -2,9 +2,11 @@
 
 /** @import { ExplainRequest, Status } from "./types.js" */
 
-import { latestOnly } from "./api.js";
+import { liveQuery } from "./api.js";
 import { byId, h, part, patch, setOptions } from "./dom.js";
 import { drawExplanation } from "./explanation.js";
+import { prose } from "./prose.js";
+import { MAX_AGE_MS } from "./traffic.js";
 
 const methodBox = byId("explain-method", HTMLInputElement);
 const urlBox = byId("explain-url", HTMLInputElement);
@@ -12,22 +14,26 @@ const headersBox = byId("explain-headers", HTMLTextAreaElement);
 const fleetBox = byId("explain-fleet", HTMLSelectElement);
 const result = part("explanation");
 
-const request = latestOnly(
-  "Explain",
-  (explanation) => patch(result, ...drawExplanation(explanation)),
-  (message) => patch(result, h("p.outcome.bad", message)),
-);
+const answer = liveQuery("Explain", {
+  request: () => asked,
+  onReply: (explanation) => show(...drawExplanation(explanation)),
+  onError: (message) => show(h("p.outcome.bad", ...prose(message))),
+  onSlow() {
+    if (answered !== asked) show(h("p.outcome", "Waiting for fleetgate"));
+  },
+  maxAgeMs: MAX_AGE_MS,
+});
 
-/** @type {string[]} */
-let fleets = [];
 /** @type {ExplainRequest | undefined} */
 let asked;
+/** @type {ExplainRequest | undefined} The question that the panel is about. */
+let answered;
 /** @type {Element | null} The route's Explain button that filled in the form. */
 let opener = null;
 
 part("explain-form").addEventListener("submit", (event) => {
   event.preventDefault();
-  submit();
+  submit(fleetBox.value);
 });
 part("explain").addEventListener("keydown", ({ key }) => {
   if (key === "Escape" && opener instanceof HTMLElement) opener.focus();
@@ -38,9 +44,9 @@ part("explain").addEventListener("keydown", ({ key }) => {
  * @param {boolean} routingChanged
  */
 export function refreshExplain(status, routingChanged) {
-  fleets = status.fleets.map(({ id }) => id);
-  offerFleets(fleetBox.value);
-  if (routingChanged && asked) request(asked);
+  const fleets = status.fleets.map(({ id }) => id);
+  setOptions(fleetBox, "Automatic", fleets, fleetBox.value);
+  answer.refresh(routingChanged);
 }
 
 /** @param {ExplainRequest} example */
@@ -49,22 +55,29 @@ export async function explainExample({ fleet, method, url, headers }) {
   methodBox.value = method;
   urlBox.value = url;
   headersBox.value = headers.join("\n");
-  offerFleets(fleet);
-  await submit();
-  if (document.activeElement === opener) result.focus();
+  // The route's fleet holds for this question only. The next URL may belong to another fleet.
+  fleetBox.value = "";
+  await submit(fleet);
+  if (document.activeElement === opener) result.focus({ preventScroll: true });
 }
 
-/** @param {string} chosen */
-function offerFleets(chosen) {
-  setOptions(fleetBox, "Automatic", fleets, chosen);
-}
-
-function submit() {
+/** @param {string} fleet */
+function submit(fleet) {
   asked = {
-    fleet: fleetBox.value,
+    fleet,
     method: methodBox.value.trim() || "GET",
     url: urlBox.value.trim(),
     headers: headersBox.value.split("\n").filter((line) => line.trim()),
   };
-  return request(asked);
+  return answer.ask();
+}
+
+/**
+ * Fills the panel. It scrolls into view for a new question, but not when the same answer is renewed.
+ * @param {...import("./dom.js").Child} content
+ */
+function show(...content) {
+  patch(result, ...content);
+  if (answered !== asked) result.firstElementChild?.scrollIntoView({ block: "nearest" });
+  answered = asked;
 }

@@ -1,10 +1,12 @@
 // Lists everything that needs attention, with the most serious faults first.
 
-/** @import { Envoy, Fleet, Refusal, Status } from "./types.js" */
+/** @import { Envoy, Fleet, Refusal, Replica, Status, Takeover } from "./types.js" */
 
+import { showBadge } from "./bar.js";
 import { h, keyed, part, patch } from "./dom.js";
 import { pagedList } from "./paging.js";
-import { count, few, fileAndLine, moment, resourceName } from "./text.js";
+import { prose } from "./prose.js";
+import { count, few, fileAndLine, moment, number, resourceName } from "./text.js";
 
 /**
  * @typedef {object} Fault
@@ -31,10 +33,13 @@ export function showFaults(status) {
   /** @type {[string, Fault[]][]} */
   const groups = [
     ["rejected update", rejections(status.envoys)],
+    ["unreachable replica", status.replicas.filter(({ error }) => error).map(unreachable)],
+    ["deployment fault", status.fleets.filter(({ deploymentFault }) => deploymentFault).map(undeployed)],
     ["unreadable file", status.unreadableFiles.map(unreadable)],
     ["missing fleet", status.missingFleets.map(missing)],
     ["refused Envoy", status.turnedAway.map(turnedAway)],
     ["refused resource", status.refusals.map(refused)],
+    ["takeover", status.takeovers.map(takenOver)],
     ["unknown fleet", unknownFleets(status.envoys)],
     ["tunnel fault", withoutTunnel(status.envoys)],
     ["expiring certificate", status.fleets.flatMap(expiring)],
@@ -42,7 +47,8 @@ export function showFaults(status) {
   const all = groups.flatMap(([, faults]) => faults);
   const counts = groups.filter(([, faults]) => faults.length > 0).map(([noun, faults]) => count(faults.length, noun));
   patch(part("faults-summary"), counts.join(", ") || h("span.state.good", "Nothing is refused"));
-  document.title = all.length > 0 ? `(${all.length}) fleetgate` : "fleetgate";
+  const tone = all.some((fault) => fault.tone === "bad") ? "bad" : "warn";
+  showBadge("faults", all.length > 0 ? { tone, text: number(all.length), count: all.length } : undefined);
   showList(all);
 }
 
@@ -69,6 +75,34 @@ function rejections(envoys) {
 }
 
 /**
+ * @param {Replica} replica
+ * @returns {Fault}
+ */
+function unreachable({ name, error }) {
+  return {
+    tone: "bad",
+    reason: "Unreachable replica",
+    subject: name,
+    message: error,
+    effect: "This page lacks its Envoys and their requests.",
+  };
+}
+
+/**
+ * @param {Fleet} fleet
+ * @returns {Fault}
+ */
+function undeployed({ id, deploymentFault }) {
+  return {
+    tone: "bad",
+    reason: "Not deployed",
+    subject: id,
+    message: deploymentFault,
+    effect: "Its workload is not as its manifest says.",
+  };
+}
+
+/**
  * @param {Status["unreadableFiles"][number]} file
  * @returns {Fault}
  */
@@ -78,7 +112,7 @@ function unreadable(file) {
     reason: "Unreadable file",
     subject: fileAndLine(file),
     message: file.message,
-    effect: "What was last read from it goes on serving.",
+    effect: file.servesOlderForm ? "What was last read from it goes on serving." : "Nothing in it is served.",
   };
 }
 
@@ -115,16 +149,34 @@ function turnedAway({ address, fleet, reason, message }) {
  * @returns {Fault}
  */
 function refused(refusal) {
-  const { reason, message, fleet, servesOlderForm } = refusal;
-  const where = fleet && ` on ${fleet}`;
   return {
-    tone: servesOlderForm ? "warn" : "bad",
-    reason,
+    tone: refusal.servesOlderForm ? "warn" : "bad",
+    reason: refusal.reason,
     subject: resourceName(refusal),
+    message: refusal.message,
+    effect: effectOf(refusal),
+  };
+}
+
+/** @param {Refusal} refusal */
+function effectOf({ fleet, servesOlderForm, isPartial }) {
+  const where = fleet && ` on ${fleet}`;
+  if (servesOlderForm) return `Its last accepted form goes on serving${where}.`;
+  if (isPartial) return `It is refused in part, and the rest is served${where}.`;
+  return where ? `What is left of it is${where}.` : "It is not served.";
+}
+
+/**
+ * @param {Takeover} takeover
+ * @returns {Fault}
+ */
+function takenOver({ winner, loser, fleet, time, message }) {
+  return {
+    tone: "warn",
+    reason: "Takeover",
+    subject: resourceName(winner),
     message,
-    effect: servesOlderForm
-      ? `Its last accepted form goes on serving${where}.`
-      : where && `What is left of it is${where}.`,
+    effect: `It took requests from ${resourceName(loser)} on ${fleet}, at ${moment(time)}.`,
   };
 }
 
@@ -194,7 +246,7 @@ function draw({ tone, reason, subject, message, effect }) {
     h(
       `li.fault.${tone}`,
       h("p.line", h(`span.chip.${tone}`, reason), " ", h("strong", subject), " ", effect && h("span.quiet", effect)),
-      h("p.message", shown),
+      h("p.message", ...prose(shown)),
     ),
   );
 }

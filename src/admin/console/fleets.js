@@ -4,6 +4,7 @@
 
 import { button, h, keyed, part, patch, set } from "./dom.js";
 import { pagedList } from "./paging.js";
+import { drawHint } from "./prose.js";
 import { count, few, number } from "./text.js";
 import { changeView, currentView } from "./view.js";
 
@@ -53,11 +54,12 @@ function draw(fleet) {
         set(h("code.quiet", fleet.version.slice(0, 8)), { title: `Version ${fleet.version}` }),
       ),
       syncState(fleet),
+      fleet.deploymentFault && h("p.state.bad", "Not deployed as written"),
       h("p.quiet", facts.filter(Boolean).join(" · ")),
       urls.length > 0 && h("p.quiet", few(urls)),
       sites.length > 0 && h("p.via", `Hub for ${few(sites)}`),
       hubs.length > 0 && h("p.via", `Site of ${few(hubs)}`),
-      hint && h("p.hint", hint),
+      hint && drawHint(hint),
     ),
   );
 }

@@ -2,16 +2,20 @@
 
 /** @import { Status } from "./types.js" */
 
-import { byId, part, patch } from "./dom.js";
+import { part, patch } from "./dom.js";
 import { showEnvoys } from "./envoys.js";
 import { refreshExplain } from "./explain.js";
 import { showFaults } from "./faults.js";
 import { showFleets } from "./fleets.js";
-import { showHistory } from "./history.js";
+import { refreshHistory, showRollouts } from "./history.js";
+import { refreshPicture } from "./picture.js";
 import { followStatus } from "./poll.js";
+import { showReplicas } from "./replicas.js";
 import { refreshSearch } from "./search.js";
+import { refreshTroubled } from "./troubled.js";
 import { showTunnels } from "./tunnels.js";
 import { onViewChange } from "./view.js";
+import { refreshWarnings } from "./warnings.js";
 
 /** @type {Status | undefined} */
 let status;
@@ -23,26 +27,18 @@ function showStatus() {
   showFleets(status);
   showTunnels(status);
   showEnvoys(status);
-  showHistory(status);
+  showReplicas(status);
+  showRollouts(status);
 }
-
-for (const jump of document.querySelectorAll("[data-jump]")) {
-  jump.addEventListener("click", () => part(jump.getAttribute("data-jump") ?? "").focus());
-}
-
-document.addEventListener("keydown", (event) => {
-  const isTyping = event.target instanceof Element && event.target.matches("input, textarea, select");
-  if (event.key !== "/" || isTyping || event.ctrlKey || event.metaKey) return;
-  event.preventDefault();
-  const query = byId("query", HTMLInputElement);
-  query.focus();
-  query.select();
-});
 
 onViewChange(showStatus);
 followStatus((fresh, routingChanged) => {
   status = fresh;
   showStatus();
+  refreshTroubled(fresh, routingChanged);
   refreshSearch(fresh, routingChanged);
+  refreshPicture();
   refreshExplain(fresh, routingChanged);
+  refreshWarnings(routingChanged);
+  refreshHistory(routingChanged);
 });

@@ -1,33 +1,76 @@
-// Draws one page of routes as a diagram. The diagram consists of nested lists, which a screen reader can follow, with
-// wires drawn behind them.
+// Draws one page of routes as a diagram, with their traffic. The diagram consists of nested lists, which a screen reader
+// can follow, with wires drawn behind them.
 
-/** @import { FoundRoute, Rule, Upstream } from "./types.js" */
+/** @import { FoundRoute, Traffic } from "./types.js" */
 
-import { button, h, keyed, part, patch, set } from "./dom.js";
-import { explainExample } from "./explain.js";
-import { drawMatch, sourceOf } from "./rule.js";
-import { number, resourceName } from "./text.js";
+import { liveQuery } from "./api.js";
+import { breakable, h, keyed, part, patch, unseen } from "./dom.js";
+import { prose } from "./prose.js";
+import { drawRow } from "./row.js";
+import { drawTargets, targetsOf } from "./targets.js";
+import { duration, resourceName } from "./text.js";
+import { MAX_AGE_MS, readingOf } from "./traffic.js";
 import { drawWires } from "./wires.js";
-
-/** @typedef {{ style: string, title: string, detail?: string, via?: string }} Target */
 
 /** @type {Record<string, number>} */
 const STEPS = { ArrowUp: -1, ArrowDown: 1 };
 
 const tree = part("tree");
 
+/** @type {FoundRoute[]} */
+let shown = [];
+/** @type {Traffic | undefined} */
+let traffic;
+
+const figures = liveQuery("GetTraffic", {
+  request() {
+    const served = shown.flatMap(({ rule, refusal }) => (rule.resource && !refusal ? [rule.resource] : []));
+    const resources = [...new Map(served.map((resource) => [resourceName(resource), resource])).values()];
+    // An empty list would ask for every route.
+    return resources.length > 0 ? { resources, withPeriods: true } : undefined;
+  },
+  onReply(fresh) {
+    const scope = `The figures are for all rules of a resource together, in the last ${duration(fresh.windowSeconds)}.`;
+    showTraffic(fresh, scope, fresh.gaps.length > 0 && h("span.state.warn", "Some requests are not counted."));
+  },
+  onError: (message) => showTraffic(undefined, h("span.state.bad", "There are no figures: ", ...prose(message))),
+  onSlow: () => showTraffic(traffic, h("span.state.warn", "Waiting for new figures")),
+  maxAgeMs: MAX_AGE_MS,
+});
+
 tree.addEventListener("keydown", (event) => {
   const step = STEPS[event.key];
-  if (!step || !(event.target instanceof HTMLButtonElement)) return;
-  const buttons = [...tree.querySelectorAll("button")];
-  buttons[buttons.indexOf(event.target) + step]?.focus();
+  if (!step || !(event.target instanceof HTMLElement)) return;
+  const peers = /** @type {HTMLElement[]} */ ([...tree.querySelectorAll(event.target.localName)]);
+  peers[peers.indexOf(event.target) + step]?.focus();
   event.preventDefault();
 });
 
 /** @param {FoundRoute[]} routes */
 export function showPicture(routes) {
-  part("picture").hidden = routes.length === 0;
-  patch(tree, ...runs(routes, ({ fleet }) => fleet).map(drawFleet));
+  shown = routes;
+  draw();
+  figures.ask();
+}
+
+export function refreshPicture() {
+  // A change of the routing leads to a new search, and so to `showPicture`.
+  figures.refresh(false);
+}
+
+/**
+ * @param {Traffic | undefined} fresh
+ * @param {...import("./dom.js").Child} caption
+ */
+function showTraffic(fresh, ...caption) {
+  traffic = fresh;
+  patch(part("figures-note"), ...caption);
+  draw();
+}
+
+function draw() {
+  part("picture").hidden = shown.length === 0;
+  patch(tree, ...runs(shown, ({ fleet }) => fleet).map(drawFleet));
   drawWires();
 }
 
@@ -52,11 +95,11 @@ function runs(routes, keyOf) {
 
 /** @param {Run} run */
 function drawFleet({ key, routes }) {
+  const node = key
+    ? h("div.node.fleet", unseen("Fleet"), h("strong", ...breakable(key)))
+    : h("div.node.fleet.bad", h("strong", "No fleet"));
   const hosts = runs(routes, ({ port, host }) => `${port} ${host}`).map(drawHost);
-  return keyed(
-    key,
-    h("li.of-fleet", h("div.node.fleet", unseen("Fleet"), h("strong", ...breakable(key))), h("ul", ...hosts)),
-  );
+  return keyed(key, h("li.of-fleet", node, h("ul", ...hosts)));
 }
 
 /** @param {Run} run */
@@ -64,88 +107,28 @@ function drawHost({ key, first: { host, port }, routes }) {
   const node = h(
     "div.node.host",
     unseen("Host"),
-    h("code", ...breakable(host)),
+    host ? h("code", ...breakable(host)) : h("span.quiet", "Unknown"),
     host === "*" && h("span.quiet", " any host"),
     port > 0 && h("p.quiet", `port ${port}`),
   );
-  const flows = runs(routes, ({ rule }) => JSON.stringify(targetsOf(rule))).map(drawFlow);
-  return keyed(key, h("li.of-host", node, h("ul", ...flows)));
+  // Envoy reports on whole resources, so only the first rule of each has the figures.
+  const firsts = [...Map.groupBy(routes, ownerOf).values()].flatMap((rules) => rules.slice(0, 1));
+  const flows = runs(routes, (route) => JSON.stringify([ownerOf(route), targetsOf(route)]));
+  return keyed(key, h("li.of-host", node, h("ul", ...flows.map((flow) => drawFlow(flow, firsts)))));
 }
 
 /**
- * Draws adjacent routes that have the same targets, so that they share the targets' nodes.
+ * Draws a resource's adjacent routes that have the same targets, so that they share the targets' nodes.
  * @param {Run} run
+ * @param {FoundRoute[]} withFigures
  */
-function drawFlow({ key, first, routes }) {
-  const targets = targetsOf(first.rule).map(drawTarget);
-  return keyed(key, h("li.flow", h("ul.rules", ...routes.map(drawRoute)), h("ul.targets", ...targets)));
+function drawFlow({ key, first, routes }, withFigures) {
+  const reading = first.refusal ? undefined : readingOf(traffic, first.fleet, first.rule.resource);
+  const rows = routes.map((route) => drawRow(route, reading, withFigures.includes(route)));
+  return keyed(key, h("li.flow", h("ul.rules", ...rows), h("ul.targets", ...drawTargets(first, reading))));
 }
 
 /** @param {FoundRoute} route */
-function drawRoute({ host, rule, example }) {
-  const hasOneMethod = rule.methods.length === 1 || rule.methods.join() === "GET,HEAD";
-  const name = `${hasOneMethod ? `${rule.methods[0]} ` : ""}${host}${rule.path?.text ?? ""}`;
-  const owner = rule.resource ? resourceName(rule.resource) : "";
-  const chips = rule.policies.flatMap(({ kind, summary }) => [" ", set(h("span.chip", kind), { title: summary })]);
-  return keyed(
-    `${name} ${owner}`,
-    h(
-      "li.node.route",
-      drawMatch(rule),
-      h("p.about", set(h("span.quiet", owner), { title: sourceOf(rule) }), ...chips),
-      example && button("Explain", () => explainExample(example), { "aria-label": `Explain ${name}` }),
-    ),
-  );
-}
-
-/**
- * @param {Rule} rule
- * @returns {Target[]}
- */
-function targetsOf({ action }) {
-  if (!action) return [];
-  if (action.upstreams.length === 0) {
-    return [{ style: action.kind === "Closed" ? "broken" : "answer", title: action.summary }];
-  }
-  const whole = action.upstreams.reduce((sum, { weight }) => sum + weight, 0);
-  return action.upstreams.map((upstream) => upstreamTarget(upstream, whole));
-}
-
-/**
- * @param {Upstream} upstream
- * @param {number} whole The sum of the rule's weights.
- * @returns {Target}
- */
-function upstreamTarget({ address, weight, via }, whole) {
-  const detail = whole > 0 ? `${number(Math.round((1000 * weight) / whole) / 10)}% of requests` : "";
-  if (!address) return { style: "broken", title: "Unusable backend", detail };
-  return { style: via ? "tunnelled" : "upstream", title: address, detail, via };
-}
-
-/** @param {Target} target */
-function drawTarget({ style, title, detail, via }) {
-  const isAddress = style === "upstream" || style === "tunnelled";
-  return h(
-    `li.node.target.${style}`,
-    unseen(isAddress ? "To upstream" : "Outcome:"),
-    isAddress ? h("code", ...breakable(title)) : title,
-    via && h("p.via", `through ${via}`),
-    detail && h("p.quiet", detail),
-  );
-}
-
-/**
- * Lets a name that is too long for its node wrap between its parts.
- * @param {string} name
- */
-function breakable(name) {
-  return name.split(/(?=[./][a-z])/).flatMap((piece, index) => [index > 0 && h("wbr"), piece]);
-}
-
-/**
- * Returns a hidden label that tells a screen reader which column a node is in.
- * @param {string} label
- */
-function unseen(label) {
-  return h("span.unseen", `${label} `);
+function ownerOf({ rule, refusal }) {
+  return `${rule.resource && resourceName(rule.resource)} ${refusal ? "refused" : "served"}`;
 }

@@ -2,18 +2,21 @@
 
 /** @import { Status } from "./types.js" */
 
-import { call } from "./api.js";
+import { call, NO_ANSWER, SLOW_MS } from "./api.js";
 import { part, patch } from "./dom.js";
+import { prose } from "./prose.js";
 import { moment } from "./text.js";
 
 const PERIOD_MS = 1000;
+
+let heardAt = 0;
 
 /** @param {(status: Status, routingChanged: boolean) => void} onStatus */
 export async function followStatus(onStatus) {
   /** @type {string | undefined} */
   let revision;
-  let heardAt = 0;
   for (;;) {
+    const slow = setTimeout(() => showConnection(NO_ANSWER), SLOW_MS);
     try {
       const status = await call("GetStatus", {});
       heardAt = Date.now();
@@ -23,9 +26,9 @@ export async function followStatus(onStatus) {
     } catch (error) {
       // The next answer may come from another process, whose revisions mean something else.
       revision = undefined;
-      const age = heardAt > 0 ? ` This page shows the state of ${moment(heardAt)}.` : "";
-      showConnection(`Not live: ${error instanceof Error ? error.message : error}.${age} Trying again.`);
+      showConnection(error instanceof Error ? error.message : `${error}`);
     }
+    clearTimeout(slow);
     await new Promise((resolve) => setTimeout(resolve, PERIOD_MS));
     if (document.hidden) {
       await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
@@ -40,5 +43,6 @@ function showConnection(trouble) {
   connection.classList.toggle("bad", !!trouble);
   document.body.classList.toggle("stale", !!trouble);
   patch(connection, trouble ? "Offline" : "Live");
-  patch(part("outage"), trouble);
+  const age = heardAt > 0 ? ` This page shows the state of ${moment(heardAt)}.` : "";
+  patch(part("outage"), ...prose(trouble && `Not live: ${trouble}.${age} Trying again.`));
 }

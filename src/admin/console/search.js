@@ -2,10 +2,11 @@
 
 /** @import { FoundRoutes, Status } from "./types.js" */
 
-import { latestOnly } from "./api.js";
+import { liveQuery } from "./api.js";
 import { byId, h, part, patch, setOptions } from "./dom.js";
 import { lastPage, showPager } from "./paging.js";
 import { showPicture } from "./picture.js";
+import { drawHint, prose } from "./prose.js";
 import { count } from "./text.js";
 import { changeView, currentView, onViewChange } from "./view.js";
 
@@ -14,12 +15,23 @@ const TYPING_PAUSE_MS = 80;
 
 const queryBox = byId("query", HTMLInputElement);
 const fleetBox = byId("search-fleet", HTMLSelectElement);
-const request = latestOnly("SearchRoutes", show, showError);
+const results = liveQuery("SearchRoutes", {
+  request() {
+    const { query, fleet, page, route } = currentView();
+    return { query, fleet, offset: page * PAGE_SIZE, limit: PAGE_SIZE, aroundId: route };
+  },
+  onReply: show,
+  onError: (message) => showNoResult(h("span.state.bad", "The search failed: ", ...prose(message))),
+  onSlow: () => showNoResult(h("span.state", "Waiting for fleetgate")),
+});
 
 /** @type {string[]} */
 let fleets = [];
-let hasFailed = false;
 let typing = 0;
+/** The view whose results are on the page, as JSON. */
+let shownView = "";
+/** Whether the page has yet to scroll to what a link names. The URL that opened the page is such a link. */
+let isFollowingLink = true;
 
 queryBox.addEventListener("input", () => {
   clearTimeout(typing);
@@ -30,10 +42,18 @@ part("search").addEventListener("submit", (event) => {
   event.preventDefault();
   submit("replaceState");
 });
-onViewChange(() => {
+document.addEventListener("keydown", (event) => {
+  const isTyping = event.target instanceof Element && event.target.matches("input, textarea, select");
+  if (event.key !== "/" || isTyping || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  queryBox.focus();
+  queryBox.select();
+});
+onViewChange((isFromLink) => {
+  isFollowingLink = isFromLink;
   fillForm();
-  search();
-  if (part("routes").getBoundingClientRect().top < 0) part("routes").scrollIntoView();
+  results.ask();
+  if (!currentView().route && part("routes").getBoundingClientRect().top < 0) part("routes").scrollIntoView();
 });
 fillForm();
 
@@ -44,7 +64,7 @@ fillForm();
 export function refreshSearch(status, routingChanged) {
   fleets = status.fleets.map(({ id }) => id);
   setOptions(fleetBox, "All fleets", fleets, currentView().fleet);
-  if (routingChanged || hasFailed) search();
+  results.refresh(routingChanged);
 }
 
 /** @param {"pushState" | "replaceState"} how */
@@ -60,25 +80,41 @@ function fillForm() {
   setOptions(fleetBox, "All fleets", fleets, fleet);
 }
 
-function search() {
-  const { query, fleet, page } = currentView();
-  hasFailed = false;
-  request({ query, fleet, offset: page * PAGE_SIZE, limit: PAGE_SIZE });
-}
-
 /** @param {FoundRoutes} found */
-function show({ routes, total }) {
-  const { query, fleet, page } = currentView();
+function show({ routes, total, offset }) {
+  const { query, fleet, page, route } = currentView();
   const last = lastPage(total, PAGE_SIZE);
-  if (page > last) return changeView({ page: last }, "replaceState");
+  if (page > last) return changeView({ page: last, route }, "replaceState");
+  shownView = JSON.stringify(currentView());
   const amount = total > 0 ? count(total, "route") : "No routes";
   patch(part("routes-summary"), `${amount}${fleet && ` on ${fleet}`}${query.trim() && ` for “${query.trim()}”`}`);
-  showPager(part("routes-pager"), { noun: "routes", page, size: PAGE_SIZE, total }, (to) => changeView({ page: to }));
+  const isLinkBroken = route !== "" && !routes.some(({ id }) => id === route);
+  patch(part("routes-note"), isLinkBroken && drawHint("The route that this link names has been changed or deleted."));
+  const list = { noun: "routes", page: Math.floor(offset / PAGE_SIZE), size: PAGE_SIZE, total };
+  showPager(part("routes-pager"), list, (to) => changeView({ page: to }));
   showPicture(routes);
+  if (isFollowingLink) scrollToLinked();
+  isFollowingLink = false;
 }
 
-/** @param {string} message */
-function showError(message) {
-  hasFailed = true;
-  patch(part("routes-summary"), h("span.state.bad", `The search failed: ${message}`));
+/**
+ * Says why there is no new result. The rows stay only if they are an earlier result of the same search.
+ * @param {HTMLElement} reason
+ */
+function showNoResult(reason) {
+  patch(part("routes-summary"), reason);
+  if (shownView === JSON.stringify(currentView())) return;
+  shownView = "";
+  patch(part("routes-note"));
+  patch(part("routes-pager"));
+  showPicture([]);
+}
+
+function scrollToLinked() {
+  const { query, page, route } = currentView();
+  const row = part("tree").querySelector(".linked");
+  // A row that has the focus is one whose own link was just clicked, and it should stay under the pointer.
+  row?.scrollIntoView({ block: row.contains(document.activeElement) ? "nearest" : "center" });
+  if (row) row.querySelector("a")?.focus({ preventScroll: true });
+  else if (query || page > 0 || route) part("routes").scrollIntoView();
 }

@@ -16,6 +16,38 @@ export function count(amount, noun) {
 }
 
 /**
+ * Formats a share. Only none is 0% and only all is 100%, so that rounding hides no error.
+ * @param {number} part
+ * @param {number} whole
+ */
+export function percent(part, whole) {
+  const share = part > 0 ? (100 * part) / whole : 0;
+  if (share > 0 && share < 0.1) return "<0.1%";
+  if (share > 99.9 && share < 100) return ">99.9%";
+  return `${number(Math.round(10 * share) / 10)}%`;
+}
+
+/** @param {number} perSecond */
+export function rate(perSecond) {
+  return `${rounded(perSecond)} req/s`;
+}
+
+/** @param {number} millis */
+export function latency(millis) {
+  return millis < 1000 ? `${rounded(millis)} ms` : `${rounded(millis / 1000)} s`;
+}
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  return seconds < 120 ? `${seconds} s` : `${Math.round(seconds / 60)} minutes`;
+}
+
+/** @param {number} value */
+function rounded(value) {
+  return value.toLocaleString("en", { maximumSignificantDigits: 2 });
+}
+
+/**
  * Joins the first few items of a list, and says how many are left out.
  * @param {string[]} items
  * @param {number} most

@@ -2,7 +2,12 @@
 
 export interface Methods {
   GetStatus: { request: Record<string, never>; reply: Status };
-  SearchRoutes: { request: { query: string; fleet: string; offset: number; limit: number }; reply: FoundRoutes };
+  SearchRoutes: {
+    request: { query: string; fleet: string; offset: number; limit: number; aroundId: string };
+    reply: FoundRoutes;
+  };
+  ListWarnings: { request: Record<string, never>; reply: { warnings: Warning[] } };
+  GetTraffic: { request: { resources?: Resource[]; onlyTroubled?: boolean; withPeriods: boolean }; reply: Traffic };
   ListRevisions: { request: { fleet: string; withEffects: boolean }; reply: { revisions: Revision[]; total: number } };
   Explain: { request: ExplainRequest; reply: Explanation };
 }
@@ -11,13 +16,36 @@ export interface Status {
   fleets: Fleet[];
   envoys: Envoy[];
   refusals: Refusal[];
-  unreadableFiles: { file: string; line: number; message: string }[];
+  unreadableFiles: { file: string; line: number; message: string; servesOlderForm: boolean }[];
   missingFleets: { id: string; deletedAt: string; isDirectoryEmpty: boolean }[];
   turnedAway: { address: string; fleet: string; reason: string; message: string }[];
   rollouts: Rollout[];
   storeFaults: string[];
   revision: string;
   serverVersion: string;
+  takeovers: Takeover[];
+  isOneReplica: boolean;
+  replicas: Replica[];
+}
+
+export interface Takeover {
+  winner: Resource;
+  loser: Resource;
+  fleet: string;
+  time: string;
+  message: string;
+}
+
+export interface Replica {
+  name: string;
+  version: string;
+  envoys: number;
+  error: string;
+}
+
+export interface Warning {
+  resource: Resource | null;
+  message: string;
 }
 
 export interface Rollout extends Resource {
@@ -49,6 +77,7 @@ export interface Fleet {
   urls: string[];
   certificates: { secret: string; expires: string; expiresSoon: boolean }[];
   tunnels: Tunnel[];
+  deploymentFault: string;
 }
 
 export interface Tunnel {
@@ -73,6 +102,7 @@ export interface Envoy {
   authentication: string;
   lacksTunnel: boolean;
   tunnelState: string;
+  replica: string;
 }
 
 export interface Resource {
@@ -86,11 +116,13 @@ export interface Refusal extends Resource {
   reason: string;
   message: string;
   servesOlderForm: boolean;
+  isPartial: boolean;
 }
 
 export interface FoundRoutes {
   routes: FoundRoute[];
   total: number;
+  offset: number;
 }
 
 export interface FoundRoute {
@@ -99,6 +131,8 @@ export interface FoundRoute {
   host: string;
   rule: Rule;
   example: ExplainRequest | null;
+  id: string;
+  refusal: string;
 }
 
 export interface Rule {
@@ -161,6 +195,9 @@ export interface Explanation {
   shadowed: Candidate[];
   misses: Candidate[];
   notes: string[];
+  shadowedTotal: number;
+  problems: string[];
+  live: { traffic: Traffic | null; problems: string[] } | null;
 }
 
 export interface Delivery {
@@ -173,4 +210,53 @@ export interface Candidate {
   host: string;
   rule: Rule | null;
   why: string;
+}
+
+export interface Traffic {
+  routes: RouteTraffic[];
+  windowSeconds: number;
+  periodSeconds: number;
+  now: number;
+  gaps: string[];
+}
+
+export interface RouteTraffic {
+  fleet: string;
+  resource: Resource | null;
+  requests: number;
+  errors: number;
+  requestsPerSecond: number;
+  p50Millis: number;
+  p99Millis: number;
+  isFailing: boolean;
+  causes: Cause[];
+  backends: BackendHealth[];
+  problems: string[];
+  periods: Period[];
+  recentRequests: number;
+  recentFailures: number;
+}
+
+export interface Period {
+  start: number;
+  requests: number;
+  errors: number;
+  p99Millis: number;
+}
+
+export interface Cause {
+  text: string;
+  backend: string;
+  status: number;
+  requests: number;
+  lastSeen: number;
+}
+
+export interface BackendHealth {
+  address: string;
+  ready: number | null;
+  unhealthy: number | null;
+  ejected: number | null;
+  requests: number;
+  errors: number;
 }

@@ -1,44 +1,79 @@
-// The search, the fleet and the page live in the URL's fragment, so that a view can be linked and reloaded.
+// The search, the fleet, the page and the linked route live in the URL's fragment, so that a view can be shared and
+// reloaded.
 
-/** @typedef {{ query: string, fleet: string, page: number }} View Pages count from 0 here, and from 1 in the URL. */
+import { h, set } from "./dom.js";
+
+/**
+ * @typedef {object} View
+ * @property {string} query
+ * @property {string} fleet
+ * @property {number} page Pages count from 0 here, and from 1 in the URL.
+ * @property {string} route The id of the route to scroll to. The page that holds it is shown, whatever `page` is.
+ */
 
 // This limit keeps the offset within the API's 32 bits.
 const MOST_PAGES = 1_000_000;
 
-const changes = new EventTarget();
+/** @type {((isFromLink: boolean) => void)[]} */
+const listeners = [];
 let view = read();
 
-window.addEventListener("hashchange", () => adopt(read()));
+window.addEventListener("hashchange", () => adopt(read(), true));
 
 export function currentView() {
   return view;
 }
 
-/** @param {() => void} listener */
+/** @param {(isFromLink: boolean) => void} listener */
 export function onViewChange(listener) {
-  changes.addEventListener("change", listener);
+  listeners.push(listener);
 }
 
 /**
+ * Changes the view. The linked route is dropped, since it would hold the view on its own page.
  * @param {Partial<View>} change
  * @param {"pushState" | "replaceState"} how
  */
 export function changeView(change, how = "pushState") {
-  const next = { ...view, ...change };
-  const fragment = new URLSearchParams();
-  if (next.query) fragment.set("q", next.query);
-  if (next.fleet) fragment.set("fleet", next.fleet);
-  if (next.page > 0) fragment.set("page", `${next.page + 1}`);
+  const next = { ...view, route: "", ...change };
   const url = new URL(location.href);
-  url.hash = fragment.toString();
+  url.hash = fragmentOf(next);
   history[how](null, "", url);
-  adopt(next);
+  adopt(next, false);
 }
 
-/** @param {View} next */
-function adopt(next) {
+/**
+ * Draws a link to the current view with a change.
+ * @param {string} label
+ * @param {Partial<View>} change
+ */
+export function viewLink(label, change) {
+  const href = `#${fragmentOf({ ...view, page: 0, route: "", ...change })}`;
+  const link = set(h("a", label), { href });
+  // A link to the page's present URL causes no `hashchange`.
+  link.onclick = () => {
+    if (href === location.hash) adopt(view, true);
+  };
+  return link;
+}
+
+/**
+ * @param {View} next
+ * @param {boolean} isFromLink
+ */
+function adopt(next, isFromLink) {
   view = next;
-  changes.dispatchEvent(new Event("change"));
+  for (const listener of listeners) listener(isFromLink);
+}
+
+/** @param {View} view */
+function fragmentOf({ query, fleet, page, route }) {
+  const fragment = new URLSearchParams();
+  if (query) fragment.set("q", query);
+  if (fleet) fragment.set("fleet", fleet);
+  if (page > 0) fragment.set("page", `${page + 1}`);
+  if (route) fragment.set("route", route);
+  return fragment.toString();
 }
 
 /** @returns {View} */
@@ -49,5 +84,6 @@ function read() {
     query: fragment.get("q") ?? "",
     fleet: fragment.get("fleet") ?? "",
     page: page > 0 ? Math.min(page, MOST_PAGES) - 1 : 0,
+    route: fragment.get("route") ?? "",
   };
 }

@@ -1,13 +1,13 @@
 // Draws the diagram's connectors. They are measured from the nodes, so the style sheet alone decides the layout.
 
-import { byId, part } from "./dom.js";
+import { byId, part, set, svg } from "./dom.js";
 
 // A wire meets a node at the middle of its first line.
 const ANCHOR = 16;
 const BEND = 6;
 const MARGIN = 10;
 
-const svg = byId("wires", SVGSVGElement);
+const layer = byId("wires", SVGSVGElement);
 const tree = part("tree");
 
 new ResizeObserver(drawWires).observe(tree);
@@ -15,7 +15,7 @@ new ResizeObserver(drawWires).observe(tree);
 window.addEventListener("scroll", drawWires);
 
 export function drawWires() {
-  const origin = svg.getBoundingClientRect();
+  const origin = layer.getBoundingClientRect();
   const box = (/** @type {Element} */ node) => {
     const { x, y, width, height } = node.getBoundingClientRect();
     return new DOMRect(x - origin.x, y - origin.y, width, height);
@@ -36,7 +36,7 @@ export function drawWires() {
       }
     }
   }
-  svg.replaceChildren(...wires);
+  layer.replaceChildren(...wires);
 }
 
 /**
@@ -44,8 +44,7 @@ export function drawWires() {
  * @param {Element} to
  */
 function wire(shape, to) {
-  const path = document.createElementNS("http://www.w3.org/2000/svg", "path");
-  path.setAttribute("d", shape);
+  const path = set(svg("path"), { d: shape });
   path.classList.toggle("tunnelled", to.matches(".tunnelled"));
   return path;
 }
