@@ -82,6 +82,8 @@ need_nginx() {
 need_browser_tools() {
   command -v npm >/dev/null || need_conda node "nodejs=20"
   command -v "${CHROMIUM:-chromium}" >/dev/null || fail "the console's tests need Chromium; install it, or set CHROMIUM"
+  command -v "${FIREFOX:-firefox-esr}" >/dev/null || command -v "${FIREFOX:-firefox}" >/dev/null ||
+    fail "the console's tests need Firefox; install it, or set FIREFOX"
 }
 
 need_go() {

@@ -1,21 +1,18 @@
 // Headless Chromium, with every page watched for errors and for requests to other origins.
 
 /** @import { Browser, BrowserContextOptions, Locator, Page } from "playwright-core" */
+/** @import { Methods } from "../../src/admin/console/types.js" */
 /** @import { Owner, Server } from "./processes.js" */
 
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
 import axe from "axe-core";
 import { chromium } from "playwright-core";
-import { DEADLINE_MS, eventually } from "./processes.js";
+import { fitsWindow, isInView, LAPTOP } from "./layout.js";
+import { DEADLINE_MS, eventually, findBrowser } from "./processes.js";
 
 export function launch() {
-  const onPath = (process.env.PATH ?? "").split(delimiter).map((directory) => join(directory, "chromium"));
-  const executablePath = process.env.CHROMIUM || onPath.find(existsSync);
-  assert.ok(executablePath, "put chromium on the PATH, or set $CHROMIUM");
   return chromium.launch({
-    executablePath,
+    executablePath: findBrowser("CHROMIUM", ["chromium"]),
     args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
   });
 }
@@ -25,10 +22,10 @@ export function launch() {
  * @param {Owner} owner
  * @param {Browser} browser
  * @param {Server} server
- * @param {BrowserContextOptions} options
+ * @param {BrowserContextOptions & { fragment?: string }} options
  */
-export async function open(owner, browser, server, options = {}) {
-  const page = await browser.newPage({ viewport: { width: 1440, height: 900 }, ...options });
+export async function open(owner, browser, server, { fragment = "", ...options } = {}) {
+  const page = await browser.newPage({ viewport: LAPTOP, ...options });
   owner.after(() => page.close());
   page.setDefaultTimeout(DEADLINE_MS);
   /** @type {string[]} */
@@ -44,7 +41,7 @@ export async function open(owner, browser, server, options = {}) {
   page.on("console", (message) => {
     if (["error", "warning"].includes(message.type())) problems.push(`${message.text()} at ${message.location().url}`);
   });
-  await page.goto(server.url);
+  await page.goto(server.url + fragment);
   await shows(page.locator("#routes-summary"), /route/);
   return {
     page,
@@ -80,6 +77,54 @@ export function shows(locator, expected) {
  */
 export function lists(locator, expected) {
   return eventually(async () => assert.deepEqual(await locator.allTextContents(), expected));
+}
+
+/**
+ * @param {Page} page
+ * @param {string} url
+ */
+export async function explain(page, url) {
+  await page.locator("#explain").getByLabel("URL").fill(url);
+  await page.keyboard.press("Enter");
+  return page.locator("#explanation");
+}
+
+/**
+ * Edits the server's real replies to a method, for a state that only a cluster or a very large fleet can be in.
+ * @template {keyof Methods} M
+ * @param {Page} page
+ * @param {M} method
+ * @param {(reply: Methods[M]["reply"]) => void} edit
+ */
+export function rewriteReplies(page, method, edit) {
+  return page.route(`**/${method}`, async (call) => {
+    const init = { method: "POST", headers: { "content-type": "application/json" }, body: call.request().postData() };
+    // The page goes on polling while the test's server stops.
+    const response = await fetch(call.request().url(), init).catch(() => undefined);
+    if (!response) return call.abort();
+    const json = await response.json();
+    edit(json);
+    await call.fulfill({ json });
+  });
+}
+
+/**
+ * Waits until the whole element is in the window, with nothing in front of it.
+ * @param {Locator} locator
+ */
+export function assertInView(locator) {
+  return eventually(async () => assert.ok(await locator.evaluate(isInView), `${locator} is out of view or covered`));
+}
+
+/** @param {Page} page */
+export async function assertFitsWindow(page) {
+  assert.ok(await page.evaluate(fitsWindow), "it scrolls sideways");
+}
+
+/** @param {Page} page */
+export async function assertBounded(page) {
+  const elements = await page.locator("*").count();
+  assert.ok(elements < 1500, `${elements} elements`);
 }
 
 /**

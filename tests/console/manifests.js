@@ -14,6 +14,14 @@ export async function fleet(name, spec = {}) {
 }
 
 /**
+ * Returns the port on which the fleet's Envoys listen.
+ * @param {Awaited<ReturnType<typeof fleet>>} document
+ */
+export function portOf({ spec }) {
+  return spec.service.ports[0]?.targetPort ?? 0;
+}
+
+/**
  * @param {string} name
  * @param {string} fleetName Empty to name none.
  * @param {string | string[]} hosts
@@ -26,11 +34,48 @@ export function route(name, fleetName, hosts, operations) {
 }
 
 /**
- * An operation. No test sends it a request, so nothing need listen on the port.
+ * An operation that forwards to a port on loopback.
  * @param {number} port
  */
 export function forward(port, settings = {}) {
   return { route: { upstream: { host: { hostname: "127.0.0.1", port } }, ...settings } };
+}
+
+/**
+ * An operation that forwards to a Service.
+ * @param {string} name
+ */
+export function toService(name) {
+  return { route: { upstream: { service: { name, namespace: "default", port: 80 } } } };
+}
+
+/**
+ * A Service with a ready endpoint at each of these ports on loopback.
+ * @param {string} name
+ * @param {number[]} ports
+ */
+export function service(name, ports, namespace = "default") {
+  const slices = ports.map((port, index) => ({
+    apiVersion: "discovery.k8s.io/v1",
+    kind: "EndpointSlice",
+    metadata: { name: `${name}-${index}`, namespace, labels: { "kubernetes.io/service-name": name } },
+    addressType: "IPv4",
+    ports: [{ port }],
+    endpoints: [{ addresses: ["127.0.0.1"] }],
+  }));
+  return [
+    { apiVersion: "v1", kind: "Service", metadata: { name, namespace }, spec: { ports: [{ port: 80 }] } },
+    ...slices,
+  ];
+}
+
+/**
+ * @param {string} name The name of both the policy and its Service.
+ * @param {object} settings
+ */
+export function backendPolicy(name, settings) {
+  const spec = { targetRefs: [{ kind: "Service", name }], ...settings };
+  return { apiVersion: "fleetgate.dev/v1alpha1", kind: "BackendPolicy", metadata: { name }, spec };
 }
 
 export async function twoFleets() {

@@ -3,10 +3,10 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { delimiter, join, resolve } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 
 /** @typedef {{ after(cleanUp: () => unknown): void }} Owner Usually a test's context. */
@@ -52,12 +52,24 @@ function tool(variable) {
 }
 
 /**
+ * Finds a browser by its variable, or else on the PATH.
+ * @param {"CHROMIUM" | "FIREFOX"} variable
+ * @param {string[]} names
+ */
+export function findBrowser(variable, names) {
+  const directories = (process.env.PATH ?? "").split(delimiter);
+  const candidates = names.flatMap((name) => directories.map((directory) => join(directory, name)));
+  const path = process.env[variable] || candidates.find(existsSync);
+  assert.ok(path, `put ${names.join(" or ")} on the PATH, or set $${variable}`);
+  return path;
+}
+
+/**
  * Starts a process, and waits until `readyUrl` answers.
  * @param {string} binary
  * @param {string[]} args
  * @param {string} home
  * @param {string} readyUrl
- * @returns {Promise<() => Promise<void>>} Stops it.
  */
 async function start(binary, args, home, readyUrl) {
   const child = spawn(binary, args, { cwd: home, env: { ...process.env, XDG_STATE_HOME: join(home, "state") } });
@@ -67,6 +79,8 @@ async function start(binary, args, home, readyUrl) {
   const closed = once(child, "close");
   const stop = async () => {
     child.kill();
+    // A process that a test has suspended handles the signal only once it runs again.
+    child.kill("SIGCONT");
     await closed;
   };
   try {
@@ -76,7 +90,7 @@ async function start(binary, args, home, readyUrl) {
     await stop();
     throw new Error(`${binary} did not start:\n${output}`, { cause });
   }
-  return stop;
+  return { stop, signal: (/** @type {NodeJS.Signals} */ signal) => void child.kill(signal) };
 }
 
 /**
@@ -102,9 +116,11 @@ export async function serve(owner, files, flags = []) {
       renameSync(join(home, "draft"), join(home, "manifests", name));
     },
     async start() {
-      server.stop = await start(tool("FLEETGATE"), args, home, `${server.url}readyz`);
+      Object.assign(server, await start(tool("FLEETGATE"), args, home, `${server.url}readyz`));
     },
     async stop() {},
+    /** @type {(signal: NodeJS.Signals) => void} */
+    signal() {},
   };
   owner.after(async () => {
     await server.stop();
@@ -132,9 +148,11 @@ export async function startEnvoy(owner, server, fleet, id) {
   );
   const args = ["--disable-hot-restart", "--concurrency", "1", "--service-node", id, "--config-yaml", bootstrap];
   // Not `/ready`, which an Envoy of an unknown fleet never is.
-  const stop = await start(tool("ENVOY"), args, server.home, `${admin}/server_info`);
+  const { stop } = await start(tool("ENVOY"), args, server.home, `${admin}/server_info`);
   owner.after(stop);
   return {
+    /** Waits until it listens on its fleet's ports. */
+    ready: () => eventually(async () => assert.ok((await fetch(`${admin}/ready`)).ok)),
     /** Stops it, having checked that it rejected nothing. */
     async leave() {
       const counters = await (await fetch(`${admin}/stats?filter=update_rejected`)).text();
