@@ -126,7 +126,7 @@ test("in a cluster, the page says which replicas it sees, and which fleet is not
   await rewriteReplies(page, "GetStatus", (status) => {
     status.isOneReplica = true;
   });
-  await shows(page.locator("#one-replica:visible"), /only the Envoys of one replica.*fleetgate console --kube/);
+  await shows(page.locator("#one-replica:visible"), /only one replica's Envoys and requests.*fleetgate console --kube/);
   await lists(page.locator("#traffic-summary .good"), []);
 
   await rewriteReplies(page, "GetStatus", (status) => {

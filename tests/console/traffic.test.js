@@ -92,7 +92,7 @@ test("a failing route comes first with its cause, and is counted in the top bar"
   assert.deepEqual(new Set(await send(port, "http://cart.test/", 20)), new Set([503]));
   const card = page.locator(".troubled");
   await shows(card, /Failing StaticRoute default\/cart on public\.default 20 of 20 requests failed/);
-  await shows(card.locator(".causes"), /refused at default\/cart:80 · 20 requests, status 503/);
+  await shows(card.locator(".causes"), /refused.* default\/cart:80 · 20 requests, status 503/);
   await assertInView(card);
   await lists(page.locator("#traffic-badge"), ["1 failing"]);
   assert.equal(await page.title(), "(1) fleetgate");

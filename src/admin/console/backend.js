@@ -18,7 +18,11 @@ export function drawBackendHealth(reading, address) {
   return [
     endpoints && h("p.endpoints", endpoints),
     requests > 0 &&
-      h("p.share", `${percent(requests, reading.route.requests)} of requests, ${percent(errors, requests)} 5xx`),
+      h(
+        "p.share",
+        `${percent(requests, reading.route.requests)} of requests, `,
+        h("span", `${percent(errors, requests)} 5xx`),
+      ),
   ];
 }
 

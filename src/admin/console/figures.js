@@ -67,9 +67,8 @@ function drawCause({ text, backend, status, requests, lastSeen }, now) {
   const age = now > lastSeen ? `last ${duration(now - lastSeen)} ago` : "just now";
   return h(
     "li",
-    h("span.cause", ...prose(text)),
-    " ",
-    h("span.quiet", ...(backend ? ["at ", h("code", backend), " · "] : []), `${facts}, ${age}`),
+    h("p.cause", ...prose(text)),
+    h("p.quiet", backend && h("code", backend), backend && " · ", `${facts}, ${age}`),
   );
 }
 

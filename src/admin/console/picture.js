@@ -30,7 +30,7 @@ const figures = liveQuery("GetTraffic", {
     return resources.length > 0 ? { resources, withPeriods: true } : undefined;
   },
   onReply(fresh) {
-    const scope = `The figures are for all rules of a resource together, in the last ${duration(fresh.windowSeconds)}.`;
+    const scope = `The figures cover the last ${duration(fresh.windowSeconds)}.`;
     showTraffic(fresh, scope, fresh.gaps.length > 0 && h("span.state.warn", "Some requests are not counted."));
   },
   onError: (message) => showTraffic(undefined, h("span.state.bad", "There are no figures: ", ...prose(message))),
@@ -49,6 +49,7 @@ tree.addEventListener("keydown", (event) => {
 /** @param {FoundRoute[]} routes */
 export function showPicture(routes) {
   shown = routes;
+  part("figures-note").hidden = routes.every(({ refusal }) => refusal);
   draw();
   figures.ask();
 }

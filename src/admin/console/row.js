@@ -36,9 +36,18 @@ export function drawRow({ id, host, rule, example, refusal }, reading, withFigur
     h("p.about", owner, ...chips.flatMap((chip) => (chip ? [" ", chip] : []))),
     refusal && h("p.message", ...prose(refusal)),
     // A rule without a path forwards connections, which are not counted as requests.
-    reading && rule.path && (withFigures || isLinked) && drawFigures(reading),
+    reading && rule.path && (withFigures || isLinked) && drawResourceFigures(reading),
   );
   row.classList.toggle("linked", isLinked);
   row.classList.toggle("refused", refusal !== "");
   return keyed(id, row);
+}
+
+/**
+ * Draws the figures with a caption, since they could otherwise be taken for those of this one rule.
+ * @param {Reading} reading
+ */
+function drawResourceFigures(reading) {
+  const caption = reading.route.requests > 0 && h("p.quiet", "All rules of this resource");
+  return h("div.traffic", caption, drawFigures(reading));
 }

@@ -23,8 +23,8 @@ export function count(amount, noun) {
 export function percent(part, whole) {
   const share = part > 0 ? (100 * part) / whole : 0;
   if (share > 0 && share < 0.1) return "<0.1%";
-  if (share > 99.9 && share < 100) return ">99.9%";
-  return `${number(Math.round(10 * share) / 10)}%`;
+  if (share > 99 && share < 100) return ">99%";
+  return `${rounded(share)}%`;
 }
 
 /** @param {number} perSecond */
