@@ -11,7 +11,8 @@ import { eventually, serve, startEnvoy } from "./processes.js";
 const browser = await launch();
 after(() => browser.close());
 
-const LOST_CALL = /^Failed to load resource.*Admin\//;
+// Chromium asks for the icon again whenever the URL changes.
+const LOST_CALL = /^Failed to load resource.*(Admin\/|icon\.svg)/;
 
 test("it follows Envoys, files and the server, and keeps focus and selection", async (t) => {
   const server = await serve(t, await twoFleets());

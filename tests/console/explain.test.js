@@ -77,8 +77,10 @@ test("a row's Explain button asks about that row's fleet, and leaves no fleet se
 test("the answer comes into view, however much stands above it", async (t) => {
   const lost = [1, 2, 3, 4, 5].map((n) => route(`lost-${n}`, "gone", "lost.test", { "/": forward(9001) }));
   const server = await serve(t, { ...(await twoFleets()), "lost.json": lost });
+  const { page, assertClean } = await open(t, browser, server);
   for (const viewport of [LAPTOP, { width: 1024, height: 768 }, NARROW]) {
-    const { page, assertClean } = await open(t, browser, server, { viewport });
+    await page.setViewportSize(viewport);
+    await page.evaluate(() => scrollTo(0, 0));
     await shows(await explain(page, "http://shop.test/store"), "302");
     await assertInView(page.locator(".outcome"));
     await assertInView(page.locator(".steps > div").first());
@@ -86,8 +88,8 @@ test("the answer comes into view, however much stands above it", async (t) => {
     await page.getByRole("button", { name: "Explain GET billing.test/invoices/" }).click();
     await shows(page.locator(".outcome"), "127.0.0.1:9002");
     await assertInView(page.locator(".outcome"));
-    assertClean();
   }
+  assertClean();
 });
 
 test("the losers beyond those that the server lists are counted too", async (t) => {

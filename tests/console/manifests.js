@@ -55,13 +55,14 @@ export function toService(name) {
  * @param {number[]} ports
  */
 export function service(name, ports, namespace = "default") {
-  const slices = ports.map((port, index) => ({
+  // Without any EndpointSlice, Envoy would look up the Service's DNS name.
+  const slices = (ports.length > 0 ? ports : [80]).map((port, index) => ({
     apiVersion: "discovery.k8s.io/v1",
     kind: "EndpointSlice",
     metadata: { name: `${name}-${index}`, namespace, labels: { "kubernetes.io/service-name": name } },
     addressType: "IPv4",
     ports: [{ port }],
-    endpoints: [{ addresses: ["127.0.0.1"] }],
+    endpoints: ports.length > 0 ? [{ addresses: ["127.0.0.1"] }] : [],
   }));
   return [
     { apiVersion: "v1", kind: "Service", metadata: { name, namespace }, spec: { ports: [{ port: 80 }] } },

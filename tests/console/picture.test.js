@@ -94,12 +94,12 @@ test("10,000 routes and 2,000 refusals are drawn a page at a time", async (t) =>
     "refused.json": range(2000).map((n) => route(`lost-${1000 + n}`, "gone", "lost.test", { "/": forward(9001) })),
   });
   const { page, assertClean } = await open(t, browser, server);
-  await shows(page.locator("#routes-summary"), "10,000 routes");
+  await shows(page.locator("#routes-summary"), "12,000 routes");
   await shows(page.locator("#faults-summary"), "2,000 refused resources");
   await assertBounded(page);
 
   await page.getByRole("button", { name: "Next routes" }).click();
-  await shows(page.locator("#routes-pager"), "51–100 of 10,000");
+  await shows(page.locator("#routes-pager"), "51–100 of 12,000");
   assert.equal(new URL(page.url()).hash, "#page=2");
   await page.getByLabel("Search routes").fill("host-199 item-1099");
   await lists(page.locator("#tree code"), ["host-199.test", "/item-1099", "127.0.0.1:9099"]);

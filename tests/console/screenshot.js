@@ -1,4 +1,4 @@
-// Writes docs/console.png, from the manifests in showcase/ and three real Envoys. It sends requests for three minutes
+// Writes docs/console.png, from the manifests in showcase/ and three real Envoys. It sends requests for five minutes
 // first, so that the charts have something to show.
 
 import { readdirSync, readFileSync } from "node:fs";
@@ -9,8 +9,8 @@ import { fleet, portOf, service } from "./manifests.js";
 import { freePort, serve, startEnvoy } from "./processes.js";
 import { send, startBackend } from "./requests.js";
 
-const SECONDS = 180;
-const OUTAGE_SECONDS = 40;
+const SECONDS = 300;
+const OUTAGE_SECONDS = 70;
 
 /** @type {(() => unknown)[]} */
 const cleanUps = [];

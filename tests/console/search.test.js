@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { assertAccessible, assertInView, launch, lists, open, shows } from "./browser.js";
 import { LAPTOP, NARROW } from "./layout.js";
-import { fleet, forward, route, twoFleets } from "./manifests.js";
+import { fleet, forward, route, shop, twoFleets } from "./manifests.js";
 import { serve } from "./processes.js";
 
 const browser = await launch();
@@ -106,7 +106,10 @@ test("a refused route is found, and is not drawn as served", async (t) => {
   await assertAccessible(page);
 
   await page.getByLabel("Search routes").fill("typo");
-  await shows(page.locator("#tree"), /default\/typo Refused .*rout.*Not served/);
-  assert.doesNotMatch(await page.locator("#tree").innerText(), /TLS|No requests/);
+  await shows(page.locator("#tree"), /default\/typo Refused .*rout.*answers 500/);
+
+  await page.getByLabel("Search routes").fill("shop.test/cart/");
+  server.write("shop.json", [shop({ "/typo": { rout: {} } })]);
+  await shows(page.locator(".route").first(), /\/cart\/ .*default\/shop Edit refused/);
   assertClean();
 });

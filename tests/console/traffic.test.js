@@ -5,17 +5,7 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import {
-  assertAccessible,
-  assertFitsWindow,
-  assertInView,
-  explain,
-  launch,
-  lists,
-  open,
-  rewriteReplies,
-  shows,
-} from "./browser.js";
+import { assertAccessible, assertFitsWindow, assertInView, explain, launch, lists, open, shows } from "./browser.js";
 import { NARROW } from "./layout.js";
 import { backendPolicy, fleet, forward, portOf, route, service, toService } from "./manifests.js";
 import { eventually, freePort, serve, startEnvoy } from "./processes.js";
@@ -34,7 +24,7 @@ async function openWithEnvoy(owner, documents) {
   const server = await serve(owner, { "fleet.json": [edge], "routes.json": documents });
   const envoy = await startEnvoy(owner, server, "public.default", "edge");
   await envoy.ready();
-  return { server, envoy, port: portOf(edge), ...(await open(owner, browser, server)) };
+  return { server, edge, envoy, port: portOf(edge), ...(await open(owner, browser, server)) };
 }
 
 /**
@@ -165,20 +155,18 @@ test("each backend has its share of the requests, and its unhealthy and ejected 
 });
 
 test("missing figures are named, and never look like health", async (t) => {
-  const { page, envoy, port, assertClean } = await openWithEnvoy(t, [
+  const { page, server, edge, envoy, port, assertClean } = await openWithEnvoy(t, [
     route("web", "public", "web.test", { "/": forward(await startBackend(t)) }),
     route("idle", "public", "idle.test", { "/": forward(9001) }),
   ]);
   assert.deepEqual(await send(port, "http://web.test/", 1), [200]);
   await shows(page.locator(".upstream.good"), "100% of requests");
 
-  const gap = "Envoy `old` reports no requests; restart it";
-  await rewriteReplies(page, "GetTraffic", ({ gaps }) => gaps.push(gap));
-  await rewriteReplies(page, "Explain", ({ live }) => live?.traffic?.gaps.push(gap));
-  await shows(page.locator("#traffic"), /some requests are not counted Envoy old reports no requests/);
+  server.write("fleet.json", [{ ...edge, spec: { ...edge.spec, telemetry: { reports: false } } }]);
+  await shows(page.locator("#traffic"), /some requests are not counted fleet public\.default reports no requests/);
   await lists(page.locator("#traffic-badge"), ["incomplete"]);
   await shows(page.locator("#picture"), /No requests were reported .*Some requests are not counted/);
-  await shows(await explain(page, "http://web.test/"), "Envoy old reports no requests");
+  await shows(await explain(page, "http://web.test/"), "reports no requests");
   await lists(page.locator("#traffic .good, #tree .good, #explanation .good"), []);
 
   await page.route("**/GetTraffic", (call) => call.abort());

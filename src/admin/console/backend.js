@@ -39,7 +39,7 @@ export function backendTone(reading, address) {
   const unusable = Math.max(backend.unhealthy ?? 0, backend.ejected ?? 0);
   const hasCause = route.causes.some((cause) => cause.backend === address);
   if ((backend.ready !== null && backend.ready <= unusable) || (route.isFailing && hasCause)) return "bad";
-  if (unusable > 0 || backend.errors > 0) return "warn";
+  if (unusable > 0 || hasCause) return "warn";
   return backend.requests > 0 && traffic.gaps.length === 0 ? "good" : "unknown";
 }
 

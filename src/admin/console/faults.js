@@ -163,7 +163,7 @@ function effectOf({ fleet, servesOlderForm, isPartial }) {
   const where = fleet && ` on ${fleet}`;
   if (servesOlderForm) return `Its last accepted form goes on serving${where}.`;
   if (isPartial) return `It is refused in part, and the rest is served${where}.`;
-  return where ? `What is left of it is${where}.` : "It is not served.";
+  return where && `What is left of it is${where}.`;
 }
 
 /**

@@ -37,7 +37,7 @@ followStatus((fresh, routingChanged) => {
   showStatus();
   refreshTroubled(fresh, routingChanged);
   refreshSearch(fresh, routingChanged);
-  refreshPicture();
+  refreshPicture(fresh);
   refreshExplain(fresh, routingChanged);
   refreshWarnings(routingChanged);
   refreshHistory(routingChanged);

@@ -1,7 +1,7 @@
 // Draws one page of routes as a diagram, with their traffic. The diagram consists of nested lists, which a screen reader
 // can follow, with wires drawn behind them.
 
-/** @import { FoundRoute, Traffic } from "./types.js" */
+/** @import { FoundRoute, Refusal, Status, Traffic } from "./types.js" */
 
 import { liveQuery } from "./api.js";
 import { breakable, h, keyed, part, patch, unseen } from "./dom.js";
@@ -21,6 +21,8 @@ const tree = part("tree");
 let shown = [];
 /** @type {Traffic | undefined} */
 let traffic;
+/** @type {Map<string, Refusal>} The key is the name of the resource. */
+let refusals = new Map();
 
 const figures = liveQuery("GetTraffic", {
   request() {
@@ -46,15 +48,20 @@ tree.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-/** @param {FoundRoute[]} routes */
+/**
+ * Draws the routes at once. The promise resolves when their figures are drawn too.
+ * @param {FoundRoute[]} routes
+ */
 export function showPicture(routes) {
   shown = routes;
   part("figures-note").hidden = routes.every(({ refusal }) => refusal);
   draw();
-  figures.ask();
+  return figures.ask();
 }
 
-export function refreshPicture() {
+/** @param {Status} status */
+export function refreshPicture(status) {
+  refusals = new Map(status.refusals.map((refusal) => [resourceName(refusal), refusal]));
   // A change of the routing leads to a new search, and so to `showPicture`.
   figures.refresh(false);
 }
@@ -125,7 +132,8 @@ function drawHost({ key, first: { host, port }, routes }) {
  */
 function drawFlow({ key, first, routes }, withFigures) {
   const reading = first.refusal ? undefined : readingOf(traffic, first.fleet, first.rule.resource);
-  const rows = routes.map((route) => drawRow(route, reading, withFigures.includes(route)));
+  const refusal = refusals.get(first.rule.resource ? resourceName(first.rule.resource) : "");
+  const rows = routes.map((route) => drawRow(route, { reading, refusal, withFigures: withFigures.includes(route) }));
   return keyed(key, h("li.flow", h("ul.rules", ...rows), h("ul.targets", ...drawTargets(first, reading))));
 }
 

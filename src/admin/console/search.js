@@ -4,6 +4,7 @@
 
 import { liveQuery } from "./api.js";
 import { byId, h, part, patch, setOptions } from "./dom.js";
+import { followLink } from "./link.js";
 import { lastPage, showPager } from "./paging.js";
 import { showPicture } from "./picture.js";
 import { drawHint, prose } from "./prose.js";
@@ -92,8 +93,8 @@ function show({ routes, total, offset }) {
   patch(part("routes-note"), isLinkBroken && drawHint("The route that this link names has been changed or deleted."));
   const list = { noun: "routes", page: Math.floor(offset / PAGE_SIZE), size: PAGE_SIZE, total };
   showPager(part("routes-pager"), list, (to) => changeView({ page: to }));
-  showPicture(routes);
-  if (isFollowingLink) scrollToLinked();
+  const figures = showPicture(routes);
+  if (isFollowingLink) followLink(figures);
   isFollowingLink = false;
 }
 
@@ -108,13 +109,4 @@ function showNoResult(reason) {
   patch(part("routes-note"));
   patch(part("routes-pager"));
   showPicture([]);
-}
-
-function scrollToLinked() {
-  const { query, page, route } = currentView();
-  const row = part("tree").querySelector(".linked");
-  // A row that has the focus is one whose own link was just clicked, and it should stay under the pointer.
-  row?.scrollIntoView({ block: row.contains(document.activeElement) ? "nearest" : "center" });
-  if (row) row.querySelector("a")?.focus({ preventScroll: true });
-  else if (query || page > 0 || route) part("routes").scrollIntoView();
 }
