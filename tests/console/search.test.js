@@ -96,6 +96,12 @@ test("a refused route is found, and is not drawn as served", async (t) => {
   const refused = [
     route("reports", "", "reports.test", { "/": forward(9005) }),
     route("typo", "public", "typo.test", { "/": { rout: {} } }),
+    {
+      apiVersion: "gateway.kusk.io/v1alpha1",
+      kind: "API",
+      metadata: { name: "garbled" },
+      spec: { spec: "not: [yaml" },
+    },
   ];
   const server = await serve(t, { ...(await twoFleets()), "refused.json": refused });
   const { page, assertClean } = await open(t, browser, server, { fragment: "#q=reports" });
@@ -104,6 +110,9 @@ test("a refused route is found, and is not drawn as served", async (t) => {
     /No fleet .*reports\.test .*default\/reports Refused .*names no fleet.*Not served/,
   );
   await assertAccessible(page);
+
+  await page.getByLabel("Search routes").fill("garbled");
+  await shows(page.locator("#routes-note"), "API default/garbled is refused");
 
   await page.getByLabel("Search routes").fill("typo");
   await shows(page.locator("#tree"), /default\/typo Refused .*rout.*answers 500/);

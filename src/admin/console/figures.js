@@ -29,7 +29,9 @@ export function drawFigures(reading) {
     const peak = Math.max(...values);
     return route.periods.length > 0 && drawChart(values, top ?? peak, `${name} ${span}, at most ${format(peak)}`);
   };
-  const rates = chart("Request rate", ({ requests }) => requests / traffic.periodSeconds, rate);
+  // The last period has not ended, and would look like a drop if its requests were spread over a whole one.
+  const elapsed = (/** @type {Period} */ { start }) => Math.min(traffic.periodSeconds, traffic.now - start + 1);
+  const rates = chart("Request rate", (period) => period.requests / elapsed(period), rate);
   const errors = chart("Share of 5xx", errorShare, (share) => percent(share, 1), 1);
   const latencies = chart("Latency at the 99th percentile", ({ p99Millis }) => p99Millis, latency);
   const errorStyle = route.errors > 0 ? "div.errors.bad" : "div.errors";

@@ -1,7 +1,7 @@
 // Draws long lists one page at a time.
 
 import { button, h, part, patch, set } from "./dom.js";
-import { number } from "./text.js";
+import { hasWords, number } from "./text.js";
 
 /**
  * Returns the index of the last page. Pages count from 0.
@@ -52,11 +52,7 @@ export function pagedList({ id, noun, size, textOf, draw }) {
 
   /** @param {number} wanted */
   function show(wanted) {
-    const words = filter.value.toLowerCase().split(/\s+/);
-    const found = items.filter((item) => {
-      const text = textOf(item).toLowerCase();
-      return words.every((word) => text.includes(word));
-    });
+    const found = items.filter((item) => hasWords(textOf(item), filter.value));
     page = Math.min(wanted, lastPage(found.length, size));
     tools.hidden = items.length <= size && !filter.value && document.activeElement !== filter;
     if (found.length === 0) patch(pager, h("span.quiet", "None match"));

@@ -34,7 +34,8 @@ export function drawRow(route, { reading, refusal, withFigures }) {
     h(
       "p.actions",
       set(viewLink("Link", { route: id }), { "aria-label": `Link to ${name}`, "aria-current": `${isLinked}` }),
-      example && button("Explain", () => explainExample(example), { "aria-label": `Explain ${name}` }),
+      // No fleet could answer for a route that is assigned to none.
+      route.fleet && example && button("Explain", () => explainExample(example), { "aria-label": `Explain ${name}` }),
     ),
     h("p.about", owner, ...chips.flatMap((chip) => (chip ? [" ", chip] : []))),
     whyRefused && h("p.message", ...prose(whyRefused)),

@@ -1,6 +1,6 @@
 // Searches and pages the routes. The server does both, so the browser never holds more than a page.
 
-/** @import { FoundRoutes, Status } from "./types.js" */
+/** @import { FoundRoutes, Refusal, Status } from "./types.js" */
 
 import { liveQuery } from "./api.js";
 import { byId, h, part, patch, setOptions } from "./dom.js";
@@ -8,10 +8,11 @@ import { followLink } from "./link.js";
 import { lastPage, showPager } from "./paging.js";
 import { showPicture } from "./picture.js";
 import { drawHint, prose } from "./prose.js";
-import { count } from "./text.js";
+import { count, hasWords, resourceName } from "./text.js";
 import { changeView, currentView, onViewChange } from "./view.js";
 
 const PAGE_SIZE = 50;
+const MOST_REFUSALS = 3;
 const TYPING_PAUSE_MS = 80;
 
 const queryBox = byId("query", HTMLInputElement);
@@ -28,6 +29,8 @@ const results = liveQuery("SearchRoutes", {
 
 /** @type {string[]} */
 let fleets = [];
+/** @type {Refusal[]} */
+let refusals = [];
 let typing = 0;
 /** The view whose results are on the page, as JSON. */
 let shownView = "";
@@ -64,6 +67,7 @@ fillForm();
  */
 export function refreshSearch(status, routingChanged) {
   fleets = status.fleets.map(({ id }) => id);
+  refusals = status.refusals;
   setOptions(fleetBox, "All fleets", fleets, currentView().fleet);
   results.refresh(routingChanged);
 }
@@ -90,12 +94,27 @@ function show({ routes, total, offset }) {
   const amount = total > 0 ? count(total, "route") : "No routes";
   patch(part("routes-summary"), `${amount}${fleet && ` on ${fleet}`}${query.trim() && ` for “${query.trim()}”`}`);
   const isLinkBroken = route !== "" && !routes.some(({ id }) => id === route);
-  patch(part("routes-note"), isLinkBroken && drawHint("The route that this link names has been changed or deleted."));
+  patch(
+    part("routes-note"),
+    isLinkBroken && drawHint("The route that this link names has been changed or deleted."),
+    ...(total === 0 && query.trim() ? drawRefusals(query) : []),
+  );
   const list = { noun: "routes", page: Math.floor(offset / PAGE_SIZE), size: PAGE_SIZE, total };
   showPager(part("routes-pager"), list, (to) => changeView({ page: to }));
   const figures = showPicture(routes);
   if (isFollowingLink) followLink(figures);
   isFollowingLink = false;
+}
+
+/**
+ * Draws the refusals of the resources that a search names. A resource that cannot be parsed has no rule to be found.
+ * @param {string} query
+ */
+function drawRefusals(query) {
+  return refusals
+    .filter((refusal) => hasWords(resourceName(refusal), query))
+    .slice(0, MOST_REFUSALS)
+    .map((refusal) => drawHint(`${resourceName(refusal)} is refused: ${refusal.message}`));
 }
 
 /**

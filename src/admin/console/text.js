@@ -34,7 +34,7 @@ export function rate(perSecond) {
 
 /** @param {number} millis */
 export function latency(millis) {
-  return millis < 1000 ? `${rounded(millis)} ms` : `${rounded(millis / 1000)} s`;
+  return millis < 1000 ? `${rounded(millis)}\u00a0ms` : `${rounded(millis / 1000)}\u00a0s`;
 }
 
 /** @param {number} seconds */
@@ -55,6 +55,19 @@ function rounded(value) {
 export function few(items, most = 3) {
   const shown = items.slice(0, most).join(", ");
   return items.length > most ? `${shown} and ${number(items.length - most)} more` : shown;
+}
+
+/**
+ * Says whether a text contains each word of a query, in any letter case.
+ * @param {string} text
+ * @param {string} query
+ */
+export function hasWords(text, query) {
+  const lower = text.toLowerCase();
+  return query
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => lower.includes(word));
 }
 
 /** @param {Resource} resource */

@@ -118,7 +118,7 @@ function draw(reading) {
         ...route.problems.map((problem) => h("p.message", ...prose(problem))),
         drawCauses(reading),
       ),
-      drawFigures(reading),
+      route.requests > 0 && drawFigures(reading),
     ),
   );
 }
