@@ -80,6 +80,8 @@ pub struct Origin {
     /// This is the number of the line before an API's embedded OpenAPI document. It is set only if the document's lines
     /// correspond one to one to lines of the file.
     pub document_after: Option<u32>,
+    /// The manifest has no `metadata.namespace`, although its kind has a namespace.
+    pub omits_namespace: bool,
 }
 
 impl Origin {

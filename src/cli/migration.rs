@@ -83,7 +83,7 @@ impl Migration {
             let config_map = self.config_map_in_force().map_or(json!({}), |it| json!({"name": *it.key.name.name, "namespace": *it.key.name.namespace}));
             json!({
                 "apiVersion": format!("{GROUP}/v1alpha1"), "kind": "EnvoyFleet", "metadata": {"name": name, "namespace": NAMESPACE},
-                "spec": {"ingressClasses": [**class], "ingressNginxConfigMap": config_map},
+                "spec": {"managed": false, "ingressClasses": [**class], "ingressNginxConfigMap": config_map},
             })
         });
         let default_class = json!({

@@ -20,6 +20,7 @@ mod output;
 mod reference;
 mod render;
 mod renew;
+mod review;
 mod revoke;
 mod rollout;
 mod serve;
@@ -71,7 +72,8 @@ enum Command {
     /// Report whether each resource is accepted, and warn of rules that no request reaches
     #[command(after_help = examples("
         check manifests
-        check fleets.yaml shop.yaml -o json"))]
+        check fleets.yaml shop.yaml -o json
+        check - fleets.yaml --namespace shop --platform kubernetes --assume-secrets -o github"))]
     Check(check::Args),
     /// Show the fleets, Envoys and refusals of a running server, or wait until a change is live
     #[command(after_help = examples("
@@ -86,7 +88,8 @@ enum Command {
     /// Show what a change would do to requests, routes and connections
     #[command(after_help = examples("
         diff main/manifests branch/manifests -o markdown
-        diff live manifests --kube"))]
+        diff live manifests --kube
+        diff main.yaml - --with fleets.yaml --namespace shop --platform kubernetes --assume-secrets"))]
     Diff(diff::Args),
     /// List the recent changes of a running server, newest first, with the effect of each
     #[command(after_help = examples("

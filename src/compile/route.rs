@@ -319,6 +319,7 @@ pub fn field_of(rule: &Rule) -> FieldPath {
         Position::Operation { key, .. } => operation("spec.spec.paths", key),
         Position::Paths | Position::Upstream if rule.action == Action::OAuth2Endpoint => "spec.auth".into(),
         Position::Paths => operation("spec.paths", rule.path.as_str()),
+        Position::Upstream if rule.route_action().is_some_and(|it| it.is_split) => "spec.upstreams".into(),
         other => field_at(other),
     }
 }

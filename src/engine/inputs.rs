@@ -8,7 +8,7 @@ use super::{
 use crate::common::Labels;
 
 /// Kubernetes puts this label on every namespace, and selectors rely on it.
-const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {

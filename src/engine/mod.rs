@@ -2,6 +2,7 @@
 //! touched. It does no I/O, and its result does not depend on the order of its input.
 
 mod assign;
+mod assumed;
 mod conflicts;
 mod definitions;
 mod differences;
@@ -22,6 +23,7 @@ mod plan;
 mod policies;
 mod pre_routes;
 mod precompiled;
+mod prerequisites;
 #[cfg(test)]
 mod properties;
 mod reconcile;
@@ -48,6 +50,7 @@ use std::{
 
 pub use self::{
     assign::OperatorNamespaces,
+    assumed::AssumedSecrets,
     domains::Decision as DomainDecision,
     dry_run::DryRun,
     fleet_view::FleetView,
@@ -417,6 +420,11 @@ impl Engine {
 
     pub fn certificate_of_domain(&self, name: &Name) -> Option<&Name> {
         self.domains.in_force(name)?.certificate.as_ref()
+    }
+
+    /// Returns the certificate that is served for a Secret.
+    pub fn certificate(&self, secret: &Name) -> Option<&ir::Certificate> {
+        self.secrets.last_good_certificate(secret).map(Arc::as_ref)
     }
 
     pub fn options(&self) -> &Options {

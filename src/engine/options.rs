@@ -4,6 +4,7 @@ use std::{net::SocketAddr, sync::Arc};
 
 use super::{
     assign::OperatorNamespaces,
+    assumed::AssumedSecrets,
     precompiled::{Precompiled, PrecompiledApis},
     root_key::RootKey,
 };
@@ -31,6 +32,10 @@ pub struct Options {
     pub gates: FeatureGates,
     /// A Secret, a ConfigMap or a Service that an Ingress names is assumed to exist if no file defines it.
     pub assumes_references: bool,
+    /// If this is set, a Secret or a CA's ConfigMap that no file defines is assumed to exist, and to be valid.
+    pub assumed_secrets: Option<Arc<AssumedSecrets>>,
+    /// Every Service is assumed to have endpoints, since a cluster's EndpointSlices are in no manifest.
+    pub assumes_endpoints: bool,
     pub precompiled: Arc<PrecompiledApis>,
 }
 

@@ -23,7 +23,7 @@ use crate::{
         text::{counted, quoted},
     },
     compile::{FleetChoice, Route, RulesByHost, field_of},
-    ir::{Backend, Rule, SecretRef, Transport, Upstream},
+    ir::{Action, Backend, Method, Position, Rule, SecretRef, Transport, Upstream},
 };
 
 pub struct Planner<'a> {
@@ -197,6 +197,9 @@ impl Planner<'_> {
         };
         let Backend::Service(service, port) = backend else { return violation(None) };
         dependencies.insert(Dependency::Service(service.clone()));
+        if self.inputs.options.assumes_references && !self.inputs.services.exists(service) {
+            return violation(None);
+        }
         violation(self.inputs.services.external_name(service)).or_else(|| {
             self.inputs
                 .services
@@ -212,11 +215,12 @@ fn backend_key(upstream: &Upstream) -> (&Backend, Option<&FleetId>) {
 
 /// Adds one refusal for each winning resource, however many matches were lost to it.
 pub fn report_conflicts(fleet: &FleetId, lost_matches: Vec<Conflict>, findings: &mut Findings) {
-    let mut by_winner = BTreeMap::new();
+    let mut by_winner = BTreeMap::<_, Vec<_>>::new();
     for lost in lost_matches {
-        by_winner.entry((lost.winner, lost.whole_host)).or_insert((lost, 0)).1 += 1;
+        by_winner.entry((lost.winner, lost.whole_host)).or_default().push(lost);
     }
-    for (Conflict { host, rule, winner, whole_host }, count) in by_winner.into_values() {
+    for lost in by_winner.into_values() {
+        let Some(&Conflict { host, rule, winner, whole_host }) = lost.first() else { continue };
         let winner = &winner.key;
         if whole_host {
             let message = format!(
@@ -228,13 +232,35 @@ pub fn report_conflicts(fleet: &FleetId, lost_matches: Vec<Conflict>, findings: 
             findings.refuse(Reason::RouteConflict, at, message);
             continue;
         }
-        let more = if count > 1 { format!(" (and {})", counted(count - 1, "more route")) } else { String::new() };
+        // One written field may compile to several rules, so the message counts fields and hosts.
+        let fields: BTreeSet<_> = lost.iter().map(|it| field_of(it.rule)).collect();
+        let hosts: BTreeSet<_> = lost.iter().map(|it| it.host).collect();
+        let noun = if rule.source.kind == Kind::Ingress.as_str() { "more path" } else { "more operation" };
+        let others = [(fields.len() - 1, noun), (hosts.len() - 1, "more host")];
+        let others: Vec<_> =
+            others.into_iter().filter(|it| it.0 > 0).map(|(count, noun)| counted(count, noun)).collect();
+        let more = if others.is_empty() { String::new() } else { format!(" (and {})", others.join(" and ")) };
+        let on_host = lost.iter().filter(|it| it.host == host && it.rule.path == rule.path);
+        let (requests, remedy) = as_written(rule, on_host.map(|it| it.rule.method.as_str()).collect());
         let message = format!(
-            "{} {} on host `{host}` of fleet `{fleet}`{more} is already served by {winner}; change the host, path or \
-             method in one of the two",
-            rule.method,
-            quoted(rule.shown_path()),
+            "{requests} on host `{host}` of fleet `{fleet}`{more} is already served by {winner}; change the {remedy} in \
+             one of the two"
         );
         findings.refuse(Reason::RouteConflict, field_of(rule), message);
+    }
+}
+
+/// Describes a rule's lost requests as its author wrote them, and returns the parts of the match that the author can
+/// change. `methods` are those that the rule's path has lost.
+fn as_written(rule: &Rule, methods: Vec<&str>) -> (String, &'static str) {
+    match &rule.source.position {
+        Position::Upstream if rule.action != Action::OAuth2Endpoint => {
+            let is_whole = Method::STANDARD.iter().all(|it| methods.contains(it));
+            let which = if is_whole { String::new() } else { format!("{} ", methods.join(", ")) };
+            (format!("every {which}request"), "host")
+        }
+        Position::IngressPath { path, .. } => (format!("path {}", quoted(path)), "host or path"),
+        Position::DefaultBackend => ("the default backend".to_owned(), "default backend"),
+        _ => (format!("{} {}", rule.method, quoted(rule.shown_path())), "host, path or method"),
     }
 }

@@ -27,6 +27,11 @@ impl References {
         }
     }
 
+    /// Returns each resource with each Secret and ConfigMap that its latest form names.
+    pub fn all(&self) -> impl Iterator<Item = (&Key, &Key)> {
+        self.by_user.iter().flat_map(|(user, [named, _])| named.iter().map(move |it| (user, it)))
+    }
+
     pub fn contains(&self, named: &Key) -> bool {
         self.counts.contains(named)
     }

@@ -111,6 +111,11 @@ impl Routes {
         self.dependents.get(dependency).into_iter().flat_map(LiteMap::keys)
     }
 
+    /// Returns each route with each input of its plan.
+    pub fn dependencies(&self) -> impl Iterator<Item = (&Key, &Dependency)> {
+        self.entries.iter().flat_map(|(key, entry)| entry.dependencies.iter().map(move |it| (key, it)))
+    }
+
     pub fn placements_of(&self, kind: Kind) -> impl Iterator<Item = &Placement> {
         let entries = self.entries.range(Key { kind, name: Name::new("", "") }..);
         entries.take_while(move |(key, _)| key.kind == kind).flat_map(|(_, entry)| &entry.placements)

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::{
     Options,
     assign::OperatorNamespaces,
+    assumed::AssumedSecrets,
     root_key::{RootKey, cookie_key},
 };
 use crate::{
@@ -32,6 +33,7 @@ pub struct Secrets {
     platform: Platform,
     trust: OperatorNamespaces,
     pub root_key: RootKey,
+    assumed: Option<Arc<AssumedSecrets>>,
     certificates: Certificates,
     /// Envoy accepts more certificates as a client than as a server, so this may differ from `certificates`.
     client_certificates: Certificates,
@@ -48,6 +50,7 @@ impl Secrets {
             platform,
             trust: options.trust.clone(),
             root_key,
+            assumed: options.assumed_secrets.clone(),
             certificates: Certificates::default(),
             client_certificates: Certificates::default(),
             secrets: imbl::HashMap::new(),
@@ -73,7 +76,12 @@ impl Secrets {
     }
 
     pub fn last_good_certificate(&self, name: &Name) -> Option<&Arc<Certificate>> {
-        self.certificates.get(name)
+        self.certificates.get(name).or_else(|| self.assumed_certificate(name))
+    }
+
+    /// Returns the certificate that is assumed for a Secret, if absent Secrets are assumed and this one is absent.
+    pub fn assumed_certificate(&self, name: &Name) -> Option<&Arc<Certificate>> {
+        self.assumed.as_ref().filter(|_| !self.secrets.contains_key(name)).map(|it| it.certificate(name))
     }
 
     /// Resolves a listener's reference to its certificate.
@@ -213,6 +221,9 @@ impl Secrets {
 
     pub fn source_value(&self, secret_ref: &SecretRef) -> Result<SecretBytes, Refusal> {
         let missing = |message: &str| Refusal::without_field(Reason::SecretNotFound, message.to_owned());
+        if secret_ref.stored_in().is_some_and(|name| self.assumed_certificate(name).is_some()) {
+            return Ok(SecretBytes::default());
+        }
         match (secret_ref, &self.root_key) {
             (SecretRef::SystemRoots, _) => pem::system_roots().ok_or_else(|| {
                 missing("fleetgate's machine has no root certificates; install them, or name a `ca_secret`")
@@ -306,7 +317,11 @@ impl Secrets {
     }
 
     fn entry_of(&self, key: &Key, entry: &str) -> Result<SecretBytes, Refusal> {
-        self.find(key, &format!("the entry `{entry}`"))?.entry(entry).cloned().map_err(|problem| {
+        let found = self.find(key, &format!("the entry `{entry}`"));
+        if found.is_err() && self.assumed.is_some() {
+            return Ok(SecretBytes::default());
+        }
+        found?.entry(entry).cloned().map_err(|problem| {
             Refusal::without_field(Reason::InvalidSecret, format!("the entry `{entry}` of {key} {problem}"))
         })
     }

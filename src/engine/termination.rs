@@ -120,10 +120,16 @@ impl Builder<'_> {
         served
     }
 
+    fn has_unknown_names(&self, secret: &Name) -> bool {
+        self.secrets.assumed_certificate(secret).is_some_and(|it| it.names.is_empty())
+    }
+
     fn add_fleet_certificates(&mut self, fleet: &Fleet) {
         for (secret, at) in &fleet.tls.certificates {
             let Some(certificate) = self.certificate(secret, &fleet.rank.key, at) else { continue };
-            if certificate.names.is_empty() {
+            if self.has_unknown_names(secret) {
+                self.names.entry(Host::any()).or_default().push((secret.clone(), certificate.clone()));
+            } else if certificate.names.is_empty() {
                 let message = format!(
                     "the certificate of Secret {secret} has no DNS name among its subject alternative names; add one"
                 );
@@ -165,12 +171,10 @@ impl Builder<'_> {
             return;
         };
         let covers_apex = apex.wildcard_above().is_some_and(|wildcard| certificate.names.contains(&wildcard));
-        let names: Vec<_> = certificate
-            .names
-            .iter()
-            .filter(|name| name.is_within(domain))
-            .chain(covers_apex.then_some(&apex))
-            .collect();
+        let whole_domain = Vec::from_iter(format!("*.{apex}").parse().into_iter().chain([apex.clone()]));
+        let certified = if self.has_unknown_names(secret) { &whole_domain } else { &certificate.names };
+        let names: Vec<_> =
+            certified.iter().filter(|name| name.is_within(domain)).chain(covers_apex.then_some(&apex)).collect();
         if names.is_empty() {
             let message =
                 format!("the certificate of Secret {secret} has no name under `{domain}`; use one for `*.{apex}`");

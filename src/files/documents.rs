@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     FileError,
-    read::{parse, read_text},
+    read::{Contents, parse, read_text},
 };
 use crate::{
     api::{
@@ -27,7 +27,18 @@ const WORTH_THREADS: usize = 64;
 struct Parsed {
     lines_before: u32,
     values: usize,
-    objects: Box<[Arc<Object>]>,
+    contents: Contents,
+}
+
+impl Parsed {
+    /// Notes that the document now follows this many lines of its file.
+    fn move_below(&mut self, lines: u32) {
+        self.contents.objects.shrink_to_fit();
+        self.contents.objects.iter_mut().for_each(|it| Arc::make_mut(it).origin.move_below(lines));
+        let of_foreign = self.contents.foreign.iter_mut().filter_map(|it| it.place.as_mut()?.line.as_mut());
+        of_foreign.for_each(|line| *line = *line - self.lines_before + lines);
+        self.lines_before = lines;
+    }
 }
 
 /// The documents that one file had when it was last read, by the hash of their text.
@@ -41,28 +52,30 @@ impl Documents {
 
     /// A resource whose text and place are unchanged is returned as the same `Arc` as before.
     pub fn read(&mut self, path: &Arc<Path>) -> Result<Vec<Arc<Object>>, FileError> {
-        let text = read_text(path)?;
-        if let Some(objects) = (text.len() >= LARGE_FILE_BYTES).then(|| self.parse_each(path, &text)).flatten() {
-            return Ok(objects);
-        }
-        let (objects, _) = parse(path, &text)?;
-        *self = Self::default();
-        Ok(objects.into_iter().map(Arc::new).collect())
+        Ok(self.parse(path, &read_text(path)?)?.objects)
     }
 
-    fn parse_each(&mut self, path: &Arc<Path>, text: &str) -> Option<Vec<Arc<Object>>> {
+    pub fn parse(&mut self, path: &Arc<Path>, text: &str) -> Result<Contents, FileError> {
+        if let Some(contents) = (text.len() >= LARGE_FILE_BYTES).then(|| self.parse_each(path, text)).flatten() {
+            return Ok(contents);
+        }
+        let (contents, _) = parse(path, text)?;
+        *self = Self::default();
+        Ok(contents)
+    }
+
+    fn parse_each(&mut self, path: &Arc<Path>, text: &str) -> Option<Contents> {
         let parse_one = |(lines_before, text): (u32, &str)| {
             let hash = xxh3_128(text.as_bytes());
-            let (objects, values) = match self.0.get(&hash) {
+            let mut parsed = match self.0.get(&hash) {
                 Some(known) if known.lines_before == lines_before => return Some((hash, known.clone())),
-                Some(known) => (known.objects.iter().map(|it| Object::clone(it)).collect(), known.values),
-                None => parse(path, text).ok()?,
+                Some(known) => known.clone(),
+                None => {
+                    parse(path, text).map(|(contents, values)| Parsed { lines_before: 0, values, contents }).ok()?
+                }
             };
-            let placed = objects.into_iter().map(|mut object| {
-                object.origin.move_below(lines_before);
-                Arc::new(object)
-            });
-            Some((hash, Parsed { lines_before, values, objects: placed.collect() }))
+            parsed.move_below(lines_before);
+            Some((hash, parsed))
         };
         let documents = split(text).filter(|it| (2..=MAX_DOCUMENTS).contains(&it.len()))?;
         let parsed: Vec<_> = parallel::map(documents, WORTH_THREADS, parse_one).into_iter().collect::<Option<_>>()?;
@@ -70,9 +83,10 @@ impl Documents {
         if 4 * parsed.iter().map(|(_, it)| it.values).sum::<usize>() > MAX_NODES {
             return None;
         }
-        let objects = parsed.iter().flat_map(|(_, it)| it.objects.iter().cloned()).collect();
+        let objects = parsed.iter().flat_map(|(_, it)| it.contents.objects.iter().cloned()).collect();
+        let foreign = parsed.iter().flat_map(|(_, it)| it.contents.foreign.iter().cloned()).collect();
         self.0 = parsed.into_iter().collect();
-        Some(objects)
+        Some(Contents { objects, foreign })
     }
 }
 
@@ -155,7 +169,7 @@ mod tests {
                 let mut pieces: Vec<_> = (0..9).map(service).collect();
                 insertions.into_iter().for_each(|(at, piece)| pieces.insert(at, PIECES[piece].to_owned()));
                 fs::write(&path, pieces.concat()).unwrap();
-                let whole = parse(&path, &pieces.concat()).map(|(all, _)| Vec::from_iter(all.iter().map(summary)));
+                let whole = parse(&path, &pieces.concat()).map(|(all, _)| Vec::from_iter(all.objects.iter().map(|it| summary(it))));
                 prop_assert_eq!(documents.read(&path).map(|all| Vec::from_iter(all.iter().map(|it| summary(it)))), whole);
             }
         }

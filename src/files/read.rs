@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::FileError;
+use super::{FileError, ForeignResource};
 use crate::api::{
     FieldPath, Kind, Lines, Location, Object, Origin, read_document,
     yaml::{self, Dialect, Document},
@@ -21,11 +21,15 @@ const MAX_FILE_BYTES: u64 = 32 << 20;
 /// The work that is allowed for an API grows with its size, so YAML aliases must not multiply that size without limit.
 const MAX_API_EXPANSION: usize = 16;
 
+pub fn is_standard_input(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
 /// Reads a text file, which must be in UTF-8 or UTF-16 and within the size limit. The path `-` is the standard input.
 pub fn read_text(path: &Path) -> Result<String, FileError> {
     let fault = |line, message| FileError { place: Location { file: path.into(), line }, message };
     let mut bytes = Vec::new();
-    let opened = if path == Path::new("-") {
+    let opened = if is_standard_input(path) {
         io::stdin().as_fd().try_clone_to_owned().map(File::from)
     } else {
         File::open(path)
@@ -41,15 +45,27 @@ pub fn read_text(path: &Path) -> Result<String, FileError> {
         .map_err(|line| fault(Some(line), "the file is not UTF-8 or UTF-16 text; save the file as UTF-8".to_owned()))
 }
 
+/// The resources in a text.
+#[derive(Clone, Default)]
+pub struct Contents {
+    pub objects: Vec<Arc<Object>>,
+    pub foreign: Vec<ForeignResource>,
+}
+
 /// Parses a file's text, or some of its documents. It also returns the number of values in the text.
-pub fn parse(path: &Arc<Path>, text: &str) -> Result<(Vec<Object>, usize), FileError> {
+pub fn parse(path: &Arc<Path>, text: &str) -> Result<(Contents, usize), FileError> {
     let fault = |line, message| FileError { place: Location { file: path.clone(), line }, message };
     let documents: Vec<ParsedResources> =
         yaml::parse(text, Dialect::Kubectl).map_err(|error| fault(error.line, error.message))?;
 
-    let values = documents.iter().map(|it| it.1).sum();
+    let values = documents.iter().map(|it| it.values).sum();
+    let foreign = documents.iter().flat_map(|it| &it.foreign).map(|(resource, line)| ForeignResource {
+        place: Some(Location { file: path.clone(), line: *line }),
+        ..resource.clone()
+    });
+    let foreign = foreign.collect();
     let (mut objects, mut source, mut api_bytes) = (Vec::new(), None, 0);
-    for parsed in documents.into_iter().flat_map(|parsed| parsed.0) {
+    for parsed in documents.into_iter().flat_map(|parsed| parsed.objects) {
         let mut object = parsed.map_err(|(line, message)| fault(line, message))?;
         object.origin.file = Some(path.clone());
         if object.key().kind == Kind::Api {
@@ -66,9 +82,9 @@ pub fn parse(path: &Arc<Path>, text: &str) -> Result<(Vec<Object>, usize), FileE
                 |line: &u32| source.get((*line as usize).wrapping_sub(1)).is_some_and(|it| it.contains(": |"));
             object.origin.document_after = object.origin.lines.of(&"spec.spec".into()).filter(opens_block);
         }
-        objects.push(object);
+        objects.push(Arc::new(object));
     }
-    Ok((objects, values))
+    Ok((Contents { objects, foreign }, values))
 }
 
 /// Guesses which resources a file that cannot be parsed may hold, by collecting the word after each `name`.
@@ -100,13 +116,19 @@ fn decode(bytes: &[u8]) -> Result<String, u32> {
     Ok(text.replace("\n\u{feff}", "\n"))
 }
 
-/// The resources of one YAML document, and the number of its values. An entry that is not a valid resource has its line
-/// and an error message instead.
-struct ParsedResources(Vec<Result<Object, (Option<u32>, String)>>, usize);
+/// The resources of one YAML document.
+#[derive(Default)]
+struct ParsedResources {
+    /// An entry that is not a valid resource has its line and an error message instead.
+    objects: Vec<Result<Object, (Option<u32>, String)>>,
+    /// Each foreign resource comes with its line.
+    foreign: Vec<(ForeignResource, Option<u32>)>,
+    values: usize,
+}
 
 impl From<Document> for ParsedResources {
     fn from(document: Document) -> Self {
-        let mut parsed = Self(Vec::new(), document.lines.count());
+        let mut parsed = Self { values: document.lines.count(), ..Self::default() };
         parsed.add(&document.value, document.lines);
         parsed
     }
@@ -120,9 +142,19 @@ impl ParsedResources {
             (_, Value::Array(items)) if is_list => (items, "items".into()),
             _ => {
                 let object = read_document(value, Origin { lines: lines.clone(), ..Origin::default() });
-                let located =
-                    object.map_err(|error| (lines.of(&error.field), format!("{}: {}", error.field, error.message)));
-                return self.0.extend(located.transpose());
+                return match object {
+                    Ok(Some(mut object)) => {
+                        object.origin.omits_namespace = object.key().kind.has_namespace()
+                            && value["metadata"]["namespace"].as_str().is_none_or(str::is_empty);
+                        self.objects.push(Ok(object))
+                    }
+                    Ok(None) => self
+                        .foreign
+                        .extend(ForeignResource::read(value).map(|it| (it, lines.of(&FieldPath::default())))),
+                    Err(error) => {
+                        self.objects.push(Err((lines.of(&error.field), format!("{}: {}", error.field, error.message))))
+                    }
+                };
             }
         };
         items.iter().enumerate().for_each(|(index, item)| self.add(item, lines.within(&at.index(index))));

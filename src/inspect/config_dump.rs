@@ -1,16 +1,17 @@
 //! Describes the IR of each fleet, and the verdicts on the routes, in the messages of the admin API.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     describe::{self, Describer},
-    policies, proto, summary,
+    details::LongValues,
+    fleet_settings, policies, proto, summary,
 };
 use crate::{
-    api::Key,
+    api::{Key, Kind},
     common::{FleetId, text::on_one_line},
-    compile::field_of,
-    engine::{Engine, REVERSE_TUNNEL, Verdict},
+    compile::{Platform, field_of},
+    engine::{Engine, FleetView, REVERSE_TUNNEL, Verdict},
     ir::{
         self, FleetSettings, ListenAddress, NetworkFilter, PLAIN_MARK, Rule, RuleGroup, RuleState, Tunnel, VirtualHost,
     },
@@ -19,13 +20,19 @@ use crate::{
 
 pub fn config_dump(engine: &Engine) -> proto::Routing {
     let locate = |rule: &Rule| locate(engine, rule);
+    let (long_values, platform) = (LongValues::default(), engine.options().platform);
+    let describe_fleet =
+        |view: FleetView| fleet(view.id, &Describer { fleet: view.ir, locate: &locate, long_values: &long_values });
     let unserved =
         engine.unserved_fleets().into_iter().map(|(id, message)| proto::UnservedFleet { id: id.to_string(), message });
     let mut routing = proto::Routing {
-        fleets: engine.fleets().map(|view| fleet(view.id, view.ir, &locate)).collect(),
+        fleets: engine.fleets().map(describe_fleet).collect(),
         operator_namespaces: engine.options().trust.0.iter().flatten().cloned().collect(),
         feature_gates: engine.options().gates.reverse_tunnel.then(|| REVERSE_TUNNEL.to_owned()).into_iter().collect(),
         unserved_fleets: unserved.collect(),
+        platform: format!("{platform:?}"),
+        external_names: engine.options().external_names.iter().map(ToString::to_string).collect(),
+        certificates: certificates(engine),
         ..Default::default()
     };
     for verdict in engine.verdicts() {
@@ -43,14 +50,35 @@ pub fn config_dump(engine: &Engine) -> proto::Routing {
                     .iter()
                     .map(|rules| RuleGroup { rules: rules.clone(), state: RuleState::Own })
                     .collect();
-                let describer = Describer { fleet: &ir::Fleet::default(), locate: &locate };
+                let describer = Describer { fleet: &ir::Fleet::default(), locate: &locate, long_values: &long_values };
                 describer.host(host, &VirtualHost { fallbacks, ..VirtualHost::default() })
             }));
         }
+        let in_cluster = route.as_ref().filter(|_| platform == Platform::Kubernetes);
+        let created = in_cluster.map(|it| it.form.rank.created).filter(|it| *it != jiff::Timestamp::MAX);
+        let pinned_fleet = in_cluster.and_then(|_| engine.named_fleet(&verdict.key));
         let why = route.filter(|_| !fleets.is_empty()).map(|it| it.assignment_reason.to_string()).unwrap_or_default();
-        routing.placements.push(placement(verdict, fleets, why));
+        routing.placements.push(proto::Placement {
+            pinned_fleet: pinned_fleet.map(ToString::to_string).unwrap_or_default(),
+            created: created.map(|it| it.to_string()).unwrap_or_default(),
+            ..placement(verdict, fleets, why)
+        });
     }
+    routing.long_values = long_values.into_messages();
     routing
+}
+
+fn certificates(engine: &Engine) -> Vec<proto::ServerCertificate> {
+    let secrets: BTreeSet<_> = engine.fleets().flat_map(|view| view.all_expiries()).map(|(name, _)| name).collect();
+    let described = secrets.into_iter().filter_map(|name| {
+        let certificate = engine.certificate(name)?;
+        Some(proto::ServerCertificate {
+            secret: Some(describe::resource(&Key { kind: Kind::Secret, name: name.clone() })),
+            names: certificate.names.iter().map(ToString::to_string).collect(),
+            is_rsa: certificate.algorithm == ir::KeyAlgorithm::Rsa,
+        })
+    });
+    described.collect()
 }
 
 fn placement(verdict: &Verdict, fleets: Vec<String>, why: String) -> proto::Placement {
@@ -62,6 +90,7 @@ fn placement(verdict: &Verdict, fleets: Vec<String>, why: String) -> proto::Plac
         message: verdict.message(),
         serves_older_form: verdict.serves_older_form,
         warnings: verdict.findings.warnings.iter().map(|it| it.message.clone()).collect(),
+        ..Default::default()
     }
 }
 
@@ -79,14 +108,14 @@ fn locate(engine: &Engine, rule: &Rule) -> proto::Source {
     proto::Source { field: field.to_string(), file, line: line.unwrap_or(0) }
 }
 
-fn fleet(id: &FleetId, fleet: &ir::Fleet, locate: &dyn Fn(&Rule) -> proto::Source) -> proto::FleetRouting {
-    let (settings, describer) = (&fleet.settings, Describer { fleet, locate });
+fn fleet(id: &FleetId, describer: &Describer) -> proto::FleetRouting {
+    let (fleet, settings) = (describer.fleet, &describer.fleet.settings);
     // Unless the fleet is a Gateway, all of its ports have the same filter chains and the same route table.
     let by_table: BTreeMap<_, _> = fleet.listeners.iter().map(|it| (it.gateway_port, it)).collect();
     let tables = by_table.into_iter().map(|(port, listener)| proto::Table {
         port: port.map_or(0, |port| port.get().into()),
-        entrances: entrances(listener, &describer),
-        hosts: fleet.route_tables.get(&port).map(|table| hosts(table, &describer)).unwrap_or_default(),
+        entrances: entrances(listener, describer),
+        hosts: fleet.route_tables.get(&port).map(|table| hosts(table, describer)).unwrap_or_default(),
     });
     proto::FleetRouting {
         id: id.to_string(),
@@ -114,6 +143,7 @@ fn fleet(id: &FleetId, fleet: &ir::Fleet, locate: &dyn Fn(&Rule) -> proto::Sourc
             None => String::new(),
         },
         may_have_tls_in_front: settings.public.is_scheme_forwarded,
+        settings: fleet_settings::other_than_defaults(settings),
     }
 }
 

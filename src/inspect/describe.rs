@@ -1,6 +1,7 @@
 //! Converts the rules of the IR to the messages of the admin API.
 
 use super::{
+    details::LongValues,
     guards, policies,
     proto::{self, action, matching, role},
     summary,
@@ -135,6 +136,7 @@ fn redirect(written: &Redirect, is_for_any_host: bool, public: &PublicAddress) -
 pub struct Describer<'a> {
     pub fleet: &'a ir::Fleet,
     pub locate: &'a dyn Fn(&Rule) -> proto::Source,
+    pub long_values: &'a LongValues,
 }
 
 impl Describer<'_> {
@@ -183,7 +185,7 @@ impl Describer<'_> {
             headers: entry.headers.iter().map(condition).collect(),
             queries: rule.query_matches().iter().map(query).collect(),
             action: Some(proto::Action { refuses_websocket: rule.refuses_websocket(), ..action }),
-            policies,
+            policies: self.long_values.take_from(policies),
             ..self.origin(rule, role)
         }
     }
@@ -225,7 +227,10 @@ impl Describer<'_> {
 
     fn action(&self, rule: &Rule, is_for_any_host: bool) -> proto::Action {
         match &rule.action {
-            Action::Forward(action) => self.forward(action, rule.header_modifiers().and_then(|it| it.host.as_ref())),
+            Action::Forward(action) => proto::Action {
+                details: policies::action_details(rule),
+                ..self.forward(action, rule.header_modifiers().and_then(|it| it.host.as_ref()))
+            },
             Action::Redirect(written) => redirect(written, is_for_any_host, &self.fleet.settings.public),
             Action::Mock(mock) => {
                 let answers =

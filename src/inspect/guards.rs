@@ -1,12 +1,13 @@
 //! Describes guards, and tells whether one is at least as strict as another.
 
 use super::{
-    proto::{self, Policy, Term, policy},
-    summary::{digest, joined, plain, span, with_details},
+    details::{detail, header_names, header_value, url},
+    proto::{self, Detail, Policy, Term, policy},
+    summary::{digest, joined, plain, span, with_digest},
 };
 use crate::ir::{
-    Check, Cidr, CountedBy, CredentialCheck, Endpoint, Guard, IpFilter, Jwt, OAuth2, RateLimit, RateLimitScope, Token,
-    Transport, Upstream,
+    Check, Cidr, CountedBy, CredentialCheck, Endpoint, ExternalAuth, ForwardAuth, Guard, IpFilter, Jwt, OAuth2,
+    RateLimit, RateLimitScope, Token, Transport, Upstream,
 };
 
 pub fn describe(guard: &Guard) -> Policy {
@@ -23,14 +24,15 @@ pub fn describe(guard: &Guard) -> Policy {
         Check::Authorizer(it) => {
             let service = format!("{}{}", it.upstream.backend, it.path_prefix);
             (
-                with_details(plain(policy::AUTHORIZER, format!("asks {service}")), [it.upstream.cluster_name()]),
+                with_digest(plain(policy::AUTHORIZER, format!("asks {service}")), [it.upstream.cluster_name()])
+                    .with_details([detail("cluster", it.upstream.cluster_name())]),
                 asking(service),
             )
         }
         Check::ExternalAuth(it) => {
             let service = format!("{}{}", it.upstream.backend, it.path_prefix.as_deref().unwrap_or(" by gRPC"));
             let policy = plain(policy::EXTERNAL_AUTH, format!("asks {service}{}", passing_on(&it.response_headers)));
-            (with_details(policy, [format!("{it:?}")]), asking(service))
+            (with_digest(policy, [format!("{it:?}")]).with_details(external_auth_details(it)), asking(service))
         }
         Check::ForwardAuth(it) => {
             let sign_in = it.request.as_ref().and_then(|it| it.sign_in_url.as_ref()).map(ToString::to_string);
@@ -41,7 +43,8 @@ pub fn describe(guard: &Guard) -> Policy {
                 .unwrap_or_default();
             let summary = format!("asks {}{}{sign_in}", shown(&it.endpoint.url), passing_on(&it.response_headers));
             (
-                with_details(plain(policy::FORWARD_AUTH, summary), [format!("{it:?}")]),
+                with_digest(plain(policy::FORWARD_AUTH, summary), [format!("{it:?}")])
+                    .with_details(forward_auth_details(it)),
                 asking(identity(&it.endpoint.url)),
             )
         }
@@ -55,6 +58,30 @@ pub fn describe(guard: &Guard) -> Policy {
         terms.exempt_clients = Some(filter.into());
     }
     Policy { source: guard.source.as_ref().map(ToString::to_string).unwrap_or_default(), guard: Some(terms), ..policy }
+}
+
+fn external_auth_details(it: &ExternalAuth) -> [Detail; 3] {
+    [
+        detail("cluster", it.upstream.cluster_name()),
+        header_names("request headers", &it.request_headers),
+        detail("body limit", format!("{} bytes", it.max_body_bytes)),
+    ]
+}
+
+fn forward_auth_details(it: &ForwardAuth) -> Vec<Detail> {
+    let mut all = vec![
+        detail("cluster", it.endpoint.upstream.cluster_name()),
+        header_names("request headers", &it.request_headers),
+        detail("timeout", span(it.timeout)),
+    ];
+    let (mut asked, mut sign_in) = (it.endpoint.url.clone(), it.sign_in_url.clone());
+    if let Some(request) = &it.request {
+        (asked, sign_in) = (request.url.to_string(), request.sign_in_url.as_ref().map(ToString::to_string));
+        all.push(detail("method", request.method.as_str()));
+        let headers = request.headers.iter();
+        all.extend(headers.map(|(name, it)| header_value(format!("header {}", name.as_str()), name, &it.to_string())));
+    }
+    [all, url("URL", &asked), url("sign-in URL", &sign_in.unwrap_or_default())].concat()
 }
 
 /// Leaves out a URL's query, since it may hold a key.
@@ -101,7 +128,9 @@ fn ip_filter(IpFilter { allow, deny }: &IpFilter) -> (Policy, proto::Guard) {
             .then(|| format!("{verb} {}{}", joined(ranges.iter().take(MAX_SHOWN)), more.unwrap_or_default()))
     };
     let parts: Vec<_> = [("allows", &allow), ("denies", &deny)].into_iter().filter_map(part).collect();
-    let policy = with_details(plain(policy::IP_FILTER, parts.join("; ")), allow.iter().chain(&deny));
+    let policy = with_digest(plain(policy::IP_FILTER, parts.join("; ")), allow.iter().chain(&deny));
+    let left_out = [("allows", &allow), ("denies", &deny)].into_iter().filter(|(_, it)| it.len() > MAX_SHOWN);
+    let policy = policy.with_details(left_out.map(|(verb, ranges)| detail(verb, joined(ranges))));
     (policy, proto::Guard { allow, deny, ..Default::default() })
 }
 
@@ -149,7 +178,7 @@ fn credentials(check: &CredentialCheck) -> (Policy, proto::Guard) {
     (plain(kind, format!("{needs}{named}{forwarded}")), with_terms([term("secret", [secret])]))
 }
 
-fn jwt(Jwt { providers, required_claims, claims_to_headers, .. }: &Jwt) -> (Policy, proto::Guard) {
+fn jwt(Jwt { providers, required_claims, claims_to_headers, reads_query }: &Jwt) -> (Policy, proto::Guard) {
     let (mut tokens, mut accepted) = (Vec::new(), Vec::new());
     for it in providers {
         let issuer = if it.issuer.is_empty() { "any issuer" } else { &it.issuer };
@@ -171,10 +200,18 @@ fn jwt(Jwt { providers, required_claims, claims_to_headers, .. }: &Jwt) -> (Poli
     let needs = required_claims.iter().map(|(name, values)| format!("; needs {name} {}", values.join(" or ")));
     let copies = claims_to_headers.iter().map(|(name, header)| format!("; passes on {name} in {}", header.as_str()));
     let summary = tokens.join("; or ") + &needs.chain(copies).collect::<String>();
-    let details = providers.iter().flat_map(|it| [whole(&it.jwks), it.forwards_token.to_string()]);
+    let parts = providers.iter().flat_map(|it| [whole(&it.jwks), it.forwards_token.to_string()]);
+    let of_providers = providers.iter().flat_map(|it| {
+        let own = [
+            detail("cluster of the keys", it.jwks.upstream.cluster_name()),
+            detail("forwards the token", it.forwards_token),
+        ];
+        url("URL of the keys", &it.jwks.url).into_iter().chain(own)
+    });
+    let details = of_providers.chain([detail("reads `access_token` in the query", reads_query)]);
     let claims = required_claims.iter().map(|(name, values)| term(&format!("claim {name}"), values.clone()));
     (
-        with_details(plain(policy::JWT, summary), details),
+        with_digest(plain(policy::JWT, summary), parts).with_details(details),
         with_terms([term(TOKEN_TERM, accepted)].into_iter().chain(claims)),
     )
 }
@@ -203,7 +240,26 @@ fn oauth2(it: &OAuth2, kind: &str) -> (Policy, proto::Guard) {
     let rest = [joined(&it.scopes), joined(&it.resources), forwarded, cookies, secret];
     let policy = Policy { open_targets: it.open_targets.clone(), ..plain(kind, summary + &open) };
     let terms = with_terms([term("client", [format!("{} at {}", it.client_id, joined(servers))])]);
-    (with_details(policy, urls.into_iter().chain(rest)), terms)
+    (with_digest(policy, urls.into_iter().chain(rest)).with_details(oauth2_details(it)), terms)
+}
+
+fn oauth2_details(it: &OAuth2) -> Vec<Detail> {
+    let cookies = [&it.cookie_names.bearer_token, &it.cookie_names.hmac, &it.cookie_names.expires];
+    let mut all = vec![
+        detail("redirect URI", shown(&it.redirect_uri)),
+        detail("sign-out path", it.signout.as_str()),
+        detail("scopes", joined(&it.scopes)),
+        detail("resources", joined(&it.resources)),
+        detail("forwarded token", joined(it.forwarded_token.map(|it| format!("{it:?}")))),
+        detail("names of the cookies", joined(cookies.into_iter().flatten().map(Token::as_str))),
+        detail("tokens in the cookies", format!("{:?}", it.token_cookies)),
+        detail("Secret", joined(it.client_secret.stored_in().map(ToString::to_string))),
+    ];
+    if it.issuer.is_none() {
+        all.extend(url("authorization endpoint", &it.authorization_endpoint));
+        all.extend(url("token endpoint", &it.token_endpoint.url));
+    }
+    all
 }
 
 impl proto::Guard {

@@ -3,8 +3,10 @@
 
 mod config_dump;
 mod describe;
+mod details;
 pub mod diff;
 mod explain;
+mod fleet_settings;
 mod guards;
 mod misses;
 mod outcome;
@@ -16,6 +18,7 @@ pub mod route_test;
 mod router;
 mod sample;
 mod search;
+mod secrecy;
 mod settings;
 mod summary;
 mod unreachable;
@@ -24,5 +27,5 @@ pub use config_dump::config_dump;
 pub use explain::{Explainer, Unanswerable};
 pub use patterns::Patterns;
 pub use search::search;
-pub use settings::{REDACTED, may_be_secret};
-pub use unreachable::{Unreachable, unreachable};
+pub use secrecy::{REDACTED, may_be_secret};
+pub use unreachable::{UnreachableRule, unreachable};

@@ -16,7 +16,7 @@ use crate::{
         yaml::{self, Dialect, Document},
     },
     common::text::{closest, listed, quoted},
-    files::{self, FileError},
+    files::{FileError, Text},
 };
 
 pub const API_VERSION: &str = "fleetgate.dev/v1alpha1";
@@ -66,11 +66,10 @@ pub struct Case {
 }
 
 /// Reads the cases of every RouteTest in a file.
-pub fn read(path: &Arc<Path>) -> Result<Vec<Case>, Vec<FileError>> {
+pub fn read(Text { file: path, content }: &Text) -> Result<Vec<Case>, Vec<FileError>> {
     let fault = |line, message| FileError { place: Location { file: path.clone(), line }, message };
-    let text = files::read_text(path).map_err(|error| vec![error])?;
     let documents: Vec<Document> =
-        yaml::parse(&text, Dialect::Kubectl).map_err(|it| vec![fault(it.line, it.message)])?;
+        yaml::parse(content, Dialect::Kubectl).map_err(|it| vec![fault(it.line, it.message)])?;
     let (mut cases, mut faults) = (Vec::new(), Vec::new());
     for Document { value, lines } in documents.iter().filter(|it| is_meant_as_a_test(&it.value)) {
         let mut findings = Findings::default();

@@ -75,7 +75,8 @@ pub fn origin(is_https: bool, host: &str, port: u32) -> String {
     }
 }
 
-fn text_for(pattern: &str, variant: usize) -> String {
+/// Returns a text that the regex matches.
+pub fn text_for(pattern: &str, variant: usize) -> String {
     let parsed = pattern.parse::<Regex>().ok().and_then(|regex| regex_syntax::parse(&regex.respelled()).ok());
     let mut text = Vec::new();
     let choice = if variant > LONGEST { variant - LONGEST } else { variant };

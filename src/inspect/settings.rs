@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use super::{
-    proto::{Policy, policy},
-    summary::{digest, joined, plain, span, with_details},
+    details::{detail, header_names, header_value},
+    proto::{Detail, Policy, policy},
+    secrecy::is_secret,
+    summary::{joined, plain, span, with_digest},
 };
 use crate::{
     common::text::printable,
@@ -14,22 +16,21 @@ use crate::{
     },
 };
 
-/// The value of a header whose name has one of these is not shown.
-const SIGNS_OF_A_SECRET: [&str; 7] = ["auth", "cookie", "credential", "key", "pass", "secret", "token"];
 const MAX_SHOWN_CHARS: usize = 200;
-
-/// This word stands in a manifest in place of a secret.
-pub const REDACTED: &str = "REDACTED";
-
-pub fn may_be_secret(name: &str) -> bool {
-    SIGNS_OF_A_SECRET.iter().any(|it| name.to_ascii_lowercase().contains(it))
-}
 
 pub fn cors(cors: &Cors) -> Policy {
     let origins = cors.origins.iter().map(String::as_str).chain(cors.origin_patterns.iter().map(Regex::as_str));
     let lists = [&cors.methods, &cors.headers, &cors.expose_headers].map(|it| joined(it.iter().map(Token::as_str)));
     let rest = format!("{:?} {}", cors.credentials, cors.max_age_seconds);
-    with_details(plain(policy::CORS, format!("for {}", joined(origins))), lists.into_iter().chain([rest]))
+    with_digest(plain(policy::CORS, format!("for {}", joined(origins))), lists.into_iter().chain([rest])).with_details(
+        [
+            header_names("methods", &cors.methods),
+            header_names("headers", &cors.headers),
+            header_names("exposed headers", &cors.expose_headers),
+            detail("credentials", joined(cors.credentials.map(|it| it.to_string()))),
+            detail("max age", format!("{} s", cors.max_age_seconds)),
+        ],
+    )
 }
 
 pub fn of_route(Applied { source, setting }: &Applied<Setting>) -> Policy {
@@ -65,7 +66,25 @@ pub fn of_route(Applied { source, setting }: &Applied<Setting>) -> Policy {
             format!("{}, for {}%", joined(parts.into_iter().flatten()), f64::from(*per_million) / 10_000.0)
         }
     };
-    Policy { source: source.to_string(), ..plain(&setting.field(), summary) }
+    Policy { source: source.to_string(), ..plain(&setting.field(), summary) }.with_details(details_of(setting))
+}
+
+/// Returns the values that a setting's summary hides, shortens or leaves out.
+fn details_of(setting: &Setting) -> Vec<Detail> {
+    let if_shortened = |name: &str, text: &str| (text.chars().count() > MAX_SHOWN_CHARS).then(|| detail(name, text));
+    match setting {
+        Setting::RequestHeader(name, HeaderChange::Set(value) | HeaderChange::Add(value))
+        | Setting::ResponseHeader(name, HeaderChange::Set(value) | HeaderChange::Add(value)) => {
+            let detail = header_value("value", name, value);
+            Vec::from_iter(if detail.is_secret { Some(detail) } else { if_shortened("value", value) })
+        }
+        Setting::ErrorPage(_, page) | Setting::Respond(_, page) => Vec::from_iter(if_shortened("body", &page.body)),
+        Setting::ResponseRewrite(_, from, to) => {
+            if_shortened("from", from).into_iter().chain(if_shortened("to", to)).collect()
+        }
+        Setting::ErrorBackend(it) => vec![detail("path", &it.path)],
+        _ => Vec::new(),
+    }
 }
 
 fn cors_details(cors: &Cors) -> String {
@@ -79,7 +98,7 @@ fn limit_of(limit: Duration) -> String {
     if limit.is_zero() { "no limit".to_owned() } else { span(limit) }
 }
 
-fn retried(Failures { connect, reset, any_5xx, statuses }: &Failures) -> String {
+pub fn retried(Failures { connect, reset, any_5xx, statuses }: &Failures) -> String {
     let named = [(connect, "ConnectFailure"), (reset, "Reset"), (any_5xx, "5xx")];
     let named = named.into_iter().filter(|(is_retried, _)| **is_retried).map(|(_, name)| name.to_owned());
     joined(named.chain(statuses.iter().map(u32::to_string)))
@@ -91,16 +110,14 @@ fn header(name: &Token, change: &HeaderChange) -> String {
         HeaderChange::Add(value) => ("adds", value),
         HeaderChange::Remove => return "removes it".to_owned(),
     };
-    if may_be_secret(name.as_str()) {
-        return format!("{verb} a hidden value ({})", digest(value.as_bytes()));
+    if is_secret(name.as_str(), value) {
+        return format!("{verb} a hidden value");
     }
     format!("{verb} {}", excerpt(value))
 }
 
-/// Shows a short text whole, and a long one by its start and its digest.
 fn excerpt(text: &str) -> String {
-    let rest = (text.chars().count() > MAX_SHOWN_CHARS).then(|| format!(" ({})", digest(text.as_bytes())));
-    format!("`{}`{}", printable(text, MAX_SHOWN_CHARS), rest.unwrap_or_default())
+    format!("`{}`", printable(text, MAX_SHOWN_CHARS))
 }
 
 fn page(Page { content_type, body }: &Page) -> String {

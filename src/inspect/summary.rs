@@ -13,8 +13,9 @@ pub fn plain(kind: &str, summary: impl Into<String>) -> Policy {
     Policy { kind: kind.to_owned(), summary: summary.into(), ..Policy::default() }
 }
 
-pub fn with_details<T: AsRef<str>>(policy: Policy, details: impl IntoIterator<Item = T>) -> Policy {
-    let joined: String = details.into_iter().flat_map(|it| [it.as_ref().to_owned(), "\0".to_owned()]).collect();
+/// `diff` compares the digests of different versions of fleetgate, so the parts of a policy must stay as they are.
+pub fn with_digest<T: AsRef<str>>(policy: Policy, parts: impl IntoIterator<Item = T>) -> Policy {
+    let joined: String = parts.into_iter().flat_map(|it| [it.as_ref().to_owned(), "\0".to_owned()]).collect();
     Policy { digest: digest(joined.as_bytes()), ..policy }
 }
 

@@ -7,14 +7,23 @@ use super::{
     proto::{PathMatch, Routing, Rule, Source, VirtualHost, matching, role},
     request::respelled,
     sample,
+    secrecy::shown_match,
 };
 use crate::common::text::{printable, quoted};
 
 /// Only this many regexes of a host are checked, since each is compiled and tried against every later rule.
 const MAX_REGEXES: usize = 50;
 
-/// The warnings for each resource, keyed by its display name. Each warning is a field and a message.
-pub type Unreachable = BTreeMap<String, Vec<(String, String)>>;
+/// The warnings for each resource, keyed by its display name.
+pub type Unreachable = BTreeMap<String, Vec<UnreachableRule>>;
+
+#[derive(PartialEq)]
+pub struct UnreachableRule {
+    /// The source is empty if the warning is about the whole resource.
+    pub source: Source,
+    /// The message starts with the source.
+    pub message: String,
+}
 
 /// Finds the unreachable rules. A rule that is reachable on any one of its hosts is not reported.
 pub fn unreachable(routing: &Routing) -> Unreachable {
@@ -26,29 +35,28 @@ pub fn unreachable(routing: &Routing) -> Unreachable {
             let Some((resource, source)) = rule.resource.as_ref().zip(rule.source.as_ref()) else { continue };
             let key = (resource.to_string(), source.field.clone(), rule.to_string());
             match cover {
-                Some(cover) => _ = hidden.entry(key).or_insert((source, &host.name, cover)),
+                Some(cover) => _ = hidden.entry(key).or_insert((source, &host.name, rule, cover)),
                 None => _ = reached.insert(key),
             }
         }
     }
     let mut found = BTreeMap::<_, Vec<_>>::new();
-    for ((resource, field, rule), (source, host, cover)) in hidden.into_iter().filter(|(key, _)| !reached.contains(key))
-    {
+    for ((resource, ..), (source, host, rule, cover)) in hidden.into_iter().filter(|(key, _)| !reached.contains(key)) {
         let message = format!(
             "{}: no request reaches `{}`, since `{}` of {} comes first on host `{host}` and matches all of \
              it; narrow that rule, or remove this one",
             located(source),
-            printable(&rule, 200),
-            printable(&cover.to_string(), 200),
+            printable(&shown_match(rule).to_string(), 200),
+            printable(&shown_match(cover).to_string(), 200),
             cover.author(),
         );
-        found.entry(resource).or_default().push((field, message));
+        found.entry(resource).or_default().push(UnreachableRule { source: source.clone(), message });
     }
-    for (resource, field, message) in
+    for (resource, warning) in
         routing.fleets.iter().flat_map(|fleet| fleet.hosts()).flat_map(|(_, host)| &host.rules).filter_map(misspelt)
     {
         let known = found.entry(resource).or_default();
-        known.extend((!known.iter().any(|(_, it)| *it == message)).then_some((field, message)));
+        known.extend((!known.contains(&warning)).then_some(warning));
     }
     let entrances = routing.fleets.iter().flat_map(|it| &it.tables).flat_map(|it| &it.entrances);
     present.extend(entrances.filter_map(|it| it.rule.as_ref()?.resource.as_ref()).map(ToString::to_string));
@@ -60,7 +68,10 @@ pub fn unreachable(routing: &Routing) -> Unreachable {
         if !present.contains(&absent) {
             let message = "no request reaches this route: it has no rules, or a narrower listener or an older route has \
                            each of its hosts or ports; change its `hostnames` or `parentRefs`";
-            found.entry(absent).or_default().push((String::new(), message.to_owned()));
+            found
+                .entry(absent)
+                .or_default()
+                .push(UnreachableRule { source: Source::default(), message: message.to_owned() });
         }
     }
     found
@@ -70,9 +81,9 @@ fn located(Source { field, file, line }: &Source) -> String {
     if file.is_empty() { field.clone() } else { format!("{file}:{line}: {field}") }
 }
 
-/// Reports a literal path that can never match because Envoy normalises it in every request. Returns the resource, the
-/// field and the message.
-fn misspelt(rule: &Rule) -> Option<(String, String, String)> {
+/// Reports a literal path that can never match because Envoy normalises it in every request. Returns the resource and
+/// the warning.
+fn misspelt(rule: &Rule) -> Option<(String, UnreachableRule)> {
     let (path, source) = rule.path.as_ref().zip(rule.source.as_ref()).filter(|(path, _)| path.pattern.is_empty())?;
     let seen = Some(respelled(&path.text)).filter(|seen| *seen != path.text)?;
     let message = format!(
@@ -80,7 +91,7 @@ fn misspelt(rule: &Rule) -> Option<(String, String, String)> {
         located(source),
         quoted(&seen)
     );
-    Some((rule.resource.as_ref()?.to_string(), source.field.clone(), message))
+    Some((rule.resource.as_ref()?.to_string(), UnreachableRule { source: source.clone(), message }))
 }
 
 /// Returns each of the host's own rules and, if it is unreachable, the first earlier rule that shadows it.

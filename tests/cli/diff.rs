@@ -120,7 +120,10 @@ fn changes_of_rule_order_header_values_and_tls_routes_are_reported() {
         &["~ ANY /* on a.test:80", "~ TLS connections on db.test:443", "port 10443 drains TLS connections for db.test"],
     );
     let text = diff(&side(&keyed("hush1"), "{$a}"), &side(&keyed("hush2"), "{$a}"), &[]).expect(1).stdout;
-    assert!(text.contains("headers (details") && !text.contains("hush"), "{text}");
+    assert!(
+        text.contains("x-key in the request: a hidden value -> another hidden value") && !text.contains("hush"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -190,4 +193,146 @@ fn the_drain_of_one_https_listener_of_a_gateway_names_its_host() {
     };
     let text = diff(&side(&["a", "b"]), &side(&["a"]), &[]).expect(1).stdout;
     assert!(text.contains("drains TLS connections for b.test") && !text.contains("plain"), "{text}");
+}
+
+fn on_gateway(rules: &str) -> String {
+    [gateway_class(), gateway("gw", "{name: web, port: 80, protocol: HTTP}", ""), http_route("web", "a.test", rules)]
+        .concat()
+}
+
+#[test]
+fn a_changed_value_is_shown_and_no_hash_is() {
+    let header = |value: &str| {
+        let modifier = format!("requestHeaderModifier: {{set: [{{name: x-tier, value: '{value}'}}]}}");
+        on_gateway(&format!("{{filters: [{{type: RequestHeaderModifier, {modifier}}}], $a}}"))
+    };
+    let cors = |method: &str| {
+        on_gateway(&format!(
+            "{{filters: [{{type: CORS, cors: {{allowOrigins: ['*'], allowMethods: [{method}]}}}}], $a}}"
+        ))
+    };
+    let retry = |code: &str| on_gateway(&format!("{{retry: {{attempts: 2, codes: [{code}]}}, $a}}"));
+    let annotated =
+        |lines: &str| fleet("edge", 8080, "ingressClasses: [nginx]") + &ingress("shop", lines, "a.test/>a", "");
+    let policy = |spec: &str| {
+        on_edge(&[&route("a", &format!("upstream: {}", at(1))), &route_policy("p", "StaticRoute/a", spec)])
+    };
+    let page = |end: &str| policy(&format!("respond: {{status: 503, body: {}{end}}}", "x".repeat(500)));
+    let secret_header = |value: &str| policy(&format!("requestHeaders: {{set: [{{name: x-token, value: {value}}}]}}"));
+    let validated = |maximum: &str| {
+        let content = "{content: {application/json: {schema: {$ref: '#/components/schemas/Pet'}}}}";
+        let options = format!("upstream: {}, validation: {{request: {{enabled: true}}}}", at(1));
+        let pet = format!(
+            "{{Pet: {{properties: {{age: {{maximum: {maximum}}}, mother: {{$ref: '#/components/schemas/Pet'}}}}}}}}"
+        );
+        let paths = format!("{{/: {{post: {{requestBody: {content}}}}}}}");
+        on_edge(&[&api(
+            "api",
+            &format!("{{openapi: 3.0.3, x-kusk: {{{options}}}, paths: {paths}, components: {{schemas: {pet}}}}}"),
+        )])
+    };
+    let mocked = |name: &str| {
+        let paths = format!(
+            "/: {{get: {{responses: {{200: {{content: {{application/json: {{example: {{name: {name}}}}}}}}}}}}}}}"
+        );
+        on_edge(&[&api_of("api", "mocking: {enabled: true}", &paths)])
+    };
+    let settings = |spec: &str| fleet("edge", 8080, spec);
+    type Side<'a> = &'a dyn Fn(&str) -> String;
+    let cases: [(Side, &str, &str, &str); 14] = [
+        (&header, "gold", "silver", "headers, sets x-tier in the request: `gold` -> `silver`"),
+        (&header, "Bearer hush1", "Bearer hush2", "a hidden value -> another hidden value"),
+        (&cors, "GET", "PUT", "cors, methods: `GET` -> `PUT`"),
+        (&retry, "502", "503", "retries, statuses: `502` -> `503`"),
+        (
+            &annotated,
+            "mirror-target: http://m.test/a",
+            "mirror-target: http://m.test/b",
+            "`http://m.test/a` -> `http://m.test/b`",
+        ),
+        (
+            &annotated,
+            "auth-url: http://a.test/?k=hush1",
+            "auth-url: http://a.test/?k=hush2",
+            "query of the URL: a hidden",
+        ),
+        (&annotated, "auth-url: http://a.test/", "auth-url: http://a.test/\nauth-method: POST", "`GET` -> `POST`"),
+        (&annotated, "proxy-next-upstream-tries: 2", "proxy-next-upstream-tries: 5", "4"),
+        (&page, "one", "two", "xxxone` -> `…xxx"),
+        (&secret_header, "hush1", "hush2", "requestHeaders.x-token, value: a hidden value -> another hidden value"),
+        (&validated, "10", "20", "properties.age.maximum: `10` -> `20`"),
+        (&mocked, "Rex", "Tom", r#"name: `"Rex"` -> `"Tom"`"#),
+        (&settings, "", "connections: {upstream: {retries: 1}}", "~ connections.upstream.retries: 2 -> 1"),
+        (&settings, "", "front: {trustedHops: 1}", "~ front.trustedHops: 0 -> 1"),
+    ];
+    let hash = regex::Regex::new("[0-9a-f]{16}").unwrap();
+    for (side, old, new, shown) in cases {
+        let [text, json] = ["text", "json"].map(|it| diff(&side(old), &side(new), &["-o", it]).expect(1).stdout);
+        assert!(text.contains(shown) && !hash.is_match(&text), "{shown}:\n{text}");
+        assert!(!text.contains("hush") && !json.contains("hush"), "{text}{json}");
+    }
+}
+
+#[test]
+fn a_secret_in_a_match_is_not_printed() {
+    let side = |key: &str| {
+        on_gateway(&format!(
+            "{{matches: [{{headers: [{{name: x-api-key, value: {key}}}], queryParams: [{{name: token, value: {key}}}]}}], $a}}"
+        ))
+    };
+    for format in ["text", "json", "markdown", "github"] {
+        let printed = diff(&side("hush1"), &side("hush2"), &["-o", format]).expect(1).stdout;
+        assert!(printed.contains("[x-api-key=REDACTED]") && !printed.contains("hush"), "{printed}");
+    }
+}
+
+#[test]
+fn a_route_that_takes_the_traffic_of_a_serving_route_is_flagged() {
+    let whole = |name: &str, host: &str| route(name, &format!("hosts: ['{host}'], upstream: {}", at(1)));
+    let cart = route("new", &format!("hosts: [a.test], paths: {{/cart: {{get: {}}}}}", to(2)));
+    for (old, new) in [
+        (whole("shop", "a.test"), whole("new", "a.test")),
+        (whole("shop", "a.test"), cart.clone()),
+        (whole("shop", "*.test"), whole("new", "a.test")),
+        (route("shop", &format!("paths: {{/other: {{get: {}}}}}", to(1))), cart),
+    ] {
+        let text = diff(&on_edge(&[&old]), &on_edge(&[&old, &new]), &[]).expect(1).stdout;
+        assert_contains(
+            &text,
+            &["! StaticRoute default/new TAKES TRAFFIC from StaticRoute default/shop", "from 1 serving route"],
+        );
+        assert!(!diff(&on_edge(&[&old, &new]), &on_edge(&[&old]), &[]).stdout.contains("TRAFFIC"));
+        assert!(!diff(&on_edge(&[&old]), &on_edge(&[&new]), &[]).stdout.contains("TRAFFIC"));
+    }
+    let tcp = |name: &str| {
+        of_kind("TCPRoute", name, "parentRefs: [{name: gw}], rules: [{backendRefs: [{name: db, port: 1}]}]")
+    };
+    let old = [gateway_class(), gateway("gw", "{name: db, port: 5432, protocol: TCP}", ""), tcp("old")].concat();
+    assert_contains(&diff(&old, &(old.clone() + &tcp("new")), &[]).stdout, &["TCPRoute default/new TAKES TRAFFIC"]);
+}
+
+#[test]
+fn requests_that_only_two_rules_together_match_are_reported() {
+    let regex = |it: &str| format!("path: {{type: RegularExpression, value: '{it}'}}");
+    for (one, other, example) in [
+        ("headers: [{name: x-a, value: a}]", "headers: [{name: x-b, value: b}]", "with x-a: a, with x-b: b"),
+        (&*regex("/[a-z]{4}/edit"), &*regex("/shop/[a-z]{4}"), "http://a.test/shop/edit"),
+    ] {
+        let [one, other] = [(one, "a"), (other, "b")].map(|(it, to)| format!("{{matches: [{{{it}}}], ${to}}}"));
+        let text = diff(&on_gateway(&format!("{one}, {other}")), &on_gateway(&format!("{other}, {one}")), &[])
+            .expect(1)
+            .stdout;
+        assert_contains(&text, &[example]);
+    }
+}
+
+#[test]
+fn a_redirect_to_https_hides_no_change_and_is_itself_reported() {
+    let shop = |auth: &str| route("shop", &format!("hosts: ['*.test'], {auth} upstream: {}", at(1)));
+    let behind_a_proxy = fleet("edge", 8080, "front: {trustedHops: 1}, tls: {httpsRedirect: true}");
+    let text = diff(&(behind_a_proxy.clone() + &shop(&format!("auth: {JWT},"))), &(behind_a_proxy + &shop("")), &[]);
+    assert_contains(&text.expect(1).stdout, &["AUTH REMOVED (jwt): ANY /* on https://*.test"]);
+    let redirecting = fleet("edge", 8080, "tls: {https_redirect_hosts: [a.test]}");
+    let text = diff(&on_edge(&[&shop("")]), &(redirecting + &shop("")), &[]);
+    assert_contains(&text.expect(1).stdout, &["~ ANY /* on a.test", "redirects with 301"]);
 }

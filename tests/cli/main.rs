@@ -14,5 +14,6 @@ mod generate;
 mod migration;
 mod policies;
 mod render;
+mod review;
 mod route_tests;
 mod usage;

@@ -162,10 +162,12 @@ fn the_review_fails_a_refusal_and_a_broken_route_test(page: &str) {
         let mut reader = Reader::of(page);
         reader.follow_the_rest();
         // The page shows a broken route test. This change breaks none, but is refused.
-        fs::copy(in_repository("examples/ambiguous/reports.yaml"), reader.path("safe/reports.yaml")).unwrap();
-        assert_contains(&reader.run("bash review.sh base safe").expect(1).stdout, &["AmbiguousFleet"]);
+        let reports = fs::read_to_string(in_repository("examples/ambiguous/reports.yaml")).unwrap();
+        fs::write(reader.path("reports.yaml"), format!("---\n{reports}")).unwrap();
+        let reviewed = reader.run("cat reports.yaml >> safe.yaml && bash review.sh base.yaml safe.yaml");
+        assert_contains(&reviewed.expect(1).stdout, &["AmbiguousFleet"]);
         assert_contains(&fs::read_to_string(reader.path("comment.md")).unwrap(), &["reports becomes ambiguous"]);
-        reader.run("bash review.sh base base").expect(0);
+        reader.run("bash review.sh base.yaml base.yaml").expect(0);
     });
 }
 

@@ -97,8 +97,8 @@ fn the_schemas_accept_the_examples_and_flag_a_misspelt_field() {
         manifest["apiVersion"] = json!(manifest["kind"].as_str().unwrap().parse::<Kind>().unwrap().api_version());
         manifest["metadata"] = json!({"name": "a", "creationTimestamp": null});
     }
-    for file in files::list(&[in_repository("examples")]).0 {
-        let documents = yaml::parse::<Document>(&fs::read_to_string(&file).unwrap(), Dialect::Kubectl).unwrap();
+    for text in files::read_all(&[in_repository("examples")]).0 {
+        let documents = yaml::parse::<Document>(&text.content, Dialect::Kubectl).unwrap();
         manifests.extend(documents.into_iter().map(|document| document.value));
     }
 

@@ -164,8 +164,12 @@ pub fn check_unmanaged(spec: &EnvoyFleetSpec, findings: &mut Findings) {
         // Kusk required a Service type, so `ClusterIP` does not show that the user wanted one.
         ("spec.service.type", service.r#type.0.is_some_and(|it| it != ServiceType::ClusterIP)),
     ];
+    let message = match spec.managed.0 {
+        Some(false) => "this field has no effect, since you run this fleet's Envoys yourself",
+        _ => "this field takes effect only in a cluster, where fleetgate runs the fleet's Envoys",
+    };
     for (field, _) in workload_fields.into_iter().filter(|(_, is_set)| *is_set) {
-        findings.warn(field, "this field has no effect, since you run this fleet's Envoys yourself");
+        findings.warn(field, message);
     }
 }
 

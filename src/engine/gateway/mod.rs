@@ -36,10 +36,10 @@ use super::{
 };
 use crate::{
     api::{Findings, Key, Kind, Object, Reason, Refusal},
-    common::{FleetId, Name},
+    common::{FleetId, Name, Selector},
     compile::{
         Compiled, Fleet, Supporting,
-        gateway::{Gateway, GatewayClass, ListenerSet, owner_of},
+        gateway::{Gateway, GatewayClass, ListenerSet, Namespaces, owner_of},
     },
     revision::Revisions,
 };
@@ -182,6 +182,22 @@ impl Gateways {
         gateways
             .filter(move |(key, it)| self.parents.contains_key(key) || !it.owner.as_ref().is_some_and(is_foreign))
             .map(|(key, _)| key)
+    }
+
+    /// Returns the class that a Gateway names, or the Gateway that a ListenerSet names.
+    pub fn owner(&self, key: &Key) -> Option<&Key> {
+        match key.kind {
+            Kind::Gateway => self.gateways.get(&key.name)?.latest().owner.as_ref(),
+            Kind::ListenerSet => self.sets.get(&key.name)?.latest().owner.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// Returns the selectors by which the listeners of a Gateway or a ListenerSet admit namespaces.
+    pub fn namespace_selectors(&self, key: &Key) -> impl Iterator<Item = &Selector> {
+        let listeners = self.parent(key).into_iter().flat_map(|it| &it.listeners);
+        listeners
+            .filter_map(|it| if let Namespaces::Matching(selector) = &it.namespaces { Some(selector) } else { None })
     }
 
     fn exists(&self, key: &Key) -> bool {

@@ -85,8 +85,9 @@ impl Surroundings for Lookups<'_> {
 
     fn has_endpoints(&mut self, backend: &ServiceBackend) -> bool {
         self.dependencies.insert(Dependency::Endpoints(backend.service.clone()));
-        self.planner.inputs.services.discovery(&backend.backend().into(), self.fleet.settings.ip_family)
-            != Discovery::Endpoints(Vec::new())
+        self.planner.inputs.options.assumes_endpoints
+            || self.planner.inputs.services.discovery(&backend.backend().into(), self.fleet.settings.ip_family)
+                != Discovery::Endpoints(Vec::new())
     }
 
     fn permit(&mut self, backend: &Backend) -> Result<(), Refusal> {

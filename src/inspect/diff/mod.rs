@@ -1,18 +1,27 @@
 //! Works out how a change affects requests, the assignment of routes to fleets, and open connections.
 
 mod change;
+mod effect;
+mod host;
+mod merge;
+mod overlap;
+mod probe;
 mod requests;
 mod text;
+mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 pub use self::{
-    change::{Change, ChangeKind, ResourceChange},
-    requests::{Effect, RequestChange},
+    change::{Change, ChangeKind, RequestChange, ResourceChange},
+    text::{Entry, Severity},
 };
-use super::proto::{FleetRouting, Placement, Routing};
+use super::{
+    fleet_settings,
+    proto::{Detail, FleetRouting, Placement, Routing},
+};
 use crate::ir::{HOSTS_FOR_PER_HOST, PLAIN_CHAIN};
 
 #[derive(Serialize)]
@@ -29,6 +38,9 @@ pub struct FleetDiff {
     /// The changed settings, which affect every request.
     pub settings: Vec<String>,
     pub drains: Vec<Drain>,
+    /// Too many rules of these hosts overlap to try each pair, so more requests may move between them.
+    #[serde(rename = "unfinishedHosts")]
+    pub unfinished_hosts: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -40,24 +52,39 @@ pub struct Drain {
 
 impl Diff {
     pub fn new(old: &Routing, new: &Routing) -> Self {
+        if old.has_details() == new.has_details() {
+            Self::between(old, new)
+        } else {
+            Self::between(&old.without_details(), &new.without_details())
+        }
+    }
+
+    fn between(old: &Routing, new: &Routing) -> Self {
         let resources = resource_changes(old, new);
         let patterns = super::Patterns::default();
-        let sides = requests::Sides::new(old, new, &resources, &patterns);
+        let sides = requests::Sides::new([old, new], &resources, &patterns);
         let ids: BTreeSet<_> = old.fleets.iter().chain(&new.fleets).map(|fleet| &fleet.id).collect();
         let fleets = ids.into_iter().map(|id| {
             let (before, after) = (old.fleet(id), new.fleet(id));
+            let (requests, unfinished_hosts) = sides.changes_on(id);
             FleetDiff {
                 id: id.clone(),
                 change: Change::between(before.is_some(), after.is_some()),
-                requests: sides.changes_on(id),
+                requests,
+                unfinished_hosts,
                 settings: before.zip(after).map(|(old, new)| settings(old, new)).unwrap_or_default(),
                 drains: before.map(|old| drains(old, after)).unwrap_or_default(),
             }
         });
         let is_notable = |it: &FleetDiff| {
-            it.change != Change::Changed || !(it.requests.is_empty() && it.settings.is_empty() && it.drains.is_empty())
+            it.change != Change::Changed
+                || !(it.requests.is_empty()
+                    && it.settings.is_empty()
+                    && it.drains.is_empty()
+                    && it.unfinished_hosts.is_empty())
         };
-        Self { fleets: fleets.filter(is_notable).collect(), resources }
+        let fleets = fleets.filter(is_notable).collect();
+        Self { fleets, resources }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -89,17 +116,22 @@ fn resource_changes(old: &Routing, new: &Routing) -> Vec<ResourceChange> {
 }
 
 fn settings(old: &FleetRouting, new: &FleetRouting) -> Vec<String> {
+    let defaults = fleet_settings::defaults();
     let values = |it: &FleetRouting| {
         let ports = it.listeners.iter().map(|it| it.port.to_string()).collect::<Vec<_>>().join(",");
-        [
+        let own = [
             ("Envoy's ports", ports),
             ("paths.mergeSlashes", it.merges_slashes.to_string()),
             ("paths.escapedSlashes", it.escaped_slashes.clone()),
-            ("tunnel", if it.tunnel.is_empty() { "none" } else { &it.tunnel }.to_owned()),
-        ]
+            ("tunnel", it.tunnel.clone()),
+        ];
+        let value =
+            |default: &Detail| it.settings.iter().find(|it| it.name == default.name).unwrap_or(default).value.clone();
+        own.into_iter().chain(defaults.iter().map(|it| (it.name.as_str(), value(it)))).collect::<Vec<_>>()
     };
+    let shown = |value: String| if value.is_empty() { "none".to_owned() } else { value };
     let changed = values(old).into_iter().zip(values(new)).filter(|(before, after)| before != after);
-    changed.map(|((name, before), (_, after))| format!("{name}: {before} -> {after}")).collect()
+    changed.map(|((name, before), (_, after))| format!("{name}: {} -> {}", shown(before), shown(after))).collect()
 }
 
 /// Lists the connections that the change drains. Envoy drains a filter chain that is changed or removed, and all filter

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::*;
 
 const REQUESTS: usize = 1200;
-const NAMES: [&str; 4] = ["p", "q", "r", "s"];
+pub(super) const NAMES: [&str; 4] = ["p", "q", "r", "s"];
 const SEGMENTS: [&str; 4] = ["a", "b", "ab", "7"];
 const ODD_SEGMENTS: [&str; 16] =
     ["", ".", "..", "%2e", "%2E%2e", "A", "a%2Fb", "%61", "a;x", "a\\b", "a%5cb", "{a}", "a|^b", "-3", "a.b", "%"];
@@ -79,24 +79,24 @@ fn explain_agrees_with_envoy_on_a_gateway() {
     world.compare(&gate, [plain, secure]);
 }
 
-struct World {
-    dice: Dice,
-    backends: [Backend; 4],
-    authority: Authority,
+pub(super) struct World {
+    pub(super) dice: Dice,
+    pub(super) backends: [Backend; 4],
+    pub(super) authority: Authority,
 }
 
 impl World {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self { dice: Dice::new(), backends: NAMES.map(Backend::start), authority: Authority::new("all") }
     }
 
-    fn secrets(&self) -> String {
+    pub(super) fn secrets(&self) -> String {
         self.authority.issue(&["a.test", "b.test", "c.test", "x.a.test", "y.x.a.test"]).secret("site")
             + &self.authority.secret("clients")
     }
 
     /// Picks one of `texts` or the empty string, all with equal probability.
-    fn maybe(&mut self, texts: &[&str]) -> String {
+    pub(super) fn maybe(&mut self, texts: &[&str]) -> String {
         self.dice.pick(&[texts, &[""]].concat()).to_owned()
     }
 
@@ -104,7 +104,7 @@ impl World {
         (0..=self.dice.below(depth)).map(|_| format!("/{}", self.dice.pick(segments))).collect()
     }
 
-    fn hosts(&mut self, more: &[&str]) -> String {
+    pub(super) fn hosts(&mut self, more: &[&str]) -> String {
         self.dice
             .pick(&[&["a.test", "a.test", "b.test, c.test", "'*.a.test'", "x.a.test", "'*.test'"], more].concat())
             .to_owned()
@@ -125,7 +125,7 @@ impl World {
         format!("{{host: {{hostname: 127.0.0.1, port: {port}}}, rewrite: {{{rewrite}}}}}")
     }
 
-    fn static_route(&mut self, number: usize) -> String {
+    pub(super) fn static_route(&mut self, number: usize) -> String {
         let name = format!("s{number}");
         let mut paths = BTreeMap::new();
         for _ in 0..3 {
@@ -154,7 +154,7 @@ impl World {
         route(&name, &format!("hosts: [{}], paths: {{{}}}", self.hosts(&["'*'", "'a.*'"]), paths.join(", ")))
     }
 
-    fn api(&mut self, number: usize) -> String {
+    pub(super) fn api(&mut self, number: usize) -> String {
         let name = format!("o{number}");
         let operation = |world: &mut Self, ending: &str| {
             let schema = world.dice.pick(&["{type: string}", "{type: integer}", "{enum: [a, 'a|^b']}"]);
@@ -173,7 +173,7 @@ impl World {
         http_route(&name, &self.hosts(&["", ""]), &rules.join(", "))
     }
 
-    fn http_rule(&mut self, owner: &str) -> String {
+    pub(super) fn http_rule(&mut self, owner: &str) -> String {
         let kind = self.dice.pick(&["PathPrefix", "PathPrefix", "Exact", "RegularExpression"]);
         let path = self.path(&SEGMENTS, 2) + if kind == "RegularExpression" { "/?.b?" } else { "" };
         let conditions = [
@@ -207,7 +207,7 @@ impl World {
     }
 
     /// Returns the method, target and headers of a random request.
-    fn request(&mut self) -> (&'static str, String, Vec<String>) {
+    pub(super) fn request(&mut self) -> (&'static str, String, Vec<String>) {
         let segments = if self.dice.below(3) == 0 {
             [&SEGMENTS[..], &SEGMENTS, &SEGMENTS, &ODD_SEGMENTS].concat()
         } else {

@@ -25,3 +25,18 @@ fn diff_predicts_when_envoy_drains_a_listener() {
     }
     assert_eq!(outcomes, [(false, false), (false, false), (true, true), (true, true)]);
 }
+
+#[test]
+fn an_assumed_certificate_has_the_names_of_the_one_that_the_server_presents() {
+    let backend = Backend::start("site");
+    let manifests = fleet("edge", free_port(), &tls(&["site"], ""))
+        + &site("a", "a.test", &backend)
+        + &site("b", "b.test", &backend);
+    let secret = Authority::new("servers").issue(&["a.test"]).secret("site");
+    let (gate, file) = (Gate::start(&[("all.yaml", &manifests), ("secret.yaml", &secret)]), TempDir::new().unwrap());
+    let path = file.path().join("all.yaml");
+    fs::write(&path, manifests).unwrap();
+    let diff = |flags: &[&str]| gate.ask(&[&["diff", "live", path.to_str().unwrap()], flags].concat());
+    assert_contains(&diff(&[]).expect(1).stdout, &["Secret default/site is not in the input"]);
+    assert_contains(&diff(&["--assume-secrets"]).expect(0).stdout, &["Secret default/site is assumed", "No request"]);
+}

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod diff;
+mod diff_agreement;
 mod explain;
 mod status;
 mod telemetry;
