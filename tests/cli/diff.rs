@@ -218,7 +218,7 @@ fn a_changed_value_is_shown_and_no_hash_is() {
         on_edge(&[&route("a", &format!("upstream: {}", at(1))), &route_policy("p", "StaticRoute/a", spec)])
     };
     let page = |end: &str| policy(&format!("respond: {{status: 503, body: {}{end}}}", "x".repeat(500)));
-    let secret_header = |value: &str| policy(&format!("requestHeaders: {{set: [{{name: x-token, value: {value}}}]}}"));
+    let secret_header = |value: &str| policy(&format!("requestHeaders: {{set: {{x-token: {value}}}}}"));
     let validated = |maximum: &str| {
         let content = "{content: {application/json: {schema: {$ref: '#/components/schemas/Pet'}}}}";
         let options = format!("upstream: {}, validation: {{request: {{enabled: true}}}}", at(1));
@@ -257,7 +257,7 @@ fn a_changed_value_is_shown_and_no_hash_is() {
             "query of the URL: a hidden",
         ),
         (&annotated, "auth-url: http://a.test/", "auth-url: http://a.test/\nauth-method: POST", "`GET` -> `POST`"),
-        (&annotated, "proxy-next-upstream-tries: 2", "proxy-next-upstream-tries: 5", "4"),
+        (&annotated, "proxy-next-upstream-tries: 2", "proxy-next-upstream-tries: 5", "retry.attempts (4)"),
         (&page, "one", "two", "xxxone` -> `…xxx"),
         (&secret_header, "hush1", "hush2", "requestHeaders.x-token, value: a hidden value -> another hidden value"),
         (&validated, "10", "20", "properties.age.maximum: `10` -> `20`"),
@@ -313,17 +313,13 @@ fn a_route_that_takes_the_traffic_of_a_serving_route_is_flagged() {
 
 #[test]
 fn requests_that_only_two_rules_together_match_are_reported() {
-    let regex = |it: &str| format!("path: {{type: RegularExpression, value: '{it}'}}");
-    for (one, other, example) in [
-        ("headers: [{name: x-a, value: a}]", "headers: [{name: x-b, value: b}]", "with x-a: a, with x-b: b"),
-        (&*regex("/[a-z]{4}/edit"), &*regex("/shop/[a-z]{4}"), "http://a.test/shop/edit"),
-    ] {
-        let [one, other] = [(one, "a"), (other, "b")].map(|(it, to)| format!("{{matches: [{{{it}}}], ${to}}}"));
-        let text = diff(&on_gateway(&format!("{one}, {other}")), &on_gateway(&format!("{other}, {one}")), &[])
-            .expect(1)
-            .stdout;
-        assert_contains(&text, &[example]);
-    }
+    let [a, b] = ["a", "b"].map(|it| format!("{{matches: [{{headers: [{{name: x-{it}, value: {it}}}]}}], ${it}}}"));
+    let swapped = diff(&on_gateway(&format!("{a}, {b}")), &on_gateway(&format!("{b}, {a}")), &[]).expect(1);
+    assert_contains(&swapped.stdout, &["with x-a: a, with x-b: b"]);
+    let [shop, edit] = [("/shop/[a-z]{4}", "a"), ("/[a-z]{4}/(edit)", "b")]
+        .map(|(regex, to)| format!("{{matches: [{{path: {{type: RegularExpression, value: '{regex}'}}}}], ${to}}}"));
+    let added = diff(&on_gateway(&shop), &on_gateway(&format!("{shop}, {edit}")), &[]).expect(1);
+    assert_contains(&added.stdout, &["such as http://a.test/shop/edit"]);
 }
 
 #[test]

@@ -85,16 +85,24 @@ fn contested<'a>(old: &[&'a Rule], new: &[&'a Rule]) -> impl Iterator<Item = [&'
     })
 }
 
-/// Rules out most pairs cheaply. Of two literal paths without conditions, the narrower one's own samples are enough.
+/// Rules out most pairs cheaply. If one rule matches all requests of the other, the narrower one's own samples are enough.
 fn may_overlap(one: &Rule, other: &Rule) -> bool {
     let Some((a, b)) = one.path.as_ref().zip(other.path.as_ref()) else { return false };
     let is_plain = |rule: &Rule| rule.headers.is_empty() && rule.queries.is_empty() && !sample::has_regex(rule);
+    let covers = |rule: &Rule, path: &PathMatch, start: &str| {
+        let rest = start.strip_prefix(&path.text);
+        is_plain(rule)
+            && match path.kind.as_str() {
+                matching::PREFIX => path.text == "/" || rest.is_some(),
+                kind => kind == matching::SEGMENTS && rest.is_some_and(|it| it.starts_with('/')),
+            }
+    };
     let depth = |it: &PathMatch| {
         [matching::EXACT, matching::TEMPLATE].contains(&it.kind.as_str()).then(|| it.text.matches('/').count())
     };
     let [start_a, start_b] = [a, b].map(|it| if it.kind == matching::REGEX { "" } else { literal_start(&it.text) });
     (start_a.starts_with(start_b) || start_b.starts_with(start_a))
-        && !(is_plain(one) && is_plain(other))
+        && !((is_plain(one) && is_plain(other)) || covers(one, a, start_b) || covers(other, b, start_a))
         && depth(a).zip(depth(b)).is_none_or(|(a, b)| a == b)
         && (one.methods.is_empty() || one.methods.iter().any(|it| other.takes(it)))
 }

@@ -15,10 +15,10 @@ const REQUESTS: usize = 500;
 const ROUTES: usize = 10;
 const CERTIFIED_HOSTS: [&str; 3] = ["a.test", "b.test", "x.a.test"];
 const POLICIES: [&str; 7] = [
-    "requestHeaders: {set: [{name: x-tier, value: gold}]}",
-    "requestHeaders: {set: [{name: x-tier, value: silver}]}",
-    "requestHeaders: {set: [{name: x-api-key, value: hunter2}]}",
-    "responseHeaders: {set: [{name: x-tier, value: gold}]}",
+    "requestHeaders: {set: {x-tier: gold}}",
+    "requestHeaders: {set: {x-tier: silver}}",
+    "requestHeaders: {set: {x-api-key: hunter2}}",
+    "responseHeaders: {set: {x-tier: gold}}",
     "ipFilter: {allow: [10.0.0.0/8]}",
     "ipFilter: {allow: [10.0.0.0/8]}, exemptPaths: [/a/]",
     "respond: {status: 503, body: closed}",
@@ -199,9 +199,9 @@ impl Trial {
 
     /// Tells whether a change of the fleet covers the request, and says what Envoy did with it on both sides.
     fn is_reported(&self, gate: &Gate, fleet: &Value, request: &Sent, fates: [&Value; 2]) -> bool {
-        if fleet["settings"].to_string().contains("paths.mergeSlashes")
-            && request.target.contains(['.', '\\']) | request.target.contains("//")
-        {
+        // Envoy reads a backslash as a slash.
+        let has_double_slash = request.target.replace('\\', "/").contains("//");
+        if has_double_slash && fleet["settings"].to_string().contains("paths.mergeSlashes") {
             return true;
         }
         let port = self.ports[usize::from(request.is_over_tls)];
