@@ -132,7 +132,7 @@ impl<'a> Search<'a> {
             probes = of_former.map(|it| Probe { rule: later, ..it }).collect();
         }
         for probe in probes.iter().filter(|it| former.takes(it.method)) {
-            for change in samples.iter().filter_map(|it| probe.by_sample_of(it)) {
+            for change in samples.iter().flat_map(|it| probe.by_samples_of(it)) {
                 let is_known = self.found.has(&former_target, &change);
                 if !is_known && is_worth_listing(former, &change) && is_worth_listing(later, &change) {
                     self.found.add(change);

@@ -100,11 +100,21 @@ fn may_overlap(one: &Rule, other: &Rule) -> bool {
     let depth = |it: &PathMatch| {
         [matching::EXACT, matching::TEMPLATE].contains(&it.kind.as_str()).then(|| it.text.matches('/').count())
     };
-    let [start_a, start_b] = [a, b].map(|it| if it.kind == matching::REGEX { "" } else { literal_start(&it.text) });
+    let [start_a, start_b] = [a, b].map(start_of);
     (start_a.starts_with(start_b) || start_b.starts_with(start_a))
         && !((is_plain(one) && is_plain(other)) || covers(one, a, start_b) || covers(other, b, start_a))
         && depth(a).zip(depth(b)).is_none_or(|(a, b)| a == b)
         && (one.methods.is_empty() || one.methods.iter().any(|it| other.takes(it)))
+}
+
+/// Returns a text with which every path of the match starts.
+fn start_of(PathMatch { kind, text, pattern }: &PathMatch) -> &str {
+    if kind != matching::REGEX {
+        return literal_start(text);
+    }
+    let len = pattern.bytes().take_while(|it| it.is_ascii_alphanumeric() || b"/-_".contains(it)).count();
+    // A repetition may follow the last character, and an alternative may start in another way.
+    if pattern.contains('|') { "" } else { &pattern[..len.saturating_sub(1)] }
 }
 
 /// Joins the conditions of two rules. Returns `None` if they demand different exact values of one name.

@@ -83,11 +83,14 @@ impl Probe<'_> {
         })
     }
 
-    /// Returns the change for a request that `narrower`, which matches only some of the rule's requests, matches.
-    pub fn by_sample_of(&self, narrower: &Rule) -> Option<RequestChange> {
-        let change = self.compare(sample::request(&self.origin(), narrower, self.method, 0))?;
-        (change.before != change.after && !change.opens_a_target())
-            .then_some(RequestChange { is_partial: true, ..change })
+    /// Returns the changes for the samples of `narrower`, which matches only some of the rule's requests.
+    pub fn by_samples_of(&self, narrower: &Rule) -> impl Iterator<Item = RequestChange> {
+        let variants = if sample::has_regex(narrower) { sample::VARIANTS } else { 1 };
+        (0..variants).filter_map(move |variant| {
+            let change = self.compare(sample::request(&self.origin(), narrower, self.method, variant))?;
+            let is_listed = change.before != change.after && !change.opens_a_target();
+            is_listed.then_some(RequestChange { is_partial: true, ..change })
+        })
     }
 
     /// Routes a request through both configurations. Returns `None` if the request says nothing about this rule.
