@@ -196,6 +196,7 @@ fn whatever_else_a_route_needs_is_named_when_it_is_absent() {
     let both = ["files", "kubernetes"];
     for (rest, route, named, platforms) in [
         (String::new(), shop(""), "no EnvoyFleet is in the input", &both[..]),
+        (ingress("blog", "", "blog.test/>a", ""), shop(""), "no EnvoyFleet is in the input", &both),
         (
             fleet("other", 8080, ""),
             shop("fleet: {name: edge, namespace: default}"),

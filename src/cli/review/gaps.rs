@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{
     api::{Key, Kind, Location, Object, Reason},
-    common::{Name, text::counted},
+    cli::migration::Migration,
+    common::{FleetId, Name, text::counted},
     compile::{Platform, keys_named_by},
     engine::{Engine, Verdict},
     files::{ForeignResource, ForeignRole},
@@ -66,7 +67,13 @@ fn absent_resources(input: &Input, engine: &Engine) -> Vec<Gap> {
         all.push(Gap { needed_by: users.clone(), ..Gap::new(cause, &key, message, first_place(engine, &users)) });
     }
     let has_a_fleet = input.objects.iter().any(|it| it.key().kind == Kind::EnvoyFleet);
-    let has_no_fleet = |it: &&Verdict| !has_a_fleet && it.reason() == Some(Reason::NoFleet);
+    // The fleets that `check` assumes for Ingresses say nothing about the fleet of any other route.
+    let has_assumed_fleet = |Verdict { key, fleet, .. }: &Verdict| {
+        let is_assumed = |id: &FleetId| Migration::is_assumed(&Key { kind: Kind::EnvoyFleet, name: id.0.clone() });
+        let may_get_one = key.kind.is_ours() && key.kind.is_route() && engine.named_fleet(key).is_none();
+        options.assumes_references && may_get_one && fleet.as_ref().is_none_or(is_assumed)
+    };
+    let has_no_fleet = |it: &&Verdict| !has_a_fleet && (it.reason() == Some(Reason::NoFleet) || has_assumed_fleet(it));
     let users: BTreeSet<_> = engine.verdicts().filter(has_no_fleet).map(|it| it.key.clone()).collect();
     if !users.is_empty() {
         let message =
