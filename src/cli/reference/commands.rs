@@ -61,7 +61,7 @@ fn row(arg: &Arg) -> [String; 4] {
         "" => format!("{help}."),
         values => format!("{help}. Values: {values}."),
     };
-    let short = arg.get_short().map(|letter| format!("`-{letter}`, ")).unwrap_or_default();
+    let short = arg.get_long().and(arg.get_short()).map(|letter| format!("`-{letter}`, ")).unwrap_or_default();
     let variable = arg.get_env().map(|name| format!("`{}`", name.display())).unwrap_or_default();
     [format!("{short}`{arg}`"), default, variable, description]
 }

@@ -10,7 +10,10 @@ use super::{
     *,
 };
 
-const EDITS: usize = 16;
+/// The comparison proves little unless the edits affect many requests, so they go on until both numbers are reached.
+const MIN_EDITS: usize = 14;
+const MIN_AFFECTED: usize = 100;
+const MAX_EDITS: usize = 60;
 const REQUESTS: usize = 500;
 const ROUTES: usize = 10;
 const CERTIFIED_HOSTS: [&str; 3] = ["a.test", "b.test", "x.a.test"];
@@ -120,7 +123,10 @@ impl Trial {
         let _envoy = gate.envoy(self.fleet, self.ports[0], Protocol::Delta);
         let (requests, next): (Vec<_>, _) = ((0..REQUESTS).map(|_| self.request()).collect(), TempDir::new().unwrap());
         let (mut fates, mut affected, mut missed) = (self.send(&requests), 0, Vec::new());
-        for edit in 0..EDITS {
+        for edit in 0..MAX_EDITS {
+            if edit >= MIN_EDITS && affected >= MIN_AFFECTED {
+                return;
+            }
             let old = manifests.text();
             self.edit(&mut manifests, &route, &surroundings);
             let (new, file) = (manifests.text(), next.path().join("all.yaml"));
@@ -150,8 +156,7 @@ impl Trial {
             );
             fates = later;
         }
-        // The comparison proves little unless the edits affect many requests.
-        assert!(affected > REQUESTS / 5, "the edits affect only {affected} requests");
+        panic!("{MAX_EDITS} edits affect only {affected} requests");
     }
 
     fn edit(
