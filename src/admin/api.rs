@@ -18,9 +18,9 @@ use super::{
 use crate::{
     control::Control,
     inspect::{
-        Explainer, Patterns, Unanswerable, Warnings, config_dump,
+        Explainer, Patterns, Unanswerable, config_dump,
         proto::{self, admin_server::Admin},
-        resource, search,
+        resource, row::rows, search,
     },
 };
 
@@ -203,9 +203,8 @@ fn warnings(control: &Control, routing: &proto::Routing) -> Vec<proto::Warning> 
     // The search for unreachable rules is slow, so it must not hold the engine's lock.
     let unreachable = crate::inspect::unreachable(routing);
     let engine = control.engine();
-    let all = Warnings::new(&engine, unreachable);
-    let of_each = engine.verdicts().flat_map(|verdict| {
-        all.of(verdict).into_iter().map(|message| proto::Warning { resource: Some(resource(&verdict.key)), message })
+    let of_each = rows(&engine, unreachable).into_iter().flat_map(|row| {
+        row.warnings.into_iter().map(|it| proto::Warning { resource: Some(resource(&row.verdict.key)), message: it.text })
     });
     of_each.collect()
 }

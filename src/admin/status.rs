@@ -54,7 +54,8 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
             fleets[*index].0.tunnels.push(tunnel.clone());
         }
     }
-    let mut refusals: Vec<_> = engine.verdicts().filter(is_named).filter_map(|it| refusal(&engine, it)).collect();
+    let partial = engine.served_in_part();
+let mut refusals: Vec<_> = engine.verdicts().filter(is_named).filter_map(|it| refusal(it, partial.contains(&it.key))).collect();
     let outdated = outdated_envoys(&connections);
     if !outdated.is_empty() {
         refusals.extend(engine.verdicts().filter(is_named).filter_map(|it| unservable(&engine, it, &outdated)));
@@ -231,15 +232,13 @@ fn envoy(connection: Connection) -> proto::Envoy {
     }
 }
 
-fn refusal(engine: &Engine, verdict: &Verdict) -> Option<proto::Refusal> {
+fn refusal(verdict: &Verdict, is_partial: bool) -> Option<proto::Refusal> {
     Some(proto::Refusal {
         reason: verdict.reason()?.as_str().to_owned(),
         message: verdict.message(),
         serves_older_form: verdict.serves_older_form,
-        is_partial: !verdict.serves_older_form
-            && verdict.key.kind.is_fleet()
-            && engine.fleet(&FleetId(verdict.key.name.clone())).is_some(),
-        ..blank_refusal(verdict)
+        is_partial,
+..blank_refusal(verdict)
     })
 }
 

@@ -3,8 +3,10 @@
 
 mod config_dump;
 mod describe;
+mod details;
 pub mod diff;
 mod explain;
+mod fleet_settings;
 mod guards;
 mod losers;
 mod misses;
@@ -16,19 +18,20 @@ mod query;
 mod request;
 pub mod route_test;
 mod router;
+pub mod row;
 mod sample;
 mod search;
+mod secrecy;
 mod settings;
 mod summary;
 pub mod traffic;
 mod unreachable;
-mod warnings;
+
 
 pub use config_dump::config_dump;
 pub use describe::resource;
 pub use explain::{Explainer, Unanswerable};
 pub use patterns::Patterns;
 pub use search::search;
-pub use settings::{REDACTED, may_be_secret};
-pub use unreachable::{Unreachable, unreachable};
-pub use warnings::Warnings;
+pub use secrecy::{REDACTED, may_be_secret};
+pub use unreachable::unreachable;

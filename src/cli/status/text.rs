@@ -88,7 +88,7 @@ fn notices(overview: &Overview) -> impl Iterator<Item = String> {
 fn faults(overview: &Overview) -> impl Iterator<Item = String> {
     let refusals = overview.refusals.iter().map(|it| {
         let note = if it.serves_older_form { "; its last accepted form goes on serving" } else { "" };
-        let state = if it.is_partial { "PARTLY REFUSED" } else { "REFUSED" };
+        let state = if it.is_partial { "PARTIAL" } else { "REFUSED" };
         format!("{state} {} {}/{} ({}{note})\n  {}\n", it.kind, it.namespace, it.name, it.reason, it.message)
     });
     let files = overview.unreadable_files.iter().map(|it| {

@@ -212,5 +212,5 @@ fn a_file_that_never_parsed_is_not_said_to_serve_and_a_fleet_that_serves_is_not_
         said_of("new.yaml").contains("nothing from it") && said_of("routes.yaml").contains("goes on serving"),
         "{text}"
     );
-    assert_contains(&text, &["PARTLY REFUSED EnvoyFleet default/edge"]);
+    assert_contains(&text, &["PARTIAL EnvoyFleet default/edge"]);
 }
