@@ -6,3 +6,6 @@ version: 0.1.0
 appVersion: 0.1.0
 # The pods' preStop hooks use the sleep action.
 kubeVersion: ">=1.30.0-0"
+annotations:
+  # This is the default of `--envoy-image`, to which `images.envoy` applies.
+  envoyImage: envoyproxy/envoy:v1.40.2

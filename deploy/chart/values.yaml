@@ -1,6 +1,12 @@
 # Built from the repository's Dockerfile. It also runs as a sidecar in the fleets' pods.
 image: fleetgate:0.1.0
 imagePullSecrets: []
+# Each entry replaces the registry of one image, or pins its digest, as in `{registry: mirror.example.com, digest: "sha256:…"}`.
+images:
+  fleetgate: {}
+  envoy: {}
+  rateLimit: {}
+  rateLimitStore: {}
 
 # Every replica serves xDS and admission. One of them writes status and workloads.
 replicas: 2
@@ -45,3 +51,31 @@ resources:
 nodeSelector: {}
 tolerations: []
 podAnnotations: {}
+podLabels: {}
+# These labels go on every object of the chart except the CRDs.
+commonLabels: {}
+affinity: {}
+# An empty list prefers different zones and different nodes. A constraint without a selector gets that of fleetgate's pods.
+topologySpreadConstraints: []
+priorityClassName: ""
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# The first three need the Prometheus Operator's CRDs. Their `labels` let your Prometheus select them. See docs/monitoring.md.
+monitoring:
+  # The ServiceMonitor scrapes fleetgate.
+  serviceMonitor: {enabled: false, labels: {}, interval: 30s}
+  # The PodMonitor scrapes the Envoys of the managed fleets that set `telemetry.metricsPort`.
+  podMonitor: {enabled: false, labels: {}, interval: 30s}
+  prometheusRule: {enabled: false, labels: {}}
+  # The dashboard is a ConfigMap for Grafana's sidecar.
+  dashboard: {enabled: false, labels: {grafana_dashboard: "1"}}
+
+# The policy limits who may connect to fleetgate. Each list holds NetworkPolicy peers, and an empty one admits everyone.
+networkPolicy:
+  enabled: false
+  xdsFrom: []
+  # The API server calls the webhooks, and is usually no pod.
+  webhookFrom: []
+  metricsFrom: []

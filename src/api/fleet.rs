@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::{
-    api::core::v1::{Affinity, ResourceRequirements, ServicePort, Toleration},
+    api::core::v1::{Affinity, PodTemplateSpec, ResourceRequirements, ServicePort, Toleration},
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 use schemars::JsonSchema;
@@ -15,6 +15,7 @@ use super::{
     connections::Connections,
     object_ref::ObjectRef,
     route::{HostUpstream, ServiceUpstream},
+    workload::{Autoscaling, DaemonSet, ServicePatch, Sidecar},
 };
 
 /// An EnvoyFleet is a set of Envoys that share one configuration.
@@ -107,9 +108,26 @@ pub struct EnvoyFleetSpec {
     /// `size` is the number of Envoy pods of a managed fleet, at least 1. Leave it out to let an autoscaler decide.
     #[schemars(range(min = 1))]
     pub size: Lenient<i32>,
+    /// `autoscaling` gives a managed fleet a HorizontalPodAutoscaler, in place of `size`. It needs a CPU request in
+    /// `resources`.
+    pub autoscaling: Lenient<Autoscaling>,
+    /// `daemonSet` runs one pod of a managed fleet on each node, in place of a Deployment. Only an EnvoyFleet in one of
+    /// the `--operator-namespaces` may set it.
+    pub daemon_set: Lenient<DaemonSet>,
+    /// `sidecar` configures fleetgate's own container in the pods of a managed fleet.
+    pub sidecar: Lenient<Sidecar>,
+    /// `podPatch` has the `metadata` and the `spec` of a pod, and is merged into the pods of a managed fleet as by
+    /// `kubectl patch`. Outside the `--operator-namespaces`, it may only have fields that grant no rights.
+    #[schemars(with = "Opaque")]
+    pub pod_patch: Lenient<PodTemplateSpec>,
+    /// `servicePatch` has the `metadata` and the `spec` of a Service, and is merged into the Service of a managed fleet.
+    /// Outside the `--operator-namespaces`, it may only have fields that grant no rights.
+    #[schemars(with = "Opaque")]
+    pub service_patch: Lenient<ServicePatch>,
     /// `annotations` are added to the pods of a managed fleet.
     pub annotations: Lenient<BTreeMap<String, String>>,
-    /// `resources` holds the Kubernetes resource requests and limits of a managed fleet's Envoy container.
+    /// `resources` holds the Kubernetes resource requests and limits of a managed fleet's Envoy container. With a CPU
+    /// limit, Envoy runs one worker for each CPU of it, rounded up.
     pub resources: Lenient<ResourceRequirements>,
     /// `nodeSelector` is copied to the pods of a managed fleet.
     pub node_selector: Lenient<BTreeMap<String, String>>,

@@ -18,6 +18,7 @@ pub mod rollout;
 pub mod route;
 pub mod secret;
 pub mod status;
+pub mod workload;
 pub mod yaml;
 
 use std::{collections::BTreeMap, fmt, sync::Arc};

@@ -25,6 +25,9 @@ use crate::{
     },
 };
 
+/// kubectl copies a manifest into an annotation, and these leave room for the other annotations and metadata.
+const MAX_CLIENT_SIDE_BYTES: usize = 250 << 10;
+const MAX_STORED_BYTES: usize = 1500 << 10;
 const MAX_NAME_LEN: usize = 63;
 
 #[derive(clap::Args)]
@@ -154,6 +157,16 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         .iter()
         .for_each(|FleetId(id)| manifest.spec["fleet"] = json!({"name": &*id.name, "namespace": &*id.namespace}));
     output::print(&yaml::write(&manifest)?)?;
+    match json!(manifest).to_string().len() {
+        MAX_STORED_BYTES.. => warn!(
+            "a cluster stores objects of at most about 1.5 MiB, so this API can only be served from files; for a cluster, \
+             split its paths among several APIs"
+        ),
+        MAX_CLIENT_SIDE_BYTES.. => warn!(
+            "plain `kubectl apply` fails for a manifest above 256 KiB; apply this one with `kubectl apply --server-side`"
+        ),
+        _ => {}
+    }
 
     let Compiled::Route(mut route) = compile(&manifest.object(Origin::default())?, Platform::Files) else {
         return Ok(Outcome::Fine);

@@ -1,5 +1,32 @@
+{{- define "fleetgate.selector" -}}
+{"app.kubernetes.io/name": "fleetgate"}
+{{- end }}
+
+{{/* Takes the root and further labels. No label holds the chart's version, so a new chart alone replaces no pod. */}}
+{{- define "fleetgate.labelsWith" -}}
+{{- merge (dict) (index . 1) (index . 0).Values.commonLabels | toJson -}}
+{{- end }}
+
 {{- define "fleetgate.labels" -}}
-app.kubernetes.io/name: fleetgate
+{{- include "fleetgate.labelsWith" (list . (include "fleetgate.selector" . | fromJson)) -}}
+{{- end }}
+
+{{/* Takes the root and a name, and returns the metadata of an object in the release's namespace. */}}
+{{- define "fleetgate.metadata" -}}
+{{- $root := index . 0 -}}
+{name: {{ index . 1 }}, namespace: {{ $root.Release.Namespace | quote }}, labels: {{ include "fleetgate.labels" $root }}}
+{{- end }}
+
+{{/* Takes an image and its entry of `images`. A first segment is a registry if it has a dot or a port, or is `localhost`. */}}
+{{- define "fleetgate.image" -}}
+{{- $image := index . 0 -}}
+{{- with (index . 1).registry -}}
+{{- $image = printf "%s/%s" (trimSuffix "/" .) (regexReplaceAll "^([^/]*[.:][^/]*|localhost)/" $image "") -}}
+{{- end -}}
+{{- with (index . 1).digest -}}
+{{- $image = printf "%s@%s" (splitList "@" $image | first) . -}}
+{{- end -}}
+{{- $image -}}
 {{- end }}
 
 {{/* Cluster-wide names hold the namespace, so that several releases can stand side by side. */}}
@@ -54,8 +81,12 @@ subjects:
   resources: [services, configmaps]
   verbs: [get, list, watch, create, patch]
 - apiGroups: [apps]
-  resources: [deployments]
-  verbs: [get, list, watch, create, patch]
+  resources: [deployments, daemonsets]
+  # `delete` is for a fleet that changes from one of these kinds to the other.
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [get, list, watch, create, patch, delete]
@@ -64,13 +95,20 @@ subjects:
   verbs: [create]
 {{- end }}
 
+{{/* An empty value is left out, since the API server would drop it and the manifest would then differ from the object. */}}
+{{- define "fleetgate.placement" }}
+{{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+{{- with $value }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* What the pods of the rate limit service and of its store have in common. */}}
 {{- define "fleetgate.helperPod" -}}
 automountServiceAccountToken: false
 enableServiceLinks: false
-imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-nodeSelector: {{ toJson .Values.nodeSelector }}
-tolerations: {{ toJson .Values.tolerations }}
+{{- include "fleetgate.placement" . }}
 securityContext:
   runAsNonRoot: true
   runAsUser: 65534

@@ -1,39 +1,45 @@
 {{- $any := ternary "[::]" "0.0.0.0" .Values.ipv6 -}}
+{{- $selector := include "fleetgate.selector" . | fromJson -}}
+{{- $image := include "fleetgate.image" (list .Values.image .Values.images.fleetgate) -}}
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: fleetgate
-  namespace: {{ .Release.Namespace | quote }}
-  labels: { {{- include "fleetgate.labels" . -}} }
+metadata: {{ include "fleetgate.metadata" (list . "fleetgate") }}
 spec:
   replicas: {{ .Values.replicas }}
   selector:
-    matchLabels: { {{- include "fleetgate.labels" . -}} }
+    matchLabels: {{ toJson $selector }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   template:
     metadata:
-      labels: { {{- include "fleetgate.labels" . -}} }
-      annotations: {{ toJson .Values.podAnnotations }}
+      labels: {{ include "fleetgate.labelsWith" (list . (merge (dict) $selector .Values.podLabels)) }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
     spec:
       serviceAccountName: fleetgate
       # A Service named fleetgate would otherwise set FLEETGATE_* variables, which are read as flags.
       enableServiceLinks: false
-      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
-      tolerations: {{ toJson .Values.tolerations }}
+      {{- with include "fleetgate.placement" . | trim }}
+      {{- . | nindent 6 }}
+      {{- end }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: { {{- include "fleetgate.labels" . -}} }
+        {{- range .Values.topologySpreadConstraints | default (list (dict "topologyKey" "topology.kubernetes.io/zone") (dict "topologyKey" "kubernetes.io/hostname")) }}
+        {{- $defaults := dict "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway" "labelSelector" (dict "matchLabels" $selector) }}
+        - {{ merge (dict) . (omit $defaults (ternary "labelSelector" "" (hasKey . "labelSelector"))) | toJson }}
+        {{- end }}
+      {{- with .Values.extraVolumes }}
+      volumes: {{ toJson . }}
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: fleetgate
-          image: {{ .Values.image | quote }}
+          image: {{ quote $image }}
           args:
             - serve
             - --kube
@@ -45,7 +51,7 @@ spec:
             {{- end }}
             - --webhook-addr={{ $any }}:9443
             - --metrics-addr={{ $any }}:18002
-            - --validator-image={{ .Values.image }}
+            - --validator-image={{ $image }}
             - --operator-namespaces={{ prepend .Values.operatorNamespaces .Release.Namespace | uniq | join "," }}
             - --upgrade-fleets-at-once={{ .Values.upgradeFleetsAtOnce }}
             - --log-format={{ .Values.logFormat }}
@@ -65,9 +71,15 @@ spec:
             {{- if .Values.rateLimit.enabled }}
             - --rate-limit-xds-addr={{ $any }}:18003
             {{- end }}
-            {{- with .Values.envoyImage }}
-            - --envoy-image={{ . }}
+            {{- if or .Values.envoyImage .Values.images.envoy }}
+            - --envoy-image={{ include "fleetgate.image" (list (.Values.envoyImage | default .Chart.Annotations.envoyImage) .Values.images.envoy) }}
             {{- end }}
+          {{- with .Values.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
+          {{- with .Values.extraVolumeMounts }}
+          volumeMounts: {{ toJson . }}
+          {{- end }}
           ports:
             - {name: xds, containerPort: 18000}
             - {name: webhook, containerPort: 9443}
@@ -90,12 +102,9 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata:
-  name: fleetgate
-  namespace: {{ .Release.Namespace | quote }}
-  labels: { {{- include "fleetgate.labels" . -}} }
+metadata: {{ include "fleetgate.metadata" (list . "fleetgate") }}
 spec:
-  selector: { {{- include "fleetgate.labels" . -}} }
+  selector: {{ toJson $selector }}
   ports:
     - {name: xds, port: 18000}
     - {name: webhook, port: 9443}
@@ -107,9 +116,9 @@ spec:
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {name: fleetgate, namespace: {{ .Release.Namespace | quote }}}
+metadata: {{ include "fleetgate.metadata" (list . "fleetgate") }}
 spec:
   maxUnavailable: 1
   selector:
-    matchLabels: { {{- include "fleetgate.labels" . -}} }
+    matchLabels: {{ toJson $selector }}
 {{- end }}

@@ -2,19 +2,19 @@
 {{- $any := ternary "::" "0.0.0.0" .Values.ipv6 }}
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: fleetgate-rate-limit, namespace: {{ .Release.Namespace | quote }}}
+metadata: {name: fleetgate-rate-limit, namespace: {{ .Release.Namespace | quote }}, labels: {{ include "fleetgate.labelsWith" (list . (dict "app.kubernetes.io/name" "fleetgate-rate-limit")) }}}
 spec:
   replicas: {{ .Values.rateLimit.replicas }}
   selector:
     matchLabels: {app.kubernetes.io/name: fleetgate-rate-limit}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: fleetgate-rate-limit}
+      labels: {{ include "fleetgate.labelsWith" (list . (dict "app.kubernetes.io/name" "fleetgate-rate-limit")) }}
     spec:
       {{- include "fleetgate.helperPod" . | nindent 6 }}
       containers:
         - name: rate-limit
-          image: {{ .Values.rateLimit.image | quote }}
+          image: {{ include "fleetgate.image" (list .Values.rateLimit.image .Values.images.rateLimit) | quote }}
           command: [/bin/ratelimit]
           env:
             - {name: CONFIG_TYPE, value: GRPC_XDS_SOTW}
@@ -47,7 +47,7 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: fleetgate-rate-limit, namespace: {{ .Release.Namespace | quote }}}
+metadata: {name: fleetgate-rate-limit, namespace: {{ .Release.Namespace | quote }}, labels: {{ include "fleetgate.labelsWith" (list . (dict "app.kubernetes.io/name" "fleetgate-rate-limit")) }}}
 spec:
   selector: {app.kubernetes.io/name: fleetgate-rate-limit}
   ports:
@@ -56,7 +56,7 @@ spec:
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: fleetgate-rate-limit-store, namespace: {{ .Release.Namespace | quote }}}
+metadata: {name: fleetgate-rate-limit-store, namespace: {{ .Release.Namespace | quote }}, labels: {{ include "fleetgate.labelsWith" (list . (dict "app.kubernetes.io/name" "fleetgate-rate-limit-store")) }}}
 spec:
   # Two stores would each have their own counts.
   strategy: {type: Recreate}
@@ -64,12 +64,12 @@ spec:
     matchLabels: {app.kubernetes.io/name: fleetgate-rate-limit-store}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: fleetgate-rate-limit-store}
+      labels: {{ include "fleetgate.labelsWith" (list . (dict "app.kubernetes.io/name" "fleetgate-rate-limit-store")) }}
     spec:
       {{- include "fleetgate.helperPod" . | nindent 6 }}
       containers:
         - name: valkey
-          image: {{ .Values.rateLimit.storeImage | quote }}
+          image: {{ include "fleetgate.image" (list .Values.rateLimit.storeImage .Values.images.rateLimitStore) | quote }}
           command: [valkey-server]
           args: [--save, "", --protected-mode, "no", --maxmemory, 192mb, --maxmemory-policy, volatile-ttl]
           ports:
@@ -84,7 +84,7 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: fleetgate-rate-limit-store, namespace: {{ .Release.Namespace | quote }}}
+metadata: {name: fleetgate-rate-limit-store, namespace: {{ .Release.Namespace | quote }}, labels: {{ include "fleetgate.labelsWith" (list . (dict "app.kubernetes.io/name" "fleetgate-rate-limit-store")) }}}
 spec:
   selector: {app.kubernetes.io/name: fleetgate-rate-limit-store}
   ports:
@@ -93,7 +93,7 @@ spec:
 # The store has no password, so only the rate limit service may reach it.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: fleetgate-rate-limit-store, namespace: {{ .Release.Namespace | quote }}}
+metadata: {name: fleetgate-rate-limit-store, namespace: {{ .Release.Namespace | quote }}, labels: {{ include "fleetgate.labelsWith" (list . (dict "app.kubernetes.io/name" "fleetgate-rate-limit-store")) }}}
 spec:
   podSelector:
     matchLabels: {app.kubernetes.io/name: fleetgate-rate-limit-store}

@@ -1,11 +1,11 @@
 {{- $name := include "fleetgate.clusterName" . -}}
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: fleetgate, namespace: {{ .Release.Namespace | quote }}}
+metadata: {{ include "fleetgate.metadata" (list . "fleetgate") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: {{ $name }}}
+metadata: {name: {{ $name }}, labels: {{ include "fleetgate.labels" $ }}}
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -37,13 +37,13 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: {{ $name }}}
+metadata: {name: {{ $name }}, labels: {{ include "fleetgate.labels" $ }}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 {{ include "fleetgate.subjects" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: fleetgate, namespace: {{ .Release.Namespace | quote }}}
+metadata: {{ include "fleetgate.metadata" (list . "fleetgate") }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -66,20 +66,20 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: fleetgate, namespace: {{ .Release.Namespace | quote }}}
+metadata: {{ include "fleetgate.metadata" (list . "fleetgate") }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fleetgate}
 {{ include "fleetgate.subjects" . }}
 {{- range .Values.watchNamespaces }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: {{ $name }}, namespace: {{ quote . }}}
+metadata: {name: {{ $name }}, namespace: {{ quote . }}, labels: {{ include "fleetgate.labels" $ }}}
 rules:
   {{- include "fleetgate.watchedRules" $ | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: {{ $name }}, namespace: {{ quote . }}}
+metadata: {name: {{ $name }}, namespace: {{ quote . }}, labels: {{ include "fleetgate.labels" $ }}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 {{ include "fleetgate.subjects" $ }}
 {{- end }}
@@ -89,9 +89,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}-edit-routes
-  labels:
-    rbac.authorization.k8s.io/aggregate-to-admin: "true"
-    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+  labels: {{ include "fleetgate.labelsWith" (list . (dict "rbac.authorization.k8s.io/aggregate-to-admin" "true" "rbac.authorization.k8s.io/aggregate-to-edit" "true")) }}
 rules:
   - apiGroups: [gateway.kusk.io]
     resources: [apis, staticroutes]

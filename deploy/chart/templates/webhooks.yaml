@@ -15,7 +15,7 @@
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: {{ .kind }}WebhookConfiguration
-metadata: {name: {{ include "fleetgate.clusterName" $ }}}
+metadata: {name: {{ include "fleetgate.clusterName" $ }}, labels: {{ include "fleetgate.labels" $ }}}
 webhooks:
   {{- range .webhooks }}
   - name: {{ .name }}.fleetgate.dev

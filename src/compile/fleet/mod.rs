@@ -4,6 +4,7 @@ mod access_log;
 mod address;
 pub mod allowed_routes;
 mod connections;
+pub mod patches;
 mod rate_limit_service;
 mod rollout;
 mod telemetry;
@@ -110,6 +111,10 @@ pub fn compile(object: &Object, spec: &EnvoyFleetSpec, platform: Platform) -> Fl
         findings.refuse(Reason::Invalid, "spec.size", "a fleet needs at least one Envoy; use 1 or more");
     }
     let is_managed = platform == Platform::Kubernetes && spec.managed.0 != Some(false);
+    if is_managed {
+        workload::check_scaling(spec, &mut findings);
+        patches::check(spec, &mut findings);
+    }
     if is_managed && spec.template.0 != Some(true) {
         workload::check_managed(object, spec, &settings.ports, &mut findings);
     } else if !is_managed {

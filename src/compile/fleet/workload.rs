@@ -147,11 +147,52 @@ pub fn check_managed(object: &Object, spec: &EnvoyFleetSpec, ports: &BTreeSet<Po
     }
 }
 
+/// Checks the fields that decide the number of pods. A template has them too.
+pub fn check_scaling(spec: &EnvoyFleetSpec, findings: &mut Findings) {
+    let fields = [
+        ("size", spec.size.0.is_some()),
+        ("autoscaling", spec.autoscaling.0.is_some()),
+        ("daemonSet", spec.daemon_set.0.is_some()),
+    ];
+    if let [first, second, ..] =
+        fields.iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name).collect::<Vec<_>>()[..]
+    {
+        let message = format!("`{first}` decides the number of pods too; keep one of the two");
+        findings.refuse(Reason::Invalid, FieldPath::from("spec").key(second), message);
+    }
+    let Some(autoscaling) = spec.autoscaling.get() else { return };
+    let at = FieldPath::from("spec.autoscaling");
+    if !(1..=autoscaling.max_replicas).contains(&autoscaling.min_replicas()) {
+        findings.refuse(
+            Reason::Invalid,
+            at.key("maxReplicas"),
+            "`minReplicas` must be from 1 up to this number; correct one of the two",
+        );
+    }
+    if autoscaling.target_cpu_percent.is_some_and(|it| it < 1) {
+        findings.refuse(Reason::Invalid, at.key("targetCPUPercent"), "this is out of range; use 1 or more");
+    }
+    // Kubernetes takes a limit as the request if there is none.
+    let mut amounts = spec.resources.get().into_iter().flat_map(|it| it.requests.iter().chain(&it.limits));
+    if !amounts.any(|it| it.contains_key("cpu")) {
+        findings.refuse(
+            Reason::Invalid,
+            at,
+            "the autoscaler compares CPU use with the request; set `resources.requests.cpu`",
+        );
+    }
+}
+
 pub fn check_unmanaged(spec: &EnvoyFleetSpec, findings: &mut Findings) {
     let service = spec.service.0.clone().unwrap_or_default();
     let workload_fields = [
         ("spec.image", chosen_image(spec).is_some()),
         ("spec.size", spec.size.0.is_some()),
+        ("spec.autoscaling", spec.autoscaling.0.is_some()),
+        ("spec.daemonSet", spec.daemon_set.0.is_some()),
+        ("spec.sidecar", spec.sidecar.0.is_some()),
+        ("spec.podPatch", spec.pod_patch.0.is_some()),
+        ("spec.servicePatch", spec.service_patch.0.is_some()),
         ("spec.annotations", spec.annotations.0.is_some()),
         ("spec.resources", spec.resources.0.is_some()),
         ("spec.nodeSelector", spec.node_selector.0.is_some()),

@@ -5,6 +5,7 @@ mod dedicated;
 mod objects;
 mod outcome;
 mod pod;
+mod readiness;
 mod reconcile;
 mod resource;
 mod upgrade;
@@ -26,7 +27,7 @@ pub use self::{
 };
 use self::{
     reconcile::{Applied, reconcile},
-    resource::{ACCOUNT, COMMON_RESOURCES, IDENTITY, ManagedResource, NAME_LABEL},
+    resource::{ACCOUNT, COMMON_RESOURCES, IDENTITY, ManagedResource, NAME_LABEL, OPTIONAL_RESOURCES},
 };
 use super::{
     api::ApiError,
@@ -51,7 +52,8 @@ pub async fn run_reconciler(context: &Context) -> anyhow::Result<()> {
     let (sender, mut batches) = mpsc::channel::<WatchBatch<(&ManagedResource, Name)>>(CONCURRENT_FLEETS);
     let selector = format!("{}={}", NAME_LABEL.0, NAME_LABEL.1);
     let has_tls = context.control.identities.security.tls != Tls::Off;
-    let resources = COMMON_RESOURCES.iter().chain([&IDENTITY, &ACCOUNT].into_iter().filter(|_| has_tls));
+    let resources =
+        COMMON_RESOURCES.iter().chain(&OPTIONAL_RESOURCES).chain([&IDENTITY, &ACCOUNT].into_iter().filter(|_| has_tls));
     let watched = resources.flat_map(|resource| {
         context.watched(resource.api_version, resource.plural).into_iter().map(move |it| (resource, it))
     });
@@ -62,7 +64,7 @@ pub async fn run_reconciler(context: &Context) -> anyhow::Result<()> {
             collection,
             timeout,
             last_response: None,
-            presence: Presence::Required,
+            presence: if OPTIONAL_RESOURCES.contains(resource) { Presence::Optional } else { Presence::Required },
             convert,
             sender: sender.clone(),
         }
@@ -101,7 +103,7 @@ async fn reconcile_stale_fleets(context: &Context) {
         }
         let due = applied
             .iter_mut()
-            .filter_map(|(id, it)| it.renew_at.take_if(|at| *at <= Timestamp::now()).map(|_| id.clone()));
+            .filter_map(|(id, it)| it.due_at.take_if(|at| *at <= Timestamp::now()).map(|_| id.clone()));
         stale.extend(due);
         let jobs: Vec<_> = stale.into_iter().map(|id| (applied.remove(&id).unwrap_or_default(), id)).collect();
         let running = stream::iter(jobs).map(|(mut applied, id)| async move {
@@ -121,10 +123,10 @@ async fn reconcile_stale_fleets(context: &Context) {
             context.store.lock().stale_workloads.extend(next);
             continue;
         }
-        let renew_at = applied.values().filter_map(|it| it.renew_at).min();
-        let until_renewal = renew_at.and_then(|at| Timestamp::now().duration_until(at).try_into().ok());
+        let due_at = applied.values().filter_map(|it| it.due_at).min();
+        let until_due = due_at.and_then(|at| Timestamp::now().duration_until(at).try_into().ok());
         tokio::select! {
-            () = time::sleep(until_renewal.unwrap_or_default()), if renew_at.is_some() => {}
+            () = time::sleep(until_due.unwrap_or_default()), if due_at.is_some() => {}
             () = context.workloads_are_due.notified() => time::sleep(BATCH_WINDOW).await,
             () = time::sleep_until(retry_at), if !failed.is_empty() => {}
         }

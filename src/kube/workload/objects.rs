@@ -4,9 +4,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::{
-    ByteString,
+    ByteString, DeepMerge,
     api::{
-        apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment},
+        apps::v1::{
+            DaemonSet, DaemonSetSpec, DaemonSetUpdateStrategy, Deployment, DeploymentSpec, DeploymentStrategy,
+            RollingUpdateDaemonSet, RollingUpdateDeployment,
+        },
+        autoscaling::v2::{
+            ContainerResourceMetricSource, CrossVersionObjectReference, HorizontalPodAutoscaler,
+            HorizontalPodAutoscalerSpec, MetricSpec, MetricTarget,
+        },
         core::v1::{ConfigMap, PodTemplateSpec, Secret, Service, ServiceAccount, ServicePort, ServiceSpec},
         policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec},
     },
@@ -18,8 +25,14 @@ use k8s_openapi::{
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
-    pod::{BOOTSTRAP_KEY, IDENTITY_DIRECTORY, Pod, accept_port, admin_socket, validator_socket},
-    resource::{ACCOUNT, BUDGET, CONFIG_MAP, DEPLOYMENT, IDENTITY, ManagedResource, NAME_LABEL, SERVICE},
+    pod::{
+        BOOTSTRAP_KEY, ENVOY_CONTAINER, IDENTITY_DIRECTORY, Pod, accept_port, admin_socket, match_workers_to_cpu_limit,
+        validator_socket,
+    },
+    readiness::PROGRESS_DEADLINE_SECONDS,
+    resource::{
+        ACCOUNT, AUTOSCALER, BUDGET, CONFIG_MAP, DAEMON_SET, DEPLOYMENT, IDENTITY, ManagedResource, NAME_LABEL, SERVICE,
+    },
 };
 use crate::{
     api::{Key, fleet::ServiceType, yaml},
@@ -197,11 +210,19 @@ impl<'a> DesiredObjects<'a> {
             external_traffic_policy: traffic_policy.map(|it| format!("{it:?}")),
             ..Default::default()
         };
-        Service { metadata: self.metadata(&SERVICE), spec: Some(spec), status: None }
+        let mut service = Service { metadata: self.metadata(&SERVICE), spec: Some(spec), status: None };
+        if let Some(patch) = self.fleet.spec.service_patch.0.clone() {
+            service.merge_from(Service {
+                metadata: patch.metadata.unwrap_or_default(),
+                spec: patch.spec,
+                status: None,
+            });
+        }
+        service
     }
 
-    /// Builds the Deployment. `in_use` holds the target ports that the Service has now.
-    pub fn deployment(&self, replicas: Option<i64>, in_use: &BTreeSet<Port>) -> Deployment {
+    /// Builds the pod template. `in_use` holds the target ports that the Service has now.
+    fn template(&self, in_use: &BTreeSet<Port>) -> PodTemplateSpec {
         let mut annotations = self.fleet.spec.annotations.0.clone().unwrap_or_default();
         if let Some(port) = self.fleet.settings.telemetry.metrics_port {
             for (key, value) in [("scrape", "true"), ("port", &port.to_string())] {
@@ -216,7 +237,74 @@ impl<'a> DesiredObjects<'a> {
             fleet: self.fleet,
             settings: self.settings,
             method: self.identity.as_ref().map(|it| it.method),
+            selector: self.pod_selector(),
+            host_ports: if self.has_host_ports() {
+                self.service().spec.and_then(|it| it.ports).unwrap_or_default()
+            } else {
+                Vec::new()
+            },
         };
+        let mut template = PodTemplateSpec {
+            metadata: Some(self.labels_and_annotations(&DEPLOYMENT, annotations)),
+            spec: Some(pod.spec(in_use)),
+        };
+        template.merge_from(self.fleet.spec.pod_patch.0.clone().unwrap_or_default());
+        template.spec.iter_mut().for_each(match_workers_to_cpu_limit);
+        template
+    }
+
+    fn has_host_ports(&self) -> bool {
+        self.fleet.spec.daemon_set.get().is_some_and(|it| it.host_ports)
+    }
+
+    pub fn daemon_set(&self, in_use: &BTreeSet<Port>) -> DaemonSet {
+        // Two pods on one node cannot both have its ports, so the old one must then stop first.
+        let surge = i32::from(!self.has_host_ports());
+        let rolling_update = RollingUpdateDaemonSet {
+            max_surge: Some(IntOrString::Int(surge)),
+            max_unavailable: Some(IntOrString::Int(1 - surge)),
+        };
+        let spec = DaemonSetSpec {
+            selector: self.pod_selector(),
+            update_strategy: Some(DaemonSetUpdateStrategy {
+                type_: Some("RollingUpdate".to_owned()),
+                rolling_update: Some(rolling_update),
+            }),
+            template: self.template(in_use),
+            ..Default::default()
+        };
+        DaemonSet { metadata: self.metadata(&DAEMON_SET), spec: Some(spec), status: None }
+    }
+
+    pub fn autoscaler(&self) -> Option<HorizontalPodAutoscaler> {
+        const DEFAULT_CPU_PERCENT: i32 = 70;
+        let written = self.fleet.spec.autoscaling.get()?;
+        let average_utilization = Some(written.target_cpu_percent.unwrap_or(DEFAULT_CPU_PERCENT));
+        // The sidecar's request is so small that its share would make the pod's figure jump.
+        let of_envoy = ContainerResourceMetricSource {
+            container: ENVOY_CONTAINER.to_owned(),
+            name: "cpu".to_owned(),
+            target: MetricTarget { type_: "Utilization".to_owned(), average_utilization, ..Default::default() },
+        };
+        let spec = HorizontalPodAutoscalerSpec {
+            scale_target_ref: CrossVersionObjectReference {
+                api_version: Some(DEPLOYMENT.api_version.to_owned()),
+                kind: DEPLOYMENT.kind.to_owned(),
+                name: DEPLOYMENT.name(self.id),
+            },
+            min_replicas: Some(written.min_replicas()),
+            max_replicas: written.max_replicas,
+            metrics: Some(vec![MetricSpec {
+                type_: "ContainerResource".to_owned(),
+                container_resource: Some(of_envoy),
+                ..Default::default()
+            }]),
+            behavior: None,
+        };
+        Some(HorizontalPodAutoscaler { metadata: self.metadata(&AUTOSCALER), spec: spec.into(), status: None })
+    }
+
+    pub fn deployment(&self, replicas: Option<i64>, in_use: &BTreeSet<Port>) -> Deployment {
         let rolling_update = RollingUpdateDeployment {
             max_unavailable: Some(IntOrString::Int(0)),
             max_surge: Some(IntOrString::String("25%".to_owned())),
@@ -228,10 +316,8 @@ impl<'a> DesiredObjects<'a> {
                 type_: Some("RollingUpdate".to_owned()),
                 rolling_update: Some(rolling_update),
             }),
-            template: PodTemplateSpec {
-                metadata: Some(self.labels_and_annotations(&DEPLOYMENT, annotations)),
-                spec: Some(pod.spec(in_use)),
-            },
+            template: self.template(in_use),
+            progress_deadline_seconds: Some(PROGRESS_DEADLINE_SECONDS),
             ..Default::default()
         };
         Deployment { metadata: self.metadata(&DEPLOYMENT), spec: Some(spec), status: None }

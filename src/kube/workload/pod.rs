@@ -7,9 +7,9 @@ use k8s_openapi::{
         Capabilities, ConfigMapVolumeSource, Container, ContainerPort, EnvVar, EnvVarSource, HTTPGetAction, KeyToPath,
         Lifecycle, LifecycleHandler, ObjectFieldSelector, PodSecurityContext, PodSpec, Probe, ProjectedVolumeSource,
         ResourceRequirements, SeccompProfile, SecretProjection, SecurityContext, ServiceAccountTokenProjection,
-        SleepAction, Sysctl, Volume, VolumeMount, VolumeProjection,
+        ServicePort, SleepAction, Sysctl, TopologySpreadConstraint, Volume, VolumeMount, VolumeProjection,
     },
-    apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},
+    apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::LabelSelector, util::intstr::IntOrString},
 };
 
 use super::resource::{ACCOUNT, IDENTITY};
@@ -26,6 +26,7 @@ use crate::{
 
 pub const BOOTSTRAP_KEY: &str = "envoy-config.yaml";
 pub const IDENTITY_DIRECTORY: &str = "/var/run/fleetgate";
+pub const ENVOY_CONTAINER: &str = "envoy";
 const CONFIG_VOLUME: &str = "envoy-config";
 const IDENTITY_VOLUME: &str = "identity";
 const TOKEN_SECONDS: i64 = 86_400;
@@ -41,6 +42,9 @@ pub struct Pod<'a> {
     pub settings: &'a Settings,
     /// Envoy authenticates to the xDS server with this method. Without a method, it connects in plaintext.
     pub method: Option<Method>,
+    pub selector: LabelSelector,
+    /// The node takes connections on these ports of the Service.
+    pub host_ports: Vec<ServicePort>,
 }
 
 impl Pod<'_> {
@@ -69,8 +73,23 @@ impl Pod<'_> {
             node_selector: spec.node_selector.0.clone(),
             affinity: spec.affinity.0.clone(),
             tolerations: spec.tolerations.0.clone(),
+            topology_spread_constraints: spec.daemon_set.0.is_none().then(|| self.spread()),
             ..Default::default()
         }
+    }
+
+    /// The constraints are preferences, so that a cluster with one zone or few nodes still runs every pod.
+    fn spread(&self) -> Vec<TopologySpreadConstraint> {
+        let over = |key: &str| TopologySpreadConstraint {
+            topology_key: key.to_owned(),
+            max_skew: 1,
+            when_unsatisfiable: "ScheduleAnyway".to_owned(),
+            label_selector: Some(self.selector.clone()),
+            // Otherwise the pods that a rollout is about to stop would count.
+            match_label_keys: list(&["pod-template-hash"]),
+            ..Default::default()
+        };
+        ["topology.kubernetes.io/zone", "kubernetes.io/hostname"].map(over).into()
     }
 
     fn config_volume(&self) -> Volume {
@@ -127,7 +146,7 @@ impl Pod<'_> {
             ..Default::default()
         };
         Container {
-            name: "envoy".to_owned(),
+            name: ENVOY_CONTAINER.to_owned(),
             image: Some(chosen_image(&self.fleet.spec).unwrap_or(&self.settings.envoy_image).to_owned()),
             command: list(&["envoy"]),
             args: list(&[
@@ -166,28 +185,52 @@ impl Pod<'_> {
             protocol: Some("TCP".to_owned()),
             ..Default::default()
         };
-        listeners.chain(metrics).chain(tunnel).map(container_port).collect()
+        if self.host_ports.is_empty() {
+            return listeners.chain(metrics).chain(tunnel).map(container_port).collect();
+        }
+        let on_host = self.host_ports.iter().map(|it| ContainerPort {
+            container_port: if let Some(IntOrString::Int(number)) = it.target_port { number } else { it.port },
+            host_port: Some(it.port),
+            protocol: it.protocol.clone(),
+            ..Default::default()
+        });
+        on_host.chain(metrics.map(container_port)).collect()
     }
 
     fn sidecar(&self) -> Option<Container> {
         let id = &self.subject.fleet;
-        let quantities = |entries: &[(&str, &str)]| {
-            Some(entries.iter().map(|(name, it)| (name.to_string(), Quantity(it.to_string()))).collect())
+        let quantity = |name: &str, amount: &str| (name.to_owned(), Quantity(amount.to_owned()));
+        // Throttling delays requests, so the CPU has a limit only where Envoy's has one. A quota may then demand it.
+        let of_envoy = self.fleet.spec.resources.get().and_then(|it| it.limits.as_ref()?.get("cpu"));
+        let by_default = ResourceRequirements {
+            requests: Some([quantity("cpu", "10m"), quantity("memory", "32Mi")].into()),
+            limits: Some(
+                of_envoy.map(|it| quantity("cpu", &it.0)).into_iter().chain([quantity("memory", "512Mi")]).collect(),
+            ),
+            claims: None,
         };
         Some(Container {
             name: "fleetgate".to_owned(),
             image: Some(self.settings.sidecar_image.clone()?),
             command: list(&["fleetgate"]),
             args: list(&["sidecar", "--envoy-admin", &admin_socket(id), "--validator-socket", &validator_socket(id)]),
-            resources: Some(ResourceRequirements {
-                requests: quantities(&[("cpu", "10m"), ("memory", "32Mi")]),
-                // The CPU has no limit, since throttling it would delay requests.
-                limits: quantities(&[("memory", "512Mi")]),
-                claims: None,
-            }),
+            resources: self.fleet.spec.sidecar.get().and_then(|it| it.resources.clone()).or(Some(by_default)),
             security_context: Some(restricted()),
             ..Default::default()
         })
+    }
+}
+
+/// Envoy starts a worker for each CPU of the node, and those would all be throttled together.
+pub fn match_workers_to_cpu_limit(pod: &mut PodSpec) {
+    const FLAG: &str = "--concurrency";
+    let Some(envoy) = pod.containers.iter_mut().find(|it| it.name == ENVOY_CONTAINER) else { return };
+    let cpus = envoy.resources.as_ref().and_then(|it| it.limits.as_ref()?.get("cpu")).and_then(|Quantity(text)| {
+        text.strip_suffix('m').map_or(text.parse().ok(), |millis| Some(millis.parse::<f64>().ok()? / 1000.0))
+    });
+    let args = envoy.args.get_or_insert_default();
+    if let Some(cpus) = cpus.filter(|_| !args.iter().any(|it| it.starts_with(FLAG))) {
+        args.extend([FLAG.to_owned(), (cpus.ceil() as u32).max(1).to_string()]);
     }
 }
 

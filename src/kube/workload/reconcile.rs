@@ -11,7 +11,11 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{
     Failure, WorkloadStatus, adopt,
     objects::DesiredObjects,
-    resource::{ACCOUNT, BUDGET, COMMON_RESOURCES, CONFIG_MAP, DEPLOYMENT, IDENTITY, ManagedResource, SERVICE},
+    readiness,
+    resource::{
+        ACCOUNT, AUTOSCALER, BUDGET, COMMON_RESOURCES, CONFIG_MAP, DAEMON_SET, DEPLOYMENT, IDENTITY, ManagedResource,
+        SERVICE,
+    },
     upgrade::{self, State},
 };
 use crate::{
@@ -39,8 +43,9 @@ use crate::{
 pub struct Applied {
     /// This map holds, for each kind, a hash of the last applied object and of the object that the API server returned.
     hashes: HashMap<&'static str, u128>,
-    /// The fleet's client certificate is due for renewal at this time.
-    pub renew_at: Option<Timestamp>,
+    /// The fleet's client certificate is due for renewal at this time, or its pods are due to be ready.
+    pub due_at: Option<Timestamp>,
+    progress: readiness::Progress,
 }
 
 enum ReconcileError {
@@ -111,6 +116,14 @@ impl Reconciliation<'_> {
         for resource in COMMON_RESOURCES.iter().chain(for_identity) {
             self.read(resource, &fleet.rank.key).await?;
         }
+        let (is_daemon_set, autoscaling) = (fleet.spec.daemon_set.0.is_some(), fleet.spec.autoscaling.get());
+        for (resource, is_wanted) in [(&DAEMON_SET, is_daemon_set), (&AUTOSCALER, autoscaling.is_some())] {
+            // An object that the fleet does not need is read only in order to remove it, if it is the fleet's own.
+            match self.read(resource, &fleet.rank.key).await {
+                Err(ReconcileError::Failed(_)) if !is_wanted => {}
+                outcome => outcome?,
+            }
+        }
         if let Some(objection) = chosen_image(&fleet.spec).and_then(why_image_is_unusable) {
             return failed("EnvoyTooOld", format!("spec.image: {objection}"), false);
         }
@@ -128,14 +141,23 @@ impl Reconciliation<'_> {
         if let Some(method) = method {
             self.provide_identity(&desired, method, fleet.control_plane.ca_bundle.as_ref()).await?;
         }
-        let replicas =
-            fleet.spec.size.0.map(i64::from).or_else(|| adopt::owned_replicas(self.stored.get(DEPLOYMENT.kind)?));
+        let replicas = match self.stored.get(DEPLOYMENT.kind) {
+            None => autoscaling.map(|it| it.min_replicas().into()),
+            Some(stored) => adopt::owned_replicas(stored),
+        };
         let in_use = self.stored.get(SERVICE.kind).map(listeners).unwrap_or_default();
-        let mut deployment = json!(desired.deployment(replicas, &in_use));
-        let state = upgrade::annotate(&mut deployment, self.stored.get(DEPLOYMENT.kind), fleet, &in_use);
+        let (own, other, mut workload) = match is_daemon_set {
+            true => (&DAEMON_SET, &DEPLOYMENT, json!(desired.daemon_set(&in_use))),
+            false => (
+                &DEPLOYMENT,
+                &DAEMON_SET,
+                json!(desired.deployment(fleet.spec.size.0.map(i64::from).or(replicas), &in_use)),
+            ),
+        };
+        let state = upgrade::annotate(&mut workload, self.stored.get(own.kind), fleet, &in_use);
         self.await_turn(state)?;
         self.apply(&CONFIG_MAP, desired.config_map()).await?;
-        self.apply(&DEPLOYMENT, deployment).await?;
+        self.apply(own, workload).await?;
         self.context
             .upgrades
             .lock()
@@ -148,14 +170,31 @@ impl Reconciliation<'_> {
         self.merge(&SERVICE, ports.map(|it| json!({"spec": {"ports": it}}))).await?;
         self.apply(&SERVICE, service).await?;
 
-        let has_several = self.stored.get(DEPLOYMENT.kind).is_some_and(|it| it["spec"]["replicas"].as_i64() > Some(1));
-        if has_several && !self.has_users_budget {
-            self.apply(&BUDGET, desired.budget()).await?;
-        } else if let Some(budget) = self.stored.get(BUDGET.kind) {
-            let version = budget["metadata"]["resourceVersion"].as_str();
-            self.checked(&BUDGET, self.collection(&BUDGET).delete(&self.id.0.name, version).await)?;
+        // The pods of the other kind go on serving until the new ones can.
+        if self.stored.get(own.kind).is_some_and(|it| readiness::is_rolled_out(it) && readiness::ready_pods(it) > 0) {
+            self.delete(other).await?;
         }
+        match desired.autoscaler() {
+            Some(autoscaler) => self.apply(&AUTOSCALER, autoscaler).await?,
+            None => self.delete(&AUTOSCALER).await?,
+        }
+        let has_several = self.stored.get(DEPLOYMENT.kind).is_some_and(|it| it["spec"]["replicas"].as_i64() > Some(1));
+        if has_several && !is_daemon_set && !self.has_users_budget {
+            self.apply(&BUDGET, desired.budget()).await?;
+        } else {
+            self.delete(&BUDGET).await?;
+        }
+        let workload = self.stored.get(own.kind).unwrap_or(&Value::Null);
+        let deadline =
+            readiness::check(workload, &mut self.applied.progress, Timestamp::now()).map_err(ReconcileError::Failed)?;
+        self.applied.due_at = self.applied.due_at.into_iter().chain(deadline).min();
         Ok(())
+    }
+
+    async fn delete(&mut self, resource: &ManagedResource) -> Result<(), ReconcileError> {
+        let Some(stored) = self.stored.remove(resource.kind) else { return Ok(()) };
+        let version = stored["metadata"]["resourceVersion"].as_str();
+        self.checked(resource, self.collection(resource).delete(&resource.name(self.id), version).await)
     }
 
     async fn provide_identity(
@@ -182,7 +221,7 @@ impl Reconciliation<'_> {
             });
         let credentials = stored.filter(|stored| stored.is_as_good_as(&fresh)).unwrap_or(fresh);
         self.apply(&IDENTITY, desired.identity(&credentials.roots, Some(&credentials.identity))).await?;
-        self.applied.renew_at = credentials.renew_at();
+        self.applied.due_at = credentials.renew_at();
         Ok(())
     }
 
@@ -203,11 +242,12 @@ impl Reconciliation<'_> {
 
     /// Succeeds once every ready pod listens on the fleet's ports.
     fn await_envoys(&self) -> Result<(), ReconcileError> {
-        let ready = self.stored.get(DEPLOYMENT.kind).and_then(|it| it["status"]["readyReplicas"].as_u64()).unwrap_or(0);
+        let workloads = [DEPLOYMENT.kind, DAEMON_SET.kind].into_iter().filter_map(|kind| self.stored.get(kind));
+        let ready: i64 = workloads.map(readiness::ready_pods).sum();
         let mut store = self.context.store.lock();
         let first_revision = store.histories.get(self.id).and_then(|history| history.listeners_from());
         let has_opened = |(connected, min_revision): &(u32, Option<u64>)| {
-            u64::from(*connected) >= ready && (*connected == 0 || *min_revision >= first_revision)
+            i64::from(*connected) >= ready && (*connected == 0 || *min_revision >= first_revision)
         };
         if store.envoy_progress.get(self.id).is_some_and(has_opened) {
             return Ok(());

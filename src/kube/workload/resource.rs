@@ -18,6 +18,16 @@ pub const CONFIG_MAP: ManagedResource =
 pub const DEPLOYMENT: ManagedResource =
     ManagedResource { api_version: "apps/v1", kind: "Deployment", plural: "deployments", component: "envoy" };
 
+pub const DAEMON_SET: ManagedResource =
+    ManagedResource { api_version: "apps/v1", kind: "DaemonSet", plural: "daemonsets", component: "envoy" };
+
+pub const AUTOSCALER: ManagedResource = ManagedResource {
+    api_version: "autoscaling/v2",
+    kind: "HorizontalPodAutoscaler",
+    plural: "horizontalpodautoscalers",
+    component: "envoy",
+};
+
 pub const SERVICE: ManagedResource =
     ManagedResource { api_version: "v1", kind: "Service", plural: "services", component: "envoy-svc" };
 
@@ -36,6 +46,9 @@ pub const ACCOUNT: ManagedResource =
 
 /// These resources are reconciled for every fleet, whether or not xDS uses TLS.
 pub const COMMON_RESOURCES: [ManagedResource; 4] = [CONFIG_MAP, DEPLOYMENT, SERVICE, BUDGET];
+
+/// Only some fleets have these, so fleetgate works without the rights to them until one does.
+pub const OPTIONAL_RESOURCES: [ManagedResource; 2] = [DAEMON_SET, AUTOSCALER];
 
 impl ManagedResource {
     pub fn name(&self, id: &FleetId) -> String {

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::readiness::is_rolled_out;
 use crate::{common::FleetId, compile::Fleet, ir::Port};
 
 /// These annotations of a Deployment hold hashes of the fleet's spec and of the pod template that was made of it.
@@ -72,14 +73,6 @@ pub fn annotate(wanted: &mut Value, stored: Option<&Value>, fleet: &Fleet, in_us
     }
     (annotations[SPEC], annotations[TEMPLATE]) = (spec, template);
     state
-}
-
-/// Tells what `kubectl rollout status` would.
-fn is_rolled_out(deployment: &Value) -> bool {
-    let count = |field: &str| deployment["status"][field].as_i64().unwrap_or(0);
-    let wanted = deployment["spec"]["replicas"].as_i64().unwrap_or(1);
-    Some(count("observedGeneration")) >= deployment["metadata"]["generation"].as_i64()
-        && ["replicas", "updatedReplicas", "availableReplicas"].map(count) == [wanted; 3]
 }
 
 #[derive(Default)]

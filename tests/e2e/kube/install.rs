@@ -43,7 +43,7 @@ fn the_generated_files_are_current() {
         .arg(fresh.path())
         .env("FLEETGATE", env!("CARGO_BIN_EXE_fleetgate")))
     .expect(0);
-    for file in ["chart/crds/crds.yaml", "fleetgate.yaml"] {
+    for file in ["chart/crds/crds.yaml", "chart/files/alerts.yaml", "chart/files/dashboard.json", "fleetgate.yaml"] {
         assert!(
             fs::read(fresh.path().join(file)).unwrap() == fs::read(in_repository("deploy").join(file)).unwrap(),
             "run scripts/render-deploy"
@@ -103,7 +103,7 @@ fn the_chart_installs_serves_the_cluster_example_upgrades_and_uninstalls() {
         for action in [
             "delete secrets",
             "update secrets/other -n fleetgate-system",
-            "delete deployments",
+            "delete services",
             "create pods",
             "create staticroutes",
             "patch validatingwebhookconfigurations/other",
