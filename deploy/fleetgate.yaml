@@ -501,6 +501,28 @@ spec:
                   type: string
                 description: "`annotations` are added to the pods of a managed fleet."
                 type: object
+              autoscaling:
+                description: "`autoscaling` gives a managed fleet a HorizontalPodAutoscaler, in place of `size`. It needs a CPU request in `resources`."
+                properties:
+                  maxReplicas:
+                    description: "`maxReplicas` is the greatest number of pods."
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  minReplicas:
+                    description: "`minReplicas` is the least number of pods, at least 1. The default is 2."
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  targetCPUPercent:
+                    description: "`targetCPUPercent` is the average CPU use of the Envoys to aim for, as a percentage of their CPU request. The default is 70."
+                    format: int32
+                    minimum: 1
+                    type: integer
+                required:
+                - maxReplicas
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               connections:
                 description: "`connections` sets the timeouts, limits and retries of connections from clients and to backends. A duration is written like `500ms`, `30s` or `1h30m`."
                 properties:
@@ -643,6 +665,14 @@ spec:
                     type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              daemonSet:
+                description: "`daemonSet` runs one pod of a managed fleet on each node, in place of a Deployment. Only an EnvoyFleet in one of the `--operator-namespaces` may set it."
+                properties:
+                  hostPorts:
+                    description: When `hostPorts` is true, each node takes connections on the ports of the fleet's Service, and passes them to its own pod. A node then has no pod for a moment whenever the pods are replaced. The default is false.
+                    type: boolean
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               default:
                 description: When `default` is true, this fleet takes a route that names no fleet and has several candidate fleets, including this one. The default is false.
                 type: boolean
@@ -781,6 +811,10 @@ spec:
                     type: boolean
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              podPatch:
+                description: "`podPatch` has the `metadata` and the `spec` of a pod, and is merged into the pods of a managed fleet as by `kubectl patch`. Outside the `--operator-namespaces`, it may only have fields that grant no rights."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               publishIngressStatus:
                 description: When `publishIngressStatus` is true, fleetgate writes the fleet's address into the status of the Ingresses of its adopted classes, and admission refuses a faulty one. Set it once the old controller has stopped. The default is false.
                 type: boolean
@@ -839,7 +873,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               resources:
-                description: "`resources` holds the Kubernetes resource requests and limits of a managed fleet's Envoy container."
+                description: "`resources` holds the Kubernetes resource requests and limits of a managed fleet's Envoy container. With a CPU limit, Envoy runs one worker for each CPU of it, rounded up."
                 properties:
                   claims:
                     items:
@@ -960,6 +994,40 @@ spec:
                     - NodePort
                     - LoadBalancer
                     type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              servicePatch:
+                description: "`servicePatch` has the `metadata` and the `spec` of a Service, and is merged into the Service of a managed fleet. Outside the `--operator-namespaces`, it may only have fields that grant no rights."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              sidecar:
+                description: "`sidecar` configures fleetgate's own container in the pods of a managed fleet."
+                properties:
+                  resources:
+                    description: "`resources` holds the sidecar's Kubernetes resource requests and limits. By default it requests 10m of CPU and 32Mi of memory, is limited to 512Mi, and has the CPU limit of the Envoy container, if that has one."
+                    properties:
+                      claims:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            request:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               size:
@@ -3698,22 +3766,22 @@ spec:
 # Source: fleetgate/templates/controller.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {name: fleetgate, namespace: "fleetgate-system"}
+metadata: {name: fleetgate, namespace: "fleetgate-system", labels: {"app.kubernetes.io/name":"fleetgate"}}
 spec:
   maxUnavailable: 1
   selector:
-    matchLabels: {app.kubernetes.io/name: fleetgate}
+    matchLabels: {"app.kubernetes.io/name":"fleetgate"}
 
 ---
 # Source: fleetgate/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: fleetgate, namespace: "fleetgate-system"}
+metadata: {name: fleetgate, namespace: "fleetgate-system", labels: {"app.kubernetes.io/name":"fleetgate"}}
 ---
 # Source: fleetgate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: fleetgate-fleetgate-system}
+metadata: {name: fleetgate-fleetgate-system, labels: {"app.kubernetes.io/name":"fleetgate"}}
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -3777,8 +3845,12 @@ rules:
     resources: [services, configmaps]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [apps]
-    resources: [deployments]
-    verbs: [get, list, watch, create, patch]
+    resources: [deployments, daemonsets]
+    # `delete` is for a fleet that changes from one of these kinds to the other.
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, patch, delete]
@@ -3792,9 +3864,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: fleetgate-fleetgate-system-edit-routes
-  labels:
-    rbac.authorization.k8s.io/aggregate-to-admin: "true"
-    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+  labels: {"rbac.authorization.k8s.io/aggregate-to-admin":"true","rbac.authorization.k8s.io/aggregate-to-edit":"true"}
 rules:
   - apiGroups: [gateway.kusk.io]
     resources: [apis, staticroutes]
@@ -3810,7 +3880,7 @@ rules:
 # Source: fleetgate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: fleetgate-fleetgate-system}
+metadata: {name: fleetgate-fleetgate-system, labels: {"app.kubernetes.io/name":"fleetgate"}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fleetgate-fleetgate-system}
 subjects:
   - {kind: ServiceAccount, name: fleetgate, namespace: "fleetgate-system"}
@@ -3818,7 +3888,7 @@ subjects:
 # Source: fleetgate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: fleetgate, namespace: "fleetgate-system"}
+metadata: {name: fleetgate, namespace: "fleetgate-system", labels: {"app.kubernetes.io/name":"fleetgate"}}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -3842,7 +3912,7 @@ rules:
 # Source: fleetgate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: fleetgate, namespace: "fleetgate-system"}
+metadata: {name: fleetgate, namespace: "fleetgate-system", labels: {"app.kubernetes.io/name":"fleetgate"}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fleetgate}
 subjects:
   - {kind: ServiceAccount, name: fleetgate, namespace: "fleetgate-system"}
@@ -3850,12 +3920,9 @@ subjects:
 # Source: fleetgate/templates/controller.yaml
 apiVersion: v1
 kind: Service
-metadata:
-  name: fleetgate
-  namespace: "fleetgate-system"
-  labels: {app.kubernetes.io/name: fleetgate}
+metadata: {name: fleetgate, namespace: "fleetgate-system", labels: {"app.kubernetes.io/name":"fleetgate"}}
 spec:
-  selector: {app.kubernetes.io/name: fleetgate}
+  selector: {"app.kubernetes.io/name":"fleetgate"}
   ports:
     - {name: xds, port: 18000}
     - {name: webhook, port: 9443}
@@ -3864,33 +3931,23 @@ spec:
 # Source: fleetgate/templates/controller.yaml
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: fleetgate
-  namespace: "fleetgate-system"
-  labels: {app.kubernetes.io/name: fleetgate}
+metadata: {name: fleetgate, namespace: "fleetgate-system", labels: {"app.kubernetes.io/name":"fleetgate"}}
 spec:
   replicas: 2
   selector:
-    matchLabels: {app.kubernetes.io/name: fleetgate}
+    matchLabels: {"app.kubernetes.io/name":"fleetgate"}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: fleetgate}
-      annotations: {}
+      labels: {"app.kubernetes.io/name":"fleetgate"}
     spec:
       serviceAccountName: fleetgate
       # A Service named fleetgate would otherwise set FLEETGATE_* variables, which are read as flags.
       enableServiceLinks: false
-      imagePullSecrets: []
-      nodeSelector: {}
-      tolerations: []
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {app.kubernetes.io/name: fleetgate}
+        - {"labelSelector":{"matchLabels":{"app.kubernetes.io/name":"fleetgate"}},"maxSkew":1,"topologyKey":"topology.kubernetes.io/zone","whenUnsatisfiable":"ScheduleAnyway"}
+        - {"labelSelector":{"matchLabels":{"app.kubernetes.io/name":"fleetgate"}},"maxSkew":1,"topologyKey":"kubernetes.io/hostname","whenUnsatisfiable":"ScheduleAnyway"}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -3933,7 +3990,7 @@ spec:
 # Source: fleetgate/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
-metadata: {name: fleetgate-fleetgate-system}
+metadata: {name: fleetgate-fleetgate-system, labels: {"app.kubernetes.io/name":"fleetgate"}}
 webhooks:
   - name: fleet.fleetgate.dev
     # fleetgate fills in the caBundle.
@@ -3956,7 +4013,7 @@ webhooks:
 # Source: fleetgate/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
-metadata: {name: fleetgate-fleetgate-system}
+metadata: {name: fleetgate-fleetgate-system, labels: {"app.kubernetes.io/name":"fleetgate"}}
 webhooks:
   - name: check.fleetgate.dev
     # fleetgate fills in the caBundle.

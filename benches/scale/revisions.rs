@@ -4,11 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::{
     cluster::{Creations, NUMBER, open_api},
-    harness::{
-        API_PORT, Cluster, Gate, Layout, Variant, free_port,
-        http::agent,
-        manifest::{fleet, route},
-    },
+    harness::{API_PORT, Cluster, Gate, Layout, Variant, free_port, http::agent, manifest::route},
     measure::{await_idle, wait},
 };
 

@@ -20,7 +20,9 @@ use crate::{
     inspect::{
         Explainer, Patterns, Unanswerable, config_dump,
         proto::{self, admin_server::Admin},
-        resource, row::rows, search,
+        resource,
+        row::rows,
+        search,
     },
 };
 
@@ -204,7 +206,9 @@ fn warnings(control: &Control, routing: &proto::Routing) -> Vec<proto::Warning> 
     let unreachable = crate::inspect::unreachable(routing);
     let engine = control.engine();
     let of_each = rows(&engine, unreachable).into_iter().flat_map(|row| {
-        row.warnings.into_iter().map(|it| proto::Warning { resource: Some(resource(&row.verdict.key)), message: it.text })
+        row.warnings
+            .into_iter()
+            .map(|it| proto::Warning { resource: Some(resource(&row.verdict.key)), message: it.text })
     });
     of_each.collect()
 }

@@ -55,7 +55,8 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
         }
     }
     let partial = engine.served_in_part();
-let mut refusals: Vec<_> = engine.verdicts().filter(is_named).filter_map(|it| refusal(it, partial.contains(&it.key))).collect();
+    let mut refusals: Vec<_> =
+        engine.verdicts().filter(is_named).filter_map(|it| refusal(it, partial.contains(&it.key))).collect();
     let outdated = outdated_envoys(&connections);
     if !outdated.is_empty() {
         refusals.extend(engine.verdicts().filter(is_named).filter_map(|it| unservable(&engine, it, &outdated)));
@@ -238,7 +239,7 @@ fn refusal(verdict: &Verdict, is_partial: bool) -> Option<proto::Refusal> {
         message: verdict.message(),
         serves_older_form: verdict.serves_older_form,
         is_partial,
-..blank_refusal(verdict)
+        ..blank_refusal(verdict)
     })
 }
 

@@ -15,12 +15,18 @@ impl Engine {
         let routes = || refused.iter().filter(|it| it.key.kind.is_route());
         let fleets: BTreeSet<_> = routes().filter_map(|it| self.route(&it.key)).flat_map(|it| it.fleets).collect();
         let mut idle: BTreeSet<_> = routes().map(|it| (it.key.kind.as_str(), &it.key.name)).collect();
-        for rule in fleets.into_iter().filter_map(|id| self.fleet(id)).flat_map(|it| it.ir.rules()).filter(|it| serves(it)) {
+        for rule in
+            fleets.into_iter().filter_map(|id| self.fleet(id)).flat_map(|it| it.ir.rules()).filter(|it| serves(it))
+        {
             idle.remove(&(rule.source.kind, &rule.source.name));
         }
         let serves_the_rest = |Verdict { key, fleet, findings, .. }: &Verdict| match key.kind {
-            Kind::EnvoyFleet => fleet.as_ref().and_then(|id| self.fleet(id)).is_some_and(|it| !fails_every_request(it.ir)),
-            Kind::Gateway | Kind::ListenerSet => self.parent(key).is_some_and(|it| it.listeners.iter().any(|it| it.serves())),
+            Kind::EnvoyFleet => {
+                fleet.as_ref().and_then(|id| self.fleet(id)).is_some_and(|it| !fails_every_request(it.ir))
+            }
+            Kind::Gateway | Kind::ListenerSet => {
+                self.parent(key).is_some_and(|it| it.listeners.iter().any(|it| it.serves()))
+            }
             kind if kind.is_policy() => findings.refusals.iter().all(|it| it.reason == Reason::Conflicted),
             kind => kind.is_route() && !idle.contains(&(kind.as_str(), &key.name)),
         };

@@ -21,8 +21,10 @@ use crate::{
 pub fn config_dump(engine: &Engine) -> proto::Routing {
     let locate = |rule: &Rule| locate(engine, rule);
     let (long_values, platform) = (LongValues::default(), engine.options().platform);
-    let describe_fleet =
-        |view: FleetView| proto::FleetRouting { domains: view.fleet.scope.domains.iter().map(ToString::to_string).collect(), ..fleet(view.id, &Describer { fleet: view.ir, locate: &locate, long_values: &long_values }) };
+    let describe_fleet = |view: FleetView| proto::FleetRouting {
+        domains: view.fleet.scope.domains.iter().map(ToString::to_string).collect(),
+        ..fleet(view.id, &Describer { fleet: view.ir, locate: &locate, long_values: &long_values })
+    };
     let unserved =
         engine.unserved_fleets().into_iter().map(|(id, message)| proto::UnservedFleet { id: id.to_string(), message });
     let mut routing = proto::Routing {
@@ -137,7 +139,8 @@ fn fleet(id: &FleetId, describer: &Describer) -> proto::FleetRouting {
         has_table_per_host: settings.layout == ir::TableLayout::PerHost,
         has_explicit_layout: !settings.is_layout_automatic,
         public_ports: [settings.public.http_port, settings.public.https_port].map(|it| it.get().into()).into(),
-        domains: Vec::new(), trusts_current_user: settings.front.trusts_current_user,
+        domains: Vec::new(),
+        trusts_current_user: settings.front.trusts_current_user,
         tunnel: match &settings.tunnel {
             Some(Tunnel::Hub { accept_port }) => format!("accepts sites on port {accept_port}"),
             Some(Tunnel::Site { hub, address }) => format!("dials {hub} at {address}"),

@@ -90,7 +90,9 @@ fn connections(it: &Connections) -> impl Iterator<Item = Detail> {
     .into_iter()
 }
 
-fn telemetry(Telemetry { metrics_port, has_route_stats, withholds_reports, tracing }: &Telemetry) -> impl Iterator<Item = Detail> {
+fn telemetry(
+    Telemetry { metrics_port, has_route_stats, withholds_reports, tracing }: &Telemetry,
+) -> impl Iterator<Item = Detail> {
     let tracing = tracing.iter().map(|it| {
         format!("{}% to {} as {}", f64::from(it.sampled_per_million) / 10_000.0, it.collector.backend, it.service_name)
     });
@@ -98,7 +100,7 @@ fn telemetry(Telemetry { metrics_port, has_route_stats, withholds_reports, traci
         detail("telemetry.metricsPort", joined(metrics_port.map(|it| it.to_string()))),
         detail("telemetry.routeStats", has_route_stats),
         detail("telemetry.reports", !withholds_reports),
-detail("telemetry.tracing", joined(tracing)),
+        detail("telemetry.tracing", joined(tracing)),
     ]
     .into_iter()
 }

@@ -27,7 +27,6 @@ mod summary;
 pub mod traffic;
 mod unreachable;
 
-
 pub use config_dump::config_dump;
 pub use describe::resource;
 pub use explain::{Explainer, Unanswerable};

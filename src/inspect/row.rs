@@ -33,8 +33,8 @@ pub struct Row<'a> {
 
 /// Returns a row for each of fleetgate's own resources, and for each other one that has a fleet or a finding.
 pub fn rows(engine: &Engine, mut unreachable: Unreachable) -> Vec<Row<'_>> {
-let (partial, idle) = (engine.served_in_part(), engine.idle_https_redirects());
-let is_notable = |it: &&Verdict| it.key.kind.is_ours() || it.fleet.is_some() || it.findings != Findings::default();
+    let (partial, idle) = (engine.served_in_part(), engine.idle_https_redirects());
+    let is_notable = |it: &&Verdict| it.key.kind.is_ours() || it.fleet.is_some() || it.findings != Findings::default();
     let rows = engine.verdicts().filter(is_notable).map(|verdict| {
         let Findings { refusals, warnings: own } = &verdict.findings;
         let message = |field: &FieldPath, text: &str| Message {
@@ -62,4 +62,3 @@ let is_notable = |it: &&Verdict| it.key.kind.is_ours() || it.fleet.is_some() || 
     });
     rows.collect()
 }
-

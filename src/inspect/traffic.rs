@@ -174,7 +174,8 @@ impl Explanation {
                 let addresses = Vec::from_iter(used.iter().map(|it| it.address.as_str())).join(" or ");
                 let is_http = self.rule.as_ref().is_some_and(|it| it.path.is_some());
                 let (status, answer) = if is_http { (503, "answers 503") } else { (0, "drops the traffic") };
-                (self.status, self.outcome) = (status, format!("Envoy {answer}, since {addresses} has no ready endpoint"));
+                (self.status, self.outcome) =
+                    (status, format!("Envoy {answer}, since {addresses} has no ready endpoint"));
             }
             problems.extend(used.into_iter().filter_map(BackendHealth::problem));
             let cause = route.causes.iter().max_by_key(|it| (it.last_seen / RECENT_SECONDS, it.requests));

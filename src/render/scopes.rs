@@ -118,7 +118,7 @@ pub fn scoped_routes(source: ConfigSource) -> ScopedRoutes {
 pub fn rerouting_filters(port: Option<Port>, envoy: Capabilities) -> [HttpFilter; 2] {
     let reroute = format!("local START = '{}'\n{REROUTE}", key_start(port));
     [(REROUTING_FILTER, reroute.as_str()), (UPGRADE_FILTER, CHECK_UPGRADE)]
-        .map(|(name, code)| http_filter(name, script(&code, envoy)))
+        .map(|(name, code)| http_filter(name, script(code, envoy)))
 }
 
 /// Encodes the fields of an exact host's route configuration that disable the rerouting and policy filters. A request

@@ -106,7 +106,12 @@ fn every_kind_of_gateway_route_is_explained() {
     for (request, parts) in [
         (
             "GET app.test/app/1 -H x-canary:yes",
-            &["HTTPRoute default/a", "spec.rules[0]", "default/canary:80", "HTTPRoute default/a comes first by namespace and name"][..],
+            &[
+                "HTTPRoute default/a",
+                "spec.rules[0]",
+                "default/canary:80",
+                "HTTPRoute default/a comes first by namespace and name",
+            ][..],
         ),
         (
             "GET app.test/app/1 -H x-canary:hush",

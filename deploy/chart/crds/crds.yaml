@@ -496,6 +496,28 @@ spec:
                   type: string
                 description: "`annotations` are added to the pods of a managed fleet."
                 type: object
+              autoscaling:
+                description: "`autoscaling` gives a managed fleet a HorizontalPodAutoscaler, in place of `size`. It needs a CPU request in `resources`."
+                properties:
+                  maxReplicas:
+                    description: "`maxReplicas` is the greatest number of pods."
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  minReplicas:
+                    description: "`minReplicas` is the least number of pods, at least 1. The default is 2."
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  targetCPUPercent:
+                    description: "`targetCPUPercent` is the average CPU use of the Envoys to aim for, as a percentage of their CPU request. The default is 70."
+                    format: int32
+                    minimum: 1
+                    type: integer
+                required:
+                - maxReplicas
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               connections:
                 description: "`connections` sets the timeouts, limits and retries of connections from clients and to backends. A duration is written like `500ms`, `30s` or `1h30m`."
                 properties:
@@ -638,6 +660,14 @@ spec:
                     type: integer
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              daemonSet:
+                description: "`daemonSet` runs one pod of a managed fleet on each node, in place of a Deployment. Only an EnvoyFleet in one of the `--operator-namespaces` may set it."
+                properties:
+                  hostPorts:
+                    description: When `hostPorts` is true, each node takes connections on the ports of the fleet's Service, and passes them to its own pod. A node then has no pod for a moment whenever the pods are replaced. The default is false.
+                    type: boolean
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               default:
                 description: When `default` is true, this fleet takes a route that names no fleet and has several candidate fleets, including this one. The default is false.
                 type: boolean
@@ -776,6 +806,10 @@ spec:
                     type: boolean
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              podPatch:
+                description: "`podPatch` has the `metadata` and the `spec` of a pod, and is merged into the pods of a managed fleet as by `kubectl patch`. Outside the `--operator-namespaces`, it may only have fields that grant no rights."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               publishIngressStatus:
                 description: When `publishIngressStatus` is true, fleetgate writes the fleet's address into the status of the Ingresses of its adopted classes, and admission refuses a faulty one. Set it once the old controller has stopped. The default is false.
                 type: boolean
@@ -834,7 +868,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               resources:
-                description: "`resources` holds the Kubernetes resource requests and limits of a managed fleet's Envoy container."
+                description: "`resources` holds the Kubernetes resource requests and limits of a managed fleet's Envoy container. With a CPU limit, Envoy runs one worker for each CPU of it, rounded up."
                 properties:
                   claims:
                     items:
@@ -955,6 +989,40 @@ spec:
                     - NodePort
                     - LoadBalancer
                     type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              servicePatch:
+                description: "`servicePatch` has the `metadata` and the `spec` of a Service, and is merged into the Service of a managed fleet. Outside the `--operator-namespaces`, it may only have fields that grant no rights."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              sidecar:
+                description: "`sidecar` configures fleetgate's own container in the pods of a managed fleet."
+                properties:
+                  resources:
+                    description: "`resources` holds the sidecar's Kubernetes resource requests and limits. By default it requests 10m of CPU and 32Mi of memory, is limited to 512Mi, and has the CPU limit of the Envoy container, if that has one."
+                    properties:
+                      claims:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            request:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               size:

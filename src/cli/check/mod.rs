@@ -2,7 +2,6 @@
 
 mod report;
 
-
 use std::{mem, path::PathBuf};
 
 use self::report::Report;
@@ -12,8 +11,11 @@ use super::{
     output,
     review::{self, Annotation, Format, Input, NamespaceArg, ReviewArgs},
 };
-use crate::inspect::{config_dump, row::rows, unreachable};
-use crate::{engine::Engine, files::Manifests, inspect::diff::Severity};
+use crate::{
+    engine::Engine,
+    files::Manifests,
+    inspect::{config_dump, diff::Severity, row::rows, unreachable},
+};
 
 #[derive(clap::Args)]
 pub struct Args {

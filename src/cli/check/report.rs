@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::inspect::row::{Message, Row, State};
 use crate::{
     api::Location,
     cli::review::{Annotation, Cause, Gap},
     common::text::counted,
     files::FileError,
-    inspect::diff::Severity,
+    inspect::{
+        diff::Severity,
+        row::{Message, Row, State},
+    },
 };
 
 pub struct Report<'a> {

@@ -54,7 +54,9 @@ impl Replicas {
     /// Returns each replica's name and answer.
     pub async fn ask_each<T, F: Future<Output = Result<Response<T>, Status>>>(
         &self,
-        ask: impl Fn(Client) -> F, limit: Duration) -> (Vec<String>, Vec<anyhow::Result<T>>) {
+        ask: impl Fn(Client) -> F,
+        limit: Duration,
+    ) -> (Vec<String>, Vec<anyhow::Result<T>>) {
         let names: Vec<_> = self.clients.lock().keys().cloned().collect();
         let answers = join_all(names.iter().map(|name| self.ask(name, &ask, limit))).await;
         (names, answers.into_iter().map(|it| it.map_err(|status| anyhow!("{}", status.message()))).collect())

@@ -88,7 +88,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
     let (shared, shared_errors) = review::read(&args.with);
     let read = |path: &PathBuf, served: Option<Routing>| {
         if let Some(routing) = served {
-            return anyhow::Ok(Side::Server(routing));
+            return anyhow::Ok(Side::Server(Box::new(routing)));
         }
         let (own, errors) = review::read(std::slice::from_ref(path));
         let manifests = Manifests::parse(own.iter().chain(&shared), &namespace);

@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub enum Side {
-    Server(Routing),
+    Server(Box<Routing>),
     Files(Box<Files>),
 }
 

@@ -301,7 +301,7 @@ impl<'a> DesiredObjects<'a> {
             }]),
             behavior: None,
         };
-        Some(HorizontalPodAutoscaler { metadata: self.metadata(&AUTOSCALER), spec: spec.into(), status: None })
+        Some(HorizontalPodAutoscaler { metadata: self.metadata(&AUTOSCALER), spec, status: None })
     }
 
     pub fn deployment(&self, replicas: Option<i64>, in_use: &BTreeSet<Port>) -> Deployment {

@@ -45,8 +45,8 @@ pub use backend::{Backend, raw_backend};
 pub use caller::Caller;
 pub use cluster::{API_PORT, Cluster, condition, with_bare_cluster, with_cluster};
 pub use common::{
-    Authority, Finished, assert_contains, authority::Leaf, check, fleetgate, in_repository, manual, offline, run,
-    shop_api,
+    Authority, Finished, assert_contains, authority::Leaf, beside, check, fleetgate, in_repository, manual, offline,
+    run, shop_api,
 };
 use common::{THIS_BUILD, command_of};
 pub use dex::Dex;
