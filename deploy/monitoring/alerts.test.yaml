@@ -103,7 +103,7 @@ tests:
       - {series: 'envoy_vhost_route_responses{job="edge", resource="HTTPRoute/shop/cart", backend="v1", code="200"}', values: 0+990x20}
       - {series: 'envoy_vhost_route_responses{job="edge", resource="HTTPRoute/shop/cart", backend="v1", code="500"}', values: 0+10x20}
       - {series: 'envoy_vhost_route_responses{job="edge", resource="HTTPRoute/shop/cart", backend="v2", code="200"}', values: 0+5x20}
-      - {series: 'envoy_vhost_route_responses{job="edge", resource="HTTPRoute/shop/cart", backend="v2", code="503"}', values: 0+5x20}
+      - {series: 'envoy_vhost_route_responses{job="edge", resource="HTTPRoute/shop/cart", backend="v2", code="200", grpc_status="14"}', values: 0+5x20}
     alert_rule_test:
       - alertname: FleetgateRouteFailing
         eval_time: 15m

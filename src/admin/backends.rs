@@ -65,8 +65,9 @@ pub fn health(backend: &Backend, fleet: &ir::Fleet, envoys: &[&Connection]) -> (
         let checking = envoys.iter().filter(|it| stat(it, ClusterStat::Checks) > Some(0));
         let healthy = checking.filter_map(|it| stat(it, ClusterStat::Healthy)).min();
         health.unhealthy = health.ready.zip(healthy).map(|(ready, healthy)| ready.saturating_sub(healthy));
-        // An ejected endpoint may or may not be among the healthy ones, so the two counts must not be compared.
-        health.ready = health.ready.or(healthy.filter(|count| *count == 0 || !detects_outliers));
+        // An ejected endpoint may or may not be among the healthy ones, so the two counts must not be compared. And a
+        // DNS name whose endpoints are all unhealthy still gets requests.
+        health.ready = health.ready.or(healthy.filter(|count| *count > 0 && !detects_outliers));
     }
     if detects_outliers {
         health.ejected = envoys.iter().filter_map(|it| stat(it, ClusterStat::Ejected)).max();

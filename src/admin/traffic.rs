@@ -1,7 +1,7 @@
 //! Builds the admin API's message about the requests of the last minutes.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
@@ -79,8 +79,9 @@ pub fn traffic(control: &Control, cache: &BackendCache, asked: &GetTrafficReques
         let known = cache.get(revision, &id, &fleet);
         let mut routes: BTreeMap<_, _> =
             known.keys().filter(|it| is_wanted(it)).map(|it| (it.clone(), Counted::default())).collect();
-        for (route, periods, seconds) in control.registry.recent.lock().routes(&id, now).filter(|it| is_wanted(it.0)) {
-            routes.insert(route.to_owned(), count(periods, seconds, now, &fleet, asked.with_periods));
+        let (reported, seconds) = control.registry.recent.lock().routes(&id, now, is_wanted);
+        for (route, periods) in reported {
+            routes.insert(route.to_string(), count(&periods, seconds, now, &fleet, asked.with_periods));
         }
         let is_narrowed = !listed.is_empty() || !asked.namespace.is_empty() || !asked.name.is_empty();
         traffic.gaps.extend(gap(&id, &fleet, &connections).filter(|_| !is_narrowed || !routes.is_empty()));
@@ -116,7 +117,7 @@ struct Counted {
     by_cluster: HashMap<Arc<str>, (u64, u64)>,
 }
 
-fn count(periods: &VecDeque<Period>, seconds: i64, now: i64, fleet: &ir::Fleet, with_periods: bool) -> Counted {
+fn count(periods: &[Arc<Period>], seconds: i64, now: i64, fleet: &ir::Fleet, with_periods: bool) -> Counted {
     let Counted { mut route, mut by_cluster } = Counted::default();
     for period in periods {
         let (requests, errors) = (u64::from(period.requests), u64::from(period.errors));

@@ -27,6 +27,11 @@ impl OperatorNamespaces {
         self.0.as_ref().is_none_or(|trusted| trusted.contains(namespace))
     }
 
+    /// Without the flag every namespace counts as an operator's, but that default must not hand out privileged pods.
+    pub fn lists(&self, namespace: &str) -> bool {
+        self.0.is_some() && self.includes(namespace)
+    }
+
     /// Tells whether a resource in the namespace `owner` has authority over `namespace`. For example, a fleet or a
     /// CustomDomain may then take routes there that do not name it.
     pub fn reaches(&self, owner: &str, namespace: &str) -> bool {

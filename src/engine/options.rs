@@ -71,11 +71,9 @@ impl Options {
             fleet.settings.tunnel = None;
             fleet.findings.refuse(Reason::Unsupported, "spec.tunnel", GATE_IS_OFF);
         }
-        // Without the flag every namespace counts as an operator's, but that default must not hand out privileged pods.
-        let is_listed = self.trust.0.is_some() && self.trust.includes(&object.key().name.namespace);
         if let Compiled::Fleet(fleet) = &mut compiled
             && fleet.is_managed
-            && !is_listed
+            && !self.trust.lists(&object.key().name.namespace)
         {
             crate::compile::fleet::patches::restrict_to_tenant(&fleet.spec, &mut fleet.findings);
         }

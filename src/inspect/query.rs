@@ -26,6 +26,8 @@ struct Word {
 pub struct Query {
     method: Option<String>,
     words: Vec<Word>,
+    /// The host `*` is a result for every word with a dot, so it counts only in a search that finds nothing without it.
+    pub counts_any_host: bool,
 }
 
 impl Query {
@@ -37,7 +39,7 @@ impl Query {
             is_marked && Method::STANDARD.iter().chain(&["ANY"]).any(|it| it.eq_ignore_ascii_case(word))
         };
         let method = words.first().is_some_and(|it| is_method(it)).then(|| words.remove(0).to_ascii_uppercase());
-        Self { method, words: words.into_iter().map(Word::new).collect() }
+        Self { method, words: words.into_iter().map(Word::new).collect(), counts_any_host: false }
     }
 
     /// Returns `None` if the rule is no result. A smaller distance is a closer match.
@@ -52,7 +54,12 @@ impl Query {
         }
         let resource = rule.resource.as_ref().map(ToString::to_string).unwrap_or_default();
         let text = format!("{fleet} {host}{} {resource} {}", rule.target(), rule.summary()).to_lowercase();
-        let distance = |word: &Word| word.as_text(&text).into_iter().chain(word.as_request(host, rule, patterns)).min();
+        let distance = |word: &Word| {
+            let as_request = word
+                .as_request(host, rule, patterns)
+                .filter(|_| self.counts_any_host || host != "*" || word.host.is_none());
+            word.as_text(&text).into_iter().chain(as_request).min()
+        };
         self.words.iter().map(distance).sum::<Option<u32>>().map(|sum| 2 * sum + by_method)
     }
 }

@@ -32,15 +32,23 @@ struct Row<'a> {
 }
 
 pub fn search(routing: &Routing, patterns: &Patterns, asked: &SearchRoutesRequest) -> SearchRoutesResponse {
-    let query = Query::new(&asked.query);
+    let mut query = Query::new(&asked.query);
     let fleets = routing.fleets.iter().filter(|it| asked.fleet.is_empty() || it.id == asked.fleet);
     let unserved = routing.unserved.iter().filter(|_| asked.fleet.is_empty()).flat_map(|host| {
         let written = host.rules.iter().filter(|it| it.role == role::ROUTE);
         written.map(|rule| Row { place: Place::Unserved, host: &host.name, rule })
     });
-    let ranked = |row: Row<'_>| query.distance(row.fleet(), row.host, row.rule, patterns);
-    let mut found: Vec<_> =
-        fleets.flat_map(rows).chain(unserved).filter_map(|row| Some((ranked(Row { ..row })?, row))).collect();
+    let all: Vec<_> = fleets.flat_map(rows).chain(unserved).collect();
+    let find = |query: &Query| {
+        Vec::from_iter(
+            all.iter().filter_map(|row| Some((query.distance(row.fleet(), row.host, row.rule, patterns)?, row))),
+        )
+    };
+    let mut found = find(&query);
+    if found.is_empty() {
+        query.counts_any_host = true;
+        found = find(&query);
+    }
     found.sort_by_key(|(distance, _)| *distance);
 
     let limit = if asked.limit == 0 { DEFAULT_LIMIT } else { asked.limit.min(MAX_LIMIT) } as usize;

@@ -133,12 +133,12 @@ impl BackendHealth {
         let (address, ready) = (&self.address, self.ready?);
         match () {
             () if ready == 0 => Some(format!("backend {address} has no ready endpoint")),
-            () if self.unhealthy >= Some(ready) => {
-                Some(format!("every endpoint of backend {address} fails its health check"))
-            }
-            () if self.ejected >= Some(ready) => {
-                Some(format!("every endpoint of backend {address} is ejected for its errors"))
-            }
+            () if self.unhealthy >= Some(ready) => Some(format!(
+                "every endpoint of backend {address} fails its health check, so Envoy tries them all the same"
+            )),
+            () if self.ejected >= Some(ready) => Some(format!(
+                "every endpoint of backend {address} is ejected for its errors, so Envoy tries them all the same"
+            )),
             () => None,
         }
     }

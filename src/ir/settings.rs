@@ -40,6 +40,7 @@ impl FleetSettings {
 
 /// The access log that fleetgate gets names a request's route in this tag.
 pub const ROUTE_TAG: &str = "route";
+pub const GRPC_STATUS_HEADER: &str = "grpc-status";
 /// Envoy keeps the client's `Host` in this header when it rewrites that.
 pub const ORIGINAL_HOST_HEADER: &str = "x-envoy-original-host";
 

@@ -27,7 +27,7 @@ use super::{
     names::XDS_CLUSTER,
     wire::{any, any_of_bytes, duration},
 };
-use crate::ir::{AccessLog, ORIGINAL_HOST_HEADER, ROUTE_TAG, Rule};
+use crate::ir::{AccessLog, GRPC_STATUS_HEADER, ORIGINAL_HOST_HEADER, ROUTE_TAG, Rule};
 
 pub fn access_log(log: &AccessLog) -> envoy::AccessLog {
     let encoded = match log {
@@ -78,7 +78,8 @@ pub fn for_fleetgate() -> envoy::AccessLog {
     let config = HttpGrpcAccessLogConfig {
         common_config: Some(common),
         additional_request_headers_to_log: vec![ORIGINAL_HOST_HEADER.to_owned()],
-        ..Default::default()
+        additional_response_headers_to_log: vec![GRPC_STATUS_HEADER.to_owned()],
+        additional_response_trailers_to_log: vec![GRPC_STATUS_HEADER.to_owned()],
     };
     let config = any("envoy.extensions.access_loggers.grpc.v3.HttpGrpcAccessLogConfig", &config);
     envoy::AccessLog {

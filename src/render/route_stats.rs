@@ -35,7 +35,10 @@ pub fn access_log() -> AccessLog {
         Some(Stat { name: name.to_owned(), tags: of_route.iter().chain(more).map(tag).collect() })
     };
     let responses = Counter {
-        stat: stat("responses", &[("code", "%RESPONSE_CODE%"), ("flags", "%RESPONSE_FLAGS%")]),
+        stat: stat(
+            "responses",
+            &[("code", "%RESPONSE_CODE%"), ("flags", "%RESPONSE_FLAGS%"), ("grpc_status", "%GRPC_STATUS(NUMBER)%")],
+        ),
         value_fixed: Some(UInt64Value { value: 1 }),
         ..Default::default()
     };

@@ -29,12 +29,21 @@ impl Cause {
     pub fn of(status: u16, details: &str, common: &AccessLogCommon) -> Option<Self> {
         let flags = common.response_flags.unwrap_or_default();
         let has_client_left = flags.downstream_connection_termination || flags.downstream_remote_reset;
+        // A client that leaves within a second has more likely changed its mind than lost its patience.
+        let has_waited = common.upstream_request_attempt_count > 0 && common.duration.is_some_and(|it| it.seconds >= 1);
+        let is_cut_off = flags.upstream_connection_termination
+            || flags.upstream_remote_reset
+            || flags.upstream_protocol_error
+            || flags.stream_idle_timeout;
         match details {
+            _ if status == 0 && has_client_left && has_waited => {
+                Some(of_backend("the client gave up waiting for the backend"))
+            }
             _ if status == 0 && has_client_left => {
                 Some(Self { is_of_backend: true, ..harmless("the client left before the response began") })
             }
             "via_upstream" if status >= 500 => Some(of_backend("the backend itself sent this status")),
-            "via_upstream" if !flags.upstream_connection_termination && !flags.upstream_remote_reset => None,
+            "via_upstream" if !is_cut_off => None,
             _ if status > 0 && status < 500 && has_client_left && common.upstream_request_attempt_count > 0 => None,
             _ => Some(
                 from_flags(status, details, &flags, &common.upstream_transport_failure_reason)
@@ -46,7 +55,8 @@ impl Cause {
 
 fn from_flags(status: u16, details: &str, flags: &ResponseFlags, transport: &str) -> Option<Cause> {
     let says = |words: &[&str]| words.iter().any(|it| transport.contains(it) || details.contains(it));
-    let has_lost_upstream = flags.upstream_connection_termination || flags.upstream_remote_reset;
+    let has_lost_upstream =
+        flags.upstream_connection_termination || flags.upstream_remote_reset || flags.upstream_protocol_error;
     Some(match flags {
         ResponseFlags { no_healthy_upstream: true, .. } => {
             of_backend("the backend has no endpoint that is ready and healthy")
@@ -66,14 +76,14 @@ fn from_flags(status: u16, details: &str, flags: &ResponseFlags, transport: &str
         ResponseFlags { upstream_request_timeout: true, .. } => of_backend(TIMED_OUT),
         ResponseFlags { upstream_max_stream_duration_reached: true, .. }
         | ResponseFlags { duration_timeout: true, .. } => of_backend("the request lasted longer than its timeout"),
-        ResponseFlags { upstream_protocol_error: true, .. } => {
+        ResponseFlags { upstream_protocol_error: true, .. } if status >= 500 => {
             of_backend("the backend's response is not valid in the protocol that Envoy speaks to it")
         }
         _ if has_lost_upstream && status < 500 => of_backend("the backend closed the connection during its response"),
         _ if has_lost_upstream => of_backend("the backend closed the connection before it answered"),
-        // An idle timeout is the usual end of a WebSocket or of another long stream.
+        // An idle timeout is the usual end of a WebSocket, and 408 is the fault of a slow client.
         ResponseFlags { stream_idle_timeout: true, .. } => Cause {
-            is_failure: status == 0 || status >= 500,
+            is_failure: !matches!(status, 101 | 408),
             ..of_backend("the stream was idle for longer than its timeout")
         },
         ResponseFlags { no_cluster_found: true, .. } => of_envoy("the rule's backend is unusable"),
@@ -98,7 +108,7 @@ fn from_details(status: u16, details: &str, was_forwarded: bool) -> Cause {
         431 => of_envoy("the limit on the size of a request's headers was hit"),
         // The upstream filter that stands in for a retry after a timeout sets no flag.
         504 if was_forwarded => of_backend(TIMED_OUT),
-        _ if is("ext_authz_error") => of_envoy("the auth service is down, or did not answer in time"),
+        _ if is("ext_authz_error") => of_envoy("the auth service is down, failed, or did not answer in time"),
         500.. if is("ext_authz") => of_envoy("the auth service failed"),
         _ if is("ext_authz") => harmless("the check of credentials denied the request"),
         _ if is("ext_proc_error") => of_envoy("the validator of requests is down, or did not answer in time"),
@@ -110,6 +120,9 @@ fn from_details(status: u16, details: &str, was_forwarded: bool) -> Cause {
         300..400 if is("oauth") => harmless("the login redirected the request"),
         500.. if is("direct_response") => {
             of_envoy("the route or one of its guards is refused, so Envoy answers in its place")
+        }
+        500.. if is("lua_response") && !was_forwarded => {
+            of_envoy("a mock or a RoutePolicy's `respond` answers with this status")
         }
         404 if is("direct_response") => harmless(NO_ROUTE),
         300..400 if !was_forwarded => harmless("Envoy redirected the request"),

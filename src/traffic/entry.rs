@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::Cause;
 use crate::{
     common::text::split_port,
-    ir::{ORIGINAL_HOST_HEADER, ROUTE_TAG, Upstream},
+    ir::{GRPC_STATUS_HEADER, ORIGINAL_HOST_HEADER, ROUTE_TAG, Upstream},
 };
 
 const MAX_ROUTE_LEN: usize = 400;
@@ -22,7 +22,7 @@ pub struct Entry<'a> {
     request: Option<&'a HttpRequestProperties>,
     /// The route is named `KIND/NAMESPACE/NAME`. It is empty if the request matched none.
     pub route: &'a str,
-    /// The status is 0 if there was no response.
+    /// The status is 0 if there was no response. For a gRPC call, it is the HTTP status that stands for its own.
     pub status: u16,
     pub cause: Option<Cause>,
 }
@@ -31,8 +31,14 @@ impl<'a> Entry<'a> {
     pub fn new(entry: &'a HttpAccessLogEntry) -> Option<Self> {
         let (common, response) = (entry.common_properties.as_ref()?, entry.response.as_ref());
         let code = response.and_then(|it| it.response_code).map_or(0, |it| it.value);
-        let status = u16::try_from(code).ok().filter(|it| *it < 1000).unwrap_or(0);
         let details = response.map_or("", |it: &HttpResponseProperties| &it.response_code_details);
+        let of_grpc = response.and_then(|it| {
+            it.response_trailers.get(GRPC_STATUS_HEADER).or(it.response_headers.get(GRPC_STATUS_HEADER))
+        });
+        let status = match of_grpc.filter(|_| code == 200) {
+            Some(of_grpc) => http_status(of_grpc, details),
+            None => u16::try_from(code).ok().filter(|it| *it < 1000).unwrap_or(0),
+        };
         let route = common.custom_tags.get(ROUTE_TAG).filter(|it| it.len() <= MAX_ROUTE_LEN);
         Some(Self {
             common,
@@ -88,6 +94,23 @@ impl<'a> Entry<'a> {
         };
         let PortSpecifier::PortValue(port) = socket.port_specifier.as_ref()? else { return None };
         Some(std::net::SocketAddr::new(socket.address.parse().ok()?, u16::try_from(*port).ok()?).to_string())
+    }
+}
+
+/// gRPC sends every outcome as a 200.
+fn http_status(of_grpc: &str, details: &str) -> u16 {
+    match of_grpc {
+        "0" | "1" => 200,
+        // Envoy turns the 429 of a rate limit into UNAVAILABLE.
+        "14" if details == "ext_authz_denied" => 429,
+        "14" => 503,
+        "4" => 504,
+        "2" | "13" | "15" => 500,
+        "8" => 429,
+        "5" | "12" => 404,
+        "7" => 403,
+        "16" => 401,
+        _ => 400,
     }
 }
 

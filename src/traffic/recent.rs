@@ -18,6 +18,7 @@ const MAX_NAMES_OF_A_FLEET: usize = 100_000;
 const MAX_OUTCOMES: usize = 64;
 
 /// The requests of one period that fared alike.
+#[derive(Clone)]
 pub struct Outcome {
     /// The cluster is empty if the requests got to none.
     pub cluster: Arc<str>,
@@ -27,6 +28,7 @@ pub struct Outcome {
     pub last_seen: i64,
 }
 
+#[derive(Clone)]
 pub struct Period {
     /// Times are seconds since 1970, and every replica begins its periods at the same ones.
     pub start: i64,
@@ -37,10 +39,12 @@ pub struct Period {
     pub latencies: LiteMap<u8, u32>,
 }
 
+type RoutePeriods = (Arc<str>, Vec<Arc<Period>>);
+
 #[derive(Default)]
 struct Fleet {
     first_report: i64,
-    routes: HashMap<Box<str>, VecDeque<Period>>,
+    routes: HashMap<Arc<str>, VecDeque<Arc<Period>>>,
     clusters: HashSet<Arc<str>>,
 }
 
@@ -60,14 +64,15 @@ impl Recent {
         }
     }
 
-    /// Returns each route of the fleet that has had requests, with its periods and the seconds that its figures cover.
-    pub fn routes(&mut self, fleet: &str, now: i64) -> impl Iterator<Item = (&str, &VecDeque<Period>, i64)> {
+    /// Returns the periods of each wanted route that has had requests, and the seconds that they cover. The periods are
+    /// shared, so that the caller can add them up without holding back the Envoys' reports.
+    pub fn routes(&mut self, fleet: &str, now: i64, is_wanted: impl Fn(&str) -> bool) -> (Vec<RoutePeriods>, i64) {
         self.forget_old(now);
-        self.fleets.get(fleet).into_iter().flat_map(move |fleet| {
-            // Right after the first report, a few requests would look like a high rate.
-            let seconds = (now - fleet.first_report.max(oldest_start(now))).max(PERIOD_SECONDS);
-            fleet.routes.iter().map(move |(route, periods)| (&**route, periods, seconds))
-        })
+        let Some(fleet) = self.fleets.get(fleet) else { return (Vec::new(), PERIOD_SECONDS) };
+        let wanted = fleet.routes.iter().filter(|(route, _)| is_wanted(route));
+        // Right after the first report, a few requests would look like a high rate.
+        let seconds = (now - fleet.first_report.max(oldest_start(now))).max(PERIOD_SECONDS);
+        (wanted.map(|(route, periods)| (route.clone(), periods.iter().cloned().collect())).collect(), seconds)
     }
 
     fn forget_old(&mut self, now: i64) {
@@ -103,9 +108,9 @@ impl Fleet {
         if periods.back().is_none_or(|it| it.start != start_of(now)) {
             periods.reserve_exact(1);
             let (outcomes, latencies) = (Vec::with_capacity(1), LiteMap::new());
-            periods.push_back(Period { start: start_of(now), requests: 0, errors: 0, outcomes, latencies });
+            periods.push_back(Period { start: start_of(now), requests: 0, errors: 0, outcomes, latencies }.into());
         }
-        let Some(period) = periods.back_mut() else { return };
+        let Some(period) = periods.back_mut().map(Arc::make_mut) else { return };
         period.requests = period.requests.saturating_add(1);
         period.errors = period.errors.saturating_add((entry.status >= 500).into());
         let bucket = (4.0 * (entry.latency().as_secs_f64() * 1e6).max(1.0).log2()).ceil() as u8;
@@ -146,10 +151,9 @@ mod tests {
     fn the_figures_cover_five_minutes_and_then_take_no_memory() {
         let mut recent = Recent::default();
         (0..1000).for_each(|now| add(&mut recent, "shop", "a", now));
-        let figures =
-            |(_, periods, seconds): (_, &VecDeque<Period>, _)| (periods.iter().map(|it| it.requests).sum(), seconds);
-        assert_eq!(Vec::<(u32, i64)>::from_iter(recent.routes("edge", 1000).map(figures)), [(295, 295)]);
-        assert_eq!(recent.routes("edge", 1300).count(), 0);
+        let (routes, seconds) = recent.routes("edge", 1000, |_| true);
+        assert_eq!((routes[0].1.iter().map(|it| it.requests).sum::<u32>(), seconds), (295, 295));
+        assert!(recent.routes("edge", 1300, |_| true).0.is_empty());
         assert!(recent.fleets.is_empty());
     }
 

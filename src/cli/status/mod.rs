@@ -57,7 +57,7 @@ pub struct Args {
     /// With --wait, how many Envoys each fleet with routes needs in order to count as live
     #[arg(long, value_name = "N", default_value_t = 1, requires = "wait")]
     min_envoys: u32,
-    /// Exit with 1 also if a route is failing, or has a backend without a usable endpoint
+    /// Exit with 1 also if a route is failing, a backend has no healthy endpoint, or requests are not reported
     #[arg(long, conflicts_with_all = ["wait", "watch"])]
     fail_on_traffic: bool,
     /// The output format
@@ -87,8 +87,12 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         let overview = Overview::merge(servers.iter().map(Server::replica), &answers)?;
         Overview { traffic: args.traffic(&servers).await, ..overview }
     };
-    output::print(&args.shown(&overview)?)?;
-    if overview.is_empty() && args.is_narrowed() {
+    let matches_nothing = overview.is_empty() && args.is_narrowed();
+    // The text would read as an outage: no fleet, and no Envoy.
+    if !matches_nothing || !overview.unreadable_files.is_empty() || matches!(args.output, ReportFormat::Json) {
+        output::print(&args.shown(&overview)?)?;
+    }
+    if matches_nothing {
         bail!("no fleet or route matches among those that are served; correct --fleet or --only");
     }
     if args.wait && overview.is_stuck() {
@@ -100,8 +104,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     }
     // A deploy that deletes a fleet is complete, even though that fleet's Envoys are still connected.
     let has_idle_envoys = !args.wait && overview.envoys_without_fleet().next().is_some();
-    let has_trouble =
-        args.fail_on_traffic && overview.traffic.iter().flat_map(|it| &it.routes).any(|it| it.is_troubled());
+    let is_doubtful = |it: &proto::Traffic| !it.gaps.is_empty() || it.routes.iter().any(|it| it.is_troubled());
+    let has_trouble = args.fail_on_traffic && overview.traffic.as_ref().is_some_and(is_doubtful);
     Ok(Outcome::fine_if(
         !overview.is_faulty()
             && !has_trouble

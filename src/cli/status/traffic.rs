@@ -76,6 +76,9 @@ pub fn troubles(traffic: &Traffic) -> String {
         let (name, fleet) = (route.name(), &route.fleet);
         let heading = match route.is_failing {
             true => format!("FAILING {name} on {fleet} ({})\n", route.failures()),
+            false if route.backends.iter().all(|it| it.ready != Some(0)) => {
+                format!("UNHEALTHY backend of {name} on {fleet}\n")
+            }
             false => format!("NO ENDPOINT for {name} on {fleet}\n"),
         };
         let lines = route.problems.iter().cloned().chain(causes(route, traffic.now).filter(|_| route.is_failing));

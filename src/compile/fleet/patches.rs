@@ -62,7 +62,8 @@ fn leaves(value: &Value, name: &str, at: FieldPath) -> Vec<Leaf> {
     let below = |key: &str| if name.is_empty() { key.to_owned() } else { format!("{name}.{key}") };
     match value {
         Value::Null => Vec::new(),
-        Value::Array(items) => {
+        // An empty list replaces the one that it is merged into. Every pod spec has `containers`, which is merged by name.
+        Value::Array(items) if !items.is_empty() || name == "spec.containers" => {
             items.iter().enumerate().flat_map(|(index, it)| leaves(it, name, at.index(index))).collect()
         }
         Value::Object(fields) if !fields.is_empty() || !name.contains('.') => {

@@ -23,16 +23,17 @@ pub fn ready_pods(workload: &Value) -> i64 {
     count(workload, "readyReplicas") + count(workload, "numberReady")
 }
 
-/// Tells what `kubectl rollout status` would.
+/// Tells what `kubectl rollout status` would, except that a DaemonSet may lack a tenth of its pods. A large cluster always
+/// has a node that is down.
 pub fn is_rolled_out(workload: &Value) -> bool {
-    let (wanted, fields) = match workload["kind"] == DAEMON_SET.kind {
-        true => (count(workload, "desiredNumberScheduled"), &["updatedNumberScheduled", "numberAvailable"][..]),
-        false => (
-            workload["spec"]["replicas"].as_i64().unwrap_or(1),
-            &["replicas", "updatedReplicas", "availableReplicas"][..],
-        ),
+    let is_complete = if workload["kind"] == DAEMON_SET.kind {
+        let wanted = count(workload, "desiredNumberScheduled");
+        ["updatedNumberScheduled", "numberAvailable"].iter().all(|it| count(workload, it) >= wanted - wanted / 10)
+    } else {
+        let wanted = workload["spec"]["replicas"].as_i64().unwrap_or(1);
+        ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|it| count(workload, it) == wanted)
     };
-    is_observed(workload) && fields.iter().all(|it| count(workload, it) == wanted)
+    is_observed(workload) && is_complete
 }
 
 /// Fails if the pods cannot be created or do not become ready. Otherwise returns when to look again, if it is too early
@@ -55,8 +56,7 @@ pub fn check(workload: &Value, progress: &mut Progress, now: Timestamp) -> Resul
         if wanted == 0 {
             return failure("PodsNotCreated", "no node fits the fleet's `nodeSelector`, `affinity` and `tolerations`");
         }
-        let (state, is_pending) =
-            ((count(workload, "observedGeneration"), updated), updated < wanted || ready_pods(workload) == 0);
+        let (state, is_pending) = ((count(workload, "observedGeneration"), updated), !is_rolled_out(workload));
         *progress = progress.filter(|(known, _)| *known == state).or(Some((state, now))).filter(|_| is_pending);
         progress.map(|(_, since)| since)
     } else if let Some(refusal) = condition("ReplicaFailure", "True") {
@@ -89,7 +89,7 @@ mod tests {
     fn a_daemon_set_fails_only_after_five_minutes_without_progress() {
         let mut progress = None;
         let mut after = |seconds, updated: i64| {
-            let status = json!({"observedGeneration": 1, "desiredNumberScheduled": 3, "currentNumberScheduled": 3, "updatedNumberScheduled": updated, "numberReady": 2});
+            let status = json!({"observedGeneration": 1, "desiredNumberScheduled": 3, "currentNumberScheduled": 3, "updatedNumberScheduled": updated, "numberAvailable": 3});
             let workload = json!({"kind": "DaemonSet", "metadata": {"generation": 1}, "status": status});
             let outcome = check(&workload, &mut progress, Timestamp::from_second(seconds).unwrap());
             outcome.map(|due| due.map(Timestamp::as_second)).map_err(|it| it.reason)

@@ -20,12 +20,13 @@ use super::{
 };
 use crate::{
     api::{
-        Key, Reason,
+        Findings, Key, Reason,
         status::{Address, AddressType},
     },
     common::FleetId,
     compile::{
         Fleet,
+        fleet::patches,
         fleet::workload::{chosen_image, listener_behind, why_image_is_unusable},
     },
     identity::{Credentials, Tls},
@@ -124,6 +125,9 @@ impl Reconciliation<'_> {
                 outcome => outcome?,
             }
         }
+        if let Some(objection) = self.why_a_tenant_may_not_have(fleet) {
+            return failed("NotPermitted", objection, false);
+        }
         if let Some(objection) = chosen_image(&fleet.spec).and_then(why_image_is_unusable) {
             return failed("EnvoyTooOld", format!("spec.image: {objection}"), false);
         }
@@ -142,7 +146,11 @@ impl Reconciliation<'_> {
             self.provide_identity(&desired, method, fleet.control_plane.ca_bundle.as_ref()).await?;
         }
         let replicas = match self.stored.get(DEPLOYMENT.kind) {
-            None => autoscaling.map(|it| it.min_replicas().into()),
+            // A Deployment that takes over from a DaemonSet must carry its load from the start.
+            None => match (self.stored.get(DAEMON_SET.kind).map(readiness::ready_pods), autoscaling) {
+                (ready, Some(it)) => Some(ready.unwrap_or(0).min(it.max_replicas.into()).max(it.min_replicas().into())),
+                (ready, None) => ready.filter(|count| *count > 0),
+            },
             Some(stored) => adopt::owned_replicas(stored),
         };
         let in_use = self.stored.get(SERVICE.kind).map(listeners).unwrap_or_default();
@@ -176,10 +184,11 @@ impl Reconciliation<'_> {
         }
         match desired.autoscaler() {
             Some(autoscaler) => self.apply(&AUTOSCALER, autoscaler).await?,
+            None if is_daemon_set && self.stored.contains_key(DEPLOYMENT.kind) => {}
             None => self.delete(&AUTOSCALER).await?,
         }
         let has_several = self.stored.get(DEPLOYMENT.kind).is_some_and(|it| it["spec"]["replicas"].as_i64() > Some(1));
-        if has_several && !is_daemon_set && !self.has_users_budget {
+        if has_several && !self.has_users_budget {
             self.apply(&BUDGET, desired.budget()).await?;
         } else {
             self.delete(&BUDGET).await?;
@@ -189,6 +198,20 @@ impl Reconciliation<'_> {
             readiness::check(workload, &mut self.applied.progress, Timestamp::now()).map_err(ReconcileError::Failed)?;
         self.applied.due_at = self.applied.due_at.into_iter().chain(deadline).min();
         Ok(())
+    }
+
+    /// An operator's settings reach a tenant's Gateway through its class. The tenant chooses the ports of those pods, and
+    /// can enter them, so they get no more rights than the tenant's own patch could give, except a priority.
+    fn why_a_tenant_may_not_have(&self, fleet: &Fleet) -> Option<String> {
+        let mut findings = Findings::default();
+        if !self.context.control.engine().options().trust.lists(&self.id.0.namespace) {
+            patches::restrict_to_tenant(&fleet.spec, &mut findings);
+        }
+        let refusal = findings.refusals.into_iter().find(|it| !it.field.has_key(&["priorityClassName"]))?;
+        Some(format!(
+            "the pods are left as they are, because of {} in the Gateway's settings: {}",
+            refusal.field, refusal.message
+        ))
     }
 
     async fn delete(&mut self, resource: &ManagedResource) -> Result<(), ReconcileError> {

@@ -235,7 +235,9 @@ fn check_and_render_read_gateways_and_leave_other_controllers_alone() {
         let offline = |args: &str| run(fleetgate(&[]).args(args.split(' ')).current_dir(&home));
         let checked = offline("check .").expect(0).stdout;
         assert!(
-            checked.contains("HTTPRoute") && checked.contains("gw.default") && !checked.contains("theirs"),
+            checked.contains("HTTPRoute")
+                && checked.contains("gw.default")
+                && checked.lines().filter(|it| it.contains("theirs")).all(|it| it.starts_with("skipped")),
             "{checked}"
         );
 

@@ -176,7 +176,8 @@ impl Reader {
         let pattern = regex::escape(shown.trim_end()).replace('…', ".*");
         let pattern = Regex::new(&format!("(?s)^{pattern}$")).unwrap();
         let is_as_shown = |ran: &Finished| pattern.is_match(ran.stdout.trim_end());
-        if OBSERVERS.iter().any(|it| command.starts_with(it)) {
+        // Without `--wait`, the status shows requests, which an Envoy reports a moment later.
+        if OBSERVERS.iter().any(|it| command.starts_with(it)) || command == "fleetgate status" {
             eventually(&format!("`{command}` to print {shown:?}"), || self.run(command), is_as_shown);
         } else {
             let ran = self.run(command);

@@ -42,6 +42,7 @@ fn a_pod_with_a_cpu_limit_fits_a_quota_and_an_autoscaler_decides_their_number() 
 
         cluster.apply(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"limits.cpu": "100"}}}).to_string());
         cluster.kubectl(r#"patch resourcequota q --subresource=status --type=merge -p {"status":{"hard":{"limits.cpu":"100"},"used":{"limits.cpu":"0"}}}"#);
+        cluster.kubectl("create serviceaccount default");
         let create = |spec: &Value| {
             let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec});
             cluster.kubectl_as("admin", "create --dry-run=server -f -", &pod.to_string())
@@ -83,7 +84,7 @@ fn a_daemon_set_takes_over_only_once_its_pods_are_ready() {
         cluster.await_condition("envoyfleet edge", "Deployed", "PodsNotCreated");
         report(cluster, "daemonset edge", nodes(2, 1));
         cluster.await_condition("envoyfleet edge", "Deployed", "Deployed");
-        assert!(cluster.get("deployment edge").is_object());
+        assert!(cluster.get("deployment edge").is_object() && cluster.get("pdb edge").is_object());
         report(cluster, "daemonset edge", nodes(2, 2));
         cluster.await_object("deployment edge", Value::is_null);
 
@@ -91,7 +92,7 @@ fn a_daemon_set_takes_over_only_once_its_pods_are_ready() {
         report(
             cluster,
             "deployment edge",
-            json!({"replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1}),
+            json!({"replicas": 2, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2}),
         );
         cluster.await_object("daemonset edge", Value::is_null);
     });
@@ -138,6 +139,7 @@ fn a_patch_is_merged_and_gives_a_tenant_no_rights() {
 
         for spec in [
             "daemonSet: {}",
+            "podPatch: {spec: {containers: [{name: envoy, securityContext: {capabilities: {drop: []}}}]}}",
             "podPatch: {spec: {hostNetwork: true}}",
             "podPatch: {spec: {serviceAccountName: admin}}",
             "podPatch: {spec: {priorityClassName: system-node-critical}}",
@@ -159,6 +161,29 @@ fn a_patch_is_merged_and_gives_a_tenant_no_rights() {
         ] {
             assert_contains(&cluster.apply_refused(&managed("other", spec)), &[message]);
         }
+    });
+}
+
+#[test]
+fn a_tenants_gateway_gets_no_host_ports_from_an_operators_class() {
+    with_cluster(|cluster| {
+        cluster.install_gateway_crds();
+        let _gate = cluster.controller(&["--operator-namespaces", "default"]);
+        let reference = "parametersRef: {group: gateway.kusk.io, kind: EnvoyFleet, name: settings, namespace: default}";
+        let class = of_kind(
+            "GatewayClass",
+            "shared",
+            &format!("controllerName: fleetgate.dev/gateway-controller, {reference}"),
+        );
+        let settings = |spec: &str| of_kind("EnvoyFleet", "settings", &format!("template: true, {spec}"));
+        let gateway =
+            of_kind("Gateway", "team/gw", "gatewayClassName: shared, listeners: [{name: a, port: 22, protocol: HTTP}]");
+        cluster.apply(&[namespace("team"), settings("daemonSet: {hostPorts: true}"), class, gateway].concat());
+        cluster.await_object("gateway gw -n team", |it| it["status"].to_string().contains("spec.daemonSet"));
+        assert!(cluster.get("daemonset gw -n team").is_null());
+        cluster.apply(&settings("podPatch: {spec: {priorityClassName: edge}}"));
+        cluster
+            .await_object("deployment gw -n team", |it| it["spec"]["template"]["spec"]["priorityClassName"] == "edge");
     });
 }
 

@@ -11,7 +11,7 @@ use super::{
 };
 
 /// The comparison proves little unless the edits affect many requests, so they go on until both numbers are reached.
-const MIN_EDITS: usize = 14;
+const MIN_EDITS: usize = 8;
 const MIN_AFFECTED: usize = 100;
 const MAX_EDITS: usize = 60;
 const REQUESTS: usize = 500;

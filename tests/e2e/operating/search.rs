@@ -13,6 +13,7 @@ fn gate() -> Gate {
         on("pay", "shop.example.com", &format!("/pay: {{post: {to}}}")),
         on("rival", "shop.example.com", &format!("/pay: {{post: {to}}}")),
         on("tenants", "*.example.com", &format!("/app/: {{get: {to}}}")),
+        on("rest", "*", &format!("/rest: {{get: {to}}}")),
         route("lost", &format!("fleet: {{name: gone, namespace: default}}, hosts: [lost.test], upstream: {}", at(1))),
         many,
     ];
@@ -34,6 +35,7 @@ fn a_search_finds_what_serves_a_name_or_a_request_with_the_closest_first() {
         ("GET /cart", &["cart", "cart", "svc-299"]),
         ("post /pay", &["pay", "rival", "lost"]),
         ("svc-1", &["svc-1"]),
+        ("http://unknown.example.org/rest", &["rest"]),
         ("lost", &["lost"]),
     ] {
         let found = search(&gate, query);

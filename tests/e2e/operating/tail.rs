@@ -68,9 +68,16 @@ fn a_tail_says_what_it_leaves_out_and_outlasts_a_restart() {
     let backend = Backend::start("a");
     let (mut gate, envoy) = Gate::with_envoy(Protocol::Delta, &site("shop", "*.test", &backend));
     let all = tail(&gate, "--fleet edge.default");
-    let mut flood = std::net::TcpStream::connect(("127.0.0.1", envoy.port)).unwrap();
-    std::io::Write::write_all(&mut flood, "GET / HTTP/1.1\r\nhost: other\r\n\r\n".repeat(2000).as_bytes()).unwrap();
-    all.await_line("requests are left out");
+    let mut flood = std::io::BufReader::new(std::net::TcpStream::connect(("127.0.0.1", envoy.port)).unwrap());
+    let send_many = || {
+        for _ in 0..300 {
+            std::io::Write::write_all(flood.get_mut(), b"GET / HTTP/1.1\r\nhost: other\r\n\r\n").unwrap();
+            assert_eq!(http::read_reply(&mut flood).unwrap().status, 404);
+        }
+        all.output().contains("requests are left out")
+    };
+    eventually("a note on the requests that are left out", send_many, |is_said| *is_said);
+
     let load = Load::start(&envoy, "before.test/");
     gate.restart();
     load.assert_only(&["a"]);

@@ -9,6 +9,7 @@ fn answering(response: &'static str) -> std::net::SocketAddr {
     raw_backend(move |_, connection| connection.write_all(response.as_bytes()).is_ok())
 }
 
+const PART: &str = "HTTP/1.1 200 -\r\ncontent-length: 100\r\n\r\nabc";
 const UNAVAILABLE: &str = "HTTP/1.1 503 -\r\ncontent-length: 0\r\n\r\n";
 
 #[test]
@@ -38,6 +39,10 @@ fn each_kind_of_failure_is_put_into_words() {
         route("auth", &format!("hosts: [auth], upstream: {}, auth: {{custom: {}}}", well.upstream(), at(closed))),
         guarded("limited", "rateLimits: [{requests: 1, per: 1h}]"),
         guarded("keys", &format!("jwt: {{providers: [{{jwksURL: 'http://127.0.0.1:{closed}/keys'}}]}}")),
+        to("short", &at(raw_backend(|_, connection| connection.write_all(PART.as_bytes()).is_err()).port())),
+        to("stalled", &at(answering(PART).port()))
+            + &route_policy("stalled", "StaticRoute/stalled", "timeouts: {idle: 300ms}"),
+        guarded("closed", "respond: {status: 503}"),
         guarded("faulty", "fault: {abort: 502}"),
         route("broken", "hosts: [broken], upstream: {service: {name: empty, namespace: default, port: 81}}"),
     ];
@@ -58,6 +63,7 @@ fn each_kind_of_failure_is_put_into_words() {
         ("auth", 503, "the auth service is down"),
         ("limited", 429, "a rate limit was hit"),
         ("keys", 401, "could not be fetched"),
+        ("closed", 503, "`respond`"),
         ("faulty", 502, "injected this fault"),
         ("broken", 500, "is refused"),
     ];
@@ -69,6 +75,13 @@ fn each_kind_of_failure_is_put_into_words() {
         (name, status, if text.contains(words) { words.to_owned() } else { text })
     });
     assert_eq!(seen, failures.map(|(name, status, words)| (name, status, words.to_owned())));
+
+    for (name, words) in [("short", "during its response"), ("stalled", "idle for longer")] {
+        let mut connection = std::net::TcpStream::connect(("127.0.0.1", envoy.port)).unwrap();
+        write!(connection, "GET / HTTP/1.1\r\nhost: {name}\r\n\r\n").unwrap();
+        let route = eventually(name, || traffic_of(&gate, name), |it| it["isFailing"] == true);
+        assert_contains(&route["causes"].to_string(), &[words]);
+    }
 
     let status = gate.ask(&["status", "--only", "default/refused"]).expect(0).stdout;
     let cause = format!("ago: the backend refused the connection (127.0.0.1:{closed})");
@@ -83,6 +96,32 @@ fn each_kind_of_failure_is_put_into_words() {
         &explained,
         &["Problem   StaticRoute default/auth is failing", "the auth service is down", "100.0% 5xx"],
     );
+}
+
+#[test]
+fn a_client_that_gives_up_and_a_failed_grpc_call_count_as_failures() {
+    let backend = Backend::start("a");
+    let grpc = route("grpc", &format!("hosts: [grpc], upstream: {}", at(free_port())));
+    let (gate, envoy) = Gate::with_envoy(
+        Protocol::Delta,
+        &[site("hung", "hung", &backend), site("sick", "sick", &backend), grpc].concat(),
+    );
+    let mut connection = std::net::TcpStream::connect(("127.0.0.1", envoy.port)).unwrap();
+    connection.write_all(b"GET / HTTP/1.1\r\nhost: hung\r\nx-hang: 1\r\n\r\n").unwrap();
+    eventually("the request", || backend.requests(), |count| *count == 1);
+    connection.set_read_timeout(Some(std::time::Duration::from_millis(1200))).unwrap();
+    assert!(connection.peek(&mut [0]).is_err());
+    drop(connection);
+    for target in ["grpc/a.B/C", "sick/a.B/C"] {
+        let headers = [("content-type", "application/grpc"), ("x-answer-with", "grpc-status=14")];
+        assert_eq!(http::send_http2(envoy.port, "POST", target, &headers).status, 200);
+    }
+    for (name, errors, words) in
+        [("hung", 0, "gave up waiting"), ("grpc", 1, "refused the connection"), ("sick", 1, "itself sent")]
+    {
+        let route = eventually(name, || traffic_of(&gate, name), |it| it["isFailing"] == true);
+        assert!(route["errors"] == errors && route["causes"].to_string().contains(words), "{route}");
+    }
 }
 
 #[test]
@@ -168,6 +207,7 @@ fn a_fleet_that_does_not_report_is_named_and_never_looks_idle() {
     for command in [&["status"][..], &["explain", "GET", "a.test/"]] {
         assert_contains(&gate.ask(command).expect(0).stdout, &["fleet `edge.default` reports no requests"]);
     }
+    gate.ask(&["status", "--fail-on-traffic"]).expect(1);
     gate.apply("fleet.yaml", fleet("edge", envoy.port, ""));
     let mut with_own_bootstrap = Client::connect(&gate.xds, "edge.default", Protocol::Delta);
     with_own_bootstrap.fetch(CDS, &[]);

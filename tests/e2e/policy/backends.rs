@@ -62,7 +62,8 @@ fn one_sick_pod_of_three_fails_under_a_thousandth_of_the_gets(sickness: Sickness
     let load = Load::of_clients(30, &envoy, "h/", &[]);
     load.await_requests(500);
     is_sick.store(true, SeqCst);
-    load.await_requests(10_000);
+    // Each wait has its own deadline, so that a slow machine only takes longer.
+    (0..10).for_each(|_| load.await_requests(1000));
     let outcomes = load.finish();
     let failed: usize =
         outcomes.iter().filter(|(it, _)| !["well", "sick"].contains(&it.as_str())).map(|(_, count)| count).sum();
