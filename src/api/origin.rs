@@ -82,6 +82,8 @@ pub struct Origin {
     pub document_after: Option<u32>,
     /// The manifest has no `metadata.namespace`, although its kind has a namespace.
     pub omits_namespace: bool,
+    /// This hashes the annotations in a file, which another controller may read although fleetgate does not.
+    pub annotations_hash: u64,
 }
 
 impl Origin {

@@ -1,8 +1,8 @@
 //! Recognises the resources of other projects that a review of routing must know about.
 
 use serde_json::Value;
-use xxhash_rust::xxh3::xxh3_128;
 
+use super::fingerprint;
 use crate::{
     api::{GATEWAY_GROUP, Location},
     common::{Name, text::printable},
@@ -56,12 +56,14 @@ pub struct ForeignResource {
     pub name: Name,
     pub place: Option<Location>,
     pub role: ForeignRole,
+    /// The fingerprint hashes all of the manifest but its status and its volatile metadata.
+    pub fingerprint: u128,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ForeignRole {
-    /// The resource routes traffic through another proxy. The fingerprint hashes its spec.
-    Routing { fingerprint: u128 },
+    /// The resource routes traffic through another proxy.
+    Routing,
     /// The resource is a Certificate, which cert-manager issues into a Secret of the same namespace.
     Certificate { secret: String, dns_names: Vec<String>, is_rsa: bool },
 }
@@ -79,14 +81,21 @@ impl ForeignResource {
                 is_rsa: spec["privateKey"]["algorithm"].as_str().is_none_or(|it| it == "RSA"),
             }
         } else if routes_traffic(group, kind, spec) {
-            ForeignRole::Routing { fingerprint: xxh3_128(spec.to_string().as_bytes()) }
+            ForeignRole::Routing
         } else {
             return None;
         };
         let shown = |text: &str| printable(text, MAX_SHOWN_CHARS);
         let metadata = |field: &str| document["metadata"][field].as_str().map(shown);
         let name = Name::new(&metadata("namespace").unwrap_or_default(), &metadata("name").unwrap_or("unnamed".into()));
-        Some(Self { group: shown(group), kind: shown(kind), name, place: None, role })
+        Some(Self {
+            group: shown(group),
+            kind: shown(kind),
+            name,
+            place: None,
+            role,
+            fingerprint: fingerprint::of_document(document),
+        })
     }
 }
 

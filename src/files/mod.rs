@@ -3,6 +3,7 @@
 mod catalog;
 mod documents;
 mod error;
+mod fingerprint;
 mod foreign;
 mod links;
 mod manifests;

@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{FileError, ForeignResource};
+use super::{FileError, ForeignResource, fingerprint};
 use crate::api::{
     FieldPath, Kind, Lines, Location, Object, Origin, read_document,
     yaml::{self, Dialect, Document},
@@ -146,6 +146,7 @@ impl ParsedResources {
                     Ok(Some(mut object)) => {
                         object.origin.omits_namespace = object.key().kind.has_namespace()
                             && value["metadata"]["namespace"].as_str().is_none_or(str::is_empty);
+                        object.origin.annotations_hash = fingerprint::of_annotations(value);
                         self.objects.push(Ok(object))
                     }
                     Ok(None) => self

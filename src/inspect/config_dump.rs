@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     describe::{self, Describer},
     details::LongValues,
-    fleet_settings, policies, proto, summary,
+    fleet_service, fleet_settings, policies, proto, summary,
 };
 use crate::{
     api::{Key, Kind},
@@ -21,9 +21,12 @@ use crate::{
 pub fn config_dump(engine: &Engine) -> proto::Routing {
     let locate = |rule: &Rule| locate(engine, rule);
     let (long_values, platform) = (LongValues::default(), engine.options().platform);
-    let describe_fleet = |view: FleetView| proto::FleetRouting {
-        domains: view.fleet.scope.domains.iter().map(ToString::to_string).collect(),
-        ..fleet(view.id, &Describer { fleet: view.ir, locate: &locate, long_values: &long_values })
+    let describe_fleet = |view: FleetView| {
+        let mut described = fleet(view.id, &Describer { fleet: view.ir, locate: &locate, long_values: &long_values });
+        described.domains = view.fleet.scope.domains.iter().map(ToString::to_string).collect();
+        described.settings.extend(fleet_service::settings(view.fleet));
+        described.service_ports = fleet_service::ports(view.fleet);
+        described
     };
     let unserved =
         engine.unserved_fleets().into_iter().map(|(id, message)| proto::UnservedFleet { id: id.to_string(), message });
@@ -140,6 +143,7 @@ fn fleet(id: &FleetId, describer: &Describer) -> proto::FleetRouting {
         has_explicit_layout: !settings.is_layout_automatic,
         public_ports: [settings.public.http_port, settings.public.https_port].map(|it| it.get().into()).into(),
         domains: Vec::new(),
+        service_ports: Vec::new(),
         trusts_current_user: settings.front.trusts_current_user,
         tunnel: match &settings.tunnel {
             Some(Tunnel::Hub { accept_port }) => format!("accepts sites on port {accept_port}"),

@@ -4,7 +4,7 @@ use std::{cell::RefCell, collections::BTreeMap, mem};
 
 use super::{
     proto::{Detail, LongValue, Policy, Routing, Rule},
-    secrecy::is_secret,
+    secrecy::{is_secret, without_secret_fields},
     summary::{digest, joined},
 };
 use crate::ir::{TlsSettings, TlsVersion, Token};
@@ -24,7 +24,12 @@ fn hidden(name: impl Into<String>, value: &str) -> Detail {
 
 /// Describes the value that `header` gets, unless it may be secret.
 pub fn header_value(name: impl Into<String>, header: &Token, value: &str) -> Detail {
-    if is_secret(header.as_str(), value) { hidden(name, value) } else { detail(name, value) }
+    named_value(name, header.as_str(), value)
+}
+
+/// Describes the value of a header, an annotation or another field that is called `key`, unless it may be secret.
+pub fn named_value(name: impl Into<String>, key: &str, value: &str) -> Detail {
+    if is_secret(key, value) { hidden(name, value) } else { detail(name, value) }
 }
 
 pub fn header_names(name: &str, headers: &[Token]) -> Detail {
@@ -55,6 +60,25 @@ impl Policy {
     pub fn with_details(mut self, details: impl IntoIterator<Item = Detail>) -> Self {
         self.details.extend(details.into_iter().filter(Detail::is_set));
         self
+    }
+
+    /// Removes the secret fields of JSON bodies, and every digest of a secret, from which a weak one could be guessed.
+    pub fn hide_secrets(&mut self) {
+        for detail in &mut self.details {
+            // The rules of a validation are a schema, which names secret fields but holds none.
+            let redacted = detail.name.starts_with("body").then(|| without_secret_fields(&detail.value)).flatten();
+            if detail.is_secret || redacted.is_some() {
+                detail.value = redacted.unwrap_or_default();
+                detail.digest.clear();
+                self.digest.clear();
+            }
+        }
+    }
+}
+
+impl Rule {
+    pub fn hide_secrets(&mut self) {
+        self.policies.iter_mut().for_each(Policy::hide_secrets);
     }
 }
 
@@ -108,7 +132,7 @@ impl Routing {
         let mut routing = self.clone();
         let clear = |rule: &mut Rule| {
             rule.action.iter_mut().for_each(|it| it.details.clear());
-            rule.policies.iter_mut().for_each(|it| it.details.clear());
+            rule.policies.iter_mut().for_each(|it| (it.details, it.abort_status) = (Vec::new(), 0));
         };
         for fleet in &mut routing.fleets {
             fleet.settings.clear();

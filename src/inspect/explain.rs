@@ -7,7 +7,7 @@ use super::{
     misses::misses,
     outcome::outcome,
     patterns::{Patterns, host_fit},
-    proto::{ExplainRequest, Explanation, FleetRouting, Routing, count},
+    proto::{ExplainRequest, Explanation, FleetRouting, Policy, Routing, Rule, count},
     request::Request,
     router::{Router, Trace},
 };
@@ -68,7 +68,7 @@ impl<'a> Explainer<'a> {
                 listed(others, "or")
             )
         });
-        Ok(Explanation {
+        let mut explanation = Explanation {
             fleet: router.fleet.id.clone(),
             why_fleet: placement.map(|it| it.why.clone()).unwrap_or_default(),
             host: trace.host.map(|it| &it.name).or(of_tls_route).cloned().unwrap_or_default(),
@@ -90,7 +90,11 @@ impl<'a> Explainer<'a> {
             location: outcome.location,
             upstreams: outcome.deliveries,
             policies: outcome.policies,
-        })
+        };
+        let candidates = explanation.shadowed.iter_mut().chain(&mut explanation.misses).flat_map(|it| &mut it.rule);
+        candidates.chain(&mut explanation.rule).for_each(Rule::hide_secrets);
+        explanation.policies.iter_mut().for_each(Policy::hide_secrets);
+        Ok(explanation)
     }
 
     fn fleet(&self, id: &str) -> Result<&Router<'a>, Unanswerable> {
@@ -152,8 +156,23 @@ fn naming_of(fleet: &FleetRouting, trace: &Trace) -> Option<(u8, usize)> {
 
 /// Warns of a port that is not known to lead to an EnvoyFleet, all of whose ports serve the same routes.
 fn unknown_port(fleet: &FleetRouting, trace: &Trace) -> Option<String> {
-    let port = trace.request.port.filter(|_| trace.port == 0 && trace.entrance.is_some())?;
+    if trace.port != 0 || trace.entrance.is_none() {
+        return None;
+    }
+    let port = trace.request.port.unwrap_or(if trace.request.is_https { 443 } else { 80 });
     let own = fleet.listeners.iter().map(|it| it.port);
+    if !fleet.service_ports.is_empty() {
+        // A URL with Envoy's own port is meant for a pod, as through `kubectl port-forward`.
+        let is_of_pod = !matches!(port, 80 | 443) && own.clone().any(|it| it == port);
+        return (!is_of_pod && !fleet.service_ports.contains(&port)).then(|| {
+            format!(
+                "the Service of fleet `{}` has no port {port}, only {}; add the port, or set `external` if a load \
+                 balancer passes it on",
+                fleet.id,
+                listed(&fleet.service_ports, "and")
+            )
+        });
+    }
     let is_known = [80, 443].iter().chain(&fleet.public_ports).copied().chain(own.clone()).any(|it| it == port);
     (!is_known).then(|| {
         format!(

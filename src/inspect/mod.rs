@@ -6,6 +6,7 @@ mod describe;
 mod details;
 pub mod diff;
 mod explain;
+mod fleet_service;
 mod fleet_settings;
 mod guards;
 mod losers;

@@ -76,6 +76,14 @@ pub fn outcome(trace: &Trace, patterns: &Patterns) -> Outcome {
             (format!("Envoy {what}, since {source} does not allow the client's address"), status);
         return outcome;
     }
+    // The filters of CORS and OAuth2 answer before the fault filter runs, and a refused upgrade reaches no filter.
+    let reaches_fault = ![action::PREFLIGHT, action::OAUTH2_ENDPOINT, action::REFUSE].contains(&action.kind.as_str());
+    if let Some(fault) = outcome.policies.iter().find(|it| reaches_fault && it.abort_status > 0) {
+        let (status, source) = (fault.abort_status, &fault.source);
+        (outcome.summary, outcome.status) =
+            (format!("Envoy answers {status}, since the `fault` of {source} aborts every request"), status);
+        return outcome;
+    }
     outcome.location = action.redirect.as_ref().map(|it| location(it, request, patterns)).unwrap_or_default();
     outcome.status = action.status;
     outcome.summary = match outcome.location.as_str() {

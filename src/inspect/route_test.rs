@@ -192,6 +192,7 @@ impl Expectation {
             };
             Some(format!("{field}: expected {}, found {found}", quoted(&wanted)))
         };
-        checks.into_iter().filter_map(failure).collect()
+        // A request that may never reach the fleet would meet an expectation for the wrong reason.
+        checks.into_iter().filter_map(failure).chain(seen.problems.iter().cloned()).collect()
     }
 }

@@ -60,11 +60,13 @@ pub fn search(routing: &Routing, patterns: &Patterns, asked: &SearchRoutesReques
         };
         let is_refused = matches!(row.place, Place::Unserved) || row.rule.role == role::CONFLICT_LOSER;
         let placement = row.rule.resource.as_ref().filter(|_| is_refused).and_then(|it| routing.placement(it));
+        let mut rule = row.rule.clone();
+        rule.hide_secrets();
         FoundRoute {
             fleet: row.fleet().to_owned(),
             port,
             host: row.host.to_owned(),
-            rule: Some(row.rule.clone()),
+            rule: Some(rule),
             example: Some(ExplainRequest { fleet: row.fleet().to_owned(), ..example }),
             id: row.id(),
             refusal: placement.map(|it| it.message.clone()).unwrap_or_default(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     details::{detail, header_names, header_value},
     proto::{Detail, Policy, policy},
-    secrecy::is_secret,
+    secrecy::{is_secret, without_secret_fields},
     summary::{joined, plain, span, with_digest},
 };
 use crate::{
@@ -66,7 +66,12 @@ pub fn of_route(Applied { source, setting }: &Applied<Setting>) -> Policy {
             format!("{}, for {}%", joined(parts.into_iter().flatten()), f64::from(*per_million) / 10_000.0)
         }
     };
-    Policy { source: source.to_string(), ..plain(&setting.field(), summary) }.with_details(details_of(setting))
+    let abort_status = match &**setting {
+        Setting::Fault(Fault { status: Some(status), per_million: 1_000_000.., .. }) => u32::from(*status),
+        _ => 0,
+    };
+    Policy { source: source.to_string(), abort_status, ..plain(&setting.field(), summary) }
+        .with_details(details_of(setting))
 }
 
 /// Returns the values that a setting's summary hides, shortens or leaves out.
@@ -77,6 +82,9 @@ fn details_of(setting: &Setting) -> Vec<Detail> {
         | Setting::ResponseHeader(name, HeaderChange::Set(value) | HeaderChange::Add(value)) => {
             let detail = header_value("value", name, value);
             Vec::from_iter(if detail.is_secret { Some(detail) } else { if_shortened("value", value) })
+        }
+        Setting::ErrorPage(_, page) | Setting::Respond(_, page) if without_secret_fields(&page.body).is_some() => {
+            vec![detail("body", &page.body)]
         }
         Setting::ErrorPage(_, page) | Setting::Respond(_, page) => Vec::from_iter(if_shortened("body", &page.body)),
         Setting::ResponseRewrite(_, from, to) => {
@@ -121,7 +129,8 @@ fn excerpt(text: &str) -> String {
 }
 
 fn page(Page { content_type, body }: &Page) -> String {
-    if body.is_empty() { "no body".to_owned() } else { format!("{content_type} {}", excerpt(body)) }
+    let shown = excerpt(without_secret_fields(body).as_deref().unwrap_or(body));
+    if body.is_empty() { "no body".to_owned() } else { format!("{content_type} {shown}") }
 }
 
 pub fn session(session: &Session) -> String {

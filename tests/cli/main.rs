@@ -1,6 +1,7 @@
 //! These tests run the subcommands that need no server, and compare the repository's files with each other. They need
 //! no Envoy and no other downloaded program.
 
+mod all_clears;
 mod bootstrap;
 mod bounds;
 mod check;

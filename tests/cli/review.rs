@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Runs fleetgate with `input` as its standard input, beside `files`.
-fn piped(input: &str, files: &[(&str, &str)], command: &str) -> Finished {
+pub fn piped(input: &str, files: &[(&str, &str)], command: &str) -> Finished {
     let directory = TempDir::new().unwrap();
     files
         .iter()
@@ -21,24 +21,24 @@ fn piped(input: &str, files: &[(&str, &str)], command: &str) -> Finished {
     run(fleetgate(&Vec::from_iter(command.split_whitespace())).current_dir(&directory).stdin(input))
 }
 
-fn diff(old: &str, new: &str, flags: &str) -> Finished {
+pub fn diff(old: &str, new: &str, flags: &str) -> Finished {
     piped(new, &[("old.yaml", old)], &format!("diff old.yaml - {flags}"))
 }
 
-fn route_test(entry: &str) -> String {
+pub fn route_test(entry: &str) -> String {
     format!("---\napiVersion: fleetgate.dev/v1alpha1\nkind: RouteTest\ntests: [{entry}]\n")
 }
 
-fn shop(more: &str) -> String {
+pub fn shop(more: &str) -> String {
     route("shop", &format!("hosts: [shop.test], upstream: {{host: {{hostname: shop.internal, port: 80}}}}, {more}"))
 }
 
-fn https_gateway(spec: &str) -> String {
+pub fn https_gateway(spec: &str) -> String {
     gateway_class()
         + &gateway("gw", "{name: https, port: 443, protocol: HTTPS, tls: {certificateRefs: [{name: shop-tls}]}}", spec)
 }
 
-fn foreign(api_version: &str, kind: &str, spec: &str) -> String {
+pub fn foreign(api_version: &str, kind: &str, spec: &str) -> String {
     format!("---\napiVersion: {api_version}\nkind: {kind}\nmetadata: {{name: old}}\nspec: {{{spec}}}\n")
 }
 

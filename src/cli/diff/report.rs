@@ -32,7 +32,8 @@ impl Report {
             Side::Files(files) if is_in_cluster => files.apply_in(&old.memory()),
             _ => Vec::new(),
         };
-        Self { diff: Diff::new(old.routing(), new.routing()), not_judged: gaps_of_change(&old, &new), pinned, new }
+        let diff = Diff::new(old.routing(), new.routing());
+        Self { not_judged: gaps_of_change(&old, &new, &diff), diff, pinned, new }
     }
 
     pub fn is_fine(&self) -> bool {
@@ -118,13 +119,18 @@ fn pin_message(Pin { resource, fleet, .. }: &Pin) -> String {
 }
 
 /// Returns what the comparison of two sides cannot show. Each resource is listed once, with its most serious gap.
-fn gaps_of_change(old: &Side, new: &Side) -> Vec<Gap> {
+fn gaps_of_change(old: &Side, new: &Side, diff: &Diff) -> Vec<Gap> {
     let (old_gaps, new_gaps) = (old.gaps(), new.gaps());
     let mut all = Vec::new();
     let both = old.files().zip(new.files());
     if let Some((old, new)) = both {
         all.extend(review::changes_of_skipped([&old_gaps, &new_gaps]));
-        all.extend(review::changes_of_content([old, new].map(|it| (&it.input, &it.engine))));
+        let inputs = [old, new].map(|it| (&it.input, &it.engine));
+        all.extend(review::changes_of_content(inputs));
+        all.extend(review::changes_of_certificates(&old.input, &new.input, &new.engine));
+        all.extend(review::unfollowed_edits(inputs, diff));
+    } else if let Some(files) = old.files().or(new.files()) {
+        all.extend(review::unchecked_content(&files.input));
     }
     // The diff itself shows a refusal that comes or goes, so only one that hides a resource on both sides is a gap.
     for (side, gaps, other) in [(new, &new_gaps, old), (old, &old_gaps, new)] {

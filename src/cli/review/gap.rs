@@ -21,6 +21,8 @@ pub enum Cause {
     Changed,
     /// A resource routes traffic, but through another controller.
     Skipped,
+    /// The files hold resources that `diff` cannot compare, because a server does not report their content.
+    Unchecked,
     Assumed,
 }
 
@@ -51,6 +53,7 @@ impl Gap {
             Cause::Absent => "ABSENT",
             Cause::Changed => "CHANGED",
             Cause::Skipped => "skipped",
+            Cause::Unchecked => "unchecked",
             Cause::Assumed => "assumed",
         };
         format!("{label:<9} {}{}", self.place.as_ref().map(|it| format!("{it}: ")).unwrap_or_default(), self.message)
@@ -60,6 +63,7 @@ impl Gap {
         let (severity, title) = match self.cause {
             Cause::Absent | Cause::Changed => (Severity::Error, "Not judged"),
             Cause::Skipped => (Severity::Warning, "Skipped"),
+            Cause::Unchecked => (Severity::Warning, "Not compared"),
             Cause::Assumed => (Severity::Notice, "Assumed"),
         };
         let (title, message) = (format!("{title}: {}", self.subject), self.message.clone());
@@ -84,13 +88,14 @@ pub fn section(gaps: &[Gap]) -> Vec<String> {
     if gaps.is_empty() { Vec::new() } else { lines.collect() }
 }
 
-/// Returns the sentence that a summary needs if a gap may make the result wrong, or if resources are skipped.
+/// Returns the sentence that a summary needs if a gap may make the result wrong, or if resources are left out.
 pub fn incomplete_summary(gaps: &[Gap]) -> Option<String> {
     let count = |cause| gaps.iter().filter(|it| it.cause == cause).count();
     let blocking = gaps.iter().filter(|it| it.is_blocking()).count();
     let parts = [
         (blocking > 0).then(|| format!("THE RESULT IS INCOMPLETE, because of {}.", counted(blocking, "resource"))),
         (count(Cause::Skipped) > 0).then(|| format!("{} skipped.", counted(count(Cause::Skipped), "resource"))),
+        (count(Cause::Unchecked) > 0).then(|| "Services, EndpointSlices and Secrets were not compared.".to_owned()),
     ];
     Some(parts.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|it| !it.is_empty())
 }

@@ -117,14 +117,14 @@ fn skipped_object(object: &Object, engine: &Engine) -> Option<Gap> {
         _ => return None,
     };
     let gap = Gap::new(Cause::Skipped, key, format!("{key} is skipped, since {cause}"), object.origin.start());
-    Some(Gap { fingerprint: object.fingerprint, ..gap })
+    Some(Gap { fingerprint: object.fingerprint ^ u128::from(object.origin.annotations_hash), ..gap })
 }
 
-fn skipped_kind(ForeignResource { group, kind, name, place, role }: &ForeignResource) -> Option<Gap> {
-    let ForeignRole::Routing { fingerprint } = *role else { return None };
+fn skipped_kind(ForeignResource { group, kind, name, place, role, fingerprint }: &ForeignResource) -> Option<Gap> {
+    let ForeignRole::Routing = role else { return None };
     let subject = format!("{kind}.{group} {name}");
     let message = format!("{subject} is skipped, since fleetgate does not serve this kind");
-    Some(Gap { fingerprint, ..Gap::new(Cause::Skipped, subject, message, place.clone()) })
+    Some(Gap { fingerprint: *fingerprint, ..Gap::new(Cause::Skipped, subject, message, place.clone()) })
 }
 
 /// Returns a gap for each resource that is refused for the fault or the absence of another, such as a ReferenceGrant,

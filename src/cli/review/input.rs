@@ -16,11 +16,16 @@ use crate::{
 /// Reads the files. An empty standard input is an error, because that is all that a failed `helm template` leaves.
 pub fn read(paths: &[PathBuf]) -> (Vec<Text>, Vec<FileError>) {
     let (texts, mut errors) = files::read_all(paths);
-    for empty in texts.iter().filter(|it| files::is_standard_input(&it.file) && it.content.trim().is_empty()) {
+    for empty in texts.iter().filter(|it| files::is_standard_input(&it.file) && is_blank(&it.content)) {
         let message = "the standard input is empty; check that the command before the pipe succeeds".to_owned();
         errors.push(FileError { place: Location { file: empty.file.clone(), line: None }, message });
     }
     (texts, errors)
+}
+
+/// Tells whether a text has only comments and document markers, which is what Helm prints for an empty template.
+fn is_blank(text: &str) -> bool {
+    text.lines().all(|line| matches!(line.split('#').next().unwrap_or_default().trim(), "" | "---" | "..."))
 }
 
 /// Fails if a file is unreadable. With `annotates`, each error is also printed as an annotation.

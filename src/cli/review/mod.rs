@@ -3,10 +3,12 @@
 
 mod annotations;
 mod args;
+mod edited_fields;
 mod gap;
 mod gaps;
 mod input;
 mod memory;
+mod unfollowed_edits;
 mod unseen_changes;
 
 pub use self::{
@@ -16,5 +18,6 @@ pub use self::{
     gaps::{gaps, unresolved_references},
     input::{Input, read, require_readable},
     memory::ClusterMemory,
-    unseen_changes::{changes_of_content, changes_of_skipped},
+    unfollowed_edits::unfollowed_edits,
+    unseen_changes::{changes_of_certificates, changes_of_content, changes_of_skipped, unchecked_content},
 };

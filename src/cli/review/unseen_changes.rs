@@ -11,6 +11,7 @@ use crate::{
     common::Name,
     compile::{SERVICE_NAME_LABEL, Secret},
     engine::Engine,
+    files::ForeignRole,
 };
 
 /// Returns a gap for each skipped resource that changes. `gaps` has those of each input.
@@ -56,7 +57,38 @@ pub fn changes_of_content(inputs: [(&Input, &Engine); 2]) -> Vec<Gap> {
     all
 }
 
-fn change_of<T>(before: Option<T>, after: Option<T>) -> &'static str {
+/// Returns a gap for each cert-manager Certificate that is edited or removed while its Secret stays in use.
+pub fn changes_of_certificates(old: &Input, new: &Input, new_engine: &Engine) -> Vec<Gap> {
+    let needed = new_engine.prerequisites();
+    let changed = old.foreign.iter().filter_map(|before| {
+        let ForeignRole::Certificate { secret, .. } = &before.role else { return None };
+        let secret = Key { kind: Kind::Secret, name: Name::new(&before.name.namespace, secret) };
+        let after = new
+            .foreign
+            .iter()
+            .find(|it| (&it.group, &it.kind, &it.name) == (&before.group, &before.kind, &before.name));
+        if !needed.contains_key(&secret) || after.is_some_and(|it| it.fingerprint == before.fingerprint) {
+            return None;
+        }
+        let subject = format!("{}.{} {}", before.kind, before.group, before.name);
+        let message = format!(
+            "{subject} is {}, and {secret}, which it issued, is still in use; review that change yourself",
+            change_of(Some(before), after)
+        );
+        Some(Gap::new(Cause::Changed, subject, message, after.and_then(|it| it.place.clone())))
+    });
+    changed.collect()
+}
+
+/// Returns a gap if the input, which is compared with a server, has resources whose content no server reports.
+pub fn unchecked_content(input: &Input) -> Option<Gap> {
+    let message = "the Services, EndpointSlices, Secrets and CAs in the files were not compared with the server's; \
+                   compare two sets of files to see whether they change";
+    let gap = Gap::new(Cause::Unchecked, "Services, EndpointSlices and Secrets", message.to_owned(), None);
+    input.objects.iter().any(|it| is_opaque(it)).then_some(gap)
+}
+
+pub(super) fn change_of<T>(before: Option<T>, after: Option<T>) -> &'static str {
     match (before, after) {
         (None, _) => "added",
         (_, None) => "removed",
@@ -65,7 +97,7 @@ fn change_of<T>(before: Option<T>, after: Option<T>) -> &'static str {
 }
 
 /// Tells whether the object affects requests through content that no routing holds.
-fn is_opaque(object: &Object) -> bool {
+pub(super) fn is_opaque(object: &Object) -> bool {
     match object.key().kind {
         Kind::Secret | Kind::Service | Kind::EndpointSlice => true,
         Kind::ConfigMap => object.content.contains(Secret::ROOTS),

@@ -131,7 +131,25 @@ fn settings(old: &FleetRouting, new: &FleetRouting) -> Vec<String> {
     };
     let shown = |value: String| if value.is_empty() { "none".to_owned() } else { value };
     let changed = values(old).into_iter().zip(values(new)).filter(|(before, after)| before != after);
-    changed.map(|((name, before), (_, after))| format!("{name}: {} -> {}", shown(before), shown(after))).collect()
+    let changed = changed.map(|((name, before), (_, after))| format!("{name}: {} -> {}", shown(before), shown(after)));
+    changed.chain(service_settings([old, new], &defaults)).collect()
+}
+
+/// Compares the settings of the fleet's Service, which are those that have no entry in `defaults`.
+fn service_settings(fleets: [&FleetRouting; 2], defaults: &[Detail]) -> Vec<String> {
+    let names = fleets.iter().flat_map(|it| &it.settings).map(|it| &it.name);
+    let names: BTreeSet<_> = names.filter(|name| !defaults.iter().any(|it| it.name == **name)).collect();
+    let change = |name: &String| {
+        let sides = fleets.map(|it| it.settings.iter().find(|it| it.name == *name));
+        let [before, after] = [0, 1].map(|side| match sides[side] {
+            Some(it) if it.is_secret => values::HIDDEN[if sides[0].is_some_and(|it| it.is_secret) { side } else { 0 }],
+            Some(it) => it.value.as_str(),
+            None if name == "managed" => "false",
+            None => "none",
+        });
+        (sides[0] != sides[1]).then(|| format!("{name}: {before} -> {after}"))
+    };
+    names.into_iter().filter_map(change).collect()
 }
 
 /// Lists the connections that the change drains. Envoy drains a filter chain that is changed or removed, and all filter

@@ -148,12 +148,8 @@ fn layer_4_changes(routers: [Option<&Router>; 2]) -> impl Iterator<Item = Reques
 
 /// Hides the secrets that a match, a rewrite or a redirect may hold, since a diff is often posted for others to read.
 fn hide_secrets(change: &mut RequestChange) {
-    // A weak secret could be guessed from its digest.
     let policies = change.before.iter_mut().chain(&mut change.after).flat_map(|it| &mut it.policies);
-    for policy in policies.filter(|it| it.details.iter().any(|it| it.is_secret)) {
-        policy.digest.clear();
-        policy.details.iter_mut().filter(|it| it.is_secret).for_each(|it| it.digest.clear());
-    }
+    policies.for_each(|it| it.hide_secrets());
     let ExplainRequest { url, headers, .. } = &mut change.example;
     for header in headers {
         if let Some((name, _)) = header.split_once(": ").filter(|(name, value)| is_secret(name, value)) {

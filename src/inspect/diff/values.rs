@@ -10,12 +10,12 @@ use crate::{
     inspect::{
         details::MAX_INLINE_BYTES,
         proto::{Detail, Policy, Routing},
-        secrecy::{is_secret, may_be_secret},
+        secrecy::{is_secret, may_be_secret, without_secret_fields},
     },
 };
 
 const ABSENT: &str = "none";
-const HIDDEN: [&str; 2] = ["a hidden value", "another hidden value"];
+pub(super) const HIDDEN: [&str; 2] = ["a hidden value", "another hidden value"];
 /// A long text is shown from this many characters before its first difference.
 const CONTEXT_CHARS: usize = 30;
 const MAX_JSON_DIFFERENCES: usize = 10;
@@ -75,16 +75,20 @@ type Difference = (String, [String; 2]);
 
 fn differences(name: &str, routings: [&Routing; 2], details: [Option<&Detail>; 2]) -> Vec<Difference> {
     let texts = [0, 1].map(|side| routings[side].value_of(details[side]?));
-    let mut common_start = 0;
     if let [Some(old), Some(new)] = texts {
         let of_json = json_differences(name, [old, new]);
         if !of_json.is_empty() {
             return of_json;
         }
-        if old.len().max(new.len()) > MAX_INLINE_BYTES {
-            common_start = old.chars().zip(new.chars()).take_while(|(a, b)| a == b).count();
-        }
     }
+    let redacted = texts.map(|it| without_secret_fields(it?));
+    let texts = [0, 1].map(|side| redacted[side].as_deref().or(texts[side]));
+    let common_start = match texts {
+        [Some(old), Some(new)] if old.len().max(new.len()) > MAX_INLINE_BYTES => {
+            old.chars().zip(new.chars()).take_while(|(a, b)| a == b).count()
+        }
+        _ => 0,
+    };
     let are_both_secret = details.iter().all(|it| it.is_some_and(|it| it.is_secret));
     let shown = [0, 1].map(|side| match (details[side], texts[side]) {
         (None, _) => ABSENT.to_owned(),
@@ -165,5 +169,5 @@ fn shown_json(path: &str, value: &Value, side: usize) -> String {
     if !is_harmless && (names_a_secret || is_secret("", value.as_str().unwrap_or(&text))) {
         return HIDDEN[side].to_owned();
     }
-    excerpt(&text, 0)
+    excerpt(&without_secret_fields(&text).unwrap_or(text), 0)
 }

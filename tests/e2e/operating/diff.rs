@@ -40,3 +40,16 @@ fn an_assumed_certificate_has_the_names_of_the_one_that_the_server_presents() {
     assert_contains(&diff(&[]).expect(1).stdout, &["Secret default/site is not in the input"]);
     assert_contains(&diff(&["--assume-secrets"]).expect(0).stdout, &["Secret default/site is assumed", "No request"]);
 }
+
+#[test]
+fn diff_says_that_it_does_not_compare_a_service_with_the_servers() {
+    let side = |app: &str| {
+        fleet("edge", 8080, "")
+            + &route("shop", "upstream: {service: {name: shop, namespace: default, port: 80}}")
+            + &of_kind("Service", "shop", &format!("selector: {{app: {app}}}, ports: [{{port: 80}}]"))
+    };
+    let (gate, file) = (Gate::start(&[("all.yaml", &side("a"))]), tempfile::NamedTempFile::new().unwrap());
+    fs::write(&file, side("b")).unwrap();
+    let text = gate.ask(&["diff", "live", file.path().to_str().unwrap()]).expect(0).stdout;
+    assert_contains(&text, &["unchecked", "Services, EndpointSlices and Secrets were not compared."]);
+}
