@@ -212,7 +212,9 @@ fn whatever_else_a_route_needs_is_named_when_it_is_absent() {
         for flag in platforms.iter().map(|it| format!("--platform {it}")) {
             let all = rest.clone() + &route;
             assert_contains(&piped(&all, &[], &format!("check - {flag}")).expect(1).stdout, &[named]);
-            for changed in [rest.clone() + "# none\n", all.replace("shop.test", "store.test")] {
+            for changed in
+                [rest.clone() + &foreign("apps/v1", "Deployment", ""), all.replace("shop.test", "store.test")]
+            {
                 assert_contains(&diff(&all, &changed, &flag).expect(1).stdout, &[named, "THE RESULT IS INCOMPLETE"]);
             }
             let tested = all + &route_test("{request: other.test/, expect: {route: none}}");
