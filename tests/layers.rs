@@ -27,7 +27,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("render", &["ir", "pem", "snapshot"]),
     ("validator", &["ir", "json_schema"]),
     ("identity", &["compile", "engine", "ir", "pem"]),
-    ("xds", &["identity", "ir", "rollout", "snapshot", "traffic"]),
+    ("xds", &["identity", "rollout", "snapshot", "traffic"]),
     ("inspect", &["api", "compile", "engine", "files", "ir", "render"]),
     (
         "control",

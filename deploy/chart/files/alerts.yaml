@@ -142,7 +142,10 @@ groups:
       # Each backend is judged alone, so that a small canary that fails is not lost among the other requests.
       - alert: FleetgateRouteFailing
         expr: |
-          sum by (job, resource, backend) (rate(envoy_vhost_route_responses{code=~"5.."}[5m]))
+          sum by (job, resource, backend) (
+            rate(envoy_vhost_route_responses{code=~"5.."}[5m])
+            or rate(envoy_vhost_route_responses{grpc_status=~"2|4|13|14|15"}[5m])
+          )
             / sum by (job, resource, backend) (rate(envoy_vhost_route_responses[5m])) > 0.05
         for: 5m
         labels: {severity: critical}

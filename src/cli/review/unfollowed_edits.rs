@@ -110,7 +110,7 @@ fn named(fields: &BTreeSet<Field>) -> String {
     let names = fields.iter().take(MAX_NAMED_FIELDS).map(|it| printable(&it.join("."), MAX_FIELD_CHARS));
     match fields.len() {
         0 => String::new(),
-        ..=MAX_NAMED_FIELDS => format!(" in {}", listed(names, "and")),
+        1..=MAX_NAMED_FIELDS => format!(" in {}", listed(names, "and")),
         count => format!(" in {}, among {}", listed(names, "and"), counted(count, "field")),
     }
 }
