@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::{
     Kind, Lenient, Opaque,
-    fleet::{CustomDomainSpec, EnvoyFleetSpec},
+    custom_domain::CustomDomainSpec,
+    fleet::EnvoyFleetSpec,
     policy::{RoutePolicySpec, backend::BackendPolicySpec},
     route::{ApiSpec, StaticRouteSpec},
     status::{DomainStatus, FleetStatus, PolicyStatus, RouteStatus},

@@ -3,6 +3,7 @@
 pub mod auth;
 pub mod connections;
 pub mod crd;
+pub mod custom_domain;
 mod decode;
 mod document;
 mod finding;
@@ -40,6 +41,13 @@ pub struct Key {
     pub kind: Kind,
     /// The namespace is empty for a kind that has none.
     pub name: Name,
+}
+
+impl Key {
+    /// Returns `None` for a kind that fleetgate does not know.
+    pub fn parse(kind: &str, namespace: &str, name: &str) -> Option<Self> {
+        Some(Self { kind: kind.parse().ok()?, name: Name::new(namespace, name) })
+    }
 }
 
 impl fmt::Display for Key {
@@ -131,7 +139,7 @@ impl Event {
 #[derive(Clone, Debug)]
 pub enum Spec {
     EnvoyFleet(Box<fleet::EnvoyFleetSpec>),
-    CustomDomain(Box<fleet::CustomDomainSpec>),
+    CustomDomain(Box<custom_domain::CustomDomainSpec>),
     Api(Box<route::ApiSpec>),
     StaticRoute(Box<route::StaticRouteSpec>),
     Namespace,

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::{
         FieldPath, Findings, Kind, Object, Origin, Rank, Reason, Spec,
-        fleet::{CustomDomainSpec, DomainScope},
+        custom_domain::{CustomDomainSpec, DomainScope},
         read_document,
     },
     common::{FleetId, Name, text::quoted},

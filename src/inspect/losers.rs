@@ -8,10 +8,7 @@ use super::{
     request::Request,
     router::{Router, Trace},
 };
-use crate::{
-    api::{Key, Rank},
-    common::Name,
-};
+use crate::api::{Key, Rank};
 
 const MAX_LISTED: usize = 20;
 
@@ -67,7 +64,7 @@ fn is_copy(one: &Rule, other: &Rule) -> bool {
 
 fn rank(routing: &Routing, rule: &Rule) -> Option<Rank> {
     let resource = rule.resource.as_ref()?;
-    let key = Key { kind: resource.kind.parse().ok()?, name: Name::new(&resource.namespace, &resource.name) };
+    let key = Key::parse(&resource.kind, &resource.namespace, &resource.name)?;
     Some(Rank::new(key, routing.placement(resource)?.created.parse().ok()))
 }
 

@@ -7,10 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{
-    api::{FieldPath, Key, Object, Origin, ROLLOUT_ANNOTATION, Reason, policy::REQUIRES_POLICY, read_document},
-    common::Name,
-};
+use crate::api::{FieldPath, Key, Object, Origin, ROLLOUT_ANNOTATION, Reason, policy::REQUIRES_POLICY, read_document};
 
 pub const REVISION_LEN: usize = 12;
 
@@ -104,7 +101,7 @@ impl Entry {
 
     /// Returns `None` for a kind that only a later release knows.
     pub fn key(&self) -> Option<Key> {
-        Some(Key { kind: self.kind.parse().ok()?, name: Name::new(&self.namespace, &self.name) })
+        Key::parse(&self.kind, &self.namespace, &self.name)
     }
 
     pub fn object(&self) -> Option<Arc<Object>> {

@@ -7,7 +7,6 @@ use serde::Serialize;
 use crate::{
     api::{Key, Location},
     cli::review::{self, ClusterMemory, Gap, Input},
-    common::Name,
     engine::Engine,
     files::ForeignRole,
     inspect::{
@@ -62,7 +61,7 @@ impl Side {
     }
 
     pub fn place_of(&self, Resource { kind, namespace, name }: &Resource) -> Option<Location> {
-        let key = Key { kind: kind.parse().ok()?, name: Name::new(namespace, name) };
+        let key = Key::parse(kind, namespace, name)?;
         self.files()?.engine.verdict(&key)?.origin.start()
     }
 }

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Key, Kind, Object},
-    common::{FleetId, Name},
+    api::{Key, Object},
+    common::FleetId,
     inspect::proto::{Placement, Routing},
 };
 
@@ -39,8 +39,8 @@ impl ClusterMemory {
     fn read(routing: &Routing, remembered: impl Fn(&Placement) -> Remembered) -> Self {
         let entries = routing.placements.iter().filter_map(|it| {
             let resource = it.resource.as_ref()?;
-            let kind = resource.kind.parse().ok().filter(|it: &Kind| it.is_route())?;
-            Some((Key { kind, name: Name::new(&resource.namespace, &resource.name) }, remembered(it)))
+            let key = Key::parse(&resource.kind, &resource.namespace, &resource.name)?;
+            key.kind.is_route().then(|| (key, remembered(it)))
         });
         Self(entries.collect())
     }
