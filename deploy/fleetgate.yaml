@@ -3953,7 +3953,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: fleetgate
-          image: "fleetgate:0.1.0"
+          image: "fleetgate:0.2.0"
           args:
             - serve
             - --kube
@@ -3962,7 +3962,7 @@ spec:
             - --xds-security=tls
             - --webhook-addr=0.0.0.0:9443
             - --metrics-addr=0.0.0.0:18002
-            - --validator-image=fleetgate:0.1.0
+            - --validator-image=fleetgate:0.2.0
             - --operator-namespaces=fleetgate-system
             - --upgrade-fleets-at-once=1
             - --log-format=json

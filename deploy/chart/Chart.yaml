@@ -2,8 +2,8 @@ apiVersion: v2
 name: fleetgate
 description: An Envoy xDS control plane that gives every route to exactly one fleet
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 # The pods' preStop hooks use the sleep action.
 kubeVersion: ">=1.30.0-0"
 annotations:

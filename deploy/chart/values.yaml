@@ -1,5 +1,5 @@
 # Built from the repository's Dockerfile. It also runs as a sidecar in the fleets' pods.
-image: fleetgate:0.1.0
+image: fleetgate:0.2.0
 imagePullSecrets: []
 # Each entry replaces the registry of one image, or pins its digest, as in `{registry: mirror.example.com, digest: "sha256:…"}`.
 images:

@@ -32,8 +32,14 @@ mod status;
 mod tail;
 mod test;
 
-use std::{ffi::OsString, process::ExitCode};
+use std::{
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
+use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::outcome::{Outcome, UsageError};
@@ -149,6 +155,13 @@ enum Command {
         /// The shell that will run the script
         shell: clap_complete::Shell,
     },
+    /// Write a manual page for each command into a directory
+    #[command(after_help = examples("man ~/.local/share/man/man1"))]
+    Man {
+        /// The directory for the pages
+        #[arg(value_name = "DIR")]
+        directory: PathBuf,
+    },
     /// Run beside an Envoy, to validate its requests and check their credentials
     #[command(after_help = examples("sidecar --validator-socket /run/fleetgate/sidecar.sock"))]
     Sidecar(sidecar::Args),
@@ -183,6 +196,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Rollout(args) => block_on(rollout::run(args)),
         Command::Test(args) => test::run(&args),
         Command::Completions { shell } => completions(shell),
+        Command::Man { directory } => manual_pages(&directory),
         Command::Generate(args) => generate::run(&args),
         Command::Crds => crds::run(),
         Command::Sidecar(args) => block_on(sidecar::run(args)),
@@ -201,6 +215,11 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<Outcome> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "fleetgate", &mut script);
     output::print(&String::from_utf8(script)?).map(|()| Outcome::Fine)
+}
+
+fn manual_pages(directory: &Path) -> anyhow::Result<Outcome> {
+    let written = fs::create_dir_all(directory).and_then(|()| clap_mangen::generate_to(Cli::command(), directory));
+    written.with_context(|| format!("cannot write the pages into {}", directory.display())).map(|()| Outcome::Fine)
 }
 
 fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {

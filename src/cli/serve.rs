@@ -62,6 +62,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
+    // Each Envoy holds a connection. Shells, systemd and newer container runtimes start a process with room for 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!("cannot raise the limit on open files, which bounds the number of Envoys: {error}");
+    }
     let limits = Limits {
         revisions: args.keep_revisions.try_into()?,
         deleted_for: Duration::from_hours(24 * args.keep_deleted_days.unsigned_abs()),

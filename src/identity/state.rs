@@ -39,6 +39,7 @@ pub fn authority(state: &Path, may_make: bool) -> anyhow::Result<Material> {
             let fresh = tempfile::tempdir_in(state)?;
             for (name, content) in Material::generate()?.entries() {
                 replace_file(&fresh.path().join(name), content, 0o600)?;
+                give_to_owner_of(state, [fresh.path().join(name), fresh.path().to_owned()])?;
             }
             fs::rename(&fresh, &home).or_else(|error| if home.exists() { Ok(()) } else { Err(error) })?;
             warn!(
@@ -85,9 +86,13 @@ pub fn deletions(state: &Path, id: &FleetId) -> anyhow::Result<u64> {
 pub fn set_incarnation(state: &Path, id: &FleetId, incarnation: u64) -> anyhow::Result<()> {
     let record = record_of(state, id);
     write(&record, &format!("{incarnation}\n"))?;
-    // After `sudo fleetgate revoke`, the server's own user must still be able to read the record.
+    give_to_owner_of(state, [record, state.join(DELETIONS)])
+}
+
+/// After `sudo fleetgate revoke` or `sudo fleetgate bootstrap`, the server's own user must be able to read the new files.
+fn give_to_owner_of(state: &Path, paths: impl IntoIterator<Item = PathBuf>) -> anyhow::Result<()> {
     let home = fs::metadata(state)?;
-    for path in [record, state.join(DELETIONS)] {
+    for path in paths {
         if fs::metadata(&path)?.uid() == 0 && home.uid() != 0 {
             chown(&path, Some(home.uid()), Some(home.gid())).with_context(|| {
                 format!("cannot change the owner of {} to the owner of the state directory", path.display())

@@ -1,4 +1,4 @@
-//! These tests cover wrong usage and shell completion.
+//! These tests cover wrong usage, shell completion and the manual pages.
 
 use std::process::Command;
 
@@ -22,4 +22,17 @@ fn bash_completes_commands_and_flags() {
     let script = r#"source <("$0" completions bash); COMP_WORDS=(fleetgate status --wa); COMP_CWORD=2
                     _fleetgate fleetgate --wa status; echo "${COMPREPLY[@]}""#;
     assert_eq!(run(Command::new("bash").args(["-c", script, THIS_BUILD])).expect(0).stdout, "--watch --wait\n");
+}
+
+#[test]
+fn each_command_has_a_manual_page_with_its_flags() {
+    let home = tempfile::tempdir().unwrap();
+    run(fleetgate(&["man", "man/man1"]).current_dir(&home)).expect(0);
+    let page = |name: &str| std::fs::read_to_string(home.path().join("man/man1").join(name)).unwrap();
+    assert_contains(&page("fleetgate.1"), &[r"fleetgate\-serve(1)", "Exit codes"]);
+    assert_contains(&page("fleetgate-serve.1"), &[r"\-\-xds\-addr", "127.0.0.1:18000"]);
+    assert_contains(
+        &offline(&[("file", b"")], &["man", "file"]).expect(1).stderr,
+        &["cannot write the pages into file"],
+    );
 }

@@ -120,3 +120,17 @@ fn dev_runs_an_envoy_for_each_fleet_on_loopback_and_ends_them() {
         );
     });
 }
+
+#[test]
+fn the_server_takes_more_connections_than_its_soft_limit_on_open_files() {
+    let (directory, admin) = (TempDir::new().unwrap(), format!("127.0.0.1:{}", free_port()));
+    let mut serve = std::process::Command::new("sh");
+    serve.args(["-c", r#"ulimit -Sn 64 && exec "$@""#, "-", env!("CARGO_BIN_EXE_fleetgate"), "serve"]);
+    serve.args(["--xds-addr=127.0.0.1:0", "--admin-addr", &admin, "--dir=.", "--state-dir=.state"]);
+    let _server = Process::start(serve.current_dir(&directory));
+    let health = || request("GET", &format!("http://{admin}/healthz"), &[]).status;
+    eventually("the server", health, |status| *status == 200);
+
+    let _held = [(); 100].map(|()| std::net::TcpStream::connect(&admin).unwrap());
+    assert_eq!(health(), 200);
+}
