@@ -1,7 +1,4 @@
-# fleetgate, two fleets of one Envoy each, and two backends.
-#   docker compose up --build
-#   curl localhost:8080/
-#   curl -H 'Host: billing.internal.test' localhost:8081/
+# This project runs fleetgate, two fleets of one Envoy each, and two backends. docs/compose.md has its commands.
 services:
   fleetgate:
     build: .

@@ -24,7 +24,7 @@ mod stream;
 mod tunnel;
 mod websockets;
 
-const MEASURES: [(&str, fn()); 23] = [
+const MEASURES: [(&str, fn()); 22] = [
     ("axes", axes::full),
     ("axes-short", axes::short),
     ("soak", soak::run),
@@ -43,7 +43,6 @@ const MEASURES: [(&str, fn()); 23] = [
     ("request-cost", release::request_cost),
     ("no-policy", policies::without_policy),
     ("policies", policies::each_policy),
-    ("upgrade", release::upgrade),
     ("http-routes", http_routes::fleetgate),
     ("traefik", http_routes::traefik),
     ("ingress", http_routes::ingresses_on_fleetgate),

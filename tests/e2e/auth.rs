@@ -1,6 +1,6 @@
 //! These tests run auth on APIs and StaticRoutes against a small identity provider.
 
-use std::{collections::BTreeMap, os::unix::fs::PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
@@ -172,28 +172,6 @@ fn jwt_auth_combines_with_ext_authz_and_with_oauth2(variant: Variant) {
     assert_eq!(visit(), 401);
     gate.apply("login.yaml", login("two"));
     eventually("the cookie to lose its worth", visit, |status| *status == 302);
-}
-
-/// Follows the OAuth2 flow as a browser would. Returns the cookies, or `None` if Envoy refuses the callback.
-pub fn log_in(envoy: &Envoy, target: &str) -> Option<String> {
-    let mut jar = BTreeMap::new();
-    let mut visit = |target: &str| {
-        let reply =
-            envoy.send("GET", target, &[("cookie", &jar.values().cloned().collect::<Vec<String>>().join("; "))]);
-        for cookie in
-            reply.headers.get_all("set-cookie").iter().map(|it| it.to_str().unwrap().split(';').next().unwrap())
-        {
-            jar.insert(cookie.split('=').next().unwrap().to_owned(), cookie.to_owned());
-        }
-        reply
-    };
-    let (host, sent_away) = (target.split('/').next().unwrap(), visit(target));
-    let query = sent_away.header("location")?.strip_prefix("https://id.test/login?")?;
-    let asked: BTreeMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
-    assert_eq!([&*asked["redirect_uri"], &*asked["client_id"]], [&format!("http://{host}/callback"), "shop"]);
-    let back = visit(&format!("{host}/callback?code=good&state={}", asked["state"]));
-    (back.header("location") == Some(&format!("http://{target}")))
-        .then(|| jar.into_values().collect::<Vec<_>>().join("; "))
 }
 
 fn oauth2_uses_the_current_client_secret_and_sessions_survive_a_restart(variant: Variant) {

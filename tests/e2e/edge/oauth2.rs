@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::*;
-use crate::auth::log_in;
 
 /// A browser drops a cookie whose name and value together exceed this size.
 const MAX_COOKIE_BYTES: usize = 4096;

@@ -39,7 +39,8 @@ pub fn with_bare_cluster(test: impl FnOnce(&mut Cluster)) {
 pub struct Cluster {
     pub api_server: Process,
     _etcd: Process,
-    home: TempDir,
+    /// This directory has the keys, the certificates, and a kubeconfig with the name of each user.
+    pub home: TempDir,
 }
 
 impl Cluster {

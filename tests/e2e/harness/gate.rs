@@ -19,7 +19,7 @@ pub struct Gate {
     pub process: Process,
     pub xds: String,
     pub admin: String,
-    /// Restarts and subcommands run this binary. The benchmark replaces it to upgrade from the last release.
+    /// Restarts and subcommands run this binary. A test replaces it to upgrade from the last release.
     pub program: PathBuf,
     args: Vec<String>,
     kubeconfig: Option<PathBuf>,

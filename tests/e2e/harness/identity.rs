@@ -1,7 +1,7 @@
 //! Provides a small identity provider with a JWKS, a token endpoint and an external authorization service.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     net::SocketAddr,
     sync::{
         Arc,
@@ -25,7 +25,7 @@ use ring::{
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use super::{Authority, authority::serve, manifest::oauth2_at};
+use super::{Authority, Envoy, authority::serve, manifest::oauth2_at};
 
 /// The provider serves its JWKS at `/keys`. `/token` redeems the code `good` for a client that sends
 /// [`Self::client_secret`]. Any other path admits `Authorization: <user>`, refuses `mallory`, and fails for `crash`.
@@ -122,4 +122,26 @@ fn authorise(user: Option<&str>) -> Response {
         Some("nameless") => StatusCode::OK.into_response(),
         Some(user) => [("x-current-user", user.to_owned()), ("x-internal", "secret".to_owned())].into_response(),
     }
+}
+
+/// Follows the OAuth2 flow as a browser would. Returns the cookies, or `None` if Envoy refuses the callback.
+pub fn log_in(envoy: &Envoy, target: &str) -> Option<String> {
+    let mut jar = BTreeMap::new();
+    let mut visit = |target: &str| {
+        let reply =
+            envoy.send("GET", target, &[("cookie", &jar.values().cloned().collect::<Vec<String>>().join("; "))]);
+        for cookie in
+            reply.headers.get_all("set-cookie").iter().map(|it| it.to_str().unwrap().split(';').next().unwrap())
+        {
+            jar.insert(cookie.split('=').next().unwrap().to_owned(), cookie.to_owned());
+        }
+        reply
+    };
+    let (host, sent_away) = (target.split('/').next().unwrap(), visit(target));
+    let query = sent_away.header("location")?.strip_prefix("https://id.test/login?")?;
+    let asked: BTreeMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
+    assert_eq!([&*asked["redirect_uri"], &*asked["client_id"]], [&format!("http://{host}/callback"), "shop"]);
+    let back = visit(&format!("{host}/callback?code=good&state={}", asked["state"]));
+    (back.header("location") == Some(&format!("http://{target}")))
+        .then(|| jar.into_values().collect::<Vec<_>>().join("; "))
 }

@@ -21,7 +21,7 @@ use super::{
 };
 
 const CONNECTIONS: usize = 2;
-const MAX_DURATION: Duration = Duration::from_secs(120);
+const MAX_DURATION: Duration = Duration::from_mins(10);
 
 type Outcomes = BTreeMap<String, usize>;
 
@@ -48,7 +48,7 @@ impl Load {
         Self::launch(&format!("http://127.0.0.1:{}{path}", envoy.port), &[&[("host", host)], headers].concat(), clients)
     }
 
-    fn launch(url: &str, headers: &[(&str, &str)], clients: usize) -> Self {
+    pub fn launch(url: &str, headers: &[(&str, &str)], clients: usize) -> Self {
         let (outcomes, stop) = (Arc::<Mutex<Outcomes>>::default(), Arc::<AtomicBool>::default());
         let client = |_| {
             let headers: Vec<_> = headers.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
@@ -79,10 +79,13 @@ impl Load {
         self.await_requests(20);
     }
 
+    pub fn requests(&self) -> usize {
+        self.outcomes.lock().unwrap().values().sum()
+    }
+
     pub fn await_requests(&self, count: usize) {
-        let total = || self.outcomes.lock().unwrap().values().sum::<usize>();
-        let before = total();
-        eventually("more requests", total, |now| *now >= before + count);
+        let before = self.requests();
+        eventually("more requests", || self.requests(), |now| *now >= before + count);
     }
 
     /// Stops the load, and returns how many requests had each outcome.

@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::*;
-use crate::auth::log_in;
 
 const CHECKED: &str = "/n: {get: {parameters: [{name: n, in: query, schema: {type: integer}}]}}";
 const VALIDATED: &str = "upstream: {service: {name: web}}, validation: {request: {enabled: true}}";

@@ -10,11 +10,13 @@ follow_pages! {
 }
 
 /// These pages tell how to run the tests, so no test can run their commands.
-const FOR_CONTRIBUTORS: [&str; 2] = ["CONTRIBUTING.md", "docs/architecture.md"];
+const FOR_CONTRIBUTORS: [&str; 3] = ["CONTRIBUTING.md", "docs/architecture.md", "docs/releasing.md"];
+/// The commands of these pages need containers, so `tests/release` runs them.
+const FOR_CONTAINERS: [&str; 2] = ["docs/compose.md", "docs/hosts.md"];
 
 #[test]
 fn every_page_with_commands_is_followed() {
-    let listed = [FOLLOWED_PAGES, docs::FOLLOWED_PAGES, &FOR_CONTRIBUTORS].concat();
+    let listed = [FOLLOWED_PAGES, docs::FOLLOWED_PAGES, &FOR_CONTRIBUTORS, &FOR_CONTAINERS].concat();
     let mut unfollowed = manual::pages();
     unfollowed.retain(|page| Reader::has_steps(page) && !listed.contains(&page.as_str()));
     assert!(unfollowed.is_empty(), "add {unfollowed:?} to a `follow_pages!` table");
