@@ -5,7 +5,7 @@ use std::{
     fs, io,
     os::unix::{
         ffi::OsStrExt,
-        fs::{MetadataExt, chown},
+        fs::{MetadataExt, lchown},
     },
     path::{Path, PathBuf},
     time::SystemTime,
@@ -93,8 +93,9 @@ pub fn set_incarnation(state: &Path, id: &FleetId, incarnation: u64) -> anyhow::
 fn give_to_owner_of(state: &Path, paths: impl IntoIterator<Item = PathBuf>) -> anyhow::Result<()> {
     let home = fs::metadata(state)?;
     for path in paths {
-        if fs::metadata(&path)?.uid() == 0 && home.uid() != 0 {
-            chown(&path, Some(home.uid()), Some(home.gid())).with_context(|| {
+        // That user can put a link here, and must not be given what it points to.
+        if fs::symlink_metadata(&path)?.uid() == 0 && home.uid() != 0 {
+            lchown(&path, Some(home.uid()), Some(home.gid())).with_context(|| {
                 format!("cannot change the owner of {} to the owner of the state directory", path.display())
             })?;
         }

@@ -4,7 +4,7 @@
 use anyhow::{Context, bail};
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, api::ListParams};
+use kube::{Api, api::ListParams, client::UpgradeConnectionError};
 use tonic::transport::{Channel, Endpoint};
 
 use super::{
@@ -58,8 +58,17 @@ impl Replica {
 
     pub async fn connect(&self, endpoint: Endpoint) -> anyhow::Result<Channel> {
         let forwarding = self.pods.portforward(&self.name, &[self.port]).await;
-        let remedy = "you need `get` and `create` on `pods/portforward`";
-        let mut forwarder = forwarding.map_err(|error| anyhow::anyhow!("cannot forward a port ({error}); {remedy}"))?;
+        let mut forwarder = forwarding.map_err(|error| {
+            let remedy = match &error {
+                kube::Error::UpgradeConnection(UpgradeConnectionError::ProtocolSwitch(status))
+                    if status.is_client_error() =>
+                {
+                    "you need `get` and `create` on `pods/portforward`"
+                }
+                _ => "check that the API server reaches the pod's node, as with `kubectl port-forward`",
+            };
+            anyhow::anyhow!("cannot forward a port ({error}); {remedy}")
+        })?;
         let mut stream = forwarder.take_stream(self.port);
         let once = tower::service_fn(move |_| {
             std::future::ready(stream.take().map(TokioIo::new).ok_or("the port-forward connection was lost"))
