@@ -19,7 +19,7 @@ use tonic::{Status, Streaming, server::Grpc};
 use crate::{
     harness::{RUNTIME, free_port},
     servers::{Fleetgate, Route, Server},
-    stream::{Entry, Push, Stream},
+    stream::{DELTA_ADS, Entry, Push, Stream},
 };
 
 #[derive(Default)]
@@ -80,7 +80,11 @@ impl Floor {
             .unwrap()
             .tap_io(|connection| connection.set_nodelay(true).unwrap());
         let served = state.clone();
-        let router = Router::new().fallback(post(move |request| serve(served.clone(), request)));
+        // Envoy also sends its reports to this address, and they are read and dropped.
+        let drop_reports =
+            async |request: Request| request.into_body().into_data_stream().all(|it| it.is_ok()).await.to_string();
+        let router =
+            Router::new().route(DELTA_ADS, post(move |request| serve(served.clone(), request))).fallback(drop_reports);
         Self {
             state,
             changes,

@@ -13,6 +13,7 @@ use crate::{
     servers::FLEET,
 };
 
+pub const DELTA_ADS: &str = "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources";
 pub const SRDS: &str = "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration";
 
 /// This message decodes only those fields of a `DeltaDiscoveryResponse` that the benchmark needs.
@@ -58,7 +59,7 @@ impl Stream {
         let (requests, receiver) = unbounded_channel();
         let node = Some(Node { id: "bench".to_owned(), cluster: fleet.to_owned(), ..Default::default() });
         requests.send(DeltaDiscoveryRequest { node, type_url: CDS.to_owned(), ..Default::default() }).unwrap();
-        let path = "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources".parse().unwrap();
+        let path = DELTA_ADS.parse().unwrap();
         let opening = client.streaming(
             tonic::Request::new(UnboundedReceiverStream::new(receiver)),
             path,
