@@ -5,7 +5,8 @@ WORKDIR /src
 COPY Cargo.toml Cargo.lock build.rs ./
 COPY proto proto
 COPY src src
-# The caches keep the compiled dependencies from one build to the next.
+# The caches keep the compiled dependencies from one build to the next. Copied files keep their dates, so without
+# `touch`, Cargo could take its last build of fleetgate for current.
 RUN --mount=type=cache,id=fleetgate-registry,target=/usr/local/cargo/registry \
     --mount=type=cache,id=fleetgate-target,target=/src/target,sharing=locked \
     touch build.rs src/lib.rs src/main.rs && cargo auditable build --release --locked && cp target/release/fleetgate .

@@ -5,6 +5,7 @@
 # The arguments are those of `need_rust`.
 # These settings also work inside a container or a small virtual machine, which have no systemd and low hard limits.
 need_podman() {
+  [ "$(id -u)" -eq 0 ] || set -- "$@" newuidmap:uidmap fuse-overlayfs:fuse-overlayfs
   need_rust podman:podman runc:runc micromamba "$@"
   local home=$TOOLS/podman
   mkdir -p "$home"
@@ -33,9 +34,11 @@ need_image() {
   [ -z "${STAND_INS:-}" ] || source=stand-in
   if ! podman image exists "localhost/$source/$image"; then
     if [ $source = pulled ]; then
-      podman tag "$(podman pull --quiet "$image")" "localhost/$source/$image" ||
+      # Unlike Docker, podman assumes no registry.
+      podman tag "$(podman pull --quiet "docker.io/$image")" "localhost/$source/$image" ||
         fail "cannot pull $image; without a registry, set STAND_INS=1"
     else
+      [ "$(id -u)" -eq 0 ] || fail "the stand-ins are made by debootstrap, which needs root"
       need_packages debootstrap:debootstrap
       echo "Making a stand-in for $image" >&2
       make_stand_in "$image" >"$TOOLS/podman/stand-in.log" 2>&1 || {

@@ -6,6 +6,8 @@ ENVOY_VERSION=${ENVOY_VERSION:-1.40.2}
 RUST_VERSION=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 LAST_RELEASE=8dff01f
 TOOLS=$PWD/.tools
+# Debian keeps `nft` and others off the PATH of ordinary users.
+export PATH=$PATH:/usr/sbin:/sbin
 
 fail() {
   echo "error: $*" >&2
@@ -14,6 +16,11 @@ fail() {
 
 package_version() {
   sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml
+}
+
+# is_at_least VERSION COMMAND...: tells whether the first version number that the command prints is that high.
+is_at_least() {
+  printf '%s\n' "$1" "$("${@:2}" 2>/dev/null | grep -o '[0-9][0-9.]*' | head -n 1)" | sort --version-sort --check=quiet
 }
 
 conda_installer() {
@@ -45,9 +52,8 @@ need_packages() {
 # need_rust [PROGRAM:PACKAGE]...: provides what a build needs, and what fetches Envoy. The arguments are the caller's other
 # needs, so that one line installs them all.
 need_rust() {
-  local present wanted=(cc:gcc /usr/include/stdio.h:libc6-dev make:make python3:python3 pip3:python3-pip "$@")
-  present=$(rustc --version 2>/dev/null | cut -d ' ' -f 2) || true
-  if printf '%s\n' "$RUST_VERSION" "$present" | sort --version-sort --check=quiet; then
+  local wanted=(cc:gcc /usr/include/stdio.h:libc6-dev make:make python3:python3 pip3:python3-pip "$@")
+  if is_at_least "$RUST_VERSION" rustc --version; then
     need_packages "${wanted[@]}"
   else
     need_packages "${wanted[@]}" micromamba
@@ -140,11 +146,12 @@ need_nginx() {
 }
 
 need_node() {
-  command -v npm >/dev/null || need_conda node "nodejs=20"
+  { command -v npm >/dev/null && is_at_least 20 node --version; } || need_conda node "nodejs=20"
 }
 
+# From this version on, Go fetches the toolchain that a module asks for.
 need_go() {
-  command -v go >/dev/null || need_conda go go-nocgo
+  is_at_least 1.21 go version || need_conda go go-nocgo
 }
 
 # Exports GATEWAY_CRDS, the directory of Gateway API's CRDs in the release that the conformance suite is of.
@@ -182,6 +189,9 @@ need_acme() {
 # Replaces the shell with a command in a network of its own, which no packet leaves and where all of 192.0.2.0/24 is local.
 in_private_network() {
   ulimit -n "$(ulimit -Hn)"
+  # In a user namespace, root would lose its access to the files of other users.
+  local flags=(--net)
+  unshare --net true 2>/dev/null || flags+=(--map-root-user)
   # shellcheck disable=SC2016 # The inner shell expands its own arguments.
-  exec unshare --map-root-user --net sh -c 'ip link set lo up && ip address add 192.0.2.1/24 dev lo && exec "$@"' - "$@"
+  exec unshare "${flags[@]}" sh -c 'ip link set lo up && ip address add 192.0.2.1/24 dev lo && exec "$@"' - "$@"
 }

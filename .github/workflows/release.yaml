@@ -45,4 +45,6 @@ jobs:
       - name: Publish the files
         env:
           GH_TOKEN: ${{ github.token }}
-        run: gh release create "$RELEASE_TAG" --verify-tag --notes-file docs/upgrading.md dist/*
+        run: |
+          page=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$RELEASE_TAG/docs/upgrading.md
+          gh release create "$RELEASE_TAG" --verify-tag --notes "Read [what behaves differently]($page) before you upgrade." dist/*

@@ -5,12 +5,13 @@ use std::{collections::BTreeSet, fs, thread};
 use serde_json::Value;
 
 use crate::{
-    IMAGE, dist,
+    IMAGE, VERSION, dist,
     harness::{manifest::*, *},
     items,
     node::{ADDRESS, Node, SYSTEM, backend, with_node},
     shell, text,
     traffic::Traffic,
+    variable,
 };
 
 /// Returns an API on `host` whose requests the sidecar validates.
@@ -76,6 +77,8 @@ fn the_charts_pods_and_a_fleets_pods_are_confined_and_roll_without_a_failed_requ
         node.await_rollout(&public);
         node.await_rollout("deployment/web -n shop");
 
+        node.assert_healthy();
+
         // Admission must answer, too, while fleetgate's own pods are replaced.
         let controller = format!("deployment/fleetgate -n {SYSTEM}");
         cluster.kubectl(&format!("rollout restart {controller}"));
@@ -102,8 +105,13 @@ fn the_single_manifest_runs_a_fleet_under_a_quota_and_a_fleet_on_the_nodes_ports
     with_node(|node| {
         let (cluster, shop) = (&node.cluster, backend("shop"));
         let manifest = fs::read_to_string(dist(".yaml")).unwrap();
-        let named = manifest.split("--validator-image=").nth(1).unwrap().lines().next().unwrap();
-        cluster.apply(&manifest.replace(named, IMAGE));
+        let named = format!("{}:{VERSION}", variable("IMAGE_REPOSITORY"));
+        assert_eq!(manifest.matches(&named).count(), 2);
+        assert_contains(
+            &shell(&format!("helm show values {}", dist(".tgz").display())),
+            &[&format!("image: {named}\n")],
+        );
+        cluster.apply(&manifest.replace(&named, IMAGE));
         node.await_rollout(&format!("deployment/fleetgate -n {SYSTEM}"));
         let managed = |name: &str, spec: &str| {
             let common = format!("image: '{}', terminationGracePeriodSeconds: 8", node.envoy_image());
@@ -139,7 +147,10 @@ fn the_single_manifest_runs_a_fleet_under_a_quota_and_a_fleet_on_the_nodes_ports
 
         let mut traffic = Traffic::default();
         traffic.add(&node.address_of(&format!("edge -n {SYSTEM}")), "shop.test/", "shop");
-        node.apply(&on_nodes.replace("daemonSet: {hostPorts: true}", "autoscaling: {maxReplicas: 3}"));
+        node.apply(&on_nodes.replace(
+            "daemonSet: {hostPorts: true}",
+            "autoscaling: {maxReplicas: 3}, resources: {requests: {cpu: 10m}}",
+        ));
         cluster.kubectl(&format!("wait --for=delete daemonset/edge -n {SYSTEM} --timeout=90s"));
         cluster.await_object(&format!("deployment edge -n {SYSTEM}"), |it| it["status"]["readyReplicas"] == 2);
         node.await_rollout(&format!("deployment/edge -n {SYSTEM}"));

@@ -94,3 +94,15 @@ fn an_authority_that_root_makes_belongs_to_the_owner_of_the_state_directory() {
     assert_eq!(shell(&format!("find {} -printf '%U\\n' | uniq", state.display())), "1234\n");
     assert!(state.join("xds-ca/tls.key").exists());
 }
+
+#[test]
+fn root_gives_away_nothing_that_a_link_in_the_state_directory_points_to() {
+    let home = tempfile::tempdir().unwrap();
+    let home = home.path().display();
+    shell(&format!(
+        "cd {home}; mkdir -p state/served-fleets other; echo edge.default 0 > state/served-fleets/a
+         ln -s ../other state/deleted-fleets; chown 1234 state"
+    ));
+    run(&mut fleetgate(&["revoke", "--fleet=edge.default", &format!("--state-dir={home}/state")])).expect(0);
+    assert_eq!(shell(&format!("stat --format %u {home}/other")), "0\n");
+}

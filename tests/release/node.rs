@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     IMAGE, dist,
-    harness::{Backend, Cluster, Process, eventually, run},
+    harness::{Backend, Cluster, Process, eventually, request, run},
     items, shell, text, with_containers,
 };
 
@@ -119,12 +119,22 @@ impl Node {
         command
     }
 
-    /// Asserts that no container has restarted, and that no Envoy has rejected an update.
+    /// Asserts that no container has restarted, and that no Envoy has rejected an update. fleetgate's own pods count the rejections of
+    /// Envoys that have stopped, too.
     #[track_caller]
     pub fn assert_healthy(&self) {
         for pod in self.pods() {
             let [name, namespace] = ["name", "namespace"].map(|field| text(&pod["metadata"][field]));
             assert!(items(&pod["status"]["containerStatuses"]).all(|it| it["restartCount"] == 0), "{pod:#}");
+            if pod["metadata"]["labels"]["app.kubernetes.io/name"] == "fleetgate" {
+                let metrics =
+                    request("GET", &format!("http://{}:18002/metrics", text(&pod["status"]["podIP"])), &[]).body;
+                let mut rejections = metrics.lines().filter(|line| line.starts_with("fleetgate_xds_nacks_total"));
+                assert!(
+                    metrics.contains("fleetgate_fleets") && rejections.all(|line| line.ends_with(" 0")),
+                    "{metrics}"
+                );
+            }
             let log = self.cluster.kubectl(&format!("logs {name} -n {namespace} --all-containers"));
             for fault in ["rejected:", "Envoy rejected", "forbidden", "panicked"] {
                 assert!(!log.contains(fault), "{name} has logged {fault:?}:\n{log}");

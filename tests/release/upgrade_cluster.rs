@@ -71,6 +71,7 @@ fn an_upgrade_in_a_cluster_fails_no_request_and_keeps_every_object_and_identity(
         traffic.add("127.0.0.1:8090", "own.test/", "shop");
         let (to_secure, client) =
             (Link::between("127.0.0.1:0", format!("{secure}:443").parse().unwrap()), TlsClient::trusting(&ca));
+        node.assert_healthy();
         let before = stored(node);
 
         thread::scope(|scope| {
