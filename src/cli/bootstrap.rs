@@ -208,6 +208,15 @@ impl Args {
             },
             None => {
                 let state_dir = self.state.directory()?;
+                // An identity from another state directory has another authority, and the server would turn it away.
+                if !state::served_fleets(&state_dir).contains_key(&self.fleet) {
+                    warn!(
+                        "no server with the state directory {} has served fleet `{}` yet; if the server uses another \
+                         directory, pass that as --state-dir",
+                        state_dir.display(),
+                        self.fleet
+                    );
+                }
                 (state::authority(&state_dir, true)?, state::deletions(&state_dir, &self.fleet)?.to_string())
             }
         };

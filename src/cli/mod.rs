@@ -31,6 +31,7 @@ mod state;
 mod status;
 mod tail;
 mod test;
+mod variables;
 
 use std::{
     ffi::OsString,
@@ -178,6 +179,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         }
     };
     cli.logging.init();
+    variables::warn_of_misspellings(&Cli::command());
     let outcome = match cli.command {
         Command::Serve(args) => block_on(serve::run(*args)),
         Command::Dev(args) => block_on(dev::run(args)),

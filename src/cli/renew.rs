@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use jiff::Timestamp;
 use tracing::{info, warn};
 
@@ -46,8 +46,13 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     loop {
         let current =
             Credentials { identity: args.read(IDENTITY_FILE)?.as_bytes().into(), roots: args.read(ROOTS_FILE)? };
-        match renewal::fetch(&server, &current).await.with_context(|| format!("cannot renew the identity at {server}"))
-        {
+        let fetched = renewal::fetch(&server, &current).await.map_err(|error| {
+            anyhow!(
+                "cannot renew the identity at {server}: {error:#}. If the server is up, make a new identity with \
+                 `fleetgate bootstrap --out`, and the server's --state-dir or --kube"
+            )
+        });
+        match fetched {
             Ok(fresh) if args.follow && current.is_as_good_as(&fresh) => {}
             Ok(fresh) => {
                 args.replace(ROOTS_FILE, fresh.roots.as_bytes())?;

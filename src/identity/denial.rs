@@ -33,7 +33,7 @@ impl Denial {
             Self::TlsOff => "xDS is not served over TLS here; serve with `--xds-security both`",
             Self::Handshake => {
                 "a certificate has expired, or the client and the server trust different certificate authorities; \
-                 renew the client's identity"
+                 make a new identity with `fleetgate bootstrap --out`, and the server's --state-dir or --kube"
             }
             Self::Plaintext => {
                 "xDS needs TLS here; start Envoy from `fleetgate bootstrap --out`, or serve with `--xds-security both`"

@@ -34,3 +34,17 @@ fn the_committed_bootstraps_are_what_the_command_prints() {
         assert!(printed == committed, "run: fleetgate bootstrap {args} > examples/{file}");
     }
 }
+
+#[test]
+fn an_identity_from_a_state_directory_that_no_server_uses_always_gets_a_warning() {
+    let home = tempfile::tempdir().unwrap();
+    fs::write(home.path().join("all.yaml"), fleet("edge", 8080, "")).unwrap();
+    let args = ["bootstrap", "all.yaml", "--fleet=edge.default", "--state-dir=state", "--out=edge"];
+    let warnings = || run(fleetgate(&args).current_dir(&home)).expect(0).stderr;
+    for _ in 0..2 {
+        assert_contains(&warnings(), &["no server with the state directory state", "--state-dir"]);
+    }
+    fs::create_dir(home.path().join("state/served-fleets")).unwrap();
+    fs::write(home.path().join("state/served-fleets/manifests"), "edge.default 0\n").unwrap();
+    assert_eq!(warnings(), "");
+}

@@ -36,3 +36,10 @@ fn each_command_has_a_manual_page_with_its_flags() {
         &["cannot write the pages into file"],
     );
 }
+
+#[test]
+fn a_misspelt_variable_gets_a_warning() {
+    let warnings = |name: &str| run(fleetgate(&["crds"]).env(name, "0.0.0.0:18000")).expect(0).stderr;
+    assert_contains(&warnings("FLEETGATE_XDS_ADR"), &["FLEETGATE_XDS_ADR is unknown", "use FLEETGATE_XDS_ADDR"]);
+    assert_eq!(["FLEETGATE_XDS_ADDR", "FLEETGATE_PORT", "FLEETGATE_SERVICE_HOST"].map(warnings), [""; 3]);
+}

@@ -78,6 +78,8 @@ fn the_monitors_select_the_pods_and_the_rules_and_the_dashboard_are_the_tested_o
 fn a_misspelt_or_mistyped_value_is_refused() {
     for (values, field) in [
         (json!({"replica": 3}), "replica"),
+        (json!({"logLevel": "inof"}), "logLevel"),
+        (json!({"resources": {"limts": {"cpu": 1}}}), "limts"),
         (json!({"images": {"envoy": {"digest": "latest"}}}), "digest"),
         (json!({"watchNamespaces": "shop"}), "watchNamespaces"),
     ] {
