@@ -151,7 +151,7 @@ fn a_jwks_fetch_is_retried_after_a_reset_but_an_oauth2_code_is_sent_only_once() 
     let token = provider.bearer(serde_json::json!({}));
     assert_eq!(envoy.send("GET", "jwt/", &[("authorization", &token)]).outcome(), "a");
     let log_in_until = |target: &str, has_called: &dyn Fn() -> bool| {
-        eventually(target, || crate::auth::log_in(&envoy, target).is_none() && has_called(), |it| *it);
+        eventually(target, || log_in(&envoy, target).is_none() && has_called(), |it| *it);
     };
     log_in_until("reset/", &|| calls.load(SeqCst) > 2);
     assert_eq!(calls.load(SeqCst), 3);
