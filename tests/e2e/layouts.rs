@@ -106,3 +106,27 @@ fn a_shared_fleet_with_many_hosts_gets_a_hint() {
     gate.apply("fleet.yaml", Variant::default().with_layout(Layout::PerHost).fleet("edge", 1, ""));
     assert_eq!(gate.status()["fleets"][0]["hint"], "");
 }
+
+/// A slow link stands for a large fleet, whose scopes take Envoy seconds to load.
+#[test]
+fn a_new_envoy_is_not_ready_before_its_scopes_even_if_its_listener_keeps_changing() {
+    let (backend, ca, port) = (Backend::start("a"), Authority::new("ca"), free_port());
+    let fixed = fleet_with_layout(Layout::PerHost, "edge", port, "") + &site("a", "a.test", &backend);
+    let gate = Gate::start(&[("fixed.yaml", &fixed)]);
+    let link = Link::to(gate.xds_port());
+    link.slow_down();
+    let envoy = Envoy::connect(&link.address.to_string(), "edge.default", port, Protocol::Delta, 1);
+
+    let mut domains = (0..).map(|number| format!("d{number}.test"));
+    let change_the_listener = || {
+        let domain = domains.next().unwrap();
+        let on_fleet = custom_domain("other", &domain, "fleet: {name: edge, namespace: default}");
+        gate.apply("domain.yaml", ca.issue(&[&domain]).secret("other") + &on_fleet);
+        envoy.admin("/ready").status
+    };
+    eventually("Envoy to be ready", change_the_listener, |status| *status == 200);
+    envoy.assert(&[("a.test/", "a")]);
+
+    link.mend();
+    gate.await_current(1);
+}

@@ -31,6 +31,8 @@ use crate::snapshot::{
 pub const WARMING_TIMEOUT: Duration = Duration::from_secs(5);
 /// Changes that arrive while Envoy is still applying the previous one are merged, and wait no longer than this.
 const ROUTES_TIMEOUT: Duration = Duration::from_secs(1);
+/// The longest that a changed listener waits for Envoy to load its scoped routes. That takes 46 s with 10,000 hosts.
+const LOADING_TIMEOUT: Duration = Duration::from_secs(180);
 /// How long a reconnecting client has to request clusters before fleetgate assumes that it wants none.
 const RESUMING_TIMEOUT: Duration = Duration::from_millis(500);
 /// The time that a change of a Service's port gets to reach every node.
@@ -350,7 +352,9 @@ impl Session {
     /// Returns when the waiting routes may be sent if the client sends nothing more.
     fn release_at(&self) -> Option<Instant> {
         let warming = self.warming.as_ref().filter(|_| !self.is_blocked())?;
-        let timeout = if !warming.awaited.is_empty() || self.channel(Cluster).has_pending_updates() {
+        let timeout = if self.would_interrupt_loading(&warming.step.snapshot) {
+            LOADING_TIMEOUT
+        } else if !warming.awaited.is_empty() || self.channel(Cluster).has_pending_updates() {
             WARMING_TIMEOUT
         } else if self.holds_first_routes && !self.channel(Cluster).is_subscribed() {
             // An Envoy that asks for endpoints but not for clusters is still warming one.

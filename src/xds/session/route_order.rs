@@ -60,6 +60,19 @@ impl Session {
         tables
     }
 
+    /// Tells whether `next` would replace a listener that may still wait for its scopes and their tables. In Envoy, only the
+    /// listener that subscribed to the scopes waits for them, so its replacement would go live at once, and answer 404.
+    ///
+    /// Envoy requests what a response names before it acknowledges that response, so it is never idle while it loads.
+    pub(super) fn would_interrupt_loading(&self, next: &Snapshot) -> bool {
+        let offered = &self.of_offered_listeners;
+        offered[Scopes].len() > 0
+            && next[Scopes].len() > 0
+            && offered[Listener].version() != next[Listener].version()
+            && !self.holds_first_routes
+            && !self.routing().all(Channel::is_idle)
+    }
+
     /// Keeps the old scopes of a reconnecting state-of-the-world client until the last step. Each has the name of a table that
     /// the client subscribes to.
     pub(super) fn revive_scopes(&mut self, snapshot: &Snapshot) {

@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicU16, Ordering::SeqCst},
     },
+    time::Duration,
 };
 
 use futures_util::future::try_join;
@@ -28,11 +29,13 @@ enum State {
     Cut,
     Silent,
     Held,
+    Slow,
 }
 
 /// This buffer holds the first bytes that have passed in either direction.
 type Carried = Arc<Mutex<Vec<u8>>>;
 const MAX_KEPT_BYTES: usize = 4 << 20;
+const SLOW_DELAY: Duration = Duration::from_millis(500);
 
 pub struct Link {
     pub address: SocketAddr,
@@ -82,6 +85,11 @@ impl Link {
         self.state.send_replace(State::Held);
     }
 
+    /// Delays whatever is read in either direction by half a second.
+    pub fn slow_down(&self) {
+        self.state.send_replace(State::Slow);
+    }
+
     pub fn has_carried(&self, text: &str) -> bool {
         memchr::memmem::find(&self.carried.lock(), text.as_bytes()).is_some()
     }
@@ -104,7 +112,9 @@ async fn carry(mut client: TcpStream, far: SocketAddr, mut state: watch::Receive
         copy(from_server, to_client, state.clone(), &carried),
     );
     let breaking = async {
-        while state.changed().await.is_ok() && matches!(*state.borrow_and_update(), State::Open | State::Held) {}
+        while state.changed().await.is_ok()
+            && matches!(*state.borrow_and_update(), State::Open | State::Held | State::Slow)
+        {}
     };
     tokio::select! {
         _ = both_ways => return,
@@ -121,9 +131,13 @@ async fn copy(
     mut state: watch::Receiver<State>,
     carried: &Carried,
 ) -> io::Result<()> {
-    let mut buffer = vec![0; 16_384];
+    let mut buffer = vec![0; 1 << 20];
     while let count @ 1.. = from.read(&mut buffer).await? {
         _ = state.wait_for(|state| *state != State::Held).await;
+        let is_slow = *state.borrow() == State::Slow;
+        if is_slow {
+            tokio::time::sleep(SLOW_DELAY).await;
+        }
         if carried.lock().len() < MAX_KEPT_BYTES {
             carried.lock().extend(&buffer[..count]);
         }
