@@ -12,7 +12,7 @@ import { send } from "./requests.js";
 const browser = await puppeteer.launch({
   browser: "firefox",
   executablePath: findBrowser("FIREFOX", ["firefox-esr", "firefox"]),
-  defaultViewport: LAPTOP,
+  defaultViewport: null,
   timeout: 2 * DEADLINE_MS,
   // The test uses only IP addresses, so DNS is off, which keeps Firefox's own services from connecting anywhere.
   extraPrefsFirefox: {
@@ -29,6 +29,16 @@ const browser = await puppeteer.launch({
 after(() => browser.close());
 
 const page = await browser.newPage();
+await resize(LAPTOP);
+
+/**
+ * Puppeteer also sets the screen's orientation, which Firefox 140 cannot do and the console does not read.
+ * @param {{ width: number, height: number }} size
+ */
+async function resize(size) {
+  await page.setViewport(size).catch((error) => assert.match(error.message, /setScreenOrientationOverride/));
+  await eventually(async () => assert.equal(await page.evaluate(() => window.innerWidth), size.width));
+}
 
 /**
  * Waits until an element's visible text matches.
@@ -96,7 +106,7 @@ test("in Firefox, the console draws traffic, explains, follows a link, and notic
   server.signal("SIGCONT");
   await shows("#connection", /Live/);
 
-  await page.setViewport(NARROW);
+  await resize(NARROW);
   await eventually(async () => assert.ok(await page.evaluate(fitsWindow), "it scrolls sideways"));
   await envoy.leave();
   assert.deepEqual(problems, []);
