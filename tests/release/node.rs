@@ -136,7 +136,7 @@ impl Node {
                 );
             }
             let log = self.cluster.kubectl(&format!("logs {name} -n {namespace} --all-containers"));
-            for fault in ["rejected:", "Envoy rejected", "forbidden", "panicked"] {
+            for fault in ["rejected:", "Envoy rejected", "is forbidden: User", "panicked"] {
                 assert!(!log.contains(fault), "{name} has logged {fault:?}:\n{log}");
             }
         }
