@@ -75,11 +75,11 @@ make_stand_in() {
   return $status
 }
 
-# build_image NAME:TAG [DIR] builds the Dockerfile of DIR, or of the repository, as localhost/NAME:TAG.
+# build_image NAME:TAG builds the Dockerfile as localhost/NAME:TAG.
 build_image() {
-  local directory=${2:-.} base
+  local base
   while read -r base; do
     need_image "$base"
-  done < <(awk '$1 == "FROM" && $2 != "scratch" { print $2 }' "$directory/Dockerfile")
-  podman_build --tag "localhost/$1" "$directory" >&2
+  done < <(awk '$1 == "FROM" && $2 != "scratch" { print $2 }' Dockerfile)
+  podman_build --tag "localhost/$1" . >&2
 }
