@@ -3,8 +3,10 @@
 //! Clusters, their endpoints and secrets are sent first. Listeners and routes follow when those are acknowledged.
 //! Clusters and listeners that are no longer needed are removed last, once no request can still be on its way to them.
 
+mod reconnection;
 mod removal;
 mod report;
+mod resending;
 mod route_order;
 
 use std::{
@@ -237,74 +239,6 @@ impl Session {
             }
         }
         Some(response)
-    }
-
-    /// Envoy may drop a secret or an ECDS resource and subscribe to it again without sending a request. That cannot happen to
-    /// one that its last listeners already named, since it builds new listeners before it lets go of the old ones.
-    fn resend_what_listeners_name(&mut self) {
-        let offered = self.of_offered_listeners.clone();
-        let sent = self.of_sent_listeners.replace(offered.clone()).filter(|_| !self.channel(Listener).is_rejected());
-        for kind in [Secret, Extension] {
-            let channel = self.channel(kind);
-            let names: Vec<_> = match &sent {
-                Some(sent) => sent[kind].added_in(&offered[kind]).cloned().collect(),
-                None => channel.subscribed_names().filter(|name| channel.offers(name)).cloned().collect(),
-            };
-            names.iter().for_each(|name| self.channel_mut(kind).resend(name));
-        }
-    }
-
-    /// Resends the rejected listeners and clusters after a search for bad secrets. Envoy rejects each one that uses a
-    /// bad secret until that secret has been overwritten.
-    fn retry_after_bad_secret(&mut self) -> bool {
-        let has_recovered = self.isolation.take_recovery();
-        for kind in [Cluster, Listener].into_iter().filter(|_| has_recovered) {
-            let rejected: Vec<_> = self.channel(kind).rejected_names().cloned().collect();
-            rejected.iter().for_each(|name| self.channel_mut(kind).resend(name));
-        }
-        has_recovered
-    }
-
-    /// Returns the time after which no more will be learned about a reconnecting client's clusters.
-    fn revive_at(&self) -> Option<Instant> {
-        let (version, _) = revival::parse_version(self.held_clusters.as_ref()?);
-        let since =
-            self.warming.as_ref().map(|warming| warming.since).or(self.released.as_ref().map(|(_, since)| *since))?;
-        let is_known =
-            version == Some(self.channel(Cluster).current().version()) || self.channel(Endpoints).is_subscribed();
-        Some(if is_known { since } else { since + RESUMING_TIMEOUT })
-    }
-
-    fn revive(&mut self, now: Instant) -> bool {
-        let is_due = self.revive_at().is_some_and(|at| at <= now);
-        let (Some(held), Some(latest)) = (self.held_clusters.take_if(|_| is_due), &self.latest) else { return false };
-        let (reviver, has_limits) = (latest.snapshot.reviver.clone(), !revival::lacks_limits(&held));
-        let reviver = reviver.as_deref();
-        let with_eds = self.channel(Endpoints).subscribed_names().map(|name| (name.clone(), true));
-        let names = revival::parse_version(&held).1.map(|name| (ResourceName::from(name), false)).chain(with_eds);
-        let rebuilders = names
-            .map(|(name, uses_eds)| (name.clone(), move || reviver?.cluster(&name, uses_eds, has_limits)))
-            .collect();
-        self.channel_mut(Cluster).adopt(&rebuilders);
-        true
-    }
-
-    fn await_clusters(&mut self, mut names: Vec<ResourceName>) {
-        names.retain(|name| self.channel(Cluster).offers(name));
-        for name in names {
-            let has_endpoints = self.channel(Endpoints).offers(&name);
-            if has_endpoints {
-                // A changed cluster warms until it gets its endpoints again, but Envoy does not request them.
-                self.channel_mut(Endpoints).resend(&name);
-            }
-            // Envoy may have dropped a secret with an earlier cluster, and still count as subscribed to it.
-            let secrets = self.channel(Cluster).lookup(&name).map(|it| it.secrets_of_cluster().to_vec());
-            secrets.iter().flatten().for_each(|secret| self.channel_mut(Secret).resend(secret));
-            if let Some(warming) = &mut self.warming {
-                warming.awaited.extend(has_endpoints.then(|| ((Endpoints, name.clone()), self.nonce)));
-                warming.awaited.insert((Cluster, name), self.nonce);
-            }
-        }
     }
 
     /// Returns when the next change may start, or `None` if it has to wait for something else.

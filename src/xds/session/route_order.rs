@@ -10,14 +10,11 @@ use std::time::Instant;
 use super::{ROUTING_TYPES, Session, Step, WARMING_TIMEOUT};
 use crate::{
     snapshot::{
-        ResourceName, ResourceSet,
+        ResourceSet,
         ResourceType::{Listener, Routes, Scopes},
         Snapshot, WILDCARD_TABLE,
     },
-    xds::{
-        channel::{BEFORE_CONNECTING, Channel},
-        wire::Protocol,
-    },
+    xds::channel::{BEFORE_CONNECTING, Channel},
 };
 
 /// If more tables than this change at once, they get no copies. Such a change comes from the fleet's settings or from a
@@ -71,17 +68,6 @@ impl Session {
             && offered[Listener].version() != next[Listener].version()
             && !self.holds_first_routes
             && !self.routing().all(Channel::is_idle)
-    }
-
-    /// Keeps the old scopes of a reconnecting state-of-the-world client until the last step. Each has the name of a table that
-    /// the client subscribes to.
-    pub(super) fn revive_scopes(&mut self, snapshot: &Snapshot) {
-        if self.protocol == Protocol::StateOfTheWorld && self.holds_first_routes {
-            let reviver = snapshot.reviver.as_deref();
-            let rebuilder = |name: ResourceName| (name.clone(), move || reviver?.scope(&name));
-            let rebuilders = self.channel(Routes).subscribed_names().cloned().map(rebuilder).collect();
-            self.channel_mut(Scopes).adopt(&rebuilders);
-        }
     }
 
     pub(super) fn finish_scopes_at(&self) -> Option<Instant> {
