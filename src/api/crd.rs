@@ -104,8 +104,11 @@ struct Place {
 /// Reduces a schema to the subset of OpenAPI that a CRD allows.
 fn make_structural(schema: &mut Value, keeps_unknown_fields: bool, Place { is_native, is_in_list }: Place) {
     let Some(keywords) = schema.as_object_mut() else { return };
+    // A field of several types names them in its title, since a CRD cannot list them.
+    let has_type = keywords.contains_key("type");
     keywords.retain(|keyword, value| match keyword.as_str() {
-        "title" | "default" | "nullable" => false,
+        "title" => !has_type,
+        "default" | "nullable" => false,
         "format" => matches!(value.as_str(), Some("int32" | "int64" | "date-time")),
         _ => true,
     });

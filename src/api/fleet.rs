@@ -79,7 +79,8 @@ pub struct EnvoyFleetSpec {
     /// address and scheme from them. By default, Envoy trusts no proxy.
     pub front: Lenient<Front>,
     /// `rateLimitService` locates Envoy's rate limit service, which counts the requests of rate limits with
-    /// `scope: Fleet`. It speaks plaintext gRPC, usually on port 8081. By default, the fleet has none.
+    /// `scope: Fleet`. It speaks plaintext gRPC, usually on port 8081. The field has exactly one of `service` and `host`.
+    /// By default, the fleet has no such service.
     pub rate_limit_service: Lenient<RateLimitService>,
     /// `rollout` gives each edit of a route, a policy or the fleet's settings to a few Envoys first, and rolls it back if it
     /// harms requests. By default, every Envoy gets an edit at once.
@@ -96,8 +97,8 @@ pub struct EnvoyFleetSpec {
     /// `hub`, `host` and `port`. Tunnels need the feature gate `ReverseTunnel` and Envoy 1.40 or later.
     pub tunnel: Lenient<Tunnel>,
 
-    /// When `managed` is true, the default, fleetgate creates the fleet's Deployment and Service. Set it to false to
-    /// run the Envoys yourself. A fleet that is served from files is never managed.
+    /// When `managed` is true, the default, fleetgate creates the fleet's Service and its Deployment or DaemonSet. Set
+    /// it to false to run the Envoys yourself. A fleet that is served from files is never managed.
     pub managed: Lenient<bool>,
     /// When `template` is true, this resource is not a fleet. It only holds settings for the Gateways whose
     /// `parametersRef` names it. The default is false.
@@ -105,23 +106,26 @@ pub struct EnvoyFleetSpec {
     /// `image` is the Envoy image of a managed fleet, of version 1.36 or later. The default is the value of fleetgate's
     /// `--envoy-image` flag.
     pub image: Lenient<String>,
-    /// `size` is the number of Envoy pods of a managed fleet, at least 1. Leave it out to let an autoscaler decide.
+    /// `size` is the number of Envoy pods of a managed fleet, at least 1. It excludes `autoscaling` and `daemonSet`.
+    /// Without any of the three, a new fleet has one pod, and an autoscaler of your own may change that number.
     #[schemars(range(min = 1))]
     pub size: Lenient<i32>,
     /// `autoscaling` gives a managed fleet a HorizontalPodAutoscaler, in place of `size`. It needs a CPU request in
     /// `resources`.
     pub autoscaling: Lenient<Autoscaling>,
-    /// `daemonSet` runs one pod of a managed fleet on each node, in place of a Deployment. Only an EnvoyFleet in one of
-    /// the `--operator-namespaces` may set it.
+    /// `daemonSet` runs one pod of a managed fleet on each node, in place of a Deployment. Only a fleet in a namespace
+    /// that `--operator-namespaces` lists may set it, so without that flag none may.
     pub daemon_set: Lenient<DaemonSet>,
-    /// `sidecar` configures fleetgate's own container in the pods of a managed fleet.
+    /// `sidecar` configures fleetgate's own container in the pods of a managed fleet. The pods have that container only
+    /// if fleetgate runs with `--validator-image`, which the chart sets.
     pub sidecar: Lenient<Sidecar>,
     /// `podPatch` has the `metadata` and the `spec` of a pod, and is merged into the pods of a managed fleet as by
-    /// `kubectl patch`. Outside the `--operator-namespaces`, it may only have fields that grant no rights.
+    /// `kubectl patch`. Unless `--operator-namespaces` lists the fleet's namespace, the patch may only have fields that
+    /// grant no rights.
     #[schemars(with = "Opaque")]
     pub pod_patch: Lenient<PodTemplateSpec>,
     /// `servicePatch` has the `metadata` and the `spec` of a Service, and is merged into the Service of a managed fleet.
-    /// Outside the `--operator-namespaces`, it may only have fields that grant no rights.
+    /// Unless `--operator-namespaces` lists the fleet's namespace, the patch may only have fields that grant no rights.
     #[schemars(with = "Opaque")]
     pub service_patch: Lenient<ServicePatch>,
     /// `annotations` are added to the pods of a managed fleet.

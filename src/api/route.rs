@@ -13,8 +13,8 @@ use super::{Lenient, auth::Auth, object_ref::ObjectRef};
 #[serde(default)]
 #[schemars(extend("required" = ["spec"]))]
 pub struct ApiSpec {
-    /// `fleet` names the EnvoyFleet that serves this API. By default, fleetgate chooses among the fleets that admit the
-    /// API, and in a cluster the admission webhook writes that choice here.
+    /// `fleet` names the EnvoyFleet or the Gateway that serves this API. By default, fleetgate chooses among the
+    /// EnvoyFleets that admit the API, and in a cluster the admission webhook writes that choice here.
     pub fleet: Lenient<ObjectRef>,
     /// `spec` holds the OpenAPI document as YAML or JSON text. The `x-kusk` blocks in the document configure the
     /// routes.
@@ -28,8 +28,8 @@ pub struct ApiSpec {
     {"rule": "has(self.paths) != has(self.upstream)", "message": "give exactly one of `paths` and `upstream`"},
 ]))]
 pub struct StaticRouteSpec {
-    /// `fleet` names the EnvoyFleet that serves this route. By default, fleetgate chooses among the fleets that admit
-    /// the route, and in a cluster the admission webhook writes that choice here.
+    /// `fleet` names the EnvoyFleet or the Gateway that serves this route. By default, fleetgate chooses among the
+    /// EnvoyFleets that admit the route, and in a cluster the admission webhook writes that choice here.
     pub fleet: Lenient<ObjectRef>,
     /// `hosts` lists the hosts that the route serves: DNS names, IP addresses, or names with `*` at one end, all
     /// without a port. The default is `*`, which matches any host.

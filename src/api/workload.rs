@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Autoscaling {
-    /// `minReplicas` is the least number of pods, at least 1. The default is 2.
+    /// `minReplicas` is the least number of pods, at least 1. The default is 2, or 1 if `maxReplicas` is 1.
     #[schemars(range(min = 1))]
     pub min_replicas: Option<i32>,
     /// `maxReplicas` is the greatest number of pods.

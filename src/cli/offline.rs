@@ -16,7 +16,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct EngineArgs {
-    /// The trusted namespaces; a fleet in any other gets a route of another namespace only if the route names it [default: all]
+    /// The trusted namespaces; a fleet in any other gets a route of another namespace only if the route names it. `daemonSet` and unrestricted patches need a namespace that is listed here [default: all are trusted, but none is listed]
     #[arg(long, env = "FLEETGATE_OPERATOR_NAMESPACES", value_name = "A,B", value_delimiter = ',', value_parser = namespace)]
     operator_namespaces: Option<Vec<String>>,
     /// Turn on features that are off by default; the only one is ReverseTunnel

@@ -8,7 +8,7 @@ use crate::{engine::RootKey, identity::keys};
 
 #[derive(clap::Args)]
 pub struct StateArgs {
-    /// Without --kube, the directory in which fleetgate keeps its keys [default: $XDG_STATE_HOME/fleetgate]
+    /// Without --kube, the directory in which fleetgate keeps its keys and revisions; the systemd unit uses /var/lib/fleetgate [default: $XDG_STATE_HOME/fleetgate, or ~/.local/state/fleetgate]
     #[arg(long, env = "FLEETGATE_STATE_DIR", value_name = "DIR")]
     state_dir: Option<PathBuf>,
 }

@@ -505,7 +505,7 @@ spec:
                     minimum: 1
                     type: integer
                   minReplicas:
-                    description: "`minReplicas` is the least number of pods, at least 1. The default is 2."
+                    description: "`minReplicas` is the least number of pods, at least 1. The default is 2, or 1 if `maxReplicas` is 1."
                     format: int32
                     minimum: 1
                     type: integer
@@ -661,7 +661,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               daemonSet:
-                description: "`daemonSet` runs one pod of a managed fleet on each node, in place of a Deployment. Only an EnvoyFleet in one of the `--operator-namespaces` may set it."
+                description: "`daemonSet` runs one pod of a managed fleet on each node, in place of a Deployment. Only a fleet in a namespace that `--operator-namespaces` lists may set it, so without that flag none may."
                 properties:
                   hostPorts:
                     description: When `hostPorts` is true, each node takes connections on the ports of the fleet's Service, and passes them to its own pod. A node then has no pod for a moment whenever the pods are replaced. The default is false.
@@ -758,7 +758,7 @@ spec:
                 - DualStack
                 type: string
               managed:
-                description: When `managed` is true, the default, fleetgate creates the fleet's Deployment and Service. Set it to false to run the Envoys yourself. A fleet that is served from files is never managed.
+                description: When `managed` is true, the default, fleetgate creates the fleet's Service and its Deployment or DaemonSet. Set it to false to run the Envoys yourself. A fleet that is served from files is never managed.
                 type: boolean
               namespaceSelector:
                 description: "`namespaceSelector` is a Kubernetes label selector. The fleet admits only routes from namespaces whose labels match it. By default, a namespace may have any labels."
@@ -807,14 +807,14 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               podPatch:
-                description: "`podPatch` has the `metadata` and the `spec` of a pod, and is merged into the pods of a managed fleet as by `kubectl patch`. Outside the `--operator-namespaces`, it may only have fields that grant no rights."
+                description: "`podPatch` has the `metadata` and the `spec` of a pod, and is merged into the pods of a managed fleet as by `kubectl patch`. Unless `--operator-namespaces` lists the fleet's namespace, the patch may only have fields that grant no rights."
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               publishIngressStatus:
                 description: When `publishIngressStatus` is true, fleetgate writes the fleet's address into the status of the Ingresses of its adopted classes, and admission refuses a faulty one. Set it once the old controller has stopped. The default is false.
                 type: boolean
               rateLimitService:
-                description: "`rateLimitService` locates Envoy's rate limit service, which counts the requests of rate limits with `scope: Fleet`. It speaks plaintext gRPC, usually on port 8081. By default, the fleet has none."
+                description: "`rateLimitService` locates Envoy's rate limit service, which counts the requests of rate limits with `scope: Fleet`. It speaks plaintext gRPC, usually on port 8081. The field has exactly one of `service` and `host`. By default, the fleet has no such service."
                 properties:
                   host:
                     description: "`host` gives the rate limit service's DNS name or IP address, and its port."
@@ -900,6 +900,7 @@ spec:
                     type: string
                   canary:
                     description: "`canary` is how many Envoys get an edit first: a number, or a share such as `10%`. A list of up to 3 makes several steps. The default is 1."
+                    title: integer, string or list
                     x-kubernetes-preserve-unknown-fields: true
                   maxErrorIncrease:
                     description: "`maxErrorIncrease` is by how many percentage points more of a route's requests may get a 5xx, or match no route, on the canaries than on the other Envoys. The default is 5."
@@ -992,11 +993,11 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               servicePatch:
-                description: "`servicePatch` has the `metadata` and the `spec` of a Service, and is merged into the Service of a managed fleet. Outside the `--operator-namespaces`, it may only have fields that grant no rights."
+                description: "`servicePatch` has the `metadata` and the `spec` of a Service, and is merged into the Service of a managed fleet. Unless `--operator-namespaces` lists the fleet's namespace, the patch may only have fields that grant no rights."
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               sidecar:
-                description: "`sidecar` configures fleetgate's own container in the pods of a managed fleet."
+                description: "`sidecar` configures fleetgate's own container in the pods of a managed fleet. The pods have that container only if fleetgate runs with `--validator-image`, which the chart sets."
                 properties:
                   resources:
                     description: "`resources` holds the sidecar's Kubernetes resource requests and limits. By default it requests 10m of CPU and 32Mi of memory, is limited to 512Mi, and has the CPU limit of the Envoy container, if that has one."
@@ -1026,7 +1027,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               size:
-                description: "`size` is the number of Envoy pods of a managed fleet, at least 1. Leave it out to let an autoscaler decide."
+                description: "`size` is the number of Envoy pods of a managed fleet, at least 1. It excludes `autoscaling` and `daemonSet`. Without any of the three, a new fleet has one pod, and an autoscaler of your own may change that number."
                 format: int32
                 minimum: 1
                 type: integer
@@ -1425,7 +1426,7 @@ spec:
             description: An API serves the routes that an OpenAPI document describes.
             properties:
               fleet:
-                description: "`fleet` names the EnvoyFleet that serves this API. By default, fleetgate chooses among the fleets that admit the API, and in a cluster the admission webhook writes that choice here."
+                description: "`fleet` names the EnvoyFleet or the Gateway that serves this API. By default, fleetgate chooses among the EnvoyFleets that admit the API, and in a cluster the admission webhook writes that choice here."
                 properties:
                   name:
                     description: "`name` is the name of the referenced object."
@@ -1757,7 +1758,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               fleet:
-                description: "`fleet` names the EnvoyFleet that serves this route. By default, fleetgate chooses among the fleets that admit the route, and in a cluster the admission webhook writes that choice here."
+                description: "`fleet` names the EnvoyFleet or the Gateway that serves this route. By default, fleetgate chooses among the EnvoyFleets that admit the route, and in a cluster the admission webhook writes that choice here."
                 properties:
                   name:
                     description: "`name` is the name of the referenced object."
@@ -2961,10 +2962,10 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A RoutePolicy adds guards and settings to the routes of its targets. Every guard of every policy applies. Of two values for one setting, the one nearer to the route applies.
+        description: A RoutePolicy adds guards and settings to the routes of its targets. Every guard of every policy applies. Of two values for one setting, the one nearer to the route applies. Policies need Envoy 1.40 or later. On an older Envoy, a route with a guard answers 500.
         properties:
           spec:
-            description: A RoutePolicy adds guards and settings to the routes of its targets. Every guard of every policy applies. Of two values for one setting, the one nearer to the route applies.
+            description: A RoutePolicy adds guards and settings to the routes of its targets. Every guard of every policy applies. Of two values for one setting, the one nearer to the route applies. Policies need Envoy 1.40 or later. On an older Envoy, a route with a guard answers 500.
             properties:
               apiKey:
                 description: "`apiKey` is a guard that answers 401 unless the request has a known key."
@@ -3349,7 +3350,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               respond:
-                description: "`respond` answers each request that passes the guards, in place of the backend."
+                description: "`respond` answers each request that passes the guards, in place of the backend. A rule that redirects keeps redirecting, and an error page for the same status replaces the body."
                 properties:
                   body:
                     description: "`body` is the response's body, of up to 64 KiB. By default, it is empty."
@@ -3437,7 +3438,7 @@ spec:
                       description: "`name` is the name of the target, which is in the policy's own namespace."
                       type: string
                     sectionName:
-                      description: "`sectionName` narrows the target to a listener, a named rule, a StaticRoute's path, an API's `operationId` or a Service's named port. By default, the policy applies to the whole target."
+                      description: "`sectionName` narrows the target to a listener, a named rule, a path of a StaticRoute or an Ingress, an API's `operationId` or a Service's named port. By default, the policy applies to the whole target."
                       type: string
                   required:
                   - kind
@@ -3573,7 +3574,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               healthCheck:
-                description: "`healthCheck` makes each Envoy probe each endpoint, and avoid those that fail."
+                description: "`healthCheck` makes each Envoy probe each endpoint, and avoid those that fail. It needs exactly one of `path`, `grpc` and `tcp`."
                 properties:
                   grpc:
                     description: "`grpc` calls gRPC's health service. Write `{}` to ask about the whole server. A backend that Envoy does not reach by HTTP/2 gets the `tcp` check instead."
@@ -3685,7 +3686,7 @@ spec:
                       description: "`name` is the name of the target, which is in the policy's own namespace."
                       type: string
                     sectionName:
-                      description: "`sectionName` narrows the target to a listener, a named rule, a StaticRoute's path, an API's `operationId` or a Service's named port. By default, the policy applies to the whole target."
+                      description: "`sectionName` narrows the target to a listener, a named rule, a path of a StaticRoute or an Ingress, an API's `operationId` or a Service's named port. By default, the policy applies to the whole target."
                       type: string
                   required:
                   - kind

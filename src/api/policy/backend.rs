@@ -18,7 +18,8 @@ pub struct BackendPolicySpec {
     pub load_balancer: Lenient<LoadBalancer>,
     /// `stickyCookie` keeps a client on one endpoint for as long as that endpoint is healthy.
     pub sticky_cookie: Lenient<StickyCookie>,
-    /// `healthCheck` makes each Envoy probe each endpoint, and avoid those that fail.
+    /// `healthCheck` makes each Envoy probe each endpoint, and avoid those that fail. It needs exactly one of `path`,
+    /// `grpc` and `tcp`.
     pub health_check: Lenient<HealthCheck>,
     /// `outlierDetection` makes each Envoy avoid an endpoint whose responses keep failing.
     pub outlier_detection: Lenient<OutlierDetection>,

@@ -16,8 +16,8 @@ pub struct TargetRef {
     pub kind: String,
     /// `name` is the name of the target, which is in the policy's own namespace.
     pub name: String,
-    /// `sectionName` narrows the target to a listener, a named rule, a StaticRoute's path, an API's `operationId` or a
-    /// Service's named port. By default, the policy applies to the whole target.
+    /// `sectionName` narrows the target to a listener, a named rule, a path of a StaticRoute or an Ingress, an API's
+    /// `operationId` or a Service's named port. By default, the policy applies to the whole target.
     pub section_name: Option<String>,
 }
 

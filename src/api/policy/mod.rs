@@ -17,7 +17,8 @@ use super::Lenient;
 pub const REQUIRES_POLICY: &str = "fleetgate.dev/requires-policy";
 
 /// A RoutePolicy adds guards and settings to the routes of its targets. Every guard of every policy applies. Of two
-/// values for one setting, the one nearer to the route applies.
+/// values for one setting, the one nearer to the route applies. Policies need Envoy 1.40 or later. On an older Envoy, a
+/// route with a guard answers 500.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RoutePolicySpec {
@@ -67,7 +68,8 @@ pub struct RoutePolicySpec {
     pub response_headers: Lenient<HeaderChanges>,
     /// `errorPages` lists up to 16 pages, each of which replaces the body of the responses with certain statuses.
     pub error_pages: Lenient<Vec<ErrorPage>>,
-    /// `respond` answers each request that passes the guards, in place of the backend.
+    /// `respond` answers each request that passes the guards, in place of the backend. A rule that redirects keeps
+    /// redirecting, and an error page for the same status replaces the body.
     pub respond: Lenient<Respond>,
     /// `fault` delays or fails a share of the requests, to test their clients.
     pub fault: Lenient<Fault>,
