@@ -115,7 +115,7 @@ impl Server {
         match self {
             Self::At(address) => {
                 anyhow!(
-                    "no answer from fleetgate at {address}: {cause}; start `fleetgate serve`, or pass --admin-addr or --kube"
+                    "no answer from fleetgate at {address}: {cause}; start the server, or pass --admin-addr or --kube"
                 )
             }
             Self::Pod(replica) => anyhow!("no answer from pod {}: {cause}", replica.name),

@@ -41,7 +41,8 @@ use std::{
 };
 
 use anyhow::Context;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tracing::warn;
 
 use self::outcome::{Outcome, UsageError};
 
@@ -171,7 +172,8 @@ enum Command {
 /// Runs the `fleetgate` command with these arguments, the first being the program's name.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     const WRONG_USAGE: u8 = 2;
-    let cli = match Cli::try_parse_from(args) {
+    let mut command = Cli::command();
+    let cli = match command.try_get_matches_from_mut(args).and_then(|it| Cli::from_arg_matches(&it)) {
         Ok(cli) => cli,
         Err(error) => {
             _ = error.print();
@@ -179,7 +181,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         }
     };
     cli.logging.init();
-    variables::warn_of_misspellings(&Cli::command());
+    variables::warn_of_misspellings(&command);
     let outcome = match cli.command {
         Command::Serve(args) => block_on(serve::run(*args)),
         Command::Dev(args) => block_on(dev::run(args)),
@@ -220,11 +222,24 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<Outcome> {
 }
 
 fn manual_pages(directory: &Path) -> anyhow::Result<Outcome> {
-    let written = fs::create_dir_all(directory).and_then(|()| clap_mangen::generate_to(Cli::command(), directory));
+    let mut command = Cli::command().disable_help_subcommand(true);
+    command.build();
+    let command = with_synopsis_of_help(command);
+    let written = fs::create_dir_all(directory).and_then(|()| clap_mangen::generate_to(command, directory));
     written.with_context(|| format!("cannot write the pages into {}", directory.display())).map(|()| Outcome::Fine)
 }
 
+/// The synopsis that clap_mangen derives lists every flag without its value, so the pages get that of `--help` instead.
+fn with_synopsis_of_help(mut command: clap::Command) -> clap::Command {
+    let usage = command.render_usage().to_string();
+    command.override_usage(usage.trim_start_matches("Usage: ").to_owned()).mut_subcommands(with_synopsis_of_help)
+}
+
 fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    // Each Envoy holds a connection. Shells, systemd and newer container runtimes start a process with room for 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        warn!("cannot raise the limit on open files, which bounds the number of connections: {error}");
+    }
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .thread_stack_size(crate::common::parallel::STACK_BYTES)

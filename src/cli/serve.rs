@@ -62,10 +62,6 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
-    // Each Envoy holds a connection. Shells, systemd and newer container runtimes start a process with room for 1,024.
-    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
-        tracing::warn!("cannot raise the limit on open files, which bounds the number of Envoys: {error}");
-    }
     let limits = Limits {
         revisions: args.keep_revisions.try_into()?,
         deleted_for: Duration::from_hours(24 * args.keep_deleted_days.unsigned_abs()),
@@ -200,6 +196,13 @@ pub fn follow_directory(
             first.events.extend(watcher.restore(&fault.place.file, objects));
         }
         require_readable(&unknown)?;
+        if watcher.is_empty() {
+            warn!(
+                "no .yaml, .yml or .json file under {} defines a resource; add an EnvoyFleet and its routes there, or \
+                 change --dir",
+                directory.display()
+            );
+        }
         control.set_catch_up_handler(watcher.add_waiter());
         Follower::new(&control, watcher, store, grace_period).run(first)
     });

@@ -39,8 +39,9 @@ pub fn authority(state: &Path, may_make: bool) -> anyhow::Result<Material> {
             let fresh = tempfile::tempdir_in(state)?;
             for (name, content) in Material::generate()?.entries() {
                 replace_file(&fresh.path().join(name), content, 0o600)?;
-                give_to_owner_of(state, [fresh.path().join(name), fresh.path().to_owned()])?;
+                give_to_owner_of(state, [fresh.path().join(name)])?;
             }
+            give_to_owner_of(state, [fresh.path().to_owned()])?;
             fs::rename(&fresh, &home).or_else(|error| if home.exists() { Ok(()) } else { Err(error) })?;
             warn!(
                 "made a new certificate authority for xDS in {}; `serve` and `bootstrap` must share it, through \

@@ -31,6 +31,7 @@ fn each_command_has_a_manual_page_with_its_flags() {
     let page = |name: &str| std::fs::read_to_string(home.path().join("man/man1").join(name)).unwrap();
     assert_contains(&page("fleetgate.1"), &[r"fleetgate\-serve(1)", "Exit codes"]);
     assert_contains(&page("fleetgate-serve.1"), &[r"\-\-xds\-addr", "127.0.0.1:18000"]);
+    assert_contains(&page("fleetgate-revoke.1"), &[r"fleetgate revoke\fR [OPTIONS] \-\-fleet <"]);
     assert_contains(
         &offline(&[("file", b"")], &["man", "file"]).expect(1).stderr,
         &["cannot write the pages into file"],

@@ -47,6 +47,16 @@ fn plaintext_xds_beyond_loopback_needs_a_flag() {
 }
 
 #[test]
+fn a_directory_without_resources_gets_a_warning() {
+    let warns = |file| {
+        let gate = Gate::start_with(&[(file, &fleet("edge", 8080, ""))], &[]);
+        gate.process.await_line("ready");
+        gate.process.output().contains("defines a resource; add an EnvoyFleet")
+    };
+    assert_eq!(["fleet.yaml.example", "fleet.yaml"].map(warns), [true, false]);
+}
+
+#[test]
 fn json_logs_are_one_object_a_line() {
     let gate = Gate::start_with(&[("a.yaml", &route("lost", r#"hosts: ["a\nb"]"#))], &["--log-format", "json"]);
     gate.process.await_line("ready");
