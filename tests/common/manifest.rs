@@ -101,7 +101,11 @@ pub fn gateway_class() -> String {
 
 /// Returns the GatewayClass, and the EnvoyFleet template that gives its Gateways this layout.
 pub fn class_with_layout(layout: impl Display) -> String {
-    let settings = of_kind("EnvoyFleet", "settings", &format!("template: true, routeTables: {layout}"));
+    class_with_settings(&format!("routeTables: {layout}"))
+}
+
+pub fn class_with_settings(fields: &str) -> String {
+    let settings = of_kind("EnvoyFleet", "settings", &format!("template: true, {fields}"));
     let reference = "parametersRef: {group: gateway.kusk.io, kind: EnvoyFleet, name: settings, namespace: default}";
     settings
         + &of_kind(

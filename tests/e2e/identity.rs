@@ -29,11 +29,7 @@ impl Site {
             ca.issue(&["a.test"]).secret("a"),
             ca.issue(&["b.test"]).secret("b"),
             site("a", "a.test", &backend),
-            api_of(
-                "api",
-                &backend.fill(checked),
-                "/n: {get: {parameters: [{name: n, in: query, schema: {type: integer}}]}}",
-            ),
+            api_of("api", &backend.fill(checked), INTEGER_QUERY),
         ];
         let state = format!("--state-dir={}", home.path().join("state").display());
         let gate = Gate::start_with(

@@ -18,7 +18,7 @@ use crate::{
 pub fn validated_api(name: &str, host: &str, backend: &Backend) -> String {
     let options =
         format!("hosts: [{host}], upstream: {}, validation: {{request: {{enabled: true}}}}", backend.upstream());
-    api_of(name, &options, "/n: {get: {parameters: [{name: n, in: query, schema: {type: integer}}]}}")
+    api_of(name, &options, INTEGER_QUERY)
 }
 
 /// Returns the process id of each container, with the container's name.

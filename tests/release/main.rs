@@ -14,8 +14,12 @@ mod upgrade_files;
 
 use std::{env, path::PathBuf, process::Command};
 
-use harness::{in_repository, network::in_namespaces, run};
-use serde_json::Value;
+use harness::{
+    in_repository,
+    json::{items, text},
+    network::in_namespaces,
+    run,
+};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const IMAGE: &str = concat!("localhost/fleetgate:", env!("CARGO_PKG_VERSION"));
@@ -37,14 +41,6 @@ fn variable(name: &str) -> String {
 #[track_caller]
 fn shell(line: &str) -> String {
     run(Command::new("bash").args(["-eo", "pipefail", "-c", line]).current_dir(in_repository(""))).expect(0).stdout
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
 }
 
 /// Runs a test as root, with its own network, processes and runtime directories, so that no container outlasts it. A

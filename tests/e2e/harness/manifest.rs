@@ -3,6 +3,9 @@
 use super::Variant;
 pub use super::common::manifest::*;
 
+/// With validation, this path accepts `/n?n=1` and refuses `/n?n=x`.
+pub const INTEGER_QUERY: &str = "/n: {get: {parameters: [{name: n, in: query, schema: {type: integer}}]}}";
+
 impl Variant {
     /// Returns an unmanaged EnvoyFleet with this variant's layout.
     pub fn fleet(self, name: &str, port: u16, spec: &str) -> String {

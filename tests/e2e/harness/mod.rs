@@ -14,6 +14,7 @@ mod envoy;
 mod gate;
 pub mod http;
 mod identity;
+pub mod json;
 mod kubelet;
 mod link;
 mod load;

@@ -4,7 +4,6 @@ use serde_json::json;
 
 use super::*;
 
-const CHECKED: &str = "/n: {get: {parameters: [{name: n, in: query, schema: {type: integer}}]}}";
 const VALIDATED: &str = "upstream: {service: {name: web}}, validation: {request: {enabled: true}}";
 
 #[test]
@@ -14,10 +13,10 @@ fn an_api_is_admitted_like_a_route_and_its_sidecar_validates_without_a_control_p
         let mut gate = controller_with_sidecar(cluster, &link);
         let backend = backend("a");
         let fleet = document("EnvoyFleet", "edge", "", "spec: {service: {ports: [{port: 80}]}}");
-        cluster.apply(&[fleet, backed_service("web", &backend), api_of("pets", VALIDATED, CHECKED)].concat());
+        cluster.apply(&[fleet, backed_service("web", &backend), api_of("pets", VALIDATED, INTEGER_QUERY)].concat());
         assert_eq!(cluster.get("api pets")["spec"]["fleet"], json!({"name": "edge", "namespace": "default"}));
         for (refused, parts) in [
-            (api_of("twin", VALIDATED, CHECKED), ["RouteConflict", "API default/pets"]),
+            (api_of("twin", VALIDATED, INTEGER_QUERY), ["RouteConflict", "API default/pets"]),
             (
                 api_of("limit", "mocking: {enabled: true}, rate_limit: {unit: day}", "/l: {get: {}}"),
                 ["Invalid", "spec.spec.x-kusk.rate_limit.unit"],

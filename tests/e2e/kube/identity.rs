@@ -66,7 +66,7 @@ fn a_token_needs_the_fleets_account_and_audience_and_outlasts_an_outage() {
     with_cluster(|cluster| {
         let ((gate, link), backend) = (controller(cluster, &[]), backend("site"));
         let checked = backend.fill("upstream: $site, validation: {request: {enabled: true}}");
-        let api = api_of("api", &checked, "/n: {get: {parameters: [{name: n, in: query, schema: {type: integer}}]}}");
+        let api = api_of("api", &checked, INTEGER_QUERY);
         cluster.apply(&[managed("edge", "token"), fleet("other", 1, "domains: [other.test]"), api].concat());
         let (envoy, pod) = start_pod(cluster, "edge");
         envoy.expect("h/n?n=1", "site");

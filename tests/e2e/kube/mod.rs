@@ -27,7 +27,7 @@ use std::{fs, os::unix::fs::symlink, path::Path};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use crate::harness::{manifest::*, *};
+use crate::harness::{json::text, manifest::*, *};
 
 /// Starts a backend outside loopback, because the API server refuses loopback addresses in EndpointSlices and fleetgate
 /// refuses them in routes.
@@ -37,10 +37,6 @@ fn backend(name: &str) -> Backend {
 
 fn namespace(name: &str) -> String {
     document("Namespace", name, "", "")
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
 }
 
 const IDENTITY_MOUNT: &str = "/var/run/fleetgate";

@@ -59,6 +59,14 @@ fn the_commands_find_every_replica_through_the_api_server() {
         assert_contains(&ask("shopper", "status --kube").expect(1).stderr, &["forbidden"]);
         second.process.kill();
         assert_contains(&ask("admin", "status --kube").expect(1).stdout, &["UNREACHABLE second", "edge.default"]);
+
+        // A failed port forward is blamed on permissions only if they are the cause.
+        cluster.kubectl("create role lister -n fleetgate-system --verb list --resource pods");
+        cluster.kubectl("create rolebinding lister -n fleetgate-system --role lister --user shopper");
+        let failure = |user| ask(user, "status --kube --namespace fleetgate-system").expect(1).stderr;
+        eventually("the role", || failure("shopper"), |it| it.contains("`pods/portforward`"));
+        drop(kubelet);
+        assert_contains(&failure("admin"), &["check that the API server reaches the pod's node"]);
     });
 }
 

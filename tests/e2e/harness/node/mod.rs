@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
 use self::pod::{Logs, Pod};
-use super::{API_PORT, Authority, Cluster, Gate, Link, Process, RUNTIME, authority::serve, run};
+use super::{API_PORT, Authority, Cluster, Gate, Link, Process, RUNTIME, authority::serve, json::items, run};
 
 const NAME: &str = "node";
 /// Pods reach the node at this address.
@@ -58,10 +58,7 @@ impl Api {
     }
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
+/// An absent string is empty, as it is to a kubelet.
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
