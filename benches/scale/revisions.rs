@@ -1,14 +1,18 @@
 //! Measures what the store of revisions adds to a cluster with many routes.
 
-use std::time::{Duration, Instant};
+use std::{
+    mem, thread,
+    time::{Duration, Instant},
+};
 
 use crate::{
     cluster::{Creations, NUMBER, open_api},
     harness::{API_PORT, Cluster, Gate, Layout, Variant, free_port, http::agent, manifest::route},
-    measure::{await_idle, wait},
+    measure::{Samples, await_idle, wait},
 };
 
 const ROUTES: usize = 20_000;
+const STARTS: usize = 3;
 
 pub fn run() {
     let cluster = Cluster::start();
@@ -20,24 +24,40 @@ pub fn run() {
     (0..ROUTES).for_each(|number| _ = creations.create(&client, number));
     await_idle(cluster.api_server.id(), Duration::from_secs(1));
 
-    let until_ready = |gate: &Gate, start: Instant| {
+    let mut gate = Gate::on_cluster(&cluster.kubeconfig("controller", "controller", API_PORT), &[]);
+    let bytes = await_store(&gate);
+    let objects = cluster.kubectl("get controllerrevisions -o name").lines().count();
+    println!("{ROUTES} routes: {:.1} MB in {objects} ControllerRevisions", bytes as f64 / 1e6);
+
+    // Statuses make the routes larger, so every start that is timed comes after the last of them has been written.
+    await_idle(cluster.api_server.id(), Duration::from_secs(3));
+    let mut restart = |keeps_store: bool| {
+        await_store(&gate);
+        gate.process.kill();
+        if !keeps_store {
+            cluster.kubectl("delete controllerrevisions --all");
+        }
+        await_idle(cluster.api_server.id(), Duration::from_secs(1));
+        let start = Instant::now();
+        gate.start_again();
         wait("fleetgate", || gate.get("/readyz").status == 200);
         start.elapsed()
     };
-    let (start, mut gate) =
-        (Instant::now(), Gate::on_cluster(&cluster.kubeconfig("controller", "controller", API_PORT), &[]));
-    let first = until_ready(&gate, start);
+    let (mut with, mut without) = (Samples::default(), Samples::default());
+    for _ in 0..STARTS {
+        with.add(restart(true));
+        without.add(restart(false));
+    }
+    println!("until ready: {:.0} ms without a store, {:.0} ms with it", without.median(), with.median());
+}
+
+/// Waits until the store has stopped growing, and returns its size in bytes.
+fn await_store(gate: &Gate) -> u64 {
     let mut bytes = 0;
     wait("the store to stop growing", || {
-        std::thread::sleep(Duration::from_secs(3));
-        let before = std::mem::replace(&mut bytes, gate.metric("fleetgate_revision_store_bytes"));
+        thread::sleep(Duration::from_secs(3));
+        let before = mem::replace(&mut bytes, gate.metric("fleetgate_revision_store_bytes"));
         before > 0 && before == bytes
     });
-    let objects = cluster.kubectl("get controllerrevisions -o name").lines().count();
-    gate.process.kill();
-    let start = Instant::now();
-    gate.start_again();
-    let again = until_ready(&gate, start);
-    println!("{ROUTES} routes: {:.1} MB in {objects} ControllerRevisions", bytes as f64 / 1e6);
-    println!("until ready: {first:.1?} without a store, {again:.1?} with it");
+    bytes
 }
