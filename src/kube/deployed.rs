@@ -29,6 +29,7 @@ pub fn undeployed(kind: Kind, object: &CachedObject) -> Option<Undeployed> {
     let current =
         status.conditions.into_iter().find(|it| it.r#type == wanted && it.observed_generation >= object.generation);
     let Some(Condition { status, reason, message, .. }) = current else { return Some(Undeployed::Pending) };
-    let is_fault = if kind == Kind::Gateway { reason == "NotDeployed" } else { Failure::is_reason_of_fault(&reason) };
+    let is_fault =
+        if kind == Kind::Gateway { reason == Failure::OF_A_GATEWAY } else { Failure::is_reason_of_fault(&reason) };
     (status == "False" && is_fault).then_some(Undeployed::Failed(message))
 }

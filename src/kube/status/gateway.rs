@@ -22,7 +22,7 @@ use crate::{
     },
     common::{FleetId, is_dns_label},
     engine::{Engine, ListenerProtocol, ListenerState, Parent, ParentVerdict},
-    kube::store::Store,
+    kube::{store::Store, workload::Failure},
 };
 
 /// This file lists the features whose conformance tests pass, in the order that the specification requires.
@@ -247,7 +247,7 @@ impl StatusBuilder<'_> {
             parent.addresses.iter().find(|asked| !workload.addresses.iter().any(|it| it.value.parse() == Ok(**asked)));
         let fault = match (&workload.outcome, missing) {
             (Some(Err(failure)), _) => {
-                Some((if failure.is_fault() { "NoResources" } else { "Pending" }, failure.message.clone()))
+                Some((if failure.is_fault() { Failure::OF_A_GATEWAY } else { "Pending" }, failure.message.clone()))
             }
             (None, _) => None,
             _ if workload.addresses.is_empty() => {

@@ -28,6 +28,9 @@ impl Failure {
 
     pub const AWAITING_UPGRADE: &str = "AwaitingUpgrade";
 
+    /// A Gateway has no `Deployed` condition, and gives every fault this reason of Gateway API's `Programmed`.
+    pub const OF_A_GATEWAY: &str = "NoResources";
+
     /// Returns false if the workload is only waiting for its Envoys or for its turn.
     pub fn is_fault(&self) -> bool {
         Self::is_reason_of_fault(self.reason)

@@ -17,13 +17,19 @@ const TEMPLATE: &str = "fleetgate.dev/template";
 /// This annotation holds the hash of a template that came with an upgrade.
 const UPGRADE: &str = "fleetgate.dev/upgrade";
 /// An edit of these fields leaves the pods as they are, so it does not take a fleet out of the queue.
-const ROUTING_FIELDS: [&str; 11] = [
+const ROUTING_FIELDS: [&str; 17] = [
     "accesslog",
     "default",
     "domains",
+    "external",
+    "front",
     "hostOwnership",
+    "ingressClasses",
+    "ingressNginxConfigMap",
     "namespaceSelector",
     "paths",
+    "publishIngressStatus",
+    "rateLimitService",
     "rollout",
     "routeSelector",
     "routeTables",

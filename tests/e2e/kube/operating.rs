@@ -184,3 +184,15 @@ fn a_change_that_cannot_be_deployed_is_not_live() {
         wait("size: 1").expect(0);
     });
 }
+
+#[test]
+fn a_gateway_that_cannot_be_deployed_is_not_live() {
+    with_cluster(|cluster| {
+        cluster.install_gateway_crds();
+        let gate = cluster.admitting_controller(&[]);
+        let class = class_with_settings("resources: {requests: {cpu: '2'}, limits: {cpu: '1'}}");
+        cluster.apply(&(class + &gateway("gw", "{name: http, port: 80, protocol: HTTP}", "")));
+        let failed = gate.ask(&["status", "--wait", "--fleet", "gw.default"]).expect(1);
+        assert_contains(&(failed.stdout + &failed.stderr), &["NOT DEPLOYED gw.default", "cpu"]);
+    });
+}

@@ -99,6 +99,14 @@ fn an_upgrade_replaces_the_pods_of_one_fleet_at_a_time_in_order_and_stops_at_one
         let waiting = |it: &Value| it["status"].to_string().contains("fleet `b.default` are not all ready");
         cluster.await_object("envoyfleet a", waiting);
         assert!(image(&cluster.get("deployment a")).ends_with("old"));
+        // These fields do not concern the pods, so the fleet keeps its place.
+        let routing =
+            "front: {trustedHops: 1}, ingressClasses: [nginx], rateLimitService: {host: {hostname: a.test, port: 1}}";
+        cluster.apply(&managed("a", 2).replace("upgradeOrder", &format!("{routing}, upgradeOrder")));
+        let deployed = |it: &Value| condition(it, "Deployed");
+        let edited = cluster.await_object("envoyfleet a", |it| deployed(it)["observedGeneration"] == 2);
+        assert_eq!(deployed(&edited)["reason"], "AwaitingUpgrade");
+        assert!(image(&cluster.get("deployment a")).ends_with("old"));
 
         let status = serde_json::json!({"status": {"observedGeneration": upgraded["metadata"]["generation"], "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1}});
         cluster.kubectl(&format!("patch deployment b --subresource=status --type=merge -p {status}"));
