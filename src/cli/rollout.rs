@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use jiff::Timestamp;
+use tracing::warn;
 
 use super::{
     history::resource,
@@ -81,14 +82,16 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         );
     }
     // The server reads the store a moment later. The change stands even if no server can be asked.
-    _ = tokio::time::timeout(FOLLOW_TIME, async {
+    let following = tokio::time::timeout(FOLLOW_TIME, async {
         let is_pending =
             |it: &proto::Rollout| ended.iter().any(|key| is_named(it, key)) && (is_promotion || !it.is_rolled_back);
         while ask(&args).await.is_ok_and(|status| status.rollouts.iter().any(is_pending)) {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
-    })
-    .await;
+    });
+    if following.await.is_err() {
+        warn!("the server has not followed the store in {place} yet; check its log, and `fleetgate rollout status`");
+    }
     let verb = if is_promotion { "is promoted" } else { "is rolled back" };
     output::print(&ended.iter().map(|key| format!("{key} {verb}.\n")).collect::<String>()).map(|()| Outcome::Fine)
 }

@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Control, POLL_PERIOD, Recorder, Segments};
 use crate::{
-    identity::keys::{make_private_directory, replace_file},
+    identity::keys::{make_private_directory, write_for_owner_of},
     revision::Segment,
 };
 
@@ -81,7 +81,7 @@ impl Segments for DirectoryStore {
     async fn write(&self, segment: &Segment) -> Result<(), String> {
         self.described(block_in_place(|| {
             make_private_directory(&self.0)?;
-            replace_file(&self.file(&segment.name), segment.text.as_bytes(), 0o600)?;
+            write_for_owner_of(&self.0, &self.file(&segment.name), segment.text.as_bytes())?;
             // The new name must be on disk before any segment that it replaces is deleted.
             File::open(&self.0)?.sync_all()
         }))

@@ -29,11 +29,20 @@ pub fn make_private_directory(directory: &Path) -> io::Result<()> {
 
 /// Replaces a file by renaming, so that no reader sees it half written. The rename also makes Envoy reload the file.
 pub fn replace_file(file: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    write_with_owner_of(file, file, content, mode)
+}
+
+/// Writes a file that only the owner of its directory can read, even if root runs the command for the server's user.
+pub fn write_for_owner_of(directory: &Path, file: &Path, content: &[u8]) -> io::Result<()> {
+    write_with_owner_of(directory, file, content, 0o600)
+}
+
+fn write_with_owner_of(model: &Path, file: &Path, content: &[u8], mode: u32) -> io::Result<()> {
     let mut fresh = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(Path::new(".")))?;
     fresh.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
-    if let Ok(old) = fs::metadata(file) {
+    if let Ok(model) = fs::metadata(model) {
         // Only root can change a file's owner, and any other user most likely owns the file already.
-        _ = fchown(&fresh, Some(old.uid()), Some(old.gid()));
+        _ = fchown(&fresh, Some(model.uid()), Some(model.gid()));
     }
     fresh.write_all(content).and_then(|()| fresh.as_file().sync_all())?;
     fresh.persist(file).map(drop).map_err(|failure| failure.error)

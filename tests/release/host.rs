@@ -58,18 +58,19 @@ fn the_archive_serves_under_systemd() {
         let files = home.join("edge");
         host.run(&connect.replace("gate.example.com", "192.0.2.1").replace("/etc/envoy", files.to_str().unwrap()))
             .expect(0);
-        let envoy = Envoy::from_file(&files.join("envoy.yaml"), 8080, 19000, 1);
+        let mut command = envoy_binary();
+        command.args(["--disable-hot-restart", "--concurrency", "1", "--service-node", "canary", "-c"]);
+        let envoy = Envoy::from_command(command.arg(files.join("envoy.yaml")), 8080, 19000);
         envoy.expect("h/", "shop");
         assert_ne!(assert_confined(shell("pgrep -f '^/usr/local/bin/fleetgate serve'").trim()), "0");
 
         let load = Load::start(&envoy, "shop.test/");
         host.run("systemctl kill --signal KILL fleetgate").expect(0);
-        fs::write(
-            home.join("news.yaml"),
-            route("news", "hosts: [news.test], paths: {/: {get: {redirect: {path_redirect: /x}}}}"),
-        )
-        .unwrap();
-        host.run("cp news.yaml /etc/fleetgate").expect(0);
+        let put = |name: &str, manifests: String| {
+            fs::write(home.join(name), manifests).unwrap();
+            host.run(&format!("cp {name} /etc/fleetgate")).expect(0);
+        };
+        put("news.yaml", route("news", "hosts: [news.test], paths: {/: {get: {redirect: {path_redirect: /x}}}}"));
         envoy.expect("news.test/", "301");
         host.run(upgrade).expect(0);
         let status =
@@ -77,7 +78,14 @@ fn the_archive_serves_under_systemd() {
         assert_eq!(status["envoys"][0]["authentication"], "mtls");
         load.assert_only(&["shop"]);
 
-        // Root writes the record, and the server's own user must read it.
+        // Root writes the end of a rollout and the record of a revocation, and the server's own user must read them.
+        put("all.yaml", fleet("edge", 8080, "rollout: {bake: 1h}") + &site("shop", "*", &backend));
+        host.run("fleetgate status --wait").expect(0);
+        put("news.yaml", site("news", "news.test", &backend));
+        envoy.expect("news.test/", "shop");
+        let abort = "fleetgate rollout abort --fleet edge.default --state-dir /var/lib/fleetgate";
+        eventually("the stored rollout", || host.run(abort), |it| it.code == Some(0));
+        envoy.expect("news.test/", "301");
         host.run("fleetgate revoke --fleet edge.default --state-dir /var/lib/fleetgate").expect(0);
         envoy.expect("h/", "0");
     });
