@@ -35,10 +35,15 @@ pub fn status(control: &Control, asked: &proto::GetStatusRequest) -> proto::Stat
     let is_wanted =
         |id: &String| (asked.fleet.is_empty() || *id == asked.fleet) && named.as_ref().is_none_or(|it| it.contains(id));
 
+    let undeployed = control.undeployed.lock().clone();
+    let forms = engine.domains().iter().map(|it| &it.form);
+    let of_domains: HashMap<_, _> =
+        forms.filter_map(|it| Some((it.own_fleet()?, undeployed.get(&it.rank.key)?))).collect();
     let described = |view: FleetView<'_>| {
         let snapshot = renderer.fleet(view.id)?.snapshot();
         let mut described = fleet(&view, snapshot);
-        match control.undeployed.lock().get(&view.fleet.rank.key).filter(|_| view.fleet.is_managed) {
+        let of_domain = of_domains.get(view.id).copied().filter(|_| view.fleet.scope.is_dedicated);
+        match of_domain.or(undeployed.get(&view.fleet.rank.key)).filter(|_| view.fleet.is_managed) {
             Some(Undeployed::Failed(cause)) => described.deployment_fault = on_one_line(cause),
             pending => described.is_deploying = pending.is_some(),
         }

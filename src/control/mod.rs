@@ -66,7 +66,7 @@ pub struct Applied {
 
 #[derive(Clone)]
 pub enum Undeployed {
-    /// The status is that of an earlier generation.
+    /// The status is that of an earlier generation, or the Service has yet to get its new ports.
     Pending,
     Failed(String),
 }

@@ -3,7 +3,10 @@
 
 use serde::Deserialize;
 
-use super::{store::CachedObject, workload::Failure};
+use super::{
+    store::CachedObject,
+    workload::{Failure, REFUSED_DEDICATED_FLEET},
+};
 use crate::{api::Kind, control::Undeployed};
 
 #[derive(Default, Deserialize)]
@@ -25,11 +28,16 @@ struct Condition {
 /// Returns `None` if the workload is as written. The result means nothing for a fleet that is not managed.
 pub fn undeployed(kind: Kind, object: &CachedObject) -> Option<Undeployed> {
     let status: Status = serde_json::from_str(&object.status).unwrap_or_default();
-    let wanted = if kind == Kind::Gateway { "Programmed" } else { "Deployed" };
+    let wanted = if kind == Kind::EnvoyFleet { "Deployed" } else { "Programmed" };
     let current =
         status.conditions.into_iter().find(|it| it.r#type == wanted && it.observed_generation >= object.generation);
     let Some(Condition { status, reason, message, .. }) = current else { return Some(Undeployed::Pending) };
-    let is_fault =
-        if kind == Kind::Gateway { reason == Failure::OF_A_GATEWAY } else { Failure::is_reason_of_fault(&reason) };
+    let is_fault = match kind {
+        Kind::Gateway => reason == Failure::OF_A_GATEWAY,
+        // The other faults of a dedicated fleet are in the status of its EnvoyFleet.
+        Kind::CustomDomain => message.starts_with(REFUSED_DEDICATED_FLEET),
+        _ if reason == Failure::AWAITING_ENVOYS => return Some(Undeployed::Pending),
+        _ => Failure::is_reason_of_fault(&reason),
+    };
     (status == "False" && is_fault).then_some(Undeployed::Failed(message))
 }

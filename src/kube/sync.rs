@@ -287,7 +287,7 @@ fn enqueue(
 fn apply(context: &Context, pending: Vec<ObjectEvent>) {
     let (mut store, mut has_new_owner) = (context.store.lock(), false);
     let record = |(event, cached): ObjectEvent| {
-        if let key @ Key { kind: Kind::EnvoyFleet | Kind::Gateway, .. } = event.key() {
+        if let key @ Key { kind: Kind::EnvoyFleet | Kind::Gateway | Kind::CustomDomain, .. } = event.key() {
             let mut all = context.control.undeployed.lock();
             match cached.as_ref().and_then(|it| super::deployed::undeployed(key.kind, it)) {
                 Some(state) => all.insert(key.clone(), state),

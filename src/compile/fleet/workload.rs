@@ -82,6 +82,14 @@ pub fn why_image_is_unusable(image: &str) -> Option<String> {
     })
 }
 
+/// Returns the port on which the pods take the connections to a port of the Service.
+pub fn target_port(port: &ServicePort) -> i32 {
+    match port.target_port {
+        Some(IntOrString::Int(number @ 1..)) => number,
+        _ => Port::DEFAULT_LISTENER.get().into(),
+    }
+}
+
 pub fn check_managed(object: &Object, spec: &EnvoyFleetSpec, ports: &BTreeSet<Port>, findings: &mut Findings) {
     let name = &object.key().name;
     let fits_label = name.name.len() + 1 + name.namespace.len() <= MAX_LABEL_VALUE_LEN;
@@ -111,7 +119,8 @@ pub fn check_managed(object: &Object, spec: &EnvoyFleetSpec, ports: &BTreeSet<Po
             "a managed fleet needs a port; add one, or set `managed: false`",
         );
     }
-    let (mut names, mut numbers) = (BTreeSet::new(), BTreeSet::new());
+    let (mut names, mut numbers, mut targets) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    let has_host_ports = spec.daemon_set.get().is_some_and(|it| it.host_ports);
     for (index, port) in declared.iter().enumerate() {
         let at = FieldPath::from("spec.service.ports").index(index);
         let name = port.name.as_deref().unwrap_or_default();
@@ -132,8 +141,14 @@ pub fn check_managed(object: &Object, spec: &EnvoyFleetSpec, ports: &BTreeSet<Po
                 "each port needs a unique name when the Service has several ports; add one",
             );
         }
-        if !numbers.insert((port.port, port.protocol.as_deref().unwrap_or("TCP"))) {
+        let protocol = port.protocol.as_deref().unwrap_or("TCP");
+        if !numbers.insert((port.port, protocol)) {
             findings.refuse(Reason::Invalid, at.key("port"), "this port is listed twice; keep one");
+        } else if has_host_ports && !targets.insert((target_port(port), protocol)) {
+            // Server-side apply refuses a container that lists one port twice.
+            let message = "with `daemonSet.hostPorts`, two ports cannot share a `targetPort`; give each its own, \
+                such as 8080 and 8443";
+            findings.refuse(Reason::Invalid, at.key("targetPort"), message);
         }
     }
     let kind = service.r#type.0.unwrap_or_default();

@@ -246,7 +246,8 @@ impl StatusBuilder<'_> {
         let missing =
             parent.addresses.iter().find(|asked| !workload.addresses.iter().any(|it| it.value.parse() == Ok(**asked)));
         let fault = match (&workload.outcome, missing) {
-            (Some(Err(failure)), _) => {
+            // A Gateway that waits for its upgrade serves as before.
+            (Some(Err(failure)), _) if failure.reason != Failure::AWAITING_UPGRADE => {
                 Some((if failure.is_fault() { Failure::OF_A_GATEWAY } else { "Pending" }, failure.message.clone()))
             }
             (None, _) => None,

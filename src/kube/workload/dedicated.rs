@@ -13,6 +13,9 @@ use crate::{
     },
 };
 
+/// The message in a CustomDomain's status starts with these words if its EnvoyFleet cannot be applied.
+pub const REFUSED_DEDICATED_FLEET: &str = "the API server refused EnvoyFleet";
+
 /// Creates, updates or deletes a dedicated EnvoyFleet. Does nothing for any other fleet.
 pub async fn reconcile(context: &Context, id: &FleetId) -> Reply<()> {
     let (wanted, is_left_over) = {
@@ -32,7 +35,7 @@ pub async fn reconcile(context: &Context, id: &FleetId) -> Reply<()> {
             match fault {
                 Some(error) => store
                     .dedicated_fleet_errors
-                    .insert(id.clone(), format!("the API server refused EnvoyFleet {}: {error}", id.0)),
+                    .insert(id.clone(), format!("{REFUSED_DEDICATED_FLEET} {}: {error}", id.0)),
                 None => store.dedicated_fleet_errors.remove(id),
             };
             store.stale_statuses.insert(dedicated_fleet.domain);

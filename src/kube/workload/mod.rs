@@ -22,6 +22,7 @@ use tokio::{
 use tracing::warn;
 
 pub use self::{
+    dedicated::REFUSED_DEDICATED_FLEET,
     outcome::{DedicatedFleet, Failure, WorkloadStatus},
     upgrade::Upgrades,
 };

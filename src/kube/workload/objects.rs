@@ -27,7 +27,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{
     pod::{
         BOOTSTRAP_KEY, ENVOY_CONTAINER, IDENTITY_DIRECTORY, Pod, accept_port, admin_socket, match_workers_to_cpu_limit,
-        validator_socket,
+        restore_what_a_patch_omits, validator_socket,
     },
     readiness::PROGRESS_DEADLINE_SECONDS,
     resource::{
@@ -39,7 +39,7 @@ use crate::{
     common::FleetId,
     compile::{
         Fleet,
-        fleet::workload::{FLEET_LABEL, PROBE_PORT, TUNNEL_PORT_NAME, label_value},
+        fleet::workload::{FLEET_LABEL, PROBE_PORT, TUNNEL_PORT_NAME, label_value, target_port},
     },
     ir::{IpFamily, Port, SecretBytes, ServerAddress, Subject},
     kube::Settings,
@@ -186,9 +186,7 @@ impl<'a> DesiredObjects<'a> {
             });
         }
         for port in &mut ports {
-            if !matches!(port.target_port, Some(IntOrString::Int(1..))) {
-                port.target_port = Some(IntOrString::Int(Port::DEFAULT_LISTENER.get().into()));
-            }
+            port.target_port = Some(IntOrString::Int(target_port(port)));
             port.protocol.get_or_insert_with(|| "TCP".to_owned());
         }
         let (policy, family) = match self.fleet.settings.ip_family {
@@ -249,7 +247,10 @@ impl<'a> DesiredObjects<'a> {
             spec: Some(pod.spec(in_use)),
         };
         template.merge_from(self.fleet.spec.pod_patch.0.clone().unwrap_or_default());
-        template.spec.iter_mut().for_each(match_workers_to_cpu_limit);
+        if let Some(pod) = &mut template.spec {
+            restore_what_a_patch_omits(pod, self.fleet);
+            match_workers_to_cpu_limit(pod);
+        }
         template
     }
 

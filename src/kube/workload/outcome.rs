@@ -24,7 +24,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub(super) const AWAITING_ENVOYS: &str = "AwaitingEnvoys";
+    pub const AWAITING_ENVOYS: &str = "AwaitingEnvoys";
 
     pub const AWAITING_UPGRADE: &str = "AwaitingUpgrade";
 

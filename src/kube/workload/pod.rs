@@ -24,6 +24,9 @@ use crate::{
     render::identity::{Method, TOKEN_FILE},
 };
 
+const MAX_SKEW: i32 = 1;
+const WHEN_UNSATISFIABLE: &str = "ScheduleAnyway";
+
 pub const BOOTSTRAP_KEY: &str = "envoy-config.yaml";
 pub const IDENTITY_DIRECTORY: &str = "/var/run/fleetgate";
 pub const ENVOY_CONTAINER: &str = "envoy";
@@ -82,8 +85,8 @@ impl Pod<'_> {
     fn spread(&self) -> Vec<TopologySpreadConstraint> {
         let over = |key: &str| TopologySpreadConstraint {
             topology_key: key.to_owned(),
-            max_skew: 1,
-            when_unsatisfiable: "ScheduleAnyway".to_owned(),
+            max_skew: MAX_SKEW,
+            when_unsatisfiable: WHEN_UNSATISFIABLE.to_owned(),
             label_selector: Some(self.selector.clone()),
             // Otherwise the pods that a rollout is about to stop would count.
             match_label_keys: list(&["pod-template-hash"]),
@@ -218,6 +221,22 @@ impl Pod<'_> {
             security_context: Some(restricted()),
             ..Default::default()
         })
+    }
+}
+
+/// Unlike `kubectl patch`, k8s-openapi's merge replaces a whole `nodeSelector`, and takes a required field that a patch
+/// omits for zero.
+pub fn restore_what_a_patch_omits(pod: &mut PodSpec, fleet: &Fleet) {
+    for (key, value) in fleet.spec.node_selector.0.iter().flatten() {
+        pod.node_selector.get_or_insert_default().entry(key.clone()).or_insert_with(|| value.clone());
+    }
+    for constraint in pod.topology_spread_constraints.iter_mut().flatten() {
+        if constraint.max_skew == 0 {
+            constraint.max_skew = MAX_SKEW;
+        }
+        if constraint.when_unsatisfiable.is_empty() {
+            WHEN_UNSATISFIABLE.clone_into(&mut constraint.when_unsatisfiable);
+        }
     }
 }
 

@@ -33,7 +33,7 @@ use crate::snapshot::{
 pub const WARMING_TIMEOUT: Duration = Duration::from_secs(5);
 /// Changes that arrive while Envoy is still applying the previous one are merged, and wait no longer than this.
 const ROUTES_TIMEOUT: Duration = Duration::from_secs(1);
-/// The longest that a changed listener waits for Envoy to load its scoped routes. That takes 46 s with 10,000 hosts.
+/// The longest that a changed listener waits for Envoy to load its scoped routes. That takes about 40 s with 10,000 hosts.
 const LOADING_TIMEOUT: Duration = Duration::from_secs(180);
 /// How long a reconnecting client has to request clusters before fleetgate assumes that it wants none.
 const RESUMING_TIMEOUT: Duration = Duration::from_millis(500);

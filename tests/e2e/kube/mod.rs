@@ -27,7 +27,11 @@ use std::{fs, os::unix::fs::symlink, path::Path};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use crate::harness::{json::text, manifest::*, *};
+use crate::harness::{
+    json::{items, text},
+    manifest::*,
+    *,
+};
 
 /// Starts a backend outside loopback, because the API server refuses loopback addresses in EndpointSlices and fleetgate
 /// refuses them in routes.

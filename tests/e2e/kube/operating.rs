@@ -196,3 +196,23 @@ fn a_gateway_that_cannot_be_deployed_is_not_live() {
         assert_contains(&(failed.stdout + &failed.stderr), &["NOT DEPLOYED gw.default", "cpu"]);
     });
 }
+
+#[test]
+fn a_dedicated_fleet_that_the_api_server_refuses_is_not_live() {
+    with_cluster(|cluster| {
+        let gate = cluster.admitting_controller(&[]);
+        let none = r#"{"count/envoyfleet.gateway.kusk.io":"0"}"#;
+        cluster.kubectl("create quota fleets --hard count/envoyfleet.gateway.kusk.io=0");
+        let status = format!(r#"{{"status":{{"hard":{none},"used":{none}}}}}"#);
+        cluster.kubectl(&format!("patch quota fleets --subresource=status --type=merge -p {status}"));
+        let try_a_fleet = || cluster.kubectl_as("admin", "create --dry-run=server -f -", &fleet("other", 1, ""));
+        eventually("the quota", try_a_fleet, |it| it.stderr.contains("exceeded quota"));
+
+        let certificate = Authority::new("ca").issue(&["shop.test"]).secret("shop");
+        cluster.apply(&(certificate + &custom_domain("shop", "shop.test", "")));
+        let failed = eventually("the fault", || gate.ask(&["status"]), |it| it.stdout.contains("NOT DEPLOYED"));
+        assert_contains(&failed.expect(1).stdout, &["NOT DEPLOYED shop.default", "exceeded quota"]);
+        cluster.kubectl("delete quota fleets");
+        eventually("the fleet", || gate.ask(&["status"]), |it| it.code == Some(0));
+    });
+}

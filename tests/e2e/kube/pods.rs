@@ -99,6 +99,38 @@ fn a_daemon_set_takes_over_only_once_its_pods_are_ready() {
 }
 
 #[test]
+fn each_host_port_needs_its_own_target_port() {
+    with_cluster(|cluster| {
+        let _gate = cluster.admitting_controller(&["--operator-namespaces", "default"]);
+        let with_https = |fields: &str| {
+            let ports = format!("[{{name: http, port: 80}}, {{name: https, port: 443, {fields}}}]");
+            of_kind("EnvoyFleet", "edge", &format!("daemonSet: {{hostPorts: true}}, service: {{ports: {ports}}}"))
+        };
+        assert_contains(&cluster.apply_refused(&with_https("")), &["ports[1].targetPort", "give each its own"]);
+        cluster.apply(&with_https("targetPort: 8443"));
+        let pod = cluster.await_object("daemonset edge", Value::is_object)["spec"]["template"]["spec"].take();
+        let ports = items(&pod["containers"][0]["ports"]).map(|it| json!([it["hostPort"], it["containerPort"]]));
+        assert_eq!(Value::from_iter(ports), json!([[80, 8080], [443, 8443]]));
+    });
+}
+
+#[test]
+fn a_patch_keeps_what_it_does_not_name() {
+    with_cluster(|cluster| {
+        let _gate = cluster.admitting_controller(&[]);
+        let spread = "[{topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: DoNotSchedule}, \
+            {topologyKey: kubernetes.io/hostname, maxSkew: 2}]";
+        let patch = format!("podPatch: {{spec: {{nodeSelector: {{b: new}}, topologySpreadConstraints: {spread}}}}}");
+        cluster.apply(&managed("edge", &format!("nodeSelector: {{a: kept, b: old}}, {patch}")));
+        let pod = cluster.await_object("deployment edge", Value::is_object)["spec"]["template"]["spec"].take();
+        assert_eq!(pod["nodeSelector"], json!({"a": "kept", "b": "new"}));
+        let spread = items(&pod["topologySpreadConstraints"])
+            .map(|it| json!([it["maxSkew"], it["whenUnsatisfiable"], it["labelSelector"].is_object()]));
+        assert_eq!(Value::from_iter(spread), json!([[1, "DoNotSchedule", true], [2, "ScheduleAnyway", true]]));
+    });
+}
+
+#[test]
 fn deployed_tells_of_pods_that_cannot_be_created_or_do_not_become_ready() {
     with_cluster(|cluster| {
         let _gate = cluster.controller(&[]);

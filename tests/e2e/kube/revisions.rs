@@ -115,6 +115,26 @@ fn an_upgrade_replaces_the_pods_of_one_fleet_at_a_time_in_order_and_stops_at_one
 }
 
 #[test]
+fn a_gateway_that_waits_for_its_upgrade_reports_no_fault() {
+    with_cluster(|cluster| {
+        cluster.install_gateway_crds();
+        let mut gate = cluster.controller(&["--envoy-image=envoy.test/envoy:old"]);
+        let gateways = ["a", "b"].map(|name| gateway(name, "{name: http, port: 80, protocol: HTTP}", ""));
+        cluster.apply(&(gateway_class() + &gateways.concat()));
+        cluster.await_condition("gateway b", "Programmed", "AddressNotAssigned");
+
+        gate.restart_with("--envoy-image=envoy.test/envoy:new");
+        cluster.await_object("deployment a", |it| it.to_string().contains("envoy:new"));
+        let address = r#"{"status":{"loadBalancer":{"ingress":[{"ip":"192.0.2.99"}]}}}"#;
+        cluster.kubectl(&format!("patch service b --subresource=status -p {address}"));
+        let waiting = cluster.await_object("gateway b", |it| it["status"]["addresses"][0]["value"] == "192.0.2.99");
+        assert!(cluster.get("deployment b").to_string().contains("envoy:old"));
+        // Only the lack of an Envoy keeps this Gateway from being programmed.
+        assert_contains(text(&condition(&waiting, "Programmed")["message"]), &["no Envoy"]);
+    });
+}
+
+#[test]
 fn the_last_good_certificate_is_kept_in_a_secret_and_serves_on_a_new_replica() {
     with_cluster(|cluster| {
         let (ca, port, mut first) = (Authority::new("ca"), free_port(), cluster.controller(&[]));
