@@ -60,18 +60,21 @@ impl Caller {
     /// Calls delta xDS, state-of-the-world xDS and the validator. Returns `served` or the error message for each.
     pub fn outcomes(&self, fleet: &str) -> [String; 3] {
         let [delta, world] = [Protocol::Delta, Protocol::StateOfTheWorld].map(|protocol| {
-            let mut client = Client::open(self, fleet, protocol)?;
-            client.subscribe(CDS, &[]);
-            client.try_next().map(drop)
+            outcome(|| {
+                let mut client = Client::open(self, fleet, protocol)?;
+                client.subscribe(CDS, &[]);
+                client.try_next().map(drop)
+            })
         });
-        let validator = RUNTIME.block_on(async {
-            ExternalProcessorClient::new(self.channel().await?)
-                .process(self.request(tokio_stream::empty()))
-                .await
-                .map(drop)
+        let validator = outcome(|| {
+            RUNTIME.block_on(async {
+                ExternalProcessorClient::new(self.channel().await?)
+                    .process(self.request(tokio_stream::empty()))
+                    .await
+                    .map(drop)
+            })
         });
         [delta, world, validator]
-            .map(|outcome| outcome.map_or_else(|status| status.message().to_owned(), |()| "served".to_owned()))
     }
 
     #[track_caller]
@@ -84,5 +87,15 @@ impl Caller {
     /// first.
     pub fn is_shut_out(&self, fleet: &str) -> bool {
         !self.outcomes(fleet).contains(&"served".to_owned())
+    }
+}
+
+/// A refusal comes with a GOAWAY. If hyper's client sees that frame right after it has sent the request, it drops the
+/// response, so such a call is made once more.
+fn outcome(call: impl Fn() -> Result<(), Status>) -> String {
+    match call().or_else(|status| if format!("{status:?}").contains("GoAway") { call() } else { Err(status) }) {
+        Ok(()) => "served".to_owned(),
+        Err(status) if status.message().contains("protocol error") => format!("{status:?}"),
+        Err(status) => status.message().to_owned(),
     }
 }
