@@ -43,13 +43,21 @@ impl DirectoryStore {
         let files = fs::read_dir(&self.0).into_iter().flatten().flatten();
         let present: BTreeSet<Arc<str>> =
             files.filter_map(|it| Some(it.file_name().to_str()?.strip_suffix(".json")?.into())).collect();
-        let mut has_news = false;
+        let (mut has_news, mut fault) = (false, None);
         for name in present.difference(&known) {
-            match fs::read(self.file(name)) {
+            let file = self.file(name);
+            match fs::read(&file) {
+                Ok(text) => has_news |= recorder.read(name, &text),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                text => has_news |= recorder.read(name, &text.unwrap_or_default()),
+                // The file may be whole, so it stays unknown, and the next call tries it again.
+                Err(error) => {
+                    fault.get_or_insert_with(|| {
+                        format!("{} cannot be opened: {error}; make it readable for fleetgate's user", file.display())
+                    });
+                }
             }
         }
+        recorder.set_read_fault(fault);
         known.difference(&present).for_each(|name| recorder.forget(name));
         has_news
     }

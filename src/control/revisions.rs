@@ -54,7 +54,8 @@ pub struct Recorder {
     is_due: Notify,
     /// This counts the writer's passes.
     passes: watch::Sender<u64>,
-    fault: Mutex<Option<String>>,
+    write_fault: Mutex<Option<String>>,
+    read_fault: Mutex<Option<String>>,
 }
 
 impl Recorder {
@@ -107,16 +108,9 @@ impl Recorder {
         mem::take(&mut self.news.lock())
     }
 
-    /// Sets why the store cannot be used.
-    pub fn set_fault(&self, fault: Option<String>) {
-        if mem::replace(&mut *self.fault.lock(), fault.clone()) != fault {
-            match fault {
-                Some(cause) => {
-                    error!("{cause}. The current forms go on serving, but a restart may lose the last good ones")
-                }
-                None => info!("the store of revisions can be written again"),
-            }
-        }
+    /// Sets why a segment cannot be opened now.
+    pub fn set_read_fault(&self, fault: Option<String>) {
+        set_fault(&self.read_fault, fault, "read");
     }
 
     pub fn faults(&self) -> Vec<String> {
@@ -126,7 +120,7 @@ impl Recorder {
             .iter()
             .map(|(name, cause)| format!("{name} cannot be read, since {cause}"))
             .collect();
-        self.fault.lock().iter().cloned().chain(unreadable).collect()
+        [&self.write_fault, &self.read_fault].into_iter().filter_map(|it| it.lock().clone()).chain(unreadable).collect()
     }
 
     /// Waits until what has been observed so far is written, or has failed to be.
@@ -181,7 +175,8 @@ impl Recorder {
                 }
             }
             let has_failed = fault.is_some();
-            self.set_fault(fault.map(|cause| format!("the store of revisions cannot be written: {cause}")));
+            let fault = fault.map(|cause| format!("the store of revisions cannot be written: {cause}"));
+            set_fault(&self.write_fault, fault, "written");
             self.passes.send_modify(|count| *count += 1);
             if has_failed {
                 tokio::time::sleep(RETRY_PERIOD).await;
@@ -239,6 +234,18 @@ impl Recorder {
         let store = self.store();
         let latest = store.history.all().filter_map(|(_, entries)| entries.last());
         latest.filter(|it| *it.file == *file.as_os_str()).filter_map(Entry::object).collect()
+    }
+}
+
+/// Logs a fault when it begins or changes, and logs its end. `access` is "read" or "written".
+fn set_fault(current: &Mutex<Option<String>>, fault: Option<String>, access: &str) {
+    if mem::replace(&mut *current.lock(), fault.clone()) != fault {
+        match fault {
+            Some(cause) => {
+                error!("{cause}. The current forms go on serving, but a restart may lose the last good ones")
+            }
+            None => info!("the store of revisions can be {access} again"),
+        }
     }
 }
 

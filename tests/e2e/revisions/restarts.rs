@@ -63,6 +63,33 @@ fn a_damaged_or_lost_store_is_reported_and_the_current_forms_serve() {
 }
 
 #[test]
+fn a_segment_that_cannot_be_opened_is_not_called_damaged_and_is_read_once_it_opens() {
+    let (backend, port) = (Backend::start("a"), free_port());
+    let good = site("site", "a.test", &backend);
+    let (mut gate, state) = serve(port, "", &[("site.yaml", &good)]);
+    await_stored(&gate);
+    gate.apply("site.yaml", good.replace("upstream", "upstraem"));
+    await_stored(&gate);
+    gate.process.kill();
+    // Permissions do not stop root, but nobody can open a link to itself.
+    let hidden = segments(&state);
+    for segment in &hidden {
+        fs::rename(segment, segment.with_extension("aside")).unwrap();
+        std::os::unix::fs::symlink(segment, segment).unwrap();
+    }
+    gate.restart();
+    let status = gate.ask(&["status"]).stdout;
+    assert_contains(&status, &["REVISIONS AT RISK", ".json cannot be opened", "make it readable"]);
+    assert!(!status.contains("damaged"), "{status}");
+    let envoy = gate.envoy("edge.default", port, Variant::default());
+    envoy.expect("a.test/", "500");
+
+    hidden.iter().for_each(|segment| fs::rename(segment.with_extension("aside"), segment).unwrap());
+    envoy.expect("a.test/", "a");
+    eventually("the fault to end", || gate.metric("fleetgate_revision_store_faults"), |count| *count == 0);
+}
+
+#[test]
 fn the_last_good_certificate_outlasts_a_kill_with_a_half_rotated_or_deleted_secret() {
     let (ca, backend, port) = (Authority::new("ca"), Backend::start("a"), free_port());
     let (good, client) = (ca.issue(&["a.test"]), TlsClient::trusting(&ca));
