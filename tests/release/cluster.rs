@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use crate::{
     IMAGE, VERSION, dist,
-    harness::{manifest::*, *},
+    harness::{manifest::*, node::ADDRESS, *},
     items,
-    node::{ADDRESS, Node, SYSTEM, backend, with_node},
+    node::{Node, SYSTEM, backend, with_node},
     shell, text,
     traffic::Traffic,
     variable,

@@ -7,12 +7,14 @@ use serde_json::{Value, json};
 
 use crate::{
     IMAGE, dist,
-    harness::{Backend, Cluster, Process, eventually, request, run},
+    harness::{
+        Backend, Cluster, Process, eventually,
+        node::{ADDRESS, add_bridge},
+        request, run,
+    },
     items, shell, text, with_containers,
 };
 
-/// Pods reach the node at this address.
-pub const ADDRESS: &str = "198.18.0.1";
 pub const SYSTEM: &str = "fleetgate-system";
 const CONTAINERD: &str = "/run/containerd/containerd.sock";
 
@@ -29,7 +31,7 @@ pub fn with_node(test: impl FnOnce(&Node)) {
 
 impl Node {
     fn start() -> Self {
-        shell(&format!("ip link add name pods type bridge; ip address add {ADDRESS}/16 dev pods; ip link set pods up"));
+        add_bridge();
         let cluster = Cluster::start();
         let home = cluster.home.path();
         for (name, content) in configuration() {

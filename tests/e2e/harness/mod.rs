@@ -20,7 +20,7 @@ mod link;
 mod load;
 pub mod manifest;
 pub mod network;
-mod node;
+pub mod node;
 mod process;
 mod rate_limit_service;
 mod reader;

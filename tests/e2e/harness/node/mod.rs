@@ -29,7 +29,14 @@ use super::{API_PORT, Authority, Cluster, Gate, Link, Process, RUNTIME, authorit
 
 const NAME: &str = "node";
 /// Pods reach the node at this address.
-const ADDRESS: &str = "198.18.0.1";
+pub const ADDRESS: &str = "198.18.0.1";
+
+/// Adds the bridge `pods`, which has the node's address. A bridge without a MAC address of its own takes the lowest of
+/// its ports', so that address would change as pods come and go, and a pod that kept the old one would be cut off.
+pub fn add_bridge() {
+    let bridge = "ip link add name pods up address 02:00:00:00:00:01 type bridge";
+    run(Command::new("sh").args(["-c", &format!("{bridge} && ip address add {ADDRESS}/16 dev pods")])).expect(0);
+}
 
 #[derive(Clone)]
 struct Api(kube::Client);
@@ -83,9 +90,7 @@ pub struct Node {
 
 impl Node {
     pub fn start(cluster: &Cluster) -> Self {
-        let bridge =
-            format!("ip link add name pods type bridge && ip address add {ADDRESS}/16 dev pods && ip link set pods up");
-        run(Command::new("sh").args(["-c", &bridge])).expect(0);
+        add_bridge();
         let kubeconfig = cluster.kubeconfig("node", "admin", API_PORT);
         let flags = "--controllers=deployment,replicaset,endpointslice,garbagecollector,namespace,serviceaccount --leader-elect=false --secure-port=0";
         let manager = Process::start(
