@@ -28,6 +28,14 @@ impl Drop for Project {
     }
 }
 
+/// podman's bridge borrows the MAC address of one of its ports. If that port's container restarts, the other
+/// containers cannot reach the DNS server on the bridge until their neighbour entries expire, which takes up to 100 s.
+fn pin_the_mac_address_of_the_bridge() {
+    let bridge = shell("podman network inspect --format '{{.NetworkInterface}}' check_default");
+    let link = shell(&format!("ip -brief link show {}", bridge.trim()));
+    shell(&format!("ip link set {} address {}", bridge.trim(), link.split_whitespace().nth(2).unwrap()));
+}
+
 #[test]
 fn the_compose_project_answers_the_requests_of_the_manual() {
     with_containers(|| {
@@ -39,6 +47,7 @@ fn the_compose_project_answers_the_requests_of_the_manual() {
         shell(&format!("podman tag {IMAGE} localhost/check-fleetgate"));
         let blocks = blocks_of(PAGE);
         project.run(&blocks[0].1.replace("--build", "--no-build")).expect(0);
+        pin_the_mac_address_of_the_bridge();
         for step in blocks[1].1.split("$ ").skip(1) {
             let (command, shown) = step.split_once('\n').unwrap();
             eventually(command, || project.run(command), |ran| ran.stdout == shown);
